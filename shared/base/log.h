@@ -1,0 +1,25 @@
+/* Messages for people, a line each on stderr. Any thread may log. Control characters in a message
+ * are escaped, so text from a request can neither forge a line nor steer a terminal. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "shared/base/memory.h"
+
+enum log_level {
+    LOG_LEVEL_DEBUG,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_WARNING,
+    LOG_LEVEL_ERROR,
+};
+
+extern const char *const log_level_names[];
+
+/* Call it before any thread starts. A service stamps its lines; a command does not. */
+void log_configure(enum log_level lowest, bool timestamps);
+void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)
+#define log_info(...) log_line(LOG_LEVEL_INFO, __VA_ARGS__)
+#define log_warning(...) log_line(LOG_LEVEL_WARNING, __VA_ARGS__)
+#define log_error(...) log_line(LOG_LEVEL_ERROR, __VA_ARGS__)

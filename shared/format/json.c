@@ -1,0 +1,314 @@
+/* The tree. A `struct json` is a cJSON node; a number is a raw node that holds its text. */
+#include "shared/format/json.h"
+
+#include <cjson/cJSON.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "shared/format/number.h"
+
+#define ENCODED_NUL "\xC0\x80"
+
+static cJSON *node(const struct json *value)
+{
+    return (cJSON *)value;
+}
+
+static struct json *created(cJSON *item)
+{
+    return memory_checked(item);
+}
+
+void json_free(struct json *value)
+{
+    cJSON_Delete(node(value));
+}
+
+enum json_type json_type(const struct json *value)
+{
+    if (!value)
+        return JSON_ABSENT;
+    switch (node(value)->type & 0xFF) {
+    case cJSON_False:
+    case cJSON_True:
+        return JSON_BOOLEAN;
+    case cJSON_Raw:
+        return JSON_NUMBER;
+    case cJSON_String:
+        return JSON_STRING;
+    case cJSON_Array:
+        return JSON_ARRAY;
+    case cJSON_Object:
+        return JSON_OBJECT;
+    default:
+        return JSON_NULL;
+    }
+}
+
+const char *json_type_name(enum json_type type)
+{
+    static const char *const names[] = {
+        [JSON_ABSENT] = "nothing",  [JSON_NULL] = "null",       [JSON_BOOLEAN] = "a boolean",
+        [JSON_NUMBER] = "a number", [JSON_STRING] = "a string", [JSON_ARRAY] = "an array",
+        [JSON_OBJECT] = "an object",
+    };
+    return names[type];
+}
+
+bool json_is_set(const struct json *value)
+{
+    return json_type(value) > JSON_NULL;
+}
+
+struct json *json_get(const struct json *object, const char *key)
+{
+    if (json_type(object) != JSON_OBJECT)
+        return NULL;
+    return (struct json *)cJSON_GetObjectItemCaseSensitive(node(object), key);
+}
+
+static struct json *child_at(const struct json *container, const char *token)
+{
+    if (json_type(container) != JSON_ARRAY)
+        return json_get(container, token);
+
+    int64_t index;
+    if (!text_to_integer(token, &index) || token[0] == '-' || (token[0] == '0' && token[1]))
+        return NULL;
+    struct json *item = json_first(container);
+    while (item && index-- > 0)
+        item = json_next(item);
+    return item;
+}
+
+struct json *json_at(const struct json *value, const char *pointer)
+{
+    AUTO_BUFFER struct buffer token = { 0 };
+    while (value && *pointer == '/') {
+        buffer_truncate(&token, 0);
+        for (pointer++; *pointer && *pointer != '/'; pointer++) {
+            if (pointer[0] == '~' && (pointer[1] == '0' || pointer[1] == '1'))
+                buffer_add_char(&token, *++pointer == '0' ? '~' : '/');
+            else
+                buffer_add_char(&token, *pointer);
+        }
+        value = child_at(value, buffer_text(&token));
+    }
+    return *pointer == '\0' ? (struct json *)value : NULL;
+}
+
+void json_pointer_add(struct buffer *pointer, const char *token)
+{
+    buffer_add_char(pointer, '/');
+    for (; *token; token++) {
+        if (*token == '~' || *token == '/')
+            buffer_add_text(pointer, *token == '~' ? "~0" : "~1");
+        else
+            buffer_add_char(pointer, *token);
+    }
+}
+
+struct json *json_first(const struct json *container)
+{
+    return container ? (struct json *)node(container)->child : NULL;
+}
+
+struct json *json_next(const struct json *item)
+{
+    return item ? (struct json *)node(item)->next : NULL;
+}
+
+const char *json_key(const struct json *member)
+{
+    return member ? node(member)->string : NULL;
+}
+
+size_t json_count(const struct json *container)
+{
+    return (size_t)cJSON_GetArraySize(node(container));
+}
+
+const char *json_string(const struct json *value)
+{
+    return json_type(value) == JSON_STRING ? node(value)->valuestring : NULL;
+}
+
+const char *json_get_string(const struct json *object, const char *key)
+{
+    return json_string(json_get(object, key));
+}
+
+bool json_is_true(const struct json *value)
+{
+    return cJSON_IsTrue(node(value));
+}
+
+const char *json_number_text(const struct json *value)
+{
+    return json_type(value) == JSON_NUMBER ? node(value)->valuestring : NULL;
+}
+
+int64_t json_integer(const struct json *value, int64_t fallback)
+{
+    const char *text = json_number_text(value);
+    int64_t integer;
+    return text && text_to_integer(text, &integer) ? integer : fallback;
+}
+
+double json_double(const struct json *value, double fallback)
+{
+    const char *text = json_number_text(value);
+    return text ? strtod(text, NULL) : fallback;
+}
+
+bool json_text_has_nul(const char *text)
+{
+    return strstr(text, ENCODED_NUL) != NULL;
+}
+
+void json_add_bytes_to(struct buffer *out, const char *text)
+{
+    for (const char *nul; (nul = strstr(text, ENCODED_NUL)); text = nul + 2) {
+        buffer_add(out, text, (size_t)(nul - text));
+        buffer_add_char(out, '\0');
+    }
+    buffer_add_text(out, text);
+}
+
+void json_to_strings(const struct json *array, struct strings *out)
+{
+    JSON_FOR_EACH(item, array)
+        if (json_string(item))
+            strings_add(out, json_string(item));
+}
+
+struct json *json_new_null(void)
+{
+    return created(cJSON_CreateNull());
+}
+
+struct json *json_new_boolean(bool value)
+{
+    return created(cJSON_CreateBool(value));
+}
+
+struct json *json_new_number(const char *text)
+{
+    return created(cJSON_CreateRaw(text));
+}
+
+struct json *json_new_integer(int64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%" PRId64, value);
+    return json_new_number(text);
+}
+
+struct json *json_new_double(double value)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    number_add_double(&text, value);
+    return json_new_number(buffer_text(&text));
+}
+
+/* In raw bytes C0 80 is broken UTF-8 like any other; in a C string it may come from a tree. */
+static struct json *new_repaired(struct slice rest, bool is_c_string)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    const char *clean = rest.data;
+    while (rest.size > 0) {
+        uint32_t code_point = (unsigned char)rest.data[0];
+        size_t size = code_point < 0x80 ? 1 : utf8_decode(rest, &code_point);
+        if (size == 0 && is_c_string && slice_starts_with(rest, ENCODED_NUL)) {
+            size = 2;
+        } else if (size == 0 || code_point == 0) {
+            buffer_add(&text, clean, (size_t)(rest.data - clean));
+            buffer_add_text(&text, size == 0 ? "\xEF\xBF\xBD" : ENCODED_NUL);
+            size = 1;
+            clean = rest.data + 1;
+        }
+        rest = slice_from(rest, size);
+    }
+    if (is_c_string && text.size == 0)
+        return created(cJSON_CreateString(clean));
+    buffer_add(&text, clean, (size_t)(rest.data - clean));
+    return created(cJSON_CreateString(buffer_text(&text)));
+}
+
+struct json *json_new_string(const char *text)
+{
+    return text ? new_repaired(slice_of(text), true) : json_new_null();
+}
+
+struct json *json_new_bytes(struct slice bytes)
+{
+    return new_repaired(bytes, false);
+}
+
+struct json *json_new_array(void)
+{
+    return created(cJSON_CreateArray());
+}
+
+struct json *json_new_strings(const struct strings *list)
+{
+    struct json *array = json_new_array();
+    for (size_t i = 0; i < list->count; i++)
+        json_append(array, json_new_string(list->items[i]));
+    return array;
+}
+
+struct json *json_new_object(void)
+{
+    return created(cJSON_CreateObject());
+}
+
+struct json *json_copy(const struct json *value)
+{
+    return value ? created(cJSON_Duplicate(node(value), true)) : NULL;
+}
+
+struct json *json_add(struct json *object, const char *key, struct json *value)
+{
+    value = value ? value : json_new_null();
+    return memory_checked(cJSON_AddItemToObject(node(object), key, node(value)) ? value : NULL);
+}
+
+struct json *json_put(struct json *object, const char *key, struct json *value)
+{
+    if (!json_get(object, key))
+        return json_add(object, key, value);
+    value = value ? value : json_new_null();
+    cJSON_ReplaceItemInObjectCaseSensitive(node(object), key, node(value));
+    return value;
+}
+
+struct json *json_append(struct json *array, struct json *value)
+{
+    value = value ? value : json_new_null();
+    cJSON_AddItemToArray(node(array), node(value));
+    return value;
+}
+
+void json_put_string(struct json *object, const char *key, const char *text)
+{
+    json_put(object, key, json_new_string(text));
+}
+
+void json_put_integer(struct json *object, const char *key, int64_t value)
+{
+    json_put(object, key, json_new_integer(value));
+}
+
+void json_put_boolean(struct json *object, const char *key, bool value)
+{
+    json_put(object, key, json_new_boolean(value));
+}
+
+struct json *json_remove(struct json *object, const char *key)
+{
+    return (struct json *)cJSON_DetachItemViaPointer(node(object), node(json_get(object, key)));
+}

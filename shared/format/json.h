@@ -1,0 +1,131 @@
+/* Strict, lossless JSON. This is the only module that knows cJSON, which holds the trees.
+ *
+ * Numbers keep the text that they were written in, whatever their size or precision.
+ *
+ * Strings and keys are UTF-8 in C strings, with U+0000 spelled as the bytes C0 80. Valid UTF-8
+ * never holds those, so nothing is ambiguous and strcmp() still tells strings apart. Only
+ * json_add_bytes_to() gives the real NUL back.
+ *
+ * Every reader accepts NULL and a value of the wrong type, and then gives NULL, 0 or its fallback,
+ * so look-ups chain. Trees share no state: any thread may work on one that it owns. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "shared/base/buffer.h"
+#include "shared/base/error.h"
+#include "shared/base/strings.h"
+
+/* How deep what users write may nest. Our own records wrap it, and so may go deeper. */
+#define JSON_DEPTH_MAX 64
+#define JSON_RECORD_DEPTH_MAX (JSON_DEPTH_MAX + 8)
+
+struct json;
+
+enum json_type {
+    JSON_ABSENT, /* The type of NULL. */
+    JSON_NULL,
+    JSON_BOOLEAN,
+    JSON_NUMBER,
+    JSON_STRING,
+    JSON_ARRAY,
+    JSON_OBJECT,
+};
+
+enum json_style {
+    /* No white space; keys and numbers as they are. For records. */
+    JSON_COMPACT,
+    /* What digests are taken of, and what Python's json.dumps(sort_keys=True, separators=(",",
+     * ":")) gives: ASCII, keys by code point, a number with a point or an exponent as the shortest
+     * text of its double. */
+    JSON_CANONICAL,
+    /* What units read: ", " and ": ", keys by code point, raw UTF-8. A number is spelled
+     * canonically where that keeps its exact value, and is otherwise left as it is. */
+    JSON_SPACED,
+    /* The same, with a member a line. */
+    JSON_INDENTED,
+};
+
+void json_free(struct json *value);
+DEFINE_AUTO(struct json *, json_free)
+#define AUTO_JSON AUTO(json_free)
+
+/* Parsing. Accepts exactly RFC 8259 in UTF-8, without repeated keys or unpaired surrogates. Fails
+ * with ERR_MALFORMED, naming line, column and cause. */
+int json_parse(struct slice text, struct json **ret_value, struct error *err);
+/* The same, to JSON_RECORD_DEPTH_MAX. */
+int json_parse_record(struct slice text, struct json **ret_value, struct error *err);
+/* Whether all of `text` is one JSON number. */
+bool json_is_number_text(const char *text);
+
+/* Writing. */
+void json_write(struct buffer *out, const struct json *value, enum json_style style);
+char *json_print(const struct json *value, enum json_style style);
+
+/* Reading. */
+enum json_type json_type(const struct json *value);
+/* "a string", "an object" and so on, for messages. */
+const char *json_type_name(enum json_type type);
+/* Neither absent nor null. */
+bool json_is_set(const struct json *value);
+
+/* Takes time in proportion to the number of members. */
+struct json *json_get(const struct json *object, const char *key);
+/* Follows a JSON Pointer (RFC 6901), such as "/limits/memory_mb". */
+struct json *json_at(const struct json *value, const char *pointer);
+/* Adds "/" and the escaped token to a JSON Pointer. */
+void json_pointer_add(struct buffer *pointer, const char *token);
+
+struct json *json_first(const struct json *container);
+struct json *json_next(const struct json *item);
+const char *json_key(const struct json *member);
+size_t json_count(const struct json *container);
+#define JSON_FOR_EACH(item, container) \
+    for (struct json *item = json_first(container); item; item = json_next(item))
+
+const char *json_string(const struct json *value);
+const char *json_get_string(const struct json *object, const char *key);
+bool json_is_true(const struct json *value);
+const char *json_number_text(const struct json *value);
+/* The fallback also stands for a number that is not written as an integer or does not fit. */
+int64_t json_integer(const struct json *value, int64_t fallback);
+double json_double(const struct json *value, double fallback);
+
+/* These take a string or a key from a tree. */
+bool json_text_has_nul(const char *text);
+void json_add_bytes_to(struct buffer *out, const char *text);
+
+/* Adds the strings of an array to a list. */
+void json_to_strings(const struct json *array, struct strings *out);
+
+/* Building. Text that is not UTF-8 is repaired with U+FFFD, so every tree prints as valid JSON. */
+struct json *json_new_null(void);
+struct json *json_new_boolean(bool value);
+struct json *json_new_integer(int64_t value);
+/* `value` is finite. */
+struct json *json_new_double(double value);
+/* `text` is a JSON number. */
+struct json *json_new_number(const char *text);
+/* NULL gives null. */
+struct json *json_new_string(const char *text);
+/* A string of any bytes, NUL included. */
+struct json *json_new_bytes(struct slice bytes);
+struct json *json_new_array(void);
+struct json *json_new_strings(const struct strings *list);
+struct json *json_new_object(void);
+/* NULL stays NULL. */
+struct json *json_copy(const struct json *value);
+
+/* These own `value`, take NULL for null, and return it as it now stands in the tree. json_put()
+ * replaces a member in place; json_add() is for a key known to be new, and takes constant time. */
+struct json *json_put(struct json *object, const char *key, struct json *value);
+struct json *json_add(struct json *object, const char *key, struct json *value);
+struct json *json_append(struct json *array, struct json *value);
+
+void json_put_string(struct json *object, const char *key, const char *text);
+void json_put_integer(struct json *object, const char *key, int64_t value);
+void json_put_boolean(struct json *object, const char *key, bool value);
+
+/* Takes a member out and hands it over, or gives NULL. */
+struct json *json_remove(struct json *object, const char *key);
