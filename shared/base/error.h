@@ -8,43 +8,43 @@
 
 /* A code is also a result's `reason`, so its published name never changes. The third column says
  * whether it means that nothing ran. */
-#define ERROR_CODES(X) \
-    X(ERR_NONE, "none", false) \
-    X(ERR_USAGE, "usage", true) \
-    X(ERR_UNREACHABLE, "unreachable", true) \
-    X(ERR_SYSTEM, "internal_error", false) \
-    X(ERR_MALFORMED, "malformed", true) \
-    X(ERR_INVALID_REQUEST, "invalid_request", true) \
-    X(ERR_UNIT_NOT_FOUND, "unit_not_found", true) \
-    X(ERR_INPUT_INVALID, "input_invalid", true) \
-    X(ERR_KIND_NOT_ALLOWED, "kind_not_allowed", true) \
-    X(ERR_RUNTIME_NOT_ALLOWED, "runtime_not_allowed", true) \
-    X(ERR_COMMAND_NOT_ALLOWED, "command_not_allowed", true) \
-    X(ERR_NO_TRUSTED_DIGEST, "no_trusted_digest_registered", true) \
-    X(ERR_TRUSTED_DIGEST_MISMATCH, "trusted_digest_mismatch", true) \
-    X(ERR_MOUNT_NOT_ALLOWED, "mount_not_allowed", true) \
-    X(ERR_NETWORK_NOT_ALLOWED, "network_not_allowed", true) \
-    X(ERR_SECRET_NOT_ALLOWED, "secret_not_allowed", true) \
-    X(ERR_NOT_SUPPORTED, "not_supported", true) \
-    X(ERR_IDEMPOTENCY_CONFLICT, "idempotency_conflict", true) \
-    X(ERR_ISOLATION_UNAVAILABLE, "isolation_unavailable", true) \
-    X(ERR_DEADLINE_PASSED, "deadline_passed", true) \
-    X(ERR_NONZERO_EXIT, "nonzero_exit", false) \
-    X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false) \
-    X(ERR_OUT_OF_MEMORY, "out_of_memory", false) \
-    X(ERR_COMMAND_NOT_FOUND, "command_not_found", false) \
-    X(ERR_STAGING_FAILED, "staging_failed", false) \
-    X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false) \
-    X(ERR_OUTPUT_INVALID, "output_invalid", false) \
-    X(ERR_OUTPUT_TOO_LARGE, "output_too_large", false) \
-    X(ERR_TIMEOUT, "timeout", false) \
+#define ERROR_CODES(X)                                                                             \
+    X(ERR_NONE, "none", false)                                                                     \
+    X(ERR_USAGE, "usage", true)                                                                    \
+    X(ERR_UNREACHABLE, "unreachable", true)                                                        \
+    X(ERR_SYSTEM, "internal_error", false)                                                         \
+    X(ERR_MALFORMED, "malformed", true)                                                            \
+    X(ERR_INVALID_REQUEST, "invalid_request", true)                                                \
+    X(ERR_UNIT_NOT_FOUND, "unit_not_found", true)                                                  \
+    X(ERR_INPUT_INVALID, "input_invalid", true)                                                    \
+    X(ERR_KIND_NOT_ALLOWED, "kind_not_allowed", true)                                              \
+    X(ERR_RUNTIME_NOT_ALLOWED, "runtime_not_allowed", true)                                        \
+    X(ERR_COMMAND_NOT_ALLOWED, "command_not_allowed", true)                                        \
+    X(ERR_NO_TRUSTED_DIGEST, "no_trusted_digest_registered", true)                                 \
+    X(ERR_TRUSTED_DIGEST_MISMATCH, "trusted_digest_mismatch", true)                                \
+    X(ERR_MOUNT_NOT_ALLOWED, "mount_not_allowed", true)                                            \
+    X(ERR_NETWORK_NOT_ALLOWED, "network_not_allowed", true)                                        \
+    X(ERR_SECRET_NOT_ALLOWED, "secret_not_allowed", true)                                          \
+    X(ERR_NOT_SUPPORTED, "not_supported", true)                                                    \
+    X(ERR_IDEMPOTENCY_CONFLICT, "idempotency_conflict", true)                                      \
+    X(ERR_ISOLATION_UNAVAILABLE, "isolation_unavailable", true)                                    \
+    X(ERR_DEADLINE_PASSED, "deadline_passed", true)                                                \
+    X(ERR_NONZERO_EXIT, "nonzero_exit", false)                                                     \
+    X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false)                                             \
+    X(ERR_OUT_OF_MEMORY, "out_of_memory", false)                                                   \
+    X(ERR_COMMAND_NOT_FOUND, "command_not_found", false)                                           \
+    X(ERR_STAGING_FAILED, "staging_failed", false)                                                 \
+    X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false)                                           \
+    X(ERR_OUTPUT_INVALID, "output_invalid", false)                                                 \
+    X(ERR_OUTPUT_TOO_LARGE, "output_too_large", false)                                             \
+    X(ERR_TIMEOUT, "timeout", false)                                                               \
     X(ERR_WORKER_LOST, "worker_lost", false)
 
 enum error_code {
 #define X(code, name, nothing_ran) code,
     ERROR_CODES(X)
 #undef X
-        ERROR_CODE_COUNT
+    ERROR_CODE_COUNT
 };
 
 enum exit_status {

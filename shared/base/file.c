@@ -69,7 +69,8 @@ int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out, st
     if (fd >= 0 && fd_read_all(fd, limit, out) == 0)
         return 0;
     if (errno == EFBIG)
-        return error_set(err, ERR_MALFORMED, "%s is larger than the limit of %zu bytes", path, limit);
+        return error_set(err, ERR_MALFORMED, "%s is larger than the limit of %zu bytes", path,
+                         limit);
     return error_errno(err, ERR_SYSTEM, "read %s", path);
 }
 

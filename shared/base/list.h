@@ -24,9 +24,9 @@ struct list {
 #define LIST_POP(list, type, member) LINK_OWNER(list_pop(list), type, member)
 
 /* The body may remove the current item, and no other. */
-#define LIST_FOR_EACH(item, list, type, member) \
-    for (__typeof__(type) *item = LIST_FIRST(list, type, member), *item##_next; \
-         item && (item##_next = LINK_OWNER(item->member.next, type, member), true); \
+#define LIST_FOR_EACH(item, list, type, member)                                                    \
+    for (__typeof__(type) *item = LIST_FIRST(list, type, member), *item##_next;                    \
+         item && (item##_next = LINK_OWNER(item->member.next, type, member), true);                \
          item = item##_next)
 
 static inline void *link_owner(struct link *link, size_t offset)

@@ -8,7 +8,8 @@
 #include <stddef.h>
 
 #define ARRAY_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define CONTAINER_OF(pointer, type, member)                                                        \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define PRINTF_LIKE(text, first) __attribute__((format(printf, text, first)))
 
 #define KIB ((size_t)1024)
@@ -21,18 +22,18 @@
 #define AUTO_FREE AUTO(memory_free)
 
 /* Makes a destructor usable with AUTO(). */
-#define DEFINE_AUTO(type, destructor) \
-    static inline void destructor##_at(type *variable) \
-    { \
-        destructor(*variable); \
+#define DEFINE_AUTO(type, destructor)                                                              \
+    static inline void destructor##_at(type *variable)                                             \
+    {                                                                                              \
+        destructor(*variable);                                                                     \
     }
 
 /* Hands a pointer over: gives its value and leaves NULL behind. */
-#define TAKE(pointer) \
-    ({ \
-        __typeof__(pointer) taken_ = (pointer); \
-        (pointer) = NULL; \
-        taken_; \
+#define TAKE(pointer)                                                                              \
+    ({                                                                                             \
+        __typeof__(pointer) taken_ = (pointer);                                                    \
+        (pointer) = NULL;                                                                          \
+        taken_;                                                                                    \
     })
 
 #define NEW(type) ((type *)memory_zeroed(1, sizeof(type)))

@@ -51,8 +51,8 @@ enum json_type json_type(const struct json *value)
 const char *json_type_name(enum json_type type)
 {
     static const char *const names[] = {
-        [JSON_ABSENT] = "nothing",  [JSON_NULL] = "null",       [JSON_BOOLEAN] = "a boolean",
-        [JSON_NUMBER] = "a number", [JSON_STRING] = "a string", [JSON_ARRAY] = "an array",
+        [JSON_ABSENT] = "nothing",   [JSON_NULL] = "null",       [JSON_BOOLEAN] = "a boolean",
+        [JSON_NUMBER] = "a number",  [JSON_STRING] = "a string", [JSON_ARRAY] = "an array",
         [JSON_OBJECT] = "an object",
     };
     return names[type];

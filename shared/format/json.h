@@ -81,7 +81,7 @@ struct json *json_first(const struct json *container);
 struct json *json_next(const struct json *item);
 const char *json_key(const struct json *member);
 size_t json_count(const struct json *container);
-#define JSON_FOR_EACH(item, container) \
+#define JSON_FOR_EACH(item, container)                                                             \
     for (struct json *item = json_first(container); item; item = json_next(item))
 
 const char *json_string(const struct json *value);

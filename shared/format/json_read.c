@@ -59,7 +59,8 @@ PRINTF_LIKE(2, 3) static void *fail(struct reader *reader, const char *format, .
     if (line == 1)
         error_record(reader->err, ERR_MALFORMED, 0, "%s, at column %zu", cause, column);
     else
-        error_record(reader->err, ERR_MALFORMED, 0, "%s, at line %zu, column %zu", cause, line, column);
+        error_record(reader->err, ERR_MALFORMED, 0, "%s, at line %zu, column %zu", cause, line,
+                     column);
     return NULL;
 }
 
@@ -143,7 +144,8 @@ static bool read_code_unit(struct reader *reader, uint32_t *ret_unit)
 static bool read_escape(struct reader *reader, struct buffer *out)
 {
     static const char names[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
-    const char *name = rest(reader).size > 1 ? memchr(names, reader->at[1], sizeof names - 1) : NULL;
+    const char *name =
+        rest(reader).size > 1 ? memchr(names, reader->at[1], sizeof names - 1) : NULL;
     if (name) {
         buffer_add_char(out, meanings[name - names]);
         reader->at += 2;
@@ -183,7 +185,8 @@ static bool read_string(struct reader *reader, struct buffer *out)
         } else if (c < 0) {
             return fail_expecting(reader, "a closing quote");
         } else if (c < 0x20) {
-            return fail(reader, "a string holds a raw control character (write \\u%04x)", (unsigned)c);
+            return fail(reader, "a string holds a raw control character (write \\u%04x)",
+                        (unsigned)c);
         } else {
             size_t size = c < 0x80 ? 1 : utf8_decode(rest(reader), &code_point);
             if (size == 0)
@@ -261,7 +264,8 @@ static struct json *read_value(struct reader *reader)
     if (c == '{' || c == '[')
         return read_container(reader);
     if (c == '"')
-        return read_string(reader, &reader->token) ? json_new_string(buffer_text(&reader->token)) : NULL;
+        return read_string(reader, &reader->token) ? json_new_string(buffer_text(&reader->token))
+                                                   : NULL;
     if (c == '-' || isdigit(c))
         return read_number(reader);
     if (skip(reader, "true") || skip(reader, "false"))
@@ -275,7 +279,11 @@ static int parse(struct slice text, int depth_max, struct json **ret_value, stru
 {
     const char *start = text.data ? text.data : "";
     struct reader reader = {
-        .start = start, .at = start, .end = start + text.size, .depth_max = depth_max, .err = err,
+        .start = start,
+        .at = start,
+        .end = start + text.size,
+        .depth_max = depth_max,
+        .err = err,
     };
     AUTO_JSON struct json *value = read_value(&reader);
     buffer_done(&reader.token);

@@ -6,12 +6,14 @@
 #include "shared/format/json.h"
 #include "shared/format/number.h"
 
-static void write_value(struct buffer *out, const struct json *value, enum json_style style, int depth);
+static void write_value(struct buffer *out, const struct json *value, enum json_style style,
+                        int depth);
 
 static void write_escape(struct buffer *out, uint32_t code_point)
 {
     static const char meanings[] = "\"\\\b\f\n\r\t", names[] = "\"\\bfnrt";
-    const char *known = code_point < 0x80 ? memchr(meanings, (int)code_point, sizeof meanings - 1) : NULL;
+    const char *known =
+        code_point < 0x80 ? memchr(meanings, (int)code_point, sizeof meanings - 1) : NULL;
 
     if (known) {
         buffer_add(out, (char[]){ '\\', names[known - meanings] }, 2);
@@ -31,7 +33,8 @@ static void write_string(struct buffer *out, const char *text, enum json_style s
     buffer_add_char(out, '"');
     while (text < end) {
         uint32_t c = (unsigned char)*text;
-        if (c >= 0x20 && c != '"' && c != '\\' && c != 0xC0 && (c < 0x7F || style != JSON_CANONICAL)) {
+        if (c >= 0x20 && c != '"' && c != '\\' && c != 0xC0 &&
+            (c < 0x7F || style != JSON_CANONICAL)) {
             text++;
             continue;
         }
@@ -81,7 +84,8 @@ static void write_line_break(struct buffer *out, int depth)
     buffer_printf(out, "\n%*s", 2 * depth, "");
 }
 
-static void write_container(struct buffer *out, const struct json *container, enum json_style style, int depth)
+static void write_container(struct buffer *out, const struct json *container, enum json_style style,
+                            int depth)
 {
     bool is_object = json_type(container) == JSON_OBJECT;
     size_t count = 0;
@@ -108,7 +112,8 @@ static void write_container(struct buffer *out, const struct json *container, en
     buffer_add_char(out, is_object ? '}' : ']');
 }
 
-static void write_value(struct buffer *out, const struct json *value, enum json_style style, int depth)
+static void write_value(struct buffer *out, const struct json *value, enum json_style style,
+                        int depth)
 {
     switch (json_type(value)) {
     case JSON_ABSENT:

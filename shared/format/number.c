@@ -28,7 +28,9 @@ struct decimal decimal_read(const char *text)
     }
     if (*text) {
         int64_t written = strtoll(text + 1, NULL, 10);
-        decimal.exponent += written > EXPONENT_MAX ? EXPONENT_MAX : written < -EXPONENT_MAX ? -EXPONENT_MAX : written;
+        decimal.exponent += written > EXPONENT_MAX    ? EXPONENT_MAX
+                            : written < -EXPONENT_MAX ? -EXPONENT_MAX
+                                                      : written;
     }
 
     size_t size = decimal.digits.size;
@@ -117,7 +119,8 @@ void number_add_double(struct buffer *out, double value)
     if (count == 0) {
         buffer_add_text(out, "0.0");
     } else if (point < -3 || point > 16) {
-        buffer_printf(out, "%c%s%se%+03" PRId64, digits[0], count > 1 ? "." : "", digits + 1, point - 1);
+        buffer_printf(out, "%c%s%se%+03" PRId64, digits[0], count > 1 ? "." : "", digits + 1,
+                      point - 1);
     } else if (point <= 0) {
         buffer_add_text(out, "0.");
         add_zeros(out, -point);
