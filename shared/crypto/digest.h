@@ -1,0 +1,22 @@
+/* SHA-256 and random names, as lowercase hex. Any thread may call these. */
+#pragma once
+
+#include "shared/base/buffer.h"
+#include "shared/format/json.h"
+
+#define DIGEST_DIGITS 64
+
+struct digest {
+    char text[DIGEST_DIGITS + 1];
+};
+
+/* 128 random bits. */
+struct token {
+    char text[33];
+};
+
+struct digest digest_of(struct slice bytes);
+/* Of the canonical form. */
+struct digest digest_of_json(const struct json *value);
+
+struct token token_new(void);
