@@ -51,6 +51,9 @@ $(OUT)/%.o: %.c Makefile | libraries
 	@echo "cc   $<" && mkdir -p $(@D)
 	@$(CC) $(RF_CPPFLAGS) $(CPPFLAGS) $(RF_WARNINGS) $(RF_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+# Files that EMBED_TEXT() puts into the program.
+$(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
+
 libraries:
 	@for library in $(LIBRARIES); do $(PKG_CONFIG) --exists $$library || \
 		{ echo "The library $$library is missing. Run: ops/setup build" >&2; exit 1; }; done

@@ -12,10 +12,14 @@ const char *const log_level_names[] = { "debug", "info", "warning", "error", NUL
 static enum log_level lowest_level = LOG_LEVEL_INFO;
 static bool with_timestamps;
 
-void log_configure(enum log_level lowest, bool timestamps)
+void log_set_level(enum log_level lowest)
 {
     lowest_level = lowest;
-    with_timestamps = timestamps;
+}
+
+void log_use_timestamps(void)
+{
+    with_timestamps = true;
 }
 
 void log_line(enum log_level level, const char *format, ...)

@@ -15,8 +15,9 @@ enum log_level {
 
 extern const char *const log_level_names[];
 
-/* Call it before any thread starts. A service stamps its lines; a command does not. */
-void log_configure(enum log_level lowest, bool timestamps);
+/* Call these before any thread starts. A service stamps its lines; a command does not. */
+void log_set_level(enum log_level lowest);
+void log_use_timestamps(void);
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/unit/problems.h"
+#include "shared/format/problems.h"
 
 #define SHAPE_ERROR "shape_error"
 

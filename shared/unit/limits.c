@@ -2,9 +2,7 @@
 
 #include <math.h>
 
-#include "shared/format/shape.h"
-
-static const struct shape members[] = {
+const struct shape limits_members[] = {
     [LIMIT_TIMEOUT_SECONDS] = { "timeout_seconds", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
     [LIMIT_MEMORY_MB] = { "memory_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
     [LIMIT_CPU_CORES] = { "cpu_cores", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
@@ -12,7 +10,6 @@ static const struct shape members[] = {
     [LIMIT_DISK_MB] = { "disk_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
     [LIMIT_COUNT] = { 0 },
 };
-const struct shape *const limits_members = members;
 
 /* `least` and `most` are what the kernel can be told. */
 static const struct {
@@ -29,7 +26,7 @@ struct limits limits_read(const struct json *object)
 {
     struct limits limits;
     for (int i = 0; i < LIMIT_COUNT; i++)
-        limits.amount[i] = json_double(json_get(object, members[i].key), 0);
+        limits.amount[i] = json_double(json_get(object, limits_members[i].key), 0);
     return limits;
 }
 
@@ -40,7 +37,7 @@ struct json *limits_to_json(const struct limits *limits)
         double amount = limits->amount[i];
         bool whole = amount == floor(amount) && amount < 0x1p53;
         if (amount > 0)
-            json_add(object, members[i].key,
+            json_add(object, limits_members[i].key,
                      whole ? json_new_integer((int64_t)amount) : json_new_double(amount));
     }
     return object;

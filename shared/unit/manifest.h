@@ -3,8 +3,8 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
+#include "shared/format/problems.h"
 #include "shared/unit/limits.h"
-#include "shared/unit/problems.h"
 
 enum unit_mode {
     MODE_NATIVE,

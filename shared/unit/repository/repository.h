@@ -6,7 +6,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/unit/problems.h"
+#include "shared/format/problems.h"
 
 #define REPOSITORY_CONFIG_FILE ".zeroth.yaml"
 #define REPOSITORY_CONFIG_BYTES_MAX (128 * KIB)

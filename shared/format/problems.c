@@ -1,4 +1,4 @@
-#include "shared/unit/problems.h"
+#include "shared/format/problems.h"
 
 #include <stdlib.h>
 

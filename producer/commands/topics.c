@@ -1,0 +1,74 @@
+#include "shared/record/topics.h"
+#include "producer/commands/commands.h"
+#include "producer/io/table.h"
+#include "shared/base/log.h"
+#include "shared/kafka/admin.h"
+
+static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
+static const char *const for_ever[] = {
+    "cleanup.policy", "delete", "retention.ms", "-1", "retention.bytes", "-1", NULL,
+};
+/* A dead letter is a whole request, which may have been too large, and some headers. */
+static const char *const roomy[] = { "cleanup.policy", "delete", "max.message.bytes", "16777216",
+                                     NULL };
+
+/* Each partition that a worker writes to costs it a request to the broker, so these are few. */
+static const struct {
+    int32_t partitions;
+    const char *const *configs;
+} layout[TOPIC_COUNT] = {
+    [TOPIC_REQUESTS] = { 0, ordinary }, [TOPIC_RESULTS] = { 4, ordinary },
+    [TOPIC_AUDIT] = { 4, for_ever },    [TOPIC_DEAD] = { 1, roomy },
+    [TOPIC_UNITS] = { 1, for_ever },    [TOPIC_CONTROL] = { 1, ordinary },
+};
+
+static const struct column columns[] = {
+    { "TOPIC", "/topic", 28 },
+    { "PARTITIONS", "/partitions", 10 },
+    { "STATE", "/state", 0 },
+    { 0 },
+};
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    DONE(kafka_options_done) struct kafka_options kafka = { 0 };
+    if (kafka_options_read(settings, &kafka, err) < 0)
+        return -1;
+
+    int32_t wanted = (int32_t)settings_integer(settings, SETTING_PARTITIONS);
+    struct topic_name names[TOPIC_COUNT];
+    struct topic_spec specs[TOPIC_COUNT];
+    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
+        names[topic] = topic_name(settings_text(settings, SETTING_FLEET), topic);
+        specs[topic] = (struct topic_spec){
+            .name = names[topic].text,
+            .partitions = topic == TOPIC_REQUESTS ? wanted : layout[topic].partitions,
+            .replicas = (int32_t)settings_integer(settings, SETTING_REPLICAS),
+            .configs = layout[topic].configs,
+        };
+    }
+    if (kafka_create_topics(&kafka, specs, TOPIC_COUNT, err) < 0)
+        return -1;
+
+    struct table table = table_new(settings, columns);
+    for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
+        AUTO_JSON struct json *row = json_new_object();
+        json_put_string(row, "topic", specs[topic].name);
+        json_put_integer(row, "partitions", specs[topic].partitions);
+        json_put_string(row, "state", specs[topic].created ? "created" : "exists");
+        table_print(&table, row);
+    }
+    if (settings->given[SETTING_PARTITIONS] && specs[TOPIC_REQUESTS].partitions != wanted)
+        log_warning("%s keeps its %d partitions: more would move keys, and so break their order",
+                    specs[TOPIC_REQUESTS].name, specs[TOPIC_REQUESTS].partitions);
+    return EXIT_OK;
+}
+
+const struct command topics_create_command = {
+    "topics create",
+    "",
+    .summary = "Create those of the fleet's topics that are missing.",
+    .settings = SETTINGS(SETTING_PARTITIONS, SETTING_REPLICAS, KAFKA_SETTINGS, SETTING_JSON),
+    .run = run,
+};

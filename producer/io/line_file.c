@@ -1,0 +1,63 @@
+#include "producer/io/line_file.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+
+int line_file_open(const char *path, struct line_file *file, struct error *err)
+{
+    bool is_stdin = text_equal(path, "-");
+    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, ERR_USAGE, "read %s", path);
+    *file = (struct line_file){ .name = is_stdin ? "standard input" : path, .fd = fd };
+    return 0;
+}
+
+static int next_raw(struct line_file *file, struct slice *ret_line, struct error *err)
+{
+    for (size_t searched = 0;;) {
+        struct slice rest = slice_from(buffer_slice(&file->bytes), file->consumed);
+        const char *end = memchr(rest.data + searched, '\n', rest.size - searched);
+        if (end || file->at_end) {
+            *ret_line = (struct slice){ rest.data, end ? (size_t)(end - rest.data) : rest.size };
+            file->consumed += ret_line->size + (end != NULL);
+            file->number++;
+            return rest.size > 0;
+        }
+        if (rest.size > LINE_BYTES_MAX)
+            return error_set(err, ERR_USAGE, "%s, line %zu is longer than the limit of %zu MiB",
+                             file->name, file->number + 1, LINE_BYTES_MAX / MIB);
+
+        searched = rest.size;
+        buffer_drop_front(&file->bytes, file->consumed);
+        file->consumed = 0;
+        ssize_t size = fd_read_some(file->fd, MIB, &file->bytes);
+        if (size < 0)
+            return error_errno(err, ERR_USAGE, "read %s", file->name);
+        file->at_end = size == 0;
+    }
+}
+
+int line_file_next(struct line_file *file, struct slice *ret_line, struct error *err)
+{
+    int status;
+    for (struct slice line; (status = next_raw(file, &line, err)) > 0;) {
+        line = utf8_skip_mark(line); /* Files that were joined have one on a later line too. */
+        if (text_trim(line).size == 0)
+            continue;
+        line.size -= line.data[line.size - 1] == '\r';
+        *ret_line = line;
+        break;
+    }
+    return status;
+}
+
+void line_file_done(struct line_file *file)
+{
+    if (file->name)
+        fd_close(&file->fd);
+    buffer_done(&file->bytes);
+}

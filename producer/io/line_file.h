@@ -1,0 +1,25 @@
+/* Reads a file a line at a time, as people save it: a byte order mark, CRLF and blank lines change
+ * nothing. Every error is ERR_USAGE. */
+#pragma once
+
+#include "shared/base/buffer.h"
+#include "shared/base/error.h"
+
+#define LINE_BYTES_MAX (16 * MIB)
+
+/* Zeroed, it is not open. */
+struct line_file {
+    const char *name;
+    size_t number; /* Of the line that was given last. */
+
+    int fd;
+    struct buffer bytes;
+    size_t consumed;
+    bool at_end;
+};
+
+/* "-" is standard input. */
+int line_file_open(const char *path, struct line_file *file, struct error *err);
+/* Returns 1 with a line, which lasts until the next call, or 0 at the end. */
+int line_file_next(struct line_file *file, struct slice *ret_line, struct error *err);
+void line_file_done(struct line_file *file);

@@ -1,0 +1,22 @@
+/* Prints rows to standard output: as a table on a terminal, and otherwise as JSON Lines. Whatever a
+ * row holds, it cannot steer the terminal. */
+#pragma once
+
+#include "shared/format/json.h"
+#include "shared/settings/settings.h"
+
+struct column {
+    const char *title;    /* NULL ends a list of columns. */
+    const char *pointers; /* JSON Pointers into a row, between spaces: the first that is set. */
+    int width;            /* Shorter cells are padded, and longer ones are never cut. */
+};
+
+struct table {
+    const struct column *columns;
+    bool as_json;
+    bool is_terminal;
+    bool has_heading;
+};
+
+struct table table_new(const struct settings *settings, const struct column *columns);
+void table_print(struct table *table, const struct json *row);

@@ -1,0 +1,71 @@
+#include "shared/kafka/admin.h"
+
+#include "shared/base/clock.h"
+#include "shared/kafka/client.h"
+
+#define CREATION_PATIENCE_MS 30000
+
+DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
+DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
+DEFINE_AUTO(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
+
+static int create(struct client *client, struct topic_spec *spec, struct error *err)
+{
+    AUTO(rd_kafka_NewTopic_destroy)
+    rd_kafka_NewTopic_t *topic = memory_checked(rd_kafka_NewTopic_new(
+        spec->name, spec->partitions, spec->replicas > 0 ? spec->replicas : -1, NULL, 0));
+    for (const char *const *config = spec->configs; *config; config += 2)
+        rd_kafka_NewTopic_set_config(topic, config[0], config[1]);
+
+    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
+    rd_kafka_CreateTopics(client->handle, &topic, 1, NULL, queue);
+    AUTO(rd_kafka_event_destroy)
+    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, CREATION_PATIENCE_MS);
+    rd_kafka_resp_err_t code = event ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    if (code)
+        return client_fail(client, code, "create a topic", err);
+
+    size_t count;
+    const rd_kafka_topic_result_t *result =
+        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &count)[0];
+    code = rd_kafka_topic_result_error(result);
+    if (code && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
+        return error_set(err, ERR_SYSTEM, "cannot create the topic %s on Kafka at %s: %s",
+                         spec->name, client->brokers, rd_kafka_topic_result_error_string(result));
+    spec->created = !code;
+    return 0;
+}
+
+/* The controller acknowledges a topic before the brokers have heard of it. */
+static int await(struct client *client, struct topic_spec *spec, struct error *err)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    strings_add(&names, spec->name);
+    int64_t deadline = clock_monotonic_ms() + CREATION_PATIENCE_MS;
+    while (client_connect(client, &names, &spec->partitions, err) < 0) {
+        if (err->code == ERR_UNREACHABLE || clock_monotonic_ms() > deadline)
+            return -1;
+        clock_sleep_ms(20);
+    }
+    return 0;
+}
+
+int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,
+                        struct error *err)
+{
+    static const char *const none[] = { NULL };
+    DONE(client_done) struct client client = { 0 };
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&client, options, none, none, &conf, err) < 0 ||
+        client_start(&client, RD_KAFKA_PRODUCER, conf, err) < 0 ||
+        client_connect(&client, &(struct strings){ 0 }, NULL, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < count; i++)
+        if (create(&client, &specs[i], err) < 0)
+            return -1;
+    for (size_t i = 0; i < count; i++)
+        if (await(&client, &specs[i], err) < 0)
+            return -1;
+    return 0;
+}

@@ -1,0 +1,18 @@
+/* Creating topics. Everything here blocks. */
+#pragma once
+
+#include "shared/kafka/record.h"
+
+struct topic_spec {
+    const char *name;
+    int32_t partitions;
+    int32_t replicas;           /* 0 leaves it to the brokers. */
+    const char *const *configs; /* Names and values in turn, ended by NULL. */
+
+    /* Filled in. One that was there already is left as it is, and `partitions` tells of it. */
+    bool created;
+};
+
+/* Returns once every topic can be used. */
+int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,
+                        struct error *err);

@@ -1,0 +1,220 @@
+#include "shared/kafka/client.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/eventfd.h>
+#include <syslog.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+
+static const char *const common[] = {
+    "client.id=runfleet",
+    "socket.nagle.disable=true",
+    "socket.keepalive.enable=true",
+    "reconnect.backoff.max.ms=2000",
+    "allow.auto.create.topics=false",
+    NULL,
+};
+
+/* librdkafka's own threads call this. */
+static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
+{
+    struct client *client = rd_kafka_opaque(handle);
+    const char *bare = text_after(text, "[thrd:") ? strstr(text, "]: ") : NULL;
+    text = bare ? bare + strlen("]: ") : text;
+
+    bool is_trouble = level <= LOG_WARNING && strcmp(facility, "CONFWARN") != 0;
+    if (is_trouble) {
+        pthread_mutex_lock(&client->lock);
+        snprintf(client->trouble, sizeof client->trouble, "%s", text);
+        pthread_mutex_unlock(&client->lock);
+    }
+    log_line(is_trouble && client->connected ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "Kafka: %s",
+             text);
+}
+
+/* What comes here has been logged already, or shows in a delivery report. */
+static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opaque)
+{
+    (void)handle, (void)opaque;
+    log_debug("Kafka: %s: %s", rd_kafka_err2name((rd_kafka_resp_err_t)code), reason);
+}
+
+static int set_property(rd_kafka_conf_t *conf, const char *property, struct error *err)
+{
+    const char *equals = strchr(property, '=');
+    if (!equals)
+        return error_set(err, ERR_USAGE, "a Kafka property lacks its \"=\"; write KEY=VALUE");
+    AUTO_FREE char *name = memory_copy(property, (size_t)(equals - property));
+    char cause[256];
+    if (rd_kafka_conf_set(conf, name, equals + 1, cause, sizeof cause) != RD_KAFKA_CONF_OK)
+        return error_set(err, ERR_USAGE, "the Kafka property %s: %s", name, cause);
+    return 0;
+}
+
+static int set_fixed(rd_kafka_conf_t *conf, const char *property,
+                     const struct kafka_options *options, struct error *err)
+{
+    AUTO_FREE char *name = memory_copy(property, strcspn(property, "="));
+    const char *given = strings_variable(&options->properties, name);
+    if (given && strcmp(given, property + strlen(name) + 1) != 0)
+        return error_set(err, ERR_USAGE,
+                         "Runfleet depends on the Kafka property %s; remove your value for it",
+                         property);
+    return set_property(conf, property, err);
+}
+
+int client_configure(struct client *client, const struct kafka_options *options,
+                     const char *const *defaults, const char *const *fixed,
+                     rd_kafka_conf_t **ret_conf, struct error *err)
+{
+    client->brokers = string_copy(options->brokers);
+    client->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    pthread_mutex_init(&client->lock, NULL);
+    if (client->wake_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "make an eventfd");
+
+    AUTO_STRINGS struct strings properties = { 0 };
+    for (const char *const *property = common; *property; property++)
+        strings_add(&properties, *property);
+    for (; *defaults; defaults++)
+        strings_add(&properties, *defaults);
+    strings_add_all(&properties, &options->properties);
+    strings_add_owned(&properties, string_format("bootstrap.servers=%s", options->brokers));
+
+    rd_kafka_conf_t *conf = rd_kafka_conf_new();
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < properties.count; i++)
+        status = set_property(conf, properties.items[i], err);
+    for (; status == 0 && *fixed; fixed++)
+        status = set_fixed(conf, *fixed, options, err);
+    if (status < 0) {
+        rd_kafka_conf_destroy(conf);
+        return -1;
+    }
+    rd_kafka_conf_set_opaque(conf, client);
+    rd_kafka_conf_set_log_cb(conf, on_log);
+    rd_kafka_conf_set_error_cb(conf, on_error);
+    *ret_conf = conf;
+    return 0;
+}
+
+int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                 struct error *err)
+{
+    char cause[512];
+    client->handle = rd_kafka_new(type, conf, cause, sizeof cause);
+    if (client->handle)
+        return 0;
+    rd_kafka_conf_destroy(conf);
+    return error_set(err, ERR_USAGE, "the Kafka properties do not work: %s", cause);
+}
+
+void client_done(struct client *client)
+{
+    if (!client->brokers)
+        return;
+    client->connected = false;
+    if (client->handle)
+        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    fd_close(&client->wake_fd);
+    pthread_mutex_destroy(&client->lock);
+    free(client->brokers);
+}
+
+int client_fail(struct client *client, rd_kafka_resp_err_t code, const char *action,
+                struct error *err)
+{
+    bool unreachable = code == RD_KAFKA_RESP_ERR__TRANSPORT || code == RD_KAFKA_RESP_ERR__RESOLVE ||
+                       code == RD_KAFKA_RESP_ERR__TIMED_OUT ||
+                       code == RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN;
+    if (!unreachable)
+        return error_set(err, ERR_SYSTEM, "cannot %s on Kafka at %s: %s", action, client->brokers,
+                         rd_kafka_err2str(code));
+
+    pthread_mutex_lock(&client->lock);
+    error_record(err, ERR_UNREACHABLE, 0,
+                 "cannot reach Kafka at %s: %s. Check that it runs, and --brokers", client->brokers,
+                 *client->trouble ? client->trouble : "it does not answer");
+    pthread_mutex_unlock(&client->lock);
+    return -1;
+}
+
+static int32_t count_partitions(const rd_kafka_metadata_t *metadata, const char *topic)
+{
+    for (int i = 0; i < metadata->topic_cnt; i++)
+        if (strcmp(metadata->topics[i].topic, topic) == 0)
+            return metadata->topics[i].partition_cnt;
+    return 0;
+}
+
+int client_connect(struct client *client, const struct strings *topics, int32_t *ret_partitions,
+                   struct error *err)
+{
+    /* Asking for all topics never makes a broker create one with its default retention. */
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(client->handle, true, NULL, &metadata, KAFKA_PATIENCE_MS);
+    if (code)
+        return client_fail(client, code, "list the topics", err);
+
+    int status = 0;
+    for (size_t i = 0; status == 0 && i < topics->count; i++) {
+        int32_t partitions = count_partitions(metadata, topics->items[i]);
+        if (partitions == 0)
+            status = error_set(err, ERR_SYSTEM,
+                               "Kafka at %s has no topic %s that we may use; run `runfleet topics "
+                               "create`, or check --fleet and the ACLs",
+                               client->brokers, topics->items[i]);
+        else if (ret_partitions)
+            *ret_partitions = partitions;
+    }
+    rd_kafka_metadata_destroy(metadata);
+    client->connected = true;
+    return status;
+}
+
+int client_check_alive(struct client *client, struct error *err)
+{
+    char cause[400];
+    if (rd_kafka_fatal_error(client->handle, cause, sizeof cause))
+        return error_set(err, ERR_SYSTEM, "the Kafka client failed for good: %s", cause);
+    return 0;
+}
+
+void client_watch(struct client *client, rd_kafka_queue_t *queue)
+{
+    static const eventfd_t one = 1;
+    rd_kafka_queue_io_event_enable(queue, client->wake_fd, &one, sizeof one);
+}
+
+void client_clear_wake(struct client *client)
+{
+    eventfd_t count;
+    eventfd_read(client->wake_fd, &count);
+}
+
+struct kafka_record *client_copy_message(const rd_kafka_message_t *message)
+{
+    rd_kafka_headers_t *all = NULL;
+    size_t count = rd_kafka_message_headers(message, &all) ? 0 : rd_kafka_header_cnt(all);
+    AUTO_FREE struct kafka_header *headers = count ? memory_zeroed(count, sizeof *headers) : NULL;
+    for (size_t i = 0; i < count; i++) {
+        const void *value = NULL;
+        rd_kafka_header_get_all(all, i, &headers[i].name, &value, &headers[i].value.size);
+        headers[i].value.data = value;
+    }
+    return kafka_record_copy(&(struct kafka_record){
+        .topic = rd_kafka_topic_name(message->rkt),
+        .partition = message->partition,
+        .offset = message->offset,
+        .timestamp_ms = rd_kafka_message_timestamp(message, NULL),
+        .key = { message->key, message->key_len },
+        .value = { message->payload, message->len },
+        .headers = headers,
+        .header_count = count,
+    });
+}

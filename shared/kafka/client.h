@@ -1,0 +1,46 @@
+/* What our librdkafka handles have in common. For the files of this folder alone. */
+#pragma once
+
+#include <librdkafka/rdkafka.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "shared/kafka/record.h"
+
+/* It must not move once it is configured: it is the handle's opaque pointer. */
+struct client {
+    rd_kafka_t *handle;
+    char *brokers;
+    int wake_fd;
+    atomic_bool connected; /* Until then, trouble is kept for one clear message, not logged. */
+    pthread_mutex_t lock;
+    char trouble[256];
+};
+
+/* `defaults` and `fixed` are NULL-ended lists of KEY=VALUE. Users may replace the first, and not
+ * the second, on which guarantees rest. On success the caller passes *ret_conf to client_start().
+ */
+int client_configure(struct client *client, const struct kafka_options *options,
+                     const char *const *defaults, const char *const *fixed,
+                     rd_kafka_conf_t **ret_conf, struct error *err);
+/* Owns `conf`. */
+int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
+                 struct error *err);
+/* Accepts one that is zeroed or half made. */
+void client_done(struct client *client);
+
+/* Blocks until the cluster answers, and checks that every one of `topics` exists. Gives the number
+ * of partitions of the last; `ret_partitions` may be NULL. */
+int client_connect(struct client *client, const struct strings *topics, int32_t *ret_partitions,
+                   struct error *err);
+/* Fails with a message that says what could not be done, where and why. */
+int client_fail(struct client *client, rd_kafka_resp_err_t code, const char *action,
+                struct error *err);
+/* Fails if the handle can never be used again. */
+int client_check_alive(struct client *client, struct error *err);
+
+/* Makes `wake_fd` readable whenever `queue` stops being empty. */
+void client_watch(struct client *client, rd_kafka_queue_t *queue);
+void client_clear_wake(struct client *client);
+
+struct kafka_record *client_copy_message(const rd_kafka_message_t *message);

@@ -1,0 +1,231 @@
+#include "shared/kafka/member.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/kafka/client.h"
+
+struct kafka_member {
+    struct client client;
+    rd_kafka_queue_t *queue;
+    rd_kafka_topic_partition_list_t *changing; /* The texts of `change` lie in it. */
+    struct kafka_change change;
+    bool closing;
+};
+
+DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
+#define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
+
+/* Before librdkafka 2.10, a commit by hand during a cooperative rebalance can lose every partition.
+ * The commit timer knows when to keep still, so offsets are only stored. */
+static const char *const fixed[] = {
+    "enable.auto.commit=true",
+    "enable.auto.offset.store=false",
+    "auto.offset.reset=earliest",
+    NULL,
+};
+
+static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
+                         rd_kafka_topic_partition_list_t *partitions, void *opaque)
+{
+    struct kafka_member *member = CONTAINER_OF(opaque, struct kafka_member, client);
+    if (member->changing) {
+        /* The group sends no second change before the first is answered, short of closing. */
+        log_debug("Kafka: a rebalance overtook another");
+        return;
+    }
+    member->changing = rd_kafka_topic_partition_list_copy(partitions);
+    struct kafka_change *change = &member->change;
+    change->kind = rd_kafka_assignment_lost(handle) ? CHANGE_LOSE : CHANGE_REVOKE;
+    if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
+        change->kind = CHANGE_ASSIGN;
+    change->count = (size_t)partitions->cnt;
+    change->partitions = memory_zeroed(change->count + 1, sizeof *change->partitions);
+    for (size_t i = 0; i < change->count; i++) {
+        const rd_kafka_topic_partition_t *each = &member->changing->elems[i];
+        change->partitions[i] = (struct kafka_partition){ each->topic, each->partition, -1 };
+    }
+    if (member->closing)
+        kafka_member_settle(member);
+}
+
+static void member_free(struct kafka_member *member)
+{
+    if (!member)
+        return;
+    if (member->queue) {
+        rd_kafka_queue_io_event_enable(member->queue, -1, NULL, 0);
+        rd_kafka_queue_destroy(member->queue);
+    }
+    client_done(&member->client);
+    free(member);
+}
+DEFINE_AUTO(struct kafka_member *, member_free)
+
+int kafka_member_open(const struct kafka_options *options, const char *group,
+                      const struct strings *topics, struct kafka_member **ret_member,
+                      struct error *err)
+{
+    AUTO_FREE char *group_property = string_format("group.id=%s", group);
+    const char *const defaults[] = {
+        group_property,
+        "partition.assignment.strategy=cooperative-sticky",
+        "auto.commit.interval.ms=200",
+        "heartbeat.interval.ms=1000",
+        "fetch.wait.max.ms=50", /* Also how long a resumed partition may stay silent. */
+        "max.partition.fetch.bytes=65536",
+        "fetch.max.bytes=4000000",
+        NULL,
+    };
+    AUTO(member_free) struct kafka_member *member = NEW(struct kafka_member);
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&member->client, options, defaults, fixed, &conf, err) < 0)
+        return -1;
+    rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+    if (client_start(&member->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&member->client, topics, NULL, err) < 0)
+        return -1;
+
+    rd_kafka_t *handle = member->client.handle;
+    rd_kafka_poll_set_consumer(handle);
+    member->queue = rd_kafka_queue_get_consumer(handle);
+    client_watch(&member->client, member->queue);
+
+    AUTO_PARTITIONS *subscription = rd_kafka_topic_partition_list_new((int)topics->count);
+    for (size_t i = 0; i < topics->count; i++)
+        rd_kafka_topic_partition_list_add(subscription, topics->items[i], RD_KAFKA_PARTITION_UA);
+    rd_kafka_resp_err_t code = rd_kafka_subscribe(handle, subscription);
+    if (code)
+        return client_fail(&member->client, code, "join the consumer group", err);
+    *ret_member = TAKE(member);
+    return 0;
+}
+
+bool kafka_member_close(struct kafka_member *member, int timeout_ms)
+{
+    rd_kafka_t *handle = member->client.handle;
+    int64_t deadline = clock_monotonic_ms() + timeout_ms;
+    member->closing = true;
+    if (member->changing)
+        kafka_member_settle(member);
+
+    rd_kafka_error_t *refusal = rd_kafka_consumer_close_queue(handle, member->queue);
+    if (refusal) {
+        rd_kafka_error_destroy(refusal);
+        return false;
+    }
+    while (!rd_kafka_consumer_closed(handle) && clock_monotonic_ms() < deadline) {
+        rd_kafka_message_t *message = rd_kafka_consumer_poll(handle, 10);
+        if (message)
+            rd_kafka_message_destroy(message);
+    }
+    if (!rd_kafka_consumer_closed(handle))
+        return false;
+    member_free(member);
+    return true;
+}
+
+int kafka_member_fd(const struct kafka_member *member)
+{
+    return member->client.wake_fd;
+}
+
+void kafka_member_clear_fd(struct kafka_member *member)
+{
+    client_clear_wake(&member->client);
+}
+
+int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
+                      struct error *err)
+{
+    *ret_record = NULL;
+    for (rd_kafka_message_t *message;
+         !*ret_record && (message = rd_kafka_consumer_poll(member->client.handle, 0));) {
+        if (!message->err)
+            *ret_record = client_copy_message(message);
+        else if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+            log_warning("Kafka: %s", rd_kafka_message_errstr(message));
+        rd_kafka_message_destroy(message);
+    }
+    return *ret_record ? 0 : client_check_alive(&member->client, err);
+}
+
+struct kafka_change *kafka_member_change(struct kafka_member *member)
+{
+    return member->changing ? &member->change : NULL;
+}
+
+int kafka_member_locate(struct kafka_member *member, struct error *err)
+{
+    if (member->change.count == 0)
+        return 0;
+    AUTO_PARTITIONS *committed = rd_kafka_topic_partition_list_copy(member->changing);
+    rd_kafka_resp_err_t code =
+        rd_kafka_committed(member->client.handle, committed, KAFKA_PATIENCE_MS);
+    for (size_t i = 0; !code && i < member->change.count; i++) {
+        struct kafka_partition *each = &member->change.partitions[i];
+        const rd_kafka_topic_partition_t *found =
+            rd_kafka_topic_partition_list_find(committed, each->topic, each->partition);
+        code = found->err;
+        each->offset = found->offset < 0 ? -1 : found->offset;
+    }
+    return code ? client_fail(&member->client, code, "fetch the group's offsets", err) : 0;
+}
+
+void kafka_member_settle(struct kafka_member *member)
+{
+    rd_kafka_t *handle = member->client.handle;
+    AUTO_PARTITIONS *partitions = TAKE(member->changing);
+    AUTO_FREE struct kafka_partition *located = TAKE(member->change.partitions);
+    bool assigns = member->change.kind == CHANGE_ASSIGN;
+    for (int i = 0; assigns && i < partitions->cnt; i++)
+        if (located[i].offset >= 0)
+            partitions->elems[i].offset = located[i].offset;
+
+    if (!text_equal(rd_kafka_rebalance_protocol(handle), "COOPERATIVE")) {
+        rd_kafka_assign(handle, assigns ? partitions : NULL);
+        return;
+    }
+    rd_kafka_error_t *refusal = assigns ? rd_kafka_incremental_assign(handle, partitions)
+                                        : rd_kafka_incremental_unassign(handle, partitions);
+    if (refusal) {
+        log_warning("Kafka: a rebalance failed: %s", rd_kafka_error_string(refusal));
+        rd_kafka_error_destroy(refusal);
+    }
+}
+
+static rd_kafka_topic_partition_list_t *list_of(const char *topic, int32_t partition)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
+    rd_kafka_topic_partition_list_add(list, topic, partition);
+    return list;
+}
+
+void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
+                        int64_t offset)
+{
+    AUTO_PARTITIONS *list = list_of(topic, partition);
+    list->elems[0].offset = offset;
+    rd_kafka_offsets_store(member->client.handle, list);
+}
+
+void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition,
+                        bool paused)
+{
+    AUTO_PARTITIONS *list = list_of(topic, partition);
+    if (paused)
+        rd_kafka_pause_partitions(member->client.handle, list);
+    else
+        rd_kafka_resume_partitions(member->client.handle, list);
+}
+
+int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition)
+{
+    int64_t low = -1;
+    int64_t high;
+    rd_kafka_get_watermark_offsets(member->client.handle, topic, partition, &low, &high);
+    return low < 0 ? -1 : low;
+}

@@ -1,0 +1,61 @@
+/* A member of a consumer group. One thread uses it, except where it says otherwise.
+ *
+ * A rebalance stands still until its owner has answered: first kafka_member_change() shows what is
+ * to be assigned or revoked, then kafka_member_settle() lets it happen. No record comes between. */
+#pragma once
+
+#include "shared/kafka/record.h"
+
+struct kafka_member;
+
+struct kafka_partition {
+    const char *topic;
+    int32_t partition;
+    int64_t
+        offset; /* Once located: where reading starts, or -1 if the group has never been here. */
+};
+
+enum change_kind {
+    CHANGE_ASSIGN,
+    CHANGE_REVOKE,
+    CHANGE_LOSE
+};
+
+struct kafka_change {
+    enum change_kind kind;
+    struct kafka_partition *partitions;
+    size_t count;
+};
+
+/* Blocks until the cluster answers, and fails unless all of `topics` exist. */
+int kafka_member_open(const struct kafka_options *options, const char *group,
+                      const struct strings *topics, struct kafka_member **ret_member,
+                      struct error *err);
+
+/* Commits what is stored and leaves the group. Blocks for at most `timeout_ms`; if it returns
+ * false, librdkafka is stuck and the process should end without waiting for it. */
+bool kafka_member_close(struct kafka_member *member, int timeout_ms);
+
+/* Readable when there is something to poll. */
+int kafka_member_fd(const struct kafka_member *member);
+void kafka_member_clear_fd(struct kafka_member *member);
+
+/* Gives a record for the caller to free(), or NULL if there is none now. Never blocks. Call it
+ * every second or so even when idle, or the group expels the member. An error is final. */
+int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
+                      struct error *err);
+
+/* The rebalance that waits, or NULL. */
+struct kafka_change *kafka_member_change(struct kafka_member *member);
+/* Fills in the offsets of an assignment. Blocks, so another thread may call it. */
+int kafka_member_locate(struct kafka_member *member, struct error *err);
+void kafka_member_settle(struct kafka_member *member);
+
+/* Everything before `offset` is finished. A timer commits it. */
+void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
+                        int64_t offset);
+/* Only pause what runs and resume what is paused: old librdkafka rewinds on a needless resume. */
+void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition,
+                        bool paused);
+/* The oldest offset that the partition held at its last fetch, or -1. */
+int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition);

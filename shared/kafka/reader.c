@@ -1,0 +1,145 @@
+#include "shared/kafka/reader.h"
+
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "shared/kafka/client.h"
+
+struct position {
+    int64_t next;
+    int64_t end;
+    bool started;
+};
+
+struct kafka_reader {
+    struct client client;
+    rd_kafka_topic_t *topic;
+    rd_kafka_queue_t *queue;
+    struct position *positions;
+    int32_t partitions;
+};
+
+static const char *const defaults[] = {
+    "fetch.wait.max.ms=20",
+    "fetch.error.backoff.ms=100",
+    "queued.min.messages=1000000",
+    NULL,
+};
+static const char *const fixed[] = { "enable.partition.eof=true", NULL };
+
+static int start_partition(struct kafka_reader *reader, int32_t partition, enum reader_start start,
+                           struct error *err)
+{
+    struct position *position = &reader->positions[partition];
+    int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    rd_kafka_resp_err_t code;
+    /* A partition that was just created, or is moving, has no leader for a moment. */
+    while ((code = rd_kafka_query_watermark_offsets(
+                reader->client.handle, rd_kafka_topic_name(reader->topic), partition,
+                &position->next, &position->end, KAFKA_PATIENCE_MS)) &&
+           clock_monotonic_ms() < deadline)
+        clock_sleep_ms(50);
+    if (code)
+        return client_fail(&reader->client, code, "find a partition's end", err);
+
+    if (start == READ_FROM_END)
+        position->next = position->end;
+    if (rd_kafka_consume_start_queue(reader->topic, partition, position->next, reader->queue) < 0)
+        return client_fail(&reader->client, rd_kafka_last_error(), "read a partition", err);
+    position->started = true;
+    return 0;
+}
+
+int kafka_reader_open(const struct kafka_options *options, const char *topic,
+                      enum reader_start start, struct kafka_reader **ret_reader, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NEW(struct kafka_reader);
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, topic);
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&reader->client, options, defaults, fixed, &conf, err) < 0)
+        return -1;
+    /* These overrule a file of properties that was written for workers. */
+    rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
+    rd_kafka_conf_set(conf, "topic.auto.commit.enable", "false", NULL, 0);
+    rd_kafka_conf_set(conf, "auto.offset.reset", "earliest", NULL, 0);
+    if (client_start(&reader->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&reader->client, &topics, &reader->partitions, err) < 0)
+        return -1;
+
+    reader->topic = memory_checked(rd_kafka_topic_new(reader->client.handle, topic, NULL));
+    reader->queue = rd_kafka_queue_new(reader->client.handle);
+    reader->positions = memory_zeroed((size_t)reader->partitions, sizeof *reader->positions);
+    for (int32_t partition = 0; partition < reader->partitions; partition++)
+        if (start_partition(reader, partition, start, err) < 0)
+            return -1;
+    *ret_reader = TAKE(reader);
+    return 0;
+}
+
+void kafka_reader_free(struct kafka_reader *reader)
+{
+    if (!reader)
+        return;
+    for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++)
+        if (reader->positions[partition].started)
+            rd_kafka_consume_stop(reader->topic, partition);
+    if (reader->queue)
+        rd_kafka_queue_destroy(reader->queue);
+    if (reader->topic)
+        rd_kafka_topic_destroy(reader->topic);
+    client_done(&reader->client);
+    free(reader->positions);
+    free(reader);
+}
+
+DEFINE_AUTO(rd_kafka_message_t *, rd_kafka_message_destroy)
+
+int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_record **ret_record,
+                      struct error *err)
+{
+    *ret_record = NULL;
+    rd_kafka_message_t *fetched = rd_kafka_consume_queue(reader->queue, timeout_ms);
+    if (!fetched) {
+        rd_kafka_poll(reader->client.handle, 0);
+        return 0;
+    }
+    AUTO(rd_kafka_message_destroy) rd_kafka_message_t *message = fetched;
+    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+        return client_fail(&reader->client, message->err, "read a topic", err);
+
+    /* Offsets have holes, so only the end-of-partition mark may show that the end is passed. */
+    reader->positions[message->partition].next = message->offset + !message->err;
+    if (!message->err)
+        *ret_record = client_copy_message(message);
+    return 0;
+}
+
+static bool is_at_noted_end(const struct kafka_reader *reader)
+{
+    for (int32_t partition = 0; partition < reader->partitions; partition++)
+        if (reader->positions[partition].next < reader->positions[partition].end)
+            return false;
+    return true;
+}
+
+int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
+                            struct error *err)
+{
+    int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    while (!is_at_noted_end(reader)) {
+        AUTO_FREE struct kafka_record *record = NULL;
+        if (clock_monotonic_ms() > deadline)
+            return client_fail(&reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, "read a topic", err);
+        if (kafka_reader_next(reader, 100, &record, err) < 0)
+            return -1;
+        if (record && record->offset < reader->positions[record->partition].end) {
+            *ret_record = TAKE(record);
+            return 0;
+        }
+        if (record)
+            deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    }
+    *ret_record = NULL;
+    return 0;
+}

@@ -1,0 +1,122 @@
+#include "shared/kafka/record.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/record/topics.h"
+
+#define PROPERTIES_BYTES_MAX MIB
+
+size_t kafka_record_bytes(const struct kafka_record *record)
+{
+    size_t size =
+        sizeof *record + strlen(record->topic) + 1 + record->key.size + record->value.size;
+    for (size_t i = 0; i < record->header_count; i++)
+        size += sizeof *record->headers + strlen(record->headers[i].name) + 1 +
+                record->headers[i].value.size;
+    return size;
+}
+
+static struct slice place(char **space, struct slice bytes)
+{
+    if (!bytes.data)
+        return bytes;
+    struct slice placed = { memcpy(*space, bytes.data, bytes.size), bytes.size };
+    *space += bytes.size;
+    return placed;
+}
+
+static const char *place_text(char **space, const char *text)
+{
+    return place(space, (struct slice){ text, strlen(text) + 1 }).data;
+}
+
+struct kafka_record *kafka_record_copy(const struct kafka_record *record)
+{
+    struct kafka_record *copy = memory_resize(NULL, kafka_record_bytes(record), 1);
+    struct kafka_header *headers = (struct kafka_header *)(copy + 1);
+    char *space = (char *)(headers + record->header_count);
+    *copy = *record;
+    copy->topic = place_text(&space, record->topic);
+    copy->key = place(&space, record->key);
+    copy->value = place(&space, record->value);
+    copy->headers = headers;
+    for (size_t i = 0; i < record->header_count; i++) {
+        headers[i].name = place_text(&space, record->headers[i].name);
+        headers[i].value = place(&space, record->headers[i].value);
+    }
+    return copy;
+}
+
+struct slice kafka_record_header(const struct kafka_record *record, const char *name)
+{
+    for (size_t i = record->header_count; i-- > 0;)
+        if (strcmp(record->headers[i].name, name) == 0)
+            return record->headers[i].value;
+    return slice_of(NULL);
+}
+
+static void add_property(struct strings *properties, struct slice line)
+{
+    const char *equals = memchr(line.data, '=', line.size);
+    size_t split = equals ? (size_t)(equals - line.data) : line.size;
+    struct slice name = text_trim((struct slice){ line.data, split });
+    struct slice value = text_trim(slice_from(line, split + (equals != NULL)));
+    strings_add_owned(properties, string_format("%.*s%s%.*s", (int)name.size, name.data,
+                                                equals ? "=" : "", (int)value.size, value.data));
+}
+
+static int read_properties(const char *path, struct strings *properties, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (file_read(AT_FDCWD, path, PROPERTIES_BYTES_MAX, &text, err) < 0)
+        return error_wrap(err, ERR_USAGE, "-F");
+    if (strlen(buffer_text(&text)) != text.size)
+        return error_set(err, ERR_USAGE, "%s holds NUL bytes; save it as UTF-8", path);
+
+    AUTO_STRINGS struct strings lines = { 0 };
+    strings_add_split(&lines, utf8_skip_mark(buffer_slice(&text)).data, '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        struct slice line = text_trim(slice_of(lines.items[i]));
+        if (line.size > 0 && line.data[0] != '#')
+            add_property(properties, line);
+    }
+    return 0;
+}
+
+int kafka_options_read(const struct settings *settings, struct kafka_options *options,
+                       struct error *err)
+{
+    const char *path = settings_text(settings, SETTING_KAFKA_CONFIG);
+    if (topic_check_name(settings_text(settings, SETTING_FLEET), "--fleet", err) < 0 ||
+        (path && read_properties(path, &options->properties, err) < 0))
+        return -1;
+    const struct strings *given = settings_list(settings, SETTING_KAFKA_PROPERTY);
+    for (size_t i = 0; i < given->count; i++)
+        add_property(&options->properties, slice_of(given->items[i]));
+
+    const char *brokers = strings_variable(&options->properties, "bootstrap.servers");
+    if (brokers && !settings_text(settings, SETTING_BROKERS))
+        options->brokers = string_copy(brokers);
+    else if (settings_require(settings, SETTING_BROKERS, err) < 0)
+        return -1;
+    else
+        options->brokers = strings_join(settings_list(settings, SETTING_BROKERS), ",");
+    return 0;
+}
+
+void kafka_options_set_impatient(struct kafka_options *options)
+{
+    if (!strings_variable(&options->properties, "message.timeout.ms") &&
+        !strings_variable(&options->properties, "delivery.timeout.ms"))
+        strings_add_owned(&options->properties,
+                          string_format("message.timeout.ms=%d", KAFKA_PATIENCE_MS));
+}
+
+void kafka_options_done(struct kafka_options *options)
+{
+    free(TAKE(options->brokers));
+    strings_done(&options->properties);
+}

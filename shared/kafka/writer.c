@@ -1,0 +1,176 @@
+#include "shared/kafka/writer.h"
+
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+#include "shared/base/map.h"
+#include "shared/kafka/client.h"
+
+struct kafka_writer {
+    struct client client;
+    rd_kafka_queue_t *reports;
+    struct map topics;   /* Handles made at the start spare each first record a second's wait. */
+    struct list refused; /* Deliveries that librdkafka did not even take. */
+};
+
+/* A broker refuses a batch whole, so batches stay small enough to pass any sane limit, and a large
+ * record travels alone. Whether that is too large is left to the broker. */
+static const char *const defaults[] = {
+    "partitioner=murmur2_random",
+    "linger.ms=1",
+    "batch.size=16384",
+    "message.max.bytes=100000000",
+    "queue.buffering.max.messages=10000000",
+    NULL,
+};
+static const char *const fixed[] = { "enable.idempotence=true", "acks=all", NULL };
+
+static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
+{
+    delivery->cause = rd_kafka_err2str(code);
+    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
+        code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE)
+        delivery->outcome = DELIVERY_TOO_LARGE;
+    else
+        delivery->outcome = code ? DELIVERY_FAILED : DELIVERY_ACKNOWLEDGED;
+}
+
+static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
+{
+    (void)handle, (void)opaque;
+    struct delivery *delivery = message->_private;
+    set_outcome(delivery, message->err);
+    delivery->maybe_written = rd_kafka_message_status(message) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
+    delivery->partition = message->partition;
+    delivery->offset = message->offset;
+    delivery->report(delivery);
+}
+
+int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
+                      struct kafka_writer **ret_writer, struct error *err)
+{
+    AUTO(kafka_writer_free) struct kafka_writer *writer = NEW(struct kafka_writer);
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&writer->client, options, defaults, fixed, &conf, err) < 0)
+        return -1;
+    rd_kafka_conf_set_dr_msg_cb(conf, on_report);
+    if (client_start(&writer->client, RD_KAFKA_PRODUCER, conf, err) < 0 ||
+        client_connect(&writer->client, topics, NULL, err) < 0)
+        return -1;
+
+    for (size_t i = 0; i < topics->count; i++) {
+        const char *name = topics->items[i];
+        if (!map_get(&writer->topics, slice_of(name)))
+            map_put(&writer->topics, slice_of(name),
+                    memory_checked(rd_kafka_topic_new(writer->client.handle, name, NULL)));
+    }
+    writer->reports = rd_kafka_queue_get_main(writer->client.handle);
+    client_watch(&writer->client, writer->reports);
+    *ret_writer = TAKE(writer);
+    return 0;
+}
+
+static void destroy_topic(void *topic)
+{
+    rd_kafka_topic_destroy(topic);
+}
+
+void kafka_writer_free(struct kafka_writer *writer)
+{
+    if (!writer)
+        return;
+    writer->client.connected = false;
+    if (writer->reports) {
+        rd_kafka_queue_io_event_enable(writer->reports, -1, NULL, 0);
+        rd_kafka_queue_destroy(writer->reports);
+    }
+    map_clear(&writer->topics, destroy_topic);
+    client_done(&writer->client);
+    free(writer);
+}
+
+static rd_kafka_headers_t *make_headers(const struct kafka_record *record)
+{
+    if (record->header_count == 0)
+        return NULL;
+    rd_kafka_headers_t *headers = rd_kafka_headers_new(record->header_count);
+    for (size_t i = 0; i < record->header_count; i++) {
+        const struct kafka_header *header = &record->headers[i];
+        rd_kafka_header_add(headers, header->name, -1, header->value.data,
+                            (ssize_t)header->value.size);
+    }
+    return headers;
+}
+
+void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *record,
+                       struct delivery *delivery)
+{
+    rd_kafka_headers_t *headers = make_headers(record);
+    const rd_kafka_vu_t fields[] = {
+        { RD_KAFKA_VTYPE_RKT, .u.rkt = map_get(&writer->topics, slice_of(record->topic)) },
+        { RD_KAFKA_VTYPE_PARTITION, .u.i32 = record->partition },
+        { RD_KAFKA_VTYPE_KEY, .u.mem = { (void *)record->key.data, record->key.size } },
+        { RD_KAFKA_VTYPE_VALUE, .u.mem = { (void *)record->value.data, record->value.size } },
+        { RD_KAFKA_VTYPE_MSGFLAGS, .u.i = RD_KAFKA_MSG_F_COPY },
+        { RD_KAFKA_VTYPE_OPAQUE, .u.ptr = delivery },
+        { RD_KAFKA_VTYPE_HEADERS, .u.headers = headers },
+    };
+    rd_kafka_error_t *refusal =
+        rd_kafka_produceva(writer->client.handle, fields, ARRAY_LENGTH(fields) - !headers);
+    if (!refusal)
+        return;
+
+    set_outcome(delivery, rd_kafka_error_code(refusal));
+    delivery->maybe_written = false;
+    rd_kafka_error_destroy(refusal);
+    if (headers)
+        rd_kafka_headers_destroy(headers);
+    list_append(&writer->refused, &delivery->link);
+    eventfd_write(writer->client.wake_fd, 1);
+}
+
+int kafka_writer_fd(const struct kafka_writer *writer)
+{
+    return writer->client.wake_fd;
+}
+
+int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err)
+{
+    client_clear_wake(&writer->client);
+    for (size_t count = writer->refused.count; count > 0; count--) {
+        struct delivery *delivery = LIST_POP(&writer->refused, struct delivery, link);
+        delivery->report(delivery);
+        timeout_ms = 0;
+    }
+    while (rd_kafka_poll(writer->client.handle, timeout_ms) > 0)
+        timeout_ms = 0;
+    return client_check_alive(&writer->client, err);
+}
+
+int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,
+                         struct error *err)
+{
+    bool timed_out = delivery->cause == rd_kafka_err2str(RD_KAFKA_RESP_ERR__MSG_TIMED_OUT);
+    return error_set(err, timed_out ? ERR_UNREACHABLE : ERR_SYSTEM,
+                     "Kafka at %s did not acknowledge a record: %s", writer->client.brokers,
+                     delivery->cause);
+}
+
+static void note_report(struct delivery *delivery)
+{
+    delivery->report = NULL;
+}
+
+int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_record *record,
+                               int64_t *ret_offset, struct error *err)
+{
+    /* Even a fatal error reports every record, so `delivery` is never left behind. */
+    struct delivery delivery = { .report = note_report };
+    kafka_writer_send(writer, record, &delivery);
+    while (delivery.report)
+        kafka_writer_poll(writer, 100, err);
+    if (delivery.outcome != DELIVERY_ACKNOWLEDGED)
+        return kafka_writer_explain(writer, &delivery, err);
+    *ret_offset = delivery.offset;
+    return 0;
+}

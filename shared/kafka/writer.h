@@ -1,0 +1,48 @@
+/* An idempotent producer. One thread uses it. */
+#pragma once
+
+#include "shared/base/list.h"
+#include "shared/kafka/record.h"
+
+struct kafka_writer;
+
+enum delivery_outcome {
+    DELIVERY_ACKNOWLEDGED,
+    DELIVERY_TOO_LARGE,
+    DELIVERY_FAILED
+};
+
+/* The caller sets `report`, and keeps this alive until kafka_writer_poll() has called it. */
+struct delivery {
+    void (*report)(struct delivery *delivery);
+    enum delivery_outcome outcome;
+    bool maybe_written; /* A failed record may be on the topic all the same. */
+    const char *cause;  /* Static. */
+    int32_t partition;
+    int64_t offset;
+    struct link link;
+};
+
+/* Blocks until the cluster answers, and fails unless all of `topics` exist. It sends to no other.
+ */
+int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
+                      struct kafka_writer **ret_writer, struct error *err);
+/* Drops what is not delivered, without reports. */
+void kafka_writer_free(struct kafka_writer *writer);
+DEFINE_AUTO(struct kafka_writer *, kafka_writer_free)
+
+/* Copies the record, and never blocks: the caller bounds what is under way. */
+void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *record,
+                       struct delivery *delivery);
+
+/* Readable when reports wait. */
+int kafka_writer_fd(const struct kafka_writer *writer);
+/* Hands out the reports, waiting up to `timeout_ms` for the first. An error is final. */
+int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err);
+
+/* For commands: sends one record and blocks until its report. Gives its offset. */
+int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_record *record,
+                               int64_t *ret_offset, struct error *err);
+/* Fails with a message about a delivery that was not acknowledged. */
+int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,
+                         struct error *err);

@@ -1,0 +1,199 @@
+#include "shared/record/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/format/shape.h"
+#include "shared/record/topics.h"
+
+#define LABELS_MAX 32
+#define LABEL_BYTES_MAX 256
+
+const char *const request_kind_names[] = { "unit", "inline", "exec", "code", "tool", NULL };
+
+static const struct shape argument = { .type = SHAPE_STRING, .rules = SHAPE_NO_NUL };
+static const struct shape label = { .type = SHAPE_STRING, .size_max = LABEL_BYTES_MAX };
+
+static const struct shape inline_members[] = {
+    { "source", SHAPE_STRING, .rules = SHAPE_REQUIRED | SHAPE_NOT_BLANK },
+    { 0 },
+};
+static const struct shape exec_members[] = {
+    { "argv", SHAPE_LIST, .items = &argument },
+    { "shell", SHAPE_STRING, .rules = SHAPE_NAME },
+    { "stdin", .type = SHAPE_STRING },
+    { "cwd", SHAPE_STRING, .rules = SHAPE_NAME },
+    { "env", SHAPE_MAP, .size_max = 1024, .items = &argument },
+    { 0 },
+};
+static const struct shape network_member[] = { { "network_access", .type = SHAPE_BOOLEAN }, { 0 } };
+
+static const struct shape members[] = {
+    { "schema", SHAPE_STRING, .choices = (const char *const[]){ REQUEST_SCHEMA, NULL } },
+    { "unit", SHAPE_STRING, SHAPE_NAME, .size_max = 2 * REQUEST_ID_BYTES_MAX },
+    { "inline", SHAPE_OBJECT, .members = inline_members },
+    { "exec", SHAPE_OBJECT, .members = exec_members },
+    { "code", .type = SHAPE_MAP },
+    { "tool", .type = SHAPE_MAP },
+    { "input", .type = SHAPE_MAP },
+    { "run_id", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
+    { "idempotency_key", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
+    { "limits", SHAPE_OBJECT, .members = limits_members, .more_members = network_member },
+    { "deadline", .type = SHAPE_STRING },
+    { "labels", SHAPE_MAP, .size_max = LABELS_MAX, .items = &label },
+    { "files", .type = SHAPE_LIST },
+    { "collect", .type = SHAPE_MAP },
+    { "workspace", SHAPE_STRING, .rules = SHAPE_NAME },
+    { 0 },
+};
+static const struct shape request_shape = { .type = SHAPE_OBJECT, .members = members };
+
+#define complain(problems, pointer, ...)                                                           \
+    problems_add(problems, "", pointer, SHAPE_ERROR, __VA_ARGS__)
+
+static void read_kind(struct request *request, struct problems *problems)
+{
+    size_t kinds = 0;
+    for (enum request_kind kind = 0; kind < KIND_COUNT; kind++) {
+        const struct json *body = json_get(request->document, request_kind_names[kind]);
+        if (!body)
+            continue;
+        request->kind = kind;
+        request->body = body;
+        kinds++;
+    }
+    if (kinds != 1)
+        complain(problems, "", "a request needs exactly one of unit, inline, exec, code and tool");
+    else if (request->kind == KIND_UNIT)
+        request->unit_id = request_split_unit(json_string(request->body), &request->unit_version);
+}
+
+static void check_exec(const struct json *exec, struct problems *problems)
+{
+    const char *program = json_string(json_at(exec, "/argv/0"));
+    if (!json_get(exec, "argv") == !json_get(exec, "shell"))
+        complain(problems, "/exec", "needs exactly one of argv and shell");
+    else if (json_get(exec, "argv") && (!program || !*program))
+        complain(problems, "/exec/argv", "must start with a program, such as [\"ls\", \"-l\"]");
+
+    JSON_FOR_EACH(variable, json_get(exec, "env")) {
+        const char *name = json_key(variable);
+        if (!*name || strchr(name, '=') || json_text_has_nul(name))
+            complain(problems, "/exec/env", "\"%.60s\" cannot be a variable's name", name);
+    }
+}
+
+static void read_deadline(struct request *request, struct problems *problems)
+{
+    const char *deadline = json_get_string(request->document, "deadline");
+    bool has_zone = false;
+    if (deadline && !(clock_parse(deadline, &request->deadline_ms, &has_zone) && has_zone))
+        complain(problems, "/deadline",
+                 "must be a time with its zone, such as 2030-01-31T12:00:00Z, not \"%.60s\"",
+                 deadline);
+}
+
+static bool is_sound(const struct problems *problems, const char *pointer)
+{
+    for (size_t i = 0; i < problems->count; i++)
+        if (text_after(problems->items[i].pointer, pointer))
+            return false;
+    return problems->omitted == 0;
+}
+
+int request_adopt(struct json *document, struct request *request, struct error *err)
+{
+    *request = (struct request){ .document = document, .deadline_ms = INT64_MAX };
+    if (json_type(document) != JSON_OBJECT)
+        return error_set(err, ERR_INVALID_REQUEST,
+                         "a request is a JSON object such as {\"unit\": \"NAME\"}, not %s",
+                         json_type_name(json_type(document)));
+
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    if (shape_apply(&request_shape, document, "", "", &problems)) {
+        read_kind(request, &problems);
+        read_deadline(request, &problems);
+        if (request->kind == KIND_EXEC)
+            check_exec(request->body, &problems);
+    }
+    JSON_FOR_EACH(each, json_get(document, "labels"))
+        if (json_key(each) && strlen(json_key(each)) > LABEL_BYTES_MAX)
+            complain(&problems, "/labels", "a name has more than %d bytes", LABEL_BYTES_MAX);
+
+    if (is_sound(&problems, "/run_id"))
+        request->run_id = json_get_string(document, "run_id");
+    if (is_sound(&problems, "/labels"))
+        request->labels = json_get(document, "labels");
+    if (problems_to_error(&problems, ERR_INVALID_REQUEST, err) < 0)
+        return -1;
+
+    request->input = json_get(document, "input");
+    if (!request->input)
+        request->input = json_add(document, "input", json_new_object());
+    request->idempotency_key = json_get_string(document, "idempotency_key");
+    request->limits = limits_read(json_get(document, "limits"));
+    const struct json *network = json_at(document, "/limits/network_access");
+    request->refuses_network = network && !json_is_true(network);
+    return 0;
+}
+
+int request_decode(struct slice bytes, struct request *request, struct error *err)
+{
+    *request = (struct request){ 0 };
+    if (bytes.size > RECORD_BYTES_MAX)
+        return error_set(err, ERR_INVALID_REQUEST,
+                         "the request has %zu bytes and the limit is %zu; send less input",
+                         bytes.size, RECORD_BYTES_MAX);
+    bytes = utf8_skip_mark(bytes);
+    if (text_trim(bytes).size == 0)
+        return error_set(err, ERR_INVALID_REQUEST,
+                         "the request is empty; send a JSON object such as {\"unit\": \"NAME\"}");
+
+    struct json *document = NULL;
+    if (json_parse(bytes, &document, err) < 0)
+        return error_wrap(err, ERR_INVALID_REQUEST, "the request is not valid JSON");
+    return request_adopt(document, request, err);
+}
+
+void request_done(struct request *request)
+{
+    json_free(request->document);
+    free(request->unit_id);
+    *request = (struct request){ 0 };
+}
+
+char *request_split_unit(const char *reference, int64_t *ret_version)
+{
+    const char *at = strrchr(reference, '@');
+    if (at && text_to_integer(at + 1, ret_version) && *ret_version > 0)
+        return memory_copy(reference, (size_t)(at - reference));
+    *ret_version = 0;
+    return string_copy(reference);
+}
+
+/* Receipts hold both of these digests, so what goes into them can never change. */
+
+struct digest request_hash(const struct request *request)
+{
+    AUTO_JSON struct json *unit_id = json_new_string(request->unit_id);
+    const struct json *parts[] = { request->unit_id ? unit_id : request->body, request->input };
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_printf(&text, "runfleet-request-v1\n%s\n", request_kind_names[request->kind]);
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
+        json_write(&text, parts[i], JSON_SPACED); /* The canonical form would round long numbers. */
+        buffer_add_char(&text, '\n');
+    }
+    return digest_of(buffer_slice(&text));
+}
+
+struct digest request_operation_key(const char *tenant, const char *unit_id,
+                                    const char *idempotency_key)
+{
+    const char *parts[] = { "runfleet-operation-v1", tenant, unit_id, idempotency_key };
+    AUTO_JSON struct json *identity = json_new_array();
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+        json_append(identity, json_new_string(parts[i]));
+    return digest_of_json(identity);
+}

@@ -1,0 +1,52 @@
+/* A run request: the value of a record on a request topic. */
+#pragma once
+
+#include "shared/crypto/digest.h"
+#include "shared/format/json.h"
+#include "shared/unit/limits.h"
+
+#define REQUEST_SCHEMA "runfleet.request/1"
+#define REQUEST_ID_BYTES_MAX 256
+
+enum request_kind {
+    KIND_UNIT,
+    KIND_INLINE,
+    KIND_EXEC,
+    KIND_CODE,
+    KIND_TOOL,
+    KIND_COUNT
+};
+extern const char *const request_kind_names[];
+
+/* Zeroed, it is empty. All that it points to lies in `document`. */
+struct request {
+    struct json *document;
+    enum request_kind kind;
+    const struct json *body; /* The member that the kind names. */
+    char *unit_id;           /* NULL unless the kind is `unit`. */
+    int64_t unit_version;    /* 0 asks for the highest. */
+    const struct json *input;
+    const char *run_id;          /* NULL if it has none. */
+    const char *idempotency_key; /* Likewise. */
+    const struct json *labels;   /* Likewise. */
+    struct limits limits;
+    bool refuses_network;
+    int64_t deadline_ms; /* INT64_MAX if it has none. */
+};
+
+/* Both fail with ERR_INVALID_REQUEST. Even then `run_id` and `labels` are filled in where they are
+ * sound, so that the sender can find the rejection. request_adopt() owns `document`. */
+int request_decode(struct slice bytes, struct request *request, struct error *err);
+int request_adopt(struct json *document, struct request *request, struct error *err);
+void request_done(struct request *request);
+
+/* Splits "ID@VERSION". Gives the id, and 0 for the version if none is named. */
+char *request_split_unit(const char *reference, int64_t *ret_version);
+
+/* Tells apart requests that must not share an idempotency key. It covers what runs and on what
+ * input, but not the unit's version, the run id, labels, limits or deadline. */
+struct digest request_hash(const struct request *request);
+
+/* Names a side effect to Redis, and to whatever the unit calls. `unit_id` may be NULL. */
+struct digest request_operation_key(const char *tenant, const char *unit_id,
+                                    const char *idempotency_key);

@@ -1,0 +1,122 @@
+#include "shared/record/result.h"
+
+#include <string.h>
+
+#include "shared/base/text.h"
+
+struct json *result_new(void)
+{
+    struct json *result = json_new_object();
+    json_add(result, "schema", json_new_string(RESULT_SCHEMA));
+    static const char *const verdict[] = {
+        "run_id", "tenant", "status", "reason", "message", "output", "exit_code", "signal",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(verdict); i++)
+        json_add(result, verdict[i], NULL);
+    json_put_string(result, "status", "succeeded");
+    json_add(result, "stdout", json_new_string(""));
+    json_add(result, "stdout_truncated", json_new_boolean(false));
+    json_add(result, "stderr", json_new_string(""));
+    json_add(result, "stderr_truncated", json_new_boolean(false));
+    json_add(result, "files", json_new_array());
+    static const char *const circumstances[] = {
+        "unit",   "usage",  "sandbox",     "receipt",    "attempt",     "worker",
+        "source", "labels", "received_at", "started_at", "finished_at",
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(circumstances); i++)
+        json_add(result, circumstances[i], NULL);
+    return result;
+}
+
+static const char *status_of(enum error_code code)
+{
+    if (code == ERR_NONE)
+        return "succeeded";
+    if (code == ERR_TIMEOUT)
+        return "timed_out";
+    if (code == ERR_WORKER_LOST)
+        return "ambiguous";
+    return error_means_nothing_ran(code) ? "rejected" : "failed";
+}
+
+void result_set_verdict(struct json *result, const struct error *verdict)
+{
+    bool succeeded = verdict->code == ERR_NONE;
+    json_put_string(result, "status", status_of(verdict->code));
+    json_put_string(result, "reason", succeeded ? NULL : error_name(verdict->code));
+    json_put_string(result, "message", succeeded ? NULL : verdict->message);
+}
+
+static size_t printed_size(const struct json *value)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    json_write(&text, value, JSON_COMPACT);
+    return text.size;
+}
+
+/* The most that a byte of a string in a tree takes in print. NUL is two bytes there. */
+static size_t escaped_size(unsigned char byte)
+{
+    if (byte == 0xC0)
+        return 5;
+    if (byte && strchr("\"\\\b\f\n\r\t", byte))
+        return 2;
+    return byte < 0x20 ? 6 : 1;
+}
+
+/* Puts back as much of a stream as takes `room` bytes in print. */
+static void restore_stream(struct json *result, const char *key, const char *text, size_t room)
+{
+    size_t size = 0;
+    for (size_t used = 0; text[size] && (used += escaped_size((unsigned char)text[size])) <= room;)
+        size++;
+    while (size > 0 && (text[size] & 0xC0) == 0x80)
+        size--;
+
+    AUTO_FREE char *kept = memory_copy(text, size);
+    AUTO_FREE char *flag = string_format("%s_truncated", key);
+    json_put_string(result, key, kept);
+    if (text[size])
+        json_put_boolean(result, flag, true);
+}
+
+static void drop_output(struct json *result, size_t limit)
+{
+    struct error verdict;
+    error_record(&verdict, ERR_OUTPUT_TOO_LARGE, 0,
+                 "the output takes %zu bytes as JSON, but the result must fit in %zu; "
+                 "make the unit return less",
+                 printed_size(json_get(result, "output")), limit);
+    json_put(result, "output", NULL);
+    result_set_verdict(result, &verdict);
+}
+
+static void shrink(struct json *result, size_t limit)
+{
+    AUTO_JSON struct json *out = json_copy(json_get(result, "stdout"));
+    AUTO_JSON struct json *errors = json_copy(json_get(result, "stderr"));
+    json_put_string(result, "stdout", "");
+    json_put_string(result, "stderr", "");
+    if (printed_size(result) > limit && json_is_set(json_get(result, "output")))
+        drop_output(result, limit);
+
+    size_t used = printed_size(result);
+    size_t room = used < limit ? limit - used : 0;
+    size_t out_size = printed_size(out);
+    size_t for_errors = out_size < room / 2 ? room - out_size : room / 2;
+    restore_stream(result, "stderr", json_string(errors), for_errors);
+    room -= printed_size(json_get(result, "stderr")) - strlen("\"\"");
+    restore_stream(result, "stdout", json_string(out), room);
+}
+
+struct buffer result_fit(struct json *result, size_t limit)
+{
+    struct buffer text = { 0 };
+    json_write(&text, result, JSON_COMPACT);
+    if (text.size > limit) {
+        shrink(result, limit);
+        buffer_done(&text);
+        json_write(&text, result, JSON_COMPACT);
+    }
+    return text;
+}

@@ -1,0 +1,44 @@
+/* A pipelined connection to Redis. The socket is ours, and hiredis only reads the replies. One
+ * thread at a time uses it. After ERR_UNREACHABLE it is good for nothing but redis_free(). */
+#pragma once
+
+#include "shared/base/buffer.h"
+#include "shared/redis/address.h"
+
+/* How long anything waits for a silent server before it gives the connection up. */
+#define REDIS_PATIENCE_MS 5000
+
+struct redis;
+
+/* A reply, flattened: a single value counts as one item, integers are text, and nil is empty. */
+struct redis_reply {
+    bool is_error;
+    struct buffer *items;
+    size_t count;
+};
+
+/* An array of slices and its length, as the functions below take a command. */
+#define REDIS_COMMAND(...)                                                                         \
+    (const struct slice[]){ __VA_ARGS__ },                                                         \
+        sizeof((const struct slice[]){ __VA_ARGS__ }) / sizeof(struct slice)
+
+/* Blocks: looks the host up, connects, logs in and selects the database. */
+int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err);
+void redis_free(struct redis *redis);
+DEFINE_AUTO(struct redis *, redis_free)
+
+/* These never block. redis_receive() returns 1 with a reply, or 0 if none has come. */
+int redis_fd(const struct redis *redis);
+void redis_queue(struct redis *redis, const struct slice *command, size_t count);
+int redis_flush(struct redis *redis, struct error *err);
+bool redis_has_unsent(const struct redis *redis);
+int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
+
+/* These block, and take an error reply for ERR_SYSTEM. `ret_reply` may be NULL. */
+int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
+int redis_call(struct redis *redis, const struct slice *command, size_t count,
+               struct redis_reply *ret_reply, struct error *err);
+
+/* "" past the end. */
+const char *redis_reply_text(const struct redis_reply *reply, size_t index);
+void redis_reply_done(struct redis_reply *reply);

@@ -1,0 +1,31 @@
+/* The values of the settings. Each comes whole from one place: flags, else its RUNFLEET_* variable,
+ * else the --config file, else its default. Every error here is ERR_USAGE. */
+#pragma once
+
+#include "shared/base/error.h"
+#include "shared/base/strings.h"
+#include "shared/settings/table.h"
+
+/* Zeroed, it holds nothing. */
+struct settings {
+    struct strings values[SETTING_COUNT];
+    bool accepted[SETTING_COUNT]; /* Those of the command in hand. */
+    bool given[SETTING_COUNT];    /* Otherwise the value is the default. */
+};
+
+/* Checks and adds a value. `origin` names where it came from, for the message. */
+int settings_add(struct settings *settings, enum setting_id id, const char *value,
+                 const char *origin, struct error *err);
+
+/* Fills in the accepted settings that no flag gave. */
+int settings_complete(struct settings *settings, struct error *err);
+void settings_done(struct settings *settings);
+
+/* NULL, 0, false and the empty list stand for one that has no value. */
+const char *settings_text(const struct settings *settings, enum setting_id id);
+int64_t settings_integer(const struct settings *settings, enum setting_id id);
+bool settings_switch(const struct settings *settings, enum setting_id id);
+const struct strings *settings_list(const struct settings *settings, enum setting_id id);
+
+/* Fails, saying how to give it, if the setting has no value. */
+int settings_require(const struct settings *settings, enum setting_id id, struct error *err);

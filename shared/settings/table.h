@@ -1,0 +1,83 @@
+/* Every setting of both programs. Parsing, checking and --help all walk this one table. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum setting_id {
+    SETTING_END, /* Ends a list of ids. */
+    SETTING_HELP,
+    SETTING_VERSION,
+    SETTING_CONFIG,
+    SETTING_LOG_LEVEL,
+    SETTING_JSON,
+
+    SETTING_BROKERS,
+    SETTING_FLEET,
+    SETTING_KAFKA_PROPERTY,
+    SETTING_KAFKA_CONFIG,
+    SETTING_REDIS_URL,
+
+    SETTING_UNITS,
+    SETTING_TENANT,
+    SETTING_ALLOW,
+    SETTING_ALLOW_RUNTIME,
+    SETTING_ALLOW_COMMAND,
+    SETTING_ALLOW_MOUNT,
+    SETTING_CEILING,
+
+    SETTING_SLOTS,
+    SETTING_BACKEND,
+    SETTING_STRICTNESS,
+    SETTING_USER,
+    SETTING_FIRST_UID,
+    SETTING_PYTHON,
+    SETTING_STATE_DIR,
+
+    SETTING_AUDIT_KEY,
+    SETTING_WORKER_NAME,
+    SETTING_WINDOW,
+    SETTING_DRAIN_SECONDS,
+    SETTING_LEASE_SECONDS,
+    SETTING_RECEIPT_DAYS,
+
+    SETTING_INPUT,
+    SETTING_REQUEST_FILE,
+    SETTING_RECORD_KEY,
+    SETTING_RUN_ID,
+    SETTING_IDEMPOTENCY_KEY,
+    SETTING_LABEL,
+    SETTING_WAIT,
+    SETTING_WAIT_SECONDS,
+    SETTING_TOPIC,
+    SETTING_RESULTS_TOPIC,
+
+    SETTING_PARTITIONS,
+    SETTING_REPLICAS,
+    SETTING_PUBLIC_KEY,
+    SETTING_EXPORT_FILE,
+    SETTING_COUNT,
+};
+
+enum setting_type {
+    TYPE_SWITCH,
+    TYPE_TEXT,
+    TYPE_INTEGER,
+    TYPE_WORDS,    /* Repeatable, and split at commas. */
+    TYPE_REPEATED, /* Repeatable. A variable holds one a line. */
+};
+
+struct setting {
+    const char *name; /* --redis-url is also RUNFLEET_REDIS_URL, and redis_url in the file. */
+    enum setting_type type;
+    const char *placeholder;
+    const char *help;
+    const char *fallback;
+    const char *const *choices;
+    int64_t least, most;
+    char letter;
+    bool is_path;   /* In the file, a relative one starts at the file's folder. */
+    bool flag_only; /* Describes one invocation, so it is never inherited from elsewhere. */
+};
+
+extern const struct setting setting_table[SETTING_COUNT];

@@ -1,0 +1,87 @@
+#include "shared/unit/admission.h"
+
+#include "shared/base/text.h"
+#include "shared/unit/mount.h"
+
+static int admit_program(const struct policy *policy, const char *runtime, const char *program,
+                         struct error *err)
+{
+    if (policy->runtimes.count > 0 && !strings_contain(&policy->runtimes, runtime))
+        return error_set(err, ERR_RUNTIME_NOT_ALLOWED,
+                         "the runtime \"%s\" is not on the allow-list; see --allow-runtime",
+                         runtime);
+    if (policy->commands.count > 0 && !strings_contain(&policy->commands, program))
+        return error_set(err, ERR_COMMAND_NOT_ALLOWED,
+                         "the command \"%.200s\" is not on the allow-list; see --allow-command",
+                         program);
+    return 0;
+}
+
+int admit_manifest(const struct policy *policy, const struct manifest *manifest,
+                   const char *trusted_digest, struct error *err)
+{
+    AUTO_STRINGS struct strings command = manifest_command(manifest);
+    const char *runtime = json_get_string(manifest->document, "runtime");
+    if (admit_program(policy, runtime, command.items[0], err) < 0)
+        return -1;
+    if (!trusted_digest)
+        return error_set(err, ERR_NO_TRUSTED_DIGEST, "nobody has vouched for the unit \"%s\"",
+                         manifest->unit_id);
+    if (!text_equal(trusted_digest, manifest->digest.text))
+        return error_set(err, ERR_TRUSTED_DIGEST_MISMATCH,
+                         "the manifest's digest is %s, but its integrity.digest is %.80s; undo "
+                         "the change to the manifest, or update that",
+                         manifest->digest.text, trusted_digest);
+    return 0;
+}
+
+int admit_kind(const struct policy *policy, const struct request *request, struct error *err)
+{
+    const char *kind = request_kind_names[request->kind];
+    if (!policy->allows[request->kind])
+        return error_set(err, ERR_KIND_NOT_ALLOWED,
+                         "the policy of %s does not allow `%s` requests; see --allow %s",
+                         policy->topic, kind, kind);
+
+    static const char *const unsupported[] = { "code", "tool", "files", "collect", "workspace" };
+    for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
+        if (json_get(request->document, unsupported[i]))
+            return error_set(err, ERR_NOT_SUPPORTED, "this release does not support `%s`",
+                             unsupported[i]);
+    return 0;
+}
+
+static int admit_access(const struct policy *policy, const struct request *request,
+                        const struct unit *unit, struct error *err)
+{
+    if (unit_wants_network(unit) && !request->refuses_network)
+        return error_set(err, ERR_NETWORK_NOT_ALLOWED,
+                         "the unit asks for network_access, which no policy grants it");
+
+    JSON_FOR_EACH(variable, json_get(unit->manifest->document, "environment_variables")) {
+        const char *secret = json_get_string(variable, "secret_ref");
+        if (secret && *secret)
+            return error_set(err, ERR_SECRET_NOT_ALLOWED,
+                             "the unit asks for the secret \"%.100s\", which no policy grants it",
+                             secret);
+    }
+    JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
+        DONE(grant_done) struct grant grant = { 0 };
+        if (grant_find(&policy->mounts, json_get_string(mount, "source"),
+                       json_is_true(json_get(mount, "writable")), &grant, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int admit_request(const struct policy *policy, const struct request *request,
+                  const struct unit *unit, struct error *err)
+{
+    if (!unit) {
+        const char *program = json_string(json_at(request->body, "/argv/0"));
+        return admit_program(policy, "command", program ? program : SHELL_PROGRAM, err);
+    }
+    if (admit_manifest(policy, unit->manifest, unit_pinned_digest(unit), err) < 0)
+        return -1;
+    return admit_access(policy, request, unit, err);
+}

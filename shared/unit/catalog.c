@@ -1,0 +1,101 @@
+#include "shared/unit/catalog.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "shared/base/text.h"
+
+/* The releases of one id are a list, with the highest version first. */
+struct release {
+    struct release *older;
+    char *id;
+    int64_t version;
+    struct unit *unit;
+    char *why_broken;
+};
+
+static struct release *release_at(struct catalog *catalog, const char *id, int64_t version)
+{
+    struct release *newest = map_get(&catalog->by_id, slice_of(id));
+    struct release **place = &newest;
+    while (*place && (*place)->version > version)
+        place = &(*place)->older;
+    if (!*place || (*place)->version != version) {
+        struct release *release = NEW(struct release);
+        *release = (struct release){ .older = *place, .id = string_copy(id), .version = version };
+        *place = release;
+        map_put(&catalog->by_id, slice_of(id), newest);
+    }
+    return *place;
+}
+
+bool catalog_add(struct catalog *catalog, struct unit *unit)
+{
+    struct release *release = release_at(catalog, unit->manifest->unit_id, unit->manifest->version);
+    if (release->unit || release->why_broken) {
+        unit_free(unit);
+        return false;
+    }
+    release->unit = unit;
+    return true;
+}
+
+void catalog_add_broken(struct catalog *catalog, const char *id, int64_t version, const char *why)
+{
+    struct release *release = release_at(catalog, id, version);
+    free(release->why_broken);
+    release->why_broken = string_copy(why);
+}
+
+static void offer_id(void *release, void *suggestion)
+{
+    suggestion_offer(suggestion, ((const struct release *)release)->id);
+}
+
+static int refuse_id(const struct catalog *catalog, const char *id, struct error *err)
+{
+    struct suggestion suggestion = { .word = id };
+    map_visit(&catalog->by_id, offer_id, &suggestion);
+    if (suggestion.best)
+        return error_set(err, ERR_UNIT_NOT_FOUND,
+                         "there is no unit \"%.256s\"; did you mean \"%s\"?", id, suggestion.best);
+    return error_set(err, ERR_UNIT_NOT_FOUND,
+                     "there is no unit \"%.256s\"; add it to the workers' --units folder", id);
+}
+
+int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
+                 const struct unit **ret_unit, struct error *err)
+{
+    const struct release *newest = map_get(&catalog->by_id, slice_of(id));
+    if (!newest)
+        return refuse_id(catalog, id, err);
+
+    const struct release *release = newest;
+    while (release && version > 0 && release->version != version)
+        release = release->older;
+    if (!release)
+        return error_set(err, ERR_UNIT_NOT_FOUND,
+                         "the unit \"%s\" has no version %" PRId64 "; its highest is %" PRId64, id,
+                         version, newest->version);
+    if (release->why_broken)
+        return error_set(err, ERR_UNIT_NOT_FOUND, "the unit \"%s\" did not load: %s", id,
+                         release->why_broken);
+    *ret_unit = release->unit;
+    return 0;
+}
+
+static void free_releases(void *value)
+{
+    for (struct release *release = value, *older; release; release = older) {
+        older = release->older;
+        unit_free(release->unit);
+        free(release->why_broken);
+        free(release->id);
+        free(release);
+    }
+}
+
+void catalog_done(struct catalog *catalog)
+{
+    map_clear(&catalog->by_id, free_releases);
+}

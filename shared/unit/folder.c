@@ -1,0 +1,112 @@
+#include "shared/unit/folder.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/format/yaml.h"
+
+static const char *const manifest_names[] = { "unit.json", "unit.yaml", "unit.yml" };
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static char *find_manifest(const char *path, struct problems *problems)
+{
+    if (!is_folder(path))
+        return string_copy(path);
+
+    AUTO_FREE char *found = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(manifest_names); i++) {
+        AUTO_FREE char *candidate = path_join(path, manifest_names[i]);
+        if (access(candidate, F_OK) < 0 && errno == ENOENT)
+            continue;
+        if (found) {
+            problems_add(problems, path, "", "manifest_ambiguous", "has both %s and %s; keep one",
+                         path_last(found), manifest_names[i]);
+            return NULL;
+        }
+        found = TAKE(candidate);
+    }
+    if (!found)
+        problems_add(problems, path, "", "manifest_missing",
+                     "has neither unit.json nor unit.yaml; add one");
+    return TAKE(found);
+}
+
+bool unit_folder_has_manifest(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(manifest_names); i++) {
+        AUTO_FREE char *candidate = path_join(path, manifest_names[i]);
+        if (access(candidate, F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
+                               struct problems *problems)
+{
+    const char *file = folder->manifest_path = find_manifest(path, problems);
+    if (!file)
+        return;
+
+    const char *extension = strrchr(file, '.');
+    bool is_yaml = text_equal(extension, ".yaml") || text_equal(extension, ".yml");
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct error err;
+    if (file_read(AT_FDCWD, file, MANIFEST_BYTES_MAX, &text, &err) < 0)
+        problems_add(problems, file, "", "manifest_unreadable", "%s", err.message);
+    else if (is_yaml ? yaml_parse(buffer_slice(&text), &folder->document, &err) < 0
+                     : json_parse(utf8_skip_mark(buffer_slice(&text)), &folder->document, &err) < 0)
+        problems_add(problems, file, "", "syntax_error", "%s", err.message);
+}
+
+static void read_files(const char *path, struct tree *files, struct problems *problems)
+{
+    struct error err;
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        error_record(&err, ERR_SYSTEM, errno, "open the folder");
+    if (fd < 0 || tree_read_folder(files, fd, &err) < 0)
+        problems_add(problems, path, "", "invalid_files", "%s", err.message);
+    for (size_t i = 0; i < ARRAY_LENGTH(manifest_names); i++)
+        tree_remove(files, manifest_names[i]);
+}
+
+void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems)
+{
+    size_t before = problems_total(problems);
+    unit_folder_read_manifest(path, folder, problems);
+    if (!folder->document)
+        return;
+
+    AUTO(unit_free) struct unit *unit = unit_new(folder->document, folder->manifest_path, problems);
+    AUTO_TREE struct tree files = { 0 };
+    if (is_folder(path))
+        read_files(path, &files, problems);
+    if (problems_total(problems) > before)
+        return;
+
+    if (files.entries.count > 0) {
+        folder->pack = tree_pack(&files);
+        unit->files = digest_of(buffer_slice(&folder->pack));
+    }
+    folder->unit = TAKE(unit);
+}
+
+void unit_folder_done(struct unit_folder *folder)
+{
+    free(folder->manifest_path);
+    json_free(folder->document);
+    unit_free(folder->unit);
+    buffer_done(&folder->pack);
+    *folder = (struct unit_folder){ 0 };
+}

@@ -1,0 +1,25 @@
+/* A unit as its author keeps it: a folder with unit.json or unit.yaml, and the unit's own files.
+ * Everything here blocks. */
+#pragma once
+
+#include "shared/unit/tree.h"
+#include "shared/unit/unit.h"
+
+#define MANIFEST_BYTES_MAX (256 * KIB)
+
+/* Zeroed, it is empty. */
+struct unit_folder {
+    char *manifest_path;
+    struct json *document; /* The manifest as it is written; NULL if it could not be read. */
+    struct unit *unit;     /* NULL if there was any problem. */
+    struct buffer pack;    /* The unit's files, without the manifest. */
+};
+
+bool unit_folder_has_manifest(const char *path);
+
+/* Reads only the document, from a unit's folder or from a manifest file. */
+void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
+                               struct problems *problems);
+/* Reads and checks it all. Given a manifest file, it checks that alone. */
+void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems);
+void unit_folder_done(struct unit_folder *folder);

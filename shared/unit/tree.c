@@ -1,0 +1,148 @@
+#include "shared/unit/tree.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/path.h"
+#include "shared/base/strings.h"
+#include "shared/base/text.h"
+
+#define PACK_HEADER "runfleet-tree-1\n"
+#define ENTRY_LINE_BYTES_MAX 32
+
+static void entry_free(void *value)
+{
+    struct tree_entry *entry = value;
+    free(entry->path);
+    buffer_done(&entry->content);
+    free(entry);
+}
+
+const struct tree_entry *tree_get(const struct tree *tree, const char *path)
+{
+    return map_get(&tree->entries, slice_of(path));
+}
+
+static size_t depth_of(const char *path)
+{
+    size_t depth = 1;
+    for (; (path = strchr(path, '/')); path++)
+        depth++;
+    return depth;
+}
+
+static int insert(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
+                  struct error *err)
+{
+    const struct tree_entry *old = tree_get(tree, path);
+    if (kind == TREE_FOLDER && (strcmp(path, ".") == 0 || (old && old->kind == TREE_FOLDER)))
+        return 0;
+    if (old && kind == TREE_FOLDER)
+        return error_set(err, ERR_MALFORMED, "%s is a %s, so nothing can lie in it", path,
+                         old->kind == TREE_LINK ? "link" : "file");
+    if (old || strcmp(path, ".") == 0)
+        return error_set(err, ERR_MALFORMED, "%s occurs twice; keep one", path);
+
+    AUTO_FREE char *parent = path_parent(path);
+    if (insert(tree, parent, TREE_FOLDER, slice_of(""), err) < 0)
+        return -1;
+    if (tree->entries.count == TREE_ENTRIES_MAX || content.size > TREE_BYTES_MAX - tree->bytes)
+        return error_set(err, ERR_MALFORMED,
+                         "with %s the files pass the limit of %d entries or %zu MiB; leave out "
+                         "what the unit does not need",
+                         path, TREE_ENTRIES_MAX, TREE_BYTES_MAX / MIB);
+
+    struct tree_entry *entry = NEW(struct tree_entry);
+    entry->path = string_copy(path);
+    entry->kind = kind;
+    buffer_add_slice(&entry->content, content);
+    tree->bytes += content.size;
+    map_put(&tree->entries, slice_of(path), entry);
+    return 0;
+}
+
+int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
+             struct error *err)
+{
+    AUTO_FREE char *clean = path_normalise(path);
+    if (!clean || clean[0] == '/')
+        return error_set(err, ERR_MALFORMED, "%.200s lies outside the folder", path);
+    if (strlen(clean) > TREE_PATH_BYTES_MAX || depth_of(clean) > TREE_DEPTH_MAX)
+        return error_set(err, ERR_MALFORMED,
+                         "%.200s passes the limit of %d bytes or %d levels for a path", path,
+                         TREE_PATH_BYTES_MAX, TREE_DEPTH_MAX);
+    return insert(tree, clean, kind, content, err);
+}
+
+void tree_remove(struct tree *tree, const char *path)
+{
+    const struct tree_entry *entry = tree_get(tree, path);
+    if (!entry || entry->kind == TREE_FOLDER)
+        return;
+    tree->bytes -= entry->content.size;
+    entry_free(map_remove(&tree->entries, slice_of(path)));
+}
+
+void tree_done(struct tree *tree)
+{
+    map_clear(&tree->entries, entry_free);
+    tree->bytes = 0;
+}
+
+static void pack_entry(void *value, void *pack)
+{
+    const struct tree_entry *entry = value;
+    buffer_printf(pack, "%c %zu %zu\n%s", entry->kind, strlen(entry->path), entry->content.size,
+                  entry->path);
+    buffer_add_slice(pack, buffer_slice(&entry->content));
+}
+
+struct buffer tree_pack(const struct tree *tree)
+{
+    struct buffer pack = { 0 };
+    buffer_reserve(&pack, tree->bytes);
+    buffer_add_text(&pack, PACK_HEADER);
+    map_visit(&tree->entries, pack_entry, &pack);
+    return pack;
+}
+
+/* Takes as many bytes from the front of `rest` as the text `size` says. */
+static bool take(struct slice *rest, const char *size, struct slice *ret_part)
+{
+    int64_t count;
+    if (!text_to_integer(size, &count) || count < 0 || (size_t)count > rest->size)
+        return false;
+    *ret_part = (struct slice){ rest->data, (size_t)count };
+    *rest = slice_from(*rest, (size_t)count);
+    return true;
+}
+
+static int unpack_entry(struct tree *tree, struct slice *rest, struct error *err)
+{
+    AUTO_STRINGS struct strings fields = { 0 };
+    const char *end = memchr(rest->data, '\n', rest->size);
+    if (end && end - rest->data < ENTRY_LINE_BYTES_MAX) {
+        AUTO_FREE char *line = memory_copy(rest->data, (size_t)(end - rest->data));
+        strings_add_split(&fields, line, ' ');
+        *rest = slice_from(*rest, (size_t)(end - rest->data) + 1);
+    }
+    struct slice name;
+    struct slice content;
+    if (fields.count != 3 || !strchr("dfxl", fields.items[0][0]) ||
+        !take(rest, fields.items[1], &name) || !take(rest, fields.items[2], &content))
+        return error_set(err, ERR_MALFORMED, "the packed files are damaged");
+
+    AUTO_FREE char *path = memory_copy(name.data, name.size);
+    return tree_add(tree, path, (enum tree_kind)fields.items[0][0], content, err);
+}
+
+int tree_unpack(struct tree *tree, struct slice pack, struct error *err)
+{
+    if (!slice_starts_with(pack, PACK_HEADER))
+        return error_set(err, ERR_MALFORMED,
+                         "the packed files are damaged, or come from a later Runfleet");
+    for (pack = slice_from(pack, strlen(PACK_HEADER)); pack.size > 0;)
+        if (unpack_entry(tree, &pack, err) < 0)
+            return -1;
+    return 0;
+}

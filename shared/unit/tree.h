@@ -1,0 +1,53 @@
+/* A set of files in memory, and its packed form, whose SHA-256 names it everywhere.
+ *
+ * A pack is the line "runfleet-tree-1", then for each entry in byte order of the paths the line
+ * "KIND PATH_BYTES CONTENT_BYTES", the path and the content. It holds no owner and no time, so the
+ * same files always give the same digest. */
+#pragma once
+
+#include "shared/base/buffer.h"
+#include "shared/base/error.h"
+#include "shared/base/map.h"
+
+#define TREE_BYTES_MAX (256 * MIB)
+#define TREE_ENTRIES_MAX 50000
+#define TREE_PATH_BYTES_MAX 1024
+#define TREE_DEPTH_MAX 64
+
+enum tree_kind {
+    TREE_FOLDER = 'd',
+    TREE_FILE = 'f',
+    TREE_PROGRAM = 'x',
+    TREE_LINK = 'l', /* Its content is its target. */
+};
+
+struct tree_entry {
+    char *path; /* Relative and normalised. */
+    enum tree_kind kind;
+    struct buffer content;
+};
+
+/* A zeroed tree is empty. */
+struct tree {
+    struct map entries;
+    size_t bytes;
+};
+
+#define AUTO_TREE DONE(tree_done)
+
+/* Adds an entry and the folders that lead to it. Fails with ERR_MALFORMED for a path that leaves
+ * the tree, is taken, or leads through a file or a link, and past the limits. */
+int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
+             struct error *err);
+const struct tree_entry *tree_get(const struct tree *tree, const char *path);
+/* Takes out one entry that is not a folder. */
+void tree_remove(struct tree *tree, const char *path);
+void tree_done(struct tree *tree);
+
+struct buffer tree_pack(const struct tree *tree);
+/* Adds what a pack holds. Any bytes are safe to give it. */
+int tree_unpack(struct tree *tree, struct slice pack, struct error *err);
+
+/* These two block, and follow no link. Reading skips whatever is named ".git". */
+int tree_read_folder(struct tree *tree, int dir_fd, struct error *err);
+int tree_write_folder(const struct tree *tree, int dir_fd, struct error *err);

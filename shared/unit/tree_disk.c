@@ -1,0 +1,100 @@
+/* Trees to and from folders. */
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/unit/tree.h"
+
+static int read_folder(struct tree *tree, int dir_fd, const char *prefix, struct error *err);
+
+static int read_link(struct tree *tree, int dir_fd, const char *path, struct error *err)
+{
+    char target[PATH_MAX];
+    ssize_t size = readlinkat(dir_fd, path_last(path), target, sizeof target);
+    if (size < 0)
+        return error_errno(err, ERR_SYSTEM, "read the link %s", path);
+    return tree_add(tree, path, TREE_LINK, (struct slice){ target, (size_t)size }, err);
+}
+
+static int read_entry(struct tree *tree, int dir_fd, const char *path, struct error *err)
+{
+    struct stat status;
+    if (fstatat(dir_fd, path_last(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_errno(err, ERR_SYSTEM, "read %s", path);
+    if (S_ISLNK(status.st_mode))
+        return read_link(tree, dir_fd, path, err);
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
+        return error_set(err, ERR_MALFORMED, "%s is a device, a pipe or a socket; remove it", path);
+
+    AUTO_CLOSE int fd =
+        openat(dir_fd, path_last(path), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, ERR_SYSTEM, "open %s", path);
+    if (S_ISDIR(status.st_mode)) {
+        if (tree_add(tree, path, TREE_FOLDER, slice_of(""), err) < 0)
+            return -1;
+        return read_folder(tree, fd, path, err);
+    }
+
+    /* One byte too many is read at most, and tree_add() then names the limit. */
+    AUTO_BUFFER struct buffer content = { 0 };
+    if (fd_read_all(fd, TREE_BYTES_MAX - tree->bytes, &content) < 0 && errno != EFBIG)
+        return error_errno(err, ERR_SYSTEM, "read %s", path);
+    enum tree_kind kind = status.st_mode & S_IXUSR ? TREE_PROGRAM : TREE_FILE;
+    return tree_add(tree, path, kind, buffer_slice(&content), err);
+}
+
+static int read_folder(struct tree *tree, int dir_fd, const char *prefix, struct error *err)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    if (folder_list(dir_fd, &names) < 0)
+        return error_errno(err, ERR_SYSTEM, "list %s", prefix);
+    for (size_t i = 0; i < names.count; i++) {
+        AUTO_FREE char *path = path_join(prefix, names.items[i]);
+        if (!text_equal(names.items[i], ".git") && read_entry(tree, dir_fd, path, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int tree_read_folder(struct tree *tree, int dir_fd, struct error *err)
+{
+    return read_folder(tree, dir_fd, ".", err);
+}
+
+struct writing {
+    int dir_fd;
+    int status;
+    struct error *err;
+};
+
+/* Paths come in order, and a tree has none that leads through a link, so none is followed. */
+static void write_entry(void *value, void *context)
+{
+    const struct tree_entry *entry = value;
+    struct writing *writing = context;
+    if (writing->status < 0)
+        return;
+
+    int fd = writing->dir_fd;
+    bool made = true;
+    if (entry->kind == TREE_FOLDER)
+        made = mkdirat(fd, entry->path, 0755) == 0 && fchmodat(fd, entry->path, 0755, 0) == 0;
+    else if (entry->kind == TREE_LINK)
+        made = symlinkat(buffer_text(&entry->content), fd, entry->path) == 0;
+    else
+        writing->status = file_create(fd, entry->path, entry->kind == TREE_PROGRAM ? 0755 : 0644,
+                                      buffer_slice(&entry->content), writing->err);
+    if (!made)
+        writing->status = error_errno(writing->err, ERR_SYSTEM, "create %s", entry->path);
+}
+
+int tree_write_folder(const struct tree *tree, int dir_fd, struct error *err)
+{
+    struct writing writing = { .dir_fd = dir_fd, .err = err };
+    map_visit(&tree->entries, write_entry, &writing);
+    return writing.status;
+}

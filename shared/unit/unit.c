@@ -1,0 +1,221 @@
+#include "shared/unit/unit.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/format/shape.h"
+#include "shared/record/request.h"
+#include "shared/unit/mount.h"
+
+#define EXTRAS "/metadata/runfleet"
+#define READ_ONLY_PATHS_MAX 16
+
+static const struct shape mount_members[] = {
+    { "source", SHAPE_STRING, .rules = SHAPE_REQUIRED | SHAPE_NAME },
+    { "target", SHAPE_STRING, .rules = SHAPE_REQUIRED | SHAPE_NAME },
+    { "writable", SHAPE_BOOLEAN, .fallback = "false" },
+    { 0 },
+};
+static const struct shape mount = { .type = SHAPE_OBJECT, .members = mount_members };
+
+static const struct shape extras_members[] = {
+    { "idempotent", SHAPE_BOOLEAN, .fallback = "false" },
+    { "disk_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
+    { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount },
+    { "read_only_paths", SHAPE_LIST, .size_max = READ_ONLY_PATHS_MAX, .items = &shape_name },
+    { "allowed_env_keys", SHAPE_LIST, .items = &shape_name },
+    { .key = "retry" },
+    { .key = "container" },
+    { .key = "protocol" },
+    { 0 },
+};
+static const struct shape extras_shape = { .type = SHAPE_OBJECT, .members = extras_members };
+
+struct review {
+    struct unit *unit;
+    const struct json *document;
+    const char *file;
+    struct problems *problems;
+};
+
+#define complain(review, ...) problems_add((review)->problems, (review)->file, __VA_ARGS__)
+
+static void review_id(const struct review *review)
+{
+    const char *id = review->unit->manifest->unit_id;
+    int64_t version;
+    AUTO_FREE char *bare = request_split_unit(id, &version);
+    if (version > 0 || json_text_has_nul(id) || strlen(id) > REQUEST_ID_BYTES_MAX)
+        complain(review, "/unit_id", "invalid_unit_id",
+                 "must have at most %d bytes and no NUL, and not end in @ and a number",
+                 REQUEST_ID_BYTES_MAX);
+}
+
+static void review_command(const struct review *review, const char *pointer)
+{
+    const struct json *command = json_at(review->document, pointer);
+    if (text_equal(json_string(json_first(command)), ""))
+        complain(review, pointer, "invalid_command", "must start with a program's name");
+    JSON_FOR_EACH(argument, command)
+        if (json_text_has_nul(json_string(argument)))
+            complain(review, pointer, "invalid_command", "an argument cannot hold a NUL character");
+}
+
+static void review_variable(const struct review *review, const char *pointer, const char *name,
+                            const char *value)
+{
+    if (!*name || strchr(name, '=') || json_text_has_nul(name))
+        complain(review, pointer, "invalid_environment", "\"%.60s\" cannot be a variable's name",
+                 name);
+    else if (value && json_text_has_nul(value))
+        complain(review, pointer, "invalid_environment", "%.60s cannot hold a NUL character", name);
+}
+
+static void review_environment(const struct review *review)
+{
+    static const char *const maps[] = { "/run_config/environment", "/build_config/environment" };
+    for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
+        JSON_FOR_EACH(variable, json_at(review->document, maps[i]))
+            review_variable(review, maps[i], json_key(variable), json_string(variable));
+    JSON_FOR_EACH(variable, json_get(review->document, "environment_variables"))
+        review_variable(review, "/environment_variables", json_get_string(variable, "name"),
+                        json_get_string(variable, "value"));
+}
+
+/* Gives NULL, and complains, unless the path stays in the workspace. */
+static char *inner_path(const struct review *review, const char *pointer, const char *path)
+{
+    AUTO_FREE char *clean = path_normalise(path);
+    if (clean && clean[0] != '/' && !json_text_has_nul(clean))
+        return TAKE(clean);
+    complain(review, pointer, "path_escapes_workspace",
+             "\"%.100s\" must be a relative path without \"..\"", path);
+    return NULL;
+}
+
+static void review_mounts(const struct review *review)
+{
+    AUTO_STRINGS struct strings targets = { 0 };
+    JSON_FOR_EACH(each, json_get(review->unit->extras, "mounts")) {
+        AUTO_FREE char *source = path_normalise(json_get_string(each, "source"));
+        if (!source || source[0] != '/')
+            complain(review, EXTRAS "/mounts", "invalid_mount",
+                     "a source must be an absolute path without \"..\"");
+
+        struct error err;
+        if (mount_check_target(json_get_string(each, "target"), &err) < 0) {
+            complain(review, EXTRAS "/mounts", "invalid_mount", "%s", err.message);
+            continue;
+        }
+        char *target = path_normalise(json_get_string(each, "target"));
+        for (size_t i = 0; i < targets.count; i++)
+            if (path_within(target, targets.items[i]) || path_within(targets.items[i], target))
+                complain(review, EXTRAS "/mounts", "invalid_mount",
+                         "the targets %s and %s overlap; keep them apart", targets.items[i],
+                         target);
+        strings_add_owned(&targets, target);
+    }
+}
+
+static void review_extras(const struct review *review)
+{
+    const struct json *given = json_at(review->document, EXTRAS);
+    struct json *extras = json_is_set(given) ? json_copy(given) : json_new_object();
+    review->unit->extras = extras;
+    if (!shape_apply(&extras_shape, extras, review->file, EXTRAS, review->problems))
+        return;
+
+    review_mounts(review);
+    JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
+        free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));
+
+    /* Running without one of these would give the unit something else than it asked for. */
+    static const char *const unsupported[] = { "retry", "container", "protocol" };
+    for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
+        if (json_get(extras, unsupported[i]))
+            complain(review, EXTRAS, error_name(ERR_NOT_SUPPORTED),
+                     "this release does not support \"%s\"; remove it", unsupported[i]);
+}
+
+static struct limits stated_limits(const struct unit *unit)
+{
+    const struct json *document = unit->manifest->document;
+    struct limits limits = limits_read(json_get(document, "resource_limits"));
+    limits.amount[LIMIT_TIMEOUT_SECONDS] = json_double(json_get(document, "timeout_seconds"), 0);
+    limits.amount[LIMIT_DISK_MB] = json_double(json_get(unit->extras, "disk_mb"), 0);
+    return limits;
+}
+
+struct unit *unit_new(const struct json *document, const char *file, struct problems *problems)
+{
+    size_t before = problems_total(problems);
+    AUTO(unit_free) struct unit *unit = NEW(struct unit);
+    unit->manifest = manifest_read(document, file, problems);
+    if (!unit->manifest)
+        return NULL;
+
+    const struct review review = { unit, unit->manifest->document, file, problems };
+    const char *pointer = "/run_config/working_directory";
+    const char *folder = json_string(json_at(review.document, pointer));
+    unit->working_directory = inner_path(&review, pointer, folder ? folder : ".");
+    review_id(&review);
+    review_command(&review, "/run_config/command");
+    review_command(&review, "/build_config/command");
+    review_environment(&review);
+    review_extras(&review);
+    unit->limits = stated_limits(unit);
+    return problems_total(problems) == before ? TAKE(unit) : NULL;
+}
+
+void unit_free(struct unit *unit)
+{
+    if (!unit)
+        return;
+    manifest_free(unit->manifest);
+    json_free(unit->extras);
+    free(unit->working_directory);
+    free(unit);
+}
+
+const char *unit_pinned_digest(const struct unit *unit)
+{
+    const char *stated = json_get_string(unit->manifest->integrity, "digest");
+    const char *bare = text_after(stated, "sha256:");
+    if (!stated)
+        return unit->manifest->digest.text;
+    return bare ? bare : stated;
+}
+
+void unit_check_integrity(const struct unit *unit, const char *file, struct problems *problems)
+{
+    const char *digest = unit->manifest->digest.text;
+    if (!text_equal(unit_pinned_digest(unit), digest))
+        problems_add(problems, file, "/integrity/digest", error_name(ERR_TRUSTED_DIGEST_MISMATCH),
+                     "does not match the manifest, whose digest is %s; undo the change to the "
+                     "manifest, or update this",
+                     digest);
+}
+
+bool unit_wants_network(const struct unit *unit)
+{
+    return json_is_true(json_at(unit->manifest->document, "/resource_limits/network_access"));
+}
+
+enum side_effect unit_side_effect(const struct unit *unit)
+{
+    if (json_is_true(json_get(unit->manifest->document, "side_effect")))
+        return SIDE_EFFECT_YES;
+
+    bool reaches_out = unit_wants_network(unit);
+    JSON_FOR_EACH(each, json_get(unit->extras, "mounts"))
+        reaches_out |= json_is_true(json_get(each, "writable"));
+    return reaches_out && !unit->manifest->states_side_effect ? SIDE_EFFECT_UNKNOWN
+                                                              : SIDE_EFFECT_NO;
+}
+
+bool unit_is_idempotent(const struct unit *unit)
+{
+    return json_is_true(json_get(unit->extras, "idempotent"));
+}

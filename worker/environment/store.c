@@ -1,0 +1,70 @@
+#include "worker/environment/store.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/unit/tree.h"
+#include "worker/launcher/scratch.h"
+
+int store_open(const char *state_dir, struct store *store, struct error *err)
+{
+    AUTO_FREE char *fallback = string_format("/var/tmp/runfleet-%u", geteuid());
+    const char *path = state_dir ? state_dir : fallback;
+    if (mkdir(path, 0700) < 0 && errno != EEXIST)
+        return error_errno(err, ERR_USAGE, "create the --state-dir %s", path);
+
+    /* In /var/tmp anybody may have got there first. */
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_CLOSE int fd = real ? folder_open(AT_FDCWD, state_dir ? real : path) : -1;
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_errno(err, ERR_USAGE, "open the --state-dir %s", path);
+    if (status.st_uid != geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)))
+        return error_set(err, ERR_USAGE,
+                         "the --state-dir %s must belong to the user who starts the worker, and "
+                         "nobody else may write to it; choose another",
+                         path);
+
+    struct scratch scratch;
+    if (scratch_make(fd, 0700, folder_remove, &scratch) < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder in %s", path);
+    *store = (struct store){ path_join(real, scratch.name), scratch.fd };
+    return 0;
+}
+
+void store_done(struct store *store)
+{
+    if (store->path)
+        fd_close(&store->fd);
+    free(TAKE(store->path));
+}
+
+static int fill(const struct store *store, const char *name, struct slice pack, struct error *err)
+{
+    AUTO_TREE struct tree tree = { 0 };
+    if (tree_unpack(&tree, pack, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = folder_open_beneath(store->fd, name, true);
+    if (fd < 0 || fchmod(fd, 0755) < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder");
+    return tree_write_folder(&tree, fd, err);
+}
+
+int store_add(const struct store *store, const struct digest *digest, struct slice pack,
+              struct error *err)
+{
+    if (faccessat(store->fd, digest->text, F_OK, 0) == 0)
+        return 0;
+
+    struct token partial = token_new();
+    int status = fill(store, partial.text, pack, err);
+    if (status == 0 && renameat(store->fd, partial.text, store->fd, digest->text) < 0 &&
+        errno != ENOTEMPTY)
+        status = error_errno(err, ERR_SYSTEM, "rename a folder");
+    folder_remove(store->fd, partial.text);
+    return status < 0 ? error_wrap(err, ERR_SYSTEM, "in %s", store->path) : 0;
+}

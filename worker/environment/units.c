@@ -1,0 +1,69 @@
+#include "worker/environment/units.h"
+
+#include <inttypes.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/path.h"
+#include "shared/unit/folder.h"
+
+static void refuse(struct catalog *catalog, const char *path, const struct json *document,
+                   const struct error *cause)
+{
+    log_warning("the unit in %s does not load: %s", path, cause->message);
+    const char *id = json_get_string(document, "unit_id");
+    int64_t version = json_integer(json_get(document, "version"), 1);
+    catalog_add_broken(catalog, id ? id : path_last(path), version > 0 ? version : 1,
+                       cause->message);
+}
+
+static bool load_one(const char *path, const struct store *store, struct catalog *catalog)
+{
+    DONE(unit_folder_done) struct unit_folder folder = { 0 };
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    unit_folder_read(path, &folder, &problems);
+
+    struct error err;
+    if (problems_to_error(&problems, ERR_MALFORMED, &err) < 0 ||
+        (folder.pack.size > 0 &&
+         store_add(store, &folder.unit->files, buffer_slice(&folder.pack), &err) < 0)) {
+        refuse(catalog, path, folder.document, &err);
+        return false;
+    }
+    unit_check_integrity(folder.unit, folder.manifest_path, &problems);
+    if (problems_to_error(&problems, ERR_MALFORMED, &err) < 0)
+        log_warning("%s", err.message);
+    if (catalog_add(catalog, TAKE(folder.unit)))
+        return true;
+
+    error_record(&err, ERR_MALFORMED, 0, "two folders have this id and version; remove one");
+    refuse(catalog, path, folder.document, &err);
+    return false;
+}
+
+int units_load(const char *path, const struct store *store, struct catalog *catalog,
+               struct error *err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_STRINGS struct strings names = { 0 };
+    if (fd < 0 || folder_list(fd, &names) < 0)
+        return error_errno(err, ERR_USAGE, "read the --units folder %s", path);
+
+    /* Whoever is writing one unit names its folder. */
+    if (unit_folder_has_manifest(path)) {
+        load_one(path, store, catalog);
+        return 0;
+    }
+    size_t loaded = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        struct stat status;
+        AUTO_FREE char *inner = path_join(path, names.items[i]);
+        if (names.items[i][0] != '.' && stat(inner, &status) == 0 && S_ISDIR(status.st_mode))
+            loaded += load_one(inner, store, catalog);
+    }
+    log_line(loaded > 0 ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "loaded %zu units from %s", loaded,
+             path);
+    return 0;
+}

@@ -1,0 +1,159 @@
+/* From init's child to a process that has nothing but its streams. Every step passes through here.
+ */
+#include <linux/capability.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "worker/guest/guest.h"
+#include "worker/launcher/filter.h"
+
+#define OPEN_FILES_SOFT 1024
+#define OPEN_FILES_HARD 16384
+#define EXIT_NOT_STARTED 127
+
+#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
+
+static int lower_limit(enum __rlimit_resource resource, int64_t soft, int64_t hard)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    if ((rlim_t)hard < limit.rlim_max)
+        limit.rlim_max = (rlim_t)hard;
+    limit.rlim_cur = (rlim_t)soft < limit.rlim_max ? (rlim_t)soft : limit.rlim_max;
+    return setrlimit(resource, &limit);
+}
+
+static int take_limits(const struct guest *guest, bool is_command)
+{
+    size_t hierarchies = guest->cgroup->cgroups->hierarchies;
+    for (size_t i = 0; i < hierarchies; i++)
+        if (write(guest->cgroup->join_fds[i], "0", 1) < 0)
+            return -1;
+
+    /* In a user namespace the keeper and init count as the same user's. */
+    int64_t processes = guest->spec->processes + (guest->identity->is_own ? 0 : 2);
+    int64_t memory = guest->spec->memory_bytes;
+    if (hierarchies == 0 && is_command &&
+        (lower_limit(RLIMIT_DATA, memory, memory) < 0 ||
+         lower_limit(RLIMIT_NPROC, processes, processes) < 0))
+        return -1;
+    return lower_limit(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
+}
+
+/* A run must own its pipes to open them again, as `>/dev/stdout` does. Nothing else that the worker
+ * passes may change hands. */
+static int take_streams(const struct identity *identity, const int streams[STREAM_COUNT])
+{
+    for (int fd = 0; fd < STREAM_COUNT; fd++) {
+        struct stat status;
+        if (dup2(streams[fd], fd) < 0 || fstat(fd, &status) < 0)
+            return -1;
+        if (identity->is_own && S_ISFIFO(status.st_mode) &&
+            fchown(fd, identity->uid, identity->gid) < 0)
+            return -1;
+    }
+    return close_range(STREAM_COUNT, ~0U, 0);
+}
+
+/* By system call, as the C library's wrappers would involve init, whose memory this may share. */
+static int drop_privilege(const struct identity *identity)
+{
+    uid_t uid = identity->uid;
+    gid_t gid = identity->gid;
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    if (syscall(SYS_setresgid, gid, gid, gid) < 0 || syscall(SYS_setresuid, uid, uid, uid) < 0 ||
+        syscall(SYS_capset, &header, none) < 0)
+        return -1;
+    if (syscall(SYS_setresuid, 0, 0, 0) < 0)
+        return 0;
+    errno = EPERM; /* The drop could be undone. */
+    return -1;
+}
+
+static int enter_directory(const char *directory)
+{
+    if (chdir(directory) == 0)
+        return 0;
+    if (errno != ENOENT || !path_within(directory, WORKSPACE_PATH) || chdir("/") < 0)
+        return -1;
+    AUTO_CLOSE int fd = folder_open_beneath(AT_FDCWD, directory, true);
+    return fd < 0 ? -1 : fchdir(fd);
+}
+
+static int confine(const struct guest *guest, const struct step_spec *step,
+                   const int streams[STREAM_COUNT], struct error *err)
+{
+    sigset_t none;
+    sigemptyset(&none);
+    if (take_limits(guest, step->kind == STEP_COMMAND) < 0)
+        return unavailable(err, "apply the run's limits");
+    /* Without a session of its own, kill(0) would reach the launcher. */
+    if (setsid() < 0 || take_streams(guest->identity, streams) < 0)
+        return unavailable(err, "give the run its streams");
+    if (drop_privilege(guest->identity) < 0)
+        return unavailable(err, "give up privilege");
+    if (enter_directory(step->directory) < 0)
+        return error_errno(err, ERR_STAGING_FAILED, "enter the working directory %.200s",
+                           step->directory);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || filter_load(guest->filter) < 0)
+        return unavailable(err, "load the run's seccomp filter");
+    return 0;
+}
+
+static _Noreturn void become_command(const struct guest *guest, const struct step_spec *step,
+                                     const int streams[STREAM_COUNT], struct error *err)
+{
+    if (confine(guest, step, streams, err) == 0) {
+        environ =
+            step->environment.items; /* For the search of PATH; init has no use for its own. */
+        execvp(step->argv.items[0], step->argv.items);
+        bool is_missing = errno == ENOENT;
+        error_record(err, errno == ENOMEM ? ERR_OUT_OF_MEMORY : ERR_COMMAND_NOT_FOUND, errno,
+                     "run %.200s", step->argv.items[0]);
+        if (is_missing)
+            error_append(err, ". The sandbox has the host's /usr, and the unit's files as ./NAME; "
+                              "a script also needs the interpreter on its #! line, ended by LF");
+    }
+    _exit(EXIT_NOT_STARTED);
+}
+
+/* The child of vfork() writes its failure straight into our memory, where no program can forge it:
+ * that memory is gone from the child before any program runs. */
+static pid_t start_command(const struct guest *guest, const struct step_spec *step,
+                           const int streams[STREAM_COUNT], struct error *err)
+{
+    err->code = ERR_NONE;
+    pid_t pid = vfork(); /* NOLINT(*insecureAPI.vfork): init is single-threaded, and waits. */
+    if (pid == 0)
+        become_command(guest, step, streams, err); /* NOLINT(*unix.Vfork) */
+    if (pid < 0)
+        return unavailable(err, "start a process");
+    if (err->code == ERR_NONE)
+        return pid;
+    waitpid(pid, NULL, 0);
+    return -1;
+}
+
+pid_t step_start(const struct guest *guest, const struct step_spec *step,
+                 const int streams[STREAM_COUNT], struct error *err)
+{
+    if (step->kind == STEP_COMMAND)
+        return start_command(guest, step, streams, err);
+
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? unavailable(err, "start a process") : pid;
+    if (confine(guest, step, streams, err) == 0)
+        _exit(helper_main(step));
+    fd_write_all(STDERR_FILENO, slice_of(err->message));
+    _exit(EXIT_NOT_STARTED);
+}

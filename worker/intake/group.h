@@ -1,0 +1,17 @@
+/* Feeds the intake from Kafka, as a member of the fleet's consumer group. */
+#pragma once
+
+#include "worker/run/engine.h"
+
+struct group;
+
+/* Blocks until Kafka answers. Subscribes to the topic of each of the engine's policies. */
+int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
+               struct group **ret_group, struct error *err);
+
+/* Hands out no more records. Posts `done` once every ticket is back. */
+void group_drain(struct group *group, struct task *done);
+
+/* Commits, leaves and frees; blocks for a few seconds at most. The pool has stopped. Returns false
+ * if the Kafka client is stuck, and then the process should end without waiting for it. */
+bool group_leave(struct group *group);

@@ -1,0 +1,82 @@
+/* Decides which record runs next, which offset may be committed, and which partition must pause.
+ * No I/O happens here.
+ *
+ * Records that share a key in a partition are handed out one at a time, in order. All others are
+ * handed out as they come, and the partitions take turns. */
+#pragma once
+
+#include "shared/base/list.h"
+#include "shared/base/map.h"
+#include "shared/kafka/record.h"
+
+#define WINDOW_BYTES_MAX (8 * MIB)
+
+enum partition_state {
+    PARTITION_ACTIVE,
+    PARTITION_DRAINING, /* Hands out no more. What finishes still counts. */
+    PARTITION_GONE,     /* Lives on only until its last ticket is back. */
+};
+
+/* Others may read the first group of fields. */
+struct partition {
+    char *topic;
+    int32_t number;
+    enum partition_state state;
+    int64_t next_offset; /* After the last record that came; -1 if unknown. */
+    bool is_full;        /* From when its window fills until it is half empty. */
+    size_t tickets_out;
+
+    int64_t stored_offset; /* The source keeps these two. */
+    bool is_paused;
+
+    struct intake *intake;
+    struct list unfinished; /* In order of offset. */
+    struct list ready;
+    struct map last_of_key;
+    size_t bytes;
+    struct link in_all, in_turn, in_changed;
+};
+
+/* A record that is not finished. Others may read the first two fields. */
+struct ticket {
+    struct kafka_record *record;
+    struct partition *partition;
+
+    int64_t resume_offset; /* After the record before it. */
+    struct link in_unfinished, in_ready;
+    struct ticket *next_of_key;
+    bool holds_key;
+    bool is_out;
+};
+
+/* Zeroed but for `window`, it is empty. */
+struct intake {
+    size_t window; /* Unfinished records at which a partition is full. */
+    struct list all;
+    struct list turns;   /* Partitions that have a ticket ready. */
+    struct list changed; /* Partitions that the source has to look at again. */
+};
+
+struct partition *intake_add(struct intake *intake, const char *topic, int32_t number,
+                             int64_t next_offset);
+struct partition *intake_find(const struct intake *intake, const char *topic, int32_t number);
+
+/* NULL if no ticket is ready. Each goes back through ticket_finish() or ticket_give_up(). */
+struct ticket *intake_take(struct intake *intake);
+/* Gives a partition whose commit offset, fullness or tickets out may have changed, or NULL. */
+struct partition *intake_next_changed(struct intake *intake);
+/* Removes every partition. */
+void intake_done(struct intake *intake);
+
+/* Owns `record`. One that came before, as after a rewind, is dropped. */
+void partition_offer(struct partition *partition, struct kafka_record *record);
+/* Everything before this offset is finished; -1 if that is unknown. */
+int64_t partition_commit_offset(const struct partition *partition);
+void partition_drain(struct partition *partition);
+void partition_remove(struct partition *partition);
+
+/* Lets the next record of the same key go ahead, before this one is finished. */
+void ticket_release_key(struct ticket *ticket);
+void ticket_finish(struct ticket *ticket);
+/* Leaves the record to the partition's next owner. The partition is not active. */
+void ticket_give_up(struct ticket *ticket);

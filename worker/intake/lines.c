@@ -1,0 +1,92 @@
+#include "worker/intake/lines.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/record/topics.h"
+
+/* Enough of an overlong line to be refused as one. */
+#define LINE_BYTES_KEPT (RECORD_BYTES_MAX + 1)
+
+static void end_line(struct lines *lines)
+{
+    struct slice line = buffer_slice(&lines->pending);
+    struct partition *partition = lines->partition;
+    if (text_trim(utf8_skip_mark(line)).size == 0 && line.size < LINE_BYTES_KEPT) {
+        partition->next_offset++;
+    } else {
+        line.size -= line.data[line.size - 1] == '\r';
+        partition_offer(partition, kafka_record_copy(&(struct kafka_record){
+                                       .topic = partition->topic,
+                                       .offset = partition->next_offset,
+                                       .value = line,
+                                   }));
+    }
+    buffer_truncate(&lines->pending, 0);
+}
+
+static void take_chunk(struct lines *lines, struct slice chunk)
+{
+    while (chunk.size > 0) {
+        const char *end = memchr(chunk.data, '\n', chunk.size);
+        size_t size = end ? (size_t)(end - chunk.data) : chunk.size;
+        size_t room = LINE_BYTES_KEPT - lines->pending.size;
+        buffer_add(&lines->pending, chunk.data, size < room ? size : room);
+        chunk = slice_from(chunk, size + (end != NULL));
+        if (end)
+            end_line(lines);
+    }
+}
+
+/* The descriptor is shared with other processes, so it stays blocking, and is read only once each
+ * time that it is ready. */
+static void read_more(struct watch *watch)
+{
+    struct lines *lines = CONTAINER_OF(watch, struct lines, readable);
+    AUTO_BUFFER struct buffer chunk = { 0 };
+    ssize_t size = fd_read_some(lines->fd, 64 * KIB, &chunk);
+    if (size < 0 && errno != EAGAIN) {
+        struct error err;
+        error_record(&err, ERR_SYSTEM, errno, "read the requests");
+        loop_fail(lines->engine->loop, &err);
+    }
+    take_chunk(lines, buffer_slice(&chunk));
+    if (size == 0) {
+        end_line(lines);
+        lines->at_end = true;
+    }
+    engine_wake(lines->engine);
+}
+
+static void review(struct task *task)
+{
+    struct lines *lines = CONTAINER_OF(task, struct lines, review);
+    struct loop *loop = lines->engine->loop;
+    bool wants_more = !lines->at_end && !lines->partition->is_full;
+    if (!lines->is_file && lines->is_watched != wants_more) {
+        lines->is_file = loop_watch(loop, &lines->readable, wants_more ? EPOLLIN : 0) < 0;
+        lines->is_watched = wants_more;
+    }
+    if (lines->is_file && wants_more)
+        read_more(&lines->readable);
+    if (lines->at_end && lines->partition->unfinished.count == 0)
+        loop_post(loop, TAKE(lines->done));
+}
+
+void lines_start(struct lines *lines)
+{
+    struct engine *engine = lines->engine;
+    lines->partition = intake_add(&engine->intake, engine->policies->items[0].topic, 0, 1);
+    lines->readable = (struct watch){ read_more, lines->fd };
+    lines->review.run = review;
+    engine->on_progress = &lines->review;
+    engine_wake(engine);
+}
+
+void lines_done(struct lines *lines)
+{
+    task_cancel(&lines->review);
+    buffer_done(&lines->pending);
+}

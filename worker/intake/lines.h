@@ -1,0 +1,20 @@
+/* Feeds the intake from a descriptor, a request a line. A line's offset is its number. */
+#pragma once
+
+#include "worker/run/engine.h"
+
+/* The caller sets the first three fields. `done` is posted once every line has its result. */
+struct lines {
+    struct engine *engine;
+    int fd;
+    struct task *done;
+
+    struct partition *partition;
+    struct watch readable;
+    struct task review;
+    struct buffer pending;
+    bool is_watched, is_file, at_end;
+};
+
+void lines_start(struct lines *lines);
+void lines_done(struct lines *lines);

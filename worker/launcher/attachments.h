@@ -1,0 +1,35 @@
+/* What one run sees of the host: its unit's files, and the folders that it was granted. The keeper
+ * clones each as a mount that hangs nowhere, and the run's init attaches it. */
+#pragma once
+
+#include "shared/unit/mount.h"
+#include "worker/launcher/root.h"
+#include "worker/sandbox/protocol.h"
+
+struct attachments {
+    int tree_fd;         /* -1 if the workspace starts empty. */
+    bool tree_is_theirs; /* The run owns the files, so an overlay can make them writable. */
+    int mount_fds[MOUNTS_MAX];
+    size_t mount_count;
+    struct strings mount_points; /* Made in the slot's root tree for this run. */
+};
+
+/* Where attachments come from, and for whom. */
+struct attachment_sources {
+    const char *trees_path;
+    const struct strings *grants;
+    struct identity *identity;
+    const struct root *root;
+};
+
+/* Whatever it returns, attachments_close() follows. */
+int attachments_open(const struct attachment_sources *sources, const struct sandbox_spec *spec,
+                     struct attachments *attachments, struct error *err);
+void attachments_close(struct attachments *attachments, const struct root *root);
+
+/* Whether a target lies in what each run mounts for itself, and not in the root tree. */
+bool attachment_is_in_scratch(const char *target);
+
+/* Makes a place beneath `top_fd` for `mount_fd`, following no link, and opens it. Leaves the cause
+ * in errno. */
+int attachment_make_point(int top_fd, const char *target, int mount_fd);

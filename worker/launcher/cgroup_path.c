@@ -1,0 +1,52 @@
+#include "worker/launcher/cgroup_path.h"
+
+#include <string.h>
+
+#include "shared/base/path.h"
+#include "shared/base/strings.h"
+#include "shared/base/text.h"
+
+static bool lists(const char *commas, const char *word)
+{
+    AUTO_STRINGS struct strings words = { 0 };
+    strings_add_split(&words, commas, ',');
+    return *word ? strings_contain(&words, word) : words.count == 0;
+}
+
+/* A line is ID:CONTROLLERS:PATH. */
+static char *find_membership(const char *memberships, const char *controller)
+{
+    AUTO_STRINGS struct strings lines = { 0 };
+    strings_add_split(&lines, memberships, '\n');
+    for (size_t i = 0; i < lines.count; i++) {
+        char *controllers = strchr(lines.items[i], ':');
+        char *path = controllers ? strchr(++controllers, ':') : NULL;
+        if (!path)
+            continue;
+        *path++ = '\0';
+        if (lists(controllers, controller))
+            return path_normalise(path);
+    }
+    return NULL;
+}
+
+/* A line is ID PARENT DEVICE ROOT MOUNT_POINT OPTIONS ... - TYPE SOURCE OPTIONS. */
+char *cgroup_own_path(const char *memberships, const char *mounts, const char *controller)
+{
+    AUTO_FREE char *own = find_membership(memberships, controller);
+    AUTO_STRINGS struct strings lines = { 0 };
+    strings_add_split(&lines, mounts, '\n');
+    for (size_t i = lines.count; own && i-- > 0;) {
+        AUTO_STRINGS struct strings fields = { 0 };
+        strings_add_split(&fields, lines.items[i], ' ');
+        if (fields.count < 10)
+            continue;
+        const char *type = fields.items[fields.count - 3];
+        const char *options = fields.items[fields.count - 1];
+        const char *inner = path_within(own, fields.items[3]);
+        if (inner && (*controller ? text_equal(type, "cgroup") && lists(options, controller)
+                                  : text_equal(type, "cgroup2")))
+            return path_join(fields.items[4], inner);
+    }
+    return NULL;
+}

@@ -1,0 +1,31 @@
+/* The launcher: the one part of a worker that keeps its privilege.
+ *
+ *   worker      holds the credentials, runs as --user, and has the other end of every socket
+ *   launcher    descriptor 3 is its control socket; it forks a keeper for each slot
+ *     keeper    prepares once what the slot's runs share, then starts an init for each run
+ *       init    process 1 of the run's namespaces; takes over the slot's socket until it ends
+ *         step  has no privilege, and only descriptors 0, 1 and 2
+ *
+ * Each ends when its socket does or its parent dies, and a run dies whole with its init. All are
+ * single-threaded. None reads a Kafka record or a file of a unit, and grants come from the
+ * launcher's own command line. */
+#pragma once
+
+#include "shared/settings/command.h"
+#include "worker/launcher/cgroup.h"
+#include "worker/launcher/filter.h"
+
+struct launcher {
+    const char *trees_path;
+    const struct strings *grants;
+    struct strings extra_paths;
+    uid_t first_uid;
+    struct filters filters;
+    struct cgroups cgroups;
+    struct error refusal; /* Why no sandbox can be made, if that is known from the start. */
+};
+
+extern const struct command launcher_command;
+
+/* Serves one slot, in a child of the launcher. */
+_Noreturn void keeper_main(const struct launcher *launcher, int socket_fd);

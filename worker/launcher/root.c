@@ -1,0 +1,193 @@
+#include "worker/launcher/root.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/unit/mount.h"
+
+#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
+
+static const char *const folders[] = { "dev", "dev/shm", "etc", "tmp", "workspace" };
+
+/* Each is shown as it is on the host, if it is there. The host's /proc is covered by the run's own,
+ * but the kernel lets nobody in a user namespace mount one unless it is present. */
+static const char *const from_host[] = {
+    "/usr",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/proc",
+    "/etc/alternatives",
+    "/etc/ld.so.cache",
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+};
+
+static const char *const links[][2] = {
+    { "dev/fd", "/proc/self/fd" },
+    { "dev/stdin", "/proc/self/fd/0" },
+    { "dev/stdout", "/proc/self/fd/1" },
+    { "dev/stderr", "/proc/self/fd/2" },
+};
+
+static int copy_link(const char *path)
+{
+    char target[PATH_MAX] = "";
+    return readlink(path, target, sizeof target - 1) < 0 ? -1 : symlink(target, path + 1);
+}
+
+/* The working directory is the new tree's top. Every mount here is copied for every run, so a link
+ * or a device is made anew where that is possible. */
+static int show(const char *path, bool keep_link)
+{
+    const char *inner = path + 1;
+    struct stat status;
+    if ((keep_link ? lstat(path, &status) : stat(path, &status)) < 0)
+        return errno == ENOENT ? 0 : -1;
+    if (S_ISLNK(status.st_mode))
+        return copy_link(path);
+
+    if (S_ISCHR(status.st_mode) && mknod(inner, S_IFCHR | 0666, status.st_rdev) == 0)
+        return chmod(inner, 0666);
+    AUTO_CLOSE int point = S_ISDIR(status.st_mode)
+                               ? folder_open_beneath(AT_FDCWD, inner, true)
+                               : open(inner, O_WRONLY | O_CREAT | O_CLOEXEC, 0644);
+    return point < 0 ? -1 : mount(path, inner, NULL, MS_BIND | MS_REC, NULL);
+}
+
+static int write_etc(const struct identity *identity, struct error *err)
+{
+    AUTO_FREE char *passwd = string_format("root:x:0:0::/:/usr/sbin/nologin\n"
+                                           "run:x:%u:%u::/tmp:/bin/sh\n"
+                                           "nobody:x:65534:65534::/:/usr/sbin/nologin\n",
+                                           identity->uid, identity->gid);
+    AUTO_FREE char *group =
+        string_format("root:x:0:\nrun:x:%u:\nnogroup:x:65534:\n", identity->gid);
+    const char *const files[][2] = {
+        { "etc/passwd", passwd },
+        { "etc/group", group },
+        { "etc/hosts", "127.0.0.1 localhost runfleet\n::1 localhost\n" },
+        { "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(files); i++)
+        if (file_create(AT_FDCWD, files[i][0], 0644, slice_of(files[i][1]), err) < 0)
+            return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "the sandbox's root");
+    return 0;
+}
+
+static int populate(const struct strings *extra_paths, const struct identity *identity,
+                    struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
+        if (mkdir(folders[i], 0755) < 0)
+            return unavailable(err, "create /%s in the sandbox", folders[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(links); i++)
+        if (symlink(links[i][1], links[i][0]) < 0)
+            return unavailable(err, "create /%s in the sandbox", links[i][0]);
+    for (size_t i = 0; i < ARRAY_LENGTH(from_host); i++) {
+        bool at_top = path_last(from_host[i]) == from_host[i] + 1;
+        if (show(from_host[i], at_top && !text_equal(from_host[i], "/usr")) < 0)
+            return unavailable(err, "show %s in the sandbox", from_host[i]);
+    }
+    for (size_t i = 0; i < extra_paths->count; i++)
+        if (show(extra_paths->items[i], false) < 0)
+            return unavailable(err, "show %s in the sandbox", extra_paths->items[i]);
+    return write_etc(identity, err);
+}
+
+int root_build(const char *staging, const struct strings *extra_paths,
+               const struct identity *identity, struct root *ret_root, struct error *err)
+{
+    AUTO_CLOSE int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (home < 0 || unshare(CLONE_NEWNS) < 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+        return unavailable(err, "make a mount namespace (a container needs CAP_SYS_ADMIN for it)");
+    if (mount("root", staging, "tmpfs", MS_NOSUID, "mode=755,size=1m") < 0 || chdir(staging) < 0)
+        return unavailable(err, "mount the sandbox's root");
+    AUTO_CLOSE int writable = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (writable < 0)
+        return unavailable(err, "clone a mount (that takes Linux 5.12)");
+    if (populate(extra_paths, identity, err) < 0)
+        return -1;
+
+    struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
+    if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return unavailable(err, "enter the sandbox's root");
+    if (mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &sealed, sizeof sealed) < 0)
+        return unavailable(err, "make the sandbox's root read-only (that takes Linux 5.12)");
+
+    AUTO_CLOSE int inside = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+    if (inside < 0 || setns(home, CLONE_NEWNS) < 0)
+        return unavailable(err, "leave the sandbox's root");
+    *ret_root = (struct root){ fd_take(&inside), fd_take(&writable) };
+    return 0;
+}
+
+int root_enter_network(struct error *err)
+{
+    if (unshare(CLONE_NEWNET) < 0)
+        return unavailable(err,
+                           "make a network namespace (a container needs CAP_SYS_ADMIN for it)");
+
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
+        return unavailable(err, "bring the sandbox's loopback up");
+
+    /* Or a port that one run used could be busy for the next. Containers may mask this file. */
+    file_overwrite(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
+    return 0;
+}
+
+/* Only what looks like an installation is shown: the prefix of ~/bin/python is a home folder. */
+static bool is_installation(const char *prefix)
+{
+    AUTO_FREE char *pattern = string_format("%s/{lib/python*,pyvenv.cfg}", prefix);
+    glob_t found;
+    bool any = glob(pattern, GLOB_BRACE, NULL, &found) == 0;
+    globfree(&found);
+    return any && !text_equal(prefix, "/");
+}
+
+static int add_prefix(const char *program, struct strings *extra_paths, struct error *err)
+{
+    AUTO_FREE char *folder = path_parent(program);
+    AUTO_FREE char *prefix = path_parent(folder);
+    if (path_within(folder, "/usr") || text_equal(folder, "/bin") ||
+        strings_contain(extra_paths, prefix))
+        return 0;
+    if (!is_installation(prefix) || path_within(prefix, "/tmp") ||
+        mount_check_target(prefix, err) < 0 || path_within(prefix, WORKSPACE_PATH))
+        return error_set(err, ERR_USAGE,
+                         "--python: %s cannot be shown in the sandbox; name the interpreter in the "
+                         "bin folder of an installation or a virtual environment, outside /tmp",
+                         prefix);
+    strings_add(extra_paths, prefix);
+    return 0;
+}
+
+int root_find_python(const char *python, struct strings *extra_paths, struct error *err)
+{
+    AUTO_FREE char *real = realpath(python, NULL);
+    if (add_prefix(python, extra_paths, err) < 0)
+        return -1;
+    return real ? add_prefix(real, extra_paths, err) : 0;
+}

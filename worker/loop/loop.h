@@ -1,0 +1,48 @@
+/* The event loop of the one thread that owns all run state.
+ *
+ * Everything that finishes later does so by posting a task, and a task never runs inside the call
+ * that posts it. So no caller is ever re-entered. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/epoll.h>
+
+#include "shared/base/error.h"
+#include "shared/base/list.h"
+
+struct loop;
+
+/* Its owner sets `run`, embeds it, and cancels it before freeing it. It waits in at most one place:
+ * posting it again moves it. */
+struct task {
+    void (*run)(struct task *task);
+    struct link link;
+    int64_t due_ms;
+};
+
+/* `ready` may be called needlessly, also just after the descriptor was closed. So a watch outlives
+ * the turn in which it is closed, and its descriptor never blocks. */
+struct watch {
+    void (*ready)(struct watch *watch);
+    int fd;
+};
+
+int loop_new(struct loop **ret_loop, struct error *err);
+void loop_free(struct loop *loop);
+
+/* Starts watching, or changes the events; 0 stops. Closing the descriptor also stops it. Returns -1
+ * with errno EPERM for a regular file, which is always ready; any other failure stops the loop. */
+int loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+
+/* A task of NULL is ignored. Tasks run in the order in which they were posted. */
+void loop_post(struct loop *loop, struct task *task);
+void loop_post_after(struct loop *loop, struct task *task, int64_t delay_ms);
+/* Posts every task that waits in `tasks`. */
+void loop_post_all(struct loop *loop, struct list *tasks);
+void task_cancel(struct task *task);
+bool task_is_waiting(const struct task *task);
+
+/* Runs until loop_stop(), or until loop_fail(), whose error it then gives. */
+int loop_run(struct loop *loop, struct error *err);
+void loop_stop(struct loop *loop);
+void loop_fail(struct loop *loop, const struct error *err);

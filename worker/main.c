@@ -1,0 +1,13 @@
+#include "worker/launcher/launcher.h"
+#include "worker/process/host.h"
+
+int main(int argc, char **argv)
+{
+    const struct program program = {
+        .name = "runfleet-worker",
+        .summary = "Runs requests from Kafka in sandboxes.",
+        .commands = (const struct command *const[]){ &serve_command, &once_command,
+                                                     &launcher_command, NULL },
+    };
+    return program_run(&program, argc, argv);
+}

@@ -1,0 +1,21 @@
+/* From an admitted request to its plan. No I/O happens here. */
+#pragma once
+
+#include "shared/unit/policy.h"
+#include "shared/unit/unit.h"
+#include "worker/plan/plan.h"
+
+struct order {
+    const struct request *request;
+    const struct unit *unit; /* NULL for `exec`. */
+    const struct policy *policy;
+    const char *python;
+    const char *run_id;
+    const char *operation_key;
+};
+
+/* Whatever it returns, plan_done() follows. Every error means that the request is rejected. */
+int plan_compile(const struct order *order, struct plan *plan, struct error *err);
+
+/* Known only once the receipt is claimed. */
+void plan_set_attempt(struct plan *plan, int64_t attempt);

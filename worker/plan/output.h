@@ -1,0 +1,12 @@
+/* How a unit's output is read from what it left, in each output mode. */
+#pragma once
+
+#include "shared/unit/manifest.h"
+#include "worker/plan/plan.h"
+
+#define OUTPUT_FILE_NAME "zeroth-output.json"
+
+/* `source` is the standard output, or in the mode that has one, the file. Gives any JSON value.
+ * Fails with ERR_OUTPUT_UNREADABLE, or with ERR_OUTPUT_TOO_LARGE if the source is not whole. */
+int output_extract(enum output_mode mode, const struct capture *source, int64_t exit_code,
+                   struct json **ret_output, struct error *err);

@@ -1,0 +1,175 @@
+#include "worker/plan/verdict.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "shared/record/result.h"
+#include "worker/plan/output.h"
+
+#define COMMAND_SHOWN_BYTES_MAX KIB
+
+enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome)
+{
+    if (outcome->step_count > plan->main_step) {
+        const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
+        if (exit->error.code != ERR_NONE)
+            return PROGRESS_NEVER_STARTED;
+        return outcome->stopped && exit->signal != 0 ? PROGRESS_UNKNOWN : PROGRESS_ENDED;
+    }
+    bool was_spawned = outcome->step_count == plan->main_step &&
+                       (plan->main_step == 0 || outcome->steps[plan->main_step - 1].exit.code == 0);
+    return was_spawned && outcome->end.error.code == ERR_SYSTEM ? PROGRESS_UNKNOWN
+                                                                : PROGRESS_NEVER_STARTED;
+}
+
+static int out_of_memory(const struct plan *plan, struct error *err)
+{
+    return error_set(err, ERR_OUT_OF_MEMORY,
+                     "the run needed more than its %g MB of memory, which its files count towards; "
+                     "raise memory_mb",
+                     plan->limits.amount[LIMIT_MEMORY_MB]);
+}
+
+/* Fails with `code` unless the step of that index, which is one of our helpers, did its work. */
+static int check_helper(const struct plan *plan, const struct outcome *outcome, size_t index,
+                        enum error_code code, struct error *err)
+{
+    const struct step_outcome *step = &outcome->steps[index];
+    if (index >= outcome->step_count) {
+        *err = outcome->end.error;
+        return err->code != ERR_NONE ? -1 : error_set(err, ERR_SYSTEM, "the run was stopped");
+    }
+    if (step->exit.code == 0)
+        return 0;
+    if (outcome->end.oom_kills > 0 && step->exit.signal != 0)
+        return out_of_memory(plan, err);
+    *err = step->exit.error;
+    if (err->code != ERR_NONE)
+        return -1;
+    return error_set(err, code, "%s",
+                     step->errors.bytes.size > 0 ? step->errors.bytes.data
+                                                 : "moving a file was cut short");
+}
+
+int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
+                     struct error *err)
+{
+    for (size_t i = 0; i < plan->main_step; i++)
+        if (check_helper(plan, outcome, i, ERR_STAGING_FAILED, err) < 0)
+            return -1;
+    if (outcome->step_count <= plan->main_step)
+        return check_helper(plan, outcome, plan->main_step, ERR_SYSTEM, err);
+
+    const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
+    *err = exit->error;
+    if (err->code != ERR_NONE)
+        return -1;
+    if (exit->timed_out)
+        return error_set(err, ERR_TIMEOUT, "the run was killed at its timeout of %g s",
+                         plan->limits.amount[LIMIT_TIMEOUT_SECONDS]);
+    if (exit->code != 0 && outcome->end.oom_kills > 0)
+        return out_of_memory(plan, err);
+    if (exit->code == 0 || any_end_will_do)
+        return 0;
+    if (exit->signal == 0)
+        return error_set(err, ERR_NONZERO_EXIT, "the command exited with code %" PRId64,
+                         exit->code);
+    const char *name = sigabbrev_np((int)exit->signal);
+    return error_set(err, ERR_KILLED_BY_SIGNAL, "the command was killed by signal %" PRId64 " (%s)",
+                     exit->signal, name ? name : "real-time");
+}
+
+static int judge(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
+                 struct json **ret_output, struct error *err)
+{
+    enum output_mode mode = unit ? unit->manifest->output_mode : OUTPUT_TEXT_STDOUT;
+    if (verdict_of_steps(plan, outcome, mode == OUTPUT_EXIT_CODE_ONLY, err) < 0)
+        return -1;
+    if (!unit)
+        return 0;
+
+    size_t source = plan->main_step + (mode == OUTPUT_FILE_JSON);
+    if (mode == OUTPUT_FILE_JSON &&
+        check_helper(plan, outcome, source, ERR_OUTPUT_UNREADABLE, err) < 0) {
+        if (error_means_nothing_ran(err->code))
+            err->code = ERR_OUTPUT_UNREADABLE;
+        return -1;
+    }
+    const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
+    AUTO_JSON struct json *output = NULL;
+    if (output_extract(mode, &outcome->steps[source].output,
+                       exit->signal != 0 ? -exit->signal : exit->code, &output, err) < 0)
+        return -1;
+    if (json_type(output) != JSON_OBJECT)
+        return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
+                         json_type_name(json_type(output)));
+    *ret_output = TAKE(output);
+    return 0;
+}
+
+static void write_stream(struct json *result, const char *key, const char *flag,
+                         const struct capture *capture)
+{
+    json_put(result, key, json_new_bytes(buffer_slice(&capture->bytes)));
+    json_put_boolean(result, flag, capture->truncated);
+}
+
+/* In the mode cli_args the command holds the whole input, which the result should not repeat. */
+static struct json *describe_command(const struct strings *argv)
+{
+    struct json *command = json_new_array();
+    size_t room = COMMAND_SHOWN_BYTES_MAX;
+    for (size_t i = 0; i < argv->count; i++) {
+        size_t size = strlen(argv->items[i]) + 1;
+        if (size > room) {
+            struct slice start = utf8_prefix(slice_of(argv->items[i]), room);
+            AUTO_FREE char *cut = string_format("%.*s…", (int)start.size, start.data);
+            json_append(command, json_new_string(cut));
+            break;
+        }
+        json_append(command, json_new_string(argv->items[i]));
+        room -= size;
+    }
+    return command;
+}
+
+static void write_sandbox(const struct plan *plan, const struct outcome *outcome,
+                          struct json *result)
+{
+    struct limits enforced = plan->limits;
+    if (!outcome->end.has_cgroup)
+        enforced.amount[LIMIT_CPU_CORES] = 0;
+
+    struct json *sandbox = json_put(result, "sandbox", json_new_object());
+    json_put_string(sandbox, "backend", "native");
+    json_add(sandbox, "command", describe_command(&plan->steps[plan->main_step].spec.argv));
+    json_put_boolean(json_add(sandbox, "limits", limits_to_json(&enforced)), "network_access",
+                     false);
+    json_put_string(sandbox, "enforced_by", outcome->end.has_cgroup ? "cgroup" : "rlimits");
+
+    struct json *usage = json_put(result, "usage", json_new_object());
+    json_put_integer(usage, "wall_ms", (outcome->wall_us + 500) / 1000);
+    json_put_integer(usage, "cpu_ms", (outcome->end.cpu_us + 500) / 1000);
+    json_put_integer(usage, "peak_memory_bytes", outcome->end.peak_memory_bytes);
+}
+
+void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
+                   struct json *result)
+{
+    struct json *output = NULL;
+    struct error err;
+    if (judge(plan, outcome, unit, &output, &err) < 0)
+        result_set_verdict(result, &err);
+    json_put(result, "output", output);
+
+    const struct step_outcome *main_step = &outcome->steps[plan->main_step];
+    write_stream(result, "stdout", "stdout_truncated", &main_step->output);
+    write_stream(result, "stderr", "stderr_truncated", &main_step->errors);
+    if (outcome->step_count > plan->main_step && main_step->exit.code >= 0)
+        json_put_integer(result, "exit_code", main_step->exit.code);
+    if (outcome->step_count > plan->main_step && main_step->exit.signal > 0)
+        json_put_integer(result, "signal", main_step->exit.signal);
+    if (outcome->step_count > 0 && outcome->end.error.code == ERR_NONE)
+        write_sandbox(plan, outcome, result);
+}

@@ -1,0 +1,22 @@
+/* What an outcome means. No I/O happens here. */
+#pragma once
+
+#include "shared/unit/unit.h"
+#include "worker/plan/plan.h"
+
+enum progress {
+    PROGRESS_NEVER_STARTED, /* Provably. */
+    PROGRESS_UNKNOWN,       /* It may have started, and nobody saw it end. */
+    PROGRESS_ENDED,
+};
+
+enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome);
+
+/* Fails with the reason why the main step did not run to a clean end. With `any_end_will_do`, an
+ * exit code or a signal of its own making is no failure. */
+int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
+                     struct error *err);
+
+/* Fills in a result: verdict, output, streams, usage and sandbox. `unit` is NULL for `exec`. */
+void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
+                   struct json *result);

@@ -1,0 +1,160 @@
+#include "worker/process/host.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/path.h"
+#include "worker/environment/units.h"
+#include "worker/plan/verdict.h"
+#include "worker/process/privilege.h"
+
+#define SLOTS_PER_CORE 4
+#define POOL_THREADS 4
+
+static size_t count_slots(const struct settings *settings)
+{
+    cpu_set_t cores;
+    if (settings_text(settings, SETTING_SLOTS))
+        return (size_t)settings_integer(settings, SETTING_SLOTS);
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return SLOTS_PER_CORE * (size_t)count;
+}
+
+static char *name_worker(const struct settings *settings)
+{
+    char host_name[HOST_NAME_MAX + 1] = "";
+    const char *given = settings_text(settings, SETTING_WORKER_NAME);
+    if (given)
+        return string_format("%.*s", REQUEST_ID_BYTES_MAX, given);
+    gethostname(host_name, HOST_NAME_MAX);
+    return string_format("%s-%d", host_name, getpid());
+}
+
+/* Links are kept, as a virtual environment is known by the path of its interpreter. */
+static int find_python(const struct settings *settings, struct host *host, struct error *err)
+{
+    const char *given = settings_text(settings, SETTING_PYTHON);
+    AUTO_FREE char *folder = path_parent(given);
+    AUTO_FREE char *real = realpath(folder, NULL);
+    host->python = path_join(real ? real : folder, path_last(given));
+    if (settings->given[SETTING_PYTHON] && access(host->python, X_OK) < 0)
+        return error_errno(err, ERR_USAGE, "run --python %s, which must be a path", given);
+    return 0;
+}
+
+static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
+{
+    strings_add_owned(arguments, string_format("--%s=%s", setting_table[id].name, value));
+}
+
+static int start_launcher(const struct settings *settings, struct host *host, struct error *err)
+{
+    static const enum setting_id passed[] = { SETTING_STRICTNESS, SETTING_FIRST_UID,
+                                              SETTING_LOG_LEVEL };
+    AUTO_STRINGS struct strings arguments = { 0 };
+    strings_add(&arguments, host->store.path);
+    add_flag(&arguments, SETTING_PYTHON, host->python);
+    for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
+        add_flag(&arguments, passed[i], settings_text(settings, passed[i]));
+    for (size_t i = 0; i < host->policies.count; i++) {
+        const struct strings *grants = &host->policies.items[i].mounts;
+        for (size_t j = 0; j < grants->count; j++)
+            add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
+    }
+    return backend_start(&arguments, &host->backend, err);
+}
+
+static int start_engine(const struct settings *settings, struct host *host, struct error *err)
+{
+    struct engine *engine = &host->engine;
+    size_t window = (size_t)settings_integer(settings, SETTING_WINDOW);
+    engine->intake.window = window > 2 * engine->slots ? window : 2 * engine->slots;
+    engine->catalog = &host->catalog;
+    engine->policies = &host->policies;
+    engine->worker_name = host->worker_name;
+    engine->python = host->python;
+    engine->dead_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEAD);
+    engine_init(engine);
+    if (loop_new(&engine->loop, err) < 0 ||
+        pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
+        return -1;
+    engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
+    return 0;
+}
+
+int host_open(const struct settings *settings, struct host *host, struct error *err)
+{
+    signal(SIGPIPE, SIG_IGN);
+    host->engine.slots = count_slots(settings);
+    host->worker_name = name_worker(settings);
+    const char *units = settings_text(settings, SETTING_UNITS);
+    if (policies_read(settings, &host->policies, err) < 0 || find_python(settings, host, err) < 0 ||
+        privilege_reserve_descriptors(host->engine.slots, err) < 0 ||
+        store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err) < 0 ||
+        start_launcher(settings, host, err) < 0 ||
+        (units && units_load(units, &host->store, &host->catalog, err) < 0) ||
+        privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err) < 0)
+        return -1;
+    return start_engine(settings, host, err);
+}
+
+struct trial {
+    struct task done;
+    struct loop *loop;
+};
+
+static void end_trial(struct task *task)
+{
+    loop_stop(CONTAINER_OF(task, struct trial, done)->loop);
+}
+
+int host_try_sandbox(struct host *host, struct error *err)
+{
+    const struct limits none = { 0 };
+    const struct limits defaults = limits_resolve(&none, &none, &none);
+    DONE(plan_done) struct plan plan;
+    plan_init(&plan, &defaults, "");
+    strings_add(&plan_add_command(&plan, "/", host->python)->spec.argv, "true");
+
+    struct trial trial = { .done.run = end_trial, .loop = host->engine.loop };
+    struct execution execution = { .plan = &plan, .done = &trial.done };
+    sandbox_execute(host->engine.sandboxes, &execution);
+    int status = loop_run(trial.loop, err);
+    if (status < 0)
+        sandboxes_free(TAKE(host->engine.sandboxes));
+    else if (verdict_of_steps(&plan, &execution.outcome, false, err) < 0)
+        status = error_wrap(err, ERR_SYSTEM, "this host cannot isolate runs");
+    task_cancel(&trial.done);
+    outcome_done(&execution.outcome);
+    return status;
+}
+
+void host_stop_pool(struct host *host)
+{
+    pool_free(TAKE(host->engine.pool));
+}
+
+void host_done(struct host *host)
+{
+    struct engine *engine = &host->engine;
+    host_stop_pool(host);
+    sandboxes_free(engine->sandboxes);
+    engine_done(engine);
+    if (engine->sink)
+        engine->sink->free(engine->sink);
+    if (engine->receipts)
+        engine->receipts->free(engine->receipts);
+    loop_free(engine->loop);
+    backend_done(&host->backend);
+    store_done(&host->store);
+    catalog_done(&host->catalog);
+    policies_done(&host->policies);
+    free(host->worker_name);
+    free(host->python);
+}

@@ -1,0 +1,42 @@
+/* What serving and `once` have in common: the launcher, the units, the loop and the engine. */
+#pragma once
+
+#include "shared/settings/command.h"
+#include "worker/environment/store.h"
+#include "worker/run/engine.h"
+#include "worker/sandbox/backend.h"
+
+#define HOST_SETTINGS                                                                              \
+    SETTING_UNITS, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                    \
+        SETTING_ALLOW_MOUNT, SETTING_CEILING, SETTING_TENANT, SETTING_SLOTS, SETTING_WINDOW,       \
+        SETTING_BACKEND, SETTING_STRICTNESS, SETTING_USER, SETTING_FIRST_UID, SETTING_PYTHON,      \
+        SETTING_STATE_DIR, SETTING_WORKER_NAME
+#define SERVICE_SETTINGS                                                                           \
+    SETTING_AUDIT_KEY, KAFKA_SETTINGS, SETTING_REDIS_URL, SETTING_DRAIN_SECONDS,                   \
+        SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS
+
+/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts and its sink,
+ * which the host then owns. */
+struct host {
+    struct policies policies;
+    struct catalog catalog;
+    struct store store;
+    struct backend backend;
+    char *worker_name;
+    char *python;
+    struct engine engine;
+};
+
+/* Starts the launcher, reads the units, gives up root, and only then starts threads. Whatever needs
+ * root to be read, the caller reads first. */
+int host_open(const struct settings *settings, struct host *host, struct error *err);
+
+/* Runs one command in a sandbox, and fails with the cause if this host cannot. Blocks. */
+int host_try_sandbox(struct host *host, struct error *err);
+
+/* Waits for the pool, after which nothing runs on another thread. */
+void host_stop_pool(struct host *host);
+void host_done(struct host *host);
+
+extern const struct command serve_command;
+extern const struct command once_command;

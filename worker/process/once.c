@@ -1,0 +1,43 @@
+/* `runfleet-worker once`: the same pipeline, between standard input and standard output. */
+#include <unistd.h>
+
+#include "worker/intake/lines.h"
+#include "worker/process/host.h"
+
+struct once {
+    struct lines lines;
+    struct task done;
+};
+
+static void finish(struct task *task)
+{
+    loop_stop(CONTAINER_OF(task, struct once, done)->lines.engine->loop);
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    DONE(host_done) struct host host = { 0 };
+    if (host_open(settings, &host, err) < 0)
+        return -1;
+
+    struct engine *engine = &host.engine;
+    engine->receipts = receipts_new_in_memory(engine->loop);
+    engine->sink = sink_new_printer(engine->loop, STDOUT_FILENO);
+    struct once once = { .lines = { engine, STDIN_FILENO, &once.done }, .done.run = finish };
+    lines_start(&once.lines);
+    int status = loop_run(engine->loop, err);
+    lines_done(&once.lines);
+    task_cancel(&once.done);
+    return status;
+}
+
+/* It takes the service's flags and ignores them, so that one command line serves both. */
+const struct command once_command = {
+    "once",
+    "",
+    .summary = "Run the requests on stdin, one a line, and print their results in that order. "
+               "Needs no Kafka, Redis or key.",
+    .settings = SETTINGS(HOST_SETTINGS, SERVICE_SETTINGS),
+    .run = run,
+};

@@ -1,0 +1,209 @@
+/* `runfleet-worker`: a member of the fleet, from its start to its orderly end. */
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "shared/audit/chain.h"
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/version.h"
+#include "worker/intake/group.h"
+#include "worker/process/host.h"
+
+#define MS_PER_DAY (86400 * MS_PER_SECOND)
+/* For the last receipts and audit records, once the runs have been killed. */
+#define LAST_WORDS_MS 4000
+
+enum phase {
+    PHASE_SERVING,
+    PHASE_DRAINING,
+    PHASE_STOPPING
+};
+
+struct service {
+    const struct settings *settings;
+    struct kafka_options kafka;
+    struct redis_address redis;
+    struct key *key;
+    struct host host;
+    struct group *group;
+
+    enum phase phase;
+    struct watch signals;
+    struct task next_phase;
+    struct task drained;
+    struct task audited;
+};
+
+static void audit_worker(struct service *service, const char *name, struct task *done)
+{
+    const struct host *host = &service->host;
+    AUTO_JSON struct json *event = audit_event_new(name, clock_unix_ms());
+    json_put_string(event, "worker", host->worker_name);
+    json_put_string(event, "version", RUNFLEET_VERSION);
+    json_put_string(event, "key_id", key_id(service->key));
+    struct json *policies = json_add(event, "policy_digests", json_new_object());
+    for (size_t i = 0; i < host->policies.count; i++)
+        json_put_string(policies, host->policies.items[i].topic,
+                        host->policies.items[i].digest.text);
+    sink_audit(host->engine.sink, event, done);
+}
+
+/* Each signal, and each phase's own deadline, leads to the next. */
+static void enter_next_phase(struct task *task)
+{
+    struct service *service = CONTAINER_OF(task, struct service, next_phase);
+    struct engine *engine = &service->host.engine;
+    switch (service->phase) {
+    case PHASE_SERVING:
+        log_info("draining %zu runs; another signal stops them at once", engine->runs.count);
+        service->phase = PHASE_DRAINING;
+        group_drain(service->group, &service->drained);
+        loop_post_after(engine->loop, task,
+                        settings_integer(service->settings, SETTING_DRAIN_SECONDS) * MS_PER_SECOND);
+        break;
+    case PHASE_DRAINING:
+        service->phase = PHASE_STOPPING;
+        if (engine->runs.count > 0)
+            log_warning("stopping %zu runs; their requests are left to other workers",
+                        engine->runs.count);
+        engine_stop(engine);
+        loop_post_after(engine->loop, task, LAST_WORDS_MS);
+        break;
+    case PHASE_STOPPING:
+        log_warning("ending with %zu runs whose records Kafka or Redis has not acknowledged",
+                    engine->runs.count);
+        loop_stop(engine->loop);
+        break;
+    }
+}
+
+static void on_signal(struct watch *watch)
+{
+    struct service *service = CONTAINER_OF(watch, struct service, signals);
+    struct signalfd_siginfo signal;
+    if (read(watch->fd, &signal, sizeof signal) > 0)
+        loop_post(service->host.engine.loop, &service->next_phase);
+}
+
+static void on_drained(struct task *task)
+{
+    struct service *service = CONTAINER_OF(task, struct service, drained);
+    service->phase = PHASE_STOPPING;
+    audit_worker(service, "worker_stopped", &service->audited);
+    loop_post_after(service->host.engine.loop, &service->next_phase, LAST_WORDS_MS);
+}
+
+static void on_audited(struct task *task)
+{
+    loop_stop(CONTAINER_OF(task, struct service, audited)->host.engine.loop);
+}
+
+/* Before any thread starts, so that they all inherit the mask. */
+static int catch_signals(struct service *service, struct error *err)
+{
+    sigset_t endings;
+    sigemptyset(&endings);
+    sigaddset(&endings, SIGTERM);
+    sigaddset(&endings, SIGINT);
+    sigprocmask(SIG_BLOCK, &endings, NULL);
+    service->signals.fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+    return service->signals.fd < 0 ? error_errno(err, ERR_SYSTEM, "catch signals") : 0;
+}
+
+static int read_credentials(struct service *service, struct error *err)
+{
+    const struct settings *settings = service->settings;
+    if (settings_require(settings, SETTING_AUDIT_KEY, err) < 0) {
+        error_append(err, "; `runfleet keygen FILE` makes one");
+        return -1;
+    }
+    if (kafka_options_read(settings, &service->kafka, err) < 0 ||
+        settings_require(settings, SETTING_REDIS_URL, err) < 0 ||
+        redis_address_parse(settings_text(settings, SETTING_REDIS_URL), &service->redis, err) < 0)
+        return -1;
+    return key_load_private(settings_text(settings, SETTING_AUDIT_KEY), &service->key, err);
+}
+
+static int connect_services(struct service *service, struct error *err)
+{
+    const struct settings *settings = service->settings;
+    struct engine *engine = &service->host.engine;
+    const char *fleet = settings_text(settings, SETTING_FLEET);
+    const struct receipts_options receipts = {
+        .address = &service->redis,
+        .fleet = fleet,
+        .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
+        .lifetime_ms = settings_integer(settings, SETTING_RECEIPT_DAYS) * MS_PER_DAY,
+    };
+
+    struct topic_name audit_topic = topic_name(fleet, TOPIC_AUDIT);
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, audit_topic.text);
+    strings_add(&topics, engine->dead_topic.text);
+    for (size_t i = 0; i < engine->policies->count; i++)
+        strings_add(&topics, engine->policies->items[i].results_topic);
+    const struct kafka_sink_options sink = { &service->kafka, &topics, audit_topic.text,
+                                             service->key };
+
+    if (receipts_open_redis(engine->loop, engine->pool, &receipts, &engine->receipts, err) < 0 ||
+        sink_open_kafka(engine->loop, &sink, &engine->sink, err) < 0)
+        return -1;
+    return group_join(engine, &service->kafka, fleet, &service->group, err);
+}
+
+static int serve(struct service *service, struct error *err)
+{
+    struct host *host = &service->host;
+    if (read_credentials(service, err) < 0 || catch_signals(service, err) < 0 ||
+        host_open(service->settings, host, err) < 0 || host_try_sandbox(host, err) < 0 ||
+        connect_services(service, err) < 0)
+        return -1;
+
+    loop_watch(host->engine.loop, &service->signals, EPOLLIN);
+    audit_worker(service, "worker_started", NULL);
+    log_info("worker %s serves %s with %zu slots", host->worker_name, host->policies.items[0].topic,
+             host->engine.slots);
+    return loop_run(host->engine.loop, err);
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    log_use_timestamps();
+    struct service service = {
+        .settings = settings,
+        .signals = { on_signal, -1 },
+        .next_phase.run = enter_next_phase,
+        .drained.run = on_drained,
+        .audited.run = on_audited,
+    };
+    int status = serve(&service, err);
+
+    /* Runs die before their partitions are free for another worker. */
+    sandboxes_free(TAKE(service.host.engine.sandboxes));
+    host_stop_pool(&service.host);
+    bool has_left = group_leave(service.group);
+    host_done(&service.host);
+    if (!has_left) {
+        log_warning(
+            "Kafka did not confirm that the worker has left; finished runs may be repeated");
+        if (status < 0)
+            log_error("%s", err->message);
+        _exit(status < 0 ? (int)error_exit_status(err) : EXIT_OK);
+    }
+    fd_close(&service.signals.fd);
+    key_free(service.key);
+    redis_address_done(&service.redis);
+    kafka_options_done(&service.kafka);
+    return status;
+}
+
+const struct command serve_command = {
+    "",
+    "",
+    .summary = "Run the requests on Kafka in sandboxes until SIGTERM, as one of a fleet.",
+    .settings = SETTINGS(SERVICE_SETTINGS, HOST_SETTINGS),
+    .run = run,
+};

@@ -1,0 +1,202 @@
+#include "worker/run/engine.h"
+
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "worker/run/run.h"
+
+/* Results that Kafka has not taken pile up no further than this: no new run begins. */
+#define UNPUBLISHED_RUNS_MAX 4096
+#define UNPUBLISHED_BYTES_MAX (32 * MIB)
+/* A rejection gives its slot back at once, so slots alone would not limit a turn. */
+#define BEGINNINGS_PER_TURN 128
+
+static void advance(struct run *run, enum stage stage)
+{
+    static enum stage (*const stages[])(struct run *) = {
+#define X(name, function) [name] = function,
+        RUN_STAGES(X)
+#undef X
+    };
+    while (stage < STAGE_LATER)
+        stage = stages[stage](run);
+    if (stage == STAGE_LATER)
+        return;
+
+    struct engine *engine = run->engine;
+    if (stage == STAGE_FINISHED)
+        ticket_finish(TAKE(run->ticket));
+    run_free(run);
+    engine_wake(engine);
+}
+
+static void resume(struct task *task)
+{
+    struct run *run = CONTAINER_OF(task, struct run, task);
+    run->is_parked = false;
+    advance(run, run->resume_at);
+}
+
+static void take_slot(struct run *run)
+{
+    run->has_slot = true;
+    run->engine->slots_taken++;
+}
+
+void run_begin(struct engine *engine, struct ticket *ticket)
+{
+    struct run *run = NEW(struct run);
+    run->engine = engine;
+    run->ticket = ticket;
+    run->policy = policies_find(engine->policies, ticket->record->topic);
+    run->task.run = resume;
+    run->received_ms = clock_unix_ms();
+    list_append(&engine->runs, &run->in_engine);
+    take_slot(run);
+    advance(run, STAGE_DECODE);
+}
+
+void run_free(struct run *run)
+{
+    struct engine *engine = run->engine;
+    run_release_slot(run);
+    engine->unpublished_runs -= run->unpublished_bytes > 0;
+    engine->unpublished_bytes -= run->unpublished_bytes;
+    link_remove(&run->in_engine);
+    link_remove(&run->in_slot_queue);
+    task_cancel(&run->task);
+    task_cancel(&run->renewal);
+    if (run->ticket)
+        ticket_give_up(run->ticket);
+
+    free(run->id);
+    request_done(&run->request);
+    unit_free(run->inline_unit);
+    buffer_done(&run->reply.result);
+    plan_done(&run->plan);
+    outcome_done(&run->execution.outcome);
+    json_free(run->result);
+    buffer_done(&run->result_bytes);
+    json_free(run->finished_event);
+    free(run);
+}
+
+enum stage run_later(struct run *run, enum stage stage)
+{
+    run->resume_at = stage;
+    return STAGE_LATER;
+}
+
+enum stage run_park(struct run *run, enum stage stage)
+{
+    run_release_slot(run);
+    run->is_parked = true;
+    return run_later(run, stage);
+}
+
+enum stage run_with_slot(struct run *run, enum stage stage)
+{
+    if (run->has_slot)
+        return stage;
+    list_append(&run->engine->slot_queue, &run->in_slot_queue);
+    loop_post(run->engine->loop, &run->engine->schedule);
+    return run_park(run, stage);
+}
+
+void run_release_slot(struct run *run)
+{
+    if (!run->has_slot)
+        return;
+    run->has_slot = false;
+    run->engine->slots_taken--;
+    loop_post(run->engine->loop, &run->engine->schedule);
+}
+
+static void compute(struct chore *chore)
+{
+    struct run *run = CONTAINER_OF(chore, struct run, chore);
+    run->computation(run);
+}
+
+enum stage run_compute(struct run *run, void (*computation)(struct run *run), bool is_heavy,
+                       enum stage stage)
+{
+    if (!is_heavy) {
+        computation(run);
+        return stage;
+    }
+    run->computation = computation;
+    run->chore = (struct chore){ .work = compute, .done = &run->task };
+    pool_submit(run->engine->pool, &run->chore);
+    return run_later(run, stage);
+}
+
+bool run_is_unwanted(const struct run *run)
+{
+    return run->ticket->partition->state != PARTITION_ACTIVE;
+}
+
+static bool may_begin(const struct engine *engine)
+{
+    return engine->slots_taken < engine->slots && engine->unpublished_runs < UNPUBLISHED_RUNS_MAX &&
+           engine->unpublished_bytes < UNPUBLISHED_BYTES_MAX;
+}
+
+static void schedule(struct task *task)
+{
+    struct engine *engine = CONTAINER_OF(task, struct engine, schedule);
+    while (engine->slots_taken < engine->slots && engine->slot_queue.first) {
+        struct run *run = LIST_POP(&engine->slot_queue, struct run, in_slot_queue);
+        take_slot(run);
+        loop_post(engine->loop, &run->task);
+    }
+    for (size_t count = 1; may_begin(engine); count++) {
+        struct ticket *ticket = intake_take(&engine->intake);
+        if (!ticket)
+            break;
+        run_begin(engine, ticket);
+        if (count == BEGINNINGS_PER_TURN) {
+            loop_post_after(engine->loop, task, 0);
+            break;
+        }
+    }
+}
+
+void engine_init(struct engine *engine)
+{
+    engine->schedule.run = schedule;
+}
+
+void engine_wake(struct engine *engine)
+{
+    loop_post(engine->loop, &engine->schedule);
+    loop_post(engine->loop, engine->on_progress);
+}
+
+void engine_reconsider(struct engine *engine)
+{
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
+        bool is_gone = run->ticket->partition->state == PARTITION_GONE;
+        if (run->is_parked && run_is_unwanted(run)) {
+            link_remove(&run->in_slot_queue);
+            loop_post(engine->loop, &run->task);
+        } else if (engine->is_stopping || (is_gone && run->guard == GUARD_NONE)) {
+            sandbox_stop(&run->execution);
+        }
+    }
+    engine_wake(engine);
+}
+
+void engine_stop(struct engine *engine)
+{
+    engine->is_stopping = true;
+    engine_reconsider(engine);
+}
+
+void engine_done(struct engine *engine)
+{
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
+        run_free(run);
+    task_cancel(&engine->schedule);
+    intake_done(&engine->intake);
+}

@@ -1,0 +1,51 @@
+/* Turns tickets into runs while there are slots for them. All of it lives on the loop's thread. */
+#pragma once
+
+#include "shared/record/topics.h"
+#include "shared/unit/catalog.h"
+#include "shared/unit/policy.h"
+#include "worker/intake/intake.h"
+#include "worker/loop/pool.h"
+#include "worker/receipt/receipts.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/sink/sink.h"
+
+/* Its owner fills in the first group of fields, which it keeps alive, and calls engine_init(). */
+struct engine {
+    struct loop *loop;
+    struct pool *pool;
+    struct sandboxes *sandboxes;
+    struct receipts *receipts;
+    struct sink *sink;
+    const struct catalog *catalog;
+    const struct policies *policies;
+    const char *worker_name;
+    const char *python;
+    struct topic_name dead_topic;
+    size_t slots;
+    struct intake intake;
+
+    struct task *on_progress; /* The source's: posted whenever the intake may have changed. */
+
+    struct list runs;
+    struct list slot_queue; /* Runs that waited for something else, and now for a slot. */
+    size_t slots_taken;
+    size_t unpublished_runs;
+    size_t unpublished_bytes;
+    bool is_stopping;
+    struct task schedule;
+};
+
+void engine_init(struct engine *engine);
+/* Drops the runs that are left. The pool has stopped, and the loop will not run again. */
+void engine_done(struct engine *engine);
+
+/* Call it when there may be new tickets. */
+void engine_wake(struct engine *engine);
+
+/* Call it when partitions have stopped being active. Their runs that have not started give up. Once
+ * a partition is gone, its unguarded runs are killed, and its guarded ones finish their receipts.
+ */
+void engine_reconsider(struct engine *engine);
+/* Kills every run. The guarded ones become ambiguous. */
+void engine_stop(struct engine *engine);

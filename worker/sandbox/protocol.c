@@ -1,0 +1,232 @@
+#include "worker/sandbox/protocol.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+
+#define BYTES_MAX (INT64_C(1) << 60)
+
+/* One description of each message serves both ways, so the two cannot drift apart. */
+struct wire {
+    struct buffer *out; /* NULL when reading. */
+    struct slice in;
+    bool broken;
+};
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
+};
+
+static const char *pass_field(struct wire *wire, const char *text)
+{
+    if (wire->out) {
+        buffer_add(wire->out, text ? text : "", (text ? strlen(text) : 0) + 1);
+        return text;
+    }
+    const char *field = wire->in.data;
+    const char *end = memchr(field, '\0', wire->in.size);
+    wire->broken |= !end;
+    if (end)
+        wire->in = slice_from(wire->in, (size_t)(end - field) + 1);
+    return end ? field : "";
+}
+
+static void pass_text(struct wire *wire, char **text)
+{
+    const char *field = pass_field(wire, *text);
+    if (!wire->out)
+        *text = string_copy(field);
+}
+
+static void pass_number(struct wire *wire, int64_t *number, int64_t least, int64_t most)
+{
+    char digits[24];
+    snprintf(digits, sizeof digits, "%" PRId64, *number);
+    const char *field = pass_field(wire, digits);
+    if (wire->out)
+        return;
+    if (!text_to_integer(field, number) || *number < least || *number > most) {
+        wire->broken = true;
+        *number = least;
+    }
+}
+
+static void pass_list(struct wire *wire, struct strings *list)
+{
+    int64_t count = (int64_t)list->count;
+    pass_number(wire, &count, 0, (int64_t)wire->in.size);
+    for (int64_t i = 0; i < count; i++) {
+        const char *field = pass_field(wire, wire->out ? list->items[i] : NULL);
+        if (!wire->out)
+            strings_add(list, field);
+    }
+}
+
+static void pass_error(struct wire *wire, struct error *error)
+{
+    const char *name = pass_field(wire, error_name(error->code));
+    const char *text = pass_field(wire, error->code == ERR_NONE ? "" : error->message);
+    if (wire->out)
+        return;
+    enum error_code code = ERR_NONE;
+    while (code < ERROR_CODE_COUNT && strcmp(error_name(code), name) != 0)
+        code++;
+    error_record(error, code < ERROR_CODE_COUNT ? code : ERR_SYSTEM, 0, "%s", text);
+}
+
+static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
+{
+    pass_text(wire, &spec->tree);
+    pass_number(wire, &spec->memory_bytes, 1, BYTES_MAX);
+    pass_number(wire, &spec->disk_bytes, 1, BYTES_MAX);
+    pass_number(wire, &spec->cpu_us_per_second, 10000, BYTES_MAX);
+    pass_number(wire, &spec->processes, 1, INT32_MAX);
+    pass_list(wire, &spec->mount_sources);
+    pass_list(wire, &spec->mount_targets);
+    pass_list(wire, &spec->mount_modes);
+    pass_list(wire, &spec->read_only_paths);
+    wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
+                    spec->mount_modes.count != spec->mount_sources.count;
+}
+
+static void pass_step(struct wire *wire, struct step_spec *spec)
+{
+    pass_number(wire, &spec->kind, 0, STEP_KIND_COUNT - 1);
+    pass_list(wire, &spec->argv);
+    pass_list(wire, &spec->environment);
+    pass_text(wire, &spec->directory);
+    pass_number(wire, &spec->timeout_ms, 1, BYTES_MAX);
+    pass_number(wire, &spec->is_last, 0, 1);
+    wire->broken |= spec->argv.count == 0;
+}
+
+static void pass_message(struct wire *wire, struct message *message)
+{
+    pass_number(wire, &(int64_t){ PROTOCOL_VERSION }, PROTOCOL_VERSION, PROTOCOL_VERSION);
+    pass_number(wire, &message->type, 0, MESSAGE_TYPE_COUNT - 1);
+    size_t fd_count = 0;
+    switch ((enum message_type)message->type) {
+    case MESSAGE_READY:
+        pass_error(wire, &message->ready);
+        break;
+    case MESSAGE_CONNECT:
+        fd_count = 1;
+        break;
+    case MESSAGE_OPEN:
+        pass_sandbox(wire, &message->open);
+        break;
+    case MESSAGE_SPAWN:
+        pass_step(wire, &message->spawn);
+        fd_count = STREAM_COUNT;
+        break;
+    case MESSAGE_SIGNAL:
+        pass_number(wire, &message->signal, 1, 64);
+        break;
+    case MESSAGE_EXITED:
+        pass_number(wire, &message->exited.code, -1, 255);
+        pass_number(wire, &message->exited.signal, 0, 64);
+        pass_number(wire, &message->exited.timed_out, 0, 1);
+        pass_error(wire, &message->exited.error);
+        break;
+    case MESSAGE_CLOSED:
+        pass_error(wire, &message->closed.error);
+        pass_number(wire, &message->closed.has_cgroup, 0, 1);
+        pass_number(wire, &message->closed.cpu_us, 0, INT64_MAX);
+        pass_number(wire, &message->closed.peak_memory_bytes, 0, INT64_MAX);
+        pass_number(wire, &message->closed.oom_kills, 0, INT64_MAX);
+        break;
+    case MESSAGE_CLOSE:
+    case MESSAGE_TYPE_COUNT:
+        break;
+    }
+    wire->broken |= message->fd_count != fd_count;
+}
+
+int message_send(int socket_fd, const struct message *message)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    struct wire wire = { .out = &bytes };
+    pass_message(&wire, (struct message *)message); /* Writing changes nothing. */
+    if (wire.broken || bytes.size > MESSAGE_BYTES_MAX) {
+        errno = wire.broken ? EPROTO : EMSGSIZE;
+        return -1;
+    }
+
+    size_t fd_bytes = message->fd_count * sizeof(int);
+    union control control = { .space = { 0 } };
+    control.header.cmsg_len = CMSG_LEN(fd_bytes);
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(control.space + CMSG_LEN(0), message->fds, fd_bytes);
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){ bytes.data, bytes.size },
+        .msg_iovlen = 1,
+        .msg_control = fd_bytes > 0 ? &control : NULL,
+        .msg_controllen = fd_bytes > 0 ? CMSG_SPACE(fd_bytes) : 0,
+    };
+    return TEMP_FAILURE_RETRY(sendmsg(socket_fd, &header, MSG_NOSIGNAL)) < 0 ? -1 : 0;
+}
+
+static void take_descriptors(const struct msghdr *header, struct message *message)
+{
+    const struct cmsghdr *part = CMSG_FIRSTHDR(header);
+    if (!part || part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
+        return;
+    message->fd_count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    memcpy(message->fds, CMSG_DATA(part), message->fd_count * sizeof(int));
+}
+
+int message_receive(int socket_fd, struct message *message)
+{
+    char bytes[MESSAGE_BYTES_MAX];
+    union control control;
+    struct msghdr header = {
+        .msg_iov = &(struct iovec){ bytes, sizeof bytes },
+        .msg_iovlen = 1,
+        .msg_control = &control,
+        .msg_controllen = CMSG_LEN(sizeof message->fds), /* Without padding, which holds another. */
+    };
+    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &header, MSG_CMSG_CLOEXEC));
+    if (size <= 0)
+        return (int)size;
+
+    take_descriptors(&header, message);
+    struct wire wire = { .in = { bytes, (size_t)size } };
+    pass_message(&wire, message);
+    if (wire.broken || wire.in.size > 0 || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+        errno = EPROTO;
+        return -1;
+    }
+    return 1;
+}
+
+void sandbox_spec_done(struct sandbox_spec *spec)
+{
+    free(TAKE(spec->tree));
+    strings_done(&spec->mount_sources);
+    strings_done(&spec->mount_targets);
+    strings_done(&spec->mount_modes);
+    strings_done(&spec->read_only_paths);
+}
+
+void step_spec_done(struct step_spec *spec)
+{
+    strings_done(&spec->argv);
+    strings_done(&spec->environment);
+    free(TAKE(spec->directory));
+}
+
+void message_done(struct message *message)
+{
+    sandbox_spec_done(&message->open);
+    step_spec_done(&message->spawn);
+    while (message->fd_count > 0)
+        fd_close(&message->fds[--message->fd_count]);
+}

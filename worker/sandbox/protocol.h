@@ -1,0 +1,109 @@
+/* All that the worker and a backend say to each other, over SOCK_SEQPACKET sockets.
+ *
+ *   On the control socket:  <- READY     once: the backend is up, or why not
+ *                           -> CONNECT   hands over one end of a slot's socket
+ *   On a slot's socket:     -> OPEN      makes a sandbox; it has no answer
+ *                           -> SPAWN     starts a step, with its three streams as descriptors
+ *                           -> SIGNAL    signals all of the step's processes
+ *                           <- EXITED    the step has ended, and all that it started
+ *                           -> CLOSE     needless after a SPAWN that was marked as the last
+ *                           <- CLOSED    ends every OPEN, and may come at any time
+ *
+ * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
+ * fields that starts with the version and the type. */
+#pragma once
+
+#include <stdint.h>
+
+#include "shared/base/buffer.h"
+#include "shared/base/error.h"
+#include "shared/base/strings.h"
+
+#define PROTOCOL_VERSION 1
+#define MESSAGE_BYTES_MAX (160 * KIB)
+/* Of a step's arguments and variables together. */
+#define COMMAND_BYTES_MAX (128 * KIB)
+/* Of a file that STEP_COLLECT prints. */
+#define COLLECTED_BYTES_MAX (16 * MIB)
+#define STREAM_COUNT 3
+/* Where the launcher finds its control socket. */
+#define CONTROL_FD 3
+
+enum message_type {
+    MESSAGE_READY,
+    MESSAGE_CONNECT,
+    MESSAGE_OPEN,
+    MESSAGE_SPAWN,
+    MESSAGE_SIGNAL,
+    MESSAGE_CLOSE,
+    MESSAGE_EXITED,
+    MESSAGE_CLOSED,
+    MESSAGE_TYPE_COUNT,
+};
+
+struct sandbox_spec {
+    char *tree; /* The digest of what /workspace starts with, or "". */
+    int64_t memory_bytes;
+    int64_t disk_bytes;
+    int64_t cpu_us_per_second;
+    int64_t processes;
+    /* Three lists of one length; a mode is "ro" or "rw". */
+    struct strings mount_sources, mount_targets, mount_modes;
+    struct strings read_only_paths; /* Relative to /workspace. */
+};
+
+enum step_kind {
+    STEP_COMMAND,
+    STEP_STAGE,   /* Writes its standard input to the file argv[0]. */
+    STEP_COLLECT, /* Prints the regular file argv[0]. */
+    STEP_UNPACK,  /* Copies the folder that is its standard input to where it runs. */
+    STEP_KIND_COUNT,
+};
+
+struct step_spec {
+    int64_t kind;
+    struct strings argv;
+    struct strings environment;
+    char *directory; /* Absolute. Under /workspace it is made if it is missing. */
+    int64_t timeout_ms;
+    int64_t is_last;
+};
+
+struct step_exit {
+    int64_t code;   /* -1 unless it exited. */
+    int64_t signal; /* 0 unless one ended it. */
+    int64_t timed_out;
+    struct error error; /* Why it never started. */
+};
+
+struct sandbox_end {
+    struct error error; /* ERR_SYSTEM if it broke down; any other code means that nothing ran. */
+    int64_t has_cgroup;
+    int64_t cpu_us;
+    int64_t peak_memory_bytes;
+    int64_t oom_kills;
+};
+
+/* Only the part that its type names counts. One that is received owns its parts. */
+struct message {
+    int64_t type;
+    struct error ready;
+    struct sandbox_spec open;
+    struct step_spec spawn;
+    int64_t signal;
+    struct step_exit exited;
+    struct sandbox_end closed;
+    int fds[STREAM_COUNT];
+    size_t fd_count;
+};
+
+#define AUTO_MESSAGE DONE(message_done)
+
+/* Both leave the cause in errno, which is EPROTO for a message that breaks the rules. Receiving
+ * returns 1, or 0 at the end of the connection; `message` is zeroed, and needs message_done(). */
+int message_send(int socket_fd, const struct message *message);
+int message_receive(int socket_fd, struct message *message);
+void message_done(struct message *message);
+
+void sandbox_spec_done(struct sandbox_spec *spec);
+void step_spec_done(struct step_spec *spec);

@@ -1,0 +1,199 @@
+#include "worker/sandbox/sandbox.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "worker/sandbox/streams.h"
+
+struct sandboxes {
+    struct loop *loop;
+    struct watch control;
+    struct list idle; /* The most recently used first, as it is the warmest. */
+    struct list busy;
+};
+
+struct slot {
+    struct sandboxes *sandboxes;
+    struct link link;
+    struct watch socket; /* Its descriptor is -1 until the slot is first used, or once it broke. */
+    struct streams streams;
+    struct execution *execution;
+    int64_t opened_us;
+};
+
+static void finish(struct slot *slot)
+{
+    struct execution *execution = TAKE(slot->execution);
+    streams_close(&slot->streams);
+    execution->outcome.wall_us = clock_monotonic_us() - slot->opened_us;
+    execution->slot = NULL;
+    list_insert_after(&slot->sandboxes->idle, NULL, &slot->link);
+    loop_post(slot->sandboxes->loop, execution->done);
+}
+
+/* Hanging up kills whatever is left of the sandbox. The cause is in errno. */
+static void give_up(struct slot *slot, enum error_code code, const char *action)
+{
+    if (slot->execution) {
+        error_record(&slot->execution->outcome.end.error, code, errno, "%s", action);
+        finish(slot);
+    }
+    fd_close(&slot->socket.fd);
+}
+
+static bool has_begun(const struct slot *slot)
+{
+    return slot->execution->outcome.step_count > slot->execution->plan->main_step;
+}
+
+static void send_or_give_up(struct slot *slot, const struct message *message)
+{
+    if (message_send(slot->socket.fd, message) < 0)
+        give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE,
+                "reach the sandbox");
+}
+
+static void spawn_next(struct slot *slot)
+{
+    const struct plan *plan = slot->execution->plan;
+    struct outcome *outcome = &slot->execution->outcome;
+    if (outcome->step_count == plan->step_count) {
+        send_or_give_up(slot, &(struct message){ .type = MESSAGE_CLOSE });
+        return;
+    }
+
+    const struct step *step = &plan->steps[outcome->step_count];
+    struct message message = { .type = MESSAGE_SPAWN,
+                               .spawn = step->spec,
+                               .fd_count = STREAM_COUNT };
+    message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
+    if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], message.fds) < 0) {
+        give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE, "make pipes");
+        return;
+    }
+    send_or_give_up(slot, &message);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        fd_close(&message.fds[i]);
+}
+
+static void on_exited(struct slot *slot, const struct step_exit *exit)
+{
+    struct outcome *outcome = &slot->execution->outcome;
+    streams_close(&slot->streams);
+    outcome->steps[outcome->step_count++].exit = *exit;
+    if (outcome->step_count == slot->execution->plan->step_count)
+        return;
+    if (exit->code == 0 && !outcome->stopped)
+        spawn_next(slot);
+    else
+        send_or_give_up(slot, &(struct message){ .type = MESSAGE_CLOSE });
+}
+
+static void on_socket(struct watch *watch)
+{
+    struct slot *slot = CONTAINER_OF(watch, struct slot, socket);
+    AUTO_MESSAGE struct message message = { 0 };
+    int status = watch->fd < 0 ? 0 : message_receive(watch->fd, &message);
+    if (watch->fd < 0 || (status < 0 && errno == EAGAIN))
+        return;
+
+    struct execution *execution = slot->execution;
+    if (status > 0 && execution && message.type == MESSAGE_CLOSED) {
+        execution->outcome.end = message.closed;
+        finish(slot);
+        if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE)
+            fd_close(&watch->fd); /* The cause may pass, so the next run gets a new keeper. */
+    } else if (status > 0 && execution && message.type == MESSAGE_EXITED &&
+               execution->outcome.step_count < execution->plan->step_count) {
+        on_exited(slot, &message.exited);
+    } else {
+        if (status >= 0)
+            errno = status == 0 ? ECONNRESET : EPROTO;
+        give_up(slot, ERR_SYSTEM, "follow the sandbox to its end");
+    }
+}
+
+static int connect_slot(struct slot *slot)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    AUTO_CLOSE int theirs = pair[1];
+    slot->socket.fd = pair[0];
+    struct message message = { .type = MESSAGE_CONNECT, .fds = { theirs }, .fd_count = 1 };
+    if (fcntl(slot->socket.fd, F_SETFL, O_NONBLOCK) < 0 ||
+        message_send(slot->sandboxes->control.fd, &message) < 0)
+        return -1;
+    return loop_watch(slot->sandboxes->loop, &slot->socket, EPOLLIN);
+}
+
+void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
+{
+    struct slot *slot = LIST_FIRST(&sandboxes->idle, struct slot, link);
+    if (!slot) {
+        slot = NEW(struct slot);
+        slot->sandboxes = sandboxes;
+        slot->socket = (struct watch){ on_socket, -1 };
+        streams_init(&slot->streams, sandboxes->loop);
+    }
+    list_append(&sandboxes->busy, &slot->link);
+    slot->execution = execution;
+    slot->opened_us = clock_monotonic_us();
+    execution->slot = slot;
+
+    struct message open = { .type = MESSAGE_OPEN, .open = execution->plan->sandbox };
+    if ((slot->socket.fd < 0 && connect_slot(slot) < 0) || message_send(slot->socket.fd, &open) < 0)
+        give_up(slot, ERR_ISOLATION_UNAVAILABLE, "open a sandbox");
+    else
+        spawn_next(slot);
+}
+
+void sandbox_stop(struct execution *execution)
+{
+    if (!execution->slot || execution->outcome.stopped)
+        return;
+    execution->outcome.stopped = true;
+    struct message message = { .type = MESSAGE_SIGNAL, .signal = SIGKILL };
+    if (message_send(execution->slot->socket.fd, &message) < 0)
+        give_up(execution->slot, ERR_SYSTEM, "stop the sandbox");
+}
+
+static void on_control(struct watch *watch)
+{
+    struct sandboxes *sandboxes = CONTAINER_OF(watch, struct sandboxes, control);
+    struct error err;
+    error_record(&err, ERR_SYSTEM, 0, "the launcher has died, and every run with it");
+    loop_watch(sandboxes->loop, watch, 0);
+    loop_fail(sandboxes->loop, &err);
+}
+
+struct sandboxes *sandboxes_new(struct loop *loop, int control_fd)
+{
+    struct sandboxes *sandboxes = NEW(struct sandboxes);
+    sandboxes->loop = loop;
+    sandboxes->control = (struct watch){ on_control, control_fd };
+    loop_watch(loop, &sandboxes->control, EPOLLIN);
+    return sandboxes;
+}
+
+static void free_slots(struct list *slots)
+{
+    for (struct slot *slot; (slot = LIST_POP(slots, struct slot, link));) {
+        fd_close(&slot->socket.fd);
+        streams_close(&slot->streams);
+        free(slot);
+    }
+}
+
+void sandboxes_free(struct sandboxes *sandboxes)
+{
+    if (!sandboxes)
+        return;
+    free_slots(&sandboxes->idle);
+    free_slots(&sandboxes->busy);
+    free(sandboxes);
+}

@@ -1,0 +1,25 @@
+/* Carries out plans on a backend: the worker's only way into a sandbox. It never blocks. */
+#pragma once
+
+#include "worker/loop/loop.h"
+#include "worker/plan/plan.h"
+
+struct sandboxes;
+
+/* The caller sets `plan` and `done`, and keeps both alive until `done` has run. */
+struct execution {
+    const struct plan *plan;
+    struct task *done;
+    struct outcome outcome;
+    struct slot *slot; /* NULL unless it is under way. */
+};
+
+/* Borrows the control socket, and fails the loop if the backend closes it. */
+struct sandboxes *sandboxes_new(struct loop *loop, int control_fd);
+/* Every sandbox that is left dies. */
+void sandboxes_free(struct sandboxes *sandboxes);
+
+/* Uses a slot that is idle, or makes one: the caller limits how many run at once. */
+void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
+/* Kills the step that runs, and skips the rest. `done` still follows. */
+void sandbox_stop(struct execution *execution);

@@ -1,0 +1,45 @@
+/* Where results and audit events go: to Kafka for a fleet, and to a descriptor for `once`. */
+#pragma once
+
+#include "shared/crypto/key.h"
+#include "shared/format/json.h"
+#include "shared/kafka/writer.h"
+#include "worker/intake/intake.h"
+#include "worker/loop/loop.h"
+
+/* A record on its way. Its sender keeps it until `done` has run, and a result's bytes too. */
+struct letter {
+    struct kafka_record record;
+    const struct ticket *answers; /* The request, if this is its result. */
+    struct task *done;
+    struct delivery delivery; /* Tells how it went. */
+    struct sink *sink;
+};
+
+struct sink {
+    /* Posts `done`, which may be NULL, once the event and a seal after it are acknowledged. Events
+     * are acknowledged in order, and are tried until they are. */
+    void (*audit)(struct sink *sink, const struct json *event, struct task *done);
+    void (*send)(struct sink *sink, struct letter *letter);
+    void (*free)(struct sink *sink);
+    struct loop *loop;
+};
+
+static inline void sink_audit(struct sink *sink, const struct json *event, struct task *done)
+{
+    sink->audit(sink, event, done);
+}
+
+struct kafka_sink_options {
+    const struct kafka_options *kafka;
+    const struct strings *topics; /* All that it will write to. */
+    const char *audit_topic;
+    const struct key *key; /* Borrowed. */
+};
+
+/* Blocks until Kafka answers. */
+int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
+                    struct sink **ret_sink, struct error *err);
+
+/* Prints results in the order of their requests, and drops everything else. */
+struct sink *sink_new_printer(struct loop *loop, int fd);
