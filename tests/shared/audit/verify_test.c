@@ -1,0 +1,168 @@
+#include "shared/audit/verify.h"
+
+#include <string.h>
+
+#include "shared/audit/chain.h"
+#include "shared/base/text.h"
+#include "tests/support/test.h"
+
+/* A trail is spelled with a character for each record:
+ *
+ *   012345  one chain: two events, a seal, two events, a seal
+ *   e       another record 1          t  record 2 with its time changed
+ *   u       record 5 by a stranger    b  record 5 with its time changed
+ *   AB      a later chain and its seal, which abandon the first after record 2
+ *   CD      likewise, after record 5
+ *   v       record 5 by the same key at another time
+ *   x       not a record */
+struct stock {
+    struct key *key;
+    struct buffer records[128];
+};
+
+static struct buffer add_event(struct chain *chain, const char *name, const struct chain *abandoned)
+{
+    AUTO_JSON struct json *event = audit_event_new(name, 0);
+    if (abandoned)
+        json_append(json_add(event, "abandons", json_new_array()), chain_describe(abandoned));
+    AUTO_FREE char *text = json_print(event, JSON_COMPACT);
+    return chain_add(chain, slice_of(text));
+}
+
+static void add_successor(struct stock *stock, size_t name, const struct chain *abandoned)
+{
+    struct chain chain = { .id = { "ffffffffffffffffffffffffffffffff" } };
+    stock->records[name] = add_event(&chain, "resumed", abandoned);
+    stock->records[name + 1] = chain_seal(&chain, stock->key, 0);
+}
+
+static void add_backdated(struct stock *stock, size_t name, size_t original)
+{
+    buffer_add_slice(&stock->records[name], buffer_slice(&stock->records[original]));
+    strstr(stock->records[name].data, "\"1970-")[3] = '6';
+}
+
+static struct stock stock_new(void)
+{
+    struct stock stock = { .key = key_generate() };
+    AUTO(key_free) struct key *stranger = key_generate();
+    struct chain chain = { .id = { "0123456789abcdef0123456789abcdef" } };
+    stock.records['0'] = add_event(&chain, "started", NULL);
+    struct chain fork = chain;
+    stock.records['e'] = add_event(&fork, "forged", NULL);
+    stock.records['1'] = add_event(&chain, "finished", NULL);
+    stock.records['2'] = chain_seal(&chain, stock.key, 0);
+    add_successor(&stock, 'A', &chain);
+    stock.records['3'] = add_event(&chain, "started", NULL);
+    stock.records['4'] = add_event(&chain, "finished", NULL);
+    fork = chain;
+    stock.records['u'] = chain_seal(&fork, stranger, 0);
+    fork = chain;
+    stock.records['v'] = chain_seal(&fork, stock.key, 1);
+    stock.records['5'] = chain_seal(&chain, stock.key, 0);
+    add_successor(&stock, 'C', &chain);
+    add_backdated(&stock, 't', '2');
+    add_backdated(&stock, 'b', '5');
+    buffer_add_text(&stock.records['x'], "{\"schema\":");
+    return stock;
+}
+
+static void stock_done(struct stock *stock)
+{
+    key_free(stock->key);
+    for (size_t i = 0; i < ARRAY_LENGTH(stock->records); i++)
+        buffer_done(&stock->records[i]);
+}
+
+static struct json *verify(struct stock *stock, const char *trail)
+{
+    struct keyring ring = { .keys = &stock->key, .count = 1 };
+    AUTO(verifier_free) struct verifier *verifier = verifier_new(&ring);
+    for (; *trail; trail++)
+        verifier_add(verifier, buffer_slice(&stock->records[(size_t)*trail]),
+                     (char[]){ *trail, 0 });
+    return verifier_report(verifier);
+}
+
+static int64_t count(const struct json *report, const char *key)
+{
+    return json_integer(json_get(report, key), -1);
+}
+
+/* A finding is NAME SEQ@PLACE, then "!" for a fault or "?" for what is unproven. */
+static const struct {
+    const char *trail;
+    bool verified;
+    int64_t sealed;
+    const char *findings;
+} trails[] = {
+    { "012345", true, 6, "" },
+    { "", false, 0, "" },
+    { "0e2345", false, 3, "edited 1@e!" },
+    { "01t345", false, 0, "bad_signature 2@t!edited 2@t!" },
+    { "02345", false, 3, "removed 1@2!" },
+    { "01245", false, 3, "removed 3@4!" },
+    { "012435", false, 3, "removed 3@4!reordered 3@3!" },
+    { "01e2345", false, 6, "forked 1@e!" },
+    { "0e12345", false, 3, "forked 1@1!edited 1@e!" },
+    { "01234u", false, 3, "unknown_key 5@u!" },
+    { "01234b", false, 3, "bad_signature 5@b!" },
+    { "012x345", false, 6, "unreadable -1@x!" },
+    { "345", true, 3, "start_missing 0@3?" },
+    { "01234", true, 3, "unsealed 3@4?" },
+    { "01", false, 0, "unsealed 0@1?" },
+    { "012AB", true, 5, "" },
+    { "01234AB", true, 5, "abandoned 3@4?" },
+    { "AB01245", true, 5, "abandoned 3@5?" },
+    { "0234AB", false, 2, "removed 1@2!abandoned 3@4?" },
+    { "01234bAB", false, 5, "bad_signature 5@b!abandoned 3@b?" },
+    { "01245A", false, 3, "removed 3@4!unsealed 0@A?" },
+    { "012CD", false, 5, "removed 3@2!" },
+    { "01234vCD", false, 8, "edited 5@v!" },
+};
+
+TEST_ROWS(a_report_says_what_happened_to_a_trail_and_where, trails)
+{
+    DONE(stock_done) struct stock stock = stock_new();
+    AUTO_JSON struct json *report = verify(&stock, row->trail);
+    AUTO_BUFFER struct buffer findings = { 0 };
+    int64_t faults = 0;
+    JSON_FOR_EACH(finding, json_get(report, "findings")) {
+        bool is_fault = text_equal(json_get_string(finding, "severity"), "fault");
+        faults += is_fault;
+        buffer_printf(&findings, "%s %d@%s%c", json_get_string(finding, "finding"),
+                      (int)count(finding, "seq"), json_get_string(finding, "place"),
+                      is_fault ? '!' : '?');
+    }
+    ck_assert_str_eq(buffer_text(&findings), row->findings);
+    ck_assert_int_eq(json_is_true(json_get(report, "verified")), row->verified);
+    ck_assert_int_eq(count(report, "sealed_records"), row->sealed);
+    ck_assert_int_eq(count(report, "records"), (int64_t)strlen(row->trail));
+    ck_assert_int_eq(count(report, "faults"), faults);
+}
+
+TEST(an_exact_repeat_is_counted_and_is_no_fault)
+{
+    DONE(stock_done) struct stock stock = stock_new();
+    AUTO_JSON struct json *report = verify(&stock, "01212345CD");
+    assert_json(report, "{`verified`:true,`chains`:2,`records`:10,`sealed_records`:8,"
+                        "`repeats`:2,`faults`:0,`findings`:[]}");
+}
+
+TEST_LOOP(no_byte_of_a_sealed_record_can_change_unnoticed, 6, NULL)
+{
+    DONE(stock_done) struct stock stock = stock_new();
+    struct buffer *record = &stock.records['0' + _i];
+    uint64_t seed = (uint64_t)_i;
+    for (size_t at = 0; at < record->size; at++) {
+        /* A small change mostly leaves valid JSON, and 0x20 changes only a letter's case. */
+        static const char masks[] = { 1, 2, 3, 4, 0x20, 0x20, 0x40, '\x80' };
+        char old = record->data[at];
+        record->data[at] = (char)(old ^ masks[test_random(&seed, sizeof masks)]);
+        AUTO_JSON struct json *report = verify(&stock, "012345");
+        ck_assert_msg(!json_is_true(json_get(report, "verified")) ||
+                          count(report, "sealed_records") < 6,
+                      "the change to byte %zu passed: %s", at, record->data);
+        record->data[at] = old;
+    }
+}
