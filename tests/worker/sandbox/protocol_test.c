@@ -1,0 +1,166 @@
+#include "worker/sandbox/protocol.h"
+
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "tests/support/test.h"
+
+#define LIST(...)                                                                                  \
+    {                                                                                              \
+        (char *[]){ __VA_ARGS__, NULL }, ARRAY_LENGTH(((char *[]){ __VA_ARGS__ }))                 \
+    }
+
+struct pair {
+    int near, far;
+};
+
+static struct pair pair_new(void)
+{
+    int fds[2];
+    ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK, 0, fds), 0);
+    return (struct pair){ fds[0], fds[1] };
+}
+
+static void pair_done(struct pair *pair)
+{
+    fd_close(&pair->near);
+    fd_close(&pair->far);
+}
+
+/* In this file "|" stands for the NUL that ends a field. */
+static void swap_bytes(char *bytes, size_t size, char from, char to)
+{
+    for (char *at = bytes; (at = memchr(at, from, size - (size_t)(at - bytes)));)
+        *at = to;
+}
+
+static void assert_sent_as(const struct pair *pair, const struct message *message, const char *wire)
+{
+    char bytes[256] = { 0 };
+    ck_assert_int_eq(message_send(pair->near, message), 0);
+    ssize_t size = recv(pair->far, bytes, sizeof bytes - 1, 0);
+    ck_assert_int_gt(size, 0);
+    swap_bytes(bytes, (size_t)size, '\0', '|');
+    ck_assert_str_eq(bytes, wire);
+}
+
+static int receive_raw(const char *wire, struct message *message)
+{
+    DONE(pair_done) struct pair pair = pair_new();
+    AUTO_FREE char *bytes = string_copy(wire);
+    swap_bytes(bytes, strlen(wire), '|', '\0');
+    ck_assert_int_gt(send(pair.near, bytes, strlen(wire), 0), 0);
+    return message_receive(pair.far, message);
+}
+
+static const struct {
+    const char *wire;
+    struct message message;
+} messages[] = {
+    { "1|0|none||", { .type = MESSAGE_READY } },
+    { "1|0|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
+    { "1|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
+    { "1|2|abc|1|2|10000|4|1|/from|1|/to|1|ro|2|a|b|",
+      { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, LIST("/from"), LIST("/to"), LIST("ro"),
+                                LIST("a", "b") } } },
+    { "1|3|2|2|echo||1|A=b|/workspace|500|1|",
+      { MESSAGE_SPAWN,
+        .spawn = { STEP_COLLECT, LIST("echo", ""), LIST("A=b"), "/workspace", 500, 1 },
+        .fd_count = STREAM_COUNT } },
+    { "1|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
+    { "1|5|", { .type = MESSAGE_CLOSE } },
+    { "1|6|-1|9|1|command_not_found|no|",
+      { MESSAGE_EXITED, .exited = { -1, 9, 1, { ERR_COMMAND_NOT_FOUND, "no" } } } },
+    { "1|7|internal_error|oh|1|9223372036854775807|3|4|",
+      { MESSAGE_CLOSED, .closed = { { ERR_SYSTEM, "oh" }, 1, INT64_MAX, 3, 4 } } },
+};
+
+TEST_ROWS(a_message_has_its_layout_and_survives_the_trip, messages)
+{
+    DONE(pair_done) struct pair pair = pair_new();
+    struct message sent = row->message;
+    for (size_t i = 0; i < sent.fd_count; i++)
+        sent.fds[i] = pair.near;
+    assert_sent_as(&pair, &sent, row->wire);
+
+    AUTO_MESSAGE struct message received = { 0 };
+    ck_assert_int_eq(message_send(pair.near, &sent), 0);
+    ck_assert_int_eq(message_receive(pair.far, &received), 1);
+    assert_sent_as(&pair, &received, row->wire);
+}
+
+TEST(a_descriptor_arrives_usable_and_close_on_exec)
+{
+    DONE(pair_done) struct pair pair = pair_new();
+    DONE(pair_done) struct pair slot = pair_new();
+    struct message sent = { MESSAGE_CONNECT, .fds = { slot.near }, .fd_count = 1 };
+    AUTO_MESSAGE struct message received = { 0 };
+    ck_assert_int_eq(message_send(pair.near, &sent), 0);
+    fd_close(&slot.near);
+    ck_assert_int_eq(message_receive(pair.far, &received), 1);
+    ck_assert_int_eq(fcntl(received.fds[0], F_GETFD), FD_CLOEXEC);
+    assert_sent_as(&(struct pair){ received.fds[0], slot.far },
+                   &(struct message){ .type = MESSAGE_CLOSE }, "1|5|");
+
+    message_done(&received);
+    ck_assert_int_eq(message_receive(slot.far, &received), 0);
+}
+
+static const char *const malformed[] = {
+    "|",
+    "1|",
+    "2|5|",
+    "1|8|",
+    "1|-1|",
+    "1|5",
+    "1|5||",
+    "1|4|0|",
+    "1|4|65|",
+    "1|4|nine|",
+    "1|6|256|0|0|none||",
+    "1|7|none||1|-1|0|0|",
+    "1|1|",                            /* Without its descriptor. */
+    "1|3|0|1|ls|0|/|1|0|",             /* Likewise. */
+    "1|2||0|1|10000|1|0|0|0|0|",       /* No memory. */
+    "1|2||1|1|10000|1|1|/from|0|0|0|", /* A mount without a target. */
+    "1|2||1|1|10000|1|0|0|0|2|a|",     /* A list that ends early. */
+    "1|2||1|1|10000|1|0|0|0|9999999999|",
+};
+
+TEST_ROWS(a_malformed_message_is_refused, malformed)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    int status = receive_raw(*row, &message);
+    int cause = errno;
+    ck_assert_int_eq(status, -1);
+    ck_assert_int_eq(cause, EPROTO);
+}
+
+TEST(an_unknown_error_name_is_still_an_error)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    ck_assert_int_eq(receive_raw("1|0|novel|why|", &message), 1);
+    ck_assert_int_eq(message.ready.code, ERR_SYSTEM);
+    ck_assert_str_eq(message.ready.message, "why");
+}
+
+static int why_unsent(const struct pair *pair, const struct message *message)
+{
+    return message_send(pair->near, message) < 0 ? errno : 0;
+}
+
+TEST(sending_fails_with_its_cause)
+{
+    DONE(pair_done) struct pair pair = pair_new();
+    AUTO_FREE char *huge = string_format("%*s", (int)MESSAGE_BYTES_MAX, "");
+    struct message without_descriptor = { .type = MESSAGE_CONNECT };
+    struct message without_program = { MESSAGE_SPAWN, .fd_count = STREAM_COUNT };
+    struct message too_long = { MESSAGE_OPEN, .open = { .tree = huge } };
+    ck_assert_int_eq(why_unsent(&pair, &without_descriptor), EPROTO);
+    ck_assert_int_eq(why_unsent(&pair, &without_program), EPROTO);
+    ck_assert_int_eq(why_unsent(&pair, &too_long), EMSGSIZE);
+    fd_close(&pair.far);
+    ck_assert_int_eq(why_unsent(&pair, &(struct message){ .type = MESSAGE_CLOSE }), EPIPE);
+}
