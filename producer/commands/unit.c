@@ -20,7 +20,7 @@ static bool validate_one(const char *path, struct table *table)
     unit_folder_read(path, &folder, &problems);
     if (folder.unit)
         unit_check_integrity(folder.unit, folder.manifest_path, &problems);
-    if (problems.count > 0) {
+    if (!folder.unit || problems.count > 0) {
         problems_print(&problems, table->as_json);
         return false;
     }

@@ -15,7 +15,7 @@ void verifier_free(struct verifier *verifier);
 DEFINE_AUTO(struct verifier *, verifier_free)
 
 /* `place` says where the record lies, such as "partition 0, offset 7". */
-void verifier_add(struct verifier *verifier, struct slice record, const char *place);
+void verifier_add(struct verifier *verifier, struct slice bytes, const char *place);
 
 /* Gives {"verified", "chains", "records", "sealed_records", "repeats", "faults", "findings"}. A
  * finding is {"severity", "finding", "chain", "seq", "place", "message"}; a "fault" is evidence of

@@ -82,11 +82,12 @@ static bool read_time_of_day(const char **at, int64_t *ret_ms)
     int hour, minute, second = 0;
     if (!read_digits(at, 2, 23, &hour) || !skip_one_of(at, ":") || !read_digits(at, 2, 59, &minute))
         return false;
-    if (skip_one_of(at, ":") && !read_digits(at, 2, 60, &second))
+    bool has_seconds = skip_one_of(at, ":");
+    if (has_seconds && !read_digits(at, 2, 60, &second))
         return false;
 
     *ret_ms = ((hour * 60 + minute) * 60 + second) * MS_PER_SECOND;
-    if (!skip_one_of(at, ".,"))
+    if (!has_seconds || !skip_one_of(at, ".,"))
         return true;
     const char *fraction = *at;
     for (int64_t weight = 100; isdigit((unsigned char)**at); weight /= 10, ++*at)

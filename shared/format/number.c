@@ -62,7 +62,8 @@ int number_compare(const char *a, const char *b)
         return sign - sign_of(&right);
     if (left.exponent != right.exponent)
         return left.exponent > right.exponent ? sign : -sign;
-    return sign * strcmp(buffer_text(&left.digits), buffer_text(&right.digits));
+    int order = strcmp(buffer_text(&left.digits), buffer_text(&right.digits));
+    return sign * order;
 }
 
 bool number_is_whole(const char *text)

@@ -212,14 +212,21 @@ void kafka_member_store(struct kafka_member *member, const char *topic, int32_t 
     rd_kafka_offsets_store(member->client.handle, list);
 }
 
-void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition,
-                        bool paused)
+void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition)
 {
     AUTO_PARTITIONS *list = list_of(topic, partition);
-    if (paused)
-        rd_kafka_pause_partitions(member->client.handle, list);
-    else
-        rd_kafka_resume_partitions(member->client.handle, list);
+    rd_kafka_pause_partitions(member->client.handle, list);
+}
+
+/* Resuming alone leaves a broker's thread asleep for up to a second if all its partitions were
+ * paused. A seek wakes it. */
+void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t partition,
+                         int64_t offset)
+{
+    AUTO_PARTITIONS *list = list_of(topic, partition);
+    rd_kafka_resume_partitions(member->client.handle, list);
+    list->elems[0].offset = offset;
+    rd_kafka_error_destroy(rd_kafka_seek_partitions(member->client.handle, list, 0));
 }
 
 int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition)

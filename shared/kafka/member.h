@@ -55,7 +55,8 @@ void kafka_member_settle(struct kafka_member *member);
 void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
                         int64_t offset);
 /* Only pause what runs and resume what is paused: old librdkafka rewinds on a needless resume. */
-void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition,
-                        bool paused);
+void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition);
+void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t partition,
+                         int64_t offset);
 /* The oldest offset that the partition held at its last fetch, or -1. */
 int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition);

@@ -97,9 +97,11 @@ static void read_deadline(struct request *request, struct problems *problems)
 
 static bool is_sound(const struct problems *problems, const char *pointer)
 {
-    for (size_t i = 0; i < problems->count; i++)
-        if (text_after(problems->items[i].pointer, pointer))
+    for (size_t i = 0; i < problems->count; i++) {
+        const char *rest = text_after(problems->items[i].pointer, pointer);
+        if (rest && (*rest == '\0' || *rest == '/'))
             return false;
+    }
     return problems->omitted == 0;
 }
 

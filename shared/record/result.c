@@ -88,7 +88,8 @@ static void drop_output(struct json *result, size_t limit)
                  "make the unit return less",
                  printed_size(json_get(result, "output")), limit);
     json_put(result, "output", NULL);
-    result_set_verdict(result, &verdict);
+    if (!json_get_string(result, "reason"))
+        result_set_verdict(result, &verdict);
 }
 
 static void shrink(struct json *result, size_t limit)

@@ -128,8 +128,9 @@ static int unpack_entry(struct tree *tree, struct slice *rest, struct error *err
     }
     struct slice name;
     struct slice content;
-    if (fields.count != 3 || !strchr("dfxl", fields.items[0][0]) ||
-        !take(rest, fields.items[1], &name) || !take(rest, fields.items[2], &content))
+    if (fields.count != 3 || !strchr("dfxl", fields.items[0][0]) || fields.items[0][1] ||
+        !take(rest, fields.items[1], &name) || !take(rest, fields.items[2], &content) ||
+        memchr(name.data, '\0', name.size))
         return error_set(err, ERR_MALFORMED, "the packed files are damaged");
 
     AUTO_FREE char *path = memory_copy(name.data, name.size);

@@ -147,7 +147,9 @@ def test_a_request_only_tightens_limits(folder):
 def test_once_answers_every_line_in_order_and_guards_too():
     slow = {"exec": {"shell": "sleep 0.2; echo $RUNFLEET_RUN_ID"}, "idempotency_key": "k"}
     late = {"exec": {"argv": ["true"]}, "deadline": "2001-01-01T00:00:00Z"}
-    text = f"\ufeff{json.dumps(slow)}\r\n\n{json.dumps(slow)}\n{'x' * 3_000_000}\n{json.dumps(late)}"
+    text = (
+        f"\ufeff{json.dumps(slow)}\r\n\n{json.dumps(slow)}\n{'x' * 3_000_000}\n{json.dumps(late)}"
+    )
     done = run(BIN / "runfleet-worker", "once", "--allow=exec", *host_flags(), stdin=text)
     first, second, long, expired = rows(done.stdout)
     assert [each["source"]["offset"] for each in (first, second, long, expired)] == [1, 3, 4, 5]

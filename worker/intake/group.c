@@ -44,8 +44,11 @@ static struct partition *find(const struct group *group, const struct kafka_part
 
 static void set_paused(struct group *group, struct partition *partition, bool paused)
 {
-    if (partition->is_paused != paused)
-        kafka_member_pause(group->member, partition->topic, partition->number, paused);
+    if (paused && !partition->is_paused)
+        kafka_member_pause(group->member, partition->topic, partition->number);
+    else if (!paused && partition->is_paused)
+        kafka_member_resume(group->member, partition->topic, partition->number,
+                            partition->next_offset);
     partition->is_paused = paused;
 }
 

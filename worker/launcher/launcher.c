@@ -4,6 +4,7 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,8 +20,11 @@ static void reset_process(void)
     sigset_t all;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, NULL);
+    /* By system call: posix_spawn() leaves two signals ignored that signal() will not touch. */
+    static const uint64_t default_action[4];
     for (int number = 1; number < NSIG; number++)
-        signal(number, number == SIGCHLD ? SIG_IGN : SIG_DFL);
+        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
+    signal(SIGCHLD, SIG_IGN);
     umask(022);
     prctl(PR_SET_NAME, "runfleet-launch");
     log_use_timestamps();

@@ -28,13 +28,14 @@ int privilege_drop(const char *user, int owned_fd, struct error *err)
     if (!entry && !user)
         entry = getpwnam("nobody");
 
-    if (!entry && (user || geteuid() == 0))
+    bool is_root = geteuid() == 0;
+    if (!entry && (user || is_root))
         return error_set(err, ERR_USAGE, "there is no user \"%s\"; name another with --user",
                          user ? user : "nobody");
-    if (user && geteuid() != 0 && entry->pw_uid != geteuid())
+    if (user && !is_root && entry->pw_uid != geteuid())
         return error_set(err, ERR_USAGE, "only root can become the user %s; leave --user out",
                          user);
-    if (geteuid() == 0 && become(entry, owned_fd, err) < 0)
+    if (is_root && become(entry, owned_fd, err) < 0)
         return -1;
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(err, ERR_SYSTEM, "shield the worker's process");

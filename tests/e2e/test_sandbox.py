@@ -1,0 +1,278 @@
+"""What a run can and cannot do, on the real kernel: as the user who runs the tests and, if that is
+root, as an ordinary user too. Runs reach only for files and servers that the test made."""
+
+import errno
+import json
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import (
+    BIN,
+    IS_ROOT,
+    as_line,
+    checked,
+    descendants,
+    has_cgroups,
+    host_flags,
+    is_alive,
+    lines,
+    once,
+    run,
+    until,
+    verdict,
+    write_unit,
+)
+
+NOBODY = 65534
+needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root gives runs their own user ids")
+needs_cgroups = pytest.mark.skipif(not has_cgroups(), reason="this user has no writable cgroup")
+
+
+class Host:
+    """Runs `once` with a single slot, so that each run follows the last in the same one."""
+
+    def __init__(self, folder, rootless):
+        self.folder = folder
+        self.units = folder / "units"
+        self.data = folder / "data"
+        self.owner = NOBODY if IS_ROOT else os.geteuid()
+        self.argv = [BIN / "runfleet-worker", "once", *host_flags()]
+        self.options = {}
+        self.units.mkdir()
+        self.data.mkdir()
+        os.chown(self.data, self.owner, -1)
+        if rootless:
+            os.chown(folder, NOBODY, NOBODY)
+            os.chown(self.data, NOBODY, NOBODY)
+            self.argv = [shutil.copy(self.argv[0], folder), "once", "--strictness=permissive"]
+            self.options = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+        self.argv += [f"--units={self.units}", f"--state-dir={folder}/state", "--slots=1"]
+        self.argv += ["--allow=exec,inline"]
+
+    def ask(self, *requests, flags=()):
+        text = "\n".join(map(as_line, requests))
+        done = run(*self.argv, *flags, stdin=text, **self.options)
+        results = [checked("result", line) for line in lines(done.stdout)]
+        return results if len(requests) > 1 else results[0]
+
+    def shell(self, script, **limits):
+        return self.ask({"exec": {"shell": script}, "limits": limits})
+
+    def python(self, source, **limits):
+        return self.ask({"exec": {"argv": ["python3", "-c", source]}, "limits": limits})
+
+    def with_mount(self, script, grant, source=None, **mount):
+        mounts = [{"source": str(source or self.data), "target": "/mnt/data", **mount}]
+        write_unit(self.units, "u", script, extras={"mounts": mounts}, output_mode="text_stdout")
+        return self.ask({"unit": "u"}, flags=[f"--allow-mount={grant}"])
+
+
+@pytest.fixture(params=["as-started", "rootless"])
+def host(request, folder):
+    if request.param == "rootless" and not IS_ROOT:
+        pytest.skip("the tests themselves run as an ordinary user")
+    return Host(folder, request.param == "rootless")
+
+
+def test_a_run_has_no_privilege_and_inherits_nothing(host, monkeypatch):
+    monkeypatch.setenv("WORKER_SECRET", "hunter2")
+    status, descriptors, environment = host.ask(
+        {"exec": {"argv": ["cat", "/proc/self/status"]}},
+        {"exec": {"argv": ["ls", "/proc/self/fd"]}},
+        {"exec": {"argv": ["env"]}},
+    )
+    fields = dict(line.split(":\t", 1) for line in lines(status["stdout"]))
+    for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb", "SigBlk", "SigIgn"):
+        assert int(fields[name], 16) == 0, name
+    assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
+    assert "0" not in fields["Uid"].split() + fields["Gid"].split() + fields["Groups"].split()
+    assert descriptors["stdout"].split() == ["0", "1", "2", "3"]  # The last is the listing's own.
+    assert {line.split("=")[0] for line in lines(environment["stdout"])} == {
+        *("PATH", "HOME", "TMPDIR", "LANG"),
+        *("RUNFLEET_RUN_ID", "RUNFLEET_ATTEMPT", "RUNFLEET_OPERATION_KEY"),
+    }
+
+
+def test_a_run_sees_no_other_process_and_none_of_the_hosts_files(host):
+    result = host.shell(
+        f"echo /proc/[0-9]*; hostname; test -e {host.folder} || echo hidden; "
+        "for place in / /usr /etc /dev /tmp /dev/shm /workspace; do "
+        "test -w $place && echo $place; done; grep -c ' / tmpfs ro,' /proc/mounts >/dev/stdout"
+    )
+    assert lines(result["stdout"]) == [
+        *("/proc/2", "runfleet", "hidden", "/tmp", "/dev/shm", "/workspace", "1")
+    ]
+
+
+def test_the_filter_takes_away_namespaces_and_unlisted_calls(host):
+    source = """
+import ctypes, json, os, socket
+libc = ctypes.CDLL(None, use_errno=True)
+def failure(result): return ctypes.get_errno() if result < 0 else 0
+def raised(call):
+    try: call()
+    except OSError as error: return error.errno
+open("file", "w").close()
+print(json.dumps([
+    failure(libc.unshare(0)), failure(libc.umount2(b"/tmp", 0)), failure(libc.ptrace(0, 0, 0, 0)),
+    raised(lambda: socket.socket(socket.AF_PACKET, socket.SOCK_RAW)),
+    raised(lambda: os.chmod("file", 0o4755)), raised(lambda: os.chmod("file", 0o755))]))
+"""
+    assert json.loads(host.python(source)["stdout"]) == [*[errno.ENOSYS] * 4, errno.EPERM, None]
+
+
+def test_a_run_has_only_its_own_loopback_and_the_next_gets_the_same_port(host):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        source = f"""
+import socket
+address = {ours.getsockname()}
+print(socket.socket().connect_ex(address), [name for _, name in socket.if_nameindex()].count("lo"))
+server = socket.socket(); server.bind(address); server.listen()
+client = socket.create_connection(address); server.accept()[0].close(); client.recv(1)
+"""
+        request = {"exec": {"argv": ["python3", "-c", source]}}
+        for result in host.ask(request, request):
+            assert (result["stdout"], result["stderr"]) == (f"{errno.ECONNREFUSED} 1\n", "")
+
+
+def test_nothing_passes_from_one_run_to_the_next(host):
+    first, second = host.ask(
+        {"exec": {"shell": "touch a /tmp/a /dev/shm/a; ipcmk -M 1024; setsid sleep 600 &"}},
+        {"exec": {"shell": "find /workspace /tmp /dev/shm -type f; wc -l </proc/sysvipc/shm"}},
+    )
+    assert (first["status"], first["stderr"]) == ("succeeded", "")
+    assert second["stdout"] == "1\n"
+
+
+def test_signalling_everything_harms_only_the_run(host):
+    first, second = host.ask(
+        {"exec": {"shell": "kill -9 1; kill -9 0"}}, {"exec": {"argv": ["true"]}}
+    )
+    assert (first["reason"], first["signal"]) == ("killed_by_signal", 9)
+    assert second["status"] == "succeeded"
+
+
+def test_a_timeout_kills_the_whole_run_and_keeps_its_streams(host):
+    script = "trap '' TERM; echo out; echo err >&2; setsid sleep 600 & sleep 600"
+    result = host.shell(script, timeout_seconds=1)
+    assert verdict(result) == ("timed_out", "timeout")
+    assert (result["stdout"], result["stderr"]) == ("out\n", "err\n")
+
+
+def test_disk_processes_and_memory_are_limited(host):
+    disk = host.shell("head -c 3M /dev/zero >a && head -c 3M /dev/zero >/tmp/b", disk_mb=5)
+    assert "No space left" in disk["stderr"]
+
+    source = (
+        "import os, time\nfor n in range(99):\n print(n, flush=True)\n os.fork() or time.sleep(9)"
+    )
+    assert host.python(source, max_processes=5)["stdout"].split()[-1] == "4"
+
+    memory = host.python("b = b'x' * (200 << 20)", memory_mb=64)
+    if memory["sandbox"]["enforced_by"] == "cgroup":
+        assert verdict(memory) == ("failed", "out_of_memory")
+    else:
+        assert "MemoryError" in memory["stderr"]
+        assert "cpu_cores" not in memory["sandbox"]["limits"]
+
+
+@needs_cgroups
+def test_cpu_is_limited_and_each_run_has_its_own_peak():
+    burn = "import time\nb = b'x' * (60 << 20)\nwhile time.process_time() < 0.3: pass"
+    slow, small = once(
+        {"exec": {"argv": ["python3", "-c", burn]}, "limits": {"cpu_cores": 0.2}},
+        {"exec": {"argv": ["true"]}},
+        flags=["--allow=exec", "--slots=1"],
+    )
+    assert slow["usage"]["wall_ms"] > 3 * slow["usage"]["cpu_ms"] > 800
+    assert slow["usage"]["peak_memory_bytes"] > 60 << 20 > 4 * small["usage"]["peak_memory_bytes"]
+
+
+def test_a_units_files_can_be_changed_but_for_its_read_only_paths(host):
+    script = "echo b >>free/a; mv free moved; cat moved/a; touch fixed/a"
+    files = {"free/a": "a\n", "fixed/a": ""}
+    extras = {"read_only_paths": ["fixed"]}
+    write_unit(host.units, "u", script, files, extras, output_mode="text_stdout")
+    result = host.ask({"unit": "u"})
+    assert result["stdout"] == "a\nb\n"
+    assert "Read-only file system" in result["stderr"]
+
+
+def test_a_writable_mount_keeps_its_owner_and_makes_the_run_guarded(host):
+    result = host.with_mount("echo hi >/mnt/data/new", f"{host.data}:rw", writable=True)
+    assert (host.data / "new").read_text() == "hi\n"
+    assert (host.data / "new").stat().st_uid == host.owner
+    assert result["receipt"]["state"] == "completed"
+
+
+def test_a_mount_goes_no_further_than_its_grant(host):
+    (host.data / "file").write_text("text")
+    (host.data / "link").symlink_to(host.units)
+    result = host.with_mount("cat /mnt/data/file; touch /mnt/data/new", f"{host.data}:rw")
+    assert result["stdout"] == "text" and "Read-only" in result["stderr"]
+    assert host.with_mount("cat /mnt/data", host.data, host.data / "file")["stdout"] == "text"
+
+    for refused in (
+        host.with_mount("true", host.data, writable=True),
+        host.with_mount("true", host.data, host.data / "link"),
+        host.with_mount("true", str(host.data)[:-1]),
+    ):
+        assert verdict(refused) == ("rejected", "mount_not_allowed")
+
+
+def test_a_mount_point_is_gone_for_the_next_run(host):
+    host.with_mount("true", host.data)
+    _, after = host.ask(
+        {"unit": "u"}, {"exec": {"shell": "test -e /mnt"}}, flags=[f"--allow-mount={host.data}"]
+    )
+    assert after["exit_code"] == 1
+
+
+def test_python_may_be_a_virtual_environment(host):
+    run("/usr/bin/python3", "-m", "venv", "--without-pip", host.folder / "venv")
+    source = "import json, sys; print(json.dumps({'prefix': sys.prefix}))"
+    flags = [f"--python={host.folder}/venv/bin/python3"]
+    result = host.ask({"inline": {"source": source}}, flags=flags)
+    assert result["output"] == {"prefix": f"{host.folder}/venv"}
+
+
+@needs_root
+def test_without_a_cgroup_nothing_runs_unless_that_is_accepted(folder):
+    host = Host(folder, rootless=True)
+    result = host.ask({"exec": {"argv": ["true"]}}, flags=["--strictness=standard"])
+    assert verdict(result) == ("rejected", "isolation_unavailable")
+    assert "--strictness permissive" in result["message"]
+
+
+@needs_root
+def test_concurrent_runs_have_their_own_uids_and_the_worker_is_not_root(fleet):
+    fleet.unit("who", "id -u >>/shared/starts; until [ -e /shared/all ]; do sleep 0.02; done")
+    fleet.partitions = 2
+    workers = [fleet.start(), fleet.start()]
+    for partition in range(2):
+        fleet.send({"unit": "who"}, {"unit": "who"}, partition=partition)
+    assert len(set(fleet.await_starts(4))) == 4
+    assert "\nUid:\t0" not in Path(f"/proc/{workers[0].process.pid}/status").read_text()
+
+
+@pytest.mark.parametrize("victim", ["worker", "launcher"])
+def test_runs_die_with_the_worker_or_the_launcher_and_the_next_start_tidies_up(host, victim):
+    def is_sleep(pid):
+        try:
+            return Path(f"/proc/{pid}/comm").read_text() == "sleep\n"
+        except OSError:
+            return False
+
+    with subprocess.Popen(host.argv, stdin=subprocess.PIPE, text=True, **host.options) as worker:
+        print(as_line({"exec": {"argv": ["sleep", "600"]}}), file=worker.stdin, flush=True)
+        until(lambda: any(map(is_sleep, descendants(worker.pid))), "the run to start")
+        family = descendants(worker.pid)
+        os.kill(worker.pid if victim == "worker" else family[0], 9)
+        assert worker.wait(30) != 0
+    until(lambda: not any(map(is_alive, family)), "every process to end")
+    host.shell("true")
+    assert list((host.folder / "state").iterdir()) == []
