@@ -25,6 +25,10 @@
     X(ERR_MOUNT_NOT_ALLOWED, "mount_not_allowed", true)                                            \
     X(ERR_NETWORK_NOT_ALLOWED, "network_not_allowed", true)                                        \
     X(ERR_SECRET_NOT_ALLOWED, "secret_not_allowed", true)                                          \
+    X(ERR_SECRET_NOT_FOUND, "secret_not_found", true)                                              \
+    X(ERR_UNIT_NOT_ALLOWED, "unit_not_allowed", true)                                              \
+    X(ERR_UNIT_REVOKED, "unit_revoked", true)                                                      \
+    X(ERR_FILES_UNAVAILABLE, "files_unavailable", true)                                            \
     X(ERR_NOT_SUPPORTED, "not_supported", true)                                                    \
     X(ERR_IDEMPOTENCY_CONFLICT, "idempotency_conflict", true)                                      \
     X(ERR_ISOLATION_UNAVAILABLE, "isolation_unavailable", true)                                    \
@@ -33,6 +37,7 @@
     X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false)                                             \
     X(ERR_OUT_OF_MEMORY, "out_of_memory", false)                                                   \
     X(ERR_COMMAND_NOT_FOUND, "command_not_found", false)                                           \
+    X(ERR_BUILD_FAILED, "build_failed", false)                                                     \
     X(ERR_STAGING_FAILED, "staging_failed", false)                                                 \
     X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false)                                           \
     X(ERR_OUTPUT_INVALID, "output_invalid", false)                                                 \

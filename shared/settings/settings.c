@@ -114,6 +114,10 @@ static const char *scalar_text(const struct json *value)
 /* A list gives its items, and a map gives KEY=VALUE for each member. */
 static bool flatten(const struct setting *setting, const struct json *value, struct strings *parts)
 {
+    if (setting->type == TYPE_TREE) {
+        strings_add_owned(parts, json_print(value, JSON_COMPACT));
+        return true;
+    }
     if (scalar_text(value)) {
         split(setting, scalar_text(value), parts);
         return true;

@@ -4,6 +4,7 @@
 
 #include "shared/base/log.h"
 #include "shared/record/request.h"
+#include "shared/unit/manifest.h"
 
 #define CHOICES(...)                                                                               \
     .choices = (const char *const[])                                                               \
@@ -39,6 +40,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 
     [SETTING_UNITS] = { "units", TYPE_TEXT, "DIR", .is_path = true,
         .help = "trust and serve each subfolder as a unit" },
+    [SETTING_TRUST] = { "trust", TYPE_WORDS, "FILE.pub", .is_path = true,
+        .help = "a public key whose publishes and revocations count" },
     [SETTING_TENANT] = { "tenant", TYPE_TEXT, "NAME", .fallback = "default",
         .help = "whose requests these are" },
     [SETTING_ALLOW] = { "allow", TYPE_WORDS, "KIND", .choices = request_kind_names,
@@ -49,8 +52,33 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "admit only commands that start with one of these" },
     [SETTING_ALLOW_MOUNT] = { "allow-mount", TYPE_WORDS, "PATH[:rw]", .is_path = true,
         .help = "let units mount this folder or what lies in it" },
+    [SETTING_ALLOW_ENV] = { "allow-env", TYPE_WORDS, "NAME",
+        .help = "pass this variable of the worker on to runs and builds" },
+    [SETTING_ALLOW_SECRET] = { "allow-secret", TYPE_WORDS, "UNIT=REF",
+        .help = "let this unit read this secret" },
+    [SETTING_ALLOW_NETWORK] = { "allow-network", TYPE_WORDS, "UNIT",
+        .help = "give this unit the network that it asks for" },
+    [SETTING_ALLOW_BUILD_NETWORK] = { "allow-build-network", TYPE_WORDS, "UNIT",
+        .help = "give this unit's build a network" },
     [SETTING_CEILING] = { "ceiling", TYPE_WORDS, "LIMIT=VALUE",
         .help = "the most that any run gets, such as memory_mb=2048" },
+    [SETTING_TOPICS] = { "topics", TYPE_TREE, "YAML",
+        .help = "more topics to serve, each with its policy; easiest in the --config file" },
+    [SETTING_SECRETS_DIR] = { "secrets-dir", TYPE_TEXT, "DIR", .is_path = true,
+        .help = "holds a file for each secret; otherwise they are RUNFLEET_SECRET_* variables" },
+
+    [SETTING_CACHE_REDIS_URL] = { "cache-redis-url", TYPE_TEXT, "URL",
+        .help = "a Redis of its own for the cache of builds; --redis-url unless given" },
+    [SETTING_CACHE_MB] = { "cache-mb", TYPE_INTEGER, "N", .fallback = "1024", RANGE(1, 1 << 24),
+        .help = "the most that builds take in Redis" },
+    [SETTING_CACHE_HOURS] = { "cache-hours", TYPE_INTEGER, "N", .fallback = "168",
+        RANGE(1, 87600), .help = "how long Redis keeps a build that nobody uses" },
+    [SETTING_DISK_CACHE_MB] = { "disk-cache-mb", TYPE_INTEGER, "N", .fallback = "2048",
+        RANGE(1, 1 << 24), .help = "the most that builds and published files take in --state-dir" },
+    [SETTING_TOOLCHAIN] = { "toolchain", TYPE_TEXT, "NAME",
+        .help = "workers share builds only if this is the same; a digest of theirs unless given" },
+    [SETTING_TRUST_BUILDS] = { "trust-builds", TYPE_WORDS, "FILE.pub", .is_path = true,
+        .help = "take a cached build only if one of these audit keys has signed it" },
 
     [SETTING_SLOTS] = { "slots", TYPE_INTEGER, "N", RANGE(1, 4096),
         .help = "how many runs at once; four for each core unless given" },
@@ -67,6 +95,9 @@ const struct setting setting_table[SETTING_COUNT] = {
         .is_path = true, .help = "the interpreter that runs Python" },
     [SETTING_STATE_DIR] = { "state-dir", TYPE_TEXT, "DIR", .is_path = true,
         .help = "where units' files are kept while it runs; /var/tmp/runfleet-UID unless given" },
+
+    [SETTING_DENY_NETWORK] = { "deny-network", TYPE_WORDS, "RANGE",
+        .help = "addresses that no run may reach, such as 10.0.0.0/8" },
 
     [SETTING_AUDIT_KEY] = { "audit-key", TYPE_TEXT, "FILE", .is_path = true,
         .help = "the private key that seals the audit trail" },
@@ -101,6 +132,19 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "the request topic; FLEET.requests unless given" },
     [SETTING_RESULTS_TOPIC] = { "results-topic", TYPE_TEXT, "NAME",
         .help = "where to wait for results; FLEET.results unless given" },
+
+    [SETTING_SIGNING_KEY] = { "key", TYPE_TEXT, "FILE", .flag_only = true,
+        .help = "the private key that signs it" },
+    [SETTING_REASON] = { "reason", TYPE_TEXT, "TEXT", .flag_only = true,
+        .help = "why, for the record" },
+    [SETTING_UNIT_MODE] = { "mode", TYPE_TEXT, "MODE", .flag_only = true,
+        .fallback = "wrapped_command", .choices = unit_mode_names, .help = "the kind of unit" },
+    [SETTING_COMMIT] = { "commit", TYPE_TEXT, "COMMIT", .flag_only = true,
+        .help = "the commit, tag or branch of a git repository; HEAD unless given" },
+    [SETTING_UNIT_ID] = { "id", TYPE_TEXT, "ID", .flag_only = true,
+        .help = "the unit's id" },
+    [SETTING_UNIT_VERSION] = { "unit-version", TYPE_INTEGER, "N", .flag_only = true,
+        RANGE(1, INT32_MAX), .help = "the version of a repository's unit" },
 
     [SETTING_PARTITIONS] = { "partitions", TYPE_INTEGER, "N", .fallback = "48", RANGE(1, 10000),
         .help = "of the request topic, which cap the number of workers" },

@@ -43,6 +43,11 @@ int admit_kind(const struct policy *policy, const struct request *request, struc
                          "the policy of %s does not allow `%s` requests; see --allow %s",
                          policy->topic, kind, kind);
 
+    if (request->kind == KIND_UNIT && !policy_names_unit(policy, "units", request->unit_id))
+        return error_set(err, ERR_UNIT_NOT_ALLOWED,
+                         "the policy of %s does not list \"%.256s\" under `units`", policy->topic,
+                         request->unit_id);
+
     static const char *const unsupported[] = { "code", "tool", "files", "collect", "workspace" };
     for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
         if (json_get(request->document, unsupported[i]))
@@ -54,16 +59,21 @@ int admit_kind(const struct policy *policy, const struct request *request, struc
 static int admit_access(const struct policy *policy, const struct request *request,
                         const struct unit *unit, struct error *err)
 {
-    if (unit_wants_network(unit) && !request->refuses_network)
+    const char *id = unit->manifest->unit_id;
+    if (unit_wants_network(unit) && !request->refuses_network &&
+        !policy_names_unit(policy, "network", id))
         return error_set(err, ERR_NETWORK_NOT_ALLOWED,
-                         "the unit asks for network_access, which no policy grants it");
+                         "the unit asks for network_access, which the policy of %s does not grant "
+                         "it; see --allow-network, or `network` in the policy",
+                         policy->topic);
 
     JSON_FOR_EACH(variable, json_get(unit->manifest->document, "environment_variables")) {
         const char *secret = json_get_string(variable, "secret_ref");
-        if (secret && *secret)
+        if (secret && *secret && !policy_grants_secret(policy, id, secret))
             return error_set(err, ERR_SECRET_NOT_ALLOWED,
-                             "the unit asks for the secret \"%.100s\", which no policy grants it",
-                             secret);
+                             "the unit asks for the secret \"%.100s\", which the policy of %s does "
+                             "not grant it; see --allow-secret, or `secrets` in the policy",
+                             secret, policy->topic);
     }
     JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
         DONE(grant_done) struct grant grant = { 0 };

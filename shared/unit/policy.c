@@ -1,26 +1,47 @@
 #include "shared/unit/policy.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
 #include "shared/record/topics.h"
+#include "shared/unit/binding.h"
 #include "shared/unit/mount.h"
+#include "shared/unit/policy_source.h"
+#include "shared/unit/secret_ref.h"
+
+#define NAMES(key)                                                                                 \
+    {                                                                                              \
+        key, SHAPE_LIST, .fallback = "[]", .items = &shape_name                                    \
+    }
 
 static const struct shape kind = { .type = SHAPE_STRING, .choices = request_kind_names };
+static const struct shape refs = { .type = SHAPE_LIST, .items = &shape_name };
 
 static const struct shape members[] = {
-    { "tenant", SHAPE_STRING, SHAPE_REQUIRED | SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
+    { "tenant", SHAPE_STRING, SHAPE_NAME, "\"default\"", .size_max = REQUEST_ID_BYTES_MAX },
     { "results_topic", SHAPE_STRING, .rules = SHAPE_NAME },
+    { "result_key", SHAPE_STRING, .fallback = "\"run_id\"",
+      .choices = (const char *const[]){ "run_id", "source", NULL } },
     { "allow", SHAPE_LIST, .fallback = "[\"unit\"]", .items = &kind },
-    { "runtimes", SHAPE_LIST, .fallback = "[]", .items = &shape_name },
-    { "commands", SHAPE_LIST, .fallback = "[]", .items = &shape_name },
-    { "mounts", SHAPE_LIST, .fallback = "[]", .items = &shape_name },
+    { "units", SHAPE_LIST, .fallback = "[\"*\"]", .items = &shape_name },
+    NAMES("runtimes"),
+    NAMES("commands"),
+    NAMES("mounts"),
+    NAMES("environment"),
+    NAMES("network"),
+    NAMES("build_network"),
+    { "secrets", SHAPE_MAP, .fallback = "{}", .items = &refs },
     { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
     { 0 },
 };
-static const struct shape policy_shape = { .type = SHAPE_OBJECT, .members = members };
+static const struct shape policy_shape = {
+    .type = SHAPE_OBJECT,
+    .members = members,
+    .more_members = binding_members,
+};
 
 static const struct limits default_ceilings = { {
     [LIMIT_TIMEOUT_SECONDS] = 3600,
@@ -52,63 +73,101 @@ static int read_mounts(struct policy *policy, struct error *err)
     return 0;
 }
 
-/* Owns `document`. `origin` names where it came from. */
-static int add_policy(struct policies *policies, const char *fleet, const char *topic,
-                      struct json *document, const char *origin, struct error *err)
+static int check_grants(const struct json *document, struct error *err)
 {
-    policies->items = memory_resize(policies->items, policies->count + 1, sizeof *policies->items);
-    struct policy *policy = &policies->items[policies->count++];
-    *policy = (struct policy){ .topic = string_copy(topic), .document = document };
+    static const char *const sandboxes_own[] = { "PATH", "HOME", "TMPDIR", NULL };
+    JSON_FOR_EACH(each, json_get(document, "environment")) {
+        const char *name = json_string(each);
+        if (text_after(name, "RUNFLEET_") || text_choice(name, sandboxes_own) >= 0 ||
+            strchr(name, '='))
+            return error_set(err, ERR_USAGE,
+                             "\"%.80s\" cannot be passed on to runs; name variables other than "
+                             "PATH, HOME, TMPDIR and RUNFLEET_*",
+                             name);
+    }
+    JSON_FOR_EACH(granted, json_get(document, "secrets"))
+        JSON_FOR_EACH(ref, granted)
+            if (secret_check_ref(json_string(ref), err) < 0)
+                return -1;
+    return 0;
+}
 
+static int read_policy(struct policy *policy, const char *fleet, struct error *err)
+{
+    struct json *document = policy->document;
     AUTO_PROBLEMS struct problems problems = { 0 };
-    if (!shape_apply(&policy_shape, document, origin, "", &problems))
+    if (!shape_apply(&policy_shape, document, "", "", &problems))
         return problems_to_error(&problems, ERR_USAGE, err);
     if (!json_get(document, "results_topic"))
         json_put_string(document, "results_topic", topic_name(fleet, TOPIC_RESULTS).text);
 
     policy->tenant = json_get_string(document, "tenant");
     policy->results_topic = json_get_string(document, "results_topic");
+    policy->bound_unit = json_get_string(document, "unit");
+    policy->starts_at_end = text_equal(json_get_string(document, "start"), "latest");
+    policy->keeps_source_key = text_equal(json_get_string(document, "result_key"), "source");
     JSON_FOR_EACH(name, json_get(document, "allow"))
         policy->allows[text_choice(json_string(name), request_kind_names)] = true;
     json_to_strings(json_get(document, "runtimes"), &policy->runtimes);
     json_to_strings(json_get(document, "commands"), &policy->commands);
     read_ceilings(policy);
-    if (read_mounts(policy, err) < 0)
+    if (topic_check_name(policy->topic, "the topic", err) < 0 ||
+        topic_check_name(policy->results_topic, "the results_topic", err) < 0 ||
+        read_mounts(policy, err) < 0 || check_grants(document, err) < 0 ||
+        binding_check(document, err) < 0)
         return -1;
     policy->digest = digest_of_json(document);
     return 0;
 }
 
-static struct json *document_of_flags(const struct settings *settings)
+/* Every record gives a result, so a ring of topics would never fall silent. Every run also writes
+ * to the audit trail, and any may write a dead letter. */
+static int check_flow(const struct policies *policies, const struct policy *policy,
+                      const char *fleet, struct error *err)
 {
-    struct json *document = json_new_object();
-    json_put_string(document, "tenant", settings_text(settings, SETTING_TENANT));
-    struct json *kinds =
-        json_add(document, "allow", json_new_strings(settings_list(settings, SETTING_ALLOW)));
-    json_append(kinds, json_new_string(request_kind_names[KIND_UNIT]));
-    json_add(document, "runtimes",
-             json_new_strings(settings_list(settings, SETTING_ALLOW_RUNTIME)));
-    json_add(document, "commands",
-             json_new_strings(settings_list(settings, SETTING_ALLOW_COMMAND)));
-    json_add(document, "mounts", json_new_strings(settings_list(settings, SETTING_ALLOW_MOUNT)));
-
-    struct json *ceilings = json_add(document, "ceilings", json_new_object());
-    const struct strings *given = settings_list(settings, SETTING_CEILING);
-    for (size_t i = 0; i < given->count; i++) {
-        AUTO_FREE char *name = memory_copy(given->items[i], strcspn(given->items[i], "="));
-        const char *value = given->items[i] + strlen(name);
-        json_put_string(ceilings, name, *value ? value + 1 : value);
+    static const enum topic own[] = { TOPIC_AUDIT, TOPIC_DEAD, TOPIC_UNITS, TOPIC_CONTROL };
+    for (size_t i = 0; i < ARRAY_LENGTH(own); i++) {
+        struct topic_name name = topic_name(fleet, own[i]);
+        if (text_equal(policy->topic, name.text) || text_equal(policy->results_topic, name.text))
+            return error_set(err, ERR_USAGE,
+                             "%s is the fleet's own, so it can neither drive runs nor take their "
+                             "results; name another topic",
+                             name.text);
     }
-    return document;
+
+    AUTO_BUFFER struct buffer way = { 0 };
+    const struct policy *next = policy;
+    for (size_t steps = 0; next && steps < policies->count; steps++) {
+        buffer_printf(&way, "%s -> ", next->topic);
+        next = policies_find(policies, next->results_topic);
+        if (next == policy)
+            return error_set(err, ERR_USAGE,
+                             "the topic %s feeds itself (%.300s%s); give it another results_topic",
+                             policy->topic, buffer_text(&way), policy->topic);
+    }
+    return 0;
 }
 
 int policies_read(const struct settings *settings, struct policies *policies, struct error *err)
 {
     const char *fleet = settings_text(settings, SETTING_FLEET);
-    if (topic_check_name(fleet, "--fleet", err) < 0)
+    AUTO_JSON struct json *documents = NULL;
+    if (topic_check_name(fleet, "--fleet", err) < 0 ||
+        policy_documents(settings, topic_name(fleet, TOPIC_REQUESTS).text, &documents, err) < 0)
         return -1;
-    return add_policy(policies, fleet, topic_name(fleet, TOPIC_REQUESTS).text,
-                      document_of_flags(settings), "the policy from the flags", err);
+
+    policies->items = memory_zeroed(json_count(documents), sizeof *policies->items);
+    JSON_FOR_EACH(document, documents) {
+        struct policy *policy = &policies->items[policies->count++];
+        policy->topic = string_copy(json_key(document));
+        policy->document = json_is_set(document) ? json_copy(document) : json_new_object();
+        if (read_policy(policy, fleet, err) < 0)
+            return error_wrap(err, ERR_USAGE, "the policy of %.249s", policy->topic);
+    }
+    for (size_t i = 0; i < policies->count; i++)
+        if (check_flow(policies, &policies->items[i], fleet, err) < 0)
+            return -1;
+    return 0;
 }
 
 const struct policy *policies_find(const struct policies *policies, const char *topic)
@@ -131,4 +190,21 @@ void policies_done(struct policies *policies)
     }
     free(policies->items);
     *policies = (struct policies){ 0 };
+}
+
+bool policy_names_unit(const struct policy *policy, const char *key, const char *unit_id)
+{
+    JSON_FOR_EACH(pattern, json_get(policy->document, key))
+        if (fnmatch(json_string(pattern), unit_id, 0) == 0)
+            return true;
+    return false;
+}
+
+bool policy_grants_secret(const struct policy *policy, const char *unit_id, const char *ref)
+{
+    JSON_FOR_EACH(granted, json_get(policy->document, "secrets"))
+        JSON_FOR_EACH(each, granted)
+            if (text_equal(json_string(each), ref) && fnmatch(json_key(granted), unit_id, 0) == 0)
+                return true;
+    return false;
 }

@@ -5,6 +5,13 @@
 #include "shared/record/request.h"
 #include "shared/settings/settings.h"
 
+#define POLICIES_MAX 256
+/* The flags that set the policy of the fleet's own request topic. */
+#define POLICY_FLAGS                                                                               \
+    SETTING_TENANT, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                   \
+        SETTING_ALLOW_MOUNT, SETTING_ALLOW_ENV, SETTING_ALLOW_SECRET, SETTING_ALLOW_NETWORK,       \
+        SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING
+
 /* Never changes once it is read, so any thread may read it. */
 struct policy {
     char *topic;
@@ -17,9 +24,13 @@ struct policy {
     struct strings commands; /* Likewise. */
     struct strings mounts;   /* Grants, as grant_parse() reads them. */
     struct limits ceilings;
+
+    const char *bound_unit; /* NULL where records are requests, and not a unit's input. */
+    bool starts_at_end;
+    bool keeps_source_key; /* A result has its record's key, and not the run id. */
 };
 
-/* The first is that of the fleet's own request topic, which the flags set. Zeroed, it is empty. */
+/* The first is that of the fleet's own request topic. Zeroed, it is empty. */
 struct policies {
     struct policy *items;
     size_t count;
@@ -29,3 +40,7 @@ struct policies {
 int policies_read(const struct settings *settings, struct policies *policies, struct error *err);
 const struct policy *policies_find(const struct policies *policies, const char *topic);
 void policies_done(struct policies *policies);
+
+/* Whether the list `key`, such as "network", has a pattern that matches the unit. */
+bool policy_names_unit(const struct policy *policy, const char *key, const char *unit_id);
+bool policy_grants_secret(const struct policy *policy, const char *unit_id, const char *ref);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/strings.h"
 #include "shared/base/text.h"
@@ -104,6 +105,23 @@ struct buffer tree_pack(const struct tree *tree)
     buffer_add_text(&pack, PACK_HEADER);
     map_visit(&tree->entries, pack_entry, &pack);
     return pack;
+}
+
+static void send_entry(void *entry, void *context)
+{
+    int *fd = context;
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    pack_entry(entry, &bytes);
+    if (*fd >= 0 && fd_write_all(*fd, buffer_slice(&bytes)) < 0)
+        *fd = -1;
+}
+
+int tree_pack_to(const struct tree *tree, int fd)
+{
+    if (fd_write_all(fd, slice_of(PACK_HEADER)) < 0)
+        return -1;
+    map_visit(&tree->entries, send_entry, &fd);
+    return fd < 0 ? -1 : 0;
 }
 
 /* Takes as many bytes from the front of `rest` as the text `size` says. */

@@ -13,6 +13,7 @@
 #define TREE_ENTRIES_MAX 50000
 #define TREE_PATH_BYTES_MAX 1024
 #define TREE_DEPTH_MAX 64
+#define PACK_BYTES_MAX (TREE_BYTES_MAX + TREE_ENTRIES_MAX * (TREE_PATH_BYTES_MAX + (size_t)32))
 
 enum tree_kind {
     TREE_FOLDER = 'd',
@@ -45,6 +46,8 @@ void tree_remove(struct tree *tree, const char *path);
 void tree_done(struct tree *tree);
 
 struct buffer tree_pack(const struct tree *tree);
+/* Writes the pack an entry at a time. Blocks, and leaves the cause in errno. */
+int tree_pack_to(const struct tree *tree, int fd);
 /* Adds what a pack holds. Any bytes are safe to give it. */
 int tree_unpack(struct tree *tree, struct slice pack, struct error *err);
 

@@ -58,6 +58,18 @@ static int unpack(struct error *err)
     return tree_write_folder(&files, AT_FDCWD, err);
 }
 
+static int pack(struct error *err)
+{
+    AUTO_TREE struct tree files = { 0 };
+    AUTO_CLOSE int fd = folder_open(AT_FDCWD, ".");
+    if (fd < 0)
+        return error_errno(err, ERR_SYSTEM, "open the workspace");
+    if (tree_read_folder(&files, fd, err) < 0)
+        return -1;
+    return tree_pack_to(&files, STDOUT_FILENO) < 0 ? error_errno(err, ERR_SYSTEM, "send the files")
+                                                   : 0;
+}
+
 static int work(const struct step_spec *step, struct error *err)
 {
     switch ((enum step_kind)step->kind) {
@@ -67,6 +79,8 @@ static int work(const struct step_spec *step, struct error *err)
         return collect(step->argv.items[0], err);
     case STEP_UNPACK:
         return unpack(err);
+    case STEP_PACK:
+        return pack(err);
     case STEP_COMMAND:
     case STEP_KIND_COUNT:
         break;

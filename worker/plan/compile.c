@@ -110,6 +110,7 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
         return -1;
 
     add_access(order->unit, &plan->sandbox);
+    plan->sandbox.has_network = unit_wants_network(order->unit) && !order->request->refuses_network;
     if (manifest->mode == MODE_INLINE)
         json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, INLINE_FILE_NAME, directory)->input,
                           json_string(json_at(manifest->document, "/artifact_source/source")));

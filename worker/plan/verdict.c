@@ -145,7 +145,7 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
     json_put_string(sandbox, "backend", "native");
     json_add(sandbox, "command", describe_command(&plan->steps[plan->main_step].spec.argv));
     json_put_boolean(json_add(sandbox, "limits", limits_to_json(&enforced)), "network_access",
-                     false);
+                     plan->sandbox.has_network);
     json_put_string(sandbox, "enforced_by", outcome->end.has_cgroup ? "cgroup" : "rlimits");
 
     struct json *usage = json_put(result, "usage", json_new_object());

@@ -12,6 +12,7 @@
 #include "shared/base/path.h"
 #include "worker/environment/units.h"
 #include "worker/plan/verdict.h"
+#include "worker/process/launch.h"
 #include "worker/process/privilege.h"
 
 #define SLOTS_PER_CORE 4
@@ -48,28 +49,6 @@ static int find_python(const struct settings *settings, struct host *host, struc
     return 0;
 }
 
-static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
-{
-    strings_add_owned(arguments, string_format("--%s=%s", setting_table[id].name, value));
-}
-
-static int start_launcher(const struct settings *settings, struct host *host, struct error *err)
-{
-    static const enum setting_id passed[] = { SETTING_STRICTNESS, SETTING_FIRST_UID,
-                                              SETTING_LOG_LEVEL };
-    AUTO_STRINGS struct strings arguments = { 0 };
-    strings_add(&arguments, host->store.path);
-    add_flag(&arguments, SETTING_PYTHON, host->python);
-    for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
-        add_flag(&arguments, passed[i], settings_text(settings, passed[i]));
-    for (size_t i = 0; i < host->policies.count; i++) {
-        const struct strings *grants = &host->policies.items[i].mounts;
-        for (size_t j = 0; j < grants->count; j++)
-            add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
-    }
-    return backend_start(&arguments, &host->backend, err);
-}
-
 static int start_engine(const struct settings *settings, struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
@@ -97,7 +76,7 @@ int host_open(const struct settings *settings, struct host *host, struct error *
     if (policies_read(settings, &host->policies, err) < 0 || find_python(settings, host, err) < 0 ||
         privilege_reserve_descriptors(host->engine.slots, err) < 0 ||
         store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err) < 0 ||
-        start_launcher(settings, host, err) < 0 ||
+        launch_backend(settings, host, err) < 0 ||
         (units && units_load(units, &host->store, &host->catalog, err) < 0) ||
         privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err) < 0)
         return -1;

@@ -88,6 +88,7 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_number(wire, &spec->disk_bytes, 1, BYTES_MAX);
     pass_number(wire, &spec->cpu_us_per_second, 10000, BYTES_MAX);
     pass_number(wire, &spec->processes, 1, INT32_MAX);
+    pass_number(wire, &spec->has_network, 0, 1);
     pass_list(wire, &spec->mount_sources);
     pass_list(wire, &spec->mount_targets);
     pass_list(wire, &spec->mount_modes);

@@ -47,6 +47,7 @@ struct sandbox_spec {
     int64_t disk_bytes;
     int64_t cpu_us_per_second;
     int64_t processes;
+    int64_t has_network; /* Beyond its own loopback. */
     /* Three lists of one length; a mode is "ro" or "rw". */
     struct strings mount_sources, mount_targets, mount_modes;
     struct strings read_only_paths; /* Relative to /workspace. */
@@ -57,6 +58,7 @@ enum step_kind {
     STEP_STAGE,   /* Writes its standard input to the file argv[0]. */
     STEP_COLLECT, /* Prints the regular file argv[0]. */
     STEP_UNPACK,  /* Copies the folder that is its standard input to where it runs. */
+    STEP_PACK,    /* Prints the folder where it runs, as a packed tree. */
     STEP_KIND_COUNT,
 };
 

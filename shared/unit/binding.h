@@ -1,0 +1,16 @@
+/* A topic that is bound to a unit: each of its records is input, and not a request. */
+#pragma once
+
+#include "shared/format/shape.h"
+#include "shared/record/request.h"
+
+/* The keys of a policy that make a binding. */
+extern const struct shape binding_members[];
+
+/* Fails with ERR_USAGE unless these keys of a policy, which has its shape, make sense together. */
+int binding_check(const struct json *policy, struct error *err);
+
+/* Makes the request that a record stands for, and returns 1; or 0 if the record is to be skipped.
+ * Fails with ERR_INVALID_REQUEST. Whatever it returns, request_done() follows. */
+int binding_decode(const struct json *policy, struct slice bytes, struct request *request,
+                   struct error *err);

@@ -1,0 +1,87 @@
+#include "shared/unit/policy_source.h"
+
+#include <string.h>
+
+#include "shared/format/yaml.h"
+#include "shared/unit/policy.h"
+
+static const struct {
+    enum setting_id flag;
+    const char *key;
+} lists[] = {
+    { SETTING_ALLOW, "allow" },
+    { SETTING_ALLOW_RUNTIME, "runtimes" },
+    { SETTING_ALLOW_COMMAND, "commands" },
+    { SETTING_ALLOW_MOUNT, "mounts" },
+    { SETTING_ALLOW_ENV, "environment" },
+    { SETTING_ALLOW_NETWORK, "network" },
+    { SETTING_ALLOW_BUILD_NETWORK, "build_network" },
+};
+
+/* Gives the NAME of NAME=VALUE. */
+static char *split_pair(const char *pair, const char **ret_value)
+{
+    const char *equals = strchrnul(pair, '=');
+    *ret_value = *equals ? equals + 1 : equals;
+    return memory_copy(pair, (size_t)(equals - pair));
+}
+
+static struct json *document_of_flags(const struct settings *settings)
+{
+    struct json *document = json_new_object();
+    json_put_string(document, "tenant", settings_text(settings, SETTING_TENANT));
+    for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+        json_add(document, lists[i].key, json_new_strings(settings_list(settings, lists[i].flag)));
+    json_append(json_get(document, "allow"), json_new_string(request_kind_names[KIND_UNIT]));
+
+    const char *value;
+    struct json *ceilings = json_add(document, "ceilings", json_new_object());
+    const struct strings *pairs = settings_list(settings, SETTING_CEILING);
+    for (size_t i = 0; i < pairs->count; i++) {
+        AUTO_FREE char *limit = split_pair(pairs->items[i], &value);
+        json_put_string(ceilings, limit, value);
+    }
+    struct json *secrets = json_add(document, "secrets", json_new_object());
+    pairs = settings_list(settings, SETTING_ALLOW_SECRET);
+    for (size_t i = 0; i < pairs->count; i++) {
+        AUTO_FREE char *unit = split_pair(pairs->items[i], &value);
+        if (!json_get(secrets, unit))
+            json_add(secrets, unit, json_new_array());
+        json_append(json_get(secrets, unit), json_new_string(value));
+    }
+    return document;
+}
+
+static int refuse_flags(const struct settings *settings, const char *topic, struct error *err)
+{
+    static const enum setting_id flags[] = { POLICY_FLAGS };
+    for (size_t i = 0; i < ARRAY_LENGTH(flags); i++)
+        if (settings->given[flags[i]])
+            return error_set(err, ERR_USAGE,
+                             "both --%s and `topics` set the policy of %s; keep one",
+                             setting_table[flags[i]].name, topic);
+    return 0;
+}
+
+int policy_documents(const struct settings *settings, const char *own_topic,
+                     struct json **ret_documents, struct error *err)
+{
+    AUTO_JSON struct json *topics = NULL;
+    const char *text = settings_text(settings, SETTING_TOPICS);
+    if (text && json_parse(slice_of(text), &topics, err) < 0 &&
+        yaml_parse(slice_of(text), &topics, err) < 0)
+        return error_wrap(err, ERR_USAGE, "--topics");
+    if (text && (json_type(topics) != JSON_OBJECT || json_count(topics) >= POLICIES_MAX))
+        return error_set(err, ERR_USAGE,
+                         "`topics` must map the names of fewer than %d topics to their policies",
+                         POLICIES_MAX);
+    if (json_get(topics, own_topic) && refuse_flags(settings, own_topic, err) < 0)
+        return -1;
+
+    struct json *documents = json_new_object();
+    json_add(documents, own_topic, document_of_flags(settings));
+    JSON_FOR_EACH(document, topics)
+        json_put(documents, json_key(document), json_copy(document));
+    *ret_documents = documents;
+    return 0;
+}

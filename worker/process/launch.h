@@ -1,0 +1,7 @@
+/* Starting the launcher with its own copy of what the policies grant. */
+#pragma once
+
+#include "worker/process/host.h"
+
+/* The host has its policies, its store and its Python. Call it before any thread exists. */
+int launch_backend(const struct settings *settings, struct host *host, struct error *err);
