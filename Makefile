@@ -52,6 +52,9 @@ $(OUT)/%.o: %.c Makefile | libraries
 	@$(CC) $(RF_CPPFLAGS) $(CPPFLAGS) $(RF_WARNINGS) $(RF_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
 # Files that EMBED_TEXT() puts into the program.
+$(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
+$(OUT)/shared/redis/cache.o: shared/redis/cache.lua
+$(OUT)/worker/plan/python.o: worker/guest/native.py
 $(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
 
 libraries:

@@ -3,10 +3,10 @@
 int main(int argc, char **argv)
 {
     static const struct command *const commands[] = {
-        &submit_command,        &unit_validate_command,
-        &unit_digest_command,   &audit_replay_command,
-        &audit_verify_command,  &keygen_command,
-        &topics_create_command, NULL,
+#define X(name) &name##_command,
+        COMMANDS(X)
+#undef X
+            NULL,
     };
     const struct program program = {
         .name = "runfleet",

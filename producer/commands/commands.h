@@ -3,10 +3,24 @@
 
 #include "shared/settings/command.h"
 
-extern const struct command submit_command;
-extern const struct command unit_validate_command;
-extern const struct command unit_digest_command;
-extern const struct command audit_replay_command;
-extern const struct command audit_verify_command;
-extern const struct command keygen_command;
-extern const struct command topics_create_command;
+/* In the order of --help. */
+#define COMMANDS(X)                                                                                \
+    X(submit)                                                                                      \
+    X(unit_init)                                                                                   \
+    X(unit_import)                                                                                 \
+    X(unit_validate)                                                                               \
+    X(unit_digest)                                                                                 \
+    X(unit_publish)                                                                                \
+    X(unit_list)                                                                                   \
+    X(unit_show)                                                                                   \
+    X(unit_revoke)                                                                                 \
+    X(cache_list)                                                                                  \
+    X(cache_clear)                                                                                 \
+    X(audit_replay)                                                                                \
+    X(audit_verify)                                                                                \
+    X(keygen)                                                                                      \
+    X(topics_create)
+
+#define X(name) extern const struct command name##_command;
+COMMANDS(X)
+#undef X

@@ -3,46 +3,52 @@
 
 #include "producer/commands/commands.h"
 #include "producer/io/problems.h"
-#include "shared/unit/folder.h"
+#include "producer/repository/import.h"
 
 static const struct column columns[] = {
-    { "UNIT", "/unit_id", 24 },
+    { "UNIT", "/unit_id /path", 24 },
     { "VERSION", "/version", 7 },
     { "VALID", "/valid", 5 },
     { "DIGEST", "/digest", 0 },
     { 0 },
 };
 
-static bool validate_one(const char *path, struct table *table)
+static int validate_one(const struct settings *settings, const char *path, struct table *table,
+                        struct error *err)
 {
     DONE(unit_folder_done) struct unit_folder folder = { 0 };
     AUTO_PROBLEMS struct problems problems = { 0 };
-    unit_folder_read(path, &folder, &problems);
-    if (folder.unit)
-        unit_check_integrity(folder.unit, folder.manifest_path, &problems);
-    if (!folder.unit || problems.count > 0) {
+    if (!import_is_meant(settings, path))
+        unit_folder_check(path, &folder, &problems);
+    else if (import_check(settings, path, &problems, err) < 0)
+        return -1;
+    if (problems.count > 0) {
         problems_print(&problems, table->as_json);
-        return false;
+        return EXIT_FAILED;
     }
 
     AUTO_JSON struct json *row = json_new_object();
     json_put_boolean(row, "valid", true);
-    json_put_string(row, "unit_id", folder.unit->manifest->unit_id);
-    json_put_integer(row, "version", folder.unit->manifest->version);
-    json_put_string(row, "digest", folder.unit->manifest->digest.text);
+    json_put_string(row, "path", path);
+    if (folder.unit) {
+        json_put_string(row, "unit_id", folder.unit->manifest->unit_id);
+        json_put_integer(row, "version", folder.unit->manifest->version);
+        json_put_string(row, "digest", folder.unit->manifest->digest.text);
+    }
     table_print(table, row);
-    return true;
+    return EXIT_OK;
 }
 
 static int validate(const struct settings *settings, const struct strings *operands,
                     struct error *err)
 {
-    (void)err;
     struct table table = table_new(settings, columns);
-    bool all_valid = true;
-    for (size_t i = 0; i < operands->count; i++)
-        all_valid &= validate_one(operands->items[i], &table);
-    return all_valid ? EXIT_OK : EXIT_FAILED;
+    int worst = EXIT_OK;
+    for (size_t i = 0; worst >= 0 && i < operands->count; i++) {
+        int status = validate_one(settings, operands->items[i], &table, err);
+        worst = status == EXIT_OK ? worst : status;
+    }
+    return worst;
 }
 
 /* Only the shape has to be right: this is how a wrong integrity.digest gets mended. */
@@ -67,8 +73,8 @@ const struct command unit_validate_command = {
     "PATH...",
     1,
     SIZE_MAX,
-    "List every problem of a unit's folder, or of a manifest alone.",
-    SETTINGS(SETTING_JSON),
+    "List every problem of a unit's folder, a manifest alone, or a repository's .zeroth.yaml.",
+    SETTINGS(SETTING_CEILING, SETTING_ALLOW_NETWORK, SETTING_JSON),
     validate,
 };
 

@@ -49,9 +49,9 @@ static void print_line(const struct column *columns, const struct json *row)
 }
 
 /* JSON may hold DEL and the C1 controls raw, and means the same with them escaped. */
-static void print_json(const struct json *row, bool is_terminal)
+static void print_json(const struct json *row, enum json_style style, bool is_terminal)
 {
-    AUTO_FREE char *text = json_print(row, JSON_COMPACT);
+    AUTO_FREE char *text = json_print(row, style);
     if (!is_terminal) {
         puts(text);
         return;
@@ -70,11 +70,17 @@ static void print_json(const struct json *row, bool is_terminal)
 void table_print(struct table *table, const struct json *row)
 {
     if (table->as_json) {
-        print_json(row, table->is_terminal);
+        print_json(row, JSON_COMPACT, table->is_terminal);
         return;
     }
     if (!table->has_heading)
         print_line(table->columns, NULL);
     table->has_heading = true;
     print_line(table->columns, row);
+}
+
+void table_print_alone(const struct settings *settings, const struct json *object)
+{
+    struct table table = table_new(settings, NULL);
+    print_json(object, table.as_json ? JSON_COMPACT : JSON_INDENTED, table.is_terminal);
 }

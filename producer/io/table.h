@@ -20,3 +20,6 @@ struct table {
 
 struct table table_new(const struct settings *settings, const struct column *columns);
 void table_print(struct table *table, const struct json *row);
+
+/* Prints one object: on a terminal with a member a line. */
+void table_print_alone(const struct settings *settings, const struct json *object);

@@ -60,6 +60,20 @@ void strings_set_variable(struct strings *list, const char *name, const char *va
     }
 }
 
+void strings_set_variables(struct strings *list, const struct strings *variables)
+{
+    /* There may be many thousands of the new ones, so they are not set one by one. */
+    struct strings merged = { 0 };
+    strings_add_all(&merged, variables);
+    for (size_t i = 0; i < list->count; i++) {
+        AUTO_FREE char *name = memory_copy(list->items[i], strcspn(list->items[i], "="));
+        if (!strings_variable(variables, name))
+            strings_add(&merged, list->items[i]);
+    }
+    strings_done(list);
+    *list = merged;
+}
+
 const char *strings_variable(const struct strings *list, const char *name)
 {
     char **place = find_variable(list, name);

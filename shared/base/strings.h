@@ -22,6 +22,7 @@ void strings_add_split(struct strings *list, const char *text, char separator);
 
 /* Treats the list as an environment: adds or replaces NAME=value. */
 void strings_set_variable(struct strings *list, const char *name, const char *value);
+void strings_set_variables(struct strings *list, const struct strings *variables);
 const char *strings_variable(const struct strings *list, const char *name);
 
 bool strings_contain(const struct strings *list, const char *text);

@@ -32,6 +32,14 @@ struct digest digest_of_json(const struct json *value)
     return digest_of(buffer_slice(&text));
 }
 
+bool digest_parse(const char *text, struct digest *ret_digest)
+{
+    if (!text_is_hex(text, DIGEST_DIGITS))
+        return false;
+    memcpy(ret_digest->text, text, sizeof ret_digest->text);
+    return true;
+}
+
 struct token token_new(void)
 {
     unsigned char raw[16];

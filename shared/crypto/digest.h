@@ -19,4 +19,7 @@ struct digest digest_of(struct slice bytes);
 /* Of the canonical form. */
 struct digest digest_of_json(const struct json *value);
 
+/* False unless `text`, which may be NULL, is a digest. */
+bool digest_parse(const char *text, struct digest *ret_digest);
+
 struct token token_new(void);

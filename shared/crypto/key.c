@@ -13,6 +13,7 @@
 
 #define KEY_FILE_BYTES_MAX (64 * KIB)
 #define KEY_ID_DIGITS 16
+#define PUBLIC_KEY_BYTES ((size_t)32)
 
 struct key {
     EVP_PKEY *pair;
@@ -25,7 +26,7 @@ DEFINE_AUTO(EVP_MD_CTX *, EVP_MD_CTX_free)
 /* Owns `pair`. Gives NULL unless it is an Ed25519 key. */
 static struct key *adopt(EVP_PKEY *pair)
 {
-    char raw[32];
+    char raw[PUBLIC_KEY_BYTES];
     size_t size = sizeof raw;
     if (!pair || !EVP_PKEY_is_a(pair, "ED25519") ||
         !EVP_PKEY_get_raw_public_key(pair, (unsigned char *)raw, &size)) {
@@ -109,6 +110,15 @@ const char *key_id(const struct key *key)
     return key->id;
 }
 
+char *key_public_hex(const struct key *key)
+{
+    unsigned char raw[PUBLIC_KEY_BYTES] = { 0 };
+    EVP_PKEY_get_raw_public_key(key->pair, raw, &(size_t){ sizeof raw });
+    struct buffer hex = { 0 };
+    text_add_hex(&hex, raw, sizeof raw);
+    return buffer_take_text(&hex);
+}
+
 struct signature key_sign(const struct key *key, struct slice message)
 {
     AUTO(EVP_MD_CTX_free) EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
@@ -138,6 +148,30 @@ bool key_verify(const struct key *key, struct slice message, const char *signatu
     return valid;
 }
 
+/* Owns `pair`. Returns whether it is a key. */
+static bool add_pair(struct keyring *ring, EVP_PKEY *pair)
+{
+    struct key *key = adopt(pair);
+    if (!key)
+        return false;
+    ring->keys = memory_resize(ring->keys, ring->count + 1, sizeof(struct key *));
+    ring->keys[ring->count++] = key;
+    return true;
+}
+
+void keyring_add_hex(struct keyring *ring, const char *hex)
+{
+    unsigned char raw[PUBLIC_KEY_BYTES];
+    if (text_is_hex(hex, 2 * sizeof raw) && OPENSSL_hexstr2buf_ex(raw, sizeof raw, NULL, hex, '\0'))
+        add_pair(ring, EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, NULL, raw, sizeof raw));
+}
+
+void keyring_add(struct keyring *ring, const struct key *key)
+{
+    AUTO_FREE char *hex = key_public_hex(key);
+    keyring_add_hex(ring, hex);
+}
+
 int keyring_load(struct keyring *ring, const struct strings *paths, struct error *err)
 {
     for (size_t i = 0; i < paths->count; i++) {
@@ -147,11 +181,8 @@ int keyring_load(struct keyring *ring, const struct strings *paths, struct error
 
         size_t before = ring->count;
         bool is_private = memmem(contents(pem).data, contents(pem).size, "PRIVATE KEY-", 12);
-        for (struct key *key;
-             !is_private && (key = adopt(PEM_read_bio_PUBKEY(pem, NULL, NULL, "")));) {
-            ring->keys = memory_resize(ring->keys, ring->count + 1, sizeof(struct key *));
-            ring->keys[ring->count++] = key;
-        }
+        while (!is_private && add_pair(ring, PEM_read_bio_PUBKEY(pem, NULL, NULL, "")))
+            continue;
         if (ring->count == before)
             return error_set(err, ERR_USAGE,
                              "%s is not an Ed25519 public key in PEM; give the FILE.pub that "

@@ -27,23 +27,30 @@ static const char *const defaults[] = {
 };
 static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
-static int start_partition(struct kafka_reader *reader, int32_t partition, enum reader_start start,
-                           struct error *err)
+static int note_end(struct kafka_reader *reader, int32_t partition, struct error *err)
 {
-    struct position *position = &reader->positions[partition];
+    int64_t oldest, end;
     int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
     rd_kafka_resp_err_t code;
     /* A partition that was just created, or is moving, has no leader for a moment. */
-    while ((code = rd_kafka_query_watermark_offsets(
-                reader->client.handle, rd_kafka_topic_name(reader->topic), partition,
-                &position->next, &position->end, KAFKA_PATIENCE_MS)) &&
+    while ((code = rd_kafka_query_watermark_offsets(reader->client.handle,
+                                                    rd_kafka_topic_name(reader->topic), partition,
+                                                    &oldest, &end, KAFKA_PATIENCE_MS)) &&
            clock_monotonic_ms() < deadline)
         clock_sleep_ms(50);
     if (code)
         return client_fail(&reader->client, code, "find a partition's end", err);
 
-    if (start == READ_FROM_END)
-        position->next = position->end;
+    struct position *position = &reader->positions[partition];
+    position->end = end;
+    if (position->next < oldest)
+        position->next = oldest;
+    return 0;
+}
+
+static int start_partition(struct kafka_reader *reader, int32_t partition, struct error *err)
+{
+    struct position *position = &reader->positions[partition];
     if (rd_kafka_consume_start_queue(reader->topic, partition, position->next, reader->queue) < 0)
         return client_fail(&reader->client, rd_kafka_last_error(), "read a partition", err);
     position->started = true;
@@ -70,10 +77,45 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     reader->topic = memory_checked(rd_kafka_topic_new(reader->client.handle, topic, NULL));
     reader->queue = rd_kafka_queue_new(reader->client.handle);
     reader->positions = memory_zeroed((size_t)reader->partitions, sizeof *reader->positions);
-    for (int32_t partition = 0; partition < reader->partitions; partition++)
-        if (start_partition(reader, partition, start, err) < 0)
+    for (int32_t partition = 0; partition < reader->partitions; partition++) {
+        if (note_end(reader, partition, err) < 0)
             return -1;
+        if (start == READ_FROM_END)
+            reader->positions[partition].next = reader->positions[partition].end;
+        if (start_partition(reader, partition, err) < 0)
+            return -1;
+    }
     *ret_reader = TAKE(reader);
+    return 0;
+}
+
+struct json *kafka_reader_ends(const struct kafka_reader *reader)
+{
+    struct json *ends = json_new_array();
+    for (int32_t partition = 0; partition < reader->partitions; partition++)
+        json_append(ends, json_new_integer(reader->positions[partition].end));
+    return ends;
+}
+
+void kafka_reader_rest(struct kafka_reader *reader)
+{
+    for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++) {
+        if (reader->positions[partition].started)
+            rd_kafka_consume_stop(reader->topic, partition);
+        reader->positions[partition].started = false;
+    }
+}
+
+int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err)
+{
+    rd_kafka_poll(reader->client.handle, 0);
+    for (int32_t partition = 0; partition < reader->partitions; partition++) {
+        const struct position *position = &reader->positions[partition];
+        if (note_end(reader, partition, err) < 0 ||
+            (!position->started && position->next < position->end &&
+             start_partition(reader, partition, err) < 0))
+            return -1;
+    }
     return 0;
 }
 
@@ -81,9 +123,7 @@ void kafka_reader_free(struct kafka_reader *reader)
 {
     if (!reader)
         return;
-    for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++)
-        if (reader->positions[partition].started)
-            rd_kafka_consume_stop(reader->topic, partition);
+    kafka_reader_rest(reader);
     if (reader->queue)
         rd_kafka_queue_destroy(reader->queue);
     if (reader->topic)
@@ -133,12 +173,15 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
             return client_fail(&reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, "read a topic", err);
         if (kafka_reader_next(reader, 100, &record, err) < 0)
             return -1;
-        if (record && record->offset < reader->positions[record->partition].end) {
+        if (!record)
+            continue;
+        struct position *position = &reader->positions[record->partition];
+        if (record->offset < position->end) {
             *ret_record = TAKE(record);
             return 0;
         }
-        if (record)
-            deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+        position->next = position->end; /* After a rest, catching up reads this one again. */
+        deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
     }
     *ret_record = NULL;
     return 0;

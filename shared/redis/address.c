@@ -71,6 +71,18 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
     return 0;
 }
 
+int redis_address_read(const struct settings *settings, enum setting_id id,
+                       struct redis_address *address, struct error *err)
+{
+    if (!settings_text(settings, id))
+        id = SETTING_REDIS_URL;
+    if (settings_require(settings, id, err) < 0)
+        return -1;
+    if (redis_address_parse(settings_text(settings, id), address, err) < 0)
+        return error_wrap(err, ERR_USAGE, "--%s", setting_table[id].name);
+    return 0;
+}
+
 void redis_address_done(struct redis_address *address)
 {
     free(address->host);

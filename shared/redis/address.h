@@ -1,7 +1,7 @@
 /* Where a Redis server is, and how to log in. */
 #pragma once
 
-#include "shared/base/error.h"
+#include "shared/settings/settings.h"
 
 struct redis_address {
     char *host;
@@ -15,4 +15,7 @@ struct redis_address {
 /* Reads redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Fails with ERR_USAGE, and never quotes
  * the URL. */
 int redis_address_parse(const char *url, struct redis_address *address, struct error *err);
+/* Reads the URL of a setting, or that of --redis-url if it has none. */
+int redis_address_read(const struct settings *settings, enum setting_id id,
+                       struct redis_address *address, struct error *err);
 void redis_address_done(struct redis_address *address);

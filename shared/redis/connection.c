@@ -11,6 +11,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
+#include "shared/base/text.h"
 
 struct redis {
     int fd;
@@ -18,10 +19,12 @@ struct redis {
     redisReader *reader;
     struct buffer unsent;
     size_t sent; /* Of `unsent`. */
+    bool is_lost;
 };
 
-static int lose(const struct redis *redis, const char *cause, struct error *err)
+static int lose(struct redis *redis, const char *cause, struct error *err)
 {
+    redis->is_lost = true;
     return error_set(err, ERR_UNREACHABLE,
                      "cannot reach Redis at %s: %s. Check that it runs, and --redis-url",
                      redis->label, cause);
@@ -63,22 +66,19 @@ static int greet(struct redis *redis, const struct redis_address *address, struc
     size_t replies = 1;
     if (address->password) {
         replies++;
-        struct slice user = slice_of(address->user ? address->user : "default");
-        redis_queue(redis, REDIS_COMMAND(slice_of("AUTH"), user, slice_of(address->password)));
+        const char *user = address->user ? address->user : "default";
+        redis_queue(redis, REDIS_WORDS("AUTH", user, address->password));
     }
     if (address->database) {
         replies++;
-        redis_queue(redis, REDIS_COMMAND(slice_of("SELECT"), slice_of(address->database)));
+        redis_queue(redis, REDIS_WORDS("SELECT", address->database));
     }
-    redis_queue(redis, REDIS_COMMAND(slice_of("PING")));
+    redis_queue(redis, REDIS_WORDS("PING"));
 
-    for (; replies > 0; replies--) {
-        if (redis_await(redis, NULL, err) < 0) {
-            err->code = ERR_UNREACHABLE;
-            return -1;
-        }
-    }
-    return 0;
+    if (redis_await_all(redis, replies, err) == 0)
+        return 0;
+    err->code = ERR_UNREACHABLE;
+    return -1;
 }
 
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err)
@@ -109,6 +109,13 @@ int redis_fd(const struct redis *redis)
     return redis->fd;
 }
 
+const struct slice *redis_words(const char *const *words, struct slice *slices)
+{
+    for (size_t i = 0; i < REDIS_WORDS_MAX; i++)
+        slices[i] = slice_of(words[i]);
+    return slices;
+}
+
 void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 {
     buffer_printf(&redis->unsent, "*%zu\r\n", count);
@@ -122,6 +129,11 @@ void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 bool redis_has_unsent(const struct redis *redis)
 {
     return redis->sent < redis->unsent.size;
+}
+
+bool redis_is_idle(const struct redis *redis)
+{
+    return !redis->is_lost && poll(&(struct pollfd){ redis->fd, POLLIN, 0 }, 1, 0) == 0;
 }
 
 int redis_flush(struct redis *redis, struct error *err)
@@ -207,6 +219,35 @@ int redis_call(struct redis *redis, const struct slice *command, size_t count,
 {
     redis_queue(redis, command, count);
     return redis_await(redis, ret_reply, err);
+}
+
+int redis_await_all(struct redis *redis, size_t count, struct error *err)
+{
+    int status = 0;
+    for (struct error later; count > 0; count--) {
+        struct error *cause = status == 0 ? err : &later;
+        if (redis_await(redis, NULL, cause) == 0)
+            continue;
+        status = -1;
+        if (cause->code == ERR_UNREACHABLE) {
+            err->code = ERR_UNREACHABLE;
+            break;
+        }
+    }
+    return status;
+}
+
+int64_t redis_reply_integer(const struct redis_reply *reply, size_t index)
+{
+    int64_t integer;
+    return text_to_integer(redis_reply_text(reply, index), &integer) ? integer : 0;
+}
+
+char *redis_info_field(const struct redis_reply *reply, const char *name)
+{
+    AUTO_FREE char *start = string_format("\n%s:", name);
+    const char *value = text_after(strstr(redis_reply_text(reply, 0), start), start);
+    return value ? memory_copy(value, strcspn(value, "\r\n")) : NULL;
 }
 
 const char *redis_reply_text(const struct redis_reply *reply, size_t index)

@@ -2,6 +2,8 @@
  * thread at a time uses it. After ERR_UNREACHABLE it is good for nothing but redis_free(). */
 #pragma once
 
+#include <stdint.h>
+
 #include "shared/base/buffer.h"
 #include "shared/redis/address.h"
 
@@ -22,6 +24,14 @@ struct redis_reply {
     (const struct slice[]){ __VA_ARGS__ },                                                         \
         sizeof((const struct slice[]){ __VA_ARGS__ }) / sizeof(struct slice)
 
+/* The same, of up to eight strings. */
+#define REDIS_WORDS(...)                                                                           \
+    redis_words((const char *const[REDIS_WORDS_MAX]){ __VA_ARGS__ },                               \
+                (struct slice[REDIS_WORDS_MAX]){ 0 }),                                             \
+        sizeof((const char *const[]){ __VA_ARGS__ }) / sizeof(const char *)
+#define REDIS_WORDS_MAX 8
+const struct slice *redis_words(const char *const *words, struct slice *slices);
+
 /* Blocks: looks the host up, connects, logs in and selects the database. */
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err);
 void redis_free(struct redis *redis);
@@ -32,6 +42,8 @@ int redis_fd(const struct redis *redis);
 void redis_queue(struct redis *redis, const struct slice *command, size_t count);
 int redis_flush(struct redis *redis, struct error *err);
 bool redis_has_unsent(const struct redis *redis);
+/* Whether it is fit for another command: it has not failed, and the server has not hung up. */
+bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
 
 /* These block, and take an error reply for ERR_SYSTEM. `ret_reply` may be NULL. */
@@ -39,6 +51,12 @@ int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error
 int redis_call(struct redis *redis, const struct slice *command, size_t count,
                struct redis_reply *ret_reply, struct error *err);
 
-/* "" past the end. */
+/* Takes `count` replies, and fails with the first error among them. */
+int redis_await_all(struct redis *redis, size_t count, struct error *err);
+
+/* "" and 0 past the end. */
 const char *redis_reply_text(const struct redis_reply *reply, size_t index);
+int64_t redis_reply_integer(const struct redis_reply *reply, size_t index);
+/* A field of the reply to INFO, for the caller to free, or NULL. */
+char *redis_info_field(const struct redis_reply *reply, const char *name);
 void redis_reply_done(struct redis_reply *reply);

@@ -247,6 +247,13 @@ const struct strings *settings_list(const struct settings *settings, enum settin
     return &settings->values[id];
 }
 
+void settings_add_flags(const struct settings *settings, enum setting_id id, struct strings *argv)
+{
+    for (size_t i = 0; i < settings->values[id].count; i++)
+        strings_add_owned(
+            argv, string_format("--%s=%s", setting_table[id].name, settings->values[id].items[i]));
+}
+
 int settings_require(const struct settings *settings, enum setting_id id, struct error *err)
 {
     const struct setting *setting = &setting_table[id];

@@ -27,5 +27,8 @@ int64_t settings_integer(const struct settings *settings, enum setting_id id);
 bool settings_switch(const struct settings *settings, enum setting_id id);
 const struct strings *settings_list(const struct settings *settings, enum setting_id id);
 
+/* Adds a flag for each of its values to another program's command line. */
+void settings_add_flags(const struct settings *settings, enum setting_id id, struct strings *argv);
+
 /* Fails, saying how to give it, if the setting has no value. */
 int settings_require(const struct settings *settings, enum setting_id id, struct error *err);

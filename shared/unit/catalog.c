@@ -12,6 +12,7 @@ struct release {
     int64_t version;
     struct unit *unit;
     char *why_broken;
+    bool is_revoked;
 };
 
 static struct release *release_at(struct catalog *catalog, const char *id, int64_t version)
@@ -32,7 +33,7 @@ static struct release *release_at(struct catalog *catalog, const char *id, int64
 bool catalog_add(struct catalog *catalog, struct unit *unit)
 {
     struct release *release = release_at(catalog, unit->manifest->unit_id, unit->manifest->version);
-    if (release->unit || release->why_broken) {
+    if (release->unit || release->why_broken || release->is_revoked) {
         unit_free(unit);
         return false;
     }
@@ -45,6 +46,23 @@ void catalog_add_broken(struct catalog *catalog, const char *id, int64_t version
     struct release *release = release_at(catalog, id, version);
     free(release->why_broken);
     release->why_broken = string_copy(why);
+}
+
+void catalog_revoke(struct catalog *catalog, const char *id, int64_t version)
+{
+    release_at(catalog, id, version)->is_revoked = true;
+}
+
+static const struct release *pick(const struct release *release, int64_t version)
+{
+    while (release && (version > 0 ? release->version != version : release->is_revoked))
+        release = release->older;
+    return release;
+}
+
+bool catalog_has(const struct catalog *catalog, const char *id, int64_t version)
+{
+    return pick(map_get(&catalog->by_id, slice_of(id)), version) != NULL;
 }
 
 static void offer_id(void *release, void *suggestion)
@@ -60,7 +78,9 @@ static int refuse_id(const struct catalog *catalog, const char *id, struct error
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "there is no unit \"%.256s\"; did you mean \"%s\"?", id, suggestion.best);
     return error_set(err, ERR_UNIT_NOT_FOUND,
-                     "there is no unit \"%.256s\"; add it to the workers' --units folder", id);
+                     "there is no unit \"%.256s\"; publish it with a key that the workers --trust, "
+                     "or add it to their --units folder",
+                     id);
 }
 
 int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
@@ -70,9 +90,14 @@ int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
     if (!newest)
         return refuse_id(catalog, id, err);
 
-    const struct release *release = newest;
-    while (release && version > 0 && release->version != version)
-        release = release->older;
+    const struct release *release = pick(newest, version);
+    if (!release && version == 0)
+        return error_set(err, ERR_UNIT_REVOKED,
+                         "every version of the unit \"%s\" is revoked; publish a new one", id);
+    if (release && release->is_revoked)
+        return error_set(err, ERR_UNIT_REVOKED,
+                         "version %" PRId64 " of the unit \"%s\" is revoked; name another", version,
+                         id);
     if (!release)
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "the unit \"%s\" has no version %" PRId64 "; its highest is %" PRId64, id,

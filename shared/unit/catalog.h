@@ -9,14 +9,20 @@ struct catalog {
     struct map by_id;
 };
 
-/* Owns `unit`. Gives false, and frees it, if that version is there already. */
+/* Owns `unit`. Gives false, and frees it, if that version is there already or is revoked. */
 bool catalog_add(struct catalog *catalog, struct unit *unit);
+/* Whether catalog_add() would refuse this version. */
+bool catalog_has(const struct catalog *catalog, const char *id, int64_t version);
 
 /* Holds the place of a unit that did not load, so that requests learn why, and so that no older
  * version runs in its stead. */
 void catalog_add_broken(struct catalog *catalog, const char *id, int64_t version, const char *why);
 
-/* A version of 0 asks for the highest. Fails with ERR_UNIT_NOT_FOUND. */
+/* For good, whether the version is there yet or not. */
+void catalog_revoke(struct catalog *catalog, const char *id, int64_t version);
+
+/* A version of 0 asks for the highest that is not revoked. Fails with ERR_UNIT_NOT_FOUND or
+ * ERR_UNIT_REVOKED. */
 int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
                  const struct unit **ret_unit, struct error *err);
 void catalog_done(struct catalog *catalog);

@@ -9,6 +9,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
+#include "shared/unit/content.h"
 
 static const char *const manifest_names[] = { "unit.json", "unit.yaml", "unit.yml" };
 
@@ -59,7 +60,8 @@ void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
         return;
 
     const char *extension = strrchr(file, '.');
-    bool is_yaml = text_equal(extension, ".yaml") || text_equal(extension, ".yml");
+    bool is_yaml =
+        extension && (strcasecmp(extension, ".yaml") == 0 || strcasecmp(extension, ".yml") == 0);
     AUTO_BUFFER struct buffer text = { 0 };
     struct error err;
     if (file_read(AT_FDCWD, file, MANIFEST_BYTES_MAX, &text, &err) < 0)
@@ -90,8 +92,12 @@ void unit_folder_read(const char *path, struct unit_folder *folder, struct probl
 
     AUTO(unit_free) struct unit *unit = unit_new(folder->document, folder->manifest_path, problems);
     AUTO_TREE struct tree files = { 0 };
-    if (is_folder(path))
+    DONE(contracts_done) struct contracts contracts = { 0 };
+    if (is_folder(path)) {
+        contracts_read(&contracts, folder->document, folder->manifest_path, path, problems);
         read_files(path, &files, problems);
+        content_arrange(folder->document, folder->manifest_path, &files, problems);
+    }
     if (problems_total(problems) > before)
         return;
 
@@ -99,7 +105,43 @@ void unit_folder_read(const char *path, struct unit_folder *folder, struct probl
         folder->pack = tree_pack(&files);
         unit->files = digest_of(buffer_slice(&folder->pack));
     }
+    unit->contracts = contracts;
+    contracts = (struct contracts){ 0 };
     folder->unit = TAKE(unit);
+}
+
+void unit_folder_check(const char *path, struct unit_folder *folder, struct problems *problems)
+{
+    unit_folder_read(path, folder, problems);
+    if (folder->unit)
+        unit_check_integrity(folder->unit, folder->manifest_path, problems);
+}
+
+static int make_folders(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    if (is_folder(path))
+        return 0;
+    if (text_equal(parent, path) || make_folders(parent) < 0)
+        return -1;
+    return mkdir(path, 0755) < 0 && !is_folder(path) ? -1 : 0;
+}
+
+int unit_folder_write(const char *path, const struct json *manifest, const struct tree *files,
+                      struct error *err)
+{
+    AUTO_CLOSE int fd =
+        make_folders(path) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, ERR_SYSTEM, "create the folder %s", path);
+    if (tree_write_folder(files, fd, err) < 0)
+        return -1;
+    if (!manifest)
+        return 0;
+    AUTO_BUFFER struct buffer text = { 0 };
+    json_write(&text, manifest, JSON_INDENTED);
+    buffer_add_char(&text, '\n');
+    return file_create(fd, manifest_names[0], 0644, buffer_slice(&text), err);
 }
 
 void unit_folder_done(struct unit_folder *folder)

@@ -22,4 +22,12 @@ void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
                                struct problems *problems);
 /* Reads and checks it all. Given a manifest file, it checks that alone. */
 void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems);
+/* The same, and holds the manifest against its `integrity.digest`, which workers do for each run.
+ */
+void unit_folder_check(const char *path, struct unit_folder *folder, struct problems *problems);
+
+/* Makes the folder if it is missing, and adds files that it does not have yet: these, and unit.json
+ * unless `manifest` is NULL. */
+int unit_folder_write(const char *path, const struct json *manifest, const struct tree *files,
+                      struct error *err);
 void unit_folder_done(struct unit_folder *folder);

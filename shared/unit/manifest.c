@@ -146,6 +146,11 @@ struct manifest *manifest_read(const struct json *document, const char *file,
     manifest->mode = (enum unit_mode)choice(normal, "onboarding_mode", unit_mode_names);
     manifest->input_mode = (enum input_mode)choice(normal, "input_mode", input_mode_names);
     manifest->output_mode = (enum output_mode)choice(normal, "output_mode", output_mode_names);
+    if (manifest->mode == MODE_NATIVE) {
+        /* A function has an argument and a value whatever is stated. These are how they travel. */
+        manifest->input_mode = INPUT_JSON_STDIN;
+        manifest->output_mode = OUTPUT_FILE_JSON;
+    }
     manifest->states_side_effect = json_get(document, "side_effect") != NULL;
     manifest->document = TAKE(normal);
     review_rules(&review, manifest->mode);

@@ -27,8 +27,8 @@ static const struct shape members[] = {
       .choices = (const char *const[]){ "run_id", "source", NULL } },
     { "allow", SHAPE_LIST, .fallback = "[\"unit\"]", .items = &kind },
     { "units", SHAPE_LIST, .fallback = "[\"*\"]", .items = &shape_name },
-    NAMES("runtimes"),
-    NAMES("commands"),
+    { "runtimes", SHAPE_LIST, .items = &shape_name },
+    { "commands", SHAPE_LIST, .items = &shape_name },
     NAMES("mounts"),
     NAMES("environment"),
     NAMES("network"),
@@ -76,6 +76,12 @@ static int read_mounts(struct policy *policy, struct error *err)
 static int check_grants(const struct json *document, struct error *err)
 {
     static const char *const sandboxes_own[] = { "PATH", "HOME", "TMPDIR", NULL };
+    static const char *const narrowing[] = { "runtimes", "commands" };
+    for (size_t i = 0; i < ARRAY_LENGTH(narrowing); i++)
+        if (json_get(document, narrowing[i]) && json_count(json_get(document, narrowing[i])) == 0)
+            return error_set(err, ERR_USAGE,
+                             "%s is empty; name those to allow, or leave it out to allow all",
+                             narrowing[i]);
     JSON_FOR_EACH(each, json_get(document, "environment")) {
         const char *name = json_string(each);
         if (text_after(name, "RUNFLEET_") || text_choice(name, sandboxes_own) >= 0 ||

@@ -41,6 +41,10 @@ int policies_read(const struct settings *settings, struct policies *policies, st
 const struct policy *policies_find(const struct policies *policies, const char *topic);
 void policies_done(struct policies *policies);
 
+/* Those of --ceiling alone. */
+int policy_read_ceilings(const struct settings *settings, struct limits *ret_ceilings,
+                         struct error *err);
+
 /* Whether the list `key`, such as "network", has a pattern that matches the unit. */
 bool policy_names_unit(const struct policy *policy, const char *key, const char *unit_id);
 bool policy_grants_secret(const struct policy *policy, const char *unit_id, const char *ref);

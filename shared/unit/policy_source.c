@@ -26,23 +26,43 @@ static char *split_pair(const char *pair, const char **ret_value)
     return memory_copy(pair, (size_t)(equals - pair));
 }
 
+static struct json *ceilings_of_flags(const struct settings *settings)
+{
+    struct json *ceilings = json_new_object();
+    const struct strings *pairs = settings_list(settings, SETTING_CEILING);
+    for (size_t i = 0; i < pairs->count; i++) {
+        const char *value;
+        AUTO_FREE char *limit = split_pair(pairs->items[i], &value);
+        json_put_string(ceilings, limit, value);
+    }
+    return ceilings;
+}
+
+int policy_read_ceilings(const struct settings *settings, struct limits *ret_ceilings,
+                         struct error *err)
+{
+    static const struct shape shape = { .type = SHAPE_OBJECT, .members = limits_members };
+    AUTO_JSON struct json *ceilings = ceilings_of_flags(settings);
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    shape_apply(&shape, ceilings, "--ceiling", "", &problems);
+    *ret_ceilings = limits_read(ceilings);
+    return problems_to_error(&problems, ERR_USAGE, err);
+}
+
 static struct json *document_of_flags(const struct settings *settings)
 {
     struct json *document = json_new_object();
     json_put_string(document, "tenant", settings_text(settings, SETTING_TENANT));
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
-        json_add(document, lists[i].key, json_new_strings(settings_list(settings, lists[i].flag)));
+        if (settings->given[lists[i].flag] || lists[i].flag == SETTING_ALLOW)
+            json_add(document, lists[i].key,
+                     json_new_strings(settings_list(settings, lists[i].flag)));
     json_append(json_get(document, "allow"), json_new_string(request_kind_names[KIND_UNIT]));
 
     const char *value;
-    struct json *ceilings = json_add(document, "ceilings", json_new_object());
-    const struct strings *pairs = settings_list(settings, SETTING_CEILING);
-    for (size_t i = 0; i < pairs->count; i++) {
-        AUTO_FREE char *limit = split_pair(pairs->items[i], &value);
-        json_put_string(ceilings, limit, value);
-    }
+    json_add(document, "ceilings", ceilings_of_flags(settings));
     struct json *secrets = json_add(document, "secrets", json_new_object());
-    pairs = settings_list(settings, SETTING_ALLOW_SECRET);
+    const struct strings *pairs = settings_list(settings, SETTING_ALLOW_SECRET);
     for (size_t i = 0; i < pairs->count; i++) {
         AUTO_FREE char *unit = split_pair(pairs->items[i], &value);
         if (!json_get(secrets, unit))

@@ -84,6 +84,37 @@ void tree_remove(struct tree *tree, const char *path)
     entry_free(map_remove(&tree->entries, slice_of(path)));
 }
 
+struct copying {
+    struct tree *to;
+    const char *to_folder, *from_folder, *skipped;
+    int status;
+    struct error *err;
+};
+
+static void copy_entry(void *value, void *context)
+{
+    const struct tree_entry *entry = value;
+    struct copying *copying = context;
+    const char *inner = text_equal(copying->from_folder, ".")
+                            ? entry->path
+                            : path_within(entry->path, copying->from_folder);
+    if (copying->status < 0 || !inner || !*inner ||
+        (copying->skipped && path_within(entry->path, copying->skipped)))
+        return;
+    AUTO_FREE char *path = path_join(copying->to_folder, inner);
+    if (!tree_get(copying->to, path))
+        copying->status =
+            tree_add(copying->to, path, entry->kind, buffer_slice(&entry->content), copying->err);
+}
+
+int tree_copy(struct tree *to, const char *to_folder, const struct tree *from,
+              const char *from_folder, const char *skipped, struct error *err)
+{
+    struct copying copying = { to, to_folder, from_folder, skipped, .err = err };
+    map_visit(&from->entries, copy_entry, &copying);
+    return copying.status;
+}
+
 void tree_done(struct tree *tree)
 {
     map_clear(&tree->entries, entry_free);

@@ -43,6 +43,10 @@ int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct sl
 const struct tree_entry *tree_get(const struct tree *tree, const char *path);
 /* Takes out one entry that is not a folder. */
 void tree_remove(struct tree *tree, const char *path);
+/* Adds to `to_folder` what lies in `from_folder` of another tree, except for the path `skipped`,
+ * which may be NULL, and for what is taken. */
+int tree_copy(struct tree *to, const char *to_folder, const struct tree *from,
+              const char *from_folder, const char *skipped, struct error *err);
 void tree_done(struct tree *tree);
 
 struct buffer tree_pack(const struct tree *tree);
@@ -50,6 +54,15 @@ struct buffer tree_pack(const struct tree *tree);
 int tree_pack_to(const struct tree *tree, int fd);
 /* Adds what a pack holds. Any bytes are safe to give it. */
 int tree_unpack(struct tree *tree, struct slice pack, struct error *err);
+
+enum link_rule {
+    LINKS_STAY_INSIDE,
+    LINKS_LEAD_ANYWHERE
+};
+
+/* Adds the members of a tar or a zip to `folder`. Any bytes are safe to give it. */
+int tree_add_archive(struct tree *tree, const char *folder, struct slice archive,
+                     enum link_rule links, struct error *err);
 
 /* These two block, and follow no link. Reading skips whatever is named ".git". */
 int tree_read_folder(struct tree *tree, int dir_fd, struct error *err);

@@ -1,5 +1,6 @@
 #include "shared/unit/unit.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -26,6 +27,7 @@ static const struct shape extras_members[] = {
     { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount },
     { "read_only_paths", SHAPE_LIST, .size_max = READ_ONLY_PATHS_MAX, .items = &shape_name },
     { "allowed_env_keys", SHAPE_LIST, .items = &shape_name },
+    { "build_limits", SHAPE_OBJECT, .members = limits_members },
     { .key = "retry" },
     { .key = "container" },
     { .key = "protocol" },
@@ -143,7 +145,8 @@ static struct limits stated_limits(const struct unit *unit)
 {
     const struct json *document = unit->manifest->document;
     struct limits limits = limits_read(json_get(document, "resource_limits"));
-    limits.amount[LIMIT_TIMEOUT_SECONDS] = json_double(json_get(document, "timeout_seconds"), 0);
+    double *timeout = &limits.amount[LIMIT_TIMEOUT_SECONDS];
+    *timeout = fmin(*timeout, json_double(json_get(document, "timeout_seconds"), 0));
     limits.amount[LIMIT_DISK_MB] = json_double(json_get(unit->extras, "disk_mb"), 0);
     return limits;
 }
@@ -175,6 +178,7 @@ void unit_free(struct unit *unit)
         return;
     manifest_free(unit->manifest);
     json_free(unit->extras);
+    contracts_done(&unit->contracts);
     free(unit->working_directory);
     free(unit);
 }
@@ -196,6 +200,45 @@ void unit_check_integrity(const struct unit *unit, const char *file, struct prob
                      "does not match the manifest, whose digest is %s; undo the change to the "
                      "manifest, or update this",
                      digest);
+}
+
+/* The registry holds this digest, so what goes into it can never change. */
+struct digest unit_content_digest(const struct unit *unit)
+{
+    AUTO_JSON struct json *contracts = contracts_to_json(&unit->contracts);
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_printf(&text, "runfleet-unit-v1\n%s\n%d\n%s\n", unit->manifest->digest.text,
+                  unit->manifest->states_side_effect, unit->files.text);
+    json_write(&text, contracts, JSON_SPACED);
+    return digest_of(buffer_slice(&text));
+}
+
+struct json *unit_describe(const struct unit *unit)
+{
+    if (!unit)
+        return NULL;
+    struct json *description = json_new_object();
+    json_put_string(description, "id", unit->manifest->unit_id);
+    json_put_integer(description, "version", unit->manifest->version);
+    json_put_string(description, "digest", unit->manifest->digest.text);
+    json_put_string(description, "files_digest", *unit->files.text ? unit->files.text : NULL);
+    return description;
+}
+
+bool unit_has_secrets(const struct unit *unit)
+{
+    JSON_FOR_EACH(variable, json_get(unit->manifest->document, "environment_variables"))
+        if (json_get_string(variable, "secret_ref"))
+            return true;
+    return false;
+}
+
+bool unit_needs_build(const struct unit *unit)
+{
+    const struct manifest *manifest = unit->manifest;
+    return json_at(manifest->document, "/dependencies/0") ||
+           (manifest->mode == MODE_PROJECT &&
+            json_at(manifest->document, "/build_config/command/0"));
 }
 
 bool unit_wants_network(const struct unit *unit)

@@ -1,6 +1,7 @@
 /* A unit that is fit to run: a manifest that passed every check, and what goes with it. */
 #pragma once
 
+#include "shared/unit/contract.h"
 #include "shared/unit/manifest.h"
 
 /* Never changes once it is made, so any thread may read it. */
@@ -10,6 +11,8 @@ struct unit {
     struct limits limits;
     char *working_directory; /* Normalised, and relative to the workspace. */
     struct digest files;     /* Of its packed tree; "" if it has no files. */
+    struct contracts contracts;
+    bool is_published; /* Its files are a blob in Redis, and not on this host from the start. */
 };
 
 enum side_effect {
@@ -29,6 +32,15 @@ const char *unit_pinned_digest(const struct unit *unit);
 /* Adds a problem if that is not the one that it has. */
 void unit_check_integrity(const struct unit *unit, const char *file, struct problems *problems);
 
+/* Tells apart units that could behave differently: it covers manifest, contracts and files. */
+struct digest unit_content_digest(const struct unit *unit);
+
+/* {"id", "version", "digest", "files_digest"}, as records name a unit. NULL stays NULL. */
+struct json *unit_describe(const struct unit *unit);
+
+bool unit_has_secrets(const struct unit *unit);
+/* Whether it has a build command, or dependencies to install. */
+bool unit_needs_build(const struct unit *unit);
 enum side_effect unit_side_effect(const struct unit *unit);
 bool unit_is_idempotent(const struct unit *unit);
 bool unit_wants_network(const struct unit *unit);

@@ -10,6 +10,8 @@
 #include "shared/unit/tree.h"
 #include "worker/launcher/scratch.h"
 
+#define BLOCK_BYTES (4 * KIB)
+
 int store_open(const char *state_dir, struct store *store, struct error *err)
 {
     AUTO_FREE char *fallback = string_format("/var/tmp/runfleet-%u", geteuid());
@@ -43,28 +45,39 @@ void store_done(struct store *store)
     free(TAKE(store->path));
 }
 
-static int fill(const struct store *store, const char *name, struct slice pack, struct error *err)
+static int fill(const struct store *store, const char *name, const struct tree *tree,
+                struct error *err)
+{
+    AUTO_CLOSE int fd = folder_open_beneath(store->fd, name, true);
+    if (fd < 0 || fchmod(fd, 0755) < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder");
+    return tree_write_folder(tree, fd, err);
+}
+
+int store_draft(const struct store *store, struct slice pack, struct draft *ret_draft,
+                struct error *err)
 {
     AUTO_TREE struct tree tree = { 0 };
     if (tree_unpack(&tree, pack, err) < 0)
         return -1;
-    AUTO_CLOSE int fd = folder_open_beneath(store->fd, name, true);
-    if (fd < 0 || fchmod(fd, 0755) < 0)
-        return error_errno(err, ERR_SYSTEM, "create a folder");
-    return tree_write_folder(&tree, fd, err);
+    struct token name = token_new();
+    if (fill(store, name.text, &tree, err) < 0) {
+        folder_remove(store->fd, name.text);
+        return error_wrap(err, ERR_SYSTEM, "in %s", store->path);
+    }
+    *ret_draft = (struct draft){ name, tree.bytes + tree.entries.count * BLOCK_BYTES };
+    return 0;
 }
 
 int store_add(const struct store *store, const struct digest *digest, struct slice pack,
               struct error *err)
 {
+    struct draft draft;
     if (faccessat(store->fd, digest->text, F_OK, 0) == 0)
         return 0;
-
-    struct token partial = token_new();
-    int status = fill(store, partial.text, pack, err);
-    if (status == 0 && renameat(store->fd, partial.text, store->fd, digest->text) < 0 &&
-        errno != ENOTEMPTY)
-        status = error_errno(err, ERR_SYSTEM, "rename a folder");
-    folder_remove(store->fd, partial.text);
-    return status < 0 ? error_wrap(err, ERR_SYSTEM, "in %s", store->path) : 0;
+    if (store_draft(store, pack, &draft, err) < 0)
+        return -1;
+    if (renameat(store->fd, draft.name.text, store->fd, digest->text) < 0)
+        return error_errno(err, ERR_SYSTEM, "rename a folder in %s", store->path);
+    return 0;
 }

@@ -16,7 +16,16 @@ struct store {
 int store_open(const char *state_dir, struct store *store, struct error *err);
 void store_done(struct store *store);
 
-/* Unpacks a tree unless it is there. It appears whole or not at all. Blocks; any thread may call.
- */
+/* A tree under a name that no run can ask for. */
+struct draft {
+    struct token name;
+    size_t bytes; /* About what it takes on disk. */
+};
+
+/* Blocks; any thread may call it. A failure leaves nothing behind. */
+int store_draft(const struct store *store, struct slice pack, struct draft *ret_draft,
+                struct error *err);
+
+/* For start-up: unpacks a tree under its digest, unless it is there. Blocks. */
 int store_add(const struct store *store, const struct digest *digest, struct slice pack,
               struct error *err);

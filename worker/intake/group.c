@@ -7,6 +7,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/kafka/member.h"
+#include "worker/intake/origin.h"
 
 #define RECORDS_PER_TURN 256
 #define IDLE_POLL_MS 500
@@ -23,6 +24,7 @@ enum rebalance {
 struct group {
     struct engine *engine;
     struct kafka_member *member;
+    const struct json *origins;
     struct watch wake;
     struct task poll;
     struct task review;
@@ -128,7 +130,9 @@ static void end_assign(struct task *task)
     }
     const struct kafka_change *change = kafka_member_change(group->member);
     for (size_t i = 0; i < change->count; i++) {
-        const struct kafka_partition *each = &change->partitions[i];
+        struct kafka_partition *each = &change->partitions[i];
+        if (each->offset < 0)
+            each->offset = origin_of(group->origins, each->topic, each->partition);
         struct partition *partition =
             intake_add(&group->engine->intake, each->topic, each->partition, each->offset);
         if (group->is_leaving)
@@ -138,6 +142,9 @@ static void end_assign(struct task *task)
         log_info("took %zu partitions, and has %zu", change->count,
                  group->engine->intake.all.count);
     kafka_member_settle(group->member);
+    /* An origin then no longer depends on Redis alone. */
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
+        store_offset(group, partition);
     group->rebalance = REBALANCE_NONE;
     loop_post(group->engine->loop, &group->poll);
 }
@@ -163,6 +170,10 @@ static void begin_rebalance(struct group *group, const struct kafka_change *chan
  * own, so it is acknowledged before any offset past the gap is stored. */
 static void audit_gap(struct group *group, const struct partition *partition, int64_t offset)
 {
+    /* What a bound topic lost before the fleet first read it was never a request. */
+    if (partition->next_offset < 0 &&
+        policies_find(group->engine->policies, partition->topic)->bound_unit)
+        return;
     int64_t first = partition->next_offset < 0 ? 0 : partition->next_offset;
     int64_t oldest = offset > first
                          ? kafka_member_oldest(group->member, partition->topic, partition->number)
@@ -191,7 +202,7 @@ static void take_record(struct group *group, struct kafka_record *record)
         return;
     }
     audit_gap(group, partition, record->offset);
-    partition_offer(partition, record);
+    partition_offer(partition, record, clock_monotonic_us());
     if (partition->is_full)
         set_paused(group, partition, true);
 }
@@ -228,7 +239,7 @@ static void on_wake(struct watch *watch)
 }
 
 int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
-               struct group **ret_group, struct error *err)
+               const struct json *origins, struct group **ret_group, struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
     for (size_t i = 0; i < engine->policies->count; i++)
@@ -241,6 +252,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     *group = (struct group){
         .engine = engine,
         .member = member,
+        .origins = origins,
         .wake = { on_wake, kafka_member_fd(member) },
         .poll.run = poll_member,
         .review.run = review,

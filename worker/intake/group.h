@@ -5,9 +5,10 @@
 
 struct group;
 
-/* Blocks until Kafka answers. Subscribes to the topic of each of the engine's policies. */
+/* Blocks until Kafka answers. Subscribes to the topic of each of the engine's policies. Borrows
+ * `origins`, as origins_settle() gives them. */
 int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
-               struct group **ret_group, struct error *err);
+               const struct json *origins, struct group **ret_group, struct error *err);
 
 /* Hands out no more records. Posts `done` once every ticket is back. */
 void group_drain(struct group *group, struct task *done);

@@ -41,14 +41,14 @@ static void make_ready(struct ticket *ticket)
         list_append(&partition->intake->turns, &partition->in_turn);
 }
 
-void partition_offer(struct partition *partition, struct kafka_record *record)
+void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us)
 {
     if (record->offset < partition->next_offset) {
         free(record);
         return;
     }
     struct ticket *ticket = NEW(struct ticket);
-    *ticket = (struct ticket){ record, partition, partition->next_offset,
+    *ticket = (struct ticket){ record, partition, now_us, partition->next_offset,
                                .holds_key = record->key.size > 0 };
     list_append(&partition->unfinished, &ticket->in_unfinished);
     partition->bytes += kafka_record_bytes(record);

@@ -37,10 +37,11 @@ struct partition {
     struct link in_all, in_turn, in_changed;
 };
 
-/* A record that is not finished. Others may read the first two fields. */
+/* A record that is not finished. Others may read the first group of fields. */
 struct ticket {
     struct kafka_record *record;
     struct partition *partition;
+    int64_t arrived_us; /* On the monotonic clock. */
 
     int64_t resume_offset; /* After the record before it. */
     struct link in_unfinished, in_ready;
@@ -69,7 +70,7 @@ struct partition *intake_next_changed(struct intake *intake);
 void intake_done(struct intake *intake);
 
 /* Owns `record`. One that came before, as after a rewind, is dropped. */
-void partition_offer(struct partition *partition, struct kafka_record *record);
+void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us);
 /* Everything before this offset is finished; -1 if that is unknown. */
 int64_t partition_commit_offset(const struct partition *partition);
 void partition_drain(struct partition *partition);

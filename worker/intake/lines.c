@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "shared/record/topics.h"
@@ -18,11 +19,13 @@ static void end_line(struct lines *lines)
         partition->next_offset++;
     } else {
         line.size -= line.data[line.size - 1] == '\r';
-        partition_offer(partition, kafka_record_copy(&(struct kafka_record){
-                                       .topic = partition->topic,
-                                       .offset = partition->next_offset,
-                                       .value = line,
-                                   }));
+        partition_offer(partition,
+                        kafka_record_copy(&(struct kafka_record){
+                            .topic = partition->topic,
+                            .offset = partition->next_offset,
+                            .value = line,
+                        }),
+                        clock_monotonic_us());
     }
     buffer_truncate(&lines->pending, 0);
 }
@@ -78,7 +81,7 @@ static void review(struct task *task)
 void lines_start(struct lines *lines)
 {
     struct engine *engine = lines->engine;
-    lines->partition = intake_add(&engine->intake, engine->policies->items[0].topic, 0, 1);
+    lines->partition = intake_add(&engine->intake, lines->topic, 0, 1);
     lines->readable = (struct watch){ read_more, lines->fd };
     lines->review.run = review;
     engine->on_progress = &lines->review;

@@ -3,9 +3,10 @@
 
 #include "worker/run/engine.h"
 
-/* The caller sets the first three fields. `done` is posted once every line has its result. */
+/* The caller sets the first four fields. `done` is posted once every line has its result. */
 struct lines {
     struct engine *engine;
+    const char *topic; /* Whose policy holds. */
     int fd;
     struct task *done;
 

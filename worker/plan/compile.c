@@ -1,23 +1,18 @@
 #include "worker/plan/compile.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/path.h"
-#include "shared/base/text.h"
 #include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
+#include "shared/unit/repository/repository.h"
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
+#include "worker/plan/python.h"
+#include "worker/plan/variables.h"
 
 #define INLINE_FILE_NAME "main.py"
-
-static void set_variables(struct strings *environment, const struct json *map)
-{
-    JSON_FOR_EACH(variable, map)
-        strings_set_variable(environment, json_key(variable), json_string(variable));
-}
 
 static int compile_exec(const struct order *order, struct plan *plan, struct error *err)
 {
@@ -39,7 +34,8 @@ static int compile_exec(const struct order *order, struct plan *plan, struct err
         strings_add(&step->spec.argv, json_get_string(request->body, "shell"));
     }
     json_to_strings(json_get(request->body, "argv"), &step->spec.argv);
-    set_variables(&step->spec.environment, json_get(request->body, "env"));
+    variables_inherit(&step->spec.environment, order->variables, order->policy, NULL);
+    variables_of_map(&step->spec.environment, json_get(request->body, "env"));
     if (text)
         json_add_bytes_to(&step->input, text);
     else if (json_first(request->input))
@@ -56,53 +52,29 @@ static void add_access(const struct unit *unit, struct sandbox_spec *sandbox)
         strings_add(&sandbox->mount_modes, json_is_true(json_get(mount, "writable")) ? "rw" : "ro");
     }
     json_to_strings(json_get(unit->extras, "read_only_paths"), &sandbox->read_only_paths);
+    if (unit->manifest->mode == MODE_REPOSITORY)
+        strings_add(&sandbox->read_only_paths, REPOSITORY_CHECKOUT_FOLDER);
 }
 
-static void add_unit_variables(const struct manifest *manifest, struct strings *environment)
+/* Adds the step that puts its program in place, if it needs one. */
+static struct strings add_program(const struct manifest *manifest, const char *directory,
+                                  struct plan *plan)
 {
-    set_variables(environment, json_at(manifest->document, "/run_config/environment"));
-    JSON_FOR_EACH(variable, json_get(manifest->document, "environment_variables"))
-        if (json_get_string(variable, "value"))
-            strings_set_variable(environment, json_get_string(variable, "name"),
-                                 json_get_string(variable, "value"));
-}
-
-/* Input may hold many thousands of variables, so they are not set one by one. */
-static void add_input_variables(const struct strings *variables, struct strings *environment)
-{
-    struct strings merged = { 0 };
-    strings_add_all(&merged, variables);
-    for (size_t i = 0; i < environment->count; i++) {
-        const char *entry = environment->items[i];
-        AUTO_FREE char *name = memory_copy(entry, strcspn(entry, "="));
-        if (!strings_variable(variables, name))
-            strings_add(&merged, entry);
-    }
-    strings_done(environment);
-    *environment = merged;
-}
-
-static void add_unit_command(const struct order *order, struct strings *argv)
-{
-    const struct manifest *manifest = order->unit->manifest;
-    *argv = manifest_command(manifest);
-    if (manifest->mode == MODE_INLINE && !json_at(manifest->document, "/run_config/command/0")) {
-        strings_done(argv);
-        strings_add_split(argv, "python3 -I " INLINE_FILE_NAME, ' ');
-    }
-    if (text_equal(argv->items[0], "python3")) {
-        free(argv->items[0]);
-        argv->items[0] = string_copy(order->python);
-    }
+    if (manifest->mode == MODE_NATIVE)
+        return python_add_shim(plan, manifest);
+    if (manifest->mode == MODE_INLINE)
+        json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, INLINE_FILE_NAME, directory)->input,
+                          json_string(json_at(manifest->document, "/artifact_source/source")));
+    if (manifest->mode != MODE_INLINE || json_at(manifest->document, "/run_config/command/0"))
+        return manifest_command(manifest);
+    struct strings argv = { 0 };
+    strings_add_split(&argv, "python3 -I " INLINE_FILE_NAME, ' ');
+    return argv;
 }
 
 static int compile_unit(const struct order *order, struct plan *plan, struct error *err)
 {
     const struct manifest *manifest = order->unit->manifest;
-    if (manifest->mode != MODE_WRAPPED_COMMAND && manifest->mode != MODE_INLINE)
-        return error_set(err, ERR_NOT_SUPPORTED, "this release does not run `%s` units",
-                         unit_mode_names[manifest->mode]);
-
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
     AUTO_FREE char *input_path = path_join(directory, INPUT_FILE_NAME);
     DONE(injection_done) struct injection injection = { 0 };
@@ -111,19 +83,20 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
 
     add_access(order->unit, &plan->sandbox);
     plan->sandbox.has_network = unit_wants_network(order->unit) && !order->request->refuses_network;
-    if (manifest->mode == MODE_INLINE)
-        json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, INLINE_FILE_NAME, directory)->input,
-                          json_string(json_at(manifest->document, "/artifact_source/source")));
+    struct strings argv = add_program(manifest, directory, plan);
     if (injection.file.size > 0)
         plan_add_helper(plan, STEP_STAGE, INPUT_FILE_NAME, directory)->input =
             buffer_take(&injection.file);
 
-    struct step *step = plan_add_command(plan, directory, order->python);
-    add_unit_command(order, &step->spec.argv);
+    const char *python = python_for(order->unit, order->python);
+    struct step *step = plan_add_command(plan, directory, python);
+    step->spec.argv = argv;
+    python_substitute(&step->spec.argv, python);
     strings_add_all(&step->spec.argv, &injection.arguments);
-    add_unit_variables(manifest, &step->spec.environment);
+    variables_inherit(&step->spec.environment, order->variables, order->policy, order->unit);
+    variables_of_manifest(&step->spec.environment, manifest, order->secrets);
     if (injection.variables.count > 0)
-        add_input_variables(&injection.variables, &step->spec.environment);
+        strings_set_variables(&step->spec.environment, &injection.variables);
     step->input = buffer_take(&injection.stdin_bytes);
 
     if (manifest->output_mode == OUTPUT_FILE_JSON) {
@@ -139,7 +112,7 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     const struct unit *unit = order->unit;
     struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
                                           &order->request->limits, &order->policy->ceilings);
-    plan_init(plan, &limits, unit ? unit->files.text : "");
+    plan_init(plan, &limits, order->tree);
     if ((unit ? compile_unit(order, plan, err) : compile_exec(order, plan, err)) < 0)
         return -1;
 

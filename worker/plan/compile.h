@@ -4,12 +4,16 @@
 #include "shared/unit/policy.h"
 #include "shared/unit/unit.h"
 #include "worker/plan/plan.h"
+#include "worker/plan/secrets.h"
 
 struct order {
     const struct request *request;
     const struct unit *unit; /* NULL for `exec`. */
     const struct policy *policy;
+    const char *tree; /* The digest of what its workspace starts with, or "". */
     const char *python;
+    const struct strings *variables; /* The worker's own. */
+    const struct secrets *secrets;
     const char *run_id;
     const char *operation_key;
 };

@@ -21,7 +21,8 @@ struct plan {
     struct limits limits;
     struct step steps[PLAN_STEPS_MAX];
     size_t step_count;
-    size_t main_step; /* The one that the request is about; the others only serve it. */
+    size_t main_step;          /* The one that the request is about; the others only serve it. */
+    int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
 };
 
 struct capture {

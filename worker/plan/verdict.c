@@ -80,8 +80,29 @@ int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, boo
                      exit->signal, name ? name : "real-time");
 }
 
+/* Messages quote parts of what is wrong, and a part of a secret could not be found in them. So only
+ * what is redacted is ever explained. */
+static int extract(enum output_mode mode, const struct capture *source, int64_t exit_code,
+                   const struct secrets *secrets, struct json **ret_output, struct error *err)
+{
+    if (secrets->count == 0)
+        return output_extract(mode, source, exit_code, ret_output, err);
+    AUTO_JSON struct json *output = NULL;
+    if (output_extract(mode, source, exit_code, &output, err) == 0) {
+        *ret_output = secrets_redact_json(secrets, output);
+        return 0;
+    }
+    if (source->truncated)
+        return -1;
+    AUTO_BUFFER struct buffer clean = secrets_redact(secrets, buffer_slice(&source->bytes), true);
+    error_record(err, ERR_OUTPUT_UNREADABLE, 0,
+                 "a secret in the output breaks its JSON; escape what the unit prints");
+    output_extract(mode, &(struct capture){ .bytes = clean }, exit_code, &output, err);
+    return -1;
+}
+
 static int judge(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
-                 struct json **ret_output, struct error *err)
+                 const struct secrets *secrets, struct json **ret_output, struct error *err)
 {
     enum output_mode mode = unit ? unit->manifest->output_mode : OUTPUT_TEXT_STDOUT;
     if (verdict_of_steps(plan, outcome, mode == OUTPUT_EXIT_CODE_ONLY, err) < 0)
@@ -98,20 +119,25 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
     }
     const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
     AUTO_JSON struct json *output = NULL;
-    if (output_extract(mode, &outcome->steps[source].output,
-                       exit->signal != 0 ? -exit->signal : exit->code, &output, err) < 0)
+    if (extract(mode, &outcome->steps[source].output,
+                exit->signal != 0 ? -exit->signal : exit->code, secrets, &output, err) < 0)
         return -1;
     if (json_type(output) != JSON_OBJECT)
         return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
                          json_type_name(json_type(output)));
+    if (contracts_check(&unit->contracts, SIDE_OUTPUT, output, err) < 0)
+        return -1;
     *ret_output = TAKE(output);
     return 0;
 }
 
-static void write_stream(struct json *result, const char *key, const char *flag,
-                         const struct capture *capture)
+void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
+                          const struct secrets *secrets)
 {
-    json_put(result, key, json_new_bytes(buffer_slice(&capture->bytes)));
+    AUTO_FREE char *flag = string_format("%s_truncated", key);
+    AUTO_BUFFER struct buffer clean =
+        secrets_redact(secrets, buffer_slice(&capture->bytes), capture->truncated);
+    json_put(result, key, json_new_bytes(buffer_slice(&clean)));
     json_put_boolean(result, flag, capture->truncated);
 }
 
@@ -155,17 +181,17 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
 }
 
 void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
-                   struct json *result)
+                   const struct secrets *secrets, struct json *result)
 {
     struct json *output = NULL;
     struct error err;
-    if (judge(plan, outcome, unit, &output, &err) < 0)
+    if (judge(plan, outcome, unit, secrets, &output, &err) < 0)
         result_set_verdict(result, &err);
     json_put(result, "output", output);
 
     const struct step_outcome *main_step = &outcome->steps[plan->main_step];
-    write_stream(result, "stdout", "stdout_truncated", &main_step->output);
-    write_stream(result, "stderr", "stderr_truncated", &main_step->errors);
+    verdict_write_stream(result, "stdout", &main_step->output, secrets);
+    verdict_write_stream(result, "stderr", &main_step->errors, secrets);
     if (outcome->step_count > plan->main_step && main_step->exit.code >= 0)
         json_put_integer(result, "exit_code", main_step->exit.code);
     if (outcome->step_count > plan->main_step && main_step->exit.signal > 0)

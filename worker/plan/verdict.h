@@ -3,6 +3,7 @@
 
 #include "shared/unit/unit.h"
 #include "worker/plan/plan.h"
+#include "worker/plan/secrets.h"
 
 enum progress {
     PROGRESS_NEVER_STARTED, /* Provably. */
@@ -17,6 +18,11 @@ enum progress verdict_progress(const struct plan *plan, const struct outcome *ou
 int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
                      struct error *err);
 
-/* Fills in a result: verdict, output, streams, usage and sandbox. `unit` is NULL for `exec`. */
+/* Puts a stream, and whether it is whole, into a result. `key` is "stdout" or "stderr". */
+void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
+                          const struct secrets *secrets);
+
+/* Fills in a result: verdict, output, streams, usage and sandbox. `unit` is NULL for `exec`. None
+ * of `secrets` gets in. Checking the output's contract may take long. */
 void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
-                   struct json *result);
+                   const struct secrets *secrets, struct json *result);

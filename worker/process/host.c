@@ -16,6 +16,7 @@
 #include "worker/process/privilege.h"
 
 #define SLOTS_PER_CORE 4
+#define SLOTS_PER_BUILD 4
 #define POOL_THREADS 4
 
 static size_t count_slots(const struct settings *settings)
@@ -49,12 +50,44 @@ static int find_python(const struct settings *settings, struct host *host, struc
     return 0;
 }
 
+static void keep_granted_variables(struct host *host)
+{
+    for (size_t i = 0; i < host->policies.count; i++) {
+        JSON_FOR_EACH(name, json_get(host->policies.items[i].document, "environment")) {
+            const char *value = getenv(json_string(name));
+            if (value)
+                strings_set_variable(&host->variables, json_string(name), value);
+        }
+    }
+}
+
+static int start_depot(const struct settings *settings, struct host *host, struct error *err)
+{
+    const struct engine *engine = &host->engine;
+    host->depot = (struct depot){
+        .loop = engine->loop,
+        .pool = engine->pool,
+        .sandboxes = engine->sandboxes,
+        .store = &host->store,
+        .worker_name = host->worker_name,
+        .python = host->python,
+        .toolchain = settings_text(settings, SETTING_TOOLCHAIN),
+        .variables = &host->variables,
+        .disk_budget = (size_t)settings_integer(settings, SETTING_DISK_CACHE_MB) * MIB,
+        .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
+    };
+    return depot_start(&host->depot, err);
+}
+
 static int start_engine(const struct settings *settings, struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
     size_t window = (size_t)settings_integer(settings, SETTING_WINDOW);
     engine->intake.window = window > 2 * engine->slots ? window : 2 * engine->slots;
     engine->catalog = &host->catalog;
+    engine->depot = &host->depot;
+    engine->vault = &host->vault;
+    engine->variables = &host->variables;
     engine->policies = &host->policies;
     engine->worker_name = host->worker_name;
     engine->python = host->python;
@@ -64,7 +97,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
-    return 0;
+    return start_depot(settings, host, err);
 }
 
 int host_open(const struct settings *settings, struct host *host, struct error *err)
@@ -78,9 +111,17 @@ int host_open(const struct settings *settings, struct host *host, struct error *
         store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err) < 0 ||
         launch_backend(settings, host, err) < 0 ||
         (units && units_load(units, &host->store, &host->catalog, err) < 0) ||
+        vault_open(settings_text(settings, SETTING_SECRETS_DIR), &host->policies, &host->vault,
+                   err) < 0 ||
         privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err) < 0)
         return -1;
+    keep_granted_variables(host);
     return start_engine(settings, host, err);
+}
+
+void host_set_sink(struct host *host, struct sink *sink)
+{
+    host->engine.sink = host->depot.sink = sink;
 }
 
 struct trial {
@@ -117,6 +158,7 @@ int host_try_sandbox(struct host *host, struct error *err)
 void host_stop_pool(struct host *host)
 {
     pool_free(TAKE(host->engine.pool));
+    depot_stop(&host->depot);
 }
 
 void host_done(struct host *host)
@@ -125,6 +167,9 @@ void host_done(struct host *host)
     host_stop_pool(host);
     sandboxes_free(engine->sandboxes);
     engine_done(engine);
+    depot_done(&host->depot);
+    remote_free(host->depot.remote);
+    registry_free(engine->registry);
     if (engine->sink)
         engine->sink->free(engine->sink);
     if (engine->receipts)
@@ -132,6 +177,8 @@ void host_done(struct host *host)
     loop_free(engine->loop);
     backend_done(&host->backend);
     store_done(&host->store);
+    vault_done(&host->vault);
+    strings_done(&host->variables);
     catalog_done(&host->catalog);
     policies_done(&host->policies);
     free(host->worker_name);

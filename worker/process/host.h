@@ -16,12 +16,15 @@
         SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_TRUST, SETTING_CACHE_REDIS_URL,       \
         SETTING_CACHE_MB, SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS
 
-/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts and its sink,
- * which the host then owns. */
+/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts and its
+ * registry, and the depot its remote, which the host then owns. */
 struct host {
     struct policies policies;
     struct catalog catalog;
     struct store store;
+    struct vault vault;
+    struct strings variables;
+    struct depot depot;
     struct backend backend;
     char *worker_name;
     char *python;
@@ -32,10 +35,13 @@ struct host {
  * root to be read, the caller reads first. */
 int host_open(const struct settings *settings, struct host *host, struct error *err);
 
+/* Owns `sink`. */
+void host_set_sink(struct host *host, struct sink *sink);
+
 /* Runs one command in a sandbox, and fails with the cause if this host cannot. Blocks. */
 int host_try_sandbox(struct host *host, struct error *err);
 
-/* Waits for the pool, after which nothing runs on another thread. */
+/* Waits for the pools, after which nothing runs on another thread. */
 void host_stop_pool(struct host *host);
 void host_done(struct host *host);
 

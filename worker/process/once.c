@@ -22,9 +22,15 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
 
     struct engine *engine = &host.engine;
+    const char *topic = settings_text(settings, SETTING_TOPIC);
+    if (topic && !policies_find(&host.policies, topic))
+        return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);
     engine->receipts = receipts_new_in_memory(engine->loop);
-    engine->sink = sink_new_printer(engine->loop, STDOUT_FILENO);
-    struct once once = { .lines = { engine, STDIN_FILENO, &once.done }, .done.run = finish };
+    host_set_sink(&host, sink_new_printer(engine->loop, STDOUT_FILENO));
+    struct once once = {
+        .lines = { engine, topic ? topic : host.policies.items[0].topic, STDIN_FILENO, &once.done },
+        .done.run = finish,
+    };
     lines_start(&once.lines);
     int status = loop_run(engine->loop, err);
     lines_done(&once.lines);
@@ -38,6 +44,6 @@ const struct command once_command = {
     "",
     .summary = "Run the requests on stdin, one a line, and print their results in that order. "
                "Needs no Kafka, Redis or key.",
-    .settings = SETTINGS(HOST_SETTINGS, SERVICE_SETTINGS),
+    .settings = SETTINGS(SETTING_TOPIC, HOST_SETTINGS, SERVICE_SETTINGS),
     .run = run,
 };

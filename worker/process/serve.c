@@ -8,10 +8,8 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/version.h"
-#include "worker/intake/group.h"
-#include "worker/process/host.h"
+#include "worker/process/services.h"
 
-#define MS_PER_DAY (86400 * MS_PER_SECOND)
 /* For the last receipts and audit records, once the runs have been killed. */
 #define LAST_WORDS_MS 4000
 
@@ -23,9 +21,7 @@ enum phase {
 
 struct service {
     const struct settings *settings;
-    struct kafka_options kafka;
-    struct redis_address redis;
-    struct key *key;
+    struct services services;
     struct host host;
     struct group *group;
 
@@ -42,7 +38,7 @@ static void audit_worker(struct service *service, const char *name, struct task 
     AUTO_JSON struct json *event = audit_event_new(name, clock_unix_ms());
     json_put_string(event, "worker", host->worker_name);
     json_put_string(event, "version", RUNFLEET_VERSION);
-    json_put_string(event, "key_id", key_id(service->key));
+    json_put_string(event, "key_id", key_id(service->services.key));
     struct json *policies = json_add(event, "policy_digests", json_new_object());
     for (size_t i = 0; i < host->policies.count; i++)
         json_put_string(policies, host->policies.items[i].topic,
@@ -112,53 +108,13 @@ static int catch_signals(struct service *service, struct error *err)
     return service->signals.fd < 0 ? error_errno(err, ERR_SYSTEM, "catch signals") : 0;
 }
 
-static int read_credentials(struct service *service, struct error *err)
-{
-    const struct settings *settings = service->settings;
-    if (settings_require(settings, SETTING_AUDIT_KEY, err) < 0) {
-        error_append(err, "; `runfleet keygen FILE` makes one");
-        return -1;
-    }
-    if (kafka_options_read(settings, &service->kafka, err) < 0 ||
-        settings_require(settings, SETTING_REDIS_URL, err) < 0 ||
-        redis_address_parse(settings_text(settings, SETTING_REDIS_URL), &service->redis, err) < 0)
-        return -1;
-    return key_load_private(settings_text(settings, SETTING_AUDIT_KEY), &service->key, err);
-}
-
-static int connect_services(struct service *service, struct error *err)
-{
-    const struct settings *settings = service->settings;
-    struct engine *engine = &service->host.engine;
-    const char *fleet = settings_text(settings, SETTING_FLEET);
-    const struct receipts_options receipts = {
-        .address = &service->redis,
-        .fleet = fleet,
-        .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
-        .lifetime_ms = settings_integer(settings, SETTING_RECEIPT_DAYS) * MS_PER_DAY,
-    };
-
-    struct topic_name audit_topic = topic_name(fleet, TOPIC_AUDIT);
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, audit_topic.text);
-    strings_add(&topics, engine->dead_topic.text);
-    for (size_t i = 0; i < engine->policies->count; i++)
-        strings_add(&topics, engine->policies->items[i].results_topic);
-    const struct kafka_sink_options sink = { &service->kafka, &topics, audit_topic.text,
-                                             service->key };
-
-    if (receipts_open_redis(engine->loop, engine->pool, &receipts, &engine->receipts, err) < 0 ||
-        sink_open_kafka(engine->loop, &sink, &engine->sink, err) < 0)
-        return -1;
-    return group_join(engine, &service->kafka, fleet, &service->group, err);
-}
-
 static int serve(struct service *service, struct error *err)
 {
     struct host *host = &service->host;
-    if (read_credentials(service, err) < 0 || catch_signals(service, err) < 0 ||
-        host_open(service->settings, host, err) < 0 || host_try_sandbox(host, err) < 0 ||
-        connect_services(service, err) < 0)
+    if (services_read(service->settings, &service->services, err) < 0 ||
+        catch_signals(service, err) < 0 || host_open(service->settings, host, err) < 0 ||
+        host_try_sandbox(host, err) < 0 ||
+        services_connect(service->settings, &service->services, host, &service->group, err) < 0)
         return -1;
 
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
@@ -194,9 +150,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
         _exit(status < 0 ? (int)error_exit_status(err) : EXIT_OK);
     }
     fd_close(&service.signals.fd);
-    key_free(service.key);
-    redis_address_done(&service.redis);
-    kafka_options_done(&service.kafka);
+    services_done(&service.services);
     return status;
 }
 

@@ -41,6 +41,21 @@ static void audit(struct run *run, const char *name, struct task *done)
     sink_audit(run->engine->sink, event, done);
 }
 
+/* What has run before needs no build, and no files. */
+enum stage stage_peek(struct run *run)
+{
+    run->has_peeked = true;
+    return call(run, RECEIPT_PEEK, STAGE_PEEKED);
+}
+
+enum stage stage_peeked(struct run *run)
+{
+    enum receipt_answer answer = run->reply.answer;
+    bool is_settled = answer == ANSWER_COMPLETED || answer == ANSWER_CONFLICT ||
+                      (answer == ANSWER_AMBIGUOUS && !unit_is_idempotent(run->unit));
+    return is_settled ? STAGE_CLAIMED : STAGE_PREPARE;
+}
+
 enum stage stage_claim(struct run *run)
 {
     if (run_is_unwanted(run))

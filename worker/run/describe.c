@@ -24,18 +24,6 @@ static struct json *describe_source(const struct kafka_record *record)
     return source;
 }
 
-static struct json *describe_unit(const struct unit *unit)
-{
-    if (!unit)
-        return NULL;
-    struct json *description = json_new_object();
-    json_put_string(description, "id", unit->manifest->unit_id);
-    json_put_integer(description, "version", unit->manifest->version);
-    json_put_string(description, "digest", unit->manifest->digest.text);
-    json_put_string(description, "files_digest", *unit->files.text ? unit->files.text : NULL);
-    return description;
-}
-
 static struct json *describe_labels(const struct run *run)
 {
     return run->request.labels ? json_copy(run->request.labels) : json_new_object();
@@ -55,7 +43,7 @@ static const char *write_outcome(struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
     enum progress progress = verdict_progress(&run->plan, outcome);
-    verdict_write(&run->plan, outcome, run->unit, run->result);
+    verdict_write(&run->plan, outcome, run->unit, &run->secrets, run->result);
     json_put_string(run->result, "started_at", clock_format(run->started_ms).text);
     if (run->guard == GUARD_NONE || progress == PROGRESS_NEVER_STARTED)
         return NULL;
@@ -68,6 +56,24 @@ static const char *write_outcome(struct run *run)
     return "ambiguous";
 }
 
+static void write_environment(struct run *run)
+{
+    const struct requisition *requisition = &run->requisition;
+    bool is_built = *requisition->key.text;
+    if (run->refusal.code == ERR_BUILD_FAILED) {
+        verdict_write_stream(run->result, "stdout", &requisition->output, &run->secrets);
+        verdict_write_stream(run->result, "stderr", &requisition->errors, &run->secrets);
+    }
+    struct json *sandbox = json_get(run->result, "sandbox");
+    if (!json_is_set(sandbox))
+        return;
+    json_put_string(sandbox, "cache_key", is_built ? requisition->key.text : NULL);
+    json_put_string(sandbox, "cache",
+                    !is_built                   ? NULL
+                    : requisition->caused_build ? "miss"
+                                                : "hit");
+}
+
 static void describe_anew(struct run *run)
 {
     run->result = result_new();
@@ -77,10 +83,11 @@ static void describe_anew(struct run *run)
     else
         result_set_verdict(run->result, &run->refusal);
 
+    write_environment(run);
     if (receipt_state)
         json_put(run->result, "receipt", describe_receipt(run, receipt_state));
     json_put_string(run->result, "tenant", run->policy->tenant);
-    json_put(run->result, "unit", describe_unit(run->unit));
+    json_put(run->result, "unit", unit_describe(run->unit));
     json_put_integer(run->result, "attempt", run->was_executed || receipt_state ? run->attempt : 0);
     json_put_string(run->result, "worker", run->engine->worker_name);
     json_put_string(run->result, "received_at", clock_format(run->received_ms).text);
@@ -128,7 +135,7 @@ struct json *run_event(const struct run *run, const char *name)
     json_put_string(event, "tenant", run->policy->tenant);
     json_put_string(event, "kind",
                     run->request.input ? request_kind_names[run->request.kind] : NULL);
-    json_add(event, "unit", describe_unit(run->unit));
+    json_add(event, "unit", unit_describe(run->unit));
     json_add(event, "source", describe_source(run->ticket->record));
     json_add(event, "labels", describe_labels(run));
     json_put_integer(event, "attempt", run->attempt);

@@ -73,6 +73,8 @@ void run_free(struct run *run)
     request_done(&run->request);
     unit_free(run->inline_unit);
     buffer_done(&run->reply.result);
+    requisition_done(&run->requisition);
+    secrets_done(&run->secrets);
     plan_done(&run->plan);
     outcome_done(&run->execution.outcome);
     json_free(run->result);

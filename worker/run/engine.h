@@ -4,6 +4,9 @@
 #include "shared/record/topics.h"
 #include "shared/unit/catalog.h"
 #include "shared/unit/policy.h"
+#include "worker/environment/depot.h"
+#include "worker/environment/registry.h"
+#include "worker/environment/vault.h"
 #include "worker/intake/intake.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
@@ -18,6 +21,10 @@ struct engine {
     struct receipts *receipts;
     struct sink *sink;
     const struct catalog *catalog;
+    struct registry *registry; /* NULL if no signer is trusted. */
+    struct depot *depot;
+    const struct vault *vault;
+    const struct strings *variables; /* Those of the worker's own that some policy grants. */
     const struct policies *policies;
     const char *worker_name;
     const char *python;

@@ -1,4 +1,4 @@
-/* The stages from a record to an outcome: decode, admit, plan, execute. */
+/* The stages from a record to an outcome: decode and admit, then execute and conclude. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -6,16 +6,15 @@
 #include "shared/base/text.h"
 #include "shared/record/dead.h"
 #include "shared/unit/admission.h"
+#include "shared/unit/binding.h"
 #include "worker/plan/compile.h"
 #include "worker/plan/verdict.h"
 #include "worker/run/run.h"
 
-/* More JSON than this would keep the loop for over a millisecond. */
-#define HEAVY_BYTES (32 * KIB)
 #define DERIVED_ID_DIGITS 32
 #define INLINE_UNIT_ID "inline"
 
-static bool is_large(const struct run *run)
+bool run_is_large(const struct run *run)
 {
     return run->ticket->record->value.size > HEAVY_BYTES;
 }
@@ -39,9 +38,13 @@ static void decode(struct run *run)
     struct request *request = &run->request;
     struct slice bytes = run->ticket->record->value;
     run->record_digest = digest_of(bytes);
-    run->is_undecodable = request_decode(bytes, request, &run->refusal) < 0;
+    int status = run->policy->bound_unit
+                     ? binding_decode(run->policy->document, bytes, request, &run->refusal)
+                     : request_decode(bytes, request, &run->refusal);
+    run->is_skipped = run->policy->bound_unit && status == 0;
+    run->is_undecodable = status < 0;
     run->id = request->run_id ? string_copy(request->run_id) : derive_id(run);
-    if (run->is_undecodable)
+    if (run->is_undecodable || run->is_skipped)
         return;
 
     const char *key = request->idempotency_key ? request->idempotency_key : run->id;
@@ -59,7 +62,7 @@ static void decode(struct run *run)
 
 enum stage stage_decode(struct run *run)
 {
-    return run_compute(run, decode, is_large(run), STAGE_ADMIT);
+    return run_compute(run, decode, run_is_large(run), STAGE_ADMIT);
 }
 
 static int admit(struct run *run, struct error *err)
@@ -79,6 +82,17 @@ enum stage stage_admit(struct run *run)
 {
     if (run->refusal.code != ERR_NONE)
         return STAGE_CONCLUDE;
+    if (run->is_skipped) {
+        loop_post(run->engine->loop, run->engine->sink->on_skip);
+        return STAGE_FINISHED;
+    }
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    struct registry *registry = run->request.kind == KIND_UNIT ? run->engine->registry : NULL;
+    if (registry && !registry_await(registry, run->ticket->arrived_us, &run->task)) {
+        run->is_parked = true; /* It keeps its slot, as the wait is a round trip or an outage. */
+        return run_later(run, STAGE_ADMIT);
+    }
 
     struct error err;
     if (admit(run, &err) < 0)
@@ -86,29 +100,7 @@ enum stage stage_admit(struct run *run)
     if (run->request.kind != KIND_UNIT || !run->unit ||
         unit_side_effect(run->unit) != SIDE_EFFECT_NO)
         run->guard = GUARD_WANTED;
-    return STAGE_PLAN;
-}
-
-static void compile(struct run *run)
-{
-    const struct order order = {
-        .request = &run->request,
-        .unit = run->unit,
-        .policy = run->policy,
-        .python = run->engine->python,
-        .run_id = run->id,
-        .operation_key = run->operation_key.text,
-    };
-    struct error err;
-    if (plan_compile(&order, &run->plan, &err) < 0)
-        run->refusal = err;
-}
-
-enum stage stage_plan(struct run *run)
-{
-    if (run->refusal.code != ERR_NONE)
-        return STAGE_CLAIM;
-    return run_compute(run, compile, is_large(run), STAGE_CLAIM);
+    return STAGE_CHECK;
 }
 
 void run_check_deadline(struct run *run)
@@ -151,5 +143,6 @@ enum stage stage_conclude(struct run *run)
     size_t size = run->reply.result.size;
     for (size_t i = 0; i < PLAN_STEPS_MAX; i++)
         size += outcome->steps[i].output.bytes.size + outcome->steps[i].errors.bytes.size;
-    return run_compute(run, run_describe, size > HEAVY_BYTES, STAGE_SETTLE);
+    bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
+    return run_compute(run, run_describe, has_contract || size > HEAVY_BYTES, STAGE_SETTLE);
 }

@@ -29,6 +29,7 @@ enum stage stage_record(struct run *run)
         run->unpublished_bytes = run->result_bytes.size;
         engine->unpublished_bytes += run->unpublished_bytes;
         engine->unpublished_runs++;
+        requisition_done(&run->requisition);
         plan_done(&run->plan);
         outcome_done(&run->execution.outcome);
     }
@@ -90,7 +91,7 @@ enum stage stage_publish(struct run *run)
         return STAGE_LEFT;
     const struct kafka_record record = {
         .topic = run->policy->results_topic,
-        .key = slice_of(run->id),
+        .key = run->policy->keeps_source_key ? run->ticket->record->key : slice_of(run->id),
         .value = buffer_slice(&run->result_bytes),
     };
     return send_letter(run, &record, STAGE_PUBLISHED);

@@ -7,10 +7,18 @@
 
 #include "worker/run/engine.h"
 
+/* More JSON than this would keep the loop for over a millisecond. */
+#define HEAVY_BYTES (32 * KIB)
+
 /* In the order of a guarded run that goes well. */
 #define RUN_STAGES(X)                                                                              \
     X(STAGE_DECODE, stage_decode)                                                                  \
     X(STAGE_ADMIT, stage_admit)                                                                    \
+    X(STAGE_CHECK, stage_check)                                                                    \
+    X(STAGE_PREPARE, stage_prepare)                                                                \
+    X(STAGE_PEEK, stage_peek)                                                                      \
+    X(STAGE_PEEKED, stage_peeked)                                                                  \
+    X(STAGE_PREPARED, stage_prepared)                                                              \
     X(STAGE_PLAN, stage_plan)                                                                      \
     X(STAGE_CLAIM, stage_claim)                                                                    \
     X(STAGE_CLAIMED, stage_claimed)                                                                \
@@ -59,6 +67,7 @@ struct run {
     char *id;
     struct request request;
     bool is_undecodable;
+    bool is_skipped;         /* Its topic's `when` passes it over. */
     const struct unit *unit; /* NULL for `exec`, and if there is none. */
     struct unit *inline_unit;
     struct digest record_digest, input_digest, operation_key, request_hash;
@@ -71,8 +80,11 @@ struct run {
     struct receipt_reply reply;
     struct task renewal;
     int64_t patience_ms;
+    bool has_peeked;
     bool is_replay;
 
+    struct requisition requisition;
+    struct secrets secrets;
     struct plan plan;
     struct execution execution;
     bool was_executed;
@@ -106,6 +118,8 @@ enum stage run_compute(struct run *run, void (*computation)(struct run *run), bo
                        enum stage stage);
 
 void run_release_slot(struct run *run);
+/* Whether work on its record is heavy. */
+bool run_is_large(const struct run *run);
 /* Whether its partition is being handed over, so that it must not start. */
 bool run_is_unwanted(const struct run *run);
 /* Sets `refusal` if the request's deadline has passed. */

@@ -71,6 +71,10 @@ static void spawn_next(struct slot *slot)
                                .spawn = step->spec,
                                .fd_count = STREAM_COUNT };
     message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
+    if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND) {
+        int64_t left_ms = plan->shared_timeout_ms - (clock_monotonic_us() - slot->opened_us) / 1000;
+        message.spawn.timeout_ms = left_ms > 1 ? left_ms : 1;
+    }
     if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], message.fds) < 0) {
         give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE, "make pipes");
         return;

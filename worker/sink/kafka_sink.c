@@ -55,7 +55,7 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
 
     struct kafka_sink *self = NEW(struct kafka_sink);
     *self = (struct kafka_sink){
-        .sink = { audit, send_letter, destroy, loop },
+        .sink = { audit, send_letter, destroy, .loop = loop },
         .writer = writer,
         .trail = trail_new(loop, writer, options->audit_topic, options->key),
         .reports = { on_reports, kafka_writer_fd(writer) },

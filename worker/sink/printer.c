@@ -20,6 +20,8 @@ static struct slice key_of(const struct ticket *const *ticket)
 static void print_next(struct task *task)
 {
     struct printer *self = CONTAINER_OF(task, struct printer, print);
+    if (self->held.count == 0)
+        return;
     const struct ticket *oldest =
         LIST_FIRST(&self->partition->unfinished, struct ticket, in_unfinished);
     struct letter *letter = map_remove(&self->held, key_of(&oldest));
@@ -69,6 +71,8 @@ static void destroy(struct sink *sink)
 struct sink *sink_new_printer(struct loop *loop, int fd)
 {
     struct printer *self = NEW(struct printer);
-    *self = (struct printer){ { audit, send_letter, destroy, loop }, fd, .print.run = print_next };
+    *self = (struct printer){ { audit, send_letter, destroy, loop, &self->print },
+                              fd,
+                              .print.run = print_next };
     return &self->sink;
 }

@@ -23,6 +23,7 @@ struct sink {
     void (*send)(struct sink *sink, struct letter *letter);
     void (*free)(struct sink *sink);
     struct loop *loop;
+    struct task *on_skip; /* Posted when a record is finished without a result. May be NULL. */
 };
 
 static inline void sink_audit(struct sink *sink, const struct json *event, struct task *done)

@@ -12,7 +12,7 @@
 static void offer(struct partition *partition, int64_t offset, const char *key)
 {
     struct kafka_record record = { .topic = "t", .offset = offset, .key = slice_of(key) };
-    partition_offer(partition, kafka_record_copy(&record));
+    partition_offer(partition, kafka_record_copy(&record), 0);
 }
 
 static struct ticket *take(struct intake *intake, int64_t offset)
@@ -63,7 +63,7 @@ TEST(large_records_fill_a_window_by_their_bytes)
     struct kafka_record record = { .topic = "t", .value = { value, WINDOW_BYTES_MAX / 2 } };
     for (; record.offset < 2; record.offset++) {
         ck_assert(!partition->is_full);
-        partition_offer(partition, kafka_record_copy(&record));
+        partition_offer(partition, kafka_record_copy(&record), 0);
     }
     for (int64_t offset = 0; offset < 2; offset++) {
         ck_assert(partition->is_full);

@@ -1,0 +1,177 @@
+/* The commands that write to the registry. */
+#include <inttypes.h>
+
+#include "producer/commands/commands.h"
+#include "producer/io/problems.h"
+#include "producer/registry/desk.h"
+#include "producer/repository/import.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/record/request.h"
+#include "shared/record/topics.h"
+#include "shared/redis/blob.h"
+
+static const struct column columns[] = {
+    { "UNIT", "/unit_id", 24 },  { "VERSION", "/version", 7 }, { "STATE", "/state", 9 },
+    { "SIGNER", "/signer", 16 }, { "DIGEST", "/digest", 0 },   { 0 },
+};
+
+static void report(const struct settings *settings, const struct desk *desk, const char *unit_id,
+                   int64_t version, const char *state, const char *digest)
+{
+    AUTO_JSON struct json *row = json_new_object();
+    json_put_string(row, "unit_id", unit_id);
+    json_put_integer(row, "version", version);
+    json_put_string(row, "state", state);
+    json_put_string(row, "signer", key_id(desk->key));
+    json_put_string(row, "digest", digest);
+    struct table table = table_new(settings, columns);
+    table_print(&table, row);
+}
+
+static int check_version_is_ours(const struct desk *desk, const struct unit *unit,
+                                 struct error *err)
+{
+    const char *id = unit->manifest->unit_id;
+    int64_t version = unit->manifest->version;
+    const char *how = unit->manifest->mode == MODE_REPOSITORY ? "--unit-version" : "`version`";
+    const struct publication *first = desk_binding(desk, id, version, false);
+    if (desk_binding(desk, id, version, true))
+        return error_set(err, ERR_UNIT_REVOKED,
+                         "%s@%" PRId64 " is revoked, and that is final; raise %s", id, version,
+                         how);
+    if (first && !text_equal(first->content, unit_content_digest(unit).text))
+        return error_set(err, ERR_MALFORMED,
+                         "%s@%" PRId64 " is published already, with other content; raise %s", id,
+                         version, how);
+    return 0;
+}
+
+/* Anybody can make a key, so without --trust another's record may be a colleague's or a forgery. */
+static void warn_of_rivals(const struct desk *desk, const struct unit *unit)
+{
+    const char *id = unit->manifest->unit_id;
+    int64_t version = unit->manifest->version;
+    const struct publication *rival = standings_first(&desk->standings, id, version, true, NULL);
+    if (!rival)
+        rival = standings_first(&desk->standings, id, version, false, NULL);
+    if (rival && !text_equal(rival->content, unit_content_digest(unit).text))
+        log_warning("the key %s has %s %s@%" PRId64 ". If the workers trust it, its record stands; "
+                    "--trust has that checked",
+                    rival->signer, rival->is_revocation ? "revoked" : "published other content as",
+                    id, version);
+}
+
+static int store_files(const struct settings *settings, const struct unit_folder *folder,
+                       struct error *err)
+{
+    DONE(redis_address_done) struct redis_address address = { 0 };
+    AUTO(redis_free) struct redis *redis = NULL;
+    AUTO_FREE char *key = blob_key(settings_text(settings, SETTING_FLEET), &folder->unit->files);
+    if (folder->pack.size == 0)
+        return 0;
+    if (redis_address_read(settings, SETTING_REDIS_URL, &address, err) < 0 ||
+        redis_connect(&address, &redis, err) < 0)
+        return -1;
+    return blob_store(redis, key, buffer_slice(&folder->pack), err);
+}
+
+/* The files go first, so that no worker can know of a unit whose files are not there yet. */
+static int publish_folder(const struct settings *settings, struct desk *desk,
+                          const struct unit_folder *folder, struct error *err)
+{
+    const struct unit *unit = folder->unit;
+    const char *id = unit->manifest->unit_id;
+    int64_t version = unit->manifest->version;
+    AUTO_BUFFER struct buffer record = publication_write(&desk->publisher, unit, folder->document);
+    if (record.size > RECORD_BYTES_MAX)
+        return error_set(err, ERR_MALFORMED,
+                         "manifest and contracts take %zu bytes as a record, and the limit is %zu",
+                         record.size, RECORD_BYTES_MAX);
+    if (desk_read(desk, err) < 0 || check_version_is_ours(desk, unit, err) < 0 ||
+        store_files(settings, folder, err) < 0)
+        return -1;
+
+    /* Another may have got in between, so the check is made again. */
+    bool is_new = !standings_first(&desk->standings, id, version, false, key_id(desk->key));
+    if (is_new && (desk_append(desk, id, buffer_slice(&record), err) < 0 ||
+                   check_version_is_ours(desk, unit, err) < 0))
+        return -1;
+    warn_of_rivals(desk, unit);
+    report(settings, desk, id, version, is_new ? "published" : "unchanged",
+           unit->manifest->digest.text);
+    return EXIT_OK;
+}
+
+static int publish(const struct settings *settings, const struct strings *operands,
+                   struct error *err)
+{
+    const char *source = operands->items[0];
+    DONE(desk_done) struct desk desk = { 0 };
+    DONE(unit_folder_done) struct unit_folder folder = { 0 };
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    if (desk_open(settings, &desk, err) < 0)
+        return -1;
+
+    if (import_is_meant(settings, source)) {
+        if (import_repository(settings, source, &folder, &problems, err) < 0)
+            return -1;
+    } else if (settings->given[SETTING_UNIT_ID] || settings->given[SETTING_UNIT_VERSION]) {
+        return error_set(err, ERR_USAGE,
+                         "--id and --unit-version are for repositories; change the manifest");
+    } else if (!unit_folder_has_manifest(source)) {
+        return error_set(err, ERR_USAGE,
+                         "%s is not a folder with a unit.json, a unit.yaml or a .zeroth.yaml",
+                         source);
+    } else {
+        unit_folder_check(source, &folder, &problems);
+    }
+    if (problems.count == 0)
+        return publish_folder(settings, &desk, &folder, err);
+    problems_print(&problems, table_new(settings, columns).as_json);
+    return EXIT_FAILED;
+}
+
+static int revoke(const struct settings *settings, const struct strings *operands,
+                  struct error *err)
+{
+    int64_t version;
+    AUTO_FREE char *id = request_split_unit(operands->items[0], &version);
+    if (version == 0)
+        return error_set(err, ERR_USAGE, "name the version to revoke, such as %.256s@3", id);
+    DONE(desk_done) struct desk desk = { 0 };
+    if (desk_open(settings, &desk, err) < 0 || desk_read(&desk, err) < 0)
+        return -1;
+    if (!standings_first(&desk.standings, id, version, false, NULL))
+        return error_set(err, ERR_UNIT_NOT_FOUND,
+                         "%.256s@%" PRId64 " is not published; `runfleet unit list` shows what is",
+                         id, version);
+
+    AUTO_BUFFER struct buffer record =
+        revocation_write(&desk.publisher, id, version, settings_text(settings, SETTING_REASON));
+    if (!standings_first(&desk.standings, id, version, true, key_id(desk.key)) &&
+        desk_append(&desk, id, buffer_slice(&record), err) < 0)
+        return -1;
+    report(settings, &desk, id, version, "revoked", NULL);
+    return EXIT_OK;
+}
+
+const struct command unit_publish_command = {
+    "unit publish",
+    "DIR|URL",
+    1,
+    1,
+    "Sign a unit's folder, or a commit of a git repository, and give it to the fleet.",
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_REDIS_URL, DESK_SETTINGS, IMPORT_SETTINGS),
+    publish,
+};
+
+const struct command unit_revoke_command = {
+    "unit revoke",
+    "ID@VERSION",
+    1,
+    1,
+    "Stop a version from running, for good. Requests without a version get the one before.",
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_REASON, DESK_SETTINGS),
+    revoke,
+};

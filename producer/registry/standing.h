@@ -1,0 +1,26 @@
+/* What the registry's records say about each id and version. No I/O happens here. */
+#pragma once
+
+#include "shared/base/list.h"
+#include "shared/base/map.h"
+#include "shared/unit/publication.h"
+
+/* Zeroed, it is empty. */
+struct standings {
+    struct map by_release;
+    /* Whether the records were held against --trust. If not, no signer overrules another. */
+    bool is_checked;
+};
+
+/* Owns the publication. Fits ledger_follow(). */
+void standings_take(struct publication *publication, void *standings);
+void standings_done(struct standings *standings);
+
+/* The first publish or revocation of a version: by `signer`, or if that is NULL, by anybody. */
+const struct publication *standings_first(const struct standings *standings, const char *unit_id,
+                                          int64_t version, bool is_revocation, const char *signer);
+
+/* Gives an array with a row for each publish that stands, by id and then version. A `unit_id` of
+ * NULL asks for all. With `in_full`, a row also has the manifest and the contracts. */
+struct json *standings_describe(const struct standings *standings, const char *unit_id,
+                                bool in_full);

@@ -1,0 +1,109 @@
+#include "producer/repository/git.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "producer/io/child.h"
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+
+/* What it takes to log in. All else, such as a hook's GIT_DIR, would steer git elsewhere. */
+#define INHERITED                                                                                  \
+    "PATH HOME XDG_CONFIG_HOME SSH_AUTH_SOCK GIT_SSH_COMMAND GIT_ASKPASS GIT_SSL_CAINFO "          \
+    "http_proxy https_proxy no_proxy HTTPS_PROXY NO_PROXY"
+/* These overrule the repository's own attributes, by which an archive could differ from it. */
+#define ATTRIBUTES                                                                                 \
+    "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n"
+#define ID_DIGITS 12
+
+#define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+static int git(const struct git_source *source, const char *const *words, struct buffer *ret_output,
+               struct error *err)
+{
+    AUTO_STRINGS struct strings argv = { 0 };
+    AUTO_STRINGS struct strings environment = { 0 };
+    strings_add_split(&argv, "git -c core.hooksPath=/dev/null -c gc.auto=0 -c maintenance.auto=0",
+                      ' ');
+    for (; *words; words++)
+        strings_add(&argv, *words);
+    child_inherit(&environment, INHERITED);
+    strings_set_variable(&environment, "GIT_DIR", source->scratch);
+    strings_add(&environment, "GIT_ALLOW_PROTOCOL=file:git:http:https:ssh");
+    const struct child child = { &argv, &environment, .output_limit = 2 * PACK_BYTES_MAX };
+    return child_run(&child, ret_output, err);
+}
+
+static int prepare(const struct git_source *source, struct error *err)
+{
+    if (git(source, WORDS("init", "--quiet", "--bare", "--template="), NULL, err) < 0)
+        return -1;
+    AUTO_CLOSE int top = folder_open(AT_FDCWD, source->scratch);
+    AUTO_CLOSE int info = folder_open_beneath(top, "info", true);
+    return file_create(info, "attributes", 0644, slice_of(ATTRIBUTES), err);
+}
+
+/* Only a name or a whole id can be fetched alone, and some servers refuse even the id. */
+static int fetch(const struct git_source *source, char **ret_commit, struct error *err)
+{
+    const char *location = source->location;
+    bool is_name = !strpbrk(source->revision, ":*+");
+    bool is_alone = is_name && git(source,
+                                   WORDS("fetch", "--quiet", "--depth=1", "--no-tags", "--",
+                                         location, source->revision),
+                                   NULL, err) == 0;
+    if (!is_alone && git(source,
+                         WORDS("fetch", "--quiet", "--update-head-ok", "--tags", "--", location,
+                               "+refs/heads/*:refs/heads/*"),
+                         NULL, err) < 0)
+        return error_wrap(err, ERR_SYSTEM, "cannot read the repository");
+
+    /* HEAD here is the scratch repository's, which may name another branch than theirs does. */
+    const char *name = is_alone ? "FETCH_HEAD" : source->revision;
+    AUTO_FREE char *wanted = string_format("%s^{commit}", name);
+    AUTO_BUFFER struct buffer id = { 0 };
+    if (text_after(name, "HEAD") ||
+        git(source, WORDS("rev-parse", "--verify", "--end-of-options", wanted), &id, err) < 0)
+        return error_set(err, ERR_SYSTEM,
+                         "the repository has no commit \"%.100s\"; commit the files, and name a "
+                         "branch, a tag or a commit's id with --commit",
+                         source->revision);
+    *ret_commit = memory_copy(id.data, strcspn(buffer_text(&id), "\n"));
+    return 0;
+}
+
+int git_read(const struct git_source *source, struct tree *tree, const char *folder,
+             char **ret_commit, struct error *err)
+{
+    AUTO_FREE char *commit = NULL;
+    AUTO_BUFFER struct buffer tar = { 0 };
+    if (prepare(source, err) < 0 || fetch(source, &commit, err) < 0 ||
+        git(source, WORDS("archive", "--format=tar", commit), &tar, err) < 0)
+        return -1;
+    if (tree_add_archive(tree, folder, buffer_slice(&tar), LINKS_LEAD_ANYWHERE, err) < 0)
+        return error_wrap(err, ERR_MALFORMED, "the commit %s", commit);
+    *ret_commit = TAKE(commit);
+    return 0;
+}
+
+int64_t git_repository_id(const char *location)
+{
+    AUTO_FREE char *real = realpath(location, NULL);
+    const char *scheme_end = real ? NULL : strstr(location, "://");
+    const char *start = scheme_end ? scheme_end + strlen("://") : real ? real : location;
+    const char *user_end = memrchr(start, '@', strcspn(start, "/"));
+    AUTO_FREE char *name = string_copy(user_end ? user_end + 1 : start);
+    for (char *colon = name; (colon = strchr(colon, ':'));)
+        *colon = '/';
+
+    size_t size = strlen(name);
+    while (size > 0 && name[size - 1] == '/')
+        name[--size] = '\0';
+    if (size > 4 && text_equal(name + size - 4, ".git"))
+        size -= 4;
+    struct digest digest = digest_of((struct slice){ name, size });
+    digest.text[ID_DIGITS] = '\0';
+    return strtoll(digest.text, NULL, 16);
+}

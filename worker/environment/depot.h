@@ -1,0 +1,65 @@
+/* Gives each run the tree that its workspace starts from. A published unit's files are fetched, and
+ * a build is fetched or made, once for all the runs that wait. It lives on the loop's thread. */
+#pragma once
+
+#include "worker/environment/remote.h"
+#include "worker/environment/shelf.h"
+#include "worker/plan/build.h"
+#include "worker/sandbox/sandbox.h"
+#include "worker/sink/sink.h"
+
+/* Its owner fills in the first group of fields, which it keeps alive, and calls depot_start(). It
+ * must not move. */
+struct depot {
+    struct loop *loop;
+    struct pool *pool; /* For what is short. Transfers have their own. */
+    struct sandboxes *sandboxes;
+    const struct store *store;
+    const char *worker_name;
+    const char *python;
+    const char *toolchain; /* NULL to take a digest of the host's. */
+    const struct strings *variables;
+    size_t disk_budget;
+    size_t builds_at_once;
+    struct sink *sink;     /* These two may be set later, before the first requisition. */
+    struct remote *remote; /* NULL without Redis. */
+
+    struct pool *transfers;
+    struct shelf shelf;
+    struct map environments;
+    struct list build_queue;
+    size_t builds;
+    struct digest host_toolchain; /* "" until a build needs it. */
+    int64_t cache_rests_until_ms;
+};
+
+/* A run's need of a tree. The caller zeroes it, and sets the first group of fields. */
+struct requisition {
+    const struct unit *unit;
+    const struct policy *policy;
+    int64_t arrived_us; /* A `cache clear` before this moment counts. */
+    struct task *done;
+
+    bool is_answered;
+    struct error failure;
+    struct capture output, errors; /* The ends of those of a build that failed. */
+    struct digest tree;
+    struct cache_key key; /* "" unless the unit is built. */
+    bool caused_build;
+
+    struct link link;
+    struct shelved *held;
+};
+
+int depot_start(struct depot *depot, struct error *err);
+/* Waits for the transfers that are under way. */
+void depot_stop(struct depot *depot);
+/* Both pools have stopped, and no requisition is left. */
+void depot_done(struct depot *depot);
+
+/* Whether depot_request() could take longer than a word with Redis. */
+bool depot_has_work_for(struct depot *depot, const struct requisition *requisition);
+/* Answers at once, or else posts `done` when it has. */
+void depot_request(struct depot *depot, struct requisition *requisition);
+/* Gives the tree back, or stops waiting for it. */
+void requisition_done(struct requisition *requisition);

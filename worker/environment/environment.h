@@ -1,0 +1,53 @@
+/* One unit's tree under one policy, and the work of getting it. For depot.c and preparation.c. */
+#pragma once
+
+#include "worker/environment/depot.h"
+
+struct environment {
+    struct depot *depot;
+    struct build_order order;
+    bool is_built;
+    struct list waiters; /* Requisitions. */
+
+    /* What the last preparation left. */
+    struct digest tree;
+    struct token mark;  /* The cache's, when the tree was made. */
+    int64_t checked_us; /* Nobody had cleared the cache since, at this moment. */
+    struct error failure;
+    struct capture output, errors;
+    int64_t failure_holds_until_ms;
+
+    /* The preparation that is under way. */
+    bool is_preparing;
+    bool has_built;
+    struct shelved *held;   /* The result. */
+    struct shelved *source; /* What is being built. */
+    struct task task;
+    struct plan plan;
+    struct execution execution;
+    struct task renewal, renewed;
+    struct chore renew;
+    bool is_renewing;
+
+    /* These never change once they are set, so the renewal may read them. */
+    struct cache_key key;
+    struct cache_claim claim;
+
+    struct chore chore; /* Owns what follows while it is under way. */
+    struct digest toolchain;
+    bool uses_cache, has_lease;
+    enum cache_state state;
+    int64_t began_us;
+    struct token new_mark;
+    struct digest fetched;
+    struct draft draft; /* Of `fetched`, if it has a name. */
+    struct error trouble;
+};
+
+/* Ends in environment_answer(). */
+void preparation_begin(struct environment *environment);
+/* Drops what a preparation that will never go on has. Blocks to give its lease back. */
+void preparation_abandon(struct environment *environment);
+
+/* Hands `held`, or `failure`, to those who wait. */
+void environment_answer(struct environment *environment);

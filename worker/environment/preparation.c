@@ -1,0 +1,369 @@
+/* The steps by which an environment gets its tree. Each chore runs on a transfer thread, and the
+ * function after it goes on from there on the loop's.
+ *
+ *   look up in the cache --- ready ----------------------------------------------> shelve
+ *          | busy: again     yours --> fetch the source --> queue --> build --> store --^
+ *
+ * A unit that is not built starts at the fetch, and ends there. Without the cache's Redis, the
+ * worker builds for itself. */
+#include <stdlib.h>
+
+#include "shared/audit/chain.h"
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "worker/environment/environment.h"
+#include "worker/environment/toolchain.h"
+
+#define BUSY_POLL_MS 100
+#define FETCH_RETRY_MS 1000
+/* How long a cache that did not answer is left alone, and a failed build stands for the next. */
+#define CACHE_REST_MS 10000
+#define FAILURE_HOLDS_MS 5000
+#define LOG_BYTES_KEPT (8 * KIB)
+#define RENEWALS_PER_LEASE 3
+
+#define OF_TASK(pointer) CONTAINER_OF(pointer, struct environment, task)
+#define OF_CHORE(pointer) CONTAINER_OF(pointer, struct environment, chore)
+
+static void transfer(struct environment *self, void (*work)(struct chore *),
+                     void (*then)(struct task *))
+{
+    self->trouble.code = ERR_NONE;
+    self->draft = (struct draft){ 0 };
+    self->task.run = then;
+    self->chore = (struct chore){ .work = work, .done = &self->task };
+    pool_submit(self->depot->transfers, &self->chore);
+}
+
+static void later(struct environment *self, void (*then)(struct task *), int64_t delay_ms)
+{
+    self->task.run = then;
+    loop_post_after(self->depot->loop, &self->task, delay_ms);
+}
+
+static void renew(struct chore *chore)
+{
+    struct environment *self = CONTAINER_OF(chore, struct environment, renew);
+    remote_renew(self->depot->remote, &self->claim);
+}
+
+static void on_renewed(struct task *task)
+{
+    CONTAINER_OF(task, struct environment, renewed)->is_renewing = false;
+}
+
+static void keep_lease(struct task *task)
+{
+    struct environment *self = CONTAINER_OF(task, struct environment, renewal);
+    struct depot *depot = self->depot;
+    loop_post_after(depot->loop, task, remote_lease_ms(depot->remote) / RENEWALS_PER_LEASE);
+    if (self->is_renewing)
+        return;
+    self->is_renewing = true;
+    self->renewed.run = on_renewed;
+    self->renew = (struct chore){ .work = renew, .done = &self->renewed };
+    pool_submit(depot->pool, &self->renew);
+}
+
+static void release(struct chore *chore)
+{
+    struct environment *self = OF_CHORE(chore);
+    remote_release(self->depot->remote, &self->claim);
+    self->has_lease = false;
+}
+
+static void finish(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    task_cancel(&self->renewal);
+    shelf_release(TAKE(self->source));
+    plan_done(&self->plan);
+    outcome_done(&self->execution.outcome);
+    if (self->has_lease)
+        transfer(self, release, finish);
+    else
+        environment_answer(self);
+}
+
+static void fail(struct environment *self, const struct error *cause)
+{
+    log_warning("the unit %s: %s", self->order.unit->manifest->unit_id, cause->message);
+    self->failure = *cause;
+    if (self->is_built)
+        self->tree = (struct digest){ 0 };
+    if (cause->code == ERR_BUILD_FAILED)
+        self->failure_holds_until_ms = clock_monotonic_ms() + FAILURE_HOLDS_MS;
+    finish(&self->task);
+}
+
+/* Any thread. The worker's own disk is to blame for a failure, unless the pack is malformed. */
+static int unpack(struct environment *self, struct slice pack)
+{
+    struct error err;
+    if (store_draft(self->depot->store, pack, &self->draft, &err) == 0)
+        return 0;
+    self->trouble = err;
+    return error_wrap(&self->trouble, ERR_STAGING_FAILED,
+                      "the worker cannot keep the unit's files");
+}
+
+/* Returns false, having ended the preparation, unless the last chore made a draft. */
+static bool shelve(struct environment *self, struct shelved **ret_tree)
+{
+    struct error err = self->trouble;
+    if (err.code == ERR_NONE &&
+        shelf_adopt(&self->depot->shelf, &self->fetched, &self->draft, ret_tree, &err) == 0)
+        return true;
+    fail(self, &err);
+    return false;
+}
+
+/* All who wait have caused this tree, or waited for it, so it is new enough for them. */
+static void deliver(struct environment *self)
+{
+    if (!shelve(self, &self->held))
+        return;
+    self->tree = self->fetched;
+    self->mark = self->new_mark;
+    self->checked_us = clock_monotonic_us();
+    finish(&self->task);
+}
+
+static struct json *describe_build(const struct environment *self, struct json *record)
+{
+    json_add(record, "unit", unit_describe(self->order.unit));
+    json_put_string(record, "tenant", self->order.policy->tenant);
+    json_put_string(record, "worker", self->depot->worker_name);
+    return record;
+}
+
+static void audit_build(const struct environment *self, const struct error *verdict)
+{
+    bool has_failed = verdict->code != ERR_NONE;
+    AUTO_JSON struct json *event = describe_build(self, audit_event_new("built", clock_unix_ms()));
+    json_put_string(event, "status", has_failed ? "failed" : "succeeded");
+    json_put_string(event, "reason", has_failed ? error_name(verdict->code) : NULL);
+    json_put_string(event, "cache_key", self->key.text);
+    json_put_string(event, "products_digest", has_failed ? NULL : self->fetched.text);
+    json_put_string(event, "policy_digest", self->order.policy->digest.text);
+    json_put_boolean(event, "network_access", self->plan.sandbox.has_network);
+    sink_audit(self->depot->sink, event, NULL);
+}
+
+static void store(struct chore *chore)
+{
+    struct environment *self = OF_CHORE(chore);
+    struct slice pack =
+        buffer_slice(&self->execution.outcome.steps[self->plan.step_count - 1].output.bytes);
+    self->fetched = digest_of(pack);
+    if (unpack(self, pack) < 0 || !self->has_lease)
+        return;
+
+    AUTO_JSON struct json *description = describe_build(self, json_new_object());
+    json_put_string(description, "built_at", clock_format(clock_unix_ms()).text);
+    struct error err;
+    if (remote_store(self->depot->remote, &self->claim, description, &self->fetched, pack, &err) <
+        0)
+        log_warning("the build of %s is not shared with the fleet: %s",
+                    self->order.unit->manifest->unit_id, err.message);
+    else
+        self->has_lease = false;
+}
+
+static void on_stored(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    audit_build(self, &self->trouble);
+    deliver(self);
+}
+
+static void keep_end(struct capture *kept, const struct capture *whole)
+{
+    size_t start = whole->bytes.size > LOG_BYTES_KEPT ? whole->bytes.size - LOG_BYTES_KEPT : 0;
+    buffer_add_slice(&kept->bytes, slice_from(buffer_slice(&whole->bytes), start));
+    kept->truncated = whole->truncated || start > 0;
+}
+
+static void on_built(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    self->depot->builds--;
+    loop_post(self->depot->loop, LIST_FIRST(&self->depot->build_queue, struct task, link));
+    self->has_built = true;
+
+    size_t culprit;
+    struct error err;
+    const struct outcome *outcome = &self->execution.outcome;
+    if (build_judge(&self->plan, outcome, &culprit, &err) == 0) {
+        transfer(self, store, on_stored);
+        return;
+    }
+    if (self->plan.steps[culprit].spec.kind == STEP_COMMAND) {
+        keep_end(&self->output, &outcome->steps[culprit].output);
+        keep_end(&self->errors, &outcome->steps[culprit].errors);
+    }
+    audit_build(self, &err);
+    fail(self, &err);
+}
+
+static void build(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    struct depot *depot = self->depot;
+    if (depot->builds == depot->builds_at_once) {
+        task->run = build;
+        list_append(&depot->build_queue, &task->link);
+        return;
+    }
+    log_info("building %s as %s", self->order.unit->manifest->unit_id, self->key.text);
+    depot->builds++;
+    build_compile(&self->order, &self->plan);
+    task->run = on_built;
+    self->execution = (struct execution){ .plan = &self->plan, .done = task };
+    sandbox_execute(depot->sandboxes, &self->execution);
+}
+
+static void fetch(struct chore *chore)
+{
+    struct environment *self = OF_CHORE(chore);
+    AUTO_BUFFER struct buffer pack = { 0 };
+    struct error err;
+    self->fetched = self->order.unit->files;
+    if (remote_fetch_files(self->depot->remote, &self->fetched, &pack, &err) == 0) {
+        unpack(self, buffer_slice(&pack));
+        return;
+    }
+    self->trouble = err;
+    if (err.code == ERR_FILES_UNAVAILABLE)
+        error_append(&self->trouble, "; publish the unit again to restore its files");
+    else
+        self->trouble.code = ERR_UNREACHABLE;
+}
+
+static void find_source(struct task *task);
+
+static void on_fetched(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    if (self->trouble.code == ERR_UNREACHABLE) {
+        log_warning("%s. Runs of %s wait for its files", self->trouble.message,
+                    self->order.unit->manifest->unit_id);
+        later(self, find_source, FETCH_RETRY_MS);
+    } else if (!self->is_built) {
+        deliver(self);
+    } else if (shelve(self, &self->source)) {
+        build(task);
+    }
+}
+
+static void find_source(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    const struct unit *unit = self->order.unit;
+    if (self->is_built && (!unit->is_published || !*unit->files.text ||
+                           (self->source = shelf_hold(&self->depot->shelf, &unit->files))))
+        build(task);
+    else
+        transfer(self, fetch, on_fetched);
+}
+
+static void name_build(struct environment *self)
+{
+    const char *given = self->depot->toolchain;
+    if (!given && !*self->toolchain.text)
+        self->toolchain = toolchain_digest(self->depot->python);
+    AUTO_FREE char *architecture = toolchain_architecture();
+    self->key = build_cache_key(&self->order, given ? given : self->toolchain.text, architecture);
+}
+
+static bool is_still_good(const struct environment *self)
+{
+    return self->held && text_equal(self->new_mark.text, self->mark.text);
+}
+
+static void look_up(struct chore *chore)
+{
+    struct environment *self = OF_CHORE(chore);
+    struct remote *remote = self->depot->remote;
+    if (!*self->key.text)
+        name_build(self);
+    self->began_us = clock_monotonic_us();
+    self->new_mark = self->mark;
+    self->state = CACHE_YOURS;
+    if (!self->uses_cache)
+        return;
+
+    AUTO_BUFFER struct buffer pack = { 0 };
+    struct error err;
+    if (remote_touch(remote, self->key.text, &self->new_mark, &err) < 0 ||
+        (!is_still_good(self) &&
+         remote_acquire(remote, &self->claim, &self->state, &self->fetched, &pack, &err) < 0)) {
+        log_warning("%s. The worker goes on without the fleet's cache", err.message);
+        self->state = CACHE_YOURS;
+        self->trouble = err;
+    } else if (self->state == CACHE_READY) {
+        unpack(self, buffer_slice(&pack));
+    } else {
+        self->has_lease = !is_still_good(self) && self->state == CACHE_YOURS;
+    }
+}
+
+static void begin_look_up(struct task *task);
+
+static void on_looked_up(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    self->depot->host_toolchain = self->toolchain;
+    if (self->state == CACHE_YOURS && self->trouble.code != ERR_NONE)
+        self->depot->cache_rests_until_ms = clock_monotonic_ms() + CACHE_REST_MS;
+    if (is_still_good(self)) {
+        self->checked_us = self->began_us;
+        finish(task);
+        return;
+    }
+
+    shelf_release(TAKE(self->held));
+    self->tree = (struct digest){ 0 };
+    if (self->state == CACHE_READY) {
+        deliver(self);
+    } else if (self->state == CACHE_BUSY) {
+        later(self, begin_look_up, BUSY_POLL_MS);
+    } else {
+        self->renewal.run = keep_lease;
+        if (self->has_lease)
+            keep_lease(&self->renewal);
+        find_source(task);
+    }
+}
+
+static void begin_look_up(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    struct depot *depot = self->depot;
+    self->held = shelf_hold(&depot->shelf, &self->tree);
+    self->toolchain = depot->host_toolchain;
+    self->uses_cache = depot->remote && clock_monotonic_ms() >= depot->cache_rests_until_ms;
+    transfer(self, look_up, on_looked_up);
+}
+
+void preparation_begin(struct environment *environment)
+{
+    environment->is_preparing = true;
+    environment->has_built = false;
+    buffer_done(&environment->output.bytes);
+    buffer_done(&environment->errors.bytes);
+    environment->output = environment->errors = (struct capture){ 0 };
+    (environment->is_built ? begin_look_up : find_source)(&environment->task);
+}
+
+void preparation_abandon(struct environment *environment)
+{
+    task_cancel(&environment->task);
+    task_cancel(&environment->renewal);
+    task_cancel(&environment->renewed);
+    if (environment->has_lease)
+        release(&environment->chore);
+    plan_done(&environment->plan);
+    outcome_done(&environment->execution.outcome);
+}

@@ -1,0 +1,154 @@
+#include "worker/environment/registry.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/unit/ledger.h"
+
+/* A revocation must also reach requests that have waited in the window since before it. */
+#define STALE_AFTER_US 1000000
+#define RETRY_DELAY_MS 500
+
+/* A valid record, on its way from the pool to the catalog. */
+struct news {
+    struct link link;
+    struct publication publication;
+    struct unit *unit;
+    struct error why_broken;
+};
+
+struct registry {
+    struct registry_options options;
+    struct list waiters;
+    size_t record_count;
+    int64_t current_at_us, answered_at_us;
+    bool is_reading;
+    struct task begin, end;
+
+    struct chore read; /* Owns what follows while it is under way. */
+    struct kafka_reader *reader;
+    int64_t began_us;
+    struct list news;
+    struct error failure;
+};
+
+static void news_free(struct news *news)
+{
+    publication_done(&news->publication);
+    unit_free(news->unit);
+    free(news);
+}
+
+static void take(struct publication *publication, void *context)
+{
+    struct registry *registry = context;
+    struct news *news = NEW(struct news);
+    news->publication = *publication;
+    if (!publication->is_revocation)
+        publication_load(publication, &news->unit, &news->why_broken);
+    list_append(&registry->news, &news->link);
+}
+
+static void read_news(struct chore *chore)
+{
+    struct registry *registry = CONTAINER_OF(chore, struct registry, read);
+    const struct ledger_source source = { registry->options.fleet, registry->options.trusted };
+    registry->began_us = clock_monotonic_us();
+    struct error err;
+    registry->failure.code = ERR_NONE;
+    if (ledger_follow(registry->reader, &source, take, registry, &err) < 0)
+        registry->failure = err;
+}
+
+static void enter(struct registry *registry, struct news *news)
+{
+    struct catalog *catalog = registry->options.catalog;
+    const char *id = news->publication.unit_id;
+    int64_t version = news->publication.version;
+    if (news->publication.is_revocation) {
+        catalog_revoke(catalog, id, version);
+    } else if (catalog_has(catalog, id, version)) {
+        log_debug("the registry repeats %s@%" PRId64 "; the first stands", id, version);
+        return;
+    } else if (registry->record_count >= REGISTRY_RECORDS_MAX) {
+        log_error("%s@%" PRId64 " is ignored: the registry has passed its limit of %d records", id,
+                  version, REGISTRY_RECORDS_MAX);
+    } else if (news->unit) {
+        catalog_add(catalog, TAKE(news->unit));
+    } else {
+        log_warning("%s@%" PRId64 " does not load: %s", id, version, news->why_broken.message);
+        catalog_add_broken(catalog, id, version, news->why_broken.message);
+    }
+    registry->record_count++;
+}
+
+static void end_reading(struct task *task)
+{
+    struct registry *registry = CONTAINER_OF(task, struct registry, end);
+    for (struct news *news; (news = LIST_POP(&registry->news, struct news, link)); news_free(news))
+        enter(registry, news);
+    if (registry->failure.code != ERR_NONE) {
+        log_warning("%s. Units wait until the registry can be read", registry->failure.message);
+        loop_post_after(registry->options.loop, &registry->begin, RETRY_DELAY_MS);
+        return;
+    }
+    registry->is_reading = false;
+    registry->current_at_us = registry->began_us;
+    registry->answered_at_us = clock_monotonic_us();
+    loop_post_all(registry->options.loop, &registry->waiters);
+}
+
+static void begin_reading(struct task *task)
+{
+    struct registry *registry = CONTAINER_OF(task, struct registry, begin);
+    pool_submit(registry->options.pool, &registry->read);
+}
+
+DEFINE_AUTO(struct registry *, registry_free)
+
+int registry_open(const struct registry_options *options, struct registry **ret_registry,
+                  struct error *err)
+{
+    AUTO(registry_free) struct registry *registry = NEW(struct registry);
+    *registry = (struct registry){
+        .options = *options,
+        .begin.run = begin_reading,
+        .end.run = end_reading,
+        .read = { read_news, &registry->end },
+    };
+    if (ledger_open(options->kafka, options->fleet, &registry->reader, err) < 0)
+        return -1;
+    read_news(&registry->read);
+    *err = registry->failure;
+    if (err->code != ERR_NONE)
+        return -1;
+    end_reading(&registry->end);
+    *ret_registry = TAKE(registry);
+    return 0;
+}
+
+void registry_free(struct registry *registry)
+{
+    if (!registry)
+        return;
+    task_cancel(&registry->begin);
+    task_cancel(&registry->end);
+    while (registry->news.first)
+        news_free(LIST_POP(&registry->news, struct news, link));
+    kafka_reader_free(registry->reader);
+    free(registry);
+}
+
+bool registry_await(struct registry *registry, int64_t moment_us, struct task *task)
+{
+    if (registry->current_at_us > moment_us &&
+        clock_monotonic_us() - registry->answered_at_us < STALE_AFTER_US)
+        return true;
+    list_append(&registry->waiters, &task->link);
+    if (!registry->is_reading)
+        loop_post(registry->options.loop, &registry->begin);
+    registry->is_reading = true;
+    return false;
+}

@@ -1,0 +1,34 @@
+/* Keeps a catalog up with the registry's topic. It asks Kafka only when a request needs to know, so
+ * a request sees every publish and revocation that came before it, and an idle worker pays nothing.
+ */
+#pragma once
+
+#include "shared/crypto/key.h"
+#include "shared/kafka/record.h"
+#include "shared/unit/catalog.h"
+#include "worker/loop/pool.h"
+
+/* Of publishes and revocations together. Past it only revocations are taken. */
+#define REGISTRY_RECORDS_MAX 100000
+
+struct registry;
+
+/* All of it is borrowed. */
+struct registry_options {
+    struct loop *loop;
+    struct pool *pool;
+    const struct kafka_options *kafka;
+    const char *fleet;
+    const struct keyring *trusted;
+    struct catalog *catalog;
+};
+
+/* Blocks until it has read the whole topic. */
+int registry_open(const struct registry_options *options, struct registry **ret_registry,
+                  struct error *err);
+/* The pool has stopped. */
+void registry_free(struct registry *registry);
+
+/* Whether the catalog holds all that was on the topic at that time of the monotonic clock, and all
+ * that was there a second ago. If not, posts `task` when it is worth asking again. */
+bool registry_await(struct registry *registry, int64_t moment_us, struct task *task);

@@ -1,0 +1,43 @@
+/* What a worker exchanges with the fleet through Redis: published files, and builds. These have
+ * connections of their own, so that none delays a receipt. Every call blocks, on any thread. */
+#pragma once
+
+#include "shared/crypto/key.h"
+#include "shared/redis/cache.h"
+
+struct remote;
+
+/* All of it is borrowed. */
+struct remote_options {
+    const struct redis_address *blobs;
+    const struct redis_address *cache;
+    const char *fleet;
+    int64_t lease_ms;
+    int64_t lifetime_ms;
+    size_t budget;
+    const struct key *key;          /* Signs this worker's builds. */
+    const struct keyring *builders; /* Whose builds count. If it is empty, anybody's do. */
+};
+
+/* Fails unless the cache's Redis answers. */
+int remote_open(const struct remote_options *options, struct remote **ret_remote,
+                struct error *err);
+void remote_free(struct remote *remote);
+int64_t remote_lease_ms(const struct remote *remote);
+
+/* Fails with ERR_FILES_UNAVAILABLE if asking again would not help. */
+int remote_fetch_files(struct remote *remote, const struct digest *digest, struct buffer *ret_pack,
+                       struct error *err);
+
+/* As cache_touch(). */
+int remote_touch(struct remote *remote, const char *key, struct token *ret_mark, struct error *err);
+/* As cache_acquire(), and fetches what is ready. An entry that does not verify is replaced. */
+int remote_acquire(struct remote *remote, const struct cache_claim *claim,
+                   enum cache_state *ret_state, struct digest *ret_digest, struct buffer *ret_pack,
+                   struct error *err);
+/* Adds to `description`, and signs it. */
+int remote_store(struct remote *remote, const struct cache_claim *claim, struct json *description,
+                 const struct digest *digest, struct slice pack, struct error *err);
+/* A failure of these two only lets the lease run out. */
+void remote_renew(struct remote *remote, const struct cache_claim *claim);
+void remote_release(struct remote *remote, const struct cache_claim *claim);

@@ -1,0 +1,109 @@
+#include "worker/environment/shelf.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+
+struct shelved {
+    struct shelf *shelf;
+    struct link link;
+    struct digest digest;
+    size_t bytes;
+    size_t holders;
+    bool is_operators; /* It came from --units, and so cannot be fetched again. */
+};
+
+static void burn(struct chore *chore)
+{
+    const struct shelf *shelf = CONTAINER_OF(chore, struct shelf, burn);
+    for (size_t i = 0; i < shelf->burning.count; i++)
+        folder_remove(shelf->store->fd, shelf->burning.items[i]);
+}
+
+/* Names change only on this thread, so a tree is never removed after it has come back. */
+static void tidy(struct task *task)
+{
+    struct shelf *shelf = CONTAINER_OF(task, struct shelf, tidy);
+    while (shelf->bytes > shelf->budget && shelf->idle.first) {
+        AUTO_FREE struct shelved *tree = LIST_POP(&shelf->idle, struct shelved, link);
+        struct token name = token_new();
+        if (renameat(shelf->store->fd, tree->digest.text, shelf->store->fd, name.text) == 0)
+            strings_add(&shelf->rubbish, name.text);
+        map_remove(&shelf->by_digest, slice_of(tree->digest.text));
+        shelf->bytes -= tree->bytes;
+    }
+    if (shelf->rubbish.count == 0 || shelf->burning.count > 0)
+        return;
+    shelf->burning = shelf->rubbish;
+    shelf->rubbish = (struct strings){ 0 };
+    pool_submit(shelf->pool, &shelf->burn);
+}
+
+static void on_burnt(struct task *task)
+{
+    struct shelf *shelf = CONTAINER_OF(task, struct shelf, burnt);
+    strings_done(&shelf->burning);
+    loop_post(shelf->loop, &shelf->tidy);
+}
+
+void shelf_init(struct shelf *shelf)
+{
+    shelf->tidy.run = tidy;
+    shelf->burnt.run = on_burnt;
+    shelf->burn = (struct chore){ .work = burn, .done = &shelf->burnt };
+}
+
+void shelf_done(struct shelf *shelf)
+{
+    task_cancel(&shelf->tidy);
+    task_cancel(&shelf->burnt);
+    map_clear(&shelf->by_digest, free);
+    strings_done(&shelf->rubbish);
+    strings_done(&shelf->burning);
+}
+
+struct shelved *shelf_hold(struct shelf *shelf, const struct digest *digest)
+{
+    struct shelved *tree = map_get(&shelf->by_digest, slice_of(digest->text));
+    if (tree) {
+        tree->holders++;
+        link_remove(&tree->link);
+    }
+    return tree;
+}
+
+int shelf_adopt(struct shelf *shelf, const struct digest *digest, const struct draft *draft,
+                struct shelved **ret_tree, struct error *err)
+{
+    int fd = shelf->store->fd;
+    bool is_new = faccessat(fd, digest->text, F_OK, 0) < 0;
+    int status = is_new && renameat(fd, draft->name.text, fd, digest->text) < 0
+                     ? error_errno(err, ERR_SYSTEM, "rename a folder in %s", shelf->store->path)
+                     : 0;
+    if (!is_new || status < 0)
+        strings_add(&shelf->rubbish, draft->name.text);
+    loop_post(shelf->loop, &shelf->tidy);
+    if (status < 0)
+        return -1;
+
+    if (!map_get(&shelf->by_digest, slice_of(digest->text))) {
+        struct shelved *tree = NEW(struct shelved);
+        *tree = (struct shelved){ shelf, .digest = *digest, .bytes = is_new ? draft->bytes : 0,
+                                  .is_operators = !is_new };
+        map_put(&shelf->by_digest, slice_of(digest->text), tree);
+        shelf->bytes += tree->bytes;
+    }
+    *ret_tree = shelf_hold(shelf, digest);
+    return 0;
+}
+
+void shelf_release(struct shelved *tree)
+{
+    if (!tree || --tree->holders > 0 || tree->is_operators)
+        return;
+    list_append(&tree->shelf->idle, &tree->link);
+    if (tree->shelf->bytes > tree->shelf->budget)
+        loop_post(tree->shelf->loop, &tree->shelf->tidy);
+}

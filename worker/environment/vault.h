@@ -1,0 +1,27 @@
+/* Where a worker finds secrets: in a folder with a file for each, or else in its own environment.
+ */
+#pragma once
+
+#include "shared/unit/policy.h"
+#include "shared/unit/unit.h"
+#include "worker/plan/secrets.h"
+
+#define SECRET_BYTES_MAX (64 * KIB)
+
+/* Zeroed, it is empty. It never changes once it is open, so any thread may use it. */
+struct vault {
+    char *folder;
+    struct strings variables; /* The RUNFLEET_SECRET_* ones. */
+    struct strings at_start;  /* REF=content, of the files as they were then. */
+};
+
+/* Call it before giving up root, and before any thread exists: it reads the files that the policies
+ * grant, and wipes the variables from the process's environment. `folder` may be NULL. */
+int vault_open(const char *folder, const struct policies *policies, struct vault *vault,
+               struct error *err);
+void vault_done(struct vault *vault);
+
+/* Adds each secret that a unit refers to. A file is read anew, so that it can be rotated, unless
+ * only root may. Blocks. Fails with ERR_SECRET_NOT_FOUND. */
+int vault_read(const struct vault *vault, const struct unit *unit, struct secrets *secrets,
+               struct error *err);

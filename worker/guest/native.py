@@ -1,0 +1,43 @@
+"""Calls a native unit's function in its sandbox: the input is its argument, the output its value."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+
+def find(reference: str, default_module: str) -> Callable[[Any], Any]:
+    module, _, names = reference.rpartition(":" if ":" in reference else ".")
+    found: Any = importlib.import_module(module or default_module)
+    for name in names.split("."):
+        found = getattr(found, name)
+    if not callable(found):
+        sys.exit(f"callable_ref: {reference} is a {type(found).__name__}, not a function")
+    function: Callable[[Any], Any] = found
+    return function
+
+
+def plain(value: Any) -> Any:
+    """What JSON can hold of a Pydantic model or a dataclass."""
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if hasattr(value, "__dataclass_fields__"):
+        return importlib.import_module("dataclasses").asdict(value)
+    raise TypeError(f"the output holds a {type(value).__name__}, which JSON cannot")
+
+
+def main() -> None:
+    output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
+    sys.path[:0] = [os.getcwd(), "/workspace"]
+    output = find(*sys.argv[1:])(json.load(sys.stdin))
+    if isinstance(output, Coroutine):
+        output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
+    text = json.dumps(output, allow_nan=False, default=plain)
+    with open(output_path, "w", encoding="ascii") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    main()

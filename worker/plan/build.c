@@ -1,0 +1,160 @@
+#include "worker/plan/build.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "shared/base/path.h"
+#include "shared/unit/mount.h"
+#include "shared/unit/tree.h"
+#include "worker/plan/python.h"
+#include "worker/plan/variables.h"
+#include "worker/plan/verdict.h"
+
+static const struct limits default_limits = { {
+    [LIMIT_TIMEOUT_SECONDS] = 900,
+    [LIMIT_MEMORY_MB] = 2048,
+    [LIMIT_CPU_CORES] = 2,
+    [LIMIT_MAX_PROCESSES] = 256,
+    [LIMIT_DISK_MB] = 1024,
+} };
+
+struct cache_key cache_key_of(const struct json *parts)
+{
+    static const char *const names[] = {
+        "runtime",      "runtime_version", "dependency_manifest",
+        "build_config", "sandbox_policy",  "identity",
+    };
+    AUTO_JSON struct json *whole = json_new_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+        json_add(whole, names[i], json_copy(json_get(parts, names[i])));
+    struct cache_key key;
+    snprintf(key.text, sizeof key.text, CACHE_KEY_PREFIX "%s", digest_of_json(whole).text);
+    return key;
+}
+
+static bool has_network(const struct build_order *order)
+{
+    return policy_names_unit(order->policy, "build_network", order->unit->manifest->unit_id);
+}
+
+static struct json *identity_of(const struct build_order *order)
+{
+    const struct manifest *manifest = order->unit->manifest;
+    struct json *identity = json_new_object();
+    AUTO_STRINGS struct strings variables = { 0 };
+    variables_inherit(&variables, order->variables, order->policy, order->unit);
+    struct json *names = json_add(identity, "allowed_env_keys", json_new_array());
+    for (size_t i = 0; i < variables.count; i++) {
+        const char *entry = variables.items[i];
+        json_append(names, json_new_bytes((struct slice){ entry, strcspn(entry, "=") }));
+    }
+
+    strings_done(&variables);
+    variables_of_manifest(&variables, manifest, NULL);
+    struct json *overlay = json_add(identity, "overlay", json_new_object());
+    for (size_t i = 0; i < variables.count; i++) {
+        char *value = strchr(variables.items[i], '=');
+        *value++ = '\0';
+        json_add(overlay, variables.items[i], json_new_string(value));
+    }
+
+    struct json *scope = json_add(identity, "cache_identity", json_new_object());
+    json_add(scope, "manifest", json_copy(json_get(manifest->document, "cache_identity_fields")));
+    json_put_string(scope, "tenant_id", order->policy->tenant);
+    json_add(scope, "workspace_id", NULL);
+    return identity;
+}
+
+struct cache_key build_cache_key(const struct build_order *order, const char *toolchain,
+                                 const char *architecture)
+{
+    const struct manifest *manifest = order->unit->manifest;
+    AUTO_FREE char *version = string_format("%" PRId64, manifest->version);
+    AUTO_JSON struct json *parts = json_new_object();
+    json_add(parts, "runtime", json_copy(json_get(manifest->document, "runtime")));
+    json_put_string(parts, "runtime_version", version);
+    json_add(parts, "dependency_manifest", json_copy(json_get(manifest->document, "dependencies")));
+    json_add(parts, "build_config", json_copy(json_get(manifest->document, "build_config")));
+    json_add(parts, "sandbox_policy", json_copy(json_get(manifest->document, "resource_limits")));
+
+    /* The formula leaves out all that tells two projects, or two hosts, apart. */
+    struct json *identity = json_add(parts, "identity", identity_of(order));
+    struct json *ours = json_add(identity, "runfleet", json_new_object());
+    json_put_string(ours, "unit_id", manifest->unit_id);
+    json_put_string(ours, "files", order->unit->files.text);
+    json_put_string(ours, "working_directory", order->unit->working_directory);
+    json_put_string(ours, "toolchain", toolchain);
+    json_put_string(ours, "python", order->python);
+    json_put_string(ours, "architecture", architecture);
+    json_put_boolean(ours, "network", has_network(order));
+    return cache_key_of(parts);
+}
+
+static struct limits limits_of(const struct build_order *order)
+{
+    struct limits limits = limits_read(json_get(order->unit->extras, "build_limits"));
+    for (int i = 0; i < LIMIT_COUNT; i++) {
+        double of_runs = order->unit->limits.amount[i];
+        if (limits.amount[i] <= 0)
+            limits.amount[i] = of_runs > 0 ? of_runs : default_limits.amount[i];
+    }
+    return limits_resolve(&limits, &(struct limits){ 0 }, &order->policy->ceilings);
+}
+
+void build_compile(const struct build_order *order, struct plan *plan)
+{
+    const struct manifest *manifest = order->unit->manifest;
+    struct limits limits = limits_of(order);
+    plan_init(plan, &limits, order->unit->files.text);
+    plan->sandbox.has_network = has_network(order);
+    plan->shared_timeout_ms = llround(limits.amount[LIMIT_TIMEOUT_SECONDS] * 1e3);
+
+    AUTO_STRINGS struct strings variables = { 0 };
+    variables_inherit(&variables, order->variables, order->policy, order->unit);
+    variables_of_manifest(&variables, manifest, NULL);
+    variables_of_map(&variables, json_at(manifest->document, "/build_config/environment"));
+    python_add_install(plan, order->unit, order->python, &variables, has_network(order));
+
+    const struct json *command = json_at(manifest->document, "/build_config/command");
+    if (manifest->mode == MODE_PROJECT && json_first(command)) {
+        const char *python = python_for(order->unit, order->python);
+        AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
+        struct step_spec *spec = &plan_add_command(plan, directory, python)->spec;
+        json_to_strings(command, &spec->argv);
+        python_substitute(&spec->argv, python);
+        strings_set_variables(&spec->environment, &variables);
+    }
+    plan_add_helper(plan, STEP_PACK, ".", WORKSPACE_PATH)->output_limit = PACK_BYTES_MAX;
+}
+
+static int judge_step(const struct plan *plan, const struct outcome *outcome, size_t index,
+                      struct error *err)
+{
+    struct plan up_to_here = *plan;
+    up_to_here.main_step = index;
+    const struct step_outcome *step = &outcome->steps[index];
+    if (verdict_of_steps(&up_to_here, outcome, false, err) == 0)
+        return 0;
+    if (err->code == ERR_ISOLATION_UNAVAILABLE)
+        return -1;
+
+    if (err->code == ERR_OUT_OF_MEMORY || err->code == ERR_TIMEOUT)
+        error_append(err, " (metadata.runfleet.build_limits has a build's own)");
+    if (plan->steps[index].spec.kind == STEP_PACK && step->errors.bytes.size > 0)
+        return error_set(err, ERR_BUILD_FAILED, "the build's products cannot be kept: %s",
+                         step->errors.bytes.data);
+    if (err->code == ERR_NONZERO_EXIT)
+        error_append(err, "; stdout and stderr are the build's");
+    return error_wrap(err, ERR_BUILD_FAILED, "the build failed");
+}
+
+int build_judge(const struct plan *plan, const struct outcome *outcome, size_t *ret_step,
+                struct error *err)
+{
+    for (*ret_step = 0; *ret_step < plan->step_count; ++*ret_step)
+        if (judge_step(plan, outcome, *ret_step, err) < 0)
+            return -1;
+    return 0;
+}

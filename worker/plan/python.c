@@ -1,0 +1,67 @@
+#include "worker/plan/python.h"
+
+#include <stdlib.h>
+
+#include "shared/base/embed.h"
+#include "shared/base/text.h"
+#include "shared/unit/dependencies.h"
+#include "shared/unit/mount.h"
+
+#define VENV WORKSPACE_PATH "/.runfleet/venv"
+#define VENV_PYTHON VENV "/bin/python3"
+#define SHIM_FOLDER "/tmp"
+#define SHIM_NAME "runfleet-native.py"
+
+EMBED_TEXT(native_shim, "worker/guest/native.py");
+
+const char *python_for(const struct unit *unit, const char *host_python)
+{
+    return json_at(unit->manifest->document, "/dependencies/0") ? VENV_PYTHON : host_python;
+}
+
+void python_substitute(struct strings *argv, const char *python)
+{
+    if (!text_equal(argv->items[0], "python3"))
+        return;
+    free(argv->items[0]);
+    argv->items[0] = string_copy(python);
+}
+
+struct strings python_add_shim(struct plan *plan, const struct manifest *manifest)
+{
+    buffer_add_text(&plan_add_helper(plan, STEP_STAGE, SHIM_NAME, SHIM_FOLDER)->input, native_shim);
+    struct strings argv = { 0 };
+    strings_add_split(&argv, "python3 -I -B " SHIM_FOLDER "/" SHIM_NAME, ' ');
+    strings_add(&argv, json_get_string(manifest->document, "callable_ref"));
+    strings_add(&argv, json_string(json_at(manifest->document, "/artifact_source/ref")));
+    return argv;
+}
+
+static struct step_spec *add_module(struct plan *plan, const char *python, const char *words,
+                                    const struct strings *variables)
+{
+    struct step_spec *spec = &plan_add_command(plan, WORKSPACE_PATH, python)->spec;
+    strings_add(&spec->argv, python);
+    strings_add_split(&spec->argv, words, ' ');
+    strings_set_variables(&spec->environment, variables);
+    return spec;
+}
+
+void python_add_install(struct plan *plan, const struct unit *unit, const char *host_python,
+                        const struct strings *variables, bool has_network)
+{
+    const struct json *dependencies = json_get(unit->manifest->document, "dependencies");
+    if (!json_first(dependencies))
+        return;
+    add_module(plan, host_python, "-I -m venv --without-pip " VENV, variables);
+    struct step_spec *pip = add_module(
+        plan, host_python,
+        "-I -m pip --python " VENV_PYTHON " install --no-input --no-cache-dir "
+        "--disable-pip-version-check --progress-bar=off --find-links=. --find-links=wheels",
+        variables);
+    if (!has_network)
+        strings_add(&pip->argv, "--no-index");
+    dependencies_add_arguments(dependencies, &pip->argv);
+    /* Bytecode is then checked by hash: a packed tree keeps no times. */
+    strings_set_variable(&pip->environment, "SOURCE_DATE_EPOCH", "315532800");
+}

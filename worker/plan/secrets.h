@@ -1,0 +1,26 @@
+/* The secrets of one run, and keeping them out of what it publishes. No I/O happens here. */
+#pragma once
+
+#include "shared/format/json.h"
+
+/* A value that is shorter takes with it the whole text that holds it, or it could be guessed from
+ * the gap. */
+#define SECRET_SHORT_BYTES 8
+
+/* Zeroed, it holds none. */
+struct secrets {
+    struct secret *items; /* The longest first. */
+    size_t count;
+};
+
+/* `value` is UTF-8 without NUL. */
+void secrets_add(struct secrets *secrets, const char *ref, const char *value);
+/* NULL unless it was added. */
+const char *secrets_value(const struct secrets *secrets, const char *ref);
+void secrets_done(struct secrets *secrets);
+
+/* Replaces each value, as it is or with JSON's escapes, by [REDACTED:MARKER]. If the text `is_cut`,
+ * the start of a value at its end counts too. */
+struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
+/* Gives a copy in which strings, keys and numbers are redacted. */
+struct json *secrets_redact_json(const struct secrets *secrets, const struct json *value);

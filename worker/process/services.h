@@ -1,0 +1,21 @@
+/* A serving worker's credentials, and its connections to Kafka and Redis. */
+#pragma once
+
+#include "worker/intake/group.h"
+#include "worker/process/host.h"
+
+/* Zeroed, it is empty. It must outlive the host. */
+struct services {
+    struct kafka_options kafka;
+    struct redis_address redis, cache_redis;
+    struct key *key;
+    struct keyring publishers, builders;
+    struct json *origins;
+};
+
+/* Reads what may take root to read. */
+int services_read(const struct settings *settings, struct services *services, struct error *err);
+/* Blocks until all have answered, and gives the host its connections. */
+int services_connect(const struct settings *settings, struct services *services, struct host *host,
+                     struct group **ret_group, struct error *err);
+void services_done(struct services *services);

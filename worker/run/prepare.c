@@ -1,0 +1,78 @@
+/* The stages between admission and the claim: the input's contract, the workspace's tree, the
+ * secrets and the plan. Each only notes a refusal, as the receipt still has the first word. */
+#include "worker/plan/compile.h"
+#include "worker/run/run.h"
+
+static void check_input(struct run *run)
+{
+    struct error err;
+    if (contracts_check(&run->unit->contracts, SIDE_INPUT, run->request.input, &err) < 0)
+        run->refusal = err;
+}
+
+enum stage stage_check(struct run *run)
+{
+    if (run->refusal.code != ERR_NONE || !run->unit)
+        return STAGE_PLAN;
+    run->requisition = (struct requisition){
+        .unit = run->unit,
+        .policy = run->policy,
+        .arrived_us = run->ticket->arrived_us,
+        .done = &run->task,
+    };
+    if (!run->unit->contracts.schemas[SIDE_INPUT])
+        return STAGE_PREPARE;
+    return run_compute(run, check_input, true, STAGE_PREPARE);
+}
+
+enum stage stage_prepare(struct run *run)
+{
+    run_check_deadline(run);
+    if (run->refusal.code != ERR_NONE)
+        return STAGE_CLAIM;
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    if (run->guard == GUARD_WANTED && !run->has_peeked &&
+        depot_has_work_for(run->engine->depot, &run->requisition))
+        return STAGE_PEEK;
+
+    depot_request(run->engine->depot, &run->requisition);
+    return run->requisition.is_answered ? STAGE_PREPARED : run_park(run, STAGE_PREPARED);
+}
+
+enum stage stage_prepared(struct run *run)
+{
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    run->refusal = run->requisition.failure;
+    return run_with_slot(run, STAGE_PLAN);
+}
+
+static void compile(struct run *run)
+{
+    const struct order order = {
+        .request = &run->request,
+        .unit = run->unit,
+        .policy = run->policy,
+        .tree = run->requisition.tree.text,
+        .python = run->engine->python,
+        .variables = run->engine->variables,
+        .secrets = &run->secrets,
+        .run_id = run->id,
+        .operation_key = run->operation_key.text,
+    };
+    struct error err;
+    if ((run->unit && vault_read(run->engine->vault, run->unit, &run->secrets, &err) < 0) ||
+        plan_compile(&order, &run->plan, &err) < 0)
+        run->refusal = err;
+}
+
+enum stage stage_plan(struct run *run)
+{
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    if (run->refusal.code != ERR_NONE)
+        return STAGE_CLAIM;
+    bool reads_files = run->unit && unit_has_secrets(run->unit);
+    return run_compute(run, compile, reads_files || run_is_large(run), STAGE_CLAIM);
+}
