@@ -97,7 +97,9 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "where units' files are kept while it runs; /var/tmp/runfleet-UID unless given" },
 
     [SETTING_DENY_NETWORK] = { "deny-network", TYPE_WORDS, "RANGE",
-        .help = "addresses that no run may reach, such as 10.0.0.0/8" },
+        .help = "IPv4 addresses that no run may reach, such as 10.0.0.0/8" },
+    [SETTING_GRANT_NETWORK] = { "grant-network", TYPE_SWITCH, .flag_only = true,
+        .help = "tells the launcher that some policy grants a network" },
 
     [SETTING_AUDIT_KEY] = { "audit-key", TYPE_TEXT, "FILE", .is_path = true,
         .help = "the private key that seals the audit trail" },

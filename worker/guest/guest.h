@@ -3,12 +3,14 @@
 
 #include "worker/launcher/attachments.h"
 #include "worker/launcher/cgroup.h"
+#include "worker/launcher/netns.h"
 
 /* What the keeper has prepared for a run. */
 struct guest {
     const struct sandbox_spec *spec;
     const struct identity *identity;
     const struct root *root;
+    const struct netns *netns;
     const struct attachments *attachments;
     const struct slot_cgroup *cgroup;
     const struct buffer *filter;

@@ -2,6 +2,7 @@
  * that a timeout depends on. When it ends, the kernel kills whatever is left. */
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -103,6 +104,7 @@ static int set_up(struct init *init, struct error *err)
     sigaddset(&children, SIGCHLD);
     init->children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
     if (init->children_fd < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
+        setns(init->guest->netns->fd, CLONE_NEWNET) < 0 ||
         sethostname(HOST_NAME, sizeof HOST_NAME - 1) < 0)
         return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
 

@@ -3,7 +3,6 @@
 #include <linux/capability.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -13,23 +12,13 @@
 #include "shared/base/path.h"
 #include "worker/guest/guest.h"
 #include "worker/launcher/filter.h"
+#include "worker/launcher/rlimit.h"
 
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 16384
 #define EXIT_NOT_STARTED 127
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
-static int lower_limit(enum __rlimit_resource resource, int64_t soft, int64_t hard)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return -1;
-    if ((rlim_t)hard < limit.rlim_max)
-        limit.rlim_max = (rlim_t)hard;
-    limit.rlim_cur = (rlim_t)soft < limit.rlim_max ? (rlim_t)soft : limit.rlim_max;
-    return setrlimit(resource, &limit);
-}
 
 static int take_limits(const struct guest *guest, bool is_command)
 {
@@ -38,14 +27,15 @@ static int take_limits(const struct guest *guest, bool is_command)
         if (write(guest->cgroup->join_fds[i], "0", 1) < 0)
             return -1;
 
-    /* In a user namespace the keeper and init count as the same user's. */
-    int64_t processes = guest->spec->processes + (guest->identity->is_own ? 0 : 2);
+    /* In a user namespace the keeper and init count as the same user's. slirp4netns always does. */
+    int64_t processes =
+        guest->spec->processes + guest->spec->has_network + (guest->identity->is_own ? 0 : 2);
     int64_t memory = guest->spec->memory_bytes;
     if (hierarchies == 0 && is_command &&
-        (lower_limit(RLIMIT_DATA, memory, memory) < 0 ||
-         lower_limit(RLIMIT_NPROC, processes, processes) < 0))
+        (rlimit_lower(RLIMIT_DATA, memory, memory) < 0 ||
+         rlimit_lower(RLIMIT_NPROC, processes, processes) < 0))
         return -1;
-    return lower_limit(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
+    return rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
 }
 
 /* A run must own its pipes to open them again, as `>/dev/stdout` does. Nothing else that the worker

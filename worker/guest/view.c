@@ -26,7 +26,7 @@ static int make_own(const char *folder, const struct identity *identity)
     return identity->is_own ? chown(folder, identity->uid, identity->gid) : 0;
 }
 
-static int bind(const char *source, const char *target)
+static int bind_folder(const char *source, const char *target)
 {
     return mount(source, target, NULL, MS_BIND, NULL);
 }
@@ -48,7 +48,7 @@ static int mount_scratch(const struct guest *guest, struct error *err)
                          guest->identity->uid);
         return -1;
     }
-    if (bind(SCRATCH "/tmp", "/tmp") < 0 || bind(SCRATCH "/shm", "/dev/shm") < 0)
+    if (bind_folder(SCRATCH "/tmp", "/tmp") < 0 || bind_folder(SCRATCH "/shm", "/dev/shm") < 0)
         return unavailable(err, "mount /tmp and /dev/shm");
     return 0;
 }
@@ -70,7 +70,9 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, struct 
         if (*ret_files_fd < 0)
             return unavailable(err, "open the unit's files");
     }
-    return bind(SCRATCH "/changes", WORKSPACE_PATH) < 0 ? unavailable(err, "mount /workspace") : 0;
+    return bind_folder(SCRATCH "/changes", WORKSPACE_PATH) < 0
+               ? unavailable(err, "mount /workspace")
+               : 0;
 }
 
 int view_mount(const struct guest *guest, int *ret_files_fd, struct error *err)

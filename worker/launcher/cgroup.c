@@ -167,6 +167,12 @@ static int make(struct slot_cgroup *slot, size_t hierarchy)
     return slot->join_fds[hierarchy] < 0 ? -1 : 0;
 }
 
+/* slirp4netns takes none of the processes that the run was promised. */
+static int64_t count_processes(const struct sandbox_spec *spec)
+{
+    return spec->processes + spec->has_network;
+}
+
 /* A kernel that does not account for swap lacks the files that limit it. */
 static int limit_v2(const struct slot_cgroup *slot, const struct sandbox_spec *spec)
 {
@@ -178,7 +184,7 @@ static int limit_v2(const struct slot_cgroup *slot, const struct sandbox_spec *s
         (write_number(fd, "memory.swap.max", 0) < 0 && errno != ENOENT) ||
         file_overwrite(fd, "cpu.max", cpu) < 0)
         return -1;
-    return write_number(fd, "pids.max", spec->processes);
+    return write_number(fd, "pids.max", count_processes(spec));
 }
 
 static int limit_v1(struct slot_cgroup *slot, const struct sandbox_spec *spec)
@@ -197,10 +203,10 @@ static int limit_v1(struct slot_cgroup *slot, const struct sandbox_spec *spec)
         return -1;
     slot->cpu_us_per_second = spec->cpu_us_per_second;
 
-    if (slot->processes != spec->processes &&
-        write_number(slot->fds[CONTROLLER_PIDS], "pids.max", spec->processes) < 0)
+    if (slot->processes != count_processes(spec) &&
+        write_number(slot->fds[CONTROLLER_PIDS], "pids.max", count_processes(spec)) < 0)
         return -1;
-    slot->processes = spec->processes;
+    slot->processes = count_processes(spec);
     return 0;
 }
 
@@ -213,6 +219,15 @@ int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec,
             return unavailable(err, "make the run's cgroup");
     if ((is_unified(slot) ? limit_v2(slot, spec) : limit_v1(slot, spec)) < 0)
         return unavailable(err, "set the limits of the run's cgroup");
+    return 0;
+}
+
+int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err)
+{
+    AUTO_FREE char *text = string_format("%d", pid);
+    for (size_t i = 0; i < slot->cgroups->hierarchies; i++)
+        if (fd_write_all(slot->join_fds[i], slice_of(text)) < 0)
+            return unavailable(err, "move a process into the run's cgroup");
     return 0;
 }
 

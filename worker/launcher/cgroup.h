@@ -37,5 +37,7 @@ void cgroups_remove(struct cgroups *cgroups);
 
 void slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups);
 int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec, struct error *err);
+/* Counts a process with a single thread against the run's limits. */
+int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err);
 /* Once the run's processes are gone: notes its peak and its OOM kills. */
 void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end);

@@ -55,7 +55,7 @@ static const char always[] =
     "semop semtimedop shmat shmctl shmdt shmget";
 
 static const char only_for_set_up[] =
-    "mount mount_setattr move_mount open_tree openat2 sethostname setns umount2 unshare";
+    "mount mount_setattr move_mount open_tree openat2 pivot_root sethostname setns umount2 unshare";
 
 /* No run may leave a set-uid or set-gid file in a writable mount. */
 static const struct {

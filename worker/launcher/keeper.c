@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "worker/guest/guest.h"
 #include "worker/launcher/launcher.h"
 
@@ -19,6 +20,10 @@ struct keeper {
     int socket_fd;
     struct identity identity;
     struct root root;
+    struct netns loopback;        /* For the runs that have no network. */
+    struct error network_refusal; /* Why no run gets a network; then the next two are not made. */
+    struct root networked_root;
+    struct dock dock;
     struct slot_cgroup cgroup;
     struct error *set_up_failure; /* Memory that init shares. */
 };
@@ -36,6 +41,20 @@ static int restrict_descendants(const struct launcher *launcher, struct error *e
     return 0;
 }
 
+static int prepare_for_networks(struct keeper *keeper, struct error *err)
+{
+    const struct launcher *launcher = keeper->launcher;
+    if (!launcher->grants_network) {
+        error_record(&keeper->network_refusal, ERR_NETWORK_NOT_ALLOWED, 0,
+                     "the run asks for a network, which no policy grants; see --allow-network");
+        return 0;
+    }
+    if (dock_make(&keeper->identity, &keeper->dock, &keeper->network_refusal) < 0)
+        return 0;
+    return root_build(launcher->trees_path, &launcher->extra_paths, true, &keeper->identity,
+                      &keeper->networked_root, err);
+}
+
 static int prepare(struct keeper *keeper, struct error *err)
 {
     const struct launcher *launcher = keeper->launcher;
@@ -48,10 +67,14 @@ static int prepare(struct keeper *keeper, struct error *err)
     if (keeper->set_up_failure == MAP_FAILED)
         return unavailable(err, "map shared memory");
     slot_cgroup_init(&keeper->cgroup, &launcher->cgroups);
-    if (identity_take(launcher->first_uid, &keeper->identity, err) < 0 ||
-        root_enter_network(err) < 0 ||
-        root_build(launcher->trees_path, &launcher->extra_paths, &keeper->identity, &keeper->root,
-                   err) < 0)
+    if (identity_take(launcher->first_uid, &keeper->identity, err) < 0)
+        return -1;
+    if (netns_make(-1, &keeper->loopback) < 0)
+        return unavailable(err,
+                           "make a network namespace (a container needs CAP_SYS_ADMIN for it)");
+    if (root_build(launcher->trees_path, &launcher->extra_paths, false, &keeper->identity,
+                   &keeper->root, err) < 0 ||
+        prepare_for_networks(keeper, err) < 0)
         return -1;
     return restrict_descendants(launcher, err);
 }
@@ -86,21 +109,35 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
                      "the sandbox's init was killed, and the run with it");
 }
 
+static void run_init_with_network(struct keeper *keeper, struct guest guest,
+                                  struct sandbox_end *end)
+{
+    struct network network = NETWORK_NONE;
+    guest.netns = &network.netns;
+    if (network_open(&keeper->dock, &keeper->launcher->denied, &network, &end->error) == 0 &&
+        slot_cgroup_add(&keeper->cgroup, network.slirp.pid, &end->error) == 0)
+        run_init(keeper, &guest, end);
+    if (!network_close(&network) && end->error.code == ERR_NONE)
+        log_warning("a run lost its network, as its slirp4netns died");
+}
+
 static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
                         struct sandbox_end *end)
 {
     const struct launcher *launcher = keeper->launcher;
+    const struct root *root = spec->has_network ? &keeper->networked_root : &keeper->root;
     const struct attachment_sources sources = {
         launcher->trees_path,
         launcher->grants,
         &keeper->identity,
-        &keeper->root,
+        root,
     };
     struct attachments attachments;
     const struct guest guest = {
         .spec = spec,
         .identity = &keeper->identity,
-        .root = &keeper->root,
+        .root = root,
+        .netns = &keeper->loopback,
         .attachments = &attachments,
         .cgroup = &keeper->cgroup,
         .filter = &launcher->filters.step,
@@ -109,10 +146,12 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
     if (attachments_open(&sources, spec, &attachments, &err) < 0 ||
         slot_cgroup_begin(&keeper->cgroup, spec, &err) < 0)
         end->error = err;
+    else if (spec->has_network)
+        run_init_with_network(keeper, guest, end);
     else
         run_init(keeper, &guest, end);
     slot_cgroup_end(&keeper->cgroup, end);
-    attachments_close(&attachments, &keeper->root);
+    attachments_close(&attachments, root);
 }
 
 void keeper_main(const struct launcher *launcher, int socket_fd)
@@ -129,10 +168,12 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
             continue;
 
         struct message answer = { .type = MESSAGE_CLOSED };
-        if (prepared)
-            run_sandbox(&keeper, &request.open, &answer.closed);
-        else
+        if (!prepared)
             answer.closed.error = refusal;
+        else if (request.open.has_network && keeper.network_refusal.code != ERR_NONE)
+            answer.closed.error = keeper.network_refusal;
+        else
+            run_sandbox(&keeper, &request.open, &answer.closed);
         message_send(socket_fd, &answer);
     }
 }

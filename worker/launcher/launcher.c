@@ -32,8 +32,10 @@ static void reset_process(void)
 
 static int prepare(struct launcher *launcher, const struct settings *settings, struct error *err)
 {
-    if (root_find_python(settings_text(settings, SETTING_PYTHON), &launcher->extra_paths, err) <
-            0 ||
+    const char *python = settings_text(settings, SETTING_PYTHON);
+    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
+    if (root_find_python(python, &launcher->extra_paths, err) < 0 ||
+        denied_ranges_read(denied, &launcher->denied, err) < 0 ||
         filters_compile(&launcher->filters, err) < 0)
         return -1;
 
@@ -84,6 +86,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     struct launcher launcher = {
         .trees_path = operands->items[0],
         .grants = settings_list(settings, SETTING_ALLOW_MOUNT),
+        .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
     struct stat control;
@@ -104,6 +107,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     cgroups_remove(&launcher.cgroups);
     folder_remove(AT_FDCWD, launcher.trees_path);
     filters_done(&launcher.filters);
+    denied_ranges_done(&launcher.denied);
     strings_done(&launcher.extra_paths);
     return EXIT_OK;
 }
@@ -113,7 +117,7 @@ const struct command launcher_command = {
     "TREES",
     .operands_least = 1,
     .operands_most = 1,
-    .settings =
-        SETTINGS(SETTING_ALLOW_MOUNT, SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON),
+    .settings = SETTINGS(SETTING_ALLOW_MOUNT, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,
+                         SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON),
     .run = run,
 };

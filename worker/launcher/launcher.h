@@ -3,6 +3,7 @@
  *   worker      holds the credentials, runs as --user, and has the other end of every socket
  *   launcher    descriptor 3 is its control socket; it forks a keeper for each slot
  *     keeper    prepares once what the slot's runs share, then starts an init for each run
+ *       slirp   carries the packets of one run that has a network, and has no privilege
  *       init    process 1 of the run's namespaces; takes over the slot's socket until it ends
  *         step  has no privilege, and only descriptors 0, 1 and 2
  *
@@ -14,10 +15,13 @@
 #include "shared/settings/command.h"
 #include "worker/launcher/cgroup.h"
 #include "worker/launcher/filter.h"
+#include "worker/launcher/network.h"
 
 struct launcher {
     const char *trees_path;
     const struct strings *grants;
+    bool grants_network;
+    struct denied_ranges denied;
     struct strings extra_paths;
     uid_t first_uid;
     struct filters filters;

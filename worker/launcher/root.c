@@ -2,12 +2,9 @@
 
 #include <glob.h>
 #include <limits.h>
-#include <net/if.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mount.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -16,6 +13,9 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/mount.h"
+#include "worker/launcher/network.h"
+
+#define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -39,6 +39,18 @@ static const char *const from_host[] = {
     "/dev/full",
     "/dev/random",
     "/dev/urandom",
+};
+
+/* Where distributions keep their CA certificates; never all of /etc/ssl, which holds keys too. */
+static const char *const from_host_for_network[] = {
+    "/etc/ssl/certs",
+    "/etc/ssl/cert.pem",
+    "/etc/pki/tls/certs",
+    "/etc/pki/tls/cert.pem",
+    "/etc/pki/ca-trust/extracted",
+    "/etc/ca-certificates/extracted",
+    "/etc/protocols",
+    "/etc/services",
 };
 
 static const char *const links[][2] = {
@@ -65,6 +77,10 @@ static int show(const char *path, bool keep_link)
     if (S_ISLNK(status.st_mode))
         return copy_link(path);
 
+    AUTO_FREE char *parent = path_parent(inner);
+    AUTO_CLOSE int parent_fd = folder_open_beneath(AT_FDCWD, parent, true);
+    if (parent_fd < 0)
+        return -1;
     if (S_ISCHR(status.st_mode) && mknod(inner, S_IFCHR | 0666, status.st_rdev) == 0)
         return chmod(inner, 0666);
     AUTO_CLOSE int point = S_ISDIR(status.st_mode)
@@ -113,7 +129,22 @@ static int populate(const struct strings *extra_paths, const struct identity *id
     return write_etc(identity, err);
 }
 
-int root_build(const char *staging, const struct strings *extra_paths,
+static int populate_for_network(struct error *err)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(from_host_for_network); i++)
+        if (show(from_host_for_network[i], false) < 0)
+            return unavailable(err, "show %s in the sandbox", from_host_for_network[i]);
+
+    AUTO_BUFFER struct buffer hosts_own = { 0 };
+    if (file_read(AT_FDCWD, "/etc/resolv.conf", RESOLVER_FILE_BYTES_MAX, &hosts_own, err) < 0)
+        buffer_truncate(&hosts_own, 0); /* A host need not have one. */
+    AUTO_FREE char *resolver = network_resolver_file(buffer_text(&hosts_own));
+    if (file_create(AT_FDCWD, "etc/resolv.conf", 0644, slice_of(resolver), err) < 0)
+        return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "the sandbox's root");
+    return 0;
+}
+
+int root_build(const char *staging, const struct strings *extra_paths, bool for_network,
                const struct identity *identity, struct root *ret_root, struct error *err)
 {
     AUTO_CLOSE int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
@@ -125,7 +156,7 @@ int root_build(const char *staging, const struct strings *extra_paths,
     AUTO_CLOSE int writable = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (writable < 0)
         return unavailable(err, "clone a mount (that takes Linux 5.12)");
-    if (populate(extra_paths, identity, err) < 0)
+    if (populate(extra_paths, identity, err) < 0 || (for_network && populate_for_network(err) < 0))
         return -1;
 
     struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
@@ -138,22 +169,6 @@ int root_build(const char *staging, const struct strings *extra_paths,
     if (inside < 0 || setns(home, CLONE_NEWNS) < 0)
         return unavailable(err, "leave the sandbox's root");
     *ret_root = (struct root){ fd_take(&inside), fd_take(&writable) };
-    return 0;
-}
-
-int root_enter_network(struct error *err)
-{
-    if (unshare(CLONE_NEWNET) < 0)
-        return unavailable(err,
-                           "make a network namespace (a container needs CAP_SYS_ADMIN for it)");
-
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    struct ifreq loopback = { .ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING };
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &loopback) < 0)
-        return unavailable(err, "bring the sandbox's loopback up");
-
-    /* Or a port that one run used could be busy for the next. Containers may mask this file. */
-    file_overwrite(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
     return 0;
 }
 

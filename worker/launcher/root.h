@@ -1,5 +1,5 @@
-/* What a slot's runs have in common and cannot change: a read-only root tree, and a network that is
- * nothing but loopback. Every error is ERR_ISOLATION_UNAVAILABLE. */
+/* What a slot's runs have in common and cannot change: a read-only root tree. Every error is
+ * ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
 #include "shared/base/strings.h"
@@ -11,12 +11,10 @@ struct root {
 };
 
 /* Leaves the caller in its own mount namespace. `staging` is any folder, which is covered for a
- * moment where nobody else sees it; `extra_paths` are shown besides /usr. */
-int root_build(const char *staging, const struct strings *extra_paths,
+ * moment where nobody else sees it; `extra_paths` are shown besides /usr. A tree that is
+ * `for_network` also has what DNS and TLS need. */
+int root_build(const char *staging, const struct strings *extra_paths, bool for_network,
                const struct identity *identity, struct root *ret_root, struct error *err);
-
-/* Moves the caller into the new network namespace. */
-int root_enter_network(struct error *err);
 
 /* Adds the folders outside /usr that a Python interpreter needs. Fails with ERR_USAGE. */
 int root_find_python(const char *python, struct strings *extra_paths, struct error *err);

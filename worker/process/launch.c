@@ -1,8 +1,90 @@
 #include "worker/process/launch.h"
 
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <string.h>
+
+#include "shared/kafka/record.h"
+#include "shared/redis/address.h"
+
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {
     strings_add_owned(arguments, string_format("--%s=%s", setting_table[id].name, value));
+}
+
+static bool grants_network(const struct policies *policies)
+{
+    for (size_t i = 0; i < policies->count; i++) {
+        const struct json *document = policies->items[i].document;
+        if (json_count(json_at(document, "/network")) > 0 ||
+            json_count(json_at(document, "/build_network")) > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Runs have only IPv4, so the other addresses need no denying. */
+static int deny_server(struct strings *arguments, const char *name, struct error *err)
+{
+    const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
+    struct addrinfo *all;
+    int failure = getaddrinfo(name, NULL, &hints, &all);
+    if (failure != 0)
+        return error_set(err, ERR_UNREACHABLE,
+                         "cannot find the address of %.200s, so runs with a network could not be "
+                         "kept from it: %s",
+                         name, gai_strerror(failure));
+
+    for (const struct addrinfo *each = all; each; each = each->ai_next) {
+        const struct sockaddr_in *server = (const void *)each->ai_addr;
+        char text[INET_ADDRSTRLEN];
+        if (each->ai_family == AF_INET)
+            add_flag(arguments, SETTING_DENY_NETWORK,
+                     inet_ntop(AF_INET, &server->sin_addr, text, sizeof text));
+    }
+    freeaddrinfo(all);
+    return 0;
+}
+
+/* `once` may have none, and a service has checked these options before. */
+static void list_brokers(const struct settings *settings, struct strings *brokers)
+{
+    DONE(kafka_options_done) struct kafka_options options = { 0 };
+    struct error ignored;
+    strings_add_all(brokers, settings_list(settings, SETTING_BROKERS));
+    if (brokers->count == 0 && kafka_options_read(settings, &options, &ignored) == 0)
+        strings_add_split(brokers, options.brokers, ',');
+}
+
+/* librdkafka reads [PROTOCOL://][HOST][:PORT], where an IPv6 address stands in brackets. */
+static int deny_broker(struct strings *arguments, const char *broker, struct error *err)
+{
+    const char *protocol_end = strstr(broker, "://");
+    const char *start = protocol_end ? protocol_end + strlen("://") : broker;
+    AUTO_FREE char *name = memory_copy(start, strcspn(start, ":/["));
+    return *name ? deny_server(arguments, name, err) : 0;
+}
+
+static int deny_redis(struct strings *arguments, const char *url, struct error *err)
+{
+    DONE(redis_address_done) struct redis_address address = { 0 };
+    if (!url)
+        return 0;
+    return redis_address_parse(url, &address, err) < 0 ? -1
+                                                       : deny_server(arguments, address.host, err);
+}
+
+/* The launcher gets only addresses, as a URL may hold a password. */
+static int deny_fleet(struct strings *arguments, const struct settings *settings, struct error *err)
+{
+    AUTO_STRINGS struct strings brokers = { 0 };
+    list_brokers(settings, &brokers);
+    for (size_t i = 0; i < brokers.count; i++)
+        if (deny_broker(arguments, brokers.items[i], err) < 0)
+            return -1;
+    if (deny_redis(arguments, settings_text(settings, SETTING_REDIS_URL), err) < 0)
+        return -1;
+    return deny_redis(arguments, settings_text(settings, SETTING_CACHE_REDIS_URL), err);
 }
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)
@@ -18,6 +100,14 @@ int launch_backend(const struct settings *settings, struct host *host, struct er
         const struct strings *grants = &host->policies.items[i].mounts;
         for (size_t j = 0; j < grants->count; j++)
             add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
+    }
+    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
+    for (size_t i = 0; i < denied->count; i++)
+        add_flag(&arguments, SETTING_DENY_NETWORK, denied->items[i]);
+    if (grants_network(&host->policies)) {
+        add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
+        if (deny_fleet(&arguments, settings, err) < 0)
+            return -1;
     }
     return backend_start(&arguments, &host->backend, err);
 }
