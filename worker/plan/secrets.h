@@ -9,8 +9,10 @@
 
 /* Zeroed, it holds none. */
 struct secrets {
-    struct secret *items; /* The longest first. */
+    struct secret *items;
     size_t count;
+    struct trace *traces; /* What is looked for: by first byte, and then the longest first. */
+    size_t trace_count;
 };
 
 /* `value` is UTF-8 without NUL. */
@@ -19,8 +21,9 @@ void secrets_add(struct secrets *secrets, const char *ref, const char *value);
 const char *secrets_value(const struct secrets *secrets, const char *ref);
 void secrets_done(struct secrets *secrets);
 
-/* Replaces each value, as it is or with JSON's escapes, by [REDACTED:MARKER]. If the text `is_cut`,
- * the start of a value at its end counts too. */
+/* Replaces each value without its outer spaces, and each of its lines that is not short, by
+ * [REDACTED:MARKER], whether it stands as it is or with JSON's escapes. If the text `is_cut`, the
+ * start of one at its end counts too. */
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
 /* Gives a copy in which strings, keys and numbers are redacted. */
 struct json *secrets_redact_json(const struct secrets *secrets, const struct json *value);

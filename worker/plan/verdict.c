@@ -8,6 +8,7 @@
 #include "worker/plan/output.h"
 
 #define COMMAND_SHOWN_BYTES_MAX KIB
+#define SHELL_SIGNAL_BASE 128
 
 enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome)
 {
@@ -131,14 +132,21 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
     return 0;
 }
 
-void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
-                          const struct secrets *secrets)
+/* A process that `was_killed` may have flushed only the start of a secret. */
+static void write_stream(struct json *result, const char *key, const struct capture *capture,
+                         const struct secrets *secrets, bool was_killed)
 {
     AUTO_FREE char *flag = string_format("%s_truncated", key);
     AUTO_BUFFER struct buffer clean =
-        secrets_redact(secrets, buffer_slice(&capture->bytes), capture->truncated);
+        secrets_redact(secrets, buffer_slice(&capture->bytes), capture->truncated || was_killed);
     json_put(result, key, json_new_bytes(buffer_slice(&clean)));
     json_put_boolean(result, flag, capture->truncated);
+}
+
+void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
+                          const struct secrets *secrets)
+{
+    write_stream(result, key, capture, secrets, false);
 }
 
 /* In the mode cli_args the command holds the whole input, which the result should not repeat. */
@@ -190,8 +198,11 @@ void verdict_write(const struct plan *plan, const struct outcome *outcome, const
     json_put(result, "output", output);
 
     const struct step_outcome *main_step = &outcome->steps[plan->main_step];
-    verdict_write_stream(result, "stdout", &main_step->output, secrets);
-    verdict_write_stream(result, "stderr", &main_step->errors, secrets);
+    /* A shell reports the death of its child as an exit code. */
+    bool was_killed = outcome->step_count <= plan->main_step || main_step->exit.code < 0 ||
+                      main_step->exit.code > SHELL_SIGNAL_BASE;
+    write_stream(result, "stdout", &main_step->output, secrets, was_killed);
+    write_stream(result, "stderr", &main_step->errors, secrets, was_killed);
     if (outcome->step_count > plan->main_step && main_step->exit.code >= 0)
         json_put_integer(result, "exit_code", main_step->exit.code);
     if (outcome->step_count > plan->main_step && main_step->exit.signal > 0)
