@@ -16,6 +16,12 @@ static bool is_list(const struct setting *setting)
     return setting->type == TYPE_WORDS || setting->type == TYPE_REPEATED;
 }
 
+/* Without one of these everything is allowed, so an empty one must not pass for absent. */
+static bool is_narrowing(enum setting_id id)
+{
+    return id == SETTING_ALLOW_COMMAND || id == SETTING_ALLOW_RUNTIME;
+}
+
 static char *variable_name(const struct setting *setting)
 {
     char *name = string_format("RUNFLEET_%s", setting->name);
@@ -59,6 +65,9 @@ static int add_each(struct settings *settings, enum setting_id id, const struct 
                     const char *origin, struct error *err)
 {
     settings->given[id] = true;
+    if (parts->count == 0 && is_narrowing(id))
+        return error_set(err, ERR_USAGE,
+                         "%s is empty; name those to allow, or leave it out to allow all", origin);
     for (size_t i = 0; i < parts->count; i++)
         if (add_one(&settings->values[id], &setting_table[id], parts->items[i], origin, err) < 0)
             return -1;
@@ -93,7 +102,7 @@ static int read_variable(struct settings *settings, enum setting_id id, struct e
     AUTO_FREE char *name = variable_name(&setting_table[id]);
     struct slice trimmed = text_trim(slice_of(getenv(name)));
     if (trimmed.size == 0)
-        return 0;
+        return getenv(name) && is_narrowing(id) ? settings_add(settings, id, "", name, err) : 0;
     AUTO_FREE char *value = memory_copy(trimmed.data, trimmed.size);
     if (setting_table[id].type != TYPE_REPEATED)
         return settings_add(settings, id, value, name, err);
@@ -111,7 +120,16 @@ static const char *scalar_text(const struct json *value)
     return json_string(value) ? json_string(value) : json_number_text(value);
 }
 
-/* A list gives its items, and a map gives KEY=VALUE for each member. */
+/* `key` may be NULL. */
+static bool add_scalar(const char *key, const struct json *value, struct strings *parts)
+{
+    const char *text = scalar_text(value);
+    if (text)
+        strings_add_owned(parts, key ? string_format("%s=%s", key, text) : string_copy(text));
+    return text != NULL;
+}
+
+/* A list gives its items. A map gives KEY=VALUE for each member, or for each item of its list. */
 static bool flatten(const struct setting *setting, const struct json *value, struct strings *parts)
 {
     if (setting->type == TYPE_TREE) {
@@ -123,12 +141,13 @@ static bool flatten(const struct setting *setting, const struct json *value, str
         return true;
     }
     JSON_FOR_EACH(item, value) {
-        if (!scalar_text(item))
+        const char *key = json_type(value) == JSON_OBJECT ? json_key(item) : NULL;
+        bool has_many = key && setting->type == TYPE_WORDS && json_type(item) == JSON_ARRAY;
+        if (!has_many && !add_scalar(key, item, parts))
             return false;
-        if (json_type(value) == JSON_OBJECT)
-            strings_add_owned(parts, string_format("%s=%s", json_key(item), scalar_text(item)));
-        else
-            strings_add(parts, scalar_text(item));
+        JSON_FOR_EACH(inner, item)
+            if (!add_scalar(key, inner, parts))
+                return false;
     }
     return is_list(setting);
 }
@@ -194,7 +213,7 @@ static int read_file(struct settings *settings, const char *path, struct error *
             return error_set(err, ERR_USAGE, "%s gives %s twice; remove one", path,
                              json_key(member));
         seen[id] = true;
-        if (is_open(settings, id) && json_is_set(member) &&
+        if (is_open(settings, id) && (json_is_set(member) || is_narrowing(id)) &&
             read_member(settings, path, id, member, err) < 0)
             return -1;
     }

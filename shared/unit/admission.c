@@ -8,11 +8,13 @@ static int admit_program(const struct policy *policy, const char *runtime, const
 {
     if (policy->runtimes.count > 0 && !strings_contain(&policy->runtimes, runtime))
         return error_set(err, ERR_RUNTIME_NOT_ALLOWED,
-                         "the runtime \"%s\" is not on the allow-list; see --allow-runtime",
+                         "the runtime \"%s\" is not on the allow-list; see --allow-runtime, or "
+                         "`runtimes` in the policy",
                          runtime);
     if (policy->commands.count > 0 && !strings_contain(&policy->commands, program))
         return error_set(err, ERR_COMMAND_NOT_ALLOWED,
-                         "the command \"%.200s\" is not on the allow-list; see --allow-command",
+                         "the command \"%.200s\" is not on the allow-list; see --allow-command, or "
+                         "`commands` in the policy",
                          program);
     return 0;
 }
@@ -40,7 +42,8 @@ int admit_kind(const struct policy *policy, const struct request *request, struc
     const char *kind = request_kind_names[request->kind];
     if (!policy->allows[request->kind])
         return error_set(err, ERR_KIND_NOT_ALLOWED,
-                         "the policy of %s does not allow `%s` requests; see --allow %s",
+                         "the policy of %s does not allow `%s` requests; see --allow %s, or "
+                         "`allow` in the policy",
                          policy->topic, kind, kind);
 
     if (request->kind == KIND_UNIT && !policy_names_unit(policy, "units", request->unit_id))
@@ -78,8 +81,10 @@ static int admit_access(const struct policy *policy, const struct request *reque
     JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
         DONE(grant_done) struct grant grant = { 0 };
         if (grant_find(&policy->mounts, json_get_string(mount, "source"),
-                       json_is_true(json_get(mount, "writable")), &grant, err) < 0)
+                       json_is_true(json_get(mount, "writable")), &grant, err) < 0) {
+            error_append(err, ", or add that to `mounts` in the policy of %s", policy->topic);
             return -1;
+        }
     }
     return 0;
 }

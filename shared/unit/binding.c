@@ -1,5 +1,6 @@
 #include "shared/unit/binding.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "shared/base/text.h"
@@ -78,7 +79,11 @@ static int add_key(struct json *document, const struct json *event, const char *
                          "the record needs a string or a number at %.200s, which the topic's "
                          "policy takes for its idempotency key",
                          pointer);
-    json_put_string(document, "idempotency_key", key);
+    /* 17 and 17.0 are one order, whichever program wrote them. */
+    int64_t integer;
+    bool is_whole = !json_string(found) && number_to_integer(key, &integer);
+    AUTO_FREE char *plain = is_whole ? string_format("%" PRId64, integer) : string_copy(key);
+    json_put_string(document, "idempotency_key", plain);
     return 0;
 }
 
@@ -91,6 +96,9 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
         return error_set(err, ERR_INVALID_REQUEST,
                          "the record has %zu bytes and the limit is %zu; send less", bytes.size,
                          EVENT_BYTES_MAX);
+    if (bytes.size == 0)
+        return error_set(err, ERR_INVALID_REQUEST,
+                         "the record has no value, but the unit's input must be a JSON object");
     if (json_parse_record(utf8_skip_mark(bytes), &event, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "the record is not valid JSON");
     JSON_FOR_EACH(condition, json_get(policy, "when"))

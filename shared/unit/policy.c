@@ -18,6 +18,10 @@
     }
 
 static const struct shape kind = { .type = SHAPE_STRING, .choices = request_kind_names };
+static const struct shape runtime = {
+    .type = SHAPE_STRING,
+    .choices = (const char *const[]){ "python", "command", "project", NULL },
+};
 static const struct shape refs = { .type = SHAPE_LIST, .items = &shape_name };
 
 static const struct shape members[] = {
@@ -27,7 +31,7 @@ static const struct shape members[] = {
       .choices = (const char *const[]){ "run_id", "source", NULL } },
     { "allow", SHAPE_LIST, .fallback = "[\"unit\"]", .items = &kind },
     { "units", SHAPE_LIST, .fallback = "[\"*\"]", .items = &shape_name },
-    { "runtimes", SHAPE_LIST, .items = &shape_name },
+    { "runtimes", SHAPE_LIST, .items = &runtime },
     { "commands", SHAPE_LIST, .items = &shape_name },
     NAMES("mounts"),
     NAMES("environment"),
@@ -98,10 +102,57 @@ static int check_grants(const struct json *document, struct error *err)
     return 0;
 }
 
+/* A list whose items are all commented out is null, and to take that for absent would allow all. */
+static int check_values(const struct json *document, struct error *err)
+{
+    JSON_FOR_EACH(member, json_type(document) == JSON_OBJECT ? document : NULL)
+        if (!json_is_set(member))
+            return error_set(err, ERR_USAGE, "%.80s has no value; give it one, or leave it out",
+                             json_key(member));
+    return 0;
+}
+
+static int check_pattern(const char *key, const char *pattern, struct error *err)
+{
+    int64_t version;
+    AUTO_FREE char *id = request_split_unit(pattern, &version);
+    if (version == 0)
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "%s: a grant is for all versions of a unit; write %.80s, not %.80s", key, id,
+                     pattern);
+}
+
+static int check_patterns(const struct json *document, struct error *err)
+{
+    static const char *const keys[] = { "units", "network", "build_network", "secrets" };
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        JSON_FOR_EACH(each, json_get(document, keys[i]))
+            if (check_pattern(keys[i], json_string(each) ? json_string(each) : json_key(each),
+                              err) < 0)
+                return -1;
+    return 0;
+}
+
+/* Otherwise every record would be used up and rejected. */
+static int check_bound_unit(const struct policy *policy, struct error *err)
+{
+    int64_t version;
+    AUTO_FREE char *id =
+        policy->bound_unit ? request_split_unit(policy->bound_unit, &version) : NULL;
+    if (id && !policy->allows[KIND_UNIT])
+        return error_set(err, ERR_USAGE, "it is bound to a unit, so `allow` must list unit");
+    if (id && !policy_names_unit(policy, "units", id))
+        return error_set(err, ERR_USAGE, "it is bound to %.256s, so `units` must list that", id);
+    return 0;
+}
+
 static int read_policy(struct policy *policy, const char *fleet, struct error *err)
 {
     struct json *document = policy->document;
     AUTO_PROBLEMS struct problems problems = { 0 };
+    if (check_values(document, err) < 0)
+        return -1;
     if (!shape_apply(&policy_shape, document, "", "", &problems))
         return problems_to_error(&problems, ERR_USAGE, err);
     if (!json_get(document, "results_topic"))
@@ -120,7 +171,8 @@ static int read_policy(struct policy *policy, const char *fleet, struct error *e
     if (topic_check_name(policy->topic, "the topic", err) < 0 ||
         topic_check_name(policy->results_topic, "the results_topic", err) < 0 ||
         read_mounts(policy, err) < 0 || check_grants(document, err) < 0 ||
-        binding_check(document, err) < 0)
+        check_patterns(document, err) < 0 || binding_check(document, err) < 0 ||
+        check_bound_unit(policy, err) < 0)
         return -1;
     policy->digest = digest_of_json(document);
     return 0;
@@ -154,6 +206,19 @@ static int check_flow(const struct policies *policies, const struct policy *poli
     return 0;
 }
 
+static int check_results_topic(const struct policies *policies, const struct policy *policy,
+                               struct error *err)
+{
+    const struct policy *next = policies_find(policies, policy->results_topic);
+    if (!next || next->bound_unit)
+        return 0;
+    return error_set(
+        err, ERR_USAGE,
+        "the results of %s go to %s, which takes only requests; bind that to a `unit`, "
+        "or name another results_topic",
+        policy->topic, next->topic);
+}
+
 int policies_read(const struct settings *settings, struct policies *policies, struct error *err)
 {
     const char *fleet = settings_text(settings, SETTING_FLEET);
@@ -172,6 +237,9 @@ int policies_read(const struct settings *settings, struct policies *policies, st
     }
     for (size_t i = 0; i < policies->count; i++)
         if (check_flow(policies, &policies->items[i], fleet, err) < 0)
+            return -1;
+    for (size_t i = 0; i < policies->count; i++)
+        if (check_results_topic(policies, &policies->items[i], err) < 0)
             return -1;
     return 0;
 }

@@ -38,10 +38,26 @@ static struct json *ceilings_of_flags(const struct settings *settings)
     return ceilings;
 }
 
+static int check_pairs(const struct settings *settings, enum setting_id flag, struct error *err)
+{
+    const struct strings *pairs = settings_list(settings, flag);
+    for (size_t i = 0; i < pairs->count; i++) {
+        const char *value;
+        AUTO_FREE char *name = split_pair(pairs->items[i], &value);
+        if (!*name || !*value)
+            return error_set(err, ERR_USAGE, "--%s must be %s, not \"%.80s\"",
+                             setting_table[flag].name, setting_table[flag].placeholder,
+                             pairs->items[i]);
+    }
+    return 0;
+}
+
 int policy_read_ceilings(const struct settings *settings, struct limits *ret_ceilings,
                          struct error *err)
 {
     static const struct shape shape = { .type = SHAPE_OBJECT, .members = limits_members };
+    if (check_pairs(settings, SETTING_CEILING, err) < 0)
+        return -1;
     AUTO_JSON struct json *ceilings = ceilings_of_flags(settings);
     AUTO_PROBLEMS struct problems problems = { 0 };
     shape_apply(&shape, ceilings, "--ceiling", "", &problems);
@@ -83,6 +99,19 @@ static int refuse_flags(const struct settings *settings, const char *topic, stru
     return 0;
 }
 
+/* Nothing says where `topics` was written, so a relative path would have no certain start. */
+static int check_mounts(const struct json *topics, struct error *err)
+{
+    JSON_FOR_EACH(document, topics)
+        JSON_FOR_EACH(mount, json_get(document, "mounts"))
+            if (json_string(mount) && json_string(mount)[0] != '/')
+                return error_set(
+                    err, ERR_USAGE,
+                    "the policy of %.249s: the mount \"%.200s\" must be an absolute path",
+                    json_key(document), json_string(mount));
+    return 0;
+}
+
 int policy_documents(const struct settings *settings, const char *own_topic,
                      struct json **ret_documents, struct error *err)
 {
@@ -95,7 +124,9 @@ int policy_documents(const struct settings *settings, const char *own_topic,
         return error_set(err, ERR_USAGE,
                          "`topics` must map the names of fewer than %d topics to their policies",
                          POLICIES_MAX);
-    if (json_get(topics, own_topic) && refuse_flags(settings, own_topic, err) < 0)
+    if ((json_get(topics, own_topic) && refuse_flags(settings, own_topic, err) < 0) ||
+        check_pairs(settings, SETTING_CEILING, err) < 0 ||
+        check_pairs(settings, SETTING_ALLOW_SECRET, err) < 0 || check_mounts(topics, err) < 0)
         return -1;
 
     struct json *documents = json_new_object();

@@ -6,6 +6,15 @@
 
 #define ORIGIN_SCHEMA "runfleet.origin/1"
 
+/* What is no offset would be read as "from the start". */
+static bool are_offsets(const struct json *offsets)
+{
+    JSON_FOR_EACH(offset, offsets)
+        if (json_integer(offset, -1) < 0)
+            return false;
+    return json_type(offsets) == JSON_ARRAY && json_first(offsets);
+}
+
 static int settle(const char *topic, const struct kafka_options *kafka,
                   const struct redis_address *address, const char *fleet, struct json *origins,
                   struct error *err)
@@ -28,7 +37,8 @@ static int settle(const char *topic, const struct kafka_options *kafka,
     AUTO_JSON struct json *agreed = NULL;
     const char *earlier = redis_reply_text(&reply, 0);
     if (json_parse(slice_of(*earlier ? earlier : text), &agreed, err) < 0 ||
-        !text_equal(json_get_string(agreed, "schema"), ORIGIN_SCHEMA))
+        !text_equal(json_get_string(agreed, "schema"), ORIGIN_SCHEMA) ||
+        !are_offsets(json_get(agreed, "offsets")))
         return error_set(err, ERR_SYSTEM,
                          "%s in Redis is damaged, or comes from a later Runfleet; if it is "
                          "deleted, partitions that were never read start at their present end",
