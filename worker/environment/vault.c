@@ -1,53 +1,116 @@
 #include "worker/environment/vault.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/secret_ref.h"
 
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"
+#define OPEN_TRIES 5
 
-/* An editor's or echo's newline is no part of a token, but a key of several lines may need its. */
+/* An editor's or echo's newline is no part of a token, but a key of several lines may need its.
+ * A NUL follows `text`. */
 static struct slice without_editors_marks(struct slice text)
 {
-    struct slice line = text = utf8_skip_mark(text);
-    while (line.size > 0 && (line.data[line.size - 1] == '\n' || line.data[line.size - 1] == '\r'))
-        line.size--;
-    return memchr(line.data, '\n', line.size) ? text : line;
+    text = utf8_skip_mark(text);
+    struct slice line = { text.data, strcspn(text.data, "\r\n") };
+    return text_trim(slice_from(text, line.size)).size > 0 ? text : line;
 }
 
 static int take_value(struct slice text, const char *where, char **ret_value, struct error *err)
 {
     text = without_editors_marks(text);
-    if (text.size == 0 || memchr(text.data, '\0', text.size) || !utf8_is_valid(text))
+    if (text_trim(text).size == 0)
+        return error_set(err, ERR_SECRET_NOT_FOUND, "%s is empty; put the value in it", where);
+    if (memchr(text.data, '\0', text.size) || !utf8_is_valid(text))
         return error_set(err, ERR_SECRET_NOT_FOUND,
-                         "%s is empty, or is not UTF-8 text; store binary data as base64", where);
+                         "%s is not UTF-8 text; save it as that, and binary data as base64", where);
     *ret_value = memory_copy(text.data, text.size);
     return 0;
 }
 
-static int read_file(const char *path, char **ret_value, struct error *err)
+/* Kubernetes swaps a link and then removes the folder that it led to, so an open that is under way
+ * may find nothing although the file was never absent. */
+static int open_file(const char *path)
 {
-    AUTO_BUFFER struct buffer text = { 0 };
-    if (file_read(AT_FDCWD, path, SECRET_BYTES_MAX, &text, err) < 0)
-        return -1;
-    return take_value(buffer_slice(&text), path, ret_value, err);
+    for (int tries = 1;; tries++) {
+        int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+        if (fd >= 0 || errno == EACCES || tries == OPEN_TRIES)
+            return fd;
+    }
 }
 
-static void keep_granted(struct vault *vault, const struct policy *policy)
+static int read_file(int fd, const char *path, char **ret_value, struct error *err)
 {
-    JSON_FOR_EACH(granted, json_get(policy->document, "secrets")) {
-        JSON_FOR_EACH(ref, granted) {
-            AUTO_FREE char *path = path_join(vault->folder, json_string(ref));
-            AUTO_FREE char *value = NULL;
-            if (read_file(path, &value, &(struct error){ 0 }) == 0)
-                strings_set_variable(&vault->at_start, json_string(ref), value);
-        }
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (fd_read_all(fd, SECRET_BYTES_MAX, &text) == 0)
+        return take_value(buffer_slice(&text), path, ret_value, err);
+    if (errno == EFBIG)
+        return error_set(err, ERR_SECRET_NOT_FOUND,
+                         "%s is larger than the limit of %zu bytes; grant it as a mount instead",
+                         path, SECRET_BYTES_MAX);
+    return error_errno(err, ERR_SECRET_NOT_FOUND, "read %s", path);
+}
+
+static char *variable_of(const char *ref)
+{
+    AUTO_FREE char *marker = secret_marker(ref);
+    return string_format(VARIABLE_PREFIX "%s", marker);
+}
+
+static void list_granted(const struct policies *policies, struct strings *refs)
+{
+    for (size_t i = 0; i < policies->count; i++)
+        JSON_FOR_EACH(granted, json_get(policies->items[i].document, "secrets"))
+            JSON_FOR_EACH(ref, granted)
+                if (!strings_contain(refs, json_string(ref)))
+                    strings_add(refs, json_string(ref));
+}
+
+/* Otherwise the grant of one secret would give away another. */
+static int check_variables(const struct vault *vault, const struct strings *refs, struct error *err)
+{
+    AUTO_STRINGS struct strings owners = { 0 };
+    for (size_t i = 0; i < refs->count; i++) {
+        AUTO_FREE char *name = variable_of(refs->items[i]);
+        const char *owner = strings_variable(&owners, name);
+        if (owner)
+            return error_set(err, ERR_USAGE,
+                             "%s would be both the secret %s and the secret %s; rename one, or "
+                             "keep them in files",
+                             name, owner, refs->items[i]);
+        if (strings_variable(&vault->variables, name))
+            strings_set_variable(&owners, name, refs->items[i]);
     }
+    return 0;
+}
+
+static int open_folder(struct vault *vault, const char *folder, const struct strings *refs,
+                       struct error *err)
+{
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_FREE char *real = fd < 0 ? NULL : realpath(folder, NULL);
+    if (!real)
+        return error_errno(err, ERR_USAGE, "open the --secrets-dir %s", folder);
+    if (path_within(real, "/usr"))
+        return error_set(err, ERR_USAGE,
+                         "the --secrets-dir %s lies in /usr, which every run sees; move it", real);
+
+    vault->folder = string_copy(folder);
+    for (size_t i = 0; i < refs->count; i++) {
+        AUTO_FREE char *path = path_join(folder, refs->items[i]);
+        AUTO_FREE char *value = NULL;
+        AUTO_CLOSE int file = open_file(path);
+        if (file >= 0 && read_file(file, path, &value, &(struct error){ 0 }) == 0)
+            strings_set_variable(&vault->at_start, refs->items[i], value);
+    }
+    return 0;
 }
 
 int vault_open(const char *folder, const struct policies *policies, struct vault *vault,
@@ -60,16 +123,11 @@ int vault_open(const char *folder, const struct policies *policies, struct vault
         strings_add(&vault->variables, *entry);
         explicit_bzero(value + 1, strlen(value + 1)); /* What `ps e` shows. */
     }
-    if (!folder)
-        return 0;
-
-    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return error_errno(err, ERR_USAGE, "open the --secrets-dir %s", folder);
-    vault->folder = string_copy(folder);
-    for (size_t i = 0; i < policies->count; i++)
-        keep_granted(vault, &policies->items[i]);
-    return 0;
+    AUTO_STRINGS struct strings refs = { 0 };
+    list_granted(policies, &refs);
+    if (check_variables(vault, &refs, err) < 0)
+        return -1;
+    return folder ? open_folder(vault, folder, &refs, err) : 0;
 }
 
 void vault_done(struct vault *vault)
@@ -79,25 +137,39 @@ void vault_done(struct vault *vault)
     strings_done(&vault->at_start);
 }
 
+static int take_kept(const char *kept, const char *path, char **ret_value)
+{
+    static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+    if (!atomic_flag_test_and_set(&has_warned))
+        log_warning("the worker's user may not read %s, so runs get the value that it had at the "
+                    "start; to rotate such secrets, restart the worker or let --user read them",
+                    path);
+    *ret_value = string_copy(kept);
+    return 0;
+}
+
 static int find(const struct vault *vault, const char *ref, char **ret_value, struct error *err)
 {
     AUTO_FREE char *path = vault->folder ? path_join(vault->folder, ref) : NULL;
-    int cause = !path ? ENOENT : access(path, R_OK) < 0 ? errno : 0;
+    AUTO_CLOSE int fd = path ? open_file(path) : -1;
+    if (fd >= 0)
+        return read_file(fd, path, ret_value, err);
+    int cause = path ? errno : ENOENT;
     const char *kept = cause == EACCES ? strings_variable(&vault->at_start, ref) : NULL;
     if (kept)
-        return take_value(slice_of(kept), path, ret_value, err);
-    if (cause == 0)
-        return read_file(path, ret_value, err);
+        return take_kept(kept, path, ret_value);
+    if (cause != ENOENT && cause != EACCES)
+        return error_errno(err, ERR_SECRET_NOT_FOUND, "read %s", path);
 
-    AUTO_FREE char *marker = secret_marker(ref);
-    AUTO_FREE char *name = string_format(VARIABLE_PREFIX "%s", marker);
+    AUTO_FREE char *name = variable_of(ref);
     const char *value = strings_variable(&vault->variables, name);
     if (value)
         return take_value(slice_of(value), name, ret_value, err);
+    if (cause == EACCES)
+        return error_set(err, ERR_SECRET_NOT_FOUND,
+                         "its user may not read %s; allow that, or restart it as root", path);
     return error_set(err, ERR_SECRET_NOT_FOUND,
-                     "put a file of that name, which the worker's user may read, in its "
-                     "--secrets-dir, or set %s",
-                     name);
+                     "put a file of that name in its --secrets-dir, or set %s", name);
 }
 
 int vault_read(const struct vault *vault, const struct unit *unit, struct secrets *secrets,
