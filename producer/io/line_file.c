@@ -1,6 +1,5 @@
 #include "producer/io/line_file.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -18,12 +17,15 @@ int line_file_open(const char *path, struct line_file *file, struct error *err)
 
 static int next_raw(struct line_file *file, struct slice *ret_line, struct error *err)
 {
-    for (size_t searched = 0;;) {
+    for (size_t size = 0;;) {
         struct slice rest = slice_from(buffer_slice(&file->bytes), file->consumed);
-        const char *end = memchr(rest.data + searched, '\n', rest.size - searched);
-        if (end || file->at_end) {
-            *ret_line = (struct slice){ rest.data, end ? (size_t)(end - rest.data) : rest.size };
-            file->consumed += ret_line->size + (end != NULL);
+        while (size < rest.size && rest.data[size] != '\n' && rest.data[size] != '\r')
+            size++;
+        /* A CR that came last may be the first half of a CRLF. */
+        struct slice end = slice_from(rest, size);
+        if (end.size > 1 || slice_starts_with(end, "\n") || file->at_end) {
+            *ret_line = (struct slice){ rest.data, size };
+            file->consumed += size + (slice_starts_with(end, "\r\n") ? 2 : end.size > 0);
             file->number++;
             return rest.size > 0;
         }
@@ -31,13 +33,12 @@ static int next_raw(struct line_file *file, struct slice *ret_line, struct error
             return error_set(err, ERR_USAGE, "%s, line %zu is longer than the limit of %zu MiB",
                              file->name, file->number + 1, LINE_BYTES_MAX / MIB);
 
-        searched = rest.size;
         buffer_drop_front(&file->bytes, file->consumed);
         file->consumed = 0;
-        ssize_t size = fd_read_some(file->fd, MIB, &file->bytes);
-        if (size < 0)
+        ssize_t added = fd_read_some(file->fd, MIB, &file->bytes);
+        if (added < 0)
             return error_errno(err, ERR_USAGE, "read %s", file->name);
-        file->at_end = size == 0;
+        file->at_end = added == 0;
     }
 }
 
@@ -48,7 +49,6 @@ int line_file_next(struct line_file *file, struct slice *ret_line, struct error 
         line = utf8_skip_mark(line); /* Files that were joined have one on a later line too. */
         if (text_trim(line).size == 0)
             continue;
-        line.size -= line.data[line.size - 1] == '\r';
         *ret_line = line;
         break;
     }

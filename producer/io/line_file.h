@@ -1,5 +1,5 @@
-/* Reads a file a line at a time, as people save it: a byte order mark, CRLF and blank lines change
- * nothing. Every error is ERR_USAGE. */
+/* Reads a file a line at a time, as people save it: a byte order mark, CR, CRLF and blank lines
+ * change nothing. Every error is ERR_USAGE. */
 #pragma once
 
 #include "shared/base/buffer.h"

@@ -84,10 +84,18 @@ static int open_pem(const char *path, BIO **ret_pem, struct error *err)
         err->code = ERR_USAGE;
         return -1;
     }
-    *ret_pem = memory_checked(BIO_new(BIO_s_secmem()));
-    BIO_write(*ret_pem, buffer_text(&text), (int)text.size);
+    bool is_text = strlen(buffer_text(&text)) == text.size;
+    if (is_text) {
+        for (size_t i = 0; i < text.size; i++)
+            if (text.data[i] == '\r' && text.data[i + 1] != '\n')
+                text.data[i] = '\n';
+        *ret_pem = memory_checked(BIO_new(BIO_s_secmem()));
+        BIO_write(*ret_pem, buffer_text(&text), (int)text.size);
+    }
     OPENSSL_cleanse(text.data, text.size);
-    return 0;
+    return is_text ? 0
+                   : error_set(err, ERR_USAGE,
+                               "%s is UTF-16 or binary; save the key as PEM text in UTF-8", path);
 }
 
 int key_load_private(const char *path, struct key **ret_key, struct error *err)

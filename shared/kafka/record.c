@@ -8,6 +8,7 @@
 #include "shared/record/topics.h"
 
 #define PROPERTIES_BYTES_MAX MIB
+#define BROKERS_PROPERTY "bootstrap.servers"
 
 size_t kafka_record_bytes(const struct kafka_record *record)
 {
@@ -64,6 +65,8 @@ static void add_property(struct strings *properties, struct slice line)
     size_t split = equals ? (size_t)(equals - line.data) : line.size;
     struct slice name = text_trim((struct slice){ line.data, split });
     struct slice value = text_trim(slice_from(line, split + (equals != NULL)));
+    if (slice_equal(name, slice_of("metadata.broker.list")))
+        name = slice_of(BROKERS_PROPERTY);
     strings_add_owned(properties, string_format("%.*s%s%.*s", (int)name.size, name.data,
                                                 equals ? "=" : "", (int)value.size, value.data));
 }
@@ -76,14 +79,30 @@ static int read_properties(const char *path, struct strings *properties, struct 
     if (strlen(buffer_text(&text)) != text.size)
         return error_set(err, ERR_USAGE, "%s holds NUL bytes; save it as UTF-8", path);
 
-    AUTO_STRINGS struct strings lines = { 0 };
-    strings_add_split(&lines, utf8_skip_mark(buffer_slice(&text)).data, '\n');
-    for (size_t i = 0; i < lines.count; i++) {
-        struct slice line = text_trim(slice_of(lines.items[i]));
-        if (line.size > 0 && line.data[0] != '#')
-            add_property(properties, line);
+    const char *at = utf8_skip_mark(buffer_slice(&text)).data;
+    for (size_t number = 1; *at; number++) {
+        size_t size = strcspn(at, "\r\n");
+        struct slice line = text_trim((struct slice){ at, size });
+        at += size + (text_after(at + size, "\r\n") ? 2 : at[size] != '\0');
+        if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!')
+            continue;
+        /* The line is not quoted, as it may hold a password. */
+        if (line.data[0] == '=' || !memchr(line.data, '=', line.size))
+            return error_set(err, ERR_USAGE,
+                             "%s, line %zu must be KEY=VALUE, or a comment that starts with #",
+                             path, number);
+        add_property(properties, line);
     }
     return 0;
+}
+
+/* The last holds, as it does for every property. */
+static const char *find_brokers(const struct strings *properties)
+{
+    const char *brokers = NULL;
+    for (size_t i = properties->count; !brokers && i-- > 0;)
+        brokers = text_after(properties->items[i], BROKERS_PROPERTY "=");
+    return brokers && *brokers ? brokers : NULL;
 }
 
 int kafka_options_read(const struct settings *settings, struct kafka_options *options,
@@ -97,7 +116,7 @@ int kafka_options_read(const struct settings *settings, struct kafka_options *op
     for (size_t i = 0; i < given->count; i++)
         add_property(&options->properties, slice_of(given->items[i]));
 
-    const char *brokers = strings_variable(&options->properties, "bootstrap.servers");
+    const char *brokers = find_brokers(&options->properties);
     if (brokers && !settings_text(settings, SETTING_BROKERS))
         options->brokers = string_copy(brokers);
     else if (settings_require(settings, SETTING_BROKERS, err) < 0)

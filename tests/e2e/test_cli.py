@@ -86,6 +86,77 @@ def test_the_manifest_schema_agrees_with_the_vectors():
             assert is_valid == (case["expect"]["result"] == "accepted"), case["name"]
 
 
+@pytest.mark.parametrize("path", sorted(ROOT.glob("ops/demo/units/*/unit.json")))
+def test_the_demos_manifests_fit_the_schema(path):
+    assert schema("manifest").is_valid(json.loads(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    ("limits", "is_valid"),
+    [
+        ({"timeout_seconds": 0.5, "memory_mb": 64, "cpu_cores": 2, "disk_mb": 9}, True),
+        ({"max_processes": 0}, False),
+        ({"network_access": True}, False),
+    ],
+)
+def test_validate_and_the_schema_agree_on_build_limits(folder, limits, is_valid):
+    path = write_unit(folder, "u", ["cat"], extras={"build_limits": limits}) / "unit.json"
+    assert schema("manifest").is_valid(json.loads(path.read_text())) == is_valid
+    assert runfleet("unit", "validate", path, check=False).returncode == (0 if is_valid else 1)
+
+
+@pytest.mark.parametrize(
+    ("retry", "is_valid"),
+    [
+        ({"attempts": 100, "backoff_seconds": 0.1, "max_backoff_seconds": 5}, True),
+        ({"on": ["nonzero_exit", "timeout"]}, True),
+        ({"attempts": 101}, False),
+        ({"backoff_seconds": 0}, False),
+        ({"on": ["input_invalid"]}, False),
+    ],
+)
+def test_the_schema_describes_retry(folder, retry, is_valid):
+    path = write_unit(folder, "u", ["cat"], extras={"retry": retry}) / "unit.json"
+    assert schema("manifest").is_valid(json.loads(path.read_text())) == is_valid
+
+
+def test_a_key_has_any_line_ends_and_one_in_utf_16_is_called_that(folder):
+    runfleet("keygen", folder / "key")
+    path = folder / "key.pub"
+    pem = path.read_text()
+    for end in ("\r", "\r\n"):
+        path.write_text(pem, newline=end)
+        done = runfleet("audit", "verify", "--key", path, "--file=-", check=False)
+        assert json.loads(done.stdout)["records"] == 0
+    path.write_text(pem, encoding="utf-16")
+    done = runfleet("audit", "verify", "--key", path, "--file=-", check=False)
+    assert done.returncode == 2 and f"{path} is UTF-16" in done.stderr
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_file_of_properties_has_any_line_ends_and_its_bad_line_is_named(fleet, end):
+    brokers = fleet.env.pop("RUNFLEET_BROKERS")
+    path = fleet.folder / "kafka.properties"
+    settings = ["# Ours", "bootstrap.servers=", "", f"metadata.broker.list = {brokers}"]
+    path.write_text(end.join(settings), newline="")
+    assert rows(runfleet("topics", "create", "--partitions=1", "-F", path, env=fleet.env).stdout)
+
+    path.write_text(end.join([*settings, "sasl.password hunter2", ""]), newline="")
+    done = runfleet("topics", "create", "-F", path, env=fleet.env, check=False)
+    assert done.returncode == 2
+    assert f"{path}, line 5 must be KEY=VALUE" in done.stderr and "hunter2" not in done.stderr
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_file_of_requests_has_any_line_ends_even_across_two_reads(folder, end):
+    path = folder / "requests"
+    first = '{"unit": "a"}'.ljust(64 * 1024 - 1)
+    path.write_text(end.join([first, '{"unit": "b"}', "", '{"unti": "c"}', ""]), newline="")
+    with dead_address() as address:
+        done = runfleet("submit", "--file", path, "--brokers", address, check=False)
+    assert done.returncode == 2 and f"{path}, line 4: /unti" in done.stderr
+
+
 def test_submit_sends_what_the_request_schema_describes(fleet):
     flags = ("--input", '{"n": 1.0}', "--key=k", "--label=a=b", "--idempotency-key=i")
     [sent] = rows(fleet.cli("submit", "echo@2", *flags).stdout)
