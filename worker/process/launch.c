@@ -90,20 +90,17 @@ static int deny_fleet(struct strings *arguments, const struct settings *settings
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)
 {
     static const enum setting_id passed[] = { SETTING_STRICTNESS, SETTING_FIRST_UID,
-                                              SETTING_LOG_LEVEL };
+                                              SETTING_LOG_LEVEL, SETTING_DENY_NETWORK };
     AUTO_STRINGS struct strings arguments = { 0 };
     strings_add(&arguments, host->store.path);
     add_flag(&arguments, SETTING_PYTHON, host->python);
     for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
-        add_flag(&arguments, passed[i], settings_text(settings, passed[i]));
+        settings_add_flags(settings, passed[i], &arguments);
     for (size_t i = 0; i < host->policies.count; i++) {
         const struct strings *grants = &host->policies.items[i].mounts;
         for (size_t j = 0; j < grants->count; j++)
             add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
     }
-    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
-    for (size_t i = 0; i < denied->count; i++)
-        add_flag(&arguments, SETTING_DENY_NETWORK, denied->items[i]);
     if (grants_network(&host->policies)) {
         add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
         if (deny_fleet(&arguments, settings, err) < 0)
