@@ -144,6 +144,12 @@ def test_a_request_only_tightens_limits(folder):
     assert (limits["memory_mb"], limits["timeout_seconds"], limits["disk_mb"]) == (50, 2, 4096)
 
 
+@pytest.mark.parametrize(("top", "inner"), [(5, 9), (9, 5)])
+def test_the_tighter_of_two_timeouts_holds(folder, top, inner):
+    fields = {"timeout_seconds": top, "resource_limits": {"timeout_seconds": inner}}
+    assert run_unit(folder, ["cat"], **fields)["sandbox"]["limits"]["timeout_seconds"] == 5
+
+
 def test_once_answers_every_line_in_order_and_guards_too():
     slow = {"exec": {"shell": "sleep 0.2; echo $RUNFLEET_RUN_ID"}, "idempotency_key": "k"}
     late = {"exec": {"argv": ["true"]}, "deadline": "2001-01-01T00:00:00Z"}
