@@ -72,8 +72,8 @@ def test_no_run_misses_a_secret_while_it_is_being_rotated(folder):
     write_unit(folder / "units", "u", ["cat"], **WANTS)
     mount_as_kubernetes(folder / "secrets", 0, VALUE)
     flags = (f"--units={folder}/units", f"--secrets-dir={folder}/secrets", GRANT)
-    results = []
-    runs = threading.Thread(target=lambda: results.extend(once(*[{"unit": "u"}] * 500, flags=flags)))
+    requests, results = [{"unit": "u"}] * 500, []
+    runs = threading.Thread(target=lambda: results.extend(once(*requests, flags=flags)))
     runs.start()
     generation = 0
     while runs.is_alive():
