@@ -54,6 +54,8 @@ $(OUT)/%.o: %.c Makefile | libraries
 # Files that EMBED_TEXT() puts into the program.
 $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(OUT)/shared/redis/cache.o: shared/redis/cache.lua
+$(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
+$(OUT)/worker/intake/journal.o: worker/intake/journal.lua
 $(OUT)/worker/plan/python.o: worker/guest/native.py
 $(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
 

@@ -6,6 +6,8 @@
 /* In the order of --help. */
 #define COMMANDS(X)                                                                                \
     X(submit)                                                                                      \
+    X(status)                                                                                      \
+    X(cancel)                                                                                      \
     X(unit_init)                                                                                   \
     X(unit_import)                                                                                 \
     X(unit_validate)                                                                               \
@@ -16,6 +18,12 @@
     X(unit_revoke)                                                                                 \
     X(cache_list)                                                                                  \
     X(cache_clear)                                                                                 \
+    X(receipt_list)                                                                                \
+    X(receipt_show)                                                                                \
+    X(receipt_resolve)                                                                             \
+    X(receipt_reset)                                                                               \
+    X(dead_list)                                                                                   \
+    X(dead_redrive)                                                                                \
     X(audit_replay)                                                                                \
     X(audit_verify)                                                                                \
     X(keygen)                                                                                      \

@@ -17,6 +17,7 @@
 #define UNDER_WAY_MAX 10000
 #define UNDER_WAY_BYTES_MAX (32 * MIB)
 #define POLL_MS 100
+#define PROBE_AFTER_MS 2000
 #define HINT_AFTER_MS (15 * MS_PER_SECOND)
 
 static const struct column sent_columns[] = {
@@ -178,6 +179,7 @@ static int await_all(struct submission *submission, struct error *err)
     int64_t began_ms = clock_monotonic_ms();
     int64_t patience_ms =
         settings_integer(submission->settings, SETTING_WAIT_SECONDS) * MS_PER_SECOND;
+    int64_t heard_ms = began_ms;
     bool has_hinted = false;
     submission->table = table_new(submission->settings, result_columns);
 
@@ -187,6 +189,14 @@ static int await_all(struct submission *submission, struct error *err)
             return -1;
         if (record)
             take_result(submission, record->value, &failures);
+        /* Silence may be a long run, or a cluster that has gone. */
+        bool probes = !record && clock_monotonic_ms() - heard_ms > PROBE_AFTER_MS;
+        if (probes && kafka_reader_catch_up(submission->results, err) < 0) {
+            error_append(err, ". The requests were sent, and may still run");
+            return -1;
+        }
+        if (record || probes)
+            heard_ms = clock_monotonic_ms();
 
         size_t missing = submission->awaited.count;
         int64_t waited_ms = clock_monotonic_ms() - began_ms;

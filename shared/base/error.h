@@ -42,6 +42,10 @@
     X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false)                                           \
     X(ERR_OUTPUT_INVALID, "output_invalid", false)                                                 \
     X(ERR_OUTPUT_TOO_LARGE, "output_too_large", false)                                             \
+    X(ERR_RETRY_REFUSED, "retry_refused", false)                                                   \
+    X(ERR_TOO_MANY_CRASHES, "too_many_crashes", false)                                             \
+    X(ERR_RESOLVED_AS_FAILED, "resolved_as_failed", false)                                         \
+    X(ERR_CANCELLED, "cancel_requested", false)                                                    \
     X(ERR_TIMEOUT, "timeout", false)                                                               \
     X(ERR_WORKER_LOST, "worker_lost", false)
 

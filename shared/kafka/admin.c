@@ -1,13 +1,16 @@
 #include "shared/kafka/admin.h"
 
 #include "shared/base/clock.h"
+#include "shared/base/text.h"
 #include "shared/kafka/client.h"
 
 #define CREATION_PATIENCE_MS 30000
+#define DESCRIPTION_PATIENCE_MS 3000
 
 DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
 DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
 DEFINE_AUTO(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
+DEFINE_AUTO(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
 
 static int create(struct client *client, struct topic_spec *spec, struct error *err)
 {
@@ -50,15 +53,82 @@ static int await(struct client *client, struct topic_spec *spec, struct error *e
     return 0;
 }
 
+static int open_client(struct client *client, const struct kafka_options *options,
+                       const struct strings *topics, struct error *err)
+{
+    static const char *const none[] = { NULL };
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(client, options, none, none, &conf, err) < 0 ||
+        client_start(client, RD_KAFKA_PRODUCER, conf, err) < 0)
+        return -1;
+    return client_connect(client, topics, NULL, err);
+}
+
+/* Kafka deletes whole segments, so the first record of one outlives retention.ms by segment.ms. */
+static int64_t lifetime_of(const rd_kafka_ConfigResource_t *topic)
+{
+    size_t count;
+    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(topic, &count);
+    int64_t total = 0;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = rd_kafka_ConfigEntry_name(entries[i]);
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        int64_t ms = 0;
+        if (text_equal(name, "cleanup.policy") && text_equal(value, "compact"))
+            return INT64_MAX;
+        if ((text_equal(name, "retention.ms") || text_equal(name, "segment.ms")) && value &&
+            text_to_integer(value, &ms) && (ms < 0 || __builtin_add_overflow(total, ms, &total)))
+            return INT64_MAX;
+    }
+    return total;
+}
+
+static int describe_lifetime(struct client *client, const char *name, int64_t *ret_ms,
+                             struct error *err)
+{
+    AUTO(rd_kafka_ConfigResource_destroy)
+    rd_kafka_ConfigResource_t *wanted =
+        memory_checked(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name));
+    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
+    rd_kafka_DescribeConfigs(client->handle, &wanted, 1, NULL, queue);
+    AUTO(rd_kafka_event_destroy)
+    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, DESCRIPTION_PATIENCE_MS);
+    rd_kafka_resp_err_t code = event ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
+    size_t count = 0;
+    const rd_kafka_ConfigResource_t **topics =
+        code ? NULL
+             : rd_kafka_DescribeConfigs_result_resources(
+                   rd_kafka_event_DescribeConfigs_result(event), &count);
+    if (count == 0 || (code = rd_kafka_ConfigResource_error(topics[0])))
+        return error_set(err, ERR_NOT_SUPPORTED,
+                         "Kafka does not tell how long %s keeps records: %s", name,
+                         rd_kafka_err2str(code));
+    *ret_ms = lifetime_of(topics[0]);
+    return 0;
+}
+
+int kafka_longest_retention(const struct kafka_options *options, const struct strings *topics,
+                            int64_t *ret_ms, struct error *err)
+{
+    DONE(client_done) struct client client = { 0 };
+    if (open_client(&client, options, topics, err) < 0)
+        return -1;
+    int64_t longest = 0;
+    for (size_t i = 0; i < topics->count; i++) {
+        int64_t ms;
+        if (describe_lifetime(&client, topics->items[i], &ms, err) < 0)
+            return -1;
+        longest = ms > longest ? ms : longest;
+    }
+    *ret_ms = longest;
+    return 0;
+}
+
 int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,
                         struct error *err)
 {
-    static const char *const none[] = { NULL };
     DONE(client_done) struct client client = { 0 };
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&client, options, none, none, &conf, err) < 0 ||
-        client_start(&client, RD_KAFKA_PRODUCER, conf, err) < 0 ||
-        client_connect(&client, &(struct strings){ 0 }, NULL, err) < 0)
+    if (open_client(&client, options, &(struct strings){ 0 }, err) < 0)
         return -1;
 
     for (size_t i = 0; i < count; i++)

@@ -1,4 +1,4 @@
-/* Creating topics. Everything here blocks. */
+/* Creating topics, and asking how long they keep records. Everything here blocks. */
 #pragma once
 
 #include "shared/kafka/record.h"
@@ -12,6 +12,11 @@ struct topic_spec {
     /* Filled in. One that was there already is left as it is, and `partitions` tells of it. */
     bool created;
 };
+
+/* The longest that a record may stay on any of `topics`, or INT64_MAX if that is for ever. Fails
+ * with ERR_NOT_SUPPORTED if the cluster is there, and does not tell. */
+int kafka_longest_retention(const struct kafka_options *options, const struct strings *topics,
+                            int64_t *ret_ms, struct error *err);
 
 /* Returns once every topic can be used. */
 int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,

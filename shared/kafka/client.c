@@ -19,6 +19,9 @@ static const char *const common[] = {
     NULL,
 };
 
+/* Properties of the other kind of client, and a broker that is still loading its producer ids. */
+static const char *const harmless[] = { "CONFWARN", "GETPID", NULL };
+
 /* librdkafka's own threads call this. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
 {
@@ -26,7 +29,7 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
     const char *bare = text_after(text, "[thrd:") ? strstr(text, "]: ") : NULL;
     text = bare ? bare + strlen("]: ") : text;
 
-    bool is_trouble = level <= LOG_WARNING && strcmp(facility, "CONFWARN") != 0;
+    bool is_trouble = level <= LOG_WARNING && text_choice(facility, harmless) < 0;
     if (is_trouble) {
         pthread_mutex_lock(&client->lock);
         snprintf(client->trouble, sizeof client->trouble, "%s", text);

@@ -5,6 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
+#include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "shared/kafka/client.h"
 
@@ -13,20 +14,36 @@ struct kafka_member {
     rd_kafka_queue_t *queue;
     rd_kafka_topic_partition_list_t *changing; /* The texts of `change` lie in it. */
     struct kafka_change change;
+    struct map committed; /* Offsets, by place_of(). */
     bool closing;
 };
 
 DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 #define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
 
-/* Before librdkafka 2.10, a commit by hand during a cooperative rebalance can lose every partition.
- * The commit timer knows when to keep still, so offsets are only stored. */
-static const char *const fixed[] = {
-    "enable.auto.commit=true",
-    "enable.auto.offset.store=false",
-    "auto.offset.reset=earliest",
-    NULL,
-};
+static char *place_of(const char *topic, int32_t partition)
+{
+    return string_format("%d %s", partition, topic);
+}
+
+static void note_committed(struct kafka_member *member, const char *topic, int32_t partition,
+                           int64_t offset)
+{
+    AUTO_FREE char *place = place_of(topic, partition);
+    free(map_put(&member->committed, slice_of(place), memory_copy(&offset, sizeof offset)));
+}
+
+static void on_commit(rd_kafka_t *handle, rd_kafka_resp_err_t code,
+                      rd_kafka_topic_partition_list_t *offsets, void *opaque)
+{
+    (void)handle;
+    struct kafka_member *member = CONTAINER_OF(opaque, struct kafka_member, client);
+    for (int i = 0; !code && offsets && i < offsets->cnt; i++) {
+        const rd_kafka_topic_partition_t *each = &offsets->elems[i];
+        if (!each->err && each->offset >= 0)
+            note_committed(member, each->topic, each->partition, each->offset);
+    }
+}
 
 static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
                          rd_kafka_topic_partition_list_t *partitions, void *opaque)
@@ -46,7 +63,7 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
     change->partitions = memory_zeroed(change->count + 1, sizeof *change->partitions);
     for (size_t i = 0; i < change->count; i++) {
         const rd_kafka_topic_partition_t *each = &member->changing->elems[i];
-        change->partitions[i] = (struct kafka_partition){ each->topic, each->partition, -1 };
+        change->partitions[i] = (struct kafka_partition){ each->topic, each->partition, -1, -1 };
     }
     if (member->closing)
         kafka_member_settle(member);
@@ -61,6 +78,7 @@ static void member_free(struct kafka_member *member)
         rd_kafka_queue_destroy(member->queue);
     }
     client_done(&member->client);
+    map_clear(&member->committed, free);
     free(member);
 }
 DEFINE_AUTO(struct kafka_member *, member_free)
@@ -70,8 +88,16 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
                       struct error *err)
 {
     AUTO_FREE char *group_property = string_format("group.id=%s", group);
-    const char *const defaults[] = {
+    /* Before librdkafka 2.10, a commit by hand during a cooperative rebalance can lose every
+     * partition. The commit timer knows when to keep still, so offsets are only stored. */
+    const char *const fixed[] = {
         group_property,
+        "enable.auto.commit=true",
+        "enable.auto.offset.store=false",
+        "auto.offset.reset=earliest",
+        NULL,
+    };
+    static const char *const defaults[] = {
         "partition.assignment.strategy=cooperative-sticky",
         "auto.commit.interval.ms=200",
         "heartbeat.interval.ms=1000",
@@ -85,6 +111,7 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     if (client_configure(&member->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
+    rd_kafka_conf_set_offset_commit_cb(conf, on_commit);
     if (client_start(&member->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
         client_connect(&member->client, topics, NULL, err) < 0)
         return -1;
@@ -170,7 +197,7 @@ int kafka_member_locate(struct kafka_member *member, struct error *err)
         const rd_kafka_topic_partition_t *found =
             rd_kafka_topic_partition_list_find(committed, each->topic, each->partition);
         code = found->err;
-        each->offset = found->offset < 0 ? -1 : found->offset;
+        each->offset = each->committed = found->offset < 0 ? -1 : found->offset;
     }
     return code ? client_fail(&member->client, code, "fetch the group's offsets", err) : 0;
 }
@@ -181,9 +208,11 @@ void kafka_member_settle(struct kafka_member *member)
     AUTO_PARTITIONS *partitions = TAKE(member->changing);
     AUTO_FREE struct kafka_partition *located = TAKE(member->change.partitions);
     bool assigns = member->change.kind == CHANGE_ASSIGN;
-    for (int i = 0; assigns && i < partitions->cnt; i++)
+    for (int i = 0; assigns && i < partitions->cnt; i++) {
+        note_committed(member, located[i].topic, located[i].partition, located[i].committed);
         if (located[i].offset >= 0)
             partitions->elems[i].offset = located[i].offset;
+    }
 
     if (!text_equal(rd_kafka_rebalance_protocol(handle), "COOPERATIVE")) {
         rd_kafka_assign(handle, assigns ? partitions : NULL);
@@ -229,10 +258,19 @@ void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t
     rd_kafka_error_destroy(rd_kafka_seek_partitions(member->client.handle, list, 0));
 }
 
-int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition)
+int64_t kafka_member_committed(const struct kafka_member *member, const char *topic,
+                               int32_t partition)
+{
+    AUTO_FREE char *place = place_of(topic, partition);
+    const int64_t *offset = map_get(&member->committed, slice_of(place));
+    return offset ? *offset : -1;
+}
+
+struct kafka_range kafka_member_range(struct kafka_member *member, const char *topic,
+                                      int32_t partition)
 {
     int64_t low = -1;
-    int64_t high;
+    int64_t high = -1;
     rd_kafka_get_watermark_offsets(member->client.handle, topic, partition, &low, &high);
-    return low < 0 ? -1 : low;
+    return (struct kafka_range){ low < 0 ? -1 : low, high < 0 ? -1 : high };
 }

@@ -13,6 +13,7 @@ struct kafka_partition {
     int32_t partition;
     int64_t
         offset; /* Once located: where reading starts, or -1 if the group has never been here. */
+    int64_t committed; /* The same, before the owner has changed it. */
 };
 
 enum change_kind {
@@ -58,5 +59,9 @@ void kafka_member_store(struct kafka_member *member, const char *topic, int32_t 
 void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition);
 void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t partition,
                          int64_t offset);
-/* The oldest offset that the partition held at its last fetch, or -1. */
-int64_t kafka_member_oldest(struct kafka_member *member, const char *topic, int32_t partition);
+/* The last offset that Kafka has confirmed, or -1. */
+int64_t kafka_member_committed(const struct kafka_member *member, const char *topic,
+                               int32_t partition);
+/* What the partition held at its last fetch. Both are -1 before the first. */
+struct kafka_range kafka_member_range(struct kafka_member *member, const char *topic,
+                                      int32_t partition);

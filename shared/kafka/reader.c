@@ -6,6 +6,7 @@
 #include "shared/kafka/client.h"
 
 struct position {
+    struct kafka_range held;
     int64_t next;
     int64_t end;
     bool started;
@@ -17,6 +18,7 @@ struct kafka_reader {
     rd_kafka_queue_t *queue;
     struct position *positions;
     int32_t partitions;
+    bool is_selective;
 };
 
 static const char *const defaults[] = {
@@ -25,6 +27,8 @@ static const char *const defaults[] = {
     "queued.min.messages=1000000",
     NULL,
 };
+static const char *const following[] = { "fetch.wait.max.ms=500", "fetch.error.backoff.ms=100",
+                                         NULL };
 static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
 static int note_end(struct kafka_reader *reader, int32_t partition, struct error *err)
@@ -33,15 +37,16 @@ static int note_end(struct kafka_reader *reader, int32_t partition, struct error
     int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
     rd_kafka_resp_err_t code;
     /* A partition that was just created, or is moving, has no leader for a moment. */
-    while ((code = rd_kafka_query_watermark_offsets(reader->client.handle,
-                                                    rd_kafka_topic_name(reader->topic), partition,
-                                                    &oldest, &end, KAFKA_PATIENCE_MS)) &&
+    while ((code = rd_kafka_query_watermark_offsets(
+                reader->client.handle, rd_kafka_topic_name(reader->topic), partition, &oldest, &end,
+                (int)(deadline - clock_monotonic_ms()) + 100)) &&
            clock_monotonic_ms() < deadline)
         clock_sleep_ms(50);
     if (code)
         return client_fail(&reader->client, code, "find a partition's end", err);
 
     struct position *position = &reader->positions[partition];
+    position->held = (struct kafka_range){ oldest, end };
     position->end = end;
     if (position->next < oldest)
         position->next = oldest;
@@ -57,6 +62,13 @@ static int start_partition(struct kafka_reader *reader, int32_t partition, struc
     return 0;
 }
 
+static void stop_partition(struct kafka_reader *reader, int32_t partition)
+{
+    if (reader->positions[partition].started)
+        rd_kafka_consume_stop(reader->topic, partition);
+    reader->positions[partition].started = false;
+}
+
 int kafka_reader_open(const struct kafka_options *options, const char *topic,
                       enum reader_start start, struct kafka_reader **ret_reader, struct error *err)
 {
@@ -64,7 +76,8 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, topic);
     rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&reader->client, options, defaults, fixed, &conf, err) < 0)
+    if (client_configure(&reader->client, options, start == READ_AND_FOLLOW ? following : defaults,
+                         fixed, &conf, err) < 0)
         return -1;
     /* These overrule a file of properties that was written for workers. */
     rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
@@ -80,11 +93,12 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
         if (note_end(reader, partition, err) < 0)
             return -1;
-        if (start == READ_FROM_END)
+        if (start == READ_FROM_END || start == READ_NOTHING)
             reader->positions[partition].next = reader->positions[partition].end;
-        if (start_partition(reader, partition, err) < 0)
+        if (start != READ_NOTHING && start_partition(reader, partition, err) < 0)
             return -1;
     }
+    reader->is_selective = start == READ_NOTHING;
     *ret_reader = TAKE(reader);
     return 0;
 }
@@ -97,13 +111,40 @@ struct json *kafka_reader_ends(const struct kafka_reader *reader)
     return ends;
 }
 
+int32_t kafka_reader_partitions(const struct kafka_reader *reader)
+{
+    return reader->partitions;
+}
+
+struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition)
+{
+    return reader->positions[partition].held;
+}
+
+int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
+                        struct error *err)
+{
+    stop_partition(reader, partition);
+    reader->positions[partition].next = range.first;
+    reader->positions[partition].end = range.end;
+    return range.first < range.end ? start_partition(reader, partition, err) : 0;
+}
+
+int kafka_reader_fd(struct kafka_reader *reader)
+{
+    client_watch(&reader->client, reader->queue);
+    return reader->client.wake_fd;
+}
+
+void kafka_reader_clear_fd(struct kafka_reader *reader)
+{
+    client_clear_wake(&reader->client);
+}
+
 void kafka_reader_rest(struct kafka_reader *reader)
 {
-    for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++) {
-        if (reader->positions[partition].started)
-            rd_kafka_consume_stop(reader->topic, partition);
-        reader->positions[partition].started = false;
-    }
+    for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++)
+        stop_partition(reader, partition);
 }
 
 int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err)
@@ -124,8 +165,10 @@ void kafka_reader_free(struct kafka_reader *reader)
     if (!reader)
         return;
     kafka_reader_rest(reader);
-    if (reader->queue)
+    if (reader->queue) {
+        rd_kafka_queue_io_event_enable(reader->queue, -1, NULL, 0);
         rd_kafka_queue_destroy(reader->queue);
+    }
     if (reader->topic)
         rd_kafka_topic_destroy(reader->topic);
     client_done(&reader->client);
@@ -140,6 +183,11 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
 {
     *ret_record = NULL;
     rd_kafka_message_t *fetched = rd_kafka_consume_queue(reader->queue, timeout_ms);
+    /* Whoever does not wait goes by the descriptor, and so must learn when the queue is empty. */
+    while (fetched && timeout_ms == 0 && fetched->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+        rd_kafka_message_destroy(fetched);
+        fetched = rd_kafka_consume_queue(reader->queue, 0);
+    }
     if (!fetched) {
         rd_kafka_poll(reader->client.handle, 0);
         return 0;
@@ -155,7 +203,7 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
     return 0;
 }
 
-static bool is_at_noted_end(const struct kafka_reader *reader)
+bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader)
 {
     for (int32_t partition = 0; partition < reader->partitions; partition++)
         if (reader->positions[partition].next < reader->positions[partition].end)
@@ -167,7 +215,7 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
                             struct error *err)
 {
     int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
-    while (!is_at_noted_end(reader)) {
+    while (!kafka_reader_is_at_noted_end(reader)) {
         AUTO_FREE struct kafka_record *record = NULL;
         if (clock_monotonic_ms() > deadline)
             return client_fail(&reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, "read a topic", err);
@@ -176,6 +224,8 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
         if (!record)
             continue;
         struct position *position = &reader->positions[record->partition];
+        if (reader->is_selective && position->next >= position->end)
+            stop_partition(reader, record->partition);
         if (record->offset < position->end) {
             *ret_record = TAKE(record);
             return 0;
@@ -185,4 +235,36 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
     }
     *ret_record = NULL;
     return 0;
+}
+
+int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
+                   void *context, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    int status = kafka_reader_open(options, topic, READ_FROM_START, &reader, err);
+    while (status == 0) {
+        AUTO_FREE struct kafka_record *record = NULL;
+        if ((status = kafka_reader_next_noted(reader, &record, err)) < 0 || !record)
+            break;
+        status = visit(record, context, err);
+    }
+    return status;
+}
+
+int kafka_read_one(const struct kafka_options *options, const char *topic, int64_t partition,
+                   int64_t offset, struct kafka_record **ret_record, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    *ret_record = NULL;
+    if (kafka_reader_open(options, topic, READ_NOTHING, &reader, err) < 0)
+        return -1;
+    if (partition < 0 || partition >= reader->partitions)
+        return 0;
+    struct kafka_range held = reader->positions[partition].held;
+    if (offset < held.first || offset >= held.end)
+        return 0;
+    if (kafka_reader_select(reader, (int32_t)partition, (struct kafka_range){ offset, offset + 1 },
+                            err) < 0)
+        return -1;
+    return kafka_reader_next_noted(reader, ret_record, err);
 }

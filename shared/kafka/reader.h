@@ -9,7 +9,9 @@ struct kafka_reader;
 
 enum reader_start {
     READ_FROM_START,
-    READ_FROM_END
+    READ_FROM_END,
+    READ_AND_FOLLOW, /* From the start, and mostly idle after that. */
+    READ_NOTHING,    /* Until something is selected. */
 };
 
 /* Blocks while it notes where each partition ends now. */
@@ -21,6 +23,16 @@ DEFINE_AUTO(struct kafka_reader *, kafka_reader_free)
 /* Where each partition ended when that was last noted, as an array. */
 struct json *kafka_reader_ends(const struct kafka_reader *reader);
 
+int32_t kafka_reader_partitions(const struct kafka_reader *reader);
+/* What a partition held when that was last noted. */
+struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition);
+/* Has kafka_reader_next_noted() give this part of that range, and no more, of a partition. */
+int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
+                        struct error *err);
+/* Readable when a record has come. Clear it, then take records until there is none. */
+int kafka_reader_fd(struct kafka_reader *reader);
+void kafka_reader_clear_fd(struct kafka_reader *reader);
+
 /* Stops fetching, so that the reader costs nothing until it catches up. */
 void kafka_reader_rest(struct kafka_reader *reader);
 /* Notes the ends anew, and fetches from the partitions that have grown. Blocks. */
@@ -30,7 +42,16 @@ int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err);
 int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_record **ret_record,
                       struct error *err);
 
+bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader);
 /* Gives the next record from before the noted ends, and NULL once there is none. Blocks, and fails
  * if the cluster falls silent first. */
 int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
                             struct error *err);
+
+/* These two have a reader of their own. A visitor's failure ends the reading. */
+typedef int kafka_visitor(const struct kafka_record *record, void *context, struct error *err);
+int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
+                   void *context, struct error *err);
+/* Gives NULL if the topic does not hold that record. */
+int kafka_read_one(const struct kafka_options *options, const char *topic, int64_t partition,
+                   int64_t offset, struct kafka_record **ret_record, struct error *err);

@@ -139,3 +139,12 @@ void kafka_options_done(struct kafka_options *options)
     free(TAKE(options->brokers));
     strings_done(&options->properties);
 }
+
+int kafka_options_for_command(const struct settings *settings, struct kafka_options *options,
+                              struct error *err)
+{
+    if (kafka_options_read(settings, options, err) < 0)
+        return -1;
+    kafka_options_set_impatient(options);
+    return 0;
+}

@@ -10,6 +10,11 @@
 #define KAFKA_PATIENCE_MS 6000
 #define KAFKA_ANY_PARTITION (-1)
 
+/* The offsets from `first` up to, and without, `end`. */
+struct kafka_range {
+    int64_t first, end;
+};
+
 struct kafka_header {
     const char *name;
     struct slice value;
@@ -44,4 +49,7 @@ int kafka_options_read(const struct settings *settings, struct kafka_options *op
                        struct error *err);
 /* For commands, whose users wait: unless they say otherwise, a record is given up in seconds. */
 void kafka_options_set_impatient(struct kafka_options *options);
+/* Both of these. */
+int kafka_options_for_command(const struct settings *settings, struct kafka_options *options,
+                              struct error *err);
 void kafka_options_done(struct kafka_options *options);

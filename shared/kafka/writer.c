@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "shared/base/map.h"
+#include "shared/base/text.h"
 #include "shared/kafka/client.h"
 
 struct kafka_writer {
@@ -23,7 +24,12 @@ static const char *const defaults[] = {
     "queue.buffering.max.messages=10000000",
     NULL,
 };
-static const char *const fixed[] = { "enable.idempotence=true", "acks=all", NULL };
+static const char *const fixed[] = {
+    "enable.idempotence=true",
+    "acks=all",
+    "delivery.report.only.error=false",
+    NULL,
+};
 
 static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
 {
@@ -51,6 +57,10 @@ int kafka_writer_open(const struct kafka_options *options, const struct strings 
 {
     AUTO(kafka_writer_free) struct kafka_writer *writer = NEW(struct kafka_writer);
     rd_kafka_conf_t *conf = NULL;
+    if (text_equal(strings_variable(&options->properties, "partitioner"), "random"))
+        return error_set(err, ERR_USAGE,
+                         "the Kafka property partitioner=random ignores keys, and so breaks their "
+                         "order; use murmur2_random");
     if (client_configure(&writer->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
     rd_kafka_conf_set_dr_msg_cb(conf, on_report);
@@ -173,4 +183,15 @@ int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_r
         return kafka_writer_explain(writer, &delivery, err);
     *ret_offset = delivery.offset;
     return 0;
+}
+
+int kafka_send_one(const struct kafka_options *options, const struct kafka_record *record,
+                   struct error *err)
+{
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, record->topic);
+    AUTO(kafka_writer_free) struct kafka_writer *writer = NULL;
+    if (kafka_writer_open(options, &topics, &writer, err) < 0)
+        return -1;
+    return kafka_writer_send_and_wait(writer, record, &(int64_t){ 0 }, err);
 }

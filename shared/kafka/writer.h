@@ -43,6 +43,9 @@ int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error 
 /* For commands: sends one record and blocks until its report. Gives its offset. */
 int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_record *record,
                                int64_t *ret_offset, struct error *err);
+/* The same, through a writer of its own. */
+int kafka_send_one(const struct kafka_options *options, const struct kafka_record *record,
+                   struct error *err);
 /* Fails with a message about a delivery that was not acknowledged. */
 int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,
                          struct error *err);

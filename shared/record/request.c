@@ -166,6 +166,17 @@ void request_done(struct request *request)
     *request = (struct request){ 0 };
 }
 
+void request_shed(struct request *request)
+{
+    if (request->document == request->labels)
+        return;
+    struct json *labels = json_copy(request->labels);
+    json_free(request->document);
+    request->labels = request->document = labels;
+    request->body = request->input = NULL;
+    request->run_id = request->idempotency_key = NULL;
+}
+
 char *request_split_unit(const char *reference, int64_t *ret_version)
 {
     const char *at = strrchr(reference, '@');

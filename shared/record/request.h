@@ -39,6 +39,9 @@ struct request {
 int request_decode(struct slice bytes, struct request *request, struct error *err);
 int request_adopt(struct json *document, struct request *request, struct error *err);
 void request_done(struct request *request);
+/* Frees the tree, which may take forty times the record's bytes, and with it `body`, `input`,
+ * `run_id` and `idempotency_key`. */
+void request_shed(struct request *request);
 
 /* Splits "ID@VERSION". Gives the id, and 0 for the version if none is named. */
 char *request_split_unit(const char *reference, int64_t *ret_version);

@@ -34,6 +34,8 @@ static const char *status_of(enum error_code code)
         return "succeeded";
     if (code == ERR_TIMEOUT)
         return "timed_out";
+    if (code == ERR_CANCELLED)
+        return "cancelled";
     if (code == ERR_WORKER_LOST)
         return "ambiguous";
     return error_means_nothing_ran(code) ? "rejected" : "failed";
@@ -92,6 +94,16 @@ static void drop_output(struct json *result, size_t limit)
         result_set_verdict(result, &verdict);
 }
 
+/* What only repeats the request is the last to go, on a topic that takes very little. */
+static void drop_echoes(struct json *result)
+{
+    json_put(result, "labels", json_new_object());
+    if (json_is_set(json_get(result, "sandbox")))
+        json_put(json_get(result, "sandbox"), "command", json_new_array());
+    if (json_is_set(json_get(result, "source")))
+        json_put(json_get(result, "source"), "key", NULL);
+}
+
 static void shrink(struct json *result, size_t limit)
 {
     AUTO_JSON struct json *out = json_copy(json_get(result, "stdout"));
@@ -100,6 +112,8 @@ static void shrink(struct json *result, size_t limit)
     json_put_string(result, "stderr", "");
     if (printed_size(result) > limit && json_is_set(json_get(result, "output")))
         drop_output(result, limit);
+    if (printed_size(result) > limit)
+        drop_echoes(result);
 
     size_t used = printed_size(result);
     size_t room = used < limit ? limit - used : 0;

@@ -14,5 +14,5 @@ void result_set_verdict(struct json *result, const struct error *verdict);
 
 /* Makes the compact text of a result at most `limit` bytes long. The streams give way first, and
  * are flagged as truncated. If `output` does not fit even without them, it goes, and a success
- * becomes ERR_OUTPUT_TOO_LARGE. Gives that text. */
+ * becomes ERR_OUTPUT_TOO_LARGE. Last go the labels, the command and the key. Gives that text. */
 struct buffer result_fit(struct json *result, size_t limit);

@@ -15,6 +15,7 @@ enum topic {
     TOPIC_DEAD,
     TOPIC_UNITS,
     TOPIC_CONTROL,
+    TOPIC_EPOCH,
     TOPIC_COUNT,
 };
 

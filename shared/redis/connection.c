@@ -16,6 +16,7 @@
 struct redis {
     int fd;
     char *label;
+    const char *flag;
     redisReader *reader;
     struct buffer unsent;
     size_t sent; /* Of `unsent`. */
@@ -26,8 +27,8 @@ static int lose(struct redis *redis, const char *cause, struct error *err)
 {
     redis->is_lost = true;
     return error_set(err, ERR_UNREACHABLE,
-                     "cannot reach Redis at %s: %s. Check that it runs, and --redis-url",
-                     redis->label, cause);
+                     "cannot reach Redis at %s: %s. Check that it runs, and %s", redis->label,
+                     cause, redis->flag);
 }
 
 static int connect_before(const struct addrinfo *target, int64_t deadline_ms)
@@ -86,6 +87,7 @@ int redis_connect(const struct redis_address *address, struct redis **ret_redis,
     AUTO(redis_free) struct redis *redis = NEW(struct redis);
     redis->fd = -1;
     redis->label = string_copy(address->label);
+    redis->flag = address->is_the_caches ? "--cache-redis-url" : "--redis-url";
     redis->reader = memory_checked(redisReaderCreate());
     if (dial(redis, address, err) < 0 || greet(redis, address, err) < 0)
         return -1;

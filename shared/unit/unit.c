@@ -9,6 +9,8 @@
 #include "shared/format/shape.h"
 #include "shared/record/request.h"
 #include "shared/unit/mount.h"
+#include "shared/unit/retry.h"
+#include "shared/unit/secret_ref.h"
 
 #define EXTRAS "/metadata/runfleet"
 #define READ_ONLY_PATHS_MAX 16
@@ -28,7 +30,7 @@ static const struct shape extras_members[] = {
     { "read_only_paths", SHAPE_LIST, .size_max = READ_ONLY_PATHS_MAX, .items = &shape_name },
     { "allowed_env_keys", SHAPE_LIST, .items = &shape_name },
     { "build_limits", SHAPE_OBJECT, .members = limits_members },
-    { .key = "retry" },
+    { "retry", SHAPE_OBJECT, .members = retry_members },
     { .key = "container" },
     { .key = "protocol" },
     { 0 },
@@ -81,9 +83,14 @@ static void review_environment(const struct review *review)
     for (size_t i = 0; i < ARRAY_LENGTH(maps); i++)
         JSON_FOR_EACH(variable, json_at(review->document, maps[i]))
             review_variable(review, maps[i], json_key(variable), json_string(variable));
-    JSON_FOR_EACH(variable, json_get(review->document, "environment_variables"))
+    JSON_FOR_EACH(variable, json_get(review->document, "environment_variables")) {
         review_variable(review, "/environment_variables", json_get_string(variable, "name"),
                         json_get_string(variable, "value"));
+        const char *ref = json_get_string(variable, "secret_ref");
+        struct error err;
+        if (ref && *ref && secret_check_ref(ref, &err) < 0)
+            complain(review, "/environment_variables", "invalid_secret_ref", "%s", err.message);
+    }
 }
 
 /* Gives NULL, and complains, unless the path stays in the workspace. */
@@ -121,6 +128,19 @@ static void review_mounts(const struct review *review)
     }
 }
 
+static void review_retry(const struct review *review)
+{
+    const struct json *retry = json_get(review->unit->extras, "retry");
+    struct error err;
+    if (retry && retry_check(retry, &err) < 0)
+        complain(review, EXTRAS "/retry", "invalid_retry", "%s", err.message);
+    if (json_integer(json_get(retry, "max_attempts"), 1) > 1 &&
+        unit_side_effect(review->unit) != SIDE_EFFECT_NO && !unit_is_idempotent(review->unit))
+        complain(review, EXTRAS "/retry", "retry_not_safe",
+                 "a retry could repeat the unit's side effect; remove it, or say `idempotent: "
+                 "true` or `side_effect: false` if that is so");
+}
+
 static void review_extras(const struct review *review)
 {
     const struct json *given = json_at(review->document, EXTRAS);
@@ -130,11 +150,12 @@ static void review_extras(const struct review *review)
         return;
 
     review_mounts(review);
+    review_retry(review);
     JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
         free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));
 
     /* Running without one of these would give the unit something else than it asked for. */
-    static const char *const unsupported[] = { "retry", "container", "protocol" };
+    static const char *const unsupported[] = { "container", "protocol" };
     for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
         if (json_get(extras, unsupported[i]))
             complain(review, EXTRAS, error_name(ERR_NOT_SUPPORTED),

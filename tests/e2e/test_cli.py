@@ -108,9 +108,9 @@ def test_validate_and_the_schema_agree_on_build_limits(folder, limits, is_valid)
 @pytest.mark.parametrize(
     ("retry", "is_valid"),
     [
-        ({"attempts": 100, "backoff_seconds": 0.1, "max_backoff_seconds": 5}, True),
+        ({"max_attempts": 100, "backoff_seconds": 0.1, "max_backoff_seconds": 5}, True),
         ({"on": ["nonzero_exit", "timeout"]}, True),
-        ({"attempts": 101}, False),
+        ({"max_attempts": 101}, False),
         ({"backoff_seconds": 0}, False),
         ({"on": ["input_invalid"]}, False),
     ],

@@ -1,50 +1,19 @@
-#include "worker/intake/group.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
 
 #include "shared/audit/chain.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
-#include "shared/kafka/member.h"
-#include "worker/intake/origin.h"
+#include "worker/intake/membership.h"
 
 #define RECORDS_PER_TURN 256
 #define IDLE_POLL_MS 500
-/* No partition delivers while a revoke waits, not even those that stay. */
-#define REVOKE_DRAIN_MS 3000
+/* What finished within so long before a crash runs again. */
+#define NOTE_INTERVAL_MS 500
 #define LEAVE_PATIENCE_MS 5000
 
-enum rebalance {
-    REBALANCE_NONE,
-    REBALANCE_LOCATING,
-    REBALANCE_DRAINING
-};
-
-struct group {
-    struct engine *engine;
-    struct kafka_member *member;
-    const struct json *origins;
-    struct watch wake;
-    struct task poll;
-    struct task review;
-
-    enum rebalance rebalance;
-    struct chore locate;
-    struct error locate_error;
-    struct task located;
-    struct task drain_over;
-
-    bool is_leaving;
-    struct task *drained;
-};
-
-static struct partition *find(const struct group *group, const struct kafka_partition *wanted)
-{
-    return intake_find(&group->engine->intake, wanted->topic, wanted->partition);
-}
-
-static void set_paused(struct group *group, struct partition *partition, bool paused)
+void group_set_paused(struct group *group, struct partition *partition, bool paused)
 {
     if (paused && !partition->is_paused)
         kafka_member_pause(group->member, partition->topic, partition->number);
@@ -54,7 +23,7 @@ static void set_paused(struct group *group, struct partition *partition, bool pa
     partition->is_paused = paused;
 }
 
-static void store_offset(struct group *group, struct partition *partition)
+void group_store_offset(struct group *group, struct partition *partition)
 {
     int64_t offset = partition_commit_offset(partition);
     if (offset > partition->stored_offset)
@@ -62,37 +31,14 @@ static void store_offset(struct group *group, struct partition *partition)
     partition->stored_offset = offset;
 }
 
-static void end_revoke(struct task *task)
+static void write_notes(struct task *task)
 {
-    struct group *group = CONTAINER_OF(task, struct group, drain_over);
-    const struct kafka_change *change = kafka_member_change(group->member);
-    for (size_t i = 0; i < change->count; i++) {
-        struct partition *partition = find(group, &change->partitions[i]);
-        if (!partition)
-            continue;
-        if (change->kind == CHANGE_REVOKE)
-            store_offset(group, partition);
-        set_paused(group, partition, false); /* A pause would outlive the assignment. */
-        partition_remove(partition);
+    struct group *group = CONTAINER_OF(task, struct group, note);
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
+        if (partition->has_news && partition->is_held)
+            journal_note(group->engine->journal, partition, false);
+        partition->has_news = false;
     }
-    if (change->count > 0)
-        log_info("%s %zu partitions", change->kind == CHANGE_LOSE ? "lost" : "gave up",
-                 change->count);
-    kafka_member_settle(group->member);
-    group->rebalance = REBALANCE_NONE;
-    engine_reconsider(group->engine);
-    loop_post(group->engine->loop, &group->poll);
-}
-
-static bool is_revoke_drained(struct group *group)
-{
-    const struct kafka_change *change = kafka_member_change(group->member);
-    for (size_t i = 0; change->kind == CHANGE_REVOKE && i < change->count; i++) {
-        const struct partition *partition = find(group, &change->partitions[i]);
-        if (partition && partition->tickets_out > 0)
-            return false;
-    }
-    return true;
 }
 
 static void review(struct task *task)
@@ -100,70 +46,13 @@ static void review(struct task *task)
     struct group *group = CONTAINER_OF(task, struct group, review);
     struct engine *engine = group->engine;
     for (struct partition *partition; (partition = intake_next_changed(&engine->intake));) {
-        store_offset(group, partition);
-        set_paused(group, partition, partition->is_full);
+        group_store_offset(group, partition);
+        group_set_paused(group, partition, partition->is_full);
+        if (partition->has_news && !task_is_waiting(&group->note))
+            loop_post_after(engine->loop, &group->note, NOTE_INTERVAL_MS);
     }
-    if (group->rebalance == REBALANCE_DRAINING && is_revoke_drained(group))
-        loop_post(engine->loop, &group->drain_over);
-    if (group->drained && engine->runs.count == 0)
-        loop_post(engine->loop, TAKE(group->drained));
-}
-
-static void locate(struct chore *chore)
-{
-    struct group *group = CONTAINER_OF(chore, struct group, locate);
-    struct error err;
-    group->locate_error.code = ERR_NONE;
-    if (kafka_member_locate(group->member, &err) < 0) {
-        group->locate_error = err;
-        clock_sleep_ms(100); /* It is tried again at once. */
-    }
-}
-
-static void end_assign(struct task *task)
-{
-    struct group *group = CONTAINER_OF(task, struct group, located);
-    if (group->locate_error.code != ERR_NONE) {
-        log_warning("%s; trying again", group->locate_error.message);
-        pool_submit(group->engine->pool, &group->locate);
-        return;
-    }
-    const struct kafka_change *change = kafka_member_change(group->member);
-    for (size_t i = 0; i < change->count; i++) {
-        struct kafka_partition *each = &change->partitions[i];
-        if (each->offset < 0)
-            each->offset = origin_of(group->origins, each->topic, each->partition);
-        struct partition *partition =
-            intake_add(&group->engine->intake, each->topic, each->partition, each->offset);
-        if (group->is_leaving)
-            partition_drain(partition);
-    }
-    if (change->count > 0)
-        log_info("took %zu partitions, and has %zu", change->count,
-                 group->engine->intake.all.count);
-    kafka_member_settle(group->member);
-    /* An origin then no longer depends on Redis alone. */
-    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
-        store_offset(group, partition);
-    group->rebalance = REBALANCE_NONE;
-    loop_post(group->engine->loop, &group->poll);
-}
-
-static void begin_rebalance(struct group *group, const struct kafka_change *change)
-{
-    if (change->kind == CHANGE_ASSIGN) {
-        group->rebalance = REBALANCE_LOCATING;
-        pool_submit(group->engine->pool, &group->locate);
-        return;
-    }
-    group->rebalance = REBALANCE_DRAINING;
-    for (size_t i = 0; i < change->count; i++) {
-        struct partition *partition = find(group, &change->partitions[i]);
-        if (partition)
-            partition_drain(partition);
-    }
-    loop_post_after(group->engine->loop, &group->drain_over, REVOKE_DRAIN_MS);
-    engine_reconsider(group->engine);
+    rebalance_advance(group);
+    loop_post(engine->loop, group->on_progress);
 }
 
 /* librdkafka skips in silence what retention has taken. The event is queued ahead of this record's
@@ -175,9 +64,10 @@ static void audit_gap(struct group *group, const struct partition *partition, in
         policies_find(group->engine->policies, partition->topic)->bound_unit)
         return;
     int64_t first = partition->next_offset < 0 ? 0 : partition->next_offset;
-    int64_t oldest = offset > first
-                         ? kafka_member_oldest(group->member, partition->topic, partition->number)
-                         : 0;
+    int64_t oldest =
+        offset > first
+            ? kafka_member_range(group->member, partition->topic, partition->number).first
+            : 0;
     int64_t last = (oldest < offset ? oldest : offset) - 1;
     if (last < first)
         return;
@@ -193,6 +83,25 @@ static void audit_gap(struct group *group, const struct partition *partition, in
     sink_audit(group->engine->sink, event, NULL);
 }
 
+/* A partition that ends before the place that we had reached has been made anew, or cut short. Its
+ * records are not the ones that had these offsets. */
+static struct partition *renew_if_shortened(struct group *group, struct partition *partition,
+                                            const struct kafka_record *record)
+{
+    int64_t end = kafka_member_range(group->member, record->topic, record->partition).end;
+    if (end < 0 || end >= partition->next_offset || partition->state != PARTITION_ACTIVE)
+        return partition;
+
+    log_warning("%s partition %d has become shorter than it was, and is read again from its start",
+                record->topic, record->partition);
+    partition_remove(partition);
+    engine_reconsider(group->engine);
+    partition =
+        intake_add(&group->engine->intake, record->topic, record->partition, record->offset);
+    partition->is_held = partition->has_notes = true;
+    return partition;
+}
+
 static void take_record(struct group *group, struct kafka_record *record)
 {
     struct partition *partition =
@@ -201,10 +110,15 @@ static void take_record(struct group *group, struct kafka_record *record)
         free(record);
         return;
     }
+    if (record->offset < partition->next_offset)
+        partition = renew_if_shortened(group, partition, record);
     audit_gap(group, partition, record->offset);
+    /* Notes count only with a committed offset, which must not wait for the very first record. */
+    if (record->offset == 0 && partition->next_offset < 0)
+        partition->next_offset = 0;
     partition_offer(partition, record, clock_monotonic_us());
     if (partition->is_full)
-        set_paused(group, partition, true);
+        group_set_paused(group, partition, true);
 }
 
 static void poll_member(struct task *task)
@@ -212,7 +126,6 @@ static void poll_member(struct task *task)
     struct group *group = CONTAINER_OF(task, struct group, poll);
     struct loop *loop = group->engine->loop;
     loop_post_after(loop, task, IDLE_POLL_MS);
-
     for (size_t count = 1;; count++) {
         struct kafka_record *record = NULL;
         struct error err;
@@ -226,8 +139,7 @@ static void poll_member(struct task *task)
             break;
         }
     }
-    if (group->rebalance == REBALANCE_NONE && kafka_member_change(group->member))
-        begin_rebalance(group, kafka_member_change(group->member));
+    rebalance_advance(group);
     engine_wake(group->engine);
 }
 
@@ -256,24 +168,48 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
         .wake = { on_wake, kafka_member_fd(member) },
         .poll.run = poll_member,
         .review.run = review,
-        .locate = { locate, &group->located },
-        .located.run = end_assign,
-        .drain_over.run = end_revoke,
+        .note.run = write_notes,
     };
+    rebalance_init(group);
     engine->on_progress = &group->review;
+    journal_notify(engine->journal, &group->review);
     loop_watch(engine->loop, &group->wake, EPOLLIN);
     loop_post(engine->loop, &group->poll);
     *ret_group = group;
     return 0;
 }
 
-void group_drain(struct group *group, struct task *done)
+void group_drain(struct group *group, struct task *on_progress)
 {
     group->is_leaving = true;
-    group->drained = done;
+    group->on_progress = on_progress;
     LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
         partition_drain(partition);
     engine_reconsider(group->engine);
+}
+
+void group_hand_over(struct group *group)
+{
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
+        partition_close(partition);
+    engine_reconsider(group->engine);
+
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
+        group_store_offset(group, partition);
+        if (partition->is_held && !partition->awaits_legacy)
+            journal_note(group->engine->journal, partition, true);
+        partition->is_held = false;
+    }
+}
+
+/* Leaving commits too, but a rebalance that is under way makes Kafka refuse that. */
+size_t group_unconfirmed(const struct group *group)
+{
+    size_t count = journal_backlog(group->engine->journal);
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
+        count += partition->stored_offset >
+                 kafka_member_committed(group->member, partition->topic, partition->number);
+    return count;
 }
 
 bool group_leave(struct group *group)
@@ -281,11 +217,12 @@ bool group_leave(struct group *group)
     if (!group)
         return true;
     LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
-        store_offset(group, partition);
-    task_cancel(&group->poll);
-    task_cancel(&group->review);
-    task_cancel(&group->located);
-    task_cancel(&group->drain_over);
+        group_store_offset(group, partition);
+    struct task *tasks[] = {
+        &group->poll, &group->review, &group->note, &group->located, &group->revoke_due,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
+        task_cancel(tasks[i]);
     bool left = kafka_member_close(group->member, LEAVE_PATIENCE_MS);
     free(group);
     return left;

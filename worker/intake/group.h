@@ -10,8 +10,12 @@ struct group;
 int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
                const struct json *origins, struct group **ret_group, struct error *err);
 
-/* Hands out no more records. Posts `done` once every ticket is back. */
-void group_drain(struct group *group, struct task *done);
+/* Hands out no more records. From then on, posts `on_progress` whenever a ticket is back. */
+void group_drain(struct group *group, struct task *on_progress);
+/* Publishes no more, and writes down for the next owners how far each partition has come. */
+void group_hand_over(struct group *group);
+/* How much of that Kafka and Redis have yet to confirm. */
+size_t group_unconfirmed(const struct group *group);
 
 /* Commits, leaves and frees; blocks for a few seconds at most. The pool has stopped. Returns false
  * if the Kafka client is stuck, and then the process should end without waiting for it. */

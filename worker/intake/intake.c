@@ -41,26 +41,55 @@ static void make_ready(struct ticket *ticket)
         list_append(&partition->intake->turns, &partition->in_turn);
 }
 
+static void note_progress(struct partition *partition, const struct kafka_record *record)
+{
+    if (record->offset >= partition->noteworthy_end)
+        partition->noteworthy_end = record->offset + 1;
+    partition->has_news = true;
+}
+
 void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us)
 {
     if (record->offset < partition->next_offset) {
         free(record);
         return;
     }
+    int64_t resume_offset = partition->next_offset;
+    struct past past = legacy_consult(&partition->legacy, record);
+    partition->next_offset = record->offset + 1;
+    if (past.is_finished || past.attempts > 0)
+        note_progress(partition, record);
+    if (past.is_finished) {
+        free(record);
+        note_change(partition);
+        return;
+    }
+
     struct ticket *ticket = NEW(struct ticket);
-    *ticket = (struct ticket){ record, partition, now_us, partition->next_offset,
+    *ticket = (struct ticket){ record,
+                               partition,
+                               now_us,
+                               past,
+                               .resume_offset = resume_offset,
                                .holds_key = record->key.size > 0 };
     list_append(&partition->unfinished, &ticket->in_unfinished);
     partition->bytes += kafka_record_bytes(record);
-    partition->next_offset = record->offset + 1;
 
     struct ticket *ahead =
         ticket->holds_key ? map_put(&partition->last_of_key, record->key, ticket) : NULL;
+    ticket->previous_of_key = ahead;
     if (ahead)
         ahead->next_of_key = ticket;
     else
         make_ready(ticket);
     note_change(partition);
+}
+
+static struct ticket *hand_out(struct ticket *ticket)
+{
+    ticket->is_out = true;
+    ticket->partition->tickets_out++;
+    return ticket;
 }
 
 struct ticket *intake_take(struct intake *intake)
@@ -71,9 +100,7 @@ struct ticket *intake_take(struct intake *intake)
     struct ticket *ticket = LIST_POP(&partition->ready, struct ticket, in_ready);
     if (partition->ready.count > 0)
         list_append(&intake->turns, &partition->in_turn);
-    ticket->is_out = true;
-    partition->tickets_out++;
-    return ticket;
+    return hand_out(ticket);
 }
 
 struct partition *intake_next_changed(struct intake *intake)
@@ -85,13 +112,23 @@ struct partition *intake_next_changed(struct intake *intake)
 int64_t partition_commit_offset(const struct partition *partition)
 {
     const struct ticket *oldest = LIST_FIRST(&partition->unfinished, struct ticket, in_unfinished);
-    return oldest ? oldest->resume_offset : partition->next_offset;
+    if (oldest)
+        return oldest->resume_offset;
+    return partition->legacy.is_confirmed ? legacy_next_unfinished(&partition->legacy)
+                                          : partition->next_offset;
 }
 
 void partition_drain(struct partition *partition)
 {
-    partition->state = PARTITION_DRAINING;
+    if (partition->state == PARTITION_ACTIVE)
+        partition->state = PARTITION_DRAINING;
     link_remove(&partition->in_turn);
+}
+
+void partition_close(struct partition *partition)
+{
+    partition_drain(partition);
+    partition->state = PARTITION_CLOSED;
 }
 
 static void ticket_free(struct ticket *ticket)
@@ -99,6 +136,7 @@ static void ticket_free(struct ticket *ticket)
     ticket->partition->bytes -= kafka_record_bytes(ticket->record);
     link_remove(&ticket->in_unfinished);
     link_remove(&ticket->in_ready);
+    free(ticket->run_id);
     free(ticket->record);
     free(ticket);
 }
@@ -118,6 +156,7 @@ void partition_remove(struct partition *partition)
     link_remove(&partition->in_turn);
     link_remove(&partition->in_changed);
     map_done(&partition->last_of_key);
+    legacy_done(&partition->legacy);
     LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
         ticket->holds_key = false;
         if (!ticket->is_out)
@@ -130,6 +169,44 @@ void intake_done(struct intake *intake)
 {
     LIST_FOR_EACH(partition, &intake->all, struct partition, in_all)
         partition_remove(partition);
+}
+
+static void leave_key(struct ticket *ticket)
+{
+    ticket->holds_key = false;
+    ticket->previous_of_key->next_of_key = ticket->next_of_key;
+    if (ticket->next_of_key)
+        ticket->next_of_key->previous_of_key = ticket->previous_of_key;
+    else
+        map_put(&ticket->partition->last_of_key, ticket->record->key, ticket->previous_of_key);
+}
+
+/* The first of its key keeps the key, as the last owner may still be running it. */
+void ticket_take_now(struct ticket *ticket)
+{
+    struct partition *partition = ticket->partition;
+    if (!ticket->in_ready.list)
+        leave_key(ticket);
+    link_remove(&ticket->in_ready);
+    if (partition->ready.count == 0)
+        link_remove(&partition->in_turn);
+    hand_out(ticket);
+}
+
+void ticket_count_attempts(struct ticket *ticket, int64_t attempts)
+{
+    ticket->past.attempts = attempts;
+    note_progress(ticket->partition, ticket->record);
+    if (ticket->partition->state != PARTITION_GONE)
+        note_change(ticket->partition);
+}
+
+void ticket_begin_publishing(struct ticket *ticket)
+{
+    if (ticket->is_publishing || ticket->partition->state >= PARTITION_CLOSED)
+        return;
+    ticket->is_publishing = true;
+    ticket->partition->tickets_publishing++;
 }
 
 void ticket_release_key(struct ticket *ticket)
@@ -147,7 +224,10 @@ static void take_back(struct ticket *ticket, bool finished)
 {
     struct partition *partition = ticket->partition;
     partition->tickets_out--;
-    ticket->is_out = false;
+    partition->tickets_publishing -= ticket->is_publishing;
+    ticket->is_out = ticket->is_publishing = false;
+    if (finished)
+        note_progress(partition, ticket->record);
     if (finished || partition->state == PARTITION_GONE)
         ticket_free(ticket);
     if (partition->state == PARTITION_GONE)

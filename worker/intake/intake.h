@@ -7,13 +7,14 @@
 
 #include "shared/base/list.h"
 #include "shared/base/map.h"
-#include "shared/kafka/record.h"
+#include "worker/intake/legacy.h"
 
 #define WINDOW_BYTES_MAX (8 * MIB)
 
 enum partition_state {
     PARTITION_ACTIVE,
     PARTITION_DRAINING, /* Hands out no more. What finishes still counts. */
+    PARTITION_CLOSED,   /* Only the results that are on their way may still be published. */
     PARTITION_GONE,     /* Lives on only until its last ticket is back. */
 };
 
@@ -24,10 +25,15 @@ struct partition {
     enum partition_state state;
     int64_t next_offset; /* After the last record that came; -1 if unknown. */
     bool is_full;        /* From when its window fills until it is half empty. */
-    size_t tickets_out;
+    size_t tickets_out, tickets_publishing;
+    int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
 
-    int64_t stored_offset; /* The source keeps these two. */
+    /* The source keeps these. */
+    struct legacy legacy; /* Filled in before the first record. */
+    int64_t stored_offset;
     bool is_paused;
+    bool is_held, awaits_legacy, has_notes; /* As the journal has it. */
+    bool has_news;                          /* Set here, when its notes would change. */
 
     struct intake *intake;
     struct list unfinished; /* In order of offset. */
@@ -42,12 +48,18 @@ struct ticket {
     struct kafka_record *record;
     struct partition *partition;
     int64_t arrived_us; /* On the monotonic clock. */
+    struct past past;
+    bool is_out, is_publishing;
+
+    /* Others keep these, to spare themselves work. */
+    struct fingerprint fingerprint;
+    char *run_id;
+    size_t swept;
 
     int64_t resume_offset; /* After the record before it. */
     struct link in_unfinished, in_ready;
-    struct ticket *next_of_key;
+    struct ticket *previous_of_key, *next_of_key;
     bool holds_key;
-    bool is_out;
 };
 
 /* Zeroed but for `window`, it is empty. */
@@ -69,13 +81,21 @@ struct partition *intake_next_changed(struct intake *intake);
 /* Removes every partition. */
 void intake_done(struct intake *intake);
 
-/* Owns `record`. One that came before, as after a rewind, is dropped. */
+/* Owns `record`. One that came before, as after a rewind, or that an earlier owner finished, is
+ * dropped. */
 void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us);
 /* Everything before this offset is finished; -1 if that is unknown. */
 int64_t partition_commit_offset(const struct partition *partition);
 void partition_drain(struct partition *partition);
+void partition_close(struct partition *partition);
 void partition_remove(struct partition *partition);
 
+/* Hands out a waiting ticket ahead of its turn, for a record that will not run. */
+void ticket_take_now(struct ticket *ticket);
+/* Notes for the next owner how often its run has failed. */
+void ticket_count_attempts(struct ticket *ticket, int64_t attempts);
+/* Sets `is_publishing`, unless the partition is closed. */
+void ticket_begin_publishing(struct ticket *ticket);
 /* Lets the next record of the same key go ahead, before this one is finished. */
 void ticket_release_key(struct ticket *ticket);
 void ticket_finish(struct ticket *ticket);

@@ -174,6 +174,7 @@ void host_done(struct host *host)
         engine->sink->free(engine->sink);
     if (engine->receipts)
         engine->receipts->free(engine->receipts);
+    journal_free(engine->journal);
     loop_free(engine->loop);
     backend_done(&host->backend);
     store_done(&host->store);

@@ -13,10 +13,11 @@
         SETTING_WORKER_NAME
 #define SERVICE_SETTINGS                                                                           \
     SETTING_AUDIT_KEY, KAFKA_SETTINGS, SETTING_REDIS_URL, SETTING_DRAIN_SECONDS,                   \
-        SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_TRUST, SETTING_CACHE_REDIS_URL,       \
-        SETTING_CACHE_MB, SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS
+        SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_REDIS_REPLICAS,                       \
+        SETTING_ALLOW_EVICTION, SETTING_TRUST, SETTING_CACHE_REDIS_URL, SETTING_CACHE_MB,          \
+        SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS
 
-/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts and its
+/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal and
  * registry, and the depot its remote, which the host then owns. */
 struct host {
     struct policies policies;

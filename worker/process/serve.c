@@ -8,16 +8,12 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/version.h"
+#include "worker/intake/drain.h"
 #include "worker/process/services.h"
 
-/* For the last receipts and audit records, once the runs have been killed. */
+/* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000
-
-enum phase {
-    PHASE_SERVING,
-    PHASE_DRAINING,
-    PHASE_STOPPING
-};
+#define COMMIT_POLL_MS 20
 
 struct service {
     const struct settings *settings;
@@ -25,11 +21,11 @@ struct service {
     struct host host;
     struct group *group;
 
-    enum phase phase;
     struct watch signals;
-    struct task next_phase;
-    struct task drained;
+    struct drain drain;
+    struct task advance;
     struct task audited;
+    bool is_audited;
 };
 
 static void audit_worker(struct service *service, const char *name, struct task *done)
@@ -46,54 +42,73 @@ static void audit_worker(struct service *service, const char *name, struct task 
     sink_audit(host->engine.sink, event, done);
 }
 
-/* Each signal, and each phase's own deadline, leads to the next. */
-static void enter_next_phase(struct task *task)
+static void enter_phase(struct service *service)
 {
-    struct service *service = CONTAINER_OF(task, struct service, next_phase);
     struct engine *engine = &service->host.engine;
-    switch (service->phase) {
-    case PHASE_SERVING:
-        log_info("draining %zu runs; another signal stops them at once", engine->runs.count);
-        service->phase = PHASE_DRAINING;
-        group_drain(service->group, &service->drained);
-        loop_post_after(engine->loop, task,
-                        settings_integer(service->settings, SETTING_DRAIN_SECONDS) * MS_PER_SECOND);
+    size_t runs = engine->runs.count;
+    switch (service->drain.phase) {
+    case DRAIN_NONE:
         break;
-    case PHASE_DRAINING:
-        service->phase = PHASE_STOPPING;
-        if (engine->runs.count > 0)
-            log_warning("stopping %zu runs; their requests are left to other workers",
-                        engine->runs.count);
+    case DRAIN_RUNS:
+        log_info("draining %zu runs; another signal stops them at once", runs);
+        group_drain(service->group, &service->advance);
+        break;
+    case DRAIN_RESULTS:
+        if (runs > 0)
+            log_warning("stopping %zu runs; their requests are left to other workers", runs);
         engine_stop(engine);
-        loop_post_after(engine->loop, task, LAST_WORDS_MS);
         break;
-    case PHASE_STOPPING:
-        log_warning("ending with %zu runs whose records Kafka or Redis has not acknowledged",
-                    engine->runs.count);
+    case DRAIN_NOTES:
+        if (runs > 0)
+            log_warning("ending with %zu runs whose records Kafka or Redis has not acknowledged",
+                        runs);
+        group_hand_over(service->group);
+        audit_worker(service, "worker_stopped", &service->audited);
+        break;
+    case DRAIN_OVER:
         loop_stop(engine->loop);
         break;
     }
+}
+
+static struct drain_load weigh(const struct service *service)
+{
+    return (struct drain_load){ {
+        [DRAIN_RUNS] = service->host.engine.runs.count,
+        [DRAIN_RESULTS] = service->host.engine.runs.count,
+        [DRAIN_NOTES] = group_unconfirmed(service->group) + !service->is_audited,
+    } };
+}
+
+static void advance(struct task *task)
+{
+    struct service *service = CONTAINER_OF(task, struct service, advance);
+    struct drain *drain = &service->drain;
+    int64_t now_ms = clock_monotonic_ms();
+    for (struct drain_load load; load = weigh(service), drain_step(drain, &load, now_ms);)
+        enter_phase(service);
+    loop_post_after(service->host.engine.loop, task,
+                    drain->phase >= DRAIN_NOTES ? COMMIT_POLL_MS : drain->ends_ms - now_ms);
 }
 
 static void on_signal(struct watch *watch)
 {
     struct service *service = CONTAINER_OF(watch, struct service, signals);
     struct signalfd_siginfo signal;
-    if (read(watch->fd, &signal, sizeof signal) > 0)
-        loop_post(service->host.engine.loop, &service->next_phase);
-}
-
-static void on_drained(struct task *task)
-{
-    struct service *service = CONTAINER_OF(task, struct service, drained);
-    service->phase = PHASE_STOPPING;
-    audit_worker(service, "worker_stopped", &service->audited);
-    loop_post_after(service->host.engine.loop, &service->next_phase, LAST_WORDS_MS);
+    if (read(watch->fd, &signal, sizeof signal) <= 0)
+        return;
+    if (service->drain.phase == DRAIN_NONE) {
+        drain_begin(&service->drain, clock_monotonic_ms());
+        enter_phase(service);
+    } else {
+        drain_hurry(&service->drain);
+    }
+    advance(&service->advance);
 }
 
 static void on_audited(struct task *task)
 {
-    loop_stop(CONTAINER_OF(task, struct service, audited)->host.engine.loop);
+    CONTAINER_OF(task, struct service, audited)->is_audited = true;
 }
 
 /* Before any thread starts, so that they all inherit the mask. */
@@ -131,8 +146,12 @@ static int run(const struct settings *settings, const struct strings *operands, 
     struct service service = {
         .settings = settings,
         .signals = { on_signal, -1 },
-        .next_phase.run = enter_next_phase,
-        .drained.run = on_drained,
+        .drain.patience_ms = {
+            [DRAIN_RUNS] = settings_integer(settings, SETTING_DRAIN_SECONDS) * MS_PER_SECOND,
+            [DRAIN_RESULTS] = LAST_WORDS_MS,
+            [DRAIN_NOTES] = LAST_WORDS_MS,
+        },
+        .advance.run = advance,
         .audited.run = on_audited,
     };
     int status = serve(&service, err);
@@ -141,6 +160,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     sandboxes_free(TAKE(service.host.engine.sandboxes));
     host_stop_pool(&service.host);
     bool has_left = group_leave(service.group);
+    listener_free(TAKE(service.services.listener));
     host_done(&service.host);
     if (!has_left) {
         log_warning(

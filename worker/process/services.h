@@ -1,6 +1,7 @@
 /* A serving worker's credentials, and its connections to Kafka and Redis. */
 #pragma once
 
+#include "worker/control/listener.h"
 #include "worker/intake/group.h"
 #include "worker/process/host.h"
 
@@ -11,6 +12,7 @@ struct services {
     struct key *key;
     struct keyring publishers, builders;
     struct json *origins;
+    struct listener *listener; /* To be freed before the host is. */
 };
 
 /* Reads what may take root to read. */

@@ -58,7 +58,9 @@ static enum receipt_answer inspect(struct memory_receipts *self, struct receipt 
 {
     if (receipt && strcmp(receipt->request_hash.text, request->request_hash) != 0)
         return ANSWER_CONFLICT;
-    if (receipt && (receipt->state != ANSWER_AMBIGUOUS || request->action != RECEIPT_RECLAIM))
+    bool is_free = !receipt || receipt->state == ANSWER_ABSENT ||
+                   (receipt->state == ANSWER_AMBIGUOUS && request->action == RECEIPT_RECLAIM);
+    if (!is_free)
         return receipt->state;
     if (request->action == RECEIPT_PEEK)
         return ANSWER_ABSENT;
@@ -88,7 +90,10 @@ static enum receipt_answer apply(struct memory_receipts *self,
     case RECEIPT_RENEW:
         break;
     case RECEIPT_COMPLETE:
-        complete(self, receipt, request->result);
+        complete(self, receipt, request->payload);
+        break;
+    case RECEIPT_DEFER:
+        receipt->state = ANSWER_ABSENT;
         break;
     case RECEIPT_RELEASE:
         forget(self, receipt);
@@ -116,8 +121,9 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     loop_post(self->loop, done);
 }
 
-static void await(struct receipts *receipts, struct task *task)
+static void await(struct receipts *receipts, enum receipt_action action, struct task *task)
 {
+    (void)action;
     loop_post(CONTAINER_OF(receipts, struct memory_receipts, receipts)->loop, task);
 }
 

@@ -1,64 +1,109 @@
 #!lua
--- Every change to a receipt. A script that fails is not rolled back, so each path checks first and
--- writes last. Results are opaque strings here, as Lua would change their numbers.
+-- Every change that a worker makes to a receipt. A script that fails is not rolled back, so each
+-- path checks first and writes last. Results are opaque strings here, as Lua would change their
+-- numbers.
+--
+--   state          claimed, started, retrying, completed, ambiguous or permitted
+--   owner, run_id  of the last claim
+--   lease_until    when a claim, a start or the wait for a retry is over
+--   starts         how often the operation has started; start_counted: whether this owner's is in
+--   allowed        how often it may; 1 if absent
+--   doubted        somebody has been told that it is ambiguous
+--   about, result  JSON
 local key = KEYS[1]
 local action, request_hash, owner, run_id = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local lease_ms, lifetime_ms, result = tonumber(ARGV[5]), ARGV[6], ARGV[7]
+local lease_ms, lifetime_ms, payload = tonumber(ARGV[5]), ARGV[6], ARGV[7]
+local epoch, minds_eviction = ARGV[8], ARGV[9] == '1'
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local version, state, holder, hash, lease_until, starts =
-  unpack(redis.call('HMGET', key, 'version', 'state', 'owner', 'request_hash', 'lease_until', 'starts'))
-starts = tonumber(starts) or 0
+local version, state, holder, holder_run_id, hash, lease_until, starts, counted, allowed, doubted =
+    unpack(redis.call('HMGET', key, 'version', 'state', 'owner', 'run_id', 'request_hash',
+        'lease_until', 'starts', 'start_counted', 'allowed', 'doubted'))
+starts, counted, allowed = tonumber(starts) or 0, tonumber(counted) or 0, tonumber(allowed) or 1
+local is_own_retry = state == 'retrying' and holder_run_id == run_id
 
 local function store(new_state, ...)
-  redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner, 'run_id', run_id,
-    'request_hash', request_hash, 'starts', starts, 'updated_at', string.format('%.0f', now),
-    'lease_until', string.format('%.0f', now + lease_ms), ...)
-  redis.call('PEXPIRE', key, lifetime_ms)
-  return { 'yours', starts }
+    redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner, 'run_id', run_id,
+        'request_hash', request_hash, 'starts', starts, 'updated_at', string.format('%.0f', now),
+        'lease_until', string.format('%.0f', now + lease_ms), ...)
+    redis.call('PEXPIRE', key, tonumber(lifetime_ms) + lease_ms)
+    return { 'yours', starts }
+end
+
+local function may_evict()
+    local info = redis.pcall('INFO', 'memory')
+    return type(info) == 'string' and not string.find(info, 'maxmemory_policy:noeviction', 1, true)
 end
 
 local function inspect()
-  if state and hash ~= request_hash then return { 'conflict', starts } end
-  if state == 'completed' then return { 'completed', starts, redis.call('HGET', key, 'result') } end
-  local is_leased = (state == 'claimed' or state == 'started') and tonumber(lease_until) > now
-  if is_leased and not (state == 'claimed' and holder == owner) then return { 'busy', starts } end
-
-  if starts > 0 and action ~= 'reclaim' then
-    redis.call('HSET', key, 'state', 'ambiguous')
-    return { 'ambiguous', starts }
-  end
-  if action == 'peek' then return { 'absent', starts } end
-  return store('claimed', 'start_counted', '0')
+    if state and hash ~= request_hash then
+        return { 'conflict', starts }
+    end
+    if state == 'completed' then
+        return { 'completed', starts, redis.call('HGET', key, 'result') }
+    end
+    local is_held = state == 'started' or (state == 'claimed' and holder ~= owner) or
+        (state == 'retrying' and not is_own_retry)
+    if is_held and tonumber(lease_until) > now then
+        return { 'busy', starts }
+    end
+    if starts >= allowed and action ~= 'reclaim' then
+        redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
+        return { 'ambiguous', starts }
+    end
+    if action == 'peek' then
+        return { is_own_retry and 'retrying' or 'absent', starts }
+    end
+    return store('claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
 end
 
+-- What is absent here proves nothing unless this Redis has kept all that it was given.
+local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
+if (is_inspection or action == 'start') and
+    (redis.call('GET', KEYS[2]) ~= epoch or (minds_eviction and may_evict())) then
+    return { 'untrusted', starts }
+end
 -- A receipt of a later release is left to a worker that understands it.
-if version and version ~= '1' then return { 'busy', starts } end
-if action == 'peek' or action == 'claim' or action == 'reclaim' then return inspect() end
-
--- An outcome is worth keeping even if its receipt has vanished.
-if action == 'complete' and not state then
-  starts = 1
-  return store('completed', 'result', result)
+if version and version ~= '1' then
+    return { 'busy', starts }
 end
-if holder ~= owner then return { 'not_yours', starts } end
-if state == 'completed' then return { action == 'complete' and 'yours' or 'not_yours', starts } end
+if is_inspection then
+    return inspect()
+end
 
-local counted = tonumber(redis.call('HGET', key, 'start_counted'))
+-- A run and its outcome are worth knowing of even if their receipt has vanished.
+if not state and (action == 'renew' or action == 'complete' or action == 'forsake') then
+    holder, starts = owner, 1
+end
+if holder ~= owner and not (action == 'complete' and is_own_retry) then
+    return { 'not_yours', starts }
+end
+if action == 'complete' then
+    if state ~= 'completed' then
+        store('completed', 'result', payload)
+    end
+    return { doubted == '1' and 'overdue' or 'yours', starts }
+end
+if state == 'completed' or (state == 'retrying' and action ~= 'defer') then
+    return { 'not_yours', starts }
+end
+
 if action == 'start' then
-  starts = starts + 1 - counted
-  return store('started', 'start_counted', '1')
+    starts = starts + 1 - counted
+    return store('started', 'start_counted', '1')
 elseif action == 'renew' then
-  return store('started')
-elseif action == 'complete' then
-  return store('completed', 'result', result)
+    return store('started', 'start_counted', '1')
+elseif action == 'defer' then
+    return store('retrying', 'allowed', starts + 1)
 elseif action == 'forsake' then
-  return store('ambiguous')
+    return store('ambiguous')
 end
 
 -- Releasing takes back this owner's start, and leaves what earlier owners did.
 starts = starts - counted
-if starts > 0 then return store('ambiguous', 'start_counted', '0') end
+if starts > 0 then
+    return store(starts < allowed and 'permitted' or 'ambiguous', 'start_counted', '0', 'owner', '')
+end
 redis.call('DEL', key)
 return { 'yours', 0 }

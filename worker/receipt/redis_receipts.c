@@ -1,28 +1,35 @@
-/* Receipts in Redis, on one pipelined connection that carries nothing else. All the calls of a turn
- * of the loop leave in one write, and so share one fsync. */
+/* Receipts in Redis, on a line that carries nothing else. */
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/redis/connection.h"
+#include "shared/receipt/key.h"
+#include "worker/loop/line.h"
 #include "worker/receipt/receipts.h"
 
-#define RECONNECT_DELAY_MS 500
+#define RECHECK_DELAY_MS 1000
+/* A claim also asks about eviction, unless another just has. */
+#define EVICTION_CHECK_MS 100
+/* WAIT holds up the line, so it may take only this share of a lease, and of the line's patience. */
+#define WAITS_PER_LEASE 5
 
 EMBED_TEXT(receipt_script, "worker/receipt/receipt.lua");
 
 static const char *const action_names[] = {
-    "peek", "claim", "reclaim", "start", "renew", "complete", "release", "forsake",
+    "peek", "claim", "reclaim", "start", "renew", "complete", "defer", "release", "forsake",
 };
 static const char *const answer_names[] = {
-    "yours", "absent", "busy", "completed", "ambiguous", "conflict", "not_yours", NULL,
+    "yours",     "overdue",   "absent",   "retrying",  "busy",
+    "completed", "ambiguous", "conflict", "not_yours", NULL,
 };
 
 struct pending {
     struct link link;
+    struct redis_receipts *self;
+    enum receipt_action action;
     struct receipt_reply *reply;
     struct task *done;
 };
@@ -32,145 +39,138 @@ struct redis_receipts {
     struct receipts_options options;
     struct loop *loop;
     struct pool *pool;
+    struct line *line;
+    char *epoch_key;
+    struct list unanswered;
 
-    struct redis *redis; /* NULL while there is no connection. */
-    struct watch socket;
-    struct list pending; /* In the order of their replies. */
-    struct list waiters;
-    struct task flush;
-    struct task silence;
-    bool watches_output;
-    bool is_down;
+    struct list unreplicated, replicating; /* Starts that need a WAIT, and those that it covers. */
+    struct task replicate;
+    bool lacks_replicas;
 
-    struct task retry;
-    struct chore connect; /* Owns the next three while it is under way. */
-    struct redis *fresh;
-    char *script_sha;
-    struct error connect_error;
-    struct task connected;
+    struct epoch epoch;
+    bool is_trusted;
+    int64_t eviction_checked_ms;
+    struct list waiters; /* For trust. */
+    struct error logged;
+    struct task recheck, checked;
+    struct chore check; /* Owns the next two while it is under way. */
+    struct epoch checked_epoch;
+    struct error distrust;
 };
 
-static void answer(struct redis_receipts *self, struct pending *pending, struct redis_reply *from)
+static void check_trust(struct chore *chore)
 {
-    int known = from ? text_choice(redis_reply_text(from, 0), answer_names) : -1;
+    struct redis_receipts *self = CONTAINER_OF(chore, struct redis_receipts, check);
+    struct error err;
+    self->distrust.code = ERR_NONE;
+    if (trust_check(&self->options.trust, &self->checked_epoch, &err) < 0)
+        self->distrust = err;
+}
+
+static void recheck(struct task *task)
+{
+    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, recheck);
+    pool_submit(self->pool, &self->check);
+}
+
+static void on_checked(struct task *task)
+{
+    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, checked);
+    self->epoch = self->checked_epoch;
+    self->is_trusted = self->distrust.code == ERR_NONE;
+    if (self->is_trusted && self->logged.code != ERR_NONE)
+        log_info("Redis can be trusted again, and guarded runs go on");
+    if (!self->is_trusted && (self->logged.code == ERR_NONE ||
+                              !text_equal(self->logged.message, self->distrust.message)))
+        log_error("%s. Guarded runs wait; the others go on", self->distrust.message);
+    self->logged = self->distrust;
+
+    if (self->is_trusted)
+        loop_post_all(self->loop, &self->waiters);
+    else
+        loop_post_after(self->loop, &self->recheck, RECHECK_DELAY_MS);
+}
+
+static void finish(struct pending *pending)
+{
+    loop_post(pending->self->loop, pending->done);
+    link_remove(&pending->link);
+    free(pending);
+}
+
+static void on_replicated(void *context, struct redis_reply *reply)
+{
+    struct redis_receipts *self = context;
+    int64_t count = reply ? redis_reply_integer(reply, 0) : 0;
+    bool falls_short = count < self->options.replicas;
+    if (reply && falls_short && !self->lacks_replicas)
+        log_warning("only %" PRId64 " of %" PRId64 " --redis-replicas confirm receipts. Guarded "
+                    "runs wait; the others go on",
+                    count, self->options.replicas);
+    self->lacks_replicas = reply && falls_short;
+
+    LIST_FOR_EACH(pending, &self->replicating, struct pending, link) {
+        if (falls_short)
+            pending->reply->answer = ANSWER_UNAVAILABLE;
+        finish(pending);
+    }
+    loop_post(self->loop, &self->replicate);
+}
+
+/* WAIT covers all earlier writes of its connection. A line that has lost the one that carried these
+ * starts has no other yet, as this comes before it reconnects. */
+static void replicate(struct task *task)
+{
+    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, replicate);
+    if (self->replicating.first || !self->unreplicated.first)
+        return;
+    while (self->unreplicated.first)
+        list_append(&self->replicating, self->unreplicated.first);
+    int64_t span_ms =
+        self->options.lease_ms < REDIS_PATIENCE_MS ? self->options.lease_ms : REDIS_PATIENCE_MS;
+    AUTO_FREE char *count = string_format("%" PRId64, self->options.replicas);
+    AUTO_FREE char *patience = string_format("%" PRId64, span_ms / WAITS_PER_LEASE);
+    line_send(self->line, REDIS_WORDS("WAIT", count, patience), on_replicated, self);
+}
+
+static void on_reply(void *context, struct redis_reply *from)
+{
+    struct pending *pending = context;
+    struct redis_receipts *self = pending->self;
+    const char *word = from ? redis_reply_text(from, 0) : "";
+    if (self->is_trusted && text_equal(word, "untrusted")) {
+        self->is_trusted = false;
+        loop_post(self->loop, &self->recheck);
+    }
+
+    int known = text_choice(word, answer_names);
     struct receipt_reply *reply = pending->reply;
     if (reply) {
         buffer_done(&reply->result);
         reply->answer = known < 0 ? ANSWER_UNAVAILABLE : (enum receipt_answer)known;
     }
-    if (reply && known >= 0) {
-        text_to_integer(redis_reply_text(from, 1), &reply->starts);
+    if (reply && from && known >= 0) {
+        reply->starts = redis_reply_integer(from, 1);
         if (from->count > 2)
             reply->result = buffer_take(&from->items[2]);
     }
-    loop_post(self->loop, pending->done);
-    free(pending);
-}
 
-static void hang_up(struct redis_receipts *self, const char *cause)
-{
-    if (!self->is_down)
-        log_warning("%s. Guarded runs wait until Redis is back; the others go on", cause);
-    self->is_down = true;
-    redis_free(TAKE(self->redis));
-    task_cancel(&self->flush);
-    task_cancel(&self->silence);
-    for (struct pending *pending; (pending = LIST_POP(&self->pending, struct pending, link));)
-        answer(self, pending, NULL);
-    loop_post_after(self->loop, &self->retry, RECONNECT_DELAY_MS);
-}
-
-static void flush(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, flush);
-    struct error err;
-    if (redis_flush(self->redis, &err) < 0) {
-        hang_up(self, err.message);
-    } else if (self->watches_output != redis_has_unsent(self->redis)) {
-        self->watches_output = !self->watches_output;
-        loop_watch(self->loop, &self->socket, self->watches_output ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    if (pending->action == RECEIPT_START && known == ANSWER_YOURS && self->options.replicas > 0) {
+        list_append(&self->unreplicated, &pending->link);
+        loop_post(self->loop, &self->replicate);
+    } else {
+        finish(pending);
     }
 }
 
-/* An error reply (full, read-only, script forgotten) is met like an outage: by starting afresh. */
-static int take_reply(struct redis_receipts *self, struct error *err)
+static bool is_eviction_check_due(struct redis_receipts *self, enum receipt_action action)
 {
-    DONE(redis_reply_done) struct redis_reply reply = { 0 };
-    int status = redis_receive(self->redis, &reply, err);
-    if (status <= 0)
-        return status;
-    if (reply.is_error || self->pending.count == 0)
-        return error_set(err, ERR_UNREACHABLE, "Redis at %s refuses: %s",
-                         self->options.address->label, redis_reply_text(&reply, 0));
-
-    if (self->is_down)
-        log_info("Redis at %s is back", self->options.address->label);
-    self->is_down = false;
-    answer(self, LIST_POP(&self->pending, struct pending, link), &reply);
-    task_cancel(&self->silence);
-    return 1;
-}
-
-static void on_socket(struct watch *watch)
-{
-    struct redis_receipts *self = CONTAINER_OF(watch, struct redis_receipts, socket);
-    if (!self->redis)
-        return;
-    struct error err;
-    int status;
-    while ((status = take_reply(self, &err)) > 0)
-        continue;
-    if (status < 0) {
-        hang_up(self, err.message);
-        return;
-    }
-    if (self->watches_output)
-        loop_post(self->loop, &self->flush);
-    if (self->pending.count > 0 && !task_is_waiting(&self->silence))
-        loop_post_after(self->loop, &self->silence, REDIS_PATIENCE_MS);
-}
-
-static void on_silence(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, silence);
-    AUTO_FREE char *cause =
-        string_format("Redis at %s does not answer", self->options.address->label);
-    hang_up(self, cause);
-}
-
-static void connect_and_load(struct chore *chore)
-{
-    struct redis_receipts *self = CONTAINER_OF(chore, struct redis_receipts, connect);
-    AUTO(redis_free) struct redis *redis = NULL;
-    DONE(redis_reply_done) struct redis_reply sha = { 0 };
-    if (redis_connect(self->options.address, &redis, &self->connect_error) < 0 ||
-        redis_call(redis,
-                   REDIS_COMMAND(slice_of("SCRIPT"), slice_of("LOAD"), slice_of(receipt_script)),
-                   &sha, &self->connect_error) < 0)
-        return;
-    free(self->script_sha);
-    self->script_sha = string_copy(redis_reply_text(&sha, 0));
-    self->fresh = TAKE(redis);
-}
-
-static void retry(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, retry);
-    pool_submit(self->pool, &self->connect);
-}
-
-static void on_connected(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, connected);
-    if (!self->fresh) {
-        hang_up(self, self->connect_error.message);
-        return;
-    }
-    self->redis = TAKE(self->fresh);
-    self->socket.fd = redis_fd(self->redis);
-    self->watches_output = false;
-    loop_watch(self->loop, &self->socket, EPOLLIN);
-    loop_post_all(self->loop, &self->waiters);
+    int64_t now_ms = clock_monotonic_ms();
+    if (self->options.trust.allows_eviction || !receipt_needs_trust(action) ||
+        now_ms - self->eviction_checked_ms < EVICTION_CHECK_MS)
+        return false;
+    self->eviction_checked_ms = now_ms;
+    return true;
 }
 
 static void call(struct receipts *receipts, const struct receipt_request *request,
@@ -178,49 +178,71 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
     struct pending *pending = NEW(struct pending);
-    *pending = (struct pending){ .reply = reply, .done = done };
-    if (!self->redis) {
-        answer(self, pending, NULL);
+    *pending = (struct pending){ .self = self, request->action, reply, done };
+    list_append(&self->unanswered, &pending->link);
+    if (!self->is_trusted && receipt_needs_trust(request->action)) {
+        on_reply(pending, NULL);
         return;
     }
 
-    AUTO_FREE char *key =
-        string_format("%s:receipt:%s", self->options.fleet, request->operation_key);
-    AUTO_FREE char *lease = string_format("%" PRId64, self->options.lease_ms);
+    int64_t lease_ms = request->action == RECEIPT_DEFER ? request->wait_ms : self->options.lease_ms;
+    AUTO_FREE char *key = receipt_key(self->options.trust.fleet, request->operation_key);
+    AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
     AUTO_FREE char *lifetime = string_format("%" PRId64, self->options.lifetime_ms);
-    redis_queue(self->redis,
-                REDIS_COMMAND(slice_of("EVALSHA"), slice_of(self->script_sha), slice_of("1"),
-                              slice_of(key), slice_of(action_names[request->action]),
-                              slice_of(request->request_hash), slice_of(request->owner),
-                              slice_of(request->run_id), slice_of(lease), slice_of(lifetime),
-                              request->result));
-    list_append(&self->pending, &pending->link);
-    loop_post(self->loop, &self->flush);
-    if (!task_is_waiting(&self->silence))
-        loop_post_after(self->loop, &self->silence, REDIS_PATIENCE_MS);
+    const char *minds_eviction = is_eviction_check_due(self, request->action) ? "1" : "0";
+    line_send(self->line,
+              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("2"),
+                            slice_of(key), slice_of(self->epoch_key),
+                            slice_of(action_names[request->action]),
+                            slice_of(request->request_hash), slice_of(request->owner),
+                            slice_of(request->run_id), slice_of(lease), slice_of(lifetime),
+                            request->payload, slice_of(self->epoch.text), slice_of(minds_eviction)),
+              on_reply, pending);
 }
 
-static void await(struct receipts *receipts, struct task *task)
+static void await(struct receipts *receipts, enum receipt_action action, struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
-    if (self->redis)
-        loop_post(self->loop, task);
-    else
+    if (!self->is_trusted && receipt_needs_trust(action))
         list_append(&self->waiters, &task->link);
+    else
+        line_await(self->line, task);
 }
 
 static void destroy(struct receipts *receipts)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
-    struct task *tasks[] = { &self->flush, &self->silence, &self->retry, &self->connected };
-    for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
-        task_cancel(tasks[i]);
-    while (self->pending.first)
-        free(LIST_POP(&self->pending, struct pending, link));
-    redis_free(self->redis);
-    redis_free(self->fresh);
-    free(self->script_sha);
+    task_cancel(&self->replicate);
+    task_cancel(&self->recheck);
+    task_cancel(&self->checked);
+    line_free(self->line);
+    struct list *lists[] = { &self->unanswered, &self->unreplicated, &self->replicating };
+    for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
+        while (lists[i]->first)
+            free(LIST_POP(lists[i], struct pending, link));
+    free(self->epoch_key);
     free(self);
+}
+
+/* A Redis that is not to be trusted is no reason not to serve the runs that need none. */
+static int begin(struct redis_receipts *self, struct error *err)
+{
+    const struct line_options line = {
+        self->loop,
+        self->pool,
+        self->options.trust.address,
+        receipt_script,
+        "Guarded runs wait until Redis is back; the others go on",
+    };
+    if (line_open(&line, &self->line, err) < 0)
+        return -1;
+    check_trust(&self->check);
+    *err = self->distrust;
+    if (err->code != ERR_NONE && err->code != ERR_MALFORMED)
+        return -1;
+    on_checked(&self->checked);
+    trust_review_durability(line.address);
+    return 0;
 }
 
 int receipts_open_redis(struct loop *loop, struct pool *pool,
@@ -233,22 +255,16 @@ int receipts_open_redis(struct loop *loop, struct pool *pool,
         .options = *options,
         .loop = loop,
         .pool = pool,
-        .socket.ready = on_socket,
-        .flush.run = flush,
-        .silence.run = on_silence,
-        .retry.run = retry,
-        .connect = { connect_and_load, &self->connected },
-        .connected.run = on_connected,
+        .epoch_key = epoch_key(options->trust.fleet),
+        .replicate.run = replicate,
+        .recheck.run = recheck,
+        .checked.run = on_checked,
+        .check = { check_trust, &self->checked },
     };
-    connect_and_load(&self->connect);
-    if (!self->fresh) {
-        *err = self->connect_error;
-        if (err->code == ERR_SYSTEM)
-            error_append(err, ". Receipts need Redis 7, and a user who may run scripts");
+    if (begin(self, err) < 0) {
         destroy(&self->receipts);
         return -1;
     }
-    on_connected(&self->connected);
     *ret_receipts = &self->receipts;
     return 0;
 }

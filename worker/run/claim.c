@@ -2,7 +2,7 @@
  *
  * A unit starts only after its claim, its sealed `started` record and the receipt's own `started`,
  * in that order. So whatever may have happened is on the audit trail, even if Redis is lost. */
-#include "worker/plan/verdict.h"
+
 #include "worker/run/run.h"
 
 #define BUSY_WAIT_FIRST_MS 5
@@ -18,27 +18,45 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
         .request_hash = run->request_hash.text,
         .owner = run->owner.text,
         .run_id = run->id,
-        .result = action == RECEIPT_COMPLETE ? buffer_slice(&run->result_bytes) : slice_of(""),
+        .payload = action == RECEIPT_COMPLETE ? buffer_slice(&run->result_bytes)
+                   : action == RECEIPT_CLAIM || action == RECEIPT_RECLAIM ? slice_of(run->about)
+                                                                          : slice_of(""),
+        .wait_ms = run->retry_wait_ms,
     };
     run->engine->receipts->call(run->engine->receipts, &request, reply, done);
 }
 
 static enum stage call(struct run *run, enum receipt_action action, enum stage then)
 {
+    run->asked = action;
     send_action(run, action, &run->reply, &run->task);
     return run_later(run, then);
 }
 
-static enum stage await_receipts(struct run *run, enum stage then)
+static void await_receipts(struct run *run)
 {
-    run->engine->receipts->await(run->engine->receipts, &run->task);
-    return run_park(run, then);
+    run->engine->receipts->await(run->engine->receipts, run->asked, &run->task);
 }
 
 static void audit(struct run *run, const char *name, struct task *done)
 {
     AUTO_JSON struct json *event = run_event(run, name);
     sink_audit(run->engine->sink, event, done);
+}
+
+static struct claimant claimant_of(const struct run *run)
+{
+    return (struct claimant){
+        .is_refused = run->refusal.code != ERR_NONE,
+        .is_idempotent = run->unit && unit_is_idempotent(run->unit),
+        .has_slot = run->has_slot,
+    };
+}
+
+static enum receipt_move next_move(const struct run *run)
+{
+    struct claimant claimant = claimant_of(run);
+    return receipt_move(&claimant, run->reply.answer);
 }
 
 /* What has run before needs no build, and no files. */
@@ -50,83 +68,90 @@ enum stage stage_peek(struct run *run)
 
 enum stage stage_peeked(struct run *run)
 {
-    enum receipt_answer answer = run->reply.answer;
-    bool is_settled = answer == ANSWER_COMPLETED || answer == ANSWER_CONFLICT ||
-                      (answer == ANSWER_AMBIGUOUS && !unit_is_idempotent(run->unit));
+    enum receipt_move move = next_move(run);
+    bool is_settled =
+        move == MOVE_REPLAY || move == MOVE_REPORT_CONFLICT || move == MOVE_REPORT_AMBIGUOUS;
     return is_settled ? STAGE_CLAIMED : STAGE_PREPARE;
 }
 
 enum stage stage_claim(struct run *run)
 {
+    request_shed(&run->request);
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    run_check_deadline(run);
-    bool is_refused = run->refusal.code != ERR_NONE;
+    if (!run_recheck_unit(run))
+        return run_later(run, STAGE_CLAIM);
+    bool is_refused = run_is_refused(run);
     if (run->guard == GUARD_NONE)
         return is_refused ? STAGE_CONCLUDE : STAGE_EXECUTE;
 
     if (!*run->owner.text)
         run->owner = token_new();
-    /* A run that has waited has no slot. It only looks, until there is something to claim. */
-    if (is_refused || !run->has_slot)
-        return call(run, RECEIPT_PEEK, STAGE_CLAIMED);
-    bool may_repeat = run->unit && unit_is_idempotent(run->unit);
-    return call(run, may_repeat ? RECEIPT_RECLAIM : RECEIPT_CLAIM, STAGE_CLAIMED);
+    struct claimant claimant = claimant_of(run);
+    return call(run, receipt_question(&claimant), STAGE_CLAIMED);
 }
 
-static enum stage wait_for_owner(struct run *run)
+static enum stage wait_to_claim(struct run *run, enum receipt_move move)
 {
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
     run->patience_ms = run->patience_ms * 3 / 2 + BUSY_WAIT_FIRST_MS;
     if (run->patience_ms > BUSY_WAIT_LONGEST_MS)
         run->patience_ms = BUSY_WAIT_LONGEST_MS;
-    loop_post_after(run->engine->loop, &run->task, run->patience_ms);
+    if (move == MOVE_AWAIT_OWNER)
+        loop_post_after(run->engine->loop, &run->task, run->patience_ms);
+    else
+        await_receipts(run);
     return run_park(run, STAGE_CLAIM);
 }
 
 enum stage stage_claimed(struct run *run)
 {
-    bool is_refused = run->refusal.code != ERR_NONE;
-    switch (run->reply.answer) {
-    case ANSWER_YOURS:
+    enum receipt_move move = next_move(run);
+    if (move != MOVE_AWAIT_RECEIPTS && move != MOVE_AWAIT_OWNER &&
+        run->reply.starts > run->earlier_attempts)
+        run->earlier_attempts = run->reply.starts;
+
+    switch (move) {
+    case MOVE_ANNOUNCE:
         run->guard = GUARD_CLAIMED;
         run->attempt = run->reply.starts + 1;
         audit(run, "started", &run->task);
         return run_later(run, STAGE_START);
-    case ANSWER_ABSENT:
-        return is_refused ? STAGE_CONCLUDE : run_with_slot(run, STAGE_CLAIM);
-    case ANSWER_COMPLETED:
+    case MOVE_CLAIM:
+        return run_is_refused(run) ? STAGE_CLAIM : run_with_slot(run, STAGE_CLAIM);
+    case MOVE_REFUSE:
+        break;
+    case MOVE_END_RETRIES:
+        run->guard = GUARD_RETRYING;
+        break;
+    case MOVE_REPLAY:
         run->is_replay = true;
-        return STAGE_CONCLUDE;
-    case ANSWER_AMBIGUOUS:
-        if (!is_refused && run->unit && unit_is_idempotent(run->unit))
-            return run_with_slot(run, STAGE_CLAIM);
-        run->attempt = run->reply.starts;
+        break;
+    case MOVE_REPORT_AMBIGUOUS:
         error_record(&run->refusal, ERR_WORKER_LOST, 0,
                      "the run started, and its worker was lost before it ended. Its effect may or "
-                     "may not have happened, so it is not started again; check the target");
-        return STAGE_CONCLUDE;
-    case ANSWER_CONFLICT:
+                     "may not have happened, so it is not started again; check the target, then "
+                     "`runfleet receipt resolve` it");
+        break;
+    case MOVE_REPORT_CONFLICT:
+        run->earlier_attempts = 0;
         error_record(&run->refusal, ERR_IDEMPOTENCY_CONFLICT, 0,
                      "another request has used this idempotency key, which is the run_id unless "
                      "given; send the same input again, or use a new key");
-        return STAGE_CONCLUDE;
-    case ANSWER_BUSY:
-    case ANSWER_NOT_YOURS:
-    case ANSWER_UNAVAILABLE:
         break;
+    case MOVE_AWAIT_OWNER:
+    case MOVE_AWAIT_RECEIPTS:
+        return wait_to_claim(run, move);
     }
-    if (run_is_unwanted(run))
-        return STAGE_GIVE_UP;
-    return run->reply.answer == ANSWER_UNAVAILABLE ? await_receipts(run, STAGE_CLAIM)
-                                                   : wait_for_owner(run);
+    return STAGE_CONCLUDE;
 }
 
 enum stage stage_start(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    run_check_deadline(run);
-    if (run->refusal.code != ERR_NONE)
+    if (run_is_refused(run))
         return STAGE_CONCLUDE;
     if (!run->has_slot)
         return run_with_slot(run, STAGE_START);
@@ -149,13 +174,17 @@ static void renew(struct task *task)
 
 enum stage stage_started(struct run *run)
 {
-    if (run->reply.answer == ANSWER_UNAVAILABLE)
-        return run_is_unwanted(run) ? STAGE_GIVE_UP : await_receipts(run, STAGE_START);
+    if (run->reply.answer == ANSWER_UNAVAILABLE && run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    if (run->reply.answer == ANSWER_UNAVAILABLE) {
+        await_receipts(run);
+        return run_park(run, STAGE_START);
+    }
     if (run->reply.answer != ANSWER_YOURS) {
         /* The claim ran out while the audit record was under way, and another worker took over. */
         audit(run, "released", NULL);
         run->guard = GUARD_WANTED;
-        run->attempt = 0;
+        run->owner = (struct token){ "" };
         return STAGE_CLAIM;
     }
     run->renewal.run = renew;
@@ -165,9 +194,11 @@ enum stage stage_started(struct run *run)
 
 static enum receipt_action settlement(const struct run *run)
 {
-    if (!run->was_executed)
-        return RECEIPT_RELEASE;
-    switch (verdict_progress(&run->plan, &run->execution.outcome)) {
+    if (run->guard == GUARD_RETRYING)
+        return RECEIPT_COMPLETE;
+    if (run->retry_wait_ms >= 0)
+        return RECEIPT_DEFER;
+    switch (run_progress(run)) {
     case PROGRESS_NEVER_STARTED:
         return RECEIPT_RELEASE;
     case PROGRESS_UNKNOWN:
@@ -178,12 +209,19 @@ static enum receipt_action settlement(const struct run *run)
     return RECEIPT_COMPLETE;
 }
 
+static enum stage after_settling(const struct run *run)
+{
+    if (!run->finished_event)
+        return STAGE_GIVE_UP;
+    return run->retry_wait_ms >= 0 ? STAGE_RETRY : STAGE_RECORD;
+}
+
 enum stage stage_settle(struct run *run)
 {
     run_release_slot(run);
     task_cancel(&run->renewal);
-    if (run->guard != GUARD_CLAIMED)
-        return STAGE_RECORD;
+    if (run->guard != GUARD_CLAIMED && run->guard != GUARD_RETRYING)
+        return after_settling(run);
     return call(run, settlement(run), STAGE_SETTLED);
 }
 
@@ -191,13 +229,14 @@ enum stage stage_settle(struct run *run)
 enum stage stage_settled(struct run *run)
 {
     if (run->reply.answer == ANSWER_UNAVAILABLE) {
-        run->engine->receipts->await(run->engine->receipts, &run->task);
+        await_receipts(run);
         return run_later(run, STAGE_SETTLE);
     }
     run->guard = GUARD_SETTLED;
-    if (settlement(run) == RECEIPT_RELEASE)
+    run->is_overdue = run->reply.answer == ANSWER_OVERDUE;
+    if (run->asked == RECEIPT_RELEASE)
         audit(run, "released", NULL);
-    return run->result ? STAGE_RECORD : STAGE_GIVE_UP;
+    return after_settling(run);
 }
 
 enum stage stage_give_up(struct run *run)

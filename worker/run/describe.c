@@ -4,8 +4,8 @@
 #include "shared/audit/chain.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/dead.h"
 #include "shared/record/result.h"
-#include "worker/plan/verdict.h"
 #include "worker/run/run.h"
 
 #define KEY_SHOWN_BYTES_MAX KIB
@@ -38,13 +38,42 @@ static struct json *describe_receipt(const struct run *run, const char *state)
     return receipt;
 }
 
+void run_describe_operation(struct run *run, const char *idempotency_key)
+{
+    AUTO_JSON struct json *about = json_new_object();
+    json_put_string(about, "tenant", run->policy->tenant);
+    json_put_string(about, "kind", request_kind_names[run->request.kind]);
+    json_put_string(about, "unit_id", run->request.unit_id);
+    json_put_string(about, "idempotency_key", idempotency_key);
+    json_put_string(about, "worker", run->engine->worker_name);
+    json_put(json_add(about, "source", describe_source(run->ticket->record)), "key", NULL);
+    json_put_integer(about, "timestamp_ms", run->ticket->record->timestamp_ms);
+    run->about = json_print(about, JSON_COMPACT);
+}
+
+void run_describe_cancellation(const struct run *run, struct error *ret_verdict)
+{
+    const char *reason = json_get_string(run->cancellation, "reason");
+    const char *moment = run->was_executed ? "while it ran, so it may have done part of its work"
+                         : run->earlier_attempts > 0 ? "before its next attempt"
+                                                     : "before it started";
+    error_record(ret_verdict, ERR_CANCELLED, 0, "the run was cancelled %s%s%s", moment,
+                 reason ? ": " : "", reason ? reason : "");
+}
+
 /* Gives the state in which the run leaves its receipt, or NULL if it leaves none. */
-static const char *write_outcome(struct run *run)
+static const char *write_outcome(struct run *run, struct json *result)
 {
     const struct outcome *outcome = &run->execution.outcome;
-    enum progress progress = verdict_progress(&run->plan, outcome);
-    verdict_write(&run->plan, outcome, run->unit, &run->secrets, run->result);
-    json_put_string(run->result, "started_at", clock_format(run->started_ms).text);
+    enum progress progress = run_progress(run);
+    verdict_write(&run->plan, outcome, run->unit, &run->secrets, result);
+    json_put_string(result, "started_at", clock_format(run->started_ms).text);
+    if (run->was_cut_short) {
+        struct error verdict;
+        run_describe_cancellation(run, &verdict);
+        result_set_verdict(result, &verdict);
+        json_put(result, "output", NULL);
+    }
     if (run->guard == GUARD_NONE || progress == PROGRESS_NEVER_STARTED)
         return NULL;
     if (progress == PROGRESS_ENDED)
@@ -52,19 +81,31 @@ static const char *write_outcome(struct run *run)
 
     struct error lost = outcome->end.error;
     error_prefix(&lost, ERR_WORKER_LOST, "the run's effect may or may not have happened");
-    result_set_verdict(run->result, &lost);
+    result_set_verdict(result, &lost);
     return "ambiguous";
 }
 
-static void write_environment(struct run *run)
+/* "Rejected" would say that nothing has run. */
+static const char *write_refusal(struct run *run, struct json *result)
+{
+    if (run->earlier_attempts > 0 && error_means_nothing_ran(run->refusal.code))
+        error_prefix(&run->refusal, ERR_RETRY_REFUSED, "it has run, and may not run again (%s)",
+                     error_name(run->refusal.code));
+    result_set_verdict(result, &run->refusal);
+    if (run->guard == GUARD_RETRYING)
+        return "completed";
+    return run->refusal.code == ERR_WORKER_LOST ? "ambiguous" : NULL;
+}
+
+static void write_environment(const struct run *run, struct json *result)
 {
     const struct requisition *requisition = &run->requisition;
     bool is_built = *requisition->key.text;
     if (run->refusal.code == ERR_BUILD_FAILED) {
-        verdict_write_stream(run->result, "stdout", &requisition->output, &run->secrets);
-        verdict_write_stream(run->result, "stderr", &requisition->errors, &run->secrets);
+        verdict_write_stream(result, "stdout", &requisition->output, &run->secrets);
+        verdict_write_stream(result, "stderr", &requisition->errors, &run->secrets);
     }
-    struct json *sandbox = json_get(run->result, "sandbox");
+    struct json *sandbox = json_get(result, "sandbox");
     if (!json_is_set(sandbox))
         return;
     json_put_string(sandbox, "cache_key", is_built ? requisition->key.text : NULL);
@@ -74,53 +115,41 @@ static void write_environment(struct run *run)
                                                 : "hit");
 }
 
-static void describe_anew(struct run *run)
+static struct json *describe_anew(struct run *run)
 {
-    run->result = result_new();
-    const char *receipt_state = run->refusal.code == ERR_WORKER_LOST ? "ambiguous" : NULL;
-    if (run->was_executed)
-        receipt_state = write_outcome(run);
-    else
-        result_set_verdict(run->result, &run->refusal);
-
-    write_environment(run);
+    struct json *result = result_new();
+    const char *receipt_state =
+        run->was_executed ? write_outcome(run, result) : write_refusal(run, result);
+    write_environment(run, result);
     if (receipt_state)
-        json_put(run->result, "receipt", describe_receipt(run, receipt_state));
-    json_put_string(run->result, "tenant", run->policy->tenant);
-    json_put(run->result, "unit", unit_describe(run->unit));
-    json_put_integer(run->result, "attempt", run->was_executed || receipt_state ? run->attempt : 0);
-    json_put_string(run->result, "worker", run->engine->worker_name);
-    json_put_string(run->result, "received_at", clock_format(run->received_ms).text);
-    json_put_string(run->result, "finished_at", clock_format(clock_unix_ms()).text);
+        json_put(result, "receipt", describe_receipt(run, receipt_state));
+    json_put_string(result, "tenant", run->policy->tenant);
+    json_put(result, "unit", unit_describe(run->unit));
+    json_put_integer(result, "attempt", run->was_executed ? run->attempt : run->earlier_attempts);
+    json_put_string(result, "worker", run->engine->worker_name);
+    json_put_string(result, "received_at", clock_format(run->received_ms).text);
+    json_put_string(result, "finished_at", clock_format(clock_unix_ms()).text);
+    return result;
 }
 
-static void describe_replay(struct run *run)
+static struct json *describe_replay(struct run *run)
 {
-    struct error err;
-    if (json_parse_record(buffer_slice(&run->reply.result), &run->result, &err) == 0 &&
-        json_get_string(run->result, "stdout") && json_get_string(run->result, "stderr") &&
-        json_get_string(run->result, "status")) {
-        struct json *receipt = json_put(run->result, "receipt", describe_receipt(run, "completed"));
-        json_put(receipt, "first_run_id", json_copy(json_get(run->result, "run_id")));
-        return;
+    AUTO_JSON struct json *result = NULL;
+    if (json_parse_record(buffer_slice(&run->reply.result), &result, &(struct error){ 0 }) < 0 ||
+        !json_get_string(result, "stdout") || !json_get_string(result, "stderr") ||
+        !json_get_string(result, "status")) {
+        error_record(&run->refusal, ERR_WORKER_LOST, 0,
+                     "the run has ended before, but the result in its receipt is damaged");
+        return describe_anew(run);
     }
-    json_free(TAKE(run->result));
-    error_record(&run->refusal, ERR_WORKER_LOST, 0,
-                 "the run has ended before, but the result in its receipt is damaged");
-    describe_anew(run);
-}
 
-void run_describe(struct run *run)
-{
-    if (run->is_replay)
-        describe_replay(run);
-    else
-        describe_anew(run);
-    json_put_string(run->result, "run_id", run->id);
-    json_put(run->result, "source", describe_source(run->ticket->record));
-    json_put(run->result, "labels", describe_labels(run));
-    buffer_done(&run->reply.result);
-    run_describe_within(run, run->is_replay ? REPLAY_BYTES_MAX : RECORD_BYTES_MAX);
+    /* A receipt that no run has completed says who has. */
+    struct json *receipt = describe_receipt(run, "completed");
+    json_add(receipt, "first_run_id", json_copy(json_get(result, "run_id")));
+    if (json_at(result, "/receipt/origin"))
+        json_add(receipt, "origin", json_copy(json_at(result, "/receipt/origin")));
+    json_put(result, "receipt", receipt);
+    return TAKE(result);
 }
 
 static void put_digest(struct json *event, const char *key, const struct digest *digest)
@@ -134,7 +163,7 @@ struct json *run_event(const struct run *run, const char *name)
     json_put_string(event, "run_id", run->id);
     json_put_string(event, "tenant", run->policy->tenant);
     json_put_string(event, "kind",
-                    run->request.input ? request_kind_names[run->request.kind] : NULL);
+                    *run->input_digest.text ? request_kind_names[run->request.kind] : NULL);
     json_add(event, "unit", unit_describe(run->unit));
     json_add(event, "source", describe_source(run->ticket->record));
     json_add(event, "labels", describe_labels(run));
@@ -142,6 +171,9 @@ struct json *run_event(const struct run *run, const char *name)
     put_digest(event, "policy_digest", &run->policy->digest);
     put_digest(event, "request_digest", &run->record_digest);
     put_digest(event, "input_digest", &run->input_digest);
+    struct slice origin = kafka_record_header(run->ticket->record, HEADER_REDRIVE);
+    if (origin.data)
+        json_add(event, "redriven_from", json_new_bytes(utf8_prefix(origin, REQUEST_ID_BYTES_MAX)));
     if (run->guard != GUARD_NONE) {
         put_digest(event, "operation_key", &run->operation_key);
         put_digest(event, "request_hash", &run->request_hash);
@@ -149,10 +181,20 @@ struct json *run_event(const struct run *run, const char *name)
     return event;
 }
 
-void run_describe_within(struct run *run, size_t limit)
+static struct json *describe_canceller(const struct json *cancellation)
+{
+    static const char *const copied[] = { "time", "operator", "reason" };
+    struct json *canceller = json_new_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
+        json_put_string(canceller, copied[i], json_get_string(cancellation, copied[i]));
+    return canceller;
+}
+
+/* Only the bytes are kept, as the tree may take forty times as much. */
+static void keep(struct run *run, struct json *result, size_t limit)
 {
     buffer_done(&run->result_bytes);
-    run->result_bytes = result_fit(run->result, limit);
+    run->result_bytes = result_fit(result, limit);
 
     /* These come from the result, which for a replay tells of the first run. */
     static const char *const copied[] = {
@@ -161,12 +203,31 @@ void run_describe_within(struct run *run, size_t limit)
     json_free(run->finished_event);
     struct json *event = run->finished_event = run_event(run, "finished");
     for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_put(event, copied[i], json_copy(json_get(run->result, copied[i])));
+        json_put(event, copied[i], json_copy(json_get(result, copied[i])));
+    if (run->cancellation)
+        json_add(event, "cancellation", describe_canceller(run->cancellation));
 
-    const struct json *output = json_get(run->result, "output");
+    const struct json *output = json_get(result, "output");
     struct digest output_digest =
         json_is_set(output) ? digest_of_json(output) : (struct digest){ 0 };
     struct digest result_digest = digest_of(buffer_slice(&run->result_bytes));
     put_digest(event, "output_digest", &output_digest);
     put_digest(event, "result_digest", &result_digest);
+}
+
+void run_describe(struct run *run)
+{
+    AUTO_JSON struct json *result = run->is_replay ? describe_replay(run) : describe_anew(run);
+    json_put_string(result, "run_id", run->id);
+    json_put(result, "source", describe_source(run->ticket->record));
+    json_put(result, "labels", describe_labels(run));
+    buffer_done(&run->reply.result);
+    keep(run, result, run->is_replay ? REPLAY_BYTES_MAX : RECORD_BYTES_MAX);
+}
+
+void run_describe_within(struct run *run, size_t limit)
+{
+    AUTO_JSON struct json *result = NULL;
+    if (json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 }) == 0)
+        keep(run, result, limit);
 }

@@ -1,6 +1,7 @@
 #include "worker/run/engine.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "shared/base/clock.h"
 #include "worker/run/run.h"
@@ -24,6 +25,7 @@ static void advance(struct run *run, enum stage stage)
         return;
 
     struct engine *engine = run->engine;
+    run_acquit(run, stage == STAGE_FINISHED);
     if (stage == STAGE_FINISHED)
         ticket_finish(TAKE(run->ticket));
     run_free(run);
@@ -51,9 +53,30 @@ void run_begin(struct engine *engine, struct ticket *ticket)
     run->policy = policies_find(engine->policies, ticket->record->topic);
     run->task.run = resume;
     run->received_ms = clock_unix_ms();
+    run_rewind(run);
     list_append(&engine->runs, &run->in_engine);
+    engine_show_soon(engine);
     take_slot(run);
-    advance(run, STAGE_DECODE);
+    advance(run, STAGE_VET);
+}
+
+void run_rewind(struct run *run)
+{
+    request_done(&run->request);
+    unit_free(run->inline_unit);
+    free(run->about);
+    buffer_done(&run->reply.result);
+    requisition_done(&run->requisition);
+    secrets_done(&run->secrets);
+    plan_done(&run->plan);
+    outcome_done(&run->execution.outcome);
+    buffer_done(&run->result_bytes);
+    json_free(run->finished_event);
+
+    size_t kept = offsetof(struct run, request);
+    memset((char *)run + kept, 0, sizeof *run - kept);
+    run->retry_wait_ms = -1;
+    run->earlier_attempts = run->ticket ? run->ticket->past.attempts : 0;
 }
 
 void run_free(struct run *run)
@@ -67,19 +90,11 @@ void run_free(struct run *run)
     task_cancel(&run->task);
     task_cancel(&run->renewal);
     if (run->ticket)
-        ticket_give_up(run->ticket);
+        ticket_give_up(TAKE(run->ticket));
 
+    run_rewind(run);
     free(run->id);
-    request_done(&run->request);
-    unit_free(run->inline_unit);
-    buffer_done(&run->reply.result);
-    requisition_done(&run->requisition);
-    secrets_done(&run->secrets);
-    plan_done(&run->plan);
-    outcome_done(&run->execution.outcome);
-    json_free(run->result);
-    buffer_done(&run->result_bytes);
-    json_free(run->finished_event);
+    json_free(run->cancellation);
     free(run);
 }
 
@@ -94,6 +109,12 @@ enum stage run_park(struct run *run, enum stage stage)
     run_release_slot(run);
     run->is_parked = true;
     return run_later(run, stage);
+}
+
+void run_wake(struct run *run)
+{
+    link_remove(&run->in_slot_queue);
+    loop_post(run->engine->loop, &run->task);
 }
 
 enum stage run_with_slot(struct run *run, enum stage stage)
@@ -138,10 +159,10 @@ bool run_is_unwanted(const struct run *run)
     return run->ticket->partition->state != PARTITION_ACTIVE;
 }
 
-static bool may_begin(const struct engine *engine)
+bool engine_is_congested(const struct engine *engine)
 {
-    return engine->slots_taken < engine->slots && engine->unpublished_runs < UNPUBLISHED_RUNS_MAX &&
-           engine->unpublished_bytes < UNPUBLISHED_BYTES_MAX;
+    return engine->unpublished_runs >= UNPUBLISHED_RUNS_MAX ||
+           engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
 
 static void schedule(struct task *task)
@@ -152,7 +173,8 @@ static void schedule(struct task *task)
         take_slot(run);
         loop_post(engine->loop, &run->task);
     }
-    for (size_t count = 1; may_begin(engine); count++) {
+    for (size_t count = 1; engine->slots_taken < engine->slots && !engine_is_congested(engine);
+         count++) {
         struct ticket *ticket = intake_take(&engine->intake);
         if (!ticket)
             break;
@@ -178,13 +200,13 @@ void engine_wake(struct engine *engine)
 void engine_reconsider(struct engine *engine)
 {
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
-        bool is_gone = run->ticket->partition->state == PARTITION_GONE;
-        if (run->is_parked && run_is_unwanted(run)) {
-            link_remove(&run->in_slot_queue);
-            loop_post(engine->loop, &run->task);
-        } else if (engine->is_stopping || (is_gone && run->guard == GUARD_NONE)) {
+        bool is_closed = run->ticket->partition->state >= PARTITION_CLOSED;
+        if (is_closed)
+            run_acquit(run, false); /* Before the next owner looks. */
+        if (run->is_parked && run_is_unwanted(run))
+            run_wake(run);
+        else if (engine->is_stopping || (is_closed && run->guard == GUARD_NONE))
             sandbox_stop(&run->execution);
-        }
     }
     engine_wake(engine);
 }
@@ -200,5 +222,8 @@ void engine_done(struct engine *engine)
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         run_free(run);
     task_cancel(&engine->schedule);
+    task_cancel(&engine->sweep);
+    task_cancel(&engine->show);
+    cancels_done(&engine->cancels);
     intake_done(&engine->intake);
 }

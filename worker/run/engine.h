@@ -4,10 +4,11 @@
 #include "shared/record/topics.h"
 #include "shared/unit/catalog.h"
 #include "shared/unit/policy.h"
+#include "worker/control/cancels.h"
 #include "worker/environment/depot.h"
 #include "worker/environment/registry.h"
 #include "worker/environment/vault.h"
-#include "worker/intake/intake.h"
+#include "worker/intake/journal.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
 #include "worker/sandbox/sandbox.h"
@@ -20,6 +21,7 @@ struct engine {
     struct sandboxes *sandboxes;
     struct receipts *receipts;
     struct sink *sink;
+    struct journal *journal; /* NULL without Redis. */
     const struct catalog *catalog;
     struct registry *registry; /* NULL if no signer is trusted. */
     struct depot *depot;
@@ -31,6 +33,7 @@ struct engine {
     struct topic_name dead_topic;
     size_t slots;
     struct intake intake;
+    struct cancels cancels;
 
     struct task *on_progress; /* The source's: posted whenever the intake may have changed. */
 
@@ -41,6 +44,16 @@ struct engine {
     size_t unpublished_bytes;
     bool is_stopping;
     struct task schedule;
+
+    struct run *loner;  /* The one run in hand whose record may have killed a worker. */
+    struct list loners; /* The tasks of the others. */
+
+    struct task sweep;
+    int64_t sweeps_until_ms;
+
+    struct task show;
+    struct digest shown;
+    int64_t shown_ms;
 };
 
 void engine_init(struct engine *engine);
@@ -50,8 +63,11 @@ void engine_done(struct engine *engine);
 /* Call it when there may be new tickets. */
 void engine_wake(struct engine *engine);
 
+/* Call it when `cancels` has grown. */
+void engine_heed_cancels(struct engine *engine);
+
 /* Call it when partitions have stopped being active. Their runs that have not started give up. Once
- * a partition is gone, its unguarded runs are killed, and its guarded ones finish their receipts.
+ * a partition is closed, its unguarded runs are killed, and its guarded ones finish their receipts.
  */
 void engine_reconsider(struct engine *engine);
 /* Kills every run. The guarded ones become ambiguous. */

@@ -1,17 +1,13 @@
 /* The stages from a record to an outcome: decode and admit, then execute and conclude. */
-#include <inttypes.h>
-#include <string.h>
-
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/record/dead.h"
+#include "shared/record/run_id.h"
 #include "shared/unit/admission.h"
 #include "shared/unit/binding.h"
 #include "worker/plan/compile.h"
-#include "worker/plan/verdict.h"
+
 #include "worker/run/run.h"
 
-#define DERIVED_ID_DIGITS 32
 #define INLINE_UNIT_ID "inline"
 
 bool run_is_large(const struct run *run)
@@ -19,31 +15,28 @@ bool run_is_large(const struct run *run)
     return run->ticket->record->value.size > HEAVY_BYTES;
 }
 
-static char *derive_id(const struct run *run)
+int run_read_request(struct run *run, struct error *err)
 {
-    const struct kafka_record *record = run->ticket->record;
-    struct slice kept = kafka_record_header(record, HEADER_RUN_ID);
-    if (text_trim(kept).size > 0 && kept.size <= REQUEST_ID_BYTES_MAX && utf8_is_valid(kept) &&
-        !memchr(kept.data, '\0', kept.size))
-        return memory_copy(kept.data, kept.size);
-
-    AUTO_FREE char *identity = string_format("%s\n%" PRId32 "\n%" PRId64 "\n%" PRId64 "\n%s",
-                                             record->topic, record->partition, record->offset,
-                                             record->timestamp_ms, run->record_digest.text);
-    return memory_copy(digest_of(slice_of(identity)).text, DERIVED_ID_DIGITS);
+    struct slice bytes = run->ticket->record->value;
+    request_done(&run->request);
+    return run->policy->bound_unit
+               ? binding_decode(run->policy->document, bytes, &run->request, err)
+               : request_decode(bytes, &run->request, err);
 }
 
 static void decode(struct run *run)
 {
     struct request *request = &run->request;
-    struct slice bytes = run->ticket->record->value;
-    run->record_digest = digest_of(bytes);
-    int status = run->policy->bound_unit
-                     ? binding_decode(run->policy->document, bytes, request, &run->refusal)
-                     : request_decode(bytes, request, &run->refusal);
+    const struct kafka_record *record = run->ticket->record;
+    run->record_digest = digest_of(record->value);
+    int status = run_check_deaths(run, DEATHS_TO_IGNORE, &run->refusal);
+    if (status == 0)
+        status = run_read_request(run, &run->refusal);
     run->is_skipped = run->policy->bound_unit && status == 0;
     run->is_undecodable = status < 0;
-    run->id = request->run_id ? string_copy(request->run_id) : derive_id(run);
+    if (!run->id)
+        run->id = request->run_id ? string_copy(request->run_id)
+                                  : run_id_derive(record, &run->record_digest);
     if (run->is_undecodable || run->is_skipped)
         return;
 
@@ -51,6 +44,7 @@ static void decode(struct run *run)
     run->operation_key = request_operation_key(run->policy->tenant, request->unit_id, key);
     run->request_hash = request_hash(request);
     run->input_digest = digest_of_json(request->input);
+    run_describe_operation(run, key);
     if (request->kind == KIND_INLINE) {
         AUTO_JSON struct json *manifest =
             manifest_for_source(INLINE_UNIT_ID, json_get_string(request->body, "source"), NULL);
@@ -77,9 +71,32 @@ static int admit(struct run *run, struct error *err)
     return admit_request(run->policy, request, run->unit, err);
 }
 
+/* If not, the run waits. It keeps its slot, as that wait is a round trip or an outage. */
+static bool knows_registry(struct run *run)
+{
+    struct registry *registry = run->request.kind == KIND_UNIT ? run->engine->registry : NULL;
+    run->is_parked = registry && !registry_await(registry, run->ticket->arrived_us, &run->task);
+    return !run->is_parked;
+}
+
+bool run_recheck_unit(struct run *run)
+{
+    if (!run->unit || run->request.kind != KIND_UNIT || run_is_refused(run))
+        return true;
+    if (!knows_registry(run))
+        return false;
+    const struct manifest *manifest = run->unit->manifest;
+    struct error err;
+    if (catalog_find(run->engine->catalog, manifest->unit_id, manifest->version, &run->unit, &err) <
+        0)
+        run->refusal = err;
+    return true;
+}
+
 /* A refusal is only noted. If the request may be guarded, its receipt still has the first word. */
 enum stage stage_admit(struct run *run)
 {
+    run->is_identified = true;
     if (run->refusal.code != ERR_NONE)
         return STAGE_CONCLUDE;
     if (run->is_skipped) {
@@ -88,34 +105,37 @@ enum stage stage_admit(struct run *run)
     }
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    struct registry *registry = run->request.kind == KIND_UNIT ? run->engine->registry : NULL;
-    if (registry && !registry_await(registry, run->ticket->arrived_us, &run->task)) {
-        run->is_parked = true; /* It keeps its slot, as the wait is a round trip or an outage. */
+    if (!knows_registry(run))
         return run_later(run, STAGE_ADMIT);
-    }
 
     struct error err;
-    if (admit(run, &err) < 0)
+    if (admit(run, &err) < 0 || run_check_deaths(run, DEATHS_TO_REFUSE, &err) < 0)
         run->refusal = err;
+    run_note_cancel(run);
     if (run->request.kind != KIND_UNIT || !run->unit ||
         unit_side_effect(run->unit) != SIDE_EFFECT_NO)
         run->guard = GUARD_WANTED;
     return STAGE_CHECK;
 }
 
-void run_check_deadline(struct run *run)
+bool run_is_refused(struct run *run)
 {
+    if (run->refusal.code == ERR_NONE && run->cancellation)
+        run_describe_cancellation(run, &run->refusal);
     if (run->refusal.code == ERR_NONE && clock_unix_ms() > run->request.deadline_ms)
         error_record(&run->refusal, ERR_DEADLINE_PASSED, 0,
                      "the deadline %s had passed before the run could start",
                      clock_format(run->request.deadline_ms).text);
+    return run->refusal.code != ERR_NONE;
 }
 
 enum stage stage_execute(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    run->attempt = run->guard == GUARD_NONE ? 1 : run->reply.starts;
+    if (run_is_refused(run))
+        return STAGE_CONCLUDE;
+    run->attempt = run->guard == GUARD_NONE ? run->earlier_attempts + 1 : run->reply.starts;
     run->started_ms = clock_unix_ms();
     run->was_executed = true;
     plan_set_attempt(&run->plan, run->attempt);
@@ -130,10 +150,30 @@ enum stage stage_executed(struct run *run)
     bool has_ended = verdict_progress(&run->plan, outcome) == PROGRESS_ENDED;
     bool is_whole = has_ended && outcome->step_count == run->plan.step_count &&
                     outcome->steps[outcome->step_count - 1].exit.signal == 0;
+    run->was_cut_short = outcome->stopped && run->cancellation && !is_whole;
     /* What a guarded run has done must be kept, even if we cut the collecting of it short. */
-    if (outcome->stopped && !(run->guard == GUARD_NONE ? is_whole : has_ended))
+    if (outcome->stopped && !run->cancellation &&
+        !(run->guard == GUARD_NONE ? is_whole : has_ended))
         return STAGE_GIVE_UP;
     return STAGE_CONCLUDE;
+}
+
+/* A cancellation is an end, once the run has been seen to die of it. */
+enum progress run_progress(const struct run *run)
+{
+    const struct outcome *outcome = &run->execution.outcome;
+    if (!run->was_executed)
+        return PROGRESS_NEVER_STARTED;
+    enum progress progress = verdict_progress(&run->plan, outcome);
+    bool was_seen = run->was_cut_short && outcome->step_count > run->plan.main_step;
+    return progress == PROGRESS_UNKNOWN && was_seen ? PROGRESS_ENDED : progress;
+}
+
+static void conclude(struct run *run)
+{
+    request_shed(&run->request);
+    run_describe(run);
+    run->retry_wait_ms = run_retry_wait(run);
 }
 
 /* The slot is kept until the outcome has become a result, which bounds the memory of outcomes. */
@@ -144,5 +184,8 @@ enum stage stage_conclude(struct run *run)
     for (size_t i = 0; i < PLAN_STEPS_MAX; i++)
         size += outcome->steps[i].output.bytes.size + outcome->steps[i].errors.bytes.size;
     bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
-    return run_compute(run, run_describe, has_contract || size > HEAVY_BYTES, STAGE_SETTLE);
+    run->is_concluded = true;
+    run->is_dead_letter =
+        run->is_undecodable || (run->ticket->past.deaths >= DEATHS_TO_REFUSE && !run->is_replay);
+    return run_compute(run, conclude, has_contract || size > HEAVY_BYTES, STAGE_SETTLE);
 }

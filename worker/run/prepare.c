@@ -27,8 +27,7 @@ enum stage stage_check(struct run *run)
 
 enum stage stage_prepare(struct run *run)
 {
-    run_check_deadline(run);
-    if (run->refusal.code != ERR_NONE)
+    if (run_is_refused(run))
         return STAGE_CLAIM;
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
@@ -37,13 +36,20 @@ enum stage stage_prepare(struct run *run)
         return STAGE_PEEK;
 
     depot_request(run->engine->depot, &run->requisition);
-    return run->requisition.is_answered ? STAGE_PREPARED : run_park(run, STAGE_PREPARED);
+    if (run->requisition.is_answered)
+        return STAGE_PREPARED;
+    request_shed(&run->request);
+    return run_park(run, STAGE_PREPARED);
 }
 
 enum stage stage_prepared(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
+    if (run->cancellation) {
+        requisition_done(&run->requisition);
+        return STAGE_CLAIM;
+    }
     run->refusal = run->requisition.failure;
     return run_with_slot(run, STAGE_PLAN);
 }
@@ -62,7 +68,8 @@ static void compile(struct run *run)
         .operation_key = run->operation_key.text,
     };
     struct error err;
-    if ((run->unit && vault_read(run->engine->vault, run->unit, &run->secrets, &err) < 0) ||
+    if ((!run->request.input && run_read_request(run, &err) < 0) ||
+        (run->unit && vault_read(run->engine->vault, run->unit, &run->secrets, &err) < 0) ||
         plan_compile(&order, &run->plan, &err) < 0)
         run->refusal = err;
 }
@@ -71,7 +78,7 @@ enum stage stage_plan(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    if (run->refusal.code != ERR_NONE)
+    if (run_is_refused(run))
         return STAGE_CLAIM;
     bool reads_files = run->unit && unit_has_secrets(run->unit);
     return run_compute(run, compile, reads_files || run_is_large(run), STAGE_CLAIM);

@@ -12,15 +12,16 @@
 /* What a result is cut to, in turn, for a topic that takes less than Kafka's default. */
 static const size_t smaller_limits[] = { 256 * KIB, 64 * KIB, 12 * KIB, 2 * KIB };
 
+/* Whoever has reported a run as ambiguous has moved on, so only its late owner can correct that. */
 static bool is_gone(const struct run *run)
 {
-    return run->ticket->partition->state == PARTITION_GONE;
+    return !run->is_overdue &&
+           (!run->ticket->is_publishing || run->ticket->partition->state == PARTITION_GONE);
 }
 
 enum stage stage_record(struct run *run)
 {
-    if (!run->result)
-        return STAGE_GIVE_UP;
+    ticket_begin_publishing(run->ticket);
     if (is_gone(run) && !run->was_executed)
         return STAGE_LEFT;
 
@@ -38,7 +39,7 @@ enum stage stage_record(struct run *run)
     /* Audit events are acknowledged in order, so the key's next result cannot overtake this one. */
     ticket_release_key(run->ticket);
     engine_wake(engine);
-    return run_later(run, run->is_undecodable ? STAGE_BURY : STAGE_PUBLISH);
+    return run_later(run, run->is_dead_letter ? STAGE_BURY : STAGE_PUBLISH);
 }
 
 static enum stage send_letter(struct run *run, const struct kafka_record *record, enum stage then)
@@ -80,7 +81,7 @@ enum stage stage_buried(struct run *run)
     if (outcome != DELIVERY_ACKNOWLEDGED)
         return resend_later(run, run->engine->dead_topic.text, STAGE_BURY);
     run->refusals_for_size = 0;
-    run->is_undecodable = false;
+    run->is_dead_letter = false;
     return STAGE_PUBLISH;
 }
 
@@ -101,7 +102,7 @@ enum stage stage_published(struct run *run)
 {
     enum delivery_outcome outcome = run->letter.delivery.outcome;
     if (outcome == DELIVERY_ACKNOWLEDGED) {
-        log_debug("run %s: %s", run->id, json_get_string(run->result, "status"));
+        log_debug("run %s: %s", run->id, json_get_string(run->finished_event, "status"));
         return STAGE_FINISHED;
     }
     while (outcome == DELIVERY_TOO_LARGE && run->refusals_for_size < ARRAY_LENGTH(smaller_limits)) {

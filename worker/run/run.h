@@ -5,6 +5,7 @@
  * time, so nothing else refers to it when it ends. */
 #pragma once
 
+#include "worker/plan/verdict.h"
 #include "worker/run/engine.h"
 
 /* More JSON than this would keep the loop for over a millisecond. */
@@ -12,6 +13,7 @@
 
 /* In the order of a guarded run that goes well. */
 #define RUN_STAGES(X)                                                                              \
+    X(STAGE_VET, stage_vet)                                                                        \
     X(STAGE_DECODE, stage_decode)                                                                  \
     X(STAGE_ADMIT, stage_admit)                                                                    \
     X(STAGE_CHECK, stage_check)                                                                    \
@@ -34,6 +36,8 @@
     X(STAGE_BURIED, stage_buried)                                                                  \
     X(STAGE_PUBLISH, stage_publish)                                                                \
     X(STAGE_PUBLISHED, stage_published)                                                            \
+    X(STAGE_RETRY, stage_retry)                                                                    \
+    X(STAGE_BACK_OFF, stage_back_off)                                                              \
     X(STAGE_GIVE_UP, stage_give_up)
 
 enum stage {
@@ -47,8 +51,9 @@ enum stage {
 
 enum guard {
     GUARD_NONE,
-    GUARD_WANTED,  /* Its receipt has to be asked first. */
-    GUARD_CLAIMED, /* It holds the receipt, and has to settle it. */
+    GUARD_WANTED,   /* Its receipt has to be asked first. */
+    GUARD_CLAIMED,  /* It holds the receipt, and has to settle it. */
+    GUARD_RETRYING, /* It will not start again, and has to complete the receipt that it deferred. */
     GUARD_SETTLED,
 };
 
@@ -64,7 +69,14 @@ struct run {
     bool has_slot;
     bool is_parked; /* It waits for something that may take long, and can be woken to give up. */
 
+    bool is_marked; /* The journal holds a death against its record. */
+
     char *id;
+    bool is_identified;        /* From then on `id` never changes, so the loop may read it. */
+    struct json *cancellation; /* The control record. */
+    int64_t received_ms, retry_at_ms;
+
+    /* What follows belongs to one attempt. */
     struct request request;
     bool is_undecodable;
     bool is_skipped;         /* Its topic's `when` passes it over. */
@@ -72,24 +84,30 @@ struct run {
     struct unit *inline_unit;
     struct digest record_digest, input_digest, operation_key, request_hash;
     struct error refusal; /* Why it does not run, if that is so. */
-    int64_t received_ms, started_ms;
-    int64_t attempt;
+    int64_t started_ms;
+    int64_t attempt, earlier_attempts;
 
     enum guard guard;
     struct token owner;
+    char *about; /* What its receipt tells operators. */
+    enum receipt_action asked;
     struct receipt_reply reply;
     struct task renewal;
     int64_t patience_ms;
     bool has_peeked;
     bool is_replay;
+    bool is_overdue; /* Its partition's next owner has given it up for ambiguous. */
 
     struct requisition requisition;
     struct secrets secrets;
     struct plan plan;
     struct execution execution;
     bool was_executed;
+    bool was_cut_short; /* By its cancellation. */
 
-    struct json *result;
+    bool is_concluded;
+    bool is_dead_letter;
+    int64_t retry_wait_ms; /* -1 unless another attempt follows. */
     struct buffer result_bytes;
     struct json *finished_event;
     struct letter letter;
@@ -104,6 +122,15 @@ RUN_STAGES(X)
 /* Owns the ticket. The run starts with a slot. */
 void run_begin(struct engine *engine, struct ticket *ticket);
 void run_free(struct run *run);
+/* Forgets the attempt. */
+void run_rewind(struct run *run);
+/* Ends the wait of a run that is parked. */
+void run_wake(struct run *run);
+
+/* Whether so many results wait for Kafka that no run should begin. */
+bool engine_is_congested(const struct engine *engine);
+/* Keeps the journal's list of runs fresh for as long as there are any. */
+void engine_show_soon(struct engine *engine);
 
 /* Each of these four gives what a stage then returns. */
 /* Resumes at `stage` when whatever was given `&run->task` posts it. */
@@ -118,17 +145,34 @@ enum stage run_compute(struct run *run, void (*computation)(struct run *run), bo
                        enum stage stage);
 
 void run_release_slot(struct run *run);
+/* Fills in `request`, and returns as binding_decode() or request_decode() does. */
+int run_read_request(struct run *run, struct error *err);
 /* Whether work on its record is heavy. */
 bool run_is_large(const struct run *run);
 /* Whether its partition is being handed over, so that it must not start. */
 bool run_is_unwanted(const struct run *run);
-/* Sets `refusal` if the request's deadline has passed. */
-void run_check_deadline(struct run *run);
+/* Sets `refusal` if its unit was revoked while it waited. Gives false if it has to wait to know. */
+bool run_recheck_unit(struct run *run);
+/* Sets `cancellation`, if there is one and it is not too late. */
+void run_note_cancel(struct run *run);
+/* Gives whether it has a `refusal`, after setting that if it is cancelled or past its deadline. */
+bool run_is_refused(struct run *run);
+/* Fails with ERR_TOO_MANY_CRASHES if its record has been in hand at `limit` deaths. */
+int run_check_deaths(const struct run *run, int64_t limit, struct error *err);
+/* Takes back the death that was counted in advance, and all earlier ones if an attempt `has_ended`.
+ */
+void run_acquit(struct run *run, bool has_ended);
+enum progress run_progress(const struct run *run);
+/* What `retry_wait_ms` is to be, once the run is described. */
+int64_t run_retry_wait(const struct run *run);
 
 /* The records about a run. These touch only the run. */
-/* Makes `result`, `result_bytes` and `finished_event`. */
+/* Makes `result_bytes` and `finished_event`. */
 void run_describe(struct run *run);
-/* Makes the last two again, with the result at most `limit` bytes long. */
+/* Makes both again, with the result at most `limit` bytes long. */
 void run_describe_within(struct run *run, size_t limit);
+/* Makes `about`. */
+void run_describe_operation(struct run *run, const char *idempotency_key);
+void run_describe_cancellation(const struct run *run, struct error *ret_verdict);
 /* An audit event with the fields that identify the run. */
 struct json *run_event(const struct run *run, const char *name);

@@ -1,0 +1,276 @@
+/* The commands that look at receipts, and overrule them. */
+#include "producer/audit/scribe.h"
+#include "producer/commands/commands.h"
+#include "producer/io/operator.h"
+#include "producer/io/table.h"
+#include "producer/receipt/desk.h"
+#include "producer/receipt/resolution.h"
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/kafka/reader.h"
+#include "shared/receipt/epoch.h"
+#include "shared/record/dead.h"
+#include "shared/record/request.h"
+
+#define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
+#define NAMING_SETTINGS SETTING_RECEIPT_UNIT, SETTING_IDEMPOTENCY_KEY, SETTING_TENANT
+#define AUTO_DESK DONE(receipt_desk_done) struct receipt_desk
+
+static const struct column columns[] = {
+    { "OPERATION KEY", "/operation_key", 64 },
+    { "STATE", "/state", 9 },
+    { "STATUS", "/status", 9 },
+    { "STARTS", "/starts", 6 },
+    { "UNIT", "/unit_id /kind", 16 },
+    { "RUN ID", "/run_id", 0 },
+    { 0 },
+};
+static const struct column epoch_columns[] = { { "EPOCH", "/epoch", 34 },
+                                               { "REPLACES", "/replaces", 0 },
+                                               { 0 } };
+
+struct listing {
+    const struct settings *settings;
+    struct table table;
+};
+
+static void list_one(struct json *receipt, void *context)
+{
+    static const struct {
+        enum setting_id filter;
+        const char *key;
+    } filters[] = {
+        { SETTING_RECEIPT_STATE, "state" },
+        { SETTING_RECEIPT_UNIT, "unit_id" },
+        { SETTING_ONLY_TENANT, "tenant" },
+    };
+    struct listing *listing = context;
+    for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
+        const char *wanted = settings_text(listing->settings, filters[i].filter);
+        if (wanted && !text_equal(wanted, json_get_string(receipt, filters[i].key)))
+            return;
+    }
+    json_free(json_remove(receipt, "result"));
+    table_print(&listing->table, receipt);
+}
+
+static int list(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    AUTO_DESK desk = { 0 };
+    struct listing listing = { settings, table_new(settings, columns) };
+    if (receipt_desk_open(settings, &desk, err) < 0)
+        return -1;
+    return receipt_read_all(&desk, list_one, &listing, err);
+}
+
+static int name_operation(const struct settings *settings, const struct strings *operands,
+                          struct digest *ret_key, struct error *err)
+{
+    const char *key = settings_text(settings, SETTING_IDEMPOTENCY_KEY);
+    if (operands->count == 1 && !key && digest_parse(operands->items[0], ret_key))
+        return 0;
+    if (operands->count == 1 || !key)
+        return error_set(err, ERR_USAGE,
+                         "name a receipt by its operation key of 64 hex digits, which `runfleet "
+                         "status RUN_ID` shows, or else by --unit and --idempotency-key");
+    const char *unit = settings_text(settings, SETTING_RECEIPT_UNIT);
+    AUTO_FREE char *id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
+    *ret_key = request_operation_key(settings_text(settings, SETTING_TENANT), id, key);
+    return 0;
+}
+
+static int find(const struct settings *settings, const struct strings *operands,
+                struct receipt_desk *desk, struct json **ret_receipt, struct error *err)
+{
+    struct digest key;
+    if (name_operation(settings, operands, &key, err) < 0 ||
+        receipt_desk_open(settings, desk, err) < 0 ||
+        receipt_read(desk, key.text, ret_receipt, err) < 0)
+        return -1;
+    if (*ret_receipt)
+        return 0;
+    return error_set(err, ERR_MALFORMED,
+                     "there is no receipt %s; `runfleet receipt list` shows those that there are",
+                     key.text);
+}
+
+static int show(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    AUTO_DESK desk = { 0 };
+    AUTO_JSON struct json *receipt = NULL;
+    if (find(settings, operands, &desk, &receipt, err) < 0)
+        return -1;
+    table_print_alone(settings, receipt);
+    return EXIT_OK;
+}
+
+static int read_decision(const struct settings *settings, struct json **ret_output,
+                         struct error *err)
+{
+    const char *outcome = settings_text(settings, SETTING_OUTCOME);
+    const char *output = settings_text(settings, SETTING_OUTPUT);
+    if (!outcome == !settings_switch(settings, SETTING_PERMIT))
+        return error_set(err, ERR_USAGE,
+                         "give one of --outcome succeeded, --outcome failed and --permit");
+    if (operator_check_reason(settings, true, err) < 0)
+        return -1;
+    if (!text_equal(outcome, "succeeded"))
+        return output ? error_set(err, ERR_USAGE, "--output needs --outcome succeeded") : 0;
+
+    struct slice text = slice_of(output ? output : "{}");
+    if (json_parse(text, ret_output, err) < 0)
+        return error_wrap(err, ERR_USAGE, "--output");
+    if (json_type(*ret_output) != JSON_OBJECT || text.size > OUTPUT_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "--output must be a JSON object of at most %zu bytes",
+                         OUTPUT_BYTES_MAX);
+    return 0;
+}
+
+/* The time tells the request from one that has its offset on a topic that was made anew. */
+static int fetch_request(const struct kafka_options *kafka, const struct json *receipt,
+                         struct kafka_record **ret_record, struct error *err)
+{
+    const char *topic = json_string(json_at(receipt, "/source/topic"));
+    int64_t partition = json_integer(json_at(receipt, "/source/partition"), -1);
+    int64_t offset = json_integer(json_at(receipt, "/source/offset"), -1);
+    AUTO_FREE struct kafka_record *record = NULL;
+    if (topic && kafka_read_one(kafka, topic, partition, offset, &record, err) < 0)
+        return -1;
+    if (!record ||
+        !text_equal(clock_format(record->timestamp_ms).text, json_get_string(receipt, "sent_at")))
+        return error_set(err, ERR_MALFORMED,
+                         "the request is no longer on its topic; leave --resend out, and send it "
+                         "again yourself");
+    AUTO_FREE char *origin = string_format("receipt:%s", json_get_string(receipt, "operation_key"));
+    *ret_record = redrive_record(record, json_get_string(receipt, "run_id"), origin);
+    return 0;
+}
+
+/* The record goes first, so that no change is missing from the trail. */
+static int apply(const struct receipt_desk *desk, struct scribe *scribe,
+                 const struct resolution *resolution, const struct json *receipt, struct error *err)
+{
+    AUTO_JSON struct json *result = resolution_result(resolution, receipt);
+    AUTO_JSON struct json *event = scribe_event("receipt_resolved");
+    resolution_describe(resolution, receipt, event);
+    if (scribe_record(scribe, event, err) < 0)
+        return -1;
+    if (receipt_resolve(desk, receipt, result, err) == 0)
+        return 0;
+
+    json_put_string(event, "event", "resolution_void");
+    struct error later;
+    if (err->code != ERR_UNREACHABLE && scribe_record(scribe, event, &later) < 0)
+        log_warning("%s", later.message);
+    return -1;
+}
+
+static int resolve(const struct settings *settings, const struct strings *operands,
+                   struct error *err)
+{
+    AUTO_DESK desk = { 0 };
+    DONE(kafka_options_done) struct kafka_options kafka = { 0 };
+    DONE(scribe_done) struct scribe scribe = { 0 };
+    AUTO_JSON struct json *output = NULL;
+    AUTO_JSON struct json *receipt = NULL;
+    AUTO_FREE struct kafka_record *request = NULL;
+    if (read_decision(settings, &output, err) < 0 ||
+        kafka_options_for_command(settings, &kafka, err) < 0 ||
+        scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
+        find(settings, operands, &desk, &receipt, err) < 0 || resolution_check(receipt, err) < 0 ||
+        (settings_switch(settings, SETTING_RESEND) &&
+         fetch_request(&kafka, receipt, &request, err) < 0))
+        return -1;
+
+    const struct resolution resolution = {
+        settings_text(settings, SETTING_OUTCOME),
+        output,
+        settings_text(settings, SETTING_REASON),
+    };
+    AUTO_JSON struct json *resolved = NULL;
+    if (apply(&desk, &scribe, &resolution, receipt, err) < 0 ||
+        receipt_read(&desk, json_get_string(receipt, "operation_key"), &resolved, err) < 0)
+        return -1;
+    struct table table = table_new(settings, columns);
+    table_print(&table, resolved);
+
+    if (!request)
+        log_info("its request, when it is sent again, %s",
+                 resolution.outcome ? "gets this outcome as its result" : "runs once more");
+    else if (kafka_send_one(&kafka, request, err) < 0)
+        return error_wrap(err, err->code, "the receipt is resolved, but its request is not resent");
+    return EXIT_OK;
+}
+
+static int reset(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    AUTO_DESK desk = { 0 };
+    DONE(kafka_options_done) struct kafka_options kafka = { 0 };
+    DONE(scribe_done) struct scribe scribe = { 0 };
+    if (operator_check_reason(settings, true, err) < 0 ||
+        kafka_options_for_command(settings, &kafka, err) < 0 ||
+        scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
+        receipt_desk_open(settings, &desk, err) < 0)
+        return -1;
+
+    const struct epoch_homes homes = { &kafka, desk.redis, desk.fleet };
+    struct epoch current, found, next = epoch_new();
+    if (epoch_in_kafka(&homes, &current, err) < 0 || epoch_in_redis(&homes, &found, err) < 0)
+        return -1;
+    if (!*current.text || epoch_equal(&current, &found))
+        return error_set(err, ERR_MALFORMED,
+                         "this Redis has lost nothing that Kafka knows of, so there is nothing to "
+                         "accept; if workers wait, check that they use the same --redis-url");
+
+    AUTO_JSON struct json *event = scribe_event("receipts_reset");
+    json_put_string(event, "epoch", next.text);
+    json_put_string(event, "replaces", current.text);
+    json_put_string(event, "justification", settings_text(settings, SETTING_REASON));
+    if (scribe_record(&scribe, event, err) < 0 || epoch_replace(&homes, &current, &next, err) < 0)
+        return -1;
+    struct table table = table_new(settings, epoch_columns);
+    table_print(&table, event);
+    return EXIT_OK;
+}
+
+const struct command receipt_list_command = {
+    "receipt list",
+    "",
+    .summary = "List the receipts of guarded runs; --state ambiguous gives those that need you.",
+    .settings = SETTINGS(SETTING_RECEIPT_STATE, SETTING_RECEIPT_UNIT, SETTING_ONLY_TENANT,
+                         SETTING_REDIS_URL, SETTING_FLEET, SETTING_JSON),
+    .run = list,
+};
+
+const struct command receipt_show_command = {
+    "receipt show",
+    "[OPERATION_KEY]",
+    0,
+    1,
+    "Show a receipt, and the result that it holds.",
+    SETTINGS(NAMING_SETTINGS, SETTING_REDIS_URL, SETTING_FLEET, SETTING_JSON),
+    show,
+};
+
+const struct command receipt_resolve_command = {
+    "receipt resolve",
+    "[OPERATION_KEY]",
+    0,
+    1,
+    "Record the outcome of an ambiguous or failed operation, or permit it one more start.",
+    SETTINGS(SETTING_OUTCOME, SETTING_OUTPUT, SETTING_PERMIT, SETTING_REASON, SETTING_RESEND,
+             SETTING_AUDIT_KEY, NAMING_SETTINGS, SETTING_REDIS_URL, KAFKA_SETTINGS, SETTING_JSON),
+    resolve,
+};
+
+const struct command receipt_reset_command = {
+    "receipt reset",
+    "",
+    .summary = "Accept that Redis has lost its receipts, and let guarded runs go on without them.",
+    .settings = SETTINGS(SETTING_REASON, SETTING_AUDIT_KEY, SETTING_REDIS_URL, KAFKA_SETTINGS,
+                         SETTING_JSON),
+    .run = reset,
+};

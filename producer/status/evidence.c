@@ -1,0 +1,197 @@
+#include "producer/status/evidence.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/record/control.h"
+#include "shared/record/live.h"
+#include "shared/record/run_id.h"
+
+struct evidence evidence_new(const char *run_id, const char *tenant)
+{
+    AUTO_JSON struct json *id = json_new_string(run_id);
+    return (struct evidence){ run_id, tenant, .quoted_id = json_print(id, JSON_COMPACT) };
+}
+
+void evidence_done(struct evidence *evidence)
+{
+    struct sighting *all[] = {
+        &evidence->live,  &evidence->result,  &evidence->finished,
+        &evidence->event, &evidence->request, &evidence->cancellation,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
+        json_free(TAKE(all[i]->record));
+    json_free(TAKE(evidence->receipt));
+    free(TAKE(evidence->quoted_id));
+}
+
+static bool is_ambiguous(const struct json *record)
+{
+    return text_equal(json_get_string(record, "status"), "ambiguous");
+}
+
+static bool is_ours(const struct evidence *evidence, const struct json *record)
+{
+    const char *tenant = json_get_string(record, "tenant");
+    return text_equal(json_get_string(record, "run_id"), evidence->run_id) &&
+           (!evidence->tenant || !tenant || text_equal(tenant, evidence->tenant));
+}
+
+/* Owns `record`. The newest wins, but a definite verdict beats an ambiguous one. */
+static void offer(struct sighting *best, struct json *record, int64_t time_ms)
+{
+    bool is_better = !best->record || (is_ambiguous(best->record) == is_ambiguous(record)
+                                           ? time_ms >= best->time_ms
+                                           : is_ambiguous(best->record));
+    json_free(is_better ? best->record : record);
+    if (is_better)
+        *best = (struct sighting){ record, time_ms };
+}
+
+static struct json *read_if_ours(const struct evidence *evidence, struct slice bytes)
+{
+    AUTO_JSON struct json *record = NULL;
+    if (bytes.size == 0 ||
+        !memmem(bytes.data, bytes.size, evidence->quoted_id, strlen(evidence->quoted_id)) ||
+        json_parse_record(bytes, &record, &(struct error){ 0 }) < 0 || !is_ours(evidence, record))
+        return NULL;
+    return TAKE(record);
+}
+
+void evidence_take_result(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    struct json *result = read_if_ours(evidence, record->value);
+    if (result)
+        offer(&evidence->result, result, record->timestamp_ms);
+}
+
+void evidence_take_audit(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    struct json *event = read_if_ours(evidence, record->value);
+    bool is_final = text_equal(json_get_string(event, "event"), "finished");
+    if (event)
+        offer(is_final ? &evidence->finished : &evidence->event, event, record->timestamp_ms);
+}
+
+void evidence_take_request(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    AUTO_FREE char *id = run_id_of(record, false);
+    if (!text_equal(id, evidence->run_id))
+        return;
+    struct json *request = json_new_object();
+    struct json *source = json_add(request, "source", json_new_object());
+    json_put_string(source, "topic", record->topic);
+    json_put_integer(source, "partition", record->partition);
+    json_put_integer(source, "offset", record->offset);
+    offer(&evidence->request, request, record->timestamp_ms);
+}
+
+void evidence_take_control(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    AUTO_JSON struct json *cancel = control_read(record->value, CONTROL_CANCEL);
+    if (is_ours(evidence, cancel))
+        offer(&evidence->cancellation, TAKE(cancel), record->timestamp_ms);
+}
+
+/* While a partition moves, one worker may run what another waits for. */
+void evidence_take_live(struct evidence *evidence, struct slice list)
+{
+    AUTO_JSON struct json *shown = NULL;
+    if (json_parse(list, &shown, &(struct error){ 0 }) < 0 ||
+        !text_equal(json_get_string(shown, "schema"), LIVE_SCHEMA))
+        return;
+    JSON_FOR_EACH(run, json_get(shown, "runs")) {
+        const char *received = json_get_string(run, "received_at");
+        int64_t received_ms;
+        if (!is_ours(evidence, run) || !received || !clock_parse(received, &received_ms, NULL) ||
+            text_equal(json_get_string(evidence->live.record, "state"), "running"))
+            continue;
+        json_free(evidence->live.record);
+        evidence->live = (struct sighting){ json_copy(run), received_ms };
+        json_put_string(evidence->live.record, "worker", json_get_string(shown, "worker"));
+    }
+}
+
+int64_t evidence_last_seen(const struct evidence *evidence)
+{
+    const struct sighting *all[] = {
+        &evidence->live,  &evidence->result,  &evidence->finished,
+        &evidence->event, &evidence->request,
+    };
+    int64_t last_ms = INT64_MIN;
+    for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
+        if (all[i]->record && all[i]->time_ms > last_ms)
+            last_ms = all[i]->time_ms;
+    return last_ms;
+}
+
+const char *evidence_operation_key(const struct evidence *evidence)
+{
+    const struct json *places[] = {
+        json_get(evidence->result.record, "receipt"),
+        evidence->finished.record,
+        evidence->event.record,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
+        if (json_get_string(places[i], "operation_key"))
+            return json_get_string(places[i], "operation_key");
+    return NULL;
+}
+
+static void copy_known(struct json *answer, const struct json *from)
+{
+    JSON_FOR_EACH(field, from)
+        if (json_type(json_get(answer, json_key(field))) == JSON_NULL)
+            json_put(answer, json_key(field), json_copy(field));
+    if (!json_get_string(answer, "unit_id"))
+        json_put_string(answer, "unit_id", json_string(json_at(from, "/unit/id")));
+}
+
+static void write_verdict(const struct evidence *evidence, const struct sighting *verdict,
+                          struct json *answer)
+{
+    const struct json *stored = json_get(evidence->receipt, "result");
+    bool is_superseded = is_ambiguous(verdict->record) && json_is_set(stored);
+    json_put_string(answer, "state", "finished");
+    copy_known(answer, is_superseded ? stored : verdict->record);
+    if (!json_get_string(answer, "finished_at"))
+        json_put_string(answer, "finished_at", json_get_string(verdict->record, "time"));
+    json_put(answer, "result", json_copy(is_superseded ? stored : evidence->result.record));
+}
+
+struct json *evidence_conclude(const struct evidence *evidence)
+{
+    static const char *const fields[] = {
+        "run_id",        "state",           "status",     "reason",   "message",
+        "waits_for",     "tenant",          "unit_id",    "attempt",  "worker",
+        "source",        "received_at",     "started_at", "retry_at", "finished_at",
+        "operation_key", "cancel_asked_at", "last_event", "result",
+    };
+    struct json *answer = json_new_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+        json_add(answer, fields[i], NULL);
+    json_put_string(answer, "run_id", evidence->run_id);
+
+    const struct sighting *verdict =
+        evidence->result.record ? &evidence->result : &evidence->finished;
+    if (verdict->record && !(evidence->live.record && evidence->live.time_ms > verdict->time_ms)) {
+        write_verdict(evidence, verdict, answer);
+    } else if (evidence->live.record) {
+        copy_known(answer, evidence->live.record);
+    } else {
+        bool is_known = evidence->request.record || evidence->event.record;
+        json_put_string(answer, "state", is_known ? "queued" : "unknown");
+        json_put(answer, "last_event", json_copy(evidence->event.record));
+        copy_known(answer, evidence->request.record);
+    }
+    json_put_string(answer, "operation_key", evidence_operation_key(evidence));
+    json_put_string(answer, "cancel_asked_at",
+                    json_get_string(evidence->cancellation.record, "time"));
+    return answer;
+}

@@ -1,0 +1,37 @@
+/* What has been found of one run, and what that adds up to. No I/O happens here. */
+#pragma once
+
+#include "shared/format/json.h"
+#include "shared/kafka/record.h"
+
+/* The best that one source has had so far. */
+struct sighting {
+    struct json *record; /* NULL if nothing. */
+    int64_t time_ms;
+};
+
+struct evidence {
+    const char *run_id;
+    const char *tenant; /* NULL for any. */
+    char *quoted_id;
+    struct sighting live, result, finished, event, request, cancellation;
+    struct json *receipt;
+};
+
+struct evidence evidence_new(const char *run_id, const char *tenant);
+void evidence_done(struct evidence *evidence);
+
+/* Each takes any record of its topic, and a `struct evidence`. */
+void evidence_take_result(const struct kafka_record *record, void *context);
+void evidence_take_audit(const struct kafka_record *record, void *context);
+void evidence_take_request(const struct kafka_record *record, void *context);
+void evidence_take_control(const struct kafka_record *record, void *context);
+/* Takes one worker's list of runs. */
+void evidence_take_live(struct evidence *evidence, struct slice list);
+
+/* The time of the newest trace of the run, or INT64_MIN if there is none. */
+int64_t evidence_last_seen(const struct evidence *evidence);
+/* That of the operation, if the run is known to be guarded. */
+const char *evidence_operation_key(const struct evidence *evidence);
+/* Gives an object whose "state" is "unknown" if nothing was found. */
+struct json *evidence_conclude(const struct evidence *evidence);

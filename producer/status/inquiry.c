@@ -1,0 +1,161 @@
+#include "producer/status/inquiry.h"
+
+#include "producer/receipt/desk.h"
+#include "producer/status/evidence.h"
+#include "producer/status/rewind.h"
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/record/live.h"
+
+/* By how much the clocks of a producer and a worker may differ. */
+#define SKEW_MS (60 * MS_PER_SECOND)
+#define HINT_AFTER_MS (5 * MS_PER_SECOND)
+
+enum source {
+    SOURCE_RESULTS,
+    SOURCE_AUDIT,
+    SOURCE_REQUESTS,
+    SOURCE_CONTROL,
+    SOURCE_COUNT
+};
+
+struct inquiry {
+    struct kafka_options kafka;
+    struct receipt_desk desk;
+    struct evidence evidence;
+    struct topic_name topics[SOURCE_COUNT];
+    struct rewind sources[SOURCE_COUNT];
+    int64_t since_ms;
+};
+
+static void inquiry_done(struct inquiry *inquiry)
+{
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        rewind_done(&inquiry->sources[i]);
+    evidence_done(&inquiry->evidence);
+    receipt_desk_done(&inquiry->desk);
+    kafka_options_done(&inquiry->kafka);
+}
+
+static int prepare(const struct settings *settings, struct inquiry *inquiry, struct error *err)
+{
+    static const struct {
+        enum topic topic;
+        enum setting_id setting;
+        void (*take)(const struct kafka_record *record, void *context);
+    } layout[SOURCE_COUNT] = {
+        [SOURCE_RESULTS] = { TOPIC_RESULTS, SETTING_RESULTS_TOPIC, evidence_take_result },
+        [SOURCE_AUDIT] = { TOPIC_AUDIT, SETTING_END, evidence_take_audit },
+        [SOURCE_REQUESTS] = { TOPIC_REQUESTS, SETTING_TOPIC, evidence_take_request },
+        [SOURCE_CONTROL] = { TOPIC_CONTROL, SETTING_END, evidence_take_control },
+    };
+    for (size_t i = 0; i < SOURCE_COUNT; i++) {
+        const char *given = settings_text(settings, layout[i].setting);
+        inquiry->topics[i] = topic_name(settings_text(settings, SETTING_FLEET), layout[i].topic);
+        inquiry->sources[i] = (struct rewind){
+            &inquiry->kafka,
+            given ? given : inquiry->topics[i].text,
+            layout[i].take,
+            .context = &inquiry->evidence,
+        };
+    }
+
+    const char *since = settings_text(settings, SETTING_SINCE);
+    inquiry->since_ms = INT64_MIN;
+    if (since && !clock_parse(since, &inquiry->since_ms, NULL))
+        return error_set(err, ERR_USAGE, "--since must be such as 2030-01-31 or 2030-01-31T12:00");
+    return kafka_options_for_command(settings, &inquiry->kafka, err);
+}
+
+/* Kafka alone still knows of all but the runs that are in hand. */
+static void do_without_redis(struct inquiry *inquiry, const struct error *cause)
+{
+    log_warning("%s. A run that is under way will show as queued", cause->message);
+    receipt_desk_done(&inquiry->desk);
+}
+
+static void ask_workers(struct inquiry *inquiry)
+{
+    struct redis *redis = inquiry->desk.redis;
+    AUTO_FREE char *index = live_index_key(inquiry->desk.fleet);
+    DONE(redis_reply_done) struct redis_reply keys = { 0 };
+    struct error err;
+    int status =
+        redis ? redis_call(redis, REDIS_WORDS("ZRANGE", index, "0", "-1"), &keys, &err) : 0;
+    for (size_t i = 0; status == 0 && i < keys.count; i++) {
+        DONE(redis_reply_done) struct redis_reply list = { 0 };
+        status = redis_call(redis, REDIS_WORDS("GET", redis_reply_text(&keys, i)), &list, &err);
+        evidence_take_live(&inquiry->evidence, slice_of(redis_reply_text(&list, 0)));
+    }
+    if (status < 0)
+        do_without_redis(inquiry, &err);
+}
+
+/* How far back a source is still worth reading. INT64_MAX asks for its newest stretch alone. */
+static int64_t horizon_of(const struct inquiry *inquiry, enum source source)
+{
+    const struct evidence *evidence = &inquiry->evidence;
+    int64_t seen_ms = evidence_last_seen(evidence);
+    if (evidence->live.record || evidence->result.record)
+        return INT64_MAX;
+    if (evidence->finished.record)
+        return source == SOURCE_RESULTS ? evidence->finished.time_ms : INT64_MAX;
+    if (seen_ms == INT64_MIN)
+        return inquiry->since_ms;
+    return source == SOURCE_REQUESTS ? INT64_MAX : seen_ms - SKEW_MS;
+}
+
+static int search(struct inquiry *inquiry, struct error *err)
+{
+    int64_t hint_ms = clock_monotonic_ms() + HINT_AFTER_MS;
+    for (bool goes_on = true; goes_on;) {
+        goes_on = false;
+        for (enum source source = 0; source < SOURCE_COUNT; source++) {
+            int64_t horizon_ms = horizon_of(inquiry, source);
+            bool is_needless = horizon_ms == INT64_MAX && source == SOURCE_REQUESTS;
+            int status = is_needless ? 0 : rewind_step(&inquiry->sources[source], horizon_ms, err);
+            if (status < 0)
+                return -1;
+            goes_on |= status > 0;
+        }
+        if (goes_on && clock_monotonic_ms() > hint_ms) {
+            log_info("the run is not a recent one, so the search goes on; --since bounds it");
+            hint_ms = INT64_MAX;
+        }
+    }
+    return 0;
+}
+
+int inquire(const struct settings *settings, const char *run_id, struct json **ret_answer,
+            struct error *err)
+{
+    DONE(inquiry_done)
+    struct inquiry inquiry = {
+        .evidence = evidence_new(run_id, settings_text(settings, SETTING_ONLY_TENANT)),
+    };
+    struct evidence *evidence = &inquiry.evidence;
+    if (prepare(settings, &inquiry, err) < 0)
+        return -1;
+    if (receipt_desk_open(settings, &inquiry.desk, err) < 0)
+        do_without_redis(&inquiry, err);
+    ask_workers(&inquiry);
+    if (search(&inquiry, err) < 0)
+        return -1;
+
+    /* A run that has only just begun is on no list yet. */
+    if (!evidence->live.record && !evidence->result.record && !evidence->finished.record) {
+        clock_sleep_ms(2 * LIVE_INTERVAL_MS);
+        ask_workers(&inquiry);
+    }
+    const char *operation = evidence_operation_key(evidence);
+    if (operation && inquiry.desk.redis &&
+        receipt_read(&inquiry.desk, operation, &evidence->receipt, err) < 0)
+        do_without_redis(&inquiry, err);
+
+    size_t records_read = 0;
+    for (size_t i = 0; i < SOURCE_COUNT; i++)
+        records_read += inquiry.sources[i].records_read;
+    *ret_answer = evidence_conclude(evidence);
+    json_put_integer(*ret_answer, "records_read", (int64_t)records_read);
+    return 0;
+}

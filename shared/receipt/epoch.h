@@ -1,0 +1,33 @@
+/* The epoch: a name for one life of the receipts in Redis. Kafka keeps it for ever, and Redis
+ * beside the receipts, so a Redis that has lost them is told from one that never had any.
+ * Everything here blocks. */
+#pragma once
+
+#include "shared/kafka/record.h"
+#include "shared/redis/connection.h"
+
+/* Its text starts with the version of its form. "" stands for none. */
+struct epoch {
+    char text[40];
+};
+
+/* All of it is borrowed. */
+struct epoch_homes {
+    const struct kafka_options *kafka;
+    struct redis *redis;
+    const char *fleet;
+};
+
+/* The caller frees it. */
+char *epoch_key(const char *fleet);
+bool epoch_equal(const struct epoch *a, const struct epoch *b);
+struct epoch epoch_new(void);
+
+int epoch_in_kafka(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
+int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
+
+/* Gives the one in Kafka. If the fleet is new, it first makes one for both. */
+int epoch_settle(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
+/* Puts `next` into Kafka and then into Redis, unless `current` is no longer the one in Kafka. */
+int epoch_replace(const struct epoch_homes *homes, const struct epoch *current,
+                  const struct epoch *next, struct error *err);

@@ -1,0 +1,38 @@
+#include "shared/record/run_id.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "shared/record/request.h"
+
+#define DERIVED_DIGITS 32
+
+bool run_id_is_sound(struct slice text)
+{
+    return text_trim(text).size > 0 && text.size <= REQUEST_ID_BYTES_MAX && utf8_is_valid(text) &&
+           !memchr(text.data, '\0', text.size);
+}
+
+char *run_id_derive(const struct kafka_record *record, const struct digest *value_digest)
+{
+    struct slice kept = kafka_record_header(record, HEADER_RUN_ID);
+    if (run_id_is_sound(kept))
+        return memory_copy(kept.data, kept.size);
+
+    AUTO_FREE char *identity =
+        string_format("%s\n%" PRId32 "\n%" PRId64 "\n%" PRId64 "\n%s", record->topic,
+                      record->partition, record->offset, record->timestamp_ms, value_digest->text);
+    return memory_copy(digest_of(slice_of(identity)).text, DERIVED_DIGITS);
+}
+
+char *run_id_of(const struct kafka_record *record, bool is_bound)
+{
+    DONE(request_done) struct request request = { 0 };
+    if (!is_bound)
+        request_decode(record->value, &request, &(struct error){ 0 });
+    if (request.run_id)
+        return string_copy(request.run_id);
+    struct digest digest = digest_of(record->value);
+    return run_id_derive(record, &digest);
+}

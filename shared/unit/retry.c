@@ -1,0 +1,62 @@
+#include "shared/unit/retry.h"
+
+#include <math.h>
+
+#include "shared/base/text.h"
+
+/* What a run may do differently the next time. */
+static const char *const reasons[] = {
+    "nonzero_exit",   "killed_by_signal", "out_of_memory",  "timeout", "output_unreadable",
+    "output_invalid", "output_too_large", "internal_error", NULL,
+};
+static const struct shape reason = { .type = SHAPE_STRING, .choices = reasons };
+
+const struct shape retry_members[] = {
+    { "max_attempts", SHAPE_INTEGER, SHAPE_POSITIVE, .fallback = "3" },
+    { "backoff_seconds", SHAPE_NUMBER, SHAPE_POSITIVE, .fallback = "1" },
+    { "max_backoff_seconds", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
+    { "on", SHAPE_LIST, .size_max = ARRAY_LENGTH(reasons), .items = &reason },
+    { 0 },
+};
+
+static double first_seconds(const struct json *retry)
+{
+    return json_double(json_get(retry, "backoff_seconds"), 1);
+}
+
+static double longest_seconds(const struct json *retry)
+{
+    return json_double(json_get(retry, "max_backoff_seconds"), fmax(60, first_seconds(retry)));
+}
+
+int retry_check(const struct json *retry, struct error *err)
+{
+    if (json_integer(json_get(retry, "max_attempts"), INT64_MAX) > RETRY_ATTEMPTS_MAX)
+        return error_set(err, ERR_MALFORMED, "max_attempts may be %d at most", RETRY_ATTEMPTS_MAX);
+    if (longest_seconds(retry) > RETRY_BACKOFF_SECONDS_MAX)
+        return error_set(err, ERR_MALFORMED, "a backoff may be %d seconds at most",
+                         RETRY_BACKOFF_SECONDS_MAX);
+    return 0;
+}
+
+static bool is_retried(const struct json *retry, const char *why)
+{
+    if (!json_get(retry, "on"))
+        return text_choice(why, reasons) >= 0;
+    JSON_FOR_EACH(each, json_get(retry, "on"))
+        if (text_equal(json_string(each), why))
+            return true;
+    return false;
+}
+
+int64_t retry_decide(const struct json *retry, const struct setback *setback)
+{
+    if (setback->attempt >= json_integer(json_get(retry, "max_attempts"), 1) || !setback->reason ||
+        !is_retried(retry, setback->reason))
+        return -1;
+
+    double whole =
+        fmin(ldexp(first_seconds(retry), (int)setback->attempt - 1), longest_seconds(retry));
+    int64_t wait_ms = llround(whole * 1e3 * (1 - setback->chance / 2.0 / UINT32_MAX));
+    return wait_ms < setback->left_ms ? wait_ms : -1;
+}

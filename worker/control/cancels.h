@@ -1,0 +1,23 @@
+/* The runs that operators have cancelled. No I/O happens here. A zeroed set is empty. */
+#pragma once
+
+#include "shared/base/list.h"
+#include "shared/base/map.h"
+#include "shared/format/json.h"
+
+/* Past either, the oldest are forgotten. */
+#define CANCELS_MAX 100000
+#define CANCELS_BYTES_MAX (32 * MIB)
+
+struct cancels {
+    struct map by_run;
+    struct list by_age;
+    size_t bytes;
+    size_t edition; /* Grows with each that is added. */
+};
+
+/* Gives whether the bytes are a control record that cancels a run. */
+bool cancels_add(struct cancels *cancels, struct slice record);
+/* Gives that record, for the caller to free, or NULL. */
+struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *run_id);
+void cancels_done(struct cancels *cancels);

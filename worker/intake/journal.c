@@ -1,0 +1,161 @@
+#include "worker/intake/journal.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "shared/base/embed.h"
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+#include "shared/record/live.h"
+#include "worker/intake/notes.h"
+
+#define LEGACY_LIFETIME_MS "2592000000" /* 30 days */
+
+EMBED_TEXT(journal_script, "worker/intake/journal.lua");
+
+struct journal {
+    struct loop *loop;
+    struct line *line;
+    const char *fleet;
+    struct token name;
+    struct list calls;
+    size_t backlog;
+    struct task *on_progress;
+};
+
+struct call {
+    struct link link;
+    struct journal *journal;
+    bool is_counted;
+    struct task *done;
+    struct partition *heir;
+    int64_t committed;
+};
+
+int journal_open(const struct line_options *redis, const char *fleet, struct journal **ret_journal,
+                 struct error *err)
+{
+    struct line_options options = *redis;
+    options.script = journal_script;
+    options.consequence = "Until it is back, a rebalance may repeat finished runs";
+    struct line *line = NULL;
+    if (line_open(&options, &line, err) < 0)
+        return -1;
+    *ret_journal = NEW(struct journal);
+    **ret_journal = (struct journal){ options.loop, line, fleet, .name = token_new() };
+    return 0;
+}
+
+void journal_free(struct journal *journal)
+{
+    if (!journal)
+        return;
+    line_free(journal->line);
+    while (journal->calls.first)
+        free(LIST_POP(&journal->calls, struct call, link));
+    free(journal);
+}
+
+size_t journal_backlog(const struct journal *journal)
+{
+    return journal->backlog;
+}
+
+void journal_notify(struct journal *journal, struct task *task)
+{
+    journal->on_progress = task;
+}
+
+static void inherit(struct partition *heir, const struct redis_reply *fields, int64_t committed)
+{
+    for (size_t i = 0; i + 1 < fields->count; i += 2) {
+        const char *name = redis_reply_text(fields, i);
+        if (text_equal(name, "holder"))
+            heir->legacy.suspects = heir->intake->window;
+        else if (text_equal(name, "notes"))
+            legacy_take_notes(&heir->legacy, buffer_slice(&fields->items[i + 1]), committed);
+        else if (isdigit((unsigned char)*name) && strtoll(name, NULL, 10) >= committed)
+            legacy_take_deaths(&heir->legacy, name, redis_reply_integer(fields, i + 1));
+        heir->has_notes |= text_equal(name, "notes");
+    }
+}
+
+static void on_reply(void *context, struct redis_reply *reply)
+{
+    AUTO_FREE struct call *call = context;
+    struct journal *journal = call->journal;
+    link_remove(&call->link);
+    if (call->heir)
+        call->heir->awaits_legacy = false;
+    if (call->heir && reply)
+        inherit(call->heir, reply, call->committed);
+    journal->backlog -= call->is_counted;
+    loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
+}
+
+static void ask(struct call details, const struct partition *partition, const char *action,
+                const char *first, const char *second)
+{
+    struct journal *journal = details.journal;
+    struct call *call = NEW(struct call);
+    *call = details;
+    list_append(&journal->calls, &call->link);
+    journal->backlog += call->is_counted;
+
+    AUTO_FREE char *key =
+        string_format("%s:legacy:%s:%d", journal->fleet, partition->topic, partition->number);
+    line_send(journal->line,
+              REDIS_WORDS("EVALSHA", line_script(journal->line).data, "1", key, action,
+                          LEGACY_LIFETIME_MS, first, second),
+              on_reply, call);
+}
+
+void journal_take(struct journal *journal, struct partition *partition, int64_t committed)
+{
+    const struct call call = {
+        .journal = journal,
+        .is_counted = true,
+        .heir = partition,
+        .committed = committed,
+    };
+    AUTO_FREE char *offset = string_format("%" PRId64, committed);
+    partition->awaits_legacy = true;
+    ask(call, partition, "take", offset, journal->name.text);
+}
+
+void journal_note(struct journal *journal, struct partition *partition, bool is_leaving)
+{
+    const struct call call = { .journal = journal, .is_counted = true };
+    /* Until the last owner's notes have met their first record, they are the best that there are.
+     */
+    if (!partition->legacy.notes || partition->legacy.is_confirmed) {
+        AUTO_JSON struct json *notes = notes_write(partition);
+        AUTO_FREE char *text = notes ? json_print(notes, JSON_COMPACT) : string_copy("");
+        if (notes || partition->has_notes || is_leaving)
+            ask(call, partition, "set", "notes", text);
+        partition->has_notes = notes != NULL;
+    }
+    if (is_leaving)
+        ask(call, partition, "leave", journal->name.text, "");
+}
+
+void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                  struct task *done)
+{
+    AUTO_FREE char *mark = legacy_mark(ticket->record);
+    AUTO_FREE char *count = deaths > 0 ? string_format("%" PRId64, deaths) : string_copy("");
+    ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
+}
+
+void journal_show(struct journal *journal, const struct json *runs)
+{
+    AUTO_FREE char *index = live_index_key(journal->fleet);
+    AUTO_FREE char *key = string_format("%s:%s", index, journal->name.text);
+    AUTO_FREE char *lifetime = string_format("%d", LIVE_LIFETIME_MS);
+    AUTO_FREE char *text = runs ? json_print(runs, JSON_COMPACT) : string_copy("");
+    line_send(journal->line,
+              REDIS_WORDS("EVALSHA", line_script(journal->line).data, "2", key, index, "show",
+                          lifetime, text),
+              NULL, NULL);
+}

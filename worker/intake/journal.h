@@ -1,0 +1,31 @@
+/* What workers tell each other, and operators, through Redis: each partition's legacy, and the runs
+ * that are in hand. It is best effort: without Redis nothing here holds anything up for long, and
+ * what is lost only makes a run repeat. It has a line of its own, so it never delays a lease. */
+#pragma once
+
+#include "worker/intake/intake.h"
+#include "worker/loop/line.h"
+
+struct journal;
+
+/* Blocks until Redis answers. Borrows `fleet` and what `redis` points to. */
+int journal_open(const struct line_options *redis, const char *fleet, struct journal **ret_journal,
+                 struct error *err);
+void journal_free(struct journal *journal);
+
+/* How many of the next two calls are unanswered. */
+size_t journal_backlog(const struct journal *journal);
+/* `task` is posted whenever that number falls. */
+void journal_notify(struct journal *journal, struct task *task);
+/* Fills in the legacy of a partition, which must last until then, and notes that it has an owner.
+ */
+void journal_take(struct journal *journal, struct partition *partition, int64_t committed);
+/* Writes a partition's notes. An owner that `is_leaving` also notes that it did not die. */
+void journal_note(struct journal *journal, struct partition *partition, bool is_leaving);
+
+/* Sets how many deaths the next owner will hold against a record. `done` may be NULL. */
+void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                  struct task *done);
+
+/* Replaces this worker's list of runs, which lasts LIVE_LIFETIME_MS. NULL removes it. */
+void journal_show(struct journal *journal, const struct json *runs);

@@ -1,0 +1,225 @@
+#include "worker/loop/line.h"
+
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#include "shared/base/log.h"
+
+#define RECONNECT_DELAY_MS 500
+
+struct pending {
+    struct link link;
+    line_handler *handler;
+    void *context;
+};
+
+struct line {
+    struct line_options options;
+    char *script_sha;
+
+    struct redis *redis; /* NULL while there is no connection. */
+    struct watch socket;
+    struct list pending; /* In the order of their replies. */
+    struct list waiters;
+    struct task flush;
+    struct task silence;
+    bool watches_output;
+    bool is_down;
+
+    struct task retry;
+    struct chore connect; /* Owns the next three while it is under way. */
+    struct redis *fresh;
+    char *fresh_sha;
+    struct error connect_error;
+    struct task connected;
+};
+
+static void answer_oldest(struct line *line, struct redis_reply *reply)
+{
+    AUTO_FREE struct pending *pending = LIST_POP(&line->pending, struct pending, link);
+    if (pending->handler)
+        pending->handler(pending->context, reply);
+}
+
+static void hang_up(struct line *line, const char *cause)
+{
+    if (!line->is_down)
+        log_warning("%s. %s", cause, line->options.consequence);
+    line->is_down = true;
+    redis_free(TAKE(line->redis));
+    task_cancel(&line->flush);
+    task_cancel(&line->silence);
+    while (line->pending.first)
+        answer_oldest(line, NULL);
+    loop_post_after(line->options.loop, &line->retry, RECONNECT_DELAY_MS);
+}
+
+static void flush(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, flush);
+    struct error err;
+    if (redis_flush(line->redis, &err) < 0) {
+        hang_up(line, err.message);
+    } else if (line->watches_output != redis_has_unsent(line->redis)) {
+        line->watches_output = !line->watches_output;
+        loop_watch(line->options.loop, &line->socket,
+                   line->watches_output ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    }
+}
+
+/* An error reply (full, read-only, script forgotten) is met like an outage: by starting afresh. */
+static int take_reply(struct line *line, struct error *err)
+{
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    const char *label = line->options.address->label;
+    int status = redis_receive(line->redis, &reply, err);
+    if (status <= 0)
+        return status;
+    if (reply.is_error || line->pending.count == 0)
+        return error_set(err, ERR_UNREACHABLE, "Redis at %s refuses: %s", label,
+                         redis_reply_text(&reply, 0));
+
+    if (line->is_down)
+        log_info("Redis at %s is back", label);
+    line->is_down = false;
+    task_cancel(&line->silence);
+    answer_oldest(line, &reply);
+    return 1;
+}
+
+static void expect_reply(struct line *line)
+{
+    if (line->pending.count > 0 && !task_is_waiting(&line->silence))
+        loop_post_after(line->options.loop, &line->silence, REDIS_PATIENCE_MS);
+}
+
+static void on_socket(struct watch *watch)
+{
+    struct line *line = CONTAINER_OF(watch, struct line, socket);
+    if (!line->redis)
+        return;
+
+    struct error err;
+    int status;
+    while ((status = take_reply(line, &err)) > 0)
+        continue;
+    if (status < 0) {
+        hang_up(line, err.message);
+        return;
+    }
+    if (line->watches_output)
+        loop_post(line->options.loop, &line->flush);
+    expect_reply(line);
+}
+
+static void on_silence(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, silence);
+    AUTO_FREE char *cause =
+        string_format("Redis at %s does not answer", line->options.address->label);
+    hang_up(line, cause);
+}
+
+static void connect_and_load(struct chore *chore)
+{
+    struct line *line = CONTAINER_OF(chore, struct line, connect);
+    AUTO(redis_free) struct redis *redis = NULL;
+    DONE(redis_reply_done) struct redis_reply sha = { 0 };
+    if (redis_connect(line->options.address, &redis, &line->connect_error) < 0 ||
+        redis_call(redis, REDIS_WORDS("SCRIPT", "LOAD", line->options.script), &sha,
+                   &line->connect_error) < 0)
+        return;
+    line->fresh_sha = string_copy(redis_reply_text(&sha, 0));
+    line->fresh = TAKE(redis);
+}
+
+static void retry(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, retry);
+    pool_submit(line->options.pool, &line->connect);
+}
+
+static void on_connected(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, connected);
+    if (!line->fresh) {
+        hang_up(line, line->connect_error.message);
+        return;
+    }
+    free(line->script_sha);
+    line->script_sha = TAKE(line->fresh_sha);
+    line->redis = TAKE(line->fresh);
+    line->socket.fd = redis_fd(line->redis);
+    line->watches_output = false;
+    loop_watch(line->options.loop, &line->socket, EPOLLIN);
+    loop_post_all(line->options.loop, &line->waiters);
+}
+
+int line_open(const struct line_options *options, struct line **ret_line, struct error *err)
+{
+    struct line *line = NEW(struct line);
+    *line = (struct line){
+        .options = *options,
+        .socket.ready = on_socket,
+        .flush.run = flush,
+        .silence.run = on_silence,
+        .retry.run = retry,
+        .connect = { connect_and_load, &line->connected },
+        .connected.run = on_connected,
+    };
+    connect_and_load(&line->connect);
+    if (!line->fresh) {
+        *err = line->connect_error;
+        if (err->code == ERR_SYSTEM)
+            error_append(err, ". Runfleet needs Redis 7, and a user who may run scripts");
+        line_free(line);
+        return -1;
+    }
+    on_connected(&line->connected);
+    *ret_line = line;
+    return 0;
+}
+
+void line_free(struct line *line)
+{
+    if (!line)
+        return;
+    struct task *tasks[] = { &line->flush, &line->silence, &line->retry, &line->connected };
+    for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
+        task_cancel(tasks[i]);
+    while (line->pending.first)
+        free(LIST_POP(&line->pending, struct pending, link));
+    redis_free(line->redis);
+    redis_free(line->fresh);
+    free(line->script_sha);
+    free(line->fresh_sha);
+    free(line);
+}
+
+void line_send(struct line *line, const struct slice *command, size_t count, line_handler *handler,
+               void *context)
+{
+    struct pending *pending = NEW(struct pending);
+    *pending = (struct pending){ .handler = handler, .context = context };
+    list_append(&line->pending, &pending->link);
+    if (!line->redis) {
+        answer_oldest(line, NULL);
+        return;
+    }
+    redis_queue(line->redis, command, count);
+    loop_post(line->options.loop, &line->flush);
+    expect_reply(line);
+}
+
+struct slice line_script(const struct line *line)
+{
+    return slice_of(line->script_sha);
+}
+
+void line_await(struct line *line, struct task *task)
+{
+    if (line->redis)
+        loop_post(line->options.loop, task);
+    else
+        list_append(&line->waiters, &task->link);
+}

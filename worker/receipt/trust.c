@@ -1,0 +1,81 @@
+#include "worker/receipt/trust.h"
+
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+
+/* These two give NULL where the server will not tell. */
+static char *from_info(struct redis *redis, const char *section, const char *field)
+{
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    redis_call(redis, REDIS_WORDS("INFO", section), &reply, &(struct error){ 0 });
+    return redis_info_field(&reply, field);
+}
+
+static char *from_config(struct redis *redis, const char *name)
+{
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    redis_call(redis, REDIS_WORDS("CONFIG", "GET", name), &reply, &(struct error){ 0 });
+    return reply.count == 2 ? string_copy(redis_reply_text(&reply, 1)) : NULL;
+}
+
+static int check_eviction(struct redis *redis, const char *label, struct error *err)
+{
+    AUTO_FREE char *policy = from_info(redis, "memory", "maxmemory_policy");
+    if (!policy)
+        policy = from_config(redis, "maxmemory-policy");
+    if (!policy && redis_call(redis, REDIS_WORDS("PING"), NULL, err) < 0)
+        return -1;
+    if (!policy)
+        return error_set(err, ERR_MALFORMED,
+                         "Redis at %s does not tell whether it evicts receipts; let its user run "
+                         "INFO, or start the worker with --allow-eviction",
+                         label);
+    if (!text_equal(policy, "noeviction"))
+        return error_set(err, ERR_MALFORMED,
+                         "Redis at %s has maxmemory-policy %.40s, so it may evict a receipt; set "
+                         "that to noeviction, or start the worker with --allow-eviction",
+                         label, policy);
+    return 0;
+}
+
+static int check_epoch(const struct epoch_homes *homes, const char *label, struct epoch *epoch,
+                       struct error *err)
+{
+    struct epoch found;
+    if ((!*epoch->text && epoch_settle(homes, epoch, err) < 0) ||
+        epoch_in_redis(homes, &found, err) < 0)
+        return -1;
+    /* A new epoch reaches Kafka first, so Kafka has no news until Redis has. */
+    if (*found.text && !epoch_equal(&found, epoch) && epoch_settle(homes, epoch, err) < 0)
+        return -1;
+    if (epoch_equal(&found, epoch))
+        return 0;
+    return error_set(err, ERR_MALFORMED,
+                     "Redis at %s %s, so it was emptied, or is not the fleet's; check --redis-url, "
+                     "restore its data, or accept the loss with `runfleet receipt reset`",
+                     label, *found.text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
+}
+
+int trust_check(const struct trust_options *options, struct epoch *epoch, struct error *err)
+{
+    AUTO(redis_free) struct redis *redis = NULL;
+    const char *label = options->address->label;
+    if (redis_connect(options->address, &redis, err) < 0 ||
+        check_epoch(&(struct epoch_homes){ options->kafka, redis, options->fleet }, label, epoch,
+                    err) < 0)
+        return -1;
+    return options->allows_eviction ? 0 : check_eviction(redis, label, err);
+}
+
+void trust_review_durability(const struct redis_address *address)
+{
+    AUTO(redis_free) struct redis *redis = NULL;
+    if (redis_connect(address, &redis, &(struct error){ 0 }) < 0)
+        return;
+    AUTO_FREE char *has_log = from_info(redis, "persistence", "aof_enabled");
+    AUTO_FREE char *sync = from_config(redis, "appendfsync");
+    if (text_equal(has_log, "0") || (sync && !text_equal(sync, "always")))
+        log_warning("Redis at %s may lose its newest receipts in a crash, and nobody would notice; "
+                    "set appendonly yes and appendfsync always",
+                    address->label);
+}

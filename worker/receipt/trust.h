@@ -1,0 +1,19 @@
+/* Whether a Redis can be trusted to hold every receipt that it was given. Everything here blocks.
+ */
+#pragma once
+
+#include "shared/receipt/epoch.h"
+
+/* All of it is borrowed. */
+struct trust_options {
+    const struct redis_address *address;
+    const struct kafka_options *kafka;
+    const char *fleet;
+    bool allows_eviction;
+};
+
+/* `epoch` is the last that was seen in Kafka, or "", and is brought up to date. Fails with
+ * ERR_UNREACHABLE or ERR_SYSTEM if it cannot tell, and with ERR_MALFORMED if the answer is no. */
+int trust_check(const struct trust_options *options, struct epoch *epoch, struct error *err);
+/* Warns of settings under which a crash of Redis loses writes without a trace. */
+void trust_review_durability(const struct redis_address *address);

@@ -1,0 +1,101 @@
+/* Showing operators the runs that a worker has in hand. */
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/record/live.h"
+#include "worker/run/run.h"
+
+#define SHOWINGS_PER_LIFETIME 3
+
+static const char *awaited_by(const struct run *run)
+{
+    if (run->in_slot_queue.list)
+        return "slot";
+    switch (run->resume_at) {
+    case STAGE_VET:
+        return "turn";
+    case STAGE_ADMIT:
+        return "registry";
+    case STAGE_PREPARED:
+        return "build";
+    default:
+        return run->reply.answer == ANSWER_BUSY ? "owner" : "redis";
+    }
+}
+
+static const char *state_of(const struct run *run)
+{
+    if (run->is_concluded)
+        return "finishing";
+    if (run->execution.slot)
+        return "running";
+    if (run->retry_at_ms > clock_unix_ms() && !run->cancellation)
+        return "retrying";
+    return run->is_parked ? "waiting" : "starting";
+}
+
+static struct json *describe(const struct run *run)
+{
+    const char *state = state_of(run);
+    bool is_running = run->execution.slot != NULL;
+    bool is_retrying = *state == 'r' && !is_running;
+    struct json *row = json_new_object();
+    json_put_string(row, "run_id", run->id);
+    json_put_string(row, "tenant", run->policy->tenant);
+    json_put_string(row, "state", state);
+    json_put_integer(row, "attempt", is_running ? run->attempt : run->ticket->past.attempts);
+    json_put_string(row, "received_at", clock_format(run->received_ms).text);
+    if (run->unit)
+        json_put_string(row, "unit_id", run->unit->manifest->unit_id);
+    if (is_running)
+        json_put_string(row, "started_at", clock_format(run->started_ms).text);
+    else if (is_retrying)
+        json_put_string(row, "retry_at", clock_format(run->retry_at_ms).text);
+    else if (run->is_parked)
+        json_put_string(row, "waits_for", awaited_by(run));
+    return row;
+}
+
+/* A run that is younger than the interval will mostly be over before anybody could look. */
+static void add_runs(const struct engine *engine, bool have_slots, struct json *rows, size_t *count)
+{
+    int64_t newest_ms = clock_unix_ms() - LIVE_INTERVAL_MS / 2;
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
+        if (run->is_identified && run->has_slot == have_slots && run->received_ms < newest_ms &&
+            *count < LIVE_RUNS_MAX) {
+            json_append(rows, describe(run));
+            ++*count;
+        }
+    }
+}
+
+static void show(struct task *task)
+{
+    struct engine *engine = CONTAINER_OF(task, struct engine, show);
+    AUTO_JSON struct json *list = json_new_object();
+    json_put_string(list, "schema", LIVE_SCHEMA);
+    json_put_string(list, "worker", engine->worker_name);
+    struct json *rows = json_add(list, "runs", json_new_array());
+    size_t count = 0;
+    add_runs(engine, true, rows, &count);
+    add_runs(engine, false, rows, &count);
+
+    int64_t now_ms = clock_monotonic_ms();
+    struct digest digest = count > 0 ? digest_of_json(rows) : (struct digest){ "" };
+    bool is_stale =
+        count > 0 && now_ms - engine->shown_ms > LIVE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
+    if (is_stale || strcmp(digest.text, engine->shown.text) != 0) {
+        journal_show(engine->journal, count > 0 ? list : NULL);
+        engine->shown = digest;
+        engine->shown_ms = now_ms;
+    }
+    if (engine->runs.count > 0)
+        loop_post_after(engine->loop, task, LIVE_INTERVAL_MS);
+}
+
+void engine_show_soon(struct engine *engine)
+{
+    engine->show.run = show;
+    if (engine->journal && !task_is_waiting(&engine->show))
+        loop_post_after(engine->loop, &engine->show, LIVE_INTERVAL_MS);
+}
