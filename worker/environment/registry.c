@@ -30,6 +30,7 @@ struct registry {
     struct chore read; /* Owns what follows while it is under way. */
     struct kafka_reader *reader;
     int64_t began_us;
+    struct map seen; /* Each version that has a record, and each that has a revocation. */
     struct list news;
     struct error failure;
 };
@@ -41,9 +42,23 @@ static void news_free(struct news *news)
     free(news);
 }
 
+static bool is_first(struct registry *registry, const struct publication *publication,
+                     const char *kind)
+{
+    AUTO_FREE char *key =
+        string_format("%s %" PRId64 " %s", kind, publication->version, publication->unit_id);
+    return !map_put(&registry->seen, slice_of(key), registry);
+}
+
+/* Whoever may write to the topic can repeat a signed record, so repeats take no room. */
 static void take(struct publication *publication, void *context)
 {
     struct registry *registry = context;
+    bool is_new_version = is_first(registry, publication, "any");
+    if (publication->is_revocation ? !is_first(registry, publication, "revoke") : !is_new_version) {
+        publication_done(publication);
+        return;
+    }
     struct news *news = NEW(struct news);
     news->publication = *publication;
     if (!publication->is_revocation)
@@ -70,8 +85,8 @@ static void enter(struct registry *registry, struct news *news)
     if (news->publication.is_revocation) {
         catalog_revoke(catalog, id, version);
     } else if (catalog_has(catalog, id, version)) {
-        log_debug("the registry repeats %s@%" PRId64 "; the first stands", id, version);
-        return;
+        log_warning("the registry's %s@%" PRId64 " is ignored, as --units has that version", id,
+                    version);
     } else if (registry->record_count >= REGISTRY_RECORDS_MAX) {
         log_error("%s@%" PRId64 " is ignored: the registry has passed its limit of %d records", id,
                   version, REGISTRY_RECORDS_MAX);
@@ -137,6 +152,7 @@ void registry_free(struct registry *registry)
     task_cancel(&registry->end);
     while (registry->news.first)
         news_free(LIST_POP(&registry->news, struct news, link));
+    map_done(&registry->seen);
     kafka_reader_free(registry->reader);
     free(registry);
 }
