@@ -47,6 +47,12 @@ int blob_store(struct redis *redis, const char *key, struct slice content, struc
 int blob_fetch(struct redis *redis, const char *key, const struct digest *digest, size_t limit,
                struct buffer *ret_content, struct error *err)
 {
+    DONE(redis_reply_done) struct redis_reply type = { 0 };
+    if (redis_call(redis, REDIS_WORDS("TYPE", key), &type, err) < 0)
+        return -1;
+    if (!text_equal(redis_reply_text(&type, 0), "hash"))
+        return error_set(err, ERR_FILES_UNAVAILABLE, "Redis has no blob %s", key);
+
     AUTO_BUFFER struct buffer content = { 0 };
     for (size_t i = 0; content.size == i * BLOB_CHUNK_BYTES && content.size <= limit; i++) {
         AUTO_FREE char *field = string_format("%zu", i);
@@ -56,8 +62,6 @@ int blob_fetch(struct redis *redis, const char *key, const struct digest *digest
         if (reply.count == 1)
             buffer_add_slice(&content, buffer_slice(&reply.items[0]));
     }
-    if (content.size == 0)
-        return error_set(err, ERR_FILES_UNAVAILABLE, "Redis has no %s", key);
     if (!text_equal(digest_of(buffer_slice(&content)).text, digest->text))
         return error_set(err, ERR_FILES_UNAVAILABLE, "%s in Redis does not match its digest", key);
     *ret_content = buffer_take(&content);

@@ -12,6 +12,12 @@ local function keep(duration_ms)
   redis.call('ZADD', index, now, entry)
 end
 
+-- A key that something else has overwritten has no fields.
+local function read(key, ...)
+  local fields = redis.pcall('HMGET', key, ...)
+  return fields.err and {} or fields
+end
+
 local function drop(key)
   redis.call('ZREM', index, key)
   return redis.call('UNLINK', key)
@@ -25,7 +31,7 @@ if action == 'clear' then
 elseif action == 'list' then
   local rows = {}
   for _, key in ipairs(redis.call('ZRANGE', index, 0, -1)) do
-    local fields = redis.call('HMGET', key, 'state', 'bytes', 'description')
+    local fields = read(key, 'state', 'bytes', 'description')
     if fields[1] then
       rows[#rows + 1] = { key, fields, redis.call('ZSCORE', index, key), now + redis.call('PTTL', key) }
     end
@@ -34,7 +40,7 @@ elseif action == 'list' then
 end
 
 local version, state, holder, description =
-  unpack(redis.call('HMGET', entry, 'version', 'state', 'owner', 'description'))
+  unpack(read(entry, 'version', 'state', 'owner', 'description'))
 local is_ready = version == '1' and state == 'ready' and description
 
 if action == 'touch' then
@@ -62,7 +68,7 @@ if action == 'release' then
 elseif action == 'reserve' then
   local room, places = tonumber(second) - tonumber(first), tonumber(third) - 1
   for _, key in ipairs(redis.call('ZREVRANGE', index, 0, -1)) do
-    local bytes = tonumber(redis.call('HGET', key, 'bytes'))
+    local bytes = tonumber(read(key, 'bytes')[1])
     if not bytes then
       drop(key)
     elseif bytes > 0 then
