@@ -56,9 +56,11 @@ static const char *find_fault(const struct json *dependency, const struct tree *
     if (origin == ORIGIN_DEFAULT || is_url(source))
         return NULL;
     AUTO_FREE char *path = path_normalise(source);
-    return text_equal(path, ".") || (path && tree_get(files, path))
-               ? NULL
-               : "`source` must be a wheel or a folder among the unit's files, a URL, or pypi";
+    const struct tree_entry *entry = path ? tree_get(files, path) : NULL;
+    if (text_equal(path, ".") ||
+        (entry && (entry->kind == TREE_FOLDER) == (origin == ORIGIN_FOLDER)))
+        return NULL;
+    return "`source` must be a wheel or a folder of wheels among the unit's files, a URL, or pypi";
 }
 
 void dependencies_review(const struct json *dependencies, const struct tree *files,
@@ -87,12 +89,25 @@ static char *requirement_of(const struct json *dependency)
     return string_format("%s%s%s", name, isalnum((unsigned char)*version) ? "==" : "", version);
 }
 
+/* pip passes over an index without TLS unless it is told that this is meant. */
+static void add_index(const char *url, struct strings *argv)
+{
+    strings_add_owned(argv, string_format("--index-url=%s", url));
+    const char *rest = text_after(url, "http://");
+    if (!rest)
+        return;
+    AUTO_FREE char *authority = memory_copy(rest, strcspn(rest, "/"));
+    const char *user_end = strrchr(authority, '@');
+    strings_add_owned(argv,
+                      string_format("--trusted-host=%s", user_end ? user_end + 1 : authority));
+}
+
 void dependencies_add_arguments(const struct json *dependencies, struct strings *argv)
 {
     JSON_FOR_EACH(dependency, dependencies) {
         const char *source = json_get_string(dependency, "source");
         if (origin_of(source) == ORIGIN_INDEX)
-            strings_add_owned(argv, string_format("--index-url=%s", source));
+            add_index(source, argv);
         else if (origin_of(source) == ORIGIN_FOLDER)
             strings_add_owned(argv, string_format("--find-links=./%s", source));
     }

@@ -147,6 +147,9 @@ static int judge_step(const struct plan *plan, const struct outcome *outcome, si
                          step->errors.bytes.data);
     if (err->code == ERR_NONZERO_EXIT)
         error_append(err, "; stdout and stderr are the build's");
+    if (err->code == ERR_NONZERO_EXIT && python_installs_offline(&plan->steps[index].spec))
+        error_append(err, ". pip had no network: put the wheels into the unit's folder wheels, or "
+                          "grant one with --allow-build-network or a policy's build_network");
     return error_wrap(err, ERR_BUILD_FAILED, "the build failed");
 }
 

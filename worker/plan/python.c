@@ -9,6 +9,7 @@
 
 #define VENV WORKSPACE_PATH "/.runfleet/venv"
 #define VENV_PYTHON VENV "/bin/python3"
+#define NO_INDEX "--no-index"
 #define SHIM_FOLDER "/tmp"
 #define SHIM_NAME "runfleet-native.py"
 
@@ -60,8 +61,13 @@ void python_add_install(struct plan *plan, const struct unit *unit, const char *
         "--disable-pip-version-check --progress-bar=off --find-links=. --find-links=wheels",
         variables);
     if (!has_network)
-        strings_add(&pip->argv, "--no-index");
+        strings_add(&pip->argv, NO_INDEX);
     dependencies_add_arguments(dependencies, &pip->argv);
     /* Bytecode is then checked by hash: a packed tree keeps no times. */
     strings_set_variable(&pip->environment, "SOURCE_DATE_EPOCH", "315532800");
+}
+
+bool python_installs_offline(const struct step_spec *step)
+{
+    return strings_contain(&step->argv, VENV_PYTHON) && strings_contain(&step->argv, NO_INDEX);
 }

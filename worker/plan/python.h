@@ -16,3 +16,5 @@ struct strings python_add_shim(struct plan *plan, const struct manifest *manifes
 /* Adds the steps that install a unit's dependencies. Each gets `variables` too. */
 void python_add_install(struct plan *plan, const struct unit *unit, const char *host_python,
                         const struct strings *variables, bool has_network);
+/* Whether this is the step in which pip has only the unit's own wheels to choose from. */
+bool python_installs_offline(const struct step_spec *step);
