@@ -19,7 +19,7 @@ struct environment {
 
     /* The preparation that is under way. */
     bool is_preparing;
-    bool has_built;
+    bool has_built, has_waited;
     struct shelved *held;   /* The result. */
     struct shelved *source; /* What is being built. */
     struct task task;

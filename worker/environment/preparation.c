@@ -328,6 +328,10 @@ static void on_looked_up(struct task *task)
     if (self->state == CACHE_READY) {
         deliver(self);
     } else if (self->state == CACHE_BUSY) {
+        if (!self->has_waited)
+            log_info("waiting for another worker's build of %s",
+                     self->order.unit->manifest->unit_id);
+        self->has_waited = true;
         later(self, begin_look_up, BUSY_POLL_MS);
     } else {
         self->renewal.run = keep_lease;
@@ -350,7 +354,7 @@ static void begin_look_up(struct task *task)
 void preparation_begin(struct environment *environment)
 {
     environment->is_preparing = true;
-    environment->has_built = false;
+    environment->has_built = environment->has_waited = false;
     buffer_done(&environment->output.bytes);
     buffer_done(&environment->errors.bytes);
     environment->output = environment->errors = (struct capture){ 0 };
