@@ -8,6 +8,7 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/unit/folder.h"
+#include "shared/unit/repository/repository.h"
 
 static void refuse(struct catalog *catalog, const char *path, const struct json *document,
                    const struct error *cause)
@@ -19,8 +20,21 @@ static void refuse(struct catalog *catalog, const char *path, const struct json 
                        cause->message);
 }
 
+/* Only a commit can be pinned, so these files as they lie are no unit, and no broken one either. */
+static bool is_repository(const char *path)
+{
+    AUTO_FREE char *config = path_join(path, REPOSITORY_CONFIG_FILE);
+    return access(config, F_OK) == 0 && !unit_folder_has_manifest(path);
+}
+
 static bool load_one(const char *path, const struct store *store, struct catalog *catalog)
 {
+    if (is_repository(path)) {
+        log_info("%s is a repository; `runfleet unit import` or `unit publish` makes a unit of a "
+                 "commit",
+                 path);
+        return false;
+    }
     DONE(unit_folder_done) struct unit_folder folder = { 0 };
     AUTO_PROBLEMS struct problems problems = { 0 };
     unit_folder_read(path, &folder, &problems);
@@ -52,7 +66,7 @@ int units_load(const char *path, const struct store *store, struct catalog *cata
         return error_errno(err, ERR_USAGE, "read the --units folder %s", path);
 
     /* Whoever is writing one unit names its folder. */
-    if (unit_folder_has_manifest(path)) {
+    if (unit_folder_has_manifest(path) || is_repository(path)) {
         load_one(path, store, catalog);
         return 0;
     }
