@@ -10,8 +10,16 @@ from typing import Any
 
 def find(reference: str, default_module: str) -> Callable[[Any], Any]:
     module, _, names = reference.rpartition(":" if ":" in reference else ".")
-    found: Any = importlib.import_module(module or default_module)
+    module = module or default_module
+    try:
+        found: Any = importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        if not f"{module}.".startswith(f"{error.name}."):
+            raise  # One of its own imports failed, and the traceback shows which.
+        sys.exit(f"callable_ref: there is no module {module}; add {module.replace('.', '/')}.py")
     for name in names.split("."):
+        if not hasattr(found, name):
+            sys.exit(f"callable_ref: {module} has no {names}; define it, or name another function")
         found = getattr(found, name)
     if not callable(found):
         sys.exit(f"callable_ref: {reference} is a {type(found).__name__}, not a function")
