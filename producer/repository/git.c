@@ -45,27 +45,37 @@ static int prepare(const struct git_source *source, struct error *err)
     return file_create(info, "attributes", 0644, slice_of(ATTRIBUTES), err);
 }
 
-/* Only a name or a whole id can be fetched alone, and some servers refuse even the id. */
-static int fetch(const struct git_source *source, char **ret_commit, struct error *err)
+/* Gives what the revision is called here, or NULL if the repository cannot be read. Only a name or
+ * a whole id can be fetched alone, and some servers refuse even the id. */
+static char *fetch_revision(const struct git_source *source, struct error *err)
 {
     const char *location = source->location;
-    bool is_name = !strpbrk(source->revision, ":*+");
-    bool is_alone = is_name && git(source,
-                                   WORDS("fetch", "--quiet", "--depth=1", "--no-tags", "--",
-                                         location, source->revision),
-                                   NULL, err) == 0;
-    if (!is_alone && git(source,
-                         WORDS("fetch", "--quiet", "--update-head-ok", "--tags", "--", location,
-                               "+refs/heads/*:refs/heads/*"),
-                         NULL, err) < 0)
-        return error_wrap(err, ERR_SYSTEM, "cannot read the repository");
+    const char *revision = source->revision;
+    if (!strpbrk(revision, ":*+~^") &&
+        git(source, WORDS("fetch", "--quiet", "--depth=1", "--no-tags", "--", location, revision),
+            NULL, err) == 0)
+        return string_copy("FETCH_HEAD");
 
     /* HEAD here is the scratch repository's, which may name another branch than theirs does. */
-    const char *name = is_alone ? "FETCH_HEAD" : source->revision;
+    const char *steps = text_after(revision, "HEAD");
+    if (steps && strchr("~^", *steps) &&
+        git(source, WORDS("fetch", "--quiet", "--", location, "HEAD"), NULL, err) == 0)
+        return string_format("FETCH_HEAD%s", steps);
+    if (git(source,
+            WORDS("fetch", "--quiet", "--tags", "--", location, "+refs/heads/*:refs/remotes/*"),
+            NULL, err) < 0)
+        return NULL;
+    return string_copy(revision);
+}
+
+static int fetch(const struct git_source *source, char **ret_commit, struct error *err)
+{
+    AUTO_FREE char *name = fetch_revision(source, err);
+    if (!name)
+        return error_wrap(err, ERR_SYSTEM, "cannot read the repository");
     AUTO_FREE char *wanted = string_format("%s^{commit}", name);
     AUTO_BUFFER struct buffer id = { 0 };
-    if (text_after(name, "HEAD") ||
-        git(source, WORDS("rev-parse", "--verify", "--end-of-options", wanted), &id, err) < 0)
+    if (git(source, WORDS("rev-parse", "--verify", "--end-of-options", wanted), &id, err) < 0)
         return error_set(err, ERR_SYSTEM,
                          "the repository has no commit \"%.100s\"; commit the files, and name a "
                          "branch, a tag or a commit's id with --commit",

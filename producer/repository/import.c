@@ -7,7 +7,9 @@
 #include "producer/repository/git.h"
 #include "producer/repository/smoke.h"
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/path.h"
+#include "shared/base/text.h"
 #include "shared/unit/content.h"
 #include "shared/unit/policy.h"
 
@@ -17,15 +19,24 @@ static bool holds(const char *folder, const char *name)
     return access(path, F_OK) == 0;
 }
 
+static bool is_git_folder(const char *path)
+{
+    return holds(path, ".git") || (holds(path, "HEAD") && holds(path, "objects"));
+}
+
+static bool is_config_file(const char *path)
+{
+    return text_equal(path_last(path), REPOSITORY_CONFIG_FILE);
+}
+
 bool import_is_meant(const struct settings *settings, const char *location)
 {
-    if (settings->given[SETTING_COMMIT])
+    if (settings->given[SETTING_COMMIT] || is_config_file(location))
         return true;
     if (access(location, F_OK) < 0)
         return strchr(location, ':');
     return !unit_folder_has_manifest(location) &&
-           (holds(location, REPOSITORY_CONFIG_FILE) || holds(location, ".git") ||
-            (holds(location, "HEAD") && holds(location, "objects")));
+           (holds(location, REPOSITORY_CONFIG_FILE) || is_git_folder(location));
 }
 
 static int read_policy(const struct settings *settings, struct repository_policy *policy,
@@ -68,9 +79,14 @@ static struct repository_config *check(const char *checkout, const struct reposi
     return TAKE(config);
 }
 
-int import_check(const struct settings *settings, const char *checkout, struct problems *problems,
+int import_check(const struct settings *settings, const char *path, struct problems *problems,
                  struct error *err)
 {
+    AUTO_FREE char *checkout = is_config_file(path) ? path_parent(path) : string_copy(path);
+    if (access(checkout, F_OK) < 0)
+        return error_set(err, ERR_USAGE,
+                         "only files on this machine can be validated; clone the repository, or "
+                         "check a commit with `runfleet unit import`");
     struct repository_policy policy;
     if (read_policy(settings, &policy, err) < 0)
         return -1;
@@ -106,6 +122,8 @@ static int import_in(const char *scratch, const struct settings *settings, const
         git_read(&git, &files, REPOSITORY_CHECKOUT_FOLDER, &commit, err) < 0 ||
         unit_folder_write(unit_path, NULL, &files, err) < 0)
         return -1;
+    log_info("checking the commit %s%s", commit,
+             holds(location, ".git") ? "; what is not committed has no part in it" : "");
     AUTO(repository_config_free)
     struct repository_config *config = check(checkout, &policy, problems);
     if (!config)
@@ -125,6 +143,11 @@ static int import_in(const char *scratch, const struct settings *settings, const
 int import_repository(const struct settings *settings, const char *location,
                       struct unit_folder *folder, struct problems *problems, struct error *err)
 {
+    if (is_config_file(location) || (holds(location, ".") && !is_git_folder(location)))
+        return error_set(err, ERR_USAGE,
+                         "%s is not the top folder of a git repository; name that, or make one "
+                         "with `git init` and commit the files",
+                         location);
     const char *temporary = getenv("TMPDIR");
     AUTO_FREE char *scratch =
         path_join(temporary && *temporary ? temporary : "/var/tmp", "runfleet-import.XXXXXX");

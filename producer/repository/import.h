@@ -11,8 +11,8 @@
 /* Whether an operand names a repository, and not a unit's folder or manifest. */
 bool import_is_meant(const struct settings *settings, const char *location);
 
-/* The seven steps, on files as they lie in `checkout`. */
-int import_check(const struct settings *settings, const char *checkout, struct problems *problems,
+/* The seven steps, on files as they lie in a folder. `path` is that, or its .zeroth.yaml. */
+int import_check(const struct settings *settings, const char *path, struct problems *problems,
                  struct error *err);
 
 /* Checks a commit, makes its smoke run, and fills `folder` unless that adds a problem. */

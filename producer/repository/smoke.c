@@ -70,8 +70,12 @@ int smoke_run(const struct settings *settings, const char *folder, const char *u
                          json_get_string(result, "reason"), json_get_string(result, "message"));
 
     struct slice output = slice_of(json_get_string(result, "stdout"));
-    if (repository_check_smoke(config, (int)exit_code, output, problems) == 0)
+    if (repository_check_smoke(config, (int)exit_code, output, problems) == 0) {
+        if (exit_code == 0 && json_get_string(result, "reason"))
+            log_warning("the smoke run passed, but a request like it would fail: %s",
+                        json_get_string(result, "message"));
         return 0;
+    }
     AUTO_STRINGS struct strings lines = { 0 };
     strings_add_split(&lines, json_get_string(result, "stderr"), '\n');
     for (size_t i = lines.count > 20 ? lines.count - 20 : 0; i < lines.count; i++)
