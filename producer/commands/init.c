@@ -10,6 +10,7 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/record/request.h"
 
 /* A skeleton is the example of its mode, under another id. */
 #define SKELETON_FILES(X)                                                                          \
@@ -65,12 +66,27 @@ static char *with_id(const char *text, const char *id)
     return string_format("unit_id: %s%s", quoted, strchr(text, '\n'));
 }
 
+static int check_id(const char *id, struct error *err)
+{
+    int64_t version;
+    AUTO_FREE char *bare = request_split_unit(id, &version);
+    if (version == 0 && !text_is_blank(id) && strlen(id) <= REQUEST_ID_BYTES_MAX &&
+        utf8_is_valid(slice_of(id)))
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "\"%.100s\" cannot be a unit's id, which is text of up to %d bytes that does "
+                     "not end in @ and a number; give another with --id",
+                     id, REQUEST_ID_BYTES_MAX);
+}
+
 static int init(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     const char *path = operands->count > 0 ? operands->items[0] : ".";
     const char *mode = settings_text(settings, SETTING_UNIT_MODE);
     const char *given = settings_text(settings, SETTING_UNIT_ID);
     AUTO_FREE char *id = given ? string_copy(given) : name_after(path);
+    if (check_id(id, err) < 0)
+        return -1;
     AUTO_TREE struct tree files = { 0 };
     for (size_t i = 0; i < ARRAY_LENGTH(skeleton_files); i++) {
         AUTO_FREE char *text = with_id(skeleton_files[i].text, id);

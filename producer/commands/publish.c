@@ -1,10 +1,13 @@
 /* The commands that write to the registry. */
 #include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "producer/commands/commands.h"
 #include "producer/io/problems.h"
 #include "producer/registry/desk.h"
 #include "producer/repository/import.h"
+#include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/record/request.h"
@@ -62,6 +65,25 @@ static void warn_of_rivals(const struct desk *desk, const struct unit *unit)
                     id, version);
 }
 
+/* `keygen` and `publish .` in one folder would hand the key to every run, and to Redis. */
+static int check_key_stays_here(const struct settings *settings, const struct buffer *pack,
+                                struct error *err)
+{
+    const char *path = settings_text(settings, SETTING_SIGNING_KEY);
+    AUTO_BUFFER struct buffer key = { 0 };
+    struct stat status;
+    if (pack->size == 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+        return 0; /* A pipe cannot be read again. */
+    if (file_read(AT_FDCWD, path, MIB, &key, err) < 0)
+        return -1;
+    if (key.size > 0 && memmem(pack->data, pack->size, key.data, key.size))
+        return error_set(err, ERR_USAGE,
+                         "the private key %s is among the unit's files, which every run can read; "
+                         "keep it outside the unit",
+                         path);
+    return 0;
+}
+
 static int store_files(const struct settings *settings, const struct unit_folder *folder,
                        struct error *err)
 {
@@ -88,8 +110,8 @@ static int publish_folder(const struct settings *settings, struct desk *desk,
         return error_set(err, ERR_MALFORMED,
                          "manifest and contracts take %zu bytes as a record, and the limit is %zu",
                          record.size, RECORD_BYTES_MAX);
-    if (desk_read(desk, err) < 0 || check_version_is_ours(desk, unit, err) < 0 ||
-        store_files(settings, folder, err) < 0)
+    if (check_key_stays_here(settings, &folder->pack, err) < 0 || desk_read(desk, err) < 0 ||
+        check_version_is_ours(desk, unit, err) < 0 || store_files(settings, folder, err) < 0)
         return -1;
 
     /* Another may have got in between, so the check is made again. */
@@ -146,6 +168,11 @@ static int revoke(const struct settings *settings, const struct strings *operand
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "%.256s@%" PRId64 " is not published; `runfleet unit list` shows what is",
                          id, version);
+
+    if (!desk_binding(&desk, id, version, false))
+        log_warning("another key has published %s@%" PRId64 ". The revocation counts only if the "
+                    "workers trust yours; --trust has that checked",
+                    id, version);
 
     AUTO_BUFFER struct buffer record =
         revocation_write(&desk.publisher, id, version, settings_text(settings, SETTING_REASON));

@@ -43,7 +43,7 @@ static int list(const struct settings *settings, const struct strings *operands,
     JSON_FOR_EACH(row, rows)
         table_print(&table, row);
     if (!json_first(rows))
-        log_info("nothing is published");
+        log_info("nothing is published%s", operands->count > 0 ? " under that id" : "");
     return EXIT_OK;
 }
 
