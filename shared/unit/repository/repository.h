@@ -54,11 +54,6 @@ int repository_check_checkout(const struct repository_config *config, const char
 struct json *repository_manifest(const struct repository_config *config,
                                  const struct repository_policy *policy,
                                  const struct repository_source *source);
-/* repo://INSTALLATION/REPOSITORY@COMMIT/SCRIPT?cfg=DIGEST. The caller frees it. */
-char *repository_manifest_ref(const struct repository_config *config,
-                              const struct repository_source *source);
-/* The environment allow-list: the usual names, then those that the script declares. */
-struct strings repository_allowed_variables(const struct repository_config *config);
 
 /* Judges a smoke run by its exit code, then by its standard output. */
 int repository_check_smoke(const struct repository_config *config, int exit_code,

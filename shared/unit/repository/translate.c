@@ -91,21 +91,3 @@ struct json *repository_manifest(const struct repository_config *config,
     copy_if_set(manifest, "timeout_seconds", json_at(manifest, "/resource_limits/timeout_seconds"));
     return manifest;
 }
-
-char *repository_manifest_ref(const struct repository_config *config,
-                              const struct repository_source *source)
-{
-    return string_format("repo://%" PRId64 "/%" PRId64 "@%s/%s?cfg=%s", source->installation_id,
-                         source->repository_id, source->commit_sha, json_key(config->script),
-                         config->digest.text);
-}
-
-struct strings repository_allowed_variables(const struct repository_config *config)
-{
-    struct strings names = { 0 };
-    strings_add_split(&names, "PATH PYTHONPATH HOME TMPDIR TMP TEMP", ' ');
-    JSON_FOR_EACH(variable, json_get(config->script, "environment"))
-        if (!strings_contain(&names, json_key(variable)))
-            strings_add(&names, json_key(variable));
-    return names;
-}

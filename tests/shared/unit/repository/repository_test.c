@@ -114,14 +114,6 @@ static void assert_translated(const struct json *vector, const struct repository
     AUTO_FREE char *canonical = json_print(manifest->document, JSON_CANONICAL);
     ck_assert_str_eq(canonical, json_get_string(expect, "canonical"));
     ck_assert_str_eq(manifest->digest.text, json_get_string(expect, "digest"));
-
-    AUTO_FREE char *ref = repository_manifest_ref(config, &source);
-    ck_assert_str_eq(ref, json_get_string(expect, "manifest_ref"));
-
-    AUTO_STRINGS struct strings names = repository_allowed_variables(config);
-    AUTO_JSON struct json *allowed = json_new_strings(&names);
-    AUTO_FREE char *expected = json_print(json_get(expect, "allowed_env_keys"), JSON_COMPACT);
-    assert_json(allowed, expected);
 }
 
 static const char *own_problems(const struct json *vector)
