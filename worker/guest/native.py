@@ -1,4 +1,4 @@
-"""Calls a native unit's function in its sandbox: the input is its argument, the output its value."""
+"""Calls a native unit's function in its sandbox, with the input, and hands its value over."""
 
 import importlib
 import json
