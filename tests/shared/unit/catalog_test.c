@@ -55,3 +55,35 @@ TEST(a_version_is_taken_once_even_by_a_broken_unit)
     ck_assert(!add(&catalog, "charge", 1));
     ck_assert(!add(&catalog, "charge", 2));
 }
+
+TEST(a_revoked_version_is_passed_over_and_can_never_be_added)
+{
+    DONE(catalog_done) struct catalog catalog = { 0 };
+    ck_assert(add(&catalog, "charge", 1) && add(&catalog, "charge", 2));
+    catalog_revoke(&catalog, "charge", 2);
+    catalog_revoke(&catalog, "charge", 3);
+    ck_assert(catalog_has(&catalog, "charge", 3) && !catalog_has(&catalog, "charge", 4));
+    ck_assert(!add(&catalog, "charge", 2) && !add(&catalog, "charge", 3));
+
+    const struct unit *unit = NULL;
+    struct error err;
+    ASSERT_OK(catalog_find(&catalog, "charge", 0, &unit, &err));
+    ck_assert_int_eq(unit->manifest->version, 1);
+    ASSERT_FAILS(catalog_find(&catalog, "charge", 2, &unit, &err), ERR_UNIT_REVOKED, "version 2");
+
+    catalog_revoke(&catalog, "charge", 1);
+    ASSERT_FAILS(catalog_find(&catalog, "charge", 0, &unit, &err), ERR_UNIT_REVOKED, "every");
+}
+
+TEST(revoking_a_broken_version_uncovers_the_one_before)
+{
+    DONE(catalog_done) struct catalog catalog = { 0 };
+    ck_assert(add(&catalog, "charge", 1));
+    catalog_add_broken(&catalog, "charge", 2, "bad YAML");
+    catalog_revoke(&catalog, "charge", 2);
+
+    const struct unit *unit = NULL;
+    struct error err;
+    ASSERT_OK(catalog_find(&catalog, "charge", 0, &unit, &err));
+    ck_assert_int_eq(unit->manifest->version, 1);
+}
