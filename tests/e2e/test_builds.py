@@ -1,0 +1,321 @@
+"""The fleet's cache of builds."""
+
+import contextlib
+import os
+import signal
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, ROOT, descendants, once, run, until, verdict
+from publishing import Team, listed, write_project
+
+WORDS = {"words.c": (ROOT / "ops/examples/project/src/words.c").read_text()}
+# A worker with the variable HOLD stops half-way through this, until its `sleep` is ended.
+HELD_BUILD = 'cc -c words.c; [ -z "$HOLD" ] || sleep 600 || true; cc -o words words.o'
+RANDOM_BUILD = "od -An -N8 -tx8 /dev/urandom >product"
+
+
+@pytest.fixture
+def team(fleet):
+    return Team(fleet)
+
+
+@pytest.fixture
+def own_redis(folder, fleet):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    argv = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with subprocess.Popen(argv, cwd=folder, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert any("Ready to accept" in line for line in server.stdout)
+            server.url = f"redis://127.0.0.1:{port}"
+            yield server
+        finally:
+            server.kill()
+
+
+def publish_words(team):
+    modes = {"input_mode": "cli_args", "output_mode": "json_stdout"}
+    team.publish(write_project(team.folder, "words", HELD_BUILD, './words "$@"', WORDS, **modes))
+
+
+def words(run_id):
+    return {"unit": "words", "run_id": run_id, "input": {"text": "to be or not"}}
+
+
+def held_build(*workers):
+    """Gives the worker whose build has stopped half-way, and the process that holds it up."""
+
+    def find():
+        for worker in workers:
+            for pid in descendants(worker.process.pid):
+                with contextlib.suppress(OSError):
+                    if Path(f"/proc/{pid}/comm").read_text() == "sleep\n":
+                        return worker, pid
+        return None
+
+    return until(find, "a build to stop half-way")
+
+
+def await_one_partition_each(fleet):
+    """Requests of no unit show which worker has which partition."""
+
+    def owners():
+        seen = len(fleet.results())
+        for partition in range(fleet.partitions):
+            fleet.send({"unit": "none"}, partition=partition)
+        latest = {}
+        for result in fleet.results(seen + fleet.partitions):
+            latest.setdefault(result["source"]["partition"], []).append(result)
+        return {
+            max(each, key=lambda r: r["source"]["offset"])["worker"] for each in latest.values()
+        }
+
+    until(lambda: len(owners()) == fleet.partitions, "each worker to have a partition")
+
+
+def use(fleet, name):
+    """Gives "hit" or "miss", and the product."""
+    result = fleet.ask({"unit": name})
+    assert result["status"] == "succeeded", result
+    return result["sandbox"]["cache"], result["output"]["text"]
+
+
+def restart(fleet, *flags, **options):
+    """The new worker has nothing on its disk."""
+    fleet.workers[-1].stop()
+    return fleet.start(*flags, **options)
+
+
+def cached(fleet, *flags):
+    return {row["unit"]["id"]: row for row in listed(fleet, "cache", "list", *flags)}
+
+
+def entry_key(fleet, name):
+    return f"{fleet.name}:cache:entry:{cached(fleet)[name]['key']}"
+
+
+def test_three_workers_build_a_published_c_project_once_and_a_new_one_not_at_all(fleet, team):
+    fleet.partitions = 3
+    publish_words(team)
+    flags = (team.trust, "--allow-env=HOLD")
+    workers = [fleet.start(*flags, wait=False, env={"HOLD": "1"}) for _ in range(3)]
+    await_one_partition_each(fleet)
+    for number in range(6):
+        fleet.send(words(f"r{number}"), partition=number % 3)
+    builder, holder = held_build(*workers)
+    for worker in workers:
+        if worker is not builder:
+            worker.await_log("waiting for another worker's build of words")
+    assert [row["state"] for row in listed(fleet, "cache", "list")] == ["building"]
+    os.kill(holder, signal.SIGKILL)
+
+    results = [fleet.result(f"r{number}") for number in range(6)]
+    assert [result["output"] for result in results] == 6 * [{"words": 4}]
+    assert len({result["worker"] for result in results}) == 3
+    assert sorted(result["sandbox"]["cache"] for result in results) == 5 * ["hit"] + ["miss"]
+    [built] = fleet.audit("built")
+    assert (built["worker"], built["status"]) == (builder.name, "succeeded")
+    assert {result["sandbox"]["cache_key"] for result in results} == {built["cache_key"]}
+
+    for worker in workers:
+        worker.process.terminate()
+    assert [worker.process.wait(PATIENCE) for worker in workers] == [0, 0, 0]
+    fleet.start(*flags, env={"HOLD": "1"})
+    result = fleet.ask(words("later"))
+    assert (result["output"], result["sandbox"]["cache"]) == ({"words": 4}, "hit")
+    assert fleet.audit("built") == [built]
+    assert fleet.verify()["verified"]
+
+
+@pytest.mark.parametrize(("ending", "lease"), [("kill", 1), ("stop", 3600)])
+def test_another_worker_takes_over_from_a_builder_that_ends_half_way(fleet, team, ending, lease):
+    publish_words(team)
+    flags = (team.trust, "--allow-env=HOLD", "--drain-seconds=0")
+    first = fleet.start(*flags, f"--lease-seconds={lease}", env={"HOLD": "1"})
+    fleet.send(words("r"))
+    held_build(first)
+    getattr(first, ending)()
+
+    second = fleet.start(*flags, env={"HOLD": ""})
+    assert fleet.result("r")["output"] == {"words": 4}
+    assert [built["worker"] for built in fleet.audit("built")] == [second.name]
+    assert cached(fleet)["words"]["worker"] == second.name
+
+
+def test_a_build_may_outlast_its_lease_while_other_units_run(fleet, team):
+    publish_words(team)
+    fleet.unit("echo", "cat")
+    flags = (team.trust, "--allow-env=HOLD", "--lease-seconds=3", "--slots=1")
+    worker = fleet.start(*flags, env={"HOLD": "1"})
+    fleet.send(words("r"))
+    _, holder = held_build(worker)
+    [lease] = listed(fleet, "cache", "list")
+    assert fleet.ask({"unit": "echo"})["status"] == "succeeded"
+    until(lambda: listed(fleet, "cache", "list")[0]["used_at"] > lease["expires_at"], "renewals")
+    os.kill(holder, signal.SIGKILL)
+    assert fleet.result("r")["output"] == {"words": 4}
+    assert cached(fleet)["words"]["state"] == "ready"
+
+
+def test_the_key_covers_files_toolchain_and_tenant_and_never_a_secret(folder):
+    def run_with(*flags, source="a", secret="hunter2-hunter2"):
+        variables = [{"name": "TOKEN", "secret_ref": "token"}]
+        build = 'echo "${TOKEN-nothing}" >product'
+        command = "cat product; printf %s $TOKEN | wc -c"
+        write_project(folder, "u", build, command, {"f": source}, environment_variables=variables)
+        flags = (f"--units={folder}", "--allow-secret=u=token", *flags)
+        result = once(
+            {"unit": "u"}, flags=flags, env={**os.environ, "RUNFLEET_SECRET_TOKEN": secret}
+        )
+        assert result["output"] == {"text": f"nothing\n{len(secret)}\n"}
+        return result["sandbox"]["cache_key"]
+
+    plain = run_with()
+    assert run_with(secret="another-secret-value") == plain
+    others = [run_with(source="b"), run_with("--toolchain=image-2"), run_with("--tenant=shop")]
+    assert len({plain, *others}) == 4
+
+
+def test_a_run_cannot_change_the_build_and_clear_reaches_the_workers_disk(fleet):
+    write_project(fleet.units, "u", RANDOM_BUILD, "cat product; echo spoilt >product")
+    worker = fleet.start()
+    state, product = use(fleet, "u")
+    assert (state, use(fleet, "u")) == ("miss", ("hit", product))
+
+    entry = cached(fleet)["u"]
+    assert (entry["state"], entry["tenant"], entry["worker"]) == ("ready", "default", worker.name)
+    assert entry["digest"] == fleet.audit("built")[0]["products_digest"]
+    assert listed(fleet, "cache", "clear") == [{"removed": 1}]
+    assert cached(fleet) == {}
+    state, rebuilt = use(fleet, "u")
+    assert state == "miss" and rebuilt != product
+
+
+def test_an_entry_expires_unless_it_is_used(fleet):
+    write_project(fleet.units, "u", RANDOM_BUILD)
+    fleet.start("--cache-hours=2")
+    use(fleet, "u")
+    key = entry_key(fleet, "u")
+
+    def seconds_left():
+        return int(fleet.stack.redis("TTL", key))
+
+    assert 7000 < seconds_left() <= 7200
+    fleet.stack.redis("EXPIRE", key, 600)
+    until(lambda: use(fleet, "u") and seconds_left() > 7000, "a use to put the expiry off")
+    fleet.stack.redis("EXPIRE", key, 0)
+    assert cached(fleet) == {}
+
+
+def test_redis_and_the_disk_keep_within_their_budgets(fleet):
+    for name, size in {"a": "400K", "b": "400K", "c": "400K", "huge": "1100K"}.items():
+        write_project(fleet.units, name, f"head -c {size} /dev/urandom >big; {RANDOM_BUILD}")
+    worker = fleet.start("--cache-mb=1", "--disk-cache-mb=1")
+
+    def products_on_disk():
+        return sum("big" in files for _, _, files in os.walk(fleet.folder / "state"))
+
+    products = {name: use(fleet, name)[1] for name in "abc"}
+    assert list(cached(fleet)) == ["b", "c"]
+    until(lambda: products_on_disk() == 2, "the oldest tree to be removed")
+
+    assert use(fleet, "huge")[0] == "miss"
+    assert "raise --cache-mb" in worker.log()
+    assert set(cached(fleet)) == {"b", "c"}
+    until(lambda: products_on_disk() == 0, "a tree that is over the budget to be removed")
+    assert use(fleet, "b") == ("hit", products["b"])
+    assert use(fleet, "a")[0] == "miss"
+
+
+def test_the_cache_takes_at_most_a_quarter_of_a_redis_that_holds_receipts(fleet, own_redis):
+    write_project(fleet.units, "u", f"head -c 3M /dev/zero >big; {RANDOM_BUILD}")
+    run("redis-cli", "-u", own_redis.url, "CONFIG", "SET", "maxmemory", "8mb")
+    worker = fleet.start(f"--redis-url={own_redis.url}")
+    assert use(fleet, "u")[0] == "miss"
+    assert "more than the cache's 2097152" in worker.log()
+
+
+def test_the_cache_may_have_a_redis_of_its_own_and_workers_outlive_it(fleet, team, own_redis):
+    for name in "ab":
+        team.publish(write_project(team.folder, name, RANDOM_BUILD, files={"f": name}))
+    apart = f"--cache-redis-url={own_redis.url}"
+    fleet.start(team.trust, apart)
+    _, product = use(fleet, "a")
+    assert list(cached(fleet, apart)) == ["a"]
+    assert fleet.stack.redis("KEYS", f"{fleet.name}:cache:*") == ""
+    worker = restart(fleet, team.trust, apart)
+    assert use(fleet, "a") == ("hit", product)
+
+    own_redis.kill()
+    own_redis.wait()
+    assert (use(fleet, "a"), use(fleet, "b")[0]) == (("hit", product), "miss")
+    assert "goes on without the fleet's cache" in worker.log()
+
+
+def test_a_damaged_entry_is_built_anew(fleet):
+    damages = {
+        "content": ("HSET", "0", "runfleet-tree-1\nf 7 4\nproductevil"),
+        "description": ("HSET", "description", "{"),
+        "overwritten": ("SET", "text"),
+    }
+    for name in damages:
+        write_project(fleet.units, name, RANDOM_BUILD)
+    fleet.start()
+    products = {name: use(fleet, name)[1] for name in damages}
+    keys = {name: entry_key(fleet, name) for name in damages}
+    for name, (command, *arguments) in damages.items():
+        fleet.stack.redis(command, keys[name], *arguments)
+    assert len(listed(fleet, "cache", "list")) == 2
+
+    restart(fleet)
+    for name in damages:
+        state, product = use(fleet, name)
+        assert state == "miss" and product not in ("evil", products[name])
+    assert {name: row["worker"] for name, row in cached(fleet).items()} == dict.fromkeys(
+        damages, "worker-1"
+    )
+
+
+def test_with_trust_builds_only_a_listed_key_vouches_for_a_build(fleet, team):
+    write_project(fleet.units, "u", RANDOM_BUILD)
+    fleet.start(f"--audit-key={team.key}")
+    _, foreign = use(fleet, "u")
+    restart(fleet, f"--trust-builds={team.key}.pub")
+    assert use(fleet, "u") == ("hit", foreign)
+
+    worker = restart(fleet, f"--trust-builds={fleet.key}.pub")
+    state, product = use(fleet, "u")
+    assert state == "miss" and product != foreign
+    assert "no key of --trust-builds has signed it" in worker.log()
+
+
+def test_a_failed_build_shows_its_output_and_leaves_no_entry_or_receipt(fleet):
+    build = 'echo compiling; [ "$MENDED" ] || { echo no such header >&2; exit 3; }; : >product'
+    write_project(fleet.units, "u", build, side_effect=True)
+    request = {"unit": "u", "idempotency_key": "order-1"}
+    fleet.start("--allow-env=MENDED", env={"MENDED": ""})
+    result = fleet.ask(request)
+    assert (verdict(result), result["attempt"]) == (("failed", "build_failed"), 0)
+    assert (result["stdout"], result["stderr"]) == ("compiling\n", "no such header\n")
+    [built] = fleet.audit("built")
+    assert (verdict(built), built["products_digest"]) == (("failed", "build_failed"), None)
+    assert listed(fleet, "cache", "list") == []
+
+    restart(fleet, "--allow-env=MENDED", env={"MENDED": "1"})
+    result = fleet.ask(request)
+    assert (result["status"], result["receipt"]["replayed"]) == ("succeeded", False)
+
+
+@pytest.mark.parametrize(
+    ("build", "cause"),
+    [("sleep 600", "build_limits"), ("mkfifo pipe", "products cannot be kept: pipe is a")],
+)
+def test_a_build_that_cannot_be_used_says_why(folder, build, cause):
+    limits = {"timeout_seconds": 0.2 if "sleep" in build else 60}
+    write_project(folder, "u", build, extras={"build_limits": limits})
+    result = once({"unit": "u"}, flags=[f"--units={folder}"])
+    assert verdict(result) == ("failed", "build_failed") and cause in result["message"]
