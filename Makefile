@@ -1,4 +1,4 @@
-# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|test|bench|lint|format|clean]
+# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|test|chaos|bench|lint|format|clean]
 
 VARIANT ?= release
 PKG_CONFIG ?= pkg-config
@@ -30,7 +30,7 @@ objects = $(patsubst %.c,$(OUT)/%.o,$(call sources,$(1)))
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 
-.PHONY: all test-programs libraries demo test bench lint format clean
+.PHONY: all test-programs libraries demo test chaos bench lint format clean
 all: $(BIN)/runfleet $(BIN)/runfleet-worker
 test-programs: all $(OUT)/check-suites $(OUT)/memory-broker
 
@@ -73,6 +73,10 @@ demo:
 test:
 	@$(call prepare,test,test-programs)
 	@tests/run $(OUT) $(BIN)
+
+chaos:
+	@$(call prepare,test,all)
+	@STACK_BIN=$(CURDIR)/$(BIN) tests/chaos/run
 
 bench:
 	@$(call prepare,bench,all)

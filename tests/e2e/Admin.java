@@ -1,6 +1,7 @@
 import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.admin.*;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigResource;
 
@@ -15,6 +16,12 @@ public class Admin {
                     for (var name : List.of(words).subList(2, words.length))
                         admin.createTopics(List.of(new NewTopic(name, 1, (short) 1))).all().get();
                 }
+                case "recreate" -> {
+                    admin.deleteTopics(List.of(words[2])).all().get();
+                    admin.createTopics(List.of(new NewTopic(words[2], 1, (short) 1))).all().get();
+                }
+                case "commit" -> admin.alterConsumerGroupOffsets(words[3],
+                    Map.of(partition, new OffsetAndMetadata(Long.parseLong(words[4])))).all().get();
                 case "get" -> System.out.println(
                     admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[3]).value());
                 case "set" -> admin.incrementalAlterConfigs(Map.of(topic, List.of(new AlterConfigOp(

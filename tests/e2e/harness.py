@@ -185,9 +185,12 @@ class Stack:
         finally:
             self.control("start", server)
 
+    def pid(self, server):
+        return int((self.folder / f"{server}.pid").read_text().split()[0])
+
     @contextlib.contextmanager
     def frozen(self, server):
-        pid = int((self.folder / f"{server}.pid").read_text().split()[0])
+        pid = self.pid(server)
         os.kill(pid, signal.SIGSTOP)
         try:
             yield
@@ -213,7 +216,7 @@ class Worker:
         self.name = f"worker-{len(fleet.workers)}"
         self.log_path = fleet.folder / f"{self.name}.log"
         argv = [
-            BIN / "runfleet-worker",
+            fleet.program,
             *host_flags(),
             f"--audit-key={fleet.key}",
             f"--units={fleet.units}",
@@ -235,6 +238,7 @@ class Worker:
     def await_log(self, text):
         until(lambda: text in self.log() or self.process.poll() is not None, f"the log {text!r}")
         assert text in self.log(), self.log()
+        return self.log()
 
     def stop(self):
         self.process.terminate()
@@ -259,6 +263,7 @@ class Fleet:
         self.units = folder / "units"
         self.shared = folder / "shared"
         self.key = folder / "audit.key"
+        self.program = BIN / "runfleet-worker"
         self.workers = []
         self.partitions = partitions
         self.has_topics = False

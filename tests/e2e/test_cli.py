@@ -118,6 +118,7 @@ def test_validate_and_the_schema_agree_on_build_limits(folder, limits, is_valid)
 def test_the_schema_describes_retry(folder, retry, is_valid):
     path = write_unit(folder, "u", ["cat"], extras={"retry": retry}) / "unit.json"
     assert schema("manifest").is_valid(json.loads(path.read_text())) == is_valid
+    assert (runfleet("unit", "validate", path, check=False).returncode == 0) == is_valid
 
 
 def test_a_key_has_any_line_ends_and_one_in_utf_16_is_called_that(folder):

@@ -41,6 +41,29 @@ TEST(a_record_waits_only_for_its_own_key)
     ck_assert_int_eq(partition_commit_offset(partition), 3);
 }
 
+TEST_LOOP(a_ticket_that_is_taken_early_leaves_the_others_of_its_key_in_order, 3, NULL)
+{
+    AUTO_INTAKE struct intake intake = { .window = WINDOW };
+    struct partition *partition = intake_add(&intake, "t", 0, 0);
+    for (int64_t offset = 0; offset < 3; offset++)
+        offer(partition, offset, "a");
+    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
+        if (ticket->record->offset == _i) {
+            ticket_take_now(ticket);
+            ticket_finish(ticket);
+        }
+    }
+    offer(partition, 3, "a");
+    for (int64_t offset = 0; offset < 4; offset++) {
+        struct ticket *ticket = offset == _i ? NULL : take(&intake, offset);
+        if (ticket) {
+            ck_assert_ptr_null(intake_take(&intake));
+            ticket_finish(ticket);
+        }
+    }
+    ck_assert_int_eq(partition_commit_offset(partition), 4);
+}
+
 TEST(partitions_take_turns)
 {
     AUTO_INTAKE struct intake intake = { .window = WINDOW };

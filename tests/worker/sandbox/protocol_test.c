@@ -62,7 +62,7 @@ static const struct {
     { "1|0|none||", { .type = MESSAGE_READY } },
     { "1|0|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
     { "1|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
-    { "1|2|abc|1|2|10000|4|1|/from|1|/to|1|ro|2|a|b|",
+    { "1|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|",
       { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, 1, LIST("/from"), LIST("/to"), LIST("ro"),
                                 LIST("a", "b") } } },
     { "1|3|2|2|echo||1|A=b|/workspace|500|1|",

@@ -1,0 +1,247 @@
+"""Breaks workers, Kafka and Redis under load, and checks the guarantees. `make chaos` runs this."""
+
+import argparse
+import contextlib
+import ctypes
+import os
+import random
+import shutil
+import signal
+import socket
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from chaos_load import Load, Verdict
+from harness import BIN, Fleet, Stack, lines, until
+
+WORKERS = 3
+PARTITIONS = 12
+LEASE_SECONDS = 2
+FLAGS = (f"--lease-seconds={LEASE_SECONDS}", "--slots=8", "--drain-seconds=20")
+SYS_PIDFD_GETFD = 438
+HELD_BY = """
+local held = {}
+for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':receipt:*')) do
+    local state, about = unpack(redis.call('HMGET', key, 'state', 'about'))
+    if (state == 'claimed' or state == 'started') and cjson.decode(about).worker == ARGV[2] then
+        held[#held + 1] = string.sub(key, -64)
+    end
+end
+return held
+"""
+
+
+def hang_up_on_clients(pid, port):
+    """Shuts down what a server of ours has accepted on its port, and gives how many that were."""
+    libc, count = ctypes.CDLL(None), 0
+    process = os.pidfd_open(pid)
+    for name in os.listdir(f"/proc/{pid}/fd"):
+        with contextlib.suppress(OSError):
+            if not os.readlink(f"/proc/{pid}/fd/{name}").startswith("socket:"):
+                continue
+            if (copy := libc.syscall(SYS_PIDFD_GETFD, process, int(name), 0)) < 0:
+                continue
+            with socket.socket(fileno=copy) as connection:
+                if connection.getpeername() and connection.getsockname()[1] == port:
+                    connection.shutdown(socket.SHUT_RDWR)
+                    count += 1
+    os.close(process)
+    return count
+
+
+class Storm:
+    def __init__(self, fleet, seed):
+        fleet.partitions = PARTITIONS
+        self.fleet = fleet
+        self.chance = random.Random(seed)
+        self.load = Load(fleet, self.chance)
+        self.injected = Counter()
+        self.in_flight = set()
+        self.serving = [fleet.start(*FLAGS) for _ in range(WORKERS)]
+
+    def note_in_flight(self, worker):
+        found = self.fleet.stack.redis("EVAL", HELD_BY, "0", self.fleet.name, worker.name)
+        self.in_flight |= set(lines(found))
+
+    def add(self):
+        worker = self.fleet.start(*FLAGS, wait=False)
+        worker.await_log("serves")
+        self.serving.append(worker)
+
+    def remove(self):
+        return self.serving.pop(self.chance.randrange(len(self.serving)))
+
+    def kill_worker(self):
+        victim = self.remove()
+        victim.kill()
+        self.note_in_flight(victim)
+        self.add()
+
+    def freeze_worker(self):
+        victim = self.chance.choice(self.serving)
+        victim.process.send_signal(signal.SIGSTOP)
+        self.note_in_flight(victim)
+        time.sleep(LEASE_SECONDS + 2.5)  # Past its session too, so that another takes over.
+        victim.process.send_signal(signal.SIGCONT)
+
+    def scale(self):
+        self.add()
+        self.remove().stop()
+
+    def restart_broker(self):
+        self.fleet.stack.control("stop", "kafka")
+        self.fleet.stack.control("start", "kafka")
+
+    def kill_redis(self):
+        with self.fleet.stack.without("redis"):
+            time.sleep(self.chance.uniform(0.2, LEASE_SECONDS + 1))
+
+    def cut_connections(self):
+        stack = self.fleet.stack
+        port = int(stack.env["RUNFLEET_BROKERS"].rpartition(":")[2])
+        self.injected["connections to Kafka"] += hang_up_on_clients(stack.pid("kafka"), port)
+        self.injected["connections to Redis"] += int(stack.redis("CLIENT", "KILL", "TYPE", "normal"))
+
+    def supervise(self):
+        """A worker ends if its Kafka client fails for good, and whoever runs it starts another."""
+        for worker in [each for each in self.serving if each.process.poll() is not None]:
+            assert "failed for good" in worker.log(), worker.log()
+            self.serving.remove(worker)
+            self.note_in_flight(worker)
+            self.injected["workers that ended by themselves"] += 1
+            self.add()
+
+    def settle(self):
+        def is_over():
+            self.supervise()
+            time.sleep(0.5)
+            return self.load.is_answered()
+
+        with contextlib.suppress(AssertionError):  # The verdict names what is missing.
+            until(is_over, "every result", seconds=180)
+        for worker in self.serving:
+            worker.process.terminate()
+        for worker in self.serving:
+            assert worker.process.wait(60) == 0, worker.log()
+        return Verdict(self.load)
+
+    def rage(self, requests, faults):
+        for fault in faults:
+            self.load.send(requests // len(faults))
+            time.sleep(self.chance.uniform(0.05, 0.6))
+            fault(self)
+            self.injected[fault.__name__] += 1
+            self.supervise()
+        self.load.send(requests - len(self.load.requests))
+        verdict = self.settle()
+        verdict.check_ambiguity(self.in_flight)
+        return verdict
+
+    def tempt(self, requests):
+        """Only charges and their duplicates: without receipts, nothing would count an attempt."""
+        self.load.mix = {"charge": 3, "again": 1}
+        return self.rage(requests, [])
+
+    def roll(self, requests, restarts):
+        """Each successor starts as its predecessor is told to go, so that rebalances overlap."""
+        for _ in range(restarts):
+            self.load.send(requests // restarts)
+            time.sleep(self.chance.uniform(0.05, 0.6))
+            leaving = self.serving.pop(0)
+            leaving.process.terminate()
+            self.add()
+            assert leaving.process.wait(60) == 0, leaving.log()
+            self.injected["SIGTERM"] += 1
+        verdict = self.settle()
+        verdict.check_nothing_repeated()
+        return verdict
+
+
+FAULTS = [
+    Storm.kill_worker,
+    Storm.freeze_worker,
+    Storm.scale,
+    Storm.kill_redis,
+    Storm.cut_connections,
+    Storm.restart_broker,
+]
+
+
+def plan(seed, rounds):
+    """Every fault, `rounds` times, and twice that many kills."""
+    faults = [*FAULTS, Storm.kill_worker] * rounds
+    random.Random(seed).shuffle(faults)
+    return faults
+
+
+def take_out_the_receipt_check(fleet):
+    """Gives the fleet a copy of the worker whose claims all look at a receipt of their own."""
+    program = (BIN / "runfleet-worker").read_bytes()
+    line = b"local key = KEYS[1]\nlocal action, request_hash"
+    assert program.count(line) == 1
+    fleet.program = fleet.folder / "careless-worker"
+    fleet.program.write_bytes(program.replace(line, line.replace(b"KEYS[1]", b"ARGV[3]")))
+    fleet.program.chmod(0o755)
+
+
+def play(stack, title, act, seed, prepare=lambda _: None):
+    folder = stack.folder / title.replace(" ", "-")
+    folder.mkdir(mode=0o755)
+    fleet = Fleet(stack, folder)
+    prepare(fleet)
+    print(f"== {title}")
+    began = time.monotonic()
+    try:
+        storm = Storm(fleet, seed)
+        verdict = act(storm)
+    finally:
+        with contextlib.redirect_stdout(None):
+            fleet.close()
+    print("injected:", ", ".join(f"{name} {count}" for name, count in sorted(storm.injected.items())))
+    print(
+        f"{len(storm.load.requests)} requests in {time.monotonic() - began:.0f} s: "
+        f"{len(verdict.results)} results, of which {verdict.repeats} repeats; "
+        f"{len(verdict.effects)} effects; {len(verdict.doubted)} operations reported ambiguous, "
+        f"{len(verdict.left_ambiguous)} left so, {len(storm.in_flight)} in flight at the faults"
+    )
+    for fault in verdict.faults:
+        print("broken:", fault)
+    return verdict.faults
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--seed", type=int, default=random.randrange(1_000_000))
+    options = parser.parse_args()
+    count, seed = options.requests, options.seed
+    print(f"seed {seed}")
+
+    stack = Stack(Path(tempfile.mkdtemp(prefix="runfleet-chaos.", dir="/var/tmp")))
+    stack.folder.chmod(0o755)
+    try:
+        stack.up()
+        faults = play(stack, "faults", lambda storm: storm.rage(count, plan(seed, 4)), seed)
+        faults += play(stack, "a rolling restart", lambda storm: storm.roll(count // 3, 12), seed)
+        control = play(
+            stack,
+            "without the receipt check",
+            lambda storm: storm.tempt(600),
+            seed,
+            take_out_the_receipt_check,
+        )
+    finally:
+        stack.down()
+    if not any("double effects" in fault for fault in control):
+        faults.append("without the receipt check, no double effect was seen")
+    if faults:
+        sys.exit(f"FAILED: {'; '.join(faults)}\nThe logs are in {stack.folder}")
+    shutil.rmtree(stack.folder)
+    print("Every guarantee held, and the same checks caught a worker without receipts.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,157 @@
+"""A seeded mix of requests, and the verdict on what a fleet made of them.
+
+Side effects are counted outside Runfleet: the unit `charge` appends its operation to a file.
+"""
+
+import json
+from collections import Counter, defaultdict
+
+from harness import lines
+
+KEYS = 150
+MIX = {
+    "charge": 35,
+    "again": 10,
+    "decline": 3,
+    "upsert": 4,
+    "flaky": 4,
+    "compute": 42,
+    "missing": 1,
+    "broken": 1,
+}
+EFFECT = 'echo "$ZEROTH_INPUT_OP" >>/shared/effects; '
+NAP = 'sleep "$ZEROTH_INPUT_NAP"; echo "{\\"op\\": $ZEROTH_INPUT_OP}"'
+
+
+def write_units(fleet):
+    mode = {"input_mode": "env_vars"}
+    retry = {"retry": {"max_attempts": 5, "backoff_seconds": 0.1}}
+    flaky = '[ "$RUNFLEET_ATTEMPT" -gt 1 ] || exit 1; '
+    fleet.unit("charge", EFFECT + NAP, side_effect=True, **mode)
+    fleet.unit("decline", EFFECT + "exit 3", side_effect=True, **mode)
+    fleet.unit("upsert", flaky + NAP, True, {"idempotent": True, **retry}, **mode)
+    fleet.unit("flaky", flaky + NAP, extras=retry, **mode)
+    fleet.unit("compute", NAP, **mode)
+
+
+class Load:
+    def __init__(self, fleet, chance):
+        self.fleet = fleet
+        self.chance = chance
+        self.mix = dict(MIX)
+        self.requests = {}
+        self.keys = {}
+        self.charges = []
+        write_units(fleet)
+
+    def invent(self):
+        number, chance = len(self.requests), self.chance
+        [kind] = chance.choices(list(self.mix), list(self.mix.values()))
+        if kind == "again" and self.charges:
+            first = chance.choice(self.charges[-200:])
+            request = {**first, "run_id": f"r{number}"}
+            # Under another key it may reach another worker first, and so has no place in an order.
+            key = self.keys[first["input"]["op"]]
+            if chance.random() < 0.3:
+                key, self.keys[first["input"]["op"]] = "", ""
+        else:
+            nap = chance.choices([0, 0.05, 0.8], [85, 14, 1])[0]
+            request = {
+                "unit": "compute" if kind == "again" else kind,
+                "run_id": f"r{number}",
+                "idempotency_key": f"op{number}",
+                "inptu" if kind == "broken" else "input": {"op": number, "nap": nap},
+            }
+            key = self.keys[number] = f"k{chance.randrange(KEYS)}"
+            if kind == "charge":
+                self.charges.append(request)
+        self.requests[request["run_id"]] = request
+        return key, request
+
+    def send(self, count):
+        batch = [self.invent() for _ in range(count)]
+        self.fleet.send(*batch, partition=-1, options=["-Xenable.idempotence=true"])
+
+    def is_answered(self):
+        return set(self.fleet.read("results", "%k\x1e")) >= self.requests.keys()
+
+
+class Verdict:
+    """`faults` has a line for each broken guarantee."""
+
+    def __init__(self, load):
+        fleet = load.fleet
+        self.load = load
+        self.faults = []
+        self.results = [json.loads(text) for text in fleet.read("results")]
+        path = fleet.shared / "effects"
+        self.effects = [int(line) for line in lines(path.read_text())] if path.exists() else []
+        self.statuses = defaultdict(set)
+        self.operation_keys = {}
+        for result in self.results:
+            request = load.requests[result["run_id"]]
+            if "input" in request:
+                self.statuses[request["input"]["op"]].add(result["status"])
+            if result["receipt"]:
+                self.operation_keys[request["input"]["op"]] = result["receipt"]["operation_key"]
+        self.doubted = {op for op, seen in self.statuses.items() if "ambiguous" in seen}
+        self.left_ambiguous = {op for op in self.doubted if self.statuses[op] == {"ambiguous"}}
+        self.repeats = len(self.results) - len({result["run_id"] for result in self.results})
+
+        self.check_completeness()
+        self.check_values()
+        self.check_effects()
+        self.check_order()
+
+    def require_none(self, offenders, what):
+        if offenders:
+            self.faults.append(f"{len(offenders)} {what}, such as {sorted(offenders)[:5]}")
+
+    def check_completeness(self):
+        fleet, wanted = self.load.fleet, self.load.requests.keys()
+        events = map(json.loads, fleet.read("audit"))
+        audited = {event["run_id"] for event in events if event["event"] == "finished"}
+        self.require_none(wanted - {each["run_id"] for each in self.results}, "without a result")
+        self.require_none(wanted - audited, "without a finished record")
+        if not fleet.verify()["verified"]:
+            self.faults.append("the audit trail does not verify")
+
+    def check_values(self):
+        expected = {"decline": "failed", "missing": "rejected", "broken": "rejected"}
+        wrong = set()
+        for result in self.results:
+            request = self.load.requests[result["run_id"]]
+            status = expected.get(request["unit"], "succeeded")
+            output = {"op": request["input"]["op"]} if status == "succeeded" else None
+            may_be_lost = request["unit"] in ("charge", "decline")
+            if (result["status"], result["output"]) != (status, output) and not (
+                may_be_lost and result["status"] == "ambiguous"
+            ):
+                wrong.add((result["run_id"], request["unit"], result["reason"] or ""))
+        self.require_none(wrong, "with a wrong result")
+
+    def check_effects(self):
+        counts = Counter(self.effects)
+        done = {each["input"]["op"] for each in self.load.charges}
+        done = {op for op in done if "succeeded" in self.statuses[op]}
+        self.require_none({op for op, count in counts.items() if count > 1}, "double effects")
+        self.require_none(done - counts.keys(), "successes without their effect")
+
+    def check_order(self):
+        last, overtaken = {}, set()
+        for op in self.effects:
+            key = self.load.keys[op]
+            if key and op not in self.doubted:
+                if op < last.get(key, -1):
+                    overtaken.add(op)
+                last[key] = max(op, last.get(key, -1))
+        self.require_none(overtaken, "effects out of their key's order")
+
+    def check_ambiguity(self, in_flight):
+        strays = {op for op in self.left_ambiguous if self.operation_keys[op] not in in_flight}
+        self.require_none(strays, "left ambiguous that were not in flight at a fault")
+
+    def check_nothing_repeated(self):
+        counts = Counter(result["run_id"] for result in self.results)
+        self.require_none({run for run, count in counts.items() if count > 1}, "duplicate results")
+        self.require_none(self.doubted, "ambiguous")
