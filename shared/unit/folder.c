@@ -10,6 +10,7 @@
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
 #include "shared/unit/content.h"
+#include "shared/unit/hidden.h"
 
 static const char *const manifest_names[] = { "unit.json", "unit.yaml", "unit.yml" };
 
@@ -83,14 +84,19 @@ static void read_files(const char *path, struct tree *files, struct problems *pr
         tree_remove(files, manifest_names[i]);
 }
 
-void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems)
+static void read_all(const char *path, bool minds_integrity, struct unit_folder *folder,
+                     struct problems *problems)
 {
     size_t before = problems_total(problems);
     unit_folder_read_manifest(path, folder, problems);
     if (!folder->document)
         return;
 
+    size_t first = problems->count;
     AUTO(unit_free) struct unit *unit = unit_new(folder->document, folder->manifest_path, problems);
+    hidden_problems_add(folder->document, folder->manifest_path, first, problems);
+    if (unit && minds_integrity)
+        unit_check_integrity(unit, folder->manifest_path, problems);
     AUTO_TREE struct tree files = { 0 };
     DONE(contracts_done) struct contracts contracts = { 0 };
     if (is_folder(path)) {
@@ -98,7 +104,7 @@ void unit_folder_read(const char *path, struct unit_folder *folder, struct probl
         read_files(path, &files, problems);
         content_arrange(folder->document, folder->manifest_path, &files, problems);
     }
-    if (problems_total(problems) > before)
+    if (!unit || problems_total(problems) > before)
         return;
 
     if (files.entries.count > 0) {
@@ -110,11 +116,14 @@ void unit_folder_read(const char *path, struct unit_folder *folder, struct probl
     folder->unit = TAKE(unit);
 }
 
+void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems)
+{
+    read_all(path, false, folder, problems);
+}
+
 void unit_folder_check(const char *path, struct unit_folder *folder, struct problems *problems)
 {
-    unit_folder_read(path, folder, problems);
-    if (folder->unit)
-        unit_check_integrity(folder->unit, folder->manifest_path, problems);
+    read_all(path, true, folder, problems);
 }
 
 static int make_folders(const char *path)

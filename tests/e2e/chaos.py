@@ -103,7 +103,9 @@ class Storm:
         stack = self.fleet.stack
         port = int(stack.env["RUNFLEET_BROKERS"].rpartition(":")[2])
         self.injected["connections to Kafka"] += hang_up_on_clients(stack.pid("kafka"), port)
-        self.injected["connections to Redis"] += int(stack.redis("CLIENT", "KILL", "TYPE", "normal"))
+        self.injected["connections to Redis"] += int(
+            stack.redis("CLIENT", "KILL", "TYPE", "normal")
+        )
 
     def supervise(self):
         """A worker ends if its Kafka client fails for good, and whoever runs it starts another."""
@@ -200,7 +202,9 @@ def play(stack, title, act, seed, prepare=lambda _: None):
     finally:
         with contextlib.redirect_stdout(None):
             fleet.close()
-    print("injected:", ", ".join(f"{name} {count}" for name, count in sorted(storm.injected.items())))
+    print(
+        "injected:", ", ".join(f"{name} {count}" for name, count in sorted(storm.injected.items()))
+    )
     print(
         f"{len(storm.load.requests)} requests in {time.monotonic() - began:.0f} s: "
         f"{len(verdict.results)} results, of which {verdict.repeats} repeats; "

@@ -102,7 +102,11 @@ def test_status_reads_only_the_ends_of_the_topics_for_a_recent_run(fleet):
     fleet.ask(gate("new"))
 
     recent, old = status(fleet, "new"), status(fleet, "old")
-    assert (recent["state"], recent["status"], recent["unit_id"]) == ("finished", "succeeded", "gate")
+    assert (recent["state"], recent["status"], recent["unit_id"]) == (
+        "finished",
+        "succeeded",
+        "gate",
+    )
     assert recent["records_read"] < 1000
     assert old["result"]["output"] == {"n": 1}
     unknown = fleet.cli("status", "nobody", check=False)

@@ -111,3 +111,18 @@ def test_validate_lists_the_problems_of_manifest_and_contracts_at_once(folder):
 def test_a_ref_must_name_a_file_of_the_unit(folder, ref):
     [problem] = problems(write_unit(folder, "u", ["cat"], input_contract_ref=ref))
     assert "must be contract://NAME" in problem["message"]
+
+
+def test_a_wrong_shape_hides_no_other_problem(folder):
+    unit = write_unit(
+        folder,
+        "u",
+        ["cat"],
+        extras={"idempotnet": True},
+        input_mode="stdin",
+        timeout=3,
+        run_config={"working_directory": "../out"},
+    )
+    problems = rows(runfleet("unit", "validate", unit, check=False).stdout)
+    assert len(problems) == 4
+    assert "path_escapes_workspace" in {problem["code"] for problem in problems}

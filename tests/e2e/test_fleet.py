@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import until, verdict
@@ -211,3 +212,32 @@ def test_offsets_that_retention_took_are_audited(fleet):
 def test_the_evidence_topics_keep_everything(fleet, topic):
     fleet.create_topics()
     assert fleet.stack.admin("get", fleet.topic(topic), "retention.ms") == "-1"
+
+
+def test_labels_give_way_to_a_results_topic_with_a_tiny_limit(fleet):
+    fleet.unit("echo", ["cat"])
+    fleet.create_topics()
+    fleet.stack.admin("set", fleet.topic("results"), "max.message.bytes", "4000")
+    fleet.start()
+    fleet.send({"unit": "echo", "run_id": "r", "labels": {str(n): "x" * 256 for n in range(32)}})
+    assert (fleet.result("r")["status"], fleet.result("r")["labels"]) == ("succeeded", {})
+
+
+@pytest.mark.parametrize(
+    "setting", ["group.id=other", "partitioner=random", "delivery.report.only.error=true"]
+)
+def test_a_kafka_property_that_would_break_a_guarantee_is_refused(fleet, setting):
+    worker = fleet.start(f"-X{setting}", wait=False)
+    assert worker.process.wait(30) == 2
+    assert setting.partition("=")[0] in worker.log()
+
+
+def test_waiting_for_a_result_ends_when_kafka_falls_silent(fleet):
+    fleet.create_topics()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(fleet.cli, "submit", "echo", "--wait", check=False)
+        fleet.await_records("requests", 1)
+        with fleet.stack.frozen("kafka"):
+            done = waiting.result()
+    assert done.returncode == 3
+    assert fleet.env["RUNFLEET_BROKERS"] in done.stderr

@@ -1,6 +1,7 @@
 """Publishing and revoking, and what a record on the registry's topic can and cannot change."""
 
 import json
+import time
 
 import pytest
 from harness import rows, schema, verdict
@@ -192,3 +193,17 @@ def test_nothing_is_published_of_a_broken_unit_or_one_that_holds_the_key(fleet, 
     assert leaky.returncode == 2 and "keep it outside the unit" in leaky.stderr
     assert fleet.read("units") == []
     assert fleet.stack.redis("KEYS", f"{fleet.name}:*") == ""
+
+
+def test_a_version_that_is_revoked_while_its_request_waits_does_not_run(fleet):
+    team = Team(fleet)
+    team.release("late", "hello", side_effect=True)
+    worker = fleet.start(team.trust)
+    assert answer(fleet, "late") == "hello"
+    epoch = fleet.stack.redis("GETDEL", f"{fleet.name}:epoch")
+    fleet.send({"unit": "late", "run_id": "r"})
+    worker.await_log("Guarded runs wait")
+    team.revoke("late@1")
+    time.sleep(1)  # For so long a worker goes by what it last read.
+    fleet.stack.redis("SET", f"{fleet.name}:epoch", epoch)
+    assert fleet.result("r")["reason"] == "unit_revoked"

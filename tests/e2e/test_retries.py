@@ -26,7 +26,9 @@ def test_a_retry_keeps_its_key_waiting_and_gives_one_result(fleet, guarded):
     fleet.start()
     fleet.send(*[("k", {"unit": "flaky", "run_id": name}) for name in "ab"])
 
-    assert [(each["status"], each["attempt"]) for each in fleet.results(2)] == [("succeeded", 3)] * 2
+    assert [(each["status"], each["attempt"]) for each in fleet.results(2)] == [
+        ("succeeded", 3)
+    ] * 2
     assert fleet.starts() == ["a 1", "a 2", "a 3", "b 1", "b 2", "b 3"]
     first, second, *_ = fleet.audit("retrying")
     assert (first["attempt"], first["reason"]) == (1, "nonzero_exit")
@@ -49,7 +51,11 @@ def test_waiting_holds_no_slot_and_the_count_survives_a_restart(fleet, guarded):
 
     worker.stop()
     fleet.start()
-    assert (*verdict(fleet.result("r")), fleet.result("r")["attempt"]) == ("failed", "nonzero_exit", 2)
+    assert (*verdict(fleet.result("r")), fleet.result("r")["attempt"]) == (
+        "failed",
+        "nonzero_exit",
+        2,
+    )
     assert fleet.starts() == ["r 1", "r 2"]
 
 
@@ -84,7 +90,11 @@ def test_only_the_named_reasons_are_retried_and_never_past_the_deadline(folder):
     write_unit(folder, "upsert", "exit 1", extras=retry(True), side_effect=True)
     soon = datetime.fromtimestamp(datetime.now().timestamp() + 3600).astimezone().isoformat()
     requests = [
-        {"unit": name, "deadline": soon, "limits": {"timeout_seconds": 0.2} if name == "hangs" else {}}
+        {
+            "unit": name,
+            "deadline": soon,
+            "limits": {"timeout_seconds": 0.2} if name == "hangs" else {},
+        }
         for name in ("exits", "hangs", "absent", "late", "upsert")
     ]
     results = once(*requests, flags=[f"--units={folder}"])

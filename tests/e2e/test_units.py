@@ -162,3 +162,9 @@ def test_once_answers_every_line_in_order_and_guards_too():
     assert second["receipt"]["replayed"] and second["stdout"] == first["run_id"] + "\n"
     assert verdict(long) == ("rejected", "invalid_request")
     assert verdict(expired) == ("rejected", "deadline_passed")
+
+
+def test_once_takes_any_line_ends():
+    line = '{"exec": {"argv": ["true"]}}'
+    text = once_text(f"{line}\r{line}\r\n\r\n{line}", flags=["--allow=exec"])
+    assert [json.loads(each)["source"]["offset"] for each in text.splitlines()] == [1, 2, 4]

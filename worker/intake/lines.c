@@ -1,6 +1,5 @@
 #include "worker/intake/lines.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "shared/base/clock.h"
@@ -18,7 +17,7 @@ static void end_line(struct lines *lines)
     if (text_trim(utf8_skip_mark(line)).size == 0 && line.size < LINE_BYTES_KEPT) {
         partition->next_offset++;
     } else {
-        line.size -= line.data[line.size - 1] == '\r';
+
         partition_offer(partition,
                         kafka_record_copy(&(struct kafka_record){
                             .topic = partition->topic,
@@ -33,12 +32,16 @@ static void end_line(struct lines *lines)
 static void take_chunk(struct lines *lines, struct slice chunk)
 {
     while (chunk.size > 0) {
-        const char *end = memchr(chunk.data, '\n', chunk.size);
-        size_t size = end ? (size_t)(end - chunk.data) : chunk.size;
+        size_t size = 0;
+        while (size < chunk.size && chunk.data[size] != '\n' && chunk.data[size] != '\r')
+            size++;
+        const char *end = size < chunk.size ? &chunk.data[size] : NULL;
+        bool ends_crlf = size == 0 && lines->follows_cr && chunk.data[0] == '\n';
+        lines->follows_cr = end && *end == '\r';
         size_t room = LINE_BYTES_KEPT - lines->pending.size;
         buffer_add(&lines->pending, chunk.data, size < room ? size : room);
         chunk = slice_from(chunk, size + (end != NULL));
-        if (end)
+        if (end && !ends_crlf)
             end_line(lines);
     }
 }

@@ -14,7 +14,7 @@ struct lines {
     struct watch readable;
     struct task review;
     struct buffer pending;
-    bool is_watched, is_file, at_end;
+    bool is_watched, is_file, at_end, follows_cr;
 };
 
 void lines_start(struct lines *lines);
