@@ -54,6 +54,7 @@ $(OUT)/%.o: %.c Makefile | libraries
 # Files that EMBED_TEXT() puts into the program.
 $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(OUT)/shared/redis/cache.o: shared/redis/cache.lua
+$(OUT)/producer/audit/page.o: producer/audit/page.css
 $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
 $(OUT)/worker/intake/journal.o: worker/intake/journal.lua
 $(OUT)/worker/plan/python.o: worker/guest/native.py

@@ -2,6 +2,7 @@
 
 #include "producer/io/operator.h"
 #include "shared/base/clock.h"
+#include "shared/base/log.h"
 
 int scribe_open(const struct settings *settings, enum setting_id key_id,
                 const struct kafka_options *kafka, struct scribe *scribe, struct error *err)
@@ -50,7 +51,18 @@ static int send(struct scribe *scribe, struct buffer bytes, struct error *err)
 int scribe_record(struct scribe *scribe, const struct json *event, struct error *err)
 {
     AUTO_FREE char *text = json_print(event, JSON_COMPACT);
-    if (send(scribe, chain_add(&scribe->chain, slice_of(text)), err) < 0)
-        return -1;
-    return send(scribe, chain_seal(&scribe->chain, scribe->key, clock_unix_ms()), err);
+    scribe->may_end =
+        send(scribe, chain_add(&scribe->chain, slice_of(text)), err) == 0 &&
+        send(scribe, chain_seal(&scribe->chain, scribe->key, clock_unix_ms()), err) == 0;
+    return scribe->may_end ? 0 : -1;
+}
+
+int scribe_end(struct scribe *scribe, int status)
+{
+    AUTO_JSON struct json *event = scribe_event("command_ended");
+    json_put_boolean(event, "succeeded", status == 0);
+    struct error err;
+    if (scribe->may_end && scribe_record(scribe, event, &err) < 0)
+        log_warning("the command's audit chain lacks its end: %s", err.message);
+    return status;
 }

@@ -11,6 +11,7 @@ struct scribe {
     struct kafka_writer *writer;
     struct topic_name topic;
     struct chain chain;
+    bool may_end; /* The last record was acknowledged. */
 };
 
 /* Seals with the private key that the setting `key_id` names. */
@@ -22,3 +23,5 @@ void scribe_done(struct scribe *scribe);
 struct json *scribe_event(const char *name);
 /* Returns once the event and its seal are acknowledged. */
 int scribe_record(struct scribe *scribe, const struct json *event, struct error *err);
+/* Closes the chain, if it has begun, with whether `status` is 0. Gives `status`. */
+int scribe_end(struct scribe *scribe, int status);

@@ -1,16 +1,19 @@
-/* The commands that read the audit trail. They join no consumer group and change nothing. */
-#include <inttypes.h>
+/* The commands that verify the audit trail, and report on it. They change nothing. */
+#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
+#include "producer/audit/examination.h"
+#include "producer/audit/page.h"
+#include "producer/audit/tally.h"
 #include "producer/commands/commands.h"
-#include "producer/io/line_file.h"
 #include "producer/io/table.h"
-#include "shared/audit/verify.h"
-#include "shared/base/text.h"
-#include "shared/kafka/reader.h"
-#include "shared/record/topics.h"
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+
+#define TRAIL_SETTINGS EXAMINATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
+#define AUTO_EXAMINATION DONE(examination_done) struct examination
 
 static const struct column finding_columns[] = {
     { "SEVERITY", "/severity", 8 },
@@ -21,120 +24,168 @@ static const struct column finding_columns[] = {
     { "", "/message", 0 },
     { 0 },
 };
-
-static int read_topic(const struct settings *settings,
-                      void (*take)(const struct kafka_record *record, void *context), void *context,
-                      struct error *err)
-{
-    DONE(kafka_options_done) struct kafka_options kafka = { 0 };
-    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    struct topic_name topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_AUDIT);
-    if (kafka_options_read(settings, &kafka, err) < 0 ||
-        kafka_reader_open(&kafka, topic.text, READ_FROM_START, &reader, err) < 0)
-        return -1;
-    for (;;) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        if (kafka_reader_next_noted(reader, &record, err) < 0)
-            return -1;
-        if (!record)
-            return 0;
-        take(record, context);
-    }
-}
-
-/* Anybody who may write to the topic chooses these bytes, so a terminal gets them escaped. */
-static void print_record(const struct kafka_record *record, void *context)
-{
-    const bool *is_terminal = context;
-    AUTO_BUFFER struct buffer line = { 0 };
-    if (*is_terminal)
-        text_add_printable(&line, record->value);
-    else
-        buffer_add_slice(&line, record->value);
-    buffer_add_char(&line, '\n');
-    fwrite(line.data, 1, line.size, stdout);
-}
-
-static int replay(const struct settings *settings, const struct strings *operands,
-                  struct error *err)
-{
-    (void)operands;
-    return read_topic(settings, print_record, &(bool){ isatty(STDOUT_FILENO) }, err);
-}
-
-static void verify_record(const struct kafka_record *record, void *verifier)
-{
-    char place[64];
-    snprintf(place, sizeof place, "partition %" PRId32 ", offset %" PRId64, record->partition,
-             record->offset);
-    verifier_add(verifier, record->value, place);
-}
-
-static int read_export(const char *path, struct verifier *verifier, struct error *err)
-{
-    DONE(line_file_done) struct line_file file = { 0 };
-    if (line_file_open(path, &file, err) < 0)
-        return -1;
-    int status;
-    for (struct slice line; (status = line_file_next(&file, &line, err)) > 0;) {
-        AUTO_FREE char *place = string_format("line %zu", file.number);
-        verifier_add(verifier, line, place);
-    }
-    return status;
-}
-
-static void print_verdict(const struct json *report)
-{
-    int64_t faults = json_integer(json_get(report, "faults"), 0);
-    int64_t sealed = json_integer(json_get(report, "sealed_records"), 0);
-    if (faults > 0)
-        printf("NOT verified: %" PRId64 " faults.\n", faults);
-    else if (sealed == 0)
-        puts("NOT verified: the trail has no sealed record.");
-    else
-        printf("Verified: %" PRId64 " sealed records in %" PRId64 " chains.\n", sealed,
-               json_integer(json_get(report, "chains"), 0));
-}
+static const struct column unit_columns[] = {
+    { "UNIT", "/unit", 24 },
+    { "RUNS", "/runs", 8 },
+    { "SUCCEEDED", "/succeeded", 9 },
+    { "FAILED", "/failed", 6 },
+    { "TIMED OUT", "/timed_out", 9 },
+    { "REJECTED", "/rejected", 8 },
+    { "CANCELLED", "/cancelled", 9 },
+    { "AMBIGUOUS", "/ambiguous", 0 },
+    { 0 },
+};
 
 static int verify(const struct settings *settings, const struct strings *operands,
                   struct error *err)
 {
     (void)operands;
-    DONE(keyring_done) struct keyring keys = { 0 };
+    AUTO_EXAMINATION examination = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
     if (settings_require(settings, SETTING_PUBLIC_KEY, err) < 0 ||
-        keyring_load(&keys, settings_list(settings, SETTING_PUBLIC_KEY), err) < 0)
+        examination_run(settings, &examination, err) < 0)
         return -1;
 
-    AUTO(verifier_free) struct verifier *verifier = verifier_new(&keys);
-    const char *export = settings_text(settings, SETTING_EXPORT_FILE);
-    if (export ? read_export(export, verifier, err) < 0
-               : read_topic(settings, verify_record, verifier, err) < 0)
-        return -1;
-
-    AUTO_JSON struct json *report = verifier_report(verifier);
     struct table table = table_new(settings, finding_columns);
     if (table.as_json) {
-        table_print(&table, report);
+        table_print(&table, examination.report);
     } else {
-        JSON_FOR_EACH(finding, json_get(report, "findings"))
+        JSON_FOR_EACH(finding, json_get(examination.report, "findings"))
             table_print(&table, finding);
-        print_verdict(report);
+        AUTO_FREE char *verdict = examination_verdict(&examination);
+        puts(verdict);
     }
-    return json_is_true(json_get(report, "verified")) ? EXIT_OK : EXIT_FAILED;
+    return json_is_true(json_get(examination.report, "verified")) ? EXIT_OK : EXIT_FAILED;
 }
 
-const struct command audit_replay_command = {
-    "audit replay",
-    "",
-    .summary = "Print each audit record's exact bytes, one a line, up to the topic's end.",
-    .settings = SETTINGS(KAFKA_SETTINGS, SETTING_JSON),
-    .run = replay,
-};
+/* To the file that the operand names, or else to standard output. */
+static int deliver(const struct strings *operands, struct slice bytes, struct error *err)
+{
+    if (operands->count > 0)
+        return file_create(AT_FDCWD, operands->items[0], 0644, bytes, err);
+    fwrite(bytes.data, 1, bytes.size, stdout);
+    return 0;
+}
+
+/* Said before the long work, and not after. */
+static int check_is_new(const struct strings *operands, struct error *err)
+{
+    if (operands->count > 0 && access(operands->items[0], F_OK) == 0)
+        return error_set(err, ERR_USAGE,
+                         "%s exists, and evidence is never overwritten; name a new file",
+                         operands->items[0]);
+    return 0;
+}
+
+static int checkpoint(const struct settings *settings, const struct strings *operands,
+                      struct error *err)
+{
+    AUTO_EXAMINATION examination = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
+    if (check_is_new(operands, err) < 0 || examination_run(settings, &examination, err) < 0)
+        return -1;
+
+    AUTO_JSON struct json *heads = verifier_checkpoint(examination.verifier, clock_unix_ms());
+    AUTO_BUFFER struct buffer text = { 0 };
+    json_write(&text, heads, JSON_COMPACT);
+    buffer_add_char(&text, '\n');
+    if (deliver(operands, buffer_slice(&text), err) < 0)
+        return -1;
+    if (examination_is_clean(&examination))
+        return EXIT_OK;
+    log_error("the trail has faults already, which `runfleet audit verify` lists");
+    return EXIT_FAILED;
+}
+
+static struct json *describe_scope(const struct settings *settings)
+{
+    static const enum setting_id shown[] = { FILTER_SETTINGS, SETTING_CHECKPOINT };
+    struct json *scope = json_new_object();
+    const char *export = settings_text(settings, SETTING_EXPORT_FILE);
+    json_put_string(scope, export ? "export" : "fleet",
+                    export ? export : settings_text(settings, SETTING_FLEET));
+    for (size_t i = 0; i < ARRAY_LENGTH(shown); i++) {
+        AUTO_FREE char *text = strings_join(settings_list(settings, shown[i]), ", ");
+        if (settings->given[shown[i]])
+            json_put_string(scope, setting_table[shown[i]].name, text);
+    }
+    return scope;
+}
+
+static struct json *summarise(const struct settings *settings,
+                              const struct examination *examination, const struct tally *tally)
+{
+    AUTO_FREE char *verdict = examination_verdict(examination);
+    struct json *summary = tally_summarise(tally);
+    json_put_string(summary, "verdict", verdict);
+    json_put_string(summary, "made_at", clock_format(clock_unix_ms()).text);
+    json_put_boolean(summary, "has_expired", examination->has_expired);
+    json_add(summary, "scope", describe_scope(settings));
+    json_add(summary, "trail", json_copy(examination->report));
+    struct json *keys = json_add(summary, "keys", json_new_array());
+    for (size_t i = 0; i < examination->keys.count; i++)
+        json_append(keys, json_new_string(key_id(examination->keys.keys[i])));
+    return summary;
+}
+
+static int report(const struct settings *settings, const struct strings *operands,
+                  struct error *err)
+{
+    struct filter filter;
+    DONE(tally_done) struct tally tally = { .filter = &filter };
+    AUTO_EXAMINATION examination = { .witness = tally_take,
+                                     .context = &tally,
+                                     .needed = &filter.period };
+    bool is_page = settings_switch(settings, SETTING_HTML);
+    if (operands->count > 0 && !is_page)
+        return error_set(err, ERR_USAGE, "a file is written only with --html");
+    if (check_is_new(operands, err) < 0 || filter_read(settings, &filter, err) < 0 ||
+        examination_run(settings, &examination, err) < 0)
+        return -1;
+
+    AUTO_JSON struct json *summary = summarise(settings, &examination, &tally);
+    struct table table = table_new(settings, unit_columns);
+    if (is_page) {
+        AUTO_BUFFER struct buffer page = page_write(summary);
+        if (deliver(operands, buffer_slice(&page), err) < 0)
+            return -1;
+        log_info("%s", json_get_string(summary, "verdict"));
+    } else if (table.as_json) {
+        table_print(&table, summary);
+    } else {
+        JSON_FOR_EACH(row, json_get(summary, "units"))
+            table_print(&table, row);
+        puts(json_get_string(summary, "verdict"));
+    }
+    bool is_doubted =
+        examination.keys.count > 0 && !json_is_true(json_get(examination.report, "verified"));
+    return is_doubted || !examination_is_clean(&examination) || examination.has_expired
+               ? EXIT_FAILED
+               : EXIT_OK;
+}
 
 const struct command audit_verify_command = {
     "audit verify",
     "",
     .summary = "Check the audit trail's chains and seals with public keys.",
-    .settings = SETTINGS(SETTING_PUBLIC_KEY, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON),
+    .settings = SETTINGS(TRAIL_SETTINGS),
     .run = verify,
+};
+
+const struct command audit_checkpoint_command = {
+    "audit checkpoint",
+    "[FILE]",
+    0,
+    1,
+    "Write every chain's head, to keep elsewhere. With it, `audit verify` notices what was cut.",
+    SETTINGS(TRAIL_SETTINGS),
+    checkpoint,
+};
+
+const struct command audit_report_command = {
+    "audit report",
+    "[FILE]",
+    0,
+    1,
+    "Verify the trail, and sum its runs up. With --html, as one page to hand in.",
+    SETTINGS(SETTING_HTML, FILTER_SETTINGS, TRAIL_SETTINGS),
+    report,
 };

@@ -21,11 +21,15 @@
     X(receipt_list)                                                                                \
     X(receipt_show)                                                                                \
     X(receipt_resolve)                                                                             \
+    X(receipt_rebuild)                                                                             \
     X(receipt_reset)                                                                               \
     X(dead_list)                                                                                   \
     X(dead_redrive)                                                                                \
     X(audit_replay)                                                                                \
     X(audit_verify)                                                                                \
+    X(audit_checkpoint)                                                                            \
+    X(audit_reconcile)                                                                             \
+    X(audit_report)                                                                                \
     X(keygen)                                                                                      \
     X(topics_create)
 

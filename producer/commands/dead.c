@@ -189,6 +189,7 @@ static int redrive(const struct settings *settings, const struct strings *operan
          scribe_open(settings, SETTING_AUDIT_KEY, &office.kafka, &office.scribe, err) < 0) ||
         read_letters(&office, redrive_one, err) < 0)
         return -1;
+    scribe_end(&office.scribe, office.failed > 0 ? -1 : 0);
 
     for (size_t i = 0; i < operands->count; i++) {
         if (strings_contain(&office.found, operands->items[i]))

@@ -3,7 +3,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
+#include "producer/io/operator.h"
 #include "producer/io/problems.h"
 #include "producer/registry/desk.h"
 #include "producer/repository/import.h"
@@ -98,6 +100,32 @@ static int store_files(const struct settings *settings, const struct unit_folder
     return blob_store(redis, key, buffer_slice(&folder->pack), err);
 }
 
+/* The audit record goes first, so that nothing is in the registry that the trail lacks. With
+ * `unit`, it is a publish, which may yet lose to another's that got in between. */
+static int enter(const struct settings *settings, struct desk *desk, struct slice record,
+                 const struct unit *unit, struct error *err)
+{
+    AUTO_JSON struct json *signed_record = NULL;
+    DONE(scribe_done) struct scribe scribe = { 0 };
+    enum setting_id key =
+        settings_text(settings, SETTING_AUDIT_KEY) ? SETTING_AUDIT_KEY : SETTING_SIGNING_KEY;
+    if (json_parse_record(record, &signed_record, err) < 0 ||
+        scribe_open(settings, key, &desk->kafka, &scribe, err) < 0)
+        return -1;
+
+    const char *id = json_get_string(signed_record, "unit_id");
+    AUTO_JSON struct json *event = scribe_event(unit ? "published" : "revoked");
+    struct json *named = json_add(event, "unit", unit ? unit_describe(unit) : json_new_object());
+    json_put_string(named, "id", id);
+    json_put(named, "version", json_copy(json_get(signed_record, "version")));
+    json_put_string(event, "signer", key_id(desk->key));
+    json_put_string(event, "record_digest", digest_of(record).text);
+    json_put_string(event, "justification", json_get_string(signed_record, "reason"));
+    if (scribe_record(&scribe, event, err) < 0 || desk_append(desk, id, record, err) < 0)
+        return -1;
+    return scribe_end(&scribe, unit ? check_version_is_ours(desk, unit, err) : 0);
+}
+
 /* The files go first, so that no worker can know of a unit whose files are not there yet. */
 static int publish_folder(const struct settings *settings, struct desk *desk,
                           const struct unit_folder *folder, struct error *err)
@@ -114,10 +142,8 @@ static int publish_folder(const struct settings *settings, struct desk *desk,
         check_version_is_ours(desk, unit, err) < 0 || store_files(settings, folder, err) < 0)
         return -1;
 
-    /* Another may have got in between, so the check is made again. */
     bool is_new = !standings_first(&desk->standings, id, version, false, key_id(desk->key));
-    if (is_new && (desk_append(desk, id, buffer_slice(&record), err) < 0 ||
-                   check_version_is_ours(desk, unit, err) < 0))
+    if (is_new && enter(settings, desk, buffer_slice(&record), unit, err) < 0)
         return -1;
     warn_of_rivals(desk, unit);
     report(settings, desk, id, version, is_new ? "published" : "unchanged",
@@ -162,7 +188,8 @@ static int revoke(const struct settings *settings, const struct strings *operand
     if (version == 0)
         return error_set(err, ERR_USAGE, "name the version to revoke, such as %.256s@3", id);
     DONE(desk_done) struct desk desk = { 0 };
-    if (desk_open(settings, &desk, err) < 0 || desk_read(&desk, err) < 0)
+    if (operator_check_reason(settings, false, err) < 0 || desk_open(settings, &desk, err) < 0 ||
+        desk_read(&desk, err) < 0)
         return -1;
     if (!standings_first(&desk.standings, id, version, false, NULL))
         return error_set(err, ERR_UNIT_NOT_FOUND,
@@ -177,7 +204,7 @@ static int revoke(const struct settings *settings, const struct strings *operand
     AUTO_BUFFER struct buffer record =
         revocation_write(&desk.publisher, id, version, settings_text(settings, SETTING_REASON));
     if (!standings_first(&desk.standings, id, version, true, key_id(desk.key)) &&
-        desk_append(&desk, id, buffer_slice(&record), err) < 0)
+        enter(settings, &desk, buffer_slice(&record), NULL, err) < 0)
         return -1;
     report(settings, &desk, id, version, "revoked", NULL);
     return EXIT_OK;
@@ -189,7 +216,8 @@ const struct command unit_publish_command = {
     1,
     1,
     "Sign a unit's folder, or a commit of a git repository, and give it to the fleet.",
-    SETTINGS(SETTING_SIGNING_KEY, SETTING_REDIS_URL, DESK_SETTINGS, IMPORT_SETTINGS),
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REDIS_URL, DESK_SETTINGS,
+             IMPORT_SETTINGS),
     publish,
 };
 
@@ -199,6 +227,6 @@ const struct command unit_revoke_command = {
     1,
     1,
     "Stop a version from running, for good. Requests without a version get the one before.",
-    SETTINGS(SETTING_SIGNING_KEY, SETTING_REASON, DESK_SETTINGS),
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REASON, DESK_SETTINGS),
     revoke,
 };

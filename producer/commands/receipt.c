@@ -9,7 +9,6 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
-#include "shared/receipt/epoch.h"
 #include "shared/record/dead.h"
 #include "shared/record/request.h"
 
@@ -26,9 +25,6 @@ static const struct column columns[] = {
     { "RUN ID", "/run_id", 0 },
     { 0 },
 };
-static const struct column epoch_columns[] = { { "EPOCH", "/epoch", 34 },
-                                               { "REPLACES", "/replaces", 0 },
-                                               { 0 } };
 
 struct listing {
     const struct settings *settings;
@@ -190,7 +186,7 @@ static int resolve(const struct settings *settings, const struct strings *operan
         settings_text(settings, SETTING_REASON),
     };
     AUTO_JSON struct json *resolved = NULL;
-    if (apply(&desk, &scribe, &resolution, receipt, err) < 0 ||
+    if (scribe_end(&scribe, apply(&desk, &scribe, &resolution, receipt, err)) < 0 ||
         receipt_read(&desk, json_get_string(receipt, "operation_key"), &resolved, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
@@ -201,38 +197,6 @@ static int resolve(const struct settings *settings, const struct strings *operan
                  resolution.outcome ? "gets this outcome as its result" : "runs once more");
     else if (kafka_send_one(&kafka, request, err) < 0)
         return error_wrap(err, err->code, "the receipt is resolved, but its request is not resent");
-    return EXIT_OK;
-}
-
-static int reset(const struct settings *settings, const struct strings *operands, struct error *err)
-{
-    (void)operands;
-    AUTO_DESK desk = { 0 };
-    DONE(kafka_options_done) struct kafka_options kafka = { 0 };
-    DONE(scribe_done) struct scribe scribe = { 0 };
-    if (operator_check_reason(settings, true, err) < 0 ||
-        kafka_options_for_command(settings, &kafka, err) < 0 ||
-        scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
-        receipt_desk_open(settings, &desk, err) < 0)
-        return -1;
-
-    const struct epoch_homes homes = { &kafka, desk.redis, desk.fleet };
-    struct epoch current, found, next = epoch_new();
-    if (epoch_in_kafka(&homes, &current, err) < 0 || epoch_in_redis(&homes, &found, err) < 0)
-        return -1;
-    if (!*current.text || epoch_equal(&current, &found))
-        return error_set(err, ERR_MALFORMED,
-                         "this Redis has lost nothing that Kafka knows of, so there is nothing to "
-                         "accept; if workers wait, check that they use the same --redis-url");
-
-    AUTO_JSON struct json *event = scribe_event("receipts_reset");
-    json_put_string(event, "epoch", next.text);
-    json_put_string(event, "replaces", current.text);
-    json_put_string(event, "justification", settings_text(settings, SETTING_REASON));
-    if (scribe_record(&scribe, event, err) < 0 || epoch_replace(&homes, &current, &next, err) < 0)
-        return -1;
-    struct table table = table_new(settings, epoch_columns);
-    table_print(&table, event);
     return EXIT_OK;
 }
 
@@ -264,13 +228,4 @@ const struct command receipt_resolve_command = {
     SETTINGS(SETTING_OUTCOME, SETTING_OUTPUT, SETTING_PERMIT, SETTING_REASON, SETTING_RESEND,
              SETTING_AUDIT_KEY, NAMING_SETTINGS, SETTING_REDIS_URL, KAFKA_SETTINGS, SETTING_JSON),
     resolve,
-};
-
-const struct command receipt_reset_command = {
-    "receipt reset",
-    "",
-    .summary = "Accept that Redis has lost its receipts, and let guarded runs go on without them.",
-    .settings = SETTINGS(SETTING_REASON, SETTING_AUDIT_KEY, SETTING_REDIS_URL, KAFKA_SETTINGS,
-                         SETTING_JSON),
-    .run = reset,
 };

@@ -1,4 +1,5 @@
 /* The commands that ask after a run, and stop it. */
+#include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/io/table.h"
@@ -64,6 +65,16 @@ static int status(const struct settings *settings, const struct strings *operand
     return is_in_state(answer, "unknown") ? EXIT_FAILED : EXIT_OK;
 }
 
+/* The worker's `finished` record says the same, but only of a run that the cancellation reaches. */
+static int audit_cancel(struct scribe *scribe, const struct json *cancel, struct error *err)
+{
+    AUTO_JSON struct json *event = scribe_event("cancel_requested");
+    json_put_string(event, "run_id", json_get_string(cancel, "run_id"));
+    json_put_string(event, "tenant", json_get_string(cancel, "tenant"));
+    json_put_string(event, "justification", json_get_string(cancel, "reason"));
+    return scribe->writer ? scribe_record(scribe, event, err) : 0;
+}
+
 static int send_cancels(const struct settings *settings, const struct strings *run_ids,
                         struct error *err)
 {
@@ -72,7 +83,10 @@ static int send_cancels(const struct settings *settings, const struct strings *r
     strings_add(&topics, topic.text);
     DONE(kafka_options_done) struct kafka_options kafka = { 0 };
     AUTO(kafka_writer_free) struct kafka_writer *writer = NULL;
+    DONE(scribe_done) struct scribe scribe = { 0 };
     if (kafka_options_for_command(settings, &kafka, err) < 0 ||
+        (settings_text(settings, SETTING_AUDIT_KEY) &&
+         scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0) ||
         kafka_writer_open(&kafka, &topics, &writer, err) < 0)
         return -1;
 
@@ -88,7 +102,8 @@ static int send_cancels(const struct settings *settings, const struct strings *r
             .key = slice_of(run_ids->items[i]),
             .value = slice_of(text),
         };
-        if (kafka_writer_send_and_wait(writer, &record, &(int64_t){ 0 }, err) < 0)
+        if (audit_cancel(&scribe, cancel, err) < 0 ||
+            kafka_writer_send_and_wait(writer, &record, &(int64_t){ 0 }, err) < 0)
             return -1;
 
         AUTO_JSON struct json *row = json_new_object();
@@ -97,7 +112,7 @@ static int send_cancels(const struct settings *settings, const struct strings *r
         if (!settings_switch(settings, SETTING_CANCEL_WAIT))
             table_print(&table, row);
     }
-    return 0;
+    return scribe_end(&scribe, 0);
 }
 
 /* Gives the last answer, which is not "finished" if the run is unknown or the time is up. */
@@ -155,6 +170,7 @@ const struct command cancel_command = {
     1,
     SIZE_MAX,
     "Stop a run, or keep it from starting, wherever it is.",
-    SETTINGS(SETTING_REASON, SETTING_CANCEL_WAIT, SETTING_WAIT_SECONDS, INQUIRY_SETTINGS),
+    SETTINGS(SETTING_REASON, SETTING_CANCEL_WAIT, SETTING_WAIT_SECONDS, SETTING_AUDIT_KEY,
+             INQUIRY_SETTINGS),
     cancel,
 };

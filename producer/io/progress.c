@@ -20,6 +20,14 @@ struct progress progress_new(void)
     };
 }
 
+static void add_bar(struct buffer *line, size_t done, size_t total)
+{
+    buffer_add_char(line, '[');
+    for (size_t cell = 0; cell < BAR_CELLS; cell++)
+        buffer_add_char(line, (cell + 1) * total <= done * BAR_CELLS ? '#' : '.');
+    buffer_printf(line, "] %zu of %zu", done, total);
+}
+
 void progress_show(struct progress *progress, const char *verb, size_t done, size_t total)
 {
     int64_t now_ms = clock_monotonic_ms();
@@ -27,10 +35,11 @@ void progress_show(struct progress *progress, const char *verb, size_t done, siz
         return;
 
     AUTO_BUFFER struct buffer line = { 0 };
-    buffer_add_char(&line, '[');
-    for (size_t cell = 0; cell < BAR_CELLS; cell++)
-        buffer_add_char(&line, (cell + 1) * total <= done * BAR_CELLS ? '#' : '.');
-    buffer_printf(&line, "] %zu of %zu %s, %.1f s", done, total, verb,
+    if (total > 0)
+        add_bar(&line, done, total);
+    else
+        buffer_printf(&line, "%zu", done);
+    buffer_printf(&line, " %s, %.1f s", verb,
                   (double)(now_ms - progress->began_ms) / MS_PER_SECOND);
 
     /* A line that wraps could not be erased. */

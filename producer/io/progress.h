@@ -13,7 +13,7 @@ struct progress {
 };
 
 struct progress progress_new(void);
-/* Cheap to call often: it redraws ten times a second at most. */
+/* Cheap to call often: it redraws ten times a second at most. A `total` of 0 is unknown. */
 void progress_show(struct progress *progress, const char *verb, size_t done, size_t total);
 /* Erases it, so that something else can be printed. */
 void progress_clear(struct progress *progress);

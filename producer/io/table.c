@@ -15,19 +15,35 @@ struct table table_new(const struct settings *settings, const struct column *col
     };
 }
 
-static void add_cell(struct buffer *line, const struct json *row, const char *pointers)
+const struct json *column_value(const struct column *column, const struct json *row)
 {
     AUTO_STRINGS struct strings candidates = { 0 };
-    strings_add_split(&candidates, pointers, ' ');
+    strings_add_split(&candidates, column->pointers, ' ');
     const struct json *value = NULL;
     for (size_t i = 0; i < candidates.count && !json_is_set(value); i++)
         value = json_at(row, candidates.items[i]);
+    return value;
+}
 
-    AUTO_BUFFER struct buffer text = { 0 };
+static struct buffer text_of(const struct json *value)
+{
+    struct buffer text = { 0 };
     if (json_string(value))
         json_add_bytes_to(&text, json_string(value));
     else if (json_is_set(value))
         json_write(&text, value, JSON_SPACED);
+    return text;
+}
+
+void table_add_text(struct buffer *out, const struct json *value)
+{
+    AUTO_BUFFER struct buffer text = text_of(value);
+    text_add_printable(out, buffer_slice(&text));
+}
+
+static void add_cell(struct buffer *line, const struct json *row, const struct column *column)
+{
+    AUTO_BUFFER struct buffer text = text_of(column_value(column, row));
     struct slice trimmed = text_trim(buffer_slice(&text));
     text_add_printable(line, trimmed.size > 0 ? trimmed : slice_of("-"));
 }
@@ -39,7 +55,7 @@ static void print_line(const struct column *columns, const struct json *row)
     for (const struct column *column = columns; column->title; column++) {
         size_t end = line.size + (size_t)column->width;
         if (row)
-            add_cell(&line, row, column->pointers);
+            add_cell(&line, row, column);
         else
             buffer_add_text(&line, column->title);
         if (column[1].title)

@@ -23,3 +23,7 @@ void table_print(struct table *table, const struct json *row);
 
 /* Prints one object: on a terminal with a member a line. */
 void table_print_alone(const struct settings *settings, const struct json *object);
+
+const struct json *column_value(const struct column *column, const struct json *row);
+/* Adds a value as a cell shows it: nothing for null, and control characters as visible escapes. */
+void table_add_text(struct buffer *out, const struct json *value);

@@ -9,6 +9,8 @@
 #include "shared/base/text.h"
 #include "shared/receipt/key.h"
 
+#define WRITES_PER_BATCH 64
+
 EMBED_TEXT(desk_script, "producer/receipt/desk.lua");
 
 /* The reply to the script's "read". */
@@ -149,4 +151,34 @@ int receipt_resolve(const struct receipt_desk *desk, const struct json *receipt,
         return 0;
     return error_set(err, ERR_MALFORMED,
                      "the receipt has just changed, so it is left as it is; look at it again");
+}
+
+int receipt_desk_flush(struct receipt_desk *desk, struct error *err)
+{
+    size_t count = desk->unconfirmed;
+    desk->unconfirmed = 0;
+    return redis_await_all(desk->redis, count, err);
+}
+
+int receipt_restore(struct receipt_desk *desk, const struct json *receipt, struct slice result,
+                    int64_t lifetime_ms, struct error *err)
+{
+    int64_t updated_ms = json_integer(json_get(receipt, "updated_ms"), 0);
+    AUTO_FREE char *key = receipt_key(desk->fleet, json_get_string(receipt, "operation_key"));
+    AUTO_FREE char *updated = string_format("%" PRId64, updated_ms);
+    AUTO_FREE char *expiry = string_format("%" PRId64, updated_ms + lifetime_ms);
+    AUTO_FREE char *about = json_print(json_get(receipt, "about"), JSON_COMPACT);
+    AUTO_BUFFER struct buffer rebuilt = { 0 };
+    if (result.size == 0 && json_get(receipt, "result"))
+        json_write(&rebuilt, json_get(receipt, "result"), JSON_COMPACT);
+
+    redis_queue(desk->redis, REDIS_COMMAND(slice_of("EVAL"), slice_of(desk_script), slice_of("1"),
+                                           slice_of(key), slice_of("restore"), slice_of(updated),
+                                           result.size > 0 ? result : buffer_slice(&rebuilt),
+                                           slice_of(json_get_string(receipt, "state")),
+                                           slice_of(json_number_text(json_get(receipt, "starts"))),
+                                           slice_of(json_get_string(receipt, "run_id")),
+                                           slice_of(json_get_string(receipt, "request_hash")),
+                                           slice_of(about), slice_of(expiry)));
+    return ++desk->unconfirmed < WRITES_PER_BATCH ? 0 : receipt_desk_flush(desk, err);
 }

@@ -8,6 +8,7 @@
 struct receipt_desk {
     struct redis *redis;
     const char *fleet;
+    size_t unconfirmed;
 };
 
 int receipt_desk_open(const struct settings *settings, struct receipt_desk *desk,
@@ -29,3 +30,9 @@ int receipt_read_all(const struct receipt_desk *desk,
  * changes nothing, if the receipt is no longer as it was read. */
 int receipt_resolve(const struct receipt_desk *desk, const struct json *receipt,
                     const struct json *result, struct error *err);
+
+/* Writes what history_conclude() gave, unless Redis knows more. A `result` that is not empty
+ * replaces the one in it. Writes are batched, and only receipt_desk_flush() confirms the last. */
+int receipt_restore(struct receipt_desk *desk, const struct json *receipt, struct slice result,
+                    int64_t lifetime_ms, struct error *err);
+int receipt_desk_flush(struct receipt_desk *desk, struct error *err);

@@ -3,6 +3,30 @@
 #include "shared/base/clock.h"
 #include "shared/crypto/signed.h"
 
+const char *const audit_event_names[] = {
+    "started",
+    "released",
+    "interrupted",
+    "retrying",
+    "finished",
+    "built",
+    "worker_started",
+    "worker_stopped",
+    "offsets_expired",
+    "chain_restarted",
+    "published",
+    "revoked",
+    "receipt_resolved",
+    "resolution_void",
+    "receipts_reset",
+    "receipts_rebuilt",
+    "redriven",
+    "cancel_requested",
+    "command_ended",
+    "seal",
+    NULL,
+};
+
 struct chain chain_new(void)
 {
     return (struct chain){ .id = token_new() };

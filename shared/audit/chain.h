@@ -6,6 +6,9 @@
 
 #define AUDIT_SCHEMA "runfleet.audit/1"
 
+/* Ended by NULL. */
+extern const char *const audit_event_names[];
+
 /* A chain up to its newest record. It is plain data, so a copy is a bookmark. */
 struct chain {
     struct token id;

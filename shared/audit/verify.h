@@ -1,24 +1,35 @@
-/* Checking an audit trail with public keys alone. Records come one at a time, each chain's in its
- * order. It keeps 24 bytes for each, to know a repeat from a fork. No I/O happens here. */
+/* Checking an audit trail with public keys alone, in memory that grows with the number of chains
+ * and hardly with their lengths. Records come one at a time, each chain's in the order of the
+ * trail. */
 #pragma once
 
+#include "shared/audit/entry.h"
 #include "shared/crypto/key.h"
-#include "shared/format/json.h"
 
 #define VERIFY_FINDINGS_MAX 1000
+#define CHECKPOINT_SCHEMA "runfleet.checkpoint/1"
 
 struct verifier;
 
-/* Borrows `trusted`. */
+/* Is told of each record that took a place in its chain, once it is known whether a good seal
+ * covers it. Seals themselves are left out. */
+typedef void verifier_witness(const struct entry *entry, bool is_evidence, void *context);
+
+/* Borrows `trusted`. With NULL for it, every seal passes for good, and nothing is "verified". */
 struct verifier *verifier_new(const struct keyring *trusted);
 void verifier_free(struct verifier *verifier);
 DEFINE_AUTO(struct verifier *, verifier_free)
 
-/* `place` says where the record lies, such as "partition 0, offset 7". */
-void verifier_add(struct verifier *verifier, struct slice bytes, const char *place);
+/* These two come before the first record. The second fails with ERR_MALFORMED. */
+void verifier_set_witness(struct verifier *verifier, verifier_witness *witness, void *context);
+int verifier_expect(struct verifier *verifier, const struct json *checkpoint, struct error *err);
 
-/* Gives {"verified", "chains", "records", "sealed_records", "repeats", "faults", "findings"}. A
- * finding is {"severity", "finding", "chain", "seq", "place", "message"}; a "fault" is evidence of
- * change, and "unproven" marks what retention or a crash also explains. A trail is verified when it
- * has a sealed record and no fault. */
+void verifier_add(struct verifier *verifier, struct slice bytes, struct place place);
+
+/* Ends the trail. Gives {"verified", "chains", "records", "sealed_records", "repeats", "faults",
+ * "unproven", "findings"}. A finding is {"severity", "finding", "chain", "seq", "message"} and its
+ * place; a "fault" is evidence of change, and "unproven" marks what retention or a crash also
+ * explains. A trail is verified when it has a sealed record and no fault. */
 struct json *verifier_report(struct verifier *verifier);
+/* After that: each chain's first number, and its last good seal. */
+struct json *verifier_checkpoint(const struct verifier *verifier, int64_t unix_ms);

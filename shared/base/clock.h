@@ -5,6 +5,8 @@
 #include <stdint.h>
 
 #define MS_PER_SECOND INT64_C(1000)
+#define MS_PER_HOUR (3600 * MS_PER_SECOND)
+#define MS_PER_DAY (24 * MS_PER_HOUR)
 
 /* Such as 2026-01-31T12:00:00.000Z. */
 struct timestamp {

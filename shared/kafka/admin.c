@@ -139,3 +139,34 @@ int kafka_create_topics(const struct kafka_options *options, struct topic_spec *
             return -1;
     return 0;
 }
+
+int kafka_committed_offsets(const struct kafka_options *options, const char *group,
+                            const char *topic, struct json **ret_offsets, struct error *err)
+{
+    AUTO_FREE char *group_property = string_format("group.id=%s", group);
+    const char *const none[] = { NULL };
+    const char *const fixed[] = { group_property, NULL };
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, topic);
+    DONE(client_done) struct client client = { 0 };
+    rd_kafka_conf_t *conf = NULL;
+    int32_t count = 0;
+    if (client_configure(&client, options, none, fixed, &conf, err) < 0 ||
+        client_start(&client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&client, &topics, &count, err) < 0)
+        return -1;
+
+    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
+    rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
+    rd_kafka_resp_err_t code = rd_kafka_committed(client.handle, list, KAFKA_PATIENCE_MS);
+    AUTO_JSON struct json *offsets = json_new_array();
+    for (int32_t i = 0; !code && i < count; i++) {
+        const rd_kafka_topic_partition_t *each = rd_kafka_topic_partition_list_find(list, topic, i);
+        code = each->err;
+        json_append(offsets, json_new_integer(each->offset < 0 ? -1 : each->offset));
+    }
+    if (code)
+        return client_fail(&client, code, "fetch the group's offsets", err);
+    *ret_offsets = TAKE(offsets);
+    return 0;
+}

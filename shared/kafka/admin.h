@@ -1,6 +1,7 @@
-/* Creating topics, and asking how long they keep records. Everything here blocks. */
+/* Creating topics, and asking about them. Everything here blocks. */
 #pragma once
 
+#include "shared/format/json.h"
 #include "shared/kafka/record.h"
 
 struct topic_spec {
@@ -17,6 +18,10 @@ struct topic_spec {
  * with ERR_NOT_SUPPORTED if the cluster is there, and does not tell. */
 int kafka_longest_retention(const struct kafka_options *options, const struct strings *topics,
                             int64_t *ret_ms, struct error *err);
+
+/* Gives an array with what a group has committed in each partition, or -1. It does not join. */
+int kafka_committed_offsets(const struct kafka_options *options, const char *group,
+                            const char *topic, struct json **ret_offsets, struct error *err);
 
 /* Returns once every topic can be used. */
 int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,

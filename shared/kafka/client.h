@@ -7,6 +7,9 @@
 
 #include "shared/kafka/record.h"
 
+DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
+#define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
+
 /* It must not move once it is configured: it is the handle's opaque pointer. */
 struct client {
     rd_kafka_t *handle;

@@ -18,9 +18,6 @@ struct kafka_member {
     bool closing;
 };
 
-DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
-#define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
-
 static char *place_of(const char *topic, int32_t partition)
 {
     return string_format("%d %s", partition, topic);

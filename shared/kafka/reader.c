@@ -5,6 +5,9 @@
 #include "shared/base/clock.h"
 #include "shared/kafka/client.h"
 
+#define NUDGE_AFTER_MS 1
+#define RETRY_MS 50
+
 struct position {
     struct kafka_range held;
     int64_t next;
@@ -19,37 +22,66 @@ struct kafka_reader {
     struct position *positions;
     int32_t partitions;
     bool is_selective;
+    size_t bytes_since_nudge;
 };
 
 static const char *const defaults[] = {
-    "fetch.wait.max.ms=20",
-    "fetch.error.backoff.ms=100",
-    "queued.min.messages=1000000",
-    NULL,
+    "fetch.wait.max.ms=20",        "fetch.error.backoff.ms=100",
+    "queued.min.messages=1000000", "queued.max.messages.kbytes=8192",
+    "fetch.max.bytes=8000000",     NULL,
 };
 static const char *const following[] = { "fetch.wait.max.ms=500", "fetch.error.backoff.ms=100",
                                          NULL };
 static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
-static int note_end(struct kafka_reader *reader, int32_t partition, struct error *err)
+/* For each partition: its first offset that is not before a time, or one of its ends. Unlike
+ * rd_kafka_query_watermark_offsets() before 2.3, this keeps to its timeout. */
+static rd_kafka_resp_err_t look_up(struct kafka_reader *reader, int64_t when, int timeout_ms,
+                                   int64_t *ret_offsets)
 {
-    int64_t oldest, end;
-    int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
-    rd_kafka_resp_err_t code;
-    /* A partition that was just created, or is moving, has no leader for a moment. */
-    while ((code = rd_kafka_query_watermark_offsets(
-                reader->client.handle, rd_kafka_topic_name(reader->topic), partition, &oldest, &end,
-                (int)(deadline - clock_monotonic_ms()) + 100)) &&
-           clock_monotonic_ms() < deadline)
-        clock_sleep_ms(50);
-    if (code)
-        return client_fail(&reader->client, code, "find a partition's end", err);
+    const char *topic = rd_kafka_topic_name(reader->topic);
+    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(reader->partitions);
+    for (int32_t partition = 0; partition < reader->partitions; partition++)
+        rd_kafka_topic_partition_list_add(list, topic, partition)->offset = when;
+    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(reader->client.handle, list, timeout_ms);
+    for (int i = 0; !code && ret_offsets && i < list->cnt; i++) {
+        code = list->elems[i].err;
+        ret_offsets[list->elems[i].partition] = list->elems[i].offset;
+    }
+    return code;
+}
 
-    struct position *position = &reader->positions[partition];
-    position->held = (struct kafka_range){ oldest, end };
-    position->end = end;
-    if (position->next < oldest)
-        position->next = oldest;
+/* A partition that was just created, or is moving, has no leader for a moment. */
+static int look_up_patiently(struct kafka_reader *reader, int64_t when, int64_t **ret_offsets,
+                             struct error *err)
+{
+    AUTO_FREE int64_t *offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
+    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    for (int64_t left_ms = KAFKA_PATIENCE_MS;; clock_sleep_ms(RETRY_MS)) {
+        rd_kafka_resp_err_t code = look_up(reader, when, (int)left_ms, offsets);
+        if (!code) {
+            *ret_offsets = TAKE(offsets);
+            return 0;
+        }
+        if ((left_ms = deadline_ms - clock_monotonic_ms()) <= 0)
+            return client_fail(&reader->client, code, "find a partition's offsets", err);
+    }
+}
+
+static int note_ends(struct kafka_reader *reader, struct error *err)
+{
+    AUTO_FREE int64_t *firsts = NULL;
+    AUTO_FREE int64_t *ends = NULL;
+    if (look_up_patiently(reader, RD_KAFKA_OFFSET_BEGINNING, &firsts, err) < 0 ||
+        look_up_patiently(reader, RD_KAFKA_OFFSET_END, &ends, err) < 0)
+        return -1;
+    for (int32_t partition = 0; partition < reader->partitions; partition++) {
+        struct position *position = &reader->positions[partition];
+        position->held = (struct kafka_range){ firsts[partition], ends[partition] };
+        position->end = ends[partition];
+        if (position->next < firsts[partition])
+            position->next = firsts[partition];
+    }
     return 0;
 }
 
@@ -90,9 +122,9 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     reader->topic = memory_checked(rd_kafka_topic_new(reader->client.handle, topic, NULL));
     reader->queue = rd_kafka_queue_new(reader->client.handle);
     reader->positions = memory_zeroed((size_t)reader->partitions, sizeof *reader->positions);
+    if (note_ends(reader, err) < 0)
+        return -1;
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
-        if (note_end(reader, partition, err) < 0)
-            return -1;
         if (start == READ_FROM_END || start == READ_NOTHING)
             reader->positions[partition].next = reader->positions[partition].end;
         if (start != READ_NOTHING && start_partition(reader, partition, err) < 0)
@@ -119,6 +151,18 @@ int32_t kafka_reader_partitions(const struct kafka_reader *reader)
 struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition)
 {
     return reader->positions[partition].held;
+}
+
+int kafka_reader_find_time(struct kafka_reader *reader, int32_t partition, int64_t unix_ms,
+                           int64_t *ret_offset, struct error *err)
+{
+    struct kafka_range held = reader->positions[partition].held;
+    AUTO_FREE int64_t *found = NULL;
+    if (unix_ms > 0 && look_up_patiently(reader, unix_ms, &found, err) < 0)
+        return -1;
+    int64_t offset = found ? found[partition] : held.first;
+    *ret_offset = offset < 0 || offset > held.end ? held.end : offset;
+    return 0;
 }
 
 int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
@@ -150,11 +194,12 @@ void kafka_reader_rest(struct kafka_reader *reader)
 int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err)
 {
     rd_kafka_poll(reader->client.handle, 0);
+    if (note_ends(reader, err) < 0)
+        return -1;
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
         const struct position *position = &reader->positions[partition];
-        if (note_end(reader, partition, err) < 0 ||
-            (!position->started && position->next < position->end &&
-             start_partition(reader, partition, err) < 0))
+        if (!position->started && position->next < position->end &&
+            start_partition(reader, partition, err) < 0)
             return -1;
     }
     return 0;
@@ -211,6 +256,14 @@ bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader)
     return true;
 }
 
+/* Once its queue has been full, old librdkafka sleeps for up to a second, unless a request wakes
+ * it. */
+static void nudge(struct kafka_reader *reader)
+{
+    look_up(reader, RD_KAFKA_OFFSET_END, NUDGE_AFTER_MS, NULL);
+    reader->bytes_since_nudge = 0;
+}
+
 int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
                             struct error *err)
 {
@@ -219,10 +272,14 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
         AUTO_FREE struct kafka_record *record = NULL;
         if (clock_monotonic_ms() > deadline)
             return client_fail(&reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, "read a topic", err);
-        if (kafka_reader_next(reader, 100, &record, err) < 0)
+        bool may_sleep = reader->bytes_since_nudge > MIB;
+        if (kafka_reader_next(reader, may_sleep ? NUDGE_AFTER_MS : 100, &record, err) < 0)
             return -1;
+        if (!record && may_sleep)
+            nudge(reader);
         if (!record)
             continue;
+        reader->bytes_since_nudge += record->value.size;
         struct position *position = &reader->positions[record->partition];
         if (reader->is_selective && position->next >= position->end)
             stop_partition(reader, record->partition);

@@ -26,6 +26,10 @@ struct json *kafka_reader_ends(const struct kafka_reader *reader);
 int32_t kafka_reader_partitions(const struct kafka_reader *reader);
 /* What a partition held when that was last noted. */
 struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition);
+/* The first offset of that range whose timestamp is not before `unix_ms`, or else its end. Blocks.
+ */
+int kafka_reader_find_time(struct kafka_reader *reader, int32_t partition, int64_t unix_ms,
+                           int64_t *ret_offset, struct error *err);
 /* Has kafka_reader_next_noted() give this part of that range, and no more, of a partition. */
 int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
                         struct error *err);

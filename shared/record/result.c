@@ -110,6 +110,8 @@ static void shrink(struct json *result, size_t limit)
     AUTO_JSON struct json *errors = json_copy(json_get(result, "stderr"));
     json_put_string(result, "stdout", "");
     json_put_string(result, "stderr", "");
+    if (printed_size(result) - printed_size(json_get(result, "output")) > limit)
+        drop_echoes(result);
     if (printed_size(result) > limit && json_is_set(json_get(result, "output")))
         drop_output(result, limit);
     if (printed_size(result) > limit)

@@ -2,6 +2,7 @@
 
 #include <stddef.h>
 
+#include "shared/audit/chain.h"
 #include "shared/base/log.h"
 #include "shared/record/request.h"
 #include "shared/unit/manifest.h"
@@ -62,6 +63,8 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "give this unit's build a network" },
     [SETTING_CEILING] = { "ceiling", TYPE_WORDS, "LIMIT=VALUE",
         .help = "the most that any run gets, such as memory_mb=2048" },
+    [SETTING_AUDIT_CONTENT] = { "audit-content", TYPE_SWITCH,
+        .help = "keep input, output and streams in audit records, as each unit's audit_settings say" },
     [SETTING_TOPICS] = { "topics", TYPE_TREE, "YAML",
         .help = "more topics to serve, each with its policy; easiest in the --config file" },
     [SETTING_SECRETS_DIR] = { "secrets-dir", TYPE_TEXT, "DIR", .is_path = true,
@@ -183,6 +186,27 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_PUBLIC_KEY] = { "key", TYPE_REPEATED, "FILE.pub", .flag_only = true,
         .help = "a public key that may have sealed the trail" },
     [SETTING_EXPORT_FILE] = { "file", TYPE_TEXT, "EXPORT", .flag_only = true,
-        .help = "check what `audit replay` printed, without Kafka; - is standard input" },
+        .help = "read what `audit replay` printed, without Kafka; - is standard input" },
+    [SETTING_CHECKPOINT] = { "checkpoint", TYPE_TEXT, "FILE", .flag_only = true,
+        .help = "an earlier checkpoint, all of which the trail must still hold" },
+    [SETTING_UNTIL] = { "until", TYPE_TEXT, "TIME", .flag_only = true,
+        .help = "the first moment that is left out" },
+    [SETTING_ONLY_RUN] = { "run", TYPE_REPEATED, "RUN_ID", .flag_only = true,
+        .help = "only this run's" },
+    [SETTING_ONLY_UNIT] = { "unit", TYPE_REPEATED, "ID[@VERSION]", .flag_only = true,
+        .help = "only this unit's" },
+    [SETTING_ONLY_STATUS] = { "status", TYPE_WORDS, "STATUS", .flag_only = true,
+        CHOICES("succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous"),
+        .help = "only with this status" },
+    [SETTING_ONLY_EVENT] = { "event", TYPE_WORDS, "EVENT", .flag_only = true,
+        .choices = audit_event_names, .help = "only this event" },
+    [SETTING_FOLLOW] = { "follow", TYPE_SWITCH, .letter = 'f', .flag_only = true,
+        .help = "go on printing records as they come" },
+    [SETTING_FORMAT] = { "format", TYPE_TEXT, "FORMAT", .flag_only = true,
+        CHOICES("jsonl", "table", "csv"), .help = "a table on a terminal, and else jsonl, unless given" },
+    [SETTING_HTML] = { "html", TYPE_SWITCH, .flag_only = true,
+        .help = "write one self-contained page, to FILE or to standard output" },
+    [SETTING_FORCE] = { "force", TYPE_SWITCH, .flag_only = true,
+        .help = "go on even if the trail has faults, or has partly expired" },
 };
 /* clang-format on */

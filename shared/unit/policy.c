@@ -38,6 +38,7 @@ static const struct shape members[] = {
     NAMES("network"),
     NAMES("build_network"),
     { "secrets", SHAPE_MAP, .fallback = "{}", .items = &refs },
+    { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
     { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
     { 0 },
 };
@@ -160,6 +161,7 @@ static int read_policy(struct policy *policy, const char *fleet, struct error *e
 
     policy->tenant = json_get_string(document, "tenant");
     policy->results_topic = json_get_string(document, "results_topic");
+    policy->audits_content = json_is_true(json_get(document, "audit_content"));
     policy->bound_unit = json_get_string(document, "unit");
     policy->starts_at_end = text_equal(json_get_string(document, "start"), "latest");
     policy->keeps_source_key = text_equal(json_get_string(document, "result_key"), "source");

@@ -10,7 +10,7 @@
 #define POLICY_FLAGS                                                                               \
     SETTING_TENANT, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                   \
         SETTING_ALLOW_MOUNT, SETTING_ALLOW_ENV, SETTING_ALLOW_SECRET, SETTING_ALLOW_NETWORK,       \
-        SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING
+        SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING, SETTING_AUDIT_CONTENT
 
 /* Never changes once it is read, so any thread may read it. */
 struct policy {
@@ -24,6 +24,7 @@ struct policy {
     struct strings commands; /* Likewise. */
     struct strings mounts;   /* Grants, as grant_parse() reads them. */
     struct limits ceilings;
+    bool audits_content;
 
     const char *bound_unit; /* NULL where records are requests, and not a unit's input. */
     bool starts_at_end;

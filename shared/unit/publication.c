@@ -1,5 +1,7 @@
 #include "shared/unit/publication.h"
 
+#include <stdio.h>
+
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/crypto/signed.h"
@@ -108,6 +110,7 @@ int publication_load(const struct publication *publication, struct unit **ret_un
     }
     digest_parse(json_get_string(record, "files_digest"), &unit->files);
     unit->is_published = true;
+    snprintf(unit->signer.text, sizeof unit->signer.text, "%s", publication->signer);
 
     if (!text_equal(unit_content_digest(unit).text, publication->content) ||
         !text_equal(unit->manifest->unit_id, publication->unit_id) ||

@@ -12,7 +12,8 @@ struct unit {
     char *working_directory; /* Normalised, and relative to the workspace. */
     struct digest files;     /* Of its packed tree; "" if it has no files. */
     struct contracts contracts;
-    bool is_published; /* Its files are a blob in Redis, and not on this host from the start. */
+    struct token signer; /* The id of its publisher's key; "" unless it is published. */
+    bool is_published;   /* Its files are a blob in Redis, and not on this host from the start. */
 };
 
 enum side_effect {

@@ -105,7 +105,7 @@ def test_an_emptied_redis_stops_guarded_runs_until_an_operator_accepts_it(shop, 
     reset = ("receipt", "reset", f"--audit-key={shop.key}", "--reason=the disk is gone")
     worker = shop.start()
     shop.ask(charge("a"))
-    assert "nothing to accept" in shop.cli(*reset, check=False).stderr
+    assert "no loss is known" in shop.cli(*reset, check=False).stderr
     if restarts:
         worker.stop()
     shop.stack.redis("FLUSHALL")

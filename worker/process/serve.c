@@ -1,5 +1,6 @@
 /* `runfleet-worker`: a member of the fleet, from its start to its orderly end. */
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000
 #define COMMIT_POLL_MS 20
+#define POLICIES_SHOWN_BYTES_MAX (256 * KIB)
 
 struct service {
     const struct settings *settings;
@@ -28,6 +30,19 @@ struct service {
     bool is_audited;
 };
 
+/* So that an auditor can read what a digest stands for. Those that do not fit are left out. */
+static void add_policies(const struct policies *policies, struct json *event)
+{
+    struct json *shown = json_add(event, "policies", json_new_object());
+    size_t size = 0;
+    for (size_t i = 0; i < policies->count; i++) {
+        AUTO_FREE char *text = json_print(policies->items[i].document, JSON_COMPACT);
+        if ((size += strlen(text)) <= POLICIES_SHOWN_BYTES_MAX)
+            json_add(shown, policies->items[i].topic, json_copy(policies->items[i].document));
+    }
+}
+
+/* `done` is NULL at its start. */
 static void audit_worker(struct service *service, const char *name, struct task *done)
 {
     const struct host *host = &service->host;
@@ -39,6 +54,8 @@ static void audit_worker(struct service *service, const char *name, struct task 
     for (size_t i = 0; i < host->policies.count; i++)
         json_put_string(policies, host->policies.items[i].topic,
                         host->policies.items[i].digest.text);
+    if (!done)
+        add_policies(&host->policies, event);
     sink_audit(host->engine.sink, event, done);
 }
 

@@ -1,16 +1,8 @@
 #include "worker/process/services.h"
 
-#include <inttypes.h>
-
 #include "shared/base/clock.h"
-#include "shared/base/log.h"
-#include "shared/kafka/admin.h"
+#include "shared/receipt/lifetime.h"
 #include "worker/intake/origin.h"
-
-#define MS_PER_HOUR (3600 * MS_PER_SECOND)
-#define MS_PER_DAY (24 * MS_PER_HOUR)
-
-#define RECEIPT_DAYS_LEAST 30
 
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
 {
@@ -36,42 +28,15 @@ int services_read(const struct settings *settings, struct services *services, st
     return read_keys(settings, services, err);
 }
 
-/* A receipt must last as long as its request could be delivered again. */
-static int choose_receipt_days(const struct settings *settings, const struct services *services,
-                               const struct policies *policies, int64_t *ret_days,
-                               struct error *err)
-{
-    AUTO_STRINGS struct strings topics = { 0 };
-    for (size_t i = 0; i < policies->count; i++)
-        strings_add(&topics, policies->items[i].topic);
-    int64_t retention_ms = 0;
-    if (kafka_longest_retention(&services->kafka, &topics, &retention_ms, err) < 0) {
-        if (err->code != ERR_NOT_SUPPORTED)
-            return -1;
-        log_warning("%s. Make sure that --receipt-days is longer", err->message);
-    }
-
-    int64_t most = setting_table[SETTING_RECEIPT_DAYS].most;
-    int64_t needed = retention_ms / MS_PER_DAY < most ? retention_ms / MS_PER_DAY + 1 : most;
-    *ret_days = needed > RECEIPT_DAYS_LEAST ? needed : RECEIPT_DAYS_LEAST;
-    if (settings->given[SETTING_RECEIPT_DAYS])
-        *ret_days = settings_integer(settings, SETTING_RECEIPT_DAYS);
-    if (*ret_days < needed)
-        log_warning("requests may stay in Kafka for %" PRId64 " days, so one that is read again "
-                    "may outlive its receipt; raise --receipt-days",
-                    needed);
-    return 0;
-}
-
 static int connect_redis(const struct settings *settings, struct services *services,
                          struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
     const char *fleet = settings_text(settings, SETTING_FLEET);
     const struct line_options line = { engine->loop, engine->pool, .address = &services->redis };
-    int64_t days;
+    int64_t lifetime_ms;
     if (journal_open(&line, fleet, &engine->journal, err) < 0 ||
-        choose_receipt_days(settings, services, &host->policies, &days, err) < 0)
+        receipt_lifetime(settings, &services->kafka, &host->policies, &lifetime_ms, err) < 0)
         return -1;
 
     const struct receipts_options receipts = {
@@ -79,7 +44,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
                    settings_switch(settings, SETTING_ALLOW_EVICTION) },
         .replicas = settings_integer(settings, SETTING_REDIS_REPLICAS),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
-        .lifetime_ms = days * MS_PER_DAY,
+        .lifetime_ms = lifetime_ms,
     };
     const struct remote_options remote = {
         .blobs = &services->redis,

@@ -73,8 +73,9 @@ if is_inspection then
 end
 
 -- A run and its outcome are worth knowing of even if their receipt has vanished.
-if not state and (action == 'renew' or action == 'complete' or action == 'forsake') then
-    holder, starts = owner, 1
+local is_orphan = not state or (state == 'ambiguous' and holder == 'rebuilt' and holder_run_id == run_id)
+if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
+    holder, starts = owner, math.max(starts, 1)
 end
 if holder ~= owner and not (action == 'complete' and is_own_retry) then
     return { 'not_yours', starts }

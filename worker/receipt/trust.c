@@ -52,7 +52,7 @@ static int check_epoch(const struct epoch_homes *homes, const char *label, struc
         return 0;
     return error_set(err, ERR_MALFORMED,
                      "Redis at %s %s, so it was emptied, or is not the fleet's; check --redis-url, "
-                     "restore its data, or accept the loss with `runfleet receipt reset`",
+                     "restore its data, or run `runfleet receipt rebuild`",
                      label, *found.text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
 }
 

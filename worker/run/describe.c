@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/dead.h"
 #include "shared/record/result.h"
+#include "worker/plan/capture.h"
 #include "worker/run/run.h"
 
 #define KEY_SHOWN_BYTES_MAX KIB
@@ -146,8 +147,10 @@ static struct json *describe_replay(struct run *run)
     /* A receipt that no run has completed says who has. */
     struct json *receipt = describe_receipt(run, "completed");
     json_add(receipt, "first_run_id", json_copy(json_get(result, "run_id")));
-    if (json_at(result, "/receipt/origin"))
-        json_add(receipt, "origin", json_copy(json_at(result, "/receipt/origin")));
+    static const char *const kept[] = { "origin", "output_lost", "first_run_id" };
+    for (size_t i = 0; i < ARRAY_LENGTH(kept); i++)
+        if (json_get(json_get(result, "receipt"), kept[i]))
+            json_put(receipt, kept[i], json_remove(json_get(result, "receipt"), kept[i]));
     json_put(result, "receipt", receipt);
     return TAKE(result);
 }
@@ -164,7 +167,12 @@ struct json *run_event(const struct run *run, const char *name)
     json_put_string(event, "tenant", run->policy->tenant);
     json_put_string(event, "kind",
                     *run->input_digest.text ? request_kind_names[run->request.kind] : NULL);
+    json_put_string(event, "unit_id", run->request.unit_id);
     json_add(event, "unit", unit_describe(run->unit));
+    json_put_string(event, "signer",
+                    run->unit && *run->unit->signer.text ? run->unit->signer.text : NULL);
+    json_put_string(event, "worker", run->engine->worker_name);
+    json_put_integer(event, "sent_ms", run->ticket->record->timestamp_ms);
     json_add(event, "source", describe_source(run->ticket->record));
     json_add(event, "labels", describe_labels(run));
     json_put_integer(event, "attempt", run->attempt);
@@ -190,6 +198,22 @@ static struct json *describe_canceller(const struct json *cancellation)
     return canceller;
 }
 
+/* Without its unit nobody knows what that would have kept. */
+static void add_content(struct run *run, const struct json *result)
+{
+    if (!run->policy->audits_content || run->is_undecodable ||
+        (run->request.kind == KIND_UNIT && !run->unit) ||
+        run_read_request(run, &(struct error){ 0 }) < 0)
+        return;
+    bool lacks_secrets =
+        run->unit && unit_has_secrets(run->unit) && run->plan.step_count == 0 && !run->was_executed;
+    struct json *content =
+        capture_content(&run->request, run->unit, lacks_secrets ? NULL : &run->secrets, result);
+    if (content)
+        json_add(run->finished_event, "content", content);
+    request_shed(&run->request);
+}
+
 /* Only the bytes are kept, as the tree may take forty times as much. */
 static void keep(struct run *run, struct json *result, size_t limit)
 {
@@ -213,6 +237,7 @@ static void keep(struct run *run, struct json *result, size_t limit)
     struct digest result_digest = digest_of(buffer_slice(&run->result_bytes));
     put_digest(event, "output_digest", &output_digest);
     put_digest(event, "result_digest", &result_digest);
+    add_content(run, result);
 }
 
 void run_describe(struct run *run)

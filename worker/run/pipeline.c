@@ -187,5 +187,8 @@ enum stage stage_conclude(struct run *run)
     run->is_concluded = true;
     run->is_dead_letter =
         run->is_undecodable || (run->ticket->past.deaths >= DEATHS_TO_REFUSE && !run->is_replay);
-    return run_compute(run, conclude, has_contract || size > HEAVY_BYTES, STAGE_SETTLE);
+    return run_compute(run, conclude,
+                       has_contract || size > HEAVY_BYTES ||
+                           (run->policy->audits_content && run_is_large(run)),
+                       STAGE_SETTLE);
 }

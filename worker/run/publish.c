@@ -5,6 +5,7 @@
 
 #include "shared/base/log.h"
 #include "shared/record/dead.h"
+#include "worker/plan/capture.h"
 #include "worker/run/run.h"
 
 #define RESEND_DELAY_MS 1000
@@ -27,7 +28,8 @@ enum stage stage_record(struct run *run)
 
     struct engine *engine = run->engine;
     if (run->unpublished_bytes == 0) {
-        run->unpublished_bytes = run->result_bytes.size;
+        bool has_content = json_get(run->finished_event, "content") != NULL;
+        run->unpublished_bytes = run->result_bytes.size + (has_content ? CAPTURE_ALL_BYTES_MAX : 0);
         engine->unpublished_bytes += run->unpublished_bytes;
         engine->unpublished_runs++;
         requisition_done(&run->requisition);

@@ -25,9 +25,10 @@ enum stage stage_retry(struct run *run)
 {
     AUTO_JSON struct json *event = run_event(run, "retrying");
     static const char *const copied[] = { "status", "reason", "exit_code",
-                                          "signal", "usage",  "worker" };
+                                          "signal", "usage",  "content" };
     for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_add(event, copied[i], json_copy(json_get(run->finished_event, copied[i])));
+        if (json_get(run->finished_event, copied[i]))
+            json_put(event, copied[i], json_remove(run->finished_event, copied[i]));
     run->retry_at_ms = clock_unix_ms() + run->retry_wait_ms;
     json_put_string(event, "retry_at", clock_format(run->retry_at_ms).text);
 

@@ -1,0 +1,28 @@
+/* Holding requests and results against the verdicts of a trail. It keeps some 300 bytes for each
+ * verdict. No I/O happens here. */
+#pragma once
+
+#include "shared/audit/verify.h"
+#include "shared/base/map.h"
+#include "shared/kafka/record.h"
+#include "shared/unit/policy.h"
+
+/* Zeroed, it is empty. */
+struct books {
+    struct map by_source;  /* Whether a result was seen. */
+    struct map digests;    /* Of requests with their sources, and of results. */
+    struct map lowest;     /* The first offset with a verdict, by topic and partition. */
+    struct strings topics; /* Of the verdicts. */
+    struct json *expired;  /* Findings. */
+    size_t verdicts;
+};
+
+/* Fits verifier_set_witness(). */
+void books_take(const struct entry *entry, bool is_evidence, void *context);
+void books_done(struct books *books);
+
+/* Both give a finding, {"finding", "topic", "partition", "offset", "run_id", "message"}, or NULL.
+ * All results come first. A request is one that the group has committed. */
+struct json *books_check_result(struct books *books, const struct kafka_record *record);
+struct json *books_check_request(const struct books *books, const struct policy *policy,
+                                 bool has_every_result, const struct kafka_record *record);

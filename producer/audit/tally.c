@@ -1,0 +1,293 @@
+#include "producer/audit/tally.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+
+#define STEPS_MAX 60
+#define STATUS_COUNT 6
+#define AMBIGUOUS (STATUS_COUNT - 1)
+
+const char *const tally_statuses[] = {
+    "succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous", NULL,
+};
+
+struct verdict {
+    int64_t time_ms;
+    int status;
+    const char *unit, *reason; /* Among the tally's words. */
+    struct json *details;      /* Of one that is ambiguous. */
+};
+
+/* A row of a table, or a step of the timeline. */
+struct count {
+    const char *name;
+    int64_t total;
+    int64_t by_status[STATUS_COUNT];
+};
+
+static const char *intern(struct tally *tally, const char *word)
+{
+    if (word && !map_get(&tally->words, slice_of(word)))
+        map_put(&tally->words, slice_of(word), string_copy(word));
+    return word ? map_get(&tally->words, slice_of(word)) : NULL;
+}
+
+static void count_in(struct map *counts, const char *name, int status)
+{
+    struct count *count = map_get(counts, slice_of(name));
+    if (!count) {
+        map_put(counts, slice_of(name), count = NEW(struct count));
+        count->name = name;
+    }
+    count->total++;
+    count->by_status[status]++;
+}
+
+static struct json *pick(const struct json *record, const char *const *keys)
+{
+    struct json *picked = json_new_object();
+    for (; *keys; keys++)
+        json_add(picked, *keys, json_copy(json_get(record, *keys)));
+    return picked;
+}
+
+static void take_verdict(struct tally *tally, const struct json *record)
+{
+    const char *status = json_get_string(record, "status");
+    struct verdict verdict = { record_time_ms(record),
+                               .status = status ? text_choice(status, tally_statuses) : -1 };
+    if (verdict.status < 0 || verdict.time_ms < 0)
+        return;
+
+    AUTO_JSON struct json *identity =
+        pick(record, (const char *const[]){ "tenant", "run_id", NULL });
+    struct digest digest = digest_of_json(identity);
+    struct slice key = { digest.text, DIGEST_DIGITS / 2 };
+    struct verdict *known = map_get(&tally->runs, key);
+    if (!known)
+        map_put(&tally->runs, key, known = NEW(struct verdict));
+    else if ((known->status == AMBIGUOUS) == (verdict.status == AMBIGUOUS)
+                 ? known->time_ms > verdict.time_ms
+                 : verdict.status == AMBIGUOUS)
+        return;
+
+    const char *kind = json_get_string(record, "kind");
+    AUTO_FREE char *nameless = string_format("(%s)", kind ? kind : "undecodable");
+    bool has_name = text_equal(kind, "unit") && record_unit_id(record);
+    verdict.unit = intern(tally, has_name ? record_unit_id(record) : nameless);
+    verdict.reason = intern(tally, json_get_string(record, "reason"));
+    if (verdict.status == AMBIGUOUS)
+        verdict.details = pick(
+            record, (const char *const[]){ "time", "run_id", "tenant", "operation_key", NULL });
+    json_free(known->details);
+    *known = verdict;
+}
+
+static void take_resolution(struct tally *tally, const struct json *record, bool is_void)
+{
+    struct slice key = slice_of(json_get_string(record, "operation_key"));
+    const struct json *known = map_get(&tally->resolutions, key);
+    int64_t time_ms = record_time_ms(record);
+    if (is_void && known && record_time_ms(known) == time_ms)
+        json_free(map_remove(&tally->resolutions, key));
+    else if (!is_void && (!known || record_time_ms(known) <= time_ms))
+        json_free(map_put(&tally->resolutions, key,
+                          pick(record, (const char *const[]){ "time", "resolution", "operator",
+                                                              "justification", NULL })));
+}
+
+void tally_take(const struct entry *entry, bool is_evidence, void *context)
+{
+    struct tally *tally = context;
+    AUTO_JSON struct json *record = NULL;
+    if (!is_evidence || json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0)
+        return;
+    if (entry_is(entry, "receipt_resolved") || entry_is(entry, "resolution_void"))
+        take_resolution(tally, record, entry_is(entry, "resolution_void"));
+    if (filter_admits(tally->filter, record))
+        count_in(&tally->events, intern(tally, entry->event), 0);
+    /* The status is judged at the end, or a verdict that was superseded would still count. */
+    if (entry_is(entry, "finished") && filter_admits_the_rest(tally->filter, record))
+        take_verdict(tally, record);
+}
+
+static void verdict_free(void *verdict)
+{
+    json_free(((struct verdict *)verdict)->details);
+    free(verdict);
+}
+
+static void resolution_free(void *resolution)
+{
+    json_free(resolution);
+}
+
+void tally_done(struct tally *tally)
+{
+    map_clear(&tally->runs, verdict_free);
+    map_clear(&tally->resolutions, resolution_free);
+    map_clear(&tally->events, free);
+    map_clear(&tally->words, free);
+}
+
+struct sums {
+    const struct tally *tally;
+    int64_t first_ms, last_ms, step_ms;
+    struct count all, steps[STEPS_MAX];
+    struct map units, reasons;
+    struct buffer ambiguous; /* Pointers to verdicts. */
+};
+
+static bool counts(const struct sums *sums, const struct verdict *verdict)
+{
+    return filter_admits_status(sums->tally->filter, tally_statuses[verdict->status]);
+}
+
+static void widen_span(void *value, void *context)
+{
+    const struct verdict *verdict = value;
+    struct sums *sums = context;
+    if (counts(sums, verdict) && verdict->time_ms < sums->first_ms)
+        sums->first_ms = verdict->time_ms;
+    if (counts(sums, verdict) && verdict->time_ms > sums->last_ms)
+        sums->last_ms = verdict->time_ms;
+}
+
+/* The shortest that people count in, and with which the span fits. */
+static int64_t choose_step(int64_t first_ms, int64_t last_ms)
+{
+    static const int64_t seconds[] = { 1,   2,    5,    10,    30,    60,    120,   300,
+                                       900, 1800, 3600, 10800, 21600, 43200, 86400, 604800 };
+    int64_t step_ms = 0;
+    for (size_t i = 0; step_ms == 0 || last_ms / step_ms - first_ms / step_ms >= STEPS_MAX; i++)
+        step_ms = i < ARRAY_LENGTH(seconds) ? seconds[i] * MS_PER_SECOND : 2 * step_ms;
+    return step_ms;
+}
+
+static void add_up(void *value, void *context)
+{
+    const struct verdict *verdict = value;
+    struct sums *sums = context;
+    if (!counts(sums, verdict))
+        return;
+    struct count *step =
+        &sums->steps[verdict->time_ms / sums->step_ms - sums->first_ms / sums->step_ms];
+    step->total++;
+    step->by_status[verdict->status]++;
+    sums->all.total++;
+    sums->all.by_status[verdict->status]++;
+    count_in(&sums->units, verdict->unit, verdict->status);
+    if (verdict->reason)
+        count_in(&sums->reasons, verdict->reason, verdict->status);
+    if (verdict->details)
+        buffer_add(&sums->ambiguous, &value, sizeof value);
+}
+
+static struct json *describe_count(const struct count *count, const char *key, const char *name)
+{
+    struct json *row = json_new_object();
+    if (key)
+        json_put_string(row, key, name);
+    json_put_integer(row, "runs", count->total);
+    for (size_t i = 0; i < STATUS_COUNT; i++)
+        json_put_integer(row, tally_statuses[i], count->by_status[i]);
+    return row;
+}
+
+static void gather(void *value, void *all)
+{
+    buffer_add(all, &value, sizeof value);
+}
+
+static int by_total(const void *left, const void *right)
+{
+    const struct count *a = *(void *const *)left, *b = *(void *const *)right;
+    return a->total != b->total ? (a->total < b->total ? 1 : -1) : strcmp(a->name, b->name);
+}
+
+static int by_time(const void *left, const void *right)
+{
+    const struct verdict *a = *(void *const *)left, *b = *(void *const *)right;
+    return (a->time_ms < b->time_ms) - (a->time_ms > b->time_ms);
+}
+
+/* Sorts pointers, notes how many the list `key` has no room for, and gives the number of the rest.
+ */
+static size_t rank(struct buffer *all, int (*compare)(const void *, const void *),
+                   struct json *summary, const char *key)
+{
+    size_t count = all->size / sizeof(void *);
+    size_t kept = count < TALLY_ROWS_MAX ? count : TALLY_ROWS_MAX;
+    if (count > 0)
+        qsort(all->data, count, sizeof(void *), compare);
+    json_put_integer(json_get(summary, "omitted"), key, (int64_t)(count - kept));
+    return kept;
+}
+
+static void add_table(struct json *summary, const char *key, const char *name,
+                      const struct map *counts_by_name)
+{
+    AUTO_BUFFER struct buffer all = { 0 };
+    map_visit(counts_by_name, gather, &all);
+    struct json *rows = json_add(summary, key, json_new_array());
+    for (size_t i = 0, kept = rank(&all, by_total, summary, key); i < kept; i++) {
+        const struct count *count = ((void **)(void *)all.data)[i];
+        json_append(rows, describe_count(count, name, count->name));
+    }
+}
+
+static void add_ambiguous(struct json *summary, struct sums *sums)
+{
+    struct json *rows = json_add(summary, "ambiguous", json_new_array());
+    for (size_t i = 0, kept = rank(&sums->ambiguous, by_time, summary, "ambiguous"); i < kept;
+         i++) {
+        const struct verdict *verdict = ((void **)(void *)sums->ambiguous.data)[i];
+        struct json *row = json_append(rows, json_copy(verdict->details));
+        struct slice key = slice_of(json_get_string(row, "operation_key"));
+        json_put_string(row, "unit", verdict->unit);
+        json_add(row, "resolved", json_copy(map_get(&sums->tally->resolutions, key)));
+    }
+}
+
+static void add_timeline(struct json *summary, const struct sums *sums)
+{
+    struct json *timeline = json_add(summary, "timeline", json_new_object());
+    json_put_integer(timeline, "step_ms", sums->step_ms);
+    struct json *steps = json_add(timeline, "steps", json_new_array());
+    int64_t first = sums->first_ms / sums->step_ms;
+    for (int64_t at = first; at <= sums->last_ms / sums->step_ms && sums->all.total > 0; at++)
+        json_append(steps, describe_count(&sums->steps[at - first], "time",
+                                          clock_format(at * sums->step_ms).text));
+}
+
+static void add_event(void *value, void *events)
+{
+    const struct count *count = value;
+    json_add(events, count->name, json_new_integer(count->total));
+}
+
+struct json *tally_summarise(const struct tally *tally)
+{
+    struct sums sums = { tally, .first_ms = INT64_MAX };
+    map_visit(&tally->runs, widen_span, &sums);
+    sums.step_ms = choose_step(sums.first_ms, sums.last_ms);
+    map_visit(&tally->runs, add_up, &sums);
+
+    struct json *summary = json_new_object();
+    json_put_integer(summary, "runs", sums.all.total);
+    json_add(summary, "statuses", describe_count(&sums.all, NULL, NULL));
+    json_add(summary, "omitted", json_new_object());
+    add_timeline(summary, &sums);
+    add_table(summary, "units", "unit", &sums.units);
+    add_table(summary, "reasons", "reason", &sums.reasons);
+    add_ambiguous(summary, &sums);
+    map_visit(&tally->events, add_event, json_add(summary, "events", json_new_object()));
+
+    map_clear(&sums.units, free);
+    map_clear(&sums.reasons, free);
+    buffer_done(&sums.ambiguous);
+    return summary;
+}

@@ -1,0 +1,29 @@
+/* Summing up the runs of a trail. Each counts once, with its last verdict; a definite one goes
+ * before an ambiguous one. It keeps some 150 bytes for each. No I/O happens here. */
+#pragma once
+
+#include "producer/audit/filter.h"
+#include "shared/audit/verify.h"
+#include "shared/base/map.h"
+
+/* Of each list in the summary. */
+#define TALLY_ROWS_MAX 1000
+
+extern const char *const tally_statuses[];
+
+/* Zeroed but for `filter`, it is empty. */
+struct tally {
+    const struct filter *filter;
+    struct map runs;
+    struct map words;       /* Each unit and reason once. */
+    struct map resolutions; /* By operation key. */
+    struct map events;
+};
+
+/* Fits verifier_set_witness(). */
+void tally_take(const struct entry *entry, bool is_evidence, void *context);
+void tally_done(struct tally *tally);
+
+/* Gives {"runs", "statuses", "timeline", "units", "reasons", "ambiguous", "events", "omitted"}. The
+ * timeline is {"step_ms", "steps"}, and the last counts the rows that each list lacks. */
+struct json *tally_summarise(const struct tally *tally);

@@ -1,0 +1,207 @@
+/* `runfleet audit reconcile`. A verdict is sealed before its result is sent, and both come before
+ * the commit. So it notes the commits, then the results' ends, then the trail's, and a fleet that
+ * is at work gives no false finding. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "producer/audit/books.h"
+#include "producer/audit/examination.h"
+#include "producer/commands/commands.h"
+#include "producer/io/progress.h"
+#include "producer/io/table.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/kafka/admin.h"
+#include "shared/kafka/reader.h"
+
+static const struct column columns[] = {
+    { "FINDING", "/finding", 17 },
+    { "TOPIC", "/topic", 20 },
+    { "PARTITION", "/partition", 9 },
+    { "OFFSET", "/offset", 8 },
+    { "RUN ID", "/run_id", 32 },
+    { "", "/message", 0 },
+    { 0 },
+};
+
+/* What is known of one policy's topics. */
+struct account {
+    const struct policy *policy;
+    struct json *committed;
+    struct kafka_reader *results; /* NULL if an earlier account has that topic. */
+    bool has_every_result;
+};
+
+struct reconciliation {
+    struct kafka_options kafka;
+    struct policies policies;
+    struct account accounts[POLICIES_MAX];
+    struct books books;
+    struct examination examination;
+    struct table table;
+    struct progress progress;
+    size_t requests, results, findings;
+};
+
+static void reconciliation_done(struct reconciliation *self)
+{
+    progress_clear(&self->progress);
+    for (size_t i = 0; i < self->policies.count; i++) {
+        json_free(self->accounts[i].committed);
+        kafka_reader_free(self->accounts[i].results);
+    }
+    examination_done(&self->examination);
+    books_done(&self->books);
+    policies_done(&self->policies);
+    kafka_options_done(&self->kafka);
+}
+
+static int open_results(struct reconciliation *self, struct account *account, struct error *err)
+{
+    for (const struct account *earlier = self->accounts; earlier < account; earlier++) {
+        account->has_every_result = earlier->has_every_result;
+        if (text_equal(earlier->policy->results_topic, account->policy->results_topic))
+            return 0;
+    }
+    if (kafka_reader_open(&self->kafka, account->policy->results_topic, READ_NOTHING,
+                          &account->results, err) < 0)
+        return -1;
+    account->has_every_result = true;
+    for (int32_t i = 0; i < kafka_reader_partitions(account->results); i++)
+        account->has_every_result &= kafka_reader_range(account->results, i).first == 0;
+    return 0;
+}
+
+static int open_accounts(struct reconciliation *self, const char *fleet, struct error *err)
+{
+    for (size_t i = 0; i < self->policies.count; i++) {
+        struct account *account = &self->accounts[i];
+        account->policy = &self->policies.items[i];
+        if (kafka_committed_offsets(&self->kafka, fleet, account->policy->topic,
+                                    &account->committed, err) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < self->policies.count; i++)
+        if (open_results(self, &self->accounts[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static void report(struct reconciliation *self, const struct json *finding)
+{
+    if (!finding)
+        return;
+    progress_clear(&self->progress);
+    table_print(&self->table, finding);
+    self->findings++;
+}
+
+/* Reads results, or with `account` its requests that are committed. */
+static int check_topic(struct reconciliation *self, struct kafka_reader *reader,
+                       const struct account *account, struct error *err)
+{
+    size_t total = 0;
+    const struct json *committed = account ? json_first(account->committed) : NULL;
+    for (int32_t i = 0; i < kafka_reader_partitions(reader);
+         i++, committed = json_next(committed)) {
+        struct kafka_range range = kafka_reader_range(reader, i);
+        if (account && json_integer(committed, -1) < range.end)
+            range.end = json_integer(committed, -1);
+        total += range.first < range.end ? (size_t)(range.end - range.first) : 0;
+        if (kafka_reader_select(reader, i, range, err) < 0)
+            return -1;
+    }
+
+    for (size_t count = 1;; count++) {
+        AUTO_FREE struct kafka_record *record = NULL;
+        if (kafka_reader_next_noted(reader, &record, err) < 0)
+            return -1;
+        if (!record)
+            return 0;
+        AUTO_JSON struct json *finding =
+            account ? books_check_request(&self->books, account->policy, account->has_every_result,
+                                          record)
+                    : books_check_result(&self->books, record);
+        report(self, finding);
+        ++*(account ? &self->requests : &self->results);
+        progress_show(&self->progress, account ? "requests checked" : "results checked", count,
+                      total);
+    }
+}
+
+static int check_accounts(struct reconciliation *self, struct error *err)
+{
+    for (size_t i = 0; i < self->policies.count; i++)
+        if (self->accounts[i].results &&
+            check_topic(self, self->accounts[i].results, NULL, err) < 0)
+            return -1;
+    for (size_t i = 0; i < self->policies.count; i++) {
+        const struct account *account = &self->accounts[i];
+        AUTO(kafka_reader_free) struct kafka_reader *requests = NULL;
+        if (kafka_reader_open(&self->kafka, account->policy->topic, READ_NOTHING, &requests, err) <
+                0 ||
+            check_topic(self, requests, account, err) < 0)
+            return -1;
+    }
+    JSON_FOR_EACH(finding, self->books.expired)
+        report(self, finding);
+    progress_clear(&self->progress);
+    return 0;
+}
+
+static int conclude(struct reconciliation *self)
+{
+    AUTO_STRINGS struct strings unchecked = { 0 };
+    for (size_t i = 0; i < self->books.topics.count; i++) {
+        const char *topic = self->books.topics.items[i];
+        if (policies_find(&self->policies, topic))
+            continue;
+        log_warning("the trail also has runs from %s; give the workers' --config to check those",
+                    topic);
+        strings_add(&unchecked, topic);
+    }
+
+    AUTO_FREE char *verdict = examination_verdict(&self->examination);
+    bool is_reconciled = self->findings == 0 && examination_is_clean(&self->examination);
+    AUTO_JSON struct json *summary = json_new_object();
+    json_put_boolean(summary, "reconciled", is_reconciled);
+    json_put(summary, "verified", json_copy(json_get(self->examination.report, "verified")));
+    json_put_integer(summary, "requests", (int64_t)self->requests);
+    json_put_integer(summary, "results", (int64_t)self->results);
+    json_put_integer(summary, "verdicts", (int64_t)self->books.verdicts);
+    json_put_integer(summary, "findings", (int64_t)self->findings);
+    json_put(summary, "unchecked_topics", json_new_strings(&unchecked));
+    if (self->table.as_json)
+        table_print(&self->table, summary);
+    else
+        printf("%s\n%s: %zu requests, %zu results and %zu verdicts, with %zu findings.\n", verdict,
+               is_reconciled ? "Reconciled" : "NOT reconciled", self->requests, self->results,
+               self->books.verdicts, self->findings);
+    return is_reconciled ? EXIT_OK : EXIT_FAILED;
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    DONE(reconciliation_done)
+    struct reconciliation self = {
+        .examination = { .witness = books_take, .context = &self.books },
+        .table = table_new(settings, columns),
+        .progress = progress_new(),
+    };
+    if (kafka_options_read(settings, &self.kafka, err) < 0 ||
+        policies_read(settings, &self.policies, err) < 0 ||
+        open_accounts(&self, settings_text(settings, SETTING_FLEET), err) < 0 ||
+        examination_run(settings, &self.examination, err) < 0 || check_accounts(&self, err) < 0)
+        return -1;
+    return conclude(&self);
+}
+
+const struct command audit_reconcile_command = {
+    "audit reconcile",
+    "",
+    .summary =
+        "List each consumed request without a verdict, and each result that was not audited so.",
+    .settings = SETTINGS(EXAMINATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS, SETTING_JSON),
+    .run = run,
+};

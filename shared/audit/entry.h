@@ -1,0 +1,31 @@
+/* One record of a trail, as far as its chain cares. No I/O happens here. */
+#pragma once
+
+#include "shared/crypto/digest.h"
+
+/* In an export the partition is -1, and the offset is the line's number. */
+struct place {
+    int32_t partition;
+    int64_t offset;
+};
+
+struct entry {
+    struct slice bytes;
+    struct place place;
+    struct digest digest;
+    struct token chain;
+    int64_t seq;
+    struct digest prev; /* "" for none. */
+    char event[32];     /* "" for a longer name. */
+};
+
+/* Borrows `bytes`. Of a record in our own layout it reads only the start, as the rest is the
+ * digest's to vouch for. Fails with ERR_MALFORMED. */
+int entry_read(struct slice bytes, struct place place, struct entry *entry, struct error *err);
+bool entry_is(const struct entry *entry, const char *event);
+/* The copy owns its bytes, and free() releases both. */
+struct entry *entry_copy(const struct entry *entry);
+
+/* Adds "place" for people, and "partition" and "offset", or "line". NULL gives a "place" of null.
+ */
+void place_describe(const struct place *place, struct json *object);

@@ -1,0 +1,70 @@
+/* What a verifier knows of one chain. For verify.c, links.c and seals.c alone. */
+#pragma once
+
+#include "shared/audit/seen.h"
+#include "shared/audit/verify.h"
+#include "shared/base/list.h"
+#include "shared/base/map.h"
+
+/* A chain up to some record. A length of 0 says nothing. */
+struct bookmark {
+    int64_t first, length;
+    struct digest head;
+};
+
+struct strand {
+    struct verifier *verifier;
+    struct token id;
+    struct seen seen;
+    struct bookmark reached;
+    struct place first_place, head_place;
+    bool is_closed; /* Its last event says that no other follows. */
+
+    struct entry *stray; /* A record that did not fit, until those after it tell why. */
+    bool has_passed_stray;
+    struct bookmark branch; /* The last record of a rival line. */
+    struct json *branch_finding;
+
+    struct list held; /* Seals that are not checked yet, and what waits for them. */
+    struct link in_unchecked;
+    int64_t unsealed; /* Records since the last seal. */
+    bool is_broken;   /* Some of those do not lead to the head. */
+    struct bookmark sealed;
+
+    struct json *findings; /* Held back, as a later chain may abandon what they are about. */
+    int64_t omitted;       /* Faults that `findings` had no room for. */
+    bool is_abandoned;
+    struct bookmark sworn; /* By the chain that abandoned it. */
+    struct bookmark expected;
+};
+
+struct verifier {
+    const struct keyring *trusted;
+    verifier_witness *witness;
+    void *context;
+    struct map strands;
+    struct spill spill;
+    struct list unchecked;
+    size_t unchecked_bytes;
+    struct json *faults, *doubts;
+    int64_t chains, records, sealed, repeats, fault_count, doubt_count;
+};
+
+struct strand *strand_of(struct verifier *verifier, const char *id);
+/* Gives the finding, or NULL if the chain has too many. `place` may be NULL. */
+struct json *strand_fault(struct strand *strand, const char *name, int64_t seq,
+                          const struct place *place, const char *format, ...) PRINTF_LIKE(5, 6);
+/* Takes the "abandons" of a record that is evidence. */
+void strand_take_oaths(const struct strand *strand, const struct entry *entry);
+
+/* links.c: finds each record's place in its chain. */
+void links_offer(struct strand *strand, const struct entry *entry);
+void links_end(struct strand *strand);
+
+/* seals.c: takes the records that have found one. */
+void seals_add(struct strand *strand, const struct entry *entry);
+/* The next record does not follow from the last. Gives whether that was a good seal. */
+bool seals_break(struct strand *strand);
+bool seals_is_good(const struct verifier *verifier, const struct entry *entry);
+void seals_end(struct strand *strand);
+void seals_drop(struct strand *strand);
