@@ -5,17 +5,17 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/result.h"
 
 #define STEPS_MAX 60
 #define STATUS_COUNT 6
-#define AMBIGUOUS (STATUS_COUNT - 1)
 
 const char *const tally_statuses[] = {
     "succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous", NULL,
 };
 
 struct verdict {
-    int64_t time_ms;
+    struct standing standing;
     int status;
     const char *unit, *reason; /* Among the tally's words. */
     struct json *details;      /* Of one that is ambiguous. */
@@ -57,9 +57,11 @@ static struct json *pick(const struct json *record, const char *const *keys)
 static void take_verdict(struct tally *tally, const struct json *record)
 {
     const char *status = json_get_string(record, "status");
-    struct verdict verdict = { record_time_ms(record),
+    struct verdict verdict = { { record_time_ms(record),
+                                 json_integer(json_get(record, "attempt"), 0),
+                                 text_equal(status, "ambiguous") },
                                .status = status ? text_choice(status, tally_statuses) : -1 };
-    if (verdict.status < 0 || verdict.time_ms < 0)
+    if (verdict.status < 0 || verdict.standing.time_ms < 0)
         return;
 
     AUTO_JSON struct json *identity =
@@ -69,9 +71,7 @@ static void take_verdict(struct tally *tally, const struct json *record)
     struct verdict *known = map_get(&tally->runs, key);
     if (!known)
         map_put(&tally->runs, key, known = NEW(struct verdict));
-    else if ((known->status == AMBIGUOUS) == (verdict.status == AMBIGUOUS)
-                 ? known->time_ms > verdict.time_ms
-                 : verdict.status == AMBIGUOUS)
+    else if (!result_supersedes(verdict.standing, known->standing))
         return;
 
     const char *kind = json_get_string(record, "kind");
@@ -79,7 +79,7 @@ static void take_verdict(struct tally *tally, const struct json *record)
     bool has_name = text_equal(kind, "unit") && record_unit_id(record);
     verdict.unit = intern(tally, has_name ? record_unit_id(record) : nameless);
     verdict.reason = intern(tally, json_get_string(record, "reason"));
-    if (verdict.status == AMBIGUOUS)
+    if (verdict.standing.is_ambiguous)
         verdict.details = pick(
             record, (const char *const[]){ "time", "run_id", "tenant", "operation_key", NULL });
     json_free(known->details);
@@ -150,10 +150,10 @@ static void widen_span(void *value, void *context)
 {
     const struct verdict *verdict = value;
     struct sums *sums = context;
-    if (counts(sums, verdict) && verdict->time_ms < sums->first_ms)
-        sums->first_ms = verdict->time_ms;
-    if (counts(sums, verdict) && verdict->time_ms > sums->last_ms)
-        sums->last_ms = verdict->time_ms;
+    if (counts(sums, verdict) && verdict->standing.time_ms < sums->first_ms)
+        sums->first_ms = verdict->standing.time_ms;
+    if (counts(sums, verdict) && verdict->standing.time_ms > sums->last_ms)
+        sums->last_ms = verdict->standing.time_ms;
 }
 
 /* The shortest that people count in, and with which the span fits. */
@@ -174,7 +174,7 @@ static void add_up(void *value, void *context)
     if (!counts(sums, verdict))
         return;
     struct count *step =
-        &sums->steps[verdict->time_ms / sums->step_ms - sums->first_ms / sums->step_ms];
+        &sums->steps[verdict->standing.time_ms / sums->step_ms - sums->first_ms / sums->step_ms];
     step->total++;
     step->by_status[verdict->status]++;
     sums->all.total++;
@@ -211,7 +211,8 @@ static int by_total(const void *left, const void *right)
 static int by_time(const void *left, const void *right)
 {
     const struct verdict *a = *(void *const *)left, *b = *(void *const *)right;
-    return (a->time_ms < b->time_ms) - (a->time_ms > b->time_ms);
+    return (a->standing.time_ms < b->standing.time_ms) -
+           (a->standing.time_ms > b->standing.time_ms);
 }
 
 /* Sorts pointers, notes how many the list `key` has no room for, and gives the number of the rest.

@@ -43,7 +43,10 @@ static void list_one(struct json *receipt, void *context)
     };
     struct listing *listing = context;
     for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
-        const char *wanted = settings_text(listing->settings, filters[i].filter);
+        const char *given = settings_text(listing->settings, filters[i].filter);
+        AUTO_FREE char *wanted = given && filters[i].filter == SETTING_RECEIPT_UNIT
+                                     ? request_split_unit(given, &(int64_t){ 0 })
+                                     : string_copy(given);
         if (wanted && !text_equal(wanted, json_get_string(receipt, filters[i].key)))
             return;
     }

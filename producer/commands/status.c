@@ -22,8 +22,8 @@ static const struct column columns[] = {
     { "ATTEMPT", "/attempt", 7 },
     { "WORKER", "/worker", 16 },
     { "TIME", "/finished_at /retry_at /started_at /received_at", 24 },
-    { "OPERATION KEY", "/operation_key", 13 },
-    { "", "/message /result/output /waits_for /last_event/event", 0 },
+    { "WAITS FOR", "/waits_for", 9 },
+    { "DETAILS", "/message /result/output /last_event/event", 0 },
     { 0 },
 };
 static const struct column asked_columns[] = {
@@ -49,6 +49,8 @@ static bool is_in_state(const struct json *answer, const char *state)
 static void report(struct table *table, const struct json *answer)
 {
     table_print(table, answer);
+    if (!table->as_json && json_get_string(answer, "operation_key"))
+        log_info("its receipt is %.64s", json_get_string(answer, "operation_key"));
     if (is_in_state(answer, "unknown"))
         log_error("there is no trace of the run %s; check its id, --fleet and --topic",
                   json_get_string(answer, "run_id"));

@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/record/control.h"
 #include "shared/record/live.h"
+#include "shared/record/result.h"
 #include "shared/record/run_id.h"
 
 struct evidence evidence_new(const char *run_id, const char *tenant)
@@ -39,12 +40,17 @@ static bool is_ours(const struct evidence *evidence, const struct json *record)
            (!evidence->tenant || !tenant || text_equal(tenant, evidence->tenant));
 }
 
-/* Owns `record`. The newest wins, but a definite verdict beats an ambiguous one. */
+static struct standing standing_of(const struct json *record, int64_t time_ms)
+{
+    return (struct standing){ time_ms, json_integer(json_get(record, "attempt"), 0),
+                              is_ambiguous(record) };
+}
+
+/* Owns `record`. */
 static void offer(struct sighting *best, struct json *record, int64_t time_ms)
 {
-    bool is_better = !best->record || (is_ambiguous(best->record) == is_ambiguous(record)
-                                           ? time_ms >= best->time_ms
-                                           : is_ambiguous(best->record));
+    bool is_better = !best->record || result_supersedes(standing_of(record, time_ms),
+                                                        standing_of(best->record, best->time_ms));
     json_free(is_better ? best->record : record);
     if (is_better)
         *best = (struct sighting){ record, time_ms };

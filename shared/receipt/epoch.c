@@ -17,6 +17,11 @@ char *epoch_key(const char *fleet)
     return string_format("%s:epoch", fleet);
 }
 
+char *epoch_evictions_key(const char *fleet)
+{
+    return string_format("%s:epoch:evictions", fleet);
+}
+
 bool epoch_equal(const struct epoch *a, const struct epoch *b)
 {
     return strcmp(a->text, b->text) == 0;
@@ -69,6 +74,44 @@ int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, str
     return 0;
 }
 
+/* Gives NULL where the server will not tell. */
+static char *count_evictions(const struct epoch_homes *homes)
+{
+    DONE(redis_reply_done) struct redis_reply info = { 0 };
+    redis_call(homes->redis, REDIS_WORDS("INFO", "stats"), &info, &(struct error){ 0 });
+    return redis_info_field(&info, "evicted_keys");
+}
+
+static int forgive_evictions(const struct epoch_homes *homes, struct error *err)
+{
+    AUTO_FREE char *key = epoch_evictions_key(homes->fleet);
+    AUTO_FREE char *count = count_evictions(homes);
+    return count ? redis_call(homes->redis, REDIS_WORDS("SET", key, count), NULL, err) : 0;
+}
+
+int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err)
+{
+    AUTO_FREE char *text = count_evictions(homes);
+    AUTO_FREE char *key = epoch_evictions_key(homes->fleet);
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    int64_t count;
+    if (!text || !text_to_integer(text, &count))
+        return 0;
+    if (redis_call(homes->redis, REDIS_WORDS("GET", key), &reply, err) < 0)
+        return -1;
+    int64_t forgiven = redis_reply_integer(&reply, 0);
+    if (count == forgiven)
+        return 0;
+    if (count == 0) /* The count starts afresh with the server. */
+        return forgive_evictions(homes, err);
+
+    AUTO_FREE char *epoch = epoch_key(homes->fleet);
+    redis_reply_done(&reply);
+    if (redis_call(homes->redis, REDIS_WORDS("DEL", epoch), &reply, err) < 0)
+        return -1;
+    return redis_reply_integer(&reply, 0) > 0;
+}
+
 /* Gives the epoch that Kafka then has. */
 static int propose(const struct epoch_homes *homes, const struct epoch *current,
                    const struct epoch *next, struct epoch *ret_epoch, struct error *err)
@@ -102,7 +145,8 @@ int epoch_settle(const struct epoch_homes *homes, struct epoch *ret_epoch, struc
 
     AUTO_FREE char *key = epoch_key(homes->fleet);
     struct epoch first = epoch_new();
-    if (redis_call(homes->redis, REDIS_WORDS("SET", key, first.text, "NX"), NULL, err) < 0 ||
+    if (forgive_evictions(homes, err) < 0 ||
+        redis_call(homes->redis, REDIS_WORDS("SET", key, first.text, "NX"), NULL, err) < 0 ||
         epoch_in_redis(homes, &first, err) < 0)
         return -1;
     return propose(homes, &current, &first, ret_epoch, err);
@@ -118,5 +162,7 @@ int epoch_replace(const struct epoch_homes *homes, const struct epoch *current,
         return error_set(err, ERR_SYSTEM,
                          "somebody else has just replaced the epoch; check with them first");
     AUTO_FREE char *key = epoch_key(homes->fleet);
+    if (forgive_evictions(homes, err) < 0)
+        return -1;
     return redis_call(homes->redis, REDIS_WORDS("SET", key, next->text), NULL, err);
 }

@@ -20,11 +20,17 @@ struct epoch_homes {
 
 /* The caller frees it. */
 char *epoch_key(const char *fleet);
+/* That of Redis's count of evictions when it got its epoch. */
+char *epoch_evictions_key(const char *fleet);
 bool epoch_equal(const struct epoch *a, const struct epoch *b);
 struct epoch epoch_new(void);
 
 int epoch_in_kafka(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
 int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
+
+/* Takes the epoch out of a Redis that has evicted keys since it got it, and returns 1 if so.
+ * Policies that evict only what expires would take receipts, and leave the epoch. */
+int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err);
 
 /* Gives the one in Kafka. If the fleet is new, it first makes one for both. */
 int epoch_settle(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);

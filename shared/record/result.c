@@ -49,6 +49,13 @@ void result_set_verdict(struct json *result, const struct error *verdict)
     json_put_string(result, "message", succeeded ? NULL : verdict->message);
 }
 
+bool result_supersedes(struct standing one, struct standing other)
+{
+    if (one.is_ambiguous == other.is_ambiguous)
+        return one.time_ms >= other.time_ms;
+    return one.is_ambiguous ? one.attempt > other.attempt : one.attempt >= other.attempt;
+}
+
 static size_t printed_size(const struct json *value)
 {
     AUTO_BUFFER struct buffer text = { 0 };

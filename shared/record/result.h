@@ -12,6 +12,17 @@ struct json *result_new(void);
 /* Sets `status`, `reason` and `message`. */
 void result_set_verdict(struct json *result, const struct error *verdict);
 
+/* What decides between two verdicts on one run. */
+struct standing {
+    int64_t time_ms;
+    int64_t attempt;
+    bool is_ambiguous;
+};
+
+/* The newer stands. But an ambiguous one gives way to a definite one, unless that is of an earlier
+ * attempt. */
+bool result_supersedes(struct standing one, struct standing other);
+
 /* Makes the compact text of a result at most `limit` bytes long. The streams give way first, and
  * are flagged as truncated. If `output` does not fit even without them, it goes, and a success
  * becomes ERR_OUTPUT_TOO_LARGE. Last go the labels, the command and the key. Gives that text. */

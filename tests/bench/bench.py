@@ -12,6 +12,7 @@ import time
 from datetime import datetime
 from pathlib import Path
 
+import trail
 from harness import Fleet, Stack, write_unit
 
 ROUNDS = 3
@@ -46,7 +47,7 @@ def time_fleet(stack, folder):
     if len(fleet.read("audit")) < BACKLOG or not fleet.verify()["verified"]:
         sys.exit("bench: the audit trail does not verify")
     began = datetime.fromisoformat(min(result["received_at"] for result in results)).timestamp()
-    return BACKLOG / (ended - began)
+    return BACKLOG / (ended - began), fleet
 
 
 def time_loop(folder, at_once):
@@ -78,9 +79,11 @@ def main():
     try:
         stack.up()
         for number in range(ROUNDS):
-            fleet.append(time_fleet(stack, folder / f"round{number}"))
+            rate, last = time_fleet(stack, folder / f"round{number}")
+            fleet.append(rate)
             for at_once, rates in loops.items():
                 rates.append(time_loop(folder, at_once))
+    is_verify_fit = trail.measure(last, ROUNDS)
     finally:
         stack.down()
         shutil.rmtree(folder)
@@ -89,7 +92,7 @@ def main():
     ours = show(f"Runfleet, a backlog of {BACKLOG}, end to end", fleet)
     best = max(show(f"bwrap loop, {count} at once", rates) for count, rates in loops.items())
     print(f"Runfleet reaches {ours / best:.2f} times the best loop; the target is {TARGET}")
-    sys.exit(ours / best < TARGET)
+    sys.exit(ours / best < TARGET or not is_verify_fit)
 
 
 main()

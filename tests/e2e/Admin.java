@@ -2,8 +2,10 @@ import java.util.List;
 import java.util.Map;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
+import org.apache.kafka.clients.producer.*;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.serialization.StringSerializer;
 
 /** The few things that tests do to Kafka and that kcat cannot. Partition 0 is always meant. */
 public class Admin {
@@ -22,6 +24,13 @@ public class Admin {
                 }
                 case "commit" -> admin.alterConsumerGroupOffsets(words[3],
                     Map.of(partition, new OffsetAndMetadata(Long.parseLong(words[4])))).all().get();
+                case "send-at" -> {
+                    var settings = Map.<String, Object>of("bootstrap.servers", words[0]);
+                    try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+                        for (var time : List.of(words).subList(3, words.length))
+                            producer.send(new ProducerRecord<>(words[2], 0, Long.parseLong(time), "", "old")).get();
+                    }
+                }
                 case "get" -> System.out.println(
                     admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[3]).value());
                 case "set" -> admin.incrementalAlterConfigs(Map.of(topic, List.of(new AlterConfigOp(

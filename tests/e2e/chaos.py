@@ -3,6 +3,8 @@
 import argparse
 import contextlib
 import ctypes
+import functools
+import json
 import os
 import random
 import shutil
@@ -15,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from chaos_load import Load, Verdict
-from harness import BIN, Fleet, Stack, lines, until
+from harness import BIN, IS_ROOT, Fleet, Stack, lines, until
 
 WORKERS = 3
 PARTITIONS = 12
@@ -74,14 +76,23 @@ class Storm:
     def remove(self):
         return self.serving.pop(self.chance.randrange(len(self.serving)))
 
+    def catch_in_the_act(self):
+        """Gives the worker on which a slow charge has just had its effect."""
+        op = self.load.send_slow_charge()
+        until(lambda: op in self.load.effects(), "the slow charge's effect", seconds=180)
+        named = ("--unit=charge", f"--idempotency-key=op{op}")
+        name = json.loads(self.fleet.cli("receipt", "show", *named).stdout)["worker"]
+        return next(worker for worker in self.serving if worker.name == name)
+
     def kill_worker(self):
-        victim = self.remove()
+        victim = self.catch_in_the_act()
+        self.serving.remove(victim)
         victim.kill()
         self.note_in_flight(victim)
         self.add()
 
     def freeze_worker(self):
-        victim = self.chance.choice(self.serving)
+        victim = self.catch_in_the_act()
         victim.process.send_signal(signal.SIGSTOP)
         self.note_in_flight(victim)
         time.sleep(LEASE_SECONDS + 2.5)  # Past its session too, so that another takes over.
@@ -137,15 +148,19 @@ class Storm:
             fault(self)
             self.injected[fault.__name__] += 1
             self.supervise()
-        self.load.send(requests - len(self.load.requests))
+        self.load.send(max(1, requests - len(self.load.requests)))
         verdict = self.settle()
         verdict.check_ambiguity(self.in_flight)
+        if Storm.kill_worker in faults and not verdict.left_ambiguous:
+            verdict.faults.append("no kill left a run ambiguous")
+        if Storm.cut_connections in faults and IS_ROOT and 0 in self.injected.values():
+            verdict.faults.append("no connection was cut")
         return verdict
 
-    def tempt(self, requests):
+    def tempt(self, requests, faults):
         """Only charges and their duplicates: without receipts, nothing would count an attempt."""
         self.load.mix = {"charge": 3, "again": 1}
-        return self.rage(requests, [])
+        return self.rage(requests, faults)
 
     def roll(self, requests, restarts):
         """Each successor starts as its predecessor is told to go, so that rebalances overlap."""
@@ -179,13 +194,20 @@ def plan(seed, rounds):
     return faults
 
 
-def take_out_the_receipt_check(fleet):
-    """Gives the fleet a copy of the worker whose claims all look at a receipt of their own."""
+# What to replace in the worker's script, and the faults that then have to give a double effect.
+SABOTAGES = {
+    "the receipt check": (b"key = KEYS[1]\nlocal action,", b"key = ARGV[3]\nlocal action,", []),
+    "the check for a lost run": (b"starts >= allowed", b"starts >= 9999999", [Storm.kill_worker]),
+}
+
+
+def sabotage(fleet, name):
+    """Gives the fleet a copy of the worker without that check."""
+    old, new, _ = SABOTAGES[name]
     program = (BIN / "runfleet-worker").read_bytes()
-    line = b"local key = KEYS[1]\nlocal action, request_hash"
-    assert program.count(line) == 1
+    assert program.count(old) == 1
     fleet.program = fleet.folder / "careless-worker"
-    fleet.program.write_bytes(program.replace(line, line.replace(b"KEYS[1]", b"ARGV[3]")))
+    fleet.program.write_bytes(program.replace(old, new))
     fleet.program.chmod(0o755)
 
 
@@ -230,21 +252,19 @@ def main():
         stack.up()
         faults = play(stack, "faults", lambda storm: storm.rage(count, plan(seed, 4)), seed)
         faults += play(stack, "a rolling restart", lambda storm: storm.roll(count // 3, 12), seed)
-        control = play(
-            stack,
-            "without the receipt check",
-            lambda storm: storm.tempt(600),
-            seed,
-            take_out_the_receipt_check,
-        )
+        for name, (*_, needed) in SABOTAGES.items():
+            act = functools.partial(Storm.tempt, requests=300, faults=needed)
+            found = play(
+                stack, f"without {name}", act, seed, functools.partial(sabotage, name=name)
+            )
+            if not any("double effects" in fault for fault in found):
+                faults.append(f"without {name}, no double effect was seen")
     finally:
         stack.down()
-    if not any("double effects" in fault for fault in control):
-        faults.append("without the receipt check, no double effect was seen")
     if faults:
         sys.exit(f"FAILED: {'; '.join(faults)}\nThe logs are in {stack.folder}")
     shutil.rmtree(stack.folder)
-    print("Every guarantee held, and the same checks caught a worker without receipts.")
+    print("Every guarantee held, and the same checks caught both sabotaged workers.")
 
 
 if __name__ == "__main__":

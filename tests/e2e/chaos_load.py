@@ -72,6 +72,19 @@ class Load:
         batch = [self.invent() for _ in range(count)]
         self.fleet.send(*batch, partition=-1, options=["-Xenable.idempotence=true"])
 
+    def send_slow_charge(self):
+        number = len(self.requests)
+        request = {"unit": "charge", "run_id": f"r{number}", "idempotency_key": f"op{number}"}
+        self.requests[f"r{number}"] = request = {**request, "input": {"op": number, "nap": 3}}
+        self.keys[number] = f"slow{number}"
+        self.charges.append(request)
+        self.fleet.send((self.keys[number], request), partition=-1)
+        return number
+
+    def effects(self):
+        path = self.fleet.shared / "effects"
+        return [int(line) for line in lines(path.read_text())] if path.exists() else []
+
     def is_answered(self):
         return set(self.fleet.read("results", "%k\x1e")) >= self.requests.keys()
 
@@ -84,8 +97,7 @@ class Verdict:
         self.load = load
         self.faults = []
         self.results = [json.loads(text) for text in fleet.read("results")]
-        path = fleet.shared / "effects"
-        self.effects = [int(line) for line in lines(path.read_text())] if path.exists() else []
+        self.effects = load.effects()
         self.statuses = defaultdict(set)
         self.operation_keys = {}
         for result in self.results:
@@ -115,6 +127,9 @@ class Verdict:
         self.require_none(wanted - audited, "without a finished record")
         if not fleet.verify()["verified"]:
             self.faults.append("the audit trail does not verify")
+        books = fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", check=False)
+        if books.returncode != 0:
+            self.faults.append(f"the audit trail does not reconcile: {books.stdout[:500]}")
 
     def check_values(self):
         expected = {"decline": "failed", "missing": "rejected", "broken": "rejected"}

@@ -1,6 +1,7 @@
 """A short, seeded version of `make chaos`."""
 
-from chaos import Storm, plan, take_out_the_receipt_check
+import pytest
+from chaos import SABOTAGES, Storm, plan, sabotage
 
 SEED = 7
 
@@ -13,7 +14,8 @@ def test_a_rolling_restart_repeats_nothing(fleet):
     assert Storm(fleet, SEED).roll(600, 3).faults == []
 
 
-def test_the_checks_catch_a_worker_without_receipts(fleet):
-    take_out_the_receipt_check(fleet)
-    faults = Storm(fleet, SEED).tempt(150).faults
+@pytest.mark.parametrize("name", SABOTAGES)
+def test_the_checks_catch_a_worker_without(fleet, name):
+    sabotage(fleet, name)
+    faults = Storm(fleet, SEED).tempt(100, SABOTAGES[name][2]).faults
     assert any("double effects" in fault for fault in faults)

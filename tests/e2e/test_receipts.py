@@ -96,7 +96,7 @@ def test_a_late_owner_completes_what_was_ambiguous(fleet):
 
     fleet.open_gate()
     first.process.send_signal(signal.SIGCONT)
-    until(lambda: any(each["status"] == "succeeded" for each in fleet.audit("finished")), "its end")
+    until(lambda: fleet.result("a")["status"] == "succeeded", "its definite result")
     assert fleet.ask(charge("b"))["status"] == "succeeded"
     assert fleet.starts() == ["a"]
 

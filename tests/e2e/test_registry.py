@@ -197,13 +197,15 @@ def test_nothing_is_published_of_a_broken_unit_or_one_that_holds_the_key(fleet, 
 
 def test_a_version_that_is_revoked_while_its_request_waits_does_not_run(fleet):
     team = Team(fleet)
-    team.release("late", "hello", side_effect=True)
+    team.release("late", "before", side_effect=True)
+    team.release("late", "hello", side_effect=True, version=2)
     worker = fleet.start(team.trust)
     assert answer(fleet, "late") == "hello"
     epoch = fleet.stack.redis("GETDEL", f"{fleet.name}:epoch")
-    fleet.send({"unit": "late", "run_id": "r"})
+    fleet.send({"unit": "late@2", "run_id": "r"}, {"unit": "late", "run_id": "any"})
     worker.await_log("Guarded runs wait")
-    team.revoke("late@1")
+    team.revoke("late@2")
     time.sleep(1)  # For so long a worker goes by what it last read.
     fleet.stack.redis("SET", f"{fleet.name}:epoch", epoch)
     assert fleet.result("r")["reason"] == "unit_revoked"
+    assert fleet.result("any")["output"] == {"says": "before"}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import signal
 import subprocess
 
 import pytest
@@ -172,3 +173,48 @@ def test_a_guarded_run_starts_only_once_a_replica_has_its_receipt(shop):
         finally:
             replica.kill()
     assert shop.starts() == ["waits"]
+
+
+def test_what_was_evicted_is_not_forgiven_with_the_policy(shop):
+    worker = shop.start()
+    shop.ask(charge("a"))
+    shop.stack.redis("CONFIG", "SET", "maxmemory-policy", "volatile-lru", "maxmemory", "1")
+    try:
+        until(lambda: not shop.cli("receipt", "list").stdout, "the receipt's eviction")
+    finally:
+        shop.stack.redis("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "0")
+    shop.send(charge("b"))
+    worker.await_log("has evicted keys")
+    shop.cli("receipt", "rebuild", f"--audit-key={shop.key}")
+    assert shop.result("b")["receipt"]["replayed"]
+    assert shop.starts() == ["a"]
+
+
+def test_a_cancelled_run_can_be_permitted_and_an_older_failure_hides_no_doubt(fleet):
+    fleet.gated_unit("charge", side_effect=True)
+    first = fleet.start(*BRIEF)
+    fleet.send(charge("a"))
+    fleet.await_starts(1)
+    fleet.cli("cancel", "a", "--wait")
+    resolve(fleet, "--permit", "--resend", "--reason=cancelled by mistake")
+    fleet.await_starts(2)
+    first.kill()
+    fleet.start(*BRIEF)
+    until(lambda: fleet.result("a")["status"] == "ambiguous", "the second verdict")
+    answer = json.loads(fleet.cli("status", "a").stdout)
+    assert (answer["status"], answer["attempt"]) == ("ambiguous", 2)
+
+
+def test_a_late_owner_tells_the_truth_even_against_an_operator(fleet):
+    fleet.gated_unit("charge", side_effect=True)
+    first = fleet.start(*BRIEF)
+    fleet.send(charge("a"))
+    fleet.await_starts(1)
+    first.process.send_signal(signal.SIGSTOP)
+    fleet.start(*BRIEF)
+    assert fleet.result("a")["status"] == "ambiguous"
+    resolve(fleet, "--outcome=failed", "--reason=x")
+    fleet.open_gate()
+    first.process.send_signal(signal.SIGCONT)
+    first.await_log("after an operator resolved")
+    until(lambda: fleet.result("a")["status"] == "succeeded", "its own result")

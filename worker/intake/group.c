@@ -9,7 +9,7 @@
 
 #define RECORDS_PER_TURN 256
 #define IDLE_POLL_MS 500
-/* What finished within so long before a crash runs again. */
+/* What finished within twice this before a crash runs again. */
 #define NOTE_INTERVAL_MS 500
 #define LEAVE_PATIENCE_MS 5000
 
@@ -35,9 +35,10 @@ static void write_notes(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, note);
     LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
-        if (partition->has_news && partition->is_held)
-            journal_note(group->engine->journal, partition, false);
-        partition->has_news = false;
+        int64_t committed =
+            kafka_member_committed(group->member, partition->topic, partition->number);
+        if (partition->is_held && journal_note(group->engine->journal, partition, committed))
+            loop_post_after(group->engine->loop, task, NOTE_INTERVAL_MS);
     }
 }
 
@@ -197,7 +198,7 @@ void group_hand_over(struct group *group)
     LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
         group_store_offset(group, partition);
         if (partition->is_held && !partition->awaits_legacy)
-            journal_note(group->engine->journal, partition, true);
+            journal_leave(group->engine->journal, partition);
         partition->is_held = false;
     }
 }

@@ -157,6 +157,7 @@ void partition_remove(struct partition *partition)
     link_remove(&partition->in_changed);
     map_done(&partition->last_of_key);
     legacy_done(&partition->legacy);
+    json_free(TAKE(partition->draft_notes));
     LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
         ticket->holds_key = false;
         if (!ticket->is_out)

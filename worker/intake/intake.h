@@ -29,7 +29,8 @@ struct partition {
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
 
     /* The source keeps these. */
-    struct legacy legacy; /* Filled in before the first record. */
+    struct legacy legacy;     /* Filled in before the first record. */
+    struct json *draft_notes; /* Until the offset that they start from is committed. */
     int64_t stored_offset;
     bool is_paused;
     bool is_held, awaits_legacy, has_notes; /* As the journal has it. */

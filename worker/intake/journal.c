@@ -124,20 +124,53 @@ void journal_take(struct journal *journal, struct partition *partition, int64_t 
     ask(call, partition, "take", offset, journal->name.text);
 }
 
-void journal_note(struct journal *journal, struct partition *partition, bool is_leaving)
+/* Until the last owner's notes have met their first record, they are the best that there are. */
+static bool may_replace_notes(const struct partition *partition)
 {
-    const struct call call = { .journal = journal, .is_counted = true };
-    /* Until the last owner's notes have met their first record, they are the best that there are.
-     */
-    if (!partition->legacy.notes || partition->legacy.is_confirmed) {
-        AUTO_JSON struct json *notes = notes_write(partition);
-        AUTO_FREE char *text = notes ? json_print(notes, JSON_COMPACT) : string_copy("");
-        if (notes || partition->has_notes || is_leaving)
-            ask(call, partition, "set", "notes", text);
-        partition->has_notes = notes != NULL;
-    }
-    if (is_leaving)
-        ask(call, partition, "leave", journal->name.text, "");
+    return !partition->legacy.notes || partition->legacy.is_confirmed;
+}
+
+static void write_notes(struct journal *journal, struct partition *partition,
+                        const struct json *notes)
+{
+    AUTO_FREE char *text = notes ? json_print(notes, JSON_COMPACT) : string_copy("");
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "set", "notes", text);
+    partition->has_notes = notes != NULL;
+}
+
+static void write_draft_if_due(struct journal *journal, struct partition *partition,
+                               int64_t committed)
+{
+    if (json_integer(json_get(partition->draft_notes, "base"), INT64_MAX) > committed)
+        return;
+    AUTO_JSON struct json *notes = TAKE(partition->draft_notes);
+    write_notes(journal, partition, notes);
+}
+
+/* Notes that are ahead of the committed offset would be ignored, so the old ones stay until then.
+ */
+bool journal_note(struct journal *journal, struct partition *partition, int64_t committed)
+{
+    write_draft_if_due(journal, partition, committed);
+    if (partition->draft_notes || !partition->has_news || !may_replace_notes(partition))
+        return partition->draft_notes != NULL;
+
+    partition->draft_notes = notes_write(partition);
+    bool are_void = !partition->draft_notes && partition->has_notes;
+    if (are_void && committed >= partition_commit_offset(partition))
+        write_notes(journal, partition, NULL);
+    write_draft_if_due(journal, partition, committed);
+    partition->has_news = are_void && partition->has_notes;
+    return partition->draft_notes || partition->has_news;
+}
+
+void journal_leave(struct journal *journal, struct partition *partition)
+{
+    AUTO_JSON struct json *notes = notes_write(partition);
+    if (may_replace_notes(partition))
+        write_notes(journal, partition, notes);
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "leave",
+        journal->name.text, "");
 }
 
 void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,

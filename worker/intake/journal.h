@@ -13,15 +13,18 @@ int journal_open(const struct line_options *redis, const char *fleet, struct jou
                  struct error *err);
 void journal_free(struct journal *journal);
 
-/* How many of the next two calls are unanswered. */
+/* How many of the next three calls are unanswered. */
 size_t journal_backlog(const struct journal *journal);
 /* `task` is posted whenever that number falls. */
 void journal_notify(struct journal *journal, struct task *task);
 /* Fills in the legacy of a partition, which must last until then, and notes that it has an owner.
  */
 void journal_take(struct journal *journal, struct partition *partition, int64_t committed);
-/* Writes a partition's notes. An owner that `is_leaving` also notes that it did not die. */
-void journal_note(struct journal *journal, struct partition *partition, bool is_leaving);
+/* Brings a partition's notes as far up to date as the `committed` offset lets it. Gives whether it
+ * should be called again. */
+bool journal_note(struct journal *journal, struct partition *partition, int64_t committed);
+/* Writes its last notes, and that its owner did not die. */
+void journal_leave(struct journal *journal, struct partition *partition);
 
 /* Sets how many deaths the next owner will hold against a record. `done` may be NULL. */
 void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,

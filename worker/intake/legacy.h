@@ -9,9 +9,10 @@
 #include "shared/format/json.h"
 #include "shared/kafka/record.h"
 
-/* A record that was in hand when so many workers died runs with no other such record. After the
- * second number it does not run, and after the third it is not even decoded. */
-#define DEATHS_TO_RUN_ALONE 1
+/* A record with so many deaths against it runs beside no other suspect; beside no other record; not
+ * at all; and at last is not even decoded. */
+#define DEATHS_TO_SUSPECT 1
+#define DEATHS_TO_ISOLATE 2
 #define DEATHS_TO_REFUSE 3
 #define DEATHS_TO_IGNORE 4
 

@@ -98,7 +98,7 @@ static void give_up(struct group *group, struct partition *partition, bool is_lo
     if (!is_lost)
         group_store_offset(group, partition);
     if (!is_lost && partition->is_held)
-        journal_note(group->engine->journal, partition, true);
+        journal_leave(group->engine->journal, partition);
     group_set_paused(group, partition, false); /* A pause would outlive the assignment. */
     partition_remove(partition);
 }

@@ -1,6 +1,7 @@
 #include "worker/loop/line.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 
 #include "shared/base/log.h"
@@ -44,7 +45,8 @@ static void answer_oldest(struct line *line, struct redis_reply *reply)
 static void hang_up(struct line *line, const char *cause)
 {
     if (!line->is_down)
-        log_warning("%s. %s", cause, line->options.consequence);
+        log_warning("%s%s %s", cause, cause[strlen(cause) - 1] == '.' ? "" : ".",
+                    line->options.consequence);
     line->is_down = true;
     redis_free(TAKE(line->redis));
     task_cancel(&line->flush);

@@ -32,8 +32,9 @@ local function store(new_state, ...)
 end
 
 local function may_evict()
-    local info = redis.pcall('INFO', 'memory')
-    return type(info) == 'string' and not string.find(info, 'maxmemory_policy:noeviction', 1, true)
+    local info = redis.pcall('INFO', 'memory', 'stats')
+    return type(info) == 'string' and (not string.find(info, 'maxmemory_policy:noeviction', 1, true) or
+        (string.match(info, '\nevicted_keys:(%d+)') or '0') ~= (redis.call('GET', KEYS[3]) or '0'))
 end
 
 local function inspect()

@@ -40,7 +40,7 @@ struct redis_receipts {
     struct loop *loop;
     struct pool *pool;
     struct line *line;
-    char *epoch_key;
+    char *epoch_key, *evictions_key;
     struct list unanswered;
 
     struct list unreplicated, replicating; /* Starts that need a WAIT, and those that it covers. */
@@ -191,8 +191,8 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     AUTO_FREE char *lifetime = string_format("%" PRId64, self->options.lifetime_ms);
     const char *minds_eviction = is_eviction_check_due(self, request->action) ? "1" : "0";
     line_send(self->line,
-              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("2"),
-                            slice_of(key), slice_of(self->epoch_key),
+              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("3"),
+                            slice_of(key), slice_of(self->epoch_key), slice_of(self->evictions_key),
                             slice_of(action_names[request->action]),
                             slice_of(request->request_hash), slice_of(request->owner),
                             slice_of(request->run_id), slice_of(lease), slice_of(lifetime),
@@ -221,6 +221,7 @@ static void destroy(struct receipts *receipts)
         while (lists[i]->first)
             free(LIST_POP(lists[i], struct pending, link));
     free(self->epoch_key);
+    free(self->evictions_key);
     free(self);
 }
 
@@ -256,6 +257,7 @@ int receipts_open_redis(struct loop *loop, struct pool *pool,
         .loop = loop,
         .pool = pool,
         .epoch_key = epoch_key(options->trust.fleet),
+        .evictions_key = epoch_evictions_key(options->trust.fleet),
         .replicate.run = replicate,
         .recheck.run = recheck,
         .checked.run = on_checked,

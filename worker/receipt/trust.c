@@ -38,22 +38,32 @@ static int check_eviction(struct redis *redis, const char *label, struct error *
     return 0;
 }
 
-static int check_epoch(const struct epoch_homes *homes, const char *label, struct epoch *epoch,
-                       struct error *err)
+static int check_epoch(const struct trust_options *options, struct redis *redis,
+                       struct epoch *epoch, struct error *err)
 {
+    const struct epoch_homes *homes =
+        &(struct epoch_homes){ options->kafka, redis, options->fleet };
+    const char *label = options->address->label;
+    if (!*epoch->text && epoch_settle(homes, epoch, err) < 0)
+        return -1;
+    int voided = options->allows_eviction ? 0 : epoch_void_if_evicted(homes, err);
+    if (voided > 0)
+        log_error(
+            "Redis at %s has evicted keys, which may have been receipts, so its epoch is void",
+            label);
     struct epoch found;
-    if ((!*epoch->text && epoch_settle(homes, epoch, err) < 0) ||
-        epoch_in_redis(homes, &found, err) < 0)
+    if (voided < 0 || epoch_in_redis(homes, &found, err) < 0)
         return -1;
     /* A new epoch reaches Kafka first, so Kafka has no news until Redis has. */
     if (*found.text && !epoch_equal(&found, epoch) && epoch_settle(homes, epoch, err) < 0)
         return -1;
     if (epoch_equal(&found, epoch))
         return 0;
-    return error_set(err, ERR_MALFORMED,
-                     "Redis at %s %s, so it was emptied, or is not the fleet's; check --redis-url, "
-                     "restore its data, or run `runfleet receipt rebuild`",
-                     label, *found.text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
+    return error_set(
+        err, ERR_MALFORMED,
+        "Redis at %s %s, so it has lost keys, or is not the fleet's; check --redis-url, "
+        "restore its data, or run `runfleet receipt rebuild`",
+        label, *found.text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
 }
 
 int trust_check(const struct trust_options *options, struct epoch *epoch, struct error *err)
@@ -61,8 +71,7 @@ int trust_check(const struct trust_options *options, struct epoch *epoch, struct
     AUTO(redis_free) struct redis *redis = NULL;
     const char *label = options->address->label;
     if (redis_connect(options->address, &redis, err) < 0 ||
-        check_epoch(&(struct epoch_homes){ options->kafka, redis, options->fleet }, label, epoch,
-                    err) < 0)
+        check_epoch(options, redis, epoch, err) < 0)
         return -1;
     return options->allows_eviction ? 0 : check_eviction(redis, label, err);
 }

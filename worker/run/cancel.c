@@ -1,5 +1,6 @@
 /* Finding the runs, and the records in the intake, that operators have cancelled. */
 #include "shared/base/clock.h"
+#include "shared/record/dead.h"
 #include "shared/record/run_id.h"
 #include "worker/run/run.h"
 
@@ -10,10 +11,24 @@
 /* Of records whose ids one turn of the loop finds out. */
 #define SWEEP_BYTES (256 * KIB)
 
+/* An operator who sends a request out again overrules an earlier cancellation. */
+static struct json *find_for(const struct engine *engine, const char *tenant, const char *run_id,
+                             const struct kafka_record *record)
+{
+    AUTO_JSON struct json *cancellation = cancels_find(&engine->cancels, tenant, run_id);
+    const char *time = json_get_string(cancellation, "time");
+    int64_t cancelled_ms;
+    if (time && kafka_record_header(record, HEADER_REDRIVE).data &&
+        clock_parse(time, &cancelled_ms, NULL) && cancelled_ms < record->timestamp_ms)
+        return NULL;
+    return TAKE(cancellation);
+}
+
 void run_note_cancel(struct run *run)
 {
     if (!run->cancellation && !run->is_concluded)
-        run->cancellation = cancels_find(&run->engine->cancels, run->policy->tenant, run->id);
+        run->cancellation =
+            find_for(run->engine, run->policy->tenant, run->id, run->ticket->record);
 }
 
 static void heed(struct run *run)
@@ -42,7 +57,7 @@ static bool sweep_partition(struct engine *engine, struct partition *partition, 
         }
         ticket->swept = engine->cancels.edition;
         AUTO_JSON struct json *cancellation =
-            cancels_find(&engine->cancels, policy->tenant, ticket->run_id);
+            find_for(engine, policy->tenant, ticket->run_id, ticket->record);
         if (cancellation) {
             *spent += kafka_record_bytes(ticket->record);
             ticket_take_now(ticket);

@@ -3,6 +3,7 @@
  * A unit starts only after its claim, its sealed `started` record and the receipt's own `started`,
  * in that order. So whatever may have happened is on the audit trail, even if Redis is lost. */
 
+#include "shared/base/log.h"
 #include "worker/run/run.h"
 
 #define BUSY_WAIT_FIRST_MS 5
@@ -79,8 +80,9 @@ enum stage stage_claim(struct run *run)
     request_shed(&run->request);
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    if (!run_recheck_unit(run))
-        return run_later(run, STAGE_CLAIM);
+    enum stage detour = run_recheck_unit(run);
+    if (detour != STAGE_CLAIM)
+        return detour;
     bool is_refused = run_is_refused(run);
     if (run->guard == GUARD_NONE)
         return is_refused ? STAGE_CONCLUDE : STAGE_EXECUTE;
@@ -129,6 +131,8 @@ enum stage stage_claimed(struct run *run)
         run->is_replay = true;
         break;
     case MOVE_REPORT_AMBIGUOUS:
+        if (run->refusal.code == ERR_TOO_MANY_CRASHES && claimant_of(run).is_idempotent)
+            break;
         error_record(&run->refusal, ERR_WORKER_LOST, 0,
                      "the run started, and its worker was lost before it ended. Its effect may or "
                      "may not have happened, so it is not started again; check the target, then "
@@ -233,7 +237,13 @@ enum stage stage_settled(struct run *run)
         return run_later(run, STAGE_SETTLE);
     }
     run->guard = GUARD_SETTLED;
-    run->is_overdue = run->reply.answer == ANSWER_OVERDUE;
+    bool is_overruled = run->asked == RECEIPT_COMPLETE && run->reply.answer == ANSWER_NOT_YOURS &&
+                        run->was_executed && !claimant_of(run).is_idempotent;
+    if (is_overruled)
+        log_warning(
+            "run %s has ended as %s after an operator resolved its receipt, which stays as it is",
+            run->id, json_get_string(run->finished_event, "status"));
+    run->is_overdue = is_overruled || run->reply.answer == ANSWER_OVERDUE;
     if (run->asked == RECEIPT_RELEASE)
         audit(run, "released", NULL);
     return after_settling(run);

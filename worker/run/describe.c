@@ -89,6 +89,8 @@ static const char *write_outcome(struct run *run, struct json *result)
 /* "Rejected" would say that nothing has run. */
 static const char *write_refusal(struct run *run, struct json *result)
 {
+    if (run->refusal.code == ERR_CANCELLED)
+        run_describe_cancellation(run, &run->refusal); /* The receipt may have told of attempts. */
     if (run->earlier_attempts > 0 && error_means_nothing_ran(run->refusal.code))
         error_prefix(&run->refusal, ERR_RETRY_REFUSED, "it has run, and may not run again (%s)",
                      error_name(run->refusal.code));

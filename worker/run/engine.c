@@ -36,6 +36,9 @@ static void resume(struct task *task)
 {
     struct run *run = CONTAINER_OF(task, struct run, task);
     run->is_parked = false;
+    if (run->was_granted && run_accuse(run))
+        return;
+    run->was_granted = false;
     advance(run, run->resume_at);
 }
 
@@ -121,7 +124,8 @@ enum stage run_with_slot(struct run *run, enum stage stage)
 {
     if (run->has_slot)
         return stage;
-    list_append(&run->engine->slot_queue, &run->in_slot_queue);
+    list_append(run_is_suspect(run) ? &run->engine->suspects : &run->engine->slot_queue,
+                &run->in_slot_queue);
     loop_post(run->engine->loop, &run->engine->schedule);
     return run_park(run, stage);
 }
@@ -132,6 +136,11 @@ void run_release_slot(struct run *run)
         return;
     run->has_slot = false;
     run->engine->slots_taken--;
+    if (run->engine->suspect == run)
+        run->engine->suspect = NULL;
+    /* Whatever happens while it has no slot is not its doing. */
+    if (run->is_marked && run->ticket->past.deaths > 0)
+        run_acquit(run, false);
     loop_post(run->engine->loop, &run->engine->schedule);
 }
 
@@ -165,16 +174,28 @@ bool engine_is_congested(const struct engine *engine)
            engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
 
+static bool has_free_slot(const struct engine *engine)
+{
+    return engine->slots_taken < engine->slots && !engine_is_reserved(engine);
+}
+
+static void grant_slot(struct run *run)
+{
+    take_slot(run);
+    run->is_parked = false;
+    run->was_granted = true;
+    loop_post(run->engine->loop, &run->task);
+}
+
 static void schedule(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, schedule);
-    while (engine->slots_taken < engine->slots && engine->slot_queue.first) {
-        struct run *run = LIST_POP(&engine->slot_queue, struct run, in_slot_queue);
-        take_slot(run);
-        loop_post(engine->loop, &run->task);
-    }
-    for (size_t count = 1; engine->slots_taken < engine->slots && !engine_is_congested(engine);
-         count++) {
+    struct run *suspect = engine_next_suspect(engine);
+    if (suspect)
+        grant_slot(suspect);
+    while (has_free_slot(engine) && engine->slot_queue.first)
+        grant_slot(LIST_POP(&engine->slot_queue, struct run, in_slot_queue));
+    for (size_t count = 1; has_free_slot(engine) && !engine_is_congested(engine); count++) {
         struct ticket *ticket = intake_take(&engine->intake);
         if (!ticket)
             break;
@@ -219,8 +240,10 @@ void engine_stop(struct engine *engine)
 
 void engine_done(struct engine *engine)
 {
-    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
+        run->is_marked = false; /* It may be what has ended this worker. */
         run_free(run);
+    }
     task_cancel(&engine->schedule);
     task_cancel(&engine->sweep);
     task_cancel(&engine->show);

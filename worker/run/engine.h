@@ -45,8 +45,8 @@ struct engine {
     bool is_stopping;
     struct task schedule;
 
-    struct run *loner;  /* The one run in hand whose record may have killed a worker. */
-    struct list loners; /* The tasks of the others. */
+    struct run *suspect;  /* The one run with a slot whose record may have killed a worker. */
+    struct list suspects; /* Those that wait for one. */
 
     struct task sweep;
     int64_t sweeps_until_ms;

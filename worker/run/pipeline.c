@@ -79,18 +79,23 @@ static bool knows_registry(struct run *run)
     return !run->is_parked;
 }
 
-bool run_recheck_unit(struct run *run)
+enum stage run_recheck_unit(struct run *run)
 {
     if (!run->unit || run->request.kind != KIND_UNIT || run_is_refused(run))
-        return true;
+        return STAGE_CLAIM;
     if (!knows_registry(run))
-        return false;
+        return run_later(run, STAGE_CLAIM);
     const struct manifest *manifest = run->unit->manifest;
     struct error err;
-    if (catalog_find(run->engine->catalog, manifest->unit_id, manifest->version, &run->unit, &err) <
-        0)
+    if (catalog_find(run->engine->catalog, manifest->unit_id, manifest->version, &run->unit,
+                     &err) == 0)
+        return STAGE_CLAIM;
+    if (run->request.unit_version > 0) {
         run->refusal = err;
-    return true;
+        return STAGE_CLAIM;
+    }
+    run_rewind(run); /* It named no version, so it gets the one before. */
+    return STAGE_VET;
 }
 
 /* A refusal is only noted. If the request may be guarded, its receipt still has the first word. */

@@ -12,8 +12,7 @@ static const char *awaited_by(const struct run *run)
     if (run->in_slot_queue.list)
         return "slot";
     switch (run->resume_at) {
-    case STAGE_VET:
-        return "turn";
+
     case STAGE_ADMIT:
         return "registry";
     case STAGE_PREPARED:

@@ -67,7 +67,8 @@ struct run {
     struct chore chore;
     void (*computation)(struct run *run);
     bool has_slot;
-    bool is_parked; /* It waits for something that may take long, and can be woken to give up. */
+    bool was_granted; /* It is about to resume with a slot that it has waited for. */
+    bool is_parked;   /* It waits for something that may take long, and can be woken to give up. */
 
     bool is_marked; /* The journal holds a death against its record. */
 
@@ -151,14 +152,21 @@ int run_read_request(struct run *run, struct error *err);
 bool run_is_large(const struct run *run);
 /* Whether its partition is being handed over, so that it must not start. */
 bool run_is_unwanted(const struct run *run);
-/* Sets `refusal` if its unit was revoked while it waited. Gives false if it has to wait to know. */
-bool run_recheck_unit(struct run *run);
+/* Deals with a unit that was revoked while its run waited. Gives STAGE_CLAIM if that may go on. */
+enum stage run_recheck_unit(struct run *run);
 /* Sets `cancellation`, if there is one and it is not too late. */
 void run_note_cancel(struct run *run);
 /* Gives whether it has a `refusal`, after setting that if it is cancelled or past its deadline. */
 bool run_is_refused(struct run *run);
 /* Fails with ERR_TOO_MANY_CRASHES if its record has been in hand at `limit` deaths. */
 int run_check_deaths(const struct run *run, int64_t limit, struct error *err);
+bool run_is_suspect(const struct run *run);
+/* Takes the suspect that may have a slot now out of its queue, or gives NULL. */
+struct run *engine_next_suspect(struct engine *engine);
+/* Whether a suspect has, or waits to have, the worker to itself. */
+bool engine_is_reserved(const struct engine *engine);
+/* Counts a death in advance, if that is due. Gives true if so, and then posts the run's task. */
+bool run_accuse(struct run *run);
 /* Takes back the death that was counted in advance, and all earlier ones if an attempt `has_ended`.
  */
 void run_acquit(struct run *run, bool has_ended);
