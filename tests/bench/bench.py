@@ -83,7 +83,7 @@ def main():
             fleet.append(rate)
             for at_once, rates in loops.items():
                 rates.append(time_loop(folder, at_once))
-    is_verify_fit = trail.measure(last, ROUNDS)
+        is_verify_fit = trail.measure(last, ROUNDS)
     finally:
         stack.down()
         shutil.rmtree(folder)
