@@ -4,7 +4,12 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/format/escape.h"
 #include "shared/unit/secret_ref.h"
+
+/* Only a secret that repeats itself, in a text that does too, needs more steps. */
+#define STEPS_PER_BYTE 16
+#define STEPS_FREE 1024
 
 struct secret {
     char *ref;
@@ -22,10 +27,12 @@ static int compare(const void *left, const void *right)
 {
     const struct trace *a = left;
     const struct trace *b = right;
-    if (a->text.data[0] != b->text.data[0])
-        return (unsigned char)a->text.data[0] - (unsigned char)b->text.data[0];
+    int order = memcmp(a->text.data, b->text.data,
+                       a->text.size < b->text.size ? a->text.size : b->text.size);
+    if (order != 0)
+        return order;
     if (a->text.size != b->text.size)
-        return a->text.size > b->text.size ? -1 : 1;
+        return a->text.size < b->text.size ? -1 : 1;
     return strcmp(a->marker, b->marker);
 }
 
@@ -79,64 +86,20 @@ void secrets_done(struct secrets *secrets)
     *secrets = (struct secrets){ 0 };
 }
 
-/* These three give how much of the start of `text` spells what is wanted, or 0. Where a text that
- * is cut ends half-way through it, that is all of the text. */
+/* The traces that start with the `depth` bytes that were read so far. */
+struct candidates {
+    const struct trace *first, *end;
+    size_t depth;
+};
 
-static size_t match_bytes(struct slice text, struct slice wanted, bool is_cut, bool any_case)
+/* The first candidate whose next byte is at least `byte`. Those that have ended come before all. */
+static const struct trace *find_byte(const struct candidates *candidates, int byte)
 {
-    size_t size = wanted.size < text.size ? wanted.size : text.size;
-    if (size < wanted.size && !is_cut)
-        return 0;
-    int order =
-        any_case ? strncasecmp(text.data, wanted.data, size) : memcmp(text.data, wanted.data, size);
-    return order == 0 ? size : 0;
-}
-
-/* JSON's escapes, and the one that Python's repr() adds. */
-static size_t match_escape(struct slice text, uint32_t character, bool is_cut)
-{
-    static const char meant[] = "\"'\\/\b\f\n\r\t";
-    static const char letters[] = "\"'\\/bfnrt";
-    if (text.size > 1 && text.data[1] != 'u') {
-        const char *known = character < 0x80 ? strchr(meant, (int)character) : NULL;
-        return known && text.data[1] == letters[known - meant] ? 2 : 0;
-    }
-    uint32_t units[] = { character, 0 };
-    if (character > 0xFFFF) {
-        units[0] = 0xD7C0 + (character >> 10);
-        units[1] = 0xDC00 + (character & 0x3FF);
-    }
-    char escape[] = "\\u0000\\u0000";
-    for (size_t i = 0; i < 8; i++)
-        escape[i / 4 * 6 + 2 + i % 4] = "0123456789abcdef"[units[i / 4] >> (12 - i % 4 * 4) & 0xF];
-    return match_bytes(text, (struct slice){ escape, units[1] ? 12 : 6 }, is_cut, true);
-}
-
-static size_t match_value(struct slice text, struct slice value, bool is_cut)
-{
-    size_t as_it_is = match_bytes(text, value, is_cut, false);
-    size_t used = 0;
-    while (value.size > 0 && used < text.size) {
-        uint32_t character = 0;
-        struct slice wanted = { value.data, utf8_decode(value, &character) };
-        struct slice rest = slice_from(text, used);
-        size_t size = rest.data[0] == '\\' ? match_escape(rest, character, is_cut)
-                                           : match_bytes(rest, wanted, is_cut, false);
-        if (size == 0)
-            return as_it_is;
-        used += size;
-        value = slice_from(value, wanted.size);
-    }
-    return value.size == 0 || is_cut ? used : as_it_is;
-}
-
-/* The index of the first trace whose first byte is at least `byte`. */
-static size_t find_traces(const struct secrets *secrets, int byte)
-{
-    size_t low = 0;
-    for (size_t high = secrets->trace_count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if ((unsigned char)secrets->traces[middle].text.data[0] < byte)
+    const struct trace *low = candidates->first;
+    for (const struct trace *high = candidates->end; low < high;) {
+        const struct trace *middle = low + (high - low) / 2;
+        if (middle->text.size == candidates->depth ||
+            (unsigned char)middle->text.data[candidates->depth] < byte)
             low = middle + 1;
         else
             high = middle;
@@ -144,47 +107,103 @@ static size_t find_traces(const struct secrets *secrets, int byte)
     return low;
 }
 
-/* Gives the trace that takes the most from the start of `text`, or NULL. */
-static const struct trace *match_longest(const struct secrets *secrets, struct slice text,
-                                         bool is_cut, size_t *ret_size)
+/* Gives whether any candidate is left. */
+static bool narrow(struct candidates *candidates, struct slice bytes)
 {
-    const struct trace *best = NULL;
-    bool may_be_escape = text.data[0] == '\\';
-    size_t i = may_be_escape ? 0 : find_traces(secrets, (unsigned char)text.data[0]);
-    for (*ret_size = 0; i < secrets->trace_count; i++) {
-        const struct trace *trace = &secrets->traces[i];
-        if (!may_be_escape && trace->text.data[0] != text.data[0])
-            break;
-        size_t size = match_value(text, trace->text, is_cut);
-        if (size > *ret_size) {
-            *ret_size = size;
-            best = trace;
-        }
+    for (size_t i = 0; i < bytes.size; i++, candidates->depth++) {
+        candidates->first = find_byte(candidates, (unsigned char)bytes.data[i]);
+        candidates->end = find_byte(candidates, (unsigned char)bytes.data[i] + 1);
     }
-    return best;
+    return candidates->first < candidates->end;
+}
+
+/* The longest start of a text that spells a trace. */
+struct match {
+    const struct trace *trace;
+    size_t size;
+    bool is_whole;
+};
+
+struct search {
+    const struct secrets *secrets;
+    bool is_cut;
+    size_t steps;
+    const struct trace *nearest; /* What the last steps were spent on. */
+    struct buffer character;
+};
+
+/* A few bytes end many an innocent text, and tell little of a long value. */
+static void match_cut(const struct candidates *candidates, size_t size, struct match *best)
+{
+    for (const struct trace *trace = candidates->first;
+         trace < candidates->end && size > best->size; trace++)
+        if (candidates->depth >= SECRET_CUT_BYTES || 2 * candidates->depth >= trace->text.size)
+            *best = (struct match){ trace, size, .is_whole = false };
+}
+
+/* Improves `best`. Gives whether it met a backslash, without which `unescapes` changes nothing. */
+static bool match_start(struct search *search, struct slice text, bool unescapes,
+                        struct match *best)
+{
+    const struct secrets *secrets = search->secrets;
+    struct candidates candidates = { secrets->traces, secrets->traces + secrets->trace_count, 0 };
+    bool met_backslash = false;
+    for (size_t used = 0; used < text.size; search->steps++) {
+        struct slice next = { text.data + used, 1 };
+        size_t size = 1;
+        met_backslash |= *next.data == '\\';
+        if (unescapes && *next.data == '\\') {
+            buffer_truncate(&search->character, 0);
+            size = escape_read(slice_from(text, used), &search->character);
+            next = buffer_slice(&search->character);
+        }
+        if (size == 0 || !narrow(&candidates, next))
+            return met_backslash;
+        used += size;
+        search->nearest = candidates.first;
+        if (candidates.first->text.size == candidates.depth && next.size > 0 && used > best->size)
+            *best = (struct match){ candidates.first, used, .is_whole = true };
+    }
+    if (search->is_cut)
+        match_cut(&candidates, text.size, best);
+    return met_backslash;
+}
+
+static void search_done(struct search *search)
+{
+    buffer_done(&search->character);
+}
+
+static struct buffer only_marker(const struct trace *trace)
+{
+    struct buffer marker = { 0 };
+    buffer_printf(&marker, "[REDACTED:%s]", trace->marker);
+    return marker;
 }
 
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut)
 {
-    struct buffer clean = { 0 };
+    DONE(search_done) struct search search = { secrets, is_cut, .nearest = secrets->traces };
+    AUTO_BUFFER struct buffer clean = { 0 };
     size_t copied = 0;
-    for (size_t at = 0, size; secrets->count > 0 && at < text.size; at++) {
-        const struct trace *trace = match_longest(secrets, slice_from(text, at), is_cut, &size);
-        if (!trace || at + size <= copied)
+    for (size_t at = 0; secrets->trace_count > 0 && at < text.size; at++) {
+        struct match match = { 0 };
+        if (match_start(&search, slice_from(text, at), false, &match))
+            match_start(&search, slice_from(text, at), true, &match);
+        if (search.steps > STEPS_FREE + STEPS_PER_BYTE * text.size)
+            return only_marker(search.nearest);
+        if (!match.trace || at + match.size <= copied)
             continue;
-        if (trace->text.size < SECRET_SHORT_BYTES && size >= trace->text.size) {
-            buffer_truncate(&clean, 0);
-            buffer_printf(&clean, "[REDACTED:%s]", trace->marker);
-            return clean;
-        }
+        if (match.is_whole && match.trace->text.size < SECRET_SHORT_BYTES)
+            return only_marker(match.trace);
         /* Values may overlap, and then neither may show. */
         if (at > copied)
             buffer_add(&clean, text.data + copied, at - copied);
-        buffer_printf(&clean, "[REDACTED:%s]", trace->marker);
-        copied = at + size;
+        buffer_printf(&clean, "[REDACTED:%s]", match.trace->marker);
+        copied = at + match.size;
     }
     buffer_add_slice(&clean, slice_from(text, copied));
-    return clean;
+    return buffer_take(&clean);
 }
 
 static char *redact_text(const struct secrets *secrets, const char *text)

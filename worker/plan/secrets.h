@@ -6,12 +6,14 @@
 /* A value that is shorter takes with it the whole text that holds it, or it could be guessed from
  * the gap. */
 #define SECRET_SHORT_BYTES 8
+/* So much of a value, or half of it, counts at the end of a text that is cut. */
+#define SECRET_CUT_BYTES 4
 
 /* Zeroed, it holds none. */
 struct secrets {
     struct secret *items;
     size_t count;
-    struct trace *traces; /* What is looked for: by first byte, and then the longest first. */
+    struct trace *traces; /* What is looked for: in byte order. */
     size_t trace_count;
 };
 
@@ -23,7 +25,8 @@ void secrets_done(struct secrets *secrets);
 
 /* Replaces each value without its outer spaces, and each of its lines that is not short, by
  * [REDACTED:MARKER], whether it stands as it is or with JSON's escapes. If the text `is_cut`, the
- * start of one at its end counts too. */
+ * start of one at its end counts too. The time is linear in the text: one that would take longer is
+ * replaced whole. */
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
 /* Gives a copy in which strings, keys and numbers are redacted. */
 struct json *secrets_redact_json(const struct secrets *secrets, const struct json *value);

@@ -29,7 +29,10 @@ static const struct {
     { KEY, .text = "> line-one-of-it\r\n> line-two-of-it", "> [REDACTED:A]\r\n> [REDACTED:A]" },
     { KEY, .text = "the end", "the end" },
     { "hunter2-x", .text = "a hunt b hunte", "a hunt b [REDACTED:A]", .is_cut = true },
-    { "éclairs-x", .text = "a \\u00", "a [REDACTED:A]", .is_cut = true },
+    { "key-éclairs", .text = "a key-\\u00", "a [REDACTED:A]", .is_cut = true },
+    { "sk_live_12345", .text = "processing orders", "processing orders", .is_cut = true },
+    { "sk_live_12345", .text = "a sk_", "a sk_", .is_cut = true },
+    { "sk_live_12345", .text = "a \\", "a \\", .is_cut = true },
     { "1234", .text = "a 12", "a [REDACTED:A]", .is_cut = true },
 };
 
@@ -72,10 +75,12 @@ static char *escaped(const char *value, enum json_style style)
     return memory_copy(quoted + 1, strlen(quoted) - 2);
 }
 
-static void add_spellings(struct secrets *secrets, struct strings *spellings, uint64_t *seed)
+static void add_spellings(struct secrets *secrets, struct strings *spellings, const char *start,
+                          uint64_t *seed)
 {
     for (char ref[] = "X"; *ref <= 'Z'; ++*ref) {
         AUTO_BUFFER struct buffer value = { 0 };
+        buffer_add_text(&value, start);
         add_random(&value, seed, SECRET_SHORT_BYTES + test_random(seed, 6));
         secrets_add(secrets, ref, buffer_text(&value));
         strings_add(spellings, buffer_text(&value));
@@ -90,7 +95,7 @@ TEST_LOOP(no_spelling_of_a_value_survives_and_no_other_text_is_lost, 20, NULL)
     for (int round = 0; round < 100; round++) {
         DONE(secrets_done) struct secrets secrets = { 0 };
         AUTO_STRINGS struct strings spellings = { 0 };
-        add_spellings(&secrets, &spellings, &seed);
+        add_spellings(&secrets, &spellings, "", &seed);
 
         AUTO_BUFFER struct buffer text = { 0 };
         size_t commas = 0;
@@ -112,17 +117,45 @@ TEST_LOOP(no_spelling_of_a_value_survives_and_no_other_text_is_lost, 20, NULL)
     }
 }
 
-TEST_LOOP(nothing_of_a_value_shows_wherever_it_is_cut, 20, NULL)
+TEST_LOOP(nothing_of_a_value_shows_wherever_it_is_cut_past_its_start, 20, NULL)
 {
     uint64_t seed = (uint64_t)_i + 1;
     DONE(secrets_done) struct secrets secrets = { 0 };
     AUTO_STRINGS struct strings spellings = { 0 };
-    add_spellings(&secrets, &spellings, &seed);
+    add_spellings(&secrets, &spellings, "key-", &seed);
     for (size_t i = 0; i < spellings.count; i++) {
-        for (struct slice text = slice_of(spellings.items[i]); text.size > 0; text.size--) {
+        for (struct slice text = slice_of(spellings.items[i]); text.size >= SECRET_CUT_BYTES;
+             text.size--) {
             AUTO_BUFFER struct buffer clean = secrets_redact(&secrets, text, true);
             ck_assert_msg(strspn(clean.data, "[REDACTED:XYZ]") == clean.size, "%.*s gives %s",
                           (int)text.size, text.data, clean.data);
         }
     }
+}
+
+/* Work for each line, or each byte, of the value would not end before these two tests do. */
+TEST(many_lines_cost_little_in_a_text_of_backslashes)
+{
+    AUTO_BUFFER struct buffer value = { 0 };
+    for (int i = 0; i < 5000; i++)
+        buffer_printf(&value, "line-%05d\n", i);
+    DONE(secrets_done) struct secrets secrets = { 0 };
+    secrets_add(&secrets, "a", buffer_text(&value));
+    AUTO_BUFFER struct buffer text = { 0 };
+    while (text.size < MIB)
+        buffer_add_char(&text, '\\');
+    buffer_add_text(&text, "line-04321");
+    AUTO_BUFFER struct buffer clean = secrets_redact(&secrets, buffer_slice(&text), false);
+    ck_assert_uint_gt(clean.size, MIB);
+    ck_assert_str_eq(clean.data + MIB, "[REDACTED:A]");
+}
+
+TEST(a_text_that_nearly_spells_a_value_everywhere_is_replaced_whole)
+{
+    AUTO_FREE char *value = string_format("%060000d", 1);
+    AUTO_FREE char *text = string_format("%01000000d", 2);
+    DONE(secrets_done) struct secrets secrets = { 0 };
+    secrets_add(&secrets, "a", value);
+    AUTO_BUFFER struct buffer clean = secrets_redact(&secrets, slice_of(text), false);
+    ck_assert_str_eq(buffer_text(&clean), "[REDACTED:A]");
 }
