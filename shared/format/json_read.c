@@ -77,8 +77,8 @@ static void *fail_expecting(struct reader *reader, const char *expected)
         { "\xC2\xA0", "a no-break space" },
         { "//", "a comment (JSON has none)" },
         { "/*", "a comment (JSON has none)" },
-        { "NaN", "NaN (JSON has no such number)" },
-        { "Infinity", "Infinity (JSON has no such number)" },
+        { "NaN", "NaN (JSON has no such number; leave it out, or write null)" },
+        { "Infinity", "Infinity (JSON has no such number; leave it out, or write a finite one)" },
     };
     for (size_t i = 0; i < ARRAY_LENGTH(slips); i++)
         if (slice_starts_with(rest(reader), slips[i].start))

@@ -4,12 +4,17 @@
 
 #include "shared/base/error.h"
 #include "shared/format/json.h"
+#include "shared/format/problems.h"
 
 struct schema;
 
 /* Copies what it needs of `document`. Fails with ERR_MALFORMED, and a message that starts with the
  * JSON Pointer of the bad keyword ("the root" for the whole document) and gives a remedy. */
 int schema_compile(const struct json *document, struct schema **ret_schema, struct error *err);
+
+/* Adds a problem with `file` and `code` for each thing that schema_compile() would refuse. */
+void schema_review(const struct json *document, const char *file, const char *code,
+                   struct problems *problems);
 
 /* Any number of threads may use one schema at once. Fails with ERR_MALFORMED, and a message such as
  * "at /items/2/price: -1 is below the minimum of 0 (minimum)". A value that cannot be checked

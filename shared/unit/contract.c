@@ -22,17 +22,20 @@ int contracts_set(struct contracts *contracts, enum side side, const struct json
     return schema_compile(document, &contracts->schemas[side], err);
 }
 
-static int read_file(struct contracts *contracts, enum side side, const char *path,
-                     struct error *err)
+static void read_file(struct contracts *contracts, enum side side, const char *path,
+                      struct problems *problems)
 {
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_JSON struct json *document = NULL;
-    if (file_read(AT_FDCWD, path, CONTRACT_BYTES_MAX, &text, err) < 0 ||
-        json_parse(utf8_skip_mark(buffer_slice(&text)), &document, err) < 0)
-        return -1;
-    if (!json_is_set(document))
-        return error_set(err, ERR_MALFORMED, "null is not a schema; write {} to admit anything");
-    return contracts_set(contracts, side, document, err);
+    struct error err;
+    const char *code = problem_codes[side];
+    if (file_read(AT_FDCWD, path, CONTRACT_BYTES_MAX, &text, &err) < 0 ||
+        json_parse(utf8_skip_mark(buffer_slice(&text)), &document, &err) < 0)
+        problems_add(problems, path, "", code, "%s", err.message);
+    else if (!json_is_set(document))
+        problems_add(problems, path, "", code, "null is not a schema; write {} to admit anything");
+    else if (contracts_set(contracts, side, document, &err) < 0)
+        schema_review(document, path, code, problems);
 }
 
 void contracts_read(struct contracts *contracts, const struct json *manifest,
@@ -47,7 +50,6 @@ void contracts_read(struct contracts *contracts, const struct json *manifest,
         AUTO_FREE char *clean = name && *name ? path_normalise(name) : NULL;
         AUTO_FREE char *inner = string_format("contracts/%s.json", clean ? clean : "");
         AUTO_FREE char *path = path_join(folder, inner);
-        struct error err;
         if (!clean)
             problems_add(problems, manifest_path, ref_pointers[side], problem_codes[side],
                          "must be contract://NAME, for the schema in contracts/NAME.json, or "
@@ -56,8 +58,8 @@ void contracts_read(struct contracts *contracts, const struct json *manifest,
             problems_add(problems, manifest_path, ref_pointers[side], problem_codes[side],
                          "the unit has no %s; add that JSON Schema, or name contract://freeform",
                          inner);
-        else if (read_file(contracts, side, path, &err) < 0)
-            problems_add(problems, path, "", problem_codes[side], "%s", err.message);
+        else
+            read_file(contracts, side, path, problems);
     }
 }
 

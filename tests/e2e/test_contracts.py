@@ -88,7 +88,8 @@ def test_a_unit_whose_contract_cannot_be_enforced_does_not_load(folder, contract
     files = {"contracts/in.json": contract}
     unit = write_unit(folder, "u", ["cat"], files, input_contract_ref="contract://in")
     [problem] = problems(unit)
-    assert problem["file"].endswith("contracts/in.json") and hint in problem["message"]
+    assert problem["file"].endswith("contracts/in.json")
+    assert hint in f"{problem['path']}: {problem['message']}"
     result = once({"unit": "u"}, flags=[f"--units={folder}"])
     assert verdict(result) == ("rejected", "unit_not_found") and hint in result["message"]
 
@@ -102,9 +103,17 @@ def test_validate_lists_the_problems_of_manifest_and_contracts_at_once(folder):
         ("unit.json", "/input_mode", "shape_error"),
         ("unit.json", "/timeout_secs", "shape_error"),
         ("unit.json", "/output_contract_ref", "invalid_output_contract"),
-        ("contracts/in.json", "", "invalid_input_contract"),
+        ("contracts/in.json", "/type", "invalid_input_contract"),
     }
     assert any("add that JSON Schema" in row["message"] for row in found)
+
+
+def test_a_default_of_infinity_is_refused_with_its_remedy(folder):
+    files = {"contracts/in.json": {"default": float("inf")}}
+    [problem] = problems(
+        write_unit(folder, "u", ["cat"], files, input_contract_ref="contract://in")
+    )
+    assert "leave it out, or write a finite one" in problem["message"]
 
 
 @pytest.mark.parametrize("ref", ["order", "contract://", "contract://../order"])

@@ -60,7 +60,7 @@ static int read_types(struct compiler *compiler, struct rule *rule)
     if (json_type(rule->argument) != JSON_ARRAY || !json_first(rule->argument))
         return read_type(compiler, rule, rule->argument);
     JSON_FOR_EACH(name, rule->argument)
-        if (read_type(compiler, rule, name) < 0)
+        if (compiler_stops(compiler, read_type(compiler, rule, name)))
             return -1;
     return 0;
 }
@@ -104,7 +104,7 @@ static int read_names(struct compiler *compiler, const struct json *names)
         return refuse(compiler, names, "is %s; write an array of property names",
                       json_type_name(json_type(names)));
     JSON_FOR_EACH(name, names)
-        if (expect(compiler, name, JSON_STRING) < 0)
+        if (compiler_stops(compiler, expect(compiler, name, JSON_STRING)))
             return -1;
     return 0;
 }
@@ -117,7 +117,8 @@ static int read_branch(struct compiler *compiler, const struct node *node,
         (keyword->takes == TAKES_EITHER_BY_NAME && json_type(source) == JSON_ARRAY))
         return read_names(compiler, source);
     if (keyword->takes == TAKES_SCHEMAS_BY_PATTERN &&
-        read_pattern(compiler, source, json_key(source), &branch->pattern) < 0)
+        compiler_stops(compiler,
+                       read_pattern(compiler, source, json_key(source), &branch->pattern)))
         return -1;
     return compile_node(compiler, node, keyword->name, source, &branch->node);
 }
@@ -132,7 +133,7 @@ static int read_branches(struct compiler *compiler, const struct node *node, str
     JSON_FOR_EACH(source, rule->argument) {
         struct branch *branch = &rule->branches[rule->branch_count++];
         branch->source = source;
-        if (read_branch(compiler, node, rule->keyword, branch) < 0)
+        if (compiler_stops(compiler, read_branch(compiler, node, rule->keyword, branch)))
             return -1;
         if (container == JSON_OBJECT)
             map_put(&rule->index, slice_of(json_key(source)), branch);

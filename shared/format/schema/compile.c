@@ -31,6 +31,19 @@ void compiler_record(struct compiler *compiler, const struct json *part, const c
     AUTO_BUFFER struct buffer location = { 0 };
     message_add_location(&location, compiler->schema->document, part);
     error_record(compiler->err, ERR_MALFORMED, 0, "%s: %s", buffer_text(&location), cause);
+    compiler->refusals++;
+    if (!compiler->problems)
+        return;
+    AUTO_BUFFER struct buffer pointer = { 0 };
+    message_find_pointer(&pointer, compiler->schema->document, part);
+    problems_add(compiler->problems, compiler->file, buffer_text(&pointer), compiler->code, "%s",
+                 cause);
+}
+
+bool compiler_stops(const struct compiler *compiler, int status)
+{
+    return status < 0 && (!compiler->problems || compiler->refusals > PROBLEMS_MAX ||
+                          compiler->node_count > NODES_MAX);
 }
 
 static int read_draft(struct compiler *compiler, struct node *node)
@@ -69,7 +82,8 @@ static int list_rules(struct compiler *compiler, struct node *node)
             node->rules[node->rule_count++] = (struct rule){ keyword, .argument = member };
         } else if (!text_after(json_key(member), "x-")) {
             AUTO_FREE char *why = keyword_explain_refusal(json_key(member), node->draft);
-            return refuse(compiler, member, "%s", why);
+            if (compiler_stops(compiler, refuse(compiler, member, "%s", why)))
+                return -1;
         }
     }
     qsort(node->rules, node->rule_count, sizeof *node->rules, compare_rules);
@@ -81,7 +95,7 @@ static const struct branch *find_tag(const struct node *node)
     const struct rule *properties = node_rule(node, "properties");
     for (size_t i = 0; properties && i < properties->branch_count; i++) {
         const struct node *property = properties->branches[i].node;
-        if (node_rule(property, "const") && !property->sole_rule)
+        if (property && node_rule(property, "const") && !property->sole_rule)
             return &properties->branches[i];
     }
     return NULL;
@@ -91,7 +105,7 @@ static int compile_rules(struct compiler *compiler, struct node *node)
 {
     for (size_t i = 0; i < node->rule_count; i++) {
         struct rule *rule = &node->rules[i];
-        if (compile_argument(compiler, node, rule) < 0)
+        if (compiler_stops(compiler, compile_argument(compiler, node, rule)))
             return -1;
         for (size_t j = 0; j < KEYWORD_PARTNERS_MAX && rule->keyword->partners[j]; j++)
             rule->partners[j] = node_rule(node, rule->keyword->partners[j]);
@@ -125,7 +139,8 @@ int compile_node(struct compiler *compiler, const struct node *parent, const cha
         return -1;
     if (node->draft == DRAFT_7)
         node->sole_rule = node_rule(node, "$ref");
-    if (link_register(compiler, node) < 0 || compile_rules(compiler, node) < 0)
+    if (compiler_stops(compiler, link_register(compiler, node)) ||
+        compile_rules(compiler, node) < 0)
         return -1;
     *ret_node = node;
     return 0;
@@ -137,24 +152,39 @@ static void compiler_done(struct compiler *compiler)
     map_done(&compiler->nodes_by_uri);
 }
 
-int schema_compile(const struct json *document, struct schema **ret_schema, struct error *err)
+static int compile(struct compiler *compiler, const struct json *document,
+                   struct schema **ret_schema)
 {
-    AUTO_FREE char *text = document ? json_print(document, JSON_COMPACT) : NULL;
-    if (slice_of(text).size > DOCUMENT_BYTES_MAX)
-        return error_set(err, ERR_MALFORMED,
-                         "the root: is larger than %zu bytes; share subschemas by $ref",
-                         DOCUMENT_BYTES_MAX);
-
     AUTO(schema_free) struct schema *schema = NEW(struct schema);
     schema->document = json_copy(document);
+    compiler->schema = schema;
+    compiler->list_end = &schema->root;
 
-    DONE(compiler_done)
-    struct compiler compiler = { .schema = schema, .list_end = &schema->root, .err = err };
+    AUTO_FREE char *text = document ? json_print(document, JSON_COMPACT) : NULL;
+    if (slice_of(text).size > DOCUMENT_BYTES_MAX)
+        return refuse(compiler, schema->document,
+                      "is larger than %zu bytes; share subschemas by $ref", DOCUMENT_BYTES_MAX);
     const struct node outside = { .base_uri = "", .draft = DRAFT_2020 };
-    if (compile_node(&compiler, &outside, "false", schema->document, &schema->root) < 0 ||
-        link_references(&compiler) < 0)
+    if (compile_node(compiler, &outside, "false", schema->document, &schema->root) < 0 ||
+        link_references(compiler) < 0 || compiler->refusals > 0)
         return -1;
 
     *ret_schema = TAKE(schema);
     return 0;
+}
+
+int schema_compile(const struct json *document, struct schema **ret_schema, struct error *err)
+{
+    DONE(compiler_done) struct compiler compiler = { .err = err };
+    return compile(&compiler, document, ret_schema);
+}
+
+void schema_review(const struct json *document, const char *file, const char *code,
+                   struct problems *problems)
+{
+    struct error err;
+    AUTO(schema_free) struct schema *schema = NULL;
+    DONE(compiler_done)
+    struct compiler compiler = { .err = &err, .problems = problems, .file = file, .code = code };
+    compile(&compiler, document, &schema);
 }

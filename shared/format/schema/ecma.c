@@ -1,11 +1,15 @@
 #include "shared/format/schema/ecma.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 
 #define LOWER_CASE "abcdefghijklmnopqrstuvwxyz"
+#define HEX_DIGITS "0123456789abcdefABCDEF"
+/* The letters left whose escapes mean to PCRE2 what they mean to ECMA-262, or else to Pydantic. */
+#define PLAIN_ESCAPES "AaBbcdfknrtwz"
 #define REPEAT_MAX 65535 /* PCRE2 refuses more. */
 
 /* The insides of character classes. PCRE2's own \s is either ASCII or a different set. */
@@ -94,22 +98,36 @@ static bool is_set_escape(const char *text)
 /* The value of the \uXXXX that `text` starts with, or 0. */
 static unsigned long code_unit(const char *text)
 {
-    if (!text_after(text, "\\u") || strspn(text + 2, "0123456789abcdefABCDEF") < 4)
+    if (!text_after(text, "\\u") || strspn(text + 2, HEX_DIGITS) < 4)
         return 0;
     return strtoul((char[]){ text[2], text[3], text[4], text[5], '\0' }, NULL, 16);
 }
 
-static void translate_code_point(struct translator *translator)
+/* \xXX, \uXXXX, \UXXXXXXXX, or any of them with its digits in braces. PCRE2 would take what it does
+ * not know of these for plain letters. */
+static int translate_code_point(struct translator *translator, struct error *err)
 {
-    unsigned long high = code_unit(translator->at);
-    unsigned long low = high >> 10 == 0xD800 >> 10 ? code_unit(translator->at + 6) : 0;
+    const char *at = translator->at;
+    unsigned long high = code_unit(at);
+    unsigned long low = high >> 10 == 0xD800 >> 10 ? code_unit(at + 6) : 0;
     if (low >> 10 == 0xDC00 >> 10) {
         buffer_printf(translator->out, "\\u{%lx}",
                       0x10000 + ((high & 0x3FF) << 10) + (low & 0x3FF));
         translator->at += 12;
-    } else {
-        copy(translator, translator->at[2] == '{' ? 3 : 2);
+        return 0;
     }
+
+    bool has_braces = at[2] == '{';
+    const char *digits = at + 2 + has_braces;
+    size_t found = strspn(digits, HEX_DIGITS);
+    size_t usual = at[1] == 'x' ? 2 : at[1] == 'u' ? 4 : 8;
+    if (has_braces ? found == 0 || digits[found] != '}' : found < usual)
+        return error_set(err, ERR_MALFORMED, "\\%c needs %zu hexadecimal digits, or some in braces",
+                         at[1], usual);
+    size_t count = has_braces ? found : usual;
+    buffer_printf(translator->out, "\\u{%.*s}", (int)count, digits);
+    translator->at = digits + count + has_braces;
+    return 0;
 }
 
 static void translate_property(struct translator *translator)
@@ -149,17 +167,20 @@ static int translate_escape(struct translator *translator, struct error *err)
     case 'v':
         replace(translator, 2, "\\x0b");
         break;
-    case 'u':
-        translate_code_point(translator);
+    case 'Z': /* Python's very end. PCRE2's would pass over a line end. */
+        replace(translator, 2, "\\z");
         break;
+    case 'x':
+    case 'u':
+    case 'U':
+        return translate_code_point(translator, err);
     case 'p':
     case 'P':
         translate_property(translator);
         break;
-    case 'Q':
-    case 'X':
-        return error_set(err, ERR_MALFORMED, "\\%c is not supported", translator->at[1]);
     default:
+        if (isalpha((unsigned char)translator->at[1]) && !strchr(PLAIN_ESCAPES, translator->at[1]))
+            return error_set(err, ERR_MALFORMED, "\\%c is not supported", translator->at[1]);
         copy(translator, strnlen(translator->at, 2));
     }
 
@@ -211,6 +232,11 @@ static void translate_plain(struct translator *translator)
 
     if (*at == '.' && !translator->dot_matches_all) {
         replace(translator, 1, "[^" LINE_ENDS "]");
+        return;
+    }
+    if (text_after(at, "{,") && isdigit((unsigned char)at[2]) &&
+        at[2 + strspn(at + 2, "0123456789")] == '}') {
+        replace(translator, 1, "{0"); /* As Python reads it. PCRE2's releases disagree. */
         return;
     }
     if (text_after(at, "[]")) {

@@ -128,7 +128,8 @@ int link_references(struct compiler *compiler)
     for (struct node *node = compiler->schema->root; node; node = node->next)
         for (size_t i = 0; i < node->rule_count; i++)
             if (node->rules[i].keyword->check == check_ref &&
-                resolve(compiler, node, &node->rules[i]) < 0)
+                json_string(node->rules[i].argument) &&
+                compiler_stops(compiler, resolve(compiler, node, &node->rules[i])))
                 return -1;
 
     for (struct node *node = compiler->schema->root; node; node = node->next)

@@ -18,7 +18,7 @@ static void add_clipped(struct buffer *out, struct slice text, size_t limit)
         buffer_add_text(out, "...");
 }
 
-static bool find_pointer(struct buffer *pointer, const struct json *from, const struct json *part)
+bool message_find_pointer(struct buffer *pointer, const struct json *from, const struct json *part)
 {
     size_t size = pointer->size, index = 0;
     JSON_FOR_EACH(child, from) {
@@ -27,7 +27,7 @@ static bool find_pointer(struct buffer *pointer, const struct json *from, const 
                 json_pointer_add(pointer, json_key(child));
             else
                 buffer_printf(pointer, "/%zu", index);
-            if (child == part || find_pointer(pointer, child, part))
+            if (child == part || message_find_pointer(pointer, child, part))
                 return true;
             buffer_truncate(pointer, size);
         }
@@ -40,7 +40,7 @@ void message_add_location(struct buffer *out, const struct json *root, const str
 {
     AUTO_BUFFER struct buffer pointer = { 0 };
     AUTO_BUFFER struct buffer bytes = { 0 };
-    if (part == root || !find_pointer(&pointer, root, part))
+    if (part == root || !message_find_pointer(&pointer, root, part))
         buffer_add_text(&pointer, "the root");
     json_add_bytes_to(&bytes, buffer_text(&pointer));
     add_clipped(out, buffer_slice(&bytes), LOCATION_BYTES_MAX);

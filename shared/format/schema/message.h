@@ -21,5 +21,7 @@ struct failure {
 /* `root` is the value that was checked. Returns -1. */
 int message_report(const struct failure *failure, const struct json *root, struct error *err);
 
+/* Adds the JSON Pointer from `from` to `part`, and gives whether that lies within it. */
+bool message_find_pointer(struct buffer *pointer, const struct json *from, const struct json *part);
 /* Adds the JSON Pointer from `root` to `part`, made printable and short, or "the root". */
 void message_add_location(struct buffer *out, const struct json *root, const struct json *part);

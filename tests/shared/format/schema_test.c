@@ -103,6 +103,8 @@ static const struct {
     { "^[.a.][[]$", "`.[`", "`b[`" },
     { "^[[:alpha:].]$", "`.`", "`:`" },
     { "^[^\\D\\p{L}][\\W]$", "`1😀`", "`😀😀`" },
+    { "^\\x{41}[\\x42-\\x{43}]\\U0001F600$", "`AC😀`", "`x{41}`" },
+    { "\\Aa{,2}\\Z", "`aa`", "`aa\\n`" },
     { "^a[]*$", "`a`", "`ab`" },
     { "^(?:(a)|b)\\1$", "`b`", "`a`" },
 };
@@ -128,6 +130,9 @@ static const struct {
     { "{`properties`:{`a`:{`minimun`:1}}}",
       "/properties/a/minimun: is not a known keyword; did you mean minimum?" },
     { "{`$defs`:{`unused`:{`zzzzz`:1}}}", "/$defs/unused/zzzzz: is not a known keyword; remove" },
+    { "{`pattern`:`\\\\x4`}", "/pattern: is no usable pattern (\\x needs 2 hexadecimal digits" },
+    { "{`pattern`:`\\\\u{g}`}", "/pattern: is no usable pattern (\\u needs 4" },
+    { "{`pattern`:`\\\\h`}", "/pattern: is no usable pattern (\\h is not supported" },
     { "{`nullable`:true}", "/nullable: is not supported; add" },
     { "{`$dynamicRef`:`#a`}", "/$dynamicRef: is not supported" },
     { "{`$schema`:`http://json-schema.org/draft-04/schema#`}", "/$schema: is neither" },
@@ -165,6 +170,26 @@ TEST_ROWS(a_refusal_starts_with_the_pointer_of_the_bad_keyword, refusals)
     ASSERT_FAILS(schema_compile(document, &schema, &err), ERR_MALFORMED, row->start);
     ck_assert_ptr_eq(strstr(err.message, row->start), err.message);
     ck_assert_ptr_null(schema);
+
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    schema_review(document, "", "code", &problems);
+    ck_assert_uint_ge(problems.count, 1);
+    assert_contains(err.message, problems.items[0].message);
+}
+
+TEST(a_review_finds_every_fault_and_its_place)
+{
+    AUTO_JSON struct json *document =
+        test_json("{`tpye`:1,`properties`:{`a`:3,`b`:{`type`:`text`,`pattern`:`(`},`c`:{`$ref`:7},"
+                  "`d`:{`$ref`:`#/none`},`e`:{`$ref`:`#/properties/b`}}}");
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    schema_review(document, "", "code", &problems);
+    AUTO_BUFFER struct buffer places = { 0 };
+    for (size_t i = 0; i < problems.count; i++)
+        buffer_printf(&places, "%s ", problems.items[i].pointer);
+    ck_assert_str_eq(buffer_text(&places),
+                     "/tpye /properties/a /properties/b/type /properties/b/pattern "
+                     "/properties/c/$ref /properties/d/$ref ");
 }
 
 static void *check_many(void *schema)
