@@ -73,6 +73,13 @@ def test_a_command_gets_the_python_that_has_its_dependencies(folder):
     assert once({"unit": "u"}, flags=[f"--units={folder}"])["output"] == {"text": "names 2.0\n"}
 
 
+def test_a_wheel_outside_the_range_of_versions_is_not_installed(folder):
+    unit = write_native(folder, source="greeting-1.0-py3-none-any.whl", version=">=2")
+    write_wheel(unit, "greeting", "1.0")
+    result = once({"unit": "u"}, flags=[f"--units={folder}"])
+    assert verdict(result) == ("failed", "build_failed") and "greeting>=2" in result["stderr"]
+
+
 def test_an_index_is_reached_only_where_policy_gives_the_build_a_network(network):  # noqa: F811
     index, units = network.folder / "index", network.folder / "units"
     write_wheels(index / "greeting", index / "names")

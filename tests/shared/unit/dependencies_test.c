@@ -10,9 +10,16 @@ static const struct {
     { "[{`name`: `a`, `version`: `1.4`, `source`: `PyPI`}]", .arguments = "-- a==1.4" },
     { "[{`name`: `a`, `version`: `>=1.4,<2`}]", .arguments = "-- a>=1.4,<2" },
     { "[{`name`: `a`, `source`: `vendor`}]", .arguments = "--find-links=./vendor -- a" },
-    { "[{`name`: `a[b]`, `source`: `vendor/a.whl`}]", .arguments = "-- ./vendor/a.whl[b]" },
+    { "[{`name`: `a[b]`, `source`: `vendor/a.whl`}]", .arguments = "-- ./vendor/a.whl[b] a[b]" },
+    { "[{`name`: `A.b`, `version`: `2`, `source`: `a_b-2.0-any.whl`}]",
+      .arguments = "-- ./a_b-2.0-any.whl A.b==2" },
+    { "[{`name`: `a-b`, `version`: `>3`, `source`: `a_b-2.0-any.whl`}]",
+      .arguments = "-- ./a_b-2.0-any.whl a-b>3" },
+    { "[{`name`: `a`, `source`: `a_b-2.0-any.whl`}]", .fault = "another package" },
+    { "[{`name`: `a-b`, `version`: `2.0.1`, `source`: `a_b-2.0-any.whl`}]",
+      .fault = "another version" },
     { "[{`name`: `a`, `source`: `https://h.test/a.whl#sha256=0`}]",
-      .arguments = "-- a @ https://h.test/a.whl#sha256=0" },
+      .arguments = "-- a @ https://h.test/a.whl#sha256=0 a" },
     { "[{`name`: `a`, `source`: `https://h.test/simple`}]",
       .arguments = "--index-url=https://h.test/simple -- a" },
     { "[{`name`: `a`, `source`: `http://me@h.test:81/simple`}]",
@@ -33,6 +40,7 @@ TEST_ROWS(a_dependency_reaches_pip_as_it_is_meant_or_is_refused, cases)
     struct error err;
     ASSERT_OK(tree_add(&files, "vendor/a.whl", TREE_FILE, slice_of(""), &err));
     ASSERT_OK(tree_add(&files, "requirements.txt", TREE_FILE, slice_of(""), &err));
+    ASSERT_OK(tree_add(&files, "a_b-2.0-any.whl", TREE_FILE, slice_of(""), &err));
     AUTO_JSON struct json *list = test_json(row->list);
     AUTO_PROBLEMS struct problems problems = { 0 };
     dependencies_review(list, &files, "unit.yaml", &problems);
