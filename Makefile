@@ -2,7 +2,7 @@
 
 VARIANT ?= release
 PKG_CONFIG ?= pkg-config
-LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive
+LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib
 
 OUT := build/$(VARIANT)
 ifeq ($(VARIANT),release)

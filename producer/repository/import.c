@@ -1,5 +1,6 @@
 #include "producer/repository/import.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -107,6 +108,49 @@ static struct json *manifest_of(const struct settings *settings,
     return manifest;
 }
 
+/* Of the checkout as a unit's folder gives it, which is without committed caches. */
+static int digest_checkout(const char *unit_path, char **ret_digest, struct error *err)
+{
+    AUTO_TREE struct tree files = { 0 };
+    AUTO_CLOSE int fd = folder_open(AT_FDCWD, unit_path);
+    if (fd < 0)
+        return error_errno(err, ERR_SYSTEM, "open %s", unit_path);
+    if (tree_read_sources(&files, fd, err) < 0)
+        return -1;
+    *ret_digest = content_checkout_digest(&files);
+    return 0;
+}
+
+/* The unit's folder is scratch, so its problems are laid at what the user gave. */
+static void read_unit(const char *unit_path, const char *location, struct unit_folder *folder,
+                      struct problems *problems)
+{
+    size_t first = problems->count;
+    unit_folder_read(unit_path, folder, problems);
+    for (size_t i = first; i < problems->count; i++) {
+        struct problem *problem = &problems->items[i];
+        free(problem->file);
+        problem->file = string_copy(text_equal(problem->pointer, "/unit_id") ? "--id" : location);
+    }
+}
+
+static int check_network_is_granted(const struct settings *settings, const struct unit *unit,
+                                    struct error *err)
+{
+    const char *id = unit->manifest->unit_id;
+    const struct strings *patterns = settings_list(settings, SETTING_ALLOW_NETWORK);
+    bool is_granted = !unit_wants_network(unit);
+    for (size_t i = 0; i < patterns->count; i++)
+        is_granted |= fnmatch(patterns->items[i], id, 0) == 0;
+    if (is_granted)
+        return 0;
+    return error_set(
+        err, ERR_USAGE,
+        "--allow-network does not name this unit; give --allow-network %s, here and on "
+        "the workers, or choose its id with --id",
+        id);
+}
+
 static int import_in(const char *scratch, const struct settings *settings, const char *location,
                      struct unit_folder *folder, struct problems *problems, struct error *err)
 {
@@ -129,14 +173,18 @@ static int import_in(const char *scratch, const struct settings *settings, const
     if (!config)
         return 0;
 
-    AUTO_FREE char *digest = content_checkout_digest(&files);
+    AUTO_FREE char *digest = NULL;
+    if (digest_checkout(unit_path, &digest, err) < 0)
+        return -1;
     const struct repository_source source = { 0, git_repository_id(location), commit, digest };
     AUTO_JSON struct json *manifest = manifest_of(settings, config, &policy, &source);
     if (unit_folder_write(unit_path, manifest, &(struct tree){ 0 }, err) < 0)
         return -1;
-    unit_folder_read(unit_path, folder, problems);
+    read_unit(unit_path, location, folder, problems);
     if (!folder->unit)
         return 0;
+    if (check_network_is_granted(settings, folder->unit, err) < 0)
+        return -1;
     return smoke_run(settings, unit_path, folder->unit->manifest->unit_id, config, problems, err);
 }
 

@@ -15,6 +15,7 @@
 #include "shared/base/map.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/format/gzip.h"
 
 /* What a tar may hold beside contents: for each entry, and once for the padding at its end. */
 #define HEADER_BYTES (16 * KIB)
@@ -319,6 +320,7 @@ static int unpack_member(struct unpacker *unpacker, struct archive_entry *entry,
         .kind = body->kind,
         .executable = body->executable,
         .content = buffer_slice(&body->content),
+        .modified = { archive_entry_mtime(entry), archive_entry_mtime_nsec(entry) },
     };
     if (!is_left_out(path, body->kind) && unpacker->visit(&member, unpacker->context, err) < 0)
         return -1;
@@ -327,7 +329,7 @@ static int unpack_member(struct unpacker *unpacker, struct archive_entry *entry,
     return 0;
 }
 
-static int check_end(struct unpacker *unpacker, struct error *err)
+static int check_end(struct unpacker *unpacker, struct slice archive, struct error *err)
 {
     /* libarchive takes a tar that stops between two members for whole. One that is ends in zero
      * blocks, which were read in place of a header. */
@@ -340,6 +342,10 @@ static int check_end(struct unpacker *unpacker, struct error *err)
         if ((size = read_stream(NULL, unpacker, &padding)) < 0)
             return fail_to_read(unpacker, err);
     }
+    /* libarchive skips gzip's checksum. By now the stream is known to end within the limit. */
+    const char *damage = gzip_find_damage(archive);
+    if (damage)
+        return fail_as_damaged(damage, err);
     if (unpacker->entries == 0)
         return error_set(err, ERR_MALFORMED, "the archive is empty; pack the files into it");
     return 0;
@@ -353,7 +359,7 @@ static int unpack(struct unpacker *unpacker, struct slice archive, struct error 
         struct archive_entry *entry;
         int status = archive_read_next_header(unpacker->members, &entry);
         if (status == ARCHIVE_EOF)
-            return check_end(unpacker, err);
+            return check_end(unpacker, archive, err);
         if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
             return fail_to_read(unpacker, err);
         if (unpack_member(unpacker, entry, status, err) < 0)

@@ -2,6 +2,8 @@
  * only module that knows libarchive. It writes no file and runs no program. */
 #pragma once
 
+#include <time.h>
+
 #include "shared/base/buffer.h"
 #include "shared/base/error.h"
 
@@ -17,6 +19,7 @@ struct archive_member {
     bool executable; /* Only a file can be. */
     /* A file's bytes, or a link's target, which is UTF-8 and not empty. A NUL follows it. */
     struct slice content;
+    struct timespec modified;
 };
 
 /* Members that are left out count too. */
@@ -35,7 +38,7 @@ typedef int archive_visitor(const struct archive_member *member, void *context, 
  *
  * Fails with ERR_MALFORMED, naming member, cause and remedy, for a path that is absolute, has ".."
  * or is not UTF-8; for a device, FIFO or socket; past either limit; and for an archive that is
- * empty, encrypted, damaged or cut short. libarchive checks every checksum but gzip's.
+ * empty, encrypted, damaged or cut short. Every checksum is checked.
  *
  * A failure may come after some visits, so the caller must be able to discard them. It also judges
  * repeated paths, paths through links and where links lead, and makes the folders that an archive

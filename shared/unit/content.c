@@ -26,21 +26,90 @@ static const char *text_at(const struct review *review, const char *pointer)
     return text && !text_is_blank(text) ? text : NULL;
 }
 
+static char *working_directory(const struct review *review)
+{
+    const char *given = text_at(review, "/run_config/working_directory");
+    char *folder = given && given[0] != '/' ? path_normalise(given) : NULL;
+    return folder ? folder : string_copy(".");
+}
+
+struct module_search {
+    const char *stem; /* The module's path, without an extension. */
+    bool is_found;
+};
+
+/* A package, a source, a compiled module, or a link on the way, behind which any may lie. */
+static void match_module(void *value, void *context)
+{
+    const struct tree_entry *entry = value;
+    struct module_search *search = context;
+    const char *rest = text_after(entry->path, search->stem);
+    search->is_found |= (entry->kind == TREE_LINK && path_within(search->stem, entry->path)) ||
+                        (entry->kind == TREE_FOLDER && text_equal(rest, "")) ||
+                        text_equal(rest, ".py") || text_equal(rest, ".pyc") ||
+                        (text_after(rest, ".") && text_equal(strrchr(rest, '.'), ".so"));
+}
+
+static bool has_module(const struct tree *files, const char *folder, const char *stem)
+{
+    AUTO_FREE char *path = path_join(folder, stem);
+    struct module_search search = { .stem = path };
+    map_visit(&files->entries, match_module, &search);
+    return search.is_found;
+}
+
+/* Splits the reference as worker/guest/native.py does. */
+static void require_module(const struct review *review, const char *callable)
+{
+    const char *end = strrchr(callable, strchr(callable, ':') ? ':' : '.');
+    const char *fallback = text_at(review, SOURCE_REF);
+    AUTO_FREE char *stem = end && end > callable ? memory_copy(callable, (size_t)(end - callable))
+                                                 : string_copy(fallback ? fallback : "");
+    for (char *dot = stem; (dot = strchr(dot, '.'));)
+        *dot = '/';
+    AUTO_FREE char *folder = working_directory(review);
+    if (*stem && !has_module(review->files, folder, stem) && !has_module(review->files, ".", stem))
+        complain(review, "/callable_ref", "missing_native_callable",
+                 "the unit has no %.200s.py; add it, or name another module", stem);
+}
+
 static void review_native(const struct review *review)
 {
     const char *callable = text_at(review, "/callable_ref");
-    if (callable && (strpbrk(callable, "/\\ ()") || json_text_has_nul(callable)))
+    if (!callable)
+        return;
+    if (strpbrk(callable, "/\\ ()") || json_text_has_nul(callable))
         complain(review, "/callable_ref", "missing_native_callable",
                  "must be MODULE:FUNCTION, such as tools.text:score for score() in tools/text.py");
+    else if (!json_at(review->manifest, "/dependencies/0")) /* One of those may bring the module. */
+        require_module(review, callable);
+}
+
+static void review_link(void *value, void *context)
+{
+    const struct tree_entry *entry = value;
+    const struct review *review = context;
+    if (entry->kind != TREE_LINK ||
+        tree_link_stays_inside(entry->path, buffer_text(&entry->content)))
+        return;
+    AUTO_FREE char *folder = path_parent(review->path);
+    problems_add(
+        review->problems, folder, "", "invalid_files",
+        "the link %.200s leads out of the unit, to %.200s; put a copy of its target in its place",
+        entry->path, buffer_text(&entry->content));
+}
+
+static void review_links(struct review review)
+{
+    map_visit(&review.files->entries, review_link, &review);
 }
 
 static void arrange_project(const struct review *review)
 {
     const char *ref = text_at(review, "/project_archive_ref");
-    const char *given = text_at(review, "/run_config/working_directory");
-    AUTO_FREE char *folder = given && given[0] != '/' ? path_normalise(given) : NULL;
+    AUTO_FREE char *folder = working_directory(review);
     struct error err;
-    if (ref && project_unpack(review->files, ref, folder ? folder : ".", &err) < 0)
+    if (ref && project_unpack(review->files, ref, folder, &err) < 0)
         complain(review, "/project_archive_ref", "invalid_archive", "%s", err.message);
 }
 
@@ -89,6 +158,8 @@ void content_arrange(const struct json *manifest, const char *manifest_path, str
     const struct review review = { manifest, manifest_path, files, problems };
     const char *name = text_at(&review, "/onboarding_mode");
     int mode = name ? text_choice(name, unit_mode_names) : -1;
+    if (mode != MODE_REPOSITORY) /* A checkout is the commit, with whatever links that has. */
+        review_links(review);
     if (mode >= 0 && by_mode[mode])
         by_mode[mode](&review);
     dependencies_review(json_get(manifest, "dependencies"), files, manifest_path, problems);

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
@@ -53,6 +54,38 @@ bool unit_folder_has_manifest(const char *path)
     return false;
 }
 
+static char *find_id(const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "unit_id"));) {
+        const char *line = at;
+        while (line > text && line[-1] != '\n')
+            line--;
+        at += strlen("unit_id");
+        at += strspn(at, "\"' \t");
+        if (*at != ':' || line[strspn(line, " \t")] == '#')
+            continue;
+        at += 1 + strspn(at + 1, " \t");
+        const char *ends = *at == '"' ? "\"\r\n" : *at == '\'' ? "'\r\n" : " \t\r\n,[]{}";
+        at += *at == '"' || *at == '\'';
+        if (strcspn(at, ends) > 0)
+            return memory_copy(at, strcspn(at, ends));
+    }
+    return NULL;
+}
+
+char *unit_folder_guess_id(const char *path)
+{
+    char *id = NULL;
+    for (size_t i = 0; !id && i < ARRAY_LENGTH(manifest_names); i++) {
+        AUTO_FREE char *file = path_join(path, manifest_names[i]);
+        AUTO_BUFFER struct buffer text = { 0 };
+        /* What was read before a failure may show it too. */
+        file_read(AT_FDCWD, file, MANIFEST_BYTES_MAX, &text, &(struct error){ 0 });
+        id = find_id(buffer_text(&text));
+    }
+    return id;
+}
+
 void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
                                struct problems *problems)
 {
@@ -78,10 +111,30 @@ static void read_files(const char *path, struct tree *files, struct problems *pr
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         error_record(&err, ERR_SYSTEM, errno, "open the folder");
-    if (fd < 0 || tree_read_folder(files, fd, &err) < 0)
+    if (fd < 0 || tree_read_sources(files, fd, &err) < 0)
         problems_add(problems, path, "", "invalid_files", "%s", err.message);
     for (size_t i = 0; i < ARRAY_LENGTH(manifest_names); i++)
         tree_remove(files, manifest_names[i]);
+}
+
+static void find_compiled(void *value, void *found)
+{
+    const struct tree_entry *entry = value;
+    struct slice content = buffer_slice(&entry->content);
+    if (slice_starts_with(content, "\177ELF") || slice_starts_with(content, "!<arch>\n"))
+        *(const char **)found = entry->path;
+}
+
+static void warn_of_compiled(const char *path, const struct json *manifest,
+                             const struct tree *files)
+{
+    const char *found = NULL;
+    if (json_at(manifest, "/build_config/command/0"))
+        map_visit(&files->entries, find_compiled, &found);
+    if (found)
+        log_warning("%s holds the compiled file %s. A folder's files all get one time, so `make` "
+                    "takes it for up to date; if the build makes it, remove it",
+                    path, found);
 }
 
 static void read_all(const char *path, bool minds_integrity, struct unit_folder *folder,
@@ -102,6 +155,7 @@ static void read_all(const char *path, bool minds_integrity, struct unit_folder 
     if (is_folder(path)) {
         contracts_read(&contracts, folder->document, folder->manifest_path, path, problems);
         read_files(path, &files, problems);
+        warn_of_compiled(path, folder->document, &files);
         content_arrange(folder->document, folder->manifest_path, &files, problems);
     }
     if (!unit || problems_total(problems) > before)

@@ -17,6 +17,9 @@ struct unit_folder {
 
 bool unit_folder_has_manifest(const char *path);
 
+/* Picks the id out of the text of a manifest that cannot be parsed. Gives NULL if it shows none. */
+char *unit_folder_guess_id(const char *path);
+
 /* Reads only the document, from a unit's folder or from a manifest file. */
 void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
                                struct problems *problems);

@@ -21,13 +21,13 @@ static const struct tree_entry *find_source(const struct tree *files, const char
     return NULL;
 }
 
-int project_unpack(struct tree *files, const char *ref, const char *working_directory,
-                   struct error *err)
+static int place(struct tree *placed, const struct tree *files, const char *ref,
+                 const char *working_directory, struct error *err)
 {
     const char *scheme_end = strstr(ref, "://");
     AUTO_FREE char *name = path_normalise(scheme_end ? scheme_end + strlen("://") : ref);
     if (text_equal(name, "."))
-        return 0;
+        return tree_copy(placed, working_directory, files, ".", NULL, err);
     const struct tree_entry *source = name ? find_source(files, name) : NULL;
     if (!source)
         return error_set(err, ERR_MALFORMED,
@@ -35,13 +35,19 @@ int project_unpack(struct tree *files, const char *ref, const char *working_dire
                          "in the unit, or \".\" for the unit's own folder",
                          ref);
 
-    AUTO_TREE struct tree placed = { 0 };
     if (source->kind == TREE_FOLDER
-            ? tree_copy(&placed, working_directory, files, source->path, NULL, err) < 0
-            : tree_add_archive(&placed, working_directory, buffer_slice(&source->content),
+            ? tree_copy(placed, working_directory, files, source->path, NULL, err) < 0
+            : tree_add_archive(placed, working_directory, buffer_slice(&source->content),
                                LINKS_STAY_INSIDE, err) < 0)
         return error_wrap(err, ERR_MALFORMED, "%.200s", source->path);
-    if (tree_copy(&placed, ".", files, ".", source->path, err) < 0)
+    return tree_copy(placed, ".", files, ".", source->path, err);
+}
+
+int project_unpack(struct tree *files, const char *ref, const char *working_directory,
+                   struct error *err)
+{
+    AUTO_TREE struct tree placed = { 0 };
+    if (place(&placed, files, ref, working_directory, err) < 0)
         return -1;
     tree_done(files);
     *files = placed;

@@ -1,5 +1,6 @@
 #include "shared/unit/tree.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -62,8 +63,9 @@ static int insert(struct tree *tree, const char *path, enum tree_kind kind, stru
     return 0;
 }
 
-int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
-             struct error *err)
+/* `model` has the entry's kind, tick and time. */
+static int add(struct tree *tree, const char *path, const struct tree_entry *model,
+               struct slice content, struct error *err)
 {
     AUTO_FREE char *clean = path_normalise(path);
     if (!clean || clean[0] == '/')
@@ -72,7 +74,63 @@ int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct sl
         return error_set(err, ERR_MALFORMED,
                          "%.200s passes the limit of %d bytes or %d levels for a path", path,
                          TREE_PATH_BYTES_MAX, TREE_DEPTH_MAX);
-    return insert(tree, clean, kind, content, err);
+    if (insert(tree, clean, model->kind, content, err) < 0)
+        return -1;
+    if (model->kind != TREE_FOLDER) {
+        struct tree_entry *entry = map_get(&tree->entries, slice_of(clean));
+        entry->tick = model->tick;
+        entry->modified = model->modified;
+    }
+    return 0;
+}
+
+int tree_add(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
+             struct error *err)
+{
+    return add(tree, path, &(struct tree_entry){ .kind = kind }, content, err);
+}
+
+int tree_add_dated(struct tree *tree, const char *path, enum tree_kind kind, struct slice content,
+                   struct timespec modified, struct error *err)
+{
+    return add(tree, path, &(struct tree_entry){ .kind = kind, .modified = modified }, content,
+               err);
+}
+
+struct lineup {
+    struct tree_entry **entries;
+    size_t count;
+};
+
+static void line_up(void *value, void *context)
+{
+    struct tree_entry *entry = value;
+    struct lineup *lineup = context;
+    if (entry->kind != TREE_FOLDER)
+        lineup->entries[lineup->count++] = entry;
+}
+
+static int compare_ages(const void *left, const void *right)
+{
+    struct timespec a = (*(struct tree_entry *const *)left)->modified;
+    struct timespec b = (*(struct tree_entry *const *)right)->modified;
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? -1 : 1;
+    return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
+}
+
+void tree_order_by_age(struct tree *tree)
+{
+    AUTO_FREE struct tree_entry **entries =
+        memory_zeroed(tree->entries.count + 1, sizeof(struct tree_entry *));
+    struct lineup lineup = { .entries = entries };
+    map_visit(&tree->entries, line_up, &lineup);
+    qsort(entries, lineup.count, sizeof(struct tree_entry *), compare_ages);
+    int64_t tick = 0;
+    for (size_t i = 0; i < lineup.count; i++) {
+        tick += i > 0 && compare_ages(&entries[i - 1], &entries[i]) != 0;
+        entries[i]->tick = tick;
+    }
 }
 
 void tree_remove(struct tree *tree, const char *path)
@@ -104,7 +162,7 @@ static void copy_entry(void *value, void *context)
     AUTO_FREE char *path = path_join(copying->to_folder, inner);
     if (!tree_get(copying->to, path))
         copying->status =
-            tree_add(copying->to, path, entry->kind, buffer_slice(&entry->content), copying->err);
+            add(copying->to, path, entry, buffer_slice(&entry->content), copying->err);
 }
 
 int tree_copy(struct tree *to, const char *to_folder, const struct tree *from,
@@ -124,8 +182,10 @@ void tree_done(struct tree *tree)
 static void pack_entry(void *value, void *pack)
 {
     const struct tree_entry *entry = value;
-    buffer_printf(pack, "%c %zu %zu\n%s", entry->kind, strlen(entry->path), entry->content.size,
-                  entry->path);
+    buffer_printf(pack, "%c %zu %zu", entry->kind, strlen(entry->path), entry->content.size);
+    if (entry->tick > 0)
+        buffer_printf(pack, " %" PRId64, entry->tick);
+    buffer_printf(pack, "\n%s", entry->path);
     buffer_add_slice(pack, buffer_slice(&entry->content));
 }
 
@@ -177,13 +237,17 @@ static int unpack_entry(struct tree *tree, struct slice *rest, struct error *err
     }
     struct slice name;
     struct slice content;
-    if (fields.count != 3 || !strchr("dfxl", fields.items[0][0]) || fields.items[0][1] ||
-        !take(rest, fields.items[1], &name) || !take(rest, fields.items[2], &content) ||
-        memchr(name.data, '\0', name.size))
+    int64_t tick = 0;
+    bool has_tick = fields.count == 4 && text_to_integer(fields.items[3], &tick) && tick > 0 &&
+                    tick < TREE_ENTRIES_MAX;
+    if ((fields.count != 3 && !has_tick) || !strchr("dfxl", fields.items[0][0]) ||
+        fields.items[0][1] || !take(rest, fields.items[1], &name) ||
+        !take(rest, fields.items[2], &content) || memchr(name.data, '\0', name.size))
         return error_set(err, ERR_MALFORMED, "the packed files are damaged");
 
     AUTO_FREE char *path = memory_copy(name.data, name.size);
-    return tree_add(tree, path, (enum tree_kind)fields.items[0][0], content, err);
+    const struct tree_entry model = { .kind = (enum tree_kind)fields.items[0][0], .tick = tick };
+    return add(tree, path, &model, content, err);
 }
 
 int tree_unpack(struct tree *tree, struct slice pack, struct error *err)

@@ -8,24 +8,33 @@
 #include "shared/base/text.h"
 #include "shared/unit/tree.h"
 
-static int read_folder(struct tree *tree, int dir_fd, const char *prefix, struct error *err);
+/* Tools leave these in a folder of sources, and two checkouts would differ in them. */
+static const char *const litter[] = {
+    ".git", "__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".DS_Store", NULL,
+};
 
-static int read_link(struct tree *tree, int dir_fd, const char *path, struct error *err)
+static int read_folder(struct tree *tree, int dir_fd, const char *prefix,
+                       const char *const *skipped, struct error *err);
+
+static int read_link(struct tree *tree, int dir_fd, const char *path, struct timespec modified,
+                     struct error *err)
 {
     char target[PATH_MAX];
     ssize_t size = readlinkat(dir_fd, path_last(path), target, sizeof target);
     if (size < 0)
         return error_errno(err, ERR_SYSTEM, "read the link %s", path);
-    return tree_add(tree, path, TREE_LINK, (struct slice){ target, (size_t)size }, err);
+    return tree_add_dated(tree, path, TREE_LINK, (struct slice){ target, (size_t)size }, modified,
+                          err);
 }
 
-static int read_entry(struct tree *tree, int dir_fd, const char *path, struct error *err)
+static int read_entry(struct tree *tree, int dir_fd, const char *path, const char *const *skipped,
+                      struct error *err)
 {
     struct stat status;
     if (fstatat(dir_fd, path_last(path), &status, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(err, ERR_SYSTEM, "read %s", path);
     if (S_ISLNK(status.st_mode))
-        return read_link(tree, dir_fd, path, err);
+        return read_link(tree, dir_fd, path, status.st_mtim, err);
     if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode))
         return error_set(err, ERR_MALFORMED, "%s is a device, a pipe or a socket; remove it", path);
 
@@ -36,7 +45,7 @@ static int read_entry(struct tree *tree, int dir_fd, const char *path, struct er
     if (S_ISDIR(status.st_mode)) {
         if (tree_add(tree, path, TREE_FOLDER, slice_of(""), err) < 0)
             return -1;
-        return read_folder(tree, fd, path, err);
+        return read_folder(tree, fd, path, skipped, err);
     }
 
     /* One byte too many is read at most, and tree_add() then names the limit. */
@@ -44,17 +53,19 @@ static int read_entry(struct tree *tree, int dir_fd, const char *path, struct er
     if (fd_read_all(fd, TREE_BYTES_MAX - tree->bytes, &content) < 0 && errno != EFBIG)
         return error_errno(err, ERR_SYSTEM, "read %s", path);
     enum tree_kind kind = status.st_mode & S_IXUSR ? TREE_PROGRAM : TREE_FILE;
-    return tree_add(tree, path, kind, buffer_slice(&content), err);
+    return tree_add_dated(tree, path, kind, buffer_slice(&content), status.st_mtim, err);
 }
 
-static int read_folder(struct tree *tree, int dir_fd, const char *prefix, struct error *err)
+static int read_folder(struct tree *tree, int dir_fd, const char *prefix,
+                       const char *const *skipped, struct error *err)
 {
     AUTO_STRINGS struct strings names = { 0 };
     if (folder_list(dir_fd, &names) < 0)
         return error_errno(err, ERR_SYSTEM, "list %s", prefix);
     for (size_t i = 0; i < names.count; i++) {
         AUTO_FREE char *path = path_join(prefix, names.items[i]);
-        if (!text_equal(names.items[i], ".git") && read_entry(tree, dir_fd, path, err) < 0)
+        if (text_choice(names.items[i], skipped) < 0 &&
+            read_entry(tree, dir_fd, path, skipped, err) < 0)
             return -1;
     }
     return 0;
@@ -62,7 +73,15 @@ static int read_folder(struct tree *tree, int dir_fd, const char *prefix, struct
 
 int tree_read_folder(struct tree *tree, int dir_fd, struct error *err)
 {
-    return read_folder(tree, dir_fd, ".", err);
+    if (read_folder(tree, dir_fd, ".", (const char *const[]){ NULL }, err) < 0)
+        return -1;
+    tree_order_by_age(tree);
+    return 0;
+}
+
+int tree_read_sources(struct tree *tree, int dir_fd, struct error *err)
+{
+    return read_folder(tree, dir_fd, ".", litter, err);
 }
 
 struct writing {
@@ -92,9 +111,22 @@ static void write_entry(void *value, void *context)
         writing->status = error_errno(writing->err, ERR_SYSTEM, "create %s", entry->path);
 }
 
+static void date_entry(void *value, void *context)
+{
+    const struct tree_entry *entry = value;
+    struct writing *writing = context;
+    const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
+                                      { .tv_sec = TREE_EPOCH_SECONDS + entry->tick } };
+    if (writing->status == 0 &&
+        utimensat(writing->dir_fd, entry->path, times, AT_SYMLINK_NOFOLLOW) < 0)
+        writing->status = error_errno(writing->err, ERR_SYSTEM, "set the time of %s", entry->path);
+}
+
 int tree_write_folder(const struct tree *tree, int dir_fd, struct error *err)
 {
     struct writing writing = { .dir_fd = dir_fd, .err = err };
     map_visit(&tree->entries, write_entry, &writing);
+    map_visit(&tree->entries, date_entry,
+              &writing); /* Last, as filling a folder changes its time. */
     return writing.status;
 }

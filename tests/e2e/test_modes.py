@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import tarfile
 import zipfile
 
@@ -64,12 +65,24 @@ def test_the_examples_run_and_the_repository_among_them_is_not_called_broken():
 
 
 NATIVE = """
-import dataclasses, os
+import dataclasses, datetime, decimal, enum, os
 from . import helper
 
 @dataclasses.dataclass
 class Point:
     x: int
+
+class Model:
+    def model_dump(self, mode, by_alias=False): return {"orderId" if by_alias else "order_id": 1}
+
+@dataclasses.dataclass
+class Bill:
+    due: datetime.date
+    parts: list
+
+def bill(request):
+    paid = enum.Enum("State", {"PAID": "paid"}).PAID
+    return Bill(datetime.date(2030, 1, 2), [decimal.Decimal("1.10"), paid, Model(), Point(1)])
 
 def echo(request):
     print("a log line")
@@ -102,6 +115,20 @@ def test_a_native_function_may_be_a_coroutine_that_gives_a_dataclass(folder, ref
     assert call(folder, reference)["output"] == {"x": 1}
 
 
+def test_a_native_function_may_give_dates_and_models_with_aliases(folder):
+    parts = ["1.10", "paid", {"orderId": 1}, {"x": 1}]
+    assert call(folder, "bill")["output"] == {"due": "2030-01-02", "parts": parts}
+
+
+def test_validate_finds_a_missing_module_and_a_link_that_leads_out(folder):
+    assert "did not load" in call(folder, "shop.tool:echo")["message"]
+    (folder / "u-1/shop/out").symlink_to("../../other")
+    (folder / "u-1/shop/in").symlink_to("../needy.py")
+    link, module = rows(runfleet("unit", "validate", folder / "u-1", check=False).stdout)
+    assert link["code"] == "invalid_files" and "shop/out leads out" in link["message"]
+    assert module["path"] == "/callable_ref" and "no shop/tool.py" in module["message"]
+
+
 @pytest.mark.parametrize(
     ("reference", "reason", "cause"),
     [
@@ -109,7 +136,6 @@ def test_a_native_function_may_be_a_coroutine_that_gives_a_dataclass(folder, ref
         ("shop.tools:nothing", "output_invalid", "must be a JSON object, not null"),
         ("shop.tools:number", "nonzero_exit", "not a function"),
         ("shop.tools:ecko", "nonzero_exit", "callable_ref: shop.tools has no ecko"),
-        ("shop.tool:echo", "nonzero_exit", "no module shop.tool; add shop/tool.py"),
         ("needy:run", "nonzero_exit", "No module named 'absent'"),
     ],
 )
@@ -144,6 +170,32 @@ def test_a_project_is_unpacked_into_its_working_directory(folder, name):
     assert ask(folder)["output"] == {"text": "/workspace/app\napp\n"}
 
 
+@pytest.mark.parametrize(("newer", "product"), [("main.c", "edited"), ("main.o", "stale")])
+def test_make_sees_the_order_of_age_that_an_archive_has(folder, newer, product):
+    files = {
+        "Makefile": "main.o: main.c\n\tcp main.c main.o\n",
+        "main.c": "edited",
+        "main.o": "stale",
+    }
+    write_files(folder / "source", files)
+    for name in files:
+        os.utime(folder / "source" / name, (0, 2000 if name == newer else 1000))
+    command = "make -q && cat main.o"
+    unit = write_project(folder / "units", "u", "make", command, project_archive_ref="source.tgz")
+    run("tar", "-czf", unit / "source.tgz", "-C", folder / "source", ".")
+    assert ask(unit)["output"] == {"text": product}
+
+
+def test_a_compiled_file_in_a_projects_folder_is_warned_of(folder):
+    unit = write_project(folder, "u", "make", files={"main.o": "\x7fELF"})
+    assert "holds the compiled file main.o" in runfleet("unit", "validate", unit).stderr
+
+
+def test_a_build_may_leave_a_git_folder(folder):
+    write_project(folder, "u", "mkdir .git; echo kept >.git/HEAD", "cat .git/HEAD")
+    assert ask(folder)["output"] == {"text": "kept\n"}
+
+
 def test_bad_archives_are_refused_write_nothing_and_stop_no_other_unit(folder):
     units, outside = folder / "units", folder / "outside"
     outside.mkdir()
@@ -162,14 +214,14 @@ def test_bad_archives_are_refused_write_nothing_and_stop_no_other_unit(folder):
     (folder / "zeros").touch()
     run("truncate", "--size=300M", folder / "zeros")
     run("tar", "--sparse", "-czf", units / "bomb-1/source.tgz", "-C", folder, "zeros")
-    write_files(units, {"garbled/unit.yaml": "unit_id: [", "empty/notes": ""})
+    write_files(units, {"garbled/unit.yaml": "unit_id: ["})
     write_unit(units, "sound", "echo {}")
 
     checked = runfleet("unit", "validate", *(units / f"{name}-1" for name in archives), check=False)
     problems = [(each["path"], each["code"]) for each in rows(checked.stdout)]
     assert problems == len(archives) * [("/project_archive_ref", "invalid_archive")]
 
-    names = [*archives, "garbled", "empty", "sound"]
+    names = [*archives, "garbled", "sound"]
     flags = [f"--units={units}", f"--state-dir={folder}/state"]
     results = once(*({"unit": name, "run_id": name} for name in names), flags=flags)
     by_name = {result["run_id"]: result for result in results}

@@ -126,3 +126,20 @@ def test_a_wrong_place_or_commit_is_named(folder, repository):
         assert cause in import_to(source, folder / "unit", *flags).stderr
     assert json.loads(runfleet("unit", "validate", repository / ".zeroth.yaml").stdout)["valid"]
     assert "clone" in runfleet("unit", "validate", repository.as_uri(), check=False).stderr
+
+
+def test_a_wrong_id_or_network_grant_is_named(folder, repository):
+    [problem] = rows(import_to(repository, folder / "unit", "--id=bad@1").stdout)
+    assert (problem["file"], problem["code"]) == ("--id", "invalid_unit_id")
+    write_files(repository, {".zeroth.yaml": config(network={"access": "full"})})
+    commit(repository)
+    done = runfleet("unit", "import", repository, folder / "unit", "--allow-network=r", check=False)
+    assert done.returncode == 2 and "give --allow-network repo:" in done.stderr
+
+
+def test_a_committed_cache_is_left_out_of_the_checkout(folder, repository):
+    write_files(repository, {"src/__pycache__/main.pyc": ""})
+    git(repository, "add", "--force", "src")
+    commit(repository)
+    assert import_to(repository, folder / "unit").returncode == 0
+    assert [path.name for path in (folder / "unit/checkout/src").iterdir()] == ["main.py"]

@@ -27,13 +27,30 @@ def find(reference: str, default_module: str) -> Callable[[Any], Any]:
     return function
 
 
+def is_a(value: Any, module: str, name: str) -> bool:
+    """Imports nothing: a value's class has been imported by whoever made the value."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
 def plain(value: Any) -> Any:
-    """What JSON can hold of a Pydantic model or a dataclass."""
+    """What JSON can hold of a Pydantic model, a dataclass, or the usual types of their fields."""
     if hasattr(value, "model_dump"):
-        return value.model_dump(mode="json")
+        return value.model_dump(mode="json", by_alias=True)  # A model's schema has the aliases.
     if hasattr(value, "__dataclass_fields__"):
-        return importlib.import_module("dataclasses").asdict(value)
-    raise TypeError(f"the output holds a {type(value).__name__}, which JSON cannot")
+        fields = importlib.import_module("dataclasses").fields(value)
+        return {field.name: getattr(value, field.name) for field in fields}
+    if is_a(value, "enum", "Enum"):
+        return value.value
+    if is_a(value, "datetime", "date") or is_a(value, "datetime", "time"):
+        return value.isoformat()
+    if is_a(value, "decimal", "Decimal") or is_a(value, "uuid", "UUID"):
+        return str(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, (set, frozenset)):
+        return list(value)
+    kind = type(value).__name__
+    raise TypeError(f"the output holds a {kind}, which JSON cannot; turn it into text or a number")
 
 
 def main() -> None:

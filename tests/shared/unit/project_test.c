@@ -44,6 +44,7 @@ static const struct {
     const char *ref, *directory, *members, *paths, *refusal;
 } cases[] = {
     { ".", ".", "a", .paths = "notes p.tar src/main.c" },
+    { ".", "app", "a", .paths = "app/notes app/p.tar app/src/main.c" },
     { "src", ".", "a", .paths = "main.c notes p.tar" },
     { "./src/", "src", "a", .paths = "notes p.tar src/main.c" },
     { "p.tar", ".", "a src/b", .paths = "a notes src/b src/main.c" },

@@ -40,7 +40,7 @@ TEST(a_pack_lists_normalised_paths_in_byte_order)
     ck_assert_uint_eq(tree.bytes, 12);
 }
 
-TEST(a_pack_survives_the_disk_and_git_is_left_out)
+TEST(sources_are_read_without_times_git_and_caches)
 {
     AUTO_TREE struct tree written = { 0 };
     AUTO_TREE struct tree read = { 0 };
@@ -50,8 +50,28 @@ TEST(a_pack_survives_the_disk_and_git_is_left_out)
     ASSERT_OK(tree_unpack(&written, pinned, &err));
     ASSERT_OK(tree_write_folder(&written, fd, &err));
     test_write(folder, "bin/.git/config", "");
-    ASSERT_OK(tree_read_folder(&read, fd, &err));
+    test_write(folder, "__pycache__/a.pyc", "");
+    ck_assert_int_eq(utimensat(fd, "Z", NULL, 0), 0);
+    ASSERT_OK(tree_read_sources(&read, fd, &err));
     assert_pinned(&read);
+}
+
+TEST(a_folder_keeps_its_order_of_age_and_its_git)
+{
+    static const char pack[] = HEADER "f 4 0 1\n.gitf 1 0 2\naf 1 0\nbl 1 1 1\ncb";
+    AUTO_TREE struct tree written = { 0 };
+    AUTO_TREE struct tree read = { 0 };
+    AUTO_FREE char *folder = test_folder();
+    AUTO_CLOSE int fd = folder_open(AT_FDCWD, folder);
+    struct error err;
+    ASSERT_OK(tree_unpack(&written, slice_of(pack), &err));
+    ASSERT_OK(tree_write_folder(&written, fd, &err));
+    struct stat status;
+    ck_assert_int_eq(fstatat(fd, "a", &status, 0), 0);
+    ck_assert_int_eq(status.st_mtime, TREE_EPOCH_SECONDS + 2);
+    ASSERT_OK(tree_read_folder(&read, fd, &err));
+    AUTO_BUFFER struct buffer again = tree_pack(&read);
+    ck_assert_str_eq(buffer_text(&again), pack);
 }
 
 TEST(a_pipe_in_a_folder_is_refused)
@@ -91,6 +111,8 @@ static const struct {
     { BYTES(HEADER "f 1 -1\na"), "damaged" },
     { BYTES(HEADER "f 1 99999999999999999999\na"), "damaged" },
     { BYTES(HEADER "f 1 0\natrailing"), "damaged" },
+    { BYTES(HEADER "f 1 0 -1\na"), "damaged" },
+    { BYTES(HEADER "f 1 0 9223372036854775807\na"), "damaged" },
     { BYTES(HEADER "q 1 0\na"), "damaged" },
     { BYTES(HEADER "file 1 0\na"), "damaged" },
     { BYTES(HEADER "f 3 0\na\0b"), "damaged" },
