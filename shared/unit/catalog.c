@@ -91,6 +91,8 @@ int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
         return refuse_id(catalog, id, err);
 
     const struct release *release = pick(newest, version);
+    if (!release && newest->version == CATALOG_VERSION_UNKNOWN && newest->why_broken)
+        release = newest;
     if (!release && version == 0)
         return error_set(err, ERR_UNIT_REVOKED,
                          "every version of the unit \"%s\" is revoked; publish a new one", id);

@@ -5,6 +5,9 @@
 #include "shared/base/map.h"
 #include "shared/unit/unit.h"
 
+/* For a broken unit that may be any version, and so may be the highest. */
+#define CATALOG_VERSION_UNKNOWN INT64_MAX
+
 struct catalog {
     struct map by_id;
 };

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from harness import BIN, host_flags, once, once_text, rows, run, verdict, write_unit
+from harness import BIN, host_flags, once, once_text, rows, run, verdict, write_files, write_unit
 
 INPUT = {"name": "Zoë & 'co'", "sizes": [1, 2.5]}
 TEXT = {"output_mode": "text_stdout"}
@@ -113,6 +113,24 @@ def test_a_broken_unit_stops_no_other_and_no_older_version_runs_for_it(folder):
     assert good["status"] == "succeeded"
     assert verdict(bad) == ("rejected", "unit_not_found")
     assert "/output_mode" in bad["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("unit.yaml", "# unit_id: old\nunit_id: w # new\nversion: 3\nrun_config: ["),
+        ("unit.json", '{"version": 3, "unit_id": "w",}'),
+        ("unit.json", '{"version": "three", "unit_id": "w"}'),
+        ("unit.json", '{"version": "3", "unit_id": "w"}'),
+    ],
+)
+def test_a_manifest_that_cannot_be_read_still_holds_its_place(folder, name, text):
+    write_unit(folder, "w", ["cat"], version=2)
+    write_files(folder, {f"next/{name}": text})
+    requests = [{"unit": unit} for unit in ("w", "w@3", "w@2")]
+    *refused, named = once(*requests, flags=[f"--units={folder}"])
+    assert ["did not load" in result["message"] for result in refused] == [True, True]
+    assert named["status"] == "succeeded"
 
 
 @pytest.mark.parametrize(

@@ -7,17 +7,28 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
+#include "shared/base/text.h"
 #include "shared/unit/folder.h"
 #include "shared/unit/repository/repository.h"
+
+static int64_t version_of(const struct json *document)
+{
+    const struct json *stated = json_get(document, "version");
+    if (json_type(document) == JSON_OBJECT && !stated)
+        return 1;
+    int64_t version = json_integer(stated, 0);
+    if (json_string(stated) && !text_to_integer(json_string(stated), &version))
+        return CATALOG_VERSION_UNKNOWN;
+    return version > 0 ? version : CATALOG_VERSION_UNKNOWN;
+}
 
 static void refuse(struct catalog *catalog, const char *path, const struct json *document,
                    const struct error *cause)
 {
     log_warning("the unit in %s does not load: %s", path, cause->message);
-    const char *id = json_get_string(document, "unit_id");
-    int64_t version = json_integer(json_get(document, "version"), 1);
-    catalog_add_broken(catalog, id ? id : path_last(path), version > 0 ? version : 1,
-                       cause->message);
+    const char *stated = json_get_string(document, "unit_id");
+    AUTO_FREE char *id = stated ? string_copy(stated) : unit_folder_guess_id(path);
+    catalog_add_broken(catalog, id ? id : path_last(path), version_of(document), cause->message);
 }
 
 /* Only a commit can be pinned, so these files as they lie are no unit, and no broken one either. */
@@ -33,6 +44,11 @@ static bool load_one(const char *path, const struct store *store, struct catalog
         log_info("%s is a repository; `runfleet unit import` or `unit publish` makes a unit of a "
                  "commit",
                  path);
+        return false;
+    }
+    if (!unit_folder_has_manifest(path)) {
+        log_warning("%s is passed over: it has no unit.json or unit.yaml that the worker can reach",
+                    path);
         return false;
     }
     DONE(unit_folder_done) struct unit_folder folder = { 0 };
