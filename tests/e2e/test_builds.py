@@ -39,7 +39,8 @@ def own_redis(folder, fleet):
 
 def publish_words(team):
     modes = {"input_mode": "cli_args", "output_mode": "json_stdout"}
-    team.publish(write_project(team.folder, "words", HELD_BUILD, './words "$@"', WORDS, **modes))
+    unit = write_project(team.folder, "words", HELD_BUILD, './words "$@"', WORDS, **modes)
+    team.publish(unit, f"--audit-key={team.fleet.key}")
 
 
 def words(run_id):
@@ -161,6 +162,38 @@ def test_a_build_may_outlast_its_lease_while_other_units_run(fleet, team):
     assert cached(fleet)["words"]["state"] == "ready"
 
 
+def test_a_build_that_waits_for_room_leaves_the_lease_to_an_idle_worker(fleet, team):
+    fleet.partitions = 2
+    publish_words(team)
+    team.publish(write_project(team.folder, "quick", RANDOM_BUILD))
+    flags = (team.trust, "--allow-env=HOLD", "--slots=4", "--lease-seconds=3600")
+    workers = [fleet.start(*flags, wait=False, env={"HOLD": "1"}) for _ in range(2)]
+    await_one_partition_each(fleet)
+    fleet.send(words("long"), partition=0)
+    busy, holder = held_build(*workers)
+    fleet.send({"unit": "quick", "run_id": "queued"}, partition=0)
+    busy.await_log("the build of quick waits for room")
+    fleet.send({"unit": "quick", "run_id": "idle"}, partition=1)
+    assert fleet.result("idle")["sandbox"]["cache"] == "miss"
+    assert fleet.result("queued")["sandbox"]["cache"] == "hit"
+    os.kill(holder, signal.SIGKILL)
+    assert fleet.result("long")["output"] == {"words": 4}
+
+
+def test_builds_take_turns_on_one_worker(folder):
+    for name in "ab":
+        write_project(folder, name, f"sleep 0.2; echo {name} >product")
+    results = once({"unit": "a"}, {"unit": "b"}, flags=[f"--units={folder}", "--slots=2"])
+    assert [result["output"]["text"] for result in results] == ["a\n", "b\n"]
+
+
+def test_a_failed_build_shows_the_very_end_of_long_streams(folder):
+    write_project(folder, "u", "seq 500000; seq 500000 >&2; echo the real error >&2; exit 1")
+    result = once({"unit": "u"}, flags=[f"--units={folder}"])
+    assert result["stdout"].endswith("\n500000\n") and len(result["stdout"]) == 8192
+    assert result["stderr"].endswith("\n500000\nthe real error\n") and result["stderr_truncated"]
+
+
 def test_the_key_covers_files_toolchain_and_tenant_and_never_a_secret(folder):
     def run_with(*flags, source="a", secret="hunter2-hunter2"):
         variables = [{"name": "TOKEN", "secret_ref": "token"}]
@@ -231,10 +264,12 @@ def test_redis_and_the_disk_keep_within_their_budgets(fleet):
     assert use(fleet, "a")[0] == "miss"
 
 
-def test_the_cache_takes_at_most_a_quarter_of_a_redis_that_holds_receipts(fleet, own_redis):
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_the_cache_takes_at_most_a_quarter_of_a_redis_that_holds_receipts(fleet, own_redis, host):
     write_project(fleet.units, "u", f"head -c 3M /dev/zero >big; {RANDOM_BUILD}")
     run("redis-cli", "-u", own_redis.url, "CONFIG", "SET", "maxmemory", "8mb")
-    worker = fleet.start(f"--redis-url={own_redis.url}")
+    alias = own_redis.url.replace("127.0.0.1", host)
+    worker = fleet.start(f"--redis-url={own_redis.url}", f"--cache-redis-url={alias}")
     assert use(fleet, "u")[0] == "miss"
     assert "more than the cache's 2097152" in worker.log()
 

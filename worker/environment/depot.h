@@ -27,7 +27,6 @@ struct depot {
     struct pool *transfers;
     struct shelf shelf;
     struct map environments;
-    struct list build_queue;
     size_t builds;
     struct digest host_toolchain; /* "" until a build needs it. */
     int64_t cache_rests_until_ms;

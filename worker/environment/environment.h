@@ -19,7 +19,8 @@ struct environment {
 
     /* The preparation that is under way. */
     bool is_preparing;
-    bool has_built, has_waited;
+    bool has_built, has_waited, has_queued;
+    int64_t next_look_up_ms;
     struct shelved *held;   /* The result. */
     struct shelved *source; /* What is being built. */
     struct task task;

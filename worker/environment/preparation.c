@@ -2,8 +2,10 @@
  * function after it goes on from there on the loop's.
  *
  *   look up in the cache --- ready ----------------------------------------------> shelve
- *          | busy: again     yours --> fetch the source --> queue --> build --> store --^
+ *          | busy: again     yours --> fetch the source --> build --> store -----------^
  *
+ * A worker that has no room for another build gives the lease back, so that an idle one can take
+ * it, and looks up again later.
  * A unit that is not built starts at the fetch, and ends there. Without the cache's Redis, the
  * worker builds for itself. */
 #include <stdlib.h>
@@ -16,6 +18,7 @@
 #include "worker/environment/toolchain.h"
 
 #define BUSY_POLL_MS 100
+#define QUEUED_LOOK_UP_MS 1000
 #define FETCH_RETRY_MS 1000
 /* How long a cache that did not answer is left alone, and a failed build stands for the next. */
 #define CACHE_REST_MS 10000
@@ -189,7 +192,6 @@ static void on_built(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     self->depot->builds--;
-    loop_post(self->depot->loop, LIST_FIRST(&self->depot->build_queue, struct task, link));
     self->has_built = true;
 
     size_t culprit;
@@ -207,18 +209,46 @@ static void on_built(struct task *task)
     fail(self, &err);
 }
 
+static void begin_look_up(struct task *task);
+
+/* Looks up now and then even without room, as another worker may have made the build. */
+static void await_room(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    if (self->depot->builds < self->depot->builds_at_once ||
+        clock_monotonic_ms() >= self->next_look_up_ms)
+        begin_look_up(task);
+    else
+        later(self, await_room, BUSY_POLL_MS);
+}
+
+static void step_aside(struct environment *self)
+{
+    if (!self->has_queued)
+        log_info("the build of %s waits for room here, or for another worker",
+                 self->order.unit->manifest->unit_id);
+    self->has_queued = true;
+    self->next_look_up_ms = clock_monotonic_ms() + QUEUED_LOOK_UP_MS;
+    task_cancel(&self->renewal);
+    if (self->has_lease)
+        transfer(self, release, await_room);
+    else
+        later(self, await_room, BUSY_POLL_MS);
+}
+
 static void build(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     struct depot *depot = self->depot;
     if (depot->builds == depot->builds_at_once) {
-        task->run = build;
-        list_append(&depot->build_queue, &task->link);
+        step_aside(self);
         return;
     }
     log_info("building %s as %s", self->order.unit->manifest->unit_id, self->key.text);
     depot->builds++;
     build_compile(&self->order, &self->plan);
+    for (size_t i = 0; i < self->plan.step_count; i++)
+        self->plan.steps[i].keeps_ends = self->plan.steps[i].spec.kind == STEP_COMMAND;
     task->run = on_built;
     self->execution = (struct execution){ .plan = &self->plan, .done = task };
     sandbox_execute(depot->sandboxes, &self->execution);
@@ -261,7 +291,7 @@ static void find_source(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     const struct unit *unit = self->order.unit;
-    if (self->is_built && (!unit->is_published || !*unit->files.text ||
+    if (self->is_built && (!unit->is_published || !*unit->files.text || self->source ||
                            (self->source = shelf_hold(&self->depot->shelf, &unit->files))))
         build(task);
     else
@@ -309,8 +339,6 @@ static void look_up(struct chore *chore)
     }
 }
 
-static void begin_look_up(struct task *task);
-
 static void on_looked_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
@@ -354,7 +382,7 @@ static void begin_look_up(struct task *task)
 void preparation_begin(struct environment *environment)
 {
     environment->is_preparing = true;
-    environment->has_built = environment->has_waited = false;
+    environment->has_built = environment->has_waited = environment->has_queued = false;
     buffer_done(&environment->output.bytes);
     buffer_done(&environment->errors.bytes);
     environment->output = environment->errors = (struct capture){ 0 };

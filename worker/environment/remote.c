@@ -129,6 +129,26 @@ int remote_acquire(struct remote *remote, const struct cache_claim *claim,
     return 0;
 }
 
+/* NULL if the server will not tell. */
+static char *server_id(struct redis *redis)
+{
+    DONE(redis_reply_done) struct redis_reply info = { 0 };
+    redis_call(redis, REDIS_WORDS("INFO", "server"), &info, &(struct error){ 0 });
+    return redis_info_field(&info, "run_id");
+}
+
+/* One server may have many addresses, so both are asked who they are. In doubt, they are one. */
+static bool shares_receipts_server(const struct remote_options *options, struct redis *cache)
+{
+    AUTO(redis_free) struct redis *receipts = NULL;
+    if (text_equal(options->cache->label, options->blobs->label) ||
+        redis_connect(options->blobs, &receipts, &(struct error){ 0 }) < 0)
+        return true;
+    AUTO_FREE char *one = server_id(receipts);
+    AUTO_FREE char *other = server_id(cache);
+    return !one || !other || text_equal(one, other);
+}
+
 int remote_store(struct remote *remote, const struct cache_claim *claim, struct json *description,
                  const struct digest *digest, struct slice pack, struct error *err)
 {
@@ -141,7 +161,7 @@ int remote_store(struct remote *remote, const struct cache_claim *claim, struct 
     if (visit_begin(remote, &visit, err) < 0)
         return -1;
     return cache_store(&visit.cache, claim, buffer_slice(&bytes), pack, options->budget,
-                       text_equal(options->cache->label, options->blobs->label), err);
+                       shares_receipts_server(options, visit.cache.redis), err);
 }
 
 static void tell(struct remote *remote, const struct cache_claim *claim,

@@ -13,6 +13,7 @@ struct step {
     struct step_spec spec;
     struct buffer input;
     size_t output_limit;
+    bool keeps_ends; /* Of a stream that passes its limit, the end is kept instead of the start. */
 };
 
 /* Zeroed, it is empty. */

@@ -32,9 +32,12 @@ static bool drain_chunk(struct drain *drain)
     if (size <= 0)
         return false;
 
-    size_t room = drain->limit - drain->capture->bytes.size;
+    struct buffer *kept = &drain->capture->bytes;
+    size_t room = drain->limit - kept->size;
     drain->capture->truncated |= (size_t)size > room;
-    buffer_add(&drain->capture->bytes, chunk, (size_t)size > room ? room : (size_t)size);
+    buffer_add(kept, chunk, (size_t)size > room && !drain->keeps_end ? room : (size_t)size);
+    if (kept->size > drain->limit) /* Down to half, so that bytes are seldom moved. */
+        buffer_drop_front(kept, kept->size - drain->limit / 2);
     return true;
 }
 
@@ -71,6 +74,7 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
     streams->outputs[0].limit = step->output_limit;
     streams->outputs[1].capture = &outcome->errors;
     streams->outputs[1].limit = STREAM_BYTES_MAX;
+    streams->outputs[0].keeps_end = streams->outputs[1].keeps_end = step->keeps_ends;
 
     AUTO_CLOSE int input = -1;
     AUTO_CLOSE int output = -1;

@@ -14,6 +14,7 @@ struct drain {
     struct watch watch;
     struct capture *capture;
     size_t limit;
+    bool keeps_end;
 };
 
 struct streams {
