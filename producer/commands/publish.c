@@ -1,20 +1,21 @@
 /* The commands that write to the registry. */
 #include <inttypes.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/io/problems.h"
 #include "producer/registry/desk.h"
+#include "producer/registry/difference.h"
 #include "producer/repository/import.h"
-#include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/topics.h"
 #include "shared/redis/blob.h"
+
+#define KEY_LINE_BYTES 64
 
 static const struct column columns[] = {
     { "UNIT", "/unit_id", 24 },  { "VERSION", "/version", 7 }, { "STATE", "/state", 9 },
@@ -67,23 +68,67 @@ static void warn_of_rivals(const struct desk *desk, const struct unit *unit)
                     id, version);
 }
 
-/* `keygen` and `publish .` in one folder would hand the key to every run, and to Redis. */
-static int check_key_stays_here(const struct settings *settings, const struct buffer *pack,
-                                struct error *err)
+/* In PEM, every Ed25519 private key is one line that starts alike. */
+static void find_private_key(void *value, void *found)
 {
-    const char *path = settings_text(settings, SETTING_SIGNING_KEY);
-    AUTO_BUFFER struct buffer key = { 0 };
-    struct stat status;
-    if (pack->size == 0 || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
-        return 0; /* A pipe cannot be read again. */
-    if (file_read(AT_FDCWD, path, MIB, &key, err) < 0)
+    static const char start[] = "MC4CAQAwBQYDK2VwBCIEI";
+    static const char base64[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const struct tree_entry *entry = value;
+    struct slice rest = buffer_slice(&entry->content);
+    for (const char *at; (at = memmem(rest.data, rest.size, start, strlen(start)));) {
+        size_t size = strspn(at, base64);
+        if (size >= KEY_LINE_BYTES)
+            *(const char **)found = entry->path;
+        rest = slice_from(rest, (size_t)(at - rest.data) + size);
+    }
+}
+
+/* `keygen` and `publish .` in one folder would hand the key to every run, and to Redis. */
+static int check_keys_stay_here(const struct buffer *pack, struct error *err)
+{
+    AUTO_TREE struct tree files = { 0 };
+    if (pack->size > 0 && tree_unpack(&files, buffer_slice(pack), err) < 0)
         return -1;
-    if (key.size > 0 && memmem(pack->data, pack->size, key.data, key.size))
+    const char *found = NULL;
+    map_visit(&files.entries, find_private_key, &found);
+    if (found)
         return error_set(err, ERR_USAGE,
-                         "the private key %s is among the unit's files, which every run can read; "
+                         "the unit's file %.200s holds a private key, which every run could read; "
                          "keep it outside the unit",
-                         path);
+                         found);
     return 0;
+}
+
+static int connect_redis(const struct settings *settings, struct redis_address *address,
+                         struct redis **ret_redis, struct error *err)
+{
+    if (redis_address_read(settings, SETTING_REDIS_URL, address, err) < 0)
+        return -1;
+    return redis_connect(address, ret_redis, err);
+}
+
+/* Adds to a refusal of other content. What cannot be fetched only makes it say less. */
+static int tell_difference(const struct settings *settings, const struct desk *desk,
+                           const struct unit_folder *folder, struct error *err)
+{
+    const struct manifest *manifest = folder->unit->manifest;
+    const struct publication *first =
+        desk_binding(desk, manifest->unit_id, manifest->version, false);
+    AUTO(unit_free) struct unit *published = NULL;
+    struct error ignored;
+    if (err->code != ERR_MALFORMED || !first || publication_load(first, &published, &ignored) < 0)
+        return -1;
+
+    DONE(redis_address_done) struct redis_address address = { 0 };
+    AUTO(redis_free) struct redis *redis = NULL;
+    AUTO_BUFFER struct buffer pack = { 0 };
+    AUTO_FREE char *key = blob_key(desk->publisher.fleet, &published->files);
+    if (*published->files.text && connect_redis(settings, &address, &redis, &ignored) == 0)
+        blob_fetch(redis, key, &published->files, PACK_BYTES_MAX, &pack, &ignored);
+    AUTO_FREE char *difference = difference_describe(published, buffer_slice(&pack), folder->unit,
+                                                     buffer_slice(&folder->pack));
+    error_append(err, ", or undo this: %s", difference);
+    return -1;
 }
 
 static int store_files(const struct settings *settings, const struct unit_folder *folder,
@@ -94,8 +139,7 @@ static int store_files(const struct settings *settings, const struct unit_folder
     AUTO_FREE char *key = blob_key(settings_text(settings, SETTING_FLEET), &folder->unit->files);
     if (folder->pack.size == 0)
         return 0;
-    if (redis_address_read(settings, SETTING_REDIS_URL, &address, err) < 0 ||
-        redis_connect(&address, &redis, err) < 0)
+    if (connect_redis(settings, &address, &redis, err) < 0)
         return -1;
     return blob_store(redis, key, buffer_slice(&folder->pack), err);
 }
@@ -138,8 +182,11 @@ static int publish_folder(const struct settings *settings, struct desk *desk,
         return error_set(err, ERR_MALFORMED,
                          "manifest and contracts take %zu bytes as a record, and the limit is %zu",
                          record.size, RECORD_BYTES_MAX);
-    if (check_key_stays_here(settings, &folder->pack, err) < 0 || desk_read(desk, err) < 0 ||
-        check_version_is_ours(desk, unit, err) < 0 || store_files(settings, folder, err) < 0)
+    if (check_keys_stay_here(&folder->pack, err) < 0 || desk_read(desk, err) < 0)
+        return -1;
+    if (check_version_is_ours(desk, unit, err) < 0)
+        return tell_difference(settings, desk, folder, err);
+    if (store_files(settings, folder, err) < 0)
         return -1;
 
     bool is_new = !standings_first(&desk->standings, id, version, false, key_id(desk->key));

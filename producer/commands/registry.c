@@ -61,10 +61,15 @@ static int show(const struct settings *settings, const struct strings *operands,
         return -1;
 
     const struct json *found = NULL;
-    JSON_FOR_EACH(row, rows)
-        if (version > 0 ? json_integer(json_get(row, "version"), 0) == version
-                        : !found || is_revoked(found) || !is_revoked(row))
+    int64_t previous = 0;
+    JSON_FOR_EACH(row, rows) {
+        int64_t current = json_integer(json_get(row, "version"), 0);
+        if (current == previous)
+            continue; /* Another key's record of this version, which came later. */
+        previous = current;
+        if (version > 0 ? current == version : !found || is_revoked(found) || !is_revoked(row))
             found = row;
+    }
     if (!found)
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "%.300s is not published; `runfleet unit list` shows what is",

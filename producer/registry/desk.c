@@ -1,6 +1,5 @@
 #include "producer/registry/desk.h"
 
-#include "shared/base/log.h"
 #include "shared/kafka/writer.h"
 #include "shared/record/topics.h"
 
@@ -19,11 +18,12 @@ int desk_open(const struct settings *settings, struct desk *desk, struct error *
         key_load_private(settings_text(settings, SETTING_SIGNING_KEY), &desk->key, err) < 0)
         return -1;
     desk->publisher.key = desk->key;
-    if (desk->standings.is_checked && !keyring_find(&desk->trusted, key_id(desk->key))) {
-        log_warning("the key %s is not among those of --trust, so workers may ignore it",
-                    key_id(desk->key));
-        keyring_add(&desk->trusted, desk->key);
-    }
+    if (desk->standings.is_checked && !keyring_find(&desk->trusted, key_id(desk->key)))
+        return error_set(
+            err, ERR_USAGE,
+            "the key %s is not among those of --trust, so workers would ignore what it "
+            "signs; give another --key, or add its .pub to --trust here and on the workers",
+            key_id(desk->key));
     return 0;
 }
 

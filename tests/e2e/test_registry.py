@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from harness import rows, schema, verdict
+from harness import rows, schema, verdict, write_files
 from publishing import Team, answer, listed, registry_records
 
 
@@ -67,9 +67,30 @@ def test_the_first_publish_wins_and_other_content_is_refused(fleet, team):
     # Without --trust the command cannot tell a colleague's record from a stranger's.
     assert "has published other content as greet@1" in colleague.publish(rival).stderr
     assert states(fleet) == [(1, "active"), (1, "contested")]
+    for name in ("greet", "greet@1"):
+        assert listed(fleet, "unit", "show", name)[0]["signer"] == team.key_id
     assert states(fleet, team.trust, colleague.trust) == [(1, "active")]
     fleet.start(team.trust, colleague.trust)
     assert answer(fleet, "greet") == "first"
+
+
+def test_caches_are_no_content_and_a_refusal_says_what_differs(fleet, team):
+    team.release("greet", "first")
+    assert team.release("greet", "first", files={"__pycache__/a.pyc": ""})["state"] == "unchanged"
+    changed = team.write("greet", "second", files={"notes": ""}, extras={"disk_mb": 9})
+    difference = "`metadata` has changed, answer.json has changed, notes is new"
+    assert difference in team.publish(changed, check=False).stderr
+
+
+def test_a_key_that_is_not_trusted_writes_nothing(fleet, team):
+    stranger = Team(fleet, "stranger")
+    team.release("greet", "good")
+    for refused in (
+        stranger.revoke("greet@1", team.trust, check=False),
+        stranger.publish(stranger.write("other", ""), team.trust, check=False),
+    ):
+        assert refused.returncode == 2 and "not among those of --trust" in refused.stderr
+    assert len(registry_records(fleet)) == 1
 
 
 def test_revoking_is_the_rollback_and_is_final(fleet, team):
@@ -180,17 +201,22 @@ def test_a_run_waits_for_its_files_while_redis_is_away(fleet, team):
 def test_the_operators_folder_comes_before_the_registry(fleet, team):
     fleet.unit("greet", """echo '{"says": "local"}'""")
     team.release("greet", "published")
+    write_files(fleet.units, {"hello/notes": "no unit"})
+    team.release("hello", "published")
     worker = fleet.start(team.trust)
-    assert answer(fleet, "greet") == "local"
+    assert [answer(fleet, name) for name in ("greet", "hello")] == ["local", "published"]
     assert "greet@1 is ignored, as --units has that version" in worker.log()
+    team.revoke("greet@1")
+    assert answer(fleet, "greet") == "unit_revoked"
 
 
-def test_nothing_is_published_of_a_broken_unit_or_one_that_holds_the_key(fleet, team):
+def test_nothing_is_published_of_a_broken_unit_or_one_that_holds_a_key(fleet, team):
     broken = team.publish(team.write("a", "", input_contract_ref="contract://gone"), check=False)
     assert broken.returncode == 1
     assert [problem["path"] for problem in rows(broken.stdout)] == ["/input_contract_ref"]
-    leaky = team.publish(team.write("b", "", files={"k/copy": team.key.read_text()}), check=False)
-    assert leaky.returncode == 2 and "keep it outside the unit" in leaky.stderr
+    for key in (team.key, Team(fleet, "other").key):
+        leaky = team.publish(team.write("b", "", files={"k/copy": key.read_text()}), check=False)
+        assert leaky.returncode == 2 and "k/copy holds a private key" in leaky.stderr
     assert fleet.read("units") == []
     assert fleet.stack.redis("KEYS", f"{fleet.name}:*") == ""
 
