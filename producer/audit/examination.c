@@ -5,6 +5,7 @@
 
 #include "producer/audit/source.h"
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/text.h"
 
 #define CHECKPOINT_BYTES_MAX (64 * MIB)
@@ -18,6 +19,11 @@ static int expect(struct verifier *verifier, const char *path, struct error *err
         verifier_expect(verifier, checkpoint, err) < 0)
         return error_wrap(err, ERR_USAGE, "--checkpoint %s", path);
     return 0;
+}
+
+static int64_t count(const struct examination *examination, const char *key)
+{
+    return json_integer(json_get(examination->report, key), 0);
 }
 
 static void take(struct slice bytes, struct place place, void *verifier)
@@ -49,6 +55,9 @@ int examination_run(const struct settings *settings, struct examination *examina
         return -1;
     examination->has_expired = reading.has_expired;
     examination->report = verifier_report(examination->verifier);
+    examination->lacks_starts = !reading.is_trimmed && count(examination, "starts_missing") > 0;
+    if (keys->count == 0)
+        log_warning("no --key is given, so any seal passes, a forged one too");
     return 0;
 }
 
@@ -59,14 +68,9 @@ void examination_done(struct examination *examination)
     keyring_done(&examination->keys);
 }
 
-static int64_t count(const struct examination *examination, const char *key)
-{
-    return json_integer(json_get(examination->report, key), 0);
-}
-
 bool examination_is_clean(const struct examination *examination)
 {
-    return count(examination, "faults") == 0;
+    return count(examination, "faults") == 0 && count(examination, "sealed_records") > 0;
 }
 
 static const char *plural(int64_t number)

@@ -17,13 +17,14 @@ struct examination {
     struct verifier *verifier;
     struct json *report;
     bool has_expired;
+    bool lacks_starts; /* Of chains, and retention does not explain that. */
 };
 
 int examination_run(const struct settings *settings, struct examination *examination,
                     struct error *err);
 void examination_done(struct examination *examination);
 
-/* Whether it has found no fault, with keys or without. */
+/* Whether it has found a sealed record and no fault, with keys or without. */
 bool examination_is_clean(const struct examination *examination);
 /* One sentence. The caller frees it. */
 char *examination_verdict(const struct examination *examination);

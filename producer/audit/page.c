@@ -132,7 +132,7 @@ static void add_verdict(struct buffer *out, const struct json *summary)
     add_term(out, "made at", json_get(summary, "made_at"));
     buffer_add_text(
         out, "</dl>\n<p class=\"note\">The verdict is of the whole trail. Below, only sealed "
-             "records count, and each run once, with its last verdict.</p>\n");
+             "records count, and each request once, with its last verdict.</p>\n");
 }
 
 static void add_runs(struct buffer *out, const struct json *summary)

@@ -54,6 +54,9 @@ static int check_expiry(struct trail_reading *reading, struct kafka_reader *read
 {
     int64_t oldest = kafka_reader_range(reader, partition).first;
     int64_t first_needed = oldest;
+    reading->is_trimmed |= oldest > 0;
+    if (reading->needed.since_ms == INT64_MAX)
+        return 0;
     if (oldest > 0 &&
         kafka_reader_find_time(reader, partition, reading->needed.since_ms, &first_needed, err) < 0)
         return -1;

@@ -54,6 +54,15 @@ static struct json *pick(const struct json *record, const char *const *keys)
     return picked;
 }
 
+/* What has run is never reported as rejected. */
+static bool replaces(const struct verdict *one, const struct verdict *other)
+{
+    bool has_run = one->standing.attempt > 0;
+    if (has_run != (other->standing.attempt > 0))
+        return has_run;
+    return result_supersedes(one->standing, other->standing);
+}
+
 static void take_verdict(struct tally *tally, const struct json *record)
 {
     const char *status = json_get_string(record, "status");
@@ -65,13 +74,13 @@ static void take_verdict(struct tally *tally, const struct json *record)
         return;
 
     AUTO_JSON struct json *identity =
-        pick(record, (const char *const[]){ "tenant", "run_id", NULL });
+        pick(record, (const char *const[]){ "source", "sent_ms", "request_digest", NULL });
     struct digest digest = digest_of_json(identity);
     struct slice key = { digest.text, DIGEST_DIGITS / 2 };
     struct verdict *known = map_get(&tally->runs, key);
     if (!known)
         map_put(&tally->runs, key, known = NEW(struct verdict));
-    else if (!result_supersedes(verdict.standing, known->standing))
+    else if (!replaces(&verdict, known))
         return;
 
     const char *kind = json_get_string(record, "kind");

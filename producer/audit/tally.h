@@ -1,5 +1,5 @@
-/* Summing up the runs of a trail. Each counts once, with its last verdict; a definite one goes
- * before an ambiguous one. It keeps some 150 bytes for each. No I/O happens here. */
+/* Summing up the runs of a trail. Each request counts once, however often it was delivered and
+ * whatever its run id. It keeps some 150 bytes for each. No I/O happens here. */
 #pragma once
 
 #include "producer/audit/filter.h"

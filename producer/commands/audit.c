@@ -84,6 +84,10 @@ static int checkpoint(const struct settings *settings, const struct strings *ope
         return -1;
 
     AUTO_JSON struct json *heads = verifier_checkpoint(examination.verifier, clock_unix_ms());
+    if (!json_at(heads, "/chains/0"))
+        return error_set(
+            err, ERR_MALFORMED,
+            "the trail has no good seal, so there is nothing to keep; check --key and --fleet");
     AUTO_BUFFER struct buffer text = { 0 };
     json_write(&text, heads, JSON_COMPACT);
     buffer_add_char(&text, '\n');
@@ -153,13 +157,10 @@ static int report(const struct settings *settings, const struct strings *operand
     } else {
         JSON_FOR_EACH(row, json_get(summary, "units"))
             table_print(&table, row);
-        puts(json_get_string(summary, "verdict"));
+        printf("%s runs. %s\n", json_number_text(json_get(summary, "runs")),
+               json_get_string(summary, "verdict"));
     }
-    bool is_doubted =
-        examination.keys.count > 0 && !json_is_true(json_get(examination.report, "verified"));
-    return is_doubted || !examination_is_clean(&examination) || examination.has_expired
-               ? EXIT_FAILED
-               : EXIT_OK;
+    return !examination_is_clean(&examination) || examination.has_expired ? EXIT_FAILED : EXIT_OK;
 }
 
 const struct command audit_verify_command = {

@@ -112,12 +112,25 @@ static int reset(const struct settings *settings, const struct strings *operands
     return end(&self, reset_columns, err);
 }
 
+static int doubt_trail(struct recovery *self, const char *why, struct error *err)
+{
+    json_put_boolean(self->event, "trail_is_whole", false);
+    if (settings_switch(self->settings, SETTING_FORCE))
+        return 0;
+    return error_set(
+        err, ERR_MALFORMED,
+        "the trail may lack starts, so guarded runs still wait. %s See `runfleet audit "
+        "verify`, with every --key that has sealed it; --force uses what there is",
+        why);
+}
+
 static int read_trail(struct recovery *self, struct error *err)
 {
     const struct period needed = { clock_unix_ms() - self->lifetime_ms, INT64_MAX };
     bool is_forced = settings_switch(self->settings, SETTING_FORCE);
-    self->histories =
-        (struct histories){ .since_ms = needed.since_ms, .believes_any_start = is_forced };
+    self->histories = (struct histories){ .lifetime_ms = self->lifetime_ms,
+                                          .now_ms = clock_unix_ms(),
+                                          .believes_any_start = is_forced };
     DONE(examination_done)
     struct examination examination = {
         self->scribe.key,
@@ -128,17 +141,11 @@ static int read_trail(struct recovery *self, struct error *err)
     if (examination_run(self->settings, &examination, err) < 0)
         return -1;
 
-    bool is_whole =
-        json_is_true(json_get(examination.report, "verified")) && !examination.has_expired;
-    json_put_boolean(self->event, "trail_is_whole", is_whole);
+    json_put_boolean(self->event, "trail_is_whole", true);
     AUTO_FREE char *verdict = examination_verdict(&examination);
-    if (is_whole || is_forced)
-        return 0;
-    return error_set(
-        err, ERR_MALFORMED,
-        "the trail may lack starts, so nothing was rebuilt. %s Give every key that has "
-        "sealed it with --key, and see `runfleet audit verify`; --force uses what there is",
-        examination.has_expired ? "Part of it has expired." : verdict);
+    if (examination.has_expired || examination.lacks_starts)
+        return doubt_trail(self, "Part of it is gone.", err);
+    return examination_is_clean(&examination) ? 0 : doubt_trail(self, verdict, err);
 }
 
 static void count(struct recovery *self, const char *key)
@@ -157,7 +164,7 @@ static void restore(struct recovery *self, const struct json *receipt, struct sl
     if (result.size == 0 && json_is_true(json_at(receipt, "/result/receipt/output_lost")))
         count(self, "without_output");
     struct error err;
-    if (receipt_restore(&self->desk, receipt, result, self->lifetime_ms, &err) < 0)
+    if (receipt_restore(&self->desk, receipt, result, &err) < 0)
         self->failure = err;
 }
 
@@ -172,6 +179,17 @@ static void restore_or_defer(void *history, void *context)
         restore(self, receipt, slice_of(""));
 }
 
+/* A trail that was deleted whole shows no gap, but the results of its runs may still be there. */
+static bool is_unaudited(const struct recovery *self, const struct kafka_record *record)
+{
+    AUTO_JSON struct json *result = NULL;
+    if (record->timestamp_ms < self->histories.now_ms - self->lifetime_ms + MS_PER_DAY ||
+        json_parse_record(record->value, &result, &(struct error){ 0 }) < 0)
+        return false;
+    const char *operation = json_string(json_at(result, "/receipt/operation_key"));
+    return operation && !map_get(&self->histories.by_operation, slice_of(operation));
+}
+
 static int restore_from_result(const struct kafka_record *record, void *context, struct error *err)
 {
     struct recovery *self = context;
@@ -180,6 +198,9 @@ static int restore_from_result(const struct kafka_record *record, void *context,
     if (history) {
         AUTO_JSON struct json *receipt = history_conclude(history);
         restore(self, receipt, record->value);
+    } else if (is_unaudited(self, record) &&
+               doubt_trail(self, "It knows nothing of a guarded run that has a result.", err) < 0) {
+        return -1;
     }
     *err = self->failure;
     return err->code == ERR_NONE ? 0 : -1;
@@ -198,7 +219,7 @@ static int restore_all(struct recovery *self, struct error *err)
     map_visit(&self->histories.by_operation, restore_or_defer, self);
 
     AUTO_STRINGS struct strings topics = { 0 };
-    for (size_t i = 0; i < self->policies.count && self->unwritten.count > 0; i++) {
+    for (size_t i = 0; i < self->policies.count; i++) {
         const char *topic = self->policies.items[i].results_topic;
         if (!strings_contain(&topics, topic) &&
             kafka_read_all(&self->kafka, topic, restore_from_result, self, err) < 0)

@@ -67,7 +67,7 @@ struct replay {
     struct filter filter;
     enum format format;
     struct table table;
-    bool shows_seals;
+    bool shows_seals, has_matched;
 };
 
 static void print_csv(const struct json *row)
@@ -81,6 +81,8 @@ static void print_csv(const struct json *row)
 static void print_bytes(const struct replay *replay, struct slice bytes)
 {
     AUTO_BUFFER struct buffer line = { 0 };
+    if (text_trim(utf8_skip_mark(bytes)).size == 0)
+        bytes = slice_of("null"); /* A blank line would pass for no record at all. */
     if (replay->table.is_terminal)
         text_add_printable(&line, bytes);
     else
@@ -117,6 +119,7 @@ static void take(struct slice bytes, struct place place, void *context)
         (!replay->shows_seals && text_equal(json_get_string(record, "event"), "seal")))
         return;
 
+    replay->has_matched = true;
     if (replay->format == FORMAT_JSONL) {
         print_bytes(replay, bytes);
     } else if (replay->format == FORMAT_TABLE) {
@@ -149,12 +152,15 @@ static int run(const struct settings *settings, const struct strings *operands, 
         .follows = settings_switch(settings, SETTING_FOLLOW),
         .prints = true,
     };
-    if (reading.follows && settings->given[SETTING_EXPORT_FILE])
-        return error_set(err, ERR_USAGE, "--follow is for the topic; leave it or --file out");
+    if (reading.follows && (settings->given[SETTING_EXPORT_FILE] || settings->given[SETTING_UNTIL]))
+        return error_set(err, ERR_USAGE,
+                         "--follow never ends, so it goes with neither --file nor --until");
     if (replay.format == FORMAT_CSV)
         print_csv(NULL);
     if (trail_read(&reading, err) < 0)
         return -1;
+    if (replay.filter.is_set && !replay.has_matched)
+        log_info("no record matches");
     return reading.has_expired ? EXIT_FAILED : EXIT_OK;
 }
 

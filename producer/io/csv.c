@@ -26,7 +26,7 @@ static void add_cell(struct buffer *out, const struct json *value)
     }
     AUTO_BUFFER struct buffer cell = { 0 };
     table_add_text(&cell, value);
-    buffer_add_text(out, would_be_converted(&cell) ? "\"'" : "\"");
+    buffer_add_text(out, json_string(value) && would_be_converted(&cell) ? "\"'" : "\"");
     for (size_t i = 0; i < cell.size; i++)
         buffer_add(out, cell.data[i] == '"' ? "\"\"" : &cell.data[i], 1U + (cell.data[i] == '"'));
     buffer_add_char(out, '"');

@@ -161,12 +161,12 @@ int receipt_desk_flush(struct receipt_desk *desk, struct error *err)
 }
 
 int receipt_restore(struct receipt_desk *desk, const struct json *receipt, struct slice result,
-                    int64_t lifetime_ms, struct error *err)
+                    struct error *err)
 {
-    int64_t updated_ms = json_integer(json_get(receipt, "updated_ms"), 0);
+
     AUTO_FREE char *key = receipt_key(desk->fleet, json_get_string(receipt, "operation_key"));
-    AUTO_FREE char *updated = string_format("%" PRId64, updated_ms);
-    AUTO_FREE char *expiry = string_format("%" PRId64, updated_ms + lifetime_ms);
+    const char *updated = json_number_text(json_get(receipt, "updated_ms"));
+    const char *expiry = json_number_text(json_get(receipt, "expires_ms"));
     AUTO_FREE char *about = json_print(json_get(receipt, "about"), JSON_COMPACT);
     AUTO_BUFFER struct buffer rebuilt = { 0 };
     if (result.size == 0 && json_get(receipt, "result"))

@@ -34,5 +34,5 @@ int receipt_resolve(const struct receipt_desk *desk, const struct json *receipt,
 /* Writes what history_conclude() gave, unless Redis knows more. A `result` that is not empty
  * replaces the one in it. Writes are batched, and only receipt_desk_flush() confirms the last. */
 int receipt_restore(struct receipt_desk *desk, const struct json *receipt, struct slice result,
-                    int64_t lifetime_ms, struct error *err);
+                    struct error *err);
 int receipt_desk_flush(struct receipt_desk *desk, struct error *err);

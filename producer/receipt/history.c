@@ -5,6 +5,7 @@
 
 #include "producer/audit/filter.h"
 #include "producer/receipt/resolution.h"
+#include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/result.h"
 
@@ -27,6 +28,7 @@ struct event {
 };
 
 struct history {
+    int64_t expires_ms;
     struct event *events;
     size_t count;
 };
@@ -72,7 +74,13 @@ void histories_take(const struct entry *entry, bool is_evidence, void *context)
     if (!(is_evidence || (histories->believes_any_start && entry_is(entry, "started"))) ||
         json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0 ||
         !digest_parse(json_get_string(record, "operation_key"), &key) ||
-        !classify(entry, record, &event) || event.time_ms < histories->since_ms)
+        !classify(entry, record, &event))
+        return;
+    int64_t lifetime_ms = (int32_t)json_integer(json_get(record, "receipt_days"), 0) * MS_PER_DAY;
+    int64_t expires_ms =
+        event.time_ms +
+        (lifetime_ms > histories->lifetime_ms ? lifetime_ms : histories->lifetime_ms);
+    if (expires_ms < histories->now_ms)
         return;
 
     static const char *const needless[] = { "schema",         "chain",       "seq",
@@ -87,6 +95,8 @@ void histories_take(const struct entry *entry, bool is_evidence, void *context)
     struct history *history = map_get(&histories->by_operation, slice_of(key.text));
     if (!history)
         map_put(&histories->by_operation, slice_of(key.text), history = NEW(struct history));
+    if (expires_ms > history->expires_ms)
+        history->expires_ms = expires_ms;
     if (history->count > 0 && is_known(history, &event))
         return;
     history->events = memory_resize(history->events, history->count + 1, sizeof event);
@@ -274,6 +284,7 @@ struct json *history_conclude(const struct history *history)
     bool is_completed = !is_overruled && completed && completed->attempt >= starts;
     struct json *receipt =
         describe(is_completed && completed->is_first_hand ? completed : latest, starts, updated_ms);
+    json_put_integer(receipt, "expires_ms", history->expires_ms);
     if (is_overruled && text_equal(json_get_string(decision, "resolution"), "permit")) {
         json_put_string(receipt, "state", "permitted");
     } else if (is_overruled) {

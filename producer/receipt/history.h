@@ -8,7 +8,9 @@
 /* Zeroed, it is empty. */
 struct histories {
     struct map by_operation;
-    int64_t since_ms; /* Earlier events are passed over. */
+    /* An event is passed over once this, and its own worker's lifetime for receipts, have passed.
+     */
+    int64_t lifetime_ms, now_ms;
     /* A start counts even if no good seal covers it, as the trail is known to be damaged. */
     bool believes_any_start;
 };
@@ -21,6 +23,6 @@ void histories_done(struct histories *histories);
 struct history;
 
 /* Gives NULL if the operation never started. Otherwise {"operation_key", "state", "starts",
- * "run_id", "request_hash", "updated_ms", "about"}, and if it is completed, "result" and the
- * "result_digest" of the result that this stands in for. */
+ * "run_id", "request_hash", "updated_ms", "expires_ms", "about"}, and if it is completed, "result"
+ * and the "result_digest" of the result that this stands in for. */
 struct json *history_conclude(const struct history *history);

@@ -18,6 +18,9 @@ static void accept(struct strand *strand, const struct entry *entry)
     strand->reached.length = entry->seq + 1;
     strand->reached.head = entry->digest;
     strand->head_place = entry->place;
+    if (strand->is_closed && !entry_is(entry, "seal"))
+        strand_fault(strand, "inserted", entry->seq, &entry->place,
+                     "it comes after the chain's end");
     if (!entry_is(entry, "seal"))
         strand->is_closed = entry_is(entry, "worker_stopped") || entry_is(entry, "command_ended");
     seals_add(strand, entry);
@@ -67,6 +70,7 @@ static void adopt_stray(struct strand *strand)
     AUTO_FREE struct entry *stray = TAKE(strand->stray);
     int64_t next = strand->reached.length;
     bool was_sealed = seals_break(strand);
+    strand->is_closed = false; /* The head is in doubt, and gets its finding here. */
     if (stray->seq > next) {
         strand_fault(strand, "removed", next, &stray->place,
                      "records %" PRId64 " to %" PRId64 " are missing before this place", next,

@@ -84,13 +84,31 @@ static void check_held(struct strand *strand)
     }
 }
 
+/* Without a witness, records are held only in case no seal follows. */
+static void drop_covered(struct strand *strand)
+{
+    for (struct link *link = strand->held.last, *earlier; link; link = earlier) {
+        struct held *held = CONTAINER_OF(link, struct held, link);
+        earlier = link->previous;
+        if (held->covers > 0)
+            break;
+        if (entry_is(held->entry, "chain_restarted"))
+            continue;
+        size_t *bytes = &strand->verifier->unchecked_bytes;
+        *bytes -= held->entry->bytes.size < *bytes ? held->entry->bytes.size : *bytes;
+        link_remove(link);
+        free(held->entry);
+        free(held);
+    }
+}
+
 void seals_add(struct strand *strand, const struct entry *entry)
 {
     struct verifier *verifier = strand->verifier;
     bool is_seal = entry_is(entry, "seal");
     strand->unsealed++;
-    if (!is_seal && !verifier->witness && !entry_is(entry, "chain_restarted"))
-        return;
+    if (is_seal && !verifier->witness)
+        drop_covered(strand);
 
     struct held *held = NEW(struct held);
     *held = (struct held){ .entry = entry_copy(entry),
@@ -121,11 +139,18 @@ bool seals_break(struct strand *strand)
     return strand->sealed.length == strand->reached.length;
 }
 
+/* No seal vouches for what is left, and only its start has been read. */
 void seals_end(struct strand *strand)
 {
     seals_break(strand);
-    while (strand->held.first)
+    for (const struct held *held; (held = LIST_FIRST(&strand->held, struct held, link));) {
+        AUTO_JSON struct json *record = NULL;
+        struct error err;
+        if (json_parse_record(held->entry->bytes, &record, &err) < 0)
+            strand_fault(strand, "unreadable", held->entry->seq, &held->entry->place,
+                         "this is not a whole record: %s", err.message);
         release_first(strand, false);
+    }
 }
 
 void seals_drop(struct strand *strand)

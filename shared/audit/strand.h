@@ -47,7 +47,7 @@ struct verifier {
     struct list unchecked;
     size_t unchecked_bytes;
     struct json *faults, *doubts;
-    int64_t chains, records, sealed, repeats, fault_count, doubt_count;
+    int64_t chains, records, sealed, repeats, fault_count, doubt_count, starts_missing;
 };
 
 struct strand *strand_of(struct verifier *verifier, const char *id);

@@ -99,6 +99,7 @@ struct json *strand_fault(struct strand *strand, const char *name, int64_t seq,
 static void doubt(const struct strand *strand, const char *name, int64_t seq,
                   const struct place *place, const char *message)
 {
+    strand->verifier->starts_missing += text_equal(name, "start_missing");
     keep(strand->verifier->doubts, &strand->verifier->doubt_count,
          finding_new("unproven", name, strand, seq, place, message));
 }
@@ -258,6 +259,7 @@ struct json *verifier_report(struct verifier *verifier)
     json_put_integer(report, "repeats", verifier->repeats);
     json_put_integer(report, "faults", verifier->fault_count);
     json_put_integer(report, "unproven", verifier->doubt_count);
+    json_put_integer(report, "starts_missing", verifier->starts_missing);
     struct json *findings = json_add(report, "findings", json_copy(verifier->faults));
     JSON_FOR_EACH(finding, verifier->doubts)
         json_append(findings, json_copy(finding));

@@ -27,9 +27,9 @@ int verifier_expect(struct verifier *verifier, const struct json *checkpoint, st
 void verifier_add(struct verifier *verifier, struct slice bytes, struct place place);
 
 /* Ends the trail. Gives {"verified", "chains", "records", "sealed_records", "repeats", "faults",
- * "unproven", "findings"}. A finding is {"severity", "finding", "chain", "seq", "message"} and its
- * place; a "fault" is evidence of change, and "unproven" marks what retention or a crash also
- * explains. A trail is verified when it has a sealed record and no fault. */
+ * "unproven", "starts_missing", "findings"}. A finding is {"severity", "finding", "chain", "seq",
+ * "message"} and its place; a "fault" is evidence of change, and "unproven" marks what retention or
+ * a crash also explains. A trail is verified when it has a sealed record and no fault. */
 struct json *verifier_report(struct verifier *verifier);
 /* After that: each chain's first number, and its last good seal. */
 struct json *verifier_checkpoint(const struct verifier *verifier, int64_t unix_ms);

@@ -55,14 +55,13 @@ static rd_kafka_resp_err_t look_up(struct kafka_reader *reader, int64_t when, in
 static int look_up_patiently(struct kafka_reader *reader, int64_t when, int64_t **ret_offsets,
                              struct error *err)
 {
-    AUTO_FREE int64_t *offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
+    /* The caller frees them, whatever happens. */
+    int64_t *offsets = *ret_offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
     int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
     for (int64_t left_ms = KAFKA_PATIENCE_MS;; clock_sleep_ms(RETRY_MS)) {
         rd_kafka_resp_err_t code = look_up(reader, when, (int)left_ms, offsets);
-        if (!code) {
-            *ret_offsets = TAKE(offsets);
+        if (!code)
             return 0;
-        }
         if ((left_ms = deadline_ms - clock_monotonic_ms()) <= 0)
             return client_fail(&reader->client, code, "find a partition's offsets", err);
     }

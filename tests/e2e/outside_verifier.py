@@ -34,11 +34,11 @@ def is_signed(line, seal, keys):
 
 def verify(export, keys):
     """Gives the number of sealed records, and the lines at which something is wrong."""
-    chains, seen, unsealed = {}, set(), defaultdict(int)
+    chains, seen, ended, unsealed = {}, set(), set(), defaultdict(int)
     sealed, faults, holes, abandoned = 0, [], [], {}
-    for number, line in enumerate(export.split(b"\n"), 1):
+    for number, line in enumerate(export.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
         digest = hashlib.sha256(line).hexdigest()
-        if not line or digest in seen:
+        if not line.strip() or digest in seen:
             continue
         seen.add(digest)
         try:
@@ -53,6 +53,10 @@ def verify(export, keys):
             holes.append((chain, length, number))
         elif (seq, record["prev"]) != (length, head):
             faults.append(number)
+        elif chain in ended and record["event"] != "seal":
+            faults.append(number)
+        if record["event"] in ("worker_stopped", "command_ended"):
+            ended.add(chain)
         chains[chain] = (seq + 1, digest)
         unsealed[chain] += 1
         abandoned.update({old["chain"]: old["length"] for old in record.get("abandons", [])})

@@ -93,6 +93,30 @@ def test_each_tampering_is_named_with_its_place(past, name):
     }
 
 
+def test_what_follows_the_last_seal_must_be_whole_and_may_not_follow_the_end(past):
+    export = past.export
+    seq, digest = json.loads(export[-1])["seq"], run("sha256sum", stdin=export[-1]).stdout[:64]
+    ghost = forged(export[-4], seq=seq + 1, prev=digest)
+    assert findings(verify(past, [*export, ghost])) == [("inserted", seq + 1, len(export) + 1)]
+    torn = [*export[:-4], export[-4][:400]]
+    assert findings(verify(past, torn)) == [("unreadable", seq - 3, len(torn))]
+    assert verify(past, ["\ufeff" + export[0], " ", *[line + "\r" for line in export[1:]]])[
+        "verified"
+    ]
+
+
+def test_a_later_rejection_under_the_same_id_hides_no_run_from_the_report(fleet):
+    fleet.unit("charge", ["cat"], side_effect=True)
+    fleet.create_topics()
+    for command in ("checkpoint", "reconcile"):
+        assert fleet.cli("audit", command, check=False).returncode == 1
+    fleet.start()
+    for cents in (1, 2):
+        fleet.ask({"unit": "charge", "run_id": "pay", "input": {"cents": cents}})
+    [row] = json.loads(fleet.cli("audit", "report").stdout)["units"]
+    assert (row["succeeded"], row["rejected"]) == (1, 1)
+
+
 def test_a_whole_trail_has_no_finding_and_an_empty_one_is_not_verified(past):
     assert verify(past, past.export)["findings"] == past.verify()["findings"] == []
     assert not verify(past, [])["verified"]

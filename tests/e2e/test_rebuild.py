@@ -106,3 +106,23 @@ def test_a_damaged_trail_rebuilds_nothing_unless_that_is_forced(fleet):
     assert json.loads(rebuild(fleet, "--force").stdout)["completed"] == 1
     event = checked("audit", fleet.cli("audit", "replay", "--event=receipts_rebuilt").stdout)
     assert event["trail_is_whole"] is False
+
+
+def test_a_trail_that_was_deleted_is_not_taken_for_whole(fleet):
+    fleet.unit("charge", EFFECT + "cat", side_effect=True)
+    worker = fleet.start()
+    fleet.ask(request("charge", "a"))
+    worker.stop()
+    fleet.stack.admin("recreate", fleet.topic("audit"))
+    fleet.start().stop()
+    fleet.stack.redis("FLUSHALL")
+    assert "may lack starts" in rebuild(fleet, check=False).stderr
+
+
+def test_a_rebuilt_receipt_lasts_as_long_as_its_worker_meant_it_to(fleet):
+    fleet.unit("charge", EFFECT + "cat", side_effect=True)
+    fleet.start("--receipt-days=365")
+    key = fleet.ask(request("charge", "a"))["receipt"]["operation_key"]
+    fleet.stack.redis("FLUSHALL")
+    rebuild(fleet)
+    assert int(fleet.stack.redis("TTL", f"{fleet.name}:receipt:{key}")) > 364 * 86400

@@ -137,7 +137,7 @@ static void destroy(struct receipts *receipts)
 struct receipts *receipts_new_in_memory(struct loop *loop)
 {
     struct memory_receipts *self = NEW(struct memory_receipts);
-    self->receipts = (struct receipts){ call, await, destroy, LEASE_MS };
+    self->receipts = (struct receipts){ call, await, destroy, .lease_ms = LEASE_MS };
     self->loop = loop;
     return &self->receipts;
 }

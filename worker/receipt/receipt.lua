@@ -74,7 +74,7 @@ if is_inspection then
 end
 
 -- A run and its outcome are worth knowing of even if their receipt has vanished.
-local is_orphan = not state or (state == 'ambiguous' and holder == 'rebuilt' and holder_run_id == run_id)
+local is_orphan = not state or (state ~= 'completed' and holder == 'rebuilt' and holder_run_id == run_id)
 if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
     holder, starts = owner, math.max(starts, 1)
 end

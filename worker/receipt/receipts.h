@@ -30,6 +30,7 @@ struct receipts {
     void (*await)(struct receipts *receipts, enum receipt_action action, struct task *task);
     void (*free)(struct receipts *receipts);
     int64_t lease_ms;
+    int64_t lifetime_ms;
 };
 
 struct receipts_options {

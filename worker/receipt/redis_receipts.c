@@ -252,7 +252,7 @@ int receipts_open_redis(struct loop *loop, struct pool *pool,
 {
     struct redis_receipts *self = NEW(struct redis_receipts);
     *self = (struct redis_receipts){
-        .receipts = { call, await, destroy, options->lease_ms },
+        .receipts = { call, await, destroy, options->lease_ms, options->lifetime_ms },
         .options = *options,
         .loop = loop,
         .pool = pool,

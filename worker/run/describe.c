@@ -187,6 +187,7 @@ struct json *run_event(const struct run *run, const char *name)
     if (run->guard != GUARD_NONE) {
         put_digest(event, "operation_key", &run->operation_key);
         put_digest(event, "request_hash", &run->request_hash);
+        json_put_integer(event, "receipt_days", run->engine->receipts->lifetime_ms / MS_PER_DAY);
     }
     return event;
 }

@@ -139,7 +139,7 @@ void run_release_slot(struct run *run)
     if (run->engine->suspect == run)
         run->engine->suspect = NULL;
     /* Whatever happens while it has no slot is not its doing. */
-    if (run->is_marked && run->ticket->past.deaths > 0)
+    if (run->is_marked && run->ticket && run->ticket->past.deaths > 0)
         run_acquit(run, false);
     loop_post(run->engine->loop, &run->engine->schedule);
 }

@@ -18,7 +18,8 @@ struct letter {
 
 struct sink {
     /* Posts `done`, which may be NULL, once the event and a seal after it are acknowledged. Events
-     * are acknowledged in order, and are tried until they are. */
+     * are acknowledged in order, and are tried until they are. None is taken after worker_stopped.
+     */
     void (*audit)(struct sink *sink, const struct json *event, struct task *done);
     void (*send)(struct sink *sink, struct letter *letter);
     void (*free)(struct sink *sink);

@@ -5,6 +5,7 @@
 #include "shared/audit/chain.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
+#include "shared/base/text.h"
 
 #define SEAL_INTERVAL_MS 5
 #define RETRY_DELAY_MS 1000
@@ -34,6 +35,7 @@ struct trail {
     struct json *abandoned;    /* Chains that no acknowledged record has named yet. */
 
     struct list events; /* The first `sent_events` are under way. */
+    bool is_closed;
     struct task send;
     int64_t sent_ms;
     size_t sent_events;
@@ -173,6 +175,11 @@ void trail_free(struct trail *trail)
 
 void trail_add(struct trail *trail, const struct json *event, struct task *done)
 {
+    /* Verifiers take whatever follows that event for a forgery. */
+    if (trail->is_closed)
+        return;
+    trail->is_closed = text_equal(json_get_string(event, "event"), "worker_stopped");
+
     struct event *entry = NEW(struct event);
     json_write(&entry->text, event, JSON_COMPACT);
     entry->done = done;

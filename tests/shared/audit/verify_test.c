@@ -161,7 +161,7 @@ TEST(an_exact_repeat_is_counted_and_is_no_fault)
     AUTO_JSON struct json *report = verify(&stock, "01212345CD");
     json_free(json_remove(report, "findings"));
     assert_json(report, "{`verified`:true,`chains`:2,`records`:10,`sealed_records`:8,"
-                        "`repeats`:2,`faults`:0,`unproven`:1}");
+                        "`repeats`:2,`faults`:0,`unproven`:1,`starts_missing`:0}");
 }
 
 static const struct {
