@@ -53,7 +53,7 @@ def verify(export, keys):
             holes.append((chain, length, number))
         elif (seq, record["prev"]) != (length, head):
             faults.append(number)
-        elif chain in ended and record["event"] != "seal":
+        if chain in ended and record["event"] != "seal":
             faults.append(number)
         if record["event"] in ("worker_stopped", "command_ended"):
             ended.add(chain)
