@@ -9,11 +9,10 @@
 
 #include "shared/base/file.h"
 #include "worker/launcher/cgroup_path.h"
+#include "worker/launcher/delegation.h"
 
 #define PERIOD_US 100000
 #define PERIODS_PER_SECOND 10
-#define HANDED_DOWN "+memory +cpu +pids"
-#define LEAF "runfleet-main"
 #define PROC_FILE_BYTES_MAX (16 * MIB)
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
@@ -62,42 +61,29 @@ static bool has_controllers(const char *path)
     return true;
 }
 
-static int move_both(int own_fd, const char *procs)
+static int add_hierarchy(struct cgroups *cgroups, const char *path, struct error *err)
 {
-    return write_number(own_fd, procs, getpid()) < 0 ? -1 : write_number(own_fd, procs, getppid());
-}
-
-static int hand_controllers_down(int own_fd)
-{
-    if (file_overwrite(own_fd, "cgroup.subtree_control", HANDED_DOWN) == 0)
-        return 0;
-    if (errno != EBUSY || (mkdirat(own_fd, LEAF, 0755) < 0 && errno != EEXIST))
-        return -1;
-    if (move_both(own_fd, LEAF "/cgroup.procs") == 0 &&
-        file_overwrite(own_fd, "cgroup.subtree_control", HANDED_DOWN) == 0)
-        return 0;
-
-    int cause = errno; /* Other processes share the cgroup, and they are not ours to move. */
-    move_both(own_fd, "cgroup.procs");
-    unlinkat(own_fd, LEAF, AT_REMOVEDIR);
-    errno = cause;
-    return -1;
-}
-
-static int add_hierarchy(struct cgroups *cgroups, const char *path, bool unified, struct error *err)
-{
-    struct scratch *base = &cgroups->bases[cgroups->hierarchies];
     AUTO_CLOSE int own_fd = folder_open(AT_FDCWD, path);
-    if (own_fd < 0 || (unified && hand_controllers_down(own_fd) < 0) ||
-        scratch_make(own_fd, 0755, remove_base, base) < 0)
+    if (own_fd < 0 ||
+        scratch_make(own_fd, 0755, remove_base, &cgroups->bases[cgroups->hierarchies]) < 0)
         return unavailable(err, "make a cgroup in %s", path);
     cgroups->own_fds[cgroups->hierarchies++] = fd_take(&own_fd);
-    if (unified && file_overwrite(base->fd, "cgroup.subtree_control", HANDED_DOWN) < 0)
+    return 0;
+}
+
+static int add_unified(struct cgroups *cgroups, const char *own, bool is_top, pid_t worker,
+                       struct error *err)
+{
+    AUTO_FREE char *path = NULL;
+    if (delegation_take(own, is_top, worker, &path, err) < 0 ||
+        add_hierarchy(cgroups, path, err) < 0)
+        return -1;
+    if (delegation_enable(cgroups->bases[0].fd) < 0)
         return unavailable(err, "enable the controllers in %s", path);
     return 0;
 }
 
-static int add_hierarchies(struct cgroups *cgroups, struct error *err)
+static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *err)
 {
     AUTO_BUFFER struct buffer own = { 0 };
     AUTO_BUFFER struct buffer mounts = { 0 };
@@ -107,7 +93,7 @@ static int add_hierarchies(struct cgroups *cgroups, struct error *err)
 
     AUTO_FREE char *unified = cgroup_own_path(buffer_text(&own), buffer_text(&mounts), "");
     if (unified && has_controllers(unified))
-        return add_hierarchy(cgroups, unified, true, err);
+        return add_unified(cgroups, unified, cgroup_is_top(buffer_text(&own)), worker, err);
 
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         const char *name = controller_names[i];
@@ -116,15 +102,15 @@ static int add_hierarchies(struct cgroups *cgroups, struct error *err)
             return error_set(
                 err, ERR_ISOLATION_UNAVAILABLE,
                 "the worker's cgroup lacks one of the controllers memory, cpu and pids");
-        if (add_hierarchy(cgroups, path, false, err) < 0)
+        if (add_hierarchy(cgroups, path, err) < 0)
             return -1;
     }
     return 0;
 }
 
-int cgroups_open(struct cgroups *cgroups, struct error *err)
+int cgroups_open(struct cgroups *cgroups, pid_t worker, struct error *err)
 {
-    if (add_hierarchies(cgroups, err) == 0)
+    if (add_hierarchies(cgroups, worker, err) == 0)
         return 0;
     cgroups_remove(cgroups);
     err->code = ERR_ISOLATION_UNAVAILABLE;

@@ -30,9 +30,8 @@ struct slot_cgroup {
     int64_t processes;
 };
 
-/* On v2 this moves the launcher and the worker into a leaf, as a cgroup that hands its controllers
- * down can hold no process. */
-int cgroups_open(struct cgroups *cgroups, struct error *err);
+/* On v2 this may move the caller into a leaf, and `worker` with it unless that is 0. */
+int cgroups_open(struct cgroups *cgroups, pid_t worker, struct error *err);
 void cgroups_remove(struct cgroups *cgroups);
 
 void slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups);

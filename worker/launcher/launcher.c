@@ -40,7 +40,7 @@ static int prepare(struct launcher *launcher, const struct settings *settings, s
         return -1;
 
     struct error cause;
-    if (cgroups_open(&launcher->cgroups, &cause) == 0)
+    if (cgroups_open(&launcher->cgroups, getppid(), &cause) == 0)
         return 0;
     if (text_equal(settings_text(settings, SETTING_STRICTNESS), "permissive"))
         log_warning("%s. Going on with rlimits: CPU is not limited, and memory only process by "
