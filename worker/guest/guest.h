@@ -3,12 +3,15 @@
 
 #include "worker/launcher/attachments.h"
 #include "worker/launcher/cgroup.h"
+#include "worker/launcher/local.h"
 #include "worker/launcher/netns.h"
 
 /* What the keeper has prepared for a run. */
 struct guest {
     const struct sandbox_spec *spec;
     const struct identity *identity;
+    const struct local_folders *local; /* NULL but on the local backend, which has no more. */
+    int local_files_fd;                /* There: the unit's files, or -1. */
     const struct root *root;
     const struct netns *netns;
     const struct attachments *attachments;

@@ -1,5 +1,6 @@
 /* Process 1 of a run. It keeps its privilege, stays outside the run's cgroup, and is the only clock
- * that a timeout depends on. When it ends, the kernel kills whatever is left. */
+ * that a timeout depends on. When it ends, the kernel kills whatever is left. On the local
+ * backend it is an ordinary process, and does that itself. */
 #include <limits.h>
 #include <poll.h>
 #include <sched.h>
@@ -11,6 +12,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
+#include "worker/guest/family.h"
 #include "worker/guest/guest.h"
 
 #define HOST_NAME "runfleet"
@@ -40,22 +42,14 @@ static bool reap(const struct init *init, pid_t step, struct step_exit *exit)
     return false;
 }
 
-/* kill(-1) walks every process of the host, so it is spared where nothing is left. */
-static void end_the_rest(void)
-{
-    if (waitpid(-1, NULL, WNOHANG | __WALL) < 0)
-        return;
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0)
-        continue;
-}
-
 static void take_message(const struct init *init)
 {
     AUTO_MESSAGE struct message message = { 0 };
-    if (message_receive(init->socket_fd, &message) <= 0 || message.type != MESSAGE_SIGNAL)
+    if (message_receive(init->socket_fd, &message) <= 0 || message.type != MESSAGE_SIGNAL) {
+        family_end();
         _exit(EXIT_FAILED);
-    kill(-1, (int)message.signal);
+    }
+    family_signal((int)message.signal);
 }
 
 static void await_step(const struct init *init, pid_t step, int64_t timeout_ms, bool listens,
@@ -67,7 +61,7 @@ static void await_step(const struct init *init, pid_t step, int64_t timeout_ms, 
         int64_t left_ms = deadline_ms - clock_monotonic_ms();
         if (left_ms <= 0 && !exit->timed_out) {
             exit->timed_out = true;
-            kill(-1, SIGKILL);
+            family_signal(SIGKILL);
         }
         if (poll(events, 1U + listens, left_ms > 0 && left_ms < INT_MAX ? (int)left_ms : 1000) <= 0)
             continue;
@@ -77,12 +71,14 @@ static void await_step(const struct init *init, pid_t step, int64_t timeout_ms, 
             take_message(init);
     }
     exit->timed_out &= exit->signal == SIGKILL; /* It may have ended by itself just in time. */
-    end_the_rest();
+    family_end();
 }
 
 static int unpack_files(const struct init *init, int files_fd, struct error *err)
 {
-    const struct step_spec unpack = { .kind = STEP_UNPACK, .directory = WORKSPACE_PATH };
+    const struct local_folders *local = init->guest->local;
+    const struct step_spec unpack = { .kind = STEP_UNPACK,
+                                      .directory = local ? local->workspace : WORKSPACE_PATH };
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     pid_t pid = step_start(init->guest, &unpack, (int[]){ files_fd, nowhere, nowhere }, err);
     if (pid < 0)
@@ -90,6 +86,9 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
 
     struct step_exit exit = { 0 };
     await_step(init, pid, UNPACK_TIMEOUT_MS, false, &exit);
+    if (exit.code != 0 && local)
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE,
+                         "cannot copy the unit's files; see that " LOCAL_PARENT " has room");
     if (exit.code != 0)
         return error_set(err, ERR_ISOLATION_UNAVAILABLE,
                          "this host cannot put the unit's files under an overlay, and a copy of "
@@ -97,14 +96,18 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
     return 0;
 }
 
-static int set_up(struct init *init, struct error *err)
+/* It must outlive its keeper to end the run, which it does when the worker hangs up. */
+static int set_up_local(const struct init *init, struct error *err)
 {
-    sigset_t children;
-    sigemptyset(&children);
-    sigaddset(&children, SIGCHLD);
-    init->children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
-    if (init->children_fd < 0 || prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ||
-        setns(init->guest->netns->fd, CLONE_NEWNET) < 0 ||
+    if (family_adopt() < 0)
+        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "keep track of the run's processes");
+    int files_fd = init->guest->local_files_fd;
+    return files_fd < 0 ? 0 : unpack_files(init, files_fd, err);
+}
+
+static int set_up_native(const struct init *init, struct error *err)
+{
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setns(init->guest->netns->fd, CLONE_NEWNET) < 0 ||
         sethostname(HOST_NAME, sizeof HOST_NAME - 1) < 0)
         return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
 
@@ -115,10 +118,23 @@ static int set_up(struct init *init, struct error *err)
     return view_attach(init->guest, err);
 }
 
+static int set_up(struct init *init, struct error *err)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    init->children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (init->children_fd < 0)
+        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
+    return init->guest->local ? set_up_local(init, err) : set_up_native(init, err);
+}
+
 static void run_step(const struct init *init, struct message *request)
 {
     struct message answer = { .type = MESSAGE_EXITED, .exited.code = -1 };
     struct error err;
+    if (init->guest->local)
+        local_relocate(init->guest->local, &request->spawn);
     pid_t pid = step_start(init->guest, &request->spawn, request->fds, &err);
     while (request->fd_count > 0)
         fd_close(&request->fds[--request->fd_count]);

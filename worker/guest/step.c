@@ -22,6 +22,8 @@
 
 static int take_limits(const struct guest *guest, bool is_command)
 {
+    if (guest->local)
+        return 0;
     size_t hierarchies = guest->cgroup->cgroups->hierarchies;
     for (size_t i = 0; i < hierarchies; i++)
         if (write(guest->cgroup->join_fds[i], "0", 1) < 0)
@@ -69,13 +71,14 @@ static int drop_privilege(const struct identity *identity)
     return -1;
 }
 
-static int enter_directory(const char *directory)
+static int enter_directory(const char *workspace, const char *directory)
 {
     if (chdir(directory) == 0)
         return 0;
-    if (errno != ENOENT || !path_within(directory, WORKSPACE_PATH) || chdir("/") < 0)
+    const char *inner = path_within(directory, workspace);
+    if (errno != ENOENT || !inner || chdir(workspace) < 0)
         return -1;
-    AUTO_CLOSE int fd = folder_open_beneath(AT_FDCWD, directory, true);
+    AUTO_CLOSE int fd = folder_open_beneath(AT_FDCWD, inner, true);
     return fd < 0 ? -1 : fchdir(fd);
 }
 
@@ -91,10 +94,12 @@ static int confine(const struct guest *guest, const struct step_spec *step,
         return unavailable(err, "give the run its streams");
     if (drop_privilege(guest->identity) < 0)
         return unavailable(err, "give up privilege");
-    if (enter_directory(step->directory) < 0)
+    if (enter_directory(guest->local ? guest->local->workspace : WORKSPACE_PATH, step->directory) <
+        0)
         return error_errno(err, ERR_STAGING_FAILED, "enter the working directory %.200s",
                            step->directory);
-    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || filter_load(guest->filter) < 0)
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
+        (!guest->local && filter_load(guest->filter) < 0))
         return unavailable(err, "load the run's seccomp filter");
     return 0;
 }

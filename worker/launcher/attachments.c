@@ -140,6 +140,21 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
     return 0;
 }
 
+int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
+                           struct error *err)
+{
+    if (!*spec->tree)
+        return 0;
+    if (!text_is_hex(spec->tree, DIGEST_DIGITS))
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the launcher got a malformed plan");
+    AUTO_FREE char *path = path_join(trees_path, spec->tree);
+    int fd = folder_open(AT_FDCWD, path);
+    if (fd < 0)
+        return unavailable(err, "open the unit's files in %s", trees_path);
+    *ret_fd = fd;
+    return 0;
+}
+
 void attachments_close(struct attachments *attachments, const struct root *root)
 {
     fd_close(&attachments->tree_fd);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "worker/launcher/userns.h"
 
 #define LEASE_FOLDER "/run/runfleet"
 #define LEASE_FILE LEASE_FOLDER "/uids"
@@ -48,23 +49,23 @@ static int write_map(const char *process, const char *file, unsigned inside, uns
 
 static int enter_user_namespace(const struct identity *identity, struct error *err)
 {
-    if (unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0 &&
-        file_overwrite(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
+    struct userns_facts facts = userns_facts_read();
+    bool was_made = unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0;
+    if (was_made && file_overwrite(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
         write_map("self", "uid_map", identity->uid, identity->uid) == 0 &&
         write_map("self", "gid_map", identity->gid, identity->gid) == 0)
         return 0;
     error_record(err, ERR_ISOLATION_UNAVAILABLE, errno, "make a user namespace");
-    error_append(err, ". Start the worker as root, or let this user have them: see the sysctls "
-                      "user.max_user_namespaces and kernel.apparmor_restrict_unprivileged_userns, "
-                      "and a container's seccomp profile");
+    error_append(err, ". %s", userns_explain(facts, errno, was_made));
     return -1;
 }
 
-int identity_take(uid_t first_uid, struct identity *identity, struct error *err)
+int identity_take(uid_t first_uid, bool for_namespaces, struct identity *identity,
+                  struct error *err)
 {
     *identity = (struct identity){ .uid = geteuid(), .gid = getegid(), .is_own = geteuid() == 0 };
     if (!identity->is_own)
-        return enter_user_namespace(identity, err);
+        return for_namespaces ? enter_user_namespace(identity, err) : 0;
 
     if (lease_uid(first_uid, &identity->uid, err) < 0)
         return -1;

@@ -16,9 +16,11 @@ struct identity {
     struct map mappers; /* By owner: the user namespaces that identity_mapper() has made. */
 };
 
-/* As root, leases a uid for as long as this process or a child of it lives. Otherwise enters new
- * user and mount namespaces, where the process keeps its ids and may set sandboxes up. */
-int identity_take(uid_t first_uid, struct identity *identity, struct error *err);
+/* As root, leases a uid for as long as this process or a child of it lives. Otherwise, if it is
+ * `for_namespaces`, enters new user and mount namespaces, where the process keeps its ids and may
+ * set sandboxes up. */
+int identity_take(uid_t first_uid, bool for_namespaces, struct identity *identity,
+                  struct error *err);
 
 /* A user namespace for an id-mapped mount that shows an owner's files as the runs' own. The
  * identity keeps the descriptor. Leaves the cause in errno. */

@@ -66,12 +66,17 @@ static int prepare(struct keeper *keeper, struct error *err)
         mmap(NULL, sizeof(struct error), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (keeper->set_up_failure == MAP_FAILED)
         return unavailable(err, "map shared memory");
-    slot_cgroup_init(&keeper->cgroup, &launcher->cgroups);
-    if (identity_take(launcher->first_uid, &keeper->identity, err) < 0)
+    bool is_native = launcher->backend == BACKEND_NATIVE;
+    if (identity_take(launcher->first_uid, is_native, &keeper->identity, err) < 0)
         return -1;
+    if (!is_native)
+        return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? unavailable(err, "set no_new_privs")
+                                                          : 0;
+
+    slot_cgroup_init(&keeper->cgroup, &launcher->cgroups);
     if (netns_make(-1, &keeper->loopback) < 0)
-        return unavailable(err,
-                           "make a network namespace (a container needs CAP_SYS_ADMIN for it)");
+        return unavailable(err, "make a network namespace (a container needs CAP_SYS_ADMIN for it, "
+                                "without which Docker's default seccomp profile forbids it too)");
     if (root_build(launcher->trees_path, &launcher->extra_paths, false, &keeper->identity,
                    &keeper->root, err) < 0 ||
         prepare_for_networks(keeper, err) < 0)
@@ -87,8 +92,8 @@ static int64_t microseconds(struct timeval time)
 static void run_init(struct keeper *keeper, const struct guest *guest, struct sandbox_end *end)
 {
     keeper->set_up_failure->code = ERR_NONE;
-    pid_t pid =
-        (pid_t)syscall(SYS_clone, CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | SIGCHLD, 0, 0, 0, 0);
+    long namespaces = guest->local ? 0 : CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+    pid_t pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
     if (pid == 0)
         init_main(guest, keeper->socket_fd, keeper->set_up_failure);
     if (pid < 0) {
@@ -150,8 +155,28 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         run_init_with_network(keeper, guest, end);
     else
         run_init(keeper, &guest, end);
+    end->isolation |= ISOLATION_NAMESPACES | ISOLATION_SECCOMP;
     slot_cgroup_end(&keeper->cgroup, end);
     attachments_close(&attachments, root);
+}
+
+static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
+                        struct sandbox_end *end)
+{
+    const struct launcher *launcher = keeper->launcher;
+    AUTO_CLOSE int files_fd = -1;
+    DONE(local_folders_close) struct local_folders folders = { 0 };
+    if (terms_check_local(&launcher->terms, spec, &end->error) < 0 ||
+        attachments_open_files(launcher->trees_path, spec, &files_fd, &end->error) < 0 ||
+        local_folders_open(&launcher->local_base, &keeper->identity, &folders, &end->error) < 0)
+        return;
+    const struct guest guest = {
+        .spec = spec,
+        .identity = &keeper->identity,
+        .local = &folders,
+        .local_files_fd = files_fd,
+    };
+    run_init(keeper, &guest, end);
 }
 
 void keeper_main(const struct launcher *launcher, int socket_fd)
@@ -168,8 +193,12 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
             continue;
 
         struct message answer = { .type = MESSAGE_CLOSED };
+        answer.closed.backend = launcher->backend;
+        answer.closed.isolation = keeper.identity.is_own ? ISOLATION_OWN_USER : 0;
         if (!prepared)
             answer.closed.error = refusal;
+        else if (launcher->backend == BACKEND_LOCAL)
+            run_locally(&keeper, &request.open, &answer.closed);
         else if (request.open.has_network && keeper.network_refusal.code != ERR_NONE)
             answer.closed.error = keeper.network_refusal;
         else

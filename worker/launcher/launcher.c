@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,6 +12,7 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/launcher/local.h"
 #include "worker/launcher/root.h"
 
 /* Signals are blocked and not ignored, so that a step only has to clear the mask. A supervisor that
@@ -30,30 +32,6 @@ static void reset_process(void)
     log_use_timestamps();
 }
 
-static int prepare(struct launcher *launcher, const struct settings *settings, struct error *err)
-{
-    const char *python = settings_text(settings, SETTING_PYTHON);
-    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
-    if (root_find_python(python, &launcher->extra_paths, err) < 0 ||
-        denied_ranges_read(denied, &launcher->denied, err) < 0 ||
-        filters_compile(&launcher->filters, err) < 0)
-        return -1;
-
-    struct error cause;
-    if (cgroups_open(&launcher->cgroups, getppid(), &cause) == 0)
-        return 0;
-    if (text_equal(settings_text(settings, SETTING_STRICTNESS), "permissive"))
-        log_warning("%s. Going on with rlimits: CPU is not limited, and memory only process by "
-                    "process",
-                    cause.message);
-    else
-        error_record(&launcher->refusal, ERR_ISOLATION_UNAVAILABLE, 0,
-                     "%s. Give the worker a cgroup of its own, as `systemd-run --scope -p "
-                     "Delegate=yes` does, or accept weaker limits with --strictness permissive",
-                     cause.message);
-    return 0;
-}
-
 static void start_keeper(const struct launcher *launcher, int socket_fd)
 {
     pid_t parent = getpid();
@@ -69,6 +47,87 @@ static void start_keeper(const struct launcher *launcher, int socket_fd)
     keeper_main(launcher, socket_fd);
 }
 
+static void await_keepers(void)
+{
+    while (wait(NULL) >= 0 || errno == EINTR)
+        continue;
+}
+
+static int prepare_native(struct launcher *launcher, const struct settings *settings,
+                          struct error *err)
+{
+    const char *python = settings_text(settings, SETTING_PYTHON);
+    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
+    if (root_find_python(python, &launcher->extra_paths, err) < 0 ||
+        denied_ranges_read(denied, &launcher->denied, err) < 0 ||
+        filters_compile(&launcher->filters, err) < 0)
+        return -1;
+
+    struct error cause;
+    const struct error *no_cgroup =
+        cgroups_open(&launcher->cgroups, getppid(), &cause) < 0 ? &cause : NULL;
+    if (terms_check_native(&launcher->terms, no_cgroup, geteuid() == 0, &launcher->refusal) == 0 &&
+        no_cgroup)
+        log_warning("%s. Going on with rlimits: CPU is not limited, and memory only process by "
+                    "process",
+                    cause.message);
+    return 0;
+}
+
+/* Opens an empty sandbox and closes it, as a worker would. */
+static int try_native(const struct launcher *launcher, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, ERR_SYSTEM, "make a socket pair");
+    AUTO_CLOSE int ours = pair[0];
+    start_keeper(launcher, pair[1]);
+    fd_close(&pair[1]);
+
+    const struct message open = {
+        .type = MESSAGE_OPEN,
+        .open = { .memory_bytes = 64 * MIB, .disk_bytes = MIB, .cpu_us_per_second = 1000000, .processes = 1, },
+    };
+    AUTO_MESSAGE struct message answer = { 0 };
+    bool answered = message_send(ours, &open) == 0 &&
+                    message_send(ours, &(struct message){ .type = MESSAGE_CLOSE }) == 0 &&
+                    message_receive(ours, &answer) > 0;
+    shutdown(ours, SHUT_RDWR); /* The keeper has a copy of this end. */
+    await_keepers();
+    *err = answer.closed.error;
+    if (!answered)
+        return error_set(err, ERR_SYSTEM, "a trial sandbox gave no answer");
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+static int prepare_local(struct launcher *launcher, struct error *err)
+{
+    AUTO_CLOSE int parent_fd = folder_open(AT_FDCWD, LOCAL_PARENT);
+    if (parent_fd < 0 || scratch_make(parent_fd, 0711, folder_remove, &launcher->local_base) < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder in " LOCAL_PARENT);
+    launcher->backend = BACKEND_LOCAL;
+    log_warning("the local backend isolates nothing: runs have this host's files and network, and "
+                "no limit but their timeout");
+    return 0;
+}
+
+/* `auto` chooses once, so that a passing fault never sends a run to the local backend. */
+static int prepare(struct launcher *launcher, const struct settings *settings, struct error *err)
+{
+    const char *backend = settings_text(settings, SETTING_BACKEND);
+    if (text_equal(backend, "local"))
+        return prepare_local(launcher, err);
+    if (prepare_native(launcher, settings, err) < 0)
+        return -1;
+
+    struct error cause;
+    if (!text_equal(backend, "auto") || launcher->terms.strictness != STRICTNESS_PERMISSIVE ||
+        try_native(launcher, &cause) == 0)
+        return 0;
+    log_warning("--backend auto falls back to local: %s", cause.message);
+    return prepare_local(launcher, err);
+}
+
 static void serve(const struct launcher *launcher)
 {
     for (;;) {
@@ -77,13 +136,13 @@ static void serve(const struct launcher *launcher)
             break;
         start_keeper(launcher, message.fds[0]);
     }
-    while (wait(NULL) >= 0 || errno == EINTR)
-        continue;
+    await_keepers();
 }
 
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     struct launcher launcher = {
+        .terms = terms_read(settings),
         .trees_path = operands->items[0],
         .grants = settings_list(settings, SETTING_ALLOW_MOUNT),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
@@ -105,6 +164,10 @@ static int run(const struct settings *settings, const struct strings *operands, 
         serve(&launcher);
 
     cgroups_remove(&launcher.cgroups);
+    if (launcher.backend == BACKEND_LOCAL) {
+        AUTO_FREE char *base = string_format(LOCAL_PARENT "/%s", launcher.local_base.name);
+        folder_remove(AT_FDCWD, base);
+    }
     folder_remove(AT_FDCWD, launcher.trees_path);
     filters_done(&launcher.filters);
     denied_ranges_done(&launcher.denied);
@@ -118,6 +181,7 @@ const struct command launcher_command = {
     .operands_least = 1,
     .operands_most = 1,
     .settings = SETTINGS(SETTING_ALLOW_MOUNT, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,
-                         SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON),
+                         SETTING_BACKEND, SETTING_STRICTNESS, SETTING_ALLOW_UNTRUSTED_LOCAL,
+                         SETTING_FIRST_UID, SETTING_PYTHON),
     .run = run,
 };

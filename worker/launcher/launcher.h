@@ -16,8 +16,12 @@
 #include "worker/launcher/cgroup.h"
 #include "worker/launcher/filter.h"
 #include "worker/launcher/network.h"
+#include "worker/launcher/terms.h"
 
 struct launcher {
+    enum backend_kind backend;
+    struct terms terms;
+    struct scratch local_base; /* Holds the folders of the local backend's runs. */
     const char *trees_path;
     const struct strings *grants;
     bool grants_network;

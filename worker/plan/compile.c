@@ -107,12 +107,39 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
     return 0;
 }
 
+static bool is_stated(const struct json *value)
+{
+    return value && json_type(value) != JSON_NULL;
+}
+
+static bool requires_hard_isolation(const struct order *order)
+{
+    const struct unit *unit = order->unit;
+    for (int i = 0; i < LIMIT_COUNT; i++)
+        if (i != LIMIT_TIMEOUT_SECONDS &&
+            (order->request->limits.amount[i] > 0 || (unit && unit->limits.amount[i] > 0)))
+            return true;
+    return is_stated(json_at(order->request->document, "/limits/network_access")) ||
+           (unit &&
+            is_stated(json_at(unit->manifest->document, "/resource_limits/network_access")));
+}
+
+static int64_t demands_of(const struct order *order)
+{
+    const struct manifest *manifest = order->unit ? order->unit->manifest : NULL;
+    bool is_foreign =
+        manifest && (manifest->mode == MODE_INLINE || manifest->mode == MODE_REPOSITORY);
+    return (requires_hard_isolation(order) ? DEMAND_HARD_ISOLATION : 0) |
+           (is_foreign ? DEMAND_DISTRUST : 0);
+}
+
 int plan_compile(const struct order *order, struct plan *plan, struct error *err)
 {
     const struct unit *unit = order->unit;
     struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
                                           &order->request->limits, &order->policy->ceilings);
     plan_init(plan, &limits, order->tree);
+    plan->sandbox.demands = demands_of(order);
     if ((unit ? compile_unit(order, plan, err) : compile_exec(order, plan, err)) < 0)
         return -1;
 

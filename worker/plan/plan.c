@@ -19,6 +19,7 @@ void plan_init(struct plan *plan, const struct limits *limits, const char *tree)
         .disk_bytes = (int64_t)(limits->amount[LIMIT_DISK_MB] * (double)MIB),
         .cpu_us_per_second = llround(limits->amount[LIMIT_CPU_CORES] * 1e6),
         .processes = (int64_t)limits->amount[LIMIT_MAX_PROCESSES],
+        .demands = DEMAND_ALL, /* Until whoever compiles the plan knows better. */
     };
 }
 

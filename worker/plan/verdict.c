@@ -168,19 +168,33 @@ static struct json *describe_command(const struct strings *argv)
     return command;
 }
 
+static struct json *describe_isolation(int64_t isolation)
+{
+    static const char *const names[] = { "namespaces", "seccomp", "own_user" }; /* By bit. */
+    struct json *list = json_new_array();
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
+        if (isolation >> i & 1)
+            json_append(list, json_new_string(names[i]));
+    return list;
+}
+
 static void write_sandbox(const struct plan *plan, const struct outcome *outcome,
                           struct json *result)
 {
-    struct limits enforced = plan->limits;
+    bool is_local = outcome->end.backend == BACKEND_LOCAL;
+    struct limits enforced = is_local ? (struct limits){ 0 } : plan->limits;
+    enforced.amount[LIMIT_TIMEOUT_SECONDS] = plan->limits.amount[LIMIT_TIMEOUT_SECONDS];
     if (!outcome->end.has_cgroup)
         enforced.amount[LIMIT_CPU_CORES] = 0;
 
     struct json *sandbox = json_put(result, "sandbox", json_new_object());
-    json_put_string(sandbox, "backend", "native");
+    json_put_string(sandbox, "backend", is_local ? "local" : "native");
     json_add(sandbox, "command", describe_command(&plan->steps[plan->main_step].spec.argv));
     json_put_boolean(json_add(sandbox, "limits", limits_to_json(&enforced)), "network_access",
-                     plan->sandbox.has_network);
-    json_put_string(sandbox, "enforced_by", outcome->end.has_cgroup ? "cgroup" : "rlimits");
+                     is_local || plan->sandbox.has_network);
+    const char *enforcer = outcome->end.has_cgroup ? "cgroup" : "rlimits";
+    json_put_string(sandbox, "enforced_by", is_local ? "none" : enforcer);
+    json_add(sandbox, "isolation", describe_isolation(outcome->end.isolation));
 
     struct json *usage = json_put(result, "usage", json_new_object());
     json_put_integer(usage, "wall_ms", (outcome->wall_us + 500) / 1000);

@@ -140,6 +140,7 @@ int host_try_sandbox(struct host *host, struct error *err)
     const struct limits defaults = limits_resolve(&none, &none, &none);
     DONE(plan_done) struct plan plan;
     plan_init(&plan, &defaults, "");
+    plan.sandbox.demands = 0;
     strings_add(&plan_add_command(&plan, "/", host->python)->spec.argv, "true");
 
     struct trial trial = { .done.run = end_trial, .loop = host->engine.loop };

@@ -89,8 +89,10 @@ static int deny_fleet(struct strings *arguments, const struct settings *settings
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)
 {
-    static const enum setting_id passed[] = { SETTING_STRICTNESS, SETTING_FIRST_UID,
-                                              SETTING_LOG_LEVEL, SETTING_DENY_NETWORK };
+    static const enum setting_id passed[] = {
+        SETTING_BACKEND,   SETTING_STRICTNESS, SETTING_ALLOW_UNTRUSTED_LOCAL,
+        SETTING_FIRST_UID, SETTING_LOG_LEVEL,  SETTING_DENY_NETWORK
+    };
     AUTO_STRINGS struct strings arguments = { 0 };
     strings_add(&arguments, host->store.path);
     add_flag(&arguments, SETTING_PYTHON, host->python);

@@ -58,6 +58,12 @@ static void pass_number(struct wire *wire, int64_t *number, int64_t least, int64
     }
 }
 
+/* Whether a message goes on with fields that it may leave out. */
+static bool has_more(const struct wire *wire, bool any_is_set)
+{
+    return wire->out ? any_is_set : wire->in.size > 0;
+}
+
 static void pass_list(struct wire *wire, struct strings *list)
 {
     int64_t count = (int64_t)list->count;
@@ -93,6 +99,8 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_list(wire, &spec->mount_targets);
     pass_list(wire, &spec->mount_modes);
     pass_list(wire, &spec->read_only_paths);
+    if (has_more(wire, spec->demands))
+        pass_number(wire, &spec->demands, 0, DEMAND_ALL);
     wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
                     spec->mount_modes.count != spec->mount_sources.count;
 }
@@ -142,6 +150,10 @@ static void pass_message(struct wire *wire, struct message *message)
         pass_number(wire, &message->closed.cpu_us, 0, INT64_MAX);
         pass_number(wire, &message->closed.peak_memory_bytes, 0, INT64_MAX);
         pass_number(wire, &message->closed.oom_kills, 0, INT64_MAX);
+        if (has_more(wire, message->closed.isolation || message->closed.backend)) {
+            pass_number(wire, &message->closed.isolation, 0, ISOLATION_ALL);
+            pass_number(wire, &message->closed.backend, 0, BACKEND_KIND_COUNT - 1);
+        }
         break;
     case MESSAGE_CLOSE:
     case MESSAGE_TYPE_COUNT:

@@ -10,7 +10,8 @@
  *                           <- CLOSED    ends every OPEN, and may come at any time
  *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
- * fields that starts with the version and the type. */
+ * fields that starts with the version and the type. Some of the last fields are left out while
+ * they are 0. */
 #pragma once
 
 #include <stdint.h>
@@ -41,6 +42,33 @@ enum message_type {
     MESSAGE_TYPE_COUNT,
 };
 
+enum strictness {
+    STRICTNESS_PERMISSIVE,
+    STRICTNESS_STANDARD,
+    STRICTNESS_STRICT,
+};
+
+enum backend_kind {
+    BACKEND_NATIVE,
+    BACKEND_LOCAL,
+    BACKEND_KIND_COUNT,
+};
+
+/* Bits: why a run must not go to a backend that isolates nothing. */
+enum demand {
+    DEMAND_HARD_ISOLATION = 1, /* It states a limit other than its timeout. */
+    DEMAND_DISTRUST = 2,       /* Its code is inline, or fetched from elsewhere. */
+    DEMAND_ALL = 3,
+};
+
+/* Bits: what kept a run apart, besides its limits. */
+enum isolation {
+    ISOLATION_NAMESPACES = 1,
+    ISOLATION_SECCOMP = 2,
+    ISOLATION_OWN_USER = 4,
+    ISOLATION_ALL = 7,
+};
+
 struct sandbox_spec {
     char *tree; /* The digest of what /workspace starts with, or "". */
     int64_t memory_bytes;
@@ -51,6 +79,7 @@ struct sandbox_spec {
     /* Three lists of one length; a mode is "ro" or "rw". */
     struct strings mount_sources, mount_targets, mount_modes;
     struct strings read_only_paths; /* Relative to /workspace. */
+    int64_t demands;
 };
 
 enum step_kind {
@@ -84,6 +113,8 @@ struct sandbox_end {
     int64_t cpu_us;
     int64_t peak_memory_bytes;
     int64_t oom_kills;
+    int64_t isolation;
+    int64_t backend;
 };
 
 /* Only the part that its type names counts. One that is received owns its parts. */

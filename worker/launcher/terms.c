@@ -1,0 +1,50 @@
+#include "worker/launcher/terms.h"
+
+#include "shared/base/text.h"
+
+#define refuse(err, ...) error_set(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
+
+struct terms terms_read(const struct settings *settings)
+{
+    /* The setting's choices are in the order of the enum. */
+    int strictness = text_choice(settings_text(settings, SETTING_STRICTNESS),
+                                 setting_table[SETTING_STRICTNESS].choices);
+    return (struct terms){
+        .strictness = (enum strictness)strictness,
+        .allows_untrusted_local = settings_switch(settings, SETTING_ALLOW_UNTRUSTED_LOCAL),
+    };
+}
+
+int terms_check_native(const struct terms *terms, const struct error *no_cgroup, bool is_root,
+                       struct error *err)
+{
+    if (no_cgroup && terms->strictness != STRICTNESS_PERMISSIVE)
+        return refuse(err,
+                      "%s. Give the worker a cgroup of its own, as `systemd-run --scope -p "
+                      "Delegate=yes` does, or accept weaker limits with --strictness permissive",
+                      no_cgroup->message);
+    if (!is_root && terms->strictness == STRICTNESS_STRICT)
+        return refuse(err, "--strictness strict gives each run a user id of its own, which takes "
+                           "root. Start the launcher as root, or use --strictness standard");
+    return 0;
+}
+
+int terms_check_local(const struct terms *terms, const struct sandbox_spec *spec, struct error *err)
+{
+    if (terms->strictness == STRICTNESS_STRICT)
+        return refuse(err, "the local backend isolates nothing, which --strictness strict forbids; "
+                           "use --backend native");
+    if (spec->mount_sources.count > 0)
+        return refuse(err, "the local backend cannot mount %.200s; use --backend native",
+                      spec->mount_sources.items[0]);
+    if ((spec->demands & DEMAND_HARD_ISOLATION) && terms->strictness != STRICTNESS_PERMISSIVE)
+        return refuse(err, "this requires hard isolation, as it is a build or states a limit on "
+                           "memory, CPU, processes, disk or network, and the local backend "
+                           "enforces none. Use --backend native, or run it unlimited with "
+                           "--strictness permissive");
+    if ((spec->demands & DEMAND_DISTRUST) && !terms->allows_untrusted_local)
+        return refuse(err, "the local backend isolates nothing, so it runs no inline code, "
+                           "repository code or build. Use --backend native, or on a development "
+                           "machine --allow-untrusted-local");
+    return 0;
+}
