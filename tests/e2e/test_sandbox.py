@@ -1,5 +1,6 @@
 """What a run can and cannot do, on the real kernel: as the user who runs the tests and, if that is
-root, as an ordinary user too. Runs reach only for files and servers that the test made."""
+root, as an ordinary user too. Runs reach only for files and servers that the test made. What all
+backends must hold is in test_containment.py."""
 
 import errno
 import json
@@ -16,11 +17,9 @@ from harness import (
     as_line,
     checked,
     descendants,
-    has_cgroups,
     host_flags,
     is_alive,
     lines,
-    once,
     run,
     until,
     verdict,
@@ -29,7 +28,6 @@ from harness import (
 
 NOBODY = 65534
 needs_root = pytest.mark.skipif(not IS_ROOT, reason="only root gives runs their own user ids")
-needs_cgroups = pytest.mark.skipif(not has_cgroups(), reason="this user has no writable cgroup")
 
 
 class Host:
@@ -80,32 +78,25 @@ def host(request, folder):
 
 def test_a_run_has_no_privilege_and_inherits_nothing(host, monkeypatch):
     monkeypatch.setenv("WORKER_SECRET", "hunter2")
-    status, descriptors, environment = host.ask(
-        {"exec": {"argv": ["cat", "/proc/self/status"]}},
-        {"exec": {"argv": ["ls", "/proc/self/fd"]}},
-        {"exec": {"argv": ["env"]}},
+    status, environment = host.ask(
+        {"exec": {"argv": ["cat", "/proc/self/status"]}}, {"exec": {"argv": ["env"]}}
     )
     fields = dict(line.split(":\t", 1) for line in lines(status["stdout"]))
     for name in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb", "SigBlk", "SigIgn"):
         assert int(fields[name], 16) == 0, name
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
     assert "0" not in fields["Uid"].split() + fields["Gid"].split() + fields["Groups"].split()
-    assert descriptors["stdout"].split() == ["0", "1", "2", "3"]  # The last is the listing's own.
     assert {line.split("=")[0] for line in lines(environment["stdout"])} == {
         *("PATH", "HOME", "TMPDIR", "LANG"),
         *("RUNFLEET_RUN_ID", "RUNFLEET_ATTEMPT", "RUNFLEET_OPERATION_KEY"),
     }
 
 
-def test_a_run_sees_no_other_process_and_none_of_the_hosts_files(host):
+def test_a_run_has_its_own_host_name_and_a_read_only_root_and_can_reopen_its_pipes(host):
     result = host.shell(
-        f"echo /proc/[0-9]*; hostname; test -e {host.folder} || echo hidden; "
-        "for place in / /usr /etc /dev /tmp /dev/shm /workspace; do "
-        "test -w $place && echo $place; done; grep -c ' / tmpfs ro,' /proc/mounts >/dev/stdout"
+        "echo /proc/[0-9]*; hostname; grep -c ' / tmpfs ro,' /proc/mounts >/dev/stdout"
     )
-    assert lines(result["stdout"]) == [
-        *("/proc/2", "runfleet", "hidden", "/tmp", "/dev/shm", "/workspace", "1")
-    ]
+    assert lines(result["stdout"]) == ["/proc/2", "runfleet", "1"]
 
 
 def test_the_filter_takes_away_namespaces_and_unlisted_calls(host):
@@ -139,15 +130,6 @@ client = socket.create_connection(address); server.accept()[0].close(); client.r
             assert (result["stdout"], result["stderr"]) == (f"{errno.ECONNREFUSED} 1\n", "")
 
 
-def test_nothing_passes_from_one_run_to_the_next(host):
-    first, second = host.ask(
-        {"exec": {"shell": "touch a /tmp/a /dev/shm/a; ipcmk -M 1024; setsid sleep 600 &"}},
-        {"exec": {"shell": "find /workspace /tmp /dev/shm -type f; wc -l </proc/sysvipc/shm"}},
-    )
-    assert (first["status"], first["stderr"]) == ("succeeded", "")
-    assert second["stdout"] == "1\n"
-
-
 def test_signalling_everything_harms_only_the_run(host):
     first, second = host.ask(
         {"exec": {"shell": "kill -9 1; kill -9 0"}}, {"exec": {"argv": ["true"]}}
@@ -161,35 +143,6 @@ def test_a_timeout_kills_the_whole_run_and_keeps_its_streams(host):
     result = host.shell(script, timeout_seconds=1)
     assert verdict(result) == ("timed_out", "timeout")
     assert (result["stdout"], result["stderr"]) == ("out\n", "err\n")
-
-
-def test_disk_processes_and_memory_are_limited(host):
-    disk = host.shell("head -c 3M /dev/zero >a && head -c 3M /dev/zero >/tmp/b", disk_mb=5)
-    assert "No space left" in disk["stderr"]
-
-    source = (
-        "import os, time\nfor n in range(99):\n print(n, flush=True)\n os.fork() or time.sleep(9)"
-    )
-    assert host.python(source, max_processes=5)["stdout"].split()[-1] == "4"
-
-    memory = host.python("b = b'x' * (200 << 20)", memory_mb=64)
-    if memory["sandbox"]["enforced_by"] == "cgroup":
-        assert verdict(memory) == ("failed", "out_of_memory")
-    else:
-        assert "MemoryError" in memory["stderr"]
-        assert "cpu_cores" not in memory["sandbox"]["limits"]
-
-
-@needs_cgroups
-def test_cpu_is_limited_and_each_run_has_its_own_peak():
-    burn = "import time\nb = b'x' * (60 << 20)\nwhile time.process_time() < 0.3: pass"
-    slow, small = once(
-        {"exec": {"argv": ["python3", "-c", burn]}, "limits": {"cpu_cores": 0.2}},
-        {"exec": {"argv": ["true"]}},
-        flags=["--allow=exec", "--slots=1"],
-    )
-    assert slow["usage"]["wall_ms"] > 3 * slow["usage"]["cpu_ms"] > 800
-    assert slow["usage"]["peak_memory_bytes"] > 60 << 20 > 4 * small["usage"]["peak_memory_bytes"]
 
 
 def test_a_units_files_can_be_changed_but_for_its_read_only_paths(host):

@@ -1,0 +1,230 @@
+"""The ways to run a worker that the containment suite covers. A leg prepares its machine, starts
+`once` there, and finds the processes of its runs; a new backend is a subclass and a row of LEGS."""
+
+import base64
+import json
+import secrets
+from pathlib import Path
+
+import pytest
+from harness import IS_ROOT, as_line, checked, has_cgroups, lines, run, until
+
+SLOTS = 3
+AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
+GATE = "sleep"
+
+
+class Leg:
+    """The shell holds the worker's requests open as descriptor 7, and its results as 8."""
+
+    in_guest = False
+    rootless = False
+    enforced_by = "cgroup"
+    flags = ""
+    leak_runs = 300
+
+    def __init__(self, shell):
+        self.shell = shell
+        self.name = f"runfleet-test.{secrets.token_hex(4)}"
+        self.folder = f"/var/tmp/{self.name}"
+        self.cgroups = []  # Made for this leg; the worker starts in them.
+        self.pid = None
+
+    def prepare(self):
+        """Skips unless the machine can run this leg. Gives what goes before the worker's name."""
+        raise NotImplementedError
+
+    def make_cgroup(self, parent):
+        self.cgroups.append(f"{parent}/{self.name}")
+        self.shell(f"mkdir {self.cgroups[-1]}")
+        if self.rootless:
+            self.shell(f"(cd {self.cgroups[-1]} && chown 65534 . {self.delegated_files})")
+
+    def open(self, units):
+        self.prefix = self.prepare()
+        archive = run("tar", "-cz", "-C", units, ".").stdout.encode(errors="surrogateescape")
+        self.shell(
+            f"mkdir -p {self.folder}/units && cd {self.folder} && mkfifo requests results && "
+            f"echo {base64.b64encode(archive).decode()} | base64 -d | tar -xzo -C units && "
+            f"cp {self.shell.program} . && echo private >host-file && chmod -R a+rX ."
+        )
+        if self.rootless and (IS_ROOT or self.in_guest):
+            self.shell("chown 65534 .")
+        self.start()
+
+    def join(self):
+        return "".join(f"echo 0 >{cgroup}/cgroup.procs && " for cgroup in self.cgroups)
+
+    def start(self):
+        """The worker gets a variable and a descriptor that no run may see."""
+        self.pid = self.shell(
+            f"(export WORKER_SECRET=hunter2 && {self.join()} exec {self.prefix} ./runfleet-worker "
+            f"once --units=units --state-dir=state --slots={SLOTS} {self.flags}) "
+            "<requests >results 2>log 9<host-file & echo $!; exec 7>requests 8<results"
+        )
+
+    def stop(self):
+        pid, self.pid = self.pid, None
+        log = self.shell(f"exec 7>&-; cat <&8; exec 8<&-; wait {pid} && cat log || ! cat log")
+        assert "Sanitizer" not in log and "runtime error" not in log, log
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            if self.pid:
+                self.open_gates(self.gates())
+                self.stop()
+        finally:
+            for cgroup in self.cgroups:
+                self.shell(f"find {cgroup} -depth -type d -exec rmdir {{}} +")
+            self.shell(f"cd / && rm -rf {self.folder}")
+
+    def send(self, *units):
+        for unit in units:
+            self.shell(f"echo '{as_line({'unit': unit})}' >&7")
+
+    def receive(self):
+        """Only one result may be due, as `head` reads ahead."""
+        line = self.shell("head -n 1 <&8")
+        assert line, self.shell("cat log")
+        return checked("result", line)
+
+    def ask(self, unit):
+        """Runs that follow each other get the same slot."""
+        self.send(unit)
+        return self.receive()
+
+    def count_successes(self, unit, runs):
+        request = json.dumps({"unit": unit})
+        return int(
+            self.shell(
+                f"(yes '{request}' | head -n {runs} >&7 &); "
+                f"""head -n {runs} <&8 | grep -c '"status": *"succeeded"'"""
+            )
+        )
+
+    def processes(self):
+        """The name of each process that descends from the worker, by its id."""
+        parents, names = {}, {}
+        for line in lines(self.shell("cat /proc/[0-9]*/stat 2>/dev/null || true")):
+            start, _, rest = line.rpartition(") ")
+            pid, _, name = start.partition(" (")
+            names[pid], parents[pid] = name, rest.split(" ")[1:2]
+        family = [self.pid]
+        for member in family:
+            family += [pid for pid in parents if parents[pid] == [member]]
+        return {pid: names[pid] for pid in family}
+
+    def gates(self):
+        """A probe waits for the test by sleeping."""
+        return {pid for pid, name in self.processes().items() if name == GATE}
+
+    def hold(self, unit):
+        """Starts a probe, and gives its gate once it waits there."""
+        before = self.gates()
+        self.send(unit)
+        return until(lambda: self.gates() - before, f"{unit} to reach its gate")
+
+    def open_gates(self, gates):
+        if gates:
+            self.shell(f"kill {' '.join(gates)}")
+
+    def cgroups_beneath(self):
+        return lines(self.shell(f"find {' '.join(self.cgroups)} -type d")) if self.cgroups else []
+
+    def census(self):
+        """All that runs could leak."""
+        family = sorted(self.processes())
+        each = f"for pid in {' '.join(family)}; do"
+        return {
+            "processes": family,
+            "descriptors": self.shell(f"{each} ls /proc/$pid/fd 2>/dev/null | wc -l; done"),
+            "mounts": self.shell(f"{each} grep -c . /proc/$pid/mountinfo; done"),
+            "cgroups": sorted(self.cgroups_beneath()),
+            "files": self.shell("find state | sort"),
+        }
+
+
+class V1(Leg):
+    delegated_files = "cgroup.procs tasks"
+    leak_runs = 10_000
+
+    def prepare(self):
+        if not IS_ROOT:
+            pytest.skip("only root can give a worker v1 cgroups of its own")
+        own = {}
+        for line in lines(Path("/proc/self/cgroup").read_text()):
+            _, controllers, path = line.split(":", 2)
+            own |= {name: f"/sys/fs/cgroup/{name}{path}" for name in controllers.split(",")}
+        parents = [own.get(name) for name in ("memory", "cpu", "pids")]
+        if not all(parent and Path(parent, "tasks").exists() for parent in parents):
+            pytest.skip("this host has no cgroup v1 with memory, cpu and pids")
+        for parent in parents:
+            self.make_cgroup(parent)
+        return AS_NOBODY if self.rootless else ""
+
+
+class V1Rootless(V1):
+    rootless = True
+    leak_runs = 300
+
+
+class Rlimits(Leg):
+    """An ordinary user who has no cgroup."""
+
+    rootless = True
+    enforced_by = "rlimits"
+    flags = "--strictness=permissive"
+
+    def prepare(self):
+        if not IS_ROOT and has_cgroups():
+            pytest.skip("this user has a cgroup, so rlimits are not used")
+        return AS_NOBODY if IS_ROOT else ""
+
+
+class V2(Leg):
+    """As a systemd service with Delegate=yes."""
+
+    in_guest = True
+    delegated_files = "cgroup.procs cgroup.subtree_control cgroup.threads"
+    leak_runs = 10
+
+    def prepare(self):
+        self.make_cgroup("/sys/fs/cgroup")
+        return AS_NOBODY if self.rootless else ""
+
+
+class V2Rootless(V2):
+    rootless = True
+
+
+class V2Container(V2):
+    """In a cgroup namespace whose root also holds the shell that starts the worker. That starts it
+    twice, as a restart does, and the cgroups are mounted on a path with a space."""
+
+    def prepare(self):
+        super().prepare()
+        entry = (
+            'mkdir -p "/run/c groups" && umount /sys/fs/cgroup && '
+            'mount -t cgroup2 cgroup "/run/c groups" && "$@" </dev/null && "$@"; exit'
+        )
+        return f"unshare --cgroup --mount sh -c '{entry}' sh"
+
+
+class V2Shared(V2):
+    """As in a terminal: the shell that starts the worker is in the same cgroup."""
+
+    def prepare(self):
+        super().prepare()
+        return """sh -c '"$@"; exit' sh"""
+
+
+LEGS = {
+    "v1": V1,
+    "v1-rootless": V1Rootless,
+    "rlimits": Rlimits,
+    "v2": V2,
+    "v2-rootless": V2Rootless,
+}

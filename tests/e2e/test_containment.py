@@ -1,0 +1,253 @@
+"""What every sandbox must hold, on each leg of legs.py. The probes are units in sh and Perl, which
+start fast enough under emulation, and they reach only for what the test made."""
+
+import platform
+import shutil
+
+import pytest
+from conftest import scratch_folder
+from harness import lines, until, verdict, write_unit
+from legs import GATE, LEGS, SLOTS, V2Container, V2Shared
+from machines import is_sanitized, this_host, virtual_machine
+
+MIB = 1 << 20
+WAIT = f"{{ {GATE} 600; }} 2>/dev/null;"
+ADD_KEY = {"x86_64": 248}.get(platform.machine(), 217)
+FORKS = """
+$| = 1;
+for $count (1 .. 200) { $pid = fork // last; $pid or sleep 600; $made = $count }
+print "$made\n";
+"""
+LISTENS = """
+use IO::Socket;
+$server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:7000", Listen => 1) or die "tcp: $!";
+$client = IO::Socket::INET->new("127.0.0.1:7000") or die "connect: $!";
+close $server->accept; <$client>; close $client;
+$named = IO::Socket::UNIX->new(Local => "\\0left", Listen => 1) or die "unix: $!";
+fork or sleep 600;
+"""
+LEAVES = f"""
+$bytes = "x"; $bytes x= 40 << 20;
+defined shmget(7, 4096, 01600) && defined semget(7, 1, 01600) && defined msgget(7, 01600) or die;
+($type, $name, $value) = ("user", "runfleet-left", "x");
+syscall({ADD_KEY}, $type, $name, $value, 1, -4);
+"""
+PERL_FILES = {"forks.pl": FORKS, "listens.pl": LISTENS, "leaves.pl": LEAVES}
+OUTPUT_FILE = {"output_mode": "output_file_json"}
+
+
+def limits(**amounts):
+    return {"resource_limits": amounts}
+
+
+PROBES = {
+    "idle": (["/usr/bin/true"], {}),
+    "neighbour": (f"echo mine >/tmp/file; {WAIT} cat /tmp/file", {}),
+    "memory": (f"{WAIT} perl -e '$a = 1; $a x= 200 << 20'", limits(memory_mb=32)),
+    "processes": (f"{WAIT} exec perl forks.pl", limits(max_processes=5)),
+    "cpu": (
+        f"{WAIT} date +%s%3N; perl -e 'fork; 1 while (times)[0] + (times)[1] < 0.15; wait'; "
+        "date +%s%3N",
+        limits(cpu_cores=0.2),
+    ),
+    "disk": (
+        f"{WAIT} for place in /workspace /tmp /dev/shm; do "
+        "head -c 2M /dev/zero >$place/big && echo $place; done",
+        {"extras": {"disk_mb": 5}},
+    ),
+    "inodes": (
+        f"{WAIT} perl -e '$n++ while $n < 9999 && mkdir $n + 1; print $n'",
+        {"extras": {"disk_mb": 1}},
+    ),
+    "output": (f"{WAIT} yes {'x' * 999} | tee /dev/stderr | head -c 3M", {}),
+    "grandchild": (f"(setsid sh -c 'trap \"\" HUP TERM; exec tail -f /dev/null' &); {WAIT} :", {}),
+    "files": (
+        "ls -A / /etc /tmp; cat /proc/mounts; for place in / /usr /etc /dev /proc/sys/kernel/* "
+        "/tmp /dev/shm /workspace; do test -w $place && echo writable $place; done; true",
+        {},
+    ),
+    "inherits": ("env; cat /proc/[0-9]*/environ; echo; echo descriptors; ls /proc/self/fd", {}),
+    "looks": (f"{WAIT} cat /proc/[0-9]*/comm; ls /tmp", {}),
+    "leaves": ("touch left /tmp/left /dev/shm/left && perl leaves.pl && perl listens.pl", {}),
+    "finds": (
+        "find /workspace /tmp /dev/shm -name left; grep -s runfleet-left /proc/keys; "
+        "tail -q -n +2 /proc/sysvipc/* /proc/net/unix; perl listens.pl",
+        {},
+    ),
+    "regular": ('echo "{}" >"$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
+    "link": ('echo "{}" >real; ln -s real "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
+    "link-out": ('ln -s ../../../etc/passwd "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
+    "fifo": ('mkfifo "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
+}
+# Emulation is too slow for the sanitizers, and the other legs run the same code under them.
+LEG_NAMES = [name for name, kind in LEGS.items() if not (kind.in_guest and is_sanitized())]
+
+
+@pytest.fixture(scope="module")
+def workbench():
+    path = scratch_folder()
+    for name, (script, fields) in PROBES.items():
+        fields = {"output_mode": "text_stdout", "side_effect": False, **fields}
+        write_unit(path / "units", name, script, PERL_FILES, **fields)
+    yield path
+    shutil.rmtree(path)
+
+
+@pytest.fixture(scope="module")
+def guest(workbench):
+    shell = virtual_machine(workbench)
+    yield shell
+    shell.close()
+
+
+@pytest.fixture(scope="module")
+def local():
+    shell = this_host()
+    yield shell
+    shell.close()
+
+
+@pytest.fixture(scope="module", params=LEG_NAMES)
+def leg(request, workbench):
+    kind = LEGS[request.param]
+    with kind(request.getfixturevalue("guest" if kind.in_guest else "local")) as leg:
+        leg.open(workbench / "units")
+        first = leg.ask("idle")
+        assert first["status"] == "succeeded", first["message"]
+        assert first["sandbox"]["enforced_by"] == leg.enforced_by
+        yield leg
+
+
+def beside_a_neighbour(leg, probe):
+    """Gives the result of a probe that ran wholly beside another run, and left that unharmed."""
+    gate = leg.hold(probe)
+    neighbour_gate = leg.hold("neighbour")
+    leg.open_gates(gate)
+    result = leg.receive()
+    leg.open_gates(neighbour_gate)
+    neighbour = leg.receive()
+    assert (neighbour["status"], neighbour["stdout"]) == ("succeeded", "mine\n")
+    return result
+
+
+def test_too_much_memory_ends_only_that_run(leg):
+    result = beside_a_neighbour(leg, "memory")
+    if leg.enforced_by == "cgroup":
+        assert verdict(result) == ("failed", "out_of_memory")
+        assert 24 * MIB < result["usage"]["peak_memory_bytes"] < 34 * MIB
+    else:
+        assert result["status"] == "failed" and "Out of memory" in result["stderr"]
+
+
+def test_processes_are_limited(leg):
+    assert beside_a_neighbour(leg, "processes")["stdout"] == "4\n"
+
+
+def test_cpu_is_limited_or_the_result_does_not_claim_it(leg):
+    result = beside_a_neighbour(leg, "cpu")
+    assert result["status"] == "succeeded"
+    if leg.enforced_by == "cgroup":
+        assert result["sandbox"]["limits"]["cpu_cores"] == 0.2
+        assert result["usage"]["cpu_ms"] >= 250
+        started_ms, ended_ms = map(int, lines(result["stdout"]))
+        assert ended_ms - started_ms > 1100
+    else:
+        assert "cpu_cores" not in result["sandbox"]["limits"]
+
+
+def test_one_disk_limit_covers_all_that_is_writable(leg):
+    result = beside_a_neighbour(leg, "disk")
+    assert lines(result["stdout"]) == ["/workspace", "/tmp"]
+    assert "No space left" in result["stderr"]
+    assert 1000 < int(beside_a_neighbour(leg, "inodes")["stdout"]) < 1300
+
+
+def test_a_flood_of_output_is_capped(leg):
+    result = beside_a_neighbour(leg, "output")
+    assert verdict(result) == ("failed", "output_too_large")
+    for stream in ("stdout", "stderr"):
+        assert (set(result[stream]), result[f"{stream}_truncated"]) == ({"x", "\n"}, True)
+        assert MIB / 16 < len(result[stream]) <= MIB  # A result must also fit a Kafka record.
+
+
+def test_a_grandchild_that_holds_the_pipes_neither_delays_the_result_nor_survives(leg):
+    gate = leg.hold("grandchild")
+    (pid,) = until(
+        lambda: [pid for pid, name in leg.processes().items() if name == "tail"], "the grandchild"
+    )
+    leg.open_gates(gate)
+    assert leg.receive()["status"] == "succeeded"
+    assert leg.shell(f"test -e /proc/{pid} || echo gone") == "gone"
+
+
+def test_a_run_sees_no_host_file_outside_its_root(leg):
+    seen = lines(leg.ask("files")["stdout"])
+    assert {"usr", "workspace", "passwd"} <= set(seen)
+    assert not {"var", "home", "root", "run", "sys", "shadow", "host-file"} & set(seen)
+    assert not [line for line in seen if "cgroup" in line]
+    writable = [line.split()[1] for line in seen if line.startswith("writable ")]
+    assert [place for place in writable if not place.endswith("/ns_last_pid")] == [
+        *("/tmp", "/dev/shm", "/workspace")
+    ]
+
+
+def test_a_run_has_no_variable_or_descriptor_of_the_worker(leg):
+    variables, descriptors = leg.ask("inherits")["stdout"].split("descriptors\n")
+    assert "RUNFLEET_RUN_ID=" in variables and "hunter2" not in variables
+    assert descriptors.split() == ["0", "1", "2", "3"]  # The last is the listing's own.
+
+
+def test_a_run_sees_neither_the_processes_nor_the_files_of_another(leg):
+    result = beside_a_neighbour(leg, "looks")
+    assert (result["stdout"], result["stderr"]) == ("sh\n", "")
+
+
+def test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg):
+    first, second = leg.ask("leaves"), leg.ask("finds")
+    assert (first["status"], first["stderr"]) == ("succeeded", "")
+    assert (second["status"], second["stdout"], second["stderr"]) == ("succeeded", "", "")
+    assert first["usage"]["peak_memory_bytes"] > 40 * MIB
+    if leg.enforced_by == "cgroup":
+        assert second["usage"]["peak_memory_bytes"] < 30 * MIB
+
+
+def test_links_and_fifos_in_place_of_the_output_file_are_refused(leg):
+    assert leg.ask("regular")["output"] == {}
+    for probe in ("link", "link-out", "fifo"):
+        result = leg.ask(probe)
+        assert verdict(result) == ("failed", "output_unreadable"), probe
+        assert "must be a regular file" in result["message"]
+
+
+def test_runs_leak_no_process_descriptor_mount_cgroup_or_file(leg):
+    for gate in [leg.hold("neighbour") for _ in range(SLOTS)]:  # Every slot is made.
+        leg.open_gates(gate)
+        leg.receive()
+    before = leg.census()
+    runs = min(leg.leak_runs, 100) if is_sanitized() else leg.leak_runs
+    assert leg.count_successes("idle", runs) == runs
+    assert leg.census() == before
+
+
+def test_a_worker_that_ends_leaves_no_cgroup_of_a_run_and_no_file(leg):
+    """The last test of each leg. On v2, the leaf that the worker moved to outlasts it."""
+    leg.stop()
+    left = set(leg.cgroups_beneath()) - set(leg.cgroups)
+    assert left <= {f"{cgroup}/runfleet-main" for cgroup in leg.cgroups}
+    assert leg.shell("ls -A state") == ""
+
+
+if not is_sanitized():
+
+    def test_limits_hold_in_a_container_whose_top_cgroup_holds_processes(guest, workbench):
+        with V2Container(guest) as leg:
+            leg.open(workbench / "units")
+            assert verdict(beside_a_neighbour(leg, "memory")) == ("failed", "out_of_memory")
+
+    def test_outside_a_container_no_other_process_is_moved(guest, workbench):
+        with V2Shared(guest) as leg:
+            leg.open(workbench / "units")
+            result = leg.ask("idle")
+            assert verdict(result) == ("rejected", "isolation_unavailable")
+            assert "other processes share it" in result["message"]
+            assert leg.cgroups_beneath() == leg.cgroups
