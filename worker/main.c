@@ -1,4 +1,5 @@
 #include "worker/launcher/launcher.h"
+#include "worker/launcher/sidecar.h"
 #include "worker/process/host.h"
 
 int main(int argc, char **argv)
@@ -7,7 +8,7 @@ int main(int argc, char **argv)
         .name = "runfleet-worker",
         .summary = "Runs requests from Kafka in sandboxes.",
         .commands = (const struct command *const[]){ &serve_command, &once_command,
-                                                     &launcher_command, NULL },
+                                                     &sidecar_command, &launcher_command, NULL },
     };
     return program_run(&program, argc, argv);
 }

@@ -37,7 +37,7 @@ class Leg:
     def make_cgroup(self, parent):
         self.cgroups.append(f"{parent}/{self.name}")
         self.shell(f"mkdir {self.cgroups[-1]}")
-        if self.rootless:
+        if self.rootless and self.delegated_files:
             self.shell(f"(cd {self.cgroups[-1]} && chown 65534 . {self.delegated_files})")
 
     def open(self, units):
@@ -105,14 +105,17 @@ class Leg:
             )
         )
 
+    def founders(self):
+        return [self.pid]
+
     def processes(self):
-        """The name of each process that descends from the worker, by its id."""
+        """The name of each process that descends from the founders, by its id."""
         parents, names = {}, {}
         for line in lines(self.shell("cat /proc/[0-9]*/stat 2>/dev/null || true")):
             start, _, rest = line.rpartition(") ")
             pid, _, name = start.partition(" (")
             names[pid], parents[pid] = name, rest.split(" ")[1:2]
-        family = [self.pid]
+        family = self.founders()
         for member in family:
             family += [pid for pid in parents if parents[pid] == [member]]
         return {pid: names[pid] for pid in family}
@@ -221,9 +224,35 @@ class V2Shared(V2):
         return """sh -c '"$@"; exit' sh"""
 
 
+class Sidecar(V1Rootless):
+    """The worker has neither privilege nor a say in cgroups; a sidecar of root's has both."""
+
+    flags = "--launcher-socket=socket"
+    delegated_files = None
+
+    def start(self):
+        self.sidecar = self.shell(
+            f"mkdir state && chown 65534 state && touch sidecar-log; ({self.join()} exec "
+            f"./runfleet-worker sidecar {self.flags} --state-dir=state --allow-peer=65534) "
+            ">sidecar-log 2>&1 & echo $!"
+        )
+        until(lambda: "listening" in self.shell("cat sidecar-log"), "the sidecar")
+        super().start()
+
+    def founders(self):
+        return [self.pid, self.sidecar]
+
+    def stop(self):
+        try:
+            super().stop()
+        finally:
+            self.shell(f"kill {self.sidecar}; wait {self.sidecar} || ! cat sidecar-log")
+
+
 LEGS = {
     "v1": V1,
     "v1-rootless": V1Rootless,
+    "sidecar": Sidecar,
     "rlimits": Rlimits,
     "v2": V2,
     "v2-rootless": V2Rootless,

@@ -129,7 +129,9 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
         return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the launcher got a malformed plan");
 
     if (*spec->tree) {
-        attachments->tree_fd = clone_beneath(sources->trees_path, spec->tree, false);
+        /* From the top, as the worker may own every folder on the way. */
+        AUTO_FREE char *path = path_join(sources->trees_path, spec->tree);
+        attachments->tree_fd = clone_beneath("/", path + 1, false);
         if (attachments->tree_fd < 0)
             return unavailable(err, "mount the unit's files from %s", sources->trees_path);
         attachments->tree_is_theirs = map_owner(attachments->tree_fd, sources->identity) == 0;

@@ -46,12 +46,13 @@ static int prepare_for_networks(struct keeper *keeper, struct error *err)
     const struct launcher *launcher = keeper->launcher;
     if (!launcher->grants_network) {
         error_record(&keeper->network_refusal, ERR_NETWORK_NOT_ALLOWED, 0,
-                     "the run asks for a network, which no policy grants; see --allow-network");
+                     "the run asks for a network, which no policy grants; see --allow-network, "
+                     "and a sidecar's --grant-network");
         return 0;
     }
     if (dock_make(&keeper->identity, &keeper->dock, &keeper->network_refusal) < 0)
         return 0;
-    return root_build(launcher->trees_path, &launcher->extra_paths, true, &keeper->identity,
+    return root_build(launcher->staging_path, &launcher->extra_paths, true, &keeper->identity,
                       &keeper->networked_root, err);
 }
 
@@ -77,7 +78,7 @@ static int prepare(struct keeper *keeper, struct error *err)
     if (netns_make(-1, &keeper->loopback) < 0)
         return unavailable(err, "make a network namespace (a container needs CAP_SYS_ADMIN for it, "
                                 "without which Docker's default seccomp profile forbids it too)");
-    if (root_build(launcher->trees_path, &launcher->extra_paths, false, &keeper->identity,
+    if (root_build(launcher->staging_path, &launcher->extra_paths, false, &keeper->identity,
                    &keeper->root, err) < 0 ||
         prepare_for_networks(keeper, err) < 0)
         return -1;

@@ -1,6 +1,7 @@
 #include "worker/launcher/launcher.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -14,10 +15,11 @@
 #include "shared/base/text.h"
 #include "worker/launcher/local.h"
 #include "worker/launcher/root.h"
+#include "worker/sandbox/backend.h"
 
 /* Signals are blocked and not ignored, so that a step only has to clear the mask. A supervisor that
  * signals every process must not cut short the worker's drain. */
-static void reset_process(void)
+void launcher_reset_process(void)
 {
     sigset_t all;
     sigfillset(&all);
@@ -47,25 +49,22 @@ static void start_keeper(const struct launcher *launcher, int socket_fd)
     keeper_main(launcher, socket_fd);
 }
 
-static void await_keepers(void)
+void launcher_await_children(void)
 {
     while (wait(NULL) >= 0 || errno == EINTR)
         continue;
 }
 
-static int prepare_native(struct launcher *launcher, const struct settings *settings,
-                          struct error *err)
+static int prepare_native(struct launcher *launcher, struct error *err)
 {
-    const char *python = settings_text(settings, SETTING_PYTHON);
-    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
-    if (root_find_python(python, &launcher->extra_paths, err) < 0 ||
-        denied_ranges_read(denied, &launcher->denied, err) < 0 ||
+    if (root_find_python(launcher->python, &launcher->extra_paths, err) < 0 ||
+        denied_ranges_read(&launcher->denied_texts, &launcher->denied, err) < 0 ||
         filters_compile(&launcher->filters, err) < 0)
         return -1;
 
     struct error cause;
     const struct error *no_cgroup =
-        cgroups_open(&launcher->cgroups, getppid(), &cause) < 0 ? &cause : NULL;
+        cgroups_open(&launcher->cgroups, launcher->worker, &cause) < 0 ? &cause : NULL;
     if (terms_check_native(&launcher->terms, no_cgroup, geteuid() == 0, &launcher->refusal) == 0 &&
         no_cgroup)
         log_warning("%s. Going on with rlimits: CPU is not limited, and memory only process by "
@@ -93,7 +92,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
                     message_send(ours, &(struct message){ .type = MESSAGE_CLOSE }) == 0 &&
                     message_receive(ours, &answer) > 0;
     shutdown(ours, SHUT_RDWR); /* The keeper has a copy of this end. */
-    await_keepers();
+    launcher_await_children();
     *err = answer.closed.error;
     if (!answered)
         return error_set(err, ERR_SYSTEM, "a trial sandbox gave no answer");
@@ -112,12 +111,12 @@ static int prepare_local(struct launcher *launcher, struct error *err)
 }
 
 /* `auto` chooses once, so that a passing fault never sends a run to the local backend. */
-static int prepare(struct launcher *launcher, const struct settings *settings, struct error *err)
+static int prepare(struct launcher *launcher, struct error *err)
 {
-    const char *backend = settings_text(settings, SETTING_BACKEND);
+    const char *backend = launcher->wanted_backend;
     if (text_equal(backend, "local"))
         return prepare_local(launcher, err);
-    if (prepare_native(launcher, settings, err) < 0)
+    if (prepare_native(launcher, err) < 0)
         return -1;
 
     struct error cause;
@@ -136,42 +135,74 @@ static void serve(const struct launcher *launcher)
             break;
         start_keeper(launcher, message.fds[0]);
     }
-    await_keepers();
+    launcher_await_children();
 }
 
-static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+void launcher_init(struct launcher *launcher, const struct settings *settings)
 {
-    struct launcher launcher = {
+    *launcher = (struct launcher){
+        .wanted_backend = settings_text(settings, SETTING_BACKEND),
         .terms = terms_read(settings),
-        .trees_path = operands->items[0],
+        .python = backend_python(settings),
         .grants = settings_list(settings, SETTING_ALLOW_MOUNT),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
-    struct stat control;
-    if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
-        return error_set(err, ERR_USAGE, "only a worker starts the launcher");
-    AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, launcher.trees_path);
-    if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
-        return error_errno(err, ERR_SYSTEM, "use %s", launcher.trees_path);
+    strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
+}
 
-    reset_process();
+void launcher_serve(struct launcher *launcher)
+{
     struct message ready = { .type = MESSAGE_READY };
     struct error failure;
-    if (prepare(&launcher, settings, &failure) < 0)
+    if (prepare(launcher, &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0)
-        serve(&launcher);
+        serve(launcher);
+}
 
-    cgroups_remove(&launcher.cgroups);
-    if (launcher.backend == BACKEND_LOCAL) {
-        AUTO_FREE char *base = string_format(LOCAL_PARENT "/%s", launcher.local_base.name);
+void launcher_done(struct launcher *launcher)
+{
+    cgroups_remove(&launcher->cgroups);
+    if (launcher->backend == BACKEND_LOCAL) {
+        AUTO_FREE char *base = string_format(LOCAL_PARENT "/%s", launcher->local_base.name);
         folder_remove(AT_FDCWD, base);
     }
-    folder_remove(AT_FDCWD, launcher.trees_path);
-    filters_done(&launcher.filters);
-    denied_ranges_done(&launcher.denied);
-    strings_done(&launcher.extra_paths);
+    filters_done(&launcher->filters);
+    denied_ranges_done(&launcher->denied);
+    strings_done(&launcher->denied_texts);
+    strings_done(&launcher->extra_paths);
+    free(TAKE(launcher->python));
+}
+
+int launcher_check(const struct settings *settings, struct error *err)
+{
+    DONE(launcher_done) struct launcher launcher;
+    launcher_init(&launcher, settings);
+    if (prepare_native(&launcher, err) < 0)
+        return -1;
+    *err = launcher.refusal;
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    const char *trees_path = operands->items[0];
+    struct stat control;
+    if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
+        return error_set(err, ERR_USAGE,
+                         "only a worker starts the launcher; `sidecar` runs it on its own");
+    AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, trees_path);
+    if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
+        return error_errno(err, ERR_SYSTEM, "use %s", trees_path);
+
+    launcher_reset_process();
+    DONE(launcher_done) struct launcher launcher;
+    launcher_init(&launcher, settings);
+    launcher.trees_path = launcher.staging_path = trees_path;
+    launcher.worker = getppid();
+    launcher_serve(&launcher);
+    folder_remove(AT_FDCWD, trees_path);
     return EXIT_OK;
 }
 
@@ -180,8 +211,6 @@ const struct command launcher_command = {
     "TREES",
     .operands_least = 1,
     .operands_most = 1,
-    .settings = SETTINGS(SETTING_ALLOW_MOUNT, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,
-                         SETTING_BACKEND, SETTING_STRICTNESS, SETTING_ALLOW_UNTRUSTED_LOCAL,
-                         SETTING_FIRST_UID, SETTING_PYTHON),
+    .settings = SETTINGS(LAUNCHER_SETTINGS, SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL),
     .run = run,
 };

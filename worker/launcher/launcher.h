@@ -18,13 +18,22 @@
 #include "worker/launcher/network.h"
 #include "worker/launcher/terms.h"
 
+#define LAUNCHER_SETTINGS                                                                          \
+    SETTING_ALLOW_MOUNT, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK, SETTING_STRICTNESS,          \
+        SETTING_FIRST_UID, SETTING_PYTHON
+
 struct launcher {
+    const char *wanted_backend; /* As --backend names it; NULL is native. */
     enum backend_kind backend;
     struct terms terms;
     struct scratch local_base; /* Holds the folders of the local backend's runs. */
-    const char *trees_path;
+    const char *trees_path;    /* Absolute, and without links. */
+    const char *staging_path;  /* Any folder that runs need not see; see root_build(). */
+    pid_t worker;              /* If it shares the launcher's cgroup, and else 0. */
+    char *python;
     const struct strings *grants;
     bool grants_network;
+    struct strings denied_texts;
     struct denied_ranges denied;
     struct strings extra_paths;
     uid_t first_uid;
@@ -34,6 +43,20 @@ struct launcher {
 };
 
 extern const struct command launcher_command;
+
+/* Blocks every signal, and has children reaped unseen. */
+void launcher_reset_process(void);
+void launcher_await_children(void);
+
+/* Reads LAUNCHER_SETTINGS. The caller then sets the two paths. */
+void launcher_init(struct launcher *launcher, const struct settings *settings);
+/* Says READY on the control socket, and serves it until the worker and its runs are gone. */
+void launcher_serve(struct launcher *launcher);
+void launcher_done(struct launcher *launcher);
+
+/* For a process that forks launchers: fails if they would all refuse to serve, and leaves it in a
+ * cgroup where it is not in their way. */
+int launcher_check(const struct settings *settings, struct error *err);
 
 /* Serves one slot, in a child of the launcher. */
 _Noreturn void keeper_main(const struct launcher *launcher, int socket_fd);

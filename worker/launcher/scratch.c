@@ -11,12 +11,17 @@
 
 #define PREFIX "runfleet-"
 
+bool scratch_is_name(const char *name)
+{
+    return text_is_hex(text_after(name, PREFIX), sizeof(struct token) - 1);
+}
+
 static void sweep(int parent_fd, scratch_remover *remove)
 {
     AUTO_STRINGS struct strings names = { 0 };
     folder_list(parent_fd, &names);
     for (size_t i = 0; i < names.count; i++) {
-        if (!text_is_hex(text_after(names.items[i], PREFIX), sizeof(struct token) - 1))
+        if (!scratch_is_name(names.items[i]))
             continue;
         AUTO_CLOSE int fd = folder_open(parent_fd, names.items[i]);
         if (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) == 0)

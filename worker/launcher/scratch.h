@@ -2,12 +2,15 @@
  * what a killed process leaves behind is known for what it is, and the next one removes it. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct scratch {
     int fd; /* Holds the lock. */
     char name[48];
 };
+
+bool scratch_is_name(const char *name);
 
 typedef int scratch_remover(int parent_fd, const char *name);
 

@@ -1,16 +1,13 @@
 #include "worker/launcher/terms.h"
 
-#include "shared/base/text.h"
+#include "worker/sandbox/backend.h"
 
 #define refuse(err, ...) error_set(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
 struct terms terms_read(const struct settings *settings)
 {
-    /* The setting's choices are in the order of the enum. */
-    int strictness = text_choice(settings_text(settings, SETTING_STRICTNESS),
-                                 setting_table[SETTING_STRICTNESS].choices);
     return (struct terms){
-        .strictness = (enum strictness)strictness,
+        .strictness = backend_strictness(settings),
         .allows_untrusted_local = settings_switch(settings, SETTING_ALLOW_UNTRUSTED_LOCAL),
     };
 }

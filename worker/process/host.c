@@ -9,7 +9,6 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
-#include "shared/base/path.h"
 #include "worker/environment/units.h"
 #include "worker/plan/verdict.h"
 #include "worker/process/launch.h"
@@ -38,13 +37,10 @@ static char *name_worker(const struct settings *settings)
     return string_format("%s-%d", host_name, getpid());
 }
 
-/* Links are kept, as a virtual environment is known by the path of its interpreter. */
 static int find_python(const struct settings *settings, struct host *host, struct error *err)
 {
     const char *given = settings_text(settings, SETTING_PYTHON);
-    AUTO_FREE char *folder = path_parent(given);
-    AUTO_FREE char *real = realpath(folder, NULL);
-    host->python = path_join(real ? real : folder, path_last(given));
+    host->python = backend_python(settings);
     if (settings->given[SETTING_PYTHON] && access(host->python, X_OK) < 0)
         return error_errno(err, ERR_USAGE, "run --python %s, which must be a path", given);
     return 0;
@@ -162,6 +158,17 @@ void host_stop_pool(struct host *host)
     depot_stop(&host->depot);
 }
 
+/* By descriptor, as a worker that has given up root may not enter the state folder. The next start
+ * then removes the empty store. */
+static void empty_store(const struct store *store)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    folder_list(store->fd, &names);
+    for (size_t i = 0; i < names.count; i++)
+        folder_remove(store->fd, names.items[i]);
+    rmdir(store->path);
+}
+
 void host_done(struct host *host)
 {
     struct engine *engine = &host->engine;
@@ -178,6 +185,8 @@ void host_done(struct host *host)
     journal_free(engine->journal);
     loop_free(engine->loop);
     backend_done(&host->backend);
+    if (host->backend.is_sidecar)
+        empty_store(&host->store);
     store_done(&host->store);
     vault_done(&host->vault);
     strings_done(&host->variables);

@@ -4,6 +4,8 @@
 #include <netdb.h>
 #include <string.h>
 
+#include "shared/base/path.h"
+#include "shared/base/text.h"
 #include "shared/kafka/record.h"
 #include "shared/redis/address.h"
 
@@ -24,7 +26,7 @@ static bool grants_network(const struct policies *policies)
 }
 
 /* Runs have only IPv4, so the other addresses need no denying. */
-static int deny_server(struct strings *arguments, const char *name, struct error *err)
+static int deny_server(struct strings *ranges, const char *name, struct error *err)
 {
     const struct addrinfo hints = { .ai_socktype = SOCK_STREAM };
     struct addrinfo *all;
@@ -39,8 +41,7 @@ static int deny_server(struct strings *arguments, const char *name, struct error
         const struct sockaddr_in *server = (const void *)each->ai_addr;
         char text[INET_ADDRSTRLEN];
         if (each->ai_family == AF_INET)
-            add_flag(arguments, SETTING_DENY_NETWORK,
-                     inet_ntop(AF_INET, &server->sin_addr, text, sizeof text));
+            strings_add(ranges, inet_ntop(AF_INET, &server->sin_addr, text, sizeof text));
     }
     freeaddrinfo(all);
     return 0;
@@ -57,37 +58,51 @@ static void list_brokers(const struct settings *settings, struct strings *broker
 }
 
 /* librdkafka reads [PROTOCOL://][HOST][:PORT], where an IPv6 address stands in brackets. */
-static int deny_broker(struct strings *arguments, const char *broker, struct error *err)
+static int deny_broker(struct strings *ranges, const char *broker, struct error *err)
 {
     const char *protocol_end = strstr(broker, "://");
     const char *start = protocol_end ? protocol_end + strlen("://") : broker;
     AUTO_FREE char *name = memory_copy(start, strcspn(start, ":/["));
-    return *name ? deny_server(arguments, name, err) : 0;
+    return *name ? deny_server(ranges, name, err) : 0;
 }
 
-static int deny_redis(struct strings *arguments, const char *url, struct error *err)
+static int deny_redis(struct strings *ranges, const char *url, struct error *err)
 {
     DONE(redis_address_done) struct redis_address address = { 0 };
     if (!url)
         return 0;
     return redis_address_parse(url, &address, err) < 0 ? -1
-                                                       : deny_server(arguments, address.host, err);
+                                                       : deny_server(ranges, address.host, err);
 }
 
 /* The launcher gets only addresses, as a URL may hold a password. */
-static int deny_fleet(struct strings *arguments, const struct settings *settings, struct error *err)
+static int deny_fleet(struct strings *ranges, const struct settings *settings, struct error *err)
 {
     AUTO_STRINGS struct strings brokers = { 0 };
     list_brokers(settings, &brokers);
     for (size_t i = 0; i < brokers.count; i++)
-        if (deny_broker(arguments, brokers.items[i], err) < 0)
+        if (deny_broker(ranges, brokers.items[i], err) < 0)
             return -1;
-    if (deny_redis(arguments, settings_text(settings, SETTING_REDIS_URL), err) < 0)
+    if (deny_redis(ranges, settings_text(settings, SETTING_REDIS_URL), err) < 0)
         return -1;
-    return deny_redis(arguments, settings_text(settings, SETTING_CACHE_REDIS_URL), err);
+    return deny_redis(ranges, settings_text(settings, SETTING_CACHE_REDIS_URL), err);
 }
 
-int launch_backend(const struct settings *settings, struct host *host, struct error *err)
+static int connect_sidecar(const struct settings *settings, const struct strings *denied,
+                           struct host *host, struct error *err)
+{
+    if (text_equal(settings_text(settings, SETTING_BACKEND), "local"))
+        return error_set(err, ERR_USAGE,
+                         "a sidecar has only the native backend; leave out --backend local or "
+                         "--launcher-socket");
+    AUTO_FREE char *store = string_copy(path_last(host->store.path));
+    const struct hello hello = { store, host->python, backend_strictness(settings), *denied };
+    return backend_connect(settings_text(settings, SETTING_LAUNCHER_SOCKET), &hello, &host->backend,
+                           err);
+}
+
+static int start_launcher(const struct settings *settings, const struct strings *denied,
+                          struct host *host, struct error *err)
 {
     static const enum setting_id passed[] = {
         SETTING_BACKEND,   SETTING_STRICTNESS, SETTING_ALLOW_UNTRUSTED_LOCAL,
@@ -103,10 +118,20 @@ int launch_backend(const struct settings *settings, struct host *host, struct er
         for (size_t j = 0; j < grants->count; j++)
             add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
     }
-    if (grants_network(&host->policies)) {
+    for (size_t i = 0; i < denied->count; i++)
+        add_flag(&arguments, SETTING_DENY_NETWORK, denied->items[i]);
+    if (grants_network(&host->policies))
         add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
-        if (deny_fleet(&arguments, settings, err) < 0)
-            return -1;
-    }
     return backend_start(&arguments, &host->backend, err);
+}
+
+int launch_backend(const struct settings *settings, struct host *host, struct error *err)
+{
+    AUTO_STRINGS struct strings denied = { 0 };
+    strings_add_all(&denied, settings_list(settings, SETTING_DENY_NETWORK));
+    if (grants_network(&host->policies) && deny_fleet(&denied, settings, err) < 0)
+        return -1;
+    return settings_text(settings, SETTING_LAUNCHER_SOCKET)
+               ? connect_sidecar(settings, &denied, host, err)
+               : start_launcher(settings, &denied, host, err);
 }

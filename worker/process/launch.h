@@ -1,4 +1,4 @@
-/* Starting the launcher with its own copy of what the policies grant. */
+/* Starting the launcher with its own copy of what the policies grant, or joining a sidecar. */
 #pragma once
 
 #include "worker/process/host.h"

@@ -1,12 +1,17 @@
 #include "worker/sandbox/backend.h"
 
 #include <spawn.h>
+#include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "worker/sandbox/protocol.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "worker/sandbox/address.h"
+
+#define SIDECAR_PATIENCE_SECONDS 30
 
 /* In a session of its own, Ctrl-C does not reach it and no run can reach the terminal. */
 static int spawn(char **argv, int control_fd, pid_t *ret_pid)
@@ -29,6 +34,19 @@ static int spawn(char **argv, int control_fd, pid_t *ret_pid)
     return cause == 0 ? 0 : -1;
 }
 
+static int await_ready(int control_fd, struct error *err)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    int status = message_receive(control_fd, &message);
+    if (status < 0)
+        return error_errno(err, ERR_SYSTEM,
+                           "hear from the launcher, which must be of this release");
+    if (status == 0 || message.type != MESSAGE_READY)
+        return error_set(err, ERR_SYSTEM, "the launcher ended before it was ready");
+    *err = message.ready;
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
 int backend_start(const struct strings *arguments, struct backend *backend, struct error *err)
 {
     AUTO_STRINGS struct strings argv = { 0 };
@@ -45,16 +63,61 @@ int backend_start(const struct strings *arguments, struct backend *backend, stru
     if (status < 0)
         return error_errno(err, ERR_SYSTEM, "start the launcher");
     backend->control_fd = fd_take(&ours);
+    return await_ready(backend->control_fd, err);
+}
 
-    AUTO_MESSAGE struct message message = { 0 };
-    if (message_receive(backend->control_fd, &message) <= 0 || message.type != MESSAGE_READY)
-        return error_set(err, ERR_SYSTEM, "the launcher ended before it was ready");
-    *err = message.ready;
-    return err->code == ERR_NONE ? 0 : -1;
+int backend_connect(const char *path, const struct hello *hello, struct backend *backend,
+                    struct error *err)
+{
+    backend->is_sidecar = true;
+    backend->control_fd = -1;
+    struct sockaddr_un address;
+    if (address_of_socket(path, &address, err) < 0)
+        return -1;
+
+    uid_t peer;
+    const struct timeval patience = { .tv_sec = SIDECAR_PATIENCE_SECONDS };
+    AUTO_CLOSE int fd = address_connect(&address);
+    if (fd < 0 || address_peer(fd, &peer) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0)
+        return error_errno(
+            err, ERR_UNREACHABLE,
+            "reach --launcher-socket %s, where `runfleet-worker sidecar` must listen", path);
+    if (peer != 0 && peer != geteuid())
+        return error_set(err, ERR_USAGE,
+                         "user %u listens on %s, and would get the secrets of runs; start the "
+                         "sidecar as root or as the worker's user",
+                         peer, path);
+
+    if (await_ready(fd, err) < 0)
+        return -1;
+    if (message_send(fd, &(struct message){ .type = MESSAGE_HELLO, .hello = *hello }) < 0)
+        return error_errno(err, ERR_UNREACHABLE, "greet the sidecar on %s", path);
+    if (await_ready(fd, err) < 0)
+        return -1;
+    backend->control_fd = fd_take(&fd);
+    return 0;
+}
+
+enum strictness backend_strictness(const struct settings *settings)
+{
+    /* The setting's choices are in the order of the enum. */
+    return (enum strictness)text_choice(settings_text(settings, SETTING_STRICTNESS),
+                                        setting_table[SETTING_STRICTNESS].choices);
+}
+
+char *backend_python(const struct settings *settings)
+{
+    const char *given = settings_text(settings, SETTING_PYTHON);
+    AUTO_FREE char *folder = path_parent(given);
+    AUTO_FREE char *real = realpath(folder, NULL);
+    return path_join(real ? real : folder, path_last(given));
 }
 
 void backend_done(struct backend *backend)
 {
+    if (backend->is_sidecar)
+        fd_close(&backend->control_fd);
     if (backend->pid <= 0)
         return;
     fd_close(&backend->control_fd);

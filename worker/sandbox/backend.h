@@ -1,20 +1,31 @@
-/* The launcher, as the worker starts and ends it. */
+/* The launcher, as the worker starts or finds it. */
 #pragma once
 
 #include <sys/types.h>
 
-#include "shared/base/error.h"
-#include "shared/base/strings.h"
+#include "shared/settings/settings.h"
+#include "worker/sandbox/protocol.h"
 
 /* Zeroed, it is not started. */
 struct backend {
     pid_t pid;
     int control_fd;
+    bool is_sidecar; /* Then it has no pid, and leaves the store for the worker to remove. */
 };
 
 /* Runs this program afresh as `launcher ARGUMENTS`, so that it inherits no credential, and blocks
  * until it is ready. Call it before any thread exists. */
 int backend_start(const struct strings *arguments, struct backend *backend, struct error *err);
+
+/* Uses the sidecar that listens on `path` instead, and blocks until it is ready. Fails with
+ * ERR_UNREACHABLE if there is none. */
+int backend_connect(const char *path, const struct hello *hello, struct backend *backend,
+                    struct error *err);
+
+/* What both ends make of --strictness and --python. Of the latter only the folder is resolved, as a
+ * virtual environment is known by the path of its interpreter; the caller frees it. */
+enum strictness backend_strictness(const struct settings *settings);
+char *backend_python(const struct settings *settings);
 
 /* Blocks until the launcher has cleaned up, which it does once every slot's socket is closed. */
 void backend_done(struct backend *backend);

@@ -155,6 +155,12 @@ static void pass_message(struct wire *wire, struct message *message)
             pass_number(wire, &message->closed.backend, 0, BACKEND_KIND_COUNT - 1);
         }
         break;
+    case MESSAGE_HELLO:
+        pass_text(wire, &message->hello.store);
+        pass_text(wire, &message->hello.python);
+        pass_number(wire, &message->hello.strictness, 0, STRICTNESS_STRICT);
+        pass_list(wire, &message->hello.denied);
+        break;
     case MESSAGE_CLOSE:
     case MESSAGE_TYPE_COUNT:
         break;
@@ -220,6 +226,13 @@ int message_receive(int socket_fd, struct message *message)
     return 1;
 }
 
+void hello_done(struct hello *hello)
+{
+    free(TAKE(hello->store));
+    free(TAKE(hello->python));
+    strings_done(&hello->denied);
+}
+
 void sandbox_spec_done(struct sandbox_spec *spec)
 {
     free(TAKE(spec->tree));
@@ -238,6 +251,7 @@ void step_spec_done(struct step_spec *spec)
 
 void message_done(struct message *message)
 {
+    hello_done(&message->hello);
     sandbox_spec_done(&message->open);
     step_spec_done(&message->spawn);
     while (message->fd_count > 0)

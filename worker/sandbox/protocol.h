@@ -1,6 +1,7 @@
 /* All that the worker and a backend say to each other, over SOCK_SEQPACKET sockets.
  *
  *   On the control socket:  <- READY     once: the backend is up, or why not
+ *                           -> HELLO     only to a sidecar, which answers with a second READY
  *                           -> CONNECT   hands over one end of a slot's socket
  *   On a slot's socket:     -> OPEN      makes a sandbox; it has no answer
  *                           -> SPAWN     starts a step, with its three streams as descriptors
@@ -39,6 +40,7 @@ enum message_type {
     MESSAGE_CLOSE,
     MESSAGE_EXITED,
     MESSAGE_CLOSED,
+    MESSAGE_HELLO,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -67,6 +69,13 @@ enum isolation {
     ISOLATION_SECCOMP = 2,
     ISOLATION_OWN_USER = 4,
     ISOLATION_ALL = 7,
+};
+
+struct hello {
+    char *store; /* The name of the worker's folder in the state folder. */
+    char *python;
+    int64_t strictness;
+    struct strings denied; /* Ranges that no run of this worker may reach. */
 };
 
 struct sandbox_spec {
@@ -126,6 +135,7 @@ struct message {
     int64_t signal;
     struct step_exit exited;
     struct sandbox_end closed;
+    struct hello hello;
     int fds[STREAM_COUNT];
     size_t fd_count;
 };
@@ -138,5 +148,6 @@ int message_send(int socket_fd, const struct message *message);
 int message_receive(int socket_fd, struct message *message);
 void message_done(struct message *message);
 
+void hello_done(struct hello *hello);
 void sandbox_spec_done(struct sandbox_spec *spec);
 void step_spec_done(struct step_spec *spec);
