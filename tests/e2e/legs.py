@@ -140,13 +140,14 @@ class Leg:
     def census(self):
         """All that runs could leak."""
         family = sorted(self.processes())
-        each = f"for pid in {' '.join(family)}; do"
+        descriptors = " ".join(f"/proc/{pid}/fd" for pid in family)
+        mounts = " ".join(f"/proc/{pid}/mountinfo" for pid in family)
         return {
             "processes": family,
-            "descriptors": self.shell(f"{each} ls /proc/$pid/fd 2>/dev/null | wc -l; done"),
-            "mounts": self.shell(f"{each} grep -c . /proc/$pid/mountinfo; done"),
+            "descriptors": self.shell(f"ls {descriptors} 2>/dev/null | wc -l"),
+            "mounts": self.shell(f"grep -c . {mounts}"),
             "cgroups": sorted(self.cgroups_beneath()),
-            "files": self.shell("find state | sort"),
+            "files": self.shell("find state"),
         }
 
 

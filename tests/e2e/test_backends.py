@@ -143,7 +143,7 @@ def test_python_functions_and_builds_run_locally(folder, mode):
 @pytest.mark.parametrize(("rest", "status"), [("", "succeeded"), ("sleep 600", "timed_out")])
 def test_nothing_survives_a_local_run(rest, status):
     script = f"echo $(setsid sh -c 'sleep 600 >/dev/null & echo $!'); {rest}"
-    result = local({"exec": {"shell": script}, "limits": {"timeout_seconds": 1 if rest else 60}})
+    result = local({"exec": {"shell": script}, "limits": {"timeout_seconds": 2 if rest else 60}})
     assert result["status"] == status
     assert not is_alive(int(result["stdout"]))
 
@@ -159,6 +159,13 @@ def test_local_runs_die_with_the_worker_or_the_launcher(folder, victim):
         os.kill(worker.pid if victim == "worker" else family[0], 9)
         assert worker.wait(30) != 0
     until(lambda: not any(map(is_alive, family)), "every process to end")
+
+
+def test_a_service_starts_on_the_local_backend_and_warns(fleet):
+    worker = fleet.start("--backend=local", "--allow=exec")
+    assert fleet.ask(TRUE)["sandbox"]["backend"] == "local"
+    assert "isolates nothing" in worker.log()
+    assert fleet.audit("finished")
 
 
 def test_a_forbidden_user_namespace_is_explained(hampered):

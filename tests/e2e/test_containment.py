@@ -88,7 +88,8 @@ def workbench():
     path = scratch_folder()
     for name, (script, fields) in PROBES.items():
         fields = {"output_mode": "text_stdout", "side_effect": False, **fields}
-        write_unit(path / "units", name, script, PERL_FILES, **fields)
+        files = {file: text for file, text in PERL_FILES.items() if file in script}
+        write_unit(path / "units", name, script, files, **fields)
     yield path
     shutil.rmtree(path)
 
@@ -186,6 +187,7 @@ def test_a_run_sees_no_host_file_outside_its_root(leg):
     assert not {"var", "home", "root", "run", "sys", "shadow", "host-file"} & set(seen)
     assert not [line for line in seen if "cgroup" in line]
     writable = [line.split()[1] for line in seen if line.startswith("writable ")]
+    # The mode of ns_last_pid says 666, but writing it takes a capability.
     assert [place for place in writable if not place.endswith("/ns_last_pid")] == [
         *("/tmp", "/dev/shm", "/workspace")
     ]

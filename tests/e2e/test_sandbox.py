@@ -145,6 +145,12 @@ def test_a_timeout_kills_the_whole_run_and_keeps_its_streams(host):
     assert (result["stdout"], result["stderr"]) == ("out\n", "err\n")
 
 
+def test_output_without_an_end_is_capped_until_the_timeout(host):
+    result = host.shell(f"yes {'x' * 999}", timeout_seconds=1)
+    assert verdict(result) == ("timed_out", "timeout")
+    assert result["stdout"].startswith("xxx") and len(result["stdout"]) <= 1 << 20
+
+
 def test_a_units_files_can_be_changed_but_for_its_read_only_paths(host):
     script = "echo b >>free/a; mv free moved; cat moved/a; touch fixed/a"
     files = {"free/a": "a\n", "fixed/a": ""}

@@ -184,3 +184,25 @@ def test_a_second_sidecar_leaves_the_socket_alone(site):
     done = run(*site.sidecar_argv, check=False)
     assert done.returncode == 2 and "another sidecar listens" in done.stderr
     assert site.ask(TRUE)["status"] == "succeeded"
+
+
+def test_a_service_drains_through_its_sidecar(fleet):
+    state, socket = fleet.folder / "state", fleet.folder / "socket"
+    state.mkdir(mode=0o700)
+    fleet.gated_unit("gated")
+    argv = [fleet.program, "sidecar", *host_flags(), f"--allow-mount={fleet.shared}:rw"]
+    argv += [f"--state-dir={state}", f"--launcher-socket={socket}"]
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as sidecar:
+        try:
+            assert any("listening" in line for line in sidecar.stderr)
+            worker = fleet.start(f"--launcher-socket={socket}")
+            fleet.send({"unit": "gated", "run_id": "a"})
+            fleet.await_starts(1)
+            sidecar.terminate()
+            worker.process.terminate()
+            fleet.open_gate()
+            assert fleet.result("a")["status"] == "succeeded"
+            assert (worker.process.wait(PATIENCE), sidecar.wait(PATIENCE)) == (0, 0)
+        finally:
+            sidecar.kill()
+    assert list(state.glob("*/*")) == []
