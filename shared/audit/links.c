@@ -75,9 +75,14 @@ static void adopt_stray(struct strand *strand)
         strand_fault(strand, "removed", next, &stray->place,
                      "records %" PRId64 " to %" PRId64 " are missing before this place", next,
                      stray->seq - 1);
+    } else if (stray->seq == next && was_sealed) {
+        strand_fault(strand, "edited", next, &stray->place,
+                     "it does not follow from the good seal before it");
+        strand->blamed_end = next + 1;
     } else if (stray->seq == next) {
-        strand_fault(strand, "edited", next - 1, &strand->head_place,
-                     "its digest is not the one that record %" PRId64 " holds", next);
+        if (strand->blamed_end != next)
+            strand_fault(strand, "edited", next - 1, &strand->head_place,
+                         "its digest is not the one that record %" PRId64 " holds", next);
     } else {
         struct json *finding = strand_fault(strand, "inserted", next - 1, &strand->head_place,
                                             "the chain goes on from another record of this number");

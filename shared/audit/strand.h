@@ -22,6 +22,7 @@ struct strand {
 
     struct entry *stray; /* A record that did not fit, until those after it tell why. */
     bool has_passed_stray;
+    int64_t blamed_end;     /* After a record that has been called edited already. */
     struct bookmark branch; /* The last record of a rival line. */
     struct json *branch_finding;
 

@@ -33,7 +33,7 @@ def repeat_chain(pattern, key, chain):
 
 
 def write_export(fleet, path, size):
-    pattern = fleet.read("audit")
+    pattern = [record for record in fleet.read("audit") if "worker_stopped" not in record]
     key = load_pem_private_key(fleet.key.read_bytes(), None)
     chains = [repeat_chain(pattern, key, f"{number:032x}") for number in range(CHAINS)]
     with path.open("wb") as file:

@@ -68,6 +68,7 @@ def fork(export):
 # The first chain has an event at each even number, and a seal at each odd one, from number 2 on.
 TAMPERINGS = {
     "edited": (lambda e: [*e[:4], forged(e[4], status="failed"), *e[5:]], [("edited", 4, 5)]),
+    "relinked": (lambda e: [*e[:4], forged(e[4], prev="0" * 64), *e[5:]], [("edited", 4, 5)]),
     "removed": (lambda e: e[:4] + e[6:], [("removed", 4, 5)]),
     "reordered": (lambda e: [*e[:4], e[5], e[4], *e[6:]], [("reordered", 5, 5)]),
     "inserted": (lambda e: [*e[:4], forged(e[4], run_id="x"), *e[4:]], [("inserted", 4, 5)]),
