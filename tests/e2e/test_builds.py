@@ -354,3 +354,11 @@ def test_a_build_that_cannot_be_used_says_why(folder, build, cause):
     write_project(folder, "u", build, extras={"build_limits": limits})
     result = once({"unit": "u"}, flags=[f"--units={folder}"])
     assert verdict(result) == ("failed", "build_failed") and cause in result["message"]
+
+
+def test_a_build_without_isolation_is_not_shared_and_its_record_admits_the_network(fleet):
+    write_project(fleet.units, "p", "echo made >product")
+    fleet.start("--backend=local", "--strictness=permissive", "--allow-untrusted-local")
+    assert fleet.ask({"unit": "p"})["output"] == {"text": "made\n"}
+    assert fleet.cli("cache", "list").stdout == ""
+    assert fleet.audit("built")[0]["network_access"]

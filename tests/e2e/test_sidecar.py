@@ -99,6 +99,13 @@ def test_a_worker_trusts_no_sidecar_of_a_third_user(site):
     assert done.returncode == 2 and f"user {NOBODY} listens" in done.stderr
 
 
+def test_a_relative_grant_starts_where_the_sidecar_did(site):
+    site.start("--allow-mount=.", cwd=site.data)
+    assert site.with_mount("true", site.data)["status"] == "succeeded"
+    refused = site.with_mount("true", site.folder, site.units)
+    assert verdict(refused) == ("rejected", "mount_not_allowed")
+
+
 def test_mounts_and_networks_need_the_sidecars_own_grant(site):
     (site.data / "file").write_text("text")
     site.start(f"--allow-mount={site.data}")

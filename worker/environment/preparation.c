@@ -141,6 +141,12 @@ static struct json *describe_build(const struct environment *self, struct json *
     return record;
 }
 
+/* Such a build had the host's files and network, which its key does not say. */
+static bool was_unconfined(const struct environment *self)
+{
+    return self->execution.outcome.end.backend == BACKEND_LOCAL;
+}
+
 static void audit_build(const struct environment *self, const struct error *verdict)
 {
     bool has_failed = verdict->code != ERR_NONE;
@@ -150,7 +156,8 @@ static void audit_build(const struct environment *self, const struct error *verd
     json_put_string(event, "cache_key", self->key.text);
     json_put_string(event, "products_digest", has_failed ? NULL : self->fetched.text);
     json_put_string(event, "policy_digest", self->order.policy->digest.text);
-    json_put_boolean(event, "network_access", self->plan.sandbox.has_network);
+    json_put_boolean(event, "network_access",
+                     self->plan.sandbox.has_network || was_unconfined(self));
     sink_audit(self->depot->sink, event, NULL);
 }
 
@@ -160,7 +167,7 @@ static void store(struct chore *chore)
     struct slice pack =
         buffer_slice(&self->execution.outcome.steps[self->plan.step_count - 1].output.bytes);
     self->fetched = digest_of(pack);
-    if (unpack(self, pack) < 0 || !self->has_lease)
+    if (unpack(self, pack) < 0 || !self->has_lease || was_unconfined(self))
         return;
 
     AUTO_JSON struct json *description = describe_build(self, json_new_object());

@@ -1,9 +1,11 @@
 /* From init's child to a process that has nothing but its streams. Every step passes through here.
  */
 #include <linux/capability.h>
+#include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -45,10 +47,10 @@ static int take_limits(const struct guest *guest, bool is_command)
 static int take_streams(const struct identity *identity, const int streams[STREAM_COUNT])
 {
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
-        struct stat status;
-        if (dup2(streams[fd], fd) < 0 || fstat(fd, &status) < 0)
+        struct statfs home; /* A FIFO with a name belongs to the host, and keeps its owner. */
+        if (dup2(streams[fd], fd) < 0)
             return -1;
-        if (identity->is_own && S_ISFIFO(status.st_mode) &&
+        if (identity->is_own && fstatfs(fd, &home) == 0 && home.f_type == PIPEFS_MAGIC &&
             fchown(fd, identity->uid, identity->gid) < 0)
             return -1;
     }

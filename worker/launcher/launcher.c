@@ -67,8 +67,8 @@ static int prepare_native(struct launcher *launcher, struct error *err)
         cgroups_open(&launcher->cgroups, launcher->worker, &cause) < 0 ? &cause : NULL;
     if (terms_check_native(&launcher->terms, no_cgroup, geteuid() == 0, &launcher->refusal) == 0 &&
         no_cgroup)
-        log_warning("%s. Going on with rlimits: CPU is not limited, and memory only process by "
-                    "process",
+        log_warning("%s. Going on with rlimits: CPU is not limited, and of memory only what is "
+                    "private to each process",
                     cause.message);
     return 0;
 }

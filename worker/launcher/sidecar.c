@@ -24,8 +24,9 @@
 
 struct sidecar {
     const struct settings *settings;
-    struct strings peers; /* User ids, in decimal. */
-    char *state_path;     /* Holds no link. */
+    struct strings peers;  /* User ids, in decimal. */
+    struct strings grants; /* Absolute, as a keeper works in another directory. */
+    char *state_path;      /* Holds no link. */
     struct sockaddr_un address;
     int listen_fd;
     int signals_fd;
@@ -34,6 +35,7 @@ struct sidecar {
 static void sidecar_done(struct sidecar *sidecar)
 {
     strings_done(&sidecar->peers);
+    strings_done(&sidecar->grants);
     free(TAKE(sidecar->state_path));
     fd_close(&sidecar->listen_fd);
     fd_close(&sidecar->signals_fd);
@@ -68,6 +70,8 @@ static int read_settings(struct sidecar *sidecar, struct error *err)
         DONE(grant_done) struct grant grant = { 0 };
         if (grant_parse(grants->items[i], &grant, err) < 0)
             return -1;
+        strings_add_owned(&sidecar->grants,
+                          string_format("%s:%s", grant.path, grant.writable ? "rw" : "ro"));
     }
     const char *state_dir = settings_text(settings, SETTING_STATE_DIR);
     sidecar->state_path = realpath(state_dir, NULL);
@@ -152,6 +156,7 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
     AUTO_FREE char *trees_path = NULL;
     DONE(launcher_done) struct launcher launcher;
     launcher_init(&launcher, sidecar->settings);
+    launcher.grants = &sidecar->grants;
     struct message refusal = { .type = MESSAGE_READY };
     if (find_trees(sidecar, hello, peer, &trees_path, &refusal.ready) < 0 ||
         check_python(&launcher, hello, &refusal.ready) < 0) {
