@@ -62,7 +62,7 @@ end
 -- What is absent here proves nothing unless this Redis has kept all that it was given.
 local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
 if (is_inspection or action == 'start') and
-    (redis.call('GET', KEYS[2]) ~= epoch or (minds_eviction and may_evict())) then
+    (redis.call('GET', KEYS[2]) ~= epoch or (is_inspection and minds_eviction and may_evict())) then
     return { 'untrusted', starts }
 end
 -- A receipt of a later release is left to a worker that understands it.

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -11,8 +10,6 @@
 #include "worker/receipt/receipts.h"
 
 #define RECHECK_DELAY_MS 1000
-/* A claim also asks about eviction, unless another just has. */
-#define EVICTION_CHECK_MS 100
 /* WAIT holds up the line, so it may take only this share of a lease, and of the line's patience. */
 #define WAITS_PER_LEASE 5
 
@@ -49,7 +46,6 @@ struct redis_receipts {
 
     struct epoch epoch;
     bool is_trusted;
-    int64_t eviction_checked_ms;
     struct list waiters; /* For trust. */
     struct error logged;
     struct task recheck, checked;
@@ -163,16 +159,6 @@ static void on_reply(void *context, struct redis_reply *from)
     }
 }
 
-static bool is_eviction_check_due(struct redis_receipts *self, enum receipt_action action)
-{
-    int64_t now_ms = clock_monotonic_ms();
-    if (self->options.trust.allows_eviction || !receipt_needs_trust(action) ||
-        now_ms - self->eviction_checked_ms < EVICTION_CHECK_MS)
-        return false;
-    self->eviction_checked_ms = now_ms;
-    return true;
-}
-
 static void call(struct receipts *receipts, const struct receipt_request *request,
                  struct receipt_reply *reply, struct task *done)
 {
@@ -189,7 +175,7 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     AUTO_FREE char *key = receipt_key(self->options.trust.fleet, request->operation_key);
     AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
     AUTO_FREE char *lifetime = string_format("%" PRId64, self->options.lifetime_ms);
-    const char *minds_eviction = is_eviction_check_due(self, request->action) ? "1" : "0";
+    const char *minds_eviction = self->options.trust.allows_eviction ? "0" : "1";
     line_send(self->line,
               REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("3"),
                             slice_of(key), slice_of(self->epoch_key), slice_of(self->evictions_key),
