@@ -2,7 +2,7 @@
 
 VARIANT ?= release
 PKG_CONFIG ?= pkg-config
-LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib
+LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl
 
 OUT := build/$(VARIANT)
 ifeq ($(VARIANT),release)
@@ -59,6 +59,9 @@ $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
 $(OUT)/worker/intake/journal.o: worker/intake/journal.lua
 $(OUT)/worker/plan/python.o: worker/guest/native.py
 $(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
+
+# Parts that are also built into a program of their own have their rules beside them.
+include $(wildcard worker/*/rules.mk)
 
 libraries:
 	@for library in $(LIBRARIES); do $(PKG_CONFIG) --exists $$library || \

@@ -81,7 +81,7 @@ static void take_gap(struct books *books, const struct json *record)
     json_append(books->expired, finding_new("requests_expired", &first, NULL, message));
 }
 
-void books_take(const struct entry *entry, bool is_evidence, void *context)
+void books_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     AUTO_JSON struct json *record = NULL;
     bool is_verdict = entry_is(entry, "finished");

@@ -18,7 +18,7 @@ struct books {
 };
 
 /* Fits verifier_set_witness(). */
-void books_take(const struct entry *entry, bool is_evidence, void *context);
+void books_take(const struct audit_entry *entry, bool is_evidence, void *context);
 void books_done(struct books *books);
 
 /* Both give a finding, {"finding", "topic", "partition", "offset", "run_id", "message"}, or NULL.

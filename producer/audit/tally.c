@@ -108,7 +108,7 @@ static void take_resolution(struct tally *tally, const struct json *record, bool
                                                               "justification", NULL })));
 }
 
-void tally_take(const struct entry *entry, bool is_evidence, void *context)
+void tally_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     struct tally *tally = context;
     AUTO_JSON struct json *record = NULL;

@@ -21,7 +21,7 @@ struct tally {
 };
 
 /* Fits verifier_set_witness(). */
-void tally_take(const struct entry *entry, bool is_evidence, void *context);
+void tally_take(const struct audit_entry *entry, bool is_evidence, void *context);
 void tally_done(struct tally *tally);
 
 /* Gives {"runs", "statuses", "timeline", "units", "reasons", "ambiguous", "events", "omitted"}. The

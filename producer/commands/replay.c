@@ -103,7 +103,7 @@ static void take(struct slice bytes, struct place place, void *context)
     struct replay *replay = context;
     struct error err;
     if (replay->format == FORMAT_JSONL && !replay->filter.is_set) {
-        if (entry_read(bytes, place, &(struct entry){ 0 }, &err) < 0)
+        if (audit_entry_read(bytes, place, &(struct audit_entry){ 0 }, &err) < 0)
             report_foreign(place, err.message);
         print_bytes(replay, bytes);
         return;

@@ -33,7 +33,8 @@ struct history {
     size_t count;
 };
 
-static bool classify(const struct entry *entry, const struct json *record, struct event *event)
+static bool classify(const struct audit_entry *entry, const struct json *record,
+                     struct event *event)
 {
     const char *state = json_string(json_at(record, "/receipt/state"));
     *event = (struct event){
@@ -65,7 +66,7 @@ static bool is_known(const struct history *history, const struct event *event)
     return false;
 }
 
-void histories_take(const struct entry *entry, bool is_evidence, void *context)
+void histories_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     struct histories *histories = context;
     AUTO_JSON struct json *record = NULL;

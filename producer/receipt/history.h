@@ -16,7 +16,7 @@ struct histories {
 };
 
 /* Fits verifier_set_witness(). */
-void histories_take(const struct entry *entry, bool is_evidence, void *context);
+void histories_take(const struct audit_entry *entry, bool is_evidence, void *context);
 void histories_done(struct histories *histories);
 
 /* One value of `by_operation`. */

@@ -6,7 +6,7 @@
 #include "shared/base/text.h"
 
 /* The records of one id and version are a list, in the topic's order. */
-struct entry {
+struct audit_entry {
     struct link link;
     struct publication publication;
 };
@@ -23,14 +23,15 @@ void standings_take(struct publication *publication, void *standings)
     struct list *entries = map_get(by_release, slice_of(key));
     if (!entries)
         map_put(by_release, slice_of(key), entries = NEW(struct list));
-    struct entry *entry = NEW(struct entry);
+    struct audit_entry *entry = NEW(struct audit_entry);
     entry->publication = *publication;
     list_append(entries, &entry->link);
 }
 
 static void free_entries(void *entries)
 {
-    for (struct entry *entry; (entry = LIST_POP(entries, struct entry, link)); free(entry))
+    for (struct audit_entry *entry; (entry = LIST_POP(entries, struct audit_entry, link));
+         free(entry))
         publication_done(&entry->publication);
     free(entries);
 }
@@ -43,7 +44,7 @@ void standings_done(struct standings *standings)
 static const struct publication *first_in(const struct list *entries, bool is_revocation,
                                           const char *signer)
 {
-    LIST_FOR_EACH(entry, entries, struct entry, link)
+    LIST_FOR_EACH(entry, entries, struct audit_entry, link)
         if (entry->publication.is_revocation == is_revocation &&
             (!signer || text_equal(entry->publication.signer, signer)))
             return &entry->publication;
@@ -89,7 +90,7 @@ static void list_release(void *value, void *context)
 {
     const struct list *entries = value;
     const struct listing *listing = context;
-    LIST_FOR_EACH(entry, entries, struct entry, link) {
+    LIST_FOR_EACH(entry, entries, struct audit_entry, link) {
         const struct publication *publish = &entry->publication;
         const char *signer = listing->standings->is_checked ? NULL : publish->signer;
         if (first_in(entries, false, signer) != publish ||

@@ -28,7 +28,7 @@ static bool take(struct slice *rest, char end, char *out, size_t size)
     return strlen(out) == length && !memchr(out, '\\', length);
 }
 
-static bool read_start(struct slice rest, struct entry *entry)
+static bool read_start(struct slice rest, struct audit_entry *entry)
 {
     char seq[20];
     return skip(&rest, "{\"schema\":\"" AUDIT_SCHEMA "\",\"chain\":\"") &&
@@ -45,7 +45,7 @@ static void copy_if_it_fits(char *out, size_t size, const char *text)
     snprintf(out, size, "%s", text && strlen(text) < size ? text : "");
 }
 
-static int read_whole(struct entry *entry, struct error *err)
+static int read_whole(struct audit_entry *entry, struct error *err)
 {
     AUTO_JSON struct json *record = NULL;
     if (json_parse_record(entry->bytes, &record, err) < 0)
@@ -58,9 +58,10 @@ static int read_whole(struct entry *entry, struct error *err)
     return 0;
 }
 
-int entry_read(struct slice bytes, struct place place, struct entry *entry, struct error *err)
+int audit_entry_read(struct slice bytes, struct place place, struct audit_entry *entry,
+                     struct error *err)
 {
-    *entry = (struct entry){ bytes, place, .digest = digest_of(bytes) };
+    *entry = (struct audit_entry){ bytes, place, .digest = digest_of(bytes) };
     if (!read_start(bytes, entry) && read_whole(entry, err) < 0)
         return -1;
     if (!text_is_hex(entry->chain.text, sizeof entry->chain - 1) || entry->seq < 0 ||
@@ -69,14 +70,14 @@ int entry_read(struct slice bytes, struct place place, struct entry *entry, stru
     return 0;
 }
 
-bool entry_is(const struct entry *entry, const char *event)
+bool entry_is(const struct audit_entry *entry, const char *event)
 {
     return strcmp(entry->event, event) == 0;
 }
 
-struct entry *entry_copy(const struct entry *entry)
+struct audit_entry *entry_copy(const struct audit_entry *entry)
 {
-    struct entry *copy = memory_resize(NULL, sizeof *entry + entry->bytes.size, 1);
+    struct audit_entry *copy = memory_resize(NULL, sizeof *entry + entry->bytes.size, 1);
     *copy = *entry;
     copy->bytes.data = memcpy(copy + 1, entry->bytes.data, entry->bytes.size);
     return copy;

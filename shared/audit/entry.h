@@ -9,7 +9,7 @@ struct place {
     int64_t offset;
 };
 
-struct entry {
+struct audit_entry {
     struct slice bytes;
     struct place place;
     struct digest digest;
@@ -21,10 +21,11 @@ struct entry {
 
 /* Borrows `bytes`. Of a record in our own layout it reads only the start, as the rest is the
  * digest's to vouch for. Fails with ERR_MALFORMED. */
-int entry_read(struct slice bytes, struct place place, struct entry *entry, struct error *err);
-bool entry_is(const struct entry *entry, const char *event);
+int audit_entry_read(struct slice bytes, struct place place, struct audit_entry *entry,
+                     struct error *err);
+bool entry_is(const struct audit_entry *entry, const char *event);
 /* The copy owns its bytes, and free() releases both. */
-struct entry *entry_copy(const struct entry *entry);
+struct audit_entry *entry_copy(const struct audit_entry *entry);
 
 /* Adds "place" for people, and "partition" and "offset", or "line". NULL gives a "place" of null.
  */

@@ -7,12 +7,12 @@
 #include "shared/audit/strand.h"
 #include "shared/base/text.h"
 
-static bool follows(const struct entry *entry, int64_t length, const struct digest *head)
+static bool follows(const struct audit_entry *entry, int64_t length, const struct digest *head)
 {
     return length > 0 && entry->seq == length && strcmp(entry->prev.text, head->text) == 0;
 }
 
-static void accept(struct strand *strand, const struct entry *entry)
+static void accept(struct strand *strand, const struct audit_entry *entry)
 {
     seen_add(&strand->seen, &strand->verifier->spill, entry->seq, &entry->digest);
     strand->reached.length = entry->seq + 1;
@@ -34,7 +34,7 @@ static void call_it_a_fork(struct json *finding)
     json_put_string(finding, "message", "from this record on, the chain has two different lines");
 }
 
-static void reject_rival(struct strand *strand, const struct entry *entry)
+static void reject_rival(struct strand *strand, const struct audit_entry *entry)
 {
     strand->branch = (struct bookmark){ .length = entry->seq + 1, .head = entry->digest };
     strand->branch_finding = strand_fault(strand, "inserted", entry->seq, &entry->place,
@@ -43,12 +43,12 @@ static void reject_rival(struct strand *strand, const struct entry *entry)
         call_it_a_fork(strand->branch_finding);
 }
 
-static enum seen_verdict recall(const struct strand *strand, const struct entry *entry)
+static enum seen_verdict recall(const struct strand *strand, const struct audit_entry *entry)
 {
     return seen_compare(&strand->seen, &strand->verifier->spill, entry->seq, &entry->digest);
 }
 
-static void take_latecomer(struct strand *strand, const struct entry *entry)
+static void take_latecomer(struct strand *strand, const struct audit_entry *entry)
 {
     switch (recall(strand, entry)) {
     case SEEN_SAME:
@@ -67,7 +67,7 @@ static void take_latecomer(struct strand *strand, const struct entry *entry)
 /* The chain goes on from the stray, so the fault lies before it. */
 static void adopt_stray(struct strand *strand)
 {
-    AUTO_FREE struct entry *stray = TAKE(strand->stray);
+    AUTO_FREE struct audit_entry *stray = TAKE(strand->stray);
     int64_t next = strand->reached.length;
     bool was_sealed = seals_break(strand);
     strand->is_closed = false; /* The head is in doubt, and gets its finding here. */
@@ -94,7 +94,7 @@ static void adopt_stray(struct strand *strand)
 /* The chain goes on without the stray. */
 static void reject_stray(struct strand *strand)
 {
-    AUTO_FREE struct entry *stray = TAKE(strand->stray);
+    AUTO_FREE struct audit_entry *stray = TAKE(strand->stray);
     if (stray->seq < strand->reached.length)
         take_latecomer(strand, stray);
     else
@@ -111,14 +111,14 @@ static void settle_stray(struct strand *strand, int64_t next_seq)
         adopt_stray(strand);
 }
 
-static void extend(struct strand *strand, const struct entry *entry)
+static void extend(struct strand *strand, const struct audit_entry *entry)
 {
     accept(strand, entry);
     if (!strand->stray)
         return;
     strand->has_passed_stray = true;
     if (follows(strand->stray, strand->reached.length, &strand->reached.head)) {
-        AUTO_FREE struct entry *early = TAKE(strand->stray);
+        AUTO_FREE struct audit_entry *early = TAKE(strand->stray);
         strand_fault(strand, "reordered", early->seq, &early->place,
                      "it comes before record %" PRId64, entry->seq);
         accept(strand, early);
@@ -127,9 +127,9 @@ static void extend(struct strand *strand, const struct entry *entry)
     }
 }
 
-void links_offer(struct strand *strand, const struct entry *entry)
+void links_offer(struct strand *strand, const struct audit_entry *entry)
 {
-    const struct entry *stray = strand->stray;
+    const struct audit_entry *stray = strand->stray;
     int64_t next = strand->reached.length;
     if (next == 0) {
         strand->verifier->chains++;

@@ -12,12 +12,12 @@
 
 struct held {
     struct link link;
-    struct entry *entry;
+    struct audit_entry *entry;
     int64_t covers; /* How many records it seals, itself included; 0 unless it is a seal. */
     bool is_broken;
 };
 
-static enum signed_verdict judge(const struct verifier *verifier, const struct entry *seal,
+static enum signed_verdict judge(const struct verifier *verifier, const struct audit_entry *seal,
                                  char **ret_key_id)
 {
     AUTO_JSON struct json *record = NULL;
@@ -30,12 +30,12 @@ static enum signed_verdict judge(const struct verifier *verifier, const struct e
     return signed_check(seal->bytes, record, verifier->trusted);
 }
 
-bool seals_is_good(const struct verifier *verifier, const struct entry *entry)
+bool seals_is_good(const struct verifier *verifier, const struct audit_entry *entry)
 {
     return judge(verifier, entry, NULL) == SIGNED_VALID;
 }
 
-static bool check_alone(struct strand *strand, const struct entry *seal)
+static bool check_alone(struct strand *strand, const struct audit_entry *seal)
 {
     AUTO_FREE char *id = NULL;
     enum signed_verdict verdict = judge(strand->verifier, seal, &id);
@@ -54,7 +54,7 @@ static void release_first(struct strand *strand, bool is_evidence)
 {
     const struct verifier *verifier = strand->verifier;
     AUTO_FREE struct held *held = LIST_POP(&strand->held, struct held, link);
-    AUTO_FREE struct entry *entry = held->entry;
+    AUTO_FREE struct audit_entry *entry = held->entry;
     if (is_evidence && entry_is(entry, "chain_restarted"))
         strand_take_oaths(strand, entry);
     if (verifier->witness && held->covers == 0)
@@ -102,7 +102,7 @@ static void drop_covered(struct strand *strand)
     }
 }
 
-void seals_add(struct strand *strand, const struct entry *entry)
+void seals_add(struct strand *strand, const struct audit_entry *entry)
 {
     struct verifier *verifier = strand->verifier;
     bool is_seal = entry_is(entry, "seal");

@@ -20,7 +20,7 @@ struct strand {
     struct place first_place, head_place;
     bool is_closed; /* Its last event says that no other follows. */
 
-    struct entry *stray; /* A record that did not fit, until those after it tell why. */
+    struct audit_entry *stray; /* A record that did not fit, until those after it tell why. */
     bool has_passed_stray;
     int64_t blamed_end;     /* After a record that has been called edited already. */
     struct bookmark branch; /* The last record of a rival line. */
@@ -56,16 +56,16 @@ struct strand *strand_of(struct verifier *verifier, const char *id);
 struct json *strand_fault(struct strand *strand, const char *name, int64_t seq,
                           const struct place *place, const char *format, ...) PRINTF_LIKE(5, 6);
 /* Takes the "abandons" of a record that is evidence. */
-void strand_take_oaths(const struct strand *strand, const struct entry *entry);
+void strand_take_oaths(const struct strand *strand, const struct audit_entry *entry);
 
 /* links.c: finds each record's place in its chain. */
-void links_offer(struct strand *strand, const struct entry *entry);
+void links_offer(struct strand *strand, const struct audit_entry *entry);
 void links_end(struct strand *strand);
 
 /* seals.c: takes the records that have found one. */
-void seals_add(struct strand *strand, const struct entry *entry);
+void seals_add(struct strand *strand, const struct audit_entry *entry);
 /* The next record does not follow from the last. Gives whether that was a good seal. */
 bool seals_break(struct strand *strand);
-bool seals_is_good(const struct verifier *verifier, const struct entry *entry);
+bool seals_is_good(const struct verifier *verifier, const struct audit_entry *entry);
 void seals_end(struct strand *strand);
 void seals_drop(struct strand *strand);

@@ -118,7 +118,7 @@ static struct strand *read_bookmark(struct verifier *verifier, const struct json
     return strand_of(verifier, id);
 }
 
-void strand_take_oaths(const struct strand *strand, const struct entry *entry)
+void strand_take_oaths(const struct strand *strand, const struct audit_entry *entry)
 {
     AUTO_JSON struct json *record = NULL;
     json_parse_record(entry->bytes, &record, &(struct error){ 0 });
@@ -149,10 +149,10 @@ int verifier_expect(struct verifier *verifier, const struct json *checkpoint, st
 
 void verifier_add(struct verifier *verifier, struct slice bytes, struct place place)
 {
-    struct entry entry;
+    struct audit_entry entry;
     struct error err;
     verifier->records++;
-    if (entry_read(bytes, place, &entry, &err) == 0)
+    if (audit_entry_read(bytes, place, &entry, &err) == 0)
         links_offer(strand_of(verifier, entry.chain.text), &entry);
     else
         keep(verifier->faults, &verifier->fault_count,

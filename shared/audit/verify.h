@@ -13,7 +13,7 @@ struct verifier;
 
 /* Is told of each record that took a place in its chain, once it is known whether a good seal
  * covers it. Seals themselves are left out. */
-typedef void verifier_witness(const struct entry *entry, bool is_evidence, void *context);
+typedef void verifier_witness(const struct audit_entry *entry, bool is_evidence, void *context);
 
 /* Borrows `trusted`. With NULL for it, every seal passes for good, and nothing is "verified". */
 struct verifier *verifier_new(const struct keyring *trusted);

@@ -27,6 +27,10 @@
     X(ERR_SECRET_NOT_ALLOWED, "secret_not_allowed", true)                                          \
     X(ERR_SECRET_NOT_FOUND, "secret_not_found", true)                                              \
     X(ERR_UNIT_NOT_ALLOWED, "unit_not_allowed", true)                                              \
+    X(ERR_CONTAINER_NOT_ALLOWED, "container_not_allowed", true)                                    \
+    X(ERR_IMAGE_UNAVAILABLE, "image_unavailable", true)                                            \
+    X(ERR_FILES_NOT_ALLOWED, "files_not_allowed", true)                                            \
+    X(ERR_WORKSPACE_EXPIRED, "workspace_expired", true)                                            \
     X(ERR_UNIT_REVOKED, "unit_revoked", true)                                                      \
     X(ERR_FILES_UNAVAILABLE, "files_unavailable", true)                                            \
     X(ERR_NOT_SUPPORTED, "not_supported", true)                                                    \
@@ -42,6 +46,13 @@
     X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false)                                           \
     X(ERR_OUTPUT_INVALID, "output_invalid", false)                                                 \
     X(ERR_OUTPUT_TOO_LARGE, "output_too_large", false)                                             \
+    X(ERR_AGENT_ERROR, "agent_error", false)                                                       \
+    X(ERR_TOOL_FAILED, "tool_failed", false)                                                       \
+    X(ERR_COLLECT_FAILED, "collect_failed", false)                                                 \
+    X(ERR_BLOB_STORE_FULL, "blob_store_full", false)                                               \
+    X(ERR_WORKSPACE_TOO_LARGE, "workspace_too_large", false)                                       \
+    X(ERR_WORKSPACE_CONFLICT, "workspace_conflict", false)                                         \
+    X(ERR_WORKSPACE_NOT_SAVED, "workspace_not_saved", false)                                       \
     X(ERR_RETRY_REFUSED, "retry_refused", false)                                                   \
     X(ERR_TOO_MANY_CRASHES, "too_many_crashes", false)                                             \
     X(ERR_RESOLVED_AS_FAILED, "resolved_as_failed", false)                                         \

@@ -144,6 +144,8 @@ int folder_remove(int dir_fd, const char *name)
     AUTO_STRINGS struct strings names = { 0 };
     if (fd < 0 || folder_list(fd, &names) < 0)
         return -1;
+    if (faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+        fchmod(fd, S_IRWXU);
     for (size_t i = 0; i < names.count; i++)
         if (folder_remove(fd, names.items[i]) < 0)
             return -1;

@@ -1,6 +1,7 @@
 #include "shared/unit/admission.h"
 
 #include "shared/base/text.h"
+#include "shared/unit/container.h"
 #include "shared/unit/mount.h"
 
 static int admit_program(const struct policy *policy, const char *runtime, const char *program,
@@ -80,8 +81,8 @@ static int admit_access(const struct policy *policy, const struct request *reque
     }
     JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
         DONE(grant_done) struct grant grant = { 0 };
-        if (grant_find(&policy->mounts, json_get_string(mount, "source"),
-                       json_is_true(json_get(mount, "writable")), &grant, err) < 0) {
+        if (grant_find(&policy->mounts, json_get_string(mount, "source"), mount_mode_of(mount),
+                       &grant, err) < 0) {
             error_append(err, ", or add that to `mounts` in the policy of %s", policy->topic);
             return -1;
         }
@@ -97,6 +98,8 @@ int admit_request(const struct policy *policy, const struct request *request,
         return admit_program(policy, "command", program ? program : SHELL_PROGRAM, err);
     }
     if (admit_manifest(policy, unit->manifest, unit_pinned_digest(unit), err) < 0)
+        return -1;
+    if (container_admit(json_get(unit->extras, "container"), policy, err) < 0)
         return -1;
     return admit_access(policy, request, unit, err);
 }

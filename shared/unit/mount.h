@@ -1,26 +1,49 @@
-/* Folders of the host that a run may see. The worker judges them by their text alone; the launcher
- * judges them again, and confines the look-up itself. */
+/* Files and folders of the host that a run may see. The worker judges them by their text alone; the
+ * launcher judges them again, with their links resolved. No I/O happens here. */
 #pragma once
 
 #include "shared/base/error.h"
 #include "shared/base/strings.h"
+#include "shared/format/shape.h"
 
+/* Of a unit, and again of a request. */
 #define MOUNTS_MAX 16
 #define WORKSPACE_PATH "/workspace"
 
+/* In rising order. */
+enum mount_mode {
+    MOUNT_READ,
+    MOUNT_WRITE,
+    MOUNT_AS_WORKSPACE, /* That very folder, with nothing blocked, as a run's /workspace. */
+};
+extern const char *const mount_mode_names[];
+
 struct grant {
     char *path; /* Absolute and normalised. */
-    bool writable;
+    enum mount_mode mode;
 };
 
-/* Reads "PATH", "PATH:ro" or "PATH:rw". Fails with ERR_USAGE. */
+/* Reads "PATH" or "PATH:MODE". Fails with ERR_USAGE. */
 int grant_parse(const char *text, struct grant *ret_grant, struct error *err);
+/* Adds that text to a list in its one spelling, which is absolute. */
+int grant_add(struct strings *grants, const char *text, struct error *err);
 void grant_done(struct grant *grant);
 
-/* Finds the widest of `grants`, which are such texts, that covers a mount. Fails with
+/* Finds the narrowest of `grants`, which are such texts, that covers a mount. Fails with
  * ERR_MOUNT_NOT_ALLOWED. */
-int grant_find(const struct strings *grants, const char *source, bool writable,
+int grant_find(const struct strings *grants, const char *source, enum mount_mode mode,
                struct grant *ret_grant, struct error *err);
 
-/* Fails with ERR_MOUNT_NOT_ALLOWED unless `target` is a place in the sandbox for a mount. */
+/* The first of the shell patterns that matches the last names of `path`, or NULL. */
+const char *mount_blocks_end(const struct strings *blocked, const char *path);
+/* Fails with ERR_MOUNT_NOT_ALLOWED if one matches any run of its names. */
+int mount_check_source(const struct strings *blocked, const char *path, struct error *err);
+/* Likewise, unless `target` is a place in the sandbox for a mount. */
 int mount_check_target(const char *target, struct error *err);
+
+/* One of a list of {"source", "target", "writable"}, as manifests and requests have it. */
+extern const struct shape mount_shape;
+enum mount_mode mount_mode_of(const struct json *mount);
+bool mounts_can_write(const struct json *mounts);
+/* Checks one that has its shape, and adds its target to those that it must not overlap. */
+int mount_check(const struct json *mount, struct strings *targets, struct error *err);

@@ -1,16 +1,24 @@
 #include "shared/unit/policy.h"
 
 #include <fnmatch.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/clock.h"
+#include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
 #include "shared/record/topics.h"
+#include "shared/unit/allowlist.h"
 #include "shared/unit/binding.h"
+#include "shared/unit/container.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/policy_source.h"
 #include "shared/unit/secret_ref.h"
+
+#define WORKSPACE_MB 256
+#define WORKSPACE_HOURS 168
 
 #define NAMES(key)                                                                                 \
     {                                                                                              \
@@ -38,6 +46,13 @@ static const struct shape members[] = {
     NAMES("network"),
     NAMES("build_network"),
     { "secrets", SHAPE_MAP, .fallback = "{}", .items = &refs },
+    { "images", SHAPE_LIST, .items = &shape_name },
+    { "container_grants", SHAPE_LIST, .items = &shape_name },
+    { "container", .type = SHAPE_MAP },
+    { "inputs", SHAPE_STRING, .rules = SHAPE_NAME },
+    { "workspace_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
+    { "workspace_hours", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
+    { "pinned_workspaces", SHAPE_MAP, .items = &shape_name },
     { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
     { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
     { 0 },
@@ -65,17 +80,49 @@ static void read_ceilings(struct policy *policy)
     json_put(policy->document, "ceilings", limits_to_json(&policy->ceilings));
 }
 
-static int read_mounts(struct policy *policy, struct error *err)
+static int read_mounts(struct policy *policy, const struct allowlist *allowlist, bool is_own,
+                       struct error *err)
 {
-    JSON_FOR_EACH(text, json_get(policy->document, "mounts")) {
-        DONE(grant_done) struct grant grant = { 0 };
-        if (grant_parse(json_string(text), &grant, err) < 0)
+    JSON_FOR_EACH(text, json_get(policy->document, "mounts"))
+        if (grant_add(&policy->mounts, json_string(text), err) < 0)
             return -1;
-        strings_add_owned(&policy->mounts,
-                          string_format("%s:%s", grant.path, grant.writable ? "rw" : "ro"));
-    }
+    if (is_own)
+        strings_add_all(&policy->mounts, &allowlist->grants);
+    strings_add_all(&policy->blocked, &allowlist->blocked);
     json_put(policy->document, "mounts", json_new_strings(&policy->mounts));
     return 0;
+}
+
+static int normalise_folder(struct json *object, const char *key, struct error *err)
+{
+    const char *given = json_get_string(object, key);
+    AUTO_FREE char *clean = given ? path_normalise(given) : NULL;
+    if (given && (!clean || clean[0] != '/'))
+        return error_set(err, ERR_USAGE,
+                         "the folder \"%.200s\" must be an absolute path without \"..\"", given);
+    if (given)
+        json_put_string(object, key, clean);
+    return 0;
+}
+
+static int read_files(struct policy *policy, struct error *err)
+{
+    struct json *pinned = json_get(policy->document, "pinned_workspaces");
+    AUTO_STRINGS struct strings names = { 0 };
+    JSON_FOR_EACH(folder, pinned)
+        strings_add(&names, json_key(folder));
+    for (size_t i = 0; i < names.count; i++)
+        if (normalise_folder(pinned, names.items[i], err) < 0)
+            return -1;
+    if (normalise_folder(policy->document, "inputs", err) < 0)
+        return -1;
+
+    policy->inputs = json_get_string(policy->document, "inputs");
+    double megabytes = json_double(json_get(policy->document, "workspace_mb"), WORKSPACE_MB);
+    double hours = json_double(json_get(policy->document, "workspace_hours"), WORKSPACE_HOURS);
+    policy->workspace_bytes = (int64_t)fmin(megabytes, 1 << 20) * (int64_t)MIB;
+    policy->workspace_ms = (int64_t)ceil(fmin(hours, 87600) * MS_PER_HOUR);
+    return policy->inputs ? mount_check_source(&policy->blocked, policy->inputs, err) : 0;
 }
 
 static int check_grants(const struct json *document, struct error *err)
@@ -148,13 +195,15 @@ static int check_bound_unit(const struct policy *policy, struct error *err)
     return 0;
 }
 
-static int read_policy(struct policy *policy, const char *fleet, struct error *err)
+static int read_policy(struct policy *policy, const char *fleet, const struct allowlist *allowlist,
+                       struct error *err)
 {
     struct json *document = policy->document;
     AUTO_PROBLEMS struct problems problems = { 0 };
     if (check_values(document, err) < 0)
         return -1;
-    if (!shape_apply(&policy_shape, document, "", "", &problems))
+    if (!shape_apply(&policy_shape, document, "", "", &problems) ||
+        !container_review(json_get(document, "container"), "", "/container", &problems))
         return problems_to_error(&problems, ERR_USAGE, err);
     if (!json_get(document, "results_topic"))
         json_put_string(document, "results_topic", topic_name(fleet, TOPIC_RESULTS).text);
@@ -172,9 +221,11 @@ static int read_policy(struct policy *policy, const char *fleet, struct error *e
     read_ceilings(policy);
     if (topic_check_name(policy->topic, "the topic", err) < 0 ||
         topic_check_name(policy->results_topic, "the results_topic", err) < 0 ||
-        read_mounts(policy, err) < 0 || check_grants(document, err) < 0 ||
-        check_patterns(document, err) < 0 || binding_check(document, err) < 0 ||
-        check_bound_unit(policy, err) < 0)
+        read_mounts(policy, allowlist,
+                    text_equal(policy->topic, topic_name(fleet, TOPIC_REQUESTS).text), err) < 0 ||
+        read_files(policy, err) < 0 || container_check_grants(document, err) < 0 ||
+        check_grants(document, err) < 0 || check_patterns(document, err) < 0 ||
+        binding_check(document, err) < 0 || check_bound_unit(policy, err) < 0)
         return -1;
     policy->digest = digest_of_json(document);
     return 0;
@@ -225,7 +276,9 @@ int policies_read(const struct settings *settings, struct policies *policies, st
 {
     const char *fleet = settings_text(settings, SETTING_FLEET);
     AUTO_JSON struct json *documents = NULL;
+    DONE(allowlist_done) struct allowlist allowlist = { 0 };
     if (topic_check_name(fleet, "--fleet", err) < 0 ||
+        allowlist_read(settings, &allowlist, err) < 0 ||
         policy_documents(settings, topic_name(fleet, TOPIC_REQUESTS).text, &documents, err) < 0)
         return -1;
 
@@ -234,7 +287,7 @@ int policies_read(const struct settings *settings, struct policies *policies, st
         struct policy *policy = &policies->items[policies->count++];
         policy->topic = string_copy(json_key(document));
         policy->document = json_is_set(document) ? json_copy(document) : json_new_object();
-        if (read_policy(policy, fleet, err) < 0)
+        if (read_policy(policy, fleet, &allowlist, err) < 0)
             return error_wrap(err, ERR_USAGE, "the policy of %.249s", policy->topic);
     }
     for (size_t i = 0; i < policies->count; i++)
@@ -263,6 +316,7 @@ void policies_done(struct policies *policies)
         strings_done(&policy->runtimes);
         strings_done(&policy->commands);
         strings_done(&policy->mounts);
+        strings_done(&policy->blocked);
     }
     free(policies->items);
     *policies = (struct policies){ 0 };
@@ -283,4 +337,30 @@ bool policy_grants_secret(const struct policy *policy, const char *unit_id, cons
             if (text_equal(json_string(each), ref) && fnmatch(json_key(granted), unit_id, 0) == 0)
                 return true;
     return false;
+}
+
+bool policy_grants_kind_secret(const struct policy *policy, enum request_kind request_kind,
+                               const char *ref)
+{
+    JSON_FOR_EACH(each,
+                  json_get(json_get(policy->document, "secrets"), request_kind_names[request_kind]))
+        if (text_equal(json_string(each), ref))
+            return true;
+    return false;
+}
+
+const char *policy_pinned_folder(const struct policy *policy, const char *workspace)
+{
+    return workspace ? json_get_string(json_get(policy->document, "pinned_workspaces"), workspace)
+                     : NULL;
+}
+
+void policy_add_grants(const struct policy *policy, struct strings *grants)
+{
+    strings_add_all(grants, &policy->mounts);
+    if (policy->inputs)
+        strings_add_owned(grants, string_format("%s:ro", policy->inputs));
+    JSON_FOR_EACH(folder, json_get(policy->document, "pinned_workspaces"))
+        strings_add_owned(grants, string_format("%s:%s", json_string(folder),
+                                                mount_mode_names[MOUNT_AS_WORKSPACE]));
 }

@@ -10,7 +10,9 @@
 #define POLICY_FLAGS                                                                               \
     SETTING_TENANT, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                   \
         SETTING_ALLOW_MOUNT, SETTING_ALLOW_ENV, SETTING_ALLOW_SECRET, SETTING_ALLOW_NETWORK,       \
-        SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING, SETTING_AUDIT_CONTENT
+        SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING, SETTING_AUDIT_CONTENT, SETTING_ALLOW_IMAGE,  \
+        SETTING_ALLOW_CONTAINER, SETTING_CONTAINER, SETTING_INPUTS_DIR, SETTING_WORKSPACE_MB,      \
+        SETTING_WORKSPACE_HOURS
 
 /* Never changes once it is read, so any thread may read it. */
 struct policy {
@@ -23,6 +25,10 @@ struct policy {
     struct strings runtimes; /* An empty list allows all. */
     struct strings commands; /* Likewise. */
     struct strings mounts;   /* Grants, as grant_parse() reads them. */
+    struct strings blocked;  /* Names that are never mounted. */
+    const char *inputs;      /* The folder for work/inputs, or NULL. */
+    int64_t workspace_bytes;
+    int64_t workspace_ms;
     struct limits ceilings;
     bool audits_content;
 
@@ -49,3 +55,11 @@ int policy_read_ceilings(const struct settings *settings, struct limits *ret_cei
 /* Whether the list `key`, such as "network", has a pattern that matches the unit. */
 bool policy_names_unit(const struct policy *policy, const char *key, const char *unit_id);
 bool policy_grants_secret(const struct policy *policy, const char *unit_id, const char *ref);
+/* The same for a kind of request that has no manifest, which no pattern stands for. */
+bool policy_grants_kind_secret(const struct policy *policy, enum request_kind kind,
+                               const char *ref);
+
+/* The host folder that a workspace is pinned to, or NULL. */
+const char *policy_pinned_folder(const struct policy *policy, const char *workspace);
+/* Adds all that the policy's runs may have mounted, as the launcher must grant it. */
+void policy_add_grants(const struct policy *policy, struct strings *grants);

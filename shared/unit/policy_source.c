@@ -1,7 +1,9 @@
 #include "shared/unit/policy_source.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/file.h"
 #include "shared/format/yaml.h"
 #include "shared/unit/policy.h"
 
@@ -16,6 +18,8 @@ static const struct {
     { SETTING_ALLOW_ENV, "environment" },
     { SETTING_ALLOW_NETWORK, "network" },
     { SETTING_ALLOW_BUILD_NETWORK, "build_network" },
+    { SETTING_ALLOW_IMAGE, "images" },
+    { SETTING_ALLOW_CONTAINER, "container_grants" },
 };
 
 /* Gives the NAME of NAME=VALUE. */
@@ -89,6 +93,41 @@ static struct json *document_of_flags(const struct settings *settings)
     return document;
 }
 
+static int read_tree(const struct settings *settings, enum setting_id flag, struct json **ret_tree,
+                     struct error *err)
+{
+    const char *text = settings_text(settings, flag);
+    if (text && json_parse(slice_of(text), ret_tree, err) < 0 &&
+        yaml_parse(slice_of(text), ret_tree, err) < 0)
+        return error_wrap(err, ERR_USAGE, "--%s", setting_table[flag].name);
+    return 0;
+}
+
+/* These keys stand in the document only if they are given. */
+static int add_optional_flags(const struct settings *settings, struct json *document,
+                              struct error *err)
+{
+    if (settings->given[SETTING_WORKSPACE_MB])
+        json_put_integer(document, "workspace_mb",
+                         settings_integer(settings, SETTING_WORKSPACE_MB));
+    if (settings->given[SETTING_WORKSPACE_HOURS])
+        json_put_integer(document, "workspace_hours",
+                         settings_integer(settings, SETTING_WORKSPACE_HOURS));
+    const char *inputs = settings_text(settings, SETTING_INPUTS_DIR);
+    AUTO_FREE char *real = inputs ? realpath(inputs, NULL) : NULL;
+    if (inputs && !real)
+        return error_errno(err, ERR_USAGE, "find the --inputs-dir %s", inputs);
+    if (real)
+        json_put_string(document, "inputs", real);
+
+    struct json *container = NULL;
+    if (read_tree(settings, SETTING_CONTAINER, &container, err) < 0)
+        return -1;
+    if (container)
+        json_add(document, "container", container);
+    return 0;
+}
+
 static int refuse_flags(const struct settings *settings, const char *topic, struct error *err)
 {
     static const enum setting_id flags[] = { POLICY_FLAGS };
@@ -117,11 +156,9 @@ int policy_documents(const struct settings *settings, const char *own_topic,
                      struct json **ret_documents, struct error *err)
 {
     AUTO_JSON struct json *topics = NULL;
-    const char *text = settings_text(settings, SETTING_TOPICS);
-    if (text && json_parse(slice_of(text), &topics, err) < 0 &&
-        yaml_parse(slice_of(text), &topics, err) < 0)
-        return error_wrap(err, ERR_USAGE, "--topics");
-    if (text && (json_type(topics) != JSON_OBJECT || json_count(topics) >= POLICIES_MAX))
+    if (read_tree(settings, SETTING_TOPICS, &topics, err) < 0)
+        return -1;
+    if (topics && (json_type(topics) != JSON_OBJECT || json_count(topics) >= POLICIES_MAX))
         return error_set(err, ERR_USAGE,
                          "`topics` must map the names of fewer than %d topics to their policies",
                          POLICIES_MAX);
@@ -130,10 +167,12 @@ int policy_documents(const struct settings *settings, const char *own_topic,
         check_pairs(settings, SETTING_ALLOW_SECRET, err) < 0 || check_mounts(topics, err) < 0)
         return -1;
 
-    struct json *documents = json_new_object();
-    json_add(documents, own_topic, document_of_flags(settings));
+    AUTO_JSON struct json *documents = json_new_object();
+    if (add_optional_flags(settings, json_add(documents, own_topic, document_of_flags(settings)),
+                           err) < 0)
+        return -1;
     JSON_FOR_EACH(document, topics)
         json_put(documents, json_key(document), json_copy(document));
-    *ret_documents = documents;
+    *ret_documents = TAKE(documents);
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
 #include "shared/record/request.h"
+#include "shared/unit/container.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/retry.h"
 #include "shared/unit/secret_ref.h"
@@ -15,24 +16,17 @@
 #define EXTRAS "/metadata/runfleet"
 #define READ_ONLY_PATHS_MAX 16
 
-static const struct shape mount_members[] = {
-    { "source", SHAPE_STRING, .rules = SHAPE_REQUIRED | SHAPE_NAME },
-    { "target", SHAPE_STRING, .rules = SHAPE_REQUIRED | SHAPE_NAME },
-    { "writable", SHAPE_BOOLEAN, .fallback = "false" },
-    { 0 },
-};
-static const struct shape mount = { .type = SHAPE_OBJECT, .members = mount_members };
-
 static const struct shape extras_members[] = {
     { "idempotent", SHAPE_BOOLEAN, .fallback = "false" },
     { "disk_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
-    { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount },
+    { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount_shape },
     { "read_only_paths", SHAPE_LIST, .size_max = READ_ONLY_PATHS_MAX, .items = &shape_name },
     { "allowed_env_keys", SHAPE_LIST, .items = &shape_name },
     { "build_limits", SHAPE_OBJECT, .members = limits_members },
     { "retry", SHAPE_OBJECT, .members = retry_members },
-    { .key = "container" },
-    { .key = "protocol" },
+    { "accepts_files", .type = SHAPE_BOOLEAN },
+    { "container", .type = SHAPE_MAP },
+    { "protocol", SHAPE_STRING, .choices = (const char *const[]){ "agent", NULL } },
     { 0 },
 };
 static const struct shape extras_shape = { .type = SHAPE_OBJECT, .members = extras_members };
@@ -107,25 +101,21 @@ static char *inner_path(const struct review *review, const char *pointer, const 
 static void review_mounts(const struct review *review)
 {
     AUTO_STRINGS struct strings targets = { 0 };
-    JSON_FOR_EACH(each, json_get(review->unit->extras, "mounts")) {
-        AUTO_FREE char *source = path_normalise(json_get_string(each, "source"));
-        if (!source || source[0] != '/')
-            complain(review, EXTRAS "/mounts", "invalid_mount",
-                     "a source must be an absolute path without \"..\"");
-
-        struct error err;
-        if (mount_check_target(json_get_string(each, "target"), &err) < 0) {
+    struct error err;
+    JSON_FOR_EACH(each, json_get(review->unit->extras, "mounts"))
+        if (mount_check(each, &targets, &err) < 0)
             complain(review, EXTRAS "/mounts", "invalid_mount", "%s", err.message);
-            continue;
-        }
-        char *target = path_normalise(json_get_string(each, "target"));
-        for (size_t i = 0; i < targets.count; i++)
-            if (path_within(target, targets.items[i]) || path_within(targets.items[i], target))
-                complain(review, EXTRAS "/mounts", "invalid_mount",
-                         "the targets %s and %s overlap; keep them apart", targets.items[i],
-                         target);
-        strings_add_owned(&targets, target);
-    }
+}
+
+static void review_protocol(const struct review *review)
+{
+    const struct manifest *manifest = review->unit->manifest;
+    if (unit_is_agent(review->unit) &&
+        (manifest->mode == MODE_NATIVE || manifest->input_mode != INPUT_JSON_STDIN ||
+         manifest->output_mode != OUTPUT_JSON_STDOUT))
+        complain(review, EXTRAS "/protocol", "invalid_protocol",
+                 "an agent is a program that reads stdin and answers on stdout; use the modes "
+                 "json_stdin and json_stdout, in a unit that is not native");
 }
 
 static void review_retry(const struct review *review)
@@ -149,17 +139,13 @@ static void review_extras(const struct review *review)
     if (!shape_apply(&extras_shape, extras, review->file, EXTRAS, review->problems))
         return;
 
+    container_review(json_get(extras, "container"), review->file, EXTRAS "/container",
+                     review->problems);
     review_mounts(review);
+    review_protocol(review);
     review_retry(review);
     JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
         free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));
-
-    /* Running without one of these would give the unit something else than it asked for. */
-    static const char *const unsupported[] = { "container", "protocol" };
-    for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
-        if (json_get(extras, unsupported[i]))
-            complain(review, EXTRAS, error_name(ERR_NOT_SUPPORTED),
-                     "this release does not support \"%s\"; remove it", unsupported[i]);
 }
 
 static struct limits stated_limits(const struct unit *unit)
@@ -264,7 +250,13 @@ bool unit_needs_build(const struct unit *unit)
 
 bool unit_wants_network(const struct unit *unit)
 {
-    return json_is_true(json_at(unit->manifest->document, "/resource_limits/network_access"));
+    return json_is_true(json_at(unit->manifest->document, "/resource_limits/network_access")) ||
+           container_wants_network(json_get(unit->extras, "container"));
+}
+
+bool unit_is_agent(const struct unit *unit)
+{
+    return unit && text_equal(json_get_string(unit->extras, "protocol"), "agent");
 }
 
 enum side_effect unit_side_effect(const struct unit *unit)
@@ -272,9 +264,9 @@ enum side_effect unit_side_effect(const struct unit *unit)
     if (json_is_true(json_get(unit->manifest->document, "side_effect")))
         return SIDE_EFFECT_YES;
 
-    bool reaches_out = unit_wants_network(unit);
-    JSON_FOR_EACH(each, json_get(unit->extras, "mounts"))
-        reaches_out |= json_is_true(json_get(each, "writable"));
+    bool reaches_out = unit_wants_network(unit) ||
+                       mounts_can_write(json_get(unit->extras, "mounts")) ||
+                       container_leaves_traces(json_get(unit->extras, "container"));
     return reaches_out && !unit->manifest->states_side_effect ? SIDE_EFFECT_UNKNOWN
                                                               : SIDE_EFFECT_NO;
 }

@@ -45,3 +45,5 @@ bool unit_needs_build(const struct unit *unit);
 enum side_effect unit_side_effect(const struct unit *unit);
 bool unit_is_idempotent(const struct unit *unit);
 bool unit_wants_network(const struct unit *unit);
+/* Whether it speaks the agent protocol. Accepts NULL. */
+bool unit_is_agent(const struct unit *unit);

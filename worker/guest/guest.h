@@ -6,7 +6,8 @@
 #include "worker/launcher/local.h"
 #include "worker/launcher/netns.h"
 
-/* What the keeper has prepared for a run. */
+/* What the keeper has prepared for a run. In a container, which is confined already, it is zeroed.
+ */
 struct guest {
     const struct sandbox_spec *spec;
     const struct identity *identity;
@@ -19,18 +20,33 @@ struct guest {
     const struct buffer *filter;
 };
 
+struct init {
+    const struct guest *guest;
+    int socket_fd;
+    int children_fd;
+    int changes_fd; /* The writable layer of /workspace, or -1 if that is no overlay. */
+};
+
 /* Sets the sandbox up, or says why not in `set_up_failure`; then runs steps until it is closed. */
 _Noreturn void init_main(const struct guest *guest, int socket_fd, struct error *set_up_failure);
 
 /* Enters a private copy of the root tree, and mounts /proc, /workspace, /tmp and /dev/shm. If the
- * unit's files cannot lie under an overlay, gives their folder for a STEP_UNPACK, and else -1. */
-int view_mount(const struct guest *guest, int *ret_files_fd, struct error *err);
+ * run has files, gives either the layer above them, or their folder for a STEP_UNPACK. */
+int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd,
+               struct error *err);
 /* Then adds the read-only paths and the granted mounts. */
 int view_attach(const struct guest *guest, struct error *err);
 
-/* Starts a step with no privilege left, and gives its process id. */
-pid_t step_start(const struct guest *guest, const struct step_spec *step,
-                 const int streams[STREAM_COUNT], struct error *err);
+/* The caller has blocked every signal, and is process 1 or has called family_adopt(). Leaves the
+ * cause in errno. */
+int steps_init(struct init *init, const struct guest *guest, int socket_fd);
+/* Runs a step until it has ended, with all that it started. If it `listens`, it heeds the socket
+ * meanwhile. */
+struct step_exit steps_run(const struct init *init, const struct step_spec *step,
+                           const int streams[STREAM_COUNT], bool listens);
+/* Answers each SPAWN on the socket, and ends the process with the sandbox. */
+_Noreturn void steps_serve(const struct init *init);
 
-/* Does the work of a step that is not a command, once it is confined. Gives its exit status. */
-int helper_main(const struct step_spec *step);
+/* Starts a step with no privilege left, and gives its process id. */
+pid_t step_start(const struct init *init, const struct step_spec *step,
+                 const int streams[STREAM_COUNT], struct error *err);

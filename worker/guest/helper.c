@@ -1,11 +1,10 @@
-/* Steps that move files in and out. They run confined like any other, so a link that a run made
- * leads nowhere that the run could not go itself. A failure is explained on standard error. */
+#include "worker/guest/helper.h"
+
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "shared/unit/tree.h"
-#include "worker/guest/guest.h"
 
 static int copy(int from_fd, int to_fd)
 {
@@ -50,14 +49,6 @@ static int collect(const char *name, struct error *err)
     return 0;
 }
 
-static int unpack(struct error *err)
-{
-    AUTO_TREE struct tree files = { 0 };
-    if (tree_read_folder(&files, STDIN_FILENO, err) < 0)
-        return -1;
-    return tree_write_folder(&files, AT_FDCWD, err);
-}
-
 static int pack(struct error *err)
 {
     AUTO_TREE struct tree files = { 0 };
@@ -70,7 +61,7 @@ static int pack(struct error *err)
                                                    : 0;
 }
 
-static int work(const struct step_spec *step, struct error *err)
+static int work(const struct step_spec *step, const struct strings *touched, struct error *err)
 {
     switch ((enum step_kind)step->kind) {
     case STEP_STAGE:
@@ -78,9 +69,17 @@ static int work(const struct step_spec *step, struct error *err)
     case STEP_COLLECT:
         return collect(step->argv.items[0], err);
     case STEP_UNPACK:
-        return unpack(err);
+        return helper_unpack(err);
     case STEP_PACK:
         return pack(err);
+    case STEP_PUT:
+        return helper_put(err);
+    case STEP_GATHER:
+        return helper_gather(&step->argv, err);
+    case STEP_SNAPSHOT:
+        return helper_snapshot(&step->argv, touched, err);
+    case STEP_TOOL:
+        return helper_tool(&step->argv, err);
     case STEP_COMMAND:
     case STEP_KIND_COUNT:
         break;
@@ -88,10 +87,10 @@ static int work(const struct step_spec *step, struct error *err)
     return error_set(err, ERR_SYSTEM, "this step has no helper");
 }
 
-int helper_main(const struct step_spec *step)
+int helper_main(const struct step_spec *step, const struct strings *touched)
 {
     struct error err;
-    if (work(step, &err) == 0)
+    if (work(step, touched, &err) == 0)
         return EXIT_OK;
     fd_write_all(STDERR_FILENO, slice_of(err.message));
     return EXIT_FAILED;

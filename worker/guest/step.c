@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -13,6 +14,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "worker/guest/guest.h"
+#include "worker/guest/helper.h"
 #include "worker/launcher/filter.h"
 #include "worker/launcher/rlimit.h"
 
@@ -24,7 +26,7 @@
 
 static int take_limits(const struct guest *guest, bool is_command)
 {
-    if (guest->local)
+    if (!guest->cgroup)
         return 0;
     size_t hierarchies = guest->cgroup->cgroups->hierarchies;
     for (size_t i = 0; i < hierarchies; i++)
@@ -42,18 +44,23 @@ static int take_limits(const struct guest *guest, bool is_command)
     return rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_SOFT, OPEN_FILES_HARD);
 }
 
-/* A run must own its pipes to open them again, as `>/dev/stdout` does. Nothing else that the worker
- * passes may change hands. */
-static int take_streams(const struct identity *identity, const int streams[STREAM_COUNT])
+/* A run must own its pipes and its terminal to open them again, as `>/dev/stdout` does. Nothing
+ * else that the worker passes may change hands. */
+static int take_streams(const struct identity *identity, const struct step_spec *step,
+                        const int streams[STREAM_COUNT])
 {
+    bool has_terminal = step->terminal.rows > 0;
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
         struct statfs home; /* A FIFO with a name belongs to the host, and keeps its owner. */
         if (dup2(streams[fd], fd) < 0)
             return -1;
-        if (identity->is_own && fstatfs(fd, &home) == 0 && home.f_type == PIPEFS_MAGIC &&
+        if (identity && identity->is_own &&
+            (has_terminal || (fstatfs(fd, &home) == 0 && home.f_type == PIPEFS_MAGIC)) &&
             fchown(fd, identity->uid, identity->gid) < 0)
             return -1;
     }
+    if (has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
+        return -1;
     return close_range(STREAM_COUNT, ~0U, 0);
 }
 
@@ -73,11 +80,14 @@ static int drop_privilege(const struct identity *identity)
     return -1;
 }
 
-static int enter_directory(const char *workspace, const char *directory)
+static int enter_directory(const char *workspace, const struct step_spec *step)
 {
-    if (chdir(directory) == 0)
+    if (step->folders.count > 0 && chdir(workspace) == 0)
+        for (size_t i = 0; i < step->folders.count; i++)
+            mkdir(step->folders.items[i], 0755);
+    if (chdir(step->directory) == 0)
         return 0;
-    const char *inner = path_within(directory, workspace);
+    const char *inner = path_within(step->directory, workspace);
     if (errno != ENOENT || !inner || chdir(workspace) < 0)
         return -1;
     AUTO_CLOSE int fd = folder_open_beneath(AT_FDCWD, inner, true);
@@ -92,16 +102,15 @@ static int confine(const struct guest *guest, const struct step_spec *step,
     if (take_limits(guest, step->kind == STEP_COMMAND) < 0)
         return unavailable(err, "apply the run's limits");
     /* Without a session of its own, kill(0) would reach the launcher. */
-    if (setsid() < 0 || take_streams(guest->identity, streams) < 0)
+    if (setsid() < 0 || take_streams(guest->identity, step, streams) < 0)
         return unavailable(err, "give the run its streams");
-    if (drop_privilege(guest->identity) < 0)
+    if (guest->identity && drop_privilege(guest->identity) < 0)
         return unavailable(err, "give up privilege");
-    if (enter_directory(guest->local ? guest->local->workspace : WORKSPACE_PATH, step->directory) <
-        0)
+    if (enter_directory(guest->local ? guest->local->workspace : WORKSPACE_PATH, step) < 0)
         return error_errno(err, ERR_STAGING_FAILED, "enter the working directory %.200s",
                            step->directory);
     if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
-        (!guest->local && filter_load(guest->filter) < 0))
+        (guest->filter && filter_load(guest->filter) < 0))
         return unavailable(err, "load the run's seccomp filter");
     return 0;
 }
@@ -116,7 +125,7 @@ static _Noreturn void become_command(const struct guest *guest, const struct ste
         bool is_missing = errno == ENOENT;
         error_record(err, errno == ENOMEM ? ERR_OUT_OF_MEMORY : ERR_COMMAND_NOT_FOUND, errno,
                      "run %.200s", step->argv.items[0]);
-        if (is_missing)
+        if (is_missing && guest->identity)
             error_append(err, ". The sandbox has the host's /usr, and the unit's files as ./NAME; "
                               "a script also needs the interpreter on its #! line, ended by LF");
     }
@@ -140,17 +149,26 @@ static pid_t start_command(const struct guest *guest, const struct step_spec *st
     return -1;
 }
 
-pid_t step_start(const struct guest *guest, const struct step_spec *step,
+static _Noreturn void become_helper(const struct init *init, const struct step_spec *step,
+                                    const int streams[STREAM_COUNT])
+{
+    struct strings touched = { 0 };
+    bool knows_touched = step->kind == STEP_SNAPSHOT && init->changes_fd >= 0 &&
+                         folder_list(init->changes_fd, &touched) == 0;
+    struct error err;
+    if (confine(init->guest, step, streams, &err) == 0)
+        _exit(helper_main(step, knows_touched ? &touched : NULL));
+    fd_write_all(STDERR_FILENO, slice_of(err.message));
+    _exit(EXIT_NOT_STARTED);
+}
+
+pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err)
 {
     if (step->kind == STEP_COMMAND)
-        return start_command(guest, step, streams, err);
-
+        return start_command(init->guest, step, streams, err);
     pid_t pid = fork();
-    if (pid != 0)
-        return pid < 0 ? unavailable(err, "start a process") : pid;
-    if (confine(guest, step, streams, err) == 0)
-        _exit(helper_main(step));
-    fd_write_all(STDERR_FILENO, slice_of(err->message));
-    _exit(EXIT_NOT_STARTED);
+    if (pid == 0)
+        become_helper(init, step, streams);
+    return pid < 0 ? unavailable(err, "start a process") : pid;
 }

@@ -1,12 +1,11 @@
 /* The file system as one run sees it. All that it can write lies in one tmpfs, so that one size
  * limits it. That is mounted on /workspace, and then covered by a folder of its own. */
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <sched.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -16,6 +15,7 @@
 #define LAYERS "lowerdir=" SCRATCH "/files,upperdir=" SCRATCH "/changes,workdir=" SCRATCH "/work"
 #define BYTES_PER_INODE 4096
 #define INODES_LEAST 1024
+#define TERMINALS_MAX "8"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -53,7 +53,8 @@ static int mount_scratch(const struct guest *guest, struct error *err)
     return 0;
 }
 
-static int mount_workspace(const struct guest *guest, int *ret_files_fd, struct error *err)
+static int mount_workspace(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd,
+                           struct error *err)
 {
     const struct attachments *attachments = guest->attachments;
     if (attachments->tree_fd >= 0) {
@@ -63,9 +64,12 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, struct 
             return unavailable(err, "mount the unit's files");
         const char *options =
             guest->identity->is_own ? LAYERS ",redirect_dir=on" : LAYERS ",userxattr";
+        AUTO_CLOSE int changes_fd = folder_open(AT_FDCWD, SCRATCH "/changes");
         if (attachments->tree_is_theirs &&
-            mount("workspace", WORKSPACE_PATH, "overlay", MS_NOSUID | MS_NODEV, options) == 0)
+            mount("workspace", WORKSPACE_PATH, "overlay", MS_NOSUID | MS_NODEV, options) == 0) {
+            *ret_changes_fd = fd_take(&changes_fd);
             return 0;
+        }
         *ret_files_fd = folder_open(AT_FDCWD, SCRATCH "/files");
         if (*ret_files_fd < 0)
             return unavailable(err, "open the unit's files");
@@ -75,15 +79,18 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, struct 
                : 0;
 }
 
-int view_mount(const struct guest *guest, int *ret_files_fd, struct error *err)
+int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd, struct error *err)
 {
     if (setns(guest->root->namespace_fd, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
         return unavailable(err, "enter the run's mount namespace");
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=ptraceable") < 0)
         return unavailable(err, "mount /proc (a container must leave its own /proc unmasked)");
+    if (guest->spec->has_terminal && mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+                                           "newinstance,ptmxmode=666,max=" TERMINALS_MAX) < 0)
+        return unavailable(err, "mount /dev/pts");
     if (mount_scratch(guest, err) < 0)
         return -1;
-    return mount_workspace(guest, ret_files_fd, err);
+    return mount_workspace(guest, ret_files_fd, ret_changes_fd, err);
 }
 
 static int attach(int mount_fd, int point_fd)
@@ -94,35 +101,60 @@ static int attach(int mount_fd, int point_fd)
                       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
-static int make_read_only(const char *path)
+/* Mounts `shown` of the folder `from_fd`, read-only, on `path` of `top_fd`. */
+static int cover(int top_fd, const char *path, int from_fd, const char *shown)
 {
-    struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
-    };
-    AUTO_CLOSE int top = folder_open(AT_FDCWD, WORKSPACE_PATH);
-    AUTO_CLOSE int point = (int)syscall(SYS_openat2, top, path, &how, sizeof how);
-    if (point < 0)
+    AUTO_CLOSE int point = source_open_beneath(top_fd, path);
+    AUTO_CLOSE int source = point < 0 ? -1 : source_open_beneath(from_fd, shown);
+    if (source < 0)
         return -1;
-    AUTO_CLOSE int copy = open_tree(point, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+    AUTO_CLOSE int copy = open_tree(source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     struct mount_attr attributes = { .attr_set = MOUNT_ATTR_RDONLY };
-    if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
+    if (copy < 0 || mount_setattr(copy, "", whole, &attributes, sizeof attributes) < 0)
         return -1;
     return attach(copy, point);
+}
+
+/* What has vanished since it was found needs no cover. */
+static int cover_all(int mount_fd, const struct strings *paths, const char *shown)
+{
+    for (size_t i = 0; i < paths->count; i++)
+        if (cover(mount_fd, paths->items[i], AT_FDCWD, shown) < 0 && errno != ENOENT)
+            return -1;
+    return 0;
+}
+
+/* The folders that lead to it are the run's, which may have files to put beside it. */
+static int make_point(const struct identity *identity, const char *target, int mount_fd)
+{
+    AUTO_CLOSE int top = folder_open(AT_FDCWD, "/");
+    if (!identity->is_own)
+        return attachment_make_point(top, target, mount_fd);
+    setfsgid(identity->gid);
+    setfsuid(identity->uid);
+    int point = attachment_make_point(top, target, mount_fd);
+    setfsuid(0);
+    setfsgid(0);
+    return point;
 }
 
 int view_attach(const struct guest *guest, struct error *err)
 {
     const struct sandbox_spec *spec = guest->spec;
     for (size_t i = 0; i < guest->attachments->mount_count; i++) {
-        int mount_fd = guest->attachments->mount_fds[i];
-        AUTO_CLOSE int top = folder_open(AT_FDCWD, "/");
-        AUTO_CLOSE int point = attachment_make_point(top, spec->mount_targets.items[i], mount_fd);
-        if (attach(mount_fd, point) < 0)
+        const struct attached *mount = &guest->attachments->mounts[i];
+        AUTO_CLOSE int point = make_point(guest->identity, spec->mount_targets.items[i], mount->fd);
+        if (attach(mount->fd, point) < 0 ||
+            cover_all(mount->fd, &mount->source.covered_files, ROOT_EMPTY_FILE) < 0 ||
+            cover_all(mount->fd, &mount->source.covered_folders, ROOT_EMPTY_FOLDER) < 0)
             return unavailable(err, "mount on %s", spec->mount_targets.items[i]);
     }
-    for (size_t i = 0; i < spec->read_only_paths.count; i++)
-        if (make_read_only(spec->read_only_paths.items[i]) < 0)
-            return unavailable(err, "make %s read-only", spec->read_only_paths.items[i]);
+    for (size_t i = 0; i < spec->read_only_paths.count; i++) {
+        const char *path = spec->read_only_paths.items[i];
+        AUTO_CLOSE int top = folder_open(AT_FDCWD, WORKSPACE_PATH);
+        if (cover(top, path, top, path) < 0)
+            return unavailable(err, "make %s read-only", path);
+    }
     return 0;
 }

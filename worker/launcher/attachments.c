@@ -1,11 +1,9 @@
 #include "worker/launcher/attachments.h"
 
-#include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -15,26 +13,15 @@
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
-/* Clones `inner` of the folder `top`. A run may have left links in there, so none is followed. */
-static int clone_beneath(const char *top, const char *inner, bool writable)
+static int clone_source(const struct source *source)
 {
-    struct open_how how = {
-        .flags = O_PATH | O_CLOEXEC,
-        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS,
-    };
-    AUTO_CLOSE int top_fd = open(top, O_PATH | O_CLOEXEC);
-    AUTO_CLOSE int inner_fd = top_fd < 0 || !*inner
-                                  ? fd_take(&top_fd)
-                                  : (int)syscall(SYS_openat2, top_fd, inner, &how, sizeof how);
-    if (inner_fd < 0)
-        return -1;
-
+    bool writable = source->mode != MOUNT_READ;
     unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
     struct mount_attr attributes = {
         .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY),
         .propagation = MS_PRIVATE,
     };
-    AUTO_CLOSE int fd = open_tree(inner_fd, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    AUTO_CLOSE int fd = open_tree(source->fd, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (fd < 0 || mount_setattr(fd, "", whole, &attributes, sizeof attributes) < 0)
         return -1;
     return fd_take(&fd);
@@ -94,26 +81,19 @@ static int open_mount(const struct attachment_sources *sources, const struct san
                       size_t index, struct attachments *attachments, struct error *err)
 {
     const char *target = spec->mount_targets.items[index];
-    bool writable = text_equal(spec->mount_modes.items[index], "rw");
-    DONE(grant_done) struct grant grant = { 0 };
-    if (grant_find(sources->grants, spec->mount_sources.items[index], writable, &grant, err) < 0 ||
-        mount_check_target(target, err) < 0)
+    struct attached *mount = &attachments->mounts[attachments->mount_count++];
+    mount->fd = -1;
+    if (source_open(&sources->rules, spec, index, &mount->source, err) < 0)
         return -1;
-
-    AUTO_FREE char *source = path_normalise(spec->mount_sources.items[index]);
-    int fd = clone_beneath(grant.path, path_within(source, grant.path), writable);
-    if (fd < 0 && errno == ELOOP)
-        return error_set(err, ERR_MOUNT_NOT_ALLOWED,
-                         "the mount %s leads through a link; name the real path", source);
+    int fd = mount->fd = clone_source(&mount->source);
     if (fd < 0)
-        return unavailable(err, "mount %s", source);
-    attachments->mount_fds[attachments->mount_count++] = fd;
+        return unavailable(err, "mount %s", mount->source.path);
 
-    if (writable && map_owner(fd, sources->identity) < 0)
+    if (mount->source.mode != MOUNT_READ && map_owner(fd, sources->identity) < 0)
         return unavailable(err,
                            "mount %s for writing, which takes a file system with id-mapped "
                            "mounts, such as ext4, XFS or Btrfs",
-                           source);
+                           mount->source.path);
     if (!attachment_is_in_scratch(target) &&
         add_mount_point(sources->root, target, fd, attachments) < 0)
         return unavailable(err, "make the mount point %s", target);
@@ -124,18 +104,16 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
                      struct attachments *attachments, struct error *err)
 {
     *attachments = (struct attachments){ .tree_fd = -1 };
-    if (spec->mount_sources.count > MOUNTS_MAX ||
-        (*spec->tree && !text_is_hex(spec->tree, DIGEST_DIGITS)))
-        return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the launcher got a malformed plan");
-
     if (*spec->tree) {
-        /* From the top, as the worker may own every folder on the way. */
-        AUTO_FREE char *path = path_join(sources->trees_path, spec->tree);
-        attachments->tree_fd = clone_beneath("/", path + 1, false);
+        DONE(source_done) struct source tree = { 0 };
+        if (source_open_tree(&sources->rules, spec->tree, &tree, err) < 0)
+            return -1;
+        attachments->tree_fd = clone_source(&tree);
         if (attachments->tree_fd < 0)
-            return unavailable(err, "mount the unit's files from %s", sources->trees_path);
+            return unavailable(err, "mount the run's files from %s", tree.path);
         attachments->tree_is_theirs = map_owner(attachments->tree_fd, sources->identity) == 0;
     }
+    attachments->mounts = memory_zeroed(spec->mount_sources.count + 1, sizeof(struct attached));
     for (size_t i = 0; i < spec->mount_sources.count; i++)
         if (open_mount(sources, spec, i, attachments, err) < 0)
             return -1;
@@ -160,8 +138,11 @@ int attachments_open_files(const char *trees_path, const struct sandbox_spec *sp
 void attachments_close(struct attachments *attachments, const struct root *root)
 {
     fd_close(&attachments->tree_fd);
-    while (attachments->mount_count > 0)
-        fd_close(&attachments->mount_fds[--attachments->mount_count]);
+    for (size_t i = 0; i < attachments->mount_count; i++) {
+        fd_close(&attachments->mounts[i].fd);
+        source_done(&attachments->mounts[i].source);
+    }
+    free(TAKE(attachments->mounts));
     for (size_t i = 0; i < attachments->mount_points.count; i++)
         folder_remove(root->writable_fd, attachments->mount_points.items[i]);
     strings_done(&attachments->mount_points);

@@ -2,22 +2,25 @@
  * clones each as a mount that hangs nowhere, and the run's init attaches it. */
 #pragma once
 
-#include "shared/unit/mount.h"
 #include "worker/launcher/root.h"
-#include "worker/sandbox/protocol.h"
+#include "worker/launcher/source.h"
+
+struct attached {
+    struct source source;
+    int fd;
+};
 
 struct attachments {
     int tree_fd;         /* -1 if the workspace starts empty. */
     bool tree_is_theirs; /* The run owns the files, so an overlay can make them writable. */
-    int mount_fds[MOUNTS_MAX];
+    struct attached *mounts;
     size_t mount_count;
     struct strings mount_points; /* Made in the slot's root tree for this run. */
 };
 
 /* Where attachments come from, and for whom. */
 struct attachment_sources {
-    const char *trees_path;
-    const struct strings *grants;
+    struct source_rules rules;
     struct identity *identity;
     const struct root *root;
 };

@@ -133,8 +133,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
     const struct launcher *launcher = keeper->launcher;
     const struct root *root = spec->has_network ? &keeper->networked_root : &keeper->root;
     const struct attachment_sources sources = {
-        launcher->trees_path,
-        launcher->grants,
+        { launcher->trees_path, &launcher->mounts },
         &keeper->identity,
         root,
     };
@@ -198,6 +197,9 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
         answer.closed.isolation = keeper.identity.is_own ? ISOLATION_OWN_USER : 0;
         if (!prepared)
             answer.closed.error = refusal;
+        else if (request.open.container && *request.open.container)
+            error_record(&answer.closed.error, ERR_ISOLATION_UNAVAILABLE, 0,
+                         "the run names a container, which takes --backend docker");
         else if (launcher->backend == BACKEND_LOCAL)
             run_locally(&keeper, &request.open, &answer.closed);
         else if (request.open.has_network && keeper.network_refusal.code != ERR_NONE)

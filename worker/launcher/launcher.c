@@ -138,17 +138,18 @@ static void serve(const struct launcher *launcher)
     launcher_await_children();
 }
 
-void launcher_init(struct launcher *launcher, const struct settings *settings)
+int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err)
 {
     *launcher = (struct launcher){
         .wanted_backend = settings_text(settings, SETTING_BACKEND),
         .terms = terms_read(settings),
         .python = backend_python(settings),
-        .grants = settings_list(settings, SETTING_ALLOW_MOUNT),
+        .warm_parents = settings_integer(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
     strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
+    return allowlist_read_with_flags(settings, &launcher->mounts, err);
 }
 
 void launcher_serve(struct launcher *launcher)
@@ -169,6 +170,7 @@ void launcher_done(struct launcher *launcher)
         folder_remove(AT_FDCWD, base);
     }
     filters_done(&launcher->filters);
+    allowlist_done(&launcher->mounts);
     denied_ranges_done(&launcher->denied);
     strings_done(&launcher->denied_texts);
     strings_done(&launcher->extra_paths);
@@ -178,8 +180,7 @@ void launcher_done(struct launcher *launcher)
 int launcher_check(const struct settings *settings, struct error *err)
 {
     DONE(launcher_done) struct launcher launcher;
-    launcher_init(&launcher, settings);
-    if (prepare_native(&launcher, err) < 0)
+    if (launcher_init(&launcher, settings, err) < 0 || prepare_native(&launcher, err) < 0)
         return -1;
     *err = launcher.refusal;
     return err->code == ERR_NONE ? 0 : -1;
@@ -192,13 +193,14 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
         return error_set(err, ERR_USAGE,
                          "only a worker starts the launcher; `sidecar` runs it on its own");
+    DONE(launcher_done) struct launcher launcher;
+    if (launcher_init(&launcher, settings, err) < 0)
+        return -1;
     AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, trees_path);
     if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
         return error_errno(err, ERR_SYSTEM, "use %s", trees_path);
 
     launcher_reset_process();
-    DONE(launcher_done) struct launcher launcher;
-    launcher_init(&launcher, settings);
     launcher.trees_path = launcher.staging_path = trees_path;
     launcher.worker = getppid();
     launcher_serve(&launcher);

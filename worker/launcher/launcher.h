@@ -13,14 +13,15 @@
 #pragma once
 
 #include "shared/settings/command.h"
+#include "shared/unit/allowlist.h"
 #include "worker/launcher/cgroup.h"
 #include "worker/launcher/filter.h"
 #include "worker/launcher/network.h"
 #include "worker/launcher/terms.h"
 
 #define LAUNCHER_SETTINGS                                                                          \
-    SETTING_ALLOW_MOUNT, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK, SETTING_STRICTNESS,          \
-        SETTING_FIRST_UID, SETTING_PYTHON
+    SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
+        SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON
 
 struct launcher {
     const char *wanted_backend; /* As --backend names it; NULL is native. */
@@ -31,7 +32,8 @@ struct launcher {
     const char *staging_path;  /* Any folder that runs need not see; see root_build(). */
     pid_t worker;              /* If it shares the launcher's cgroup, and else 0. */
     char *python;
-    const struct strings *grants;
+    struct allowlist mounts;
+    int64_t warm_parents;
     bool grants_network;
     struct strings denied_texts;
     struct denied_ranges denied;
@@ -48,8 +50,9 @@ extern const struct command launcher_command;
 void launcher_reset_process(void);
 void launcher_await_children(void);
 
-/* Reads LAUNCHER_SETTINGS. The caller then sets the two paths. */
-void launcher_init(struct launcher *launcher, const struct settings *settings);
+/* Reads LAUNCHER_SETTINGS, in the directory where they were given. The caller then sets the two
+ * paths. Whatever it returns, launcher_done() follows. */
+int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err);
 /* Says READY on the control socket, and serves it until the worker and its runs are gone. */
 void launcher_serve(struct launcher *launcher);
 void launcher_done(struct launcher *launcher);

@@ -19,7 +19,9 @@
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
-static const char *const folders[] = { "dev", "dev/shm", "etc", "tmp", "workspace" };
+static const char *const folders[] = {
+    "dev", "dev/pts", "dev/shm", &ROOT_EMPTY_FOLDER[1], "etc", "tmp", "workspace",
+};
 
 /* Each is shown as it is on the host, if it is there. The host's /proc is covered by the run's own,
  * but the kernel lets nobody in a user namespace mount one unless it is present. */
@@ -39,6 +41,7 @@ static const char *const from_host[] = {
     "/dev/full",
     "/dev/random",
     "/dev/urandom",
+    "/dev/tty",
 };
 
 /* Where distributions keep their CA certificates; never all of /etc/ssl, which holds keys too. */
@@ -54,9 +57,8 @@ static const char *const from_host_for_network[] = {
 };
 
 static const char *const links[][2] = {
-    { "dev/fd", "/proc/self/fd" },
-    { "dev/stdin", "/proc/self/fd/0" },
-    { "dev/stdout", "/proc/self/fd/1" },
+    { "dev/fd", "/proc/self/fd" },       { "dev/ptmx", "pts/ptmx" },
+    { "dev/stdin", "/proc/self/fd/0" },  { "dev/stdout", "/proc/self/fd/1" },
     { "dev/stderr", "/proc/self/fd/2" },
 };
 
@@ -100,6 +102,7 @@ static int write_etc(const struct identity *identity, struct error *err)
     const char *const files[][2] = {
         { "etc/passwd", passwd },
         { "etc/group", group },
+        { &ROOT_EMPTY_FILE[1], "" },
         { "etc/hosts", "127.0.0.1 localhost runfleet\n::1 localhost\n" },
         { "etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
     };

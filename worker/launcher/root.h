@@ -5,6 +5,10 @@
 #include "shared/base/strings.h"
 #include "worker/launcher/identity.h"
 
+/* What covers the blocked parts of a mount. */
+#define ROOT_EMPTY_FILE "/dev/.empty-file"
+#define ROOT_EMPTY_FOLDER "/dev/.empty-folder"
+
 struct root {
     int namespace_fd; /* A mount namespace that holds the tree. Each run starts from a copy. */
     int writable_fd;  /* The tree's top, for making mount points. */

@@ -14,7 +14,6 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
 #include "worker/launcher/launcher.h"
 #include "worker/sandbox/address.h"
 
@@ -24,9 +23,8 @@
 
 struct sidecar {
     const struct settings *settings;
-    struct strings peers;  /* User ids, in decimal. */
-    struct strings grants; /* Absolute, as a keeper works in another directory. */
-    char *state_path;      /* Holds no link. */
+    struct strings peers; /* User ids, in decimal. */
+    char *state_path;     /* Holds no link. */
     struct sockaddr_un address;
     int listen_fd;
     int signals_fd;
@@ -35,7 +33,6 @@ struct sidecar {
 static void sidecar_done(struct sidecar *sidecar)
 {
     strings_done(&sidecar->peers);
-    strings_done(&sidecar->grants);
     free(TAKE(sidecar->state_path));
     fd_close(&sidecar->listen_fd);
     fd_close(&sidecar->signals_fd);
@@ -65,14 +62,6 @@ static int read_settings(struct sidecar *sidecar, struct error *err)
         settings_require(settings, SETTING_STATE_DIR, err) < 0 || read_peers(sidecar, err) < 0)
         return -1;
 
-    const struct strings *grants = settings_list(settings, SETTING_ALLOW_MOUNT);
-    for (size_t i = 0; i < grants->count; i++) {
-        DONE(grant_done) struct grant grant = { 0 };
-        if (grant_parse(grants->items[i], &grant, err) < 0)
-            return -1;
-        strings_add_owned(&sidecar->grants,
-                          string_format("%s:%s", grant.path, grant.writable ? "rw" : "ro"));
-    }
     const char *state_dir = settings_text(settings, SETTING_STATE_DIR);
     sidecar->state_path = realpath(state_dir, NULL);
     if (!sidecar->state_path)
@@ -155,10 +144,9 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
     const struct hello *hello = &message.hello;
     AUTO_FREE char *trees_path = NULL;
     DONE(launcher_done) struct launcher launcher;
-    launcher_init(&launcher, sidecar->settings);
-    launcher.grants = &sidecar->grants;
     struct message refusal = { .type = MESSAGE_READY };
-    if (find_trees(sidecar, hello, peer, &trees_path, &refusal.ready) < 0 ||
+    if (launcher_init(&launcher, sidecar->settings, &refusal.ready) < 0 ||
+        find_trees(sidecar, hello, peer, &trees_path, &refusal.ready) < 0 ||
         check_python(&launcher, hello, &refusal.ready) < 0) {
         log_warning("%s", refusal.ready.message);
         message_send(CONTROL_FD, &refusal);

@@ -7,6 +7,7 @@
 #include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/repository/repository.h"
+#include "worker/plan/container.h"
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
@@ -141,6 +142,8 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     plan_init(plan, &limits, order->tree);
     plan->sandbox.demands = demands_of(order);
     if ((unit ? compile_unit(order, plan, err) : compile_exec(order, plan, err)) < 0)
+        return -1;
+    if (container_compile(order, plan, err) < 0)
         return -1;
 
     struct step_spec *command = &plan->steps[plan->main_step].spec;

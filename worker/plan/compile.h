@@ -12,6 +12,7 @@ struct order {
     const struct policy *policy;
     const char *tree; /* The digest of what its workspace starts with, or "". */
     const char *python;
+    bool has_containers;
     const struct strings *variables; /* The worker's own. */
     const struct secrets *secrets;
     const char *run_id;

@@ -52,8 +52,9 @@ struct step *plan_add_command(struct plan *plan, const char *directory, const ch
     AUTO_FREE char *folder = path_parent(python);
     AUTO_FREE char *longer = string_format("%s:" SYSTEM_PATH, folder);
     struct strings *environment = &step->spec.environment;
-    strings_set_variable(environment, "PATH",
-                         text_equal(folder, "/usr/bin") ? SYSTEM_PATH : longer);
+    if (python[0] == '/') /* Otherwise it is an image's, and so is the PATH. */
+        strings_set_variable(environment, "PATH",
+                             text_equal(folder, "/usr/bin") ? SYSTEM_PATH : longer);
     strings_add(environment, "HOME=/tmp");
     strings_add(environment, "TMPDIR=/tmp");
     strings_add(environment, "LANG=C.UTF-8");

@@ -5,6 +5,7 @@
 
 #include "shared/base/text.h"
 #include "shared/record/result.h"
+#include "worker/plan/container.h"
 #include "worker/plan/output.h"
 
 #define COMMAND_SHOWN_BYTES_MAX KIB
@@ -181,6 +182,7 @@ static struct json *describe_isolation(int64_t isolation)
 static void write_sandbox(const struct plan *plan, const struct outcome *outcome,
                           struct json *result)
 {
+    static const char *const backend_names[BACKEND_KIND_COUNT] = { "native", "local", "docker" };
     bool is_local = outcome->end.backend == BACKEND_LOCAL;
     struct limits enforced = is_local ? (struct limits){ 0 } : plan->limits;
     enforced.amount[LIMIT_TIMEOUT_SECONDS] = plan->limits.amount[LIMIT_TIMEOUT_SECONDS];
@@ -188,13 +190,14 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
         enforced.amount[LIMIT_CPU_CORES] = 0;
 
     struct json *sandbox = json_put(result, "sandbox", json_new_object());
-    json_put_string(sandbox, "backend", is_local ? "local" : "native");
+    json_put_string(sandbox, "backend", backend_names[outcome->end.backend]);
     json_add(sandbox, "command", describe_command(&plan->steps[plan->main_step].spec.argv));
     json_put_boolean(json_add(sandbox, "limits", limits_to_json(&enforced)), "network_access",
                      is_local || plan->sandbox.has_network);
     const char *enforcer = outcome->end.has_cgroup ? "cgroup" : "rlimits";
     json_put_string(sandbox, "enforced_by", is_local ? "none" : enforcer);
     json_add(sandbox, "isolation", describe_isolation(outcome->end.isolation));
+    container_describe(plan, &outcome->end, sandbox);
 
     struct json *usage = json_put(result, "usage", json_new_object());
     json_put_integer(usage, "wall_ms", (outcome->wall_us + 500) / 1000);

@@ -9,6 +9,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "shared/base/text.h"
 #include "worker/environment/units.h"
 #include "worker/plan/verdict.h"
 #include "worker/process/launch.h"
@@ -40,6 +41,10 @@ static char *name_worker(const struct settings *settings)
 static int find_python(const struct settings *settings, struct host *host, struct error *err)
 {
     const char *given = settings_text(settings, SETTING_PYTHON);
+    if (text_equal(settings_text(settings, SETTING_BACKEND), "docker")) {
+        host->python = string_copy(settings->given[SETTING_PYTHON] ? given : "python3");
+        return 0;
+    }
     host->python = backend_python(settings);
     if (settings->given[SETTING_PYTHON] && access(host->python, X_OK) < 0)
         return error_errno(err, ERR_USAGE, "run --python %s, which must be a path", given);
@@ -87,6 +92,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->policies = &host->policies;
     engine->worker_name = host->worker_name;
     engine->python = host->python;
+    engine->has_containers = text_equal(settings_text(settings, SETTING_BACKEND), "docker");
     engine->dead_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEAD);
     engine_init(engine);
     if (loop_new(&engine->loop, err) < 0 ||
@@ -132,6 +138,8 @@ static void end_trial(struct task *task)
 
 int host_try_sandbox(struct host *host, struct error *err)
 {
+    if (host->engine.has_containers) /* The backend has asked its engine, and knows of no image. */
+        return 0;
     const struct limits none = { 0 };
     const struct limits defaults = limits_resolve(&none, &none, &none);
     DONE(plan_done) struct plan plan;

@@ -85,6 +85,8 @@ static int deny_fleet(struct strings *ranges, const struct settings *settings, s
             return -1;
     if (deny_redis(ranges, settings_text(settings, SETTING_REDIS_URL), err) < 0)
         return -1;
+    if (deny_redis(ranges, settings_text(settings, SETTING_BLOB_REDIS_URL), err) < 0)
+        return -1;
     return deny_redis(ranges, settings_text(settings, SETTING_CACHE_REDIS_URL), err);
 }
 
@@ -105,19 +107,19 @@ static int start_launcher(const struct settings *settings, const struct strings 
                           struct host *host, struct error *err)
 {
     static const enum setting_id passed[] = {
-        SETTING_BACKEND,   SETTING_STRICTNESS, SETTING_ALLOW_UNTRUSTED_LOCAL,
-        SETTING_FIRST_UID, SETTING_LOG_LEVEL,  SETTING_DENY_NETWORK
+        SETTING_BACKEND,   SETTING_STRICTNESS,   SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_FIRST_UID,
+        SETTING_LOG_LEVEL, SETTING_DENY_NETWORK, SETTING_MOUNT_ALLOWLIST,       SETTING_WARM_PYTHON,
     };
     AUTO_STRINGS struct strings arguments = { 0 };
     strings_add(&arguments, host->store.path);
     add_flag(&arguments, SETTING_PYTHON, host->python);
     for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
         settings_add_flags(settings, passed[i], &arguments);
-    for (size_t i = 0; i < host->policies.count; i++) {
-        const struct strings *grants = &host->policies.items[i].mounts;
-        for (size_t j = 0; j < grants->count; j++)
-            add_flag(&arguments, SETTING_ALLOW_MOUNT, grants->items[j]);
-    }
+    AUTO_STRINGS struct strings grants = { 0 };
+    for (size_t i = 0; i < host->policies.count; i++)
+        policy_add_grants(&host->policies.items[i], &grants);
+    for (size_t i = 0; i < grants.count; i++)
+        add_flag(&arguments, SETTING_ALLOW_MOUNT, grants.items[i]);
     for (size_t i = 0; i < denied->count; i++)
         add_flag(&arguments, SETTING_DENY_NETWORK, denied->items[i]);
     if (grants_network(&host->policies))

@@ -30,6 +30,7 @@ struct engine {
     const struct policies *policies;
     const char *worker_name;
     const char *python;
+    bool has_containers; /* The backend is Docker. */
     struct topic_name dead_topic;
     size_t slots;
     struct intake intake;

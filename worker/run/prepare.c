@@ -62,6 +62,7 @@ static void compile(struct run *run)
         .policy = run->policy,
         .tree = run->requisition.tree.text,
         .python = run->engine->python,
+        .has_containers = run->engine->has_containers,
         .variables = run->engine->variables,
         .secrets = &run->secrets,
         .run_id = run->id,

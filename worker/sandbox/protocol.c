@@ -87,6 +87,19 @@ static void pass_error(struct wire *wire, struct error *error)
     error_record(error, code < ERROR_CODE_COUNT ? code : ERR_SYSTEM, 0, "%s", text);
 }
 
+static void pass_fixed_text(struct wire *wire, char *text, size_t size)
+{
+    const char *field = pass_field(wire, text);
+    if (!wire->out)
+        wire->broken |= (size_t)snprintf(text, size, "%s", field) >= size;
+}
+
+static void pass_window(struct wire *wire, struct window *window)
+{
+    pass_number(wire, &window->rows, 0, UINT16_MAX);
+    pass_number(wire, &window->columns, 0, UINT16_MAX);
+}
+
 static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
 {
     pass_text(wire, &spec->tree);
@@ -99,10 +112,16 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_list(wire, &spec->mount_targets);
     pass_list(wire, &spec->mount_modes);
     pass_list(wire, &spec->read_only_paths);
-    if (has_more(wire, spec->demands))
+    bool has_extras = spec->has_terminal || (spec->container && *spec->container);
+    if (has_more(wire, spec->demands || has_extras))
         pass_number(wire, &spec->demands, 0, DEMAND_ALL);
+    if (has_more(wire, has_extras)) {
+        pass_number(wire, &spec->has_terminal, 0, 1);
+        pass_text(wire, &spec->container);
+    }
     wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
-                    spec->mount_modes.count != spec->mount_sources.count;
+                    spec->mount_modes.count != spec->mount_sources.count ||
+                    spec->mount_sources.count > SANDBOX_MOUNTS_MAX;
 }
 
 static void pass_step(struct wire *wire, struct step_spec *spec)
@@ -113,6 +132,11 @@ static void pass_step(struct wire *wire, struct step_spec *spec)
     pass_text(wire, &spec->directory);
     pass_number(wire, &spec->timeout_ms, 1, BYTES_MAX);
     pass_number(wire, &spec->is_last, 0, 1);
+    if (has_more(wire, spec->folders.count || spec->terminal.rows || spec->output_bytes)) {
+        pass_list(wire, &spec->folders);
+        pass_window(wire, &spec->terminal);
+        pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
+    }
     wire->broken |= spec->argv.count == 0;
 }
 
@@ -154,6 +178,11 @@ static void pass_message(struct wire *wire, struct message *message)
             pass_number(wire, &message->closed.isolation, 0, ISOLATION_ALL);
             pass_number(wire, &message->closed.backend, 0, BACKEND_KIND_COUNT - 1);
         }
+        if (has_more(wire, *message->closed.container))
+            pass_fixed_text(wire, message->closed.container, sizeof message->closed.container);
+        break;
+    case MESSAGE_RESIZE:
+        pass_window(wire, &message->resize);
         break;
     case MESSAGE_HELLO:
         pass_text(wire, &message->hello.store);
@@ -236,6 +265,7 @@ void hello_done(struct hello *hello)
 void sandbox_spec_done(struct sandbox_spec *spec)
 {
     free(TAKE(spec->tree));
+    free(TAKE(spec->container));
     strings_done(&spec->mount_sources);
     strings_done(&spec->mount_targets);
     strings_done(&spec->mount_modes);
@@ -247,6 +277,7 @@ void step_spec_done(struct step_spec *spec)
     strings_done(&spec->argv);
     strings_done(&spec->environment);
     free(TAKE(spec->directory));
+    strings_done(&spec->folders);
 }
 
 void message_done(struct message *message)

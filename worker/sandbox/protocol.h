@@ -6,6 +6,7 @@
  *   On a slot's socket:     -> OPEN      makes a sandbox; it has no answer
  *                           -> SPAWN     starts a step, with its three streams as descriptors
  *                           -> SIGNAL    signals all of the step's processes
+ *                           -> RESIZE    changes the size of the step's terminal
  *                           <- EXITED    the step has ended, and all that it started
  *                           -> CLOSE     needless after a SPAWN that was marked as the last
  *                           <- CLOSED    ends every OPEN, and may come at any time
@@ -27,6 +28,9 @@
 #define COMMAND_BYTES_MAX (128 * KIB)
 /* Of a file that STEP_COLLECT prints. */
 #define COLLECTED_BYTES_MAX (16 * MIB)
+#define SANDBOX_MOUNTS_MAX 96
+/* As a command's argv[0]: what the container's image runs by itself. */
+#define IMAGE_ENTRY_POINT "@entrypoint"
 #define STREAM_COUNT 3
 /* Where the launcher finds its control socket. */
 #define CONTROL_FD 3
@@ -41,6 +45,7 @@ enum message_type {
     MESSAGE_EXITED,
     MESSAGE_CLOSED,
     MESSAGE_HELLO,
+    MESSAGE_RESIZE,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -53,6 +58,7 @@ enum strictness {
 enum backend_kind {
     BACKEND_NATIVE,
     BACKEND_LOCAL,
+    BACKEND_DOCKER,
     BACKEND_KIND_COUNT,
 };
 
@@ -85,10 +91,17 @@ struct sandbox_spec {
     int64_t cpu_us_per_second;
     int64_t processes;
     int64_t has_network; /* Beyond its own loopback. */
-    /* Three lists of one length; a mode is "ro" or "rw". */
+    /* Three lists of one length, with one of mount_mode_names. A source is a path of the host, or
+     * else DIGEST[/PATH] of a tree in the store. */
     struct strings mount_sources, mount_targets, mount_modes;
     struct strings read_only_paths; /* Relative to /workspace. */
     int64_t demands;
+    int64_t has_terminal;
+    char *container; /* Its options as JSON; NULL or "" if it names none. */
+};
+
+struct window {
+    int64_t rows, columns;
 };
 
 enum step_kind {
@@ -97,9 +110,36 @@ enum step_kind {
     STEP_COLLECT, /* Prints the regular file argv[0]. */
     STEP_UNPACK,  /* Copies the folder that is its standard input to where it runs. */
     STEP_PACK,    /* Prints the folder where it runs, as a packed tree. */
+    STEP_PUT,     /* Writes the parcel that is its standard input to where it runs. */
+    STEP_GATHER,  /* Prints a parcel of the files that match globs. A file's note is its whole size,
+                   * and a link stands for a match that may not be read. */
+    STEP_SNAPSHOT, /* Prints where it runs as a parcel of at most argv[0] bytes of content. The
+                    * other arguments are paths that it gives as ENTRY_KEPT. */
+    STEP_TOOL,     /* Reads, writes, patches or lists; content comes on its standard input. */
     STEP_KIND_COUNT,
 };
 
+enum gather_argument {
+    GATHER_FILES,
+    GATHER_FILE_BYTES,
+    GATHER_TOTAL_BYTES,
+    GATHER_FIRST_GLOB,
+};
+
+/* All but the first two are numbers, which are -1 where a tool has no use for them. */
+enum tool_argument {
+    TOOL_NAME,
+    TOOL_PATH,
+    TOOL_MODE,
+    TOOL_FIRST_LINE,
+    TOOL_LAST_LINE,
+    TOOL_MAX_CHARS,
+    TOOL_AS_HEX,
+    TOOL_NUMBERS_LINES,
+    TOOL_ARGUMENT_COUNT,
+};
+
+/* A command's streams are pipes. Those of the other kinds may be regular files. */
 struct step_spec {
     int64_t kind;
     struct strings argv;
@@ -107,6 +147,9 @@ struct step_spec {
     char *directory; /* Absolute. Under /workspace it is made if it is missing. */
     int64_t timeout_ms;
     int64_t is_last;
+    struct strings folders; /* Made beneath /workspace first, where that is possible. */
+    struct window terminal; /* With 0 rows it has none. */
+    int64_t output_bytes;   /* The most that a backend may write to a regular file for it. */
 };
 
 struct step_exit {
@@ -124,6 +167,7 @@ struct sandbox_end {
     int64_t oom_kills;
     int64_t isolation;
     int64_t backend;
+    char container[1024]; /* What the result says of it, as a JSON object; or "". */
 };
 
 /* Only the part that its type names counts. One that is received owns its parts. */
@@ -136,6 +180,7 @@ struct message {
     struct step_exit exited;
     struct sandbox_end closed;
     struct hello hello;
+    struct window resize;
     int fds[STREAM_COUNT];
     size_t fd_count;
 };

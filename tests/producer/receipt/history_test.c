@@ -70,9 +70,9 @@ TEST_ROWS(a_story_gives_one_receipt_in_any_order_and_with_repeats, stories)
         for (unsigned told = 0; told != (1U << count) - 1;) {
             size_t index = test_random(&seed, count);
             AUTO_FREE char *text = write_event(row->story, index);
-            struct entry entry;
+            struct audit_entry entry;
             struct error err;
-            ASSERT_OK(entry_read(slice_of(text), (struct place){ 0 }, &entry, &err));
+            ASSERT_OK(audit_entry_read(slice_of(text), (struct place){ 0 }, &entry, &err));
             histories_take(&entry, true, &histories);
             told |= 1U << index;
         }

@@ -187,12 +187,12 @@ TEST_ROWS(a_checkpoint_proves_what_was_cut_since, since_checkpoint)
     ck_assert(json_is_true(json_get(report, "verified")) == text_equal(row->trail, "012345"));
 }
 
-static void note_evidence(const struct entry *entry, bool is_evidence, void *context)
+static void note_evidence(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     buffer_printf(context, "%c%c", (int)entry->place.offset, is_evidence ? '+' : '-');
 }
 
-static void note_nothing(const struct entry *entry, bool is_evidence, void *context)
+static void note_nothing(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     (void)entry, (void)is_evidence, (void)context;
 }

@@ -26,7 +26,7 @@ TEST_ROWS(a_grant_is_an_absolute_path_and_a_mode, grants)
     if (!row->path)
         ASSERT_FAILS(status, ERR_USAGE, "PATH or PATH:rw");
     ck_assert_pstr_eq(grant.path, row->path);
-    ck_assert_int_eq(grant.writable, row->writable);
+    ck_assert_int_eq(grant.mode == MOUNT_WRITE, row->writable);
 }
 
 static const struct {
@@ -35,8 +35,8 @@ static const struct {
     const char *grant;
 } mounts[] = {
     { "/data", false, "/data" },
-    { "/data/out/x", false, "/data" },
-    { "/data/./out/x", true, "/data/out" },
+    { "/data/out/x", false, "/data/out/x" },
+    { "/data/./out/y", true, "/data/out" },
     { "/data", true, NULL },
     { "/database", false, NULL },
     { "/data/../x", false, NULL },
@@ -44,13 +44,14 @@ static const struct {
     { "/", false, NULL },
 };
 
-TEST_ROWS(a_mount_gets_the_widest_grant_that_covers_it, mounts)
+TEST_ROWS(a_mount_gets_the_narrowest_grant_that_covers_it, mounts)
 {
     AUTO_STRINGS struct strings given = { 0 };
     strings_add_split(&given, "/data/out:rw /data /data/out/x:rw", ' ');
     DONE(grant_done) struct grant grant = { 0 };
     struct error err;
-    int status = grant_find(&given, row->source, row->writable, &grant, &err);
+    int status =
+        grant_find(&given, row->source, row->writable ? MOUNT_WRITE : MOUNT_READ, &grant, &err);
     if (!row->grant)
         ASSERT_FAILS(status, ERR_MOUNT_NOT_ALLOWED, "--allow-mount");
     ck_assert_pstr_eq(grant.path, row->grant);
@@ -71,4 +72,22 @@ TEST_ROWS(a_mount_may_not_hide_the_sandboxs_own_folders, taken_targets)
 {
     struct error err;
     ASSERT_FAILS(mount_check_target(*row, &err), ERR_MOUNT_NOT_ALLOWED, "nothing can be mounted");
+}
+
+static const struct {
+    const char *path;
+    bool is_blocked;
+} sources[] = {
+    { "/home/a/.ssh", true },       { "/home/a/.ssh/keys", true }, { "/srv/tls.pem", true },
+    { "/a/.kube/config", true },    { "/.kube/config/x", true },   { "/a/.kube", false },
+    { "/a/kube/config", false },    { "/config", false },          { "/a/.SSH", false },
+    { "/a/.kube/x/config", false }, { "/a/my.ssh", false },        { "/", false },
+};
+
+TEST_ROWS(a_pattern_blocks_a_whole_name_or_a_run_of_names, sources)
+{
+    AUTO_STRINGS struct strings blocked = { 0 };
+    strings_add_split(&blocked, ".ssh *.pem .kube/config", ' ');
+    struct error err;
+    ck_assert_int_eq(mount_check_source(&blocked, row->path, &err), row->is_blocked ? -1 : 0);
 }

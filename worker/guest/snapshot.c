@@ -1,0 +1,77 @@
+/* A workspace as a run leaves it. Times and sizes cannot prove that a file is unchanged, so all
+ * that the run may have touched is sent, and the worker tells by the content. */
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/files/parcel.h"
+#include "worker/guest/helper.h"
+
+struct snapshot {
+    FILE *out;
+    const struct strings *argv;
+    const struct strings *touched;
+    int64_t bytes_left;
+    int64_t entries_left;
+};
+
+static bool is_kept(const struct snapshot *snapshot, const char *path)
+{
+    for (size_t i = 1; i < snapshot->argv->count; i++)
+        if (text_equal(snapshot->argv->items[i], path))
+            return true;
+    return false;
+}
+
+static enum walk_answer visit(const struct entry *found, int parent_fd, const char *name,
+                              void *context, struct error *err)
+{
+    struct snapshot *snapshot = context;
+    if (is_kept(snapshot, found->path)) {
+        entry_write(snapshot->out, &(struct entry){ ENTRY_KEPT, .path = found->path });
+        return WALK_AROUND;
+    }
+    snapshot->bytes_left -= found->size;
+    if (snapshot->bytes_left < 0 || --snapshot->entries_left < 0)
+        return WALK_FAILED;
+
+    /* What its owner may not read could be neither saved nor given to the next run. */
+    struct entry entry = *found;
+    entry.mode |= entry.kind == ENTRY_FOLDER ? S_IRUSR | S_IXUSR : S_IRUSR;
+    if (entry.mode != found->mode && fchmodat(parent_fd, name, entry.mode, 0) < 0)
+        return error_errno(err, ERR_SYSTEM, "make %.300s readable", entry.path);
+    return parcel_add_visited(&entry, parent_fd, name, snapshot->out, err);
+}
+
+static int add_all(struct snapshot *snapshot, struct error *err)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    if (folder_list(AT_FDCWD, &names) < 0)
+        return error_errno(err, ERR_SYSTEM, "list the workspace");
+    const struct strings *touched = snapshot->touched;
+    for (size_t i = 0, t = 0; i < names.count; i++) {
+        char *name = names.items[i];
+        while (touched && t < touched->count && strcmp(touched->items[t], name) < 0)
+            t++;
+        if (touched && (t == touched->count || !text_equal(touched->items[t], name)))
+            entry_write(snapshot->out, &(struct entry){ ENTRY_KEPT, .path = name });
+        else if (walk(AT_FDCWD, name, name, visit, snapshot, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int helper_snapshot(const struct strings *argv, const struct strings *touched, struct error *err)
+{
+    AUTO_STREAM FILE *out = stream_open(STDOUT_FILENO, "w");
+    if (!out)
+        return error_errno(err, ERR_SYSTEM, "pass on the files");
+    struct snapshot snapshot = { out, argv, touched, .entries_left = ENTRIES_MAX };
+    text_to_integer(argv->items[0], &snapshot.bytes_left);
+    if (add_all(&snapshot, err) == 0)
+        return parcel_end(out, NULL, err);
+    bool is_at_limit = snapshot.bytes_left < 0 || snapshot.entries_left < 0;
+    return is_at_limit ? parcel_end(out, PARCEL_AT_LIMIT, err) : -1;
+}

@@ -1,0 +1,126 @@
+/* Init's work once its sandbox is made: it runs the steps that it is sent, and is the only clock
+ * that their timeouts depend on. */
+#include <limits.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "worker/guest/family.h"
+#include "worker/guest/guest.h"
+#include "worker/guest/terminal.h"
+
+int steps_init(struct init *init, const struct guest *guest, int socket_fd)
+{
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    *init = (struct init){ guest, socket_fd, signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC),
+                           .changes_fd = -1 };
+    return init->children_fd < 0 ? -1 : 0;
+}
+
+/* Reaps whatever has ended, orphans included. Returns whether the step itself has. */
+static bool reap(const struct init *init, pid_t step, struct step_exit *exit)
+{
+    struct signalfd_siginfo ignored;
+    if (read(init->children_fd, &ignored, sizeof ignored) < 0)
+        return false;
+
+    int status;
+    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        if (pid == step) {
+            exit->code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+            exit->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+            return true;
+        }
+    }
+    return false;
+}
+
+static void take_message(int socket_fd, const struct terminal *terminal)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    bool has_come = message_receive(socket_fd, &message) > 0;
+    if (has_come && message.type == MESSAGE_SIGNAL) {
+        family_signal((int)message.signal);
+    } else if (has_come && message.type == MESSAGE_RESIZE) {
+        terminal_resize(terminal, &message.resize);
+    } else {
+        family_end();
+        _exit(EXIT_FAILED);
+    }
+}
+
+static void await_step(const struct init *init, int socket_fd, pid_t step, int64_t timeout_ms,
+                       struct terminal *terminal, struct step_exit *exit)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
+    struct pollfd events[2 + TERMINAL_EVENT_COUNT] = { { init->children_fd, POLLIN, 0 },
+                                                       { socket_fd, POLLIN, 0 } };
+    for (;;) {
+        int64_t left_ms = deadline_ms - clock_monotonic_ms();
+        if (left_ms <= 0 && !exit->timed_out) {
+            exit->timed_out = true;
+            family_signal(SIGKILL);
+        }
+        terminal_watch(terminal, events + 2);
+        if (poll(events, ARRAY_LENGTH(events),
+                 left_ms > 0 && left_ms < INT_MAX ? (int)left_ms : 1000) <= 0)
+            continue;
+        if (events[0].revents && reap(init, step, exit))
+            break;
+        if (events[1].revents)
+            take_message(socket_fd, terminal);
+        terminal_relay(terminal, events + 2);
+    }
+    exit->timed_out &= exit->signal == SIGKILL; /* It may have ended by itself just in time. */
+    family_end();
+}
+
+struct step_exit steps_run(const struct init *init, const struct step_spec *step,
+                           const int streams[STREAM_COUNT], bool listens)
+{
+    struct step_exit exit = { .code = -1 };
+    DONE(terminal_close) struct terminal terminal = TERMINAL_NONE;
+    if (step->terminal.rows > 0 && terminal_open(&terminal, streams, &step->terminal) < 0) {
+        error_record(&exit.error, ERR_ISOLATION_UNAVAILABLE, errno, "give the run a terminal");
+        return exit;
+    }
+    const int on_terminal[] = { terminal.slave_fd, terminal.slave_fd, terminal.slave_fd };
+    struct error err;
+    pid_t pid = step_start(init, step, terminal.slave_fd < 0 ? streams : on_terminal, &err);
+    if (pid < 0)
+        exit.error = err;
+    else
+        await_step(init, listens ? init->socket_fd : -1, pid, step->timeout_ms, &terminal, &exit);
+    return exit;
+}
+
+static void answer_spawn(const struct init *init, struct message *request)
+{
+    if (init->guest->local)
+        local_relocate(init->guest->local, &request->spawn);
+    const struct message answer = {
+        .type = MESSAGE_EXITED,
+        .exited = steps_run(init, &request->spawn, request->fds, true),
+    };
+    while (request->fd_count > 0)
+        fd_close(&request->fds[--request->fd_count]);
+    message_send(init->socket_fd, &answer);
+}
+
+void steps_serve(const struct init *init)
+{
+    for (;;) {
+        AUTO_MESSAGE struct message request = { 0 };
+        if (message_receive(init->socket_fd, &request) <= 0 || request.type == MESSAGE_CLOSE)
+            _exit(EXIT_OK);
+        if (request.type == MESSAGE_SPAWN)
+            answer_spawn(init, &request);
+        if (request.spawn.is_last)
+            _exit(EXIT_OK);
+    }
+}
