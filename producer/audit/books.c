@@ -84,8 +84,8 @@ static void take_gap(struct books *books, const struct json *record)
 void books_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     AUTO_JSON struct json *record = NULL;
-    bool is_verdict = entry_is(entry, "finished");
-    if (is_evidence && (is_verdict || entry_is(entry, "offsets_expired")) &&
+    bool is_verdict = audit_entry_is(entry, "finished");
+    if (is_evidence && (is_verdict || audit_entry_is(entry, "offsets_expired")) &&
         json_parse_record(entry->bytes, &record, &(struct error){ 0 }) == 0)
         (is_verdict ? take_verdict : take_gap)(context, record);
 }

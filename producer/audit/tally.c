@@ -114,12 +114,12 @@ void tally_take(const struct audit_entry *entry, bool is_evidence, void *context
     AUTO_JSON struct json *record = NULL;
     if (!is_evidence || json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0)
         return;
-    if (entry_is(entry, "receipt_resolved") || entry_is(entry, "resolution_void"))
-        take_resolution(tally, record, entry_is(entry, "resolution_void"));
+    if (audit_entry_is(entry, "receipt_resolved") || audit_entry_is(entry, "resolution_void"))
+        take_resolution(tally, record, audit_entry_is(entry, "resolution_void"));
     if (filter_admits(tally->filter, record))
         count_in(&tally->events, intern(tally, entry->event), 0);
     /* The status is judged at the end, or a verdict that was superseded would still count. */
-    if (entry_is(entry, "finished") && filter_admits_the_rest(tally->filter, record))
+    if (audit_entry_is(entry, "finished") && filter_admits_the_rest(tally->filter, record))
         take_verdict(tally, record);
 }
 

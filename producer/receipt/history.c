@@ -44,12 +44,12 @@ static bool classify(const struct audit_entry *entry, const struct json *record,
             json_integer(json_get(record, "attempt"), json_integer(json_get(record, "starts"), 0)),
         .time_ms = record_time_ms(record),
     };
-    if (entry_is(entry, "started") || entry_is(entry, "released"))
-        event->kind = entry_is(entry, "started") ? STARTED : RELEASED;
-    else if (entry_is(entry, "finished") && state)
+    if (audit_entry_is(entry, "started") || audit_entry_is(entry, "released"))
+        event->kind = audit_entry_is(entry, "started") ? STARTED : RELEASED;
+    else if (audit_entry_is(entry, "finished") && state)
         event->kind = text_equal(state, "completed") ? COMPLETED : DOUBTED;
-    else if (entry_is(entry, "receipt_resolved") || entry_is(entry, "resolution_void"))
-        event->kind = entry_is(entry, "receipt_resolved") ? RESOLVED : VOIDED;
+    else if (audit_entry_is(entry, "receipt_resolved") || audit_entry_is(entry, "resolution_void"))
+        event->kind = audit_entry_is(entry, "receipt_resolved") ? RESOLVED : VOIDED;
     else
         return false;
     return true;
@@ -72,7 +72,7 @@ void histories_take(const struct audit_entry *entry, bool is_evidence, void *con
     AUTO_JSON struct json *record = NULL;
     struct event event;
     struct digest key;
-    if (!(is_evidence || (histories->believes_any_start && entry_is(entry, "started"))) ||
+    if (!(is_evidence || (histories->believes_any_start && audit_entry_is(entry, "started"))) ||
         json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0 ||
         !digest_parse(json_get_string(record, "operation_key"), &key) ||
         !classify(entry, record, &event))

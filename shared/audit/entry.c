@@ -70,12 +70,12 @@ int audit_entry_read(struct slice bytes, struct place place, struct audit_entry 
     return 0;
 }
 
-bool entry_is(const struct audit_entry *entry, const char *event)
+bool audit_entry_is(const struct audit_entry *entry, const char *event)
 {
     return strcmp(entry->event, event) == 0;
 }
 
-struct audit_entry *entry_copy(const struct audit_entry *entry)
+struct audit_entry *audit_entry_copy(const struct audit_entry *entry)
 {
     struct audit_entry *copy = memory_resize(NULL, sizeof *entry + entry->bytes.size, 1);
     *copy = *entry;

@@ -23,9 +23,9 @@ struct audit_entry {
  * digest's to vouch for. Fails with ERR_MALFORMED. */
 int audit_entry_read(struct slice bytes, struct place place, struct audit_entry *entry,
                      struct error *err);
-bool entry_is(const struct audit_entry *entry, const char *event);
+bool audit_entry_is(const struct audit_entry *entry, const char *event);
 /* The copy owns its bytes, and free() releases both. */
-struct audit_entry *entry_copy(const struct audit_entry *entry);
+struct audit_entry *audit_entry_copy(const struct audit_entry *entry);
 
 /* Adds "place" for people, and "partition" and "offset", or "line". NULL gives a "place" of null.
  */

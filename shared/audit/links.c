@@ -18,11 +18,12 @@ static void accept(struct strand *strand, const struct audit_entry *entry)
     strand->reached.length = entry->seq + 1;
     strand->reached.head = entry->digest;
     strand->head_place = entry->place;
-    if (strand->is_closed && !entry_is(entry, "seal"))
+    if (strand->is_closed && !audit_entry_is(entry, "seal"))
         strand_fault(strand, "inserted", entry->seq, &entry->place,
                      "it comes after the chain's end");
-    if (!entry_is(entry, "seal"))
-        strand->is_closed = entry_is(entry, "worker_stopped") || entry_is(entry, "command_ended");
+    if (!audit_entry_is(entry, "seal"))
+        strand->is_closed =
+            audit_entry_is(entry, "worker_stopped") || audit_entry_is(entry, "command_ended");
     seals_add(strand, entry);
 }
 
@@ -39,7 +40,7 @@ static void reject_rival(struct strand *strand, const struct audit_entry *entry)
     strand->branch = (struct bookmark){ .length = entry->seq + 1, .head = entry->digest };
     strand->branch_finding = strand_fault(strand, "inserted", entry->seq, &entry->place,
                                           "the chain has another record of this number");
-    if (entry_is(entry, "seal") && seals_is_good(strand->verifier, entry))
+    if (audit_entry_is(entry, "seal") && seals_is_good(strand->verifier, entry))
         call_it_a_fork(strand->branch_finding);
 }
 
@@ -152,7 +153,7 @@ void links_offer(struct strand *strand, const struct audit_entry *entry)
         settle_stray(strand, entry->seq);
         links_offer(strand, entry);
     } else {
-        strand->stray = entry_copy(entry);
+        strand->stray = audit_entry_copy(entry);
         strand->has_passed_stray = false;
     }
 }

@@ -55,7 +55,7 @@ static void release_first(struct strand *strand, bool is_evidence)
     const struct verifier *verifier = strand->verifier;
     AUTO_FREE struct held *held = LIST_POP(&strand->held, struct held, link);
     AUTO_FREE struct audit_entry *entry = held->entry;
-    if (is_evidence && entry_is(entry, "chain_restarted"))
+    if (is_evidence && audit_entry_is(entry, "chain_restarted"))
         strand_take_oaths(strand, entry);
     if (verifier->witness && held->covers == 0)
         verifier->witness(entry, is_evidence, verifier->context);
@@ -92,7 +92,7 @@ static void drop_covered(struct strand *strand)
         earlier = link->previous;
         if (held->covers > 0)
             break;
-        if (entry_is(held->entry, "chain_restarted"))
+        if (audit_entry_is(held->entry, "chain_restarted"))
             continue;
         size_t *bytes = &strand->verifier->unchecked_bytes;
         *bytes -= held->entry->bytes.size < *bytes ? held->entry->bytes.size : *bytes;
@@ -105,13 +105,13 @@ static void drop_covered(struct strand *strand)
 void seals_add(struct strand *strand, const struct audit_entry *entry)
 {
     struct verifier *verifier = strand->verifier;
-    bool is_seal = entry_is(entry, "seal");
+    bool is_seal = audit_entry_is(entry, "seal");
     strand->unsealed++;
     if (is_seal && !verifier->witness)
         drop_covered(strand);
 
     struct held *held = NEW(struct held);
-    *held = (struct held){ .entry = entry_copy(entry),
+    *held = (struct held){ .entry = audit_entry_copy(entry),
                            is_seal ? strand->unsealed : 0,
                            strand->is_broken };
     list_append(&strand->held, &held->link);
