@@ -53,7 +53,7 @@ $(OUT)/%.o: %.c Makefile | libraries
 
 # Files that EMBED_TEXT() puts into the program.
 $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
-$(OUT)/shared/redis/cache.o: shared/redis/cache.lua
+$(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/redis/*.lua)): $(OUT)/%.o: %.lua
 $(OUT)/producer/audit/page.o: producer/audit/page.css
 $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
 $(OUT)/worker/intake/journal.o: worker/intake/journal.lua

@@ -63,6 +63,21 @@ int fd_read_all(int fd, size_t limit, struct buffer *out)
     return -1;
 }
 
+int fd_read_at(int fd, off_t offset, size_t size, struct buffer *out)
+{
+    while (size > 0) {
+        ssize_t got = TEMP_FAILURE_RETRY(pread(fd, buffer_reserve(out, size), size, offset));
+        if (got <= 0) {
+            errno = got == 0 ? ENODATA : errno;
+            return -1;
+        }
+        buffer_commit(out, (size_t)got);
+        offset += got;
+        size -= (size_t)got;
+    }
+    return 0;
+}
+
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out, struct error *err)
 {
     AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);

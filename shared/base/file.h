@@ -25,6 +25,8 @@ int fd_write_all(int fd, struct slice bytes);
 int fd_read_all(int fd, size_t limit, struct buffer *out);
 /* Appends what one read gives, at most `limit` bytes, and returns as read() does. */
 ssize_t fd_read_some(int fd, size_t limit, struct buffer *out);
+/* Appends exactly `size` bytes from that place. Fails with ENODATA if the file ends first. */
+int fd_read_at(int fd, off_t offset, size_t size, struct buffer *out);
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out, struct error *err);
 /* Fails if the path exists. The mode is exact, whatever the umask. */

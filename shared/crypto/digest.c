@@ -2,6 +2,7 @@
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -15,14 +16,55 @@ static void write_hex(char *out, const unsigned char *bytes, size_t size)
     memcpy(out, buffer_text(&hex), hex.size + 1);
 }
 
-struct digest digest_of(struct slice bytes)
+static EVP_MD *sha256;
+
+/* Looking it up costs more than hashing a record. */
+static void find_sha256(void)
+{
+    sha256 = memory_checked(EVP_MD_fetch(NULL, "SHA256", NULL));
+}
+
+/* OpenSSL fails here only for want of memory. */
+static void insist(int status)
+{
+    if (!status)
+        abort();
+}
+
+struct hasher *hasher_new(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, find_sha256);
+    EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
+    insist(EVP_DigestInit_ex(context, sha256, NULL));
+    return (struct hasher *)context;
+}
+
+void hasher_add(struct hasher *hasher, struct slice bytes)
+{
+    insist(EVP_DigestUpdate((EVP_MD_CTX *)hasher, bytes.data, bytes.size));
+}
+
+struct digest hasher_end(struct hasher *hasher)
 {
     unsigned char raw[SHA256_DIGEST_LENGTH];
-    if (!EVP_Digest(bytes.data, bytes.size, raw, NULL, EVP_sha256(), NULL))
-        abort(); /* Only for want of memory. */
+    insist(EVP_DigestFinal_ex((EVP_MD_CTX *)hasher, raw, NULL));
+    insist(EVP_DigestInit_ex((EVP_MD_CTX *)hasher, sha256, NULL));
     struct digest digest;
     write_hex(digest.text, raw, sizeof raw);
     return digest;
+}
+
+void hasher_free(struct hasher *hasher)
+{
+    EVP_MD_CTX_free((EVP_MD_CTX *)hasher);
+}
+
+struct digest digest_of(struct slice bytes)
+{
+    AUTO_HASHER struct hasher *hasher = hasher_new();
+    hasher_add(hasher, bytes);
+    return hasher_end(hasher);
 }
 
 struct digest digest_of_json(const struct json *value)

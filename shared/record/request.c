@@ -6,10 +6,18 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
+#include "shared/record/code.h"
+#include "shared/record/files.h"
+#include "shared/record/large.h"
+#include "shared/record/tool.h"
 #include "shared/record/topics.h"
+#include "shared/unit/mount.h"
+#include "shared/unit/secret_ref.h"
 
 #define LABELS_MAX 32
 #define LABEL_BYTES_MAX 256
+#define SECRETS_MAX 64
+#define WINDOW_MAX 1000
 
 const char *const request_kind_names[] = { "unit", "inline", "exec", "code", "tool", NULL };
 
@@ -28,6 +36,13 @@ static const struct shape exec_members[] = {
     { "env", SHAPE_MAP, .size_max = 1024, .items = &argument },
     { 0 },
 };
+static const struct shape live_members[] = {
+    { "stdin", .type = SHAPE_BOOLEAN },
+    { "terminal", .type = SHAPE_BOOLEAN },
+    { "rows", SHAPE_INTEGER, SHAPE_POSITIVE, .fallback = "24" },
+    { "columns", SHAPE_INTEGER, SHAPE_POSITIVE, .fallback = "80" },
+    { 0 },
+};
 static const struct shape network_member[] = { { "network_access", .type = SHAPE_BOOLEAN }, { 0 } };
 
 static const struct shape members[] = {
@@ -35,17 +50,22 @@ static const struct shape members[] = {
     { "unit", SHAPE_STRING, SHAPE_NAME, .size_max = 2 * REQUEST_ID_BYTES_MAX },
     { "inline", SHAPE_OBJECT, .members = inline_members },
     { "exec", SHAPE_OBJECT, .members = exec_members },
-    { "code", .type = SHAPE_MAP },
-    { "tool", .type = SHAPE_MAP },
+    { "code", SHAPE_OBJECT, .members = code_members },
+    { "tool", SHAPE_OBJECT, .members = tool_members },
     { "input", .type = SHAPE_MAP },
+    { "input_blob", .type = SHAPE_STRING },
+    { "large_output", .type = SHAPE_BOOLEAN },
     { "run_id", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
     { "idempotency_key", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
     { "limits", SHAPE_OBJECT, .members = limits_members, .more_members = network_member },
     { "deadline", .type = SHAPE_STRING },
     { "labels", SHAPE_MAP, .size_max = LABELS_MAX, .items = &label },
-    { "files", .type = SHAPE_LIST },
-    { "collect", .type = SHAPE_MAP },
-    { "workspace", SHAPE_STRING, .rules = SHAPE_NAME },
+    { "files", SHAPE_LIST, .size_max = REQUEST_FILES_MAX, .items = &file_shape },
+    { "collect", SHAPE_OBJECT, .members = collect_members },
+    { "workspace", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
+    { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount_shape },
+    { "secrets", SHAPE_MAP, .size_max = SECRETS_MAX, .items = &shape_name },
+    { "live", SHAPE_OBJECT, .members = live_members },
     { 0 },
 };
 static const struct shape request_shape = { .type = SHAPE_OBJECT, .members = members };
@@ -70,6 +90,16 @@ static void read_kind(struct request *request, struct problems *problems)
         request->unit_id = request_split_unit(json_string(request->body), &request->unit_version);
 }
 
+static void check_variables(const struct json *document, const char *pointer,
+                            struct problems *problems)
+{
+    JSON_FOR_EACH(variable, json_at(document, pointer)) {
+        const char *name = json_key(variable);
+        if (!*name || strchr(name, '=') || json_text_has_nul(name))
+            complain(problems, pointer, "\"%.60s\" cannot be a variable's name", name);
+    }
+}
+
 static void check_exec(const struct json *exec, struct problems *problems)
 {
     const char *program = json_string(json_at(exec, "/argv/0"));
@@ -77,12 +107,80 @@ static void check_exec(const struct json *exec, struct problems *problems)
         complain(problems, "/exec", "needs exactly one of argv and shell");
     else if (json_get(exec, "argv") && (!program || !*program))
         complain(problems, "/exec/argv", "must start with a program, such as [\"ls\", \"-l\"]");
+}
 
-    JSON_FOR_EACH(variable, json_get(exec, "env")) {
-        const char *name = json_key(variable);
-        if (!*name || strchr(name, '=') || json_text_has_nul(name))
-            complain(problems, "/exec/env", "\"%.60s\" cannot be a variable's name", name);
+static void check_body(const struct request *request, struct problems *problems)
+{
+    AUTO_JSON struct json *blocks = NULL;
+    struct error err;
+    if (request->kind == KIND_EXEC)
+        check_exec(request->body, problems);
+    else if (request->kind == KIND_TOOL)
+        tool_review(json_get(request->document, "tool"), problems);
+    else if (request->kind == KIND_CODE && code_blocks(request->body, &blocks, &err) < 0)
+        complain(problems, "/code", "%s", err.message);
+    check_variables(request->document, "/exec/env", problems);
+}
+
+static void check_files(const struct json *document, struct problems *problems)
+{
+    struct error err;
+    size_t index = 0;
+    size_t mounted = 0;
+    JSON_FOR_EACH(file, json_get(document, "files")) {
+        DONE(file_order_done) struct file_order order = { 0 };
+        AUTO_FREE char *pointer = string_format("/files/%zu", index++);
+        if (file_order_read(file, &order, &err) < 0)
+            complain(problems, pointer, "%s", err.message);
+        mounted += file_order_is_mounted(&order);
     }
+    if (mounted > MOUNTED_FILES_MAX)
+        complain(problems, "/files",
+                 "at most %d may be read-only or come from the host; stage whole folders",
+                 MOUNTED_FILES_MAX);
+
+    DONE(collect_order_done) struct collect_order collect = { 0 };
+    if (json_get(document, "collect") &&
+        collect_order_read(json_get(document, "collect"), &collect, &err) < 0)
+        complain(problems, "/collect", "%s", err.message);
+}
+
+static void check_access(const struct json *document, struct problems *problems)
+{
+    struct error err;
+    AUTO_STRINGS struct strings targets = { 0 };
+    JSON_FOR_EACH(mount, json_get(document, "mounts"))
+        if (mount_check(mount, &targets, &err) < 0)
+            complain(problems, "/mounts", "%s", err.message);
+    check_variables(document, "/secrets", problems);
+    JSON_FOR_EACH(ref, json_get(document, "secrets"))
+        if (secret_check_ref(json_string(ref), &err) < 0)
+            complain(problems, "/secrets", "%s", err.message);
+}
+
+static void read_liveness(struct request *request, struct problems *problems)
+{
+    const struct json *live = json_get(request->document, "live");
+    bool has_terminal = json_is_true(json_get(live, "terminal"));
+    request->live = (struct liveness){
+        .is_wanted = live != NULL,
+        .has_stdin = has_terminal || json_is_true(json_get(live, "stdin")),
+        .rows = has_terminal ? json_integer(json_get(live, "rows"), INT64_MAX) : 0,
+        .columns = has_terminal ? json_integer(json_get(live, "columns"), INT64_MAX) : 0,
+    };
+    if (request->live.has_stdin && request->kind != KIND_EXEC)
+        complain(problems, "/live", "only `exec` can have stdin or a terminal");
+    if (request->live.rows > WINDOW_MAX || request->live.columns > WINDOW_MAX)
+        complain(problems, "/live", "a terminal has at most %d rows and columns", WINDOW_MAX);
+}
+
+static void read_input_blob(struct request *request, struct problems *problems)
+{
+    const char *blob = json_get_string(request->document, "input_blob");
+    if (blob && !digest_parse(blob, &request->input_blob))
+        complain(problems, "/input_blob", "must be a SHA-256, in 64 lowercase hex digits");
+    if (blob && json_first(json_get(request->document, "input")))
+        complain(problems, "/input_blob", "stands for `input`, so give only one of them");
 }
 
 static void read_deadline(struct request *request, struct problems *problems)
@@ -113,12 +211,18 @@ int request_adopt(struct json *document, struct request *request, struct error *
                          "a request is a JSON object such as {\"unit\": \"NAME\"}, not %s",
                          json_type_name(json_type(document)));
 
+    if (json_type(json_get(document, "live")) == JSON_BOOLEAN)
+        json_put(document, "live",
+                 json_is_true(json_get(document, "live")) ? json_new_object() : NULL);
     AUTO_PROBLEMS struct problems problems = { 0 };
     if (shape_apply(&request_shape, document, "", "", &problems)) {
         read_kind(request, &problems);
         read_deadline(request, &problems);
-        if (request->kind == KIND_EXEC)
-            check_exec(request->body, &problems);
+        read_liveness(request, &problems);
+        read_input_blob(request, &problems);
+        check_body(request, &problems);
+        check_files(document, &problems);
+        check_access(document, &problems);
     }
     JSON_FOR_EACH(each, json_get(document, "labels"))
         if (json_key(each) && strlen(json_key(each)) > LABEL_BYTES_MAX)
@@ -135,6 +239,8 @@ int request_adopt(struct json *document, struct request *request, struct error *
     if (!request->input)
         request->input = json_add(document, "input", json_new_object());
     request->idempotency_key = json_get_string(document, "idempotency_key");
+    request->workspace = string_copy(json_get_string(document, "workspace"));
+    request->allows_large_output = json_is_true(json_get(document, "large_output"));
     request->limits = limits_read(json_get(document, "limits"));
     const struct json *network = json_at(document, "/limits/network_access");
     request->refuses_network = network && !json_is_true(network);
@@ -159,10 +265,23 @@ int request_decode(struct slice bytes, struct request *request, struct error *er
     return request_adopt(document, request, err);
 }
 
+int request_take_input(struct request *request, struct slice bytes, struct error *err)
+{
+    struct json *input = NULL;
+    if (large_value_parse(utf8_skip_mark(bytes), &input, err) < 0)
+        return error_wrap(err, ERR_INPUT_INVALID, "the `input_blob`");
+    request->input = json_put(request->document, "input", input);
+    if (json_type(input) != JSON_OBJECT)
+        return error_set(err, ERR_INPUT_INVALID, "the `input_blob` must be an object, not %s",
+                         json_type_name(json_type(input)));
+    return 0;
+}
+
 void request_done(struct request *request)
 {
     json_free(request->document);
     free(request->unit_id);
+    free(request->workspace);
     *request = (struct request){ 0 };
 }
 
@@ -196,6 +315,14 @@ struct digest request_hash(const struct request *request)
     buffer_printf(&text, "runfleet-request-v1\n%s\n", request_kind_names[request->kind]);
     for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
         json_write(&text, parts[i], JSON_SPACED); /* The canonical form would round long numbers. */
+        buffer_add_char(&text, '\n');
+    }
+    static const char *const optional[] = { "input_blob", "files", "workspace", "mounts", "secrets" };
+    for (size_t i = 0; i < ARRAY_LENGTH(optional); i++) {
+        if (!json_get(request->document, optional[i]))
+            continue;
+        buffer_printf(&text, "%s ", optional[i]);
+        json_write(&text, json_get(request->document, optional[i]), JSON_SPACED);
         buffer_add_char(&text, '\n');
     }
     return digest_of(buffer_slice(&text));

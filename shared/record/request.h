@@ -18,7 +18,12 @@ enum request_kind {
 };
 extern const char *const request_kind_names[];
 
-/* Zeroed, it is empty. All that it points to lies in `document`. */
+struct liveness {
+    bool is_wanted, has_stdin;
+    int64_t rows, columns; /* Of its terminal; 0 if it has none. */
+};
+
+/* Zeroed, it is empty. All that it points to lies in `document`, unless it is not const. */
 struct request {
     struct json *document;
     enum request_kind kind;
@@ -31,6 +36,10 @@ struct request {
     const struct json *labels;   /* Likewise. */
     struct limits limits;
     bool refuses_network;
+    char *workspace;          /* NULL if it names none. */
+    struct digest input_blob; /* "" unless the input is to be fetched. */
+    bool allows_large_output;
+    struct liveness live;
     int64_t deadline_ms; /* INT64_MAX if it has none. */
 };
 
@@ -38,6 +47,8 @@ struct request {
  * sound, so that the sender can find the rejection. request_adopt() owns `document`. */
 int request_decode(struct slice bytes, struct request *request, struct error *err);
 int request_adopt(struct json *document, struct request *request, struct error *err);
+/* Makes the content of `input_blob` the input. Fails with ERR_INPUT_INVALID. */
+int request_take_input(struct request *request, struct slice bytes, struct error *err);
 void request_done(struct request *request);
 /* Frees the tree, which may take forty times the record's bytes, and with it `body`, `input`,
  * `run_id` and `idempotency_key`. */
@@ -47,7 +58,7 @@ void request_shed(struct request *request);
 char *request_split_unit(const char *reference, int64_t *ret_version);
 
 /* Tells apart requests that must not share an idempotency key. It covers what runs and on what
- * input, but not the unit's version, the run id, labels, limits or deadline. */
+ * input, files, workspace, mounts and secrets, but not the unit's version, the run id, labels, limits or deadline. */
 struct digest request_hash(const struct request *request);
 
 /* Names a side effect to Redis, and to whatever the unit calls. `unit_id` may be NULL. */

@@ -17,9 +17,6 @@
 #include "shared/unit/policy_source.h"
 #include "shared/unit/secret_ref.h"
 
-#define WORKSPACE_MB 256
-#define WORKSPACE_HOURS 168
-
 #define NAMES(key)                                                                                 \
     {                                                                                              \
         key, SHAPE_LIST, .fallback = "[]", .items = &shape_name                                    \

@@ -6,6 +6,9 @@
 #include "shared/settings/settings.h"
 
 #define POLICIES_MAX 256
+/* Unless a policy says otherwise. */
+#define WORKSPACE_MB 256
+#define WORKSPACE_HOURS 168
 /* The flags that set the policy of the fleet's own request topic. */
 #define POLICY_FLAGS                                                                               \
     SETTING_TENANT, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                   \

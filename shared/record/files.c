@@ -1,0 +1,221 @@
+#include "shared/record/files.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/files/entry.h"
+#include "shared/files/glob.h"
+#include "shared/format/base64.h"
+#include "shared/unit/tree.h"
+
+#define COLLECTED_FILES_MAX 1000
+#define COLLECTED_BYTES_MOST (INT64_C(4) << 30)
+
+#define invalid(err, ...) error_set(err, ERR_INVALID_REQUEST, __VA_ARGS__)
+
+static const struct shape file_members[] = {
+    { "path", SHAPE_STRING, .rules = SHAPE_NO_NUL },
+    { .key = "mode" },
+    { "read_only", .type = SHAPE_BOOLEAN },
+    { "text", .type = SHAPE_STRING },
+    { "base64", .type = SHAPE_STRING },
+    { "blob", .type = SHAPE_STRING },
+    { "tree", .type = SHAPE_STRING },
+    { "link", SHAPE_STRING, SHAPE_NAME, .size_max = ENTRY_PATH_BYTES_MAX },
+    { "folder", .type = SHAPE_BOOLEAN },
+    { "from", SHAPE_STRING, SHAPE_NAME, .size_max = ARTIFACT_NAME_BYTES_MAX },
+    { 0 },
+};
+const struct shape file_shape = { .type = SHAPE_OBJECT, .members = file_members };
+
+const struct shape collect_members[] = {
+    { "globs", SHAPE_LIST, SHAPE_REQUIRED, .size_max = GLOBS_MAX, .items = &shape_string },
+    { "max_files", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
+    { "max_file_bytes", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
+    { "max_total_bytes", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
+    { "inline", SHAPE_BOOLEAN, .fallback = "true" },
+    { "save", SHAPE_BOOLEAN, .fallback = "false" },
+    { "name_template", SHAPE_STRING, SHAPE_NO_NUL, "\"\"", .size_max = 256 },
+    { 0 },
+};
+
+int file_mode_read(const struct json *value, int64_t fallback, int64_t *ret_mode, struct error *err)
+{
+    const char *text = json_string(value);
+    const char *digits = text_after(text, "0o") ? text + 2 : text;
+    *ret_mode = json_is_set(value) ? json_integer(value, -1) : fallback;
+    if (digits && *digits && strlen(digits) <= 4 && !digits[strspn(digits, "01234567")])
+        *ret_mode = strtol(digits, NULL, 8);
+    if (json_is_set(value) && (*ret_mode < 0 || *ret_mode > ENTRY_MODE_BITS))
+        return invalid(err, "a mode must be octal digits in a string, from \"000\" to \"777\", or "
+                            "that number itself, such as 420 for \"644\"");
+    return 0;
+}
+
+static int read_inner_path(const char *given, bool may_be_top, char **ret_path, struct error *err)
+{
+    AUTO_FREE char *clean = path_normalise(given);
+    if (!(may_be_top && text_equal(clean, ".")) && entry_check_path(clean ? clean : given, err) < 0) {
+        err->code = ERR_INVALID_REQUEST;
+        return -1;
+    }
+    *ret_path = TAKE(clean);
+    return 0;
+}
+
+static int read_artifact(const char *name, struct file_order *order, struct error *err)
+{
+    const char *at = strrchr(name, '@');
+    bool has_version = at && at[1] && !at[1 + strspn(at + 1, "0123456789")];
+    order->source = FILE_FROM_ARTIFACT;
+    order->value = memory_copy(name, has_version ? (size_t)(at - name) : strlen(name));
+    if (!*order->value ||
+        (has_version && (!text_to_integer(at + 1, &order->version) || order->version < 1)))
+        return invalid(err, "an artifact is artifact://NAME, or NAME@VERSION from 1 on");
+    return 0;
+}
+
+static int read_origin(const char *from, struct file_order *order, struct error *err)
+{
+    const char *rest;
+    if ((rest = text_after(from, "artifact://")))
+        return read_artifact(rest, order, err);
+    if ((rest = text_after(from, "host://"))) {
+        order->source = FILE_FROM_HOST;
+        order->value = path_normalise(rest);
+        return order->value && order->value[0] == '/'
+                   ? 0
+                   : invalid(err, "host:// takes an absolute path without \"..\", as in "
+                                  "host:///data/in.csv");
+    }
+    order->source = FILE_FROM_WORKSPACE;
+    if ((rest = text_after(from, "workspace://")))
+        return read_inner_path(rest, false, &order->value, err);
+    if (!(rest = text_after(from, "skill://")))
+        return invalid(err, "`from` must start with artifact://, host://, workspace:// or skill://");
+    AUTO_FREE char *inner = NULL;
+    if (read_inner_path(rest, false, &inner, err) < 0)
+        return -1;
+    order->value = path_join("skills", inner);
+    return 0;
+}
+
+static int read_source(const struct json *file, struct file_order *order, struct error *err)
+{
+    static const char *const keys[] = { "text", "base64", "blob", "tree", "link", "folder", "from" };
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
+        const struct json *value = json_get(file, keys[i]);
+        if (json_string(value) || json_is_true(value)) {
+            order->source = (enum file_source)i;
+            count++;
+        }
+    }
+    if (count != 1)
+        return invalid(err, "needs exactly one of text, base64, blob, tree, link, folder and from");
+    const char *value = json_get_string(file, keys[order->source]);
+    if (order->source > FILE_FOLDER)
+        return read_origin(value, order, err);
+
+    order->value = string_copy(value);
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    if (order->source == FILE_BASE64 && !base64_decode(&bytes, value))
+        return invalid(err, "`base64` is not base64; for text as it is, use `text`");
+    if ((order->source == FILE_BLOB || order->source == FILE_TREE) &&
+        !text_is_hex(value, DIGEST_DIGITS))
+        return invalid(err, "a blob is named by its SHA-256, in 64 lowercase hex digits");
+    return 0;
+}
+
+int file_order_read(const struct json *file, struct file_order *order, struct error *err)
+{
+    if (read_source(file, order, err) < 0)
+        return -1;
+    enum file_source source = order->source;
+    const char *path = json_get_string(file, "path");
+    if (!path && source < FILE_FROM_ARTIFACT)
+        return invalid(err, "needs a `path`");
+    AUTO_FREE char *usual = path ? NULL : path_join(INPUTS_FOLDER, path_last(order->value));
+    order->is_read_only = json_is_true(json_get(file, "read_only"));
+    bool may_be_top = !order->is_read_only && (source == FILE_TREE || source >= FILE_FROM_HOST);
+    int64_t mode;
+    if (read_inner_path(path ? path : usual, may_be_top, &order->path, err) < 0 ||
+        file_mode_read(json_get(file, "mode"), source == FILE_FOLDER ? 0755 : 0644, &mode, err) < 0)
+        return -1;
+    order->mode = (unsigned)mode;
+
+    if (json_is_set(json_get(file, "mode")) &&
+        (source == FILE_TREE || source == FILE_LINK || source >= FILE_FROM_HOST))
+        return invalid(err, "a copy or a whole folder keeps its own modes, and a link has none; "
+                            "leave out `mode`");
+    if (order->is_read_only && (source == FILE_LINK || source == FILE_FROM_WORKSPACE))
+        return invalid(err, "a link, or a copy from the workspace, cannot be read-only; stage its "
+                            "source so");
+    if (source == FILE_LINK && !tree_link_stays_inside(order->path, order->value))
+        return invalid(err, "the link to \"%.200s\" leaves the workspace; make it relative",
+                       order->value);
+    return 0;
+}
+
+void file_order_done(struct file_order *order)
+{
+    free(order->path);
+    free(order->value);
+    *order = (struct file_order){ 0 };
+}
+
+bool file_order_is_mounted(const struct file_order *order)
+{
+    return order->is_read_only || order->source == FILE_FROM_HOST;
+}
+
+static char *replace_variable(const char *glob)
+{
+    static const char *const folders[][2] = {
+        { "WORKSPACE_DIR", "." },
+        { "SKILLS_DIR", "skills" },
+        { "WORK_DIR", "work" },
+        { "OUTPUT_DIR", OUTPUT_FOLDER },
+    };
+    for (size_t i = 0; i < 2 * ARRAY_LENGTH(folders); i++) {
+        AUTO_FREE char *variable = string_format(i % 2 ? "${%s}" : "$%s", folders[i / 2][0]);
+        const char *rest = text_after(glob, variable);
+        if (rest && (*rest == '/' || !*rest))
+            return string_format("%s%s", folders[i / 2][1], rest);
+    }
+    return string_copy(glob);
+}
+
+static int read_limit(const struct json *collect, const char *key, int64_t fallback, int64_t most,
+                      int64_t *ret_limit, struct error *err)
+{
+    *ret_limit = json_get(collect, key) ? json_integer(json_get(collect, key), INT64_MAX) : fallback;
+    return *ret_limit > most ? invalid(err, "%s may be at most %lld", key, (long long)most) : 0;
+}
+
+int collect_order_read(const struct json *collect, struct collect_order *order, struct error *err)
+{
+    JSON_FOR_EACH(each, json_get(collect, "globs")) {
+        AUTO_FREE char *glob = replace_variable(json_string(each));
+        if (!text_is_blank(glob) && glob_expand(glob, &order->globs, err) < 0)
+            return error_wrap(err, ERR_INVALID_REQUEST, "the glob \"%.100s\"", json_string(each));
+    }
+    order->is_inline = json_is_true(json_get(collect, "inline"));
+    order->saves = json_is_true(json_get(collect, "save"));
+    order->name_prefix = string_copy(json_get_string(collect, "name_template"));
+    if (read_limit(collect, "max_files", 100, COLLECTED_FILES_MAX, &order->files, err) < 0 ||
+        read_limit(collect, "max_file_bytes", 4 * MIB, COLLECTED_BYTES_MOST, &order->file_bytes,
+                   err) < 0)
+        return -1;
+    int64_t usual_total = order->file_bytes > (int64_t)(64 * MIB) ? order->file_bytes : (int64_t)(64 * MIB);
+    return read_limit(collect, "max_total_bytes", usual_total, COLLECTED_BYTES_MOST,
+                      &order->total_bytes, err);
+}
+
+void collect_order_done(struct collect_order *order)
+{
+    strings_done(&order->globs);
+    free(TAKE(order->name_prefix));
+}

@@ -1,0 +1,11 @@
+/* An input or an output that is too large for a record, and travels as a blob. */
+#pragma once
+
+#include "shared/format/json.h"
+
+#define LARGE_VALUE_BYTES_MAX (128 * MIB)
+/* A tree takes about 100 bytes for each, however short it is as text. */
+#define LARGE_VALUE_ITEMS_MAX 2000000
+
+/* As json_parse(), but fails past LARGE_VALUE_ITEMS_MAX. */
+int large_value_parse(struct slice text, struct json **ret_value, struct error *err);
