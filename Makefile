@@ -26,7 +26,7 @@ RF_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
 RF_LDLIBS = $(call library,--libs,$(LIBRARIES)) -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(OUT)/%.o,$(call sources,$(1)))
+objects = $(patsubst %.c,$(OUT)/%.o,$(filter-out worker/docker/guest/%,$(call sources,$(1))))
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 

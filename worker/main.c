@@ -1,3 +1,4 @@
+#include "worker/docker/helper.h"
 #include "worker/launcher/launcher.h"
 #include "worker/launcher/sidecar.h"
 #include "worker/process/host.h"
@@ -7,8 +8,9 @@ int main(int argc, char **argv)
     const struct program program = {
         .name = "runfleet-worker",
         .summary = "Runs requests from Kafka in sandboxes.",
-        .commands = (const struct command *const[]){ &serve_command, &once_command,
-                                                     &sidecar_command, &launcher_command, NULL },
+        .commands =
+            (const struct command *const[]){ &serve_command, &once_command, &sidecar_command,
+                                             &launcher_command, &docker_command, NULL },
     };
     return program_run(&program, argc, argv);
 }

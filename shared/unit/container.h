@@ -1,20 +1,45 @@
 /* The options of a run's container, as `metadata.runfleet.container` and a policy's `container`
- * state them, and the grants that they need. Each function takes NULL for no container. No I/O
- * happens here. */
+ * state them, and the grants that they need. Each function takes NULL for no container, and all but
+ * the first take only options that it has passed. No I/O happens here. */
 #pragma once
 
 #include "shared/format/problems.h"
 #include "shared/unit/policy.h"
 
-/* Checks and normalises the options in place. Returns whether they are sound. */
+/* Where the backend's own program lies in every container, and how its volumes' names start. */
+#define CONTAINER_GUEST_FOLDER "/.runfleet"
+#define CONTAINER_GUEST_VOLUME "runfleet-guest-"
+/* What a run needs to be root for the sake of a writable mount. */
+#define CONTAINER_ROOT_GRANT "user=root"
+
+/* Checks and normalises the options in place, which a second review then leaves as they are:
+ * `memory` and `shm_size` become bytes, each of `ulimits` [soft, hard], each of `ports`
+ * "ADDRESS:PORT", and each of `devices` "HOST:CONTAINER:PERMISSIONS". Returns whether they are
+ * sound. */
 bool container_review(struct json *container, const char *file, const char *pointer,
                       struct problems *problems);
+
+/* Reads a whole number with an optional k, m or g. Gives 0 for anything else. */
+int64_t container_size(const char *text);
+/* Reads UID or UID:GID, where a missing group is the user's number. */
+bool container_user_ids(const char *user, int64_t *ret_uid, int64_t *ret_gid);
+/* Whether a switch that is on by default is turned off. */
+bool container_turns_off(const struct json *container, const char *option);
 
 bool container_wants_network(const struct json *container);
 /* Whether a run in it could change something that outlasts the run, but for a network. */
 bool container_leaves_traces(const struct json *container);
 
-/* Checks a policy's `images` and `container_grants`. Fails with ERR_USAGE. */
+/* Adds an OPTION=VALUE for everything in it that widens access, but for its image and `volumes`. */
+void container_list_needs(const struct json *container, struct strings *needs);
+/* Whether one of the shell patterns matches a need, or its option alone. */
+bool container_is_granted(const struct strings *grants, const char *need);
+/* Fails with ERR_CONTAINER_NOT_ALLOWED unless the patterns cover its image and its needs. */
+int container_check(const struct json *container, const struct strings *images,
+                    const struct strings *grants, struct error *err);
+
+/* Checks a policy's `container_grants`. Fails with ERR_USAGE. */
 int container_check_grants(const struct json *policy_document, struct error *err);
-/* Fails with ERR_CONTAINER_NOT_ALLOWED unless the policy grants a unit's container. */
+/* Fails with ERR_CONTAINER_NOT_ALLOWED unless the policy grants a unit's container, or for its
+ * `volumes` with ERR_MOUNT_NOT_ALLOWED. */
 int container_admit(const struct json *container, const struct policy *policy, struct error *err);

@@ -16,6 +16,7 @@
 #include "shared/base/text.h"
 #include "worker/environment/environment.h"
 #include "worker/environment/toolchain.h"
+#include "worker/plan/container.h"
 
 #define BUSY_POLL_MS 100
 #define QUEUED_LOOK_UP_MS 1000
@@ -308,6 +309,8 @@ static void find_source(struct task *task)
 static void name_build(struct environment *self)
 {
     const char *given = self->depot->toolchain;
+    if (!given && container_of(self->order.unit, self->order.policy))
+        given = "image"; /* The build sees none of this host's tools. */
     if (!given && !*self->toolchain.text)
         self->toolchain = toolchain_digest(self->depot->python);
     AUTO_FREE char *architecture = toolchain_architecture();

@@ -8,6 +8,7 @@
 #include "shared/base/path.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/tree.h"
+#include "worker/plan/container.h"
 #include "worker/plan/python.h"
 #include "worker/plan/variables.h"
 #include "worker/plan/verdict.h"
@@ -89,6 +90,9 @@ struct cache_key build_cache_key(const struct build_order *order, const char *to
     json_put_string(ours, "python", order->python);
     json_put_string(ours, "architecture", architecture);
     json_put_boolean(ours, "network", has_network(order));
+    struct json *container = container_of_build(order->unit, order->policy);
+    if (container)
+        json_add(ours, "container", container);
     return cache_key_of(parts);
 }
 
@@ -127,6 +131,7 @@ void build_compile(const struct build_order *order, struct plan *plan)
         strings_set_variables(&spec->environment, &variables);
     }
     plan_add_helper(plan, STEP_PACK, ".", WORKSPACE_PATH)->output_limit = PACK_BYTES_MAX;
+    container_compile_build(order->unit, order->policy, plan);
 }
 
 static int judge_step(const struct plan *plan, const struct outcome *outcome, size_t index,
@@ -137,7 +142,8 @@ static int judge_step(const struct plan *plan, const struct outcome *outcome, si
     const struct step_outcome *step = &outcome->steps[index];
     if (verdict_of_steps(&up_to_here, outcome, false, err) == 0)
         return 0;
-    if (err->code == ERR_ISOLATION_UNAVAILABLE)
+    if (err->code == ERR_ISOLATION_UNAVAILABLE || err->code == ERR_IMAGE_UNAVAILABLE ||
+        err->code == ERR_CONTAINER_NOT_ALLOWED)
         return -1;
 
     if (err->code == ERR_OUT_OF_MEMORY || err->code == ERR_TIMEOUT)

@@ -8,6 +8,7 @@
 #include "shared/base/text.h"
 #include "shared/kafka/record.h"
 #include "shared/redis/address.h"
+#include "shared/unit/container.h"
 
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {
@@ -93,14 +94,30 @@ static int deny_fleet(struct strings *ranges, const struct settings *settings, s
 static int connect_sidecar(const struct settings *settings, const struct strings *denied,
                            struct host *host, struct error *err)
 {
-    if (text_equal(settings_text(settings, SETTING_BACKEND), "local"))
+    const char *backend = settings_text(settings, SETTING_BACKEND);
+    if (text_equal(backend, "local") || text_equal(backend, "docker"))
         return error_set(err, ERR_USAGE,
-                         "a sidecar has only the native backend; leave out --backend local or "
-                         "--launcher-socket");
+                         "a sidecar has only the native backend; leave out --backend %s or "
+                         "--launcher-socket",
+                         backend);
     AUTO_FREE char *store = string_copy(path_last(host->store.path));
     const struct hello hello = { store, host->python, backend_strictness(settings), *denied };
     return backend_connect(settings_text(settings, SETTING_LAUNCHER_SOCKET), &hello, &host->backend,
                            err);
+}
+
+static void add_flags(struct strings *arguments, enum setting_id id, const struct strings *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        add_flag(arguments, id, values->items[i]);
+}
+
+static void add_mount_grants(struct strings *arguments, const struct policies *policies)
+{
+    AUTO_STRINGS struct strings grants = { 0 };
+    for (size_t i = 0; i < policies->count; i++)
+        policy_add_grants(&policies->items[i], &grants);
+    add_flags(arguments, SETTING_ALLOW_MOUNT, &grants);
 }
 
 static int start_launcher(const struct settings *settings, const struct strings *denied,
@@ -115,20 +132,79 @@ static int start_launcher(const struct settings *settings, const struct strings 
     add_flag(&arguments, SETTING_PYTHON, host->python);
     for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
         settings_add_flags(settings, passed[i], &arguments);
-    AUTO_STRINGS struct strings grants = { 0 };
-    for (size_t i = 0; i < host->policies.count; i++)
-        policy_add_grants(&host->policies.items[i], &grants);
-    for (size_t i = 0; i < grants.count; i++)
-        add_flag(&arguments, SETTING_ALLOW_MOUNT, grants.items[i]);
-    for (size_t i = 0; i < denied->count; i++)
-        add_flag(&arguments, SETTING_DENY_NETWORK, denied->items[i]);
+    add_mount_grants(&arguments, &host->policies);
+    add_flags(&arguments, SETTING_DENY_NETWORK, denied);
     if (grants_network(&host->policies))
         add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
-    return backend_start(&arguments, &host->backend, err);
+    return backend_start("launcher", &arguments, &host->backend, err);
+}
+
+/* A shell pattern that matches only `text`. */
+static char *literal_pattern(const char *text)
+{
+    struct buffer pattern = { 0 };
+    for (; *text; text++)
+        buffer_printf(&pattern, "%s%c", strchr("\\*?[", *text) ? "\\" : "", *text);
+    return buffer_take_text(&pattern);
+}
+
+/* A policy's own container is granted by being there. */
+static void add_container_grants(struct strings *arguments, const struct json *policy)
+{
+    const struct json *own = json_get(policy, "container");
+    JSON_FOR_EACH(image, json_get(policy, "images"))
+        add_flag(arguments, SETTING_ALLOW_IMAGE, json_string(image));
+    JSON_FOR_EACH(grant, json_get(policy, "container_grants"))
+        add_flag(arguments, SETTING_ALLOW_CONTAINER, json_string(grant));
+    if (own)
+        add_flag(arguments, SETTING_ALLOW_IMAGE, json_get_string(own, "image"));
+    if (container_wants_network(own))
+        add_flag(arguments, SETTING_GRANT_NETWORK, "true");
+
+    AUTO_STRINGS struct strings needs = { 0 };
+    container_list_needs(own, &needs);
+    for (size_t i = 0; i < needs.count; i++) {
+        AUTO_FREE char *pattern = literal_pattern(needs.items[i]);
+        add_flag(arguments, SETTING_ALLOW_CONTAINER, pattern);
+    }
+    JSON_FOR_EACH(volume, json_get(own, "volumes")) {
+        AUTO_FREE char *grant = string_format("%s:rw", json_string(volume));
+        add_flag(arguments, SETTING_ALLOW_MOUNT, grant);
+    }
+}
+
+static int start_docker(const struct settings *settings, struct host *host, struct error *err)
+{
+    static const enum setting_id passed[] = {
+        SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS,  SETTING_STRICTNESS,
+        SETTING_LOG_LEVEL,  SETTING_MOUNT_ALLOWLIST,
+    };
+    if (settings_list(settings, SETTING_DENY_NETWORK)->count > 0)
+        return error_set(err, ERR_USAGE,
+                         "--backend docker cannot enforce --deny-network; leave it out, and filter "
+                         "the engine's networks in the host's firewall");
+    /* A run in a further slot would only wait, where another worker could take it. */
+    size_t containers = (size_t)settings_integer(settings, SETTING_MAX_CONTAINERS);
+    if (!settings_text(settings, SETTING_SLOTS) && containers < host->engine.slots)
+        host->engine.slots = containers;
+
+    AUTO_STRINGS struct strings arguments = { 0 };
+    strings_add(&arguments, host->store.path);
+    for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
+        settings_add_flags(settings, passed[i], &arguments);
+    add_mount_grants(&arguments, &host->policies);
+    for (size_t i = 0; i < host->policies.count; i++)
+        add_container_grants(&arguments, host->policies.items[i].document);
+    if (grants_network(&host->policies))
+        add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
+    return backend_start("docker", &arguments, &host->backend, err);
 }
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)
 {
+    if (text_equal(settings_text(settings, SETTING_BACKEND), "docker") &&
+        !settings_text(settings, SETTING_LAUNCHER_SOCKET))
+        return start_docker(settings, host, err);
     AUTO_STRINGS struct strings denied = { 0 };
     strings_add_all(&denied, settings_list(settings, SETTING_DENY_NETWORK));
     if (grants_network(&host->policies) && deny_fleet(&denied, settings, err) < 0)

@@ -47,11 +47,12 @@ static int await_ready(int control_fd, struct error *err)
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-int backend_start(const struct strings *arguments, struct backend *backend, struct error *err)
+int backend_start(const char *command, const struct strings *arguments, struct backend *backend,
+                  struct error *err)
 {
     AUTO_STRINGS struct strings argv = { 0 };
     strings_add(&argv, program_invocation_short_name);
-    strings_add(&argv, "launcher");
+    strings_add(&argv, command);
     strings_add_all(&argv, arguments);
 
     int pair[2];

@@ -1,4 +1,4 @@
-/* The launcher, as the worker starts or finds it. */
+/* The launcher or the helper for Docker, as the worker starts or finds it. */
 #pragma once
 
 #include <sys/types.h>
@@ -13,9 +13,10 @@ struct backend {
     bool is_sidecar; /* Then it has no pid, and leaves the store for the worker to remove. */
 };
 
-/* Runs this program afresh as `launcher ARGUMENTS`, so that it inherits no credential, and blocks
+/* Runs this program afresh as `COMMAND ARGUMENTS`, so that it inherits no credential, and blocks
  * until it is ready. Call it before any thread exists. */
-int backend_start(const struct strings *arguments, struct backend *backend, struct error *err);
+int backend_start(const char *command, const struct strings *arguments, struct backend *backend,
+                  struct error *err);
 
 /* Uses the sidecar that listens on `path` instead, and blocks until it is ready. Fails with
  * ERR_UNREACHABLE if there is none. */

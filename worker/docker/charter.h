@@ -1,0 +1,34 @@
+/* What a plan says of its container, held against the helper's own settings: the worker is not
+ * trusted to have checked it. No I/O happens here. */
+#pragma once
+
+#include "shared/format/json.h"
+#include "worker/docker/api.h"
+#include "worker/sandbox/protocol.h"
+
+struct charter_terms {
+    const struct strings *images, *grants; /* Shell patterns. */
+    bool grants_network;
+    enum strictness strictness;
+};
+
+/* Zeroed, it is empty. */
+struct charter {
+    struct json *document; /* The rest lies in it. */
+    const struct json *options;
+    const char *tenant;
+    const char *name; /* Or NULL. */
+    bool is_kept;     /* It outlasts a run that ends by itself. */
+    bool may_be_root; /* For the sake of a writable mount. */
+};
+
+/* Every error means that the run is rejected. Whatever it returns, charter_done() follows. */
+int charter_read(const struct charter_terms *terms, const struct sandbox_spec *spec,
+                 struct charter *charter, struct error *err);
+void charter_done(struct charter *charter);
+
+/* Fails with ERR_ISOLATION_UNAVAILABLE if the engine enforces less than the terms accept. */
+int charter_check_engine(const struct charter_terms *terms, const struct api *api,
+                         struct error *err);
+/* Likewise, for the user that the container turns out to have. */
+int charter_check_user(const struct charter_terms *terms, int64_t uid, struct error *err);

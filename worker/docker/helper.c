@@ -1,0 +1,130 @@
+#include "worker/docker/helper.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "worker/docker/board.h"
+#include "worker/docker/owner.h"
+#include "worker/launcher/launcher.h"
+#include "worker/sandbox/backend.h"
+
+static void helper_done(struct helper *helper)
+{
+    api_done(&helper->api);
+    free(helper->owner);
+    fd_close(&helper->board_fd);
+}
+
+static void start_slot(const struct helper *helper, int socket_fd)
+{
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        log_error("cannot start a slot's process: %m");
+    if (pid != 0)
+        return;
+    close(CONTROL_FD);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
+        _exit(EXIT_FAILED);
+    signal(SIGCHLD, SIG_DFL);
+    slot_main(helper, socket_fd);
+}
+
+static int reach_engine(struct helper *helper, const char *url, struct error *err)
+{
+    if (api_open(&helper->api, url ? url : API_USUAL_URL, err) < 0) {
+        if (err->code != ERR_USAGE) {
+            err->code = ERR_UNREACHABLE;
+            error_append(err, ". Start dockerd or `podman system service`, name its socket with "
+                              "--docker-url, and start the worker as a user who may open that");
+        }
+        return -1;
+    }
+    if (charter_check_engine(&helper->terms, &helper->api, err) < 0)
+        return -1;
+    if (helper->terms.grants_network)
+        log_warning(
+            "runs with a network are not kept from this host, from link-local addresses or "
+            "from the fleet's servers; filter the engine's networks in the host's firewall");
+    owner_sweep(&helper->api, helper->owner, false);
+    return 0;
+}
+
+static void clean_up(const struct helper *helper)
+{
+    AUTO_STRINGS struct strings urls = { 0 };
+    board_list_engines(helper->board_fd, &urls);
+    for (size_t i = 0; i < urls.count; i++) {
+        DONE(api_done) struct api api;
+        struct error err;
+        if (api_open(&api, urls.items[i], &err) < 0)
+            log_warning("cannot clean up: %s", err.message);
+        else
+            owner_sweep(&api, helper->owner, true);
+    }
+}
+
+static void serve(const struct helper *helper)
+{
+    for (;;) {
+        AUTO_MESSAGE struct message message = { 0 };
+        if (message_receive(CONTROL_FD, &message) <= 0 || message.type != MESSAGE_CONNECT)
+            break;
+        start_slot(helper, message.fds[0]);
+    }
+    launcher_await_children();
+    clean_up(helper);
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    const char *trees_path = operands->items[0];
+    struct stat control;
+    if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
+        return error_set(err, ERR_USAGE, "only a worker starts this; give it --backend docker");
+    DONE(allowlist_done) struct allowlist mounts = { 0 };
+    DONE(helper_done) struct helper helper = {
+        .terms = { settings_list(settings, SETTING_ALLOW_IMAGE),
+                   settings_list(settings, SETTING_ALLOW_CONTAINER),
+                   settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings), },
+        .rules = { trees_path, &mounts },
+        .owner = owner_of_process(),
+        .board_fd = board_open(),
+        .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
+    };
+    if (helper.board_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "make a file in memory");
+    if (allowlist_read_with_flags(settings, &mounts, err) < 0)
+        return -1;
+    AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, trees_path);
+    if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
+        return error_errno(err, ERR_SYSTEM, "use %s", trees_path);
+
+    launcher_reset_process();
+    prctl(PR_SET_NAME, "runfleet-docker");
+    struct message ready = { .type = MESSAGE_READY };
+    struct error failure;
+    if (reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
+        ready.ready = failure;
+    if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE)
+        serve(&helper);
+    folder_remove(AT_FDCWD, trees_path);
+    return EXIT_OK;
+}
+
+const struct command docker_command = {
+    "docker",
+    "TREES",
+    .operands_least = 1,
+    .operands_most = 1,
+    .settings = SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS, SETTING_STRICTNESS,
+                         SETTING_ALLOW_IMAGE, SETTING_ALLOW_CONTAINER, SETTING_ALLOW_MOUNT,
+                         SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK),
+    .run = run,
+};

@@ -1,0 +1,22 @@
+# The program that runs in every container. It is static, so that it needs nothing of the image, and
+# for that reason never sanitized. The linker drops all that it does not call, and with that the
+# libraries that the rest of these files would need.
+GUEST_OUT := build/guest
+GUEST := $(GUEST_OUT)/runfleet-guest
+GUEST_SOURCES := $(call sources,worker/docker/guest worker/guest shared/base shared/files) \
+	worker/docker/frame.c worker/sandbox/protocol.c shared/unit/tree.c shared/unit/tree_disk.c \
+	$(addprefix worker/launcher/,filter.c local.c rlimit.c)
+GUEST_CFLAGS := -Os -pthread -fPIE -ffunction-sections -fdata-sections -fstack-protector-strong \
+	-fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
+
+$(GUEST): $(GUEST_SOURCES:%.c=$(GUEST_OUT)/%.o)
+	@echo "link $@"
+	@$(CC) $(GUEST_CFLAGS) -static-pie -s -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack -o $@ $^
+
+$(GUEST_OUT)/%.o: %.c worker/docker/rules.mk | libraries
+	@echo "cc   $< (guest)" && mkdir -p $(@D)
+	@$(CC) $(RF_CPPFLAGS) $(CPPFLAGS) $(RF_WARNINGS) $(GUEST_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(OUT)/worker/docker/volume.o: $(GUEST)
+
+-include $(GUEST_SOURCES:%.c=$(GUEST_OUT)/%.d)

@@ -1,0 +1,182 @@
+/* One slot: each OPEN gets a container, and each SPAWN a step in it. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "shared/base/text.h"
+#include "worker/docker/blueprint.h"
+#include "worker/docker/board.h"
+#include "worker/docker/furnish.h"
+#include "worker/docker/helper.h"
+#include "worker/docker/image.h"
+#include "worker/docker/owner.h"
+#include "worker/docker/report.h"
+#include "worker/docker/volume.h"
+
+struct stay {
+    const struct helper *helper;
+    const struct sandbox_spec *spec;
+    struct inbox inbox;
+    struct charter charter;
+    struct api other_api; /* If the options name an engine. */
+    struct layout layout;
+    struct json *image;
+    struct box box;
+    bool is_spoilt; /* It timed out, was stopped or broke down, so its container is not kept. */
+    struct sandbox_end end;
+};
+
+static void stay_done(struct stay *stay)
+{
+    inbox_end_step(&stay->inbox);
+    json_free(stay->image);
+    layout_done(&stay->layout);
+    api_done(&stay->other_api);
+    charter_done(&stay->charter);
+}
+
+static int choose_engine(struct stay *stay, struct error *err)
+{
+    const char *url = json_get_string(stay->charter.options, "url");
+    if (!url || text_equal(url, stay->helper->api.url))
+        return 0;
+    stay->box.api = &stay->other_api;
+    return api_open(&stay->other_api, url, err) < 0
+               ? -1
+               : charter_check_engine(&stay->helper->terms, &stay->other_api, err);
+}
+
+static int make_volumes(struct stay *stay, struct error *err)
+{
+    const struct helper *helper = stay->helper;
+    const struct api *api = stay->box.api;
+    const struct volume_maker maker = { api, helper->owner, json_get_string(stay->image, "Id") };
+    if (board_take_volumes(helper->board_fd, &stay->inbox, err) < 0)
+        return -1;
+    board_note_engine(helper->board_fd, api->url);
+    int status = volume_ensure_guest(&maker, err);
+    if (status > 0 && api != &helper->api) /* It is this worker's first run there. */
+        owner_sweep(api, helper->owner, false);
+    JSON_FOR_EACH(name, json_get(stay->charter.options, "named_volumes"))
+        if (status >= 0)
+            status = volume_ensure_named(&maker, json_string(name), err);
+    board_release_volumes(helper->board_fd);
+    return status < 0 ? -1 : 0;
+}
+
+static int make_container(struct stay *stay, struct error *err)
+{
+    struct rlimit processes = { 0 };
+    getrlimit(RLIMIT_NPROC, &processes);
+    const struct blueprint blueprint = {
+        stay->box.api, stay->spec,  &stay->charter,
+        &stay->layout, stay->image, (int64_t)processes.rlim_max,
+    };
+    AUTO_JSON struct json *body = NULL;
+    if (layout_cover_volumes(&stay->layout, stay->image, err) < 0 ||
+        blueprint_draw(&blueprint, &body, err) < 0 || make_volumes(stay, err) < 0)
+        return -1;
+    return box_open(&stay->box, body, err);
+}
+
+/* Mounts are checked after all the waiting, as near to their use as can be. */
+static int set_up(struct stay *stay, struct error *err)
+{
+    const struct helper *helper = stay->helper;
+    const struct charter *charter = &stay->charter;
+    struct inbox *inbox = &stay->inbox;
+    if (charter_read(&helper->terms, stay->spec, &stay->charter, err) < 0 ||
+        choose_engine(stay, err) < 0 ||
+        image_ensure(stay->box.api, charter->options, inbox, &stay->image, err) < 0 ||
+        (charter->name && board_take_name(helper->board_fd, charter->name, inbox, err) < 0) ||
+        board_take_place(helper->board_fd, helper->containers_max, inbox, err) < 0 ||
+        layout_open(&helper->rules, stay->spec, charter, &stay->layout, err) < 0 ||
+        make_container(stay, err) < 0 ||
+        charter_check_user(&helper->terms, stay->box.hello.uid, err) < 0)
+        return -1;
+    int confirmed = furnish_confirm_mounts(&stay->box.tunnel, &stay->layout, err);
+    if (confirmed < 0 || furnish_workspace(&stay->box.tunnel, inbox, &stay->layout, err) < 0)
+        return -1;
+    report_write(&stay->box, stay->spec, stay->image, confirmed, &stay->end);
+    return inbox->spawn.fd_count > 0 ? inbox_pause(inbox, 0, err) : 0;
+}
+
+/* The guest has not reported the step's end, so the container's removal is that. Returns whether
+ * the worker can be told how it ended. */
+static bool end_by_force(struct stay *stay, const struct error *cause, struct step_exit *exit)
+{
+    *exit = (struct step_exit){ -1, SIGKILL, .timed_out = cause->code == ERR_TIMEOUT };
+    if (cause->code == ERR_SYSTEM && box_ran_out_of_memory(&stay->box))
+        stay->end.oom_kills++;
+    else if (cause->code == ERR_SYSTEM)
+        stay->end.error = *cause;
+    box_close(&stay->box, false);
+    return stay->end.error.code == ERR_NONE;
+}
+
+/* Returns whether another step may follow. */
+static bool run_step(struct stay *stay)
+{
+    struct message *spawn = &stay->inbox.spawn;
+    struct message answer = { .type = MESSAGE_EXITED, .exited.code = -1 };
+    struct relay relay = { &stay->box.tunnel, &stay->inbox, spawn, .is_ours = false };
+    bool goes_on = !spawn->spawn.is_last;
+    struct error err;
+    if (image_complete_step(stay->image, json_get_string(stay->charter.options, "workdir"),
+                            &spawn->spawn, &err) < 0) {
+        answer.exited.error = err;
+    } else if (relay_run(&relay, &err) == 0) {
+        answer.exited = relay.exit;
+        stay->end.cpu_us = relay.usage.cpu_us;
+        stay->end.peak_memory_bytes = relay.usage.peak_memory_bytes;
+        stay->end.oom_kills = relay.usage.oom_kills;
+    } else if (end_by_force(stay, &err, &answer.exited)) {
+        goes_on = false;
+    } else {
+        return false;
+    }
+    stay->is_spoilt |= answer.exited.timed_out || stay->inbox.is_killed;
+    inbox_end_step(&stay->inbox);
+    return message_send(stay->inbox.socket_fd, &answer) == 0 && goes_on;
+}
+
+static bool await_step(struct inbox *inbox)
+{
+    while (inbox->spawn.fd_count == 0 && !inbox->is_closed && !inbox->is_gone)
+        inbox_read(inbox, -1);
+    return !inbox->is_closed && !inbox->is_gone;
+}
+
+/* Returns whether the worker is still there. */
+static bool serve_sandbox(const struct helper *helper, int socket_fd,
+                          const struct sandbox_spec *spec)
+{
+    DONE(stay_done)
+    struct stay stay = { helper, spec, .inbox.socket_fd = socket_fd,
+                         .end.backend = BACKEND_DOCKER };
+    stay.box = (struct box){ &helper->api, &stay.charter, helper->owner, &stay.inbox,
+                             .tunnel = TUNNEL_NONE };
+    struct error err;
+    if (set_up(&stay, &err) < 0) {
+        stay.end.error = err;
+        stay.is_spoilt = !stay.box.is_reused || err.code == ERR_STAGING_FAILED;
+    } else {
+        while (await_step(&stay.inbox) && run_step(&stay))
+            continue;
+    }
+    box_close(&stay.box, !stay.is_spoilt && !stay.inbox.is_gone);
+    board_release_all(helper->board_fd);
+    inbox_end_step(&stay.inbox);
+    message_send(socket_fd, &(struct message){ .type = MESSAGE_CLOSED, .closed = stay.end });
+    return !stay.inbox.is_gone;
+}
+
+void slot_main(const struct helper *helper, int socket_fd)
+{
+    for (;;) {
+        AUTO_MESSAGE struct message request = { 0 };
+        if (message_receive(socket_fd, &request) <= 0 ||
+            (request.type == MESSAGE_OPEN && !serve_sandbox(helper, socket_fd, &request.open)))
+            _exit(EXIT_OK);
+    }
+}

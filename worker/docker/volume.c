@@ -1,0 +1,140 @@
+#include "worker/docker/volume.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <tar.h>
+
+#include "shared/base/text.h"
+#include "worker/docker/blueprint.h"
+#include "worker/docker/owner.h"
+
+#define TAR_BLOCK_BYTES 512
+
+__asm__(".pushsection .rodata\nguest_start:\n.incbin \"build/guest/" GUEST_NAME
+        "\"\nguest_end:\n.popsection");
+extern const char guest_start[] __attribute__((visibility("hidden")));
+extern const char guest_end[] __attribute__((visibility("hidden")));
+
+struct tar_header {
+    char name[100], mode[8], uid[8], gid[8], size[12], time[12], sum[8], kind, link[100], magic[8];
+};
+
+static struct slice guest_program(void)
+{
+    return (struct slice){ guest_start, (uintptr_t)guest_end - (uintptr_t)guest_start };
+}
+
+struct digest volume_guest_digest(void)
+{
+    return digest_of(guest_program());
+}
+
+char *volume_guest_name(const char *owner)
+{
+    return string_format(CONTAINER_GUEST_VOLUME "%.24s", digest_of(slice_of(owner)).text);
+}
+
+static void pad(struct buffer *tar)
+{
+    while (tar->size % TAR_BLOCK_BYTES != 0)
+        buffer_add_char(tar, '\0');
+}
+
+/* A tar of one member, which belongs to root. */
+static struct buffer tar_of(const char *name, char kind, unsigned mode, struct slice content)
+{
+    struct tar_header header = { .uid = "0", .gid = "0", .time = "0", .kind = kind };
+    snprintf(header.name, sizeof header.name, "%s", name);
+    snprintf(header.mode, sizeof header.mode, "%07o", mode & 0777);
+    snprintf(header.size, sizeof header.size, "%011o", (unsigned)content.size);
+    memcpy(header.magic, TMAGIC "\0" TVERSION, sizeof header.magic);
+    memset(header.sum, ' ', sizeof header.sum);
+    unsigned sum = 0;
+    for (size_t i = 0; i < sizeof header; i++)
+        sum += ((const unsigned char *)&header)[i];
+    snprintf(header.sum, sizeof header.sum, "%06o", sum & 0777777);
+
+    static const char end[2 * TAR_BLOCK_BYTES];
+    struct buffer tar = { 0 };
+    buffer_add(&tar, &header, sizeof header);
+    pad(&tar);
+    buffer_add_slice(&tar, content);
+    pad(&tar);
+    buffer_add(&tar, end, sizeof end);
+    return tar;
+}
+
+/* The volume is CONTAINER_GUEST_FOLDER, and the tar is unpacked in `folder`. */
+static int fill(const struct volume_maker *maker, const char *name, const char *folder,
+                struct slice tar, struct error *err)
+{
+    AUTO_JSON struct json *body = json_new_object();
+    json_put_string(body, "Image", maker->image_id);
+    json_append(json_add(body, "Entrypoint", json_new_array()), json_new_string(GUEST_PATH));
+    json_put_string(json_add(body, "Labels", json_new_object()), OWNER_LABEL, maker->owner);
+    struct json *host = json_add(body, "HostConfig", json_new_object());
+    json_put_string(host, "NetworkMode", "none");
+    json_add(host, "Mounts", json_new_array());
+    blueprint_add_volume(body, name, CONTAINER_GUEST_FOLDER, true);
+
+    AUTO_CALL struct call made = { "POST", .body = body };
+    if (api_call(maker->api, &made, err, "/containers/create") < 0)
+        return -1;
+    const char *id = json_get_string(made.answer, "Id");
+    if (!text_is_hex(id, DIGEST_DIGITS))
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the engine gives a container no id");
+    AUTO_CALL struct call copy = { "PUT", .archive = tar };
+    int status = api_call(maker->api, &copy, err, "/containers/%s/archive?path=%s", id, folder);
+    return owner_remove_container(maker->api, id, status < 0 ? &(struct error){ 0 } : err) < 0
+               ? -1
+               : status;
+}
+
+static int make(const struct volume_maker *maker, const char *name, const char *owner,
+                const char *folder, struct slice tar, struct error *err)
+{
+    AUTO_JSON struct json *body = json_new_object();
+    json_put_string(body, "Name", name);
+    json_put_string(json_add(body, "Labels", json_new_object()), OWNER_LABEL, owner);
+    AUTO_CALL struct call call = { "POST", .body = body };
+    if (api_call(maker->api, &call, err, "/volumes/create") == 0 &&
+        fill(maker, name, folder, tar, err) == 0)
+        return 0;
+    if (call.status / 100 == 2)
+        volume_remove(maker->api, name, &(struct error){ 0 });
+    return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot make the volume %s", name);
+}
+
+int volume_ensure_guest(const struct volume_maker *maker, struct error *err)
+{
+    AUTO_FREE char *name = volume_guest_name(maker->owner);
+    AUTO_CALL struct call call = { .method = "GET" };
+    if (api_call(maker->api, &call, err, "/volumes/%s", name) < 0 && call.status != HTTP_NOT_FOUND)
+        return -1;
+    if (json_get(json_get(call.answer, "Labels"), OWNER_LABEL))
+        return 0;
+    /* It was pruned just before a container named it, and so the engine made an empty one. */
+    if (call.status != HTTP_NOT_FOUND && volume_remove(maker->api, name, err) < 0)
+        return -1;
+    AUTO_BUFFER struct buffer tar = tar_of(GUEST_NAME, REGTYPE, 0555, guest_program());
+    return make(maker, name, maker->owner, CONTAINER_GUEST_FOLDER, buffer_slice(&tar), err) < 0 ? -1
+                                                                                                : 1;
+}
+
+int volume_ensure_named(const struct volume_maker *maker, const char *name, struct error *err)
+{
+    AUTO_CALL struct call call = { .method = "GET" };
+    int status = api_call(maker->api, &call, err, "/volumes/%s", name);
+    if (call.status != HTTP_NOT_FOUND)
+        return status;
+    AUTO_BUFFER struct buffer tar =
+        tar_of("." CONTAINER_GUEST_FOLDER "/", DIRTYPE, 0777, slice_of(""));
+    return make(maker, name, "", "/", buffer_slice(&tar), err);
+}
+
+int volume_remove(const struct api *api, const char *name, struct error *err)
+{
+    AUTO_CALL struct call call = { .method = "DELETE" };
+    return api_call(api, &call, err, "/volumes/%s", name) < 0 && call.status != HTTP_NOT_FOUND ? -1
+                                                                                               : 0;
+}
