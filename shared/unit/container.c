@@ -141,7 +141,7 @@ static struct json *read_platform(const struct json *value)
 
 static struct json *read_name(const struct json *value)
 {
-    return keep_if(is_word(json_string(value), "._-"), value);
+    return keep_if(is_word(json_string(value), "._-") && json_string(value)[1], value);
 }
 
 static struct json *read_workdir(const struct json *value)
@@ -282,7 +282,7 @@ static const struct rule {
     { "url", read_url, false, "be unix:///PATH or tcp://HOST:PORT" },
     { "platform", read_platform, false, "be a platform of Linux, such as linux/amd64" },
     { "runtime", read_name, false, "be the name of one of the engine's runtimes, such as runsc" },
-    { "name", read_name, false, "be made of letters, digits, \".\", \"_\" and \"-\"" },
+    { "name", read_name, false, "be two or more letters, digits, \".\", \"_\" and \"-\"" },
     { "workdir", read_workdir, false, "be an absolute path in its shortest form" },
     { "user", read_user, false, "be USER or USER:GROUP, by name or number" },
     { "memory", read_memory, false, "be a whole number with k, m or g, and at least 6m" },

@@ -21,6 +21,7 @@ import socket
 import subprocess
 import tarfile
 import tempfile
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -57,13 +58,14 @@ started = {}
 
 
 @functools.cache
-def image_files():
+def image_files(names=PROGRAMS):
     """A tar of this host's shells, Perl, Python and commonest tools, with their libraries."""
-    programs = [Path(shutil.which(name, path="/usr/bin:/bin")) for name in PROGRAMS.split()]
+    programs = [Path(shutil.which(name, path="/usr/bin:/bin")) for name in names.split()]
     python = Path("/usr/lib") / Path("/usr/bin/python3").resolve().name
     unwanted = re.compile(r"/(test|config-[^/]*|lib2to3|pydoc_data|distutils|unittest)/")
     files = [path for path in python.rglob("*") if not unwanted.search(str(path))]
     files += [path for base in Path("/usr/lib").glob("*/perl-base") for path in base.rglob("*")]
+    files = files if "python3" in names else []
     modules = [path for path in files if path.suffix == ".so"]
     needed = run("ldd", *programs, *modules, check=False).stdout
     libraries = {Path(path) for path in re.findall(r"(/\S+) \(0x", needed)}
@@ -162,6 +164,10 @@ class Engine:
     def containers(self):
         return self.call("GET", "/containers/json?all=1")
 
+    def has_event(self, kind, container):
+        filters = quote(json.dumps({"event": [kind], "container": [container]}))
+        return self.call("GET", f"/events?since=1&until={time.time():.6f}&filters={filters}")
+
     def volumes(self):
         return [volume["Name"] for volume in self.call("GET", "/volumes")["Volumes"] or []]
 
@@ -190,11 +196,12 @@ class Engine:
 
 class Docker(Engine):
     name, program = "docker", "dockerd"
+    runsc = shutil.which("runsc")
 
     def command(self):
-        runsc = shutil.which("runsc") or "/usr/bin/runsc"
-        settings = {"runtimes": {"runsc": {"path": runsc, "runtimeArgs": ["--network=none"]}}}
-        write_files(self.folder, {"daemon.json": settings})
+        # Debian's runsc takes every network namespace of a recent kernel for the host's.
+        gvisor = {"runsc": {"path": self.runsc, "runtimeArgs": ["--network=none"]}}
+        write_files(self.folder, {"daemon.json": {"runtimes": gvisor if self.runsc else {}}})
         return [
             *("dockerd", "--config-file=daemon.json", f"--host={self.url}"),
             *(f"--data-root={self.folder}/data", "--exec-root=/run/docker"),

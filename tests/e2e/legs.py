@@ -3,11 +3,13 @@
 
 import base64
 import json
+import os
 import secrets
+import shlex
 from pathlib import Path
 
 import pytest
-from harness import IS_ROOT, as_line, checked, has_cgroups, lines, run, until
+from harness import IS_ROOT, as_line, checked, descendants, has_cgroups, lines, run, until
 
 SLOTS = 3
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
@@ -18,6 +20,7 @@ class Leg:
     """The shell holds the worker's requests open as descriptor 7, and its results as 8."""
 
     in_guest = False
+    engine_name = None  # That of its fixture in engines.py.
     rootless = False
     enforced_by = "cgroup"
     flags = ""
@@ -97,6 +100,11 @@ class Leg:
         return self.receive()
 
     def count_successes(self, unit, runs):
+        """In parts, as the shell waits only so long for an answer."""
+        part = 60 if self.engine_name else runs
+        return sum(self.count_part(unit, min(part, runs - done)) for done in range(0, runs, part))
+
+    def count_part(self, unit, runs):
         request = json.dumps({"unit": unit})
         return int(
             self.shell(
@@ -250,6 +258,42 @@ class Sidecar(V1Rootless):
             self.shell(f"kill {self.sidecar}; wait {self.sidecar} || ! cat sidecar-log")
 
 
+class InDocker(Leg):
+    """The runs descend from an engine of the tests' own, which the caller sets."""
+
+    engine_name = "docker"
+    leak_runs = int(os.environ.get("CONTAINER_LEAK_RUNS", "6"))
+
+    def prepare(self):
+        self.flags = shlex.join(self.engine.flags())
+        return ""
+
+    def founders(self):
+        return [self.pid, str(self.engine.process.pid)]
+
+    def cgroups_beneath(self):
+        """Those of containers."""
+        return [str(path) for top in self.engine.cgroups for path in top.glob(f"*/*{'?' * 64}")]
+
+    def census(self):
+        """An engine has processes and descriptors that come and go, so only the worker's count."""
+        worker = [self.pid, *map(str, descendants(self.pid))]
+        return {
+            "processes": sorted(worker),
+            "descriptors": [len(os.listdir(f"/proc/{pid}/fd")) for pid in sorted(worker)],
+            "guests": [name for name in self.processes().values() if name == "runfleet-guest"],
+            "mounts": self.shell(f"grep -c . /proc/{self.engine.process.pid}/mountinfo"),
+            "cgroups": self.cgroups_beneath(),
+            "containers": self.engine.containers(),
+            "volumes": self.engine.volumes(),
+            "files": self.shell("find state"),
+        }
+
+
+class InPodman(InDocker):
+    engine_name = "podman"
+
+
 LEGS = {
     "v1": V1,
     "v1-rootless": V1Rootless,
@@ -257,4 +301,6 @@ LEGS = {
     "rlimits": Rlimits,
     "v2": V2,
     "v2-rootless": V2Rootless,
+    "docker": InDocker,
+    "podman": InPodman,
 }

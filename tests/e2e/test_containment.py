@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 from conftest import scratch_folder
+from engines import docker, podman  # noqa: F401
 from harness import lines, until, verdict, write_unit
 from legs import GATE, LEGS, SLOTS, V2Container, V2Shared
 from machines import is_sanitized, this_host, virtual_machine
@@ -55,6 +56,11 @@ PROBES = {
         "head -c 2M /dev/zero >$place/big && echo $place; done",
         {"extras": {"disk_mb": 5}},
     ),
+    "disks": (
+        f"{WAIT} for place in /workspace /tmp /dev/shm; do "
+        "head -c 6M /dev/zero >$place/big; wc -c <$place/big; done",
+        {"extras": {"disk_mb": 5}},
+    ),
     "inodes": (
         f"{WAIT} perl -e '$n++ while $n < 9999 && mkdir $n + 1; print $n'",
         {"extras": {"disk_mb": 1}},
@@ -64,6 +70,11 @@ PROBES = {
     "files": (
         "ls -A / /etc /tmp; cat /proc/mounts; for place in / /usr /etc /dev /proc/sys/kernel/* "
         "/tmp /dev/shm /workspace; do test -w $place && echo writable $place; done; true",
+        {},
+    ),
+    "writable": (
+        "find / -path /proc -prune -o -type d -writable -print 2>/dev/null; "
+        "find /proc/sys /var/tmp -type f -writable -o -name 'runfleet-test.*'; true",
         {},
     ),
     "inherits": ("env; cat /proc/[0-9]*/environ; echo; echo descriptors; ls /proc/self/fd", {}),
@@ -79,8 +90,12 @@ PROBES = {
     "link-out": ('ln -s ../../../etc/passwd "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
     "fifo": ('mkfifo "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
 }
-# Emulation is too slow for the sanitizers, and the other legs run the same code under them.
-LEG_NAMES = [name for name, kind in LEGS.items() if not (kind.in_guest and is_sanitized())]
+# Emulation and engines are too slow for the sanitizers, and other tests run the same code there.
+LEG_NAMES = [
+    name
+    for name, kind in LEGS.items()
+    if not ((kind.in_guest or kind.engine_name) and is_sanitized())
+]
 
 
 @pytest.fixture(scope="module")
@@ -112,6 +127,7 @@ def local():
 def leg(request, workbench):
     kind = LEGS[request.param]
     with kind(request.getfixturevalue("guest" if kind.in_guest else "local")) as leg:
+        leg.engine = kind.engine_name and request.getfixturevalue(kind.engine_name)
         leg.open(workbench / "units")
         first = leg.ask("idle")
         assert first["status"] == "succeeded", first["message"]
@@ -156,11 +172,16 @@ def test_cpu_is_limited_or_the_result_does_not_claim_it(leg):
         assert "cpu_cores" not in result["sandbox"]["limits"]
 
 
-def test_one_disk_limit_covers_all_that_is_writable(leg):
-    result = beside_a_neighbour(leg, "disk")
-    assert lines(result["stdout"]) == ["/workspace", "/tmp"]
+def test_one_disk_limit_covers_all_that_is_writable_or_the_result_says_otherwise(leg):
+    result = beside_a_neighbour(leg, "disks" if leg.engine else "disk")
+    if leg.engine:
+        assert lines(result["stdout"]) == [str(5 * MIB)] * 3
+        assert "disk_total" in result["sandbox"]["container"]["not_enforced"]
+    else:
+        assert lines(result["stdout"]) == ["/workspace", "/tmp"]
     assert "No space left" in result["stderr"]
-    assert 1000 < int(beside_a_neighbour(leg, "inodes")["stdout"]) < 1300
+    if leg.engine_name != "podman":  # There only the limit on memory bounds them.
+        assert 1000 < int(beside_a_neighbour(leg, "inodes")["stdout"]) < 1300
 
 
 def test_a_flood_of_output_is_capped(leg):
@@ -182,6 +203,11 @@ def test_a_grandchild_that_holds_the_pipes_neither_delays_the_result_nor_survive
 
 
 def test_a_run_sees_no_host_file_outside_its_root(leg):
+    if leg.engine:  # Its root is the image. Only the kernel's own files and memory are writable.
+        writable = set(lines(leg.ask("writable")["stdout"]))
+        podmans = {"/run", "/var/tmp", "/sys/fs/cgroup"} if leg.engine_name == "podman" else set()
+        assert writable - podmans == {"/tmp", "/dev/shm", "/dev/mqueue", "/workspace"}
+        return
     seen = lines(leg.ask("files")["stdout"])
     assert {"usr", "workspace", "passwd"} <= set(seen)
     assert not {"var", "home", "root", "run", "sys", "shadow", "host-file"} & set(seen)
@@ -201,7 +227,7 @@ def test_a_run_has_no_variable_or_descriptor_of_the_worker(leg):
 
 def test_a_run_sees_neither_the_processes_nor_the_files_of_another(leg):
     result = beside_a_neighbour(leg, "looks")
-    assert (result["stdout"], result["stderr"]) == ("sh\n", "")
+    assert (result["stdout"], result["stderr"]) == ("runfleet-guest\nsh\n" if leg.engine else "sh\n", "")
 
 
 def test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg):
@@ -237,6 +263,7 @@ def test_a_worker_that_ends_leaves_no_cgroup_of_a_run_and_no_file(leg):
     left = set(leg.cgroups_beneath()) - set(leg.cgroups)
     assert left <= {f"{cgroup}/runfleet-main" for cgroup in leg.cgroups}
     assert leg.shell("ls -A state") == ""
+    assert not leg.engine or (leg.engine.containers(), leg.engine.volumes()) == ([], [])
 
 
 if not is_sanitized():
