@@ -325,6 +325,8 @@ static const char *find_conflict(const struct json *container)
         (!container_wants_network(container) ||
          text_equal(json_get_string(container, "network"), "host")))
         return "`ports` needs a `network` other than the host's";
+    if (json_first(json_get(container, "dns")) && container_turns_off(container, "network"))
+        return "`dns` needs a network";
     if (json_is_true(json_get(container, "volumes_remove")) &&
         (!json_first(json_get(container, "named_volumes")) ||
          container_turns_off(container, "remove")))

@@ -35,7 +35,7 @@ PROGRAMS = (
     "sha256sum sleep sort stat stty tail tee test touch tr true tty uname wc yes"
 )
 CLONE_NEWNET = 0x40000000
-# The private /run hides the socket of any engine that the host has.
+# The private /run and /var/lib hide the socket and the data of any engine that the host has.
 ENTER = """
 set -e
 for cgroup in $CGROUPS; do echo 0 >"$cgroup/cgroup.procs"; done
@@ -65,6 +65,7 @@ def image_files(names=PROGRAMS):
     unwanted = re.compile(r"/(test|config-[^/]*|lib2to3|pydoc_data|distutils|unittest)/")
     files = [path for path in python.rglob("*") if not unwanted.search(str(path))]
     files += [path for base in Path("/usr/lib").glob("*/perl-base") for path in base.rglob("*")]
+    files += Path("/usr/lib/locale").glob("C.*/**/*")
     files = files if "python3" in names else []
     modules = [path for path in files if path.suffix == ".so"]
     needed = run("ldd", *programs, *modules, check=False).stdout
@@ -204,7 +205,7 @@ class Docker(Engine):
         write_files(self.folder, {"daemon.json": {"runtimes": gvisor if self.runsc else {}}})
         return [
             *("dockerd", "--config-file=daemon.json", f"--host={self.url}"),
-            *(f"--data-root={self.folder}/data", "--exec-root=/run/docker"),
+            *("--data-root=/var/lib/docker", "--exec-root=/run/docker"),
             *("--iptables=false", "--bridge=none", "--ip-forward=false", "--ip-masq=false"),
             "--exec-opt=native.cgroupdriver=cgroupfs",
         ]
@@ -220,7 +221,7 @@ class Podman(Engine):
         )
         return [
             *("env", f"CONTAINERS_REGISTRIES_CONF={self.folder}/registries.conf"),
-            *("podman", f"--root={self.folder}/data", "--runroot=/run/storage"),
+            *("podman", "--root=/var/lib/storage", "--runroot=/run/storage"),
             *("--storage-driver=overlay", "--cgroup-manager=cgroupfs", "--events-backend=none"),
             *("--runtime=crun", "system", "service", "--time=0", self.url),
         ]

@@ -35,6 +35,8 @@ from machines import is_sanitized
 SUCCEEDED = ("succeeded", None)
 REFUSED = ("rejected", "container_not_allowed")
 GRANT_ALL = "--allow-container=*"
+CONNECT, OPEN, SPAWN, SIGNAL, RESIZE = 1, 2, 3, 4, 9  # As in worker/sandbox/protocol.h.
+COMMAND, STAGE, COLLECT = 0, 1, 2
 
 
 @pytest.fixture(params=["docker"] if is_sanitized() else ["docker", "podman"])
@@ -183,7 +185,7 @@ def test_a_container_is_hardened_and_its_engine_sees_nothing_of_the_run(engine):
 
 def test_each_end_of_a_run_is_told_apart(engine):
     text = "".join(f"{number}\n" for number in range(120_000))
-    code, killed, late, missing, echo, deaf = execute(
+    code, killed, late, missing, echo, deaf, full = execute(
         engine,
         shell("kill -KILL 1; kill -STOP -1; cat /proc/1/environ || exit 137"),
         shell("kill -KILL $$"),
@@ -191,12 +193,67 @@ def test_each_end_of_a_run_is_told_apart(engine):
         {"exec": {"argv": ["nothing"]}},
         {"exec": {"shell": "sleep 0.2; sha256sum", "stdin": text}},
         {"exec": {"shell": "sleep 600", "stdin": text}, "limits": {"timeout_seconds": 0.3}},
+        shell("exec head -c 99M /dev/zero >big", limits={"memory_mb": 16}),
     )
     assert (code["reason"], code["exit_code"]) == ("nonzero_exit", 137)
     assert (killed["reason"], killed["signal"]) == ("killed_by_signal", 9)
     assert (late["reason"], late["stdout"], deaf["reason"]) == ("timeout", "so far\n", "timeout")
-    assert missing["reason"] == "command_not_found"
+    assert (missing["reason"], full["reason"]) == ("command_not_found", "out_of_memory")
     assert printed(echo) == [hashlib.sha256(text.encode()).hexdigest() + "  -"]
+
+
+@contextlib.contextmanager
+def slot(engine, folder):
+    """Plays the worker. Gives a function that sends a message, and the socket for the answers."""
+
+    def say(*fields, fds=(), on=None):
+        socket.send_fds(on or ours, ["".join(f"{each}\0" for each in (1, *fields)).encode()], fds)
+
+    control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    ours, other = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    (folder / "trees").mkdir()
+    flags = [f"--docker-url={engine.url}", f"--allow-image={IMAGE}"]
+    argv = ["sh", "-c", 'exec "$@" 3<&0', "sh", BIN / "runfleet-worker", "docker", folder / "trees"]
+    with subprocess.Popen([*argv, *flags], stdin=theirs), control, theirs, ours, other:
+        ours.settimeout(PATIENCE)
+        say(CONNECT, fds=[other.fileno()], on=control)
+        container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
+        say(OPEN, "", 256 << 20, 128 << 20, 1000000, 9, 0, 0, 0, 0, 0, 0, 1, container)
+        yield say, ours
+
+
+def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engine, folder):
+    def spawn(kind, argv, streams, rows=0):
+        fields = kind, len(argv), *argv, 0, "/workspace", 60000, 0, 0, rows, 80, 0
+        say(SPAWN, *fields, fds=[each.fileno() for each in streams])
+
+    def ending():
+        return answers.recv(999).split(b"\0")[2:4]
+
+    content = os.urandom(15 << 20)
+    (folder / "in").write_bytes(content)
+    with slot(engine, folder) as (say, answers), contextlib.ExitStack() as files:
+        source = files.enter_context(open(folder / "in", "rb"))
+        copy = files.enter_context(open(folder / "out", "wb"))
+        for kind in (STAGE, COLLECT):
+            spawn(kind, ["big"], [source, copy, copy])
+            assert ending() == [b"0", b"0"]
+        assert (folder / "out").read_bytes() == content
+
+        typed, keys, screen, shown = (
+            files.enter_context(open(fd, mode, 0))
+            for fd, mode in zip((*os.pipe(), *os.pipe()), ("rb", "wb") * 2)
+        )
+        script = "stty -echo; trap 'stty size' WINCH; stty size; while :; do sleep 0.01; done"
+        spawn(COMMAND, ["sh", "-c", script], [typed, shown, shown], rows=24)
+        assert screen.readline() == b"24 80\r\n"
+        os.set_blocking(keys.fileno(), False)
+        sent = []
+        until(lambda: sent.append(keys.write(b"x\n" * 32768) or 0) or sum(sent) > 1 << 19, "input")
+        say(RESIZE, 30, 100)
+        assert screen.readline() == b"30 100\r\n"
+        say(SIGNAL, int(signal.SIGTERM))
+        assert ending() == [b"-1", b"15"]
 
 
 @only("docker")
@@ -237,7 +294,7 @@ def test_options_take_effect(engine, folder):
         "named_volumes": {"/store": "store"},
         "volumes_remove": True,
     }
-    powers = "touch /new; grep CapEff /proc/self/status; head -c 3 /dev/nought | wc -c; cat /store/a"
+    powers = "touch /usr/new; grep CapEff /proc/self/status; head -c 3 /dev/nought | wc -c; cat /store/a"
     flags = [GRANT_ALL, f"--allow-mount={folder}/host:rw", "--ceiling=memory_mb=700", "--slots=1"]
     first, second, third = ask(
         engine,
@@ -300,8 +357,8 @@ def test_files_and_mounts_are_as_in_any_sandbox(engine, folder):
     }
     script = (
         "./run.sh; cat deep/fixed/a; cd work/in; cat data/open data/.env; ls data/.ssh; cd ../..; "
-        "for path in deep/loose deep/new deep/fixed/a work/new work/in/new work/in/data/new; do "
-        'touch $path 2>&1 | grep -o Read-only || echo written; done; echo {} >"$ZEROTH_OUTPUT_FILE"'
+        "for path in deep/loose deep/new deep/fixed/b work/new work/in/new work/in/data/new; do "
+        '{ touch $path 2>&1 && echo written; } | grep -oE "Read-only|written"; done; echo {} >"$ZEROTH_OUTPUT_FILE"'
     )
     result, large = ask(
         engine,
@@ -504,6 +561,7 @@ def test_gvisor_runs_a_unit_with_its_files_and_mounts(engine, folder):
     kernel, *files = printed(result)
     assert kernel != os.uname().release and files == ["own", "mounted"]
     assert "mount_identity" in result["sandbox"]["container"]["not_enforced"]
+    assert "max_processes" not in result["sandbox"]["limits"]
 
 
 @only("docker")

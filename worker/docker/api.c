@@ -213,6 +213,7 @@ int api_open(struct api *api, const char *url, struct error *err)
     if (api_call(api, &call, err, "/version") < 0 || read_version(api, call.answer, err) < 0 ||
         api_call(api, &call, err, "/info") < 0)
         return -1;
+    api->usual_runtime = string_copy(json_get_string(call.answer, "DefaultRuntime"));
     api->limits_memory = json_is_true(json_get(call.answer, "MemoryLimit"));
     api->limits_swap = json_is_true(json_get(call.answer, "SwapLimit"));
     api->limits_processes = json_is_true(json_get(call.answer, "PidsLimit"));
@@ -226,4 +227,5 @@ int api_open(struct api *api, const char *url, struct error *err)
 void api_done(struct api *api)
 {
     free(TAKE(api->url));
+    free(TAKE(api->usual_runtime));
 }

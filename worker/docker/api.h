@@ -14,6 +14,7 @@ struct api {
     char *url;
     int version; /* The minor number that both sides speak. */
     bool is_podman;
+    char *usual_runtime; /* Or NULL. */
     bool limits_memory, limits_swap, limits_cpu, limits_processes;
 };
 

@@ -10,6 +10,10 @@
 #define BYTES_PER_INODE 4096
 #define INODES_LEAST 1024
 #define CPU_PERIOD_US 100000
+/* The cgroup counts gVisor's own threads, and it dies if it cannot start one. It was seen to need
+ * about 70, and up to 10 for each process in it. */
+#define GVISOR_TASKS 128
+#define GVISOR_TASKS_EACH 16
 
 static struct json *add_list(struct json *object, const char *key, const char *only)
 {
@@ -136,9 +140,11 @@ static void add_limits(const struct blueprint *blueprint, struct json *host)
         json_put_integer(host, "CpuPeriod", CPU_PERIOD_US);
         json_put_integer(host, "CpuQuota", spec->cpu_us_per_second / (1000000 / CPU_PERIOD_US));
     }
+    int64_t tasks = spec->processes + GUEST_TASKS + (blueprint->charter->name != NULL);
+    if (charter_uses_gvisor(blueprint->charter, api))
+        tasks = GVISOR_TASKS + tasks * GVISOR_TASKS_EACH;
     if (api->limits_processes)
-        json_put_integer(host, "PidsLimit",
-                         spec->processes + GUEST_TASKS + (blueprint->charter->name != NULL));
+        json_put_integer(host, "PidsLimit", tasks);
 
     struct json *ulimits = add_list(host, "Ulimits", NULL);
     JSON_FOR_EACH(pair, json_get(blueprint->charter->options, "ulimits"))

@@ -25,7 +25,7 @@ static struct digest label(const struct box *box, struct json *body)
     struct digest design = digest_of_json(body);
     json_put_string(labels, DESIGN_LABEL, design.text);
     json_put_string(labels, OWNER_LABEL, box->charter->is_kept ? "" : box->owner);
-    AUTO_FREE char *volume = volume_guest_name(box->owner);
+    AUTO_FREE char *volume = volume_guest_name(box->owner, json_get_string(body, "Image"));
     blueprint_add_volume(body, volume, CONTAINER_GUEST_FOLDER, false);
     return design;
 }

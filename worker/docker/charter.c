@@ -1,5 +1,7 @@
 #include "worker/docker/charter.h"
 
+#include <string.h>
+
 #include "shared/unit/container.h"
 
 static int refuse_as_strict(const char *what, struct error *err)
@@ -49,6 +51,13 @@ int charter_read(const struct charter_terms *terms, const struct sandbox_spec *s
 void charter_done(struct charter *charter)
 {
     json_free(TAKE(charter->document));
+}
+
+bool charter_uses_gvisor(const struct charter *charter, const struct api *api)
+{
+    const char *stated = json_get_string(charter->options, "runtime");
+    const char *runtime = stated ? stated : api->usual_runtime;
+    return runtime && (strstr(runtime, "runsc") || strstr(runtime, "gvisor"));
 }
 
 int charter_check_engine(const struct charter_terms *terms, const struct api *api,

@@ -27,6 +27,9 @@ int charter_read(const struct charter_terms *terms, const struct sandbox_spec *s
                  struct charter *charter, struct error *err);
 void charter_done(struct charter *charter);
 
+/* Judges by the name of the runtime. */
+bool charter_uses_gvisor(const struct charter *charter, const struct api *api);
+
 /* Fails with ERR_ISOLATION_UNAVAILABLE if the engine enforces less than the terms accept. */
 int charter_check_engine(const struct charter_terms *terms, const struct api *api,
                          struct error *err);

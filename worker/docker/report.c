@@ -11,15 +11,16 @@ static const char *digest_or_null(const char *text)
     return text && text_is_hex(text_after(text, "sha256:"), DIGEST_DIGITS) ? text : NULL;
 }
 
-static struct json *list_gaps(const struct api *api, bool has_network, bool has_confirmed_mounts)
+static struct json *list_gaps(const struct box *box, bool has_network, bool has_confirmed_mounts)
 {
+    const struct api *api = box->api;
     const struct {
         const char *name;
         bool is_missing;
     } gaps[] = {
         { "memory_mb", !api->limits_memory },
         { "cpu_cores", !api->limits_cpu },
-        { "max_processes", !api->limits_processes },
+        { "max_processes", !api->limits_processes || charter_uses_gvisor(box->charter, api) },
         { "swap", !api->limits_swap },
         { "disk_total", true },
         { "denied_ranges", has_network },
@@ -45,7 +46,7 @@ void report_write(const struct box *box, const struct sandbox_spec *spec, const 
     json_put_string(report, "image_digest", digest_or_null(image_digest(image, name)));
     json_put_integer(report, "uid", box->hello.uid);
     json_put_boolean(report, "reused", box->is_reused);
-    json_add(report, "not_enforced", list_gaps(api, spec->has_network, has_confirmed_mounts));
+    json_add(report, "not_enforced", list_gaps(box, spec->has_network, has_confirmed_mounts));
     AUTO_FREE char *text = json_print(report, JSON_COMPACT);
     snprintf(end->container, sizeof end->container, "%s", text);
 

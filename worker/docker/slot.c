@@ -55,7 +55,7 @@ static int make_volumes(struct stay *stay, struct error *err)
         return -1;
     board_note_engine(helper->board_fd, api->url);
     int status = volume_ensure_guest(&maker, err);
-    if (status > 0 && api != &helper->api) /* It is this worker's first run there. */
+    if (status > 0 && api != &helper->api) /* It is this image's first run there. */
         owner_sweep(api, helper->owner, false);
     JSON_FOR_EACH(name, json_get(stay->charter.options, "named_volumes"))
         if (status >= 0)

@@ -29,9 +29,10 @@ struct digest volume_guest_digest(void)
     return digest_of(guest_program());
 }
 
-char *volume_guest_name(const char *owner)
+char *volume_guest_name(const char *owner, const char *image_id)
 {
-    return string_format(CONTAINER_GUEST_VOLUME "%.24s", digest_of(slice_of(owner)).text);
+    AUTO_FREE char *both = string_format("%s %s", owner, image_id);
+    return string_format(CONTAINER_GUEST_VOLUME "%.24s", digest_of(slice_of(both)).text);
 }
 
 static void pad(struct buffer *tar)
@@ -107,7 +108,7 @@ static int make(const struct volume_maker *maker, const char *name, const char *
 
 int volume_ensure_guest(const struct volume_maker *maker, struct error *err)
 {
-    AUTO_FREE char *name = volume_guest_name(maker->owner);
+    AUTO_FREE char *name = volume_guest_name(maker->owner, maker->image_id);
     AUTO_CALL struct call call = { .method = "GET" };
     if (api_call(maker->api, &call, err, "/volumes/%s", name) < 0 && call.status != HTTP_NOT_FOUND)
         return -1;

@@ -13,8 +13,9 @@ struct volume_maker {
 };
 
 struct digest volume_guest_digest(void);
-/* The caller frees it. */
-char *volume_guest_name(const char *owner);
+/* Each image has its own, as an image has a say in what is copied through its container. The caller
+ * frees it. */
+char *volume_guest_name(const char *owner, const char *image_id);
 
 /* Makes the owner's volume with the guest, unless it is there. Returns 1 if it made it. */
 int volume_ensure_guest(const struct volume_maker *maker, struct error *err);
