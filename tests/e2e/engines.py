@@ -238,7 +238,7 @@ def running(kind):
 
 
 def shared(kind, request):
-    """Each module that imports a fixture has its own copy of it, and all of those get one engine."""
+    """Each module that imports a fixture has a copy of it, and all of those get one engine."""
     if kind not in started:
         stack = contextlib.ExitStack()
         request.addfinalizer(stack.close)

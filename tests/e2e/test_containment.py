@@ -227,7 +227,10 @@ def test_a_run_has_no_variable_or_descriptor_of_the_worker(leg):
 
 def test_a_run_sees_neither_the_processes_nor_the_files_of_another(leg):
     result = beside_a_neighbour(leg, "looks")
-    assert (result["stdout"], result["stderr"]) == ("runfleet-guest\nsh\n" if leg.engine else "sh\n", "")
+    assert (result["stdout"], result["stderr"]) == (
+        "runfleet-guest\nsh\n" if leg.engine else "sh\n",
+        "",
+    )
 
 
 def test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg):

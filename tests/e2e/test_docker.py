@@ -88,7 +88,9 @@ def printed(result):
 def worker(engine, *requests, flags=(), **options):
     """A `once` that has these requests, and stays for more."""
     argv = [BIN / "runfleet-worker", "once", *engine.flags(**options), "--allow=exec", *flags]
-    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             process.stdin.write("".join(as_line(request) + "\n" for request in requests))
             process.stdin.flush()
@@ -171,7 +173,7 @@ def test_a_container_is_hardened_and_its_engine_sees_nothing_of_the_run(engine):
         shown = engine.call("GET", f"/containers/{container['Id']}/json")
         os.kill(gate, signal.SIGTERM)
         result = next_result(process)
-    assert "hunter" not in json.dumps(shown) and "NoNewPrivs" not in json.dumps(shown)
+    assert "hunter" not in json.dumps(shown) and "sleep 600" not in json.dumps(shown)
     host = shown["HostConfig"]
     assert (host["ReadonlyRootfs"], host["NetworkMode"]) == (True, "none")
     assert host["LogConfig"]["Type"] == "none"
@@ -179,7 +181,10 @@ def test_a_container_is_hardened_and_its_engine_sees_nothing_of_the_run(engine):
     sandbox, image = result["sandbox"], engine.call("GET", f"/images/{IMAGE}/json")
     assert (sandbox["backend"], sandbox["isolation"]) == ("docker", ["namespaces", "seccomp"])
     assert sandbox["container"]["image_id"] == image["Id"]
-    assert (sandbox["container"]["engine"], sandbox["container"]["id"]) == (engine.name, shown["Id"])
+    assert (sandbox["container"]["engine"], sandbox["container"]["id"]) == (
+        engine.name,
+        shown["Id"],
+    )
     assert engine.volumes() == []
 
 
@@ -242,7 +247,7 @@ def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engin
 
         typed, keys, screen, shown = (
             files.enter_context(open(fd, mode, 0))
-            for fd, mode in zip((*os.pipe(), *os.pipe()), ("rb", "wb") * 2)
+            for fd, mode in zip((*os.pipe(), *os.pipe()), ("rb", "wb") * 2, strict=True)
         )
         script = "stty -echo; trap 'stty size' WINCH; stty size; while :; do sleep 0.01; done"
         spawn(COMMAND, ["sh", "-c", script], [typed, shown, shown], rows=24)
@@ -294,7 +299,9 @@ def test_options_take_effect(engine, folder):
         "named_volumes": {"/store": "store"},
         "volumes_remove": True,
     }
-    powers = "touch /usr/new; grep CapEff /proc/self/status; head -c 3 /dev/nought | wc -c; cat /store/a"
+    powers = (
+        "touch /usr/new; grep CapEff /proc/self/status; head -c 3 /dev/nought | wc -c; cat /store/a"
+    )
     flags = [GRANT_ALL, f"--allow-mount={folder}/host:rw", "--ceiling=memory_mb=700", "--slots=1"]
     first, second, third = ask(
         engine,
@@ -339,7 +346,7 @@ def test_what_is_not_granted_is_refused(engine, folder):
     *refused, volume, root, strict = once(*requests, flags=flags)
     assert {verdict(result) for result in refused} == {REFUSED}
     remedies = ["--allow-image", "privileged=true", "cap_add=SYS_ADMIN", "disk_mb", "--container"]
-    for result, remedy in zip(refused, remedies):
+    for result, remedy in zip(refused, remedies, strict=True):
         assert remedy in result["message"]
     assert verdict(volume) == verdict(root) == ("rejected", "mount_not_allowed")
     assert "user=root" in root["message"]
@@ -358,7 +365,8 @@ def test_files_and_mounts_are_as_in_any_sandbox(engine, folder):
     script = (
         "./run.sh; cat deep/fixed/a; cd work/in; cat data/open data/.env; ls data/.ssh; cd ../..; "
         "for path in deep/loose deep/new deep/fixed/b work/new work/in/new work/in/data/new; do "
-        '{ touch $path 2>&1 && echo written; } | grep -oE "Read-only|written"; done; echo {} >"$ZEROTH_OUTPUT_FILE"'
+        '{ touch $path 2>&1 && echo written; } | grep -oE "Read-only|written"; done; '
+        'echo {} >"$ZEROTH_OUTPUT_FILE"'
     )
     result, large = ask(
         engine,
