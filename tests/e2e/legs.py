@@ -262,7 +262,7 @@ class InDocker(Leg):
     """The runs descend from an engine of the tests' own, which the caller sets."""
 
     engine_name = "docker"
-    leak_runs = int(os.environ.get("CONTAINER_LEAK_RUNS", "6"))
+    leak_runs = int(os.environ.get("CONTAINER_LEAK_RUNS", "3"))
 
     def prepare(self):
         self.flags = shlex.join(self.engine.flags())

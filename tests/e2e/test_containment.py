@@ -236,7 +236,11 @@ def test_a_run_sees_neither_the_processes_nor_the_files_of_another(leg):
 def test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg):
     first, second = leg.ask("leaves"), leg.ask("finds")
     assert (first["status"], first["stderr"]) == ("succeeded", "")
-    assert (second["status"], second["stdout"], second["stderr"]) == ("succeeded", "", "")
+    assert (second["status"], second["stderr"]) == ("succeeded", "")
+    # A container's guest talks to itself over a connected pair of SOCK_SEQPACKET sockets.
+    assert [line.split()[4:6] for line in lines(second["stdout"])] == (
+        [["0005", "03"]] * 2 if leg.engine else []
+    )
     assert first["usage"]["peak_memory_bytes"] > 40 * MIB
     if leg.enforced_by == "cgroup":
         assert second["usage"]["peak_memory_bytes"] < 30 * MIB

@@ -383,6 +383,24 @@ def test_files_and_mounts_are_as_in_any_sandbox(engine, folder):
     assert large["reason"] == "staging_failed" and "raise disk_mb" in large["message"]
 
 
+def test_what_is_mounted_within_a_source_is_not_shown(engine, folder):
+    """The worker and the engine each have a mount namespace, and the same mount in it."""
+    inner = folder / "data/inner"
+    inner.mkdir(parents=True)
+    mount = f"mount -t tmpfs tmpfs {inner} && touch {inner}/shown"
+    in_engine = ("nsenter", "--mount", f"--target={engine.process.pid}")
+    extras = {"mounts": [{"source": str(inner.parent), "target": "/data"}]}
+    request = unit(folder, "looks", "ls /data/inner; ! touch /data/inner/new", extras=extras)
+    flags = [*engine.flags(), f"--units={folder}/units", f"--allow-mount={inner.parent}"]
+    argv = ["sh", "-c", f'{mount} && exec "$@"', "sh", BIN / "runfleet-worker", "once", *flags]
+    run(*in_engine, "sh", "-c", mount)
+    try:
+        done = run("unshare", "--mount", *argv, stdin=as_line(request))
+    finally:
+        run(*in_engine, "umount", inner)
+    assert printed(checked("result", done.stdout)) == []
+
+
 @only("docker")
 def test_a_mount_that_the_engine_sees_differently_is_refused(engine, folder):
     """The engine has a /dev/shm of its own, as one on another host has all of its files."""
@@ -460,11 +478,14 @@ def test_a_missing_image_is_pulled_and_run_by_its_entry_point(engine, folder):
     assert engine.volumes() == []
 
 
-def test_a_network_is_had_only_when_asked_for_and_its_gaps_are_told(engine):
+def test_a_network_is_had_only_when_asked_for_and_its_gaps_are_told(engine, folder):
     with web_server(engine, {"/": ("text/plain", b"")}) as port:
         script = f"grep -o 192.0.2.53 /etc/resolv.conf; bash -c ': </dev/tcp/127.0.0.1/{port}'"
         requests = shell(script), shell(script, limits={"network_access": False})
-        joined, apart = execute(engine, *requests, network="host", dns=["192.0.2.53"])
+        write_unit(folder / "units", "modest", script)
+        options = {"network": "host", "dns": ["192.0.2.53"], "flags": [f"--units={folder}/units"]}
+        joined, apart, modest = execute(engine, *requests, {"unit": "modest"}, **options)
+    assert "refused" in modest["stderr"]
     assert printed(joined) == ["192.0.2.53"] and "refused" in apart["stderr"]
     assert "denied_ranges" in joined["sandbox"]["container"]["not_enforced"]
     assert apart["sandbox"]["limits"]["network_access"] is False

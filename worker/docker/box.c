@@ -61,8 +61,10 @@ static int greet(struct box *box, struct error *err)
 {
     AUTO_BUFFER struct buffer content = { 0 };
     if (tunnel_await(&box->tunnel, FRAME_HELLO, HELLO_PATIENCE_MS, &content, err) < 0) {
-        error_append(err, ". The engine's host must have this one's architecture, and the limits "
-                          "must leave its runtime room");
+        if (box->tunnel.complaint.size == 0)
+            error_append(err,
+                         ". The engine's host must have this one's architecture, and the limits "
+                         "must leave its runtime room");
         return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot start the container's guest");
     }
     const struct frame frame = { FRAME_HELLO, buffer_slice(&content) };

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <linux/magic.h>
+#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -239,6 +240,38 @@ int layout_cover_volumes(struct layout *layout, const struct json *image, struct
         if (!find(layout, target) && add_tmpfs(layout, target, "", err) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int cover_inner_mount(struct layout *layout, const char *path, struct error *err)
+{
+    for (size_t i = 0; i < layout->count; i++) {
+        const struct spot *spot = &layout->spots[i];
+        const char *rest = spot->kind == SPOT_BIND ? path_within(path, spot->source) : NULL;
+        AUTO_FREE char *target = rest && *rest ? path_join(spot->target, rest) : NULL;
+        struct stat status;
+        if (!target || find_holder(layout, target) != spot || lstat(path, &status) < 0)
+            continue;
+        enum spot_kind kind = S_ISDIR(status.st_mode) ? SPOT_EMPTY_FOLDER : SPOT_EMPTY_FILE;
+        if (add(layout, (struct spot){ kind, target, .source = "" }, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int layout_cover_inner_mounts(struct layout *layout, struct error *err)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    if (!table)
+        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "list this host's mounts");
+    AUTO_STRINGS struct strings paths = { 0 };
+    for (const struct mntent *mount; (mount = getmntent(table));)
+        strings_add(&paths, mount->mnt_dir);
+    endmntent(table);
+    strings_sort(&paths); /* What lies in a covered one needs no cover. */
+    for (size_t i = 0; i < paths.count; i++)
+        if (cover_inner_mount(layout, paths.items[i], err) < 0)
+            return -1;
     return 0;
 }
 

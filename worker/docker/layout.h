@@ -41,6 +41,8 @@ int layout_open(const struct source_rules *rules, const struct sandbox_spec *spe
                 const struct charter *charter, struct layout *layout, struct error *err);
 /* An engine would give each volume that an image declares room on its disk, without a limit. */
 int layout_cover_volumes(struct layout *layout, const struct json *image, struct error *err);
+/* Podman binds a source with all that is mounted in it, and leaves that writable. Blocks. */
+int layout_cover_inner_mounts(struct layout *layout, struct error *err);
 void layout_done(struct layout *layout);
 
 /* Whether a path shows something that the unit's files must not be written into. */

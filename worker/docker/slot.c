@@ -73,7 +73,8 @@ static int make_container(struct stay *stay, struct error *err)
         &stay->layout, stay->image, (int64_t)processes.rlim_max,
     };
     AUTO_JSON struct json *body = NULL;
-    if (layout_cover_volumes(&stay->layout, stay->image, err) < 0 ||
+    if ((stay->box.api->is_podman && layout_cover_inner_mounts(&stay->layout, err) < 0) ||
+        layout_cover_volumes(&stay->layout, stay->image, err) < 0 ||
         blueprint_draw(&blueprint, &body, err) < 0 || make_volumes(stay, err) < 0)
         return -1;
     return box_open(&stay->box, body, err);

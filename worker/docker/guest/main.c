@@ -57,6 +57,8 @@ int main(int argc, char **argv)
         return fail("keep runs out of the guest's memory");
     if (argc > 1 && text_equal(argv[1], GUEST_HOLDS))
         hold();
+    if (getpid() != 1 && family_adopt() < 0)
+        return fail("follow the run's processes, which `name` needs and this runtime lacks");
 
     const struct guest_hello hello = { is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0 };
     AUTO_BUFFER struct buffer greeting = { 0 };
@@ -68,8 +70,7 @@ int main(int argc, char **argv)
     static int pair[2];
     struct init init;
     pthread_t thread;
-    if ((getpid() != 1 && family_adopt() < 0) ||
-        socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ||
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ||
         steps_init(&init, &confined_already, pair[0]) < 0)
         return fail("start the run's init");
     if ((errno = pthread_create(&thread, NULL, ferry_main, &pair[1])) != 0)
