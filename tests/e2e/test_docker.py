@@ -60,6 +60,11 @@ def only(name):
     return pytest.mark.parametrize("engine", [name], indirect=True)
 
 
+def unsanitized(test):
+    """Left out under the sanitizers, which see nearly the same code in the other tests."""
+    return None if is_sanitized() else test
+
+
 def shell(script, **fields):
     return {"exec": {"shell": script}, **fields}
 
@@ -261,6 +266,7 @@ def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engin
         assert ending() == [b"-1", b"15"]
 
 
+@unsanitized
 @only("docker")
 def test_the_helper_ends_a_run_whose_guest_does_not(engine):
     with worker(engine, shell("sleep 600", limits={"timeout_seconds": 1})) as process:
@@ -383,6 +389,7 @@ def test_files_and_mounts_are_as_in_any_sandbox(engine, folder):
     assert large["reason"] == "staging_failed" and "raise disk_mb" in large["message"]
 
 
+@unsanitized
 def test_what_is_mounted_within_a_source_is_not_shown(engine, folder):
     """The worker and the engine each have a mount namespace, and the same mount in it."""
     inner = folder / "data/inner"
@@ -401,6 +408,7 @@ def test_what_is_mounted_within_a_source_is_not_shown(engine, folder):
     assert printed(checked("result", done.stdout)) == []
 
 
+@unsanitized
 @only("docker")
 def test_a_mount_that_the_engine_sees_differently_is_refused(engine, folder):
     """The engine has a /dev/shm of its own, as one on another host has all of its files."""
@@ -410,6 +418,7 @@ def test_a_mount_that_the_engine_sees_differently_is_refused(engine, folder):
     assert result["reason"] == "mount_not_allowed" and "something other" in result["message"]
 
 
+@unsanitized
 @only("docker")
 def test_python_units_and_builds_use_the_image(engine, folder):
     native = {"onboarding_mode": "native", "callable_ref": "main:run", "output_mode": "json_stdout"}
@@ -478,6 +487,7 @@ def test_a_missing_image_is_pulled_and_run_by_its_entry_point(engine, folder):
     assert engine.volumes() == []
 
 
+@unsanitized
 def test_a_network_is_had_only_when_asked_for_and_its_gaps_are_told(engine, folder):
     with web_server(engine, {"/": ("text/plain", b"")}) as port:
         script = f"grep -o 192.0.2.53 /etc/resolv.conf; bash -c ': </dev/tcp/127.0.0.1/{port}'"
@@ -491,6 +501,7 @@ def test_a_network_is_had_only_when_asked_for_and_its_gaps_are_told(engine, fold
     assert apart["sandbox"]["limits"]["network_access"] is False
 
 
+@unsanitized
 @only("docker")
 def test_a_port_is_published_on_the_loopback(engine):
     network = engine.call("POST", "/networks/create", {"Name": "inner"})["Id"]
@@ -527,6 +538,7 @@ def test_a_named_container_is_reused_and_restarted_by_its_owner_alone(engine):
     assert again["sandbox"]["container"]["id"] == first["sandbox"]["container"]["id"]
 
 
+@unsanitized
 @only("docker")
 def test_two_workers_take_turns_in_a_named_container_and_a_timeout_removes_it(engine):
     kept = {"name": "kept", "remove": False}
@@ -542,6 +554,7 @@ def test_two_workers_take_turns_in_a_named_container_and_a_timeout_removes_it(en
     assert (result["reason"], result["stdout"]) == ("timeout", "first\n")
 
 
+@unsanitized
 @only("docker")
 def test_containers_are_capped_and_a_cancelled_run_leaves_none(engine, fleet):
     fleet.start(*engine.flags(remove=False), "--allow=exec", "--slots=3", "--max-containers=1")
@@ -578,6 +591,7 @@ def test_orphans_are_removed_and_a_living_workers_containers_are_not(engine):
     assert (ids(), engine.volumes()) == (set(), [])
 
 
+@unsanitized
 @only("docker")
 def test_gvisor_runs_a_unit_with_its_files_and_mounts(engine, folder):
     if not engine.runsc:
@@ -593,6 +607,7 @@ def test_gvisor_runs_a_unit_with_its_files_and_mounts(engine, folder):
     assert "max_processes" not in result["sandbox"]["limits"]
 
 
+@unsanitized
 @only("docker")
 def test_a_container_may_name_an_engine_on_tcp(engine):
     class Bridge(socketserver.BaseRequestHandler):
