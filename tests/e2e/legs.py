@@ -4,6 +4,7 @@
 import base64
 import json
 import os
+import re
 import secrets
 import shlex
 from pathlib import Path
@@ -276,13 +277,14 @@ class InDocker(Leg):
         return [str(path) for top in self.engine.cgroups for path in top.glob(f"*/*{'?' * 64}")]
 
     def census(self):
-        """An engine has processes and descriptors that come and go, so only the worker's count."""
+        """An engine's own processes, descriptors and mounts come and go, and do not count."""
         worker = [self.pid, *map(str, descendants(self.pid))]
+        mounts = Path(f"/proc/{self.engine.process.pid}/mountinfo").read_text()
         return {
             "processes": sorted(worker),
             "descriptors": [len(os.listdir(f"/proc/{pid}/fd")) for pid in sorted(worker)],
             "guests": [name for name in self.processes().values() if name == "runfleet-guest"],
-            "mounts": self.shell(f"grep -c . /proc/{self.engine.process.pid}/mountinfo"),
+            "mounts": [line for line in lines(mounts) if re.search("[0-9a-f]{64}|netns/", line)],
             "cgroups": self.cgroups_beneath(),
             "containers": self.engine.containers(),
             "volumes": self.engine.volumes(),

@@ -577,7 +577,7 @@ def test_orphans_are_removed_and_a_living_workers_containers_are_not(engine):
     def ids():
         return {container["Id"] for container in engine.containers()}
 
-    with worker(engine, shell("sleep 600")) as living:
+    with worker(engine, shell("sleep 600")):
         inside(engine, "sleep")
         alive = ids()
         with worker(engine, shell("sleep 600")) as doomed:
@@ -587,8 +587,7 @@ def test_orphans_are_removed_and_a_living_workers_containers_are_not(engine):
         assert len(ids()) == 2
         run(BIN / "runfleet-worker", "once", *engine.flags())
         assert ids() == alive and len(engine.volumes()) == 1
-        living.kill()
-    assert (ids(), engine.volumes()) == (set(), [])
+    assert (ids(), engine.volumes()) == (set(), [])  # That worker was killed, but not its helper.
 
 
 @unsanitized
