@@ -1,98 +1,144 @@
-"""A backlog of `cat` runs through Kafka, the sandbox and the audit trail, against a bare loop of
-bubblewrap on the same cores. The rounds take turns, and every answer is checked."""
+"""Measures Runfleet and its peers on the same cores, checks every answer, and fails if a target is
+missed. The figures, tables and chart go to build/bench, where a part replaces only its own."""
 
+import argparse
+import dataclasses
+import itertools
 import json
-import os
+import platform
+import re
 import shutil
-import statistics
-import subprocess
+import signal
 import sys
 import tempfile
 import time
-from datetime import datetime
 from pathlib import Path
 
+import chart
+import limits
+import ours
+import races
 import trail
-from harness import Fleet, Stack, write_unit
+from figures import Table, table_markdown, targets_markdown
+from harness import ROOT, Fleet, Stack, run
+from peers import CORES
+from work import GUARDED_CAT, WrongAnswer
 
-ROUNDS = 3
-BACKLOG = 8000
-LOOP_RUNS = 1200
-TARGET = 1.5
-CORES = len(os.sched_getaffinity(0))
-BWRAP = (
-    "bwrap --unshare-all --die-with-parent --ro-bind /usr /usr --symlink usr/lib /lib "
-    "--symlink usr/lib64 /lib64 --proc /proc --dev /dev --tmpfs /tmp /usr/bin/cat"
-)
-
-
-def time_fleet(stack, folder):
-    """From the first run's start to the moment when an outside client has the last result."""
-    folder.mkdir()
-    fleet = Fleet(stack, folder, partitions=48)
-    write_unit(fleet.units, "cat", ["cat"])
-    requests = "".join(f'{{"unit":"cat","input":{{"n":{n}}}}}\n' for n in range(BACKLOG))
-    fleet.cli("submit", "--file=-", stdin=requests)
-    worker = fleet.start(wait=False)
-    try:
-        read = ("-C", "-t", fleet.topic("results"), "-c", BACKLOG, "-Xfetch.wait.max.ms=100")
-        text = stack.kcat(*read, "-Xfetch.min.bytes=1000000")
-        ended = time.time()
-    finally:
-        worker.stop()
-
-    results = [json.loads(line) for line in text.splitlines()]
-    if sorted(result["output"]["n"] for result in results) != list(range(BACKLOG)):
-        sys.exit("bench: the results are wrong")
-    if len(fleet.read("audit")) < BACKLOG or not fleet.verify()["verified"]:
-        sys.exit("bench: the audit trail does not verify")
-    began = datetime.fromisoformat(min(result["received_at"] for result in results)).timestamp()
-    return BACKLOG / (ended - began), fleet
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(races.cat, races.python, races.latency),
+        *(limits.slots, limits.scaling, limits.idle, limits.workspace),
+        *(trail.verify, limits.backlog),
+    )
+}
 
 
-def time_loop(folder, at_once):
-    (folder / "input").write_text('{"n": 1}\n')
-    each = LOOP_RUNS // at_once
-    script = f"i=0; while [ $((i += 1)) -le {each} ]; do {BWRAP} <input; done"
+class Bench:
+    """What the parts share: the servers, scratch folders, and how thorough to be."""
+
+    def __init__(self, folder, is_quick):
+        self.folder = folder
+        self.stack = Stack(folder / "stack")
+        self.is_quick = is_quick
+        self.rounds = 1 if is_quick else 3
+        self.numbers = itertools.count()
+
+    def size(self, count):
+        return count // 4 if self.is_quick else count
+
+    def candidates(self, settings):
+        return dict([*settings.items()][:1]) if self.is_quick else settings
+
+    def new_folder(self):
+        folder = self.folder / str(next(self.numbers))
+        folder.mkdir()
+        return folder
+
+    def new_fleet(self, partitions=48):
+        return Fleet(self.stack, self.new_folder(), partitions)
+
+    def say(self, text):
+        print(f"bench: {text}", file=sys.stderr, flush=True)
+
+
+def describe_machine():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    system = platform.freedesktop_os_release()["PRETTY_NAME"]
+    processor = model[1] if model else platform.machine()
+    return f"{CORES} cores ({processor}), shared with Kafka and Redis; {system}"
+
+
+def publish(out, found):
+    """Writes the files anew, with what earlier runs found for the other parts."""
+    out.mkdir(parents=True, exist_ok=True)
+    path = out / "figures.json"
+    parts = (json.loads(path.read_text()) if path.exists() else {}) | found
+    parts = {name: parts[name] for name in PARTS if name in parts}
+    path.write_text(json.dumps(parts, indent=1) + "\n")
+
+    tables = [Table.from_json(table) for part in parts.values() for table in part["tables"]]
+    machines = sorted({part["machine"] for part in parts.values()})
+    targets = targets_markdown([target for table in tables for target in table.targets])
+    sections = [f"{'. '.join(machines)}.\n", f"## Targets\n\n{targets}"]
+    (out / "tables.md").write_text("\n".join([*sections, *map(table_markdown, tables)]))
+    if charted := [table for table in tables if table.is_charted]:
+        legend = "A bar is the median of the rounds, and its whisker their range."
+        (out / "chart.svg").write_text(chart.draw(charted, [legend, *machines]))
+
+
+def run_part(bench, name, out):
+    """Gives the targets that it has missed."""
     began = time.monotonic()
-    loops = [
-        subprocess.Popen(["sh", "-c", script], cwd=folder, stdout=subprocess.PIPE, text=True)
-        for _ in range(at_once)
-    ]
-    answers = [loop.communicate()[0] for loop in loops]
-    rate = each * at_once / (time.monotonic() - began)
-    if set(answers) != {'{"n": 1}\n' * each}:
-        sys.exit("bench: the loop's answers are wrong")
-    return rate
+    tables = PARTS[name](bench)
+    seconds = round(time.monotonic() - began)
+    commit = run("git", "-C", ROOT, "describe", "--always", "--dirty", check=False).stdout.strip()
+    found = {"commit": commit, "machine": describe_machine(), "seconds": seconds}
+    publish(out, {name: {**found, "tables": [dataclasses.asdict(table) for table in tables]}})
+    targets = [target for table in tables for target in table.targets]
+    print(*map(table_markdown, tables), targets_markdown(targets), sep="\n", flush=True)
+    bench.say(f"{name} took {seconds} s")
+    return [target for target in targets if not target.is_met]
 
 
-def show(name, rates):
-    median = statistics.median(rates)
-    print(f"{name:44}{median:6.0f} runs/s   ({min(rates):.0f} to {max(rates):.0f})")
-    return median
+def read_arguments():
+    parser = argparse.ArgumentParser(
+        prog="tests/bench/run",
+        description=__doc__,
+        epilog="parts:\n" + "".join(f"  {name:11}{part.__doc__}\n" for name, part in PARTS.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("parts", nargs="*", metavar="PART", help="all of them, unless given")
+    quick = "one small round, to try the parts; holds no target, and writes to build/bench/quick"
+    parser.add_argument("--quick", action="store_true", help=quick)
+    arguments = parser.parse_args()
+    for name in set(arguments.parts) - set(PARTS):
+        parser.error(f"there is no part {name}; choose from {', '.join(PARTS)}")
+    return arguments
 
 
 def main():
+    arguments = read_arguments()
+    out = ROOT / ("build/bench/quick" if arguments.quick else "build/bench")
+    # Not under /tmp, which a sandbox covers, and open to the user that workers become.
     folder = Path(tempfile.mkdtemp(prefix="runfleet-bench.", dir="/var/tmp"))
-    stack = Stack(folder / "stack")
-    fleet, loops = [], {at_once: [] for at_once in (CORES, 2 * CORES, 4 * CORES)}
+    folder.chmod(0o755)
+    bench, missed = Bench(folder, arguments.quick), []
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        stack.up()
-        for number in range(ROUNDS):
-            rate, last = time_fleet(stack, folder / f"round{number}")
-            fleet.append(rate)
-            for at_once, rates in loops.items():
-                rates.append(time_loop(folder, at_once))
-        is_verify_fit = trail.measure(last, ROUNDS)
+        bench.stack.up()
+        ours.drain(bench, GUARDED_CAT, bench.size(2000))  # The broker compiles its hot paths.
+        for name in arguments.parts or PARTS:
+            missed += run_part(bench, name, out)
+    except WrongAnswer as wrong:
+        logs = sorted(folder.glob("[0-9]*/*.log"), key=lambda path: path.stat().st_mtime)
+        sys.exit(f"bench: {wrong}\nThe last log ends:\n{logs[-1].read_text()[-2000:]}")
     finally:
-        stack.down()
+        bench.stack.down()
         shutil.rmtree(folder)
-
-    print(f"{CORES} cores, shared with Kafka and Redis; the median of {ROUNDS} rounds")
-    ours = show(f"Runfleet, a backlog of {BACKLOG}, end to end", fleet)
-    best = max(show(f"bwrap loop, {count} at once", rates) for count, rates in loops.items())
-    print(f"Runfleet reaches {ours / best:.2f} times the best loop; the target is {TARGET}")
-    sys.exit(ours / best < TARGET or not is_verify_fit)
+    bench.say(f"the figures, tables and chart are in {out}")
+    if missed and not arguments.quick:
+        sys.exit(f"bench: these targets are missed:\n{targets_markdown(missed)}")
 
 
 main()

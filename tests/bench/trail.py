@@ -7,17 +7,18 @@ import hashlib
 import itertools
 import json
 import os
-import statistics
 import subprocess
 import time
 
+import ours
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
-from harness import BIN, Fleet
+from figures import Figure, Table, Target
+from harness import BIN
+from work import CAT, WrongAnswer
 
-SIZES = (100_000, 1_000_000)
 CHAINS = 8
 RECORDS_PER_SECOND = 100_000
-GROWTH_MAX = 1.25
+MEMORY_PERCENT_MAX = 125
 
 
 def repeat_chain(pattern, key, chain):
@@ -52,44 +53,53 @@ def on_one_core(argv, env):
     return done.stdout, time.monotonic() - began, int(done.stderr.split()[-1]) / 1024
 
 
-def time_verify(fleet, key, size, rounds, *flags):
+def time_verify(fleet, key, size, *flags):
     argv = [BIN / "runfleet", "audit", "verify", f"--key={key}.pub", *flags]
-    outputs, seconds, memories = zip(
-        *[on_one_core(argv, fleet.env) for _ in range(rounds)], strict=True
+    output, seconds, memory = on_one_core(argv, fleet.env)
+    report = json.loads(output)
+    if not report["verified"] or report["records"] != size:
+        raise WrongAnswer(f"of {size} good records, `audit verify` said {report}")
+    return size / seconds, memory
+
+
+def measure(bench, loaded, size):
+    """Gives the figures of rate and of memory, by source, and a description of the trail."""
+    fleet = bench.new_fleet(1)
+    export = fleet.folder / "export.jsonl"
+    batch = write_export(loaded, export, size)
+    fleet.create_topics()
+    fleet.stack.kcat("-P", "-t", fleet.topic("audit"), "-p", 0, "-l", export)
+    sources = {"an export": [f"--file={export}"], "the topic": []}
+    rates = {name: Figure(f"From {name}", "records/s", []) for name in sources}
+    memories = {name: Figure(f"Memory, {size:,} from {name}", "MiB", []) for name in sources}
+    rates["peer"] = Figure("`sha256sum` of the export", "records/s", [])
+    for _ in range(bench.rounds):
+        rates["peer"].rounds.append(size / on_one_core(["sha256sum", export], None)[1])
+        for name, flags in sources.items():
+            rate, memory = time_verify(fleet, loaded.key, size, *flags)
+            rates[name].rounds.append(rate)
+            memories[name].rounds.append(memory)
+    shape = (
+        f"{size:,} records of {export.stat().st_size // size} bytes, a seal in every {batch:.1f}"
     )
-    for report in map(json.loads, outputs):
-        assert report["verified"] and report["records"] == size, report
-    return size / statistics.median(seconds), max(memories)
+    export.unlink()
+    return rates, memories, shape
 
 
-def measure(loaded, rounds):
-    """Prints the figures, and gives whether they meet their targets."""
-    rates, memories = {}, {}
-    for size in SIZES:
-        folder = loaded.folder / str(size)
-        folder.mkdir()
-        export, fleet = folder / "export.jsonl", Fleet(loaded.stack, folder)
-        batch = write_export(loaded, export, size)
-        fleet.create_topics()
-        fleet.stack.kcat("-P", "-t", fleet.topic("audit"), "-p", 0, "-l", export)
-        peer = size / statistics.median(
-            on_one_core(["sha256sum", export], None)[1] for _ in range(rounds)
-        )
-        print(
-            f"{size} records of {export.stat().st_size // size} bytes, a seal in every {batch:.1f}"
-        )
-        for source, flags in (("export", [f"--file={export}"]), ("topic", [])):
-            rate, memory = time_verify(fleet, loaded.key, size, rounds, *flags)
-            rates[source, size], memories[source, size] = rate, memory
-            print(
-                f"  audit verify, {source:6}{rate:8.0f} records/s on one core, "
-                f"{rate / peer:.2f} times sha256sum, in {memory:.1f} MiB"
-            )
-        export.unlink()
-
-    small, large = SIZES
-    return all(
-        rates[source, large] >= RECORDS_PER_SECOND
-        and memories[source, large] <= GROWTH_MAX * memories[source, small]
-        for source in ("export", "topic")
-    )
+def verify(bench):
+    """`audit verify` on one core, from an export and from the topic"""
+    loaded = ours.drain(bench, CAT, bench.size(1000)).fleet
+    _, small, _ = measure(bench, loaded, bench.size(100_000))
+    rates, large, shape = measure(bench, loaded, bench.size(1_000_000))
+    targets = []
+    for name in small:
+        label, growth = f"`audit verify` from {name}", large[name].median / small[name].median
+        targets += [
+            Target(label, rates[name].median, " records/s", RECORDS_PER_SECOND),
+            Target(
+                f"{label}: memory for ten times as much", 100 * growth, "%", most=MEMORY_PERCENT_MAX
+            ),
+        ]
+    method = f"On one core: {shape}. They repeat a loaded worker's own, in {CHAINS} new chains."
+    figures = [*rates.values(), *small.values(), *large.values()]
+    return [Table("Verifying the audit trail", method, figures, targets)]
