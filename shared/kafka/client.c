@@ -5,10 +5,13 @@
 #include <string.h>
 #include <sys/eventfd.h>
 #include <syslog.h>
+#include <time.h>
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+
+#define DESTROY_PATIENCE_SECONDS 2
 
 static const char *const common[] = {
     "client.id=runfleet",
@@ -116,13 +119,38 @@ int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *c
     return error_set(err, ERR_USAGE, "the Kafka properties do not work: %s", cause);
 }
 
+static void *destroy(void *handle)
+{
+    rd_kafka_destroy_flags(handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+    return NULL;
+}
+
+/* librdkafka joins its threads, and a broker's thread ends only when no partition refers to it. A
+ * partition that was deleted while it was read never lets go: an event in its own queue keeps it
+ * alive (librdkafka's pull request 4724). Nothing is sent or stored any more, so such a handle is
+ * left to the end of the process. */
+static void destroy_or_abandon(rd_kafka_t *handle)
+{
+    rd_kafka_set_log_level(handle, LOG_EMERG); /* on_log() must not outlive the client. */
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, destroy, handle) != 0)
+        return;
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += DESTROY_PATIENCE_SECONDS;
+    if (pthread_timedjoin_np(thread, NULL, &deadline) == 0)
+        return;
+    log_debug("Kafka: a client's threads do not end, and are left behind");
+    pthread_detach(thread);
+}
+
 void client_done(struct client *client)
 {
     if (!client->brokers)
         return;
     client->connected = false;
     if (client->handle)
-        rd_kafka_destroy_flags(client->handle, RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE);
+        destroy_or_abandon(client->handle);
     fd_close(&client->wake_fd);
     pthread_mutex_destroy(&client->lock);
     free(client->brokers);

@@ -29,7 +29,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
 /* Owns `conf`. */
 int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                  struct error *err);
-/* Accepts one that is zeroed or half made. */
+/* Accepts one that is zeroed or half made. Blocks for two seconds at most. */
 void client_done(struct client *client);
 
 /* Blocks until the cluster answers, and checks that every one of `topics` exists. Gives the number

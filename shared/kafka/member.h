@@ -33,7 +33,7 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
                       const struct strings *topics, struct kafka_member **ret_member,
                       struct error *err);
 
-/* Commits what is stored and leaves the group. Blocks for at most `timeout_ms`; if it returns
+/* Commits what is stored and leaves the group. Waits `timeout_ms` for that; if it returns
  * false, librdkafka is stuck and the process should end without waiting for it. */
 bool kafka_member_close(struct kafka_member *member, int timeout_ms);
 

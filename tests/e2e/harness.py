@@ -7,6 +7,7 @@ import json
 import os
 import signal
 import socket
+import struct
 import subprocess
 import time
 from pathlib import Path
@@ -203,12 +204,30 @@ class Stack:
     def kcat(self, *arguments, **options):
         return run("kcat", "-q", "-b", self.env["RUNFLEET_BROKERS"], *arguments, **options).stdout
 
+    def delete_topic(self, topic):
+        """One DeleteTopics request, of version 1."""
+        host, port = self.env["RUNFLEET_BROKERS"].split(":")
+        name = topic.encode()
+        request = struct.pack(f">hhihih{len(name)}si", 20, 1, 0, 0, 1, len(name), name, 30_000)
+        with socket.create_connection((host, int(port)), PATIENCE) as broker:
+            broker.sendall(struct.pack(">i", len(request)) + request)
+            with broker.makefile("rb") as stream:
+                answer = stream.read(int.from_bytes(stream.read(4)))
+        assert answer.endswith(name + bytes(2)), answer
+
     def admin(self, *arguments):
         """What kcat cannot do, through Kafka's own Java client."""
-        jars = run(ROOT / "ops/stack", "jars").stdout.strip()
-        source = Path(__file__).with_name("Admin.java")
-        java = ("java", "-XX:TieredStopAtLevel=1", "-cp", f"{jars}/*", source)
-        return run(*java, self.env["RUNFLEET_BROKERS"], *arguments).stdout.strip()
+        return run(*self.admin_command, self.env["RUNFLEET_BROKERS"], *arguments).stdout.strip()
+
+    @functools.cached_property
+    def admin_command(self):
+        """Compiled once, by the compiler that even a Java without `javac` has."""
+        jars = Path(run(ROOT / "ops/stack", "jars").stdout.strip())
+        classes = ":".join(map(str, [self.folder, *sorted(jars.glob("*.jar"))]))
+        java = ("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+        javac = (*java, "-m", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none")
+        run(*javac, "-cp", classes, "-d", self.folder, Path(__file__).with_name("Admin.java"))
+        return (*java, "-cp", classes, "Admin")
 
 
 class Worker:

@@ -120,6 +120,18 @@ def test_a_topic_that_is_made_anew_under_a_worker_loses_nothing(fleet):
     assert fleet.result("new")["source"]["offset"] == 0
 
 
+def test_a_worker_ends_when_told_to_after_topics_were_deleted_under_it(fleet):
+    fleet.unit("echo", ["cat"])
+    worker = fleet.start("-Xtopic.metadata.refresh.interval.ms=200")
+    fleet.send(*echoes(3))
+    fleet.results(3)
+    for topic in ("control", "results", "requests"):
+        fleet.stack.delete_topic(fleet.topic(topic))
+    worker.await_log("lost 1 partitions")
+    worker.stop()
+    assert fleet.audit("worker_stopped")
+
+
 def test_resetting_the_offsets_runs_everything_again(fleet):
     fleet.gated_unit("gate")
     fleet.unit("echo", ["cat"])

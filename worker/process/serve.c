@@ -15,7 +15,6 @@
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000
 #define COMMIT_POLL_MS 20
-#define CLOSING_SECONDS 14
 #define POLICIES_SHOWN_BYTES_MAX (256 * KIB)
 
 struct service {
@@ -157,25 +156,6 @@ static int serve(struct service *service, struct error *err)
     return loop_run(host->engine.loop, err);
 }
 
-static volatile sig_atomic_t last_status;
-
-static void end_abruptly(int number)
-{
-    (void)number;
-    static const char message[] = "a Kafka client does not close, so the worker ends without it\n";
-    fd_write_all(STDERR_FILENO, (struct slice){ message, sizeof message - 1 });
-    _exit(last_status);
-}
-
-/* librdkafka can hang for good while it closes, as after a topic was deleted under it. All that
- * matters is written by now, and the launcher cleans up however the worker ends. */
-static void limit_closing(int exit_status)
-{
-    last_status = exit_status;
-    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = end_abruptly }, NULL);
-    alarm(CLOSING_SECONDS);
-}
-
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
@@ -192,7 +172,6 @@ static int run(const struct settings *settings, const struct strings *operands, 
         .audited.run = on_audited,
     };
     int status = serve(&service, err);
-    limit_closing(status < 0 ? (int)error_exit_status(err) : EXIT_OK);
 
     /* Runs die before their partitions are free for another worker. */
     sandboxes_free(TAKE(service.host.engine.sandboxes));
