@@ -98,9 +98,12 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
         "partition.assignment.strategy=cooperative-sticky",
         "auto.commit.interval.ms=200",
         "heartbeat.interval.ms=1000",
-        "fetch.wait.max.ms=50", /* Also how long a resumed partition may stay silent. */
+        "fetch.wait.max.ms=100", /* Also how long a resumed partition may stay silent. */
         "max.partition.fetch.bytes=65536",
-        "fetch.max.bytes=4000000",
+        /* Decoded, a fetch of small records takes several times its size, and most of a large one
+         * would be dropped as partitions pause. A larger batch still comes, alone. */
+        "fetch.max.bytes=262144",
+        "message.max.bytes=262144", /* librdkafka wants it no larger than a fetch. */
         NULL,
     };
     AUTO(member_free) struct kafka_member *member = NEW(struct kafka_member);

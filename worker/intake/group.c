@@ -48,10 +48,11 @@ static void review(struct task *task)
     struct engine *engine = group->engine;
     for (struct partition *partition; (partition = intake_next_changed(&engine->intake));) {
         group_store_offset(group, partition);
-        group_set_paused(group, partition, partition->is_full);
+        group_set_paused(group, partition, partition_wants_pause(partition));
         if (partition->has_news && !task_is_waiting(&group->note))
             loop_post_after(engine->loop, &group->note, NOTE_INTERVAL_MS);
     }
+    engine->sink->set_pace(engine->sink, engine->intake.turns.count > 0 ? PACE_BULK : PACE_PROMPT);
     rebalance_advance(group);
     loop_post(engine->loop, group->on_progress);
 }
@@ -118,7 +119,7 @@ static void take_record(struct group *group, struct kafka_record *record)
     if (record->offset == 0 && partition->next_offset < 0)
         partition->next_offset = 0;
     partition_offer(partition, record, clock_monotonic_us());
-    if (partition->is_full)
+    if (partition_wants_pause(partition))
         group_set_paused(group, partition, true);
 }
 

@@ -24,8 +24,21 @@ struct partition *intake_find(const struct intake *intake, const char *topic, in
     return NULL;
 }
 
+static bool has_stock(const struct partition *partition)
+{
+    const struct intake *intake = partition->intake;
+    size_t ready = partition->ready.count * (partition->is_stocked ? 2 : 1);
+    return ready >= STOCK_LEAST && ready * intake->turns.count >= intake->window;
+}
+
+bool partition_wants_pause(const struct partition *partition)
+{
+    return partition->is_full || partition->is_stocked;
+}
+
 static void note_change(struct partition *partition)
 {
+    partition->is_stocked = has_stock(partition);
     size_t share = partition->is_full ? 2 : 1;
     partition->is_full = partition->unfinished.count * share >= partition->intake->window ||
                          partition->bytes * share >= WINDOW_BYTES_MAX;
@@ -89,6 +102,8 @@ static struct ticket *hand_out(struct ticket *ticket)
 {
     ticket->is_out = true;
     ticket->partition->tickets_out++;
+    if (ticket->partition->is_stocked)
+        note_change(ticket->partition);
     return ticket;
 }
 

@@ -10,6 +10,8 @@
 #include "worker/intake/legacy.h"
 
 #define WINDOW_BYTES_MAX (8 * MIB)
+/* Partitions that have tickets ready share one window for those, but each may have this many. */
+#define STOCK_LEAST 128
 
 enum partition_state {
     PARTITION_ACTIVE,
@@ -25,6 +27,7 @@ struct partition {
     enum partition_state state;
     int64_t next_offset; /* After the last record that came; -1 if unknown. */
     bool is_full;        /* From when its window fills until it is half empty. */
+    bool is_stocked;     /* The same for its share of ready tickets: more would only wait. */
     size_t tickets_out, tickets_publishing;
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
 
@@ -85,6 +88,7 @@ void intake_done(struct intake *intake);
 /* Owns `record`. One that came before, as after a rewind, or that an earlier owner finished, is
  * dropped. */
 void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us);
+bool partition_wants_pause(const struct partition *partition);
 /* Everything before this offset is finished; -1 if that is unknown. */
 int64_t partition_commit_offset(const struct partition *partition);
 void partition_drain(struct partition *partition);

@@ -16,6 +16,11 @@ static void audit(struct sink *sink, const struct json *event, struct task *done
     trail_add(CONTAINER_OF(sink, struct kafka_sink, sink)->trail, event, done);
 }
 
+static void set_pace(struct sink *sink, enum pace pace)
+{
+    trail_set_pace(CONTAINER_OF(sink, struct kafka_sink, sink)->trail, pace);
+}
+
 static void on_report(struct delivery *delivery)
 {
     struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
@@ -55,7 +60,7 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
 
     struct kafka_sink *self = NEW(struct kafka_sink);
     *self = (struct kafka_sink){
-        .sink = { audit, send_letter, destroy, .loop = loop },
+        .sink = { audit, send_letter, destroy, set_pace, .loop = loop },
         .writer = writer,
         .trail = trail_new(loop, writer, options->audit_topic, options->key),
         .reports = { on_reports, kafka_writer_fd(writer) },

@@ -71,8 +71,9 @@ static void destroy(struct sink *sink)
 struct sink *sink_new_printer(struct loop *loop, int fd)
 {
     struct printer *self = NEW(struct printer);
-    *self = (struct printer){ { audit, send_letter, destroy, loop, &self->print },
-                              fd,
-                              .print.run = print_next };
+    *self =
+        (struct printer){ { audit, send_letter, destroy, .loop = loop, .on_skip = &self->print },
+                          fd,
+                          .print.run = print_next };
     return &self->sink;
 }

@@ -6,6 +6,7 @@
 #include "shared/kafka/writer.h"
 #include "worker/intake/intake.h"
 #include "worker/loop/loop.h"
+#include "worker/sink/pace.h"
 
 /* A record on its way. Its sender keeps it until `done` has run, and a result's bytes too. */
 struct letter {
@@ -18,11 +19,13 @@ struct letter {
 
 struct sink {
     /* Posts `done`, which may be NULL, once the event and a seal after it are acknowledged. Events
-     * are acknowledged in order, and are tried until they are. None is taken after worker_stopped.
-     */
+     * are acknowledged in order, and are tried until they are. Their tasks keep that order, but
+     * that of a `started` event may come early. None is taken after worker_stopped. */
     void (*audit)(struct sink *sink, const struct json *event, struct task *done);
     void (*send)(struct sink *sink, struct letter *letter);
     void (*free)(struct sink *sink);
+    /* It starts at PACE_PROMPT. Only a sink to Kafka has this. */
+    void (*set_pace)(struct sink *sink, enum pace pace);
     struct loop *loop;
     struct task *on_skip; /* Posted when a record is finished without a result. May be NULL. */
 };

@@ -7,7 +7,6 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 
-#define SEAL_INTERVAL_MS 5
 #define RETRY_DELAY_MS 1000
 #define BATCH_EVENTS_MAX 4096
 #define ABANDONED_CHAINS_MAX 100
@@ -16,6 +15,7 @@ struct event {
     struct link link;
     struct buffer text;
     struct task *done;
+    bool holds_a_run;
 };
 
 struct parcel {
@@ -35,13 +35,20 @@ struct trail {
     struct json *abandoned;    /* Chains that no acknowledged record has named yet. */
 
     struct list events; /* The first `sent_events` are under way. */
+    size_t runs_held;   /* By those events. */
+    enum pace pace;
     bool is_closed;
+    int64_t retry_ms; /* No batch leaves before this. */
     struct task send;
     int64_t sent_ms;
     size_t sent_events;
     struct parcel *parcels; /* NULL unless a batch is under way. */
     size_t parcel_count;
     size_t reports_due;
+
+    struct list gathered; /* The tasks of acknowledged events, which go on to send results. */
+    struct task release;
+    int64_t released_ms;
 };
 
 static void event_free(struct event *event)
@@ -52,10 +59,21 @@ static void event_free(struct event *event)
 
 static void schedule(struct trail *trail)
 {
-    if (trail->parcels || trail->events.count == 0 || task_is_waiting(&trail->send))
+    if (trail->parcels || trail->events.count == 0)
         return;
-    loop_post_after(trail->loop, &trail->send,
-                    trail->sent_ms + SEAL_INTERVAL_MS - clock_monotonic_ms());
+    int64_t due_ms = trail->sent_ms + pace_seal_interval_ms(trail->pace, trail->runs_held > 0);
+    if (due_ms < trail->retry_ms)
+        due_ms = trail->retry_ms;
+    if (!task_is_waiting(&trail->send) || due_ms < trail->send.due_ms)
+        loop_post_after(trail->loop, &trail->send, due_ms - clock_monotonic_ms());
+}
+
+static void release(struct task *task)
+{
+    struct trail *trail = CONTAINER_OF(task, struct trail, release);
+    task_cancel(task);
+    trail->released_ms = clock_monotonic_ms();
+    loop_post_all(trail->loop, &trail->gathered);
 }
 
 static void confirm_batch(struct trail *trail)
@@ -63,11 +81,24 @@ static void confirm_batch(struct trail *trail)
     trail->acknowledged = trail->chain;
     trail->partition = trail->parcels[0].delivery.partition;
     json_free(TAKE(trail->abandoned));
+    bool was_hurried = false;
     for (; trail->sent_events > 0; trail->sent_events--) {
         struct event *event = LIST_POP(&trail->events, struct event, link);
-        loop_post(trail->loop, event->done);
+        if (event->holds_a_run)
+            loop_post(trail->loop, event->done);
+        else if (event->done)
+            list_append(&trail->gathered, &event->done->link);
+        trail->runs_held -= event->holds_a_run;
+        was_hurried |= event->holds_a_run;
         event_free(event);
     }
+
+    int64_t wait_ms =
+        trail->released_ms + pace_result_interval_ms(trail->pace) - clock_monotonic_ms();
+    if (was_hurried && wait_ms > 0)
+        loop_post_after(trail->loop, &trail->release, wait_ms);
+    else
+        release(&trail->release);
 }
 
 /* Nobody knows which of the batch's records arrived, so the chain cannot go on. */
@@ -83,7 +114,7 @@ static void restart_chain(struct trail *trail, const char *cause, bool left_reco
         json_append(trail->abandoned, chain_describe(&trail->acknowledged));
     trail->chain = trail->acknowledged = chain_new();
     trail->partition = KAFKA_ANY_PARTITION;
-    loop_post_after(trail->loop, &trail->send, RETRY_DELAY_MS);
+    trail->retry_ms = clock_monotonic_ms() + RETRY_DELAY_MS;
 }
 
 static void on_report(struct delivery *delivery)
@@ -157,6 +188,7 @@ struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const ch
         .topic = string_copy(topic),
         .partition = KAFKA_ANY_PARTITION,
         .send.run = send_batch,
+        .release.run = release,
     };
     trail->chain = trail->acknowledged = chain_new();
     return trail;
@@ -165,6 +197,9 @@ struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const ch
 void trail_free(struct trail *trail)
 {
     task_cancel(&trail->send);
+    task_cancel(&trail->release);
+    while (trail->gathered.first)
+        list_pop(&trail->gathered);
     while (trail->events.first)
         event_free(LIST_POP(&trail->events, struct event, link));
     json_free(trail->abandoned);
@@ -173,16 +208,25 @@ void trail_free(struct trail *trail)
     free(trail);
 }
 
+void trail_set_pace(struct trail *trail, enum pace pace)
+{
+    trail->pace = pace;
+    schedule(trail);
+}
+
 void trail_add(struct trail *trail, const struct json *event, struct task *done)
 {
     /* Verifiers take whatever follows that event for a forgery. */
     if (trail->is_closed)
         return;
-    trail->is_closed = text_equal(json_get_string(event, "event"), "worker_stopped");
+    const char *name = json_get_string(event, "event");
+    trail->is_closed = text_equal(name, "worker_stopped");
 
     struct event *entry = NEW(struct event);
     json_write(&entry->text, event, JSON_COMPACT);
     entry->done = done;
+    entry->holds_a_run = text_equal(name, "started");
+    trail->runs_held += entry->holds_a_run;
     list_append(&trail->events, &entry->link);
     schedule(trail);
 }

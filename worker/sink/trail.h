@@ -6,6 +6,7 @@
 #include "shared/format/json.h"
 #include "shared/kafka/writer.h"
 #include "worker/loop/loop.h"
+#include "worker/sink/pace.h"
 
 struct trail;
 
@@ -15,4 +16,5 @@ struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const ch
 /* The writer goes first. */
 void trail_free(struct trail *trail);
 
+void trail_set_pace(struct trail *trail, enum pace pace);
 void trail_add(struct trail *trail, const struct json *event, struct task *done);

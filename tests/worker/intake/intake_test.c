@@ -78,6 +78,39 @@ TEST(partitions_take_turns)
     ticket_finish(take(&intake, 1));
 }
 
+TEST(partitions_with_a_backlog_share_one_window_of_ready_tickets)
+{
+    AUTO_INTAKE struct intake intake = { .window = 4 * STOCK_LEAST };
+    static const size_t shares[] = { 512, 256, 171, STOCK_LEAST, STOCK_LEAST };
+    struct partition *last = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(shares); i++) {
+        last = intake_add(&intake, "t", (int32_t)i, 0);
+        while (!partition_wants_pause(last))
+            offer(last, last->next_offset, NULL);
+        ck_assert_uint_eq(last->ready.count, shares[i]);
+    }
+
+    /* Tickets that are out may wait for long, and must not hold back the records behind them. */
+    AUTO_FREE struct ticket **out = memory_zeroed(intake.window, sizeof(struct ticket *));
+    size_t count = 0;
+    while (partition_wants_pause(last))
+        out[count++] = intake_take(&intake);
+    ck_assert_uint_eq(last->ready.count, STOCK_LEAST / 2 - 1);
+    while (count > 0)
+        ticket_finish(out[--count]);
+}
+
+TEST(records_that_wait_for_their_key_are_no_stock)
+{
+    AUTO_INTAKE struct intake intake = { .window = 4 * STOCK_LEAST };
+    for (int32_t number = 0; number < 5; number++) {
+        struct partition *partition = intake_add(&intake, "t", number, 0);
+        while (!partition_wants_pause(partition))
+            offer(partition, partition->next_offset, "a");
+        ck_assert_uint_eq(partition->unfinished.count, intake.window);
+    }
+}
+
 TEST(large_records_fill_a_window_by_their_bytes)
 {
     AUTO_INTAKE struct intake intake = { .window = WINDOW };
