@@ -1,12 +1,32 @@
-"""Fixtures: one real Kafka and Redis for all tests, and a fleet of its own for each."""
+"""Fixtures: one real Kafka and Redis for each process, and a fleet of its own for each test."""
 
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import Fleet, Stack
+from machines import is_sanitized
+
+# These begin, so that no process is left alone with one of them at the end.
+LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_fleet", "test_audit"]
+# These wait, or repeat what other tests do, so they show the sanitizers little that is new.
+RELEASE_ONLY = [
+    "test_a_build_may_outlast_its_lease",
+    "test_a_rolling_restart_repeats_nothing",
+    "test_a_run_far_past_the_poll_interval",
+    "test_containment.py.*podman",
+    "test_demo.py",
+    "test_kafka_out_of_reach_is_named_in_time.command1",
+    "test_notes_never_run_ahead_of_the_committed_offset",
+    "test_runs_leak_no_process.*(rootless|sidecar|docker)",
+    "test_several_requests_that_kill_workers",
+    "test_the_checks_catch_a_worker_without",
+    "test_the_evidence_topics_keep_everything",
+    "test_waiting_for_a_result_ends_when_kafka_falls_silent",
+]
 
 
 def scratch_folder():
@@ -41,7 +61,22 @@ def fleet(stack, folder):
     members.close()
 
 
-def pytest_terminal_summary(terminalreporter):
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    ranks = {name: rank for rank, name in enumerate(LONGEST_FILES)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
+    if is_thinned(config):
+        items[:] = [item for item in items if not re.search("|".join(RELEASE_ONLY), item.nodeid)]
+
+
+def is_thinned(config):
+    """A test that is asked for by -k runs in any variant."""
+    return is_sanitized() and not config.option.keyword
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if is_thinned(config):
+        terminalreporter.line("Left to the release build: RELEASE_ONLY in tests/e2e/conftest.py")
     if "COUNTS_FILE" in os.environ:
         passed, failed, errors, skipped = (
             len(terminalreporter.stats.get(name, []))
