@@ -51,7 +51,7 @@ static void write_bar(struct buffer *out, const struct json *step, double x, dou
                       double scale)
 {
     double y = TOP + PLOT_HEIGHT;
-    for (const char *const *status = tally_statuses; *status; status++) {
+    for (const char *const *status = tally_statuses(); *status; status++) {
         int64_t count = number(step, *status);
         double height = (double)count * scale < SLIVER ? SLIVER : (double)count * scale;
         if (count == 0)

@@ -4,7 +4,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 
-static int read_time(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
+int filter_read_time(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
                      struct error *err)
 {
     const char *text = settings_text(settings, id);
@@ -22,8 +22,8 @@ int filter_read(const struct settings *settings, struct filter *filter, struct e
     static const enum setting_id all[] = { FILTER_SETTINGS };
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
         filter->is_set |= settings->given[all[i]];
-    if (read_time(settings, SETTING_SINCE, &filter->period.since_ms, err) < 0 ||
-        read_time(settings, SETTING_UNTIL, &filter->period.until_ms, err) < 0)
+    if (filter_read_time(settings, SETTING_SINCE, &filter->period.since_ms, err) < 0 ||
+        filter_read_time(settings, SETTING_UNTIL, &filter->period.until_ms, err) < 0)
         return -1;
     if (filter->period.since_ms >= filter->period.until_ms)
         return error_set(err, ERR_USAGE,

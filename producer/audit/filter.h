@@ -23,6 +23,9 @@ struct filter {
 
 /* Borrows `settings`. Fails with ERR_USAGE. */
 int filter_read(const struct settings *settings, struct filter *filter, struct error *err);
+/* One setting that is a time. Leaves *ret_ms alone if it is not given. */
+int filter_read_time(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
+                     struct error *err);
 
 bool filter_admits(const struct filter *filter, const struct json *record);
 /* The two halves of that. */

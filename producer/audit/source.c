@@ -50,22 +50,25 @@ static int read_export(const struct trail_reading *reading, const char *path, st
 
 /* With no record left from before the period, those that are gone may have been of it. */
 static int check_expiry(struct trail_reading *reading, struct kafka_reader *reader,
-                        int32_t partition, struct error *err)
+                        struct error *err)
 {
-    int64_t oldest = kafka_reader_range(reader, partition).first;
-    int64_t first_needed = oldest;
-    reading->is_trimmed |= oldest > 0;
-    if (reading->needed.since_ms == INT64_MAX)
+    for (int32_t i = 0; i < kafka_reader_partitions(reader); i++)
+        reading->is_trimmed |= kafka_reader_range(reader, i).first > 0;
+    if (!reading->is_trimmed || reading->needed.since_ms == INT64_MAX)
         return 0;
-    if (oldest > 0 &&
-        kafka_reader_find_time(reader, partition, reading->needed.since_ms, &first_needed, err) < 0)
+
+    AUTO_FREE int64_t *first_needed = NULL;
+    if (kafka_reader_find_time(reader, reading->needed.since_ms, &first_needed, err) < 0)
         return -1;
-    if (oldest == 0 || first_needed > oldest)
-        return 0;
-    log_error("part of the range has expired: partition %d of the audit topic has lost its first "
-              "%" PRId64 " records",
-              partition, oldest);
-    reading->has_expired = true;
+    for (int32_t i = 0; i < kafka_reader_partitions(reader); i++) {
+        int64_t oldest = kafka_reader_range(reader, i).first;
+        if (oldest == 0 || first_needed[i] > oldest)
+            continue;
+        log_error("part of the range has expired: partition %d of the audit topic has lost its "
+                  "first %" PRId64 " records",
+                  i, oldest);
+        reading->has_expired = true;
+    }
     return 0;
 }
 
@@ -73,12 +76,13 @@ static int select_partitions(struct trail_reading *reading, struct kafka_reader 
                              size_t *ret_total, struct error *err)
 {
     int64_t since_ms = reading->wanted.since_ms;
+    int64_t start_ms = since_ms > EARLY_MS ? since_ms - EARLY_MS : 0;
+    AUTO_FREE int64_t *firsts = NULL;
+    if (check_expiry(reading, reader, err) < 0 ||
+        kafka_reader_find_time(reader, start_ms, &firsts, err) < 0)
+        return -1;
     for (int32_t i = 0; i < kafka_reader_partitions(reader); i++) {
-        struct kafka_range range = kafka_reader_range(reader, i);
-        if (check_expiry(reading, reader, i, err) < 0 ||
-            kafka_reader_find_time(reader, i, since_ms > EARLY_MS ? since_ms - EARLY_MS : 0,
-                                   &range.first, err) < 0)
-            return -1;
+        struct kafka_range range = { firsts[i], kafka_reader_range(reader, i).end };
         *ret_total += (size_t)(range.end - range.first);
         if (reading->follows)
             range.end = INT64_MAX;
@@ -108,27 +112,35 @@ static int follow(const struct trail_reading *reading, struct kafka_reader *read
     }
 }
 
+struct sweep {
+    const struct trail_reading *reading;
+    struct kafka_reader *reader;
+    struct progress *progress;
+    size_t *late; /* For each partition, how many records in a row were. */
+    size_t count, total;
+};
+
+static int sweep_record(const struct kafka_record *record, void *context, struct error *err)
+{
+    struct sweep *sweep = context;
+    pass_on(sweep->reading, record);
+    if (++sweep->count % RECORDS_PER_REDRAW == 0)
+        progress_show(sweep->progress, "records read", sweep->count, sweep->total);
+
+    size_t *row = &sweep->late[record->partition];
+    *row = record->timestamp_ms - LATE_MS > sweep->reading->wanted.until_ms ? *row + 1 : 0;
+    if (*row != LATE_RECORDS)
+        return 0;
+    return kafka_reader_select(sweep->reader, record->partition, (struct kafka_range){ 0 }, err);
+}
+
 static int read_to_the_end(const struct trail_reading *reading, struct kafka_reader *reader,
                            size_t total, struct error *err)
 {
     DONE(progress_clear) struct progress progress = progress_for(reading);
     AUTO_FREE size_t *late = memory_zeroed((size_t)kafka_reader_partitions(reader), sizeof *late);
-    for (size_t count = 1;; count++) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        if (kafka_reader_next_noted(reader, &record, err) < 0)
-            return -1;
-        if (!record)
-            return 0;
-        pass_on(reading, record);
-        if (count % RECORDS_PER_REDRAW == 0)
-            progress_show(&progress, "records read", count, total);
-
-        size_t *row = &late[record->partition];
-        *row = record->timestamp_ms - LATE_MS > reading->wanted.until_ms ? *row + 1 : 0;
-        if (*row == LATE_RECORDS &&
-            kafka_reader_select(reader, record->partition, (struct kafka_range){ 0 }, err) < 0)
-            return -1;
-    }
+    struct sweep sweep = { reading, reader, &progress, late, .total = total };
+    return kafka_reader_visit(reader, sweep_record, &sweep, err);
 }
 
 int trail_read(struct trail_reading *reading, struct error *err)

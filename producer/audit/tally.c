@@ -10,9 +10,10 @@
 #define STEPS_MAX 60
 #define STATUS_COUNT 6
 
-const char *const tally_statuses[] = {
-    "succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous", NULL,
-};
+const char *const *tally_statuses(void)
+{
+    return setting_table[SETTING_ONLY_STATUS].choices;
+}
 
 struct verdict {
     struct standing standing;
@@ -69,7 +70,7 @@ static void take_verdict(struct tally *tally, const struct json *record)
     struct verdict verdict = { { record_time_ms(record),
                                  json_integer(json_get(record, "attempt"), 0),
                                  text_equal(status, "ambiguous") },
-                               .status = status ? text_choice(status, tally_statuses) : -1 };
+                               .status = status ? text_choice(status, tally_statuses()) : -1 };
     if (verdict.status < 0 || verdict.standing.time_ms < 0)
         return;
 
@@ -152,7 +153,7 @@ struct sums {
 
 static bool counts(const struct sums *sums, const struct verdict *verdict)
 {
-    return filter_admits_status(sums->tally->filter, tally_statuses[verdict->status]);
+    return filter_admits_status(sums->tally->filter, tally_statuses()[verdict->status]);
 }
 
 static void widen_span(void *value, void *context)
@@ -202,7 +203,7 @@ static struct json *describe_count(const struct count *count, const char *key, c
         json_put_string(row, key, name);
     json_put_integer(row, "runs", count->total);
     for (size_t i = 0; i < STATUS_COUNT; i++)
-        json_put_integer(row, tally_statuses[i], count->by_status[i]);
+        json_put_integer(row, tally_statuses()[i], count->by_status[i]);
     return row;
 }
 

@@ -1,5 +1,5 @@
 /* Summing up the runs of a trail. Each request counts once, however often it was delivered and
- * whatever its run id. It keeps some 150 bytes for each. No I/O happens here. */
+ * whatever its run id. It keeps a little of each. No I/O happens here. */
 #pragma once
 
 #include "producer/audit/filter.h"
@@ -9,7 +9,8 @@
 /* Of each list in the summary. */
 #define TALLY_ROWS_MAX 1000
 
-extern const char *const tally_statuses[];
+/* Ends in NULL. */
+const char *const *tally_statuses(void);
 
 /* Zeroed but for `filter`, it is empty. */
 struct tally {

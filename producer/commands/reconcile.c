@@ -96,6 +96,29 @@ static void report(struct reconciliation *self, const struct json *finding)
     self->findings++;
 }
 
+struct check {
+    struct reconciliation *self;
+    const struct account *account;
+    size_t count, total;
+};
+
+static int check_record(const struct kafka_record *record, void *context, struct error *err)
+{
+    (void)err;
+    struct check *check = context;
+    struct reconciliation *self = check->self;
+    const struct account *account = check->account;
+    AUTO_JSON struct json *finding =
+        account
+            ? books_check_request(&self->books, account->policy, account->has_every_result, record)
+            : books_check_result(&self->books, record);
+    report(self, finding);
+    ++*(account ? &self->requests : &self->results);
+    progress_show(&self->progress, account ? "requests checked" : "results checked", ++check->count,
+                  check->total);
+    return 0;
+}
+
 /* Reads results, or with `account` its requests that are committed. */
 static int check_topic(struct reconciliation *self, struct kafka_reader *reader,
                        const struct account *account, struct error *err)
@@ -111,22 +134,8 @@ static int check_topic(struct reconciliation *self, struct kafka_reader *reader,
         if (kafka_reader_select(reader, i, range, err) < 0)
             return -1;
     }
-
-    for (size_t count = 1;; count++) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        if (kafka_reader_next_noted(reader, &record, err) < 0)
-            return -1;
-        if (!record)
-            return 0;
-        AUTO_JSON struct json *finding =
-            account ? books_check_request(&self->books, account->policy, account->has_every_result,
-                                          record)
-                    : books_check_result(&self->books, record);
-        report(self, finding);
-        ++*(account ? &self->requests : &self->results);
-        progress_show(&self->progress, account ? "requests checked" : "results checked", count,
-                      total);
-    }
+    struct check check = { self, account, .total = total };
+    return kafka_reader_visit(reader, check_record, &check, err);
 }
 
 static int check_accounts(struct reconciliation *self, struct error *err)

@@ -6,10 +6,9 @@
 int desk_open(const struct settings *settings, struct desk *desk, struct error *err)
 {
     desk->publisher.fleet = settings_text(settings, SETTING_FLEET);
-    if (kafka_options_read(settings, &desk->kafka, err) < 0 ||
+    if (kafka_options_for_command(settings, &desk->kafka, err) < 0 ||
         keyring_load(&desk->trusted, settings_list(settings, SETTING_TRUST), err) < 0)
         return -1;
-    kafka_options_set_impatient(&desk->kafka);
     desk->standings.is_checked = desk->trusted.count > 0;
     if (!settings->accepted[SETTING_SIGNING_KEY])
         return 0;
@@ -48,12 +47,8 @@ int desk_read(struct desk *desk, struct error *err)
 int desk_append(struct desk *desk, const char *unit_id, struct slice record, struct error *err)
 {
     struct topic_name topic = topic_name(desk->publisher.fleet, TOPIC_UNITS);
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, topic.text);
-    AUTO(kafka_writer_free) struct kafka_writer *writer = NULL;
     const struct kafka_record whole = { topic.text, 0, .key = slice_of(unit_id), .value = record };
-    if (kafka_writer_open(&desk->kafka, &topics, &writer, err) < 0 ||
-        kafka_writer_send_and_wait(writer, &whole, &(int64_t){ 0 }, err) < 0)
+    if (kafka_send_one(&desk->kafka, &whole, err) < 0)
         return -1;
     return desk_read(desk, err);
 }

@@ -1,5 +1,6 @@
 #include "producer/status/inquiry.h"
 
+#include "producer/audit/filter.h"
 #include "producer/receipt/desk.h"
 #include "producer/status/evidence.h"
 #include "producer/status/rewind.h"
@@ -60,10 +61,9 @@ static int prepare(const struct settings *settings, struct inquiry *inquiry, str
         };
     }
 
-    const char *since = settings_text(settings, SETTING_SINCE);
     inquiry->since_ms = INT64_MIN;
-    if (since && !clock_parse(since, &inquiry->since_ms, NULL))
-        return error_set(err, ERR_USAGE, "--since must be such as 2030-01-31 or 2030-01-31T12:00");
+    if (filter_read_time(settings, SETTING_SINCE, &inquiry->since_ms, err) < 0)
+        return -1;
     return kafka_options_for_command(settings, &inquiry->kafka, err);
 }
 

@@ -152,15 +152,19 @@ struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t
     return reader->positions[partition].held;
 }
 
-int kafka_reader_find_time(struct kafka_reader *reader, int32_t partition, int64_t unix_ms,
-                           int64_t *ret_offset, struct error *err)
+int kafka_reader_find_time(struct kafka_reader *reader, int64_t unix_ms, int64_t **ret_offsets,
+                           struct error *err)
 {
-    struct kafka_range held = reader->positions[partition].held;
     AUTO_FREE int64_t *found = NULL;
     if (unix_ms > 0 && look_up_patiently(reader, unix_ms, &found, err) < 0)
         return -1;
-    int64_t offset = found ? found[partition] : held.first;
-    *ret_offset = offset < 0 || offset > held.end ? held.end : offset;
+    int64_t *offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
+    for (int32_t partition = 0; partition < reader->partitions; partition++) {
+        struct kafka_range held = reader->positions[partition].held;
+        int64_t offset = found ? found[partition] : held.first;
+        offsets[partition] = offset < 0 || offset > held.end ? held.end : offset;
+    }
+    *ret_offsets = offsets;
     return 0;
 }
 
@@ -293,11 +297,10 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
     return 0;
 }
 
-int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
-                   void *context, struct error *err)
+int kafka_reader_visit(struct kafka_reader *reader, kafka_visitor *visit, void *context,
+                       struct error *err)
 {
-    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    int status = kafka_reader_open(options, topic, READ_FROM_START, &reader, err);
+    int status = 0;
     while (status == 0) {
         AUTO_FREE struct kafka_record *record = NULL;
         if ((status = kafka_reader_next_noted(reader, &record, err)) < 0 || !record)
@@ -305,6 +308,15 @@ int kafka_read_all(const struct kafka_options *options, const char *topic, kafka
         status = visit(record, context, err);
     }
     return status;
+}
+
+int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
+                   void *context, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    if (kafka_reader_open(options, topic, READ_FROM_START, &reader, err) < 0)
+        return -1;
+    return kafka_reader_visit(reader, visit, context, err);
 }
 
 int kafka_read_one(const struct kafka_options *options, const char *topic, int64_t partition,

@@ -26,10 +26,10 @@ struct json *kafka_reader_ends(const struct kafka_reader *reader);
 int32_t kafka_reader_partitions(const struct kafka_reader *reader);
 /* What a partition held when that was last noted. */
 struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition);
-/* The first offset of that range whose timestamp is not before `unix_ms`, or else its end. Blocks.
- */
-int kafka_reader_find_time(struct kafka_reader *reader, int32_t partition, int64_t unix_ms,
-                           int64_t *ret_offset, struct error *err);
+/* For each partition, the first offset of that range whose timestamp is not before `unix_ms`, or
+ * else its end. Blocks. The caller frees the array. */
+int kafka_reader_find_time(struct kafka_reader *reader, int64_t unix_ms, int64_t **ret_offsets,
+                           struct error *err);
 /* Has kafka_reader_next_noted() give this part of that range, and no more, of a partition. */
 int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
                         struct error *err);
@@ -52,8 +52,12 @@ bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader);
 int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
                             struct error *err);
 
-/* These two have a reader of their own. A visitor's failure ends the reading. */
+/* Shows a visitor each of those records. Its failure ends the reading. */
 typedef int kafka_visitor(const struct kafka_record *record, void *context, struct error *err);
+int kafka_reader_visit(struct kafka_reader *reader, kafka_visitor *visit, void *context,
+                       struct error *err);
+
+/* These two have a reader of their own. */
 int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
                    void *context, struct error *err);
 /* Gives NULL if the topic does not hold that record. */
