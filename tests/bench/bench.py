@@ -17,6 +17,7 @@ from pathlib import Path
 import chart
 import limits
 import ours
+import pytest
 import races
 import trail
 from figures import Table, table_markdown, targets_markdown
@@ -40,6 +41,7 @@ class Bench:
     def __init__(self, folder, is_quick):
         self.folder = folder
         self.stack = Stack(folder / "stack")
+        self.docker = None  # While a part needs it.
         self.is_quick = is_quick
         self.rounds = 1 if is_quick else 3
         self.numbers = itertools.count()
@@ -130,6 +132,8 @@ def main():
         ours.drain(bench, GUARDED_CAT, bench.size(2000))  # The broker compiles its hot paths.
         for name in arguments.parts or PARTS:
             missed += run_part(bench, name, out)
+    except pytest.skip.Exception as lack:
+        sys.exit(f"bench: Docker does not start: {lack}")
     except WrongAnswer as wrong:
         logs = sorted(folder.glob("[0-9]*/*.log"), key=lambda path: path.stat().st_mtime)
         sys.exit(f"bench: {wrong}\nThe last log ends:\n{logs[-1].read_text()[-2000:]}")

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import celery_app
 import clients
+import engines
 import redis
 from harness import PATIENCE, until
 from work import BWRAP, WrongAnswer
@@ -122,6 +124,13 @@ def shell_loops(bench, work, count, at_once, wrapper=()):
     return rate
 
 
+def docker_loops(bench, work, count, at_once):
+    """Without a network, which is the fastest, and what the others have too."""
+    docker = (shutil.which("docker"), f"--host={bench.docker.url}", "run", "--rm", "-i")
+    flags = ("--network=none", "--log-driver=none", "--pull=never")
+    return shell_loops(bench, work, count, at_once, [*docker, *flags, engines.IMAGE])
+
+
 def at_once(*factors):
     return {f"{factor * CORES} at once": factor * CORES for factor in factors}
 
@@ -141,4 +150,5 @@ CELERY = Peer(
 )
 CONSUMER = Peer("confluent-kafka with bubblewrap", drain_consumer, at_once(2, 4))
 BWRAP_LOOP = Peer("A bare bubblewrap loop", lambda *a: shell_loops(*a, BWRAP), at_once(1, 2, 4))
+DOCKER = Peer("A loop of docker run", docker_loops, at_once(1, 2))
 SPAWNING = Peer("Bare spawning, no sandbox", shell_loops, at_once(1, 2))

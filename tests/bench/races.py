@@ -3,6 +3,7 @@
 import functools
 import statistics
 
+import engines
 import ours
 import peers
 from figures import Figure, Table, Target
@@ -59,9 +60,11 @@ def cat(bench):
         (peers.CELERY, 400),
         (peers.CONSUMER, 500),
         (peers.BWRAP_LOOP, 400),
+        (peers.DOCKER, 12),
         (peers.SPAWNING, 2000),
     ]
-    (plain, guarded), others = race(bench, [CAT, GUARDED_CAT], 4000, CAT, counts)
+    with engines.running(engines.Docker) as bench.docker:
+        (plain, guarded), others = race(bench, [CAT, GUARDED_CAT], 4000, CAT, counts)
     fleet, receipts = rate_of("Runfleet", plain), rate_of("Runfleet, with receipts", guarded)
     celery, _, loop, *_ = others
     targets = [
