@@ -1,7 +1,7 @@
 #include "worker/sink/pace.h"
 
 #define PROMPT_SEAL_INTERVAL_MS 5
-#define BULK_INTERVAL_MS 40
+#define BULK_INTERVAL_MS 75
 
 int64_t pace_seal_interval_ms(enum pace pace, bool holds_a_run)
 {
