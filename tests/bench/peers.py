@@ -145,6 +145,7 @@ CELERY = Peer(
             ("prefork", 2, 64),
             ("prefork", 4, 64),
             ("threads", 2, 0),
+            ("threads", 4, 0),
         ]
     },
 )
