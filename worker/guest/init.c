@@ -1,6 +1,6 @@
 /* Process 1 of a run. It keeps its privilege, and stays outside the run's cgroup. When it ends, the
  * kernel kills whatever is left. On the local backend it is an ordinary process, and does that
- * itself. */
+ * itself. Its memory is the keeper's, on loan. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>

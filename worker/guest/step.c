@@ -2,6 +2,7 @@
  */
 #include <linux/capability.h>
 #include <linux/magic.h>
+#include <poll.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -119,8 +120,7 @@ static _Noreturn void become_command(const struct guest *guest, const struct ste
                                      const int streams[STREAM_COUNT], struct error *err)
 {
     if (confine(guest, step, streams, err) == 0) {
-        environ =
-            step->environment.items; /* For the search of PATH; init has no use for its own. */
+        environ = step->environment.items; /* For the search of PATH. */
         execvp(step->argv.items[0], step->argv.items);
         bool is_missing = errno == ENOENT;
         error_record(err, errno == ENOMEM ? ERR_OUT_OF_MEMORY : ERR_COMMAND_NOT_FOUND, errno,
@@ -138,9 +138,11 @@ static pid_t start_command(const struct guest *guest, const struct step_spec *st
                            const int streams[STREAM_COUNT], struct error *err)
 {
     err->code = ERR_NONE;
+    char **own_environment = environ;
     pid_t pid = vfork(); /* NOLINT(*insecureAPI.vfork): init is single-threaded, and waits. */
     if (pid == 0)
         become_command(guest, step, streams, err); /* NOLINT(*unix.Vfork) */
+    environ = own_environment;
     if (pid < 0)
         return unavailable(err, "start a process");
     if (err->code == ERR_NONE)
@@ -162,13 +164,20 @@ static _Noreturn void become_helper(const struct init *init, const struct step_s
     _exit(EXIT_NOT_STARTED);
 }
 
+/* Such a step waits for nothing and writes no more than a pipe holds, so init can wait for it. */
+static bool is_brief(const struct step_spec *step, const int streams[STREAM_COUNT])
+{
+    struct pollfd input = { .fd = streams[STDIN_FILENO] };
+    return step->kind == STEP_STAGE && poll(&input, 1, 0) > 0 && (input.revents & POLLHUP);
+}
+
 pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err)
 {
     if (step->kind == STEP_COMMAND)
         return start_command(init->guest, step, streams, err);
-    pid_t pid = fork();
+    pid_t pid = is_brief(step, streams) ? vfork() : fork(); /* NOLINT(*insecureAPI.vfork) */
     if (pid == 0)
-        become_helper(init, step, streams);
+        become_helper(init, step, streams); /* NOLINT(*unix.Vfork) */
     return pid < 0 ? unavailable(err, "start a process") : pid;
 }

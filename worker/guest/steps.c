@@ -2,6 +2,7 @@
  * that their timeouts depend on. */
 #include <limits.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -112,15 +113,28 @@ static void answer_spawn(const struct init *init, struct message *request)
     message_send(init->socket_fd, &answer);
 }
 
+static void wipe(const struct strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        explicit_bzero(list->items[i], strlen(list->items[i]));
+}
+
+/* Returns whether more may follow. Init's memory outlasts it, so no input or secret stays there. */
+static bool serve_one(const struct init *init)
+{
+    AUTO_MESSAGE struct message request = { 0 };
+    if (message_receive(init->socket_fd, &request) <= 0 || request.type == MESSAGE_CLOSE)
+        return false;
+    if (request.type == MESSAGE_SPAWN)
+        answer_spawn(init, &request);
+    wipe(&request.spawn.argv);
+    wipe(&request.spawn.environment);
+    return !request.spawn.is_last;
+}
+
 void steps_serve(const struct init *init)
 {
-    for (;;) {
-        AUTO_MESSAGE struct message request = { 0 };
-        if (message_receive(init->socket_fd, &request) <= 0 || request.type == MESSAGE_CLOSE)
-            _exit(EXIT_OK);
-        if (request.type == MESSAGE_SPAWN)
-            answer_spawn(init, &request);
-        if (request.spawn.is_last)
-            _exit(EXIT_OK);
-    }
+    while (serve_one(init))
+        continue;
+    _exit(EXIT_OK);
 }

@@ -1,17 +1,15 @@
 /* One slot: what its runs share is made once, and each OPEN gets an init in new namespaces. */
 #include <sched.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "worker/guest/guest.h"
 #include "worker/launcher/launcher.h"
+#include "worker/launcher/loan.h"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -25,7 +23,6 @@ struct keeper {
     struct root networked_root;
     struct dock dock;
     struct slot_cgroup cgroup;
-    struct error *set_up_failure; /* Memory that init shares. */
 };
 
 /* What is lost here is lost to every run. The keeper and init keep the capabilities they have. */
@@ -63,10 +60,6 @@ static int prepare(struct keeper *keeper, struct error *err)
     if (err->code != ERR_NONE)
         return -1;
 
-    keeper->set_up_failure =
-        mmap(NULL, sizeof(struct error), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (keeper->set_up_failure == MAP_FAILED)
-        return unavailable(err, "map shared memory");
     bool is_native = launcher->backend == BACKEND_NATIVE;
     if (identity_take(launcher->first_uid, is_native, &keeper->identity, err) < 0)
         return -1;
@@ -90,26 +83,33 @@ static int64_t microseconds(struct timeval time)
     return time.tv_sec * INT64_C(1000000) + time.tv_usec;
 }
 
+struct init_call {
+    const struct guest *guest;
+    int socket_fd;
+    struct error set_up_failure;
+};
+
+static int call_init(void *context)
+{
+    struct init_call *call = context;
+    init_main(call->guest, call->socket_fd, &call->set_up_failure);
+}
+
 static void run_init(struct keeper *keeper, const struct guest *guest, struct sandbox_end *end)
 {
-    keeper->set_up_failure->code = ERR_NONE;
-    long namespaces = guest->local ? 0 : CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
-    pid_t pid = (pid_t)syscall(SYS_clone, namespaces | SIGCHLD, 0, 0, 0, 0);
-    if (pid == 0)
-        init_main(guest, keeper->socket_fd, keeper->set_up_failure);
-    if (pid < 0) {
+    struct init_call call = { .guest = guest, .socket_fd = keeper->socket_fd };
+    int namespaces = guest->local ? 0 : CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
+    struct rusage usage = { 0 };
+    int status = loan_run(namespaces, call_init, &call, &usage);
+    if (status < 0) {
         error_record(&end->error, ERR_ISOLATION_UNAVAILABLE, errno, "make the run's namespaces");
         return;
     }
 
-    int status = 0;
-    struct rusage usage = { 0 };
-    while (wait4(pid, &status, 0, &usage) < 0 && errno == EINTR)
-        continue;
     end->cpu_us = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
     end->peak_memory_bytes = usage.ru_maxrss * (int64_t)KIB;
-    if (keeper->set_up_failure->code != ERR_NONE)
-        end->error = *keeper->set_up_failure;
+    if (call.set_up_failure.code != ERR_NONE)
+        end->error = call.set_up_failure;
     else if (status != 0)
         error_record(&end->error, ERR_SYSTEM, 0,
                      "the sandbox's init was killed, and the run with it");

@@ -1,0 +1,31 @@
+#include "worker/launcher/loan.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shared/base/memory.h"
+
+#define MARGIN_BYTES (4 * KIB)
+#define WIPED_BYTES MIB
+
+/* The child goes on beneath this frame, where the stack grows as it needs and has its guard.
+ * Meanwhile the caller makes one bare system call, which touches nothing of theirs. CLONE_VFORK
+ * would do that too, but each waiting caller would count towards the host's load average. */
+int loan_run(int namespaces, int (*work)(void *context), void *context, struct rusage *ret_usage)
+{
+    char *top = (char *)__builtin_frame_address(0) - MARGIN_BYTES;
+    top -= (uintptr_t)top % (uintptr_t)getpagesize();
+    int status;
+    pid_t pid = clone(work, top, namespaces | CLONE_VM | SIGCHLD, context);
+    if (pid < 0)
+        return -1;
+    if (syscall(SYS_wait4, pid, &status, 0, ret_usage) != pid)
+        abort(); /* No handler can interrupt it, and two must never use this memory at once. */
+    madvise(top - WIPED_BYTES, WIPED_BYTES, MADV_DONTNEED); /* Skips what is not mapped. */
+    return status;
+}
