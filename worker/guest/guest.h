@@ -18,6 +18,11 @@ struct guest {
     const struct attachments *attachments;
     const struct slot_cgroup *cgroup;
     const struct buffer *filter;
+    int64_t bystanders; /* Processes that have the run's uid, besides the keeper and init. */
+    /* If set, it is tried before a command is started afresh. It gives init's new child, or -1. */
+    pid_t (*start_warm)(const struct guest *guest, const struct step_spec *step,
+                        const int streams[STREAM_COUNT]);
+    struct warm_parent *warm_parent;
 };
 
 struct init {
@@ -47,6 +52,10 @@ struct step_exit steps_run(const struct init *init, const struct step_spec *step
 /* Answers each SPAWN on the socket, and ends the process with the sandbox. */
 _Noreturn void steps_serve(const struct init *init);
 
+/* Leaves the caller, which is in the run's namespaces, with the run's limits, no privilege, the
+ * streams as 0, 1 and 2, and no descriptor from `first_closed_fd` on. */
+int step_confine(const struct guest *guest, const struct step_spec *step,
+                 const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err);
 /* Starts a step with no privilege left, and gives its process id. */
 pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err);

@@ -35,8 +35,8 @@ static int take_limits(const struct guest *guest, bool is_command)
             return -1;
 
     /* In a user namespace the keeper and init count as the same user's. slirp4netns always does. */
-    int64_t processes =
-        guest->spec->processes + guest->spec->has_network + (guest->identity->is_own ? 0 : 2);
+    int64_t processes = guest->spec->processes + guest->spec->has_network + guest->bystanders +
+                        (guest->identity->is_own ? 0 : 2);
     int64_t memory = guest->spec->memory_bytes;
     if (hierarchies == 0 && is_command &&
         (rlimit_lower(RLIMIT_DATA, memory, memory) < 0 ||
@@ -60,9 +60,7 @@ static int take_streams(const struct identity *identity, const struct step_spec 
             fchown(fd, identity->uid, identity->gid) < 0)
             return -1;
     }
-    if (has_terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
-        return -1;
-    return close_range(STREAM_COUNT, ~0U, 0);
+    return has_terminal ? ioctl(STDIN_FILENO, TIOCSCTTY, 0) : 0;
 }
 
 /* By system call, as the C library's wrappers would involve init, whose memory this may share. */
@@ -95,15 +93,16 @@ static int enter_directory(const char *workspace, const struct step_spec *step)
     return fd < 0 ? -1 : fchdir(fd);
 }
 
-static int confine(const struct guest *guest, const struct step_spec *step,
-                   const int streams[STREAM_COUNT], struct error *err)
+int step_confine(const struct guest *guest, const struct step_spec *step,
+                 const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err)
 {
     sigset_t none;
     sigemptyset(&none);
     if (take_limits(guest, step->kind == STEP_COMMAND) < 0)
         return unavailable(err, "apply the run's limits");
     /* Without a session of its own, kill(0) would reach the launcher. */
-    if (setsid() < 0 || take_streams(guest->identity, step, streams) < 0)
+    if (setsid() < 0 || take_streams(guest->identity, step, streams) < 0 ||
+        close_range(first_closed_fd, ~0U, 0) < 0)
         return unavailable(err, "give the run its streams");
     if (guest->identity && drop_privilege(guest->identity) < 0)
         return unavailable(err, "give up privilege");
@@ -119,7 +118,7 @@ static int confine(const struct guest *guest, const struct step_spec *step,
 static _Noreturn void become_command(const struct guest *guest, const struct step_spec *step,
                                      const int streams[STREAM_COUNT], struct error *err)
 {
-    if (confine(guest, step, streams, err) == 0) {
+    if (step_confine(guest, step, streams, STREAM_COUNT, err) == 0) {
         environ = step->environment.items; /* For the search of PATH. */
         execvp(step->argv.items[0], step->argv.items);
         bool is_missing = errno == ENOENT;
@@ -137,6 +136,10 @@ static _Noreturn void become_command(const struct guest *guest, const struct ste
 static pid_t start_command(const struct guest *guest, const struct step_spec *step,
                            const int streams[STREAM_COUNT], struct error *err)
 {
+    pid_t warm = guest->start_warm ? guest->start_warm(guest, step, streams) : -1;
+    if (warm > 0)
+        return warm;
+
     err->code = ERR_NONE;
     char **own_environment = environ;
     pid_t pid = vfork(); /* NOLINT(*insecureAPI.vfork): init is single-threaded, and waits. */
@@ -158,7 +161,7 @@ static _Noreturn void become_helper(const struct init *init, const struct step_s
     bool knows_touched = step->kind == STEP_SNAPSHOT && init->changes_fd >= 0 &&
                          folder_list(init->changes_fd, &touched) == 0;
     struct error err;
-    if (confine(init->guest, step, streams, &err) == 0)
+    if (step_confine(init->guest, step, streams, STREAM_COUNT, &err) == 0)
         _exit(helper_main(step, knows_touched ? &touched : NULL));
     fd_write_all(STDERR_FILENO, slice_of(err.message));
     _exit(EXIT_NOT_STARTED);

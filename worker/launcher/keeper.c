@@ -10,6 +10,7 @@
 #include "worker/guest/guest.h"
 #include "worker/launcher/launcher.h"
 #include "worker/launcher/loan.h"
+#include "worker/warm/parent.h"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -23,11 +24,14 @@ struct keeper {
     struct root networked_root;
     struct dock dock;
     struct slot_cgroup cgroup;
+    struct warm_parent warm;
 };
 
 /* What is lost here is lost to every run. The keeper and init keep the capabilities they have. */
 static int restrict_descendants(const struct launcher *launcher, struct error *err)
 {
+    if (launcher->warm.seats > 0 && warm_parent_reserve_capabilities() < 0)
+        return unavailable(err, "keep capabilities for warm Python (see --warm-python)");
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         if (prctl(PR_CAPBSET_DROP, capability) < 0)
             return unavailable(err, "drop the bounding set of capabilities");
@@ -138,7 +142,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         root,
     };
     struct attachments attachments;
-    const struct guest guest = {
+    struct guest guest = {
         .spec = spec,
         .identity = &keeper->identity,
         .root = root,
@@ -147,6 +151,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         .cgroup = &keeper->cgroup,
         .filter = &launcher->filters.step,
     };
+    warm_parent_offer(&keeper->warm, &guest);
     struct error err;
     if (attachments_open(&sources, spec, &attachments, &err) < 0 ||
         slot_cgroup_begin(&keeper->cgroup, spec, &err) < 0)
@@ -182,13 +187,20 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
 void keeper_main(const struct launcher *launcher, int socket_fd)
 {
     struct keeper keeper = { .launcher = launcher, .socket_fd = socket_fd };
+    keeper.warm = (struct warm_parent){ .pool = &launcher->warm,
+                                        .identity = &keeper.identity,
+                                        .root = &keeper.root,
+                                        .netns = &keeper.loopback };
     struct error refusal;
     bool prepared = prepare(&keeper, &refusal) == 0;
 
     for (;;) {
+        warm_parent_tend(&keeper.warm, socket_fd);
         AUTO_MESSAGE struct message request = { 0 };
-        if (message_receive(socket_fd, &request) <= 0)
+        if (message_receive(socket_fd, &request) <= 0) {
+            warm_parent_stop(&keeper.warm);
             _exit(EXIT_OK);
+        }
         if (request.type != MESSAGE_OPEN)
             continue;
 

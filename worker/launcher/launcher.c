@@ -120,6 +120,9 @@ static int prepare(struct launcher *launcher, struct error *err)
         return -1;
 
     struct error cause;
+    if (warm_pool_open(&launcher->warm, launcher->warm_parents, launcher->python,
+                       &launcher->extra_paths, &cause) < 0)
+        log_warning("Python starts cold: %s", cause.message);
     if (!text_equal(backend, "auto") || launcher->terms.strictness != STRICTNESS_PERMISSIVE ||
         try_native(launcher, &cause) == 0)
         return 0;
@@ -170,6 +173,7 @@ void launcher_done(struct launcher *launcher)
         folder_remove(AT_FDCWD, base);
     }
     filters_done(&launcher->filters);
+    warm_pool_done(&launcher->warm);
     allowlist_done(&launcher->mounts);
     denied_ranges_done(&launcher->denied);
     strings_done(&launcher->denied_texts);

@@ -4,6 +4,7 @@
  *   launcher    descriptor 3 is its control socket; it forks a keeper for each slot
  *     keeper    prepares once what the slot's runs share, then starts an init for each run
  *       slirp   carries the packets of one run that has a network, and has no privilege
+ *       python  waits to be forked into the runs that would start it; see warm/parent.h
  *       init    process 1 of the run's namespaces; takes over the slot's socket until it ends
  *         step  has no privilege, and only descriptors 0, 1 and 2
  *
@@ -18,6 +19,7 @@
 #include "worker/launcher/filter.h"
 #include "worker/launcher/network.h"
 #include "worker/launcher/terms.h"
+#include "worker/warm/pool.h"
 
 #define LAUNCHER_SETTINGS                                                                          \
     SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
@@ -34,6 +36,7 @@ struct launcher {
     char *python;
     struct allowlist mounts;
     int64_t warm_parents;
+    struct warm_pool warm;
     bool grants_network;
     struct strings denied_texts;
     struct denied_ranges denied;

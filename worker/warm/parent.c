@@ -1,0 +1,191 @@
+#include "worker/warm/parent.h"
+
+#include <linux/capability.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "worker/warm/order.h"
+
+/* To enter a run's namespaces, and to give it its pipes. */
+#define CAPABILITIES (1U << CAP_SYS_ADMIN | 1U << CAP_SYS_CHROOT | 1U << CAP_CHOWN)
+#define COMPLAINT_BYTES_MAX 400
+#define FIRST_FREE_FD (WARM_PLUGIN_FD + 1)
+
+int warm_parent_reserve_capabilities(void)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    if (syscall(SYS_capget, &header, sets) < 0)
+        return -1;
+    sets[0].inheritable = CAPABILITIES & sets[0].permitted;
+    return (int)syscall(SYS_capset, &header, sets);
+}
+
+/* Only ambient capabilities outlast the exec of a user who is not root. */
+static int take_identity(const struct identity *identity)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {
+        { CAPABILITIES, CAPABILITIES, CAPABILITIES },
+    };
+    if (prctl(PR_SET_KEEPCAPS, 1) < 0 ||
+        setresgid(identity->gid, identity->gid, identity->gid) < 0 ||
+        setresuid(identity->uid, identity->uid, identity->uid) < 0 ||
+        syscall(SYS_capset, &header, sets) < 0)
+        return -1;
+    for (unsigned number = 0; number < 32; number++)
+        if ((CAPABILITIES >> number & 1) &&
+            prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, number, 0, 0) < 0)
+            return -1;
+    return 0;
+}
+
+/* Its standard streams are pipes, as the objects that it makes for them will be a run's. */
+static int take_descriptors(int complaints_fd, int socket_fd, int plugin_fd)
+{
+    int unused[2];
+    if (pipe(unused) < 0)
+        return -1;
+    int wanted[FIRST_FREE_FD] = {
+        unused[0], unused[1],
+        complaints_fd, [WARM_SOCKET_FD] = socket_fd, [WARM_PLUGIN_FD] = plugin_fd
+    };
+    for (int fd = 0; fd < FIRST_FREE_FD; fd++)
+        wanted[fd] = fcntl(wanted[fd], F_DUPFD, FIRST_FREE_FD);
+    for (int fd = 0; fd < FIRST_FREE_FD; fd++)
+        if (dup2(wanted[fd], fd) < 0)
+            return -1;
+    return close_range(FIRST_FREE_FD, ~0U, 0);
+}
+
+static _Noreturn void become_parent(const struct warm_parent *parent, int complaints_fd,
+                                    int socket_fd)
+{
+    char *argv[] = { (char *)parent->pool->python, "-I", WARM_SCRIPT, NULL };
+    char *environment[] = { WARM_FIXED_VARIABLES,
+                            string_format("LD_PRELOAD=/proc/self/fd/%d", WARM_PLUGIN_FD), NULL };
+    if (setns(parent->netns->fd, CLONE_NEWNET) == 0 &&
+        setns(parent->root->namespace_fd, CLONE_NEWNS) == 0 &&
+        take_identity(parent->identity) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        take_descriptors(complaints_fd, socket_fd, parent->pool->plugin_fd) == 0)
+        execve(argv[0], argv, environment);
+    struct error err;
+    error_record(&err, ERR_SYSTEM, errno,
+                 "start it with CAP_SYS_ADMIN, CAP_SYS_CHROOT and CAP_CHOWN");
+    fd_write_all(fcntl(complaints_fd, F_GETFD) < 0 ? STDERR_FILENO : complaints_fd,
+                 slice_of(err.message));
+    _exit(EXIT_FAILED);
+}
+
+static int spawn(struct warm_parent *parent)
+{
+    int ends[2];
+    if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
+        return -1;
+    AUTO_CLOSE int complaints = ends[0];
+    AUTO_CLOSE int its_complaints = ends[1];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    AUTO_CLOSE int ours = ends[0];
+    AUTO_CLOSE int its = ends[1];
+    parent->pid = fork();
+    if (parent->pid == 0)
+        become_parent(parent, its_complaints, its);
+    if (parent->pid < 0)
+        return -1;
+    parent->socket_fd = fd_take(&ours);
+    parent->complaints_fd = fd_take(&complaints);
+    return 0;
+}
+
+static void start(struct warm_parent *parent, int64_t now_ms)
+{
+    if (!warm_pool_take_seat(parent->pool))
+        return;
+    if (spawn(parent) == 0) {
+        parent->state = (struct warm_state){ WARM_STARTING, .used_ms = now_ms };
+        return;
+    }
+    log_warning("Python starts cold in a slot, as no process can be made to keep it warm: %m");
+    parent->state.retry_ms = now_ms + WARM_RETRY_MS;
+    warm_pool_leave_seat(parent->pool);
+}
+
+void warm_parent_stop(struct warm_parent *parent)
+{
+    if (parent->state.phase == WARM_ABSENT)
+        return;
+    kill(parent->pid, SIGKILL);
+    waitpid(parent->pid, NULL, 0);
+    fd_close(&parent->socket_fd);
+    fd_close(&parent->complaints_fd);
+    warm_pool_leave_seat(parent->pool);
+    parent->state.phase = WARM_ABSENT;
+}
+
+static void explain(const struct warm_parent *parent)
+{
+    AUTO_BUFFER struct buffer said = { 0 };
+    AUTO_BUFFER struct buffer cause = { 0 };
+    fd_read_some(parent->complaints_fd, COMPLAINT_BYTES_MAX, &said);
+    text_add_printable(&cause, text_trim(buffer_slice(&said)));
+    log_warning("Python starts cold in a slot, as %s cannot be kept warm: %s. Name a dynamically "
+                "linked CPython 3.8 or later with --python, or set --warm-python 0",
+                parent->pool->python, cause.size > 0 ? cause.data : "it gave no reason");
+}
+
+/* A parent says one thing, that it is ready. */
+static void listen_to(struct warm_parent *parent)
+{
+    char sign;
+    ssize_t size = recv(parent->socket_fd, &sign, 1, MSG_DONTWAIT);
+    if (size > 0)
+        parent->state.phase = WARM_READY;
+    if (size > 0 || (size < 0 && errno == EAGAIN))
+        return;
+    if (parent->state.phase == WARM_STARTING) {
+        explain(parent);
+        parent->state.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
+    }
+    warm_parent_stop(parent);
+}
+
+void warm_parent_offer(struct warm_parent *parent, struct guest *guest)
+{
+    if (parent->pool->seats == 0)
+        return;
+    guest->bystanders = parent->state.phase != WARM_ABSENT;
+    guest->warm_parent = parent;
+    guest->start_warm = warm_fork;
+}
+
+void warm_parent_tend(struct warm_parent *parent, int socket_fd)
+{
+    struct warm_state *state = &parent->state;
+    for (;;) {
+        int64_t now_ms = clock_monotonic_ms();
+        if (warm_should_stop(state, now_ms))
+            warm_parent_stop(parent);
+        if (warm_should_start(state, now_ms))
+            start(parent, now_ms);
+        state->is_wanted = false;
+        if (state->phase == WARM_ABSENT)
+            return;
+
+        struct pollfd events[] = { { socket_fd, POLLIN, 0 }, { parent->socket_fd, POLLIN, 0 } };
+        poll(events, ARRAY_LENGTH(events), (int)(state->used_ms + WARM_UNUSED_MS_MAX - now_ms));
+        if (events[1].revents)
+            listen_to(parent);
+        if (events[0].revents)
+            return;
+    }
+}

@@ -1,0 +1,72 @@
+#include "worker/warm/plugin/plugin.h"
+
+#include <string.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "worker/warm/order.h"
+#include "worker/warm/plugin/cpython.h"
+
+static char **first_environment;
+
+static _Noreturn void give_up(const struct error *err)
+{
+    fd_write_all(STDERR_FILENO, slice_of(err->message));
+    _exit(EXIT_FAILED);
+}
+
+static int prepare(struct error *err)
+{
+    if (environ != first_environment)
+        return error_set(err, ERR_SYSTEM, "it sets variables as it starts");
+    if (script_prepare(err) < 0 || portrait_prepare(err) < 0)
+        return -1;
+    if (close(WARM_PLUGIN_FD) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
+        return error_errno(err, ERR_SYSTEM, "report to its keeper");
+    return 0;
+}
+
+static _Noreturn void take_over(void)
+{
+    struct error err;
+    if (prepare(&err) < 0)
+        give_up(&err);
+    py.PyOS_BeforeFork(); /* Once will do, as the parent runs no more Python. */
+    nursery_serve();
+
+    /* After a failure init starts the step cold, which reports the cause if there still is one. */
+    struct message spawn = { 0 };
+    if (nursery_confine(&spawn) < 0)
+        _exit(EXIT_FAILED);
+    portrait_change(&spawn.spawn);
+    py.PyOS_AfterFork_Child();
+    if (script_open(&spawn.spawn) < 0 || order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
+        _exit(EXIT_FAILED);
+    close(WARM_SOCKET_FD);
+    script_run();
+}
+
+static int on_event(const char *event, struct py_object *arguments, void *context)
+{
+    (void)context;
+    static bool has_taken_over;
+    if (!has_taken_over && strcmp(event, "cpython.run_file") == 0) {
+        has_taken_over = true;
+        take_over();
+    }
+    script_notice(event, arguments);
+    return 0;
+}
+
+void plugin_start(void)
+{
+    first_environment = environ;
+    const char *missing = cpython_find();
+    if (!missing && py.PySys_AddAuditHook(on_event, NULL) == 0)
+        return;
+    struct error err;
+    error_record(&err, ERR_SYSTEM, 0, "it has no %s", missing ? missing : "room for an audit hook");
+    give_up(&err);
+}

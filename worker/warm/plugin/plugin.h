@@ -1,0 +1,28 @@
+/* What the loader puts into a warm parent, which is `python3 -I SCRIPT` like any cold start.
+ *
+ * The plugin takes over at the audit event that precedes the opening of the script, when the
+ * interpreter is ready and has no frame. From there it forks. Each child confines itself, and does
+ * for its own script what the interpreter would have done next. */
+#pragma once
+
+#include "worker/sandbox/protocol.h"
+
+/* The loader calls it. */
+void plugin_start(void);
+
+/* Returns only in a child, which is in a run's PID namespace and has its private socket. */
+void nursery_serve(void);
+/* In that child: enters the rest of the run's sandbox, and gives up all privilege. */
+int nursery_confine(struct message *ret_spawn);
+
+/* What the kernel shows of a process's memory, command line and variables. */
+int portrait_prepare(struct error *err);
+/* Makes the step's variables the process's. */
+void portrait_change(const struct step_spec *step);
+
+int script_prepare(struct error *err);
+/* Is told of each audit event. */
+void script_notice(const char *event, void *arguments);
+/* Fails for what only a cold start does right, such as a missing script or a zip file. */
+int script_open(const struct step_spec *step);
+_Noreturn void script_run(void);
