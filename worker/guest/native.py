@@ -1,5 +1,7 @@
 """Calls a native unit's function in its sandbox, with the input, and hands its value over."""
 
+from __future__ import annotations
+
 import importlib
 import json
 import os
