@@ -10,6 +10,7 @@
 #include "worker/warm/parent.h"
 
 #define FORK_TIMEOUT_MS 5000
+#define START_PATIENCE_MS 500
 
 static const char *const namespace_paths[ORDER_FD_FIRST_CGROUP] = {
     [ORDER_FD_MOUNTS] = "/proc/self/ns/mnt",
@@ -17,6 +18,17 @@ static const char *const namespace_paths[ORDER_FD_FIRST_CGROUP] = {
     [ORDER_FD_UTS] = "/proc/self/ns/uts",
     [ORDER_FD_NETWORK] = "/proc/self/ns/net",
 };
+
+/* To wait for a parent that has just been started costs less than to start a second interpreter. */
+static void await_ready(struct warm_parent *parent)
+{
+    int64_t left_ms = parent->state.used_ms + START_PATIENCE_MS - clock_monotonic_ms();
+    char sign;
+    if (left_ms > 0 &&
+        poll(&(struct pollfd){ parent->socket_fd, POLLIN, 0 }, 1, (int)left_ms) > 0 &&
+        order_receive(parent->socket_fd, &sign, 1, NULL) == 0)
+        parent->state.phase = WARM_READY;
+}
 
 /* Gives the private socket. All that the parent learns of the run is its PID namespace. */
 static int ask_for_child(const struct warm_parent *parent)
@@ -83,6 +95,8 @@ pid_t warm_fork(const struct guest *guest, const struct step_spec *step,
     if (!warm_suits(parent->pool->python, parent->pool->prefixes, guest->spec, step))
         return -1;
     state->is_wanted = true;
+    if (state->phase == WARM_STARTING)
+        await_ready(parent);
     if (state->phase != WARM_READY)
         return -1;
 

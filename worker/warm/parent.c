@@ -72,6 +72,8 @@ static _Noreturn void become_parent(const struct warm_parent *parent, int compla
 {
     char *argv[] = { (char *)parent->pool->python, "-I", WARM_SCRIPT, NULL };
     char *environment[] = { WARM_FIXED_VARIABLES,
+                            "LD_BIND_NOW=1", /* Or each child would look symbols up. */
+
                             string_format("LD_PRELOAD=/proc/self/fd/%d", WARM_PLUGIN_FD), NULL };
     if (setns(parent->netns->fd, CLONE_NEWNET) == 0 &&
         setns(parent->root->namespace_fd, CLONE_NEWNS) == 0 &&

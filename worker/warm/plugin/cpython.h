@@ -33,6 +33,7 @@ typedef int py_audit_hook(const char *event, struct py_object *arguments, void *
     X(void, PyOS_BeforeFork, void)                                                                 \
     X(OBJECT, PyObject_CallFunctionObjArgs, OBJECT, ...)                                           \
     X(OBJECT, PyObject_CallMethod, OBJECT, const char *, const char *, ...)                        \
+    X(void *, PyObject_Malloc, size_t)                                                             \
     X(OBJECT, PyRun_FileExFlags, FILE *, const char *, int, OBJECT, OBJECT, int, void *)           \
     X(void, PyStructSequence_SetItem, OBJECT, ssize_t, OBJECT)                                     \
     X(int, PySys_AddAuditHook, py_audit_hook *, void *)                                            \

@@ -20,6 +20,8 @@ int portrait_prepare(struct error *err);
 /* Makes the step's variables the process's. */
 void portrait_change(const struct step_spec *step);
 
+void heap_plug_holes(void);
+
 int script_prepare(struct error *err);
 /* Is told of each audit event. */
 void script_notice(const char *event, void *arguments);

@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 
     STARTED_WITH: dict[str, ModuleType] = {}  # script.c sets it, to sys.modules before the above.
 
-# Packages come before their submodules. None of these reads a variable or keeps a secret; `random`
-# seeds itself anew in each child.
-PREPARED = "collections collections.abc json math importlib typing datetime random base64 string"
+# Packages come before their submodules. None of these reads a variable or holds random state.
+PREPARED = "collections collections.abc json math importlib typing datetime base64 string"
 # With these a script can ask for work at exit.
 UNSETTLING = frozenset(("atexit", "gc", "threading"))
+REHEARSALS = 12
 FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 
@@ -176,7 +176,24 @@ def thaw() -> None:
     gc.unfreeze()
 
 
-reveal = Shelf().reveal
+def rehearse() -> None:
+    """The interpreter rewrites code that it has run a few times, and fills its caches. Done here,
+    that spares each child the copies of those pages."""
+    json = SHELF.modules["json"]
+    hidden = set(SHELF.hidden)
+    for _ in range(REHEARSALS):
+        begin(b"python\0-I\0/rehearsal.py", b"NAME=value")
+        reveal("json")
+        json.dumps(json.load(io.StringIO('{"a": [1, 2.5, "b", null]}')))
+        for name in hidden - SHELF.hidden:
+            del sys.modules[name]
+        SHELF.hidden.update(hidden)
+        settle(None)
+    del sys.path_importer_cache["/rehearsal.py"]
+
+
+SHELF = Shelf()
+reveal = SHELF.reveal
 
 FILE_SYSTEM_CODEC = (sys.getfilesystemencoding(), sys.getfilesystemencodeerrors())
 MAKES_PATH_ABSOLUTE = sys.version_info >= (3, 9)
@@ -185,7 +202,10 @@ STREAMS = (sys.stdout, sys.stderr)
 INERT_TYPES = frozenset((dict, list, tuple, set, frozenset, type(begin), type(len)))
 WEAK_TYPES = (_weakref.ref, _weakref.ProxyType, _weakref.CallableProxyType)
 VARIABLES = sys.modules["posix"].environ  # os.environ keeps its items there.
-VARIABLES.clear()
+
 sys.path_importer_cache.pop(sys.argv[0], None)
 gc.collect()
 gc.freeze()  # A collection would write to every object, and so copy every page.
+rehearse()
+VARIABLES.clear()
+gc.freeze()

@@ -95,16 +95,17 @@ static bool streams_are_pipes(void)
 static int open_source(const char *path)
 {
     struct stat status;
-    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode))
+    if (stat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+        (size_t)status.st_size > SCRIPT_BYTES_MAX)
         return -1;
-    AUTO_BUFFER struct buffer source = { 0 };
+    size_t size = (size_t)status.st_size;
+    AUTO_FREE char *source = memory_zeroed(size + 1, 1);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fd_read_all(fd, SCRIPT_BYTES_MAX, &source) < 0 ||
-        strlen(buffer_text(&source)) != source.size)
+    if (fd < 0 || pread(fd, source, size, 0) != status.st_size || strlen(source) != size)
         return -1;
-    if (text_equal(path, SHIM_PATH) && text_equal(buffer_text(&source), shim_source))
+    if (text_equal(path, SHIM_PATH) && text_equal(source, shim_source))
         return 0;
-    script.file = lseek(fd, 0, SEEK_SET) < 0 ? NULL : fdopen(fd_take(&fd), "rb");
+    script.file = fdopen(fd_take(&fd), "rb");
     return script.file ? 0 : -1;
 }
 
