@@ -179,7 +179,7 @@ pid_t step_start(const struct init *init, const struct step_spec *step,
 {
     if (step->kind == STEP_COMMAND)
         return start_command(init->guest, step, streams, err);
-    pid_t pid = is_brief(step, streams) ? vfork() : fork(); /* NOLINT(*insecureAPI.vfork) */
+    pid_t pid = is_brief(step, streams) ? vfork() : fork(); /* NOLINT(*API.vfork,*unix.Vfork) */
     if (pid == 0)
         become_helper(init, step, streams); /* NOLINT(*unix.Vfork) */
     return pid < 0 ? unavailable(err, "start a process") : pid;

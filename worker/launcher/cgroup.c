@@ -29,9 +29,9 @@ static int write_number(int dir_fd, const char *file, int64_t number)
 /* The number that follows `key` in a file, or 0. */
 static int64_t read_number(int dir_fd, const char *file, const char *key)
 {
-    AUTO_BUFFER struct buffer text = { 0 };
+    char text[KIB] = "";
     AUTO_CLOSE int fd = openat(dir_fd, file, O_RDONLY | O_CLOEXEC);
-    const char *at = fd >= 0 && fd_read_some(fd, KIB, &text) > 0 ? strstr(text.data, key) : NULL;
+    const char *at = fd >= 0 && read(fd, text, sizeof text - 1) > 0 ? strstr(text, key) : NULL;
     return at ? strtoll(at + strlen(key), NULL, 10) : 0;
 }
 

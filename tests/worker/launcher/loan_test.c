@@ -20,8 +20,8 @@ TEST(a_child_writes_to_the_callers_memory_and_leaves_nothing_on_the_stack)
     volatile char *mark = NULL;
     struct rusage usage;
     int status = loan_run(0, leave_a_mark, (void *)&mark, &usage);
-    char left = mark ? *mark : -1;
-    ck_assert_int_eq(left, 0);
+    bool is_wiped = mark && *mark == 0;
+    ck_assert(is_wiped);
     ck_assert_int_eq(WEXITSTATUS(status), 7);
 }
 
