@@ -318,6 +318,22 @@ def test_parents_are_bounded_in_number_and_their_children_in_time():
         assert 1 <= [start_of(result) for result in results].count("warm") <= 2
 
 
+def test_a_warm_run_has_the_network_and_the_mounts_that_it_was_granted(folder):
+    if not shutil.which("slirp4netns") or not os.access("/dev/net/tun", os.R_OK | os.W_OK):
+        pytest.skip("a network takes slirp4netns and /dev/net/tun")
+    source = "import _socket; print(len(_socket.if_nameindex())); open('/data/made', 'x').close()"
+    (folder / "data").mkdir()
+    mounts = [{"source": f"{folder}/data", "target": "/data", "writable": True}]
+    granted = {"extras": {"mounts": mounts}, "resource_limits": {"network_access": True}}
+    write_probe(folder / "units", "granted", source, **granted)
+    grants = ("--allow-network=granted", f"--allow-mount={folder}/data:rw")
+    with Once(f"--units={folder}/units", *grants) as worker:
+        worker.warm_up()
+        result = worker.ask({"unit": "granted"})
+    assert (result["stderr"], result["stdout"]) == ("warm\n", "2\n")
+    assert (folder / "data/made").stat().st_uid == os.geteuid()
+
+
 def make_venv(folder, pth=""):
     run(PYTHON, "-m", "venv", "--without-pip", folder / "venv")
     (packages,) = folder.glob("venv/lib/*/site-packages")

@@ -50,9 +50,9 @@ static int await_child(int private_fd, pid_t *ret_pid)
     return order_receive(private_fd, ret_pid, sizeof *ret_pid, NULL);
 }
 
-static int send_order(int private_fd, const struct guest *guest)
+static struct order order_of(const struct guest *guest)
 {
-    struct order order = {
+    return (struct order){
         .memory_bytes = guest->spec->memory_bytes,
         .processes = guest->spec->processes,
         .has_network = guest->spec->has_network,
@@ -62,9 +62,13 @@ static int send_order(int private_fd, const struct guest *guest)
         .has_own_uid = guest->identity->is_own,
         .filter_bytes = guest->filter->size,
     };
-    if (order.filter_bytes > sizeof order.filter)
+}
+
+static int send_order(int private_fd, const struct guest *guest, struct order *order)
+{
+    if (order->filter_bytes > sizeof order->filter)
         return -1;
-    memcpy(order.filter, guest->filter->data, order.filter_bytes);
+    memcpy(order->filter, guest->filter->data, order->filter_bytes);
 
     DONE(descriptors_close) struct descriptors opened = { 0 };
     for (size_t i = 0; i < ARRAY_LENGTH(namespace_paths); i++)
@@ -72,19 +76,45 @@ static int send_order(int private_fd, const struct guest *guest)
     struct descriptors passed = opened;
     for (size_t i = 0; i < guest->cgroup->cgroups->hierarchies; i++)
         passed.items[passed.count++] = guest->cgroup->join_fds[i];
-    return order_send(private_fd, &order, sizeof order, &passed);
+    return order_send(private_fd, order, sizeof *order, &passed);
+}
+
+static int send_step(int private_fd, const struct guest *guest, const struct step_spec *step,
+                     const int streams[STREAM_COUNT])
+{
+    const struct strings parts[TEXT_PART_COUNT] = {
+        [TEXT_ARGV] = step->argv,
+        [TEXT_ENVIRONMENT] = step->environment,
+        [TEXT_FOLDERS] = step->folders,
+        [TEXT_DIRECTORY] = { (char *[]){ step->directory, NULL }, 1 },
+    };
+    struct order order = order_of(guest);
+    for (size_t i = 0; i < TEXT_PART_COUNT; i++) {
+        order.part_counts[i] = parts[i].count;
+        order.text_bytes += strings_bytes(&parts[i]);
+    }
+    if (send_order(private_fd, guest, &order) < 0)
+        return -1;
+
+    AUTO_FREE char *text = memory_zeroed(order.text_bytes, 1);
+    char *next = text;
+    for (size_t i = 0; i < TEXT_PART_COUNT; i++)
+        for (size_t j = 0; j < parts[i].count; j++)
+            next = stpcpy(next, parts[i].items[j]) + 1;
+    const struct descriptors passed = { { streams[0], streams[1], streams[2] }, STREAM_COUNT };
+    int status = order_send(private_fd, text, order.text_bytes, &passed);
+    explicit_bzero(text, order.text_bytes); /* This memory is the keeper's. */
+    return status;
 }
 
 /* The wait has no timeout: to give up on a child that may have begun is to run the script twice. */
 static int hand_over(int private_fd, const struct guest *guest, const struct step_spec *step,
                      const int streams[STREAM_COUNT])
 {
-    struct message spawn = { .type = MESSAGE_SPAWN, .spawn = *step, .fd_count = STREAM_COUNT };
-    memcpy(spawn.fds, streams, sizeof spawn.fds);
-    if (send_order(private_fd, guest) < 0 || message_send(private_fd, &spawn) < 0)
-        return -1;
     char sign;
-    return order_receive(private_fd, &sign, 1, NULL);
+    return send_step(private_fd, guest, step, streams) < 0
+               ? -1
+               : order_receive(private_fd, &sign, 1, NULL);
 }
 
 pid_t warm_fork(const struct guest *guest, const struct step_spec *step,

@@ -50,15 +50,14 @@ static int take_identity(const struct identity *identity)
 }
 
 /* Its standard streams are pipes, as the objects that it makes for them will be a run's. */
-static int take_descriptors(int complaints_fd, int socket_fd, int plugin_fd)
+static int take_descriptors(int socket_fd, int plugin_fd)
 {
     int unused[2];
     if (pipe(unused) < 0)
         return -1;
-    int wanted[FIRST_FREE_FD] = {
-        unused[0], unused[1],
-        complaints_fd, [WARM_SOCKET_FD] = socket_fd, [WARM_PLUGIN_FD] = plugin_fd
-    };
+    int wanted[FIRST_FREE_FD] = { unused[0], unused[1], STDERR_FILENO };
+    wanted[WARM_SOCKET_FD] = socket_fd;
+    wanted[WARM_PLUGIN_FD] = plugin_fd;
     for (int fd = 0; fd < FIRST_FREE_FD; fd++)
         wanted[fd] = fcntl(wanted[fd], F_DUPFD, FIRST_FREE_FD);
     for (int fd = 0; fd < FIRST_FREE_FD; fd++)
@@ -75,16 +74,15 @@ static _Noreturn void become_parent(const struct warm_parent *parent, int compla
                             "LD_BIND_NOW=1", /* Or each child would look symbols up. */
 
                             string_format("LD_PRELOAD=/proc/self/fd/%d", WARM_PLUGIN_FD), NULL };
-    if (setns(parent->netns->fd, CLONE_NEWNET) == 0 &&
+    if (dup2(complaints_fd, STDERR_FILENO) >= 0 && setns(parent->netns->fd, CLONE_NEWNET) == 0 &&
         setns(parent->root->namespace_fd, CLONE_NEWNS) == 0 &&
         take_identity(parent->identity) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-        take_descriptors(complaints_fd, socket_fd, parent->pool->plugin_fd) == 0)
+        take_descriptors(socket_fd, parent->pool->plugin_fd) == 0)
         execve(argv[0], argv, environment);
     struct error err;
     error_record(&err, ERR_SYSTEM, errno,
                  "start it with CAP_SYS_ADMIN, CAP_SYS_CHROOT and CAP_CHOWN");
-    fd_write_all(fcntl(complaints_fd, F_GETFD) < 0 ? STDERR_FILENO : complaints_fd,
-                 slice_of(err.message));
+    fd_write_all(STDERR_FILENO, slice_of(err.message));
     _exit(EXIT_FAILED);
 }
 
@@ -134,8 +132,10 @@ void warm_parent_stop(struct warm_parent *parent)
     parent->state.phase = WARM_ABSENT;
 }
 
-static void explain(const struct warm_parent *parent)
+/* For a parent that has served no run: the next would hardly do better. */
+static void back_off(struct warm_parent *parent)
 {
+    parent->state.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
     AUTO_BUFFER struct buffer said = { 0 };
     AUTO_BUFFER struct buffer cause = { 0 };
     fd_read_some(parent->complaints_fd, COMPLAINT_BYTES_MAX, &said);
@@ -154,10 +154,8 @@ static void listen_to(struct warm_parent *parent)
         parent->state.phase = WARM_READY;
     if (size > 0 || (size < 0 && errno == EAGAIN))
         return;
-    if (parent->state.phase == WARM_STARTING) {
-        explain(parent);
-        parent->state.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
-    }
+    if (parent->state.phase == WARM_STARTING)
+        back_off(parent);
     warm_parent_stop(parent);
 }
 
@@ -175,6 +173,8 @@ void warm_parent_tend(struct warm_parent *parent, int socket_fd)
     struct warm_state *state = &parent->state;
     for (;;) {
         int64_t now_ms = clock_monotonic_ms();
+        if (state->phase == WARM_BROKEN && state->forks == 1)
+            back_off(parent);
         if (warm_should_stop(state, now_ms))
             warm_parent_stop(parent);
         if (warm_should_start(state, now_ms))

@@ -1,5 +1,6 @@
 /* From a warm parent to a confined child of a run's init. */
 #include <sched.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -52,7 +53,7 @@ void nursery_serve(void)
 }
 
 static int confine(struct order *order, const struct descriptors *passed,
-                   const struct message *spawn)
+                   const struct step_spec *step, const int streams[STREAM_COUNT])
 {
     const struct cgroups cgroups = { .hierarchies = passed->count - ORDER_FD_FIRST_CGROUP };
     struct slot_cgroup cgroup = { .cgroups = &cgroups };
@@ -70,10 +71,37 @@ static int confine(struct order *order, const struct descriptors *passed,
         .bystanders = order->bystanders,
     };
     struct error err;
-    return step_confine(&guest, &spawn->spawn, spawn->fds, WARM_SOCKET_FD + 1, &err);
+    return step_confine(&guest, step, streams, WARM_SOCKET_FD + 1, &err);
 }
 
-int nursery_confine(struct message *ret_spawn)
+/* The strings stay where they came, one after the other. */
+static int receive_step(const struct order *order, struct step_spec *ret_step,
+                        struct descriptors *streams)
+{
+    static char *text; /* The process's arguments and variables, for as long as it lives. */
+    text = memory_zeroed(order->text_bytes, 1);
+    if (order_receive(WARM_SOCKET_FD, text, order->text_bytes, streams) < 0 ||
+        streams->count != STREAM_COUNT)
+        return -1;
+    static struct strings parts[TEXT_PART_COUNT];
+    char *next = text;
+    for (size_t i = 0; i < TEXT_PART_COUNT; i++) {
+        parts[i].count = order->part_counts[i];
+        parts[i].items = memory_zeroed(parts[i].count + 1, sizeof(char *));
+        for (size_t j = 0; j < parts[i].count; j++, next += strlen(next) + 1)
+            parts[i].items[j] = next;
+    }
+    *ret_step = (struct step_spec){
+        .kind = STEP_COMMAND,
+        .argv = parts[TEXT_ARGV],
+        .environment = parts[TEXT_ENVIRONMENT],
+        .folders = parts[TEXT_FOLDERS],
+        .directory = parts[TEXT_DIRECTORY].items[0],
+    };
+    return 0;
+}
+
+int nursery_confine(struct step_spec *ret_step)
 {
     struct order order;
     struct descriptors passed = { 0 }; /* Confining closes them. */
@@ -83,8 +111,9 @@ int nursery_confine(struct message *ret_spawn)
     for (size_t i = 0; i < ARRAY_LENGTH(namespace_kinds); i++)
         if (setns(passed.items[i], namespace_kinds[i]) < 0)
             return -1;
-    if (message_receive(WARM_SOCKET_FD, ret_spawn) <= 0 || ret_spawn->type != MESSAGE_SPAWN ||
-        confine(&order, &passed, ret_spawn) < 0)
+    struct descriptors streams = { 0 };
+    if (receive_step(&order, ret_step, &streams) < 0 ||
+        confine(&order, &passed, ret_step, streams.items) < 0)
         return -1;
     return prctl(PR_SET_DUMPABLE, 1); /* As after an exec; else /proc/self would be root's. */
 }

@@ -58,12 +58,12 @@ static _Noreturn void take_over(void)
     nursery_serve();
 
     /* After a failure init starts the step cold, which reports the cause if there still is one. */
-    struct message spawn = { 0 };
-    if (nursery_confine(&spawn) < 0)
+    struct step_spec step;
+    if (nursery_confine(&step) < 0)
         _exit(EXIT_FAILED);
-    portrait_change(&spawn.spawn);
+    portrait_change(&step);
     py.PyOS_AfterFork_Child();
-    if (script_open(&spawn.spawn) < 0 || order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
+    if (script_open(&step) < 0 || order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
         _exit(EXIT_FAILED);
     close(WARM_SOCKET_FD);
     script_run();

@@ -12,16 +12,19 @@ void plugin_start(void);
 
 /* Returns only in a child, which is in a run's PID namespace and has its private socket. */
 void nursery_serve(void);
-/* In that child: enters the rest of the run's sandbox, and gives up all privilege. */
-int nursery_confine(struct message *ret_spawn);
+/* In that child: enters the rest of the run's sandbox, and gives up all privilege. The step's
+ * arguments and then its variables lie in one block, which is never freed. */
+int nursery_confine(struct step_spec *ret_step);
 
-/* What the kernel shows of a process's memory, command line and variables. */
+/* Notes the parent's layout, and fails if it has threads or is too large. */
 int portrait_prepare(struct error *err);
-/* Makes the step's variables the process's. */
+/* Makes the step's arguments and variables the process's, in /proc too. */
 void portrait_change(const struct step_spec *step);
 
+/* In the parent, last of all. */
 void heap_plug_holes(void);
 
+/* In the parent: runs prepared.py. */
 int script_prepare(struct error *err);
 /* Is told of each audit event. */
 void script_notice(const char *event, void *arguments);

@@ -55,23 +55,13 @@ int portrait_prepare(struct error *err)
     return 0;
 }
 
-static char *lay_out(const struct strings *list, char *next)
-{
-    for (size_t i = 0; i < list->count; i++)
-        next = stpcpy(next, list->items[i]) + 1;
-    return next;
-}
-
 /* A kernel without CONFIG_CHECKPOINT_RESTORE refuses, and goes on showing the parent's. */
 void portrait_change(const struct step_spec *step)
 {
     environ = step->environment.items;
-    static char *block; /* The kernel reads it for as long as the process lives. */
-    block = memory_zeroed(strings_bytes(&step->argv) + strings_bytes(&step->environment) + 1, 1);
-    char *variables = lay_out(&step->argv, block);
-    layout.arg_start = (uintptr_t)block;
-    layout.arg_end = layout.env_start = (uintptr_t)variables;
-    layout.env_end = (uintptr_t)lay_out(&step->environment, variables);
+    layout.arg_start = (uintptr_t)step->argv.items[0];
+    layout.arg_end = layout.env_start = layout.arg_start + strings_bytes(&step->argv);
+    layout.env_end = layout.env_start + strings_bytes(&step->environment);
     layout.brk = (uintptr_t)sbrk(0);
     prctl(PR_SET_MM, PR_SET_MM_MAP, &layout, sizeof layout, 0);
 }

@@ -111,10 +111,7 @@ static int open_source(const char *path)
 
 static struct py_object *joined(const struct strings *list)
 {
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    for (size_t i = 0; i < list->count; i++)
-        buffer_add(&bytes, list->items[i], strlen(list->items[i]) + 1);
-    return py.PyBytes_FromStringAndSize(bytes.data, (ssize_t)bytes.size - 1);
+    return py.PyBytes_FromStringAndSize(list->items[0], (ssize_t)strings_bytes(list) - 1);
 }
 
 int script_open(const struct step_spec *step)
