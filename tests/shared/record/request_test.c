@@ -6,6 +6,7 @@
 #include "tests/support/test.h"
 
 #define AUTO_REQUEST DONE(request_done)
+#define BLOB "`e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855`"
 
 /* A backquote stands for a double quote. */
 static int decode(const char *text, struct request *request, struct error *err)
@@ -48,6 +49,18 @@ static const struct {
     { "{`exec`:{`shell`:`ls`,`env`:{`A=B`:``}}}", "cannot be a variable's name" },
     { "{`exec`:{`shell`:`ls`,`env`:{``:``}}}", "cannot be a variable's name" },
     { "{`exec`:{`shell`:`ls`,`env`:{`\\u0000`:``}}}", "cannot be a variable's name" },
+    { "{`unit`:`a`,`workspace`:``}", "/workspace: must not be blank" },
+    { "{`unit`:`a`,`input_blob`:`e3b0`}", "/input_blob: must be a SHA-256" },
+    { "{`unit`:`a`,`input_blob`:" BLOB ",`input`:{`a`:1}}", "give only one of them" },
+    { "{`unit`:`a`,`live`:`yes`}", "/live: must be an object" },
+    { "{`unit`:`a`,`live`:{`stdin`:true}}", "can have stdin or a terminal" },
+    { "{`unit`:`a`,`live`:{`terminal`:true}}", "can have stdin or a terminal" },
+    { "{`exec`:{`shell`:`ls`},`live`:{`terminal`:true,`rows`:1001}}", "at most 1000 rows" },
+    { "{`exec`:{`shell`:`ls`},`live`:{`terminal`:true,`columns`:0}}", "/live/columns: must be" },
+    { "{`unit`:`a`,`mounts`:[{`source`:`a`,`target`:`/a`}]}", "/mounts: a source must be" },
+    { "{`unit`:`a`,`mounts`:[{`source`:`/a`,`target`:`/usr/a`}]}", "nothing can be mounted" },
+    { "{`unit`:`a`,`secrets`:{`A=`:`a`}}", "cannot be a variable's name" },
+    { "{`unit`:`a`,`secrets`:{`A`:`../a`}}", "cannot name a secret" },
 };
 
 TEST_ROWS(a_refusal_names_the_place_and_the_cause, refusals)
@@ -135,6 +148,30 @@ TEST(limits_may_be_typed_loosely_and_input_is_left_alone)
 }
 
 static const struct {
+    const char *text;
+    struct liveness live;
+} lives[] = {
+    { "null", { false, false, 0, 0 } },
+    { "false", { false, false, 0, 0 } },
+    { "true", { true, false, 0, 0 } },
+    { "{`stdin`:true,`rows`:5}", { true, true, 0, 0 } },
+    { "{`terminal`:true}", { true, true, 24, 80 } },
+    { "{`terminal`:true,`stdin`:false,`rows`:1000,`columns`:1}", { true, true, 1000, 1 } },
+};
+
+TEST_ROWS(a_terminal_has_a_size_and_takes_input, lives)
+{
+    AUTO_FREE char *text = string_format("{`exec`:{`shell`:`ls`},`live`:%s}", row->text);
+    AUTO_REQUEST struct request request = { 0 };
+    struct error err;
+    ASSERT_OK(decode(text, &request, &err));
+    ck_assert_int_eq(request.live.is_wanted, row->live.is_wanted);
+    ck_assert_int_eq(request.live.has_stdin, row->live.has_stdin);
+    ck_assert_int_eq(request.live.rows, row->live.rows);
+    ck_assert_int_eq(request.live.columns, row->live.columns);
+}
+
+static const struct {
     const char *reference, *id;
     int64_t version;
 } references[] = {
@@ -165,6 +202,17 @@ static const struct {
       "aa312a8f1b5bac14a2570afcc2e48bebfdd7be04fd5f316d53b6627e1c3996fe" },
     { "{`exec`:{`cwd`:`/tmp`,`argv`:[`ls`,`-l`],`stdin`:null}}",
       "b27fc984654b56feb053e3f46d83503922f8b6688c547b3a7bb3140bcd9cd897" },
+    { "{`unit`:`charge`,`collect`:{`globs`:[`*`]},`live`:true,`large_output`:true,`files`:null,"
+      "`workspace`:null,`input_blob`:null,`mounts`:null,`secrets`:null}",
+      "2ff577b24d8cf76f0cfdf451c69203eab9960326008b2ed80c1c74ddaa13f8ba" },
+    { "{`unit`:`charge`,`workspace`:`w`,`files`:[{`text`:`é`,`path`:`a`}],`input_blob`:" BLOB "}",
+      "056d9d02d7fb65ea0e248f7e3d2be67f9dbcf6a4a9e433c52ab69f23b015da59" },
+    { "{`unit`:`charge`,`secrets`:{`K`:`k`},`mounts`:[{`source`:`/a`,`target`:`/b`}]}",
+      "1e5294540e36f3a2bb986274b36c64f7ec06ab0d2939999c78973486f9181140" },
+    { "{`code`:{`blocks`:[{`language`:`sh`,`code`:`ls`}]}}",
+      "c77be376e08b917cc83115f5a4ce3bedbd3355d4ffea5787bb496c2b8414bc27" },
+    { "{`tool`:{`name`:`shell`,`arguments`:{`command`:`ls`}}}",
+      "537109a76965abf2975b6c48e54ba4ac19a0a3e6fdcdbe9d4168ae955c7e6f32" },
 };
 
 static struct digest hash_of(const char *text)
