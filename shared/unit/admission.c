@@ -1,8 +1,8 @@
 #include "shared/unit/admission.h"
 
 #include "shared/base/text.h"
+#include "shared/unit/access.h"
 #include "shared/unit/container.h"
-#include "shared/unit/mount.h"
 
 static int admit_program(const struct policy *policy, const char *runtime, const char *program,
                          struct error *err)
@@ -60,8 +60,8 @@ int admit_kind(const struct policy *policy, const struct request *request, struc
     return 0;
 }
 
-static int admit_access(const struct policy *policy, const struct request *request,
-                        const struct unit *unit, struct error *err)
+static int admit_network(const struct policy *policy, const struct request *request,
+                         const struct unit *unit, struct error *err)
 {
     const char *id = unit->manifest->unit_id;
     if (unit_wants_network(unit) && !request->refuses_network &&
@@ -70,28 +70,11 @@ static int admit_access(const struct policy *policy, const struct request *reque
                          "the unit asks for network_access, which the policy of %s does not grant "
                          "it; see --allow-network, or `network` in the policy",
                          policy->topic);
-
-    JSON_FOR_EACH(variable, json_get(unit->manifest->document, "environment_variables")) {
-        const char *secret = json_get_string(variable, "secret_ref");
-        if (secret && *secret && !policy_grants_secret(policy, id, secret))
-            return error_set(err, ERR_SECRET_NOT_ALLOWED,
-                             "the unit asks for the secret \"%.100s\", which the policy of %s does "
-                             "not grant it; see --allow-secret, or `secrets` in the policy",
-                             secret, policy->topic);
-    }
-    JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
-        DONE(grant_done) struct grant grant = { 0 };
-        if (grant_find(&policy->mounts, json_get_string(mount, "source"), mount_mode_of(mount),
-                       &grant, err) < 0) {
-            error_append(err, ", or add that to `mounts` in the policy of %s", policy->topic);
-            return -1;
-        }
-    }
     return 0;
 }
 
-int admit_request(const struct policy *policy, const struct request *request,
-                  const struct unit *unit, struct error *err)
+static int admit_what_runs(const struct policy *policy, const struct request *request,
+                           const struct unit *unit, struct error *err)
 {
     if (!unit) {
         const char *program = json_string(json_at(request->body, "/argv/0"));
@@ -101,5 +84,13 @@ int admit_request(const struct policy *policy, const struct request *request,
         return -1;
     if (container_admit(json_get(unit->extras, "container"), policy, err) < 0)
         return -1;
-    return admit_access(policy, request, unit, err);
+    return admit_network(policy, request, unit, err);
+}
+
+int admit_request(const struct policy *policy, const struct request *request,
+                  const struct unit *unit, struct error *err)
+{
+    if (admit_what_runs(policy, request, unit, err) < 0)
+        return -1;
+    return access_admit(policy, request, unit, err);
 }

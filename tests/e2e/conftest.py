@@ -17,6 +17,7 @@ RELEASE_ONLY = [
     "test_a_build_may_outlast_its_lease",
     "test_a_rolling_restart_repeats_nothing",
     "test_a_run_far_past_the_poll_interval",
+    "test_(agents|mounts|secrets).py.*(docker|podman)",
     "test_containment.py.*podman",
     "test_demo.py",
     "test_kafka_out_of_reach_is_named_in_time.command1",

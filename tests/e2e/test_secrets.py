@@ -8,6 +8,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from engines import podman  # noqa: F401
 from harness import (
     BIN,
     IS_ROOT,
@@ -23,6 +24,7 @@ from harness import (
 VALUE = "sk_live_51Hx9Qm2"
 MARKER = "[REDACTED:PAYMENTS_KEY]"
 WANTS = {"environment_variables": [{"name": "KEY", "secret_ref": "payments.key"}]}
+ASKS = {"secrets": {"KEY": "payments.key"}}
 TEXT = {"output_mode": "text_stdout"}
 GRANT = "--allow-secret=u=payments.key"
 # Hex is not redacted, so this shows what a unit got.
@@ -258,3 +260,53 @@ def test_no_value_shows_in_a_record_a_log_redis_a_build_or_the_process_list(flee
     assert MARKER in in_redis and "TMPDIR=" in in_redis
     for text in (*fleet.read("results"), *fleet.read("audit"), worker.log(), in_redis):
         assert VALUE not in text
+
+
+def with_secrets(folder, *requests, flags):
+    flags = (f"--units={folder}", "--allow=exec,inline", *flags)
+    return once(*requests, flags=flags, env={**os.environ, "RUNFLEET_SECRET_PAYMENTS_KEY": VALUE})
+
+
+@pytest.mark.parametrize("backend", ["native", "podman"])
+def test_a_request_of_any_kind_may_name_a_secret_that_is_granted_to_it(request, folder, backend):
+    source = "import json, os; k = os.environ['KEY']; print(json.dumps({k: k.encode().hex()}))"
+    write_unit(folder, "u", ["python3", "-c", source])
+    kinds = {"unit": "u", "inline": {"source": source}, "exec": {"argv": ["python3", "-c", source]}}
+    flags = [] if backend == "native" else request.getfixturevalue(backend).flags()
+    flags += [GRANT, "--allow-secret=exec=payments.key,inline=payments.key"]
+    requests = [{kind: body, **ASKS} for kind, body in kinds.items()]
+    for result in with_secrets(folder, *requests, flags=flags):
+        assert json.loads(result["stdout"]) == {MARKER: VALUE.encode().hex()}
+
+
+def test_a_grant_to_units_is_none_to_other_kinds_nor_the_reverse(folder):
+    write_unit(folder, "u", "echo {}")
+    kinds = {"unit": "u", "inline": {"source": "print({})"}, "exec": {"shell": "true"}}
+    requests = [{kind: body, **ASKS} for kind, body in kinds.items()]
+    no = "secret_not_allowed"
+    for grantee, reasons in {"*": [None, no, no], "exec": [no, no, None]}.items():
+        results = with_secrets(folder, *requests, flags=[f"--allow-secret={grantee}=payments.key"])
+        assert [result["reason"] for result in results] == reasons
+
+
+def test_a_requests_secret_replaces_no_variable(folder):
+    fields = {"run_config": {"environment": {"MODE": "safe"}}, "input_mode": "env_vars"}
+    write_unit(folder, "u", "echo {}", **WANTS, **fields)
+    names = ("PATH", "HOME", "RUNFLEET_ATTEMPT", "ZEROTH_INPUT_AMOUNT", "MODE", "KEY")
+    requests = [{"unit": "u", "secrets": {name: "payments.key"}} for name in names]
+    for name, result in zip(names, with_secrets(folder, *requests, flags=[GRANT]), strict=True):
+        assert verdict(result) == ("rejected", "secret_not_allowed")
+        assert f"cannot be called {name}," in result["message"]
+
+
+def test_audit_content_holds_no_secret_of_a_request_even_if_that_is_refused(fleet):
+    flags = ("--allow=exec", "--allow-secret=exec=payments.key", "--audit-content")
+    fleet.start(*flags, env={"RUNFLEET_SECRET_PAYMENTS_KEY": VALUE})
+    request = {"exec": {"shell": f"echo $KEY # {VALUE}"}, **ASKS}
+    fleet.send(request, {**request, "secrets": {"KEY": "payments.key", "B": "other"}})
+    fleet.results(2)
+    contents = {record["status"]: record["content"] for record in fleet.audit("finished")}
+    assert contents["succeeded"]["stdout"] == f"{MARKER}\n"
+    assert contents["succeeded"]["program"] == {"shell": f"echo $KEY # {MARKER}"}
+    assert "program" in contents["rejected"]["incomplete"]
+    assert VALUE not in "".join(fleet.read("audit") + fleet.read("results"))

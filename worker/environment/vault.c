@@ -9,6 +9,7 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/unit/access.h"
 #include "shared/unit/secret_ref.h"
 
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"
@@ -172,12 +173,14 @@ static int find(const struct vault *vault, const char *ref, char **ret_value, st
                      "put a file of that name in its --secrets-dir, or set %s", name);
 }
 
-int vault_read(const struct vault *vault, const struct unit *unit, struct secrets *secrets,
-               struct error *err)
+int vault_read(const struct vault *vault, const struct request *request, const struct unit *unit,
+               struct secrets *secrets, struct error *err)
 {
-    JSON_FOR_EACH(variable, json_get(unit->manifest->document, "environment_variables")) {
-        const char *ref = json_get_string(variable, "secret_ref");
-        if (!ref || !*ref || secrets_value(secrets, ref))
+    AUTO_STRINGS struct strings wanted = { 0 };
+    access_list_secrets(request, unit, &wanted);
+    for (size_t i = 0; i < wanted.count; i++) {
+        const char *ref = strchr(wanted.items[i], '=') + 1;
+        if (secrets_value(secrets, ref))
             continue;
         AUTO_FREE char *value = NULL;
         if (find(vault, ref, &value, err) < 0)

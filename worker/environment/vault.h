@@ -21,7 +21,7 @@ int vault_open(const char *folder, const struct policies *policies, struct vault
                struct error *err);
 void vault_done(struct vault *vault);
 
-/* Adds each secret that a unit refers to. A file is read anew, so that it can be rotated, unless
- * only root may. Blocks. Fails with ERR_SECRET_NOT_FOUND. */
-int vault_read(const struct vault *vault, const struct unit *unit, struct secrets *secrets,
-               struct error *err);
+/* Adds each secret that a request or its unit, which may be NULL, refers to. A file is read anew,
+ * so that it can be rotated, unless only root may. Blocks. Fails with ERR_SECRET_NOT_FOUND. */
+int vault_read(const struct vault *vault, const struct request *request, const struct unit *unit,
+               struct secrets *secrets, struct error *err);

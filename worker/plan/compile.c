@@ -7,6 +7,8 @@
 #include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/repository/repository.h"
+#include "worker/plan/access.h"
+#include "worker/plan/agent.h"
 #include "worker/plan/container.h"
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
@@ -44,14 +46,8 @@ static int compile_exec(const struct order *order, struct plan *plan, struct err
     return 0;
 }
 
-static void add_access(const struct unit *unit, struct sandbox_spec *sandbox)
+static void add_read_only_paths(const struct unit *unit, struct sandbox_spec *sandbox)
 {
-    JSON_FOR_EACH(mount, json_get(unit->extras, "mounts")) {
-        strings_add(&sandbox->mount_sources, json_get_string(mount, "source"));
-        strings_add_owned(&sandbox->mount_targets,
-                          path_normalise(json_get_string(mount, "target")));
-        strings_add(&sandbox->mount_modes, json_is_true(json_get(mount, "writable")) ? "rw" : "ro");
-    }
     json_to_strings(json_get(unit->extras, "read_only_paths"), &sandbox->read_only_paths);
     if (unit->manifest->mode == MODE_REPOSITORY)
         strings_add(&sandbox->read_only_paths, REPOSITORY_CHECKOUT_FOLDER);
@@ -79,10 +75,13 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
     AUTO_FREE char *input_path = path_join(directory, INPUT_FILE_NAME);
     DONE(injection_done) struct injection injection = { 0 };
-    if (input_inject(manifest->input_mode, order->request->input, input_path, &injection, err) < 0)
+    bool is_agent = unit_is_agent(order->unit);
+    if ((is_agent ? agent_write_input(order, &injection.stdin_bytes, err)
+                  : input_inject(manifest->input_mode, order->request->input, input_path,
+                                 &injection, err)) < 0)
         return -1;
 
-    add_access(order->unit, &plan->sandbox);
+    add_read_only_paths(order->unit, &plan->sandbox);
     plan->sandbox.has_network = unit_wants_network(order->unit) && !order->request->refuses_network;
     struct strings argv = add_program(manifest, directory, plan);
     if (injection.file.size > 0)
@@ -95,7 +94,7 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
     python_substitute(&step->spec.argv, python);
     strings_add_all(&step->spec.argv, &injection.arguments);
     variables_inherit(&step->spec.environment, order->variables, order->policy, order->unit);
-    variables_of_manifest(&step->spec.environment, manifest, order->secrets);
+    variables_of_manifest(&step->spec.environment, manifest, is_agent ? NULL : order->secrets);
     if (injection.variables.count > 0)
         strings_set_variables(&step->spec.environment, &injection.variables);
     step->input = buffer_take(&injection.stdin_bytes);
@@ -143,7 +142,8 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     plan->sandbox.demands = demands_of(order);
     if ((unit ? compile_unit(order, plan, err) : compile_exec(order, plan, err)) < 0)
         return -1;
-    if (container_compile(order, plan, err) < 0)
+    access_add_mounts(order, &plan->sandbox);
+    if (container_compile(order, plan, err) < 0 || access_add_secrets(order, plan, err) < 0)
         return -1;
 
     struct step_spec *command = &plan->steps[plan->main_step].spec;

@@ -5,6 +5,7 @@
 
 #include "shared/base/text.h"
 #include "shared/record/result.h"
+#include "worker/plan/agent.h"
 #include "worker/plan/container.h"
 #include "worker/plan/output.h"
 
@@ -121,8 +122,10 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
     }
     const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
     AUTO_JSON struct json *output = NULL;
-    if (extract(mode, &outcome->steps[source].output,
-                exit->signal != 0 ? -exit->signal : exit->code, secrets, &output, err) < 0)
+    const struct capture *printed = &outcome->steps[source].output;
+    int64_t exit_code = exit->signal != 0 ? -exit->signal : exit->code;
+    if ((unit_is_agent(unit) ? agent_read_answer(printed, secrets, &output, err)
+                             : extract(mode, printed, exit_code, secrets, &output, err)) < 0)
         return -1;
     if (json_type(output) != JSON_OBJECT)
         return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
@@ -151,19 +154,20 @@ void verdict_write_stream(struct json *result, const char *key, const struct cap
 }
 
 /* In the mode cli_args the command holds the whole input, which the result should not repeat. */
-static struct json *describe_command(const struct strings *argv)
+static struct json *describe_command(const struct strings *argv, const struct secrets *secrets)
 {
     struct json *command = json_new_array();
     size_t room = COMMAND_SHOWN_BYTES_MAX;
     for (size_t i = 0; i < argv->count; i++) {
-        size_t size = strlen(argv->items[i]) + 1;
+        AUTO_BUFFER struct buffer clean = secrets_redact(secrets, slice_of(argv->items[i]), false);
+        size_t size = clean.size + 1;
         if (size > room) {
-            struct slice start = utf8_prefix(slice_of(argv->items[i]), room);
+            struct slice start = utf8_prefix(slice_of(buffer_text(&clean)), room);
             AUTO_FREE char *cut = string_format("%.*s…", (int)start.size, start.data);
             json_append(command, json_new_string(cut));
             break;
         }
-        json_append(command, json_new_string(argv->items[i]));
+        json_append(command, json_new_string(buffer_text(&clean)));
         room -= size;
     }
     return command;
@@ -180,7 +184,7 @@ static struct json *describe_isolation(int64_t isolation)
 }
 
 static void write_sandbox(const struct plan *plan, const struct outcome *outcome,
-                          struct json *result)
+                          const struct secrets *secrets, struct json *result)
 {
     static const char *const backend_names[BACKEND_KIND_COUNT] = { "native", "local", "docker" };
     bool is_local = outcome->end.backend == BACKEND_LOCAL;
@@ -191,7 +195,8 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
 
     struct json *sandbox = json_put(result, "sandbox", json_new_object());
     json_put_string(sandbox, "backend", backend_names[outcome->end.backend]);
-    json_add(sandbox, "command", describe_command(&plan->steps[plan->main_step].spec.argv));
+    json_add(sandbox, "command",
+             describe_command(&plan->steps[plan->main_step].spec.argv, secrets));
     json_put_boolean(json_add(sandbox, "limits", limits_to_json(&enforced)), "network_access",
                      is_local || plan->sandbox.has_network);
     const char *enforcer = outcome->end.has_cgroup ? "cgroup" : "rlimits";
@@ -225,5 +230,5 @@ void verdict_write(const struct plan *plan, const struct outcome *outcome, const
     if (outcome->step_count > plan->main_step && main_step->exit.signal > 0)
         json_put_integer(result, "signal", main_step->exit.signal);
     if (outcome->step_count > 0 && outcome->end.error.code == ERR_NONE)
-        write_sandbox(plan, outcome, result);
+        write_sandbox(plan, outcome, secrets, result);
 }

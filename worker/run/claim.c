@@ -75,6 +75,16 @@ enum stage stage_peeked(struct run *run)
     return is_settled ? STAGE_CLAIMED : STAGE_PREPARE;
 }
 
+/* An agent's turn is on the trail from its start, even if no receipt guards it. */
+static enum stage start_unguarded(struct run *run)
+{
+    if (!unit_is_agent(run->unit))
+        return STAGE_EXECUTE;
+    run->attempt = run->earlier_attempts + 1;
+    audit(run, "started", &run->task);
+    return run_later(run, STAGE_EXECUTE);
+}
+
 enum stage stage_claim(struct run *run)
 {
     request_shed(&run->request);
@@ -85,7 +95,7 @@ enum stage stage_claim(struct run *run)
         return detour;
     bool is_refused = run_is_refused(run);
     if (run->guard == GUARD_NONE)
-        return is_refused ? STAGE_CONCLUDE : STAGE_EXECUTE;
+        return is_refused ? STAGE_CONCLUDE : start_unguarded(run);
 
     if (!*run->owner.text)
         run->owner = token_new();

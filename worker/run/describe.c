@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/dead.h"
 #include "shared/record/result.h"
+#include "shared/unit/access.h"
 #include "worker/plan/capture.h"
 #include "worker/run/run.h"
 
@@ -208,8 +209,8 @@ static void add_content(struct run *run, const struct json *result)
         (run->request.kind == KIND_UNIT && !run->unit) ||
         run_read_request(run, &(struct error){ 0 }) < 0)
         return;
-    bool lacks_secrets =
-        run->unit && unit_has_secrets(run->unit) && run->plan.step_count == 0 && !run->was_executed;
+    bool lacks_secrets = access_has_secrets(&run->request, run->unit) &&
+                         run->plan.step_count == 0 && !run->was_executed;
     struct json *content =
         capture_content(&run->request, run->unit, lacks_secrets ? NULL : &run->secrets, result);
     if (content)

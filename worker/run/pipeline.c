@@ -2,6 +2,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/run_id.h"
+#include "shared/unit/access.h"
 #include "shared/unit/admission.h"
 #include "shared/unit/binding.h"
 #include "worker/plan/compile.h"
@@ -117,7 +118,8 @@ enum stage stage_admit(struct run *run)
     if (admit(run, &err) < 0 || run_check_deaths(run, DEATHS_TO_REFUSE, &err) < 0)
         run->refusal = err;
     run_note_cancel(run);
-    if (run->request.kind != KIND_UNIT || !run->unit ||
+    run->has_secrets = access_has_secrets(&run->request, run->unit);
+    if (run->request.kind != KIND_UNIT || !run->unit || access_can_write(&run->request) ||
         unit_side_effect(run->unit) != SIDE_EFFECT_NO)
         run->guard = GUARD_WANTED;
     return STAGE_CHECK;

@@ -1,5 +1,6 @@
 /* The stages between admission and the claim: the input's contract, the workspace's tree, the
  * secrets and the plan. Each only notes a refusal, as the receipt still has the first word. */
+#include "shared/unit/access.h"
 #include "worker/plan/compile.h"
 #include "worker/run/run.h"
 
@@ -70,7 +71,7 @@ static void compile(struct run *run)
     };
     struct error err;
     if ((!run->request.input && run_read_request(run, &err) < 0) ||
-        (run->unit && vault_read(run->engine->vault, run->unit, &run->secrets, &err) < 0) ||
+        vault_read(run->engine->vault, &run->request, run->unit, &run->secrets, &err) < 0 ||
         plan_compile(&order, &run->plan, &err) < 0)
         run->refusal = err;
 }
@@ -81,6 +82,5 @@ enum stage stage_plan(struct run *run)
         return STAGE_GIVE_UP;
     if (run_is_refused(run))
         return STAGE_CLAIM;
-    bool reads_files = run->unit && unit_has_secrets(run->unit);
-    return run_compute(run, compile, reads_files || run_is_large(run), STAGE_CLAIM);
+    return run_compute(run, compile, run->has_secrets || run_is_large(run), STAGE_CLAIM);
 }

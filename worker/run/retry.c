@@ -12,6 +12,9 @@ int64_t run_retry_wait(const struct run *run)
     const struct json *retry = run->unit ? json_get(run->unit->extras, "retry") : NULL;
     if (!retry || run->cancellation || run_progress(run) == PROGRESS_NEVER_STARTED)
         return -1;
+    /* A request can give a side effect to a unit that is retried for having none. */
+    if (run->guard != GUARD_NONE && !unit_is_idempotent(run->unit))
+        return -1;
     const struct setback setback = {
         .reason = json_get_string(run->finished_event, "reason"),
         .attempt = run->attempt,

@@ -100,6 +100,7 @@ struct run {
     bool is_overdue; /* Its partition's next owner has given it up for ambiguous. */
 
     struct requisition requisition;
+    bool has_secrets; /* Known from admission on, and so before they are read. */
     struct secrets secrets;
     struct plan plan;
     struct execution execution;
