@@ -76,7 +76,7 @@ int redis_address_read(const struct settings *settings, enum setting_id id,
 {
     if (!settings_text(settings, id))
         id = SETTING_REDIS_URL;
-    address->is_the_caches = id == SETTING_CACHE_REDIS_URL;
+    address->flag = setting_table[id].name;
     if (settings_require(settings, id, err) < 0)
         return -1;
     if (redis_address_parse(settings_text(settings, id), address, err) < 0)

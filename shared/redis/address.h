@@ -6,11 +6,11 @@
 struct redis_address {
     char *host;
     char *port;
-    char *user;         /* NULL for the default user. */
-    char *password;     /* NULL for none. */
-    char *database;     /* NULL for the first. */
-    char *label;        /* HOST:PORT: all that a message may show. */
-    bool is_the_caches; /* It came from --cache-redis-url. */
+    char *user;       /* NULL for the default user. */
+    char *password;   /* NULL for none. */
+    char *database;   /* NULL for the first. */
+    char *label;      /* HOST:PORT: all that a message may show. */
+    const char *flag; /* The name of the setting that it came from. Static. */
 };
 
 /* Reads redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]. Fails with ERR_USAGE, and never quotes

@@ -19,7 +19,9 @@ struct redis {
     const char *flag;
     redisReader *reader;
     struct buffer unsent;
-    size_t sent; /* Of `unsent`. */
+    size_t sent;       /* Of `unsent`. */
+    size_t unanswered; /* Commands whose replies nobody has taken. */
+    int patience_ms;
     bool is_lost;
 };
 
@@ -27,7 +29,7 @@ static int lose(struct redis *redis, const char *cause, struct error *err)
 {
     redis->is_lost = true;
     return error_set(err, ERR_UNREACHABLE,
-                     "cannot reach Redis at %s: %s. Check that it runs, and %s", redis->label,
+                     "cannot reach Redis at %s: %s. Check that it runs, and --%s", redis->label,
                      cause, redis->flag);
 }
 
@@ -54,7 +56,7 @@ static int dial(struct redis *redis, const struct redis_address *address, struct
     if (code != 0)
         return lose(redis, gai_strerror(code), err);
 
-    int64_t deadline_ms = clock_monotonic_ms() + REDIS_PATIENCE_MS;
+    int64_t deadline_ms = clock_monotonic_ms() + redis->patience_ms;
     for (const struct addrinfo *target = targets; target && redis->fd < 0; target = target->ai_next)
         redis->fd = connect_before(target, deadline_ms);
     int cause = errno;
@@ -82,17 +84,30 @@ static int greet(struct redis *redis, const struct redis_address *address, struc
     return -1;
 }
 
-int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err)
+static int connect_within(const struct redis_address *address, int patience_ms,
+                          struct redis **ret_redis, struct error *err)
 {
     AUTO(redis_free) struct redis *redis = NEW(struct redis);
     redis->fd = -1;
     redis->label = string_copy(address->label);
-    redis->flag = address->is_the_caches ? "--cache-redis-url" : "--redis-url";
+    redis->flag = address->flag ? address->flag : setting_table[SETTING_REDIS_URL].name;
+    redis->patience_ms = patience_ms;
     redis->reader = memory_checked(redisReaderCreate());
     if (dial(redis, address, err) < 0 || greet(redis, address, err) < 0)
         return -1;
     *ret_redis = TAKE(redis);
     return 0;
+}
+
+int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err)
+{
+    return connect_within(address, REDIS_PATIENCE_MS, ret_redis, err);
+}
+
+int redis_probe(const struct redis_address *address, int patience_ms, struct error *err)
+{
+    AUTO(redis_free) struct redis *redis = NULL;
+    return connect_within(address, patience_ms, &redis, err);
 }
 
 void redis_free(struct redis *redis)
@@ -120,6 +135,7 @@ const struct slice *redis_words(const char *const *words, struct slice *slices)
 
 void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 {
+    redis->unanswered++;
     buffer_printf(&redis->unsent, "*%zu\r\n", count);
     for (size_t i = 0; i < count; i++) {
         buffer_printf(&redis->unsent, "$%zu\r\n", command[i].size);
@@ -135,7 +151,8 @@ bool redis_has_unsent(const struct redis *redis)
 
 bool redis_is_idle(const struct redis *redis)
 {
-    return !redis->is_lost && poll(&(struct pollfd){ redis->fd, POLLIN, 0 }, 1, 0) == 0;
+    return !redis->is_lost && redis->unanswered == 0 &&
+           poll(&(struct pollfd){ redis->fd, POLLIN, 0 }, 1, 0) == 0;
 }
 
 int redis_flush(struct redis *redis, struct error *err)
@@ -179,6 +196,7 @@ int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct err
             *ret_reply = (struct redis_reply){ .is_error = source->type == REDIS_REPLY_ERROR };
             flatten(source, ret_reply);
             freeReplyObject(parsed);
+            redis->unanswered--;
             return 1;
         }
 
@@ -201,7 +219,7 @@ int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error
            (status = redis_receive(redis, &reply, err)) == 0) {
         struct pollfd wanted = { redis->fd, redis_has_unsent(redis) ? POLLIN | POLLOUT : POLLIN,
                                  0 };
-        if (poll(&wanted, 1, REDIS_PATIENCE_MS) == 0)
+        if (poll(&wanted, 1, redis->patience_ms) == 0)
             return lose(redis, "it does not answer", err);
     }
     if (status < 0)

@@ -34,6 +34,8 @@ const struct slice *redis_words(const char *const *words, struct slice *slices);
 
 /* Blocks: looks the host up, connects, logs in and selects the database. */
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err);
+/* Does the same, with less patience, only to see whether it can. */
+int redis_probe(const struct redis_address *address, int patience_ms, struct error *err);
 void redis_free(struct redis *redis);
 DEFINE_AUTO(struct redis *, redis_free)
 
@@ -42,7 +44,8 @@ int redis_fd(const struct redis *redis);
 void redis_queue(struct redis *redis, const struct slice *command, size_t count);
 int redis_flush(struct redis *redis, struct error *err);
 bool redis_has_unsent(const struct redis *redis);
-/* Whether it is fit for another command: it has not failed, and the server has not hung up. */
+/* Whether it is fit for another command: it has not failed, no reply is left over from an earlier
+ * one, and the server has not hung up. */
 bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
 

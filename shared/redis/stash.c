@@ -204,6 +204,20 @@ static int send_item(struct upload *upload, const struct stash_item *item, struc
     return 0;
 }
 
+/* Gives back the room of blobs that will not be sent after all. */
+static int withdraw(struct stash *stash, const struct stash_item *items, size_t count,
+                    const bool *wanted, struct error *err)
+{
+    size_t asked = 0;
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *member = member_of(stash, &items[i].digest);
+        if (wanted[i])
+            queue(stash, (struct action){ "withdraw", .member = member });
+        asked += wanted[i];
+    }
+    return redis_await_all(stash->redis, asked, err);
+}
+
 /* The allocator rounds the last chunk up by as much as a quarter. */
 static int offer(struct upload *upload, const struct stash_item *items, size_t count,
                  bool *ret_wanted, struct error *err)
@@ -223,6 +237,8 @@ static int offer(struct upload *upload, const struct stash_item *items, size_t c
         is_full |= text_equal(redis_reply_text(&reply, 0), "full");
         ret_wanted[i] = text_equal(redis_reply_text(&reply, 0), "wanted");
     }
+    if (is_full && withdraw(stash, items, count, ret_wanted, err) < 0)
+        return -1;
     if (is_full)
         return error_set(err, ERR_BLOB_STORE_FULL,
                          "the files do not fit into the blob store's %" PRId64

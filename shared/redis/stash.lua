@@ -14,6 +14,9 @@ local function keep(duration_ms)
   redis.call('ZADD', index, 'GT', string.format('%.0f', now + duration_ms), member)
 end
 
+-- An upload that breaks off gives its room back soon.
+local function keep_while_sent() keep(600000) end
+
 if action == 'now' then
   return now
 elseif action == 'add_artifact' then
@@ -30,7 +33,8 @@ end
 
 local size, cost, ready = unpack(redis.call('HMGET', key, 'size', 'cost', 'ready'))
 
-if action == 'drop' then
+if action == 'drop' or action == 'withdraw' then
+  if action == 'withdraw' and redis.call('HLEN', key) > 3 then return 0 end
   local kept_until = redis.call('ZSCORE', index, member)
   if first ~= '' and kept_until and tonumber(kept_until) >= tonumber(first) then return 0 end
   redis.call('UNLINK', key)
@@ -47,7 +51,7 @@ elseif action == 'offer' then
     redis.call('HSET', key, 'version', '1', 'size', first, 'cost', second)
     redis.call('HINCRBY', terms, 'used', second)
   end
-  keep(keep_ms)
+  if ready then keep(keep_ms) else keep_while_sent() end
   return ready and 'present' or 'wanted'
 end
 
@@ -57,9 +61,11 @@ if not ready then
   redis.call('HSET', key, first, second)
   if third == 'last' and redis.call('HLEN', key) == tonumber(first) + 4 then
     redis.call('HSET', key, 'ready', '1')
+    redis.call('ZREM', index, member)
+    ready = true
   elseif third == 'last' then
     return 'gone'
   end
 end
-keep(keep_ms)
+if ready then keep(keep_ms) else keep_while_sent() end
 return 'stored'

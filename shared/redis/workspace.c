@@ -28,6 +28,7 @@ enum place {
     AT_USED,
     AT_EXPIRES,
     AT_IN_USE,
+    AT_PINNED,
 };
 
 char *workspace_key(const char *fleet, const char *tenant, const char *name)
@@ -62,6 +63,7 @@ void workspace_read(const struct redis_reply *reply, struct workspace *workspace
         .used_ms = redis_reply_integer(reply, AT_USED),
         .expires_ms = redis_reply_integer(reply, AT_EXPIRES),
         .is_in_use = redis_reply_integer(reply, AT_IN_USE) != 0,
+        .is_pinned = redis_reply_integer(reply, AT_PINNED) != 0,
     };
     digest_parse(redis_reply_text(reply, AT_LISTING), &workspace->listing);
     digest_parse(redis_reply_text(reply, AT_PENDING), &workspace->pending);

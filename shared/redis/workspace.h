@@ -29,6 +29,7 @@ struct workspace {
     int64_t bytes, entries;
     int64_t created_ms, used_ms, expires_ms;
     bool is_in_use;
+    bool is_pinned; /* Its last run had it in a folder of the host. */
 };
 
 void workspace_done(struct workspace *workspace);

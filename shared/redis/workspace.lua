@@ -6,8 +6,9 @@
 --   owner, lease_until    of the run that holds it. An owner stays until another comes
 --   pending               the listing that the owner is about to commit
 --   ttl_ms, most_ttl_ms   how long it may lie unused: by its creator's wish, and by policy
+--   pinned                1 if its last run had it in a folder of the host, and so has no listing
 local key, index = KEYS[1], KEYS[2]
-local action, tenant, name, ttl_ms, owner, argument = unpack(ARGV)
+local action, tenant, name, ttl_ms, owner, argument, pinned = unpack(ARGV)
 local REMEMBERED_MS = 365 * 86400000
 
 local time = redis.call('TIME')
@@ -18,7 +19,7 @@ local function get(field) return redis.call('HGET', key, field) end
 local function answer(word)
   local fields = redis.call('HMGET', key, 'state', 'tenant', 'name', 'revision', 'listing',
     'pending', 'bytes', 'entries', 'created_at', 'used_at', 'expires_at')
-  return { word, fields, (tonumber(get('lease_until')) or 0) > now and 1 or 0 }
+  return { word, fields, (tonumber(get('lease_until')) or 0) > now and 1 or 0, get('pinned') }
 end
 
 -- It never expires under a run.
@@ -67,7 +68,7 @@ elseif action == 'acquire' then
   if get('owner') ~= owner and (tonumber(get('lease_until')) or 0) > now then return answer('busy') end
   if not state then start_afresh() end
   redis.call('HDEL', key, 'pending')
-  redis.call('HSET', key, 'owner', owner)
+  redis.call('HSET', key, 'owner', owner, 'pinned', pinned == '1' and 1 or 0)
 end
 
 if get('owner') ~= owner then return answer('lost') end
