@@ -233,7 +233,8 @@ static void take_descriptors(const struct msghdr *header, struct message *messag
 
 int message_receive(int socket_fd, struct message *message)
 {
-    char bytes[MESSAGE_BYTES_MAX];
+    /* On the stack, the probes against a stack clash would make every slot pay for all of it. */
+    static char bytes[MESSAGE_BYTES_MAX];
     union control control;
     struct msghdr header = {
         .msg_iov = &(struct iovec){ bytes, sizeof bytes },
@@ -248,6 +249,7 @@ int message_receive(int socket_fd, struct message *message)
     take_descriptors(&header, message);
     struct wire wire = { .in = { bytes, (size_t)size } };
     pass_message(&wire, message);
+    explicit_bzero(bytes, (size_t)size); /* A step's variables may be secrets. */
     if (wire.broken || wire.in.size > 0 || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
         errno = EPROTO;
         return -1;

@@ -188,7 +188,8 @@ struct message {
 #define AUTO_MESSAGE DONE(message_done)
 
 /* Both leave the cause in errno, which is EPROTO for a message that breaks the rules. Receiving
- * returns 1, or 0 at the end of the connection; `message` is zeroed, and needs message_done(). */
+ * returns 1, or 0 at the end of the connection; `message` is zeroed, and needs message_done().
+ * Only one thread of a process may receive. */
 int message_send(int socket_fd, const struct message *message);
 int message_receive(int socket_fd, struct message *message);
 void message_done(struct message *message);
