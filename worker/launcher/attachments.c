@@ -8,8 +8,6 @@
 
 #include "shared/base/file.h"
 #include "shared/base/path.h"
-#include "shared/base/text.h"
-#include "shared/crypto/digest.h"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -125,12 +123,13 @@ int attachments_open_files(const char *trees_path, const struct sandbox_spec *sp
 {
     if (!*spec->tree)
         return 0;
-    if (!text_is_hex(spec->tree, DIGEST_DIGITS))
-        return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the launcher got a malformed plan");
-    AUTO_FREE char *path = path_join(trees_path, spec->tree);
-    int fd = folder_open(AT_FDCWD, path);
+    DONE(source_done) struct source tree = { 0 };
+    if (source_open_tree(&(struct source_rules){ .trees_path = trees_path }, spec->tree, &tree,
+                         err) < 0)
+        return -1;
+    int fd = folder_open(tree.fd, ".");
     if (fd < 0)
-        return unavailable(err, "open the unit's files in %s", trees_path);
+        return unavailable(err, "open the run's files in %s", trees_path);
     *ret_fd = fd;
     return 0;
 }

@@ -30,7 +30,7 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
                      struct attachments *attachments, struct error *err);
 void attachments_close(struct attachments *attachments, const struct root *root);
 
-/* For the local backend: opens the folder of the unit's files, if the run has any. */
+/* For the local backend: opens the folder that the workspace starts with, if there is one. */
 int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
                            struct error *err);
 
