@@ -1,5 +1,6 @@
 """Fixtures: one real Kafka and Redis for each process, and a fleet of its own for each test."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import Fleet, Stack
-from machines import is_sanitized
+from machines import is_sanitized, this_host, virtual_machine
 
 # These begin, so that no process is left alone with one of them at the end.
 LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_fleet", "test_audit"]
@@ -60,6 +61,23 @@ def fleet(stack, folder):
     members = Fleet(stack, folder)
     yield members
     members.close()
+
+
+@pytest.fixture(scope="session")
+def guest():
+    """A shell in a virtual machine, which boots once for all the files that a process runs."""
+    path = scratch_folder()
+    try:
+        with contextlib.closing(virtual_machine(path)) as shell:
+            yield shell
+    finally:
+        shutil.rmtree(path)
+
+
+@pytest.fixture(scope="module")
+def local():
+    with contextlib.closing(this_host()) as shell:
+        yield shell
 
 
 @pytest.hookimpl(trylast=True)

@@ -9,7 +9,7 @@ from conftest import scratch_folder
 from engines import docker, podman  # noqa: F401
 from harness import lines, until, verdict, write_unit
 from legs import GATE, LEGS, SLOTS, V2Container, V2Shared
-from machines import is_sanitized, this_host, virtual_machine
+from machines import is_sanitized
 
 MIB = 1 << 20
 WAIT = f"{{ {GATE} 600; }} 2>/dev/null;"
@@ -107,20 +107,6 @@ def workbench():
         write_unit(path / "units", name, script, files, **fields)
     yield path
     shutil.rmtree(path)
-
-
-@pytest.fixture(scope="module")
-def guest(workbench):
-    shell = virtual_machine(workbench)
-    yield shell
-    shell.close()
-
-
-@pytest.fixture(scope="module")
-def local():
-    shell = this_host()
-    yield shell
-    shell.close()
 
 
 @pytest.fixture(scope="module", params=LEG_NAMES)

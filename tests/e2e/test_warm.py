@@ -29,7 +29,7 @@ from harness import (
     write_unit,
 )
 from legs import GATE, LEGS
-from machines import is_sanitized, this_host, virtual_machine
+from machines import is_sanitized
 
 MIB = 1 << 20
 PYTHON = os.environ.get("WARM_TEST_PYTHON", "/usr/bin/python3")
@@ -430,18 +430,6 @@ def workbench():
         write_probe(path / "units", name, source, resource_limits=limits)
     yield path
     shutil.rmtree(path)
-
-
-@pytest.fixture(scope="module")
-def guest(workbench):
-    with contextlib.closing(virtual_machine(workbench)) as shell:
-        yield shell
-
-
-@pytest.fixture(scope="module")
-def local():
-    with contextlib.closing(this_host()) as shell:
-        yield shell
 
 
 @pytest.fixture(scope="module", params=LEG_NAMES)
