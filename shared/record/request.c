@@ -241,6 +241,9 @@ int request_adopt(struct json *document, struct request *request, struct error *
     request->idempotency_key = json_get_string(document, "idempotency_key");
     request->workspace = string_copy(json_get_string(document, "workspace"));
     request->allows_large_output = json_is_true(json_get(document, "large_output"));
+    request->moves_files = request->workspace || *request->input_blob.text ||
+                           request->allows_large_output || json_get(document, "files") ||
+                           json_get(document, "collect");
     request->limits = limits_read(json_get(document, "limits"));
     const struct json *network = json_at(document, "/limits/network_access");
     request->refuses_network = network && !json_is_true(network);
@@ -317,7 +320,8 @@ struct digest request_hash(const struct request *request)
         json_write(&text, parts[i], JSON_SPACED); /* The canonical form would round long numbers. */
         buffer_add_char(&text, '\n');
     }
-    static const char *const optional[] = { "input_blob", "files", "workspace", "mounts", "secrets" };
+    static const char *const optional[] = { "input_blob", "files", "workspace", "mounts",
+                                            "secrets" };
     for (size_t i = 0; i < ARRAY_LENGTH(optional); i++) {
         if (!json_get(request->document, optional[i]))
             continue;

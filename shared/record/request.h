@@ -39,6 +39,7 @@ struct request {
     char *workspace;          /* NULL if it names none. */
     struct digest input_blob; /* "" unless the input is to be fetched. */
     bool allows_large_output;
+    bool moves_files; /* It has any of those three, `files` or `collect`. */
     struct liveness live;
     int64_t deadline_ms; /* INT64_MAX if it has none. */
 };
@@ -58,7 +59,8 @@ void request_shed(struct request *request);
 char *request_split_unit(const char *reference, int64_t *ret_version);
 
 /* Tells apart requests that must not share an idempotency key. It covers what runs and on what
- * input, files, workspace, mounts and secrets, but not the unit's version, the run id, labels, limits or deadline. */
+ * input, files, workspace, mounts and secrets, but not the unit's version, the run id, labels,
+ * limits or deadline. */
 struct digest request_hash(const struct request *request);
 
 /* Names a side effect to Redis, and to whatever the unit calls. `unit_id` may be NULL. */

@@ -101,6 +101,19 @@ static void drop_output(struct json *result, size_t limit)
         result_set_verdict(result, &verdict);
 }
 
+static void drop_files(struct json *result, size_t limit)
+{
+    struct error verdict;
+    error_record(&verdict, ERR_COLLECT_FAILED, 0,
+                 "the files take %zu bytes as JSON, but the result must fit in %zu; collect "
+                 "fewer, or set `inline` to false",
+                 printed_size(json_get(result, "files")), limit);
+    json_put(result, "files", json_new_array());
+    json_put_boolean(result, "files_limit_hit", true);
+    if (!json_get_string(result, "reason"))
+        result_set_verdict(result, &verdict);
+}
+
 /* What only repeats the request is the last to go, on a topic that takes very little. */
 static void drop_echoes(struct json *result)
 {
@@ -117,8 +130,12 @@ static void shrink(struct json *result, size_t limit)
     AUTO_JSON struct json *errors = json_copy(json_get(result, "stderr"));
     json_put_string(result, "stdout", "");
     json_put_string(result, "stderr", "");
-    if (printed_size(result) - printed_size(json_get(result, "output")) > limit)
+    if (printed_size(result) - printed_size(json_get(result, "output")) -
+            printed_size(json_get(result, "files")) >
+        limit)
         drop_echoes(result);
+    if (printed_size(result) > limit && json_first(json_get(result, "files")))
+        drop_files(result, limit);
     if (printed_size(result) > limit && json_is_set(json_get(result, "output")))
         drop_output(result, limit);
     if (printed_size(result) > limit)

@@ -24,6 +24,6 @@ struct standing {
 bool result_supersedes(struct standing one, struct standing other);
 
 /* Makes the compact text of a result at most `limit` bytes long. The streams give way first, and
- * are flagged as truncated. If `output` does not fit even without them, it goes, and a success
- * becomes ERR_OUTPUT_TOO_LARGE. Last go the labels, the command and the key. Gives that text. */
+ * are flagged as truncated. Then go `files` and `output`, and a success becomes ERR_COLLECT_FAILED
+ * or ERR_OUTPUT_TOO_LARGE. Last go the labels, the command and the key. Gives that text. */
 struct buffer result_fit(struct json *result, size_t limit);

@@ -1,8 +1,11 @@
 #include "shared/unit/admission.h"
 
 #include "shared/base/text.h"
+#include "shared/record/code.h"
+#include "shared/record/tool.h"
 #include "shared/unit/access.h"
 #include "shared/unit/container.h"
+#include "shared/unit/placing.h"
 
 static int admit_program(const struct policy *policy, const char *runtime, const char *program,
                          struct error *err)
@@ -51,12 +54,6 @@ int admit_kind(const struct policy *policy, const struct request *request, struc
         return error_set(err, ERR_UNIT_NOT_ALLOWED,
                          "the policy of %s does not list \"%.256s\" under `units`", policy->topic,
                          request->unit_id);
-
-    static const char *const unsupported[] = { "code", "tool", "files", "collect", "workspace" };
-    for (size_t i = 0; i < ARRAY_LENGTH(unsupported); i++)
-        if (json_get(request->document, unsupported[i]))
-            return error_set(err, ERR_NOT_SUPPORTED, "this release does not support `%s`",
-                             unsupported[i]);
     return 0;
 }
 
@@ -73,9 +70,38 @@ static int admit_network(const struct policy *policy, const struct request *requ
     return 0;
 }
 
+static int admit_language(const struct policy *policy, enum language language, struct error *err)
+{
+    if (language == LANGUAGE_PYTHON)
+        return admit_program(policy, "python", "python3", err);
+    return language == LANGUAGE_BASH ? admit_program(policy, "command", "bash", err) : 0;
+}
+
+static int admit_code(const struct policy *policy, const struct json *code, struct error *err)
+{
+    AUTO_JSON struct json *blocks = NULL;
+    if (policy->runtimes.count + policy->commands.count > 0 && code_blocks(code, &blocks, err) < 0)
+        return -1;
+    JSON_FOR_EACH(block, blocks)
+        if (admit_language(policy, code_language(block), err) < 0)
+            return -1;
+    return 0;
+}
+
+static int admit_tool(const struct policy *policy, enum tool tool, struct error *err)
+{
+    if (tool == TOOL_RUN_PYTHON)
+        return admit_language(policy, LANGUAGE_PYTHON, err);
+    return tool == TOOL_SHELL ? admit_program(policy, "command", SHELL_PROGRAM, err) : 0;
+}
+
 static int admit_what_runs(const struct policy *policy, const struct request *request,
                            const struct unit *unit, struct error *err)
 {
+    if (request->kind == KIND_CODE)
+        return admit_code(policy, request->body, err);
+    if (request->kind == KIND_TOOL)
+        return admit_tool(policy, tool_of(request->body), err);
     if (!unit) {
         const char *program = json_string(json_at(request->body, "/argv/0"));
         return admit_program(policy, "command", program ? program : SHELL_PROGRAM, err);
@@ -90,7 +116,8 @@ static int admit_what_runs(const struct policy *policy, const struct request *re
 int admit_request(const struct policy *policy, const struct request *request,
                   const struct unit *unit, struct error *err)
 {
-    if (admit_what_runs(policy, request, unit, err) < 0)
+    if (admit_what_runs(policy, request, unit, err) < 0 ||
+        access_admit(policy, request, unit, err) < 0)
         return -1;
-    return access_admit(policy, request, unit, err);
+    return placing_admit(policy, request, unit, err);
 }

@@ -23,17 +23,21 @@ static void burn(struct chore *chore)
 }
 
 /* Names change only on this thread, so a tree is never removed after it has come back. */
+static void throw_away(struct shelf *shelf, struct shelved *tree)
+{
+    struct token name = token_new();
+    if (renameat(shelf->store->fd, tree->digest.text, shelf->store->fd, name.text) == 0)
+        strings_add(&shelf->rubbish, name.text);
+    map_remove(&shelf->by_digest, slice_of(tree->digest.text));
+    shelf->bytes -= tree->bytes;
+    free(tree);
+}
+
 static void tidy(struct task *task)
 {
     struct shelf *shelf = CONTAINER_OF(task, struct shelf, tidy);
-    while (shelf->bytes > shelf->budget && shelf->idle.first) {
-        AUTO_FREE struct shelved *tree = LIST_POP(&shelf->idle, struct shelved, link);
-        struct token name = token_new();
-        if (renameat(shelf->store->fd, tree->digest.text, shelf->store->fd, name.text) == 0)
-            strings_add(&shelf->rubbish, name.text);
-        map_remove(&shelf->by_digest, slice_of(tree->digest.text));
-        shelf->bytes -= tree->bytes;
-    }
+    while (shelf->bytes > shelf->budget && shelf->idle.first)
+        throw_away(shelf, LIST_POP(&shelf->idle, struct shelved, link));
     if (shelf->rubbish.count == 0 || shelf->burning.count > 0)
         return;
     shelf->burning = shelf->rubbish;
@@ -88,14 +92,12 @@ int shelf_adopt(struct shelf *shelf, const struct digest *digest, const struct d
     if (status < 0)
         return -1;
 
-    if (!map_get(&shelf->by_digest, slice_of(digest->text))) {
-        struct shelved *tree = NEW(struct shelved);
-        *tree = (struct shelved){ shelf, .digest = *digest, .bytes = is_new ? draft->bytes : 0,
-                                  .is_operators = !is_new };
-        map_put(&shelf->by_digest, slice_of(digest->text), tree);
-        shelf->bytes += tree->bytes;
+    bool is_known = map_get(&shelf->by_digest, slice_of(digest->text));
+    *ret_tree = shelf_reserve(shelf, digest);
+    if (!is_known) {
+        (*ret_tree)->is_operators = !is_new;
+        shelf_weigh(*ret_tree, is_new ? draft->bytes : 0);
     }
-    *ret_tree = shelf_hold(shelf, digest);
     return 0;
 }
 
@@ -106,4 +108,34 @@ void shelf_release(struct shelved *tree)
     list_append(&tree->shelf->idle, &tree->link);
     if (tree->shelf->bytes > tree->shelf->budget)
         loop_post(tree->shelf->loop, &tree->shelf->tidy);
+}
+
+struct shelved *shelf_reserve(struct shelf *shelf, const struct digest *digest)
+{
+    if (!map_get(&shelf->by_digest, slice_of(digest->text))) {
+        struct shelved *tree = NEW(struct shelved);
+        *tree = (struct shelved){ shelf, .digest = *digest };
+        map_put(&shelf->by_digest, slice_of(digest->text), tree);
+    }
+    return shelf_hold(shelf, digest);
+}
+
+struct shelved *shelf_share(struct shelved *tree)
+{
+    tree->holders++;
+    return tree;
+}
+
+void shelf_weigh(struct shelved *tree, size_t bytes)
+{
+    tree->shelf->bytes += bytes - tree->bytes;
+    tree->bytes = bytes;
+}
+
+void shelf_discard(struct shelved *tree)
+{
+    if (!tree)
+        return;
+    loop_post(tree->shelf->loop, &tree->shelf->tidy);
+    throw_away(tree->shelf, tree);
 }

@@ -34,3 +34,11 @@ int shelf_adopt(struct shelf *shelf, const struct digest *digest, const struct d
                 struct shelved **ret_tree, struct error *err);
 /* Accepts NULL. */
 void shelf_release(struct shelved *tree);
+
+/* For a folder that its holder makes or changes itself. This holds it, whether it exists or not. */
+struct shelved *shelf_reserve(struct shelf *shelf, const struct digest *digest);
+/* Holds it once more. */
+struct shelved *shelf_share(struct shelved *tree);
+void shelf_weigh(struct shelved *tree, size_t bytes);
+/* Removes one that nobody else holds. Accepts NULL. */
+void shelf_discard(struct shelved *tree);

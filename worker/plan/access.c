@@ -1,24 +1,20 @@
 #include "worker/plan/access.h"
 
-#include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/mount.h"
 
-static void add_mounts(const struct json *mounts, struct sandbox_spec *sandbox)
+static void add_mounts(const struct json *mounts, struct plan *plan)
 {
-    JSON_FOR_EACH(mount, mounts) {
-        strings_add(&sandbox->mount_sources, json_get_string(mount, "source"));
-        strings_add_owned(&sandbox->mount_targets,
-                          path_normalise(json_get_string(mount, "target")));
-        strings_add(&sandbox->mount_modes, mount_mode_names[mount_mode_of(mount)]);
-    }
+    JSON_FOR_EACH(mount, mounts)
+        plan_add_mount(plan, json_get_string(mount, "source"), json_get_string(mount, "target"),
+                       mount_mode_of(mount));
 }
 
-void access_add_mounts(const struct order *order, struct sandbox_spec *sandbox)
+void access_add_mounts(const struct order *order, struct plan *plan)
 {
     if (order->unit)
-        add_mounts(json_get(order->unit->extras, "mounts"), sandbox);
-    add_mounts(json_get(order->request->document, "mounts"), sandbox);
+        add_mounts(json_get(order->unit->extras, "mounts"), plan);
+    add_mounts(json_get(order->request->document, "mounts"), plan);
 }
 
 /* These are set later than the plan is made, by an image, or on an agent's stdin. */

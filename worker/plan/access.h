@@ -5,7 +5,7 @@
 #include "worker/plan/compile.h"
 
 /* Adds the unit's mounts, then the request's. */
-void access_add_mounts(const struct order *order, struct sandbox_spec *sandbox);
+void access_add_mounts(const struct order *order, struct plan *plan);
 
 /* Sets the request's secrets in each step that runs its program, once those have all their other
  * variables; an agent has them on stdin instead. Fails with ERR_SECRET_NOT_ALLOWED if a name is

@@ -4,15 +4,19 @@
 #include <string.h>
 
 #include "shared/base/path.h"
+#include "shared/record/large.h"
 #include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/repository/repository.h"
 #include "worker/plan/access.h"
 #include "worker/plan/agent.h"
+#include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
+#include "worker/plan/files.h"
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
+#include "worker/plan/tools.h"
 #include "worker/plan/variables.h"
 
 #define INLINE_FILE_NAME "main.py"
@@ -127,30 +131,53 @@ static bool requires_hard_isolation(const struct order *order)
 static int64_t demands_of(const struct order *order)
 {
     const struct manifest *manifest = order->unit ? order->unit->manifest : NULL;
-    bool is_foreign =
-        manifest && (manifest->mode == MODE_INLINE || manifest->mode == MODE_REPOSITORY);
+    bool is_foreign = manifest ? manifest->mode == MODE_INLINE || manifest->mode == MODE_REPOSITORY
+                               : order->request->kind != KIND_EXEC;
     return (requires_hard_isolation(order) ? DEMAND_HARD_ISOLATION : 0) |
            (is_foreign ? DEMAND_DISTRUST : 0);
 }
 
-int plan_compile(const struct order *order, struct plan *plan, struct error *err)
+static int compile_program(const struct order *order, struct plan *plan, struct error *err)
 {
-    const struct unit *unit = order->unit;
-    struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
-                                          &order->request->limits, &order->policy->ceilings);
-    plan_init(plan, &limits, order->tree);
-    plan->sandbox.demands = demands_of(order);
-    if ((unit ? compile_unit(order, plan, err) : compile_exec(order, plan, err)) < 0)
+    if (order->unit)
+        return compile_unit(order, plan, err);
+    if (plan->kind == KIND_TOOL)
+        tools_compile(order, plan);
+    else if ((plan->kind == KIND_CODE ? blocks_compile : compile_exec)(order, plan, err) < 0)
         return -1;
-    access_add_mounts(order, &plan->sandbox);
-    if (container_compile(order, plan, err) < 0 || access_add_secrets(order, plan, err) < 0)
-        return -1;
+    if (plan->steps[plan->main_step].spec.kind == STEP_COMMAND)
+        files_add_layout(order, plan);
+    return 0;
+}
 
-    struct step_spec *command = &plan->steps[plan->main_step].spec;
-    strings_set_variable(&command->environment, "RUNFLEET_RUN_ID", order->run_id);
-    strings_set_variable(&command->environment, "RUNFLEET_OPERATION_KEY", order->operation_key);
-    size_t size = strings_bytes(&command->argv) + strings_bytes(&command->environment) +
-                  strlen(command->directory);
+static void set_everywhere(struct plan *plan, const char *name, const char *value)
+{
+    for (size_t i = plan->main_step; plan_is_main_step(plan, i); i++)
+        strings_set_variable(&plan->steps[i].spec.environment, name, value);
+}
+
+static void heed_request(const struct request *request, struct plan *plan)
+{
+    struct step *step = &plan->steps[plan->main_step];
+    step->spec.terminal = (struct window){ request->live.rows, request->live.columns };
+    plan->sandbox.has_terminal = request->live.rows > 0;
+    if (plan->sandbox.has_terminal && !strings_variable(&step->spec.environment, "TERM"))
+        strings_add(&step->spec.environment, "TERM=xterm");
+    plan->has_large_output =
+        request->allows_large_output && plan->kind != KIND_CODE && plan->kind != KIND_TOOL;
+    if (plan->has_large_output)
+        step->output_limit = LARGE_VALUE_BYTES_MAX;
+}
+
+static int check_sizes(const struct plan *plan, struct error *err)
+{
+    const struct sandbox_spec *sandbox = &plan->sandbox;
+    size_t size = strings_bytes(&sandbox->mount_sources) + strings_bytes(&sandbox->mount_targets);
+    for (const struct step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+        size_t own = strings_bytes(&step->spec.argv) + strings_bytes(&step->spec.environment) +
+                     strlen(step->spec.directory);
+        size = own > size ? own : size;
+    }
     if (size > COMMAND_BYTES_MAX)
         return error_set(err, ERR_INPUT_INVALID,
                          "the arguments and variables take %zu bytes and the limit is %zu; pass "
@@ -159,8 +186,28 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     return 0;
 }
 
+int plan_compile(const struct order *order, struct plan *plan, struct error *err)
+{
+    const struct unit *unit = order->unit;
+    struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
+                                          &order->request->limits, &order->policy->ceilings);
+    plan_init(plan, &limits, order->tree);
+    plan->kind = order->request->kind;
+    plan->sandbox.demands = demands_of(order);
+    if (files_compile_in(order, plan, err) < 0 || compile_program(order, plan, err) < 0)
+        return -1;
+    heed_request(order->request, plan);
+    access_add_mounts(order, plan);
+    if (container_compile(order, plan, err) < 0 || access_add_secrets(order, plan, err) < 0 ||
+        files_compile_out(order, plan, err) < 0)
+        return -1;
+    set_everywhere(plan, "RUNFLEET_RUN_ID", order->run_id);
+    set_everywhere(plan, "RUNFLEET_OPERATION_KEY", order->operation_key);
+    return check_sizes(plan, err);
+}
+
 void plan_set_attempt(struct plan *plan, int64_t attempt)
 {
     AUTO_FREE char *text = string_format("%" PRId64, attempt);
-    strings_set_variable(&plan->steps[plan->main_step].spec.environment, "RUNFLEET_ATTEMPT", text);
+    set_everywhere(plan, "RUNFLEET_ATTEMPT", text);
 }

@@ -8,15 +8,17 @@
 
 struct order {
     const struct request *request;
-    const struct unit *unit; /* NULL for `exec`. */
+    const struct unit *unit; /* NULL for `exec`, `code` and `tool`. */
     const struct policy *policy;
-    const char *tree; /* The digest of what its workspace starts with, or "". */
+    const char *tree;              /* The digest of what its workspace starts with, or "". */
+    const struct freight *freight; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;
     const struct strings *variables; /* The worker's own. */
     const struct secrets *secrets;
     const char *run_id;
     const char *operation_key;
+    int64_t received_ms;
 };
 
 /* Whatever it returns, plan_done() follows. Every error means that the request is rejected. */

@@ -92,11 +92,8 @@ int container_compile(const struct order *order, struct plan *plan, struct error
         return 0;
 
     struct sandbox_spec *sandbox = &plan->sandbox;
-    JSON_FOR_EACH(volume, json_get(options, "volumes")) {
-        strings_add(&sandbox->mount_sources, json_string(volume));
-        strings_add(&sandbox->mount_targets, json_key(volume));
-        strings_add(&sandbox->mount_modes, mount_mode_names[MOUNT_WRITE]);
-    }
+    JSON_FOR_EACH(volume, json_get(options, "volumes"))
+        plan_add_mount(plan, json_string(volume), json_key(volume), MOUNT_WRITE);
     /* A unit has a network only if it asks for one, as that decides whether it may be run again. */
     if (!order->unit && container_wants_network(options))
         sandbox->has_network = !order->request->refuses_network;
@@ -131,10 +128,8 @@ void container_compile_build(const struct unit *unit, const struct policy *polic
     name_container(options, policy, &plan->sandbox);
 }
 
-void container_describe(const struct plan *plan, const struct sandbox_end *end,
-                        struct json *sandbox)
+void container_describe(const struct sandbox_end *end, struct json *sandbox)
 {
-    (void)plan;
     struct json *container = NULL;
     if (json_parse(slice_of(end->container), &container, &(struct error){ 0 }) < 0)
         return;

@@ -19,5 +19,4 @@ void container_compile_build(const struct unit *unit, const struct policy *polic
                              struct plan *plan);
 
 /* Adds to a result's `sandbox`, and corrects it. */
-void container_describe(const struct plan *plan, const struct sandbox_end *end,
-                        struct json *sandbox);
+void container_describe(const struct sandbox_end *end, struct json *sandbox);

@@ -2,12 +2,14 @@
 
 #include <assert.h>
 #include <math.h>
+#include <stdlib.h>
 
 #include "shared/base/clock.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 
 #define HELPER_TIMEOUT_MS (60 * MS_PER_SECOND)
+#define USUAL_STEPS_MAX 8
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
 
 void plan_init(struct plan *plan, const struct limits *limits, const char *tree)
@@ -21,13 +23,27 @@ void plan_init(struct plan *plan, const struct limits *limits, const char *tree)
         .processes = (int64_t)limits->amount[LIMIT_MAX_PROCESSES],
         .demands = DEMAND_ALL, /* Until whoever compiles the plan knows better. */
     };
+    plan_make_room(plan, USUAL_STEPS_MAX);
+}
+
+void plan_make_room(struct plan *plan, size_t more)
+{
+    plan->step_room += more;
+    plan->steps = memory_resize(plan->steps, plan->step_room, sizeof *plan->steps);
+}
+
+void plan_add_mount(struct plan *plan, const char *source, const char *target, enum mount_mode mode)
+{
+    strings_add(&plan->sandbox.mount_sources, source);
+    strings_add_owned(&plan->sandbox.mount_targets, path_normalise(target));
+    strings_add(&plan->sandbox.mount_modes, mount_mode_names[mode]);
 }
 
 static struct step *add_step(struct plan *plan, enum step_kind kind, const char *directory)
 {
-    assert(plan->step_count < PLAN_STEPS_MAX);
+    assert(plan->step_count < plan->step_room);
     struct step *step = &plan->steps[plan->step_count++];
-    step->spec.kind = kind;
+    *step = (struct step){ .spec.kind = kind, .input_fd = -1, .output_fd = -1 };
     step->spec.directory = string_copy(directory);
     return step;
 }
@@ -61,6 +77,38 @@ struct step *plan_add_command(struct plan *plan, const char *directory, const ch
     return step;
 }
 
+void step_shorten(struct step *step, double seconds)
+{
+    if (seconds > 0 && seconds * 1e3 < (double)step->spec.timeout_ms)
+        step->spec.timeout_ms = llround(ceil(seconds * 1e3));
+}
+
+bool plan_is_main_step(const struct plan *plan, size_t index)
+{
+    return index >= plan->main_step && index <= plan->main_step + plan->more_main_steps;
+}
+
+bool plan_goes_on(const struct plan *plan, struct outcome *outcome)
+{
+    bool has_failed = false;
+    for (size_t i = 0; i < outcome->step_count; i++)
+        has_failed |= outcome->steps[i].exit.code != 0;
+    bool has_started = outcome->step_count > plan->main_step &&
+                       outcome->steps[plan->main_step].exit.error.code == ERR_NONE;
+    bool takes_commands = !has_started || !(outcome->interrupted || outcome->is_late);
+
+    for (size_t next = outcome->step_count; next < plan->step_count && !outcome->stopped; next++) {
+        const struct step *step = &plan->steps[next];
+        if ((has_failed && !(step->runs_anyway && has_started)) ||
+            (step->spec.kind == STEP_COMMAND && !takes_commands))
+            continue;
+        for (; outcome->step_count < next; outcome->step_count++)
+            outcome->steps[outcome->step_count].was_skipped = true;
+        return true;
+    }
+    return false;
+}
+
 void plan_done(struct plan *plan)
 {
     sandbox_spec_done(&plan->sandbox);
@@ -68,14 +116,32 @@ void plan_done(struct plan *plan)
         step_spec_done(&plan->steps[i].spec);
         buffer_done(&plan->steps[i].input);
     }
+    free(plan->steps);
+    json_free(plan->blocks);
+    strings_done(&plan->scaffold);
     *plan = (struct plan){ 0 };
+}
+
+void outcome_init(struct outcome *outcome, const struct plan *plan)
+{
+    *outcome = (struct outcome){ memory_zeroed(plan->step_count, sizeof *outcome->steps),
+                                 .step_room = plan->step_count };
+}
+
+size_t outcome_bytes(const struct outcome *outcome)
+{
+    size_t size = 0;
+    for (size_t i = 0; i < outcome->step_room; i++)
+        size += outcome->steps[i].output.bytes.size + outcome->steps[i].errors.bytes.size;
+    return size;
 }
 
 void outcome_done(struct outcome *outcome)
 {
-    for (size_t i = 0; i < PLAN_STEPS_MAX; i++) {
+    for (size_t i = 0; i < outcome->step_room; i++) {
         buffer_done(&outcome->steps[i].output.bytes);
         buffer_done(&outcome->steps[i].errors.bytes);
     }
+    free(outcome->steps);
     *outcome = (struct outcome){ 0 };
 }

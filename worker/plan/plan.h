@@ -1,29 +1,38 @@
 /* A plan is all that a backend sees of a request: a sandbox, and steps to run in it one after
- * another until one fails. An outcome is what came of it. */
+ * another. An outcome is what came of it. */
 #pragma once
 
-#include "shared/unit/limits.h"
+#include "shared/record/request.h"
+#include "shared/unit/mount.h"
 #include "worker/sandbox/protocol.h"
 
-#define PLAN_STEPS_MAX 4
 /* How much of a command's standard output, and of its standard error, is kept. */
 #define STREAM_BYTES_MAX MIB
 
 struct step {
     struct step_spec spec;
     struct buffer input;
+    int input_fd, output_fd; /* Borrowed files that stand in for its pipes, or -1. */
     size_t output_limit;
-    bool keeps_ends; /* Of a stream that passes its limit, the end is kept instead of the start. */
+    bool keeps_ends;  /* Of a stream that passes its limit, the end is kept instead of the start. */
+    bool runs_anyway; /* Also after a failure, provided that the main step has started. */
 };
 
 /* Zeroed, it is empty. */
 struct plan {
     struct sandbox_spec sandbox;
     struct limits limits;
-    struct step steps[PLAN_STEPS_MAX];
-    size_t step_count;
+    struct step *steps;
+    size_t step_count, step_room;
     size_t main_step;          /* The one that the request is about; the others only serve it. */
+    size_t more_main_steps;    /* That follow it: the other blocks of `code`. */
     int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
+
+    /* What follows only says how to read the outcome. */
+    enum request_kind kind;
+    bool has_large_output;
+    struct json *blocks;     /* As code_blocks() gives them, without their code. */
+    struct strings scaffold; /* Folders that it makes in the workspace for its own needs. */
 };
 
 struct capture {
@@ -35,24 +44,42 @@ struct step_outcome {
     struct step_exit exit;
     struct capture output;
     struct capture errors;
+    int64_t wall_us;
+    bool was_skipped;
 };
 
 struct outcome {
-    struct step_outcome steps[PLAN_STEPS_MAX];
-    size_t step_count; /* Those that were seen to end. */
+    struct step_outcome *steps; /* One for each of the plan's. */
+    size_t step_room;
+    size_t step_count; /* Those that were seen to end, or were skipped. */
     struct sandbox_end end;
     int64_t wall_us;
-    bool stopped; /* At the worker's wish. */
+    bool stopped;     /* At the worker's wish. */
+    bool interrupted; /* At a watcher's. No more commands start, but the other steps do. */
+    bool is_late;     /* Likewise, as the shared timeout is over. */
 };
 
 /* Starts a plan whose sandbox has these limits, which are resolved, and the files of `tree`. */
 void plan_init(struct plan *plan, const struct limits *limits, const char *tree);
+/* For more steps than a unit's plan has. It moves the steps. */
+void plan_make_room(struct plan *plan, size_t more);
 
+void plan_add_mount(struct plan *plan, const char *source, const char *target,
+                    enum mount_mode mode);
 /* Adds a step that moves the file `name`, and gives it. */
 struct step *plan_add_helper(struct plan *plan, enum step_kind kind, const char *name,
                              const char *directory);
 /* Adds the main step, and gives it. It has no arguments yet, and only the sandbox's variables. */
 struct step *plan_add_command(struct plan *plan, const char *directory, const char *python);
+/* Lowers its timeout to `seconds`, unless that is 0. */
+void step_shorten(struct step *step, double seconds);
+
+bool plan_is_main_step(const struct plan *plan, size_t index);
+/* Whether a step is left to run. If so, `step_count` is its index: those before it are skipped. */
+bool plan_goes_on(const struct plan *plan, struct outcome *outcome);
 
 void plan_done(struct plan *plan);
+void outcome_init(struct outcome *outcome, const struct plan *plan);
+/* Of all its streams. */
+size_t outcome_bytes(const struct outcome *outcome);
 void outcome_done(struct outcome *outcome);

@@ -6,20 +6,32 @@
 #include "shared/base/text.h"
 #include "shared/record/result.h"
 #include "worker/plan/agent.h"
+#include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
 #include "worker/plan/output.h"
+#include "worker/plan/tools.h"
 
 #define COMMAND_SHOWN_BYTES_MAX KIB
 #define SHELL_SIGNAL_BASE 128
 
+static enum progress progress_once_started(const struct plan *plan, const struct outcome *outcome)
+{
+    for (size_t i = plan->main_step; plan_is_main_step(plan, i); i++) {
+        if (i == outcome->step_count)
+            return outcome->stopped || outcome->end.error.code == ERR_SYSTEM ? PROGRESS_UNKNOWN
+                                                                             : PROGRESS_ENDED;
+        if (outcome->stopped && outcome->steps[i].exit.signal != 0)
+            return PROGRESS_UNKNOWN;
+    }
+    return PROGRESS_ENDED;
+}
+
 enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome)
 {
-    if (outcome->step_count > plan->main_step) {
-        const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
-        if (exit->error.code != ERR_NONE)
-            return PROGRESS_NEVER_STARTED;
-        return outcome->stopped && exit->signal != 0 ? PROGRESS_UNKNOWN : PROGRESS_ENDED;
-    }
+    if (outcome->step_count > plan->main_step)
+        return outcome->steps[plan->main_step].exit.error.code == ERR_NONE
+                   ? progress_once_started(plan, outcome)
+                   : PROGRESS_NEVER_STARTED;
     bool was_spawned = outcome->step_count == plan->main_step &&
                        (plan->main_step == 0 || outcome->steps[plan->main_step - 1].exit.code == 0);
     return was_spawned && outcome->end.error.code == ERR_SYSTEM ? PROGRESS_UNKNOWN
@@ -55,22 +67,29 @@ static int check_helper(const struct plan *plan, const struct outcome *outcome, 
                                                  : "moving a file was cut short");
 }
 
-int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
-                     struct error *err)
+int verdict_of_helper(const struct plan *plan, const struct outcome *outcome, enum step_kind kind,
+                      enum error_code code, struct error *err)
 {
-    for (size_t i = 0; i < plan->main_step; i++)
-        if (check_helper(plan, outcome, i, ERR_STAGING_FAILED, err) < 0)
-            return -1;
-    if (outcome->step_count <= plan->main_step)
-        return check_helper(plan, outcome, plan->main_step, ERR_SYSTEM, err);
+    size_t index = plan->main_step;
+    while (plan->steps[index].spec.kind != kind)
+        index++;
+    return check_helper(plan, outcome, index, code, err);
+}
 
-    const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
+int verdict_of_command(const struct plan *plan, const struct outcome *outcome, size_t index,
+                       bool any_end_will_do, struct error *err)
+{
+    if (outcome->step_count <= index)
+        return check_helper(plan, outcome, index, ERR_SYSTEM, err);
+
+    const struct step_exit *exit = &outcome->steps[index].exit;
     *err = exit->error;
     if (err->code != ERR_NONE)
         return -1;
     if (exit->timed_out)
         return error_set(err, ERR_TIMEOUT, "the run was killed at its timeout of %g s",
-                         plan->limits.amount[LIMIT_TIMEOUT_SECONDS]);
+                         outcome->is_late ? plan->limits.amount[LIMIT_TIMEOUT_SECONDS]
+                                          : (double)plan->steps[index].spec.timeout_ms / 1e3);
     if (exit->code != 0 && outcome->end.oom_kills > 0)
         return out_of_memory(plan, err);
     if (exit->code == 0 || any_end_will_do)
@@ -81,6 +100,15 @@ int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, boo
     const char *name = sigabbrev_np((int)exit->signal);
     return error_set(err, ERR_KILLED_BY_SIGNAL, "the command was killed by signal %" PRId64 " (%s)",
                      exit->signal, name ? name : "real-time");
+}
+
+int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
+                     struct error *err)
+{
+    for (size_t i = 0; i < plan->main_step; i++)
+        if (check_helper(plan, outcome, i, ERR_STAGING_FAILED, err) < 0)
+            return -1;
+    return verdict_of_command(plan, outcome, plan->main_step, any_end_will_do, err);
 }
 
 /* Messages quote parts of what is wrong, and a part of a secret could not be found in them. So only
@@ -141,10 +169,13 @@ static void write_stream(struct json *result, const char *key, const struct capt
                          const struct secrets *secrets, bool was_killed)
 {
     AUTO_FREE char *flag = string_format("%s_truncated", key);
-    AUTO_BUFFER struct buffer clean =
-        secrets_redact(secrets, buffer_slice(&capture->bytes), capture->truncated || was_killed);
+    struct slice kept = buffer_slice(&capture->bytes);
+    bool is_cut = capture->truncated || kept.size > STREAM_BYTES_MAX;
+    if (kept.size > STREAM_BYTES_MAX)
+        kept.size = STREAM_BYTES_MAX;
+    AUTO_BUFFER struct buffer clean = secrets_redact(secrets, kept, is_cut || was_killed);
     json_put(result, key, json_new_bytes(buffer_slice(&clean)));
-    json_put_boolean(result, flag, capture->truncated);
+    json_put_boolean(result, flag, is_cut);
 }
 
 void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
@@ -202,7 +233,7 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
     const char *enforcer = outcome->end.has_cgroup ? "cgroup" : "rlimits";
     json_put_string(sandbox, "enforced_by", is_local ? "none" : enforcer);
     json_add(sandbox, "isolation", describe_isolation(outcome->end.isolation));
-    container_describe(plan, &outcome->end, sandbox);
+    container_describe(&outcome->end, sandbox);
 
     struct json *usage = json_put(result, "usage", json_new_object());
     json_put_integer(usage, "wall_ms", (outcome->wall_us + 500) / 1000);
@@ -210,25 +241,43 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
     json_put_integer(usage, "peak_memory_bytes", outcome->end.peak_memory_bytes);
 }
 
-void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
-                   const struct secrets *secrets, struct json *result)
+void verdict_write_step(const struct outcome *outcome, size_t index, const struct secrets *secrets,
+                        struct json *result)
+{
+    const struct step_outcome *step = &outcome->steps[index];
+    bool has_ended = outcome->step_count > index;
+    /* A shell reports the death of its child as an exit code. */
+    bool was_killed = !has_ended || step->exit.code < 0 || step->exit.code > SHELL_SIGNAL_BASE;
+    write_stream(result, "stdout", &step->output, secrets, was_killed);
+    write_stream(result, "stderr", &step->errors, secrets, was_killed);
+    if (has_ended && step->exit.code >= 0)
+        json_put_integer(result, "exit_code", step->exit.code);
+    if (has_ended && step->exit.signal > 0)
+        json_put_integer(result, "signal", step->exit.signal);
+}
+
+static void write_main_step(const struct plan *plan, const struct outcome *outcome,
+                            const struct unit *unit, const struct secrets *secrets,
+                            struct json *result)
 {
     struct json *output = NULL;
     struct error err;
     if (judge(plan, outcome, unit, secrets, &output, &err) < 0)
         result_set_verdict(result, &err);
     json_put(result, "output", output);
+    verdict_write_step(outcome, plan->main_step, secrets, result);
+}
 
-    const struct step_outcome *main_step = &outcome->steps[plan->main_step];
-    /* A shell reports the death of its child as an exit code. */
-    bool was_killed = outcome->step_count <= plan->main_step || main_step->exit.code < 0 ||
-                      main_step->exit.code > SHELL_SIGNAL_BASE;
-    write_stream(result, "stdout", &main_step->output, secrets, was_killed);
-    write_stream(result, "stderr", &main_step->errors, secrets, was_killed);
-    if (outcome->step_count > plan->main_step && main_step->exit.code >= 0)
-        json_put_integer(result, "exit_code", main_step->exit.code);
-    if (outcome->step_count > plan->main_step && main_step->exit.signal > 0)
-        json_put_integer(result, "signal", main_step->exit.signal);
+void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
+                   const struct secrets *secrets, struct json *result)
+{
+    bool has_started = verdict_progress(plan, outcome) != PROGRESS_NEVER_STARTED;
+    if (plan->kind == KIND_CODE && has_started)
+        blocks_write(plan, outcome, secrets, result);
+    else
+        write_main_step(plan, outcome, unit, secrets, result);
+    if (plan->kind == KIND_TOOL && has_started)
+        tools_write(plan, result);
     if (outcome->step_count > 0 && outcome->end.error.code == ERR_NONE)
         write_sandbox(plan, outcome, secrets, result);
 }

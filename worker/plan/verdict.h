@@ -18,11 +18,22 @@ enum progress verdict_progress(const struct plan *plan, const struct outcome *ou
 int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
                      struct error *err);
 
+/* The same for one command, whatever came before it. */
+int verdict_of_command(const struct plan *plan, const struct outcome *outcome, size_t index,
+                       bool any_end_will_do, struct error *err);
+/* Fails unless the step of that kind, which follows the main step, has done its work: with `code`
+ * if it tried. */
+int verdict_of_helper(const struct plan *plan, const struct outcome *outcome, enum step_kind kind,
+                      enum error_code code, struct error *err);
+
+/* Puts a step's streams, exit code and signal into a result. */
+void verdict_write_step(const struct outcome *outcome, size_t index, const struct secrets *secrets,
+                        struct json *result);
 /* Puts a stream, and whether it is whole, into a result. `key` is "stdout" or "stderr". */
 void verdict_write_stream(struct json *result, const char *key, const struct capture *capture,
                           const struct secrets *secrets);
 
-/* Fills in a result: verdict, output, streams, usage and sandbox. `unit` is NULL for `exec`. None
+/* Fills in a result: verdict, output, streams, usage and sandbox. `unit` may be NULL. None
  * of `secrets` gets in. Checking the output's contract may take long. */
 void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
                    const struct secrets *secrets, struct json *result);

@@ -87,6 +87,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->intake.window = window > 2 * engine->slots ? window : 2 * engine->slots;
     engine->catalog = &host->catalog;
     engine->depot = &host->depot;
+    engine->porter = &host->porter;
     engine->vault = &host->vault;
     engine->variables = &host->variables;
     engine->policies = &host->policies;
@@ -99,7 +100,8 @@ static int start_engine(const struct settings *settings, struct host *host, stru
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
-    return start_depot(settings, host, err);
+    host->porter = (struct porter){ engine->loop, .shelf = &host->depot.shelf };
+    return start_depot(settings, host, err) < 0 ? -1 : porter_start(&host->porter, err);
 }
 
 int host_open(const struct settings *settings, struct host *host, struct error *err)
@@ -163,6 +165,7 @@ int host_try_sandbox(struct host *host, struct error *err)
 void host_stop_pool(struct host *host)
 {
     pool_free(TAKE(host->engine.pool));
+    porter_stop(&host->porter);
     depot_stop(&host->depot);
 }
 
@@ -183,6 +186,8 @@ void host_done(struct host *host)
     host_stop_pool(host);
     sandboxes_free(engine->sandboxes);
     engine_done(engine);
+    studio_free(engine->studio);
+    porter_done(&host->porter);
     depot_done(&host->depot);
     remote_free(host->depot.remote);
     registry_free(engine->registry);

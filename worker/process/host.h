@@ -19,8 +19,8 @@
         SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS, SETTING_BLOB_REDIS_URL, SETTING_BLOB_MB,        \
         SETTING_BLOB_HOURS
 
-/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal and
- * registry, and the depot its remote, which the host then owns. */
+/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal,
+ * studio and registry, and the depot its remote, which the host then owns. */
 struct host {
     struct policies policies;
     struct catalog catalog;
@@ -28,6 +28,7 @@ struct host {
     struct vault vault;
     struct strings variables;
     struct depot depot;
+    struct porter porter;
     struct backend backend;
     char *worker_name;
     char *python;

@@ -7,8 +7,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define DESCRIPTORS_PER_SLOT 4
-#define DESCRIPTORS_BESIDES 128
+#define DESCRIPTORS_PER_SLOT 8
+#define DESCRIPTORS_BESIDES 256
 
 static int become(const struct passwd *user, int owned_fd, struct error *err)
 {

@@ -23,7 +23,8 @@ int services_read(const struct settings *settings, struct services *services, st
     }
     if (kafka_options_read(settings, &services->kafka, err) < 0 ||
         redis_address_read(settings, SETTING_REDIS_URL, &services->redis, err) < 0 ||
-        redis_address_read(settings, SETTING_CACHE_REDIS_URL, &services->cache_redis, err) < 0)
+        redis_address_read(settings, SETTING_CACHE_REDIS_URL, &services->cache_redis, err) < 0 ||
+        redis_address_read(settings, SETTING_BLOB_REDIS_URL, &services->blob_redis, err) < 0)
         return -1;
     return read_keys(settings, services, err);
 }
@@ -61,6 +62,25 @@ static int connect_redis(const struct settings *settings, struct services *servi
     return remote_open(&remote, &host->depot.remote, err);
 }
 
+static int connect_blobs(const struct settings *settings, const struct services *services,
+                         struct host *host, struct error *err)
+{
+    struct engine *engine = &host->engine;
+    const struct line_options line = { engine->loop, engine->pool,
+                                       .address = &services->blob_redis };
+    const struct porter_options porter = {
+        .blobs = &services->blob_redis,
+        .heads = &services->redis,
+        .fleet = settings_text(settings, SETTING_FLEET),
+        .budget = settings_integer(settings, SETTING_BLOB_MB) * (int64_t)MIB,
+        .keep_ms = settings_integer(settings, SETTING_BLOB_HOURS) * MS_PER_HOUR,
+        .lease_ms = engine->receipts->lease_ms,
+    };
+    if (porter_connect(&host->porter, &porter, err) < 0)
+        return -1;
+    return studio_open(line, porter.fleet, &engine->studio, err);
+}
+
 static int open_sink(const char *fleet, const struct services *services, struct host *host,
                      struct error *err)
 {
@@ -90,6 +110,7 @@ int services_connect(const struct settings *settings, struct services *services,
         engine->loop, engine->pool, &services->kafka, fleet, &services->publishers, &host->catalog,
     };
     if (connect_redis(settings, services, host, err) < 0 ||
+        connect_blobs(settings, services, host, err) < 0 ||
         open_sink(fleet, services, host, err) < 0 ||
         (services->publishers.count > 0 && registry_open(&registry, &engine->registry, err) < 0) ||
         listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0 ||
@@ -107,5 +128,6 @@ void services_done(struct services *services)
     key_free(services->key);
     redis_address_done(&services->redis);
     redis_address_done(&services->cache_redis);
+    redis_address_done(&services->blob_redis);
     kafka_options_done(&services->kafka);
 }

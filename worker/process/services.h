@@ -8,7 +8,7 @@
 /* Zeroed, it is empty. It must outlive the host. */
 struct services {
     struct kafka_options kafka;
-    struct redis_address redis, cache_redis;
+    struct redis_address redis, cache_redis, blob_redis;
     struct key *key;
     struct keyring publishers, builders;
     struct json *origins;

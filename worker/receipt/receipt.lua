@@ -37,6 +37,17 @@ local function may_evict()
         (string.match(info, '\nevicted_keys:(%d+)') or '0') ~= (redis.call('GET', KEYS[3]) or '0'))
 end
 
+-- Moves the head of the workspace in KEYS[4] on by one revision, if the lease is still this run's.
+local function commit(text)
+    local lessee, revision, bytes, entries, listing = text:match('^(%x+) (%d+) (%d+) (%d+) (%x*)$')
+    local present_lessee, present = unpack(redis.call('HMGET', KEYS[4], 'owner', 'revision'))
+    if present_lessee ~= lessee or tonumber(present) ~= revision - 1 then
+        return false
+    end
+    return redis.call('HSET', KEYS[4], 'revision', revision, 'bytes', bytes, 'entries', entries,
+        'listing', listing)
+end
+
 local function inspect()
     if state and hash ~= request_hash then
         return { 'conflict', starts }
@@ -83,6 +94,9 @@ if holder ~= owner and not (action == 'complete' and is_own_retry) then
 end
 if action == 'complete' then
     if state ~= 'completed' then
+        if (ARGV[10] or '') ~= '' and not commit(ARGV[10]) then
+            return { 'outdated', starts }
+        end
         store('completed', 'result', payload)
     end
     return { doubted == '1' and 'overdue' or 'yours', starts }

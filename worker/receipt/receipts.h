@@ -2,9 +2,17 @@
  * for `once`. Every action is safe to repeat, as it names its owner. */
 #pragma once
 
+#include "shared/redis/workspace.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/rules.h"
 #include "worker/receipt/trust.h"
+
+/* A workspace's next head, which a completion stores together with the result, or not at all. */
+struct commit {
+    const char *key;
+    const char *owner; /* Of its lease. */
+    const struct workspace *head;
+};
 
 struct receipt_request {
     enum receipt_action action;
@@ -14,6 +22,7 @@ struct receipt_request {
     const char *run_id;
     struct slice payload; /* JSON: for a claim what it is about, and for a completion the result. */
     int64_t wait_ms;      /* For RECEIPT_DEFER. */
+    struct commit commit; /* For RECEIPT_COMPLETE; its key is NULL if there is none. */
 };
 
 struct receipt_reply {

@@ -19,8 +19,8 @@ static const char *const action_names[] = {
     "peek", "claim", "reclaim", "start", "renew", "complete", "defer", "release", "forsake",
 };
 static const char *const answer_names[] = {
-    "yours",     "overdue",   "absent",   "retrying",  "busy",
-    "completed", "ambiguous", "conflict", "not_yours", NULL,
+    "yours",     "overdue",  "absent",    "retrying", "busy", "completed",
+    "ambiguous", "conflict", "not_yours", "outdated", NULL,
 };
 
 struct pending {
@@ -159,6 +159,14 @@ static void on_reply(void *context, struct redis_reply *from)
     }
 }
 
+/* The script parts it at the spaces. */
+static char *spell_commit(const struct commit *commit)
+{
+    const struct workspace *head = commit->head;
+    return string_format("%s %" PRId64 " %" PRId64 " %" PRId64 " %s", commit->owner, head->revision,
+                         head->bytes, head->entries, head->listing.text);
+}
+
 static void call(struct receipts *receipts, const struct receipt_request *request,
                  struct receipt_reply *reply, struct task *done)
 {
@@ -176,13 +184,16 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
     AUTO_FREE char *lifetime = string_format("%" PRId64, self->options.lifetime_ms);
     const char *minds_eviction = self->options.trust.allows_eviction ? "0" : "1";
+    AUTO_FREE char *commit = request->commit.key ? spell_commit(&request->commit) : NULL;
     line_send(self->line,
-              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("3"),
+              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("4"),
                             slice_of(key), slice_of(self->epoch_key), slice_of(self->evictions_key),
+                            slice_of(commit ? request->commit.key : key),
                             slice_of(action_names[request->action]),
                             slice_of(request->request_hash), slice_of(request->owner),
                             slice_of(request->run_id), slice_of(lease), slice_of(lifetime),
-                            request->payload, slice_of(self->epoch.text), slice_of(minds_eviction)),
+                            request->payload, slice_of(self->epoch.text), slice_of(minds_eviction),
+                            slice_of(commit)),
               on_reply, pending);
 }
 

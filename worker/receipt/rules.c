@@ -29,6 +29,7 @@ enum receipt_move receipt_move(const struct claimant *claimant, enum receipt_ans
     case ANSWER_BUSY:
     case ANSWER_OVERDUE:
     case ANSWER_NOT_YOURS:
+    case ANSWER_OUTDATED:
         break;
     }
     return MOVE_AWAIT_OWNER;

@@ -25,6 +25,7 @@ enum receipt_answer {
     ANSWER_AMBIGUOUS,
     ANSWER_CONFLICT,
     ANSWER_NOT_YOURS,
+    ANSWER_OUTDATED,    /* The workspace is another's by now, so nothing was completed. */
     ANSWER_UNAVAILABLE, /* The action may or may not have been taken. */
 };
 

@@ -6,14 +6,13 @@
 #include "shared/base/log.h"
 #include "worker/run/run.h"
 
-#define BUSY_WAIT_FIRST_MS 5
 #define BUSY_WAIT_LONGEST_MS 500
 #define RENEWALS_PER_LEASE 3
 
 static void send_action(struct run *run, enum receipt_action action, struct receipt_reply *reply,
                         struct task *done)
 {
-    const struct receipt_request request = {
+    struct receipt_request request = {
         .action = action,
         .operation_key = run->operation_key.text,
         .request_hash = run->request_hash.text,
@@ -24,6 +23,11 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
                                                                           : slice_of(""),
         .wait_ms = run->retry_wait_ms,
     };
+    if (action == RECEIPT_COMPLETE && run_has_commit(run)) {
+        const struct cargo *cargo = run->cargo;
+        request.commit =
+            (struct commit){ cargo->lease.key, cargo->lease.owner.text, &cargo->next_head };
+    }
     run->engine->receipts->call(run->engine->receipts, &request, reply, done);
 }
 
@@ -60,6 +64,24 @@ static enum receipt_move next_move(const struct run *run)
     return receipt_move(&claimant, run->reply.answer);
 }
 
+/* Files and a lease are too much to hold for long, so a run that has them starts over. */
+static enum stage wait_to_claim(struct run *run, enum receipt_move move)
+{
+    if (run_is_unwanted(run))
+        return STAGE_GIVE_UP;
+    if (move == MOVE_AWAIT_OWNER)
+        run_post_patiently(run, BUSY_WAIT_LONGEST_MS);
+    else
+        await_receipts(run);
+    request_shed(&run->request);
+    run_drop_cargo(run);
+    if (!run->request.moves_files || run_is_refused(run))
+        return run_park(run, STAGE_CLAIM);
+    plan_done(&run->plan);
+    secrets_done(&run->secrets);
+    return run_park(run, STAGE_PEEK);
+}
+
 /* What has run before needs no build, and no files. */
 enum stage stage_peek(struct run *run)
 {
@@ -70,6 +92,8 @@ enum stage stage_peek(struct run *run)
 enum stage stage_peeked(struct run *run)
 {
     enum receipt_move move = next_move(run);
+    if (run->request.moves_files && (move == MOVE_AWAIT_OWNER || move == MOVE_AWAIT_RECEIPTS))
+        return wait_to_claim(run, move);
     bool is_settled =
         move == MOVE_REPLAY || move == MOVE_REPORT_CONFLICT || move == MOVE_REPORT_AMBIGUOUS;
     return is_settled ? STAGE_CLAIMED : STAGE_PREPARE;
@@ -101,20 +125,6 @@ enum stage stage_claim(struct run *run)
         run->owner = token_new();
     struct claimant claimant = claimant_of(run);
     return call(run, receipt_question(&claimant), STAGE_CLAIMED);
-}
-
-static enum stage wait_to_claim(struct run *run, enum receipt_move move)
-{
-    if (run_is_unwanted(run))
-        return STAGE_GIVE_UP;
-    run->patience_ms = run->patience_ms * 3 / 2 + BUSY_WAIT_FIRST_MS;
-    if (run->patience_ms > BUSY_WAIT_LONGEST_MS)
-        run->patience_ms = BUSY_WAIT_LONGEST_MS;
-    if (move == MOVE_AWAIT_OWNER)
-        loop_post_after(run->engine->loop, &run->task, run->patience_ms);
-    else
-        await_receipts(run);
-    return run_park(run, STAGE_CLAIM);
 }
 
 enum stage stage_claimed(struct run *run)
@@ -227,7 +237,9 @@ static enum stage after_settling(const struct run *run)
 {
     if (!run->finished_event)
         return STAGE_GIVE_UP;
-    return run->retry_wait_ms >= 0 ? STAGE_RETRY : STAGE_RECORD;
+    if (run->retry_wait_ms >= 0)
+        return STAGE_RETRY;
+    return run_has_commit(run) ? STAGE_CATCH_UP : STAGE_RECORD;
 }
 
 enum stage stage_settle(struct run *run)
@@ -246,6 +258,9 @@ enum stage stage_settled(struct run *run)
         await_receipts(run);
         return run_later(run, STAGE_SETTLE);
     }
+    if (run->asked == RECEIPT_COMPLETE && run_has_commit(run) &&
+        (run->reply.answer == ANSWER_OUTDATED || run->reply.answer == ANSWER_NOT_YOURS))
+        return run_compute(run, run_describe_conflict, true, STAGE_SETTLE);
     run->guard = GUARD_SETTLED;
     bool is_overruled = run->asked == RECEIPT_COMPLETE && run->reply.answer == ANSWER_NOT_YOURS &&
                         run->was_executed && !claimant_of(run).is_idempotent;

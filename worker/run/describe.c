@@ -64,11 +64,14 @@ void run_describe_cancellation(const struct run *run, struct error *ret_verdict)
 }
 
 /* Gives the state in which the run leaves its receipt, or NULL if it leaves none. */
-static const char *write_outcome(struct run *run, struct json *result)
+static const char *write_outcome(struct run *run, bool is_judged, struct json *result)
 {
     const struct outcome *outcome = &run->execution.outcome;
     enum progress progress = run_progress(run);
-    verdict_write(&run->plan, outcome, run->unit, &run->secrets, result);
+    if (!is_judged)
+        verdict_write(&run->plan, outcome, run->unit, &run->secrets, result);
+    if (run->request.workspace)
+        json_put(result, "workspace", cargo_describe_workspace(run->cargo));
     json_put_string(result, "started_at", clock_format(run->started_ms).text);
     if (run->was_cut_short) {
         struct error verdict;
@@ -121,9 +124,10 @@ static void write_environment(const struct run *run, struct json *result)
 
 static struct json *describe_anew(struct run *run)
 {
-    struct json *result = result_new();
+    bool is_judged = run->unloaded != NULL;
+    struct json *result = is_judged ? TAKE(run->unloaded) : result_new();
     const char *receipt_state =
-        run->was_executed ? write_outcome(run, result) : write_refusal(run, result);
+        run->was_executed ? write_outcome(run, is_judged, result) : write_refusal(run, result);
     write_environment(run, result);
     if (receipt_state)
         json_put(result, "receipt", describe_receipt(run, receipt_state));
@@ -178,6 +182,8 @@ struct json *run_event(const struct run *run, const char *name)
     json_put_integer(event, "sent_ms", run->ticket->record->timestamp_ms);
     json_add(event, "source", describe_source(run->ticket->record));
     json_add(event, "labels", describe_labels(run));
+    if (run->request.workspace)
+        json_put_string(event, "workspace", run->request.workspace);
     json_put_integer(event, "attempt", run->attempt);
     put_digest(event, "policy_digest", &run->policy->digest);
     put_digest(event, "request_digest", &run->record_digest);
@@ -218,6 +224,17 @@ static void add_content(struct run *run, const struct json *result)
     request_shed(&run->request);
 }
 
+static void add_files(const struct json *result, struct json *event)
+{
+    const struct json *workspace = json_get(result, "workspace");
+    if (json_get(workspace, "revision")) {
+        json_add(event, "workspace_revision", json_copy(json_get(workspace, "revision")));
+        json_add(event, "workspace_listing", json_copy(json_get(workspace, "listing")));
+    }
+    if (json_get(result, "files_limit_hit"))
+        json_put_string(event, "files_digest", digest_of_json(json_get(result, "files")).text);
+}
+
 /* Only the bytes are kept, as the tree may take forty times as much. */
 static void keep(struct run *run, struct json *result, size_t limit)
 {
@@ -241,6 +258,7 @@ static void keep(struct run *run, struct json *result, size_t limit)
     struct digest result_digest = digest_of(buffer_slice(&run->result_bytes));
     put_digest(event, "output_digest", &output_digest);
     put_digest(event, "result_digest", &result_digest);
+    add_files(result, event);
     add_content(run, result);
 }
 
@@ -259,4 +277,17 @@ void run_describe_within(struct run *run, size_t limit)
     AUTO_JSON struct json *result = NULL;
     if (json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 }) == 0)
         keep(run, result, limit);
+}
+
+void run_describe_conflict(struct run *run)
+{
+    AUTO_JSON struct json *result = NULL;
+    struct error conflict;
+    run->cargo->next_head = (struct workspace){ 0 };
+    if (json_parse_record(buffer_slice(&run->result_bytes), &result, &conflict) < 0)
+        result = describe_anew(run);
+    lease_describe_loss(&conflict);
+    result_set_verdict(result, &conflict);
+    json_put(result, "workspace", cargo_describe_workspace(run->cargo));
+    keep(run, result, RECORD_BYTES_MAX);
 }

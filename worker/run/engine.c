@@ -11,6 +11,7 @@
 #define UNPUBLISHED_BYTES_MAX (32 * MIB)
 /* A rejection gives its slot back at once, so slots alone would not limit a turn. */
 #define BEGINNINGS_PER_TURN 128
+#define FIRST_WAIT_MS 5
 
 static void advance(struct run *run, enum stage stage)
 {
@@ -65,6 +66,8 @@ void run_begin(struct engine *engine, struct ticket *ticket)
 
 void run_rewind(struct run *run)
 {
+    run_drop_cargo(run);
+    json_free(run->unloaded);
     request_done(&run->request);
     unit_free(run->inline_unit);
     free(run->about);
@@ -95,6 +98,7 @@ void run_free(struct run *run)
     if (run->ticket)
         ticket_give_up(TAKE(run->ticket));
 
+    broadcast_end(run->broadcast, NULL);
     run_rewind(run);
     free(run->id);
     json_free(run->cancellation);
@@ -150,17 +154,30 @@ static void compute(struct chore *chore)
     run->computation(run);
 }
 
+enum stage run_delegate(struct run *run, struct pool *pool, void (*computation)(struct run *run),
+                        enum stage stage)
+{
+    run->computation = computation;
+    run->chore = (struct chore){ .work = compute, .done = &run->task };
+    pool_submit(pool, &run->chore);
+    return run_later(run, stage);
+}
+
 enum stage run_compute(struct run *run, void (*computation)(struct run *run), bool is_heavy,
                        enum stage stage)
 {
-    if (!is_heavy) {
-        computation(run);
-        return stage;
-    }
-    run->computation = computation;
-    run->chore = (struct chore){ .work = compute, .done = &run->task };
-    pool_submit(run->engine->pool, &run->chore);
-    return run_later(run, stage);
+    if (is_heavy)
+        return run_delegate(run, run->engine->pool, computation, stage);
+    computation(run);
+    return stage;
+}
+
+void run_post_patiently(struct run *run, int64_t longest_ms)
+{
+    run->patience_ms = run->patience_ms * 3 / 2 + FIRST_WAIT_MS;
+    if (run->patience_ms > longest_ms)
+        run->patience_ms = longest_ms;
+    loop_post_after(run->engine->loop, &run->task, run->patience_ms);
 }
 
 bool run_is_unwanted(const struct run *run)

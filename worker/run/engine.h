@@ -8,7 +8,9 @@
 #include "worker/environment/depot.h"
 #include "worker/environment/registry.h"
 #include "worker/environment/vault.h"
+#include "worker/files/porter.h"
 #include "worker/intake/journal.h"
+#include "worker/live/broadcast.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
 #include "worker/sandbox/sandbox.h"
@@ -25,6 +27,8 @@ struct engine {
     const struct catalog *catalog;
     struct registry *registry; /* NULL if no signer is trusted. */
     struct depot *depot;
+    struct porter *porter;
+    struct studio *studio; /* NULL without Redis. */
     const struct vault *vault;
     const struct strings *variables; /* Those of the worker's own that some policy grants. */
     const struct policies *policies;
@@ -43,6 +47,7 @@ struct engine {
     size_t slots_taken;
     size_t unpublished_runs;
     size_t unpublished_bytes;
+    size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;
     struct task schedule;
 

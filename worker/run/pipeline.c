@@ -65,6 +65,10 @@ static int admit(struct run *run, struct error *err)
     const struct request *request = &run->request;
     if (admit_kind(run->policy, request, err) < 0)
         return -1;
+    if (request->live.is_wanted && !run->engine->studio)
+        return error_set(err, ERR_NOT_SUPPORTED,
+                         "`runfleet-worker once` has no Redis, so nobody could watch a `live` "
+                         "run; leave that out, or send the request to a fleet");
     run->unit = run->inline_unit;
     if (request->kind == KIND_UNIT && catalog_find(run->engine->catalog, request->unit_id,
                                                    request->unit_version, &run->unit, err) < 0)
@@ -119,8 +123,8 @@ enum stage stage_admit(struct run *run)
         run->refusal = err;
     run_note_cancel(run);
     run->has_secrets = access_has_secrets(&run->request, run->unit);
-    if (run->request.kind != KIND_UNIT || !run->unit || access_can_write(&run->request) ||
-        unit_side_effect(run->unit) != SIDE_EFFECT_NO)
+    if (run->request.kind != KIND_UNIT || !run->unit || run->request.workspace ||
+        access_can_write(&run->request) || unit_side_effect(run->unit) != SIDE_EFFECT_NO)
         run->guard = GUARD_WANTED;
     return STAGE_CHECK;
 }
@@ -136,6 +140,13 @@ bool run_is_refused(struct run *run)
     return run->refusal.code != ERR_NONE;
 }
 
+struct broadcast *run_broadcast(struct run *run)
+{
+    if (!run->broadcast && run->request.live.is_wanted && run->engine->studio)
+        run->broadcast = broadcast_new(run->engine->studio, run->policy->tenant, run->id);
+    return run->broadcast;
+}
+
 enum stage stage_execute(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -147,6 +158,8 @@ enum stage stage_execute(struct run *run)
     run->was_executed = true;
     plan_set_attempt(&run->plan, run->attempt);
     run->execution = (struct execution){ .plan = &run->plan, .done = &run->task };
+    if (run_broadcast(run))
+        broadcast_attach(run->broadcast, &run->request.live, &run->execution, &run->secrets);
     sandbox_execute(run->engine->sandboxes, &run->execution);
     return run_later(run, STAGE_EXECUTED);
 }
@@ -154,6 +167,8 @@ enum stage stage_execute(struct run *run)
 enum stage stage_executed(struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
+    if (run->broadcast)
+        broadcast_detach(run->broadcast);
     bool has_ended = verdict_progress(&run->plan, outcome) == PROGRESS_ENDED;
     bool is_whole = has_ended && outcome->step_count == run->plan.step_count &&
                     outcome->steps[outcome->step_count - 1].exit.signal == 0;
@@ -162,7 +177,7 @@ enum stage stage_executed(struct run *run)
     if (outcome->stopped && !run->cancellation &&
         !(run->guard == GUARD_NONE ? is_whole : has_ended))
         return STAGE_GIVE_UP;
-    return STAGE_CONCLUDE;
+    return STAGE_UNLOAD;
 }
 
 /* A cancellation is an end, once the run has been seen to die of it. */
@@ -186,16 +201,13 @@ static void conclude(struct run *run)
 /* The slot is kept until the outcome has become a result, which bounds the memory of outcomes. */
 enum stage stage_conclude(struct run *run)
 {
-    const struct outcome *outcome = &run->execution.outcome;
-    size_t size = run->reply.result.size;
-    for (size_t i = 0; i < PLAN_STEPS_MAX; i++)
-        size += outcome->steps[i].output.bytes.size + outcome->steps[i].errors.bytes.size;
+    size_t size = run->reply.result.size + outcome_bytes(&run->execution.outcome);
     bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
     run->is_concluded = true;
     run->is_dead_letter =
         run->is_undecodable || (run->ticket->past.deaths >= DEATHS_TO_REFUSE && !run->is_replay);
     return run_compute(run, conclude,
-                       has_contract || size > HEAVY_BYTES ||
+                       has_contract || run->unloaded || size > HEAVY_BYTES ||
                            (run->policy->audits_content && run_is_large(run)),
                        STAGE_SETTLE);
 }

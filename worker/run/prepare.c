@@ -14,14 +14,14 @@ static void check_input(struct run *run)
 enum stage stage_check(struct run *run)
 {
     if (run->refusal.code != ERR_NONE || !run->unit)
-        return STAGE_PLAN;
+        return STAGE_PREPARE;
     run->requisition = (struct requisition){
         .unit = run->unit,
         .policy = run->policy,
         .arrived_us = run->ticket->arrived_us,
         .done = &run->task,
     };
-    if (!run->unit->contracts.schemas[SIDE_INPUT])
+    if (!run->unit->contracts.schemas[SIDE_INPUT] || *run->request.input_blob.text)
         return STAGE_PREPARE;
     return run_compute(run, check_input, true, STAGE_PREPARE);
 }
@@ -33,8 +33,11 @@ enum stage stage_prepare(struct run *run)
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
     if (run->guard == GUARD_WANTED && !run->has_peeked &&
-        depot_has_work_for(run->engine->depot, &run->requisition))
+        (run->request.moves_files ||
+         (run->unit && depot_has_work_for(run->engine->depot, &run->requisition))))
         return STAGE_PEEK;
+    if (!run->unit || run->requisition.is_answered)
+        return STAGE_PLAN;
 
     depot_request(run->engine->depot, &run->requisition);
     if (run->requisition.is_answered)
@@ -62,6 +65,8 @@ static void compile(struct run *run)
         .unit = run->unit,
         .policy = run->policy,
         .tree = run->requisition.tree.text,
+        .freight = run->cargo ? &run->cargo->freight : NULL,
+        .received_ms = run->received_ms,
         .python = run->engine->python,
         .has_containers = run->engine->has_containers,
         .variables = run->engine->variables,
@@ -74,6 +79,7 @@ static void compile(struct run *run)
         vault_read(run->engine->vault, &run->request, run->unit, &run->secrets, &err) < 0 ||
         plan_compile(&order, &run->plan, &err) < 0)
         run->refusal = err;
+    request_shed(&run->request);
 }
 
 enum stage stage_plan(struct run *run)
@@ -82,5 +88,8 @@ enum stage stage_plan(struct run *run)
         return STAGE_GIVE_UP;
     if (run_is_refused(run))
         return STAGE_CLAIM;
-    return run_compute(run, compile, run->has_secrets || run_is_large(run), STAGE_CLAIM);
+    if (run->request.moves_files && !run->is_loaded)
+        return STAGE_LEASE;
+    return run_compute(run, compile, run->cargo || run->has_secrets || run_is_large(run),
+                       STAGE_CLAIM);
 }

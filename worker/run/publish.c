@@ -20,6 +20,16 @@ static bool is_gone(const struct run *run)
            (!run->ticket->is_publishing || run->ticket->partition->state == PARTITION_GONE);
 }
 
+/* A request that merely borrows the id of a live run must not end its broadcast. */
+static void end_broadcast(struct run *run)
+{
+    AUTO_JSON struct json *result = NULL;
+    if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || !run_broadcast(run))
+        return;
+    json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 });
+    broadcast_end(TAKE(run->broadcast), result);
+}
+
 enum stage stage_record(struct run *run)
 {
     ticket_begin_publishing(run->ticket);
@@ -32,6 +42,8 @@ enum stage stage_record(struct run *run)
         run->unpublished_bytes = run->result_bytes.size + (has_content ? CAPTURE_ALL_BYTES_MAX : 0);
         engine->unpublished_bytes += run->unpublished_bytes;
         engine->unpublished_runs++;
+        end_broadcast(run);
+        run_drop_cargo(run);
         requisition_done(&run->requisition);
         plan_done(&run->plan);
         outcome_done(&run->execution.outcome);

@@ -5,6 +5,7 @@
  * time, so nothing else refers to it when it ends. */
 #pragma once
 
+#include "worker/files/cargo.h"
 #include "worker/plan/verdict.h"
 #include "worker/run/engine.h"
 
@@ -21,6 +22,10 @@
     X(STAGE_PEEK, stage_peek)                                                                      \
     X(STAGE_PEEKED, stage_peeked)                                                                  \
     X(STAGE_PREPARED, stage_prepared)                                                              \
+    X(STAGE_LEASE, stage_lease)                                                                    \
+    X(STAGE_LEASED, stage_leased)                                                                  \
+    X(STAGE_LOAD, stage_load)                                                                      \
+    X(STAGE_LOADED, stage_loaded)                                                                  \
     X(STAGE_PLAN, stage_plan)                                                                      \
     X(STAGE_CLAIM, stage_claim)                                                                    \
     X(STAGE_CLAIMED, stage_claimed)                                                                \
@@ -28,9 +33,12 @@
     X(STAGE_STARTED, stage_started)                                                                \
     X(STAGE_EXECUTE, stage_execute)                                                                \
     X(STAGE_EXECUTED, stage_executed)                                                              \
+    X(STAGE_UNLOAD, stage_unload)                                                                  \
+    X(STAGE_UNLOADED, stage_unloaded)                                                              \
     X(STAGE_CONCLUDE, stage_conclude)                                                              \
     X(STAGE_SETTLE, stage_settle)                                                                  \
     X(STAGE_SETTLED, stage_settled)                                                                \
+    X(STAGE_CATCH_UP, stage_catch_up)                                                              \
     X(STAGE_RECORD, stage_record)                                                                  \
     X(STAGE_BURY, stage_bury)                                                                      \
     X(STAGE_BURIED, stage_buried)                                                                  \
@@ -73,15 +81,16 @@ struct run {
     bool is_marked; /* The journal holds a death against its record. */
 
     char *id;
-    bool is_identified;        /* From then on `id` never changes, so the loop may read it. */
-    struct json *cancellation; /* The control record. */
+    bool is_identified;          /* From then on `id` never changes, so the loop may read it. */
+    struct json *cancellation;   /* The control record. */
+    struct broadcast *broadcast; /* NULL unless it is live, and has started. */
     int64_t received_ms, retry_at_ms;
 
     /* What follows belongs to one attempt. */
     struct request request;
     bool is_undecodable;
     bool is_skipped;         /* Its topic's `when` passes it over. */
-    const struct unit *unit; /* NULL for `exec`, and if there is none. */
+    const struct unit *unit; /* NULL if it has none, or that is not found. */
     struct unit *inline_unit;
     struct digest record_digest, input_digest, operation_key, request_hash;
     struct error refusal; /* Why it does not run, if that is so. */
@@ -98,6 +107,12 @@ struct run {
     bool has_peeked;
     bool is_replay;
     bool is_overdue; /* Its partition's next owner has given it up for ambiguous. */
+
+    struct cargo *cargo;   /* NULL unless it moves files. */
+    struct error setback;  /* Of the last transfer. */
+    struct json *unloaded; /* Its result so far, with its files. */
+    bool is_loaded, is_stranded;
+    bool may_wait; /* For the blob store, once it has ended. */
 
     struct requisition requisition;
     bool has_secrets; /* Known from admission on, and so before they are read. */
@@ -134,7 +149,7 @@ bool engine_is_congested(const struct engine *engine);
 /* Keeps the journal's list of runs fresh for as long as there are any. */
 void engine_show_soon(struct engine *engine);
 
-/* Each of these four gives what a stage then returns. */
+/* Each of these five gives what a stage then returns. */
 /* Resumes at `stage` when whatever was given `&run->task` posts it. */
 enum stage run_later(struct run *run, enum stage stage);
 /* The same, for a wait that may be long: it gives up its slot, and may be woken early. */
@@ -145,7 +160,18 @@ enum stage run_with_slot(struct run *run, enum stage stage);
  * does it. */
 enum stage run_compute(struct run *run, void (*computation)(struct run *run), bool is_heavy,
                        enum stage stage);
+/* The same, always on `pool`. */
+enum stage run_delegate(struct run *run, struct pool *pool, void (*computation)(struct run *run),
+                        enum stage stage);
 
+/* Posts the run's task after a wait that grows with each call. */
+void run_post_patiently(struct run *run, int64_t longest_ms);
+/* Gives its broadcast, which it makes if need be, or NULL unless it is live. */
+struct broadcast *run_broadcast(struct run *run);
+/* Gives its lease and its files back. */
+void run_drop_cargo(struct run *run);
+/* Whether its receipt's completion is to move a workspace on. */
+bool run_has_commit(const struct run *run);
 void run_release_slot(struct run *run);
 /* Fills in `request`, and returns as binding_decode() or request_decode() does. */
 int run_read_request(struct run *run, struct error *err);
@@ -180,6 +206,8 @@ int64_t run_retry_wait(const struct run *run);
 void run_describe(struct run *run);
 /* Makes both again, with the result at most `limit` bytes long. */
 void run_describe_within(struct run *run, size_t limit);
+/* Makes both again, for a run whose changes to its workspace come too late. */
+void run_describe_conflict(struct run *run);
 /* Makes `about`. */
 void run_describe_operation(struct run *run, const char *idempotency_key);
 void run_describe_cancellation(const struct run *run, struct error *ret_verdict);

@@ -22,7 +22,8 @@ struct slot {
     struct watch socket; /* Its descriptor is -1 until the slot is first used, or once it broke. */
     struct streams streams;
     struct execution *execution;
-    int64_t opened_us;
+    int64_t opened_us, spawned_us;
+    int64_t commands_us; /* What its commands have taken so far. */
 };
 
 static void finish(struct slot *slot)
@@ -61,7 +62,7 @@ static void spawn_next(struct slot *slot)
 {
     const struct plan *plan = slot->execution->plan;
     struct outcome *outcome = &slot->execution->outcome;
-    if (outcome->step_count == plan->step_count) {
+    if (!plan_goes_on(plan, outcome)) {
         send_or_give_up(slot, &(struct message){ .type = MESSAGE_CLOSE });
         return;
     }
@@ -71,11 +72,15 @@ static void spawn_next(struct slot *slot)
                                .spawn = step->spec,
                                .fd_count = STREAM_COUNT };
     message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
-    if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND) {
-        int64_t left_ms = plan->shared_timeout_ms - (clock_monotonic_us() - slot->opened_us) / 1000;
+    int64_t left_ms = plan->shared_timeout_ms - slot->commands_us / 1000;
+    if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND &&
+        left_ms < step->spec.timeout_ms)
         message.spawn.timeout_ms = left_ms > 1 ? left_ms : 1;
-    }
-    if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], message.fds) < 0) {
+    struct console *console =
+        plan_is_main_step(plan, outcome->step_count) ? slot->execution->console : NULL;
+    slot->spawned_us = clock_monotonic_us();
+    if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], console,
+                     message.fds) < 0) {
         give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE, "make pipes");
         return;
     }
@@ -86,15 +91,19 @@ static void spawn_next(struct slot *slot)
 
 static void on_exited(struct slot *slot, const struct step_exit *exit)
 {
+    const struct plan *plan = slot->execution->plan;
     struct outcome *outcome = &slot->execution->outcome;
+    struct step_outcome *step = &outcome->steps[outcome->step_count];
     streams_close(&slot->streams);
-    outcome->steps[outcome->step_count++].exit = *exit;
-    if (outcome->step_count == slot->execution->plan->step_count)
-        return;
-    if (exit->code == 0 && !outcome->stopped)
+    step->exit = *exit;
+    step->wall_us = clock_monotonic_us() - slot->spawned_us;
+    if (plan->steps[outcome->step_count].spec.kind == STEP_COMMAND)
+        slot->commands_us += step->wall_us;
+    /* The backend's clock counts whole milliseconds. */
+    outcome->is_late =
+        plan->shared_timeout_ms > 0 && slot->commands_us / 1000 + 1 >= plan->shared_timeout_ms;
+    if (++outcome->step_count < plan->step_count)
         spawn_next(slot);
-    else
-        send_or_give_up(slot, &(struct message){ .type = MESSAGE_CLOSE });
 }
 
 static void on_socket(struct watch *watch)
@@ -109,7 +118,8 @@ static void on_socket(struct watch *watch)
     if (status > 0 && execution && message.type == MESSAGE_CLOSED) {
         execution->outcome.end = message.closed;
         finish(slot);
-        if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE)
+        if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE ||
+            message.closed.error.code == ERR_SYSTEM)
             fd_close(&watch->fd); /* The cause may pass, so the next run gets a new keeper. */
     } else if (status > 0 && execution && message.type == MESSAGE_EXITED &&
                execution->outcome.step_count < execution->plan->step_count) {
@@ -147,7 +157,9 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     list_append(&sandboxes->busy, &slot->link);
     slot->execution = execution;
     slot->opened_us = clock_monotonic_us();
+    slot->commands_us = 0;
     execution->slot = slot;
+    outcome_init(&execution->outcome, execution->plan);
 
     struct message open = { .type = MESSAGE_OPEN, .open = execution->plan->sandbox };
     if ((slot->socket.fd < 0 && connect_slot(slot) < 0) || message_send(slot->socket.fd, &open) < 0)
@@ -164,6 +176,31 @@ void sandbox_stop(struct execution *execution)
     struct message message = { .type = MESSAGE_SIGNAL, .signal = SIGKILL };
     if (message_send(execution->slot->socket.fd, &message) < 0)
         give_up(execution->slot, ERR_SYSTEM, "stop the sandbox");
+}
+
+/* A step has a console only until its end is known, so no later step gets the message. */
+static bool tell_main_step(struct execution *execution, const struct message *message)
+{
+    struct slot *slot = execution->slot;
+    return slot && slot->streams.console && message_send(slot->socket.fd, message) == 0;
+}
+
+void sandbox_pass_typed(struct execution *execution)
+{
+    if (execution->slot && execution->slot->streams.console)
+        streams_feed(&execution->slot->streams);
+}
+
+bool sandbox_resize(struct execution *execution, const struct window *window)
+{
+    return tell_main_step(execution, &(struct message){ MESSAGE_RESIZE, .resize = *window });
+}
+
+bool sandbox_interrupt(struct execution *execution, int signal)
+{
+    bool is_told = tell_main_step(execution, &(struct message){ MESSAGE_SIGNAL, .signal = signal });
+    execution->outcome.interrupted |= is_told;
+    return is_told;
 }
 
 static void on_control(struct watch *watch)

@@ -1,8 +1,7 @@
 /* Carries out plans on a backend: the worker's only way into a sandbox. It never blocks. */
 #pragma once
 
-#include "worker/loop/loop.h"
-#include "worker/plan/plan.h"
+#include "worker/sandbox/streams.h"
 
 struct sandboxes;
 
@@ -10,6 +9,7 @@ struct sandboxes;
 struct execution {
     const struct plan *plan;
     struct task *done;
+    struct console *console; /* It may set this too. */
     struct outcome outcome;
     struct slot *slot; /* NULL unless it is under way. */
 };
@@ -23,3 +23,9 @@ void sandboxes_free(struct sandboxes *sandboxes);
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
 /* Kills the step that runs, and skips the rest. `done` still follows. */
 void sandbox_stop(struct execution *execution);
+
+/* For the owner of the console. The two that answer say whether a main step was there to tell. */
+void sandbox_pass_typed(struct execution *execution);
+bool sandbox_resize(struct execution *execution, const struct window *window);
+/* Signals the step's processes, and skips the commands that are left. */
+bool sandbox_interrupt(struct execution *execution, int signal);

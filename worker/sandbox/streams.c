@@ -8,42 +8,65 @@
 /* A step may have grown its pipe to the system's usual limit. */
 #define CHUNKS_IN_PIPE_MAX (MIB / CHUNK_BYTES + 1)
 
+/* Gives how much the pipe has taken. It closes one whose reader has gone. */
+static size_t offer(struct watch *watch, struct slice bytes)
+{
+    ssize_t size = bytes.size > 0 && watch->fd >= 0 ? write(watch->fd, bytes.data, bytes.size) : 0;
+    if (size < 0 && errno != EAGAIN && errno != EINTR)
+        fd_close(&watch->fd);
+    return size > 0 ? (size_t)size : 0;
+}
+
+void streams_feed(struct streams *streams)
+{
+    struct feed *feed = &streams->input;
+    struct console *console = streams->console;
+    feed->rest = slice_from(feed->rest, offer(&feed->watch, feed->rest));
+    if (console && feed->rest.size == 0 && console->typed.size > 0)
+        buffer_drop_front(&console->typed, offer(&feed->watch, buffer_slice(&console->typed)));
+
+    bool has_more = feed->rest.size > 0 || (console && console->typed.size > 0);
+    if (!has_more && !(console && console->is_open))
+        fd_close(&feed->watch.fd);
+    if (feed->watch.fd >= 0 && has_more != feed->is_watched) /* Most input fits the pipe. */
+        loop_watch(streams->loop, &feed->watch, has_more ? EPOLLOUT : 0);
+    feed->is_watched = has_more && feed->watch.fd >= 0;
+}
+
 static void feed_more(struct watch *watch)
 {
-    struct feed *feed = CONTAINER_OF(watch, struct feed, watch);
-    if (watch->fd < 0)
-        return;
-    ssize_t size = feed->rest.size > 0 ? write(watch->fd, feed->rest.data, feed->rest.size) : 0;
-    if (size > 0)
-        feed->rest = slice_from(feed->rest, (size_t)size);
-    if (feed->rest.size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
-        fd_close(&watch->fd);
+    if (watch->fd >= 0)
+        streams_feed(CONTAINER_OF(watch, struct streams, input.watch));
 }
 
 /* Returns whether there may be more right now. */
-static bool drain_chunk(struct drain *drain)
+static bool take_chunk(struct outlet *outlet)
 {
-    if (drain->watch.fd < 0)
+    if (outlet->watch.fd < 0)
         return false;
     char chunk[CHUNK_BYTES];
-    ssize_t size = TEMP_FAILURE_RETRY(read(drain->watch.fd, chunk, sizeof chunk));
+    ssize_t size = TEMP_FAILURE_RETRY(read(outlet->watch.fd, chunk, sizeof chunk));
     if (size == 0 || (size < 0 && errno != EAGAIN))
-        fd_close(&drain->watch.fd);
+        fd_close(&outlet->watch.fd);
     if (size <= 0)
         return false;
 
-    struct buffer *kept = &drain->capture->bytes;
-    size_t room = drain->limit - kept->size;
-    drain->capture->truncated |= (size_t)size > room;
-    buffer_add(kept, chunk, (size_t)size > room && !drain->keeps_end ? room : (size_t)size);
-    if (kept->size > drain->limit) /* Down to half, so that bytes are seldom moved. */
-        buffer_drop_front(kept, kept->size - drain->limit / 2);
+    struct console *console = outlet->streams->console;
+    if (console)
+        console->hear(console, outlet != outlet->streams->outputs,
+                      (struct slice){ chunk, (size_t)size });
+    struct buffer *kept = &outlet->capture->bytes;
+    size_t room = outlet->limit - kept->size;
+    outlet->capture->truncated |= (size_t)size > room;
+    buffer_add(kept, chunk, (size_t)size > room && !outlet->keeps_end ? room : (size_t)size);
+    if (kept->size > outlet->limit) /* Down to half, so that bytes are seldom moved. */
+        buffer_drop_front(kept, kept->size - outlet->limit / 2);
     return true;
 }
 
-static void drain_more(struct watch *watch)
+static void take_more(struct watch *watch)
 {
-    drain_chunk(CONTAINER_OF(watch, struct drain, watch));
+    take_chunk(CONTAINER_OF(watch, struct outlet, watch));
 }
 
 void streams_init(struct streams *streams, struct loop *loop)
@@ -51,13 +74,16 @@ void streams_init(struct streams *streams, struct loop *loop)
     *streams = (struct streams){
         .loop = loop,
         .input.watch = { feed_more, -1 },
-        .outputs = { { .watch = { drain_more, -1 } }, { .watch = { drain_more, -1 } } },
+        .outputs = { { { take_more, -1 }, .streams = streams },
+                     { { take_more, -1 }, .streams = streams } },
     };
 }
 
-/* Only our end is non-blocking. */
-static int open_pipe(struct watch *ours, bool we_write, int *ret_theirs)
+/* Only our end is non-blocking. A step that has a file needs no pipe. */
+static int open_pipe(struct watch *ours, bool we_write, int file_fd, int *ret_theirs)
 {
+    if (file_fd >= 0)
+        return *ret_theirs = fcntl(file_fd, F_DUPFD_CLOEXEC, 0);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
@@ -67,28 +93,30 @@ static int open_pipe(struct watch *ours, bool we_write, int *ret_theirs)
 }
 
 int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
-                 int ret_fds[STREAM_COUNT])
+                 struct console *console, int ret_fds[STREAM_COUNT])
 {
+    streams->console = console;
+    streams->input.is_watched = false;
     streams->input.rest = buffer_slice(&step->input);
     streams->outputs[0].capture = &outcome->output;
     streams->outputs[0].limit = step->output_limit;
     streams->outputs[1].capture = &outcome->errors;
-    streams->outputs[1].limit = STREAM_BYTES_MAX;
+    streams->outputs[1].limit =
+        step->output_limit < STREAM_BYTES_MAX ? step->output_limit : STREAM_BYTES_MAX;
     streams->outputs[0].keeps_end = streams->outputs[1].keeps_end = step->keeps_ends;
 
     AUTO_CLOSE int input = -1;
     AUTO_CLOSE int output = -1;
     AUTO_CLOSE int errors = -1;
-    if (open_pipe(&streams->input.watch, true, &input) < 0 ||
-        open_pipe(&streams->outputs[0].watch, false, &output) < 0 ||
-        open_pipe(&streams->outputs[1].watch, false, &errors) < 0)
+    if (open_pipe(&streams->input.watch, true, step->input_fd, &input) < 0 ||
+        open_pipe(&streams->outputs[0].watch, false, step->output_fd, &output) < 0 ||
+        open_pipe(&streams->outputs[1].watch, false, -1, &errors) < 0)
         return -1;
 
-    feed_more(&streams->input.watch); /* Most input fits the pipe, and is never watched. */
-    if (streams->input.watch.fd >= 0)
-        loop_watch(streams->loop, &streams->input.watch, EPOLLOUT);
+    streams_feed(streams);
     for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
-        loop_watch(streams->loop, &streams->outputs[i].watch, EPOLLIN);
+        if (streams->outputs[i].watch.fd >= 0)
+            loop_watch(streams->loop, &streams->outputs[i].watch, EPOLLIN);
     ret_fds[STDIN_FILENO] = fd_take(&input);
     ret_fds[STDOUT_FILENO] = fd_take(&output);
     ret_fds[STDERR_FILENO] = fd_take(&errors);
@@ -99,9 +127,10 @@ void streams_close(struct streams *streams)
 {
     fd_close(&streams->input.watch.fd);
     for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++) {
-        struct drain *drain = &streams->outputs[i];
-        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && drain_chunk(drain); chunks++)
+        struct outlet *outlet = &streams->outputs[i];
+        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(outlet); chunks++)
             continue;
-        fd_close(&drain->watch.fd);
+        fd_close(&outlet->watch.fd);
     }
+    streams->console = NULL;
 }

@@ -4,30 +4,42 @@
 #include "worker/loop/loop.h"
 #include "worker/plan/plan.h"
 
+/* Whoever follows a run's main steps while they run. */
+struct console {
+    void (*hear)(struct console *console, bool is_errors, struct slice bytes);
+    struct buffer typed; /* It follows a step's own input. */
+    bool is_open;        /* More may be typed. */
+};
+
 struct feed {
     struct watch watch;
     struct slice rest;
+    bool is_watched;
 };
 
 /* What comes past the limit is read and dropped, so that a step never blocks on a full pipe. */
-struct drain {
+struct outlet {
     struct watch watch;
     struct capture *capture;
     size_t limit;
     bool keeps_end;
+    struct streams *streams;
 };
 
 struct streams {
     struct loop *loop;
+    struct console *console; /* NULL if nobody follows this step. */
     struct feed input;
-    struct drain outputs[2];
+    struct outlet outputs[2];
 };
 
 void streams_init(struct streams *streams, struct loop *loop);
 
 /* Makes the pipes, and gives the step's ends to the caller. Leaves the cause in errno. */
 int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
-                 int ret_fds[STREAM_COUNT]);
+                 struct console *console, int ret_fds[STREAM_COUNT]);
+/* Call it when the console has changed. */
+void streams_feed(struct streams *streams);
 
 /* Takes what is left in the pipes, and closes them. */
 void streams_close(struct streams *streams);

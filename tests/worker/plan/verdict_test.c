@@ -39,8 +39,13 @@ static const struct {
 
 TEST_ROWS(an_outcome_says_how_far_the_run_came_and_why, outcomes)
 {
-    struct plan plan = { .main_step = row->main_step, .step_count = row->main_step + 1 };
+    struct step steps[3] = { 0 };
+    struct step_outcome ends[3] = { 0 };
+    struct plan plan = { .steps = steps,
+                         .main_step = row->main_step,
+                         .step_count = row->main_step + 1 };
     struct outcome outcome = {
+        .steps = ends,
         .step_count = row->ended,
         .end = { .error = { .code = row->end }, .oom_kills = row->oom_kills },
         .stopped = row->stopped,

@@ -1,0 +1,70 @@
+/* The files of one attempt of a run: those that go in, those that come out, and its workspace.
+ *
+ * Each function says whose it is. The loop's never block. The pool's do, and after ERR_UNREACHABLE
+ * may be called again. */
+#pragma once
+
+#include "shared/record/files.h"
+#include "worker/files/supply.h"
+#include "worker/plan/files.h"
+#include "worker/plan/secrets.h"
+
+/* A folder of the store, and the hold on it. */
+struct holding {
+    struct shelved *shelved; /* NULL if there is none. */
+    struct digest key;
+    size_t bytes;
+};
+
+struct cargo {
+    struct porter *porter;
+    const struct policy *policy;
+    struct supply supply;
+    struct freight freight;
+    struct holding read_only;
+    struct collect_order collect;
+
+    struct lease lease; /* Its name is NULL without a workspace. */
+    bool is_pinned;
+    struct holding copy;
+    struct listing before, after;
+    struct workspace next_head; /* Absent unless there is something to commit. */
+    int64_t fetched_bytes, uploaded_bytes;
+};
+
+/* What a request's files have to fit in with. */
+struct destination {
+    const char *unit_tree; /* "" if there is none. */
+    bool takes_links;
+    int64_t disk_bytes;
+};
+
+/* The loop's. */
+struct cargo *cargo_new(struct porter *porter, const struct policy *policy, const char *workspace);
+void cargo_free(struct cargo *cargo);
+/* Before cargo_load(), and with the lease if it needs one. */
+void cargo_make_room(struct cargo *cargo);
+
+/* The pool's. Fetches the request's input, files and workspace, and fills in `freight`. */
+int cargo_load(struct cargo *cargo, struct request *request, const struct destination *destination,
+               struct error *err);
+/* Stores what the run has left, and adds that to its result. Any failure but ERR_UNREACHABLE goes
+ * into the result, and that too unless it `may_retry`. */
+int cargo_unload(struct cargo *cargo, const struct plan *plan, const struct outcome *outcome,
+                 const struct secrets *secrets, bool may_retry, struct json *result,
+                 struct error *err);
+/* Brings this worker's copy up to `next_head`, once that is committed. */
+void cargo_catch_up(struct cargo *cargo);
+
+/* Anybody's. The `workspace` of a result. */
+struct json *cargo_describe_workspace(const struct cargo *cargo);
+
+/* The parts of loading and unloading, for this folder alone. */
+int inbound_stage(struct cargo *cargo, const struct json *files,
+                  const struct destination *destination, struct error *err);
+int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct json *result,
+                     struct error *err);
+int outbound_move_large(struct cargo *cargo, const struct capture *output,
+                        const struct secrets *secrets, struct json *result, struct error *err);
+int revision_fetch(struct cargo *cargo, struct error *err);
+int revision_store(struct cargo *cargo, const struct strings *scaffold, struct error *err);

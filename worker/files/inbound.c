@@ -1,0 +1,217 @@
+/* A request's `files`. The writable ones become a parcel, and the read-only ones a tree to mount.
+ */
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/files/parcel.h"
+#include "shared/format/base64.h"
+#include "shared/unit/tree.h"
+#include "worker/files/cargo.h"
+#include "worker/files/replica.h"
+#include "worker/files/spool.h"
+
+struct staging {
+    struct cargo *cargo;
+    const struct destination *destination;
+    struct listing writable, read_only;
+
+    const struct file_order *order; /* The one in hand, and its place in the list. */
+    size_t index;
+};
+
+static void staging_done(struct staging *staging)
+{
+    listing_done(&staging->writable);
+    listing_done(&staging->read_only);
+}
+
+static int check_entry(const struct staging *staging, const struct entry *entry, struct error *err)
+{
+    const struct destination *destination = staging->destination;
+    if (entry->kind == ENTRY_LINK && !tree_link_stays_inside(entry->path, entry->note))
+        return error_set(err, ERR_INVALID_REQUEST,
+                         "the link %.200s leaves the workspace; make it relative, or remove it",
+                         entry->path);
+    if (entry->kind == ENTRY_LINK && !destination->takes_links)
+        return error_set(err, ERR_FILES_NOT_ALLOWED,
+                         "%.200s is a link, which this unit does not take; send the file itself",
+                         entry->path);
+    if (entry->size > destination->disk_bytes - staging->writable.bytes - staging->read_only.bytes)
+        return error_set(err, ERR_STAGING_FAILED,
+                         "the files take more than the run's %lld MB; raise disk_mb",
+                         (long long)(destination->disk_bytes / (int64_t)MIB));
+
+    AUTO_FREE char *rival = path_join(destination->unit_tree, entry->path);
+    struct stat status;
+    if (*destination->unit_tree &&
+        fstatat(staging->cargo->porter->shelf->store->fd, rival, &status, AT_SYMLINK_NOFOLLOW) ==
+            0 &&
+        (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->order->is_read_only))
+        return error_set(err, ERR_FILES_NOT_ALLOWED,
+                         "%.200s is one of the unit's own files; choose another path", entry->path);
+    return 0;
+}
+
+/* A read-only file is not the run's own, so the run has only the rights of others. */
+static unsigned open_to_all(const struct entry *entry)
+{
+    return entry->mode | 0444 | (entry->kind == ENTRY_FOLDER || entry->mode & S_IXUSR ? 0111 : 0);
+}
+
+/* `inner` is its path within the order's. */
+static int add(struct staging *staging, struct entry entry, const char *inner, struct error *err)
+{
+    AUTO_FREE char *path = path_join(staging->order->path, inner);
+    entry.path = path;
+    if (!text_equal(path, ".") && entry_check_path(path, err) < 0)
+        return error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu", staging->index);
+    if (check_entry(staging, &entry, err) < 0)
+        return -1;
+    if (!staging->order->is_read_only) {
+        if (entry.kind == ENTRY_FOLDER)
+            map_put(&staging->cargo->freight.folders, slice_of(path), staging->cargo);
+        return listing_add(&staging->writable, &entry, err);
+    }
+    AUTO_FREE char *top = string_format("%zu", staging->index);
+    AUTO_FREE char *apart = path_join(top, inner);
+    entry.path = apart;
+    entry.mode = open_to_all(&entry);
+    return listing_add(&staging->read_only, &entry, err);
+}
+
+static int add_file(struct staging *staging, const struct stash_item *item, struct error *err)
+{
+    struct digest digest = item->digest;
+    return add(staging,
+               (struct entry){ ENTRY_FILE, staging->order->mode, item->size, .note = digest.text },
+               "", err);
+}
+
+static int add_inline(struct staging *staging, struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    if (staging->order->source == FILE_TEXT)
+        json_add_bytes_to(&bytes, staging->order->value);
+    else
+        base64_decode(&bytes, staging->order->value);
+    return add_file(staging, supply_add_bytes(&staging->cargo->supply, &bytes), err);
+}
+
+static int add_tree(struct staging *staging, struct stash *stash, const struct digest *digest,
+                    struct error *err)
+{
+    AUTO_LISTING struct listing tree = { 0 };
+    if (stash_load_listing(stash, digest, &tree, err) < 0)
+        return err->code == ERR_MALFORMED
+                   ? error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu/tree", staging->index)
+                   : -1;
+    if (!text_equal(staging->order->path, ".") &&
+        add(staging, (struct entry){ ENTRY_FOLDER, .mode = 0755 }, "", err) < 0)
+        return -1;
+    for (size_t i = 0; i < tree.count; i++)
+        if (add(staging, tree.entries[i], tree.entries[i].path, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int add_stored(struct staging *staging, struct error *err)
+{
+    const struct file_order *order = staging->order;
+    int64_t keep_ms = staging->cargo->porter->keep_ms;
+    struct stash *stash = NULL;
+    struct stash_item item = { 0 };
+    if (supply_stash(&staging->cargo->supply, &stash, err) < 0)
+        return -1;
+    digest_parse(order->value, &item.digest);
+    if (order->source == FILE_TREE)
+        return add_tree(staging, stash, &item.digest, err);
+    if ((order->source == FILE_BLOB
+             ? stash_find(stash, &item, keep_ms, err)
+             : stash_find_artifact(stash, order->value, order->version, keep_ms, &item, err)) < 0)
+        return -1;
+    return add_file(staging, &item, err);
+}
+
+static int add_order(struct staging *staging, struct error *err)
+{
+    const struct file_order *order = staging->order;
+    AUTO_FREE char *mounted = files_host_mount_point(staging->index);
+    switch (order->source) {
+    case FILE_TEXT:
+    case FILE_BASE64:
+        return add_inline(staging, err);
+    case FILE_LINK:
+        return add(staging, (struct entry){ ENTRY_LINK, 0777, .note = order->value }, "", err);
+    case FILE_FOLDER:
+        return add(staging, (struct entry){ ENTRY_FOLDER, .mode = order->mode }, "", err);
+    case FILE_FROM_HOST:
+        if (order->is_read_only) /* The plan mounts it. */
+            return check_entry(staging, &(struct entry){ ENTRY_COPY, .path = order->path }, err);
+        return add(staging, (struct entry){ ENTRY_COPY, .note = mounted }, "", err);
+    case FILE_FROM_WORKSPACE:
+        return add(staging, (struct entry){ ENTRY_COPY, .note = order->value }, "", err);
+    case FILE_BLOB:
+    case FILE_TREE:
+    case FILE_FROM_ARTIFACT:
+        break;
+    }
+    return add_stored(staging, err);
+}
+
+static int write_portion(const struct portion *portion, void *out, struct error *err)
+{
+    if (portion->is_first)
+        entry_write(out, portion->entry);
+    if (portion->bytes.size > 0)
+        fwrite(portion->bytes.data, 1, portion->bytes.size, out);
+    return ferror(out) ? error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir") : 0;
+}
+
+static int write_parcel(struct staging *staging, struct error *err)
+{
+    struct cargo *cargo = staging->cargo;
+    int fd = cargo->freight.parcel_fd = spool_new(cargo->porter->shelf->store, err);
+    if (fd < 0)
+        return -1;
+    AUTO_STREAM FILE *out = stream_open(fd, "w");
+    if (!out)
+        return error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir");
+    if (cargo->freight.unit_names.count > 0)
+        entry_write(out, &(struct entry){ ENTRY_COPY, .path = (char *)".",
+                                          .note = (char *)FILES_UNIT_MOUNT_POINT });
+    if (supply_deliver(&cargo->supply, &staging->writable, write_portion, out, err) < 0 ||
+        parcel_end(out, NULL, err) < 0)
+        return -1;
+    rewind(out);
+    return 0;
+}
+
+static int write_tree(struct staging *staging, struct error *err)
+{
+    struct cargo *cargo = staging->cargo;
+    cargo->freight.read_only_tree = string_format("%s/" REPLICA_FILES, cargo->read_only.key.text);
+    if (listing_seal(&staging->read_only, err) < 0)
+        return -1;
+    return replica_update(cargo->porter->shelf->store, &cargo->read_only.key,
+                          &(struct listing){ 0 }, &staging->read_only, &cargo->supply, err);
+}
+
+int inbound_stage(struct cargo *cargo, const struct json *files,
+                  const struct destination *destination, struct error *err)
+{
+    DONE(staging_done) struct staging staging = { cargo, .destination = destination };
+    JSON_FOR_EACH(file, files) {
+        DONE(file_order_done) struct file_order order = { 0 };
+        staging.order = &order;
+        if (file_order_read(file, &order, err) < 0 || add_order(&staging, err) < 0)
+            return err->code == ERR_MALFORMED ? error_wrap(err, ERR_INVALID_REQUEST, "/files") : -1;
+        staging.index++;
+    }
+    if ((staging.writable.count > 0 || cargo->freight.unit_names.count > 0) &&
+        write_parcel(&staging, err) < 0)
+        return -1;
+    return staging.read_only.count > 0 ? write_tree(&staging, err) : 0;
+}

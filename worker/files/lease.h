@@ -1,0 +1,55 @@
+/* One run at a time has a workspace. Among a worker's runs that is a berth, which also guards the
+ * worker's copy of the files; among workers it is a lease in Redis. It lives on the loop's thread.
+ */
+#pragma once
+
+#include "shared/redis/workspace.h"
+#include "shared/unit/policy.h"
+#include "worker/environment/shelf.h"
+#include "worker/loop/line.h"
+
+/* Zeroed but for `loop`, it does without Redis, and keeps every head itself. */
+struct leases {
+    struct loop *loop;
+    struct line *line;
+    const char *fleet;
+    int64_t lease_ms;
+    struct map berths;
+};
+
+enum lease_answer {
+    LEASE_YOURS,
+    LEASE_CREATED, /* So it is, and the workspace is new. */
+    LEASE_BUSY,
+    LEASE_EXPIRED,
+    LEASE_LATER_RELEASE,
+    LEASE_UNAVAILABLE,
+};
+
+/* Zeroed, it is empty. It must not move. */
+struct lease {
+    struct leases *leases;
+    const struct policy *policy;
+    char *name, *key;
+    struct token owner;
+    struct berth *berth;
+    struct task renewal, *done;
+
+    enum lease_answer answer;
+    struct workspace head;
+};
+
+void lease_init(struct lease *lease, struct leases *leases, const struct policy *policy,
+                const char *name);
+/* Gives whether the run has the berth. If not, `task` is posted when that is worth another try. */
+bool lease_take_berth(struct lease *lease, struct task *task);
+/* Takes a berth. Fills in `answer` and `head`, and posts `done`. Then it renews itself. */
+void lease_acquire(struct lease *lease, struct task *done);
+/* Tells of a commit. Without Redis, the head and the files in `copy` are all that there is. */
+void lease_note_commit(struct lease *lease, const struct workspace *head, struct shelved *copy);
+/* The verdict on a run that has lost it. */
+void lease_describe_loss(struct error *ret_verdict);
+/* Gives everything back. */
+void lease_done(struct lease *lease);
+
+void leases_done(struct leases *leases);

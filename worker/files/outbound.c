@@ -1,0 +1,211 @@
+/* What a run has made, on its way into the result or the blob store: collected files, and output
+ * that is too large for a record. */
+#include <string.h>
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/files/mime.h"
+#include "shared/files/parcel.h"
+#include "shared/format/base64.h"
+#include "shared/record/result.h"
+#include "worker/files/cargo.h"
+#include "worker/files/spool.h"
+
+/* As JSON: of all the content in a result, and of all else that it says about files. */
+#define INLINE_BYTES_MAX (256 * KIB)
+#define DESCRIPTIONS_BYTES_MAX (512 * KIB)
+#define PREVIEW_BYTES (4 * KIB)
+#define REDACTED_BYTES_MAX ((int64_t)(16 * MIB))
+
+struct collection {
+    struct cargo *cargo;
+    const struct secrets *secrets;
+    size_t inline_room, description_room;
+    bool is_at_limit;
+    struct error shortfall; /* What fails the run, though the other files are delivered. */
+};
+
+static size_t printed_size(const struct json *value)
+{
+    AUTO_FREE char *text = json_print(value, JSON_COMPACT);
+    return strlen(text);
+}
+
+static struct json *new_redacted(const struct secrets *secrets, const char *text)
+{
+    AUTO_BUFFER struct buffer clean = secrets_redact(secrets, slice_of(text), false);
+    return json_new_bytes(buffer_slice(&clean));
+}
+
+static bool try_inline(struct collection *collection, struct slice content, struct json *file)
+{
+    bool is_text = utf8_is_valid(content) && !memchr(content.data, 0, content.size);
+    AUTO_BUFFER struct buffer encoded = { 0 };
+    if (!is_text)
+        base64_encode(&encoded, content);
+    AUTO_JSON struct json *value = json_new_bytes(is_text ? content : buffer_slice(&encoded));
+    size_t size = printed_size(value);
+    if (size > collection->inline_room)
+        return false;
+    collection->inline_room -= size;
+    json_add(file, is_text ? "text" : "base64", TAKE(value));
+    return true;
+}
+
+static int save(struct collection *collection, const struct stash_item *item, struct json *file,
+                struct error *err)
+{
+    struct cargo *cargo = collection->cargo;
+    const char *path = json_get_string(file, "path");
+    if (json_is_true(json_get(file, "truncated"))) {
+        error_record(&collection->shortfall, ERR_COLLECT_FAILED, 0,
+                     "%.300s is cut at a limit, and so is not saved; raise max_file_bytes or "
+                     "max_total_bytes",
+                     path);
+        return 0;
+    }
+    AUTO_FREE char *name = string_format("%s%s", cargo->collect.name_prefix, path);
+    int64_t version;
+    if (stash_add_artifact(&cargo->supply.stash, name, &item->digest, cargo->porter->keep_ms,
+                           &version, err) < 0)
+        return -1;
+    json_put_string(file, "saved_as", name);
+    json_put_integer(file, "version", version);
+    return 0;
+}
+
+/* `start` is all of the content if that could fit inline. */
+static int deliver(struct collection *collection, const struct stash_item *item, struct slice start,
+                   struct json *file, struct error *err)
+{
+    struct cargo *cargo = collection->cargo;
+    json_put_string(file, "digest", item->digest.text);
+    json_put_string(file, "mime_type", mime_sniff(start));
+    bool is_inline = cargo->collect.is_inline && (int64_t)start.size == item->size &&
+                     start.size <= collection->inline_room && try_inline(collection, start, file);
+    if ((!is_inline || cargo->collect.saves) &&
+        supply_upload(&cargo->supply, item, 1, cargo->porter->keep_ms, err) < 0)
+        return error_wrap(err, err->code, "%.200s", json_get_string(file, "path"));
+    if (!is_inline)
+        json_put_string(file, "blob", item->digest.text);
+    return cargo->collect.saves ? save(collection, item, file, err) : 0;
+}
+
+static int describe(struct collection *collection, const struct entry *entry,
+                    const struct stash_item *content, struct json *file, struct error *err)
+{
+    bool redacts = collection->secrets->count > 0;
+    if (entry->kind != ENTRY_FILE || (redacts && entry->size > REDACTED_BYTES_MAX)) {
+        json_put_string(file, "refused",
+                        entry->kind == ENTRY_FILE
+                            ? "the run has secrets, and a file over 16 MiB is not searched for them"
+                            : "it is unreadable, or a link that leads to no file in the workspace");
+        return 0;
+    }
+    int64_t whole_size = entry->size;
+    text_to_integer(entry->note, &whole_size);
+    bool is_cut = whole_size > entry->size;
+    collection->is_at_limit |= is_cut;
+    AUTO_FREE char *mode = string_format("%03o", entry->mode);
+    json_put_integer(file, "size_bytes", whole_size);
+    json_put_string(file, "mode", mode);
+    json_put_boolean(file, "truncated", is_cut);
+
+    size_t size = (size_t)entry->size;
+    bool needs_all = redacts || size <= collection->inline_room || size <= MIME_SNIFF_BYTES;
+    AUTO_BUFFER struct buffer start = { 0 };
+    if (fd_read_at(content->fd, content->offset, needs_all ? size : MIME_SNIFF_BYTES, &start) < 0)
+        return error_errno(err, ERR_SYSTEM, "read %.300s", entry->path);
+    if (!redacts)
+        return deliver(collection, content, buffer_slice(&start), file, err);
+    AUTO_BUFFER struct buffer clean =
+        secrets_redact(collection->secrets, buffer_slice(&start), is_cut);
+    const struct stash_item item = { digest_of(buffer_slice(&clean)), (int64_t)clean.size,
+                                     .bytes = buffer_text(&clean) };
+    return deliver(collection, &item, buffer_slice(&clean), file, err);
+}
+
+static int add_file(struct collection *collection, const struct entry *entry,
+                    const struct stash_item *content, struct json *files, struct error *err)
+{
+    const struct collect_order *order = &collection->cargo->collect;
+    AUTO_JSON struct json *file = json_new_object();
+    size_t path_size =
+        printed_size(json_add(file, "path", new_redacted(collection->secrets, entry->path)));
+    size_t size = 320 + path_size + (order->saves ? path_size + strlen(order->name_prefix) : 0);
+    if (size > collection->description_room) {
+        collection->is_at_limit = true;
+        return 0;
+    }
+    collection->description_room -= size;
+    if (describe(collection, entry, content, file, err) < 0)
+        return -1;
+    json_append(files, TAKE(file));
+    return 0;
+}
+
+int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct json *result,
+                     struct error *err)
+{
+    struct collection collection = { cargo, secrets, INLINE_BYTES_MAX,
+                                     .description_room = DESCRIPTIONS_BYTES_MAX };
+    int fd = cargo->freight.gathered_fd;
+    AUTO_STREAM FILE *in = spool_read(fd, err);
+    AUTO_ENTRY struct entry entry = { 0 };
+    struct stash_item content = { 0 };
+    int status = -1;
+    while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0)
+        if (add_file(&collection, &entry, &content, json_get(result, "files"), err) < 0)
+            return -1;
+    if (status < 0)
+        return -1;
+    json_put_boolean(result, "files_limit_hit",
+                     collection.is_at_limit || text_equal(entry.note, PARCEL_AT_LIMIT));
+    *err = collection.shortfall;
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+static int put_blob(struct cargo *cargo, const char *key, struct slice bytes, struct json *result,
+                    struct error *err)
+{
+    const struct stash_item item = { digest_of(bytes), (int64_t)bytes.size, .bytes = bytes.data };
+    if (supply_upload(&cargo->supply, &item, 1, cargo->porter->keep_ms, err) < 0)
+        return -1;
+    struct json *reference = json_put(result, key, json_new_object());
+    json_put_string(reference, "blob", item.digest.text);
+    json_put_integer(reference, "size_bytes", item.size);
+    return 0;
+}
+
+static void keep_preview(struct json *result)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    json_add_bytes_to(&text, json_get_string(result, "stdout"));
+    if (text.size <= PREVIEW_BYTES)
+        return;
+    json_put(result, "stdout", json_new_bytes(utf8_prefix(buffer_slice(&text), PREVIEW_BYTES)));
+    json_put_boolean(result, "stdout_truncated", true);
+}
+
+int outbound_move_large(struct cargo *cargo, const struct capture *output,
+                        const struct secrets *secrets, struct json *result, struct error *err)
+{
+    AUTO_BUFFER struct buffer made = { 0 };
+    if (!output)
+        json_write(&made, json_get(result, "output"), JSON_COMPACT);
+    else if (secrets->count > 0)
+        made = secrets_redact(secrets, buffer_slice(&output->bytes), true);
+    struct slice bytes = buffer_slice(output && secrets->count == 0 ? &output->bytes : &made);
+    if (bytes.size <= INLINE_BYTES_MAX)
+        return 0;
+
+    json_put(result, "output", NULL);
+    keep_preview(result);
+    if (put_blob(cargo, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
+        return -1;
+    if (output && output->truncated)
+        return error_set(err, ERR_OUTPUT_TOO_LARGE,
+                         "stdout is cut at %zu MiB; write to a file, and collect that",
+                         output->bytes.size / MIB);
+    return 0;
+}

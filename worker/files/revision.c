@@ -1,0 +1,177 @@
+/* From a workspace's head to its files on this disk, and from what a run has left to the next head.
+ */
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/files/parcel.h"
+#include "worker/files/cargo.h"
+#include "worker/files/replica.h"
+#include "worker/files/spool.h"
+
+/* Whoever has read a head may take this long to fetch its listing. */
+#define OLD_LISTING_KEEP_MS (600 * MS_PER_SECOND)
+
+int revision_fetch(struct cargo *cargo, struct error *err)
+{
+    const struct store *store = cargo->porter->shelf->store;
+    const struct digest *wanted = &cargo->lease.head.listing;
+    AUTO_LISTING struct listing present = { 0 };
+    struct digest digest;
+    listing_done(&cargo->before);
+    replica_read(store, &cargo->copy.key, &present, &digest);
+    if (*wanted->text && text_equal(digest.text, wanted->text)) {
+        cargo->before = present;
+        present = (struct listing){ 0 };
+        return 0;
+    }
+
+    struct stash *stash = NULL;
+    if (*wanted->text && (supply_stash(&cargo->supply, &stash, err) < 0 ||
+                          stash_load_listing(stash, wanted, &cargo->before, err) < 0))
+        return -1;
+    cargo->copy.bytes = replica_bytes(&cargo->before);
+    int status =
+        replica_update(store, &cargo->copy.key, &present, &cargo->before, &cargo->supply, err);
+    cargo->fetched_bytes = cargo->supply.fetched_bytes;
+    return status;
+}
+
+static int too_large(const struct cargo *cargo, struct error *err)
+{
+    return error_set(err, ERR_WORKSPACE_TOO_LARGE,
+                     "the run left more than %lld MB or %d names in it; write less, or raise "
+                     "--workspace-mb or `workspace_mb` in the policy",
+                     (long long)(cargo->policy->workspace_bytes / (int64_t)MIB), ENTRIES_MAX);
+}
+
+static int add_kept(const struct listing *before, const char *path, struct listing *all,
+                    struct error *err)
+{
+    const struct entry *kept = listing_find(before, path);
+    if (kept && listing_add(all, kept, err) < 0)
+        return -1;
+    size_t count;
+    const struct entry *inner = listing_beneath(before, path, &count);
+    for (size_t i = 0; i < count; i++)
+        if (listing_add(all, &inner[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_snapshot(struct cargo *cargo, struct listing *all, struct error *err)
+{
+    int fd = cargo->freight.snapshot_fd;
+    AUTO_STREAM FILE *in = spool_read(fd, err);
+    AUTO_ENTRY struct entry entry = { 0 };
+    struct stash_item content;
+    int status = -1;
+    while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0) {
+        struct entry listed = entry;
+        if (entry.kind == ENTRY_FILE) {
+            supply_add(&cargo->supply, &content);
+            listed.note = content.digest.text;
+        }
+        if ((entry.kind == ENTRY_KEPT ? add_kept(&cargo->before, entry.path, all, err)
+                                      : listing_add(all, &listed, err)) < 0)
+            return too_large(cargo, err);
+    }
+    if (status < 0)
+        return -1;
+    if (text_equal(entry.note, PARCEL_AT_LIMIT) || all->bytes > cargo->policy->workspace_bytes)
+        return too_large(cargo, err);
+    return listing_seal(all, err);
+}
+
+/* Whether it is a folder that only the plan has made, and that holds nothing else. */
+static bool is_scaffold(const struct cargo *cargo, const struct strings *scaffold,
+                        const struct listing *all, const struct entry *entry)
+{
+    if (entry->kind != ENTRY_FOLDER || !strings_contain(scaffold, entry->path) ||
+        listing_find(&cargo->before, entry->path) ||
+        map_get(&cargo->freight.folders, slice_of(entry->path)))
+        return false;
+    size_t count;
+    const struct entry *inner = listing_beneath(all, entry->path, &count);
+    for (size_t i = 0; i < count; i++)
+        if (inner[i].kind != ENTRY_FOLDER || !strings_contain(scaffold, inner[i].path) ||
+            map_get(&cargo->freight.folders, slice_of(inner[i].path)))
+            return false;
+    return true;
+}
+
+static int read_after(struct cargo *cargo, const struct strings *scaffold, struct error *err)
+{
+    AUTO_LISTING struct listing all = { 0 };
+    listing_done(&cargo->after);
+    if (read_snapshot(cargo, &all, err) < 0)
+        return -1;
+    for (size_t i = 0; i < all.count; i++)
+        if (!is_scaffold(cargo, scaffold, &all, &all.entries[i]) &&
+            listing_add(&cargo->after, &all.entries[i], err) < 0)
+            return -1;
+    return 0;
+}
+
+static int announce(const struct cargo *cargo, const struct digest *listing, struct error *err)
+{
+    AUTO(redis_free) struct redis *redis = NULL;
+    if (redis_connect(cargo->porter->heads, &redis, err) < 0)
+        return -1;
+    return workspace_announce(&(struct workspaces){ redis, cargo->porter->fleet }, cargo->lease.key,
+                              cargo->lease.owner.text, listing, err);
+}
+
+/* In the order that reclaim.h relies on: the announcement, the listing, its files. */
+static int upload(struct cargo *cargo, const struct stash_item *listing, struct error *err)
+{
+    DONE(map_done) struct map stored = { 0 };
+    for (size_t i = 0; i < cargo->before.count; i++)
+        if (cargo->before.entries[i].kind == ENTRY_FILE)
+            map_put(&stored, slice_of(cargo->before.entries[i].note), cargo);
+    AUTO_FREE struct stash_item *items = memory_zeroed(cargo->after.count + 1, sizeof *items);
+    size_t count = 0;
+    int64_t bytes = 0;
+    for (size_t i = 0; i < cargo->after.count; i++) {
+        const struct entry *entry = &cargo->after.entries[i];
+        if (entry->kind == ENTRY_FILE && !map_put(&stored, slice_of(entry->note), cargo)) {
+            items[count++] = *supply_find(&cargo->supply, entry->note);
+            bytes += entry->size;
+        }
+    }
+
+    struct stash *stash = NULL;
+    struct stash_item old = { .digest = cargo->lease.head.listing };
+    if (supply_stash(&cargo->supply, &stash, err) < 0 ||
+        (*old.digest.text && stash_find(stash, &old, OLD_LISTING_KEEP_MS, err) < 0) ||
+        (listing && (announce(cargo, &listing->digest, err) < 0 ||
+                     supply_upload(&cargo->supply, listing, 1, 0, err) < 0)) ||
+        supply_upload(&cargo->supply, items, count, 0, err) < 0)
+        return -1;
+    cargo->uploaded_bytes = bytes;
+    return 0;
+}
+
+int revision_store(struct cargo *cargo, const struct strings *scaffold, struct error *err)
+{
+    cargo->next_head = (struct workspace){ 0 };
+    if (read_after(cargo, scaffold, err) < 0)
+        return -1;
+    AUTO_BUFFER struct buffer bytes = listing_write(&cargo->after);
+    const struct stash_item *listing =
+        cargo->after.count > 0 ? supply_add_bytes(&cargo->supply, &bytes) : NULL;
+    const struct workspace head = {
+        .state = WORKSPACE_LIVE,
+        .revision = cargo->lease.head.revision + 1,
+        .listing = listing ? listing->digest : (struct digest){ "" },
+        .bytes = cargo->after.bytes,
+        .entries = (int64_t)cargo->after.count,
+    };
+    if (text_equal(head.listing.text, cargo->lease.head.listing.text))
+        return 0;
+    if (cargo->porter->blobs && upload(cargo, listing, err) < 0)
+        return -1;
+    cargo->next_head = head;
+    return 0;
+}

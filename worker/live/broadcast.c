@@ -1,0 +1,246 @@
+#include "worker/live/broadcast.h"
+
+#include <signal.h>
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/redis/live.h"
+#include "worker/live/outbox.h"
+
+#define EXCHANGE_INTERVAL_MS 25
+#define LAST_WORDS_MS (60 * MS_PER_SECOND)
+#define TYPED_BYTES_MAX (256 * KIB)
+#define WINDOW_MAX 1000
+
+/* The places in the script's answer. Each input takes three. */
+enum {
+    AT_GRACE,
+    AT_ROWS,
+    AT_COLUMNS,
+    AT_INPUTS
+};
+
+struct studio {
+    struct loop *loop;
+    struct line *line;
+    const char *fleet;
+    struct list broadcasts;
+};
+
+struct broadcast {
+    struct studio *studio;
+    struct link link;
+    struct live_keys keys;
+    struct task exchange;
+    bool is_exchanging;
+    int64_t gives_up_ms; /* 0 until it has ended. */
+
+    struct outbox outbox;
+    struct list batch; /* Of dispatches that Redis has not confirmed. */
+    struct token batch_name;
+    char *heard; /* The id of the last input that it has taken. */
+
+    struct console console;
+    struct execution *execution;
+    struct window window;
+    int64_t kills_at_ms; /* 0 until it has been told to end. */
+};
+
+static void broadcast_free(struct broadcast *self)
+{
+    link_remove(&self->link);
+    task_cancel(&self->exchange);
+    live_keys_done(&self->keys);
+    outbox_done(&self->outbox);
+    dispatches_free(&self->batch);
+    buffer_done(&self->console.typed);
+    free(self->heard);
+    free(self);
+}
+
+static void heed_window(struct broadcast *self, const struct redis_reply *reply)
+{
+    struct window window = { redis_reply_integer(reply, AT_ROWS),
+                             redis_reply_integer(reply, AT_COLUMNS) };
+    bool is_sound = window.rows > 0 && window.rows <= WINDOW_MAX && window.columns > 0 &&
+                    window.columns <= WINDOW_MAX;
+    bool is_new = window.rows != self->window.rows || window.columns != self->window.columns;
+    if (self->window.rows > 0 && is_sound && is_new && sandbox_resize(self->execution, &window))
+        self->window = window;
+}
+
+static void heed_termination(struct broadcast *self, const struct redis_reply *reply)
+{
+    int64_t grace_ms;
+    if (!text_to_integer(redis_reply_text(reply, AT_GRACE), &grace_ms) || grace_ms > MS_PER_DAY)
+        return;
+    int64_t due_ms = clock_monotonic_ms() + (grace_ms > 0 ? grace_ms : 0);
+    if (self->kills_at_ms == 0 ? sandbox_interrupt(self->execution, SIGTERM)
+                               : due_ms < self->kills_at_ms)
+        self->kills_at_ms = due_ms;
+}
+
+static void heed_input(struct broadcast *self, const struct redis_reply *reply)
+{
+    struct console *console = &self->console;
+    for (size_t i = AT_INPUTS; i + 2 < reply->count; i += 3) {
+        free(self->heard);
+        self->heard = string_copy(redis_reply_text(reply, i));
+        console->is_open &= text_equal(redis_reply_text(reply, i + 1), "stdin");
+        if (console->is_open)
+            buffer_add_slice(&console->typed, buffer_slice(&reply->items[i + 2]));
+    }
+    sandbox_pass_typed(self->execution);
+}
+
+static bool has_more(const struct broadcast *self)
+{
+    return self->batch.first || self->outbox.waiting.first;
+}
+
+/* It may be called from within exchange(), so what it starts only posts tasks. */
+static void on_reply(void *context, struct redis_reply *reply)
+{
+    struct broadcast *self = context;
+    bool is_taken = reply && !reply->is_error;
+    self->is_exchanging = false;
+    if (is_taken)
+        dispatches_free(&self->batch);
+    if (is_taken && self->execution) {
+        heed_window(self, reply);
+        heed_input(self, reply);
+        heed_termination(self, reply);
+    }
+    bool is_hurried = is_taken && (self->gives_up_ms > 0 || reply->count > AT_INPUTS);
+    loop_post_after(self->studio->loop, &self->exchange, is_hurried ? 0 : EXCHANGE_INTERVAL_MS);
+}
+
+static void send_batch(struct broadcast *self)
+{
+    const struct live_keys *keys = &self->keys;
+    bool has_room = self->execution && self->console.typed.size < TYPED_BYTES_MAX;
+    const struct slice start[] = {
+        slice_of("EVALSHA"),
+        line_script(self->studio->line),
+        slice_of("4"),
+        slice_of(keys->state),
+        slice_of(keys->output),
+        slice_of(keys->input),
+        slice_of(keys->ended),
+        slice_of("exchange"),
+        slice_of(self->batch_name.text),
+        slice_of(self->heard),
+        slice_of(has_room ? "1" : "0"),
+    };
+    AUTO_FREE struct slice *command =
+        memory_zeroed(ARRAY_LENGTH(start) + 2 * self->batch.count, sizeof *command);
+    size_t count = 0;
+    for (; count < ARRAY_LENGTH(start); count++)
+        command[count] = start[count];
+    LIST_FOR_EACH(dispatch, &self->batch, struct dispatch, link) {
+        command[count++] = slice_of(dispatch->kind);
+        command[count++] = buffer_slice(&dispatch->data);
+    }
+    self->is_exchanging = true;
+    line_send(self->studio->line, command, count, on_reply, self);
+}
+
+static void exchange(struct task *task)
+{
+    struct broadcast *self = CONTAINER_OF(task, struct broadcast, exchange);
+    int64_t now_ms = clock_monotonic_ms();
+    if (self->gives_up_ms > 0 && (!has_more(self) || now_ms > self->gives_up_ms)) {
+        broadcast_free(self);
+        return;
+    }
+    if (self->execution && self->kills_at_ms > 0 && now_ms >= self->kills_at_ms)
+        sandbox_interrupt(self->execution, SIGKILL);
+    if (!self->batch.first) {
+        outbox_take(&self->outbox, &self->batch);
+        self->batch_name = token_new();
+    }
+    send_batch(self);
+}
+
+static void exchange_soon(struct broadcast *self)
+{
+    if (!self->is_exchanging)
+        loop_post(self->studio->loop, &self->exchange);
+}
+
+static void hear(struct console *console, bool is_errors, struct slice bytes)
+{
+    outbox_add_output(&CONTAINER_OF(console, struct broadcast, console)->outbox, is_errors, bytes);
+}
+
+struct broadcast *broadcast_new(struct studio *studio, const char *tenant, const char *run_id)
+{
+    struct broadcast *self = NEW(struct broadcast);
+    self->studio = studio;
+    self->keys = live_keys_new(studio->fleet, tenant, run_id);
+    self->exchange.run = exchange;
+    self->heard = string_copy("0-1");
+    self->console.hear = hear;
+    list_append(&studio->broadcasts, &self->link);
+    return self;
+}
+
+void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
+                      struct execution *execution, const struct secrets *secrets)
+{
+    const char abilities[] = { liveness->has_stdin ? '1' : '0', liveness->rows > 0 ? '1' : '0', 0 };
+    outbox_add_word(&self->outbox, "start", abilities);
+    self->outbox.secrets = secrets;
+    self->console.is_open = liveness->has_stdin;
+    self->window = (struct window){ liveness->rows, liveness->columns };
+    self->kills_at_ms = 0;
+    self->execution = execution;
+    execution->console = &self->console;
+    exchange_soon(self);
+}
+
+void broadcast_detach(struct broadcast *self)
+{
+    outbox_end_output(&self->outbox);
+    self->execution = NULL;
+}
+
+void broadcast_end(struct broadcast *self, const struct json *result)
+{
+    static const char *const copied[] = { "status", "reason", "message", "exit_code", "signal" };
+    if (!self)
+        return;
+    AUTO_JSON struct json *verdict = json_new_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
+        json_add(verdict, copied[i], json_copy(json_get(result, copied[i])));
+    AUTO_FREE char *text = json_print(verdict, JSON_COMPACT);
+    broadcast_detach(self);
+    if (result)
+        outbox_add_word(&self->outbox, "end", text);
+    self->gives_up_ms = clock_monotonic_ms() + LAST_WORDS_MS;
+    exchange_soon(self);
+}
+
+int studio_open(struct line_options options, const char *fleet, struct studio **ret_studio,
+                struct error *err)
+{
+    AUTO_FREE struct studio *studio = NEW(struct studio);
+    *studio = (struct studio){ options.loop, .fleet = fleet };
+    options.script = live_script;
+    options.consequence = "Runs that need blobs wait, and live runs cannot be watched";
+    if (line_open(&options, &studio->line, err) < 0)
+        return -1;
+    *ret_studio = TAKE(studio);
+    return 0;
+}
+
+void studio_free(struct studio *studio)
+{
+    if (!studio)
+        return;
+    line_free(studio->line);
+    LIST_FOR_EACH(broadcast, &studio->broadcasts, struct broadcast, link)
+        broadcast_free(broadcast);
+    free(studio);
+}

@@ -1,0 +1,26 @@
+/* A run that can be watched and typed to, through Redis. A slow or absent Redis costs the watchers
+ * output, and never holds up the run. It lives on the loop's thread. */
+#pragma once
+
+#include "shared/record/request.h"
+#include "worker/loop/line.h"
+#include "worker/plan/secrets.h"
+#include "worker/sandbox/sandbox.h"
+
+struct studio;
+struct broadcast;
+
+/* Blocks until Redis answers. It gives the options their script, and borrows `fleet`. */
+int studio_open(struct line_options options, const char *fleet, struct studio **ret_studio,
+                struct error *err);
+/* Accepts NULL. No run is left. */
+void studio_free(struct studio *studio);
+
+struct broadcast *broadcast_new(struct studio *studio, const char *tenant, const char *run_id);
+/* Before an execution starts, and when it has ended. Meanwhile it borrows both. */
+void broadcast_attach(struct broadcast *broadcast, const struct liveness *liveness,
+                      struct execution *execution, const struct secrets *secrets);
+void broadcast_detach(struct broadcast *broadcast);
+/* Hands it over, to send what is left. With NULL for `result`, the run goes on elsewhere. Accepts
+ * NULL. */
+void broadcast_end(struct broadcast *broadcast, const struct json *result);

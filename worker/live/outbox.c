@@ -1,0 +1,123 @@
+#include "worker/live/outbox.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/redis/live.h"
+
+static const char *const stream_names[] = { "stdout", "stderr" };
+
+static struct dispatch *dispatch_new(const char *kind, struct list *list)
+{
+    struct dispatch *dispatch = NEW(struct dispatch);
+    dispatch->kind = kind;
+    list_append(list, &dispatch->link);
+    return dispatch;
+}
+
+static void dispatch_free(struct dispatch *dispatch)
+{
+    link_remove(&dispatch->link);
+    buffer_done(&dispatch->data);
+    free(dispatch);
+}
+
+void dispatches_free(struct list *dispatches)
+{
+    LIST_FOR_EACH(dispatch, dispatches, struct dispatch, link)
+        dispatch_free(dispatch);
+}
+
+void outbox_add_word(struct outbox *outbox, const char *kind, const char *data)
+{
+    buffer_add_text(&dispatch_new(kind, &outbox->waiting)->data, data);
+}
+
+static void drop_oldest(struct outbox *outbox)
+{
+    LIST_FOR_EACH(dispatch, &outbox->waiting, struct dispatch, link) {
+        if (outbox->bytes <= OUTBOX_BYTES_MAX && outbox->waiting.count <= OUTBOX_DISPATCHES_MAX)
+            return;
+        if (!dispatch->is_output)
+            continue;
+        outbox->bytes -= dispatch->data.size;
+        outbox->dropped_bytes += dispatch->data.size;
+        dispatch_free(dispatch);
+    }
+}
+
+static void enqueue(struct outbox *outbox, bool is_errors, struct slice bytes)
+{
+    outbox->bytes += bytes.size;
+    while (bytes.size > 0) {
+        struct link *link = outbox->waiting.last;
+        struct dispatch *last = link ? CONTAINER_OF(link, struct dispatch, link) : NULL;
+        if (!last || last->kind != stream_names[is_errors] || last->data.size == LIVE_CHUNK_BYTES)
+            last = dispatch_new(stream_names[is_errors], &outbox->waiting);
+        size_t room = LIVE_CHUNK_BYTES - last->data.size;
+        size_t size = bytes.size < room ? bytes.size : room;
+        last->is_output = true;
+        buffer_add(&last->data, bytes.data, size);
+        bytes = slice_from(bytes, size);
+    }
+    drop_oldest(outbox);
+}
+
+static void end_line(struct outbox *outbox, bool is_errors, bool is_cut)
+{
+    struct open_line *line = &outbox->lines[is_errors];
+    AUTO_BUFFER struct buffer clean =
+        secrets_redact(outbox->secrets, buffer_slice(&line->text), is_cut);
+    enqueue(outbox, is_errors, buffer_slice(&clean));
+    buffer_truncate(&line->text, 0);
+    line->is_overlong = false;
+}
+
+void outbox_add_output(struct outbox *outbox, bool is_errors, struct slice bytes)
+{
+    struct open_line *line = &outbox->lines[is_errors];
+    if (!outbox->secrets || outbox->secrets->count == 0) {
+        enqueue(outbox, is_errors, bytes);
+        return;
+    }
+    while (bytes.size > 0) {
+        const char *end = memchr(bytes.data, '\n', bytes.size);
+        size_t size = end ? (size_t)(end - bytes.data) + 1 : bytes.size;
+        buffer_add(&line->text, bytes.data, size);
+        bytes = slice_from(bytes, size);
+        line->is_overlong |= line->text.size > OUTBOX_LINE_BYTES_MAX;
+        if (line->is_overlong) {
+            outbox->dropped_bytes += line->text.size;
+            buffer_truncate(&line->text, 0);
+        }
+        if (end)
+            end_line(outbox, is_errors, false);
+    }
+}
+
+void outbox_end_output(struct outbox *outbox)
+{
+    for (int is_errors = 0; outbox->secrets && is_errors < 2; is_errors++)
+        end_line(outbox, is_errors, true);
+    outbox->secrets = NULL;
+}
+
+/* The gap comes after a start, which may begin the offsets anew. */
+void outbox_take(struct outbox *outbox, struct list *batch)
+{
+    LIST_FOR_EACH(dispatch, &outbox->waiting, struct dispatch, link) {
+        if (outbox->dropped_bytes > 0 && strcmp(dispatch->kind, "start") != 0) {
+            buffer_printf(&dispatch_new("dropped", batch)->data, "%zu", outbox->dropped_bytes);
+            outbox->dropped_bytes = 0;
+        }
+        list_append(batch, &dispatch->link);
+    }
+    outbox->bytes = 0;
+}
+
+void outbox_done(struct outbox *outbox)
+{
+    dispatches_free(&outbox->waiting);
+    buffer_done(&outbox->lines[0].text);
+    buffer_done(&outbox->lines[1].text);
+}

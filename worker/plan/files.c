@@ -1,0 +1,187 @@
+#include "worker/plan/files.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/files/listing.h"
+#include "shared/unit/mount.h"
+
+#define MOVING_TIMEOUT_MS (600 * MS_PER_SECOND)
+
+void freight_done(struct freight *freight)
+{
+    fd_close(&freight->parcel_fd);
+    fd_close(&freight->gathered_fd);
+    fd_close(&freight->snapshot_fd);
+    free(freight->workspace_tree);
+    free(freight->read_only_tree);
+    strings_done(&freight->unit_names);
+    map_done(&freight->folders);
+    *freight = FREIGHT_NONE;
+}
+
+char *files_host_mount_point(size_t index)
+{
+    return string_format("/tmp/.runfleet/%zu", index);
+}
+
+static void mount_file(const struct order *order, const struct file_order *file, size_t index,
+                       struct plan *plan)
+{
+    AUTO_FREE char *target =
+        file->is_read_only ? path_join(WORKSPACE_PATH, file->path) : files_host_mount_point(index);
+    AUTO_FREE char *source = file->source == FILE_FROM_HOST
+                                 ? string_copy(file->value)
+                                 : string_format("%s/%zu", order->freight->read_only_tree, index);
+    plan_add_mount(plan, source, target, MOUNT_READ);
+}
+
+static struct step *add_mover(struct plan *plan, enum step_kind kind, int64_t first_argument)
+{
+    AUTO_FREE char *text = string_format("%" PRId64, first_argument);
+    struct step *step = plan_add_helper(plan, kind, text, WORKSPACE_PATH);
+    step->spec.timeout_ms = MOVING_TIMEOUT_MS;
+    step->runs_anyway = kind != STEP_PUT;
+    return step;
+}
+
+int files_compile_in(const struct order *order, struct plan *plan, struct error *err)
+{
+    const struct freight *freight = order->freight;
+    const char *workspace = order->request->workspace;
+    const char *pinned = workspace ? policy_pinned_folder(order->policy, workspace) : NULL;
+    if (pinned)
+        plan_add_mount(plan, pinned, WORKSPACE_PATH, MOUNT_AS_WORKSPACE);
+    if (!order->unit && order->policy->inputs)
+        plan_add_mount(plan, order->policy->inputs, WORKSPACE_PATH "/" INPUTS_FOLDER, MOUNT_READ);
+    if (!freight)
+        return 0;
+
+    if (freight->unit_names.count > 0)
+        plan_add_mount(plan, order->tree, FILES_UNIT_MOUNT_POINT, MOUNT_READ);
+    if (freight->workspace_tree) {
+        free(plan->sandbox.tree);
+        plan->sandbox.tree = string_copy(freight->workspace_tree);
+    }
+    size_t index = 0;
+    JSON_FOR_EACH(each, json_get(order->request->document, "files")) {
+        DONE(file_order_done) struct file_order file = { 0 };
+        if (file_order_read(each, &file, err) < 0)
+            return -1;
+        if (file_order_is_mounted(&file))
+            mount_file(order, &file, index, plan);
+        index++;
+    }
+    if (freight->parcel_fd >= 0)
+        add_mover(plan, STEP_PUT, 0)->input_fd = freight->parcel_fd;
+    return 0;
+}
+
+static void add_gather(const struct freight *freight, struct plan *plan)
+{
+    const struct collect_order *collect = freight->collect;
+    struct step *step = add_mover(plan, STEP_GATHER, collect->files);
+    strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->file_bytes));
+    strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->total_bytes));
+    strings_add_all(&step->spec.argv, &collect->globs);
+    step->output_fd = freight->gathered_fd;
+    step->spec.output_bytes = collect->total_bytes + (int64_t)LISTING_BYTES_MAX;
+}
+
+static void add_scaffold(struct plan *plan, const char *folder)
+{
+    if (text_equal(folder, ".") || !*folder || strings_contain(&plan->scaffold, folder))
+        return;
+    AUTO_FREE char *parent = path_parent(folder);
+    strings_add(&plan->scaffold, folder);
+    add_scaffold(plan, parent);
+}
+
+/* What the plan itself puts at `path` is no part of the workspace. */
+static void leave_out(struct plan *plan, const char *path, struct strings *kept)
+{
+    const char *inner = path_within(path, WORKSPACE_PATH);
+    if (!inner || !*inner)
+        return;
+    AUTO_FREE char *parent = path_parent(inner);
+    strings_add(kept, inner);
+    add_scaffold(plan, parent);
+}
+
+static void add_snapshot(const struct order *order, struct plan *plan)
+{
+    struct step *step = add_mover(plan, STEP_SNAPSHOT, order->policy->workspace_bytes);
+    step->output_fd = order->freight->snapshot_fd;
+    step->spec.output_bytes = order->policy->workspace_bytes + 2 * (int64_t)LISTING_BYTES_MAX;
+    strings_add_all(&step->spec.argv, &order->freight->unit_names);
+    for (size_t i = 0; i < plan->sandbox.mount_targets.count; i++)
+        leave_out(plan, plan->sandbox.mount_targets.items[i], &step->spec.argv);
+    for (const struct step *each = plan->steps; each < step; each++) {
+        if (each->spec.kind != STEP_STAGE && each->spec.kind != STEP_COLLECT)
+            continue;
+        AUTO_FREE char *path = path_join(each->spec.directory, each->spec.argv.items[0]);
+        leave_out(plan, path, &step->spec.argv);
+    }
+}
+
+static int check_overlaps(const struct strings *targets, struct error *err)
+{
+    for (size_t i = 0; i < targets->count; i++) {
+        const char *outer = targets->items[i];
+        for (size_t j = 0; j < targets->count && !text_equal(outer, WORKSPACE_PATH); j++)
+            if (i != j && path_within(targets->items[j], outer))
+                return error_set(err, ERR_FILES_NOT_ALLOWED,
+                                 "%.200s lies in %.200s, and each is read-only or a mount; keep "
+                                 "them apart",
+                                 targets->items[j], outer);
+    }
+    return 0;
+}
+
+int files_compile_out(const struct order *order, struct plan *plan, struct error *err)
+{
+    if (!order->freight)
+        return 0;
+    if (order->freight->collect)
+        add_gather(order->freight, plan);
+    if (order->freight->workspace_tree)
+        add_snapshot(order, plan);
+    return check_overlaps(&plan->sandbox.mount_targets, err);
+}
+
+static char *name_run_folder(const struct order *order)
+{
+    struct buffer name = { 0 };
+    struct timestamp time = clock_format(order->received_ms);
+    buffer_add_text(&name, "runs/run_");
+    for (const char *at = time.text; *at; at++)
+        if (!strchr("-:Z", *at))
+            buffer_add_char(&name, *at);
+    buffer_printf(&name, "_%.8s", order->operation_key);
+    return buffer_take_text(&name);
+}
+
+void files_add_layout(const struct order *order, struct plan *plan)
+{
+    AUTO_FREE char *own = name_run_folder(order);
+    const char *const folders[][2] = {
+        { "", "WORKSPACE_DIR" },         { "skills", "SKILLS_DIR" }, { "work", "WORK_DIR" },
+        { OUTPUT_FOLDER, "OUTPUT_DIR" }, { "runs", NULL },           { own, "RUN_DIR" },
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
+        AUTO_FREE char *path = path_join(WORKSPACE_PATH, folders[i][0]);
+        add_scaffold(plan, folders[i][0]);
+        if (*folders[i][0])
+            strings_add(&plan->steps[plan->main_step].spec.folders, folders[i][0]);
+        for (size_t j = plan->main_step; j < plan->step_count && folders[i][1]; j++) {
+            struct strings *environment = &plan->steps[j].spec.environment;
+            if (!strings_variable(environment, folders[i][1]))
+                strings_set_variable(environment, folders[i][1], path);
+        }
+    }
+}

@@ -1,0 +1,32 @@
+/* The parts of a plan that move files, and the layout of a workspace. No I/O happens here. */
+#pragma once
+
+#include "shared/base/map.h"
+#include "shared/record/files.h"
+#include "worker/plan/compile.h"
+
+#define FILES_UNIT_MOUNT_POINT "/tmp/.runfleet/unit"
+
+/* What has been fetched for a run, and where its files are to go. */
+struct freight {
+    int parcel_fd, gathered_fd, snapshot_fd; /* Each is -1 if the run has no such step. */
+    char *workspace_tree;                    /* As a sandbox_spec names trees, or NULL. */
+    char *read_only_tree;                    /* It holds each under its index in `files`. */
+    struct strings unit_names;               /* At the top of a unit that runs on a workspace. */
+    struct map folders;                      /* Those that the parcel names. */
+    const struct collect_order *collect;
+};
+
+#define FREIGHT_NONE ((struct freight){ .parcel_fd = -1, .gathered_fd = -1, .snapshot_fd = -1 })
+
+void freight_done(struct freight *freight);
+
+/* Where the host's file with that index in `files` is copied from. The caller frees it. */
+char *files_host_mount_point(size_t index);
+
+/* The first comes before all other steps and mounts, and the second after them. */
+int files_compile_in(const struct order *order, struct plan *plan, struct error *err);
+int files_compile_out(const struct order *order, struct plan *plan, struct error *err);
+
+/* Gives the plan's commands the usual folders, and the variables that name them. */
+void files_add_layout(const struct order *order, struct plan *plan);

@@ -1,0 +1,119 @@
+#include "worker/plan/tools.h"
+
+#include <inttypes.h>
+
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/record/files.h"
+#include "shared/record/result.h"
+#include "shared/record/tool.h"
+#include "shared/unit/admission.h"
+#include "shared/unit/mount.h"
+#include "worker/plan/blocks.h"
+#include "worker/plan/variables.h"
+
+/* Of each stream of a command, in the text. */
+#define SHOWN_BYTES_MAX (64 * KIB)
+
+static void compile_command(const struct order *order, const char *path, struct plan *plan)
+{
+    const struct json *arguments = json_get(order->request->body, "arguments");
+    AUTO_FREE char *directory = path_join(WORKSPACE_PATH, path);
+    struct step *step;
+    if (tool_of(order->request->body) == TOOL_RUN_PYTHON) {
+        blocks_add_script(plan, LANGUAGE_PYTHON, 0, json_get_string(arguments, "code"));
+        step = blocks_add_command(order, plan, LANGUAGE_PYTHON, 0, directory);
+    } else {
+        step = plan_add_command(plan, directory, order->python);
+        strings_add_split(&step->spec.argv, SHELL_PROGRAM " -c", ' ');
+        strings_add(&step->spec.argv, json_get_string(arguments, "command"));
+        variables_inherit(&step->spec.environment, order->variables, order->policy, NULL);
+    }
+    step_shorten(step, json_double(json_get(arguments, "timeout"), 0));
+    plan->limits.amount[LIMIT_TIMEOUT_SECONDS] = (double)step->spec.timeout_ms / 1e3;
+    if (json_get_string(arguments, "stdin"))
+        json_add_bytes_to(&step->input, json_get_string(arguments, "stdin"));
+}
+
+static int64_t line_number(const struct json *arguments, const char *key, const char *other_key)
+{
+    const struct json *value = json_get(arguments, json_get(arguments, key) ? key : other_key);
+    return json_is_set(value) ? json_integer(value, INT64_MAX) : -1;
+}
+
+static void compile_helper(const struct json *call, const char *path, struct plan *plan)
+{
+    const struct json *arguments = json_get(call, "arguments");
+    int64_t numbers[TOOL_ARGUMENT_COUNT] = {
+        [TOOL_FIRST_LINE] = line_number(arguments, "start_line", "from_line"),
+        [TOOL_LAST_LINE] = line_number(arguments, "end_line", "to_line"),
+        [TOOL_MAX_CHARS] = json_integer(json_get(arguments, "max_chars"), -1),
+        [TOOL_AS_HEX] = json_is_true(json_get(arguments, "binary_as_hex")),
+        [TOOL_NUMBERS_LINES] = json_is_true(json_get(arguments, "line_numbers")),
+    };
+    file_mode_read(json_get(arguments, "mode"), -1, &numbers[TOOL_MODE], &(struct error){ 0 });
+
+    plan->main_step = plan->step_count;
+    struct step *step =
+        plan_add_helper(plan, STEP_TOOL, json_get_string(call, "name"), WORKSPACE_PATH);
+    step->output_limit = STREAM_BYTES_MAX;
+    step_shorten(step, plan->limits.amount[LIMIT_TIMEOUT_SECONDS]);
+    strings_add(&step->spec.argv, path);
+    for (size_t i = TOOL_PATH + 1; i < TOOL_ARGUMENT_COUNT; i++)
+        strings_add_owned(&step->spec.argv, string_format("%" PRId64, numbers[i]));
+    if (json_get_string(arguments, "content"))
+        json_add_bytes_to(&step->input, json_get_string(arguments, "content"));
+}
+
+void tools_compile(const struct order *order, struct plan *plan)
+{
+    const struct json *call = order->request->body;
+    AUTO_FREE char *path = tool_path(call);
+    if (tool_of(call) == TOOL_SHELL || tool_of(call) == TOOL_RUN_PYTHON)
+        compile_command(order, path, plan);
+    else
+        compile_helper(call, path, plan);
+}
+
+static void add_stream(struct buffer *text, const struct json *result, const char *key)
+{
+    AUTO_BUFFER struct buffer whole = { 0 };
+    json_add_bytes_to(&whole, json_get_string(result, key));
+    buffer_add_slice(text, utf8_prefix(buffer_slice(&whole), SHOWN_BYTES_MAX));
+    buffer_add_text(text, whole.size > SHOWN_BYTES_MAX ? "\n...[truncated]" : "");
+}
+
+static struct json *tell_of_command(const struct plan *plan, const struct json *result)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    const char *reason = json_get_string(result, "reason");
+    add_stream(&text, result, "stdout");
+    if (*json_get_string(result, "stderr")) {
+        buffer_add_text(&text, "\n[stderr]\n");
+        add_stream(&text, result, "stderr");
+    }
+    if (text_equal(reason, error_name(ERR_NONZERO_EXIT)))
+        buffer_printf(&text, "\n[exit code: %s]", json_number_text(json_get(result, "exit_code")));
+    else if (text_equal(reason, error_name(ERR_TIMEOUT)))
+        buffer_printf(&text, "\n[timeout after %gs]", plan->limits.amount[LIMIT_TIMEOUT_SECONDS]);
+    else if (reason)
+        buffer_printf(&text, "\n[%s]", json_get_string(result, "message"));
+    struct slice trimmed = text_trim(buffer_slice(&text));
+    return json_new_bytes(trimmed.size > 0 ? trimmed : slice_of("(no output)"));
+}
+
+void tools_write(const struct plan *plan, struct json *result)
+{
+    struct json *output = json_put(result, "output", json_new_object());
+    if (plan->steps[plan->main_step].spec.kind == STEP_COMMAND) {
+        json_add(output, "text", tell_of_command(plan, result));
+        return;
+    }
+    if (text_equal(json_get_string(result, "reason"), error_name(ERR_NONZERO_EXIT))) {
+        struct error failure;
+        error_record(&failure, ERR_TOOL_FAILED, 0, "%s", json_get_string(result, "stderr"));
+        result_set_verdict(result, &failure);
+    }
+    const char *key = json_get_string(result, "reason") ? "message" : "stdout";
+    json_add(output, "text", json_copy(json_get(result, key)));
+}
