@@ -2,7 +2,8 @@
 
 VARIANT ?= release
 PKG_CONFIG ?= pkg-config
-LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl
+LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
+	libmicrohttpd
 
 OUT := build/$(VARIANT)
 ifeq ($(VARIANT),release)
