@@ -45,12 +45,16 @@ def marked(answer):
 
 
 def test_an_agent_reads_its_input_with_defaults_and_nothing_that_is_empty(folder):
-    write_unit(folder, "a", ["perl", "-e", MIRROR], extras=AGENT)
+    write_unit(folder, "a", ["perl", "-e", MIRROR], extras={**AGENT, "accepts_files": True})
     full = {"prompt": "é", "agent_id": "other", "model": "m", "more": [1]}
-    results = ask(folder, {"unit": "a", "input": {"prompt": "hi"}}, {"unit": "a", "input": full})
+    results = ask(
+        folder,
+        {"unit": "a", "input": {"prompt": "hi"}},
+        {"unit": "a", "input": full, "workspace": "w"},
+    )
     assert [mirrored(result)[0] for result in results] == [
         {"prompt": "hi", "agent_id": "a", "model": ""},
-        full,
+        {**full, "_workspace": "w"},
     ]
 
 

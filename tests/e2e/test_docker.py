@@ -389,6 +389,31 @@ def test_files_and_mounts_are_as_in_any_sandbox(engine, folder):
     assert large["reason"] == "staging_failed" and "raise disk_mb" in large["message"]
 
 
+def test_workspaces_code_and_tools_give_what_they_give_on_native(engine, folder):
+    look = "(find . -path ./runs -prune -o -path './*' -printf '%m %p %l\\n'; grep -r ^ d) | sort"
+    files = [{"path": "d", "folder": True, "mode": "700"}, {"path": "d/own", "text": "1\n"}]
+    fixed = [{"path": "d/fixed", "text": "2", "read_only": True}]
+    blocks = [{"language": "sh", "code": "rm link"}, {"language": "py", "code": "print(1)"}]
+    patch = {"file_path": "d/own", "from_line": 1, "to_line": 1, "content": "4"}
+    requests = [
+        shell("ln -s d/own link; chmod 600 d/own; exit 3", files=files, collect={"globs": ["**"]}),
+        shell(f"echo 3 >>d/own; echo 3 >d/fixed; {look}", files=fixed),
+        {"code": {"blocks": blocks}},
+        {"tool": {"name": "patch_file", "arguments": patch}},
+        shell(look),
+    ]
+
+    def outcomes(*flags):
+        flags = [*flags, "--allow=exec,code,tool", "--slots=1"]
+        results = once(*[{**request, "workspace": "w"} for request in requests], flags=flags)
+        keys = ("reason", "stdout", "stderr", "files")
+        return [[*map(each.get, keys), each["workspace"]["entries"]] for each in results]
+
+    expected = outcomes()
+    assert [reason for reason, *_ in expected] == ["nonzero_exit", None, None, None, None]
+    assert outcomes(*engine.flags()) == expected
+
+
 @unsanitized
 def test_what_is_mounted_within_a_source_is_not_shown(engine, folder):
     """The worker and the engine each have a mount namespace, and the same mount in it."""
@@ -521,7 +546,7 @@ def test_a_port_is_published_on_the_loopback(engine):
 
 def test_a_named_container_is_reused_and_restarted_by_its_owner_alone(engine):
     kept = {"name": "kept", "remove": False}
-    count = shell("mkdir busy && echo >>runs && wc -l <runs; (sleep 600 &); sleep 0.1; rmdir busy")
+    count = shell("mkdir busy && echo >>seen && wc -l <seen; (sleep 600 &); sleep 0.1; rmdir busy")
     first, second = execute(engine, count, count, **kept)
     assert sorted(printed(first) + printed(second)) == ["1", "2"]
     assert {each["sandbox"]["container"]["reused"] for each in (first, second)} == {False, True}
