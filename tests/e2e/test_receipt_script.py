@@ -1,37 +1,16 @@
-"""Seeded histories of the receipt scripts on the real Redis, with workers that die, stall, repeat
-themselves and lose answers, and an operator."""
+"""Seeded histories of the receipts' and workspaces' scripts on the real Redis, with workers that
+die, stall, repeat themselves and lose answers, and an operator."""
 
+import contextlib
 import random
-import socket
 
 import pytest
 from harness import ROOT
+from stores import HOUR, Redis
 
 WORKER = (ROOT / "worker/receipt/receipt.lua").read_text()
 OPERATOR = (ROOT / "producer/receipt/desk.lua").read_text()
-HOUR = 3_600_000
-
-
-class Redis:
-    def __init__(self, connection):
-        self.stream = connection.makefile("rwb")
-
-    def __call__(self, *words):
-        parts = [str(word).encode() for word in words]
-        self.stream.write(b"*%d\r\n" % len(parts))
-        self.stream.writelines(b"$%d\r\n%s\r\n" % (len(part), part) for part in parts)
-        self.stream.flush()
-        return self.read()
-
-    def read(self):
-        line = self.stream.readline().decode()
-        kind, text = line[0], line[1:-2]
-        assert kind != "-", text
-        if kind == "*":
-            return [self.read() for _ in range(int(text))]
-        if kind == "$":
-            return None if text == "-1" else self.stream.read(int(text) + 2)[:-2].decode()
-        return text
+HEADS = (ROOT / "shared/redis/workspace.lua").read_text()
 
 
 class History:
@@ -98,11 +77,66 @@ class History:
         self.stored = result if state == "completed" else None
 
 
+class SharedWorkspace:
+    """Each run reads the head, and commits that listing with its own name added. So a commit that
+    was lost, repeated or made on an old state shows in the listing."""
+
+    def __init__(self, redis, seed):
+        self.redis = redis
+        self.chance = random.Random(seed)
+        self.key = f"script-test:workspace:{seed}"
+        self.scripts = [redis("SCRIPT", "LOAD", script) for script in (WORKER, HEADS)]
+        self.commits = {}
+        self.saved = []
+        self.expected = []
+        self.refusals = 0
+
+    def head(self, action, owner=""):
+        keys = (self.key, "script-test:workspaces")
+        return self.redis("EVALSHA", self.scripts[1], 2, *keys, action, "t", "w", HOUR, owner, HOUR)
+
+    def receipt(self, action, owner, commit=""):
+        keys = (f"{self.key}:{owner}", "script-test:epoch", "script-test:evicted", self.key)
+        arguments = (action, "hash", owner, owner, HOUR, HOUR, "result", "e", 0, commit)
+        return self.redis("EVALSHA", self.scripts[0], 4, *keys, *arguments)[0]
+
+    def begin(self, owner):
+        answer, fields, *_ = self.head("acquire", owner)
+        if answer != "busy":
+            assert self.receipt("claim", owner) == self.receipt("start", owner) == "yours"
+            self.commits[owner] = f"{owner} {int(fields[3]) + 1} 1 1 {fields[4] or ''}{owner}"
+
+    def complete(self, owner):
+        is_saved = self.receipt("complete", owner, self.commits[owner]) == "yours"
+        assert is_saved == (self.redis("HGET", f"{self.key}:{owner}", "state") == "completed")
+        self.refusals += not is_saved
+        if is_saved and owner not in self.saved:
+            self.saved.append(owner)
+            self.expected.append(owner)
+
+    def move(self, number):
+        roll = self.chance.random()
+        recent = list(self.commits)[-3:]
+        if roll < 0.3 or not recent:
+            self.begin(f"{number:02x}")
+        elif roll < 0.45 and self.redis("EXISTS", self.key) == "1":
+            self.redis("HSET", self.key, "lease_until", 0)
+        elif roll < 0.48:
+            self.head("delete")
+            self.expected = []
+        elif roll < 0.6:
+            self.head(self.chance.choice(["renew", "release"]), self.chance.choice(recent))
+        else:
+            self.complete(self.chance.choice(recent))
+
+    def check(self):
+        revision, listing = self.redis("HMGET", self.key, "revision", "listing")
+        assert (int(revision or 0), listing or "") == (len(self.expected), "".join(self.expected))
+
+
 @pytest.fixture
 def redis(stack):
-    port = int(stack.env["RUNFLEET_REDIS_URL"].rpartition(":")[2])
-    with socket.create_connection(("127.0.0.1", port)) as connection:
-        client = Redis(connection)
+    with contextlib.closing(Redis(stack.env["RUNFLEET_REDIS_URL"])) as client:
         client("CONFIG", "SET", "appendfsync", "no")
         client("SET", "script-test:epoch", "e")
         yield client
@@ -118,3 +152,13 @@ def test_no_history_starts_more_than_was_permitted_or_changes_a_stored_result(re
             history.check()
         busiest = max(busiest, history.effects)
     assert busiest >= 3
+
+
+def test_a_workspace_moves_only_with_a_receipt_and_from_its_present_state(redis):
+    histories = [SharedWorkspace(redis, seed) for seed in range(40)]
+    for history in histories:
+        for number in range(60):
+            history.move(number)
+            history.check()
+    assert max(len(history.expected) for history in histories) >= 5
+    assert sum(history.refusals for history in histories) >= 40
