@@ -6,8 +6,22 @@
 /* In the order of --help. */
 #define COMMANDS(X)                                                                                \
     X(submit)                                                                                      \
+    X(exec)                                                                                        \
+    X(logs)                                                                                        \
+    X(attach)                                                                                      \
     X(status)                                                                                      \
     X(cancel)                                                                                      \
+    X(workspace_create)                                                                            \
+    X(workspace_list)                                                                              \
+    X(workspace_put)                                                                               \
+    X(workspace_get)                                                                               \
+    X(workspace_exec)                                                                              \
+    X(workspace_shell)                                                                             \
+    X(workspace_git_init)                                                                          \
+    X(workspace_touch)                                                                             \
+    X(workspace_delete)                                                                            \
+    X(blob_put)                                                                                    \
+    X(blob_get)                                                                                    \
     X(unit_init)                                                                                   \
     X(unit_import)                                                                                 \
     X(unit_validate)                                                                               \

@@ -11,7 +11,9 @@ int line_file_open(const char *path, struct line_file *file, struct error *err)
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, ERR_USAGE, "read %s", path);
-    *file = (struct line_file){ .name = is_stdin ? "standard input" : path, .fd = fd };
+    *file = (struct line_file){ .name = is_stdin ? "standard input" : path,
+                                .limit = LINE_BYTES_MAX,
+                                .fd = fd };
     return 0;
 }
 
@@ -29,9 +31,9 @@ static int next_raw(struct line_file *file, struct slice *ret_line, struct error
             file->number++;
             return rest.size > 0;
         }
-        if (rest.size > LINE_BYTES_MAX)
+        if (rest.size > file->limit)
             return error_set(err, ERR_USAGE, "%s, line %zu is longer than the limit of %zu MiB",
-                             file->name, file->number + 1, LINE_BYTES_MAX / MIB);
+                             file->name, file->number + 1, file->limit / MIB);
 
         buffer_drop_front(&file->bytes, file->consumed);
         file->consumed = 0;

@@ -11,6 +11,7 @@
 struct line_file {
     const char *name;
     size_t number; /* Of the line that was given last. */
+    size_t limit;  /* Of a line. It is LINE_BYTES_MAX once the file is open, and may be raised. */
 
     int fd;
     struct buffer bytes;

@@ -25,10 +25,11 @@ static void add_bar(struct buffer *line, size_t done, size_t total)
     buffer_add_char(line, '[');
     for (size_t cell = 0; cell < BAR_CELLS; cell++)
         buffer_add_char(line, (cell + 1) * total <= done * BAR_CELLS ? '#' : '.');
-    buffer_printf(line, "] %zu of %zu", done, total);
+    buffer_add_text(line, "] ");
 }
 
-void progress_show(struct progress *progress, const char *verb, size_t done, size_t total)
+static void show(struct progress *progress, const char *verb, size_t done, size_t total,
+                 bool counts_bytes)
 {
     int64_t now_ms = clock_monotonic_ms();
     if (!progress->is_enabled || (progress->is_drawn && now_ms - progress->drawn_ms < REDRAW_MS))
@@ -37,6 +38,10 @@ void progress_show(struct progress *progress, const char *verb, size_t done, siz
     AUTO_BUFFER struct buffer line = { 0 };
     if (total > 0)
         add_bar(&line, done, total);
+    if (counts_bytes)
+        buffer_printf(&line, "%.1f of %.1f MB", (double)done / MIB, (double)total / MIB);
+    else if (total > 0)
+        buffer_printf(&line, "%zu of %zu", done, total);
     else
         buffer_printf(&line, "%zu", done);
     buffer_printf(&line, " %s, %.1f s", verb,
@@ -50,6 +55,16 @@ void progress_show(struct progress *progress, const char *verb, size_t done, siz
     fprintf(stderr, ERASE_LINE "%s", buffer_text(&line));
     progress->is_drawn = true;
     progress->drawn_ms = now_ms;
+}
+
+void progress_show(struct progress *progress, const char *verb, size_t done, size_t total)
+{
+    show(progress, verb, done, total, false);
+}
+
+void progress_show_bytes(struct progress *progress, const char *verb, size_t done, size_t total)
+{
+    show(progress, verb, done, total, true);
 }
 
 void progress_clear(struct progress *progress)

@@ -1,0 +1,183 @@
+#include "producer/files/download.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "producer/files/tar.h"
+#include "producer/files/target.h"
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/files/place.h"
+#include "shared/unit/tree.h"
+
+#define NS_PER_SECOND 1000000000
+
+/* Folders and links are written as the files between them arrive, so all come in their order. */
+struct unloading {
+    const struct entry *next, *end;
+    size_t prefix_bytes; /* What their paths lose in front. */
+    size_t refused;
+    bool is_within_file;
+    bool is_tar;
+    int64_t newest_ns; /* Folders and links get this time, so the same files give the same tar. */
+    struct target target;       /* The tar, or else the file in hand. */
+    struct placement placement; /* Unless it is a tar. */
+};
+
+static void unloading_done(struct unloading *unloading)
+{
+    target_done(&unloading->target);
+    placement_done(&unloading->placement);
+}
+
+static int begin_entry(struct unloading *unloading, struct error *err)
+{
+    struct entry entry = *unloading->next;
+    entry.path += unloading->prefix_bytes;
+    if (entry.kind == ENTRY_LINK && !tree_link_stays_inside(entry.path, entry.note)) {
+        log_error("the link %s is refused, as it leads out, to %s", entry.path, entry.note);
+        unloading->refused++;
+        return 0;
+    }
+    if (unloading->is_tar) {
+        AUTO_BUFFER struct buffer header = { 0 };
+        int64_t modified_ns = entry.kind == ENTRY_FILE ? entry.modified_ns : unloading->newest_ns;
+        tar_add_header(&header, &entry, modified_ns / NS_PER_SECOND);
+        return target_write(&unloading->target, buffer_slice(&header), err);
+    }
+    if (entry.kind != ENTRY_FILE)
+        return place_entry(&unloading->placement, &entry, err);
+    int parent_fd = place_parent(&unloading->placement, entry.path, err);
+    return parent_fd < 0 ? -1 : target_open_in(parent_fd, entry.path, &unloading->target, err);
+}
+
+/* Writes all up to the content of the next file, or to the end. */
+static int advance(struct unloading *unloading, struct error *err)
+{
+    for (; !unloading->is_within_file && unloading->next < unloading->end; unloading->next++) {
+        if (begin_entry(unloading, err) < 0)
+            return -1;
+        unloading->is_within_file = unloading->next->kind == ENTRY_FILE;
+    }
+    return 0;
+}
+
+static int end_file(struct unloading *unloading, struct error *err)
+{
+    const struct entry *file = unloading->next - 1;
+    unloading->is_within_file = false;
+    if (unloading->is_tar)
+        return target_write(&unloading->target, tar_padding(file->size), err);
+    int status = target_commit(&unloading->target, file->mode, err);
+    target_done(&unloading->target);
+    return status;
+}
+
+static int receive(size_t index, struct slice chunk, bool is_last, void *context, struct error *err)
+{
+    (void)index;
+    struct unloading *unloading = context;
+    if (advance(unloading, err) < 0 || target_write(&unloading->target, chunk, err) < 0)
+        return -1;
+    return is_last ? end_file(unloading, err) : 0;
+}
+
+static int unload(struct ferry *ferry, struct unloading *unloading, struct error *err)
+{
+    size_t count = 0;
+    AUTO_FREE struct stash_item *items =
+        memory_zeroed((size_t)(unloading->end - unloading->next) + 1, sizeof *items);
+    for (const struct entry *entry = unloading->next; entry < unloading->end; entry++)
+        if (entry->kind == ENTRY_FILE)
+            items[count++] = stash_item_of(entry);
+    if (ferry_get(ferry, items, count, receive, unloading, err) < 0)
+        return -1;
+    return advance(unloading, err);
+}
+
+static int unload_as_tar(struct ferry *ferry, struct unloading *unloading, const char *path,
+                         struct error *err)
+{
+    struct target *target = &unloading->target;
+    unloading->is_tar = true;
+    for (const struct entry *entry = unloading->next; entry < unloading->end; entry++)
+        if (entry->modified_ns > unloading->newest_ns)
+            unloading->newest_ns = entry->modified_ns;
+    if (target_open(path, target, err) < 0)
+        return -1;
+    if (target->outlet.escapes)
+        return error_set(err, ERR_USAGE, "a tar is not for a terminal; name a file, or use a pipe");
+    if (unload(ferry, unloading, err) < 0 || target_write(target, tar_end(), err) < 0)
+        return -1;
+    return target_commit(target, target_usual_mode(), err);
+}
+
+static int unload_into_folder(struct ferry *ferry, struct unloading *unloading, const char *path,
+                              struct error *err)
+{
+    AUTO_CLOSE int fd = unloading->placement.top_fd = target_open_folder(path, err);
+    if (fd < 0 || unload(ferry, unloading, err) < 0)
+        return -1;
+    return placement_finish(&unloading->placement, err);
+}
+
+int download_blob(struct ferry *ferry, const struct stash_item *item, const char *path,
+                  unsigned mode, struct error *err)
+{
+    AUTO_TARGET struct target target = { 0 };
+    if (target_open(path, &target, err) < 0 || ferry_pour(ferry, item, 0, &target.outlet, err) < 0)
+        return -1;
+    return target_commit(&target, mode, err);
+}
+
+static bool names_folder(const char *target)
+{
+    struct stat status;
+    return !text_equal(target, "-") && ((*target && target[strlen(target) - 1] == '/') ||
+                                        (stat(target, &status) == 0 && S_ISDIR(status.st_mode)));
+}
+
+/* `top` is NULL for all of the listing. */
+static struct unloading choose(const struct listing *listing, const struct entry *top)
+{
+    struct unloading unloading = { listing->entries, .placement = placement_new(-1) };
+    size_t count = listing->count;
+    if (top && top->kind == ENTRY_FOLDER) {
+        unloading.next = listing_beneath(listing, top->path, &count);
+        unloading.prefix_bytes = strlen(top->path) + 1;
+    } else if (top) {
+        unloading.next = top;
+        unloading.prefix_bytes = (size_t)(path_last(top->path) - top->path);
+        count = 1;
+    }
+    unloading.end = count > 0 ? unloading.next + count : unloading.next;
+    return unloading;
+}
+
+int download(struct ferry *ferry, const struct listing *listing, const char *path,
+             const char *target, bool as_tar, struct error *err)
+{
+    const struct entry *top = listing_find(listing, path);
+    if (!top && !text_equal(path, "."))
+        return error_set(err, ERR_MALFORMED, "there is no %.300s in it", path);
+    if (top && top->kind == ENTRY_LINK)
+        return error_set(err, ERR_MALFORMED,
+                         "%.200s is a link, to %.200s; ask for that, or for the link's folder",
+                         path, top->note);
+    if (top && top->kind == ENTRY_FILE && !as_tar && !names_folder(target)) {
+        const struct stash_item item = stash_item_of(top);
+        return download_blob(ferry, &item, target, top->mode, err);
+    }
+    if (!as_tar && text_equal(target, "-"))
+        return error_set(err, ERR_USAGE, "a folder goes to standard output only with --tar");
+
+    DONE(unloading_done) struct unloading unloading = choose(listing, top);
+    if ((as_tar ? unload_as_tar : unload_into_folder)(ferry, &unloading, target, err) < 0)
+        return -1;
+    if (unloading.refused > 0)
+        return error_set(err, ERR_MALFORMED, "all is written but the links that lead out: %zu",
+                         unloading.refused);
+    return 0;
+}

@@ -1,0 +1,98 @@
+#include "producer/files/target.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+
+static int refuse(const char *path, struct error *err)
+{
+    return error_errno(err, ERR_SYSTEM, "write %.300s", path);
+}
+
+int target_open_in(int folder_fd, const char *path, struct target *target, struct error *err)
+{
+    *target = (struct target){
+        .outlet.fd = -1,
+        .name = string_copy(path),
+        .folder_fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0),
+        .draft = string_format(".runfleet-%s", token_new().text),
+    };
+    target->outlet.fd =
+        openat(target->folder_fd, target->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return target->outlet.fd < 0 ? refuse(path, err) : 0;
+}
+
+int target_open(const char *path, struct target *target, struct error *err)
+{
+    bool is_stdout = text_equal(path, "-");
+    struct stat status;
+    if (!is_stdout && (lstat(path, &status) < 0 || S_ISREG(status.st_mode))) {
+        AUTO_FREE char *parent = path_parent(path);
+        AUTO_CLOSE int folder_fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        return folder_fd < 0 ? refuse(path, err) : target_open_in(folder_fd, path, target, err);
+    }
+    int fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                       : open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0)
+        return refuse(path, err);
+    *target = (struct target){ outlet_new(fd), string_copy(is_stdout ? "the output" : path),
+                               .folder_fd = -1 };
+    return 0;
+}
+
+int target_write(struct target *target, struct slice bytes, struct error *err)
+{
+    return outlet_write(&target->outlet, bytes) < 0 ? refuse(target->name, err) : 0;
+}
+
+int target_commit(struct target *target, unsigned mode, struct error *err)
+{
+    if (target->draft && (fchmod(target->outlet.fd, mode) < 0 ||
+                          renameat(target->folder_fd, target->draft, target->folder_fd,
+                                   path_last(target->name)) < 0))
+        return refuse(target->name, err);
+    free(TAKE(target->draft));
+    return 0;
+}
+
+void target_done(struct target *target)
+{
+    if (!target->name)
+        return;
+    if (target->draft)
+        unlinkat(target->folder_fd, target->draft, 0);
+    outlet_done(&target->outlet);
+    fd_close(&target->outlet.fd);
+    fd_close(&target->folder_fd);
+    free(TAKE(target->draft));
+    free(TAKE(target->name));
+}
+
+unsigned target_usual_mode(void)
+{
+    mode_t mask = umask(0);
+    umask(mask);
+    return 0666 & ~mask;
+}
+
+static void make_folders(const char *path)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    if (mkdir(path, 0777) == 0 || errno != ENOENT || text_equal(parent, path))
+        return;
+    make_folders(parent);
+    mkdir(path, 0777);
+}
+
+int target_open_folder(const char *path, struct error *err)
+{
+    make_folders(path);
+    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? error_errno(err, ERR_SYSTEM, "make or open the folder %s", path) : fd;
+}

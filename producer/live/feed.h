@@ -1,0 +1,51 @@
+/* A watcher's end of a live run's streams in Redis. Each call blocks for one round trip. */
+#pragma once
+
+#include "shared/redis/connection.h"
+#include "shared/redis/live.h"
+
+enum feed_kind {
+    FEED_STDOUT,
+    FEED_STDERR,
+    FEED_START,
+    FEED_END, /* Its data is the verdict. */
+};
+extern const char *const feed_kind_names[];
+
+struct feed_entry {
+    enum feed_kind kind;
+    int64_t offset;  /* Of its data. */
+    int64_t dropped; /* The bytes just before that which are gone. */
+    struct slice data;
+};
+
+/* Zeroed, it is not open. */
+struct feed {
+    struct redis *redis;
+    struct live_keys keys;
+    char *script;
+    char *last_id;
+    int64_t offset; /* Output before it is passed over. May be set before the first read. */
+
+    /* As the last read found the run. */
+    bool is_known, has_started, has_ended, has_stdin, has_terminal;
+    int64_t size;      /* Of its output. */
+    int64_t silent_ms; /* Since its worker was last heard of. */
+};
+
+int feed_open(const struct settings *settings, const char *run_id, struct feed *feed,
+              struct error *err);
+void feed_done(struct feed *feed);
+
+/* Notes the state of the run. */
+int feed_look(struct feed *feed, struct error *err);
+/* Does that, and then shows some of the entries that are new. Gives how many there were. */
+typedef int feed_visitor(const struct feed_entry *entry, void *context, struct error *err);
+int feed_read(struct feed *feed, feed_visitor *visit, void *context, struct error *err);
+
+/* These give 1 if it is taken, and 0 if the run has ended or has too much input waiting. */
+/* At most LIVE_CHUNK_BYTES. */
+int feed_type(struct feed *feed, struct slice bytes, struct error *err);
+int feed_close_input(struct feed *feed, struct error *err);
+int feed_resize(struct feed *feed, int rows, int columns, struct error *err);
+int feed_terminate(struct feed *feed, int64_t grace_ms, struct error *err);

@@ -1,0 +1,325 @@
+/* The output is shown as it comes, from the live stream. That may drop bytes, or be out of reach,
+ * so whatever it has not shown is taken from the result afterwards. */
+#include "producer/live/remote.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "producer/files/collected.h"
+#include "producer/io/operator.h"
+#include "producer/live/terminal.h"
+#include "producer/live/verdict.h"
+#include "producer/live/watch.h"
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/record/control.h"
+#include "shared/record/large.h"
+#include "shared/record/topics.h"
+
+/* An input that is text, is no longer than this and ends this soon goes in the request. */
+#define INLINE_INPUT_BYTES (128 * KIB)
+#define INLINE_INPUT_MS 100
+#define POLL_MS 100
+#define END_PATIENCE_MS 2000
+
+struct remote {
+    const struct settings *settings;
+    char *run_id;
+    struct ferry ferry;
+    struct batch batch;
+    struct courier courier;
+    struct watch watch;
+    struct json *result;
+    bool has_noted_silence;
+};
+
+static void remote_done(struct remote *remote)
+{
+    watch_done(&remote->watch);
+    courier_done(&remote->courier);
+    batch_done(&remote->batch);
+    ferry_done(&remote->ferry);
+    json_free(remote->result);
+    free(remote->run_id);
+}
+
+static bool is_live(const struct remote *remote)
+{
+    return remote->watch.feed.redis;
+}
+
+/* A stream that is there already is that of an earlier run with this id. */
+static int open_feed(struct remote *remote, bool is_needed, struct error *err)
+{
+    struct feed *feed = &remote->watch.feed;
+    if (!is_needed && !ferry_is_named(&remote->ferry))
+        return 0;
+    if (feed_open(remote->settings, remote->run_id, feed, err) < 0)
+        return -1;
+    if (feed->is_known && is_needed)
+        return error_set(err, ERR_USAGE, "there is a run %s already; give another --run-id",
+                         remote->run_id);
+    if (feed->is_known)
+        feed_done(feed);
+    return 0;
+}
+
+static void ask_for_terminal(struct json *request)
+{
+    struct json *live = draft_object(request, "live");
+    struct json *variables = draft_object(json_get(request, "exec"), "env");
+    struct window window;
+    json_put_boolean(live, "terminal", true);
+    if (terminal_window(&window)) {
+        json_put_integer(live, "rows", window.rows);
+        json_put_integer(live, "columns", window.columns);
+    }
+    if (getenv("TERM") && !json_get(variables, "TERM"))
+        json_put_string(variables, "TERM", getenv("TERM"));
+}
+
+/* A request that may be sent again must come out the same, so it waits for its input. */
+static int read_ahead(struct remote *remote, struct error *err)
+{
+    struct typist *typist = &remote->watch.typist;
+    bool waits = !is_live(remote) || remote->settings->given[SETTING_RUN_ID] ||
+                 remote->settings->given[SETTING_IDEMPOTENCY_KEY];
+    int64_t deadline_ms = waits ? INT64_MAX : clock_monotonic_ms() + INLINE_INPUT_MS;
+    while (!isatty(STDIN_FILENO) && !typist->is_at_end &&
+           typist->unsent.size <= INLINE_INPUT_BYTES && clock_monotonic_ms() < deadline_ms)
+        if (typist_read(typist, INLINE_INPUT_MS, err) < 0)
+            return -1;
+    return 0;
+}
+
+static int arrange_input(struct remote *remote, struct json *request, struct error *err)
+{
+    struct typist *typist = &remote->watch.typist;
+    if (read_ahead(remote, err) < 0)
+        return -1;
+    struct slice bytes = buffer_slice(&typist->unsent);
+    if (typist->is_at_end && utf8_is_valid(bytes)) {
+        if (bytes.size > 0)
+            json_put(json_get(request, "exec"), "stdin", json_new_bytes(bytes));
+        buffer_done(&typist->unsent);
+    } else if (is_live(remote)) {
+        json_put_boolean(draft_object(request, "live"), "stdin", true);
+    } else if (bytes.size > 0) {
+        return error_set(err, ERR_USAGE,
+                         "standard input that is not text, or has over %zu bytes, goes through "
+                         "Redis; give --redis-url, and a --run-id that is new",
+                         INLINE_INPUT_BYTES);
+    }
+    return 0;
+}
+
+static int prepare(struct remote *remote, struct json *request, bool wants_terminal,
+                   struct error *err)
+{
+    if (open_feed(remote, wants_terminal, err) < 0)
+        return -1;
+    if (is_live(remote))
+        draft_object(request, "live");
+    remote->watch.types = true;
+    remote->watch.stops_at_gap = !wants_terminal;
+    remote->batch.fetches = ferry_is_named(&remote->ferry) && !wants_terminal;
+    return 0;
+}
+
+static int cancel(const struct remote *remote, struct error *err)
+{
+    struct topic_name topic =
+        topic_name(settings_text(remote->settings, SETTING_FLEET), TOPIC_CONTROL);
+    AUTO_FREE char *who = operator_name();
+    AUTO_JSON struct json *order = control_new(CONTROL_CANCEL, remote->run_id, who);
+    json_put_string(order, "reason", "the command that waited for it was interrupted");
+    AUTO_FREE char *text = json_print(order, JSON_COMPACT);
+    const struct kafka_record record = { topic.text, .key = slice_of(remote->run_id),
+                                         .value = slice_of(text) };
+    return kafka_send_one(&remote->courier.kafka, &record, err);
+}
+
+/* Gives 1 if the run is given its grace, and 0 if it is cancelled, which saves nothing. */
+static int stop(struct remote *remote, struct error *err)
+{
+    if (!is_live(remote) || !remote->watch.feed.has_started)
+        return cancel(remote, err);
+    int64_t grace_ms = settings_integer(remote->settings, SETTING_GRACE_SECONDS) * MS_PER_SECOND;
+    return feed_terminate(&remote->watch.feed, grace_ms, err) < 0 ? -1 : 1;
+}
+
+/* Gives whether there may be more to show at once. */
+static int step(struct remote *remote, struct error *err)
+{
+    struct watch *watch = &remote->watch;
+    int status = is_live(remote) && !watch->verdict ? watch_step(watch, err) : 0;
+    remote->courier.knows_of_worker |= watch->feed.is_known;
+    if (status < 0 && err->code == ERR_UNREACHABLE) {
+        terminal_restore();
+        log_warning("%s. The run gets no more input, and its output comes when it ends",
+                    err->message);
+        feed_done(&watch->feed);
+        return 0;
+    }
+    if (watch->feed.silent_ms >= WATCH_SILENCE_MS && !remote->has_noted_silence) {
+        log_warning("the run's worker has fallen silent; waiting for the fleet's verdict");
+        remote->has_noted_silence = true;
+    }
+    return status;
+}
+
+static int give_up(struct remote *remote, struct error *err)
+{
+    terminal_restore();
+    struct error later;
+    if (stop(remote, &later) < 0)
+        log_warning("the run %s may go on: %s", remote->run_id, later.message);
+    if (remote->watch.has_lost_reader)
+        return EXIT_BY_SIGNAL + SIGPIPE;
+    error_append(err, ". The run is told to end");
+    return -1;
+}
+
+/* Gives 0 with the result, and otherwise returns as a command does. */
+static int await_result(struct remote *remote, struct error *err)
+{
+    while (!remote->result) {
+        int signal = terminal_take_signal();
+        int goes_on = signal ? stop(remote, err) : 1;
+        if (goes_on <= 0)
+            return goes_on < 0 ? -1 : EXIT_BY_SIGNAL + signal;
+        int has_more = step(remote, err);
+        bool is_watching = is_live(remote) && !remote->watch.verdict;
+        if (has_more < 0 || (!has_more && is_watching && watch_rest(&remote->watch, err) < 0))
+            return give_up(remote, err);
+        if (remote->watch.typist.wants_to_leave) {
+            terminal_restore();
+            log_info("the run goes on; come back with `runfleet attach %s`", remote->run_id);
+            return 0;
+        }
+        if (courier_receive(&remote->courier, is_watching ? 0 : POLL_MS, &remote->result, NULL,
+                            err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The result may overtake the end of the stream. */
+static int drain(struct remote *remote, struct error *err)
+{
+    struct watch *watch = &remote->watch;
+    int64_t deadline_ms = clock_monotonic_ms() + END_PATIENCE_MS;
+    for (int has_more; is_live(remote) && !watch->verdict;) {
+        if ((has_more = step(remote, err)) != 0) {
+            if (has_more < 0)
+                return -1;
+            continue;
+        }
+        if (!watch->feed.has_started || clock_monotonic_ms() > deadline_ms)
+            break;
+        clock_sleep_ms(10);
+    }
+    terminal_restore();
+    return 0;
+}
+
+/* Gives whether the stream is now shown whole. */
+static int show_rest(struct remote *remote, enum feed_kind kind, struct error *err)
+{
+    const char *name = feed_kind_names[kind];
+    struct outlet *outlet = &remote->watch.outlets[kind];
+    size_t shown = remote->watch.shown_bytes[kind];
+    const char *blob = json_string(json_at(remote->result, "/stdout_blob/blob"));
+    struct stash_item item;
+    if (blob && kind == FEED_STDOUT) {
+        ferry_follow_result(&remote->ferry, remote->result);
+        if (ferry_find(&remote->ferry, blob, &item, err) < 0 ||
+            ferry_pour(&remote->ferry, &item, shown, outlet, err) < 0)
+            return -1;
+        return item.size < (int64_t)LARGE_VALUE_BYTES_MAX;
+    }
+
+    AUTO_FREE char *flag = string_format("%s_truncated", name);
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    const char *text = json_get_string(remote->result, name);
+    json_add_bytes_to(&bytes, text ? text : "");
+    if (shown < bytes.size && outlet_write(outlet, slice_from(buffer_slice(&bytes), shown)) < 0)
+        return error_errno(err, ERR_SYSTEM, "write the output");
+    if (text && !outlet->escapes && strstr(text, "\uFFFD"))
+        log_warning("bytes of %s that were not UTF-8 are replaced; use --collect for those", name);
+    return !json_is_true(json_get(remote->result, flag));
+}
+
+/* Gives whether standard output is whole. */
+static int complete_output(struct remote *remote, struct error *err)
+{
+    const struct watch *watch = &remote->watch;
+    bool has_all = watch->verdict && watch->feed.has_started && !watch->has_gap;
+    if (has_all || (!watch->stops_at_gap && watch->feed.has_started))
+        return true;
+    int has_errors = show_rest(remote, FEED_STDERR, err);
+    int has_output = has_errors < 0 ? -1 : show_rest(remote, FEED_STDOUT, err);
+    if (has_errors == 0 || has_output == 0)
+        log_error("%s is cut short, as it is too long for a result; write it to a file, and "
+                  "--collect that",
+                  has_output == 0 ? "standard output" : "standard error");
+    return has_output;
+}
+
+static int conclude(struct remote *remote, struct error *err)
+{
+    int is_whole = drain(remote, err) < 0 ? -1 : complete_output(remote, err);
+    if (is_whole < 0)
+        return remote->watch.has_lost_reader || errno == EPIPE ? EXIT_BY_SIGNAL + SIGPIPE : -1;
+    const char *folder = settings_text(remote->settings, SETTING_OUTPUT_DIR);
+    if (remote->settings->given[SETTING_COLLECT])
+        is_whole &= collected_save(&remote->ferry, remote->result, folder ? folder : ".", ".");
+    verdict_report(remote->result);
+    int status = verdict_exit_status(remote->result);
+    return status == EXIT_OK && !is_whole ? EXIT_NOT_THE_COMMANDS : status;
+}
+
+int remote_run(const struct settings *settings, struct json *request, bool wants_terminal,
+               struct error *err)
+{
+    const char *run_id = settings_text(settings, SETTING_RUN_ID);
+    bool detaches = settings_switch(settings, SETTING_DETACH);
+    DONE(remote_done)
+    struct remote remote = {
+        .settings = settings,
+        .run_id = string_copy(run_id ? run_id : token_new().text),
+        .ferry = ferry_new(settings),
+        .watch = watch_new(),
+    };
+    AUTO_DRAFT struct draft draft = { .ferry = &remote.ferry };
+    if (settings->given[SETTING_OUTPUT_DIR] && (detaches || !settings->given[SETTING_COLLECT]))
+        return error_set(err, ERR_USAGE, "--output-dir needs --collect, and no --detach");
+    json_put_string(request, "run_id", remote.run_id);
+    if (draft_set_surroundings(settings, json_get(request, "exec"), err) < 0 ||
+        draft_apply(&draft, request, err) < 0 ||
+        (!detaches && prepare(&remote, request, wants_terminal, err) < 0))
+        return -1;
+    if (wants_terminal)
+        ask_for_terminal(request);
+    else if (detaches)
+        json_put_boolean(draft_object(request, "live"), "stdin", true);
+    else if (arrange_input(&remote, request, err) < 0)
+        return -1;
+    if (batch_add(&remote.batch, &remote.ferry, request, err) < 0 ||
+        courier_open(settings, !detaches, &remote.courier, err) < 0)
+        return -1;
+
+    terminal_catch_signals();
+    if (courier_send(&remote.courier, &remote.batch, err) < 0)
+        return -1;
+    if (detaches) {
+        courier_print_sent(&remote.courier);
+        return EXIT_OK;
+    }
+    int status = await_result(&remote, err);
+    return remote.result ? conclude(&remote, err) : status;
+}

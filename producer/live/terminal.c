@@ -1,0 +1,95 @@
+#include "producer/live/terminal.h"
+
+#include <signal.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include "shared/base/memory.h"
+
+#define WINDOW_MAX 1000
+
+static struct termios usual_modes;
+static volatile sig_atomic_t is_raw, first_signal, is_signal_taken, is_resized = true;
+
+static void on_signal(int number)
+{
+    if (number == SIGWINCH) {
+        is_resized = true;
+    } else if (!first_signal) {
+        first_signal = number;
+    } else {
+        terminal_restore();
+        signal(number, SIG_DFL);
+        raise(number);
+    }
+}
+
+void terminal_catch_signals(void)
+{
+    static const int caught[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH };
+    const struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
+    for (size_t i = 0; i < ARRAY_LENGTH(caught); i++) {
+        struct sigaction inherited;
+        if (sigaction(caught[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+            sigaction(caught[i], &action, NULL);
+    }
+    signal(SIGPIPE, SIG_IGN);
+}
+
+int terminal_take_signal(void)
+{
+    if (!first_signal || is_signal_taken)
+        return 0;
+    is_signal_taken = true;
+    return first_signal;
+}
+
+bool terminal_take_resize(void)
+{
+    if (!is_resized)
+        return false;
+    is_resized = false;
+    return true;
+}
+
+bool terminal_window(struct window *ret_window)
+{
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
+        struct winsize size;
+        if (ioctl(fd, TIOCGWINSZ, &size) < 0 || size.ws_row == 0 || size.ws_col == 0)
+            continue;
+        ret_window->rows = size.ws_row < WINDOW_MAX ? size.ws_row : WINDOW_MAX;
+        ret_window->columns = size.ws_col < WINDOW_MAX ? size.ws_col : WINDOW_MAX;
+        return true;
+    }
+    return false;
+}
+
+bool terminal_is_anothers(void)
+{
+    pid_t foreground = tcgetpgrp(STDIN_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
+void terminal_make_raw(void)
+{
+    if (is_raw || terminal_is_anothers() || tcgetattr(STDIN_FILENO, &usual_modes) < 0)
+        return;
+    struct termios raw = usual_modes;
+    cfmakeraw(&raw);
+    is_raw = true;
+    tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+}
+
+void terminal_restore(void)
+{
+    if (is_raw)
+        tcsetattr(STDIN_FILENO, TCSANOW, &usual_modes);
+    is_raw = false;
+}
+
+bool terminal_is_raw(void)
+{
+    return is_raw;
+}

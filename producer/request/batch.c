@@ -1,0 +1,178 @@
+#include "producer/request/batch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "producer/io/line_file.h"
+#include "shared/format/base64.h"
+#include "shared/record/large.h"
+#include "shared/record/request.h"
+#include "shared/record/topics.h"
+
+#define BATCH_ID_DIGITS 20
+/* It holds the largest value in base64. */
+#define REQUEST_LINE_BYTES_MAX (LARGE_VALUE_BYTES_MAX / 2 * 3)
+/* Moving less out of a request would hardly shorten it. */
+#define MOVED_BYTES_LEAST 128
+
+static int move_input(struct ferry *ferry, struct json *request, struct error *err)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (json_type(json_get(request, "input")) == JSON_OBJECT && !json_get(request, "input_blob"))
+        json_write(&text, json_get(request, "input"), JSON_COMPACT);
+    if (text.size < MOVED_BYTES_LEAST)
+        return 0;
+    if (text.size > LARGE_VALUE_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "the limit of an input is %zu MB; pass it as a file",
+                         LARGE_VALUE_BYTES_MAX / MIB);
+    struct digest digest;
+    if (ferry_put_bytes(ferry, buffer_slice(&text), &digest, err) < 0)
+        return -1;
+    json_free(json_remove(request, "input"));
+    json_put_string(request, "input_blob", digest.text);
+    return 0;
+}
+
+static int move_file(struct ferry *ferry, struct json *file, struct error *err)
+{
+    const char *text = json_get_string(file, "text");
+    const char *base64 = json_get_string(file, "base64");
+    if (!text == !base64 || json_get(file, "blob") ||
+        strlen(text ? text : base64) < MOVED_BYTES_LEAST)
+        return 0;
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    struct digest digest;
+    if (text)
+        json_add_bytes_to(&bytes, text);
+    else if (!base64_decode(&bytes, base64))
+        return error_set(err, ERR_USAGE, "a `base64` is not base64; for text as it is, use `text`");
+    if (ferry_put_bytes(ferry, buffer_slice(&bytes), &digest, err) < 0)
+        return -1;
+    json_free(json_remove(file, text ? "text" : "base64"));
+    json_put_string(file, "blob", digest.text);
+    return 0;
+}
+
+/* What fits is never moved: a receipt tells an input from a blob of it. */
+static int encode(struct ferry *ferry, struct json *request, struct buffer *value,
+                  struct error *err)
+{
+    json_write(value, request, JSON_COMPACT);
+    size_t size = value->size;
+    if (size <= RECORD_BYTES_MAX)
+        return 0;
+    buffer_done(value);
+    int status = move_input(ferry, request, err);
+    JSON_FOR_EACH(file, json_get(request, "files"))
+        status = status < 0 ? -1 : move_file(ferry, file, err);
+    if (status < 0)
+        return error_wrap(err, err->code, "the request has %zu bytes, and a record's limit is %zu",
+                          size, RECORD_BYTES_MAX);
+    json_write(value, request, JSON_COMPACT);
+    return 0;
+}
+
+/* It is checked as the very bytes that a worker will get. */
+int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err)
+{
+    if (batch->fetches && json_type(document) == JSON_OBJECT &&
+        !json_is_set(json_get(document, "large_output")))
+        json_put_boolean(document, "large_output", true);
+    AUTO_BUFFER struct buffer value = { 0 };
+    DONE(request_done) struct request request = { 0 };
+    if (encode(ferry, document, &value, err) < 0)
+        return -1;
+    if (request_decode(buffer_slice(&value), &request, err) < 0) {
+        err->code = ERR_USAGE;
+        return -1;
+    }
+    if ((batch->bytes += value.size) > BATCH_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "the requests pass the limit of %zu MiB; split the file",
+                         BATCH_BYTES_MAX / MIB);
+
+    if ((batch->count & (batch->count - 1)) == 0)
+        batch->items = memory_resize(batch->items, 2 * batch->count + 1, sizeof *batch->items);
+    batch->items[batch->count++] = (struct batch_item){
+        .run_id = string_copy(request.run_id),
+        .workspace = TAKE(request.workspace),
+        .wants_files_inline = json_is_true(json_at(request.document, "/collect/inline")),
+        .value = buffer_take(&value),
+    };
+    return 0;
+}
+
+static int add_drafted(struct batch *batch, struct draft *draft, struct json *document,
+                       const char *fallback_id, struct error *err)
+{
+    if (json_type(document) == JSON_OBJECT) {
+        if (!json_is_set(json_get(document, "run_id")))
+            json_put_string(document, "run_id", fallback_id);
+        if (draft_apply(draft, document, err) < 0)
+            return -1;
+    }
+    return batch_add(batch, draft->ferry, document, err);
+}
+
+static int read_flags(struct batch *batch, struct draft *draft, const char *unit, struct error *err)
+{
+    AUTO_JSON struct json *request = json_new_object();
+    json_put_string(request, "unit", unit);
+    if (draft_set_input(draft->ferry, request, err) < 0)
+        return -1;
+    return add_drafted(batch, draft, request, token_new().text, err);
+}
+
+static int read_file(struct batch *batch, struct draft *draft, const char *path, struct error *err)
+{
+    DONE(line_file_done) struct line_file file = { 0 };
+    if (line_file_open(path, &file, err) < 0)
+        return -1;
+    file.limit = REQUEST_LINE_BYTES_MAX;
+
+    struct token name = token_new();
+    int status;
+    for (struct slice line; (status = line_file_next(&file, &line, err)) > 0;) {
+        AUTO_JSON struct json *document = NULL;
+        AUTO_FREE char *run_id = string_format("%.*s-%zu", BATCH_ID_DIGITS, name.text, file.number);
+        if (large_value_parse(line, &document, err) < 0)
+            return error_wrap(err, ERR_USAGE,
+                              "nothing was sent. %s, line %zu must be one whole request in JSON",
+                              file.name, file.number);
+        if (add_drafted(batch, draft, document, run_id, err) < 0)
+            return error_wrap(err, err->code, "nothing was sent. %s, line %zu", file.name,
+                              file.number);
+    }
+    if (status == 0 && batch->count == 0)
+        return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", file.name);
+    return status;
+}
+
+int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err)
+{
+    const struct settings *settings = draft->ferry->settings;
+    const char *path = settings_text(settings, SETTING_REQUEST_FILE);
+    if (!unit == !path)
+        return error_set(err, ERR_USAGE, "give either a UNIT or --file FILE");
+    if (unit)
+        return read_flags(batch, draft, unit, err);
+
+    static const enum setting_id single[] = { SETTING_INPUT, SETTING_RUN_ID,
+                                              SETTING_IDEMPOTENCY_KEY };
+    for (size_t i = 0; i < ARRAY_LENGTH(single); i++)
+        if (settings->given[single[i]])
+            return error_set(err, ERR_USAGE,
+                             "--%s is for a single request; put it on each line of %s",
+                             setting_table[single[i]].name, path);
+    return read_file(batch, draft, path, err);
+}
+
+void batch_done(struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        free(batch->items[i].run_id);
+        free(batch->items[i].workspace);
+        buffer_done(&batch->items[i].value);
+    }
+    free(batch->items);
+    *batch = (struct batch){ 0 };
+}

@@ -1,0 +1,30 @@
+/* The requests that one command sends. All are checked before any is sent. */
+#pragma once
+
+#include "producer/request/draft.h"
+
+#define BATCH_BYTES_MAX (1024 * MIB)
+
+struct batch_item {
+    char *run_id;
+    char *workspace; /* NULL if it names none. */
+    bool wants_files_inline;
+    struct buffer value;
+};
+
+/* Zeroed, it is empty. */
+struct batch {
+    struct batch_item *items;
+    size_t count;
+    size_t bytes;
+    bool fetches; /* May be set: requests then allow a large output, unless they say otherwise. */
+};
+
+#define AUTO_BATCH DONE(batch_done)
+
+/* Adds a request that has a run id. If it is too large for a record, its input and its files go to
+ * the blob store. A bad request is ERR_USAGE. */
+int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err);
+/* Adds those of `submit`: one for `unit`, or if that is NULL the lines of --file. */
+int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err);
+void batch_done(struct batch *batch);
