@@ -1,6 +1,8 @@
-# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|test|chaos|bench|lint|format|clean]
+# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|test|chaos|bench|fuzz|lint|format|clean]
+# make [PREFIX=/usr/local] [DESTDIR=] install|uninstall, or make deb
 
 VARIANT ?= release
+PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
 	libmicrohttpd
@@ -27,11 +29,12 @@ RF_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
 RF_LDLIBS = $(call library,--libs,$(LIBRARIES)) -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
-objects = $(patsubst %.c,$(OUT)/%.o,$(filter-out worker/docker/guest/%,$(call sources,$(1))))
+objects = $(patsubst %.c,$(OUT)/%.o, \
+	$(filter-out worker/docker/guest/% tests/fuzz/%,$(call sources,$(1))))
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 
-.PHONY: all test-programs libraries demo test chaos bench lint format clean
+.PHONY: all test-programs libraries install uninstall deb demo test chaos bench lint format clean
 all: $(BIN)/runfleet $(BIN)/runfleet-worker
 test-programs: all $(OUT)/check-suites $(OUT)/memory-broker
 
@@ -57,12 +60,13 @@ $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/redis/*.lua)): $(OUT)/%.o: %.lua
 $(OUT)/producer/audit/page.o: producer/audit/page.css
 $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
+$(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/intake/journal.o: worker/intake/journal.lua
 $(OUT)/worker/plan/python.o: worker/guest/native.py
 $(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
 
 # Parts that are also built into a program of their own have their rules beside them.
-include $(wildcard worker/*/rules.mk)
+include $(wildcard worker/*/rules.mk tests/*/rules.mk)
 
 libraries:
 	@for library in $(LIBRARIES); do $(PKG_CONFIG) --exists $$library || \
@@ -70,6 +74,16 @@ libraries:
 
 # Installs what job $(1) lacks, then builds the targets $(2).
 prepare = ops/setup $(1) && $(MAKE) --no-print-directory -j$$(nproc) $(2)
+
+install: all
+	@ops/package/files install '$(PREFIX)' '$(DESTDIR)' $(BIN)
+
+uninstall:
+	@ops/package/files uninstall '$(PREFIX)' '$(DESTDIR)'
+
+deb:
+	@$(call prepare,build,all)
+	@ops/package/deb $(BIN) build
 
 demo:
 	@$(call prepare,demo,all $(OUT)/memory-broker)

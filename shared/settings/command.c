@@ -152,6 +152,19 @@ static int read_flags(const struct command *command, const struct line *line,
     return 0;
 }
 
+/* Runs the hidden commands that describe the program itself, if `words` name one. */
+static bool describe_program(const struct program *program, const struct strings *words)
+{
+    const char *name = words->count == 1 ? words->items[0] : NULL;
+    if (text_equal(name, "man-page"))
+        program_print_manual(program);
+    else if (text_equal(name, "bash-completion"))
+        program_print_completion(program);
+    else
+        return false;
+    return true;
+}
+
 static int dispatch(const struct program *program, char **argv, struct error *err)
 {
     DONE(line_done) struct line line = { 0 };
@@ -161,6 +174,8 @@ static int dispatch(const struct program *program, char **argv, struct error *er
         printf("%s %s\n", program->name, RUNFLEET_VERSION);
         return EXIT_OK;
     }
+    if (describe_program(program, &line.words))
+        return EXIT_OK;
 
     AUTO_STRINGS struct strings operands = { 0 };
     const struct command *command = find_command(program, &line.words, &operands);

@@ -29,5 +29,18 @@ int program_run(const struct program *program, int argc, char **argv);
 void program_print_help(const struct program *program, const struct command *command,
                         const char *group);
 
+/* Print a page in the man macros, and a script that makes bash complete the program's commands,
+ * options and their values. Every program has them as its hidden commands `man-page` and
+ * `bash-completion`. */
+void program_print_manual(const struct program *program);
+void program_print_completion(const struct program *program);
+
+/* As --help and the man page show a setting: "-b, --brokers HOST:PORT,...", and what it does, with
+ * its choices and its default. The caller frees both. */
+char *setting_term(const struct setting *setting);
+char *setting_description(const struct setting *setting);
+/* What both say of flags, variables and the file. */
+extern const char settings_precedence[];
+
 /* The settings that every command takes. */
 extern const enum setting_id command_common_settings[];

@@ -8,6 +8,10 @@
 #define HELP_COLUMN 34
 #define HELP_WIDTH 100
 
+const char settings_precedence[] =
+    "A setting such as --log-level is also the variable RUNFLEET_LOG_LEVEL and the key\n"
+    "log_level of the --config file, in that order of precedence.";
+
 static void print_row(const char *term, const char *text)
 {
     AUTO_STRINGS struct strings words = { 0 };
@@ -21,7 +25,7 @@ static void print_row(const char *term, const char *text)
     putchar('\n');
 }
 
-static void print_setting(const struct setting *setting)
+char *setting_term(const struct setting *setting)
 {
     AUTO_BUFFER struct buffer term = { 0 };
     if (setting->letter)
@@ -30,7 +34,11 @@ static void print_setting(const struct setting *setting)
     if (setting->placeholder)
         buffer_printf(&term, " %s%s", setting->placeholder,
                       setting->type == TYPE_WORDS ? ",..." : "");
+    return buffer_take_text(&term);
+}
 
+char *setting_description(const struct setting *setting)
+{
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_add_text(&text, setting->help);
     if (setting->choices) {
@@ -41,7 +49,14 @@ static void print_setting(const struct setting *setting)
         buffer_printf(&text, " (default %s)", setting->fallback);
     if (setting->type == TYPE_REPEATED)
         buffer_add_text(&text, " (repeatable)");
-    print_row(buffer_text(&term), buffer_text(&text));
+    return buffer_take_text(&text);
+}
+
+static void print_setting(const struct setting *setting)
+{
+    AUTO_FREE char *term = setting_term(setting);
+    AUTO_FREE char *description = setting_description(setting);
+    print_row(term, description);
 }
 
 static void print_commands(const struct program *program, const char *group)
@@ -77,6 +92,5 @@ void program_print_help(const struct program *program, const struct command *com
         print_setting(&setting_table[*id]);
     for (const enum setting_id *id = command_common_settings; *id; id++)
         print_setting(&setting_table[*id]);
-    puts("\nA setting such as --log-level is also the variable RUNFLEET_LOG_LEVEL and the key\n"
-         "log_level of the --config file, in that order of precedence.");
+    printf("\n%s\n", settings_precedence);
 }

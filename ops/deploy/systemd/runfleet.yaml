@@ -1,0 +1,14 @@
+# The settings of runfleet-worker.service. `man runfleet-worker` lists them all; a relative path
+# starts in this folder. Passwords belong in files of their own, as everyone may read this one.
+
+brokers: [127.0.0.1:9092]
+redis_url: redis://127.0.0.1:6379
+
+# Make it with: runfleet keygen /etc/runfleet/audit.key
+audit_key: audit.key
+# Each subfolder is a unit, and is trusted.
+units: units
+
+strictness: strict
+# Keep TimeoutStopSec of the service at least 25 above this.
+drain_seconds: 25
