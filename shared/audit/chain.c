@@ -22,6 +22,8 @@ const char *const audit_event_names[] = {
     "receipts_rebuilt",
     "redriven",
     "cancel_requested",
+    "workspace_created",
+    "workspace_deleted",
     "command_ended",
     "seal",
     NULL,

@@ -10,7 +10,8 @@
 const char *const log_level_names[] = { "debug", "info", "warning", "error", NULL };
 
 static enum log_level lowest_level = LOG_LEVEL_INFO;
-static bool with_timestamps;
+static bool with_timestamps, as_json;
+static _Thread_local const char *current_run;
 
 void log_set_level(enum log_level lowest)
 {
@@ -20,6 +21,60 @@ void log_set_level(enum log_level lowest)
 void log_use_timestamps(void)
 {
     with_timestamps = true;
+}
+
+void log_use_json(bool is_wanted)
+{
+    as_json = is_wanted;
+}
+
+bool log_is_json(void)
+{
+    return as_json;
+}
+
+void log_set_run(const char *run_id)
+{
+    current_run = run_id;
+}
+
+static void add_member(struct buffer *line, const char *key, const char *value)
+{
+    buffer_printf(line, "%s\"%s\":\"", line->size == 0 ? "{" : ",", key);
+    for (struct slice rest = slice_of(value); rest.size > 0;) {
+        uint32_t character = UTF8_REPLACEMENT;
+        size_t size = utf8_decode(rest, &character);
+        if (size == 0)
+            utf8_encode(line, UTF8_REPLACEMENT);
+        else if (character < ' ' || (character >= 0x7F && character < 0xA0))
+            buffer_printf(line, "\\u%04x", character);
+        else
+            buffer_printf(line, "%s%.*s", character == '"' || character == '\\' ? "\\" : "",
+                          (int)size, rest.data);
+        rest = slice_from(rest, size > 0 ? size : 1);
+    }
+    buffer_add_char(line, '"');
+}
+
+static void write_json(struct buffer *line, enum log_level level, const char *message)
+{
+    add_member(line, "time", clock_format(clock_unix_ms()).text);
+    add_member(line, "level", log_level_names[level]);
+    if (current_run)
+        add_member(line, "run_id", current_run);
+    add_member(line, "message", message);
+    buffer_add_char(line, '}');
+}
+
+static void write_text(struct buffer *line, enum log_level level, const char *message)
+{
+    if (with_timestamps)
+        buffer_printf(line, "%s ", clock_format(clock_unix_ms()).text);
+    else
+        buffer_printf(line, "%s: ", program_invocation_short_name);
+    if (with_timestamps || level == LOG_LEVEL_WARNING)
+        buffer_printf(line, "%s: ", log_level_names[level]);
+    text_add_printable(line, slice_of(message));
 }
 
 void log_line(enum log_level level, const char *format, ...)
@@ -33,13 +88,7 @@ void log_line(enum log_level level, const char *format, ...)
     va_end(arguments);
 
     AUTO_BUFFER struct buffer line = { 0 };
-    if (with_timestamps)
-        buffer_printf(&line, "%s ", clock_format(clock_unix_ms()).text);
-    else
-        buffer_printf(&line, "%s: ", program_invocation_short_name);
-    if (with_timestamps || level == LOG_LEVEL_WARNING)
-        buffer_printf(&line, "%s: ", log_level_names[level]);
-    text_add_printable(&line, slice_of(message));
+    (as_json ? write_json : write_text)(&line, level, message);
     buffer_add_char(&line, '\n');
     fd_write_all(STDERR_FILENO, buffer_slice(&line));
 }

@@ -18,6 +18,12 @@ extern const char *const log_level_names[];
 /* Call these before any thread starts. A service stamps its lines; a command does not. */
 void log_set_level(enum log_level lowest);
 void log_use_timestamps(void);
+/* Each line is then an object: time, level, message, and run_id if there is one. */
+void log_use_json(bool is_wanted);
+bool log_is_json(void);
+
+/* The run that this thread's lines are about from now on, or NULL. It is borrowed. */
+void log_set_run(const char *run_id);
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)

@@ -66,6 +66,7 @@ static const struct shape members[] = {
     { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount_shape },
     { "secrets", SHAPE_MAP, .size_max = SECRETS_MAX, .items = &shape_name },
     { "live", SHAPE_OBJECT, .members = live_members },
+    { "dry_run", .type = SHAPE_BOOLEAN },
     { 0 },
 };
 static const struct shape request_shape = { .type = SHAPE_OBJECT, .members = members };
@@ -241,6 +242,7 @@ int request_adopt(struct json *document, struct request *request, struct error *
     request->idempotency_key = json_get_string(document, "idempotency_key");
     request->workspace = string_copy(json_get_string(document, "workspace"));
     request->allows_large_output = json_is_true(json_get(document, "large_output"));
+    request->is_dry = json_is_true(json_get(document, "dry_run"));
     request->moves_files = request->workspace || *request->input_blob.text ||
                            request->allows_large_output || json_get(document, "files") ||
                            json_get(document, "collect");
@@ -248,6 +250,15 @@ int request_adopt(struct json *document, struct request *request, struct error *
     const struct json *network = json_at(document, "/limits/network_access");
     request->refuses_network = network && !json_is_true(network);
     return 0;
+}
+
+static int adopt_event(struct json *envelope, struct request *request, struct error *err)
+{
+    struct json *data = NULL;
+    int status = context_unwrap(envelope, &data, err) < 0 ? -1 : request_adopt(data, request, err);
+    context_read_envelope(envelope, &request->context);
+    json_free(envelope);
+    return status;
 }
 
 int request_decode(struct slice bytes, struct request *request, struct error *err)
@@ -265,7 +276,7 @@ int request_decode(struct slice bytes, struct request *request, struct error *er
     struct json *document = NULL;
     if (json_parse(bytes, &document, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "the request is not valid JSON");
-    return request_adopt(document, request, err);
+    return (context_is_envelope(document) ? adopt_event : request_adopt)(document, request, err);
 }
 
 int request_take_input(struct request *request, struct slice bytes, struct error *err)
@@ -285,6 +296,7 @@ void request_done(struct request *request)
     json_free(request->document);
     free(request->unit_id);
     free(request->workspace);
+    context_done(&request->context);
     *request = (struct request){ 0 };
 }
 

@@ -3,6 +3,7 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
+#include "shared/record/context.h"
 #include "shared/unit/limits.h"
 
 #define REQUEST_SCHEMA "runfleet.request/1"
@@ -40,12 +41,15 @@ struct request {
     struct digest input_blob; /* "" unless the input is to be fetched. */
     bool allows_large_output;
     bool moves_files; /* It has any of those three, `files` or `collect`. */
+    bool is_dry;      /* It asks only whether it would be admitted. */
+    struct context context;
     struct liveness live;
     int64_t deadline_ms; /* INT64_MAX if it has none. */
 };
 
 /* Both fail with ERR_INVALID_REQUEST. Even then `run_id` and `labels` are filled in where they are
- * sound, so that the sender can find the rejection. request_adopt() owns `document`. */
+ * sound, so that the sender can find the rejection. request_adopt() owns `document`.
+ * request_decode() also takes a request in the envelope of a CloudEvent. */
 int request_decode(struct slice bytes, struct request *request, struct error *err);
 int request_adopt(struct json *document, struct request *request, struct error *err);
 /* Makes the content of `input_blob` the input. Fails with ERR_INPUT_INVALID. */

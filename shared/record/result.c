@@ -73,15 +73,21 @@ static size_t escaped_size(unsigned char byte)
     return byte < 0x20 ? 6 : 1;
 }
 
+struct slice result_stream_prefix(struct slice text, size_t room)
+{
+    size_t size = 0;
+    for (size_t used = 0;
+         size < text.size && (used += escaped_size((unsigned char)text.data[size])) <= room;)
+        size++;
+    while (size > 0 && size < text.size && (text.data[size] & 0xC0) == 0x80)
+        size--;
+    return (struct slice){ text.data, size };
+}
+
 /* Puts back as much of a stream as takes `room` bytes in print. */
 static void restore_stream(struct json *result, const char *key, const char *text, size_t room)
 {
-    size_t size = 0;
-    for (size_t used = 0; text[size] && (used += escaped_size((unsigned char)text[size])) <= room;)
-        size++;
-    while (size > 0 && (text[size] & 0xC0) == 0x80)
-        size--;
-
+    size_t size = result_stream_prefix(slice_of(text), room).size;
     AUTO_FREE char *kept = memory_copy(text, size);
     AUTO_FREE char *flag = string_format("%s_truncated", key);
     json_put_string(result, key, kept);
@@ -118,6 +124,7 @@ static void drop_files(struct json *result, size_t limit)
 static void drop_echoes(struct json *result)
 {
     json_put(result, "labels", json_new_object());
+    json_free(json_remove(result, "cloudevent"));
     if (json_is_set(json_get(result, "sandbox")))
         json_put(json_get(result, "sandbox"), "command", json_new_array());
     if (json_is_set(json_get(result, "source")))

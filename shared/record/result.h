@@ -23,6 +23,9 @@ struct standing {
  * attempt. */
 bool result_supersedes(struct standing one, struct standing other);
 
+/* The longest start of a text that takes at most `room` bytes as JSON, besides its quotes. */
+struct slice result_stream_prefix(struct slice text, size_t room);
+
 /* Makes the compact text of a result at most `limit` bytes long. The streams give way first, and
  * are flagged as truncated. Then go `files` and `output`, and a success becomes ERR_COLLECT_FAILED
  * or ERR_OUTPUT_TOO_LARGE. Last go the labels, the command and the key. Gives that text. */

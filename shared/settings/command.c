@@ -10,7 +10,8 @@
 #include "shared/base/version.h"
 
 const enum setting_id command_common_settings[] = {
-    SETTING_CONFIG, SETTING_LOG_LEVEL, SETTING_HELP, SETTING_VERSION, SETTING_END,
+    SETTING_CONFIG, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT,
+    SETTING_HELP,   SETTING_VERSION,   SETTING_END,
 };
 
 /* A command line taken apart. Flags may stand anywhere, also before the command's name. */
@@ -197,6 +198,7 @@ static int dispatch(const struct program *program, char **argv, struct error *er
         return -1;
     int level = text_choice(settings_text(&settings, SETTING_LOG_LEVEL), log_level_names);
     log_set_level((enum log_level)level);
+    log_use_json(text_equal(settings_text(&settings, SETTING_LOG_FORMAT), "json"));
     return command->run(&settings, &operands, err);
 }
 

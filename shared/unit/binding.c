@@ -119,5 +119,8 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
     pointer = json_get_string(policy, "idempotency_key_from");
     if (pointer && add_key(document, event, pointer, err) < 0)
         return -1;
-    return request_adopt(TAKE(document), request, err) < 0 ? -1 : 1;
+    int status = request_adopt(TAKE(document), request, err);
+    if (context_is_envelope(event))
+        context_read_envelope(event, &request->context);
+    return status < 0 ? -1 : 1;
 }

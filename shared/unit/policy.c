@@ -50,6 +50,7 @@ static const struct shape members[] = {
     { "workspace_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
     { "workspace_hours", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
     { "pinned_workspaces", SHAPE_MAP, .items = &shape_name },
+    { "dedupe_events", .type = SHAPE_BOOLEAN },
     { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
     { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
     { 0 },
@@ -207,6 +208,7 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
 
     policy->tenant = json_get_string(document, "tenant");
     policy->results_topic = json_get_string(document, "results_topic");
+    policy->dedupes_events = json_is_true(json_get(document, "dedupe_events"));
     policy->audits_content = json_is_true(json_get(document, "audit_content"));
     policy->bound_unit = json_get_string(document, "unit");
     policy->starts_at_end = text_equal(json_get_string(document, "start"), "latest");

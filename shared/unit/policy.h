@@ -15,7 +15,7 @@
         SETTING_ALLOW_MOUNT, SETTING_ALLOW_ENV, SETTING_ALLOW_SECRET, SETTING_ALLOW_NETWORK,       \
         SETTING_ALLOW_BUILD_NETWORK, SETTING_CEILING, SETTING_AUDIT_CONTENT, SETTING_ALLOW_IMAGE,  \
         SETTING_ALLOW_CONTAINER, SETTING_CONTAINER, SETTING_INPUTS_DIR, SETTING_WORKSPACE_MB,      \
-        SETTING_WORKSPACE_HOURS
+        SETTING_WORKSPACE_HOURS, SETTING_DEDUPE_EVENTS
 
 /* Never changes once it is read, so any thread may read it. */
 struct policy {
@@ -34,6 +34,7 @@ struct policy {
     int64_t workspace_ms;
     struct limits ceilings;
     bool audits_content;
+    bool dedupes_events; /* A CloudEvent's source and id are its idempotency key by default. */
 
     const char *bound_unit; /* NULL where records are requests, and not a unit's input. */
     bool starts_at_end;

@@ -74,6 +74,8 @@ static struct json *document_of_flags(const struct settings *settings)
     struct json *document = json_new_object();
     json_put_string(document, "tenant", settings_text(settings, SETTING_TENANT));
     json_put_boolean(document, "audit_content", settings_switch(settings, SETTING_AUDIT_CONTENT));
+    if (settings_switch(settings, SETTING_DEDUPE_EVENTS))
+        json_put_boolean(document, "dedupe_events", true);
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
         if (settings->given[lists[i].flag] || lists[i].flag == SETTING_ALLOW)
             json_add(document, lists[i].key,

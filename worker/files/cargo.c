@@ -167,7 +167,6 @@ void cargo_catch_up(struct cargo *cargo)
     if (replica_update(cargo->porter->shelf->store, &cargo->copy.key, &cargo->before, &cargo->after,
                        &cargo->supply, &err) < 0)
         log_warning("this worker's copy of a workspace is lost: %s", err.message);
-    supply_done(&cargo->supply);
 }
 
 struct json *cargo_describe_workspace(const struct cargo *cargo)

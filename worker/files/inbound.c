@@ -1,5 +1,6 @@
 /* A request's `files`. The writable ones become a parcel, and the read-only ones a tree to mount.
  */
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ struct staging {
     struct cargo *cargo;
     const struct destination *destination;
     struct listing writable, read_only;
+    struct map links;
 
     const struct file_order *order; /* The one in hand, and its place in the list. */
     size_t index;
@@ -26,6 +28,35 @@ static void staging_done(struct staging *staging)
 {
     listing_done(&staging->writable);
     listing_done(&staging->read_only);
+    map_done(&staging->links);
+}
+
+static bool leads_through_link(const struct staging *staging, const char *path)
+{
+    for (const char *end = path; *end;) {
+        end = strchrnul(end + 1, '/');
+        if (map_get(&staging->links, (struct slice){ path, (size_t)(end - path) }))
+            return true;
+    }
+    return false;
+}
+
+static int check_against_unit(const struct staging *staging, const struct entry *entry,
+                              struct error *err)
+{
+    AUTO_FREE char *rival = path_join(staging->destination->unit_tree, entry->path);
+    struct stat status;
+    if (leads_through_link(staging, entry->path))
+        return error_set(err, ERR_FILES_NOT_ALLOWED,
+                         "%.200s leads through a link of the request, and so perhaps to one of the "
+                         "unit's own files; give its real path",
+                         entry->path);
+    if (fstatat(staging->cargo->porter->shelf->store->fd, rival, &status, AT_SYMLINK_NOFOLLOW) ==
+            0 &&
+        (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->order->is_read_only))
+        return error_set(err, ERR_FILES_NOT_ALLOWED,
+                         "%.200s is one of the unit's own files; choose another path", entry->path);
+    return 0;
 }
 
 static int check_entry(const struct staging *staging, const struct entry *entry, struct error *err)
@@ -43,16 +74,7 @@ static int check_entry(const struct staging *staging, const struct entry *entry,
         return error_set(err, ERR_STAGING_FAILED,
                          "the files take more than the run's %lld MB; raise disk_mb",
                          (long long)(destination->disk_bytes / (int64_t)MIB));
-
-    AUTO_FREE char *rival = path_join(destination->unit_tree, entry->path);
-    struct stat status;
-    if (*destination->unit_tree &&
-        fstatat(staging->cargo->porter->shelf->store->fd, rival, &status, AT_SYMLINK_NOFOLLOW) ==
-            0 &&
-        (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->order->is_read_only))
-        return error_set(err, ERR_FILES_NOT_ALLOWED,
-                         "%.200s is one of the unit's own files; choose another path", entry->path);
-    return 0;
+    return *destination->unit_tree ? check_against_unit(staging, entry, err) : 0;
 }
 
 /* A read-only file is not the run's own, so the run has only the rights of others. */
@@ -73,6 +95,8 @@ static int add(struct staging *staging, struct entry entry, const char *inner, s
     if (!staging->order->is_read_only) {
         if (entry.kind == ENTRY_FOLDER)
             map_put(&staging->cargo->freight.folders, slice_of(path), staging->cargo);
+        if (entry.kind == ENTRY_LINK)
+            map_put(&staging->links, slice_of(path), staging);
         return listing_add(&staging->writable, &entry, err);
     }
     AUTO_FREE char *top = string_format("%zu", staging->index);

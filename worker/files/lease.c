@@ -59,7 +59,8 @@ static void send_action(struct lease *lease, const char *action, line_handler *h
               REDIS_COMMAND(slice_of("EVALSHA"), line_script(leases->line), slice_of("2"),
                             slice_of(lease->key), slice_of(index), slice_of(action),
                             slice_of(lease->policy->tenant), slice_of(lease->name), slice_of(ttl),
-                            slice_of(lease->owner.text), slice_of(span)),
+                            slice_of(lease->owner.text), slice_of(span),
+                            slice_of(policy_pinned_folder(lease->policy, lease->name) ? "1" : "0")),
               handler, lease);
 }
 

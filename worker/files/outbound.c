@@ -199,10 +199,13 @@ int outbound_move_large(struct cargo *cargo, const struct capture *output,
     if (bytes.size <= INLINE_BYTES_MAX)
         return 0;
 
+    struct digest canonical = digest_of_json(json_get(result, "output"));
     json_put(result, "output", NULL);
     keep_preview(result);
     if (put_blob(cargo, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
         return -1;
+    if (!output)
+        json_put_string(json_get(result, "output_blob"), "output_digest", canonical.text);
     if (output && output->truncated)
         return error_set(err, ERR_OUTPUT_TOO_LARGE,
                          "stdout is cut at %zu MiB; write to a file, and collect that",

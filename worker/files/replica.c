@@ -9,6 +9,7 @@
 #include "shared/files/place.h"
 
 #define LISTING_NAME "listing"
+#define SPARES_NAME "spares"
 #define BLOCK_BYTES (4 * KIB)
 
 void replica_read(const struct store *store, const struct digest *key, struct listing *listing,
@@ -31,6 +32,29 @@ static bool has_same_content(const struct entry *old, const struct entry *new)
 static bool is_closed_folder(const struct entry *entry)
 {
     return entry->kind == ENTRY_FOLDER && (entry->mode & S_IRWXU) != S_IRWXU;
+}
+
+/* What is only moved or copied needs no fetching. A failure here costs no more than that. */
+static void keep_spares(int fd, int spares_fd, const struct listing *before,
+                        const struct listing *after, struct supply *supply)
+{
+    DONE(map_done) struct map wanted = { 0 };
+    for (size_t i = 0; i < after->count && before->count > 0; i++) {
+        const struct entry *new = &after->entries[i];
+        if (new->size > 0 && !supply_find(supply, new->note) &&
+            !has_same_content(listing_find(before, new->path), new))
+            map_put(&wanted, slice_of(new->note), supply);
+    }
+    for (size_t i = 0; i < before->count && wanted.count > 0; i++) {
+        const struct entry *old = &before->entries[i];
+        if (old->size == 0 || !map_remove(&wanted, slice_of(old->note)) ||
+            linkat(fd, old->path, spares_fd, old->note, 0) < 0)
+            continue;
+        struct stash_item item = stash_item_of(old);
+        item.path = old->note;
+        item.fd = spares_fd;
+        supply_add(supply, &item);
+    }
 }
 
 /* A sealed listing has nothing behind a link, so whole paths are safe here. */
@@ -117,9 +141,15 @@ int replica_update(const struct store *store, const struct digest *key,
         (before->count == 0 && folder_remove(top, REPLICA_FILES) < 0))
         return error_errno(err, ERR_SYSTEM, "prepare a folder in %s", store->path);
     AUTO_CLOSE int fd = folder_open_beneath(top, REPLICA_FILES, true);
-    if (fd < 0 || fchmod(top, 0755) < 0 || fchmod(fd, 0755) < 0)
+    AUTO_CLOSE int spares_fd = folder_open_beneath(top, SPARES_NAME, true);
+    if (fd < 0 || spares_fd < 0 || fchmod(top, 0755) < 0 || fchmod(fd, 0755) < 0)
         return error_errno(err, ERR_SYSTEM, "create a folder in %s", store->path);
-    if (remove_stale(fd, before, after, err) < 0 || add_fresh(fd, before, after, supply, err) < 0)
+    keep_spares(fd, spares_fd, before, after, supply);
+    bool has_failed =
+        remove_stale(fd, before, after, err) < 0 || add_fresh(fd, before, after, supply, err) < 0;
+    supply_done(supply);
+    folder_remove(top, SPARES_NAME);
+    if (has_failed)
         return -1;
     AUTO_BUFFER struct buffer bytes = listing_write(after);
     return file_create(top, LISTING_NAME, 0600, buffer_slice(&bytes), err);

@@ -13,7 +13,7 @@ void replica_read(const struct store *store, const struct digest *key, struct li
                   struct digest *ret_digest);
 
 /* Turns it from `before`, as replica_read() gave that, into `after`, and touches only what differs.
- * After a failure it has no listing. */
+ * After a failure it has no listing. It empties the supply. */
 int replica_update(const struct store *store, const struct digest *key,
                    const struct listing *before, const struct listing *after, struct supply *supply,
                    struct error *err);

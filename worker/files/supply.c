@@ -26,6 +26,8 @@ int supply_stash(struct supply *supply, struct stash **ret_stash, struct error *
         return error_set(err, ERR_NOT_SUPPORTED,
                          "`runfleet-worker once` has no blob store; keep files small and inline, "
                          "or send the request to a fleet");
+    if (supply->stash.script && !redis_is_idle(supply->stash.redis))
+        supply_hang_up(supply);
     if (!supply->stash.script &&
         stash_open(porter->blobs, porter->fleet, supply->tenant, &supply->stash, err) < 0) {
         supply_hang_up(supply);
@@ -63,6 +65,7 @@ bool supply_add(struct supply *supply, const struct stash_item *item)
         return false;
     struct morsel *morsel = NEW(struct morsel);
     morsel->item = *item;
+    morsel->item.path = item->path ? morsel->item.digest.text : NULL;
     map_put(&supply->at_hand, slice_of(item->digest.text), morsel);
     return true;
 }
@@ -112,10 +115,12 @@ static int pass_on_local(struct delivery_round *round, struct error *err)
                          entry->path);
     if (item->bytes)
         return pass_on(round, (struct slice){ item->bytes, (size_t)item->size }, true, err);
+    AUTO_CLOSE int own_fd = item->path ? openat(item->fd, item->path, O_RDONLY | O_CLOEXEC) : -1;
     for (int64_t done = 0, size; done < item->size; done += size) {
         AUTO_BUFFER struct buffer bytes = { 0 };
         size = item->size - done < PORTION_BYTES ? item->size - done : PORTION_BYTES;
-        if (fd_read_at(item->fd, item->offset + done, (size_t)size, &bytes) < 0)
+        if (fd_read_at(item->path ? own_fd : item->fd, item->offset + done, (size_t)size, &bytes) <
+            0)
             return error_errno(err, ERR_SYSTEM, "read %.300s", entry->path);
         if (pass_on(round, buffer_slice(&bytes), done + size == item->size, err) < 0)
             return -1;

@@ -19,7 +19,8 @@ int supply_stash(struct supply *supply, struct stash **ret_stash, struct error *
 void supply_hang_up(struct supply *supply);
 void supply_done(struct supply *supply);
 
-/* Content that lies in a descriptor, which stays open. Gives false if it had that already. */
+/* Content that lies in a descriptor, which stays open, or with a `path` in that folder under its
+ * digest. Gives false if it had that already. */
 bool supply_add(struct supply *supply, const struct stash_item *item);
 /* NULL unless it is at hand. */
 const struct stash_item *supply_find(const struct supply *supply, const char *digest);

@@ -18,6 +18,7 @@ struct guest {
     const struct attachments *attachments;
     const struct slot_cgroup *cgroup;
     const struct buffer *filter;
+    bool reads_all;     /* Its steps may read whatever they can reach. Only init's own do. */
     int64_t bystanders; /* Processes that have the run's uid, besides the keeper and init. */
     /* If set, it is tried before a command is started afresh. It gives init's new child, or -1. */
     pid_t (*start_warm)(const struct guest *guest, const struct step_spec *step,

@@ -21,7 +21,12 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
                                       .directory = local ? local->workspace : WORKSPACE_PATH,
                                       .timeout_ms = UNPACK_TIMEOUT_MS };
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    struct step_exit exit = steps_run(init, &unpack, (int[]){ files_fd, nowhere, nowhere }, false);
+    /* The files are the worker's, and some may be for their owner alone. */
+    struct guest guest = *init->guest;
+    struct init own = *init;
+    guest.reads_all = true;
+    own.guest = &guest;
+    struct step_exit exit = steps_run(&own, &unpack, (int[]){ files_fd, nowhere, nowhere }, false);
     *err = exit.error;
     if (exit.code == 0 || err->code != ERR_NONE)
         return exit.code == 0 ? 0 : -1;

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/syscall.h>
@@ -64,14 +65,21 @@ static int take_streams(const struct identity *identity, const struct step_spec 
 }
 
 /* By system call, as the C library's wrappers would involve init, whose memory this may share. */
-static int drop_privilege(const struct identity *identity)
+static int drop_privilege(const struct identity *identity, bool reads_all)
 {
     uid_t uid = identity->uid;
     gid_t gid = identity->gid;
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    if (reads_all && identity->is_own) {
+        if (syscall(SYS_capget, &header, kept) < 0 || prctl(PR_SET_KEEPCAPS, 1) < 0)
+            return -1;
+        unsigned reading = kept[0].permitted & (1U << CAP_DAC_READ_SEARCH | 1U << CAP_DAC_OVERRIDE);
+        memset(kept, 0, sizeof kept);
+        kept[0].effective = kept[0].permitted = reading;
+    }
     if (syscall(SYS_setresgid, gid, gid, gid) < 0 || syscall(SYS_setresuid, uid, uid, uid) < 0 ||
-        syscall(SYS_capset, &header, none) < 0)
+        syscall(SYS_capset, &header, kept) < 0)
         return -1;
     if (syscall(SYS_setresuid, 0, 0, 0) < 0)
         return 0;
@@ -104,7 +112,7 @@ int step_confine(const struct guest *guest, const struct step_spec *step,
     if (setsid() < 0 || take_streams(guest->identity, step, streams) < 0 ||
         close_range(first_closed_fd, ~0U, 0) < 0)
         return unavailable(err, "give the run its streams");
-    if (guest->identity && drop_privilege(guest->identity) < 0)
+    if (guest->identity && drop_privilege(guest->identity, guest->reads_all) < 0)
         return unavailable(err, "give up privilege");
     if (enter_directory(guest->local ? guest->local->workspace : WORKSPACE_PATH, step) < 0)
         return error_errno(err, ERR_STAGING_FAILED, "enter the working directory %.200s",

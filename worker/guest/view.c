@@ -145,6 +145,11 @@ int view_attach(const struct guest *guest, struct error *err)
     for (size_t i = 0; i < guest->attachments->mount_count; i++) {
         const struct attached *mount = &guest->attachments->mounts[i];
         AUTO_CLOSE int point = make_point(guest->identity, spec->mount_targets.items[i], mount->fd);
+        if (point < 0 && (errno == ENOTDIR || errno == ELOOP || errno == EISDIR))
+            return error_set(err, ERR_STAGING_FAILED,
+                             "cannot mount on %.300s, as a link, a file or a folder is in the "
+                             "way; remove that, or choose another path",
+                             spec->mount_targets.items[i]);
         if (attach(mount->fd, point) < 0 ||
             cover_all(mount->fd, &mount->source.covered_files, ROOT_EMPTY_FILE) < 0 ||
             cover_all(mount->fd, &mount->source.covered_folders, ROOT_EMPTY_FOLDER) < 0)

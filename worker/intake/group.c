@@ -181,6 +181,28 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     return 0;
 }
 
+bool group_has_joined(const struct group *group)
+{
+    return group->has_joined;
+}
+
+bool group_is_leaving(const struct group *group)
+{
+    return group->is_leaving;
+}
+
+int64_t group_lag(const struct group *group)
+{
+    int64_t lag = 0;
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
+        int64_t end = kafka_member_range(group->member, partition->topic, partition->number).end;
+        lag += (int64_t)partition->unfinished.count;
+        if (partition->next_offset >= 0 && end > partition->next_offset)
+            lag += end - partition->next_offset;
+    }
+    return lag;
+}
+
 void group_drain(struct group *group, struct task *on_progress)
 {
     group->is_leaving = true;

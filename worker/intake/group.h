@@ -10,6 +10,11 @@ struct group;
 int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
                const struct json *origins, struct group **ret_group, struct error *err);
 
+bool group_has_joined(const struct group *group);
+bool group_is_leaving(const struct group *group);
+/* The unfinished records of its partitions, as far as their last fetches have told. */
+int64_t group_lag(const struct group *group);
+
 /* Hands out no more records. From then on, posts `on_progress` whenever a ticket is back. */
 void group_drain(struct group *group, struct task *on_progress);
 /* Publishes no more, and writes down for the next owners how far each partition has come. */

@@ -8,6 +8,7 @@
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
 #include "shared/record/live.h"
+#include "shared/record/pulse.h"
 #include "worker/intake/notes.h"
 
 #define LEGACY_LIFETIME_MS "2592000000" /* 30 days */
@@ -21,6 +22,7 @@ struct journal {
     struct token name;
     struct list calls;
     size_t backlog;
+    bool is_unreachable;
     struct task *on_progress;
 };
 
@@ -181,14 +183,36 @@ void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t 
     ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
 }
 
-void journal_show(struct journal *journal, const struct json *runs)
+static void on_shown(void *context, struct redis_reply *reply)
 {
-    AUTO_FREE char *index = live_index_key(journal->fleet);
+    ((struct journal *)context)->is_unreachable = !reply;
+}
+
+static void show(struct journal *journal, const char *index, int lifetime_ms,
+                 const struct json *value)
+{
     AUTO_FREE char *key = string_format("%s:%s", index, journal->name.text);
-    AUTO_FREE char *lifetime = string_format("%d", LIVE_LIFETIME_MS);
-    AUTO_FREE char *text = runs ? json_print(runs, JSON_COMPACT) : string_copy("");
+    AUTO_FREE char *lifetime = string_format("%d", lifetime_ms);
+    AUTO_FREE char *text = value ? json_print(value, JSON_COMPACT) : string_copy("");
     line_send(journal->line,
               REDIS_WORDS("EVALSHA", line_script(journal->line).data, "2", key, index, "show",
                           lifetime, text),
-              NULL, NULL);
+              on_shown, journal);
+}
+
+void journal_show(struct journal *journal, const struct json *runs)
+{
+    AUTO_FREE char *index = live_index_key(journal->fleet);
+    show(journal, index, LIVE_LIFETIME_MS, runs);
+}
+
+void journal_pulse(struct journal *journal, const struct json *pulse)
+{
+    AUTO_FREE char *index = pulse_index_key(journal->fleet);
+    show(journal, index, PULSE_LIFETIME_MS, pulse);
+}
+
+bool journal_is_reachable(const struct journal *journal)
+{
+    return !journal->is_unreachable;
 }

@@ -32,3 +32,7 @@ void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t 
 
 /* Replaces this worker's list of runs, which lasts LIVE_LIFETIME_MS. NULL removes it. */
 void journal_show(struct journal *journal, const struct json *runs);
+/* Likewise its pulse, which lasts PULSE_LIFETIME_MS. */
+void journal_pulse(struct journal *journal, const struct json *pulse);
+/* Whether Redis has taken the last of either. */
+bool journal_is_reachable(const struct journal *journal);

@@ -29,7 +29,7 @@ struct group {
     struct drain revoke;
     struct task revoke_due;
 
-    bool is_leaving;
+    bool has_joined, is_leaving;
     struct task *on_progress; /* Of whoever drains it. */
 };
 

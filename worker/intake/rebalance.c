@@ -28,6 +28,7 @@ static struct partition *next_changing(struct group *group, size_t *index)
 
 static void settle(struct group *group)
 {
+    group->has_joined = kafka_member_change(group->member)->kind != CHANGE_LOSE;
     kafka_member_settle(group->member);
     group->rebalance = REBALANCE_NONE;
     loop_post(group->engine->loop, &group->poll);

@@ -80,8 +80,9 @@ static void pass_stream_on(struct json *block, const char *key, struct capture *
     json_add_bytes_to(&all->bytes, json_get_string(block, key));
     all->truncated |= json_is_true(json_get(block, flag));
     struct slice own = slice_from(buffer_slice(&all->bytes), start);
-    if (own.size > SHOWN_BYTES_MAX) {
-        json_put(block, key, json_new_bytes(utf8_prefix(own, SHOWN_BYTES_MAX)));
+    struct slice shown = result_stream_prefix(own, SHOWN_BYTES_MAX);
+    if (shown.size < own.size) {
+        json_put(block, key, json_new_bytes(shown));
         json_put_boolean(block, flag, true);
     }
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "shared/base/text.h"
+#include "shared/record/result.h"
 
 static bool is_wanted(const struct unit *unit, const char *key)
 {
@@ -38,14 +38,9 @@ static void add_stream(struct json *content, const char *key, const struct json 
     AUTO_BUFFER struct buffer whole = { 0 };
     json_add_bytes_to(&whole, json_get_string(result, key));
 
-    /* Escapes take room too, so it is halved until it fits. */
-    struct slice kept = utf8_prefix(buffer_slice(&whole), CAPTURE_BYTES_MAX - strlen("\"\""));
-    for (;; kept = utf8_prefix(kept, kept.size / 2)) {
-        AUTO_FREE char *text =
-            json_print(json_put(content, key, json_new_bytes(kept)), JSON_COMPACT);
-        if (strlen(text) <= CAPTURE_BYTES_MAX)
-            break;
-    }
+    struct slice kept =
+        result_stream_prefix(buffer_slice(&whole), CAPTURE_BYTES_MAX - strlen("\"\""));
+    json_put(content, key, json_new_bytes(kept));
     if (kept.size < whole.size || json_is_true(json_get(result, flag)))
         note_incomplete(content, key);
 }

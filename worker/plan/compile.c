@@ -203,6 +203,11 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
         return -1;
     set_everywhere(plan, "RUNFLEET_RUN_ID", order->run_id);
     set_everywhere(plan, "RUNFLEET_OPERATION_KEY", order->operation_key);
+    const struct context *context = &order->request->context;
+    if (*context->traceparent)
+        set_everywhere(plan, "TRACEPARENT", context->traceparent);
+    if (context->tracestate)
+        set_everywhere(plan, "TRACESTATE", context->tracestate);
     return check_sizes(plan, err);
 }
 

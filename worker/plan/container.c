@@ -36,6 +36,7 @@ static void name_container(const struct json *options, const struct policy *poli
 static void add_variables(const struct json *options, struct plan *plan)
 {
     DONE(plan_done) struct plan bare = { 0 };
+    plan_make_room(&bare, 1);
     const struct strings *usual = &plan_add_command(&bare, "/", "python3")->spec.environment;
     for (size_t i = 0; i < plan->step_count; i++) {
         struct step_spec *step = &plan->steps[i].spec;

@@ -79,8 +79,9 @@ static void add_stream(struct buffer *text, const struct json *result, const cha
 {
     AUTO_BUFFER struct buffer whole = { 0 };
     json_add_bytes_to(&whole, json_get_string(result, key));
-    buffer_add_slice(text, utf8_prefix(buffer_slice(&whole), SHOWN_BYTES_MAX));
-    buffer_add_text(text, whole.size > SHOWN_BYTES_MAX ? "\n...[truncated]" : "");
+    struct slice shown = result_stream_prefix(buffer_slice(&whole), SHOWN_BYTES_MAX);
+    buffer_add_slice(text, shown);
+    buffer_add_text(text, shown.size < whole.size ? "\n...[truncated]" : "");
 }
 
 static struct json *tell_of_command(const struct plan *plan, const struct json *result)

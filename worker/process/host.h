@@ -17,7 +17,7 @@
         SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_REDIS_REPLICAS,                       \
         SETTING_ALLOW_EVICTION, SETTING_TRUST, SETTING_CACHE_REDIS_URL, SETTING_CACHE_MB,          \
         SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS, SETTING_BLOB_REDIS_URL, SETTING_BLOB_MB,        \
-        SETTING_BLOB_HOURS
+        SETTING_BLOB_HOURS, SETTING_METRICS_LISTEN
 
 /* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal,
  * studio and registry, and the depot its remote, which the host then owns. */

@@ -124,8 +124,9 @@ static int start_launcher(const struct settings *settings, const struct strings 
                           struct host *host, struct error *err)
 {
     static const enum setting_id passed[] = {
-        SETTING_BACKEND,   SETTING_STRICTNESS,   SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_FIRST_UID,
-        SETTING_LOG_LEVEL, SETTING_DENY_NETWORK, SETTING_MOUNT_ALLOWLIST,       SETTING_WARM_PYTHON,
+        SETTING_BACKEND,      SETTING_STRICTNESS,      SETTING_ALLOW_UNTRUSTED_LOCAL,
+        SETTING_FIRST_UID,    SETTING_LOG_LEVEL,       SETTING_LOG_FORMAT,
+        SETTING_DENY_NETWORK, SETTING_MOUNT_ALLOWLIST, SETTING_WARM_PYTHON,
     };
     AUTO_STRINGS struct strings arguments = { 0 };
     strings_add(&arguments, host->store.path);
@@ -176,8 +177,8 @@ static void add_container_grants(struct strings *arguments, const struct json *p
 static int start_docker(const struct settings *settings, struct host *host, struct error *err)
 {
     static const enum setting_id passed[] = {
-        SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS,  SETTING_STRICTNESS,
-        SETTING_LOG_LEVEL,  SETTING_MOUNT_ALLOWLIST,
+        SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS, SETTING_STRICTNESS,
+        SETTING_LOG_LEVEL,  SETTING_LOG_FORMAT,     SETTING_MOUNT_ALLOWLIST,
     };
     if (settings_list(settings, SETTING_DENY_NETWORK)->count > 0)
         return error_set(err, ERR_USAGE,

@@ -11,6 +11,7 @@
 #include "shared/base/version.h"
 #include "worker/intake/drain.h"
 #include "worker/process/services.h"
+#include "worker/watch/monitor.h"
 
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000
@@ -22,6 +23,7 @@ struct service {
     struct services services;
     struct host host;
     struct group *group;
+    struct monitor monitor;
 
     struct watch signals;
     struct drain drain;
@@ -79,6 +81,7 @@ static void enter_phase(struct service *service)
         if (runs > 0)
             log_warning("ending with %zu runs whose records Kafka or Redis has not acknowledged",
                         runs);
+        monitor_sign_off(&service->monitor);
         group_hand_over(service->group);
         audit_worker(service, "worker_stopped", &service->audited);
         break;
@@ -146,10 +149,13 @@ static int serve(struct service *service, struct error *err)
     if (services_read(service->settings, &service->services, err) < 0 ||
         catch_signals(service, err) < 0 || host_open(service->settings, host, err) < 0 ||
         host_try_sandbox(host, err) < 0 ||
+        monitor_open(&service->monitor, &host->engine,
+                     settings_text(service->settings, SETTING_METRICS_LISTEN), err) < 0 ||
         services_connect(service->settings, &service->services, host, &service->group, err) < 0)
         return -1;
 
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
+    monitor_start(&service->monitor, service->group);
     audit_worker(service, "worker_started", NULL);
     log_info("worker %s serves %s with %zu slots", host->worker_name, host->policies.items[0].topic,
              host->engine.slots);
@@ -175,6 +181,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
 
     /* Runs die before their partitions are free for another worker. */
     sandboxes_free(TAKE(service.host.engine.sandboxes));
+    monitor_done(&service.monitor);
     host_stop_pool(&service.host);
     bool has_left = group_leave(service.group);
     listener_free(TAKE(service.services.listener));

@@ -40,6 +40,7 @@ struct receipts {
     void (*free)(struct receipts *receipts);
     int64_t lease_ms;
     int64_t lifetime_ms;
+    bool is_trusted; /* What Redis lacks has not happened, as far as the last claim has shown. */
 };
 
 struct receipts_options {

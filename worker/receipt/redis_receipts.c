@@ -45,7 +45,6 @@ struct redis_receipts {
     bool lacks_replicas;
 
     struct epoch epoch;
-    bool is_trusted;
     struct list waiters; /* For trust. */
     struct error logged;
     struct task recheck, checked;
@@ -73,15 +72,15 @@ static void on_checked(struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, checked);
     self->epoch = self->checked_epoch;
-    self->is_trusted = self->distrust.code == ERR_NONE;
-    if (self->is_trusted && self->logged.code != ERR_NONE)
+    self->receipts.is_trusted = self->distrust.code == ERR_NONE;
+    if (self->receipts.is_trusted && self->logged.code != ERR_NONE)
         log_info("Redis can be trusted again, and guarded runs go on");
-    if (!self->is_trusted && (self->logged.code == ERR_NONE ||
-                              !text_equal(self->logged.message, self->distrust.message)))
+    if (!self->receipts.is_trusted && (self->logged.code == ERR_NONE ||
+                                       !text_equal(self->logged.message, self->distrust.message)))
         log_error("%s. Guarded runs wait; the others go on", self->distrust.message);
     self->logged = self->distrust;
 
-    if (self->is_trusted)
+    if (self->receipts.is_trusted)
         loop_post_all(self->loop, &self->waiters);
     else
         loop_post_after(self->loop, &self->recheck, RECHECK_DELAY_MS);
@@ -134,8 +133,8 @@ static void on_reply(void *context, struct redis_reply *from)
     struct pending *pending = context;
     struct redis_receipts *self = pending->self;
     const char *word = from ? redis_reply_text(from, 0) : "";
-    if (self->is_trusted && text_equal(word, "untrusted")) {
-        self->is_trusted = false;
+    if (self->receipts.is_trusted && text_equal(word, "untrusted")) {
+        self->receipts.is_trusted = false;
         loop_post(self->loop, &self->recheck);
     }
 
@@ -174,7 +173,7 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     struct pending *pending = NEW(struct pending);
     *pending = (struct pending){ .self = self, request->action, reply, done };
     list_append(&self->unanswered, &pending->link);
-    if (!self->is_trusted && receipt_needs_trust(request->action)) {
+    if (!self->receipts.is_trusted && receipt_needs_trust(request->action)) {
         on_reply(pending, NULL);
         return;
     }
@@ -200,7 +199,7 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
 static void await(struct receipts *receipts, enum receipt_action action, struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
-    if (!self->is_trusted && receipt_needs_trust(action))
+    if (!self->receipts.is_trusted && receipt_needs_trust(action))
         list_append(&self->waiters, &task->link);
     else
         line_await(self->line, task);
@@ -249,7 +248,7 @@ int receipts_open_redis(struct loop *loop, struct pool *pool,
 {
     struct redis_receipts *self = NEW(struct redis_receipts);
     *self = (struct redis_receipts){
-        .receipts = { call, await, destroy, options->lease_ms, options->lifetime_ms },
+        .receipts = { call, await, destroy, options->lease_ms, options->lifetime_ms, false },
         .options = *options,
         .loop = loop,
         .pool = pool,

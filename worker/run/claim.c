@@ -3,6 +3,7 @@
  * A unit starts only after its claim, its sealed `started` record and the receipt's own `started`,
  * in that order. So whatever may have happened is on the audit trail, even if Redis is lost. */
 
+#include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "worker/run/run.h"
 
@@ -117,6 +118,9 @@ enum stage stage_claim(struct run *run)
     enum stage detour = run_recheck_unit(run);
     if (detour != STAGE_CLAIM)
         return detour;
+    if (run->request.is_dry && !run_is_refused(run))
+        error_record(&run->refusal, ERR_DRY_RUN, 0,
+                     "the request is admitted, and did not run as it is a dry run");
     bool is_refused = run_is_refused(run);
     if (run->guard == GUARD_NONE)
         return is_refused ? STAGE_CONCLUDE : start_unguarded(run);
@@ -124,6 +128,8 @@ enum stage stage_claim(struct run *run)
     if (!*run->owner.text)
         run->owner = token_new();
     struct claimant claimant = claimant_of(run);
+    if (!is_refused)
+        run_go_ahead(run);
     return call(run, receipt_question(&claimant), STAGE_CLAIMED);
 }
 
@@ -133,6 +139,8 @@ enum stage stage_claimed(struct run *run)
     if (move != MOVE_AWAIT_RECEIPTS && move != MOVE_AWAIT_OWNER &&
         run->reply.starts > run->earlier_attempts)
         run->earlier_attempts = run->reply.starts;
+    if (move != MOVE_ANNOUNCE)
+        run_fall_in(run);
 
     switch (move) {
     case MOVE_ANNOUNCE:
@@ -171,6 +179,13 @@ enum stage stage_claimed(struct run *run)
     return STAGE_CONCLUDE;
 }
 
+static enum stage claim_again(struct run *run)
+{
+    audit(run, "released", NULL);
+    run->guard = GUARD_WANTED;
+    return STAGE_CLAIM;
+}
+
 enum stage stage_start(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -179,6 +194,11 @@ enum stage stage_start(struct run *run)
         return STAGE_CONCLUDE;
     if (!run->has_slot)
         return run_with_slot(run, STAGE_START);
+    if (run->asked != RECEIPT_START && run->stale_at_ms > 0 &&
+        clock_monotonic_ms() > run->stale_at_ms) {
+        run->stale_at_ms = INT64_MAX;
+        return claim_again(run);
+    }
     return call(run, RECEIPT_START, STAGE_STARTED);
 }
 
@@ -206,10 +226,8 @@ enum stage stage_started(struct run *run)
     }
     if (run->reply.answer != ANSWER_YOURS) {
         /* The claim ran out while the audit record was under way, and another worker took over. */
-        audit(run, "released", NULL);
-        run->guard = GUARD_WANTED;
         run->owner = (struct token){ "" };
-        return STAGE_CLAIM;
+        return claim_again(run);
     }
     run->renewal.run = renew;
     schedule_renewal(run);

@@ -184,6 +184,7 @@ struct json *run_event(const struct run *run, const char *name)
     json_add(event, "labels", describe_labels(run));
     if (run->request.workspace)
         json_put_string(event, "workspace", run->request.workspace);
+    context_describe(&run->request.context, event);
     json_put_integer(event, "attempt", run->attempt);
     put_digest(event, "policy_digest", &run->policy->digest);
     put_digest(event, "request_digest", &run->record_digest);
@@ -255,6 +256,7 @@ static void keep(struct run *run, struct json *result, size_t limit)
     const struct json *output = json_get(result, "output");
     struct digest output_digest =
         json_is_set(output) ? digest_of_json(output) : (struct digest){ 0 };
+    digest_parse(json_string(json_at(result, "/output_blob/output_digest")), &output_digest);
     struct digest result_digest = digest_of(buffer_slice(&run->result_bytes));
     put_digest(event, "output_digest", &output_digest);
     put_digest(event, "result_digest", &result_digest);
@@ -268,6 +270,7 @@ void run_describe(struct run *run)
     json_put_string(result, "run_id", run->id);
     json_put(result, "source", describe_source(run->ticket->record));
     json_put(result, "labels", describe_labels(run));
+    context_describe(&run->request.context, result);
     buffer_done(&run->reply.result);
     keep(run, result, run->is_replay ? REPLAY_BYTES_MAX : RECORD_BYTES_MAX);
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shared/base/clock.h"
+#include "shared/base/log.h"
 #include "worker/run/run.h"
 
 /* Results that Kafka has not taken pile up no further than this: no new run begins. */
@@ -20,8 +21,11 @@ static void advance(struct run *run, enum stage stage)
         RUN_STAGES(X)
 #undef X
     };
-    while (stage < STAGE_LATER)
+    while (stage < STAGE_LATER) {
+        log_set_run(run->is_identified ? run->id : NULL);
         stage = stages[stage](run);
+    }
+    log_set_run(NULL);
     if (stage == STAGE_LATER)
         return;
 
@@ -43,8 +47,28 @@ static void resume(struct task *task)
     advance(run, run->resume_at);
 }
 
+void run_go_ahead(struct run *run)
+{
+    struct engine *engine = run->engine;
+    int64_t now_ms = clock_monotonic_ms();
+    if (!run->has_slot || engine->intake.turns.count == 0 || run->stale_at_ms > 0 || run->cargo ||
+        run_is_large(run) || run->ticket->past.is_watched || !lead_has_room(&engine->lead, now_ms))
+        return;
+    run->is_ahead = true;
+    run->stale_at_ms = now_ms + LEAD_STALE_MS;
+    engine->lead.ahead++;
+    run_release_slot(run);
+}
+
+void run_fall_in(struct run *run)
+{
+    run->engine->lead.ahead -= run->is_ahead;
+    run->is_ahead = false;
+}
+
 static void take_slot(struct run *run)
 {
+    run_fall_in(run);
     run->has_slot = true;
     run->engine->slots_taken++;
 }
@@ -66,6 +90,7 @@ void run_begin(struct engine *engine, struct ticket *ticket)
 
 void run_rewind(struct run *run)
 {
+    run_fall_in(run);
     run_drop_cargo(run);
     json_free(run->unloaded);
     request_done(&run->request);
@@ -151,7 +176,9 @@ void run_release_slot(struct run *run)
 static void compute(struct chore *chore)
 {
     struct run *run = CONTAINER_OF(chore, struct run, chore);
+    log_set_run(run->id);
     run->computation(run);
+    log_set_run(NULL);
 }
 
 enum stage run_delegate(struct run *run, struct pool *pool, void (*computation)(struct run *run),
@@ -204,14 +231,31 @@ static void grant_slot(struct run *run)
     loop_post(run->engine->loop, &run->task);
 }
 
+/* Borrows a free slot for each. It stops at the first run that keeps it, and so passes the queue.
+ */
+static void top_up_lead(struct engine *engine)
+{
+    int64_t now_ms = clock_monotonic_ms();
+    if (engine->has_passed_queue || !lead_runs_low(&engine->lead, now_ms))
+        return;
+    while (has_free_slot(engine) && !engine_is_congested(engine) && !engine->has_passed_queue &&
+           engine->intake.turns.count > 0 && lead_has_room(&engine->lead, now_ms)) {
+        size_t ahead = engine->lead.ahead;
+        run_begin(engine, intake_take(&engine->intake));
+        engine->has_passed_queue = engine->lead.ahead == ahead;
+    }
+}
+
 static void schedule(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, schedule);
     struct run *suspect = engine_next_suspect(engine);
     if (suspect)
         grant_slot(suspect);
+    top_up_lead(engine);
     while (has_free_slot(engine) && engine->slot_queue.first)
         grant_slot(LIST_POP(&engine->slot_queue, struct run, in_slot_queue));
+    engine->has_passed_queue &= engine->slot_queue.first != NULL;
     for (size_t count = 1; has_free_slot(engine) && !engine_is_congested(engine); count++) {
         struct ticket *ticket = intake_take(&engine->intake);
         if (!ticket)
@@ -264,6 +308,7 @@ void engine_done(struct engine *engine)
     task_cancel(&engine->schedule);
     task_cancel(&engine->sweep);
     task_cancel(&engine->show);
+    meter_done(&engine->meter);
     cancels_done(&engine->cancels);
     intake_done(&engine->intake);
 }

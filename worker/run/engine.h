@@ -13,8 +13,10 @@
 #include "worker/live/broadcast.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
+#include "worker/run/lead.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/sink/sink.h"
+#include "worker/watch/meter.h"
 
 /* Its owner fills in the first group of fields, which it keeps alive, and calls engine_init(). */
 struct engine {
@@ -45,6 +47,9 @@ struct engine {
     struct list runs;
     struct list slot_queue; /* Runs that waited for something else, and now for a slot. */
     size_t slots_taken;
+    struct lead lead;
+    bool has_passed_queue; /* A new run has, since `slot_queue` was last empty. */
+    struct meter meter;
     size_t unpublished_runs;
     size_t unpublished_bytes;
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
@@ -78,3 +83,13 @@ void engine_heed_cancels(struct engine *engine);
 void engine_reconsider(struct engine *engine);
 /* Kills every run. The guarded ones become ambiguous. */
 void engine_stop(struct engine *engine);
+
+struct waiting {
+    int64_t count;
+    int64_t oldest_ms; /* The earliest of their timestamps; INT64_MAX if there is none. */
+};
+
+/* The requests in hand that have not started. */
+struct waiting engine_waiting(const struct engine *engine);
+/* How long the oldest result has been waiting for Kafka. */
+int64_t engine_longest_publishing_ms(const struct engine *engine);

@@ -20,9 +20,11 @@ int run_read_request(struct run *run, struct error *err)
 {
     struct slice bytes = run->ticket->record->value;
     request_done(&run->request);
-    return run->policy->bound_unit
-               ? binding_decode(run->policy->document, bytes, &run->request, err)
-               : request_decode(bytes, &run->request, err);
+    int status = run->policy->bound_unit
+                     ? binding_decode(run->policy->document, bytes, &run->request, err)
+                     : request_decode(bytes, &run->request, err);
+    context_read_headers(run->ticket->record, &run->request.context);
+    return status;
 }
 
 static void decode(struct run *run)
@@ -41,7 +43,11 @@ static void decode(struct run *run)
     if (run->is_undecodable || run->is_skipped)
         return;
 
-    const char *key = request->idempotency_key ? request->idempotency_key : run->id;
+    AUTO_FREE char *event_key = run->policy->dedupes_events && !request->run_id
+                                    ? context_event_key(&request->context)
+                                    : NULL;
+    const char *usual_key = event_key ? event_key : run->id;
+    const char *key = request->idempotency_key ? request->idempotency_key : usual_key;
     run->operation_key = request_operation_key(run->policy->tenant, request->unit_id, key);
     run->request_hash = request_hash(request);
     run->input_digest = digest_of_json(request->input);
@@ -125,7 +131,7 @@ enum stage stage_admit(struct run *run)
     run->has_secrets = access_has_secrets(&run->request, run->unit);
     if (run->request.kind != KIND_UNIT || !run->unit || run->request.workspace ||
         access_can_write(&run->request) || unit_side_effect(run->unit) != SIDE_EFFECT_NO)
-        run->guard = GUARD_WANTED;
+        run->guard = run->request.is_dry ? GUARD_NONE : GUARD_WANTED;
     return STAGE_CHECK;
 }
 
@@ -167,6 +173,7 @@ enum stage stage_execute(struct run *run)
 enum stage stage_executed(struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
+    run_count_attempt(run);
     if (run->broadcast)
         broadcast_detach(run->broadcast);
     bool has_ended = verdict_progress(&run->plan, outcome) == PROGRESS_ENDED;

@@ -36,7 +36,7 @@ enum stage stage_prepare(struct run *run)
         (run->request.moves_files ||
          (run->unit && depot_has_work_for(run->engine->depot, &run->requisition))))
         return STAGE_PEEK;
-    if (!run->unit || run->requisition.is_answered)
+    if (!run->unit || run->requisition.is_answered || run->request.is_dry)
         return STAGE_PLAN;
 
     depot_request(run->engine->depot, &run->requisition);
@@ -88,7 +88,7 @@ enum stage stage_plan(struct run *run)
         return STAGE_GIVE_UP;
     if (run_is_refused(run))
         return STAGE_CLAIM;
-    if (run->request.moves_files && !run->is_loaded)
+    if (run->request.moves_files && !run->is_loaded && !run->request.is_dry)
         return STAGE_LEASE;
     return run_compute(run, compile, run->cargo || run->has_secrets || run_is_large(run),
                        STAGE_CLAIM);

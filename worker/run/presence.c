@@ -12,7 +12,8 @@ static const char *awaited_by(const struct run *run)
     if (run->in_slot_queue.list)
         return "slot";
     switch (run->resume_at) {
-
+    case STAGE_LEASE:
+        return "workspace";
     case STAGE_ADMIT:
         return "registry";
     case STAGE_PREPARED:

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/record/dead.h"
 #include "worker/plan/capture.h"
@@ -24,7 +25,7 @@ static bool is_gone(const struct run *run)
 static void end_broadcast(struct run *run)
 {
     AUTO_JSON struct json *result = NULL;
-    if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || !run_broadcast(run))
+    if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || run->request.is_dry || !run_broadcast(run))
         return;
     json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 });
     broadcast_end(TAKE(run->broadcast), result);
@@ -42,6 +43,7 @@ enum stage stage_record(struct run *run)
         run->unpublished_bytes = run->result_bytes.size + (has_content ? CAPTURE_ALL_BYTES_MAX : 0);
         engine->unpublished_bytes += run->unpublished_bytes;
         engine->unpublished_runs++;
+        run->recorded_ms = clock_monotonic_ms();
         end_broadcast(run);
         run_drop_cargo(run);
         requisition_done(&run->requisition);
@@ -104,7 +106,14 @@ enum stage stage_publish(struct run *run)
 {
     if (is_gone(run))
         return STAGE_LEFT;
+    const struct context *context = &run->request.context;
+    run->trace_headers[0] =
+        (struct kafka_header){ HEADER_TRACEPARENT, slice_of(context->traceparent) };
+    run->trace_headers[1] =
+        (struct kafka_header){ HEADER_TRACESTATE, slice_of(context->tracestate) };
     const struct kafka_record record = {
+        .headers = run->trace_headers,
+        .header_count = (size_t)(*context->traceparent != 0) + (context->tracestate != NULL),
         .topic = run->policy->results_topic,
         .key = run->policy->keeps_source_key ? run->ticket->record->key : slice_of(run->id),
         .value = buffer_slice(&run->result_bytes),
@@ -116,7 +125,11 @@ enum stage stage_published(struct run *run)
 {
     enum delivery_outcome outcome = run->letter.delivery.outcome;
     if (outcome == DELIVERY_ACKNOWLEDGED) {
-        log_debug("run %s: %s", run->id, json_get_string(run->finished_event, "status"));
+        const char *reason = json_get_string(run->finished_event, "reason");
+        log_line(log_is_json() ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "run %s: %s%s%s", run->id,
+                 json_get_string(run->finished_event, "status"), reason ? ", " : "",
+                 reason ? reason : "");
+        meter_add(&run->engine->meter, run->finished_event);
         return STAGE_FINISHED;
     }
     while (outcome == DELIVERY_TOO_LARGE && run->refusals_for_size < ARRAY_LENGTH(smaller_limits)) {

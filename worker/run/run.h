@@ -75,6 +75,7 @@ struct run {
     struct chore chore;
     void (*computation)(struct run *run);
     bool has_slot;
+    bool is_ahead;    /* As lead.h has it. */
     bool was_granted; /* It is about to resume with a slot that it has waited for. */
     bool is_parked;   /* It waits for something that may take long, and can be woken to give up. */
 
@@ -104,6 +105,7 @@ struct run {
     struct receipt_reply reply;
     struct task renewal;
     int64_t patience_ms;
+    int64_t stale_at_ms; /* 0 unless it has been ahead. */
     bool has_peeked;
     bool is_replay;
     bool is_overdue; /* Its partition's next owner has given it up for ambiguous. */
@@ -129,6 +131,8 @@ struct run {
     struct json *finished_event;
     struct letter letter;
     size_t unpublished_bytes; /* What it has added to the engine's count; 0 before that. */
+    int64_t recorded_ms;
+    struct kafka_header trace_headers[2];
     unsigned refusals_for_size;
 };
 
@@ -173,6 +177,9 @@ void run_drop_cargo(struct run *run);
 /* Whether its receipt's completion is to move a workspace on. */
 bool run_has_commit(const struct run *run);
 void run_release_slot(struct run *run);
+/* Lets a run that has sent its claim do without its slot for now, if that is due. */
+void run_go_ahead(struct run *run);
+void run_fall_in(struct run *run);
 /* Fills in `request`, and returns as binding_decode() or request_decode() does. */
 int run_read_request(struct run *run, struct error *err);
 /* Whether work on its record is heavy. */
@@ -197,6 +204,8 @@ bool run_accuse(struct run *run);
 /* Takes back the death that was counted in advance, and all earlier ones if an attempt `has_ended`.
  */
 void run_acquit(struct run *run, bool has_ended);
+/* Adds an attempt that has ended to the engine's figures. */
+void run_count_attempt(const struct run *run);
 enum progress run_progress(const struct run *run);
 /* What `retry_wait_ms` is to be, once the run is described. */
 int64_t run_retry_wait(const struct run *run);
