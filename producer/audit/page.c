@@ -5,10 +5,10 @@
 
 #include "producer/audit/chart.h"
 #include "producer/audit/tally.h"
-#include "producer/io/table.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
 #include "shared/base/version.h"
+#include "shared/format/table.h"
 
 EMBED_TEXT(page_style, "producer/audit/page.css");
 

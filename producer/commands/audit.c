@@ -7,10 +7,10 @@
 #include "producer/audit/page.h"
 #include "producer/audit/tally.h"
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "shared/format/table.h"
 
 #define TRAIL_SETTINGS EXAMINATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
 #define AUTO_EXAMINATION DONE(examination_done) struct examination

@@ -3,9 +3,9 @@
 #include "producer/files/download.h"
 #include "producer/files/target.h"
 #include "producer/files/upload.h"
-#include "producer/io/table.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/record/files.h"
 
 static const struct column columns[] = {

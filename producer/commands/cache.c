@@ -2,7 +2,7 @@
 #include "shared/redis/cache.h"
 
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
+#include "shared/format/table.h"
 
 #define CACHE_SETTINGS SETTING_REDIS_URL, SETTING_CACHE_REDIS_URL, SETTING_FLEET, SETTING_JSON
 

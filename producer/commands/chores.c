@@ -1,11 +1,11 @@
 /* The commands that change a workspace's files. Each does so by a request, which is admitted,
  * sandboxed and audited like any other. */
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
 #include "producer/live/verdict.h"
 #include "producer/request/courier.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 
 #define CHORE_SETTINGS DRAFT_SETTINGS, COURIER_SETTINGS, SETTING_JSON
 #define POLL_MS 100

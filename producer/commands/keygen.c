@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
 #include "shared/base/file.h"
 #include "shared/crypto/key.h"
+#include "shared/format/table.h"
 
 static const struct column columns[] = {
     { "KEY ID", "/key_id", 16 },

@@ -8,9 +8,9 @@
 #include "producer/audit/examination.h"
 #include "producer/commands/commands.h"
 #include "producer/io/progress.h"
-#include "producer/io/table.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/kafka/admin.h"
 #include "shared/kafka/reader.h"
 

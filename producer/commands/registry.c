@@ -1,9 +1,9 @@
 /* The commands that read the registry. */
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
 #include "producer/registry/desk.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/record/request.h"
 
 static const struct column columns[] = {

@@ -4,10 +4,10 @@
 #include "producer/commands/commands.h"
 #include "producer/files/collected.h"
 #include "producer/files/splice.h"
-#include "producer/io/table.h"
 #include "producer/request/courier.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 
 #define POLL_MS 100
 

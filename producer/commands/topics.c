@@ -1,8 +1,8 @@
 #include "shared/record/topics.h"
 #include "producer/commands/commands.h"
-#include "producer/io/table.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/kafka/admin.h"
 #include "shared/unit/policy.h"
 

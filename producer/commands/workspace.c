@@ -4,11 +4,11 @@
 #include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
 #include "producer/files/download.h"
-#include "producer/io/table.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 

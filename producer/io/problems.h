@@ -1,7 +1,7 @@
 /* Prints what is wrong with a unit, a problem a line, to standard output. */
 #pragma once
 
-#include "producer/io/table.h"
 #include "shared/format/problems.h"
+#include "shared/format/table.h"
 
 void problems_print(const struct problems *problems, bool as_json);

@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "producer/io/table.h"
 #include "producer/live/terminal.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
+#include "shared/format/table.h"
 
 #define BUSY_REST_MS 10
 #define IDLE_REST_MS 100

@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "producer/io/table.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/format/table.h"
 #include "shared/record/topics.h"
 
 #define UNDER_WAY_MAX 10000

@@ -1,4 +1,4 @@
-#include "producer/io/table.h"
+#include "shared/format/table.h"
 
 #include <stdio.h>
 #include <unistd.h>
