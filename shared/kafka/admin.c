@@ -6,11 +6,19 @@
 
 #define CREATION_PATIENCE_MS 30000
 #define DESCRIPTION_PATIENCE_MS 3000
+#define FIRST_TRY_MS 500
 
 DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
 DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
 DEFINE_AUTO(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
 DEFINE_AUTO(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
+
+static int find(struct client *client, struct topic_spec *spec, struct error *err)
+{
+    AUTO_STRINGS struct strings names = { 0 };
+    strings_add(&names, spec->name);
+    return client_connect(client, &names, &spec->partitions, err);
+}
 
 static int create(struct client *client, struct topic_spec *spec, struct error *err)
 {
@@ -32,6 +40,10 @@ static int create(struct client *client, struct topic_spec *spec, struct error *
     const rd_kafka_topic_result_t *result =
         rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &count)[0];
     code = rd_kafka_topic_result_error(result);
+    /* Kafka looks at the ACLs first, also for a topic that somebody else has made. */
+    if (client_is_denial(code))
+        return find(client, spec, err) < 0 ? client_deny(client, "Create", "topic", spec->name, err)
+                                           : 0;
     if (code && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
         return error_set(err, ERR_SYSTEM, "cannot create the topic %s on Kafka at %s: %s",
                          spec->name, client->brokers, rd_kafka_topic_result_error_string(result));
@@ -42,10 +54,8 @@ static int create(struct client *client, struct topic_spec *spec, struct error *
 /* The controller acknowledges a topic before the brokers have heard of it. */
 static int await(struct client *client, struct topic_spec *spec, struct error *err)
 {
-    AUTO_STRINGS struct strings names = { 0 };
-    strings_add(&names, spec->name);
     int64_t deadline = clock_monotonic_ms() + CREATION_PATIENCE_MS;
-    while (client_connect(client, &names, &spec->partitions, err) < 0) {
+    while (find(client, spec, err) < 0) {
         if (err->code == ERR_UNREACHABLE || clock_monotonic_ms() > deadline)
             return -1;
         clock_sleep_ms(20);
@@ -100,9 +110,9 @@ static int describe_lifetime(struct client *client, const char *name, int64_t *r
              : rd_kafka_DescribeConfigs_result_resources(
                    rd_kafka_event_DescribeConfigs_result(event), &count);
     if (count == 0 || (code = rd_kafka_ConfigResource_error(topics[0])))
-        return error_set(err, ERR_NOT_SUPPORTED,
-                         "Kafka does not tell how long %s keeps records: %s", name,
-                         rd_kafka_err2str(code));
+        return error_set(
+            err, ERR_NOT_SUPPORTED, "Kafka does not tell how long %s keeps records: %s", name,
+            client_is_denial(code) ? "its ACLs deny us DescribeConfigs" : rd_kafka_err2str(code));
     *ret_ms = lifetime_of(topics[0]);
     return 0;
 }
@@ -140,6 +150,16 @@ int kafka_create_topics(const struct kafka_options *options, struct topic_spec *
     return 0;
 }
 
+/* Who may not see a group is not told its coordinator. The call then only runs out of time, and the
+ * cause comes as a message. */
+static rd_kafka_resp_err_t fetch_committed(struct client *client,
+                                           rd_kafka_topic_partition_list_t *list, int timeout_ms)
+{
+    rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, list, timeout_ms);
+    AUTO_MESSAGE *message = code ? rd_kafka_consumer_poll(client->handle, 0) : NULL;
+    return message && client_is_denial(message->err) ? message->err : code;
+}
+
 int kafka_committed_offsets(const struct kafka_options *options, const char *group,
                             const char *topic, struct json **ret_offsets, struct error *err)
 {
@@ -158,7 +178,11 @@ int kafka_committed_offsets(const struct kafka_options *options, const char *gro
 
     AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
-    rd_kafka_resp_err_t code = rd_kafka_committed(client.handle, list, KAFKA_PATIENCE_MS);
+    rd_kafka_resp_err_t code = fetch_committed(&client, list, FIRST_TRY_MS);
+    if (code && !client_is_denial(code))
+        code = fetch_committed(&client, list, KAFKA_PATIENCE_MS);
+    if (client_is_denial(code))
+        return client_deny(&client, "Describe", "group", group, err);
     AUTO_JSON struct json *offsets = json_new_array();
     for (int32_t i = 0; !code && i < count; i++) {
         const rd_kafka_topic_partition_t *each = rd_kafka_topic_partition_list_find(list, topic, i);

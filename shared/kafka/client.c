@@ -7,11 +7,15 @@
 #include <syslog.h>
 #include <time.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 
 #define DESTROY_PATIENCE_SECONDS 2
+#define CONNECT_SLICE_MS 100
+/* After one of several brokers has refused us, the others get this long to let us in. */
+#define SECOND_OPINION_MS 1500
 
 static const char *const common[] = {
     "client.id=runfleet",
@@ -25,6 +29,20 @@ static const char *const common[] = {
 /* Properties of the other kind of client, and a broker that is still loading its producer ids. */
 static const char *const harmless[] = { "CONFWARN", "GETPID", NULL };
 
+/* A complaint that tells its cause is worth more than those that follow from it. */
+static void note_trouble(struct client *client, const char *text, const struct diagnosis *diagnosis)
+{
+    bool is_refusal = diagnosis && diagnosis->is_refusal;
+    pthread_mutex_lock(&client->lock);
+    if (client->connected || is_refusal || !client->diagnosis) {
+        snprintf(client->trouble, sizeof client->trouble, "%s", text);
+        client->diagnosis = diagnosis;
+    }
+    if (is_refusal && client->refused_ms == 0)
+        client->refused_ms = clock_monotonic_ms();
+    pthread_mutex_unlock(&client->lock);
+}
+
 /* librdkafka's own threads call this. */
 static void on_log(const rd_kafka_t *handle, int level, const char *facility, const char *text)
 {
@@ -32,14 +50,17 @@ static void on_log(const rd_kafka_t *handle, int level, const char *facility, co
     const char *bare = text_after(text, "[thrd:") ? strstr(text, "]: ") : NULL;
     text = bare ? bare + strlen("]: ") : text;
 
+    const struct diagnosis *diagnosis =
+        text_equal(facility, "FAIL") ? kafka_diagnose(text, client->has_old_scram) : NULL;
     bool is_trouble = level <= LOG_WARNING && text_choice(facility, harmless) < 0;
-    if (is_trouble) {
-        pthread_mutex_lock(&client->lock);
-        snprintf(client->trouble, sizeof client->trouble, "%s", text);
-        pthread_mutex_unlock(&client->lock);
-    }
-    log_line(is_trouble && client->connected ? LOG_LEVEL_WARNING : LOG_LEVEL_DEBUG, "Kafka: %s",
-             text);
+    if (is_trouble || diagnosis)
+        note_trouble(client, text, diagnosis);
+    if (!is_trouble || !client->connected)
+        log_debug("Kafka: %s", text);
+    else if (diagnosis && diagnosis->is_refusal)
+        log_warning("Kafka: %s. %s", text, diagnosis->remedy);
+    else
+        log_warning("Kafka: %s", text);
 }
 
 /* What comes here has been logged already, or shows in a delivery report. */
@@ -52,8 +73,6 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opa
 static int set_property(rd_kafka_conf_t *conf, const char *property, struct error *err)
 {
     const char *equals = strchr(property, '=');
-    if (!equals)
-        return error_set(err, ERR_USAGE, "a Kafka property lacks its \"=\"; write KEY=VALUE");
     AUTO_FREE char *name = memory_copy(property, (size_t)(equals - property));
     char cause[256];
     if (rd_kafka_conf_set(conf, name, equals + 1, cause, sizeof cause) != RD_KAFKA_CONF_OK)
@@ -73,6 +92,13 @@ static int set_fixed(rd_kafka_conf_t *conf, const char *property,
     return set_property(conf, property, err);
 }
 
+/* Older brokers take it, so this is no error. */
+static void warn_of_old_scram(void)
+{
+    log_warning("librdkafka %s cannot log in to Kafka 4 with SCRAM; that takes 2.6.1 or later",
+                rd_kafka_version_str());
+}
+
 int client_configure(struct client *client, const struct kafka_options *options,
                      const char *const *defaults, const char *const *fixed,
                      rd_kafka_conf_t **ret_conf, struct error *err)
@@ -82,6 +108,11 @@ int client_configure(struct client *client, const struct kafka_options *options,
     pthread_mutex_init(&client->lock, NULL);
     if (client->wake_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make an eventfd");
+
+    static pthread_once_t warning = PTHREAD_ONCE_INIT;
+    client->has_old_scram = kafka_has_old_scram(&options->properties, rd_kafka_version());
+    if (client->has_old_scram)
+        pthread_once(&warning, warn_of_old_scram);
 
     AUTO_STRINGS struct strings properties = { 0 };
     for (const char *const *property = common; *property; property++)
@@ -144,6 +175,11 @@ static void destroy_or_abandon(rd_kafka_t *handle)
     pthread_detach(thread);
 }
 
+void client_abandon(struct client *client)
+{
+    rd_kafka_set_log_level(TAKE(client->handle), LOG_EMERG);
+}
+
 void client_done(struct client *client)
 {
     if (!client->brokers)
@@ -167,11 +203,53 @@ int client_fail(struct client *client, rd_kafka_resp_err_t code, const char *act
                          rd_kafka_err2str(code));
 
     pthread_mutex_lock(&client->lock);
-    error_record(err, ERR_UNREACHABLE, 0,
-                 "cannot reach Kafka at %s: %s. Check that it runs, and --brokers", client->brokers,
-                 *client->trouble ? client->trouble : "it does not answer");
+    error_record(err, ERR_UNREACHABLE, 0, "cannot reach Kafka at %s: %s. %s", client->brokers,
+                 *client->trouble ? client->trouble : "it does not answer",
+                 client->diagnosis ? client->diagnosis->remedy
+                                   : "Check that it runs, and --brokers");
     pthread_mutex_unlock(&client->lock);
     return -1;
+}
+
+bool client_is_denial(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED ||
+           code == RD_KAFKA_RESP_ERR_CLUSTER_AUTHORIZATION_FAILED;
+}
+
+int client_deny(const struct client *client, const char *operation, const char *kind,
+                const char *name, struct error *err)
+{
+    return error_set(err, ERR_SYSTEM,
+                     "Kafka at %s denies us %s on the %s %s; have that ACL added for our principal",
+                     client->brokers, operation, kind, name);
+}
+
+static bool is_turned_away(struct client *client)
+{
+    int64_t grace_ms = strchr(client->brokers, ',') ? SECOND_OPINION_MS : 0;
+    pthread_mutex_lock(&client->lock);
+    int64_t refused_ms = client->refused_ms;
+    pthread_mutex_unlock(&client->lock);
+    return !client->connected && refused_ms > 0 && clock_monotonic_ms() >= refused_ms + grace_ms;
+}
+
+/* librdkafka would try a wrong password until its time is up, so it gets that time in slices until
+ * it has a connection. Asking for all topics never makes a broker create one. */
+static rd_kafka_resp_err_t fetch_metadata(struct client *client,
+                                          const rd_kafka_metadata_t **ret_metadata)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    for (int64_t slice_ms = CONNECT_SLICE_MS;;) {
+        rd_kafka_resp_err_t code =
+            rd_kafka_metadata(client->handle, true, NULL, ret_metadata, (int)slice_ms);
+        int64_t left_ms = deadline_ms - clock_monotonic_ms();
+        if ((code != RD_KAFKA_RESP_ERR__TRANSPORT && code != RD_KAFKA_RESP_ERR__TIMED_OUT) ||
+            left_ms <= 0 || is_turned_away(client))
+            return code;
+        slice_ms = code == RD_KAFKA_RESP_ERR__TIMED_OUT ? left_ms : CONNECT_SLICE_MS;
+    }
 }
 
 static int32_t count_partitions(const rd_kafka_metadata_t *metadata, const char *topic)
@@ -185,10 +263,8 @@ static int32_t count_partitions(const rd_kafka_metadata_t *metadata, const char 
 int client_connect(struct client *client, const struct strings *topics, int32_t *ret_partitions,
                    struct error *err)
 {
-    /* Asking for all topics never makes a broker create one with its default retention. */
     const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code =
-        rd_kafka_metadata(client->handle, true, NULL, &metadata, KAFKA_PATIENCE_MS);
+    rd_kafka_resp_err_t code = fetch_metadata(client, &metadata);
     if (code)
         return client_fail(client, code, "list the topics", err);
 

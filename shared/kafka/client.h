@@ -5,10 +5,19 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#include "shared/kafka/diagnosis.h"
 #include "shared/kafka/record.h"
 
 DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 #define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
+
+static inline void client_drop_message(rd_kafka_message_t *message)
+{
+    if (message)
+        rd_kafka_message_destroy(message);
+}
+DEFINE_AUTO(rd_kafka_message_t *, client_drop_message)
+#define AUTO_MESSAGE AUTO(client_drop_message) rd_kafka_message_t
 
 /* It must not move once it is configured: it is the handle's opaque pointer. */
 struct client {
@@ -16,8 +25,11 @@ struct client {
     char *brokers;
     int wake_fd;
     atomic_bool connected; /* Until then, trouble is kept for one clear message, not logged. */
-    pthread_mutex_t lock;
-    char trouble[256];
+    bool has_old_scram;
+    pthread_mutex_t lock; /* Guards the rest. */
+    char trouble[300];
+    const struct diagnosis *diagnosis; /* Of `trouble`, or NULL. */
+    int64_t refused_ms;                /* When a broker first refused us, or 0. */
 };
 
 /* `defaults` and `fixed` are NULL-ended lists of KEY=VALUE. Users may replace the first, and not
@@ -29,6 +41,8 @@ int client_configure(struct client *client, const struct kafka_options *options,
 /* Owns `conf`. */
 int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                  struct error *err);
+/* Leaves the handle to the end of the process. client_done() still follows. */
+void client_abandon(struct client *client);
 /* Accepts one that is zeroed or half made. Blocks for two seconds at most. */
 void client_done(struct client *client);
 
@@ -39,6 +53,11 @@ int client_connect(struct client *client, const struct strings *topics, int32_t 
 /* Fails with a message that says what could not be done, where and why. */
 int client_fail(struct client *client, rd_kafka_resp_err_t code, const char *action,
                 struct error *err);
+/* Whether `code` means that an ACL is missing. */
+bool client_is_denial(rd_kafka_resp_err_t code);
+/* Fails with a message that names the missing ACL, such as "Read" on the "topic" `name`. */
+int client_deny(const struct client *client, const char *operation, const char *kind,
+                const char *name, struct error *err);
 /* Fails if the handle can never be used again. */
 int client_check_alive(struct client *client, struct error *err);
 

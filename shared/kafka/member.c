@@ -9,12 +9,17 @@
 #include "shared/base/text.h"
 #include "shared/kafka/client.h"
 
+#define FIRST_SOUND_DESTROY 0x02030000
+
 struct kafka_member {
     struct client client;
     rd_kafka_queue_t *queue;
     rd_kafka_topic_partition_list_t *changing; /* The texts of `change` lie in it. */
     struct kafka_change change;
     struct map committed; /* Offsets, by place_of(). */
+    char *group;
+    bool has_been_assigned;
+    bool has_given_records;
     bool closing;
 };
 
@@ -56,6 +61,7 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
     change->kind = rd_kafka_assignment_lost(handle) ? CHANGE_LOSE : CHANGE_REVOKE;
     if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
         change->kind = CHANGE_ASSIGN;
+    member->has_been_assigned |= change->kind == CHANGE_ASSIGN;
     change->count = (size_t)partitions->cnt;
     change->partitions = memory_zeroed(change->count + 1, sizeof *change->partitions);
     for (size_t i = 0; i < change->count; i++) {
@@ -74,8 +80,12 @@ static void member_free(struct kafka_member *member)
         rd_kafka_queue_io_event_enable(member->queue, -1, NULL, 0);
         rd_kafka_queue_destroy(member->queue);
     }
+    /* Its sticky assignor aborts if it is destroyed between a join and the first assignment. */
+    if (member->queue && !member->has_been_assigned && rd_kafka_version() < FIRST_SOUND_DESTROY)
+        client_abandon(&member->client);
     client_done(&member->client);
     map_clear(&member->committed, free);
+    free(member->group);
     free(member);
 }
 DEFINE_AUTO(struct kafka_member *, member_free)
@@ -107,6 +117,7 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
         NULL,
     };
     AUTO(member_free) struct kafka_member *member = NEW(struct kafka_member);
+    member->group = string_copy(group);
     rd_kafka_conf_t *conf = NULL;
     if (client_configure(&member->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
@@ -144,11 +155,8 @@ bool kafka_member_close(struct kafka_member *member, int timeout_ms)
         rd_kafka_error_destroy(refusal);
         return false;
     }
-    while (!rd_kafka_consumer_closed(handle) && clock_monotonic_ms() < deadline) {
-        rd_kafka_message_t *message = rd_kafka_consumer_poll(handle, 10);
-        if (message)
-            rd_kafka_message_destroy(message);
-    }
+    while (!rd_kafka_consumer_closed(handle) && clock_monotonic_ms() < deadline)
+        client_drop_message(rd_kafka_consumer_poll(handle, 10));
     if (!rd_kafka_consumer_closed(handle))
         return false;
     member_free(member);
@@ -165,19 +173,42 @@ void kafka_member_clear_fd(struct kafka_member *member)
     client_clear_wake(&member->client);
 }
 
+/* A missing ACL ends a worker that has nothing to lose. One that may have runs goes on with what it
+ * is still allowed, and librdkafka keeps asking for the rest. */
+static int take_complaint(struct kafka_member *member, const rd_kafka_message_t *message,
+                          struct error *err)
+{
+    if (message->err == RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED) {
+        client_deny(&member->client, "Read", "group", member->group, err);
+    } else if (client_is_denial(message->err) && message->rkt) {
+        client_deny(&member->client, "Read", "topic", rd_kafka_topic_name(message->rkt), err);
+    } else {
+        log_warning("Kafka: %s", rd_kafka_message_errstr(message));
+        return 0;
+    }
+    if (!member->has_given_records)
+        return -1;
+    log_error("%s", err->message);
+    return 0;
+}
+
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
                       struct error *err)
 {
     *ret_record = NULL;
-    for (rd_kafka_message_t *message;
-         !*ret_record && (message = rd_kafka_consumer_poll(member->client.handle, 0));) {
-        if (!message->err)
+    for (;;) {
+        AUTO_MESSAGE *message = rd_kafka_consumer_poll(member->client.handle, 0);
+        if (!message)
+            return client_check_alive(&member->client, err);
+        if (!message->err) {
+            member->has_given_records = true;
             *ret_record = client_copy_message(message);
-        else if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
-            log_warning("Kafka: %s", rd_kafka_message_errstr(message));
-        rd_kafka_message_destroy(message);
+            return 0;
+        }
+        if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF &&
+            take_complaint(member, message, err) < 0)
+            return -1;
     }
-    return *ret_record ? 0 : client_check_alive(&member->client, err);
 }
 
 struct kafka_change *kafka_member_change(struct kafka_member *member)

@@ -42,7 +42,8 @@ int kafka_member_fd(const struct kafka_member *member);
 void kafka_member_clear_fd(struct kafka_member *member);
 
 /* Gives a record for the caller to free(), or NULL if there is none now. Never blocks. Call it
- * every second or so even when idle, or the group expels the member. An error is final. */
+ * every second or so even when idle, or the group expels the member. An error is final. A
+ * missing ACL is one only until the first record has come. */
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
                       struct error *err);
 

@@ -224,8 +224,6 @@ void kafka_reader_free(struct kafka_reader *reader)
     free(reader);
 }
 
-DEFINE_AUTO(rd_kafka_message_t *, rd_kafka_message_destroy)
-
 int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_record **ret_record,
                       struct error *err)
 {
@@ -240,7 +238,10 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
         rd_kafka_poll(reader->client.handle, 0);
         return 0;
     }
-    AUTO(rd_kafka_message_destroy) rd_kafka_message_t *message = fetched;
+    AUTO_MESSAGE *message = fetched;
+    if (client_is_denial(message->err))
+        return client_deny(&reader->client, "Read", "topic", rd_kafka_topic_name(reader->topic),
+                           err);
     if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
         return client_fail(&reader->client, message->err, "read a topic", err);
 

@@ -9,6 +9,7 @@
 
 #define PROPERTIES_BYTES_MAX MIB
 #define BROKERS_PROPERTY "bootstrap.servers"
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._"
 
 size_t kafka_record_bytes(const struct kafka_record *record)
 {
@@ -59,16 +60,26 @@ struct slice kafka_record_header(const struct kafka_record *record, const char *
     return slice_of(NULL);
 }
 
-static void add_property(struct strings *properties, struct slice line)
+/* Fails unless a property's name stands before the "=". What else does may be part of a password,
+ * as in `sasl.password: c2VjcmV0==`, so librdkafka must not get to quote it. */
+static bool add_property(struct strings *properties, struct slice line)
 {
     const char *equals = memchr(line.data, '=', line.size);
-    size_t split = equals ? (size_t)(equals - line.data) : line.size;
-    struct slice name = text_trim((struct slice){ line.data, split });
-    struct slice value = text_trim(slice_from(line, split + (equals != NULL)));
-    if (slice_equal(name, slice_of("metadata.broker.list")))
-        name = slice_of(BROKERS_PROPERTY);
-    strings_add_owned(properties, string_format("%.*s%s%.*s", (int)name.size, name.data,
-                                                equals ? "=" : "", (int)value.size, value.data));
+    if (!equals)
+        return false;
+    size_t split = (size_t)(equals - line.data);
+    struct slice before = text_trim((struct slice){ line.data, split });
+    struct slice after = text_trim(slice_from(line, split + 1));
+    AUTO_FREE char *name = memory_copy(before.data, before.size);
+    AUTO_FREE char *value = memory_copy(after.data, after.size);
+    if (!*name || name[strspn(name, NAME_CHARACTERS)])
+        return false;
+    strings_set_variable(properties,
+                         text_equal(name, "metadata.broker.list") ? BROKERS_PROPERTY
+                         : text_equal(name, "sasl.mechanism")     ? "sasl.mechanisms"
+                                                                  : name,
+                         value);
+    return true;
 }
 
 static int read_properties(const char *path, struct strings *properties, struct error *err)
@@ -87,22 +98,12 @@ static int read_properties(const char *path, struct strings *properties, struct 
         if (line.size == 0 || line.data[0] == '#' || line.data[0] == '!')
             continue;
         /* The line is not quoted, as it may hold a password. */
-        if (line.data[0] == '=' || !memchr(line.data, '=', line.size))
+        if (!add_property(properties, line))
             return error_set(err, ERR_USAGE,
                              "%s, line %zu must be KEY=VALUE, or a comment that starts with #",
                              path, number);
-        add_property(properties, line);
     }
     return 0;
-}
-
-/* The last holds, as it does for every property. */
-static const char *find_brokers(const struct strings *properties)
-{
-    const char *brokers = NULL;
-    for (size_t i = properties->count; !brokers && i-- > 0;)
-        brokers = text_after(properties->items[i], BROKERS_PROPERTY "=");
-    return brokers && *brokers ? brokers : NULL;
 }
 
 int kafka_options_read(const struct settings *settings, struct kafka_options *options,
@@ -114,10 +115,14 @@ int kafka_options_read(const struct settings *settings, struct kafka_options *op
         return -1;
     const struct strings *given = settings_list(settings, SETTING_KAFKA_PROPERTY);
     for (size_t i = 0; i < given->count; i++)
-        add_property(&options->properties, slice_of(given->items[i]));
+        if (!add_property(&options->properties, slice_of(given->items[i])))
+            return error_set(err, ERR_USAGE,
+                             "a Kafka property lacks its name or its \"=\"; write KEY=VALUE");
+    if (kafka_credentials_load(&options->credentials, &options->properties, err) < 0)
+        return -1;
 
-    const char *brokers = find_brokers(&options->properties);
-    if (brokers && !settings_text(settings, SETTING_BROKERS))
+    const char *brokers = strings_variable(&options->properties, BROKERS_PROPERTY);
+    if (brokers && *brokers && !settings_text(settings, SETTING_BROKERS))
         options->brokers = string_copy(brokers);
     else if (settings_require(settings, SETTING_BROKERS, err) < 0)
         return -1;
@@ -138,6 +143,7 @@ void kafka_options_done(struct kafka_options *options)
 {
     free(TAKE(options->brokers));
     strings_done(&options->properties);
+    kafka_credentials_done(&options->credentials);
 }
 
 int kafka_options_for_command(const struct settings *settings, struct kafka_options *options,

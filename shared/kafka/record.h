@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "shared/base/buffer.h"
+#include "shared/kafka/credentials.h"
 #include "shared/settings/settings.h"
 
 /* How long anything waits for a cluster before it says that the cluster is out of reach. */
@@ -42,9 +43,11 @@ struct slice kafka_record_header(const struct kafka_record *record, const char *
 
 struct kafka_options {
     char *brokers;
-    struct strings properties; /* KEY=VALUE: those of -F, then those of -X. */
+    struct strings properties; /* KEY=VALUE: those of -F, then those of -X. Some are passwords. */
+    struct kafka_credentials credentials;
 };
 
+/* Also reads every file that the properties name. */
 int kafka_options_read(const struct settings *settings, struct kafka_options *options,
                        struct error *err);
 /* For commands, whose users wait: unless they say otherwise, a record is given up in seconds. */

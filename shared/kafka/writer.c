@@ -12,7 +12,13 @@ struct kafka_writer {
     rd_kafka_queue_t *reports;
     struct map topics;   /* Handles made at the start spare each first record a second's wait. */
     struct list refused; /* Deliveries that librdkafka did not even take. */
+    char *names;         /* Of the topics, for a message. */
+    char *denied_topic;  /* The last to which a record was not let in. */
+    bool has_written;
 };
+
+static const char denied[] =
+    "its ACLs deny us Write on that topic; have it added for our principal";
 
 /* A broker refuses a batch whole, so batches stay small enough to pass any sane limit, and a large
  * record travels alone. Whether that is too large is left to the broker. */
@@ -33,7 +39,7 @@ static const char *const fixed[] = {
 
 static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
 {
-    delivery->cause = rd_kafka_err2str(code);
+    delivery->cause = client_is_denial(code) ? denied : rd_kafka_err2str(code);
     if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
         code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE)
         delivery->outcome = DELIVERY_TOO_LARGE;
@@ -43,7 +49,14 @@ static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
 
 static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
 {
-    (void)handle, (void)opaque;
+    (void)handle;
+    struct kafka_writer *writer = CONTAINER_OF(opaque, struct kafka_writer, client);
+    writer->has_written |= !message->err;
+    if (client_is_denial(message->err)) {
+        free(writer->denied_topic);
+        writer->denied_topic = string_copy(rd_kafka_topic_name(message->rkt));
+    }
+
     struct delivery *delivery = message->_private;
     set_outcome(delivery, message->err);
     delivery->maybe_written = rd_kafka_message_status(message) != RD_KAFKA_MSG_STATUS_NOT_PERSISTED;
@@ -74,6 +87,7 @@ int kafka_writer_open(const struct kafka_options *options, const struct strings 
             map_put(&writer->topics, slice_of(name),
                     memory_checked(rd_kafka_topic_new(writer->client.handle, name, NULL)));
     }
+    writer->names = strings_join(topics, ", ");
     writer->reports = rd_kafka_queue_get_main(writer->client.handle);
     client_watch(&writer->client, writer->reports);
     *ret_writer = TAKE(writer);
@@ -96,6 +110,8 @@ void kafka_writer_free(struct kafka_writer *writer)
     }
     map_clear(&writer->topics, destroy_topic);
     client_done(&writer->client);
+    free(writer->names);
+    free(writer->denied_topic);
     free(writer);
 }
 
@@ -144,6 +160,17 @@ int kafka_writer_fd(const struct kafka_writer *writer)
     return writer->client.wake_fd;
 }
 
+/* Who may write to no topic at all is refused a producer id, which is fatal. */
+static int check_allowed(const struct kafka_writer *writer, struct error *err)
+{
+    if (client_is_denial(rd_kafka_fatal_error(writer->client.handle, NULL, 0)))
+        return client_deny(&writer->client, "Write", writer->topics.count > 1 ? "topics" : "topic",
+                           writer->names, err);
+    if (writer->denied_topic)
+        return client_deny(&writer->client, "Write", "topic", writer->denied_topic, err);
+    return 0;
+}
+
 int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err)
 {
     client_clear_wake(&writer->client);
@@ -154,12 +181,17 @@ int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error 
     }
     while (rd_kafka_poll(writer->client.handle, timeout_ms) > 0)
         timeout_ms = 0;
+    /* Later, runs may depend on this writer, so they wait for the ACL as they would for Kafka. */
+    if (!writer->has_written && check_allowed(writer, err) < 0)
+        return -1;
     return client_check_alive(&writer->client, err);
 }
 
 int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,
                          struct error *err)
 {
+    if ((delivery->cause == denied || !writer->has_written) && check_allowed(writer, err) < 0)
+        return -1;
     bool timed_out = delivery->cause == rd_kafka_err2str(RD_KAFKA_RESP_ERR__MSG_TIMED_OUT);
     return error_set(err, timed_out ? ERR_UNREACHABLE : ERR_SYSTEM,
                      "Kafka at %s did not acknowledge a record: %s", writer->client.brokers,

@@ -37,7 +37,8 @@ void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *r
 
 /* Readable when reports wait. */
 int kafka_writer_fd(const struct kafka_writer *writer);
-/* Hands out the reports, waiting up to `timeout_ms` for the first. An error is final. */
+/* Hands out the reports, waiting up to `timeout_ms` for the first. An error is final. A
+ * missing ACL is one only until the first record is acknowledged. */
 int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err);
 
 /* For commands: sends one record and blocks until its report. Gives its offset. */

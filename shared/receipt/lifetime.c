@@ -18,7 +18,8 @@ int receipt_lifetime(const struct settings *settings, const struct kafka_options
     if (kafka_longest_retention(kafka, &topics, &retention_ms, err) < 0) {
         if (err->code != ERR_NOT_SUPPORTED)
             return -1;
-        log_warning("%s. Make sure that --receipt-days is longer", err->message);
+        log_line(settings->given[SETTING_RECEIPT_DAYS] ? LOG_LEVEL_INFO : LOG_LEVEL_WARNING,
+                 "%s. Make sure that --receipt-days is longer", err->message);
     }
 
     int64_t most = setting_table[SETTING_RECEIPT_DAYS].most;

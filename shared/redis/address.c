@@ -5,6 +5,22 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/settings/password.h"
+
+static const char *const option_names[REDIS_OPTION_COUNT + 1] = {
+    "user",     "password_file", "ca_file",       "cert_file",
+    "key_file", "server_name",   "sentinel_user", "sentinel_password_file",
+};
+
+static const struct scheme {
+    const char *prefix;
+    bool has_tls, has_sentinels;
+} schemes[] = {
+    { "redis://", false, false },
+    { "rediss://", true, false },
+    { "redis+sentinel://", false, true },
+    { "rediss+sentinel://", true, true },
+};
 
 static char *unescape(const char *start, const char *end)
 {
@@ -27,48 +43,187 @@ static bool is_number(const char *text, int64_t least, int64_t most)
     return text_to_integer(text, &value) && value >= least && value <= most;
 }
 
-static int refuse(struct error *err, const char *cause)
+static int refuse(const struct scheme *scheme, const char *cause, struct error *err)
 {
     return error_set(err, ERR_USAGE,
-                     "the Redis URL %s; write redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]",
-                     cause);
+                     "the Redis URL %s; write %s[[USER]:PASSWORD@]HOST[:PORT]%s[/DATABASE]"
+                     "[?OPTION=VALUE&...]",
+                     cause, scheme->prefix, scheme->has_sentinels ? ",.../MASTER" : "");
+}
+
+char *redis_label_of(const char *host, const char *port)
+{
+    return strchr(host, ':') ? string_format("[%s]:%s", host, port)
+                             : string_format("%s:%s", host, port);
+}
+
+/* The option that `text` starts with, up to its "=", or -1. */
+static int option_at(const char *text)
+{
+    AUTO_FREE char *name = memory_copy(text, strcspn(text, "="));
+    return strchr(text, '=') ? text_choice(name, option_names) : -1;
+}
+
+/* A password may hold a bare "?", and a file's name a bare "@". */
+static const char *find_options(const char *rest)
+{
+    for (const char *mark = rest; (mark = strchr(mark, '?')); mark++)
+        if (option_at(mark + 1) >= 0 || !strchr(mark, '@'))
+            return mark;
+    return rest + strlen(rest);
+}
+
+static int parse_options(const char *text, struct redis_address *address, struct error *err)
+{
+    while (*text++) {
+        const char *end = strchrnul(text, '&');
+        int option = option_at(text);
+        if (option < 0) {
+            AUTO_FREE char *names = text_list_choices(option_names);
+            return error_set(err, ERR_USAGE, "an option of the Redis URL is not %s", names);
+        }
+        if (address->options[option] ||
+            !(address->options[option] = unescape(strchr(text, '=') + 1, end)) ||
+            !*address->options[option])
+            return error_set(err, ERR_USAGE, "the Redis URL must give %s one value",
+                             option_names[option]);
+        text = end;
+    }
+    return 0;
+}
+
+/* An option that is ignored would leave somebody believing in a check that is not made. */
+static const char *find_conflict(const struct redis_address *address)
+{
+    char *const *has = address->options;
+    if (!address->wants_tls && (has[REDIS_CA_FILE] || has[REDIS_CERT_FILE] || has[REDIS_KEY_FILE] ||
+                                has[REDIS_SERVER_NAME]))
+        return "has options for TLS, so it must start with rediss";
+    if (!address->master && (has[REDIS_SENTINEL_USER] || has[REDIS_SENTINEL_PASSWORD_FILE]))
+        return "has options for Sentinels, so its scheme must end in +sentinel";
+    if (has[REDIS_KEY_FILE] && !has[REDIS_CERT_FILE])
+        return "has key_file, so it needs cert_file";
+    if ((has[REDIS_USER] && address->login.user) ||
+        (has[REDIS_PASSWORD_FILE] && address->login.password))
+        return "gives a user or a password twice; remove what stands before the @";
+    if (has[REDIS_USER] && !has[REDIS_PASSWORD_FILE] && !address->login.password)
+        return "has user, so it needs password_file";
+    if (has[REDIS_SENTINEL_USER] && !has[REDIS_SENTINEL_PASSWORD_FILE])
+        return "has sentinel_user, so it needs sentinel_password_file";
+    return NULL;
+}
+
+/* These three move `*rest` past what they have read. The last two give what is wrong, or NULL. */
+static void parse_login(const char **rest, struct redis_login *login)
+{
+    const char *at = strrchr(*rest, '@');
+    if (!at)
+        return;
+    const char *colon = memchr(*rest, ':', (size_t)(at - *rest));
+    login->user = colon ? unescape(*rest, colon) : NULL;
+    login->password = unescape(colon ? colon + 1 : *rest, at);
+    *rest = at + 1;
+}
+
+static const char *parse_server(const char **rest, const char *usual_port,
+                                struct redis_address *address)
+{
+    bool bracketed = **rest == '[';
+    const char *at = *rest + bracketed;
+    size_t size = strcspn(at, bracketed ? "]" : ":/,");
+    strings_add_owned(&address->hosts, memory_copy(at, size));
+    at += size;
+    if (size == 0 || (bracketed && *at++ != ']'))
+        return "has no host";
+
+    size = strcspn(at, "/,");
+    char *port = *at == ':' ? memory_copy(at + 1, size - 1) : string_copy(usual_port);
+    strings_add_owned(&address->ports, port);
+    if ((size > 0 && *at != ':') || !is_number(port, 1, UINT16_MAX))
+        return "has a port that is not a number from 1 to 65535";
+    *rest = at + size;
+    return NULL;
+}
+
+static const char *parse_sentinels(const char **rest, struct redis_address *address)
+{
+    for (;; ++*rest) {
+        const char *flaw = parse_server(rest, "26379", address);
+        if (flaw)
+            return flaw;
+        if (**rest != ',')
+            break;
+        if (address->hosts.count == REDIS_SENTINELS_MAX)
+            return "has more than nine Sentinels";
+    }
+    const char *name = *rest + (**rest == '/');
+    *rest = strchrnul(name, '/');
+    address->master = unescape(name, *rest);
+    return address->master ? NULL : "does not name the master";
+}
+
+static char *make_label(const struct redis_address *address)
+{
+    AUTO_STRINGS struct strings labels = { 0 };
+    for (size_t i = 0; i < address->hosts.count; i++)
+        strings_add_owned(&labels,
+                          redis_label_of(address->hosts.items[i], address->ports.items[i]));
+    AUTO_FREE char *servers = strings_join(&labels, ",");
+    return address->master ? string_format("%s/%s", servers, address->master) : TAKE(servers);
 }
 
 int redis_address_parse(const char *url, struct redis_address *address, struct error *err)
 {
-    if (text_after(url, "rediss://"))
-        return refuse(err, "asks for TLS, which this release does not support");
-    const char *rest = text_after(url, "redis://");
-    if (!rest)
-        return refuse(err, "does not start with redis://");
+    const struct scheme *scheme = schemes;
+    while (!text_after(url, scheme->prefix))
+        if (++scheme == schemes + ARRAY_LENGTH(schemes))
+            return refuse(schemes,
+                          "does not start with redis://, rediss://, redis+sentinel:// or "
+                          "rediss+sentinel://",
+                          err);
+    address->wants_tls = scheme->has_tls;
+    address->flag = address->flag ? address->flag : setting_table[SETTING_REDIS_URL].name;
+    url += strlen(scheme->prefix);
+    const char *options = find_options(url);
+    AUTO_FREE char *place = memory_copy(url, (size_t)(options - url));
 
-    const char *at = strrchr(rest, '@');
-    if (at) {
-        const char *colon = memchr(rest, ':', (size_t)(at - rest));
-        address->user = colon ? unescape(rest, colon) : NULL;
-        address->password = unescape(colon ? colon + 1 : rest, at);
-        rest = at + 1;
-    }
-
-    bool bracketed = *rest == '[';
-    size_t size = strcspn(rest + bracketed, bracketed ? "]" : ":/");
-    address->host = memory_copy(rest + bracketed, size);
-    rest += bracketed + size;
-    if (size == 0 || (bracketed && *rest++ != ']'))
-        return refuse(err, "has no host");
-
-    size = strcspn(rest, "/");
-    address->port = *rest == ':' ? memory_copy(rest + 1, size - 1) : string_copy("6379");
-    if ((size > 0 && *rest != ':') || !is_number(address->port, 1, UINT16_MAX))
-        return refuse(err, "has a port that is not a number from 1 to 65535");
-    rest += size;
+    const char *rest = place;
+    parse_login(&rest, &address->login);
+    const char *flaw = scheme->has_sentinels ? parse_sentinels(&rest, address)
+                                             : parse_server(&rest, "6379", address);
+    if (flaw || *rest == ',')
+        return refuse(scheme, flaw ? flaw : "has several hosts, as only one of Sentinels may", err);
     address->database = rest[0] && rest[1] ? string_copy(rest + 1) : NULL;
     if (address->database && !is_number(address->database, 0, INT32_MAX))
-        return refuse(err, "has a database that is not a number");
+        return refuse(scheme, "has a database that is not a number", err);
 
-    address->label = bracketed ? string_format("[%s]:%s", address->host, address->port)
-                               : string_format("%s:%s", address->host, address->port);
+    if (parse_options(options, address, err) < 0)
+        return -1;
+    if ((flaw = find_conflict(address)))
+        return error_set(err, ERR_USAGE, "the Redis URL %s", flaw);
+    address->host = address->hosts.items[0];
+    address->label = make_label(address);
     return 0;
+}
+
+static int load_login(const char *user, const char *password_file, struct redis_login *login,
+                      struct error *err)
+{
+    if (user)
+        login->user = string_copy(user);
+    return password_file ? password_read(password_file, &login->password, err) : 0;
+}
+
+static int load_files(struct redis_address *address, struct error *err)
+{
+    char *const *given = address->options;
+    if (load_login(given[REDIS_USER], given[REDIS_PASSWORD_FILE], &address->login, err) < 0 ||
+        load_login(given[REDIS_SENTINEL_USER], given[REDIS_SENTINEL_PASSWORD_FILE],
+                   &address->sentinel_login, err) < 0)
+        return -1;
+    return address->wants_tls ? tls_context_load(given[REDIS_CA_FILE], given[REDIS_CERT_FILE],
+                                                 given[REDIS_KEY_FILE], &address->tls, err)
+                              : 0;
 }
 
 int redis_address_read(const struct settings *settings, enum setting_id id,
@@ -79,18 +234,25 @@ int redis_address_read(const struct settings *settings, enum setting_id id,
     address->flag = setting_table[id].name;
     if (settings_require(settings, id, err) < 0)
         return -1;
-    if (redis_address_parse(settings_text(settings, id), address, err) < 0)
+    if (redis_address_parse(settings_text(settings, id), address, err) < 0 ||
+        load_files(address, err) < 0)
         return error_wrap(err, ERR_USAGE, "--%s", setting_table[id].name);
     return 0;
 }
 
 void redis_address_done(struct redis_address *address)
 {
-    free(address->host);
-    free(address->port);
-    free(address->user);
-    free(address->password);
+    strings_done(&address->hosts);
+    strings_done(&address->ports);
+    free(address->master);
     free(address->database);
+    for (size_t i = 0; i < REDIS_OPTION_COUNT; i++)
+        free(address->options[i]);
+    free(address->login.user);
+    free(address->login.password);
+    free(address->sentinel_login.user);
+    free(address->sentinel_login.password);
+    tls_context_free(address->tls);
     free(address->label);
     *address = (struct redis_address){ 0 };
 }

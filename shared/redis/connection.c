@@ -12,25 +12,43 @@
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "shared/redis/dial.h"
 
 struct redis {
     int fd;
+    struct tls *tls; /* NULL without TLS. */
     char *label;
     const char *flag;
     redisReader *reader;
+    struct buffer unencrypted; /* Commands, before they join `unsent`. Only with TLS. */
     struct buffer unsent;
     size_t sent;       /* Of `unsent`. */
     size_t unanswered; /* Commands whose replies nobody has taken. */
     int patience_ms;
+    bool may_be_demoted;
+    bool awaits_first_reply;
     bool is_lost;
 };
 
-static int lose(struct redis *redis, const char *cause, struct error *err)
+static int lose_to(struct redis *redis, struct tls_fault fault, struct error *err)
 {
     redis->is_lost = true;
-    return error_set(err, ERR_UNREACHABLE,
-                     "cannot reach Redis at %s: %s. Check that it runs, and --%s", redis->label,
-                     cause, redis->flag);
+    error_record(err, ERR_UNREACHABLE, 0, "cannot reach Redis at %s: %s. ", redis->label,
+                 fault.cause);
+    if (fault.remedy)
+        error_append(err, "%s in --%s", fault.remedy, redis->flag);
+    else
+        error_append(err, "Check that it runs, and --%s", redis->flag);
+    /* Either mismatch looks like a server that hangs up, or says nothing. */
+    if (!fault.remedy && redis->awaits_first_reply)
+        error_append(err, redis->tls ? ": rediss needs a port with TLS, which may want cert_file"
+                                     : ": a port with TLS needs rediss");
+    return -1;
+}
+
+static int lose(struct redis *redis, const char *cause, struct error *err)
+{
+    return lose_to(redis, (struct tls_fault){ cause, NULL }, err);
 }
 
 static int connect_before(const struct addrinfo *target, int64_t deadline_ms)
@@ -48,11 +66,10 @@ static int connect_before(const struct addrinfo *target, int64_t deadline_ms)
     return cause == 0 ? fd_take(&fd) : -1;
 }
 
-static int dial(struct redis *redis, const struct redis_address *address, struct error *err)
+static int open_socket(struct redis *redis, const char *host, const char *port, struct error *err)
 {
     struct addrinfo *targets = NULL;
-    int code = getaddrinfo(address->host, address->port,
-                           &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &targets);
+    int code = getaddrinfo(host, port, &(struct addrinfo){ .ai_socktype = SOCK_STREAM }, &targets);
     if (code != 0)
         return lose(redis, gai_strerror(code), err);
 
@@ -64,50 +81,24 @@ static int dial(struct redis *redis, const struct redis_address *address, struct
     return redis->fd < 0 ? lose(redis, strerrordesc_np(cause), err) : 0;
 }
 
-static int greet(struct redis *redis, const struct redis_address *address, struct error *err)
-{
-    size_t replies = 1;
-    if (address->password) {
-        replies++;
-        const char *user = address->user ? address->user : "default";
-        redis_queue(redis, REDIS_WORDS("AUTH", user, address->password));
-    }
-    if (address->database) {
-        replies++;
-        redis_queue(redis, REDIS_WORDS("SELECT", address->database));
-    }
-    redis_queue(redis, REDIS_WORDS("PING"));
-
-    if (redis_await_all(redis, replies, err) == 0)
-        return 0;
-    err->code = ERR_UNREACHABLE;
-    return -1;
-}
-
-static int connect_within(const struct redis_address *address, int patience_ms,
-                          struct redis **ret_redis, struct error *err)
+int redis_dial(const struct redis_address *address, const char *host, const char *port,
+               int patience_ms, struct redis **ret_redis, struct error *err)
 {
     AUTO(redis_free) struct redis *redis = NEW(struct redis);
     redis->fd = -1;
-    redis->label = string_copy(address->label);
-    redis->flag = address->flag ? address->flag : setting_table[SETTING_REDIS_URL].name;
+    redis->label = redis_label_of(host, port);
+    redis->flag = address->flag;
     redis->patience_ms = patience_ms;
+    redis->may_be_demoted = address->master != NULL;
     redis->reader = memory_checked(redisReaderCreate());
-    if (dial(redis, address, err) < 0 || greet(redis, address, err) < 0)
+    if (open_socket(redis, host, port, err) < 0)
         return -1;
+
+    const char *name = address->options[REDIS_SERVER_NAME];
+    redis->tls = address->wants_tls ? tls_new(address->tls, name ? name : host) : NULL;
+    redis->awaits_first_reply = true;
     *ret_redis = TAKE(redis);
     return 0;
-}
-
-int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err)
-{
-    return connect_within(address, REDIS_PATIENCE_MS, ret_redis, err);
-}
-
-int redis_probe(const struct redis_address *address, int patience_ms, struct error *err)
-{
-    AUTO(redis_free) struct redis *redis = NULL;
-    return connect_within(address, patience_ms, &redis, err);
 }
 
 void redis_free(struct redis *redis)
@@ -115,10 +106,17 @@ void redis_free(struct redis *redis)
     if (!redis)
         return;
     fd_close(&redis->fd);
+    tls_free(redis->tls);
     redisReaderFree(redis->reader);
+    buffer_done(&redis->unencrypted);
     buffer_done(&redis->unsent);
     free(redis->label);
     free(redis);
+}
+
+const char *redis_label(const struct redis *redis)
+{
+    return redis->label;
 }
 
 int redis_fd(const struct redis *redis)
@@ -135,12 +133,13 @@ const struct slice *redis_words(const char *const *words, struct slice *slices)
 
 void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 {
+    struct buffer *out = redis->tls ? &redis->unencrypted : &redis->unsent;
     redis->unanswered++;
-    buffer_printf(&redis->unsent, "*%zu\r\n", count);
+    buffer_printf(out, "*%zu\r\n", count);
     for (size_t i = 0; i < count; i++) {
-        buffer_printf(&redis->unsent, "$%zu\r\n", command[i].size);
-        buffer_add_slice(&redis->unsent, command[i]);
-        buffer_add_text(&redis->unsent, "\r\n");
+        buffer_printf(out, "$%zu\r\n", command[i].size);
+        buffer_add_slice(out, command[i]);
+        buffer_add_text(out, "\r\n");
     }
 }
 
@@ -157,6 +156,9 @@ bool redis_is_idle(const struct redis *redis)
 
 int redis_flush(struct redis *redis, struct error *err)
 {
+    struct tls_fault fault;
+    if (redis->tls && tls_encrypt(redis->tls, &redis->unencrypted, &redis->unsent, &fault) < 0)
+        return lose_to(redis, fault, err);
     while (redis_has_unsent(redis)) {
         struct slice rest = slice_from(buffer_slice(&redis->unsent), redis->sent);
         ssize_t size = send(redis->fd, rest.data, rest.size, MSG_NOSIGNAL);
@@ -185,6 +187,18 @@ static void flatten(const redisReply *source, struct redis_reply *reply)
     reply->items[reply->count++] = item;
 }
 
+static int feed(struct redis *redis, struct slice bytes, struct error *err)
+{
+    AUTO_BUFFER struct buffer plain = { 0 };
+    struct tls_fault fault;
+    if (redis->tls && tls_decrypt(redis->tls, bytes, &plain, &fault) < 0)
+        return lose_to(redis, fault, err);
+    bytes = redis->tls ? buffer_slice(&plain) : bytes;
+    redisReaderFeed(redis->reader, bytes.data, bytes.size);
+    /* A handshake goes on only when we have answered. */
+    return redis->tls && redis->awaits_first_reply ? redis_flush(redis, err) : 0;
+}
+
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err)
 {
     for (;;) {
@@ -197,6 +211,7 @@ int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct err
             flatten(source, ret_reply);
             freeReplyObject(parsed);
             redis->unanswered--;
+            redis->awaits_first_reply = false;
             return 1;
         }
 
@@ -207,8 +222,23 @@ int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct err
         if (size <= 0)
             return lose(redis, size == 0 ? "it closed the connection" : strerrordesc_np(errno),
                         err);
-        redisReaderFeed(redis->reader, chunk, (size_t)size);
+        if (feed(redis, (struct slice){ chunk, (size_t)size }, err) < 0)
+            return -1;
     }
+}
+
+int redis_explain(struct redis *redis, const struct redis_reply *refusal, struct error *err)
+{
+    const char *text = redis_reply_text(refusal, 0);
+    if (redis->may_be_demoted && text_after(text, "READONLY"))
+        return lose(redis, "it is no longer the master", err);
+    error_record(err, ERR_SYSTEM, 0, "Redis at %s refuses: %s", redis->label, text);
+    const char *stop = err->message[strlen(err->message) - 1] == '.' ? "" : ".";
+    if (text_after(text, "NOAUTH"))
+        error_append(err, "%s Give a user and a password_file in --%s", stop, redis->flag);
+    else if (text_after(text, "NOPERM") || strstr(text, "The user executing the script"))
+        error_append(err, "%s Add that to the ACL of the user in --%s", stop, redis->flag);
+    return -1;
 }
 
 int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error *err)
@@ -225,8 +255,7 @@ int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error
     if (status < 0)
         return -1;
     if (reply.is_error)
-        return error_set(err, ERR_SYSTEM, "Redis at %s refuses: %s", redis->label,
-                         redis_reply_text(&reply, 0));
+        return redis_explain(redis, &reply, err);
     if (ret_reply) {
         *ret_reply = reply;
         reply = (struct redis_reply){ 0 };

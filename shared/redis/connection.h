@@ -32,22 +32,28 @@ struct redis_reply {
 #define REDIS_WORDS_MAX 8
 const struct slice *redis_words(const char *const *words, struct slice *slices);
 
-/* Blocks: looks the host up, connects, logs in and selects the database. */
+/* Blocks: finds the server, connects, logs in and selects the database. */
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err);
 /* Does the same, with less patience, only to see whether it can. */
 int redis_probe(const struct redis_address *address, int patience_ms, struct error *err);
+/* Asks the Sentinels of an address where its master is now. The caller frees that HOST:PORT. */
+int redis_locate_master(const struct redis_address *address, char **ret_label, struct error *err);
 void redis_free(struct redis *redis);
 DEFINE_AUTO(struct redis *, redis_free)
 
 /* These never block. redis_receive() returns 1 with a reply, or 0 if none has come. */
+const char *redis_label(const struct redis *redis); /* HOST:PORT. */
 int redis_fd(const struct redis *redis);
 void redis_queue(struct redis *redis, const struct slice *command, size_t count);
 int redis_flush(struct redis *redis, struct error *err);
+/* Whether the last flush has left something for when the socket has room. */
 bool redis_has_unsent(const struct redis *redis);
 /* Whether it is fit for another command: it has not failed, no reply is left over from an earlier
  * one, and the server has not hung up. */
 bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
+/* Fails with what an error reply means, and its remedy if there is one. */
+int redis_explain(struct redis *redis, const struct redis_reply *refusal, struct error *err);
 
 /* These block, and take an error reply for ERR_SYSTEM. `ret_reply` may be NULL. */
 int redis_await(struct redis *redis, struct redis_reply *ret_reply, struct error *err);

@@ -5,8 +5,11 @@
 #include <sys/epoll.h>
 
 #include "shared/base/log.h"
+#include "shared/base/text.h"
 
 #define RECONNECT_DELAY_MS 500
+#define SENTINEL_INTERVAL_MS 1000
+#define SENTINEL_OUTAGE_INTERVAL_MS 10000
 
 struct pending {
     struct link link;
@@ -33,6 +36,10 @@ struct line {
     char *fresh_sha;
     struct error connect_error;
     struct task connected;
+
+    struct task ask, asked; /* The Sentinels, if there are any. */
+    struct chore locate;    /* Owns the next while it is under way. */
+    char *master;
 };
 
 static void answer_oldest(struct line *line, struct redis_reply *reply)
@@ -73,16 +80,14 @@ static void flush(struct task *task)
 static int take_reply(struct line *line, struct error *err)
 {
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
-    const char *label = line->options.address->label;
     int status = redis_receive(line->redis, &reply, err);
     if (status <= 0)
         return status;
     if (reply.is_error || line->pending.count == 0)
-        return error_set(err, ERR_UNREACHABLE, "Redis at %s refuses: %s", label,
-                         redis_reply_text(&reply, 0));
+        return redis_explain(line->redis, &reply, err);
 
     if (line->is_down)
-        log_info("Redis at %s is back", label);
+        log_info("Redis at %s is back", redis_label(line->redis));
     line->is_down = false;
     task_cancel(&line->silence);
     answer_oldest(line, &reply);
@@ -117,8 +122,7 @@ static void on_socket(struct watch *watch)
 static void on_silence(struct task *task)
 {
     struct line *line = CONTAINER_OF(task, struct line, silence);
-    AUTO_FREE char *cause =
-        string_format("Redis at %s does not answer", line->options.address->label);
+    AUTO_FREE char *cause = string_format("Redis at %s does not answer", redis_label(line->redis));
     hang_up(line, cause);
 }
 
@@ -157,6 +161,35 @@ static void on_connected(struct task *task)
     loop_post_all(line->options.loop, &line->waiters);
 }
 
+static void locate_master(struct chore *chore)
+{
+    struct line *line = CONTAINER_OF(chore, struct line, locate);
+    struct error err;
+    if (redis_locate_master(line->options.address, &line->master, &err) < 0)
+        log_debug("%s", err.message);
+}
+
+static void ask_sentinels(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, ask);
+    pool_submit(line->options.pool, &line->locate);
+}
+
+/* A master that has been replaced goes on taking writes until it is told, which takes Sentinel ten
+ * seconds or more, and then drops them all. */
+static void on_asked(struct task *task)
+{
+    struct line *line = CONTAINER_OF(task, struct line, asked);
+    AUTO_FREE char *master = TAKE(line->master);
+    if (master && line->redis && !text_equal(master, redis_label(line->redis))) {
+        AUTO_FREE char *cause = string_format("Redis at %s has been replaced by the one at %s",
+                                              redis_label(line->redis), master);
+        hang_up(line, cause);
+    }
+    loop_post_after(line->options.loop, &line->ask,
+                    master ? SENTINEL_INTERVAL_MS : SENTINEL_OUTAGE_INTERVAL_MS);
+}
+
 int line_open(const struct line_options *options, struct line **ret_line, struct error *err)
 {
     struct line *line = NEW(struct line);
@@ -168,6 +201,9 @@ int line_open(const struct line_options *options, struct line **ret_line, struct
         .retry.run = retry,
         .connect = { connect_and_load, &line->connected },
         .connected.run = on_connected,
+        .ask.run = ask_sentinels,
+        .locate = { locate_master, &line->asked },
+        .asked.run = on_asked,
     };
     connect_and_load(&line->connect);
     if (!line->fresh) {
@@ -178,6 +214,8 @@ int line_open(const struct line_options *options, struct line **ret_line, struct
         return -1;
     }
     on_connected(&line->connected);
+    if (options->address->master)
+        loop_post_after(options->loop, &line->ask, SENTINEL_INTERVAL_MS);
     *ret_line = line;
     return 0;
 }
@@ -186,7 +224,8 @@ void line_free(struct line *line)
 {
     if (!line)
         return;
-    struct task *tasks[] = { &line->flush, &line->silence, &line->retry, &line->connected };
+    struct task *tasks[] = { &line->flush,     &line->silence, &line->retry,
+                             &line->connected, &line->ask,     &line->asked };
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
         task_cancel(tasks[i]);
     while (line->pending.first)
@@ -195,6 +234,7 @@ void line_free(struct line *line)
     redis_free(line->fresh);
     free(line->script_sha);
     free(line->fresh_sha);
+    free(line->master);
     free(line);
 }
 

@@ -1,5 +1,6 @@
 /* A pipelined connection to Redis on the loop's thread, with one script loaded. It reconnects by
- * itself. All the commands of a turn of the loop leave in one write, and so share one fsync. */
+ * itself, and follows the master that Sentinels name. All the commands of a turn of the loop leave
+ * in one write, and so share one fsync. */
 #pragma once
 
 #include "shared/redis/connection.h"
