@@ -19,6 +19,8 @@ static struct json *request_for(const struct strings *operands, size_t first)
 static int exec(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     AUTO_JSON struct json *request = request_for(operands, 0);
+    if (draft_check_texts(operands, err) < 0)
+        return -1;
     return remote_run(settings, request, settings_switch(settings, SETTING_TERMINAL), err);
 }
 
@@ -27,6 +29,8 @@ static int exec_in_workspace(const struct settings *settings, const struct strin
 {
     AUTO_JSON struct json *request = request_for(operands, 1);
     json_put_string(request, "workspace", operands->items[0]);
+    if (draft_check_texts(operands, err) < 0)
+        return -1;
     return remote_run(settings, request, settings_switch(settings, SETTING_TERMINAL), err);
 }
 

@@ -118,6 +118,27 @@ static int leave(const struct watch *watch, int status)
     return status;
 }
 
+static int stay(const struct settings *settings, struct watch *watch, struct error *err)
+{
+    terminal_catch_signals();
+    while (!watch->verdict) {
+        int signal = terminal_take_signal();
+        if (signal == SIGINT && terminate(settings, watch, err) < 0)
+            return -1;
+        if (signal && signal != SIGINT)
+            return leave(watch, EXIT_BY_SIGNAL + signal);
+        if (watch->typist.keeps_open && watch->typist.has_finished)
+            return EXIT_OK;
+        if (watch->typist.wants_to_leave)
+            return typist_send(&watch->typist, &watch->feed, err) < 0 ? -1 : leave(watch, EXIT_OK);
+        if (follow(watch, err) < 0)
+            return watch->has_lost_reader ? EXIT_BY_SIGNAL + SIGPIPE : -1;
+    }
+    terminal_restore();
+    verdict_report(watch->verdict);
+    return verdict_exit_status(watch->verdict);
+}
+
 static int attach(const struct settings *settings, const struct strings *operands,
                   struct error *err)
 {
@@ -129,27 +150,12 @@ static int attach(const struct settings *settings, const struct strings *operand
     if (begin(settings, &watch, operands->items[0], true, err) < 0 ||
         (terminates && terminate(settings, &watch, err) < 0))
         return -1;
-    if (detaches && !terminates && (!watch.feed.has_stdin || watch.feed.has_ended))
+    if (detaches && terminates)
+        return EXIT_OK;
+    if (detaches && (!watch.feed.has_stdin || watch.feed.has_ended))
         return error_set(err, ERR_MALFORMED, "the run takes no input, as it %s",
                          watch.feed.has_ended ? "has ended" : "did not ask for `stdin`");
-
-    terminal_catch_signals();
-    while (!watch.verdict) {
-        int signal = terminal_take_signal();
-        if (signal == SIGINT && terminate(settings, &watch, err) < 0)
-            return -1;
-        if (signal && signal != SIGINT)
-            return leave(&watch, EXIT_BY_SIGNAL + signal);
-        if (detaches && (terminates || watch.typist.has_finished))
-            return EXIT_OK;
-        if (watch.typist.wants_to_leave)
-            return typist_send(&watch.typist, &watch.feed, err) < 0 ? -1 : leave(&watch, EXIT_OK);
-        if (follow(&watch, err) < 0)
-            return watch.has_lost_reader ? EXIT_BY_SIGNAL + SIGPIPE : -1;
-    }
-    terminal_restore();
-    verdict_report(watch.verdict);
-    return verdict_exit_status(watch.verdict);
+    return stay(settings, &watch, err);
 }
 
 const struct command logs_command = {

@@ -10,6 +10,8 @@
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
 
+#define OWN_FDS "/proc/self/fd"
+
 static int refuse(const char *path, struct error *err)
 {
     return error_errno(err, ERR_SYSTEM, "write %.300s", path);
@@ -23,8 +25,14 @@ int target_open_in(int folder_fd, const char *path, struct target *target, struc
         .folder_fd = fcntl(folder_fd, F_DUPFD_CLOEXEC, 0),
         .draft = string_format(".runfleet-%s", token_new().text),
     };
-    target->outlet.fd =
-        openat(target->folder_fd, target->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    /* A file without a name leaves nothing behind if we are killed. Not every file system has them.
+     */
+    if (access(OWN_FDS, X_OK) == 0)
+        target->outlet.fd = openat(folder_fd, ".", O_WRONLY | O_TMPFILE | O_CLOEXEC, 0600);
+    target->is_nameless = target->outlet.fd >= 0;
+    if (!target->is_nameless)
+        target->outlet.fd =
+            openat(folder_fd, target->draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return target->outlet.fd < 0 ? refuse(path, err) : 0;
 }
 
@@ -53,9 +61,14 @@ int target_write(struct target *target, struct slice bytes, struct error *err)
 
 int target_commit(struct target *target, unsigned mode, struct error *err)
 {
-    if (target->draft && (fchmod(target->outlet.fd, mode) < 0 ||
-                          renameat(target->folder_fd, target->draft, target->folder_fd,
-                                   path_last(target->name)) < 0))
+    if (!target->draft)
+        return 0;
+    AUTO_FREE char *self = string_format(OWN_FDS "/%d", target->outlet.fd);
+    int folder_fd = target->folder_fd;
+    if ((target->is_nameless &&
+         linkat(AT_FDCWD, self, folder_fd, target->draft, AT_SYMLINK_FOLLOW) < 0) ||
+        fchmod(target->outlet.fd, mode) < 0 ||
+        renameat(folder_fd, target->draft, folder_fd, path_last(target->name)) < 0)
         return refuse(target->name, err);
     free(TAKE(target->draft));
     return 0;

@@ -10,7 +10,8 @@ struct target {
     struct outlet outlet; /* Takes the content. */
     char *name;
     int folder_fd;
-    char *draft; /* Its name in that folder meanwhile, or NULL if it is written in place. */
+    char *draft;      /* Its name in that folder meanwhile, or NULL if it is written in place. */
+    bool is_nameless; /* It gets even that name only once it is whole. */
 };
 
 #define AUTO_TARGET DONE(target_done)

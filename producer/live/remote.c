@@ -24,7 +24,7 @@
 #define INLINE_INPUT_BYTES (128 * KIB)
 #define INLINE_INPUT_MS 100
 #define POLL_MS 100
-#define END_PATIENCE_MS 2000
+#define PATIENCE_MS 2000
 
 struct remote {
     const struct settings *settings;
@@ -82,17 +82,24 @@ static void ask_for_terminal(struct json *request)
         json_put_string(variables, "TERM", getenv("TERM"));
 }
 
-/* A request that may be sent again must come out the same, so it waits for its input. */
+/* A request that may be sent again should come out the same, so it waits longer for its input. */
 static int read_ahead(struct remote *remote, struct error *err)
 {
     struct typist *typist = &remote->watch.typist;
-    bool waits = !is_live(remote) || remote->settings->given[SETTING_RUN_ID] ||
-                 remote->settings->given[SETTING_IDEMPOTENCY_KEY];
-    int64_t deadline_ms = waits ? INT64_MAX : clock_monotonic_ms() + INLINE_INPUT_MS;
+    bool is_patient = !is_live(remote) || remote->settings->given[SETTING_RUN_ID] ||
+                      remote->settings->given[SETTING_IDEMPOTENCY_KEY];
+    int64_t deadline_ms = clock_monotonic_ms() + (is_patient ? PATIENCE_MS : INLINE_INPUT_MS);
     while (!isatty(STDIN_FILENO) && !typist->is_at_end &&
-           typist->unsent.size <= INLINE_INPUT_BYTES && clock_monotonic_ms() < deadline_ms)
+           typist->unsent.size <= INLINE_INPUT_BYTES) {
+        if (clock_monotonic_ms() >= deadline_ms) {
+            if (is_live(remote))
+                break;
+            log_info("waiting for the end of standard input; if there is none, add </dev/null");
+            deadline_ms = INT64_MAX;
+        }
         if (typist_read(typist, INLINE_INPUT_MS, err) < 0)
             return -1;
+    }
     return 0;
 }
 
@@ -122,8 +129,10 @@ static int prepare(struct remote *remote, struct json *request, bool wants_termi
 {
     if (open_feed(remote, wants_terminal, err) < 0)
         return -1;
-    if (is_live(remote))
+    if (is_live(remote)) {
         draft_object(request, "live");
+        remote->courier.more_to_check = ", and that --tenant and --blob-redis-url are its";
+    }
     remote->watch.types = true;
     remote->watch.stops_at_gap = !wants_terminal;
     remote->batch.fetches = ferry_is_named(&remote->ferry) && !wants_terminal;
@@ -212,7 +221,7 @@ static int await_result(struct remote *remote, struct error *err)
 static int drain(struct remote *remote, struct error *err)
 {
     struct watch *watch = &remote->watch;
-    int64_t deadline_ms = clock_monotonic_ms() + END_PATIENCE_MS;
+    int64_t deadline_ms = clock_monotonic_ms() + PATIENCE_MS;
     for (int has_more; is_live(remote) && !watch->verdict;) {
         if ((has_more = step(remote, err)) != 0) {
             if (has_more < 0)
@@ -272,9 +281,12 @@ static int complete_output(struct remote *remote, struct error *err)
 
 static int conclude(struct remote *remote, struct error *err)
 {
-    int is_whole = drain(remote, err) < 0 ? -1 : complete_output(remote, err);
+    if (drain(remote, err) < 0)
+        return remote->watch.has_lost_reader ? EXIT_BY_SIGNAL + SIGPIPE : -1;
+    terminal_release_signals();
+    int is_whole = complete_output(remote, err);
     if (is_whole < 0)
-        return remote->watch.has_lost_reader || errno == EPIPE ? EXIT_BY_SIGNAL + SIGPIPE : -1;
+        return -1;
     const char *folder = settings_text(remote->settings, SETTING_OUTPUT_DIR);
     if (remote->settings->given[SETTING_COLLECT])
         is_whole &= collected_save(&remote->ferry, remote->result, folder ? folder : ".", ".");

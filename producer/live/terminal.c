@@ -9,6 +9,9 @@
 
 #define WINDOW_MAX 1000
 
+static const int caught[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGWINCH };
+
+static struct sigaction inherited[ARRAY_LENGTH(caught)];
 static struct termios usual_modes;
 static volatile sig_atomic_t is_raw, first_signal, is_signal_taken, is_resized = true;
 
@@ -27,14 +30,18 @@ static void on_signal(int number)
 
 void terminal_catch_signals(void)
 {
-    static const int caught[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGWINCH };
-    const struct sigaction action = { .sa_handler = on_signal, .sa_flags = SA_RESTART };
     for (size_t i = 0; i < ARRAY_LENGTH(caught); i++) {
-        struct sigaction inherited;
-        if (sigaction(caught[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
+        const struct sigaction action = { .sa_handler = caught[i] == SIGPIPE ? SIG_IGN : on_signal,
+                                          .sa_flags = SA_RESTART };
+        if (sigaction(caught[i], NULL, &inherited[i]) == 0 && inherited[i].sa_handler != SIG_IGN)
             sigaction(caught[i], &action, NULL);
     }
-    signal(SIGPIPE, SIG_IGN);
+}
+
+void terminal_release_signals(void)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(caught); i++)
+        sigaction(caught[i], &inherited[i], NULL);
 }
 
 int terminal_take_signal(void)

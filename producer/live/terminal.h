@@ -11,6 +11,7 @@ struct window {
 /* From now on the first signal that would end the process is only noted. A second one ends it, and
  * leaves the terminal as it was. SIGPIPE is ignored. */
 void terminal_catch_signals(void);
+void terminal_release_signals(void);
 /* Gives that first signal once, and otherwise 0. */
 int terminal_take_signal(void);
 /* True at first, and again whenever the window has changed. */

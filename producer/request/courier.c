@@ -171,8 +171,8 @@ static int check_patience(struct courier *courier, struct error *err)
                          courier->awaited.count, courier->batch->count, courier->topic);
     if (waited_ms > HINT_AFTER_MS && !courier->knows_of_worker) {
         progress_clear(&courier->progress);
-        log_info("no result yet. If the runs are short, check that a worker serves %s",
-                 courier->topic);
+        log_info("no result yet. If the runs are short, check that a worker serves %s%s",
+                 courier->topic, courier->more_to_check ? courier->more_to_check : "");
         courier->knows_of_worker = true;
     }
     return 0;

@@ -24,7 +24,8 @@ struct courier {
 
     struct map awaited; /* Errands, by where their records lie. */
     int64_t sent_ms, heard_ms;
-    bool knows_of_worker; /* Until then, a long silence gets a hint. */
+    bool knows_of_worker;      /* Until then, a long silence gets a hint. */
+    const char *more_to_check; /* May be set, to end that hint. */
 };
 
 #define AUTO_COURIER DONE(courier_done)

@@ -26,6 +26,15 @@ struct json *draft_object(struct json *parent, const char *key)
     return member(parent, key, JSON_OBJECT);
 }
 
+int draft_check_texts(const struct strings *texts, struct error *err)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (!utf8_is_valid(slice_of(texts->items[i])))
+            return error_set(err, ERR_USAGE, "\"%.200s\" is not UTF-8, as a request must be",
+                             texts->items[i]);
+    return 0;
+}
+
 /* Gives the name of NAME=VALUE, and NULL for the value if there is no "=". */
 static char *split_pair(const char *pair, const char **ret_value)
 {

@@ -24,5 +24,8 @@ int draft_set_input(struct ferry *ferry, struct json *request, struct error *err
 /* Sets the `cwd` and `env` of an `exec`. */
 int draft_set_surroundings(const struct settings *settings, struct json *exec, struct error *err);
 
+/* Fails unless all are UTF-8, which is all that a request can carry. */
+int draft_check_texts(const struct strings *texts, struct error *err);
+
 /* The object under `key`, which is added if it is missing. NULL if something else is there. */
 struct json *draft_object(struct json *parent, const char *key);

@@ -73,9 +73,8 @@ static bool is_sound(const struct listing *listing, const struct entry *entry)
         return false;
     if (entry > listing->entries && text_equal(entry[-1].path, entry->path))
         return false;
-    return entry->kind == ENTRY_FILE
-               ? text_is_hex(entry->note, DIGEST_DIGITS)
-               : entry->kind == (*entry->note ? ENTRY_LINK : ENTRY_FOLDER);
+    return entry->kind == ENTRY_FILE ? text_is_hex(entry->note, DIGEST_DIGITS)
+                                     : entry->kind == (*entry->note ? ENTRY_LINK : ENTRY_FOLDER);
 }
 
 int listing_seal(struct listing *listing, struct error *err)

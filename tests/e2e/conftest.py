@@ -15,6 +15,7 @@ from machines import is_sanitized, this_host, virtual_machine
 LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_fleet", "test_audit"]
 # These wait, or repeat what other tests do, so they show the sanitizers little that is new.
 RELEASE_ONLY = [
+    "test_100_mb_go_in_and_out_in_little_memory",
     "test_a_build_may_outlast_its_lease",
     "test_a_rolling_restart_repeats_nothing",
     "test_a_run_far_past_the_poll_interval",

@@ -13,7 +13,8 @@ from harness import BIN, ROOT, dead_address, lines, rows, run, runfleet, schema,
 def on_terminal(*arguments, env):
     ours, theirs = pty.openpty()
     argv = [BIN / "runfleet", *arguments]
-    with subprocess.Popen(argv, stdout=theirs, stderr=theirs, env={**env, "TERM": "xterm"}):
+    streams = {"stdin": subprocess.DEVNULL, "stdout": theirs, "stderr": theirs}
+    with subprocess.Popen(argv, env={**env, "TERM": "xterm"}, **streams):
         os.close(theirs)
         screen = b""
         with open(ours, "rb", buffering=0) as terminal:
