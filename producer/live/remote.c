@@ -34,7 +34,7 @@ struct remote {
     struct courier courier;
     struct watch watch;
     struct json *result;
-    bool has_noted_silence;
+    bool has_noted_silence, has_lost_output;
 };
 
 static void remote_done(struct remote *remote)
@@ -161,6 +161,21 @@ static int stop(struct remote *remote, struct error *err)
     return feed_terminate(&remote->watch.feed, grace_ms, err) < 0 ? -1 : 1;
 }
 
+/* Holding output back is of no use once there is more than the result will have, and the command
+ * may never end unless its reader does. */
+static void release_endless_output(struct remote *remote)
+{
+    struct watch *watch = &remote->watch;
+    if (!watch->stops_at_gap || watch->held_bytes[FEED_STDOUT] <= watch->held_bytes[FEED_STDERR] ||
+        watch->feed.size <= (int64_t)(LARGE_VALUE_BYTES_MAX + RECORD_BYTES_MAX))
+        return;
+    log_error("the output has passed %zu MiB faster than it was read, so parts are missing; write "
+              "it to a file, and --collect that",
+              LARGE_VALUE_BYTES_MAX / MIB);
+    watch->stops_at_gap = false;
+    remote->has_lost_output = true;
+}
+
 /* Gives whether there may be more to show at once. */
 static int step(struct remote *remote, struct error *err)
 {
@@ -174,6 +189,7 @@ static int step(struct remote *remote, struct error *err)
         feed_done(&watch->feed);
         return 0;
     }
+    release_endless_output(remote);
     if (watch->feed.silent_ms >= WATCH_SILENCE_MS && !remote->has_noted_silence) {
         log_warning("the run's worker has fallen silent; waiting for the fleet's verdict");
         remote->has_noted_silence = true;
@@ -269,7 +285,7 @@ static int complete_output(struct remote *remote, struct error *err)
     const struct watch *watch = &remote->watch;
     bool has_all = watch->verdict && watch->feed.has_started && !watch->has_gap;
     if (has_all || (!watch->stops_at_gap && watch->feed.has_started))
-        return true;
+        return !remote->has_lost_output;
     int has_errors = show_rest(remote, FEED_STDERR, err);
     int has_output = has_errors < 0 ? -1 : show_rest(remote, FEED_STDOUT, err);
     if (has_errors == 0 || has_output == 0)
@@ -290,6 +306,8 @@ static int conclude(struct remote *remote, struct error *err)
     const char *folder = settings_text(remote->settings, SETTING_OUTPUT_DIR);
     if (remote->settings->given[SETTING_COLLECT])
         is_whole &= collected_save(&remote->ferry, remote->result, folder ? folder : ".", ".");
+    if (remote->settings->given[SETTING_COLLECT] && !json_first(json_get(remote->result, "files")))
+        log_warning("--collect has brought no file");
     verdict_report(remote->result);
     int status = verdict_exit_status(remote->result);
     return status == EXIT_OK && !is_whole ? EXIT_NOT_THE_COMMANDS : status;

@@ -72,10 +72,22 @@ static bool is_at_terminal(const struct watch *watch)
     return watch->types && watch->feed.has_terminal;
 }
 
+/* It fails as a write would, if nobody reads any more. */
+static int hold(struct watch *watch, const struct feed_entry *entry)
+{
+    if (entry->kind == FEED_STDOUT || entry->kind == FEED_STDERR)
+        watch->held_bytes[entry->kind] += entry->data.size;
+    struct pollfd output = { .fd = STDOUT_FILENO };
+    if (poll(&output, 1, 0) <= 0 || !(output.revents & POLLERR))
+        return 0;
+    errno = EPIPE;
+    return -1;
+}
+
 static int print_bytes(struct watch *watch, const struct feed_entry *entry)
 {
     if (watch->has_gap && watch->stops_at_gap)
-        return 0;
+        return hold(watch, entry);
     if (entry->dropped > 0) {
         terminal_restore();
         log_warning("%" PRId64 " bytes were dropped at offset %" PRId64

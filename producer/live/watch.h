@@ -18,7 +18,7 @@ struct watch {
     struct feed feed;
     struct typist typist;
     struct outlet outlets[2]; /* By FEED_STDOUT and FEED_STDERR. */
-    size_t shown_bytes[2];
+    size_t shown_bytes[2], held_bytes[2];
     bool has_gap;
     bool has_lost_reader; /* Our output was a pipe, and that has closed. */
     struct json *verdict; /* Once the run has ended, and all before that is shown. */

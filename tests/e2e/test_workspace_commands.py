@@ -14,7 +14,7 @@ import uuid
 
 import pytest
 from conftest import scratch_folder
-from harness import BIN, Fleet, checked, dead_address, rows, run, runfleet, write_files
+from harness import BIN, Fleet, checked, dead_address, rows, run, runfleet, until, write_files
 from machines import is_sanitized
 from test_cli import on_terminal
 
@@ -351,14 +351,17 @@ def test_exec_streams_and_an_interrupt_lets_the_command_clean_up(served, name):
     assert served.cli("workspace", "get", name, "note", "-").stdout == "bye\n"
 
 
-def test_a_closed_pipe_ends_the_run(served, name):
-    script = "while echo more; do sleep 0.01; done"
-    argv = [BIN / "runfleet", "exec", f"--run-id={name}", "--", "sh", "-c", script]
-    with subprocess.Popen(argv, env=served.env, stdin=subprocess.DEVNULL, stdout=-1) as process:
+@pytest.mark.parametrize("rest", ["while echo more; do sleep 0.01; done", "exec yes"])
+def test_a_closed_pipe_ends_the_run(served, name, rest):
+    script = f"echo more; read go; {rest}"
+    argv = [BIN / "runfleet", "exec", f"--label=test={name}", "--", "sh", "-c", script]
+    with subprocess.Popen(argv, env=served.env, stdin=-1, stdout=-1) as process:
         assert process.stdout.readline() == b"more\n"
         process.stdout.close()
+        process.stdin.close()
         assert process.wait() == 128 + signal.SIGPIPE
-    assert served.result(name)["signal"] == signal.SIGTERM
+    [result] = until(lambda: [r for r in served.results() if name in r["labels"].values()], "it")
+    assert result["signal"] == signal.SIGTERM
 
 
 def test_an_interrupt_cancels_a_run_that_has_not_started(fleet):
