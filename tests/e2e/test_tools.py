@@ -147,7 +147,7 @@ def test_patch_file(worker, before, lines, content, after):
 
 
 def test_write_file_keeps_a_mode_and_writes_through_a_link(worker):
-    name, large = new_name(), "é\0" * 60_000
+    name, large = new_name(), "é" * 100_000 + "\0"
     worker.stdout("touch a b; chmod 700 a b; ln -s a link", workspace=name)
     for path, mode in (("link", {}), ("b", {"mode": "640"}), ("c", {})):
         answer(worker, call("write_file", file_path=path, content=large, **mode), workspace=name)

@@ -208,6 +208,7 @@ def test_the_head_the_listing_and_the_audit_trail_agree(service):
     assert events["started"]["workspace"] == events["finished"]["workspace"] == name
     assert events["finished"]["workspace_revision"] == 1
     assert events["finished"]["workspace_listing"] == state["listing"]
+    assert service.fleet.verify()["verified"]
 
 
 def test_a_replay_changes_nothing_even_for_a_unit_without_side_effects(service):
