@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "producer/audit/source.h"
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -14,8 +15,8 @@ static int expect(struct verifier *verifier, const char *path, struct error *err
 {
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_JSON struct json *checkpoint = NULL;
-    if (file_read(AT_FDCWD, path, CHECKPOINT_BYTES_MAX, &text, err) < 0 ||
-        json_parse(utf8_skip_mark(buffer_slice(&text)), &checkpoint, err) < 0 ||
+    if (text_file_read(path, CHECKPOINT_BYTES_MAX, &text, err) < 0 ||
+        json_parse(buffer_slice(&text), &checkpoint, err) < 0 ||
         verifier_expect(verifier, checkpoint, err) < 0)
         return error_wrap(err, ERR_USAGE, "--checkpoint %s", path);
     return 0;

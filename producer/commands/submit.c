@@ -4,6 +4,7 @@
 #include "producer/commands/commands.h"
 #include "producer/files/collected.h"
 #include "producer/files/splice.h"
+#include "producer/live/terminal.h"
 #include "producer/request/courier.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -19,12 +20,20 @@ static const struct column result_columns[] = {
     { 0 },
 };
 
+static const struct column verdict_columns[] = {
+    { "REQUEST", "/request", 7 },
+    { "ADMITTED", "/admitted", 8 },
+    { "REASON", "/reason", 22 },
+    { "MESSAGE", "/message", 0 },
+    { 0 },
+};
+
 struct submission {
     struct ferry ferry;
     struct batch batch;
     struct courier courier;
     struct table table;
-    bool has_failures;
+    bool is_dry, has_failures;
 };
 
 static void submission_done(struct submission *submission)
@@ -66,6 +75,22 @@ static void take_result(struct submission *submission, struct json *result,
     fflush(stdout);
 }
 
+static void take_verdict(struct submission *submission, const struct json *result,
+                         const struct batch_item *item)
+{
+    bool is_admitted = text_equal(json_get_string(result, "reason"), error_name(ERR_DRY_RUN));
+    AUTO_JSON struct json *row = json_new_object();
+    json_put_integer(row, "request", item - submission->batch.items + 1);
+    json_put_boolean(row, "admitted", is_admitted);
+    json_put_string(row, "reason", is_admitted ? NULL : json_get_string(result, "reason"));
+    json_put_string(row, "message", is_admitted ? NULL : json_get_string(result, "message"));
+    json_add(row, "unit", json_copy(json_get(result, "unit")));
+    json_add(row, "tenant", json_copy(json_get(result, "tenant")));
+    submission->has_failures |= !is_admitted;
+    progress_clear(&submission->courier.progress);
+    table_print(&submission->table, row);
+}
+
 static int await_all(struct submission *submission, struct error *err)
 {
     struct courier *courier = &submission->courier;
@@ -73,18 +98,58 @@ static int await_all(struct submission *submission, struct error *err)
     while (courier->awaited.count > 0) {
         AUTO_JSON struct json *result = NULL;
         const struct batch_item *item = NULL;
+        if (terminal_take_signal())
+            return error_set(err, ERR_CANCELLED,
+                             "interrupted with all %zu requests sent, and %zu results still to "
+                             "come; the runs go on",
+                             total, courier->awaited.count);
         if (courier_receive(courier, POLL_MS, &result, &item, err) < 0)
             return -1;
-        if (result)
+        if (result && submission->is_dry)
+            take_verdict(submission, result, item);
+        else if (result)
             take_result(submission, result, item);
         progress_show(&courier->progress, "finished", total - courier->awaited.count, total);
     }
     return submission->has_failures ? EXIT_FAILED : EXIT_OK;
 }
 
+static int send_all(struct submission *submission, bool waits, struct error *err)
+{
+    struct courier *courier = &submission->courier;
+    struct bookmark *bookmark = &submission->batch.bookmark;
+    if (bookmark->is_resumed)
+        log_info("an earlier submit of these requests did not finish, so they keep the batch name "
+                 "%s, and repeat no side effect; another --batch runs them anew",
+                 bookmark->batch);
+    terminal_catch_signals();
+    courier->is_interrupted = terminal_take_signal;
+    bookmark_keep(bookmark);
+    int status = courier_send(courier, &submission->batch, err);
+    if (status == 0 && waits)
+        return await_all(submission, err);
+    courier_print_sent(courier);
+    if (status < 0)
+        error_append(err, ". Of %zu requests, the %zu that are listed were sent%s",
+                     submission->batch.count, courier->acknowledged,
+                     err->code == ERR_CANCELLED ? "" : ", and others may have been");
+    return status;
+}
+
+static void explain_repeat(const struct batch *batch)
+{
+    if (batch->bookmark.batch)
+        log_info("to go on and repeat no side effect, run this again with --batch %s",
+                 batch->bookmark.batch);
+    else
+        log_info("to go on and repeat no side effect, run this again with --run-id %s",
+                 batch->items[0].run_id);
+}
+
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
-    bool waits = settings_switch(settings, SETTING_WAIT);
+    bool is_dry = settings_switch(settings, SETTING_DRY_RUN);
+    bool waits = is_dry || settings_switch(settings, SETTING_WAIT);
     if (!waits && settings->given[SETTING_OUTPUT_DIR])
         return error_set(err, ERR_USAGE, "--output-dir needs --wait");
 
@@ -92,25 +157,23 @@ static int run(const struct settings *settings, const struct strings *operands, 
     struct submission submission = {
         .ferry = ferry_new(settings),
         .courier.progress = progress_new(),
-        .table = table_new(settings, result_columns),
+        .table = table_new(settings, is_dry ? verdict_columns : result_columns),
+        .is_dry = is_dry,
     };
-    struct courier *courier = &submission.courier;
     AUTO_DRAFT struct draft draft = { .ferry = &submission.ferry };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
-    submission.batch.fetches = waits && settings_switch(settings, SETTING_LARGE_OUTPUT) &&
+    submission.batch.fetches = waits && !is_dry &&
+                               settings_switch(settings, SETTING_LARGE_OUTPUT) &&
                                ferry_answers(&submission.ferry);
     if (batch_read(&submission.batch, &draft, unit, err) < 0 ||
-        courier_open(settings, waits, courier, err) < 0)
+        courier_open(settings, waits, &submission.courier, err) < 0)
         return -1;
 
-    int status = courier_send(courier, &submission.batch, err);
-    if (status == 0 && waits)
-        return await_all(&submission, err);
-    courier_print_sent(courier);
-    if (status < 0)
-        error_append(
-            err, ". Of %zu requests, the %zu that are listed were sent, and others may have been",
-            submission.batch.count, courier->acknowledged);
+    int status = send_all(&submission, waits, err);
+    if (status >= 0)
+        bookmark_forget(&submission.batch.bookmark);
+    else if (!is_dry)
+        explain_repeat(&submission.batch);
     return status;
 }
 
@@ -119,9 +182,9 @@ const struct command submit_command = {
     "[UNIT]",
     .operands_most = 1,
     .summary = "Send a request for UNIT, or the requests of a --file.",
-    .settings = SETTINGS(SETTING_INPUT, SETTING_REQUEST_FILE, SETTING_WAIT, SETTING_RECORD_KEY,
-                         SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, DRAFT_SETTINGS, SETTING_WORKSPACE,
-                         DRAFT_FILE_SETTINGS, SETTING_LIVE, SETTING_LARGE_OUTPUT, COURIER_SETTINGS,
-                         FERRY_SETTINGS, SETTING_JSON),
+    .settings = SETTINGS(SETTING_INPUT, SETTING_REQUEST_FILE, SETTING_BATCH, SETTING_DRY_RUN,
+                         SETTING_WAIT, SETTING_RECORD_KEY, SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY,
+                         DRAFT_SETTINGS, SETTING_WORKSPACE, DRAFT_FILE_SETTINGS, SETTING_LIVE,
+                         SETTING_LARGE_OUTPUT, COURIER_SETTINGS, FERRY_SETTINGS, SETTING_JSON),
     .run = run,
 };

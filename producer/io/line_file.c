@@ -11,9 +11,18 @@ int line_file_open(const char *path, struct line_file *file, struct error *err)
     int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, ERR_USAGE, "read %s", path);
-    *file = (struct line_file){ .name = is_stdin ? "standard input" : path,
-                                .limit = LINE_BYTES_MAX,
-                                .fd = fd };
+    *file = (struct line_file){ .name = is_stdin ? "standard input" : path, .fd = fd };
+    return 0;
+}
+
+static int read_more(struct line_file *file, struct error *err)
+{
+    AUTO_BUFFER struct buffer part = { 0 };
+    if (fd_read_some(file->fd, MIB, &part) < 0)
+        return error_errno(err, ERR_USAGE, "read %s", file->name);
+    file->at_end = part.size == 0;
+    if (decoder_feed(&file->decoder, buffer_slice(&part), &file->bytes, err) < 0)
+        return error_wrap(err, ERR_USAGE, "%s", file->name);
     return 0;
 }
 
@@ -31,16 +40,14 @@ static int next_raw(struct line_file *file, struct slice *ret_line, struct error
             file->number++;
             return rest.size > 0;
         }
-        if (rest.size > file->limit)
+        if (rest.size > LINE_BYTES_MAX)
             return error_set(err, ERR_USAGE, "%s, line %zu is longer than the limit of %zu MiB",
-                             file->name, file->number + 1, file->limit / MIB);
+                             file->name, file->number + 1, LINE_BYTES_MAX / MIB);
 
         buffer_drop_front(&file->bytes, file->consumed);
         file->consumed = 0;
-        ssize_t added = fd_read_some(file->fd, MIB, &file->bytes);
-        if (added < 0)
-            return error_errno(err, ERR_USAGE, "read %s", file->name);
-        file->at_end = added == 0;
+        if (read_more(file, err) < 0)
+            return -1;
     }
 }
 
@@ -57,9 +64,23 @@ int line_file_next(struct line_file *file, struct slice *ret_line, struct error 
     return status;
 }
 
+int line_file_whole(struct line_file *file, size_t limit, struct slice *ret_text, struct error *err)
+{
+    while (!file->at_end) {
+        if (read_more(file, err) < 0)
+            return -1;
+        if (file->bytes.size > limit)
+            return error_set(err, ERR_USAGE, "%s is longer than the limit of %zu MiB; split it",
+                             file->name, limit / MIB);
+    }
+    *ret_text = buffer_slice(&file->bytes);
+    return 0;
+}
+
 void line_file_done(struct line_file *file)
 {
     if (file->name)
         fd_close(&file->fd);
+    decoder_done(&file->decoder);
     buffer_done(&file->bytes);
 }

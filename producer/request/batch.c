@@ -4,14 +4,12 @@
 #include <string.h>
 
 #include "producer/io/line_file.h"
+#include "producer/request/sequence.h"
 #include "shared/format/base64.h"
 #include "shared/record/large.h"
 #include "shared/record/request.h"
 #include "shared/record/topics.h"
 
-#define BATCH_ID_DIGITS 20
-/* It holds the largest value in base64. */
-#define REQUEST_LINE_BYTES_MAX (LARGE_VALUE_BYTES_MAX / 2 * 3)
 /* Moving less out of a request would hardly shorten it. */
 #define MOVED_BYTES_LEAST 128
 
@@ -53,11 +51,17 @@ static int move_file(struct ferry *ferry, struct json *file, struct error *err)
     return 0;
 }
 
+static struct json *request_in(struct json *document)
+{
+    return context_is_envelope(document) ? json_get(document, "data") : document;
+}
+
 /* What fits is never moved: a receipt tells an input from a blob of it. */
-static int encode(struct ferry *ferry, struct json *request, struct buffer *value,
+static int encode(struct ferry *ferry, struct json *document, struct buffer *value,
                   struct error *err)
 {
-    json_write(value, request, JSON_COMPACT);
+    struct json *request = request_in(document);
+    json_write(value, document, JSON_COMPACT);
     size_t size = value->size;
     if (size <= RECORD_BYTES_MAX)
         return 0;
@@ -68,16 +72,17 @@ static int encode(struct ferry *ferry, struct json *request, struct buffer *valu
     if (status < 0)
         return error_wrap(err, err->code, "the request has %zu bytes, and a record's limit is %zu",
                           size, RECORD_BYTES_MAX);
-    json_write(value, request, JSON_COMPACT);
+    json_write(value, document, JSON_COMPACT);
     return 0;
 }
 
 /* It is checked as the very bytes that a worker will get. */
 int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err)
 {
-    if (batch->fetches && json_type(document) == JSON_OBJECT &&
-        !json_is_set(json_get(document, "large_output")))
-        json_put_boolean(document, "large_output", true);
+    struct json *inner = request_in(document);
+    if (batch->fetches && json_type(inner) == JSON_OBJECT &&
+        !json_is_set(json_get(inner, "large_output")))
+        json_put_boolean(inner, "large_output", true);
     AUTO_BUFFER struct buffer value = { 0 };
     DONE(request_done) struct request request = { 0 };
     if (encode(ferry, document, &value, err) < 0)
@@ -101,14 +106,39 @@ int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, s
     return 0;
 }
 
+static int open_envelope(struct json *envelope, struct error *err)
+{
+    struct json *data = NULL;
+    if (context_unwrap(envelope, &data, err) < 0) {
+        err->code = ERR_USAGE;
+        return -1;
+    }
+    json_free(json_remove(envelope, "data_base64"));
+    json_put(envelope, "data", data);
+    return 0;
+}
+
+/* Its verdict must not pass for that of the real run. */
+static void make_dry(struct json *request)
+{
+    AUTO_FREE char *id = string_format("dry-run-%s", token_new().text);
+    json_put_string(request, "run_id", id);
+    json_put_boolean(request, "dry_run", true);
+}
+
 static int add_drafted(struct batch *batch, struct draft *draft, struct json *document,
                        const char *fallback_id, struct error *err)
 {
-    if (json_type(document) == JSON_OBJECT) {
-        if (!json_is_set(json_get(document, "run_id")))
-            json_put_string(document, "run_id", fallback_id);
-        if (draft_apply(draft, document, err) < 0)
+    if (context_is_envelope(document) && open_envelope(document, err) < 0)
+        return -1;
+    struct json *request = request_in(document);
+    if (json_type(request) == JSON_OBJECT) {
+        if (!json_is_set(json_get(request, "run_id")))
+            json_put_string(request, "run_id", fallback_id);
+        if (draft_apply(draft, request, err) < 0)
             return -1;
+        if (settings_switch(draft->ferry->settings, SETTING_DRY_RUN))
+            make_dry(request);
     }
     return batch_add(batch, draft->ferry, document, err);
 }
@@ -122,29 +152,35 @@ static int read_flags(struct batch *batch, struct draft *draft, const char *unit
     return add_drafted(batch, draft, request, token_new().text, err);
 }
 
+static char *name_run(const char *batch, const struct sequence *sequence)
+{
+    return sequence->rank == 1 ? string_format("%s-%zu", batch, sequence->line)
+                               : string_format("%s-%zu.%zu", batch, sequence->line, sequence->rank);
+}
+
 static int read_file(struct batch *batch, struct draft *draft, const char *path, struct error *err)
 {
     DONE(line_file_done) struct line_file file = { 0 };
-    if (line_file_open(path, &file, err) < 0)
+    struct sequence sequence = { 0 };
+    if (line_file_open(path, &file, err) < 0 ||
+        line_file_whole(&file, BATCH_BYTES_MAX, &sequence.text, err) < 0 ||
+        bookmark_open(draft->ferry->settings, sequence.text, &batch->bookmark, err) < 0)
         return -1;
-    file.limit = REQUEST_LINE_BYTES_MAX;
 
-    struct token name = token_new();
     int status;
-    for (struct slice line; (status = line_file_next(&file, &line, err)) > 0;) {
-        AUTO_JSON struct json *document = NULL;
-        AUTO_FREE char *run_id = string_format("%.*s-%zu", BATCH_ID_DIGITS, name.text, file.number);
-        if (large_value_parse(line, &document, err) < 0)
-            return error_wrap(err, ERR_USAGE,
-                              "nothing was sent. %s, line %zu must be one whole request in JSON",
-                              file.name, file.number);
+    for (struct json *value; (status = sequence_next(&sequence, &value, err)) > 0;) {
+        AUTO_JSON struct json *document = value;
+        AUTO_FREE char *run_id = name_run(batch->bookmark.batch, &sequence);
         if (add_drafted(batch, draft, document, run_id, err) < 0)
             return error_wrap(err, err->code, "nothing was sent. %s, line %zu", file.name,
-                              file.number);
+                              sequence.line);
     }
-    if (status == 0 && batch->count == 0)
+    if (status < 0)
+        return error_wrap(err, ERR_USAGE, "nothing was sent. %s, line %zu starts no valid JSON",
+                          file.name, sequence.line);
+    if (batch->count == 0)
         return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", file.name);
-    return status;
+    return 0;
 }
 
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err)
@@ -153,6 +189,8 @@ int batch_read(struct batch *batch, struct draft *draft, const char *unit, struc
     const char *path = settings_text(settings, SETTING_REQUEST_FILE);
     if (!unit == !path)
         return error_set(err, ERR_USAGE, "give either a UNIT or --file FILE");
+    if (unit && settings->given[SETTING_BATCH])
+        return error_set(err, ERR_USAGE, "--batch is for a --file; name one request with --run-id");
     if (unit)
         return read_flags(batch, draft, unit, err);
 
@@ -174,5 +212,6 @@ void batch_done(struct batch *batch)
         buffer_done(&batch->items[i].value);
     }
     free(batch->items);
+    bookmark_done(&batch->bookmark);
     *batch = (struct batch){ 0 };
 }

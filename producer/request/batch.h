@@ -1,6 +1,7 @@
 /* The requests that one command sends. All are checked before any is sent. */
 #pragma once
 
+#include "producer/request/bookmark.h"
 #include "producer/request/draft.h"
 
 #define BATCH_BYTES_MAX (1024 * MIB)
@@ -17,6 +18,7 @@ struct batch {
     struct batch_item *items;
     size_t count;
     size_t bytes;
+    struct bookmark bookmark; /* Of a --file. */
     bool fetches; /* May be set: requests then allow a large output, unless they say otherwise. */
 };
 
@@ -25,6 +27,6 @@ struct batch {
 /* Adds a request that has a run id. If it is too large for a record, its input and its files go to
  * the blob store. A bad request is ERR_USAGE. */
 int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err);
-/* Adds those of `submit`: one for `unit`, or if that is NULL the lines of --file. */
+/* Adds those of `submit`: one for `unit`, or if that is NULL those of --file. */
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err);
 void batch_done(struct batch *batch);

@@ -6,6 +6,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
+#include "shared/record/context.h"
 #include "shared/record/topics.h"
 
 #define UNDER_WAY_MAX 10000
@@ -34,12 +35,21 @@ static char *choose_topic(const struct settings *settings, enum setting_id id, e
                              : topic_name(settings_text(settings, SETTING_FLEET), fallback).text);
 }
 
+static void add_trace(struct courier *courier, const char *header, const char *variable)
+{
+    struct slice value = slice_of(getenv(variable));
+    if (value.size > 0 && value.size <= TRACESTATE_BYTES_MAX)
+        courier->trace[courier->trace_count++] = (struct kafka_header){ header, value };
+}
+
 /* The results' ends are noted before anything is sent, so none can be missed. */
 int courier_open(const struct settings *settings, bool waits, struct courier *courier,
                  struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
     courier->settings = settings;
+    add_trace(courier, HEADER_TRACEPARENT, "TRACEPARENT");
+    add_trace(courier, HEADER_TRACESTATE, "TRACESTATE");
     courier->topic = choose_topic(settings, SETTING_TOPIC, TOPIC_REQUESTS);
     strings_add(&topics, courier->topic);
     if (kafka_options_for_command(settings, &courier->kafka, err) < 0 ||
@@ -96,6 +106,8 @@ static void send_one(struct courier *courier, size_t index)
         .partition = KAFKA_ANY_PARTITION,
         .key = slice_of(key ? key : usual_key),
         .value = buffer_slice(&item->value),
+        .headers = courier->trace,
+        .header_count = courier->trace_count,
     };
     struct errand *errand = &courier->errands[index];
     *errand = (struct errand){ { .report = on_report }, courier, item };
@@ -112,6 +124,8 @@ int courier_send(struct courier *courier, const struct batch *batch, struct erro
     courier->batch = batch;
     courier->acknowledged = 0;
     for (size_t next = 0;;) {
+        if (courier->is_interrupted && courier->is_interrupted())
+            error_record(&courier->failure, ERR_CANCELLED, 0, "interrupted");
         while (next < batch->count && courier->failure.code == ERR_NONE &&
                courier->under_way < UNDER_WAY_MAX && courier->under_way_bytes < UNDER_WAY_BYTES_MAX)
             send_one(courier, next++);

@@ -15,7 +15,10 @@ struct courier {
     char *topic;
     struct kafka_writer *writer;
     struct kafka_reader *results; /* NULL unless it waits. */
-    struct progress progress;     /* May be set. */
+    struct progress progress;     /* These two may be set. */
+    int (*is_interrupted)(void);  /* If it says so, no more is sent. */
+    struct kafka_header trace[2]; /* From the environment. */
+    size_t trace_count;
 
     const struct batch *batch;
     struct errand *errands; /* One for each request. */

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "shared/record/files.h"
@@ -178,7 +179,9 @@ int draft_set_input(struct ferry *ferry, struct json *request, struct error *err
     AUTO_BUFFER struct buffer text = { 0 };
     if (fd_read_all(fd, RECORD_BYTES_MAX, &text) < 0)
         return error_errno(err, ERR_USAGE, "read the --input %s", name);
-    return parse_input(utf8_skip_mark(buffer_slice(&text)), request, err);
+    if (text_decode(&text, err) < 0)
+        return error_wrap(err, ERR_USAGE, "the --input %s", name);
+    return parse_input(buffer_slice(&text), request, err);
 }
 
 int draft_set_surroundings(const struct settings *settings, struct json *exec, struct error *err)

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shared/base/clock.h"
+#include "shared/base/encoding.h"
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
 #include "shared/record/code.h"
@@ -279,10 +280,10 @@ int request_decode(struct slice bytes, struct request *request, struct error *er
     return (context_is_envelope(document) ? adopt_event : request_adopt)(document, request, err);
 }
 
-int request_take_input(struct request *request, struct slice bytes, struct error *err)
+int request_take_input(struct request *request, struct buffer *text, struct error *err)
 {
     struct json *input = NULL;
-    if (large_value_parse(utf8_skip_mark(bytes), &input, err) < 0)
+    if (text_decode(text, err) < 0 || large_value_parse(buffer_slice(text), &input, err) < 0)
         return error_wrap(err, ERR_INPUT_INVALID, "the `input_blob`");
     request->input = json_put(request->document, "input", input);
     if (json_type(input) != JSON_OBJECT)

@@ -53,7 +53,7 @@ struct request {
 int request_decode(struct slice bytes, struct request *request, struct error *err);
 int request_adopt(struct json *document, struct request *request, struct error *err);
 /* Makes the content of `input_blob` the input. Fails with ERR_INPUT_INVALID. */
-int request_take_input(struct request *request, struct slice bytes, struct error *err);
+int request_take_input(struct request *request, struct buffer *text, struct error *err);
 void request_done(struct request *request);
 /* Frees the tree, which may take forty times the record's bytes, and with it `body`, `input`,
  * `run_id` and `idempotency_key`. */

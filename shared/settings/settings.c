@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
@@ -197,7 +198,7 @@ static int read_file(struct settings *settings, const char *path, struct error *
 {
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_JSON struct json *document = NULL;
-    if (file_read(AT_FDCWD, path, YAML_BYTES_MAX, &text, err) < 0)
+    if (text_file_read(path, YAML_BYTES_MAX, &text, err) < 0)
         return error_wrap(err, ERR_USAGE, "--config");
     if (yaml_parse(buffer_slice(&text), &document, err) < 0)
         return error_wrap(err, ERR_USAGE, "%s", path);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
@@ -61,8 +62,8 @@ static int read_file(const char *path, struct allowlist *allowlist, struct error
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_JSON struct json *document = NULL;
     AUTO_PROBLEMS struct problems problems = { 0 };
-    if (file_read(AT_FDCWD, path, FILE_BYTES_MAX, &text, err) < 0 ||
-        (json_parse(utf8_skip_mark(buffer_slice(&text)), &document, err) < 0 &&
+    if (text_file_read(path, FILE_BYTES_MAX, &text, err) < 0 ||
+        (json_parse(buffer_slice(&text), &document, err) < 0 &&
          yaml_parse(buffer_slice(&text), &document, err) < 0))
         return -1;
     if (!shape_apply(&(struct shape){ .type = SHAPE_OBJECT, .members = members }, document, "", "",

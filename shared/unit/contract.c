@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
@@ -29,8 +30,8 @@ static void read_file(struct contracts *contracts, enum side side, const char *p
     AUTO_JSON struct json *document = NULL;
     struct error err;
     const char *code = problem_codes[side];
-    if (file_read(AT_FDCWD, path, CONTRACT_BYTES_MAX, &text, &err) < 0 ||
-        json_parse(utf8_skip_mark(buffer_slice(&text)), &document, &err) < 0)
+    if (text_file_read(path, CONTRACT_BYTES_MAX, &text, &err) < 0 ||
+        json_parse(buffer_slice(&text), &document, &err) < 0)
         problems_add(problems, path, "", code, "%s", err.message);
     else if (!json_is_set(document))
         problems_add(problems, path, "", code, "null is not a schema; write {} to admit anything");

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
@@ -80,7 +81,7 @@ char *unit_folder_guess_id(const char *path)
         AUTO_FREE char *file = path_join(path, manifest_names[i]);
         AUTO_BUFFER struct buffer text = { 0 };
         /* What was read before a failure may show it too. */
-        file_read(AT_FDCWD, file, MANIFEST_BYTES_MAX, &text, &(struct error){ 0 });
+        text_file_read(file, MANIFEST_BYTES_MAX, &text, &(struct error){ 0 });
         id = find_id(buffer_text(&text));
     }
     return id;
@@ -98,10 +99,10 @@ void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
         extension && (strcasecmp(extension, ".yaml") == 0 || strcasecmp(extension, ".yml") == 0);
     AUTO_BUFFER struct buffer text = { 0 };
     struct error err;
-    if (file_read(AT_FDCWD, file, MANIFEST_BYTES_MAX, &text, &err) < 0)
+    if (text_file_read(file, MANIFEST_BYTES_MAX, &text, &err) < 0)
         problems_add(problems, file, "", "manifest_unreadable", "%s", err.message);
     else if (is_yaml ? yaml_parse(buffer_slice(&text), &folder->document, &err) < 0
-                     : json_parse(utf8_skip_mark(buffer_slice(&text)), &folder->document, &err) < 0)
+                     : json_parse(buffer_slice(&text), &folder->document, &err) < 0)
         problems_add(problems, file, "", "syntax_error", "%s", err.message);
 }
 

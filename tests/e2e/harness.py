@@ -279,6 +279,7 @@ class Fleet:
         self.folder = folder
         self.name = f"fleet{next(fleet_numbers)}"
         self.env = {**os.environ, **stack.env, "RUNFLEET_FLEET": self.name}
+        self.env["XDG_STATE_HOME"] = str(folder / "user-state")
         self.units = folder / "units"
         self.shared = folder / "shared"
         self.key = folder / "audit.key"

@@ -64,7 +64,7 @@ static int load_input(struct cargo *cargo, struct request *request, struct error
     if (supply_stash(&cargo->supply, &stash, err) < 0 ||
         stash_load(stash, &request->input_blob, LARGE_VALUE_BYTES_MAX, &bytes, err) < 0)
         return -1;
-    return request_take_input(request, buffer_slice(&bytes), err);
+    return request_take_input(request, &bytes, err);
 }
 
 static int load_workspace(struct cargo *cargo, const char *unit_tree, struct error *err)

@@ -17,7 +17,6 @@ static void end_line(struct lines *lines)
     if (text_trim(utf8_skip_mark(line)).size == 0 && line.size < LINE_BYTES_KEPT) {
         partition->next_offset++;
     } else {
-
         partition_offer(partition,
                         kafka_record_copy(&(struct kafka_record){
                             .topic = partition->topic,
@@ -53,12 +52,12 @@ static void read_more(struct watch *watch)
     struct lines *lines = CONTAINER_OF(watch, struct lines, readable);
     AUTO_BUFFER struct buffer chunk = { 0 };
     ssize_t size = fd_read_some(lines->fd, 64 * KIB, &chunk);
-    if (size < 0 && errno != EAGAIN) {
-        struct error err;
-        error_record(&err, ERR_SYSTEM, errno, "read the requests");
+    AUTO_BUFFER struct buffer text = { 0 };
+    struct error err;
+    if ((size < 0 && errno != EAGAIN && error_errno(&err, ERR_SYSTEM, "read the requests") < 0) ||
+        (size >= 0 && decoder_feed(&lines->decoder, buffer_slice(&chunk), &text, &err) < 0))
         loop_fail(lines->engine->loop, &err);
-    }
-    take_chunk(lines, buffer_slice(&chunk));
+    take_chunk(lines, buffer_slice(&text));
     if (size == 0) {
         end_line(lines);
         lines->at_end = true;
@@ -94,5 +93,6 @@ void lines_start(struct lines *lines)
 void lines_done(struct lines *lines)
 {
     task_cancel(&lines->review);
+    decoder_done(&lines->decoder);
     buffer_done(&lines->pending);
 }

@@ -1,6 +1,7 @@
 /* Feeds the intake from a descriptor, a request a line. A line's offset is its number. */
 #pragma once
 
+#include "shared/base/encoding.h"
 #include "worker/run/engine.h"
 
 /* The caller sets the first four fields. `done` is posted once every line has its result. */
@@ -13,6 +14,7 @@ struct lines {
     struct partition *partition;
     struct watch readable;
     struct task review;
+    struct decoder decoder;
     struct buffer pending;
     bool is_watched, is_file, at_end, follows_cr;
 };

@@ -166,6 +166,21 @@ static char *name_run_folder(const struct order *order)
     return buffer_take_text(&name);
 }
 
+/* A command on its own may want those names for something else, as `cc -o out` does. */
+static bool needs_folders(const struct request *request, const char *const layout[][2],
+                          size_t count)
+{
+    if (request->kind != KIND_EXEC || request->workspace || json_get(request->document, "files") ||
+        json_get(request->document, "collect"))
+        return true;
+    AUTO_FREE char *text = json_print(request->body, JSON_COMPACT);
+    for (size_t i = 0; i < count; i++)
+        if (layout[i][1] && strstr(text, layout[i][1]) &&
+            !json_get(json_get(request->body, "env"), layout[i][1]))
+            return true;
+    return false;
+}
+
 void files_add_layout(const struct order *order, struct plan *plan)
 {
     AUTO_FREE char *own = name_run_folder(order);
@@ -173,10 +188,11 @@ void files_add_layout(const struct order *order, struct plan *plan)
         { "", "WORKSPACE_DIR" },         { "skills", "SKILLS_DIR" }, { "work", "WORK_DIR" },
         { OUTPUT_FOLDER, "OUTPUT_DIR" }, { "runs", NULL },           { own, "RUN_DIR" },
     };
+    bool makes_them = needs_folders(order->request, folders, ARRAY_LENGTH(folders));
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
         AUTO_FREE char *path = path_join(WORKSPACE_PATH, folders[i][0]);
         add_scaffold(plan, folders[i][0]);
-        if (*folders[i][0])
+        if (makes_them && *folders[i][0])
             strings_add(&plan->steps[plan->main_step].spec.folders, folders[i][0]);
         for (size_t j = plan->main_step; j < plan->step_count && folders[i][1]; j++) {
             struct strings *environment = &plan->steps[j].spec.environment;

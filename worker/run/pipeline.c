@@ -43,9 +43,8 @@ static void decode(struct run *run)
     if (run->is_undecodable || run->is_skipped)
         return;
 
-    AUTO_FREE char *event_key = run->policy->dedupes_events && !request->run_id
-                                    ? context_event_key(&request->context)
-                                    : NULL;
+    AUTO_FREE char *event_key =
+        run->policy->dedupes_events ? context_event_key(&request->context) : NULL;
     const char *usual_key = event_key ? event_key : run->id;
     const char *key = request->idempotency_key ? request->idempotency_key : usual_key;
     run->operation_key = request_operation_key(run->policy->tenant, request->unit_id, key);

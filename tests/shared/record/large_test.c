@@ -45,11 +45,12 @@ TEST_ROWS(a_blob_is_an_input_if_it_holds_an_object, inputs)
     DONE(request_done) struct request request = { 0 };
     struct error err;
     ASSERT_OK(request_adopt(test_json("{`unit`:`a`}"), &request, &err));
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_text(&text, row->content);
     if (row->message) {
-        ASSERT_FAILS(request_take_input(&request, slice_of(row->content), &err), ERR_INPUT_INVALID,
-                     row->message);
+        ASSERT_FAILS(request_take_input(&request, &text, &err), ERR_INPUT_INVALID, row->message);
     } else {
-        ASSERT_OK(request_take_input(&request, slice_of(row->content), &err));
+        ASSERT_OK(request_take_input(&request, &text, &err));
         assert_json(request.input, "{`n`:1.10}");
     }
 }
