@@ -89,24 +89,32 @@ static int forgive_evictions(const struct epoch_homes *homes, struct error *err)
     return count ? redis_call(homes->redis, REDIS_WORDS("SET", key, count), NULL, err) : 0;
 }
 
-int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err)
+int epoch_count_evictions(const struct epoch_homes *homes, struct evictions *ret_evictions,
+                          struct error *err)
 {
     AUTO_FREE char *text = count_evictions(homes);
     AUTO_FREE char *key = epoch_evictions_key(homes->fleet);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
-    int64_t count;
-    if (!text || !text_to_integer(text, &count))
-        return 0;
-    if (redis_call(homes->redis, REDIS_WORDS("GET", key), &reply, err) < 0)
+    int64_t count = 0;
+    if (text && text_to_integer(text, &count) &&
+        redis_call(homes->redis, REDIS_WORDS("GET", key), &reply, err) < 0)
         return -1;
-    int64_t forgiven = redis_reply_integer(&reply, 0);
-    if (count == forgiven)
+    *ret_evictions = (struct evictions){ count, redis_reply_integer(&reply, 0) };
+    return 0;
+}
+
+int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err)
+{
+    struct evictions evictions;
+    if (epoch_count_evictions(homes, &evictions, err) < 0)
+        return -1;
+    if (evictions.count == evictions.forgiven)
         return 0;
-    if (count == 0) /* The count starts afresh with the server. */
+    if (evictions.count == 0) /* The count starts afresh with the server. */
         return forgive_evictions(homes, err);
 
     AUTO_FREE char *epoch = epoch_key(homes->fleet);
-    redis_reply_done(&reply);
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (redis_call(homes->redis, REDIS_WORDS("DEL", epoch), &reply, err) < 0)
         return -1;
     return redis_reply_integer(&reply, 0) > 0;

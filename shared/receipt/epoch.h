@@ -28,6 +28,13 @@ struct epoch epoch_new(void);
 int epoch_in_kafka(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
 int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
 
+/* Redis's count of evicted keys, now and when it got its epoch. Both are 0 if it does not tell. */
+struct evictions {
+    int64_t count, forgiven;
+};
+
+int epoch_count_evictions(const struct epoch_homes *homes, struct evictions *ret_evictions,
+                          struct error *err);
 /* Takes the epoch out of a Redis that has evicted keys since it got it, and returns 1 if so.
  * Policies that evict only what expires would take receipts, and leave the epoch. */
 int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err);

@@ -39,7 +39,9 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_KAFKA_CONFIG] = { "kafka-config", TYPE_TEXT, "FILE", .letter = 'F', .is_path = true,
         .help = "a file of librdkafka properties, one KEY=VALUE a line" },
     [SETTING_REDIS_URL] = { "redis-url", TYPE_TEXT, "URL",
-        .help = "redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE]" },
+        .help = "redis[s][+sentinel]://HOST[:PORT][/MASTER][/DATABASE][?OPTION=VALUE&...]; the "
+                "options are user, password_file, ca_file, cert_file, key_file, server_name, "
+                "sentinel_user and sentinel_password_file" },
 
     [SETTING_UNITS] = { "units", TYPE_TEXT, "DIR", .is_path = true,
         .help = "trust and serve each subfolder as a unit" },
@@ -156,7 +158,8 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_RECEIPT_DAYS] = { "receipt-days", TYPE_INTEGER, "N", RANGE(1, 3650),
         .help = "how long a receipt stops a repeat; 30, or as long as requests stay, unless given" },
     [SETTING_REDIS_REPLICAS] = { "redis-replicas", TYPE_INTEGER, "N", .fallback = "0", RANGE(0, 16),
-        .help = "a guarded run starts only when this many replicas have its receipt" },
+        .help = "a guarded run starts only when this many replicas have its receipt; "
+                "1 with Sentinel" },
     [SETTING_ALLOW_EVICTION] = { "allow-eviction", TYPE_SWITCH,
         .help = "start guarded runs even if Redis may evict their receipts" },
 

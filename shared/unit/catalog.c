@@ -111,6 +111,16 @@ int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
     return 0;
 }
 
+static void add_id(void *release, void *ids)
+{
+    strings_add(ids, ((const struct release *)release)->id);
+}
+
+void catalog_list(const struct catalog *catalog, struct strings *ids)
+{
+    map_visit(&catalog->by_id, add_id, ids);
+}
+
 static void free_releases(void *value)
 {
     for (struct release *release = value, *older; release; release = older) {

@@ -28,4 +28,6 @@ void catalog_revoke(struct catalog *catalog, const char *id, int64_t version);
  * ERR_UNIT_REVOKED. */
 int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
                  const struct unit **ret_unit, struct error *err);
+/* Adds the id of each unit, broken and revoked ones too. */
+void catalog_list(const struct catalog *catalog, struct strings *ids);
 void catalog_done(struct catalog *catalog);

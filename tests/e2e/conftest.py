@@ -12,22 +12,27 @@ from harness import Fleet, Stack
 from machines import is_sanitized, this_host, virtual_machine
 
 # These begin, so that no process is left alone with one of them at the end.
-LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_fleet", "test_audit"]
+LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_secured_kafka", "test_fleet", "test_audit"]
 # These wait, or repeat what other tests do, so they show the sanitizers little that is new.
 RELEASE_ONLY = [
     "test_100_mb_go_in_and_out_in_little_memory",
     "test_a_build_may_outlast_its_lease",
+    "test_a_command_names_the_acl_that_it_lacks.(auditor|operator)",
     "test_a_rolling_restart_repeats_nothing",
     "test_a_run_far_past_the_poll_interval",
     "test_(agents|mounts|secrets).py.*(docker|podman)",
     "test_containment.py.*podman",
     "test_demo.py",
+    "test_guarded_runs_go_on_when_the_master_dies.*0",
     "test_kafka_out_of_reach_is_named_in_time.command1",
     "test_notes_never_run_ahead_of_the_committed_offset",
     "test_runs_leak_no_process.*(rootless|sidecar|docker)",
+    "test_scram_logs_in_with_a_current",
     "test_several_requests_that_kill_workers",
     "test_the_checks_catch_a_worker_without",
     "test_the_evidence_topics_keep_everything",
+    "test_the_wrong_protocol_for_a_port",
+    "test_tls_to_a_port_without_it",
     "test_waiting_for_a_result_ends_when_kafka_falls_silent",
 ]
 

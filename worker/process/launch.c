@@ -72,8 +72,12 @@ static int deny_redis(struct strings *ranges, const char *url, struct error *err
     DONE(redis_address_done) struct redis_address address = { 0 };
     if (!url)
         return 0;
-    return redis_address_parse(url, &address, err) < 0 ? -1
-                                                       : deny_server(ranges, address.host, err);
+    if (redis_address_parse(url, &address, err) < 0)
+        return -1;
+    for (size_t i = 0; i < address.hosts.count; i++)
+        if (deny_server(ranges, address.hosts.items[i], err) < 0)
+            return -1;
+    return 0;
 }
 
 /* The launcher gets only addresses, as a URL may hold a password. */

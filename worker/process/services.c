@@ -43,7 +43,9 @@ static int connect_redis(const struct settings *settings, struct services *servi
     const struct receipts_options receipts = {
         .trust = { &services->redis, &services->kafka, fleet,
                    settings_switch(settings, SETTING_ALLOW_EVICTION) },
-        .replicas = settings_integer(settings, SETTING_REDIS_REPLICAS),
+        .replicas = services->redis.master && !settings->given[SETTING_REDIS_REPLICAS]
+                        ? 1 /* A failover would drop the receipts that only the master had. */
+                        : settings_integer(settings, SETTING_REDIS_REPLICAS),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
     };

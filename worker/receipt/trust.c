@@ -18,7 +18,7 @@ static char *from_config(struct redis *redis, const char *name)
     return reply.count == 2 ? string_copy(redis_reply_text(&reply, 1)) : NULL;
 }
 
-static int check_eviction(struct redis *redis, const char *label, struct error *err)
+int trust_check_eviction(struct redis *redis, const char *label, struct error *err)
 {
     AUTO_FREE char *policy = from_info(redis, "memory", "maxmemory_policy");
     if (!policy)
@@ -36,6 +36,18 @@ static int check_eviction(struct redis *redis, const char *label, struct error *
                          "that to noeviction, or start the worker with --allow-eviction",
                          label, policy);
     return 0;
+}
+
+int trust_compare_epochs(const struct epoch *in_kafka, const struct epoch *in_redis,
+                         const char *label, struct error *err)
+{
+    if (epoch_equal(in_redis, in_kafka))
+        return 0;
+    return error_set(
+        err, ERR_MALFORMED,
+        "Redis at %s %s, so it has lost keys, or is not the fleet's; check --redis-url, "
+        "restore its data, or run `runfleet receipt rebuild`",
+        label, *in_redis->text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
 }
 
 static int check_epoch(const struct trust_options *options, struct redis *redis,
@@ -57,13 +69,7 @@ static int check_epoch(const struct trust_options *options, struct redis *redis,
     /* A new epoch reaches Kafka first, so Kafka has no news until Redis has. */
     if (*found.text && !epoch_equal(&found, epoch) && epoch_settle(homes, epoch, err) < 0)
         return -1;
-    if (epoch_equal(&found, epoch))
-        return 0;
-    return error_set(
-        err, ERR_MALFORMED,
-        "Redis at %s %s, so it has lost keys, or is not the fleet's; check --redis-url, "
-        "restore its data, or run `runfleet receipt rebuild`",
-        label, *found.text ? "has another epoch than Kafka" : "lacks Kafka's epoch");
+    return trust_compare_epochs(epoch, &found, label, err);
 }
 
 int trust_check(const struct trust_options *options, struct epoch *epoch, struct error *err)
@@ -73,18 +79,26 @@ int trust_check(const struct trust_options *options, struct epoch *epoch, struct
     if (redis_connect(options->address, &redis, err) < 0 ||
         check_epoch(options, redis, epoch, err) < 0)
         return -1;
-    return options->allows_eviction ? 0 : check_eviction(redis, label, err);
+    return options->allows_eviction ? 0 : trust_check_eviction(redis, label, err);
+}
+
+int trust_check_durability(struct redis *redis, const char *label, struct error *err)
+{
+    AUTO_FREE char *has_log = from_info(redis, "persistence", "aof_enabled");
+    AUTO_FREE char *sync = from_config(redis, "appendfsync");
+    if (text_equal(has_log, "0") || (sync && !text_equal(sync, "always")))
+        return error_set(err, ERR_MALFORMED,
+                         "Redis at %s may lose its newest receipts in a crash, and nobody would "
+                         "notice; set appendonly yes and appendfsync always",
+                         label);
+    return has_log && sync;
 }
 
 void trust_review_durability(const struct redis_address *address)
 {
     AUTO(redis_free) struct redis *redis = NULL;
-    if (redis_connect(address, &redis, &(struct error){ 0 }) < 0)
-        return;
-    AUTO_FREE char *has_log = from_info(redis, "persistence", "aof_enabled");
-    AUTO_FREE char *sync = from_config(redis, "appendfsync");
-    if (text_equal(has_log, "0") || (sync && !text_equal(sync, "always")))
-        log_warning("Redis at %s may lose its newest receipts in a crash, and nobody would notice; "
-                    "set appendonly yes and appendfsync always",
-                    address->label);
+    struct error err;
+    if (redis_connect(address, &redis, &err) == 0 &&
+        trust_check_durability(redis, address->label, &err) < 0)
+        log_warning("%s", err.message);
 }

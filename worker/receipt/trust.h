@@ -17,3 +17,9 @@ struct trust_options {
 int trust_check(const struct trust_options *options, struct epoch *epoch, struct error *err);
 /* Warns of settings under which a crash of Redis loses writes without a trace. */
 void trust_review_durability(const struct redis_address *address);
+
+/* The parts of those two that change nothing. The last returns 1, or 0 if Redis does not tell. */
+int trust_compare_epochs(const struct epoch *in_kafka, const struct epoch *in_redis,
+                         const char *label, struct error *err);
+int trust_check_eviction(struct redis *redis, const char *label, struct error *err);
+int trust_check_durability(struct redis *redis, const char *label, struct error *err);
