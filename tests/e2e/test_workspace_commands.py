@@ -400,7 +400,7 @@ def test_small_things_need_no_redis(served, folder):
 
 
 def test_submit_moves_what_is_too_large_for_a_record_both_ways(served, folder):
-    text = 'é\x00"漢\n' * (MB // 4)
+    text = "\x00" + 'é"漢\n' * (MB // 4)
     data = random.Random(2).randbytes(MB + 1)
     files = [{"path": "t", "text": text}, {"path": "b", "base64": base64.b64encode(data).decode()}]
     requests = [
