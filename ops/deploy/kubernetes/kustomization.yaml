@@ -1,0 +1,13 @@
+# kubectl apply -k ops/deploy/kubernetes. docs/deployment.md says what to change first.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: runfleet
+resources:
+  - namespace.yaml
+  - worker.yaml
+  - scaling.yaml # Needs KEDA.
+images:
+  - {name: runfleet, newName: registry.example/runfleet, newTag: 0.1.0}
+# The map's name holds a hash, so a change of the settings replaces the pods.
+configMapGenerator:
+  - {name: runfleet-settings, files: [runfleet.yaml]}

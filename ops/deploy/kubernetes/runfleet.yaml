@@ -1,0 +1,14 @@
+brokers: [kafka.kafka.svc:9092] # Also in scaling.yaml.
+redis_url: redis://redis.redis.svc:6379
+audit_key: /etc/runfleet/keys/audit.key
+trust: [/etc/runfleet/keys/publisher.key.pub]
+
+strictness: strict
+# Slots times the ceiling must fit the container's memory, with room for the worker itself.
+slots: 4
+ceiling: {memory_mb: 768, cpu_cores: 1}
+# Keep terminationGracePeriodSeconds at least 25 above this.
+drain_seconds: 25
+
+metrics_listen: 0.0.0.0:9464
+log_format: json

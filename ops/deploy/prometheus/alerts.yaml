@@ -1,0 +1,87 @@
+# These expect the workers in the job "runfleet". The thresholds are a start; fit them to your load.
+groups:
+  - name: runfleet
+    rules:
+      - alert: RunfleetNoWorkerReady
+        expr: absent(runfleet_ready{job="runfleet"} == 1)
+        for: 5m
+        labels: {severity: critical, job: runfleet}
+        annotations:
+          summary: No worker is ready.
+          remedy: Read the workers' logs, and see that they can reach Kafka and Redis.
+
+      - alert: RunfleetWorkerNotReady
+        expr: up{job="runfleet"} == 0 or runfleet_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is down or not ready."
+          remedy: If it answers, /readyz says why; otherwise read its log.
+
+      - alert: RunfleetReceiptsUnavailable
+        expr: runfleet_receipts_available == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use Redis, so its guarded runs wait."
+          remedy: Its log says whether Redis is out of reach, may evict, or has lost receipts.
+
+      - alert: RunfleetAmbiguousRun
+        expr: sum by (job) (increase(runfleet_ambiguous_receipts_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A run with a side effect started, and nobody saw it end.
+          remedy: See `runfleet receipt list --state ambiguous`, then `runfleet receipt resolve`.
+
+      - alert: RunfleetRequestsWaitLong
+        expr: max by (job) (runfleet_oldest_waiting_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A request has waited for {{ $value | humanizeDuration }}.
+          remedy: If slots are free, it waits for its Kafka key, a receipt, a retry or a build.
+
+      - alert: RunfleetFallingBehind
+        expr: |
+          sum by (job) (runfleet_lag_records) > 1000
+          and sum by (job) (runfleet_lag_records) > sum by (job) (runfleet_lag_records offset 10m)
+          and sum by (job) (runfleet_slots_free) < 0.1 * sum by (job) (runfleet_slots)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The slots are full, and the backlog has grown to {{ $value }} records.
+          remedy: Add workers, up to one for each partition, or raise --slots.
+
+      - alert: RunfleetWorkerWithoutPartitions
+        expr: runfleet_partitions == 0 and runfleet_ready == 1
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has no partition, and so no work."
+          remedy: Run no more workers than the request topic has partitions.
+
+      - alert: RunfleetRunsFailing
+        expr: |
+          sum by (job, tenant) (rate(runfleet_runs_total{status=~"failed|timed_out"}[10m]))
+            / sum by (job, tenant) (rate(runfleet_runs_total[10m])) > 0.25
+          and sum by (job, tenant) (increase(runfleet_runs_total[10m])) >= 20
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the runs of {{ $labels.tenant }} fail or time out."
+          remedy: See `runfleet audit replay --status failed,timed_out`.
+
+      # A reason has no series until it first happens, and increase() would miss that one.
+      - alert: RunfleetWorkerCannotRun
+        expr: |
+          sum by (job, instance, reason) (
+            increase(runfleet_runs_total{reason=~"internal_error|isolation_unavailable"}[15m]) > 0
+            or (
+              runfleet_runs_total{reason=~"internal_error|isolation_unavailable"} > 0
+              unless runfleet_runs_total offset 15m
+            )
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Runs on {{ $labels.instance }} end as {{ $labels.reason }}."
+          remedy: The fault is the host's or the worker's, and the result's message names it.

@@ -1,0 +1,159 @@
+# promtool test rules alerts_test.yaml
+# A check without exp_alerts says that the alert is quiet at that time.
+rule_files: [alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: one ready worker is enough
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_ready{job="runfleet", instance="a"}', values: 0x30}
+      - {series: 'runfleet_ready{job="runfleet", instance="b"}', values: 1x10 stale}
+    alert_rule_test:
+      - {alertname: RunfleetNoWorkerReady, eval_time: 10m}
+      - {alertname: RunfleetNoWorkerReady, eval_time: 15m}
+      - alertname: RunfleetNoWorkerReady
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: runfleet}
+            exp_annotations:
+              summary: No worker is ready.
+              remedy: Read the workers' logs, and see that they can reach Kafka and Redis.
+
+  - name: a restart passes, and a longer absence does not
+    interval: 1m
+    input_series:
+      - {series: 'up{job="runfleet", instance="a"}', values: 0x20}
+      - {series: 'up{job="runfleet", instance="b"}', values: 1x20}
+      - {series: 'runfleet_ready{job="runfleet", instance="b"}', values: 0x20}
+      - {series: 'up{job="runfleet", instance="c"}', values: 0x3 1x20}
+    alert_rule_test:
+      - {alertname: RunfleetWorkerNotReady, eval_time: 9m}
+      - alertname: RunfleetWorkerNotReady
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet, instance: a}
+            exp_annotations:
+              summary: a is down or not ready.
+              remedy: If it answers, /readyz says why; otherwise read its log.
+          - exp_labels: {severity: warning, job: runfleet, instance: b}
+            exp_annotations:
+              summary: b is down or not ready.
+              remedy: If it answers, /readyz says why; otherwise read its log.
+
+  - name: a short failover of Redis passes
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_receipts_available{job="runfleet", instance="a"}', values: 1 0 1 0x5}
+    alert_rule_test:
+      - {alertname: RunfleetReceiptsUnavailable, eval_time: 1m}
+      - {alertname: RunfleetReceiptsUnavailable, eval_time: 4m}
+      - alertname: RunfleetReceiptsUnavailable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: runfleet, instance: a}
+            exp_annotations:
+              summary: a cannot use Redis, so its guarded runs wait.
+              remedy: Its log says whether Redis is out of reach, may evict, or has lost receipts.
+
+  - name: one ambiguous run shows for an hour
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_ambiguous_receipts_total{job="runfleet", instance="a"}', values: 0x5 1x70}
+    alert_rule_test:
+      - {alertname: RunfleetAmbiguousRun, eval_time: 5m}
+      - {alertname: RunfleetAmbiguousRun, eval_time: 70m}
+      - alertname: RunfleetAmbiguousRun
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet}
+            exp_annotations:
+              summary: A run with a side effect started, and nobody saw it end.
+              remedy: See `runfleet receipt list --state ambiguous`, then `runfleet receipt resolve`.
+
+  - name: the oldest request of the fleet counts
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_oldest_waiting_seconds{job="runfleet", instance="a"}', values: 0+60x20}
+      - {series: 'runfleet_oldest_waiting_seconds{job="runfleet", instance="b"}', values: 0x20}
+    alert_rule_test:
+      - {alertname: RunfleetRequestsWaitLong, eval_time: 10m}
+      - alertname: RunfleetRequestsWaitLong
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet}
+            exp_annotations:
+              summary: A request has waited for 11m 0s.
+              remedy: If slots are free, it waits for its Kafka key, a receipt, a retry or a build.
+
+  - name: a backlog counts while it grows and the slots are full
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_lag_records{job="runfleet", instance="a"}', values: 2000+100x60 8000-100x40}
+      - {series: 'runfleet_slots{job="runfleet", instance="a"}', values: 8x100}
+      - {series: 'runfleet_slots_free{job="runfleet", instance="a"}', values: 4x29 0x70}
+    alert_rule_test:
+      - {alertname: RunfleetFallingBehind, eval_time: 29m}
+      - {alertname: RunfleetFallingBehind, eval_time: 44m}
+      - {alertname: RunfleetFallingBehind, eval_time: 80m}
+      - alertname: RunfleetFallingBehind
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet}
+            exp_annotations:
+              summary: The slots are full, and the backlog has grown to 6500 records.
+              remedy: Add workers, up to one for each partition, or raise --slots.
+
+  - name: more workers than partitions
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_partitions{job="runfleet", instance="a"}', values: 0x40}
+      - {series: 'runfleet_ready{job="runfleet", instance="a"}', values: 1x40}
+      - {series: 'runfleet_partitions{job="runfleet", instance="b"}', values: 1x40}
+      - {series: 'runfleet_ready{job="runfleet", instance="b"}', values: 1x40}
+    alert_rule_test:
+      - {alertname: RunfleetWorkerWithoutPartitions, eval_time: 29m}
+      - alertname: RunfleetWorkerWithoutPartitions
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {severity: info, job: runfleet, instance: a}
+            exp_annotations:
+              summary: a has no partition, and so no work.
+              remedy: Run no more workers than the request topic has partitions.
+
+  - name: failures count for each tenant that has enough runs
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", tenant="shop", status="failed"}', values: 0+10x30}
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", tenant="shop", status="succeeded"}', values: 0+10x30}
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", tenant="rare", status="failed"}', values: 0+1x30}
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", tenant="typos", status="rejected"}', values: 0+50x30}
+    alert_rule_test:
+      - {alertname: RunfleetRunsFailing, eval_time: 9m}
+      - alertname: RunfleetRunsFailing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet, tenant: shop}
+            exp_annotations:
+              summary: 50% of the runs of shop fail or time out.
+              remedy: See `runfleet audit replay --status failed,timed_out`.
+
+  - name: even the first fault of a worker shows
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", reason="internal_error"}', values: _x20 1x40}
+      - {series: 'runfleet_runs_total{job="runfleet", instance="b", reason="isolation_unavailable"}', values: 0x19 1x40}
+      - {series: 'runfleet_runs_total{job="runfleet", instance="a", reason="nonzero_exit"}', values: 0+5x60}
+    alert_rule_test:
+      - {alertname: RunfleetWorkerCannotRun, eval_time: 19m}
+      - {alertname: RunfleetWorkerCannotRun, eval_time: 40m}
+      - alertname: RunfleetWorkerCannotRun
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet, instance: a, reason: internal_error}
+            exp_annotations:
+              summary: Runs on a end as internal_error.
+              remedy: The fault is the host's or the worker's, and the result's message names it.
+          - exp_labels: {severity: warning, job: runfleet, instance: b, reason: isolation_unavailable}
+            exp_annotations:
+              summary: Runs on b end as isolation_unavailable.
+              remedy: The fault is the host's or the worker's, and the result's message names it.
