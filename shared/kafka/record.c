@@ -1,5 +1,6 @@
 #include "shared/kafka/record.h"
 
+#include <openssl/crypto.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,6 +110,8 @@ static int read_properties(const char *path, struct strings *properties, struct 
 int kafka_options_read(const struct settings *settings, struct kafka_options *options,
                        struct error *err)
 {
+    /* A client's threads may be left to the end of the process, so OpenSSL must last that long. */
+    OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
     const char *path = settings_text(settings, SETTING_KAFKA_CONFIG);
     if (topic_check_name(settings_text(settings, SETTING_FLEET), "--fleet", err) < 0 ||
         (path && read_properties(path, &options->properties, err) < 0))

@@ -25,6 +25,7 @@ struct redis {
     size_t sent;       /* Of `unsent`. */
     size_t unanswered; /* Commands whose replies nobody has taken. */
     int patience_ms;
+    int64_t dialled_ms;
     bool may_be_demoted;
     bool awaits_first_reply;
     bool is_lost;
@@ -89,6 +90,7 @@ int redis_dial(const struct redis_address *address, const char *host, const char
     redis->label = redis_label_of(host, port);
     redis->flag = address->flag;
     redis->patience_ms = patience_ms;
+    redis->dialled_ms = clock_monotonic_ms();
     redis->may_be_demoted = address->master != NULL;
     redis->reader = memory_checked(redisReaderCreate());
     if (open_socket(redis, host, port, err) < 0)
@@ -150,6 +152,8 @@ bool redis_has_unsent(const struct redis *redis)
 
 bool redis_is_idle(const struct redis *redis)
 {
+    if (redis->may_be_demoted && clock_monotonic_ms() - redis->dialled_ms > REDIS_SENTINEL_TRUST_MS)
+        return false;
     return !redis->is_lost && redis->unanswered == 0 &&
            poll(&(struct pollfd){ redis->fd, POLLIN, 0 }, 1, 0) == 0;
 }

@@ -9,6 +9,8 @@
 
 /* How long anything waits for a silent server before it gives the connection up. */
 #define REDIS_PATIENCE_MS 5000
+/* How long a server is taken for the master before the Sentinels are asked again. */
+#define REDIS_SENTINEL_TRUST_MS 1000
 
 struct redis;
 
@@ -49,7 +51,7 @@ int redis_flush(struct redis *redis, struct error *err);
 /* Whether the last flush has left something for when the socket has room. */
 bool redis_has_unsent(const struct redis *redis);
 /* Whether it is fit for another command: it has not failed, no reply is left over from an earlier
- * one, and the server has not hung up. */
+ * one, the server has not hung up, and a Sentinel's word for it is still fresh. */
 bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
 /* Fails with what an error reply means, and its remedy if there is one. */

@@ -91,11 +91,12 @@ def test_a_fleet_works_over_mutual_tls_with_the_least_acl(fleet, site):
     assert fleet.ask({"unit": "built"})["output"]["text"].strip() == str(len(noise))
     long = {"unit": "charge", "idempotency_key": "long", "input": {"text": noise[:300_000]}}
     assert fleet.ask(long)["output"] == fleet.ask(long)["output"] == long["input"]
-    for script in ("echo kept >file", "cat file"):
-        result = fleet.ask({"exec": {"shell": script}, "workspace": "w", "live": True})
-    assert result["stdout"] == "kept\n"
+    fleet.cli("exec", "--workspace=w", "--", "sh", "-c", "cat >file", stdin=noise[:100_000])
+    assert fleet.cli("workspace", "get", "w", "file", "-").stdout == noise[:100_000]
+    assert len(rows(fleet.cli("workspace", "list").stdout)) == 1
+    fleet.cli("workspace", "delete", "w")
 
-    assert len(rows(fleet.cli("receipt", "list").stdout)) == 4
+    assert len(rows(fleet.cli("receipt", "list").stdout)) == 3
     assert len(rows(fleet.cli("cache", "list").stdout)) == 1
     fleet.cli("cache", "clear")
     worker.stop()
@@ -215,7 +216,10 @@ def serve_through(fleet, site, sentinel, replicas, lease_seconds):
     fleet.unit("charge", f"sleep 0.05; {EFFECT}", side_effect=True)
     fleet.gated_unit("slow", side_effect=True)
     return fleet.start(
-        f"--redis-replicas={replicas}", "--slots=3", f"--lease-seconds={lease_seconds}"
+        "--allow=unit,exec",
+        f"--redis-replicas={replicas}",
+        "--slots=3",
+        f"--lease-seconds={lease_seconds}",
     )
 
 
@@ -252,6 +256,8 @@ def test_guarded_runs_go_on_when_the_master_dies_and_none_runs_twice(fleet, site
     assert {verdict(each) for each in repeat_all(fleet, 30).values()} == {SUCCEEDED}
     assert verdict(fleet.result("slow")) == SUCCEEDED and fleet.starts() == ["slow"]
     assert len(rows(fleet.cli("receipt", "list", "--state=completed").stdout)) == 31
+    fleet.cli("exec", "--workspace=w", "--", "sh", "-c", "cat >file", stdin="kept")
+    assert fleet.cli("workspace", "get", "w", "file", "-").stdout == "kept"
 
 
 def test_a_master_that_is_replaced_under_load_starts_nothing_twice(fleet, site):

@@ -8,7 +8,6 @@
 #include "shared/base/text.h"
 
 #define RECONNECT_DELAY_MS 500
-#define SENTINEL_INTERVAL_MS 1000
 #define SENTINEL_OUTAGE_INTERVAL_MS 10000
 
 struct pending {
@@ -187,7 +186,7 @@ static void on_asked(struct task *task)
         hang_up(line, cause);
     }
     loop_post_after(line->options.loop, &line->ask,
-                    master ? SENTINEL_INTERVAL_MS : SENTINEL_OUTAGE_INTERVAL_MS);
+                    master ? REDIS_SENTINEL_TRUST_MS : SENTINEL_OUTAGE_INTERVAL_MS);
 }
 
 int line_open(const struct line_options *options, struct line **ret_line, struct error *err)
@@ -215,7 +214,7 @@ int line_open(const struct line_options *options, struct line **ret_line, struct
     }
     on_connected(&line->connected);
     if (options->address->master)
-        loop_post_after(options->loop, &line->ask, SENTINEL_INTERVAL_MS);
+        loop_post_after(options->loop, &line->ask, REDIS_SENTINEL_TRUST_MS);
     *ret_line = line;
     return 0;
 }
