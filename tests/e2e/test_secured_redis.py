@@ -211,16 +211,11 @@ def effects(fleet):
     return collections.Counter(lines(path.read_text()) if path.exists() else [])
 
 
-def serve_through(fleet, site, sentinel, replicas, lease_seconds):
+def serve_through(fleet, site, sentinel, *flags):
     fleet.env["RUNFLEET_REDIS_URL"] = site.sentinel_url(sentinel.address)
     fleet.unit("charge", f"sleep 0.05; {EFFECT}", side_effect=True)
     fleet.gated_unit("slow", side_effect=True)
-    return fleet.start(
-        "--allow=unit,exec",
-        f"--redis-replicas={replicas}",
-        "--slots=3",
-        f"--lease-seconds={lease_seconds}",
-    )
+    return fleet.start("--allow=unit,exec", "--slots=3", *flags)
 
 
 def repeat_all(fleet, count):
@@ -236,7 +231,9 @@ def repeat_all(fleet, count):
 def test_guarded_runs_go_on_when_the_master_dies_and_none_runs_twice(fleet, site, replicas):
     master, _ = site.replicated(replicas + 1)
     sentinel = site.sentinel(master, replicas + 1)
-    worker = serve_through(fleet, site, sentinel, replicas, lease_seconds=60)
+    worker = serve_through(
+        fleet, site, sentinel, f"--redis-replicas={replicas}", "--lease-seconds=60"
+    )
     fleet.send({"unit": "slow", "run_id": "slow"})
     fleet.await_starts(1)
     requests = charges("first", 30)
@@ -261,9 +258,10 @@ def test_guarded_runs_go_on_when_the_master_dies_and_none_runs_twice(fleet, site
 
 
 def test_a_master_that_is_replaced_under_load_starts_nothing_twice(fleet, site):
+    """By default, that is. With --redis-replicas=0 this repeats effects."""
     master, [replica] = site.replicated(1)
     sentinel = site.sentinel(master, 1)
-    worker = serve_through(fleet, site, sentinel, 1, lease_seconds=3)
+    worker = serve_through(fleet, site, sentinel, "--lease-seconds=3")
     fleet.send(*charges("first", 100))
     until(lambda: effects(fleet), "the first effect")
     assert sentinel("SENTINEL", "FAILOVER", "main") == "OK"
