@@ -201,7 +201,6 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
         return -1;
     if ((flaw = find_conflict(address)))
         return error_set(err, ERR_USAGE, "the Redis URL %s", flaw);
-    address->host = address->hosts.items[0];
     address->label = make_label(address);
     return 0;
 }

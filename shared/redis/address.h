@@ -26,7 +26,6 @@ struct redis_login {
 /* Once it is read it does not change, so any thread may connect to it. */
 struct redis_address {
     struct strings hosts, ports; /* The server's, or each Sentinel's. */
-    const char *host;            /* The first of them. */
     char *master;                /* The name that the Sentinels know, or NULL without them. */
     char *database;              /* NULL for the first. */
     char *options[REDIS_OPTION_COUNT];
