@@ -1,4 +1,5 @@
 #include "worker/docker/helper.h"
+#include "worker/doctor/doctor.h"
 #include "worker/launcher/launcher.h"
 #include "worker/launcher/sidecar.h"
 #include "worker/process/host.h"
@@ -8,9 +9,9 @@ int main(int argc, char **argv)
     const struct program program = {
         .name = "runfleet-worker",
         .summary = "Runs requests from Kafka in sandboxes.",
-        .commands =
-            (const struct command *const[]){ &serve_command, &once_command, &sidecar_command,
-                                             &launcher_command, &docker_command, NULL },
+        .commands = (const struct command *const[]){ &serve_command, &once_command, &doctor_command,
+                                                     &sidecar_command, &launcher_command,
+                                                     &docker_command, NULL },
     };
     return program_run(&program, argc, argv);
 }

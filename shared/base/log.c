@@ -12,6 +12,8 @@ const char *const log_level_names[] = { "debug", "info", "warning", "error", NUL
 static enum log_level lowest_level = LOG_LEVEL_INFO;
 static bool with_timestamps, as_json;
 static _Thread_local const char *current_run;
+static _Thread_local log_hearer *hearer;
+static _Thread_local void *hearer_context;
 
 void log_set_level(enum log_level lowest)
 {
@@ -36,6 +38,12 @@ bool log_is_json(void)
 void log_set_run(const char *run_id)
 {
     current_run = run_id;
+}
+
+void log_divert(log_hearer *hear, void *context)
+{
+    hearer = hear;
+    hearer_context = context;
 }
 
 static void add_member(struct buffer *line, const char *key, const char *value)
@@ -79,13 +87,18 @@ static void write_text(struct buffer *line, enum log_level level, const char *me
 
 void log_line(enum log_level level, const char *format, ...)
 {
-    if (level < lowest_level)
+    bool is_diverted = hearer && level >= LOG_LEVEL_WARNING;
+    if (level < lowest_level && !is_diverted)
         return;
 
     va_list arguments;
     va_start(arguments, format);
     AUTO_FREE char *message = string_vformat(format, arguments);
     va_end(arguments);
+    if (is_diverted) {
+        hearer(message, hearer_context);
+        return;
+    }
 
     AUTO_BUFFER struct buffer line = { 0 };
     (as_json ? write_json : write_text)(&line, level, message);

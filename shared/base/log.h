@@ -24,6 +24,11 @@ bool log_is_json(void);
 
 /* The run that this thread's lines are about from now on, or NULL. It is borrowed. */
 void log_set_run(const char *run_id);
+/* Until it is called with NULL, this thread's warnings and errors go to `hear`, whatever the level
+ * that is set, and not to stderr. */
+typedef void log_hearer(const char *message, void *context);
+void log_divert(log_hearer *hear, void *context);
+
 void log_line(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
 
 #define log_debug(...) log_line(LOG_LEVEL_DEBUG, __VA_ARGS__)

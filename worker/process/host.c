@@ -11,7 +11,6 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/environment/units.h"
-#include "worker/plan/verdict.h"
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"
 
@@ -104,62 +103,51 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     return start_depot(settings, host, err) < 0 ? -1 : porter_start(&host->porter, err);
 }
 
+int host_take_step(const struct settings *settings, struct host *host, enum host_step step,
+                   struct error *err)
+{
+    const char *units = settings_text(settings, SETTING_UNITS);
+    switch (step) {
+    case HOST_POLICIES:
+        signal(SIGPIPE, SIG_IGN);
+        return policies_read(settings, &host->policies, err);
+    case HOST_PYTHON:
+        return find_python(settings, host, err);
+    case HOST_SLOTS:
+        host->engine.slots = count_slots(settings);
+        return privilege_reserve_descriptors(host->engine.slots, err);
+    case HOST_STORE:
+        return store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err);
+    case HOST_BACKEND:
+        return launch_backend(settings, host, err);
+    case HOST_UNITS:
+        return units ? units_load(units, &host->store, &host->catalog, err) : 0;
+    case HOST_SECRETS:
+        return vault_open(settings_text(settings, SETTING_SECRETS_DIR), &host->policies,
+                          &host->vault, err);
+    case HOST_USER:
+        return privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err);
+    case HOST_ENGINE:
+        host->worker_name = name_worker(settings);
+        keep_granted_variables(host);
+        return start_engine(settings, host, err);
+    case HOST_STEP_COUNT:
+        break;
+    }
+    abort();
+}
+
 int host_open(const struct settings *settings, struct host *host, struct error *err)
 {
-    signal(SIGPIPE, SIG_IGN);
-    host->engine.slots = count_slots(settings);
-    host->worker_name = name_worker(settings);
-    const char *units = settings_text(settings, SETTING_UNITS);
-    if (policies_read(settings, &host->policies, err) < 0 || find_python(settings, host, err) < 0 ||
-        privilege_reserve_descriptors(host->engine.slots, err) < 0 ||
-        store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err) < 0 ||
-        launch_backend(settings, host, err) < 0 ||
-        (units && units_load(units, &host->store, &host->catalog, err) < 0) ||
-        vault_open(settings_text(settings, SETTING_SECRETS_DIR), &host->policies, &host->vault,
-                   err) < 0 ||
-        privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err) < 0)
-        return -1;
-    keep_granted_variables(host);
-    return start_engine(settings, host, err);
+    for (enum host_step step = 0; step < HOST_STEP_COUNT; step++)
+        if (host_take_step(settings, host, step, err) < 0)
+            return -1;
+    return 0;
 }
 
 void host_set_sink(struct host *host, struct sink *sink)
 {
     host->engine.sink = host->depot.sink = sink;
-}
-
-struct trial {
-    struct task done;
-    struct loop *loop;
-};
-
-static void end_trial(struct task *task)
-{
-    loop_stop(CONTAINER_OF(task, struct trial, done)->loop);
-}
-
-int host_try_sandbox(struct host *host, struct error *err)
-{
-    if (host->engine.has_containers) /* The backend has asked its engine, and knows of no image. */
-        return 0;
-    const struct limits none = { 0 };
-    const struct limits defaults = limits_resolve(&none, &none, &none);
-    DONE(plan_done) struct plan plan;
-    plan_init(&plan, &defaults, "");
-    plan.sandbox.demands = 0;
-    strings_add(&plan_add_command(&plan, "/", host->python)->spec.argv, "true");
-
-    struct trial trial = { .done.run = end_trial, .loop = host->engine.loop };
-    struct execution execution = { .plan = &plan, .done = &trial.done };
-    sandbox_execute(host->engine.sandboxes, &execution);
-    int status = loop_run(trial.loop, err);
-    if (status < 0)
-        sandboxes_free(TAKE(host->engine.sandboxes));
-    else if (verdict_of_steps(&plan, &execution.outcome, false, err) < 0)
-        status = error_wrap(err, ERR_SYSTEM, "this host cannot isolate runs");
-    task_cancel(&trial.done);
-    outcome_done(&execution.outcome);
-    return status;
 }
 
 void host_stop_pool(struct host *host)

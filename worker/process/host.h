@@ -35,15 +35,28 @@ struct host {
     struct engine engine;
 };
 
+enum host_step {
+    HOST_POLICIES,
+    HOST_PYTHON,
+    HOST_SLOTS,
+    HOST_STORE,
+    HOST_BACKEND,
+    HOST_UNITS,
+    HOST_SECRETS,
+    HOST_USER,
+    HOST_ENGINE,
+    HOST_STEP_COUNT,
+};
+
 /* Starts the launcher, reads the units, gives up root, and only then starts threads. Whatever needs
  * root to be read, the caller reads first. */
 int host_open(const struct settings *settings, struct host *host, struct error *err);
+/* One step of that, for whoever goes on after a failure. They are taken in order. */
+int host_take_step(const struct settings *settings, struct host *host, enum host_step step,
+                   struct error *err);
 
 /* Owns `sink`. */
 void host_set_sink(struct host *host, struct sink *sink);
-
-/* Runs one command in a sandbox, and fails with the cause if this host cannot. Blocks. */
-int host_try_sandbox(struct host *host, struct error *err);
 
 /* Waits for the pools, after which nothing runs on another thread. */
 void host_stop_pool(struct host *host);

@@ -15,7 +15,7 @@ static void add_flag(struct strings *arguments, enum setting_id id, const char *
     strings_add_owned(arguments, string_format("--%s=%s", setting_table[id].name, value));
 }
 
-static bool grants_network(const struct policies *policies)
+bool launch_grants_network(const struct policies *policies)
 {
     for (size_t i = 0; i < policies->count; i++) {
         const struct json *document = policies->items[i].document;
@@ -139,7 +139,7 @@ static int start_launcher(const struct settings *settings, const struct strings 
         settings_add_flags(settings, passed[i], &arguments);
     add_mount_grants(&arguments, &host->policies);
     add_flags(&arguments, SETTING_DENY_NETWORK, denied);
-    if (grants_network(&host->policies))
+    if (launch_grants_network(&host->policies))
         add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
     return backend_start("launcher", &arguments, &host->backend, err);
 }
@@ -200,7 +200,7 @@ static int start_docker(const struct settings *settings, struct host *host, stru
     add_mount_grants(&arguments, &host->policies);
     for (size_t i = 0; i < host->policies.count; i++)
         add_container_grants(&arguments, host->policies.items[i].document);
-    if (grants_network(&host->policies))
+    if (launch_grants_network(&host->policies))
         add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
     return backend_start("docker", &arguments, &host->backend, err);
 }
@@ -212,7 +212,7 @@ int launch_backend(const struct settings *settings, struct host *host, struct er
         return start_docker(settings, host, err);
     AUTO_STRINGS struct strings denied = { 0 };
     strings_add_all(&denied, settings_list(settings, SETTING_DENY_NETWORK));
-    if (grants_network(&host->policies) && deny_fleet(&denied, settings, err) < 0)
+    if (launch_grants_network(&host->policies) && deny_fleet(&denied, settings, err) < 0)
         return -1;
     return settings_text(settings, SETTING_LAUNCHER_SOCKET)
                ? connect_sidecar(settings, &denied, host, err)

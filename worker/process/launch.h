@@ -5,3 +5,5 @@
 
 /* The host has its policies, its store and its Python. Call it before any thread exists. */
 int launch_backend(const struct settings *settings, struct host *host, struct error *err);
+/* Whether any run or build may have a network. */
+bool launch_grants_network(const struct policies *policies);

@@ -11,6 +11,7 @@
 #include "shared/base/version.h"
 #include "worker/intake/drain.h"
 #include "worker/process/services.h"
+#include "worker/process/trial.h"
 #include "worker/watch/monitor.h"
 
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
@@ -148,7 +149,7 @@ static int serve(struct service *service, struct error *err)
     struct host *host = &service->host;
     if (services_read(service->settings, &service->services, err) < 0 ||
         catch_signals(service, err) < 0 || host_open(service->settings, host, err) < 0 ||
-        host_try_sandbox(host, err) < 0 ||
+        trial_of_sandbox(host, err) < 0 ||
         monitor_open(&service->monitor, &host->engine,
                      settings_text(service->settings, SETTING_METRICS_LISTEN), err) < 0 ||
         services_connect(service->settings, &service->services, host, &service->group, err) < 0)

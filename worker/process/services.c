@@ -29,6 +29,13 @@ int services_read(const struct settings *settings, struct services *services, st
     return read_keys(settings, services, err);
 }
 
+int64_t services_replicas(const struct settings *settings, const struct services *services)
+{
+    if (services->redis.master && !settings->given[SETTING_REDIS_REPLICAS])
+        return 1; /* A failover would drop the receipts that only the master had. */
+    return settings_integer(settings, SETTING_REDIS_REPLICAS);
+}
+
 static int connect_redis(const struct settings *settings, struct services *services,
                          struct host *host, struct error *err)
 {
@@ -43,9 +50,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
     const struct receipts_options receipts = {
         .trust = { &services->redis, &services->kafka, fleet,
                    settings_switch(settings, SETTING_ALLOW_EVICTION) },
-        .replicas = services->redis.master && !settings->given[SETTING_REDIS_REPLICAS]
-                        ? 1 /* A failover would drop the receipts that only the master had. */
-                        : settings_integer(settings, SETTING_REDIS_REPLICAS),
+        .replicas = services_replicas(settings, services),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
     };

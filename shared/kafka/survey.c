@@ -1,0 +1,177 @@
+#include "shared/kafka/survey.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/kafka/client.h"
+
+#define RETRY_MS 50
+
+DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
+DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
+DEFINE_AUTO(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
+
+struct kafka_survey {
+    struct client client;
+    char *group;
+};
+
+int kafka_survey_open(const struct kafka_options *options, const char *group,
+                      struct kafka_survey **ret_survey, struct error *err)
+{
+    AUTO_FREE char *group_property = string_format("group.id=%s", group);
+    const char *const none[] = { NULL };
+    const char *const fixed[] = { group_property, NULL };
+    AUTO(kafka_survey_free) struct kafka_survey *survey = NEW(struct kafka_survey);
+    survey->group = string_copy(group);
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&survey->client, options, none, fixed, &conf, err) < 0 ||
+        client_start(&survey->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&survey->client, &(struct strings){ 0 }, NULL, err) < 0)
+        return -1;
+    *ret_survey = TAKE(survey);
+    return 0;
+}
+
+void kafka_survey_free(struct kafka_survey *survey)
+{
+    if (!survey)
+        return;
+    client_done(&survey->client);
+    free(survey->group);
+    free(survey);
+}
+
+static int count_partitions(struct client *client, const char *topic, int32_t *ret_count,
+                            struct error *err)
+{
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, topic);
+    rd_kafka_poll(client->handle, 0); /* Or the errors of an outage would pile up. */
+    return client_connect(client, &topics, ret_count, err);
+}
+
+static void count_replicas(const rd_kafka_metadata_topic_t *topic, struct topic_facts *facts)
+{
+    facts->replicas = facts->in_sync = INT_MAX;
+    for (int i = 0; i < topic->partition_cnt; i++) {
+        const rd_kafka_metadata_partition_t *partition = &topic->partitions[i];
+        facts->leaderless += partition->leader < 0;
+        if (partition->replica_cnt < facts->replicas)
+            facts->replicas = partition->replica_cnt;
+        if (partition->isr_cnt < facts->in_sync)
+            facts->in_sync = partition->isr_cnt;
+    }
+}
+
+static void read_settings(struct client *client, const char *topic, struct strings *settings)
+{
+    AUTO(rd_kafka_ConfigResource_destroy)
+    rd_kafka_ConfigResource_t *wanted =
+        memory_checked(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic));
+    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
+    rd_kafka_DescribeConfigs(client->handle, &wanted, 1, NULL, queue);
+    AUTO(rd_kafka_event_destroy)
+    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, KAFKA_PATIENCE_MS);
+    if (!event || rd_kafka_event_error(event))
+        return;
+
+    size_t count = 0;
+    const rd_kafka_ConfigResource_t **found = rd_kafka_DescribeConfigs_result_resources(
+        rd_kafka_event_DescribeConfigs_result(event), &count);
+    if (count == 0 || rd_kafka_ConfigResource_error(found[0]))
+        return;
+    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(found[0], &count);
+    for (size_t i = 0; i < count; i++) {
+        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+        if (value)
+            strings_set_variable(settings, rd_kafka_ConfigEntry_name(entries[i]), value);
+    }
+}
+
+int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
+                       struct topic_facts *ret_facts, struct error *err)
+{
+    struct client *client = &survey->client;
+    int32_t partitions = 0;
+    if (count_partitions(client, topic, &partitions, err) < 0)
+        return -1;
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code =
+        rd_kafka_metadata(client->handle, true, NULL, &metadata, KAFKA_PATIENCE_MS);
+    if (code)
+        return client_fail(client, code, "list the topics", err);
+
+    *ret_facts = (struct topic_facts){ metadata->broker_cnt, .partitions = partitions };
+    for (int i = 0; i < metadata->topic_cnt; i++)
+        if (text_equal(metadata->topics[i].topic, topic))
+            count_replicas(&metadata->topics[i], ret_facts);
+    rd_kafka_metadata_destroy(metadata);
+    read_settings(client, topic, &ret_facts->settings);
+    return 0;
+}
+
+/* In the order in which they are asked for, so that no committed offset lies past its end. */
+enum mark {
+    MARK_COMMITTED,
+    MARK_FIRST,
+    MARK_END,
+    MARK_COUNT
+};
+
+static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int32_t count,
+                                   enum mark mark, int64_t (*offsets)[MARK_COUNT])
+{
+    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
+    for (int32_t i = 0; i < count; i++)
+        rd_kafka_topic_partition_list_add(list, topic, i)->offset =
+            mark == MARK_END ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING;
+    rd_kafka_resp_err_t code =
+        (mark == MARK_COMMITTED ? rd_kafka_committed : rd_kafka_offsets_for_times)(
+            client->handle, list, KAFKA_PATIENCE_MS);
+    /* Who may not see a group only runs out of time, and the cause comes as a message. */
+    AUTO_MESSAGE *message = code ? rd_kafka_consumer_poll(client->handle, 0) : NULL;
+    if (message && client_is_denial(message->err))
+        return message->err;
+    for (int i = 0; !code && i < list->cnt; i++) {
+        code = list->elems[i].err;
+        offsets[list->elems[i].partition][mark] = list->elems[i].offset;
+    }
+    return code;
+}
+
+int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
+                     struct topic_lag *ret_lag, struct error *err)
+{
+    struct client *client = &survey->client;
+    int32_t count = 0;
+    if (count_partitions(client, topic, &count, err) < 0)
+        return -1;
+
+    /* A new partition has no leader for a moment, and a new group no coordinator. */
+    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
+    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    for (enum mark mark = 0; mark < MARK_COUNT;) {
+        rd_kafka_resp_err_t code = look_up(client, topic, count, mark, offsets);
+        if (!code)
+            mark++;
+        else if (client_is_denial(code))
+            return client_deny(client, "Describe", "group", survey->group, err);
+        else if (clock_monotonic_ms() > deadline_ms)
+            return client_fail(client, code, "compare the group's offsets with the ends", err);
+        else
+            clock_sleep_ms(RETRY_MS);
+    }
+
+    *ret_lag = (struct topic_lag){ .partitions = count };
+    for (int32_t i = 0; i < count; i++) {
+        const int64_t *marks = offsets[i];
+        bool is_held =
+            marks[MARK_COMMITTED] >= marks[MARK_FIRST] && marks[MARK_COMMITTED] <= marks[MARK_END];
+        if (marks[MARK_COMMITTED] >= 0 || !starts_at_end)
+            ret_lag->records += marks[MARK_END] - marks[is_held ? MARK_COMMITTED : MARK_FIRST];
+    }
+    return 0;
+}

@@ -1,0 +1,33 @@
+/* Looking at topics, and at how far a group has come in them. It changes nothing and joins no
+ * group. Everything here blocks, and one thread at a time uses it. */
+#pragma once
+
+#include "shared/kafka/record.h"
+
+struct kafka_survey;
+
+struct topic_facts {
+    int brokers; /* Of the cluster. */
+    int partitions;
+    int leaderless;          /* Partitions. */
+    int replicas, in_sync;   /* The fewest that any partition has. */
+    struct strings settings; /* NAME=value. Empty if Kafka does not tell. */
+};
+
+struct topic_lag {
+    int partitions;
+    int64_t records;
+};
+
+int kafka_survey_open(const struct kafka_options *options, const char *group,
+                      struct kafka_survey **ret_survey, struct error *err);
+void kafka_survey_free(struct kafka_survey *survey);
+DEFINE_AUTO(struct kafka_survey *, kafka_survey_free)
+
+/* The caller releases `settings`. */
+int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
+                       struct topic_facts *ret_facts, struct error *err);
+/* The records past the group's committed offsets. A partition without one counts whole, unless
+ * the group `starts_at_end`. */
+int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
+                     struct topic_lag *ret_lag, struct error *err);
