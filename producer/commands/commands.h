@@ -11,6 +11,7 @@
     X(attach)                                                                                      \
     X(status)                                                                                      \
     X(cancel)                                                                                      \
+    X(top)                                                                                         \
     X(workspace_create)                                                                            \
     X(workspace_list)                                                                              \
     X(workspace_put)                                                                               \
