@@ -16,7 +16,31 @@ struct endpoint {
     struct task serve;
     endpoint_handler *handler;
     void *context;
+    struct list visitors; /* The oldest first. */
 };
+
+struct visitor {
+    struct link link;
+    int fd;
+};
+
+/* The oldest connection makes room for a new one, so clients that are stuck keep no probe out. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **visitor_place,
+                          enum MHD_ConnectionNotificationCode event)
+{
+    struct list *visitors = &((struct endpoint *)context)->visitors;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        link_remove(&((struct visitor *)*visitor_place)->link);
+        free(*visitor_place);
+        return;
+    }
+    if (visitors->count == ENDPOINT_CONNECTIONS_MAX)
+        shutdown(LIST_POP(visitors, struct visitor, link)->fd, SHUT_RDWR);
+    struct visitor *visitor = *visitor_place = NEW(struct visitor);
+    visitor->fd =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    list_append(visitors, &visitor->link);
+}
 
 static enum MHD_Result
 answer(void *context, struct MHD_Connection *connection, const char *path, const char *method,
@@ -117,7 +141,8 @@ int endpoint_open(struct loop *loop, const char *address, endpoint_handler *hand
         (struct endpoint){ loop, .serve.run = serve, .handler = handler, .context = context };
     endpoint->daemon = MHD_start_daemon(
         MHD_USE_EPOLL, 0, NULL, NULL, answer, endpoint, MHD_OPTION_LISTEN_SOCKET, fd,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)ENDPOINT_CONNECTIONS_MAX,
+        MHD_OPTION_NOTIFY_CONNECTION, on_connection, endpoint, MHD_OPTION_CONNECTION_LIMIT,
+        2U * ENDPOINT_CONNECTIONS_MAX, /* With those that are closing. */
         MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)ENDPOINT_PATIENCE_SECONDS, MHD_OPTION_END);
     if (!endpoint->daemon)
         return error_errno(err, ERR_SYSTEM, "start the server for --metrics-listen");

@@ -12,8 +12,8 @@
 extern const double histogram_bounds[HISTOGRAM_BOUNDS];
 
 struct histogram {
-    int64_t counts[HISTOGRAM_BOUNDS +
-                   1]; /* Of the values up to each bound, and above the one before. */
+    /* Of the values up to each bound, and above the one before. */
+    int64_t counts[HISTOGRAM_BOUNDS + 1];
     double sum;
 };
 
