@@ -261,7 +261,7 @@ def scripts(folder):
 def test_completion_offers_the_options_of_each_command(program, scripts):
     offer = (
         f'. ./completion; for command; do COMP_LINE="{program} $command -"; '
-        f'COMP_POINT=${{#COMP_LINE}}; _complete_{program} {program} -; '
+        f"COMP_POINT=${{#COMP_LINE}}; _complete_{program} {program} -; "
         'echo "${COMPREPLY[*]}"; done'
     )
     commands = commands_of(program)
