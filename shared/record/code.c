@@ -4,6 +4,7 @@
 #include <strings.h>
 
 #include "shared/base/text.h"
+#include "shared/record/fences.h"
 
 #define FENCE "\"```\""
 
@@ -38,8 +39,10 @@ enum language code_language(const struct json *block)
         enum language language;
     } names[] = {
         { "python", LANGUAGE_PYTHON }, { "py", LANGUAGE_PYTHON }, { "python3", LANGUAGE_PYTHON },
-        { "bash", LANGUAGE_BASH },     { "sh", LANGUAGE_BASH },
+        { "shell", LANGUAGE_BASH },    { "bash", LANGUAGE_BASH }, { "sh", LANGUAGE_BASH },
     };
+    if (json_get(block, "is_unclosed"))
+        return LANGUAGE_OTHER;
     const char *given = json_get_string(block, "language");
     size_t size = strcspn(given, " \t"); /* Markdown lets a title follow. */
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
@@ -48,53 +51,26 @@ enum language code_language(const struct json *block)
     return LANGUAGE_OTHER;
 }
 
-/* A block in a list of Markdown is indented as far as its fence. */
-static size_t indent_of(const char *text, const char *fence)
+static struct json *code_of(const struct fenced *block)
 {
-    const char *start = fence;
-    while (start > text && start[-1] == ' ')
-        start--;
-    return start == text || start[-1] == '\n' ? (size_t)(fence - start) : 0;
-}
-
-static struct json *clean_code(const char *start, const char *end, size_t indent)
-{
-    AUTO_BUFFER struct buffer code = { 0 };
-    while (start < end) {
-        for (size_t i = 0; i < indent && start < end && *start == ' '; i++)
-            start++;
-        const char *line_end = memchr(start, '\n', (size_t)(end - start));
-        size_t size = (size_t)((line_end ? line_end : end) - start);
-        buffer_add(&code, start, size - (line_end && size > 0 && start[size - 1] == '\r'));
-        buffer_add_text(&code, line_end ? "\n" : "");
-        start += size + 1;
-    }
+    AUTO_BUFFER struct buffer code = fenced_code(block);
     return json_new_string(buffer_text(&code));
 }
 
 static int find_blocks(const struct json *code, struct json *blocks, struct error *err)
 {
-    const char *text = json_get_string(code, "text");
     const struct json *delimiter = json_get(code, "delimiter");
-    const char *opener = delimiter ? json_get_string(delimiter, "start") : "```";
-    const char *closer = delimiter ? json_get_string(delimiter, "end") : "```";
-    for (const char *fence = text; (fence = strstr(fence, opener));) {
-        /* A longer fence holds shorter ones as they are. */
-        size_t longer = delimiter ? 0 : strspn(fence + strlen(opener), "`");
-        AUTO_FREE char *own_closer =
-            delimiter ? string_copy(closer) : memory_copy(fence, strlen(opener) + longer);
-        const char *title = fence + strlen(opener) + longer;
-        const char *line_end = strchr(title, '\n');
-        const char *end = line_end ? strstr(line_end + 1, own_closer) : NULL;
-        if (!end)
-            break;
+    struct fences fences = { json_get_string(code, "text"), json_get_string(delimiter, "start"),
+                             .closer = json_get_string(delimiter, "end") };
+    fences.text = utf8_skip_mark(slice_of(fences.text)).data;
+    for (struct fenced found; fences_next(&fences, &found);) {
         if (json_count(blocks) == CODE_BLOCKS_MAX)
             return invalid(err, "the text has more than %d blocks; send fewer", CODE_BLOCKS_MAX);
         struct json *block = json_append(blocks, json_new_object());
-        struct slice language = text_trim((struct slice){ title, (size_t)(line_end - title) });
-        json_add(block, "language", json_new_bytes(utf8_prefix(language, 64)));
-        json_add(block, "code", clean_code(line_end + 1, end, indent_of(text, fence)));
-        fence = end + strlen(own_closer);
+        json_add(block, "language", json_new_bytes(utf8_prefix(found.title, 64)));
+        json_add(block, "code", code_of(&found));
+        if (!found.is_closed)
+            json_put_boolean(block, "is_unclosed", true);
     }
     return 0;
 }
@@ -111,9 +87,8 @@ int code_blocks(const struct json *code, struct json **ret_blocks, struct error 
         if (code_language(given) == LANGUAGE_OTHER)
             return invalid(err, "unsupported language: \"%.60s\"; use python or bash",
                            json_get_string(given, "language"));
-        const char *text = json_get_string(given, "code");
-        json_put(json_append(blocks, json_copy(given)), "code",
-                 clean_code(text, text + strlen(text), 0));
+        const struct fenced whole = { .lines = slice_of(json_get_string(given, "code")) };
+        json_put(json_append(blocks, json_copy(given)), "code", code_of(&whole));
     }
 
     bool can_run = false;

@@ -135,3 +135,8 @@ def test_code_needs_its_own_grant():
     assert verdict(once(request, flags=["--allow=code"])) == SUCCEEDED
     local = once(request, flags=["--allow=code", "--backend=local"])
     assert verdict(local) == ("rejected", "isolation_unavailable")
+
+
+def test_a_block_that_the_text_cuts_off_is_reported_and_does_not_run(worker):
+    result = worker.must({"code": {"text": "```sh\necho one\n```\n```sh\necho two\n"}})
+    assert (column(result, "reason"), result["stdout"]) == ([None, "unclosed_block"], "one\n")

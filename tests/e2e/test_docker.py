@@ -557,6 +557,8 @@ def test_a_named_container_is_reused_and_restarted_by_its_owner_alone(engine):
     assert verdict(stranger) == verdict(changed) == REFUSED
     assert "somebody else's" in stranger["message"] and "other options" in changed["message"]
 
+    assert verdict(execute(engine, {**count, "workspace": "w"}, **kept)) == REFUSED
+
     engine.call("POST", "/containers/kept/stop?t=0")
     again = execute(engine, count, name="kept")
     assert printed(again) == ["1"]  # A tmpfs does not outlast a stop.

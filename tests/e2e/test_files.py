@@ -486,6 +486,8 @@ def test_a_requests_own_secret_is_redacted_in_files_but_not_in_its_workspace(fol
         fields = {"secrets": {"KEY": "payments.key"}, "collect": collect("a"), "workspace": "w"}
         assert asker.must(shell("printf $KEY >a", **fields))["files"][0]["text"] == MARKER
         assert asker.survey(workspace="w") == {"a": surveyed(SECRET)}
+        too_deep = asker.ask(shell(f"mkdir -p $KEY{'/d' * 140}", **fields))
+        assert MARKER in too_deep["message"] and SECRET not in json.dumps(too_deep)
 
 
 def test_a_unit_with_secrets_shows_only_its_output_folder(units):

@@ -439,3 +439,13 @@ def test_blobs_may_have_a_redis_of_their_own_and_runs_wait_for_it(own_service):
         assert service.result(fetcher)["stdout"] == "b"
         assert verdict(service.result(saver)) == SUCCEEDED
         assert service.stdout("cat a c", workspace="w") == "ac"
+
+
+def test_a_mount_that_is_moved_with_its_folder_is_never_saved(worker):
+    name = new_name()
+    worker.must(shell("mkdir d; printf mine >d/keep", workspace=name))
+    staged = [text_file("d/keep", "staged", read_only=True)]
+    for script in ("mv d e", "mv d e; mkdir d; touch d/keep"):
+        result = worker.ask(shell(script, workspace=name, files=staged))
+        assert verdict(result) == ("failed", "workspace_not_saved") and "d/keep" in result["message"]
+    assert worker.stdout("cat */keep", workspace=name) == "mine"

@@ -1,17 +1,13 @@
 #include "worker/docker/helper.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/prctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "worker/docker/board.h"
 #include "worker/docker/owner.h"
-#include "worker/launcher/launcher.h"
+#include "worker/launcher/usher.h"
 #include "worker/sandbox/backend.h"
 
 static void helper_done(struct helper *helper)
@@ -21,18 +17,8 @@ static void helper_done(struct helper *helper)
     fd_close(&helper->board_fd);
 }
 
-static void start_slot(const struct helper *helper, int socket_fd)
+static void serve_slot(const void *helper, int socket_fd)
 {
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid < 0)
-        log_error("cannot start a slot's process: %m");
-    if (pid != 0)
-        return;
-    close(CONTROL_FD);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        _exit(EXIT_FAILED);
-    signal(SIGCHLD, SIG_DFL);
     slot_main(helper, socket_fd);
 }
 
@@ -70,23 +56,10 @@ static void clean_up(const struct helper *helper)
     }
 }
 
-static void serve(const struct helper *helper)
-{
-    for (;;) {
-        AUTO_MESSAGE struct message message = { 0 };
-        if (message_receive(CONTROL_FD, &message) <= 0 || message.type != MESSAGE_CONNECT)
-            break;
-        start_slot(helper, message.fds[0]);
-    }
-    launcher_await_children();
-    clean_up(helper);
-}
-
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     const char *trees_path = operands->items[0];
-    struct stat control;
-    if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
+    if (!usher_has_worker())
         return error_set(err, ERR_USAGE, "only a worker starts this; give it --backend docker");
     DONE(allowlist_done) struct allowlist mounts = { 0 };
     DONE(helper_done) struct helper helper = {
@@ -102,18 +75,19 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
     if (allowlist_read_with_flags(settings, &mounts, err) < 0)
         return -1;
-    AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, trees_path);
-    if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
-        return error_errno(err, ERR_SYSTEM, "use %s", trees_path);
+    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    if (trees_fd < 0)
+        return -1;
 
-    launcher_reset_process();
-    prctl(PR_SET_NAME, "runfleet-docker");
+    usher_reset_process("runfleet-docker");
     struct message ready = { .type = MESSAGE_READY };
     struct error failure;
     if (reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
         ready.ready = failure;
-    if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE)
-        serve(&helper);
+    if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
+        usher_serve(serve_slot, &helper);
+        clean_up(&helper);
+    }
     folder_remove(AT_FDCWD, trees_path);
     return EXIT_OK;
 }

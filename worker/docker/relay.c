@@ -29,11 +29,6 @@ static void progress_done(struct progress *progress)
         buffer_done(&progress->outlets[i].pending);
 }
 
-static int forged(struct error *err)
-{
-    return error_set(err, ERR_SYSTEM, "the container has sent what its guest never would");
-}
-
 static struct outlet outlet_of(int fd, int64_t limit)
 {
     struct stat status;
@@ -61,7 +56,7 @@ static int take_exit(struct progress *progress, const struct frame *frame, struc
     if (message.type != MESSAGE_EXITED ||
         (code != ERR_NONE && code != ERR_COMMAND_NOT_FOUND && code != ERR_STAGING_FAILED &&
          code != ERR_OUT_OF_MEMORY && code != ERR_ISOLATION_UNAVAILABLE))
-        return forged(err);
+        return tunnel_fail_as_forged(err);
     progress->relay->exit = message.exited;
     progress->has_exited = true;
     return 0;
@@ -83,7 +78,7 @@ static int take_frame(struct progress *progress, const struct frame *frame, stru
     if (frame->type != FRAME_USAGE || !frame_read(frame, &usage, sizeof usage) ||
         usage.cpu_us < 0 || usage.cpu_us > INT64_MAX / 2 || usage.peak_memory_bytes < 0 ||
         usage.oom_kills < 0)
-        return forged(err);
+        return tunnel_fail_as_forged(err);
     progress->relay->usage = usage;
     return 0;
 }
@@ -98,7 +93,7 @@ static int take_frames(struct progress *progress, struct error *err)
             return -1;
         frame_drop(heard, &frame);
     }
-    return status < 0 ? forged(err) : 0;
+    return status < 0 ? tunnel_fail_as_forged(err) : 0;
 }
 
 static int pass_input(struct progress *progress, struct error *err)

@@ -9,7 +9,7 @@
 
 #define COMPLAINT_BYTES_MAX 300
 
-static int garbled(struct error *err)
+int tunnel_fail_as_forged(struct error *err)
 {
     return error_set(err, ERR_SYSTEM, "the container has sent what its guest never would");
 }
@@ -33,7 +33,7 @@ static int unwrap(struct tunnel *tunnel, struct error *err)
                 utf8_prefix(frame.content, COMPLAINT_BYTES_MAX - tunnel->complaint.size));
         frame_drop(&tunnel->wrapped, &frame);
     }
-    return status < 0 ? garbled(err) : 0;
+    return status < 0 ? tunnel_fail_as_forged(err) : 0;
 }
 
 int tunnel_pump(struct tunnel *tunnel, const struct pollfd *event, struct error *err)
@@ -109,7 +109,7 @@ int tunnel_read_message(const struct frame *frame, struct message *message, stru
         return -1;
     return send(from, frame->content.data, frame->content.size, MSG_NOSIGNAL) <= 0 ||
                    message_receive(to, message) <= 0
-               ? garbled(err)
+               ? tunnel_fail_as_forged(err)
                : 0;
 }
 

@@ -33,3 +33,6 @@ int tunnel_read_message(const struct frame *frame, struct message *message, stru
 
 /* Tells the guest to end, if that can be done at once, and hangs up. */
 void tunnel_close(struct tunnel *tunnel);
+
+/* Fails with ERR_SYSTEM, for what a guest would never send. */
+int tunnel_fail_as_forged(struct error *err);

@@ -77,7 +77,7 @@ int remote_fetch_files(struct remote *remote, const struct digest *digest, struc
 {
     AUTO(redis_free) struct redis *redis = NULL;
     AUTO_FREE char *key = blob_key(remote->options.fleet, digest);
-    if (redis_connect(remote->options.blobs, &redis, err) < 0)
+    if (redis_connect(remote->options.receipts, &redis, err) < 0)
         return -1;
     return blob_fetch(redis, key, digest, PACK_BYTES_MAX, ret_pack, err);
 }
@@ -141,8 +141,8 @@ static char *server_id(struct redis *redis)
 static bool shares_receipts_server(const struct remote_options *options, struct redis *cache)
 {
     AUTO(redis_free) struct redis *receipts = NULL;
-    if (text_equal(options->cache->label, options->blobs->label) ||
-        redis_connect(options->blobs, &receipts, &(struct error){ 0 }) < 0)
+    if (text_equal(options->cache->label, options->receipts->label) ||
+        redis_connect(options->receipts, &receipts, &(struct error){ 0 }) < 0)
         return true;
     AUTO_FREE char *one = server_id(receipts);
     AUTO_FREE char *other = server_id(cache);

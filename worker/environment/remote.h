@@ -9,7 +9,7 @@ struct remote;
 
 /* All of it is borrowed. */
 struct remote_options {
-    const struct redis_address *blobs;
+    const struct redis_address *receipts; /* It holds the files of published units too. */
     const struct redis_address *cache;
     const char *fleet;
     int64_t lease_ms;

@@ -157,6 +157,8 @@ int cargo_unload(struct cargo *cargo, const struct plan *plan, const struct outc
     supply_done(&cargo->supply);
     int status = unload(cargo, plan, outcome, secrets, may_retry, result, err);
     supply_hang_up(&cargo->supply);
+    if (secrets->count > 0) /* It may name a file that the run has named. */
+        json_put(result, "message", secrets_redact_json(secrets, json_get(result, "message")));
     return status;
 }
 

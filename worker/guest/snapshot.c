@@ -20,7 +20,7 @@ struct snapshot {
 static bool is_kept(const struct snapshot *snapshot, const char *path)
 {
     for (size_t i = 1; i < snapshot->argv->count; i++)
-        if (text_equal(snapshot->argv->items[i], path))
+        if (text_equal(snapshot->argv->items[i] + (snapshot->argv->items[i][0] == '/'), path))
             return true;
     return false;
 }
@@ -43,6 +43,23 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
     if (entry.mode != found->mode && fchmodat(parent_fd, name, entry.mode, 0) < 0)
         return error_errno(err, ERR_SYSTEM, "make %.300s readable", entry.path);
     return parcel_add_visited(&entry, parent_fd, name, snapshot->out, err);
+}
+
+/* One that has moved with its folder would be saved, in place of what lies beneath it. */
+static int check_mounts(const struct strings *argv, struct error *err)
+{
+    for (size_t i = 1; i < argv->count; i++) {
+        const char *path = text_after(argv->items[i], "/");
+        struct statx status;
+        if (path && (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &status) < 0 ||
+                     (status.stx_attributes_mask & ~status.stx_attributes & STATX_ATTR_MOUNT_ROOT)))
+            return error_set(
+                err, ERR_SYSTEM,
+                "the run moved or closed the folder of %.300s, which is read-only or a "
+                "mount; leave that folder as it is",
+                path);
+    }
+    return 0;
 }
 
 static int add_all(struct snapshot *snapshot, struct error *err)
@@ -70,7 +87,7 @@ int helper_snapshot(const struct strings *argv, const struct strings *touched, s
         return error_errno(err, ERR_SYSTEM, "pass on the files");
     struct snapshot snapshot = { out, argv, touched, .entries_left = ENTRIES_MAX };
     text_to_integer(argv->items[0], &snapshot.bytes_left);
-    if (add_all(&snapshot, err) == 0)
+    if (check_mounts(argv, err) == 0 && add_all(&snapshot, err) == 0)
         return parcel_end(out, NULL, err);
     bool is_at_limit = snapshot.bytes_left < 0 || snapshot.entries_left < 0;
     return is_at_limit ? parcel_end(out, PARCEL_AT_LIMIT, err) : -1;

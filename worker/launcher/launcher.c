@@ -1,13 +1,7 @@
 #include "worker/launcher/launcher.h"
 
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -17,42 +11,9 @@
 #include "worker/launcher/root.h"
 #include "worker/sandbox/backend.h"
 
-/* Signals are blocked and not ignored, so that a step only has to clear the mask. A supervisor that
- * signals every process must not cut short the worker's drain. */
-void launcher_reset_process(void)
+static void keep_slot(const void *launcher, int socket_fd)
 {
-    sigset_t all;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, NULL);
-    /* By system call: posix_spawn() leaves two signals ignored that signal() will not touch. */
-    static const uint64_t default_action[4];
-    for (int number = 1; number < NSIG; number++)
-        syscall(SYS_rt_sigaction, number, default_action, NULL, sizeof(uint64_t));
-    signal(SIGCHLD, SIG_IGN);
-    umask(022);
-    prctl(PR_SET_NAME, "runfleet-launch");
-    log_use_timestamps();
-}
-
-static void start_keeper(const struct launcher *launcher, int socket_fd)
-{
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid < 0)
-        log_error("cannot start a slot's keeper: %m");
-    if (pid != 0)
-        return;
-    close(CONTROL_FD);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        _exit(EXIT_FAILED);
-    signal(SIGCHLD, SIG_DFL);
     keeper_main(launcher, socket_fd);
-}
-
-void launcher_await_children(void)
-{
-    while (wait(NULL) >= 0 || errno == EINTR)
-        continue;
 }
 
 static int prepare_native(struct launcher *launcher, struct error *err)
@@ -80,7 +41,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket pair");
     AUTO_CLOSE int ours = pair[0];
-    start_keeper(launcher, pair[1]);
+    usher_start_slot(keep_slot, launcher, pair[1]);
     fd_close(&pair[1]);
 
     const struct message open = {
@@ -92,7 +53,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
                     message_send(ours, &(struct message){ .type = MESSAGE_CLOSE }) == 0 &&
                     message_receive(ours, &answer) > 0;
     shutdown(ours, SHUT_RDWR); /* The keeper has a copy of this end. */
-    launcher_await_children();
+    usher_await_children();
     *err = answer.closed.error;
     if (!answered)
         return error_set(err, ERR_SYSTEM, "a trial sandbox gave no answer");
@@ -130,17 +91,6 @@ static int prepare(struct launcher *launcher, struct error *err)
     return prepare_local(launcher, err);
 }
 
-static void serve(const struct launcher *launcher)
-{
-    for (;;) {
-        AUTO_MESSAGE struct message message = { 0 };
-        if (message_receive(CONTROL_FD, &message) <= 0 || message.type != MESSAGE_CONNECT)
-            break;
-        start_keeper(launcher, message.fds[0]);
-    }
-    launcher_await_children();
-}
-
 int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err)
 {
     *launcher = (struct launcher){
@@ -162,7 +112,7 @@ void launcher_serve(struct launcher *launcher)
     if (prepare(launcher, &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0)
-        serve(launcher);
+        usher_serve(keep_slot, launcher);
 }
 
 void launcher_done(struct launcher *launcher)
@@ -193,18 +143,17 @@ int launcher_check(const struct settings *settings, struct error *err)
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     const char *trees_path = operands->items[0];
-    struct stat control;
-    if (fstat(CONTROL_FD, &control) < 0 || !S_ISSOCK(control.st_mode))
+    if (!usher_has_worker())
         return error_set(err, ERR_USAGE,
                          "only a worker starts the launcher; `sidecar` runs it on its own");
     DONE(launcher_done) struct launcher launcher;
     if (launcher_init(&launcher, settings, err) < 0)
         return -1;
-    AUTO_CLOSE int trees_fd = folder_open(AT_FDCWD, trees_path);
-    if (trees_fd < 0 || flock(trees_fd, LOCK_SH) < 0 || chdir("/") < 0)
-        return error_errno(err, ERR_SYSTEM, "use %s", trees_path);
+    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    if (trees_fd < 0)
+        return -1;
 
-    launcher_reset_process();
+    usher_reset_process(LAUNCHER_PROCESS_NAME);
     launcher.trees_path = launcher.staging_path = trees_path;
     launcher.worker = getppid();
     launcher_serve(&launcher);

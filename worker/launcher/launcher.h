@@ -19,8 +19,10 @@
 #include "worker/launcher/filter.h"
 #include "worker/launcher/network.h"
 #include "worker/launcher/terms.h"
+#include "worker/launcher/usher.h"
 #include "worker/warm/pool.h"
 
+#define LAUNCHER_PROCESS_NAME "runfleet-launch"
 #define LAUNCHER_SETTINGS                                                                          \
     SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
         SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON
@@ -48,10 +50,6 @@ struct launcher {
 };
 
 extern const struct command launcher_command;
-
-/* Blocks every signal, and has children reaped unseen. */
-void launcher_reset_process(void);
-void launcher_await_children(void);
 
 /* Reads LAUNCHER_SETTINGS, in the directory where they were given. The caller then sets the two
  * paths. Whatever it returns, launcher_done() follows. */

@@ -204,7 +204,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
 {
     (void)operands;
     DONE(sidecar_done) struct sidecar sidecar = { settings, .listen_fd = -1, .signals_fd = -1 };
-    launcher_reset_process();
+    usher_reset_process(LAUNCHER_PROCESS_NAME);
     if (read_settings(&sidecar, err) < 0 || launcher_check(settings, err) < 0 ||
         start_listening(&sidecar, err) < 0)
         return -1;
@@ -220,7 +220,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     unlink(sidecar.address.sun_path);
     fd_close(&sidecar.listen_fd);
     log_info("ending once every worker has left");
-    launcher_await_children();
+    usher_await_children();
     return EXIT_OK;
 }
 

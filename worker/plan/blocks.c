@@ -89,14 +89,19 @@ static void pass_stream_on(struct json *block, const char *key, struct capture *
 
 static struct json *describe_skipped(size_t index, const struct json *block)
 {
-    bool is_known = code_language(block) != LANGUAGE_OTHER;
     struct json *row = json_new_object();
     json_put_integer(row, "index", (int64_t)index);
     json_add(row, "language", json_copy(json_get(block, "language")));
     json_put_string(row, "status", "skipped");
-    json_put_string(row, "reason", is_known ? NULL : "unsupported_language");
-    json_put_string(row, "message",
-                    is_known ? "the run had ended before its turn" : "only python and bash run");
+    json_put_string(row, "reason", NULL);
+    json_put_string(row, "message", "the run had ended before its turn");
+    if (code_language(block) == LANGUAGE_OTHER) {
+        bool is_unclosed = json_get(block, "is_unclosed") != NULL;
+        json_put_string(row, "reason", is_unclosed ? "unclosed_block" : "unsupported_language");
+        json_put_string(row, "message",
+                        is_unclosed ? "the text ends before the block does"
+                                    : "only python and bash run");
+    }
     json_add(row, "exit_code", NULL);
     json_add(row, "signal", NULL);
     verdict_write_stream(row, "stdout", &(struct capture){ 0 }, &(struct secrets){ 0 });

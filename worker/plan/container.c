@@ -92,6 +92,14 @@ int container_compile(const struct order *order, struct plan *plan, struct error
     if (!options)
         return 0;
 
+    bool is_shared =
+        json_get(options, "name") || json_get(json_get(options, "named_volumes"), WORKSPACE_PATH);
+    if (order->request->workspace && is_shared)
+        return error_set(err, ERR_CONTAINER_NOT_ALLOWED,
+                         "the container keeps its " WORKSPACE_PATH " from one run to the next, and "
+                         "that would end up in the workspace; use one without `name`, and without "
+                         "a volume there");
+
     struct sandbox_spec *sandbox = &plan->sandbox;
     JSON_FOR_EACH(volume, json_get(options, "volumes"))
         plan_add_mount(plan, json_string(volume), json_key(volume), MOUNT_WRITE);

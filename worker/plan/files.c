@@ -103,13 +103,13 @@ static void add_scaffold(struct plan *plan, const char *folder)
 }
 
 /* What the plan itself puts at `path` is no part of the workspace. */
-static void leave_out(struct plan *plan, const char *path, struct strings *kept)
+static void leave_out(struct plan *plan, const char *path, bool is_mount, struct strings *kept)
 {
     const char *inner = path_within(path, WORKSPACE_PATH);
     if (!inner || !*inner)
         return;
     AUTO_FREE char *parent = path_parent(inner);
-    strings_add(kept, inner);
+    strings_add_owned(kept, string_format("%s%s", is_mount ? "/" : "", inner));
     add_scaffold(plan, parent);
 }
 
@@ -120,12 +120,12 @@ static void add_snapshot(const struct order *order, struct plan *plan)
     step->spec.output_bytes = order->policy->workspace_bytes + 2 * (int64_t)LISTING_BYTES_MAX;
     strings_add_all(&step->spec.argv, &order->freight->unit_names);
     for (size_t i = 0; i < plan->sandbox.mount_targets.count; i++)
-        leave_out(plan, plan->sandbox.mount_targets.items[i], &step->spec.argv);
+        leave_out(plan, plan->sandbox.mount_targets.items[i], true, &step->spec.argv);
     for (const struct step *each = plan->steps; each < step; each++) {
         if (each->spec.kind != STEP_STAGE && each->spec.kind != STEP_COLLECT)
             continue;
         AUTO_FREE char *path = path_join(each->spec.directory, each->spec.argv.items[0]);
-        leave_out(plan, path, &step->spec.argv);
+        leave_out(plan, path, false, &step->spec.argv);
     }
 }
 

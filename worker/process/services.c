@@ -55,7 +55,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
         .lifetime_ms = lifetime_ms,
     };
     const struct remote_options remote = {
-        .blobs = &services->redis,
+        .receipts = &services->redis,
         .cache = &services->cache_redis,
         .fleet = fleet,
         .lease_ms = receipts.lease_ms,

@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "worker/sandbox/packet.h"
 
 #define BYTES_MAX (INT64_C(1) << 60)
 
@@ -17,11 +17,6 @@ struct wire {
     struct buffer *out; /* NULL when reading. */
     struct slice in;
     bool broken;
-};
-
-union control {
-    struct cmsghdr header;
-    char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
 };
 
 static const char *pass_field(struct wire *wire, const char *text)
@@ -207,50 +202,22 @@ int message_send(int socket_fd, const struct message *message)
         return -1;
     }
 
-    size_t fd_bytes = message->fd_count * sizeof(int);
-    union control control = { .space = { 0 } };
-    control.header.cmsg_len = CMSG_LEN(fd_bytes);
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(control.space + CMSG_LEN(0), message->fds, fd_bytes);
-    struct msghdr header = {
-        .msg_iov = &(struct iovec){ bytes.data, bytes.size },
-        .msg_iovlen = 1,
-        .msg_control = fd_bytes > 0 ? &control : NULL,
-        .msg_controllen = fd_bytes > 0 ? CMSG_SPACE(fd_bytes) : 0,
-    };
-    return TEMP_FAILURE_RETRY(sendmsg(socket_fd, &header, MSG_NOSIGNAL)) < 0 ? -1 : 0;
-}
-
-static void take_descriptors(const struct msghdr *header, struct message *message)
-{
-    const struct cmsghdr *part = CMSG_FIRSTHDR(header);
-    if (!part || part->cmsg_level != SOL_SOCKET || part->cmsg_type != SCM_RIGHTS)
-        return;
-    message->fd_count = (part->cmsg_len - CMSG_LEN(0)) / sizeof(int);
-    memcpy(message->fds, CMSG_DATA(part), message->fd_count * sizeof(int));
+    return packet_send(socket_fd, buffer_slice(&bytes), message->fds, message->fd_count);
 }
 
 int message_receive(int socket_fd, struct message *message)
 {
     /* On the stack, the probes against a stack clash would make every slot pay for all of it. */
     static char bytes[MESSAGE_BYTES_MAX];
-    union control control;
-    struct msghdr header = {
-        .msg_iov = &(struct iovec){ bytes, sizeof bytes },
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = CMSG_LEN(sizeof message->fds), /* Without padding, which holds another. */
-    };
-    ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket_fd, &header, MSG_CMSG_CLOEXEC));
+    message->fd_count = STREAM_COUNT;
+    ssize_t size = packet_receive(socket_fd, bytes, sizeof bytes, message->fds, &message->fd_count);
     if (size <= 0)
         return (int)size;
 
-    take_descriptors(&header, message);
     struct wire wire = { .in = { bytes, (size_t)size } };
     pass_message(&wire, message);
     explicit_bzero(bytes, (size_t)size); /* A step's variables may be secrets. */
-    if (wire.broken || wire.in.size > 0 || (header.msg_flags & (MSG_TRUNC | MSG_CTRUNC))) {
+    if (wire.broken || wire.in.size > 0) {
         errno = EPROTO;
         return -1;
     }

@@ -114,7 +114,8 @@ enum step_kind {
     STEP_GATHER,  /* Prints a parcel of the files that match globs. A file's note is its whole size,
                    * and a link stands for a match that may not be read. */
     STEP_SNAPSHOT, /* Prints where it runs as a parcel of at most argv[0] bytes of content. The
-                    * other arguments are paths that it gives as ENTRY_KEPT. */
+                    * other arguments are paths that it gives as ENTRY_KEPT; one that starts
+                    * with a slash must still be a mount. */
     STEP_TOOL,     /* Reads, writes, patches or lists; content comes on its standard input. */
     STEP_KIND_COUNT,
 };

@@ -34,7 +34,13 @@ static const struct {
     { "{}", "a:  ```py\n  b\n```", "<py>  b\n" },
     { "{}", "````py\na = '''\n```sh\nb\n```\n'''\n````", "<py>a = '''\n```sh\nb\n```\n'''\n" },
     { "{}", "```json\n{}\n```\n```\na\n```\n```sh\nb\n```", "<json>{}\n<>a\n<sh>b\n" },
-    { "{}", "```sh\na\n```\n```sh\nnever closed\n", "<sh>a\n" },
+    { "{}", "```sh\na\n```\n```sh\nnever closed\n", "<sh>a\n<sh>never closed\n" },
+    { "{}", "```sh\n# the ``` marks\na='```'\n```", "<sh># the ``` marks\na='```'\n" },
+    { "{}", "```sh\na\n```\nin ``` fences, as ```ls``` is:\n```sh\nb\n```", "<sh>a\n<sh>b\n" },
+    { "{}", "```sh\na```\n```sh\nb```", "<sh>a<sh>b" },
+    { "{}", "- ```py\n  a\n   b\n  ```\n\t```py\n\tc\n\t```", "<py>a\n b\n<py>c\n" },
+    { "{}", "> ```sh\n> a\n>\n> >b\n> ```", "<sh>a\n\n>b\n" },
+    { "{}", "\xEF\xBB\xBF~~~ sh\n```\n~~~\nabout ~~~sh\n", "<sh>```\n" },
     { "{}", "```sh\na\n``````sh\nb\n```", "<sh>a\n<sh>b\n" },
     { "{`delimiter`:{`start`:`<run>`,`end`:`</run>`}}", "```py\na\n```<run>sh\n```\n</run>",
       "<sh>```\n" },
@@ -70,9 +76,9 @@ static const struct {
     const char *name;
     enum language language;
 } languages[] = {
-    { "python", LANGUAGE_PYTHON }, { "PY", LANGUAGE_PYTHON },   { "python3 a", LANGUAGE_PYTHON },
-    { "Bash", LANGUAGE_BASH },     { "sh\ta", LANGUAGE_BASH },  { "", LANGUAGE_OTHER },
-    { "pytho", LANGUAGE_OTHER },   { "shell", LANGUAGE_OTHER }, { "python2", LANGUAGE_OTHER },
+    { "python", LANGUAGE_PYTHON }, { "PY", LANGUAGE_PYTHON },  { "python3 a", LANGUAGE_PYTHON },
+    { "Bash", LANGUAGE_BASH },     { "sh\ta", LANGUAGE_BASH }, { "", LANGUAGE_OTHER },
+    { "pytho", LANGUAGE_OTHER },   { "shell", LANGUAGE_BASH }, { "python2", LANGUAGE_OTHER },
 };
 
 TEST_ROWS(the_first_word_names_the_language, languages)

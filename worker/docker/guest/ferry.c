@@ -7,6 +7,7 @@
 
 #include "shared/base/file.h"
 #include "worker/docker/guest/survey.h"
+#include "worker/sandbox/packet.h"
 #include "worker/sandbox/protocol.h"
 
 struct ferry {
@@ -28,25 +29,6 @@ static ssize_t write_some(int fd, struct buffer *bytes)
     return size < 0 && errno == EAGAIN ? 0 : size;
 }
 
-static int send_with_streams(int socket_fd, struct slice bytes, const int fds[STREAM_COUNT])
-{
-    union {
-        struct cmsghdr header;
-        char space[CMSG_SPACE(STREAM_COUNT * sizeof(int))];
-    } control = { .space = { 0 } };
-    control.header.cmsg_len = CMSG_LEN(STREAM_COUNT * sizeof(int));
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(control.space + CMSG_LEN(0), fds, STREAM_COUNT * sizeof(int));
-    const struct msghdr header = {
-        .msg_iov = &(struct iovec){ (char *)bytes.data, bytes.size },
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = sizeof control,
-    };
-    return sendmsg(socket_fd, &header, 0) < 0 ? -1 : 0;
-}
-
 static int spawn(struct ferry *ferry, struct slice message)
 {
     int theirs[STREAM_COUNT];
@@ -58,7 +40,7 @@ static int spawn(struct ferry *ferry, struct slice message)
         theirs[i] = ends[i != STDIN_FILENO];
     }
     ferry->has_all_input = false;
-    int status = send_with_streams(ferry->socket_fd, message, theirs);
+    int status = packet_send(ferry->socket_fd, message, theirs, STREAM_COUNT);
     for (int i = 0; i < STREAM_COUNT; i++)
         fd_close(&theirs[i]);
     return status;

@@ -1,0 +1,14 @@
+/* One packet of a SOCK_SEQPACKET socket, with descriptors. Both leave the cause in errno. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "shared/base/buffer.h"
+
+#define PACKET_FDS_MAX 8
+
+int packet_send(int socket_fd, struct slice bytes, const int *fds, size_t fd_count);
+
+/* Gives its size, or 0 at the end. `*fd_count` is the room in `fds`, and becomes how many came. The
+ * caller closes those, also when a packet or its descriptors do not fit, which is EPROTO. */
+ssize_t packet_receive(int socket_fd, void *bytes, size_t room, int *fds, size_t *fd_count);
