@@ -36,4 +36,6 @@ class Screen:
             print(self.text())
 
     def is_restored(self):
-        return self.tmux("display", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag}") == "0 1 1\n"
+        return (
+            self.tmux("display", "-p", "#{alternate_on} #{cursor_flag} #{wrap_flag}") == "0 1 1\n"
+        )

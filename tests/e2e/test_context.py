@@ -51,7 +51,10 @@ def test_a_trace_reaches_the_unit_the_result_and_the_trail(fleet):
     assert [record.get("traceparent") for record in fleet.audit("finished")] == traces
     assert fleet.audit("started")[0]["traceparent"] == TRACE
     assert {json.loads(text)["run_id"]: found for found, text in records} == {
-        **{name: f"traceparent={trace}" if trace else "" for name, trace in zip(sent, traces, strict=True)},
+        **{
+            name: f"traceparent={trace}" if trace else ""
+            for name, trace in zip(sent, traces, strict=True)
+        },
         "first": f"traceparent={TRACE},tracestate=a=b",
     }
     assert results["first"]["stdout"] == results["replay"]["stdout"] == f"{TRACE}|a=b\n"
@@ -84,7 +87,9 @@ def test_an_event_that_comes_twice_runs_once_where_the_policy_says_so(fleet):
     fleet.cli("topics", "create", "--partitions=1", flag)
     request = {"unit": "charge"}
     fleet.send(("a", request), options=binary())
-    fleet.send(("a", structured({**request, "run_id": "own"})), ("a", structured(request, source="/other")))
+    fleet.send(
+        ("a", structured({**request, "run_id": "own"})), ("a", structured(request, source="/other"))
+    )
     fleet.send(("a", {**request, "idempotency_key": "own"}), options=binary())
     fleet.send(("a", request), ("a", request), options=binary(), topic=plain)
     fleet.send(*[("a", structured({"cents": 5}))] * 2, topic=bound)
@@ -116,11 +121,17 @@ def test_a_dry_run_gives_the_verdict_and_touches_nothing(fleet):
         {"tool": {"name": "list_files", "arguments": {}}, "workspace": "w"},
         {**SHOW, "live": {}},
     ]
-    refused = [{"unit": "absent"}, {"inline": {"source": "1"}}, {**SHOW, "deadline": "2001-01-01T00:00:00Z"}]
+    refused = [
+        {"unit": "absent"},
+        {"inline": {"source": "1"}},
+        {**SHOW, "deadline": "2001-01-01T00:00:00Z"},
+    ]
     fleet.send(*[("a", {**request, "dry_run": True}) for request in admitted + refused])
     results = sorted(fleet.results(10), key=lambda each: each["source"]["offset"])
     reasons = ["dry_run"] * 7 + ["unit_not_found", "kind_not_allowed", "deadline_passed"]
-    assert [verdict(each) for each in results] == [("rejected", reason) for reason in reasons], results
+    assert [verdict(each) for each in results] == [("rejected", reason) for reason in reasons], (
+        results
+    )
     assert fleet.starts() == [] == fleet.audit("started")
     assert fleet.cli("receipt", "list").stdout == fleet.cli("workspace", "list").stdout == ""
     assert fleet.cli("cache", "list").stdout == ""

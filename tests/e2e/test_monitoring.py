@@ -19,7 +19,9 @@ class Watched:
         self.port = int(re.search(r"127\.0\.0\.1:(\d+)/metrics", self.worker.log())[1])
 
     def get(self, path, method="GET", patience=PATIENCE):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, patience)) as link:
+        with contextlib.closing(
+            http.client.HTTPConnection("127.0.0.1", self.port, patience)
+        ) as link:
             link.request(method, path)
             answer = link.getresponse()
             return answer.status, answer.read().decode()
@@ -79,7 +81,9 @@ def test_metrics_count_what_happens_in_series_that_no_request_adds_to(fleet):
     assert watched.worker.process.wait(PATIENCE) == 0
 
 
-@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool, of the package prometheus")
+@pytest.mark.skipif(
+    not shutil.which("promtool"), reason="needs promtool, of the package prometheus"
+)
 def test_promtool_accepts_the_metrics(fleet):
     watched = Watched(fleet)
     fleet.send(TRUE)

@@ -46,12 +46,16 @@ def test_it_follows_a_fleet(fleet, folder):
     fleet.send({"unit": nasty, "run_id": "second"})
     fleet.results(3)
     fleet.send(*[{"unit": "gated"}] * 3)
-    now = await_snapshot(fleet, lambda now: (now["slots"], now["slots_free"], now["lag"]) == (2, 0, 3))
+    now = await_snapshot(
+        fleet, lambda now: (now["slots"], now["slots_free"], now["lag"]) == (2, 0, 3)
+    )
     (row,) = now["workers"]
     assert (row["worker"], row["waiting"], row["lag"], row["trouble"]) == (worker.name, 1, 3, None)
     assert row["runs"] == {"succeeded": 1, "failed": 1, "rejected": 1}
     assert [failure["run_id"] for failure in now["failures"]] == ["second", "first"]
-    checked("pulse", fleet.stack.redis("GET", fleet.stack.redis("ZRANGE", f"{fleet.name}:pulse", 0, 0)))
+    checked(
+        "pulse", fleet.stack.redis("GET", fleet.stack.redis("ZRANGE", f"{fleet.name}:pulse", 0, 0))
+    )
 
     with Screen(folder, [BIN / "runfleet", "top"], fleet.env, columns=120) as screen:
         text = screen.await_text("Workers 1   Busy 2/2")
