@@ -94,18 +94,8 @@ unsigned target_usual_mode(void)
     return 0666 & ~mask;
 }
 
-static void make_folders(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    if (mkdir(path, 0777) == 0 || errno != ENOENT || text_equal(parent, path))
-        return;
-    make_folders(parent);
-    mkdir(path, 0777);
-}
-
 int target_open_folder(const char *path, struct error *err)
 {
-    make_folders(path);
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = folder_make(path, 0777) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return fd < 0 ? error_errno(err, ERR_SYSTEM, "make or open the folder %s", path) : fd;
 }

@@ -25,8 +25,7 @@ static const char *const credentials[] = {
 
 static int spool(int from_fd, const char *name, struct error *err)
 {
-    const char *folder = getenv("TMPDIR");
-    AUTO_FREE char *path = path_join(folder && *folder ? folder : "/var/tmp", "runfleet.XXXXXX");
+    AUTO_FREE char *path = path_join(folder_temporary(), "runfleet.XXXXXX");
     AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0 || unlink(path) < 0)
         return error_errno(err, ERR_SYSTEM, "make a temporary file in TMPDIR, %s", path);

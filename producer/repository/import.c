@@ -196,9 +196,7 @@ int import_repository(const struct settings *settings, const char *location,
                          "%s is not the top folder of a git repository; name that, or make one "
                          "with `git init` and commit the files",
                          location);
-    const char *temporary = getenv("TMPDIR");
-    AUTO_FREE char *scratch =
-        path_join(temporary && *temporary ? temporary : "/var/tmp", "runfleet-import.XXXXXX");
+    AUTO_FREE char *scratch = path_join(folder_temporary(), "runfleet-import.XXXXXX");
     if (!mkdtemp(scratch))
         return error_errno(err, ERR_SYSTEM, "create %s", scratch);
     int status = import_in(scratch, settings, location, folder, problems, err);

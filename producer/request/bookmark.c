@@ -22,15 +22,6 @@ static char *find_folder(void)
     return home && *home == '/' ? path_join(home, ".local/state/runfleet/batches") : NULL;
 }
 
-static void make_folders(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    if (mkdir(path, 0700) < 0 && errno == ENOENT) {
-        make_folders(parent);
-        mkdir(path, 0700);
-    }
-}
-
 static struct digest identify(const struct settings *settings, struct slice requests)
 {
     AUTO_STRINGS struct strings where = { 0 };
@@ -46,9 +37,8 @@ static struct digest identify(const struct settings *settings, struct slice requ
 static void take_file(const char *name, struct bookmark *bookmark)
 {
     AUTO_FREE char *folder = find_folder();
-    if (!folder)
+    if (!folder || folder_make(folder, 0700) < 0)
         return;
-    make_folders(folder);
     AUTO_FREE char *path = path_join(folder, name);
     AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     struct stat status;

@@ -36,8 +36,7 @@ static struct mark mark_of(int64_t seq, const struct digest *digest)
 static int64_t spill_add(struct spill *spill, struct slice bytes)
 {
     if (!spill->is_open) {
-        const char *folder = getenv("TMPDIR");
-        spill->fd = open(folder ? folder : "/var/tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+        spill->fd = open(folder_temporary(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
         spill->is_open = true;
     }
     if (spill->fd >= 0 &&

@@ -5,6 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "shared/base/path.h"
+#include <stdlib.h>
+
 void fd_close(int *fd)
 {
     int saved = errno;
@@ -130,6 +133,22 @@ int folder_open_beneath(int dir_fd, const char *path, bool create)
         fd = folder_open(parent, name);
     }
     return fd_take(&fd);
+}
+
+int folder_make(const char *path, mode_t mode)
+{
+    AUTO_FREE char *parent = path_parent(path);
+    if (mkdir(path, mode) == 0 || errno == EEXIST)
+        return 0;
+    if (errno != ENOENT || strcmp(parent, path) == 0 || folder_make(parent, mode) < 0)
+        return -1;
+    return mkdir(path, mode) == 0 || errno == EEXIST ? 0 : -1;
+}
+
+const char *folder_temporary(void)
+{
+    const char *given = getenv("TMPDIR");
+    return given && *given ? given : "/var/tmp";
 }
 
 int folder_list(int dir_fd, struct strings *ret_names)

@@ -39,6 +39,11 @@ int folder_open(int dir_fd, const char *name);
 /* Opens a relative path as a folder, a component at a time. Follows neither links nor "..".
  * Makes what is missing if `create` is set. */
 int folder_open_beneath(int dir_fd, const char *path, bool create);
+/* As `mkdir -p`, so it follows links. A file in the folder's place shows only once that is opened.
+ */
+int folder_make(const char *path, mode_t mode);
+/* $TMPDIR, or else /var/tmp, which unlike /tmp is seldom in memory. */
+const char *folder_temporary(void);
 /* The names in a folder, in byte order. */
 int folder_list(int dir_fd, struct strings *ret_names);
 /* Removes a file or a whole tree, without following links. What is absent is no error. */

@@ -181,21 +181,11 @@ void unit_folder_check(const char *path, struct unit_folder *folder, struct prob
     read_all(path, true, folder, problems);
 }
 
-static int make_folders(const char *path)
-{
-    AUTO_FREE char *parent = path_parent(path);
-    if (is_folder(path))
-        return 0;
-    if (text_equal(parent, path) || make_folders(parent) < 0)
-        return -1;
-    return mkdir(path, 0755) < 0 && !is_folder(path) ? -1 : 0;
-}
-
 int unit_folder_write(const char *path, const struct json *manifest, const struct tree *files,
                       struct error *err)
 {
     AUTO_CLOSE int fd =
-        make_folders(path) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        folder_make(path, 0755) < 0 ? -1 : open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, ERR_SYSTEM, "create the folder %s", path);
     if (tree_write_folder(files, fd, err) < 0)
