@@ -47,14 +47,6 @@ static void count_in(struct map *counts, const char *name, int status)
     count->by_status[status]++;
 }
 
-static struct json *pick(const struct json *record, const char *const *keys)
-{
-    struct json *picked = json_new_object();
-    for (; *keys; keys++)
-        json_add(picked, *keys, json_copy(json_get(record, *keys)));
-    return picked;
-}
-
 /* What has run is never reported as rejected. */
 static bool replaces(const struct verdict *one, const struct verdict *other)
 {
@@ -75,7 +67,7 @@ static void take_verdict(struct tally *tally, const struct json *record)
         return;
 
     AUTO_JSON struct json *identity =
-        pick(record, (const char *const[]){ "source", "sent_ms", "request_digest", NULL });
+        json_put_copies(json_new_object(), record, "source", "sent_ms", "request_digest", NULL);
     struct digest digest = digest_of_json(identity);
     struct slice key = { digest.text, DIGEST_DIGITS / 2 };
     struct verdict *known = map_get(&tally->runs, key);
@@ -90,8 +82,8 @@ static void take_verdict(struct tally *tally, const struct json *record)
     verdict.unit = intern(tally, has_name ? record_unit_id(record) : nameless);
     verdict.reason = intern(tally, json_get_string(record, "reason"));
     if (verdict.standing.is_ambiguous)
-        verdict.details = pick(
-            record, (const char *const[]){ "time", "run_id", "tenant", "operation_key", NULL });
+        verdict.details = json_put_copies(json_new_object(), record, "time", "run_id", "tenant",
+                                          "operation_key", NULL);
     json_free(known->details);
     *known = verdict;
 }
@@ -105,8 +97,8 @@ static void take_resolution(struct tally *tally, const struct json *record, bool
         json_free(map_remove(&tally->resolutions, key));
     else if (!is_void && (!known || record_time_ms(known) <= time_ms))
         json_free(map_put(&tally->resolutions, key,
-                          pick(record, (const char *const[]){ "time", "resolution", "operator",
-                                                              "justification", NULL })));
+                          json_put_copies(json_new_object(), record, "time", "resolution",
+                                          "operator", "justification", NULL)));
 }
 
 void tally_take(const struct audit_entry *entry, bool is_evidence, void *context)
@@ -148,7 +140,8 @@ struct sums {
     int64_t first_ms, last_ms, step_ms;
     struct count all, steps[STEPS_MAX];
     struct map units, reasons;
-    struct buffer ambiguous; /* Pointers to verdicts. */
+    void **ambiguous; /* Verdicts. */
+    size_t ambiguous_count;
 };
 
 static bool counts(const struct sums *sums, const struct verdict *verdict)
@@ -193,7 +186,7 @@ static void add_up(void *value, void *context)
     if (verdict->reason)
         count_in(&sums->reasons, verdict->reason, verdict->status);
     if (verdict->details)
-        buffer_add(&sums->ambiguous, &value, sizeof value);
+        sums->ambiguous[sums->ambiguous_count++] = value;
 }
 
 static struct json *describe_count(const struct count *count, const char *key, const char *name)
@@ -205,11 +198,6 @@ static struct json *describe_count(const struct count *count, const char *key, c
     for (size_t i = 0; i < STATUS_COUNT; i++)
         json_put_integer(row, tally_statuses()[i], count->by_status[i]);
     return row;
-}
-
-static void gather(void *value, void *all)
-{
-    buffer_add(all, &value, sizeof value);
 }
 
 static int by_total(const void *left, const void *right)
@@ -227,13 +215,11 @@ static int by_time(const void *left, const void *right)
 
 /* Sorts pointers, notes how many the list `key` has no room for, and gives the number of the rest.
  */
-static size_t rank(struct buffer *all, int (*compare)(const void *, const void *),
+static size_t rank(void **all, size_t count, int (*compare)(const void *, const void *),
                    struct json *summary, const char *key)
 {
-    size_t count = all->size / sizeof(void *);
     size_t kept = count < TALLY_ROWS_MAX ? count : TALLY_ROWS_MAX;
-    if (count > 0)
-        qsort(all->data, count, sizeof(void *), compare);
+    qsort(all, count, sizeof *all, compare);
     json_put_integer(json_get(summary, "omitted"), key, (int64_t)(count - kept));
     return kept;
 }
@@ -241,11 +227,11 @@ static size_t rank(struct buffer *all, int (*compare)(const void *, const void *
 static void add_table(struct json *summary, const char *key, const char *name,
                       const struct map *counts_by_name)
 {
-    AUTO_BUFFER struct buffer all = { 0 };
-    map_visit(counts_by_name, gather, &all);
+    AUTO_FREE void **all = map_values(counts_by_name);
     struct json *rows = json_add(summary, key, json_new_array());
-    for (size_t i = 0, kept = rank(&all, by_total, summary, key); i < kept; i++) {
-        const struct count *count = ((void **)(void *)all.data)[i];
+    size_t kept = rank(all, counts_by_name->count, by_total, summary, key);
+    for (size_t i = 0; i < kept; i++) {
+        const struct count *count = all[i];
         json_append(rows, describe_count(count, name, count->name));
     }
 }
@@ -253,9 +239,9 @@ static void add_table(struct json *summary, const char *key, const char *name,
 static void add_ambiguous(struct json *summary, struct sums *sums)
 {
     struct json *rows = json_add(summary, "ambiguous", json_new_array());
-    for (size_t i = 0, kept = rank(&sums->ambiguous, by_time, summary, "ambiguous"); i < kept;
-         i++) {
-        const struct verdict *verdict = ((void **)(void *)sums->ambiguous.data)[i];
+    size_t kept = rank(sums->ambiguous, sums->ambiguous_count, by_time, summary, "ambiguous");
+    for (size_t i = 0; i < kept; i++) {
+        const struct verdict *verdict = sums->ambiguous[i];
         struct json *row = json_append(rows, json_copy(verdict->details));
         struct slice key = slice_of(json_get_string(row, "operation_key"));
         json_put_string(row, "unit", verdict->unit);
@@ -282,7 +268,8 @@ static void add_event(void *value, void *events)
 
 struct json *tally_summarise(const struct tally *tally)
 {
-    struct sums sums = { tally, .first_ms = INT64_MAX };
+    AUTO_FREE void **ambiguous = memory_zeroed(tally->runs.count, sizeof *ambiguous);
+    struct sums sums = { tally, .first_ms = INT64_MAX, .ambiguous = ambiguous };
     map_visit(&tally->runs, widen_span, &sums);
     sums.step_ms = choose_step(sums.first_ms, sums.last_ms);
     map_visit(&tally->runs, add_up, &sums);
@@ -299,6 +286,5 @@ struct json *tally_summarise(const struct tally *tally)
 
     map_clear(&sums.units, free);
     map_clear(&sums.reasons, free);
-    buffer_done(&sums.ambiguous);
     return summary;
 }

@@ -84,8 +84,7 @@ static void take_verdict(struct submission *submission, const struct json *resul
     json_put_boolean(row, "admitted", is_admitted);
     json_put_string(row, "reason", is_admitted ? NULL : json_get_string(result, "reason"));
     json_put_string(row, "message", is_admitted ? NULL : json_get_string(result, "message"));
-    json_add(row, "unit", json_copy(json_get(result, "unit")));
-    json_add(row, "tenant", json_copy(json_get(result, "tenant")));
+    json_put_copies(row, result, "unit", "tenant", NULL);
     submission->has_failures |= !is_admitted;
     progress_clear(&submission->courier.progress);
     table_print(&submission->table, row);

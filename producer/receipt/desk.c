@@ -73,12 +73,9 @@ static struct json *describe(const char *operation_key, const struct redis_reply
     json_put_string(receipt, "operation_key", operation_key);
     json_put_string(receipt, "state", state);
     json_put_string(receipt, "run_id", redis_reply_text(reply, FIELD_RUN_ID));
-    static const char *const told[] = {
-        "tenant", "kind", "unit_id", "idempotency_key", "worker", "source",
-    };
     AUTO_JSON struct json *about = parse_field(reply, FIELD_ABOUT);
-    for (size_t i = 0; i < ARRAY_LENGTH(told); i++)
-        json_add(receipt, told[i], json_copy(json_get(about, told[i])));
+    json_put_copies(receipt, about, "tenant", "kind", "unit_id", "idempotency_key", "worker",
+                    "source", NULL);
     put_time(receipt, "sent_at", json_integer(json_get(about, "timestamp_ms"), 0));
     json_put_integer(receipt, "starts", redis_reply_integer(reply, FIELD_STARTS));
     json_put_string(receipt, "request_hash", redis_reply_text(reply, FIELD_REQUEST_HASH));

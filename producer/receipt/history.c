@@ -175,13 +175,9 @@ static void mark_rebuilt(struct json *result, bool lacks_output)
 
 static struct json *result_of_verdict(const struct json *verdict)
 {
-    static const char *const copied[] = {
-        "run_id", "tenant", "status", "reason",  "exit_code",
-        "signal", "unit",   "usage",  "attempt", "worker",
-    };
     struct json *result = result_new();
-    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_put(result, copied[i], json_copy(json_get(verdict, copied[i])));
+    json_put_copies(result, verdict, "run_id", "tenant", "status", "reason", "exit_code", "signal",
+                    "unit", "usage", "attempt", "worker", NULL);
     if (json_at(verdict, "/receipt/first_run_id"))
         json_put(result, "run_id", json_copy(json_at(verdict, "/receipt/first_run_id")));
     json_put_string(result, "received_at", json_get_string(verdict, "time"));
@@ -237,9 +233,7 @@ static struct json *describe(const struct event *event, int64_t starts, int64_t 
     json_put_integer(receipt, "starts", starts);
     json_put_integer(receipt, "updated_ms", updated_ms);
     struct json *about = json_add(receipt, "about", json_new_object());
-    static const char *const told[] = { "tenant", "kind", "unit_id", "worker", "source" };
-    for (size_t i = 0; i < ARRAY_LENGTH(told); i++)
-        json_add(about, told[i], json_copy(json_get(record, told[i])));
+    json_put_copies(about, record, "tenant", "kind", "unit_id", "worker", "source", NULL);
     json_add(about, "timestamp_ms", json_copy(json_get(record, "sent_ms")));
     return receipt;
 }

@@ -57,11 +57,8 @@ struct json *resolution_result(const struct resolution *resolution, const struct
 void resolution_describe(const struct resolution *resolution, const struct json *receipt,
                          struct json *event)
 {
-    static const char *const copied[] = {
-        "operation_key", "request_hash", "run_id", "tenant", "unit_id", "starts",
-    };
-    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_add(event, copied[i], json_copy(json_get(receipt, copied[i])));
+    json_put_copies(event, receipt, "operation_key", "request_hash", "run_id", "tenant", "unit_id",
+                    "starts", NULL);
     json_put_string(event, "previous_state", json_get_string(receipt, "state"));
     json_put_string(event, "resolution", resolution->outcome ? resolution->outcome : "permit");
     json_put_string(event, "output_digest",

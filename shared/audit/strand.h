@@ -51,7 +51,6 @@ struct verifier {
     int64_t chains, records, sealed, repeats, fault_count, doubt_count, starts_missing;
 };
 
-struct strand *strand_of(struct verifier *verifier, const char *id);
 /* Gives the finding, or NULL if the chain has too many. `place` may be NULL. */
 struct json *strand_fault(struct strand *strand, const char *name, int64_t seq,
                           const struct place *place, const char *format, ...) PRINTF_LIKE(5, 6);

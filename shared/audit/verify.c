@@ -46,7 +46,7 @@ void verifier_set_witness(struct verifier *verifier, verifier_witness *witness, 
     verifier->context = context;
 }
 
-struct strand *strand_of(struct verifier *verifier, const char *id)
+static struct strand *strand_of(struct verifier *verifier, const char *id)
 {
     struct strand *strand = map_get(&verifier->strands, slice_of(id));
     if (!strand) {
@@ -165,11 +165,6 @@ static void end_strand(struct strand *strand)
     seals_end(strand);
 }
 
-static void gather(void *strand, void *all)
-{
-    buffer_add(all, &strand, sizeof strand);
-}
-
 /* `witness` has said how far the chain once went. Gives whether it still does. */
 static bool hold_against(struct strand *strand, const struct bookmark *bookmark,
                          const char *witness)
@@ -244,10 +239,9 @@ static void conclude(void *value, void *context)
 struct json *verifier_report(struct verifier *verifier)
 {
     /* Ending a chain may bring others to light, which the map must not see while it is visited. */
-    AUTO_BUFFER struct buffer strands = { 0 };
-    map_visit(&verifier->strands, gather, &strands);
-    for (size_t i = 0; i < strands.size / sizeof(void *); i++)
-        end_strand(((void **)(void *)strands.data)[i]);
+    AUTO_FREE void **strands = map_values(&verifier->strands);
+    for (void **strand = strands; *strand; strand++)
+        end_strand(*strand);
     map_visit(&verifier->strands, conclude, verifier);
 
     struct json *report = json_new_object();

@@ -74,6 +74,19 @@ void map_visit(const struct map *map, void (*visit)(void *value, void *context),
     twalk_r(map->root, visit_node, &(struct visitor){ visit, context });
 }
 
+static void line_up(void *value, void *context)
+{
+    void ***next = context;
+    *(*next)++ = value;
+}
+
+void **map_values(const struct map *map)
+{
+    void **values = memory_zeroed(map->count + 1, sizeof *values);
+    map_visit(map, line_up, &(void **){ values });
+    return values;
+}
+
 void map_clear(struct map *map, void (*destroy)(void *value))
 {
     while (map->root) {

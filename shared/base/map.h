@@ -18,6 +18,8 @@ void *map_remove(struct map *map, struct slice key);
 /* Visits the values in byte order of their keys. `visit` must not change the map. */
 void map_visit(const struct map *map, void (*visit)(void *value, void *context), void *context);
 
+/* The values in that order, and then NULL. The caller frees the array. */
+void **map_values(const struct map *map);
 /* Empties the map, passing each value to `destroy` unless that is NULL. */
 void map_clear(struct map *map, void (*destroy)(void *value));
 void map_done(struct map *map);

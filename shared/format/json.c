@@ -3,6 +3,7 @@
 
 #include <cjson/cJSON.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -149,6 +150,11 @@ bool json_is_true(const struct json *value)
 const char *json_number_text(const struct json *value)
 {
     return json_type(value) == JSON_NUMBER ? node(value)->valuestring : NULL;
+}
+
+const char *json_text(const struct json *value)
+{
+    return json_string(value) ? json_string(value) : json_number_text(value);
 }
 
 int64_t json_integer(const struct json *value, int64_t fallback)
@@ -306,6 +312,16 @@ void json_put_integer(struct json *object, const char *key, int64_t value)
 void json_put_boolean(struct json *object, const char *key, bool value)
 {
     json_put(object, key, json_new_boolean(value));
+}
+
+struct json *json_put_copies(struct json *object, const struct json *from, ...)
+{
+    va_list keys;
+    va_start(keys, from);
+    for (const char *key; (key = va_arg(keys, const char *));)
+        json_put(object, key, json_copy(json_get(from, key)));
+    va_end(keys);
+    return object;
 }
 
 struct json *json_remove(struct json *object, const char *key)

@@ -88,6 +88,8 @@ const char *json_string(const struct json *value);
 const char *json_get_string(const struct json *object, const char *key);
 bool json_is_true(const struct json *value);
 const char *json_number_text(const struct json *value);
+/* Of a string or a number. */
+const char *json_text(const struct json *value);
 /* The fallback also stands for a number that is not written as an integer or does not fit. */
 int64_t json_integer(const struct json *value, int64_t fallback);
 double json_double(const struct json *value, double fallback);
@@ -127,5 +129,9 @@ void json_put_string(struct json *object, const char *key, const char *text);
 void json_put_integer(struct json *object, const char *key, int64_t value);
 void json_put_boolean(struct json *object, const char *key, bool value);
 
+/* Puts a copy of each named member of `from`, or null if it lacks one. NULL ends the keys. Gives
+ * `object`. */
+struct json *json_put_copies(struct json *object, const struct json *from, ...)
+    __attribute__((sentinel));
 /* Takes a member out and hands it over, or gives NULL. */
 struct json *json_remove(struct json *object, const char *key);

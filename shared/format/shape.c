@@ -84,7 +84,7 @@ static struct json *visit_number(struct walk *walk, const struct shape *shape,
 
 static struct json *visit_boolean(struct walk *walk, const struct json *value)
 {
-    const char *text = json_string(value) ? json_string(value) : json_number_text(value);
+    const char *text = json_text(value);
     bool truth;
     if (text && text_to_boolean(text, &truth))
         return json_new_boolean(truth);

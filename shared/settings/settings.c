@@ -118,7 +118,7 @@ static const char *scalar_text(const struct json *value)
 {
     if (json_type(value) == JSON_BOOLEAN)
         return json_is_true(value) ? "true" : "false";
-    return json_string(value) ? json_string(value) : json_number_text(value);
+    return json_text(value);
 }
 
 /* `key` may be NULL. */

@@ -73,7 +73,7 @@ static int add_key(struct json *document, const struct json *event, const char *
                    struct error *err)
 {
     const struct json *found = json_at(event, pointer);
-    const char *key = json_string(found) ? json_string(found) : json_number_text(found);
+    const char *key = json_text(found);
     if (!key || text_is_blank(key))
         return error_set(err, ERR_INVALID_REQUEST,
                          "the record needs a string or a number at %.200s, which the topic's "

@@ -86,11 +86,6 @@ static bool is_port(const char *text)
            port <= UINT16_MAX;
 }
 
-static const char *scalar_text(const struct json *value)
-{
-    return json_string(value) ? json_string(value) : json_number_text(value);
-}
-
 int64_t container_size(const char *text)
 {
     static const char units[] = "kmg";
@@ -151,18 +146,18 @@ static struct json *read_workdir(const struct json *value)
 
 static struct json *read_user(const struct json *value)
 {
-    return is_word(scalar_text(value), "._-:") ? json_new_string(scalar_text(value)) : NULL;
+    return is_word(json_text(value), "._-:") ? json_new_string(json_text(value)) : NULL;
 }
 
 static struct json *read_size(const struct json *value)
 {
-    int64_t bytes = container_size(scalar_text(value));
+    int64_t bytes = container_size(json_text(value));
     return bytes > 0 ? json_new_integer(bytes) : NULL;
 }
 
 static struct json *read_memory(const struct json *value)
 {
-    return container_size(scalar_text(value)) >= MEMORY_BYTES_LEAST ? read_size(value) : NULL;
+    return container_size(json_text(value)) >= MEMORY_BYTES_LEAST ? read_size(value) : NULL;
 }
 
 static struct json *read_network(const struct json *value)
@@ -261,7 +256,7 @@ static struct json *read_ulimit(const struct json *value)
 
 static struct json *read_port(const struct json *value)
 {
-    const char *text = scalar_text(value) ? scalar_text(value) : "";
+    const char *text = json_text(value) ? json_text(value) : "";
     const char *colon = strchr(text, ':');
     const char *port = colon ? colon + 1 : text;
     AUTO_FREE char *address =

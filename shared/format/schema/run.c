@@ -97,8 +97,7 @@ const struct json *run_member(struct run *run, struct place *place, const char *
 /* About the bytes of `value` as compact text. */
 static size_t weight_of(const struct json *value)
 {
-    const char *text = json_string(value) ? json_string(value) : json_number_text(value);
-    size_t weight = 2 + slice_of(text).size;
+    size_t weight = 2 + slice_of(json_text(value)).size;
     JSON_FOR_EACH(child, value)
         weight += slice_of(json_key(child)).size + weight_of(child);
     return weight;
