@@ -68,10 +68,7 @@ static char *with_id(const char *text, const char *id)
 
 static int check_id(const char *id, struct error *err)
 {
-    int64_t version;
-    AUTO_FREE char *bare = request_split_unit(id, &version);
-    if (version == 0 && !text_is_blank(id) && strlen(id) <= REQUEST_ID_BYTES_MAX &&
-        utf8_is_valid(slice_of(id)))
+    if (!text_is_blank(id) && unit_id_can_be_requested(id))
         return 0;
     return error_set(err, ERR_USAGE,
                      "\"%.100s\" cannot be a unit's id, which is text of up to %d bytes that does "

@@ -277,8 +277,8 @@ static int get(const struct settings *settings, const struct strings *operands, 
 {
     const char *given = operands->count > 2 ? operands->items[1] : ".";
     const char *target = operands->items[operands->count - 1];
-    AUTO_FREE char *path = path_normalise(given);
-    if (!text_equal(path, ".") && entry_check_path(path ? path : given, err) < 0) {
+    AUTO_FREE char *path = NULL;
+    if (entry_clean_path(given, true, &path, err) < 0) {
         err->code = ERR_USAGE;
         return -1;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/text.h"
 #include "shared/format/base64.h"
 #include "shared/record/large.h"
 
@@ -73,7 +74,7 @@ static size_t encode(enum form form, struct slice bytes, bool is_last, struct bu
                 out->data[i] = ' ';
         break;
     case FORM_STRING: {
-        bytes = is_last ? bytes : whole_characters(bytes);
+        bytes = is_last ? bytes : utf8_whole_characters(bytes);
         AUTO_JSON struct json *string = json_new_bytes(bytes);
         AUTO_FREE char *quoted = json_print(string, JSON_COMPACT);
         buffer_add(out, quoted + 1, strlen(quoted) - 2);

@@ -212,8 +212,8 @@ static int choose_path(const char *name, bool is_folder, const char *given, char
         return error_set(err, ERR_USAGE, "%s has no name of its own; give it a PATH", name);
 
     AUTO_FREE char *joined = path_join(given ? given : ".", keeps_name ? own : ".");
-    AUTO_FREE char *path = path_normalise(joined);
-    if (!(is_folder && text_equal(path, ".")) && entry_check_path(path ? path : joined, err) < 0) {
+    AUTO_FREE char *path = NULL;
+    if (entry_clean_path(joined, is_folder, &path, err) < 0) {
         err->code = ERR_USAGE;
         return -1;
     }

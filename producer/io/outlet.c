@@ -10,18 +10,6 @@ struct outlet outlet_new(int fd)
     return (struct outlet){ fd, .escapes = isatty(fd) };
 }
 
-struct slice whole_characters(struct slice bytes)
-{
-    for (size_t back = 1; back <= 3 && back <= bytes.size; back++) {
-        unsigned char byte = (unsigned char)bytes.data[bytes.size - back];
-        if ((byte & 0xC0) == 0x80)
-            continue;
-        size_t needed = byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : byte >= 0xC0 ? 2 : 1;
-        return (struct slice){ bytes.data, bytes.size - (needed > back ? back : 0) };
-    }
-    return bytes;
-}
-
 static bool is_layout(char byte)
 {
     return byte == '\n' || byte == '\r' || byte == '\t';
@@ -47,7 +35,7 @@ int outlet_write(struct outlet *outlet, struct slice bytes)
     if (!outlet->escapes)
         return fd_write_all(outlet->fd, bytes);
     buffer_add_slice(&outlet->rest, bytes);
-    struct slice whole = whole_characters(buffer_slice(&outlet->rest));
+    struct slice whole = utf8_whole_characters(buffer_slice(&outlet->rest));
     int status = write_escaped(outlet->fd, whole);
     buffer_drop_front(&outlet->rest, whole.size);
     return status;

@@ -15,6 +15,3 @@ struct outlet outlet_new(int fd);
 int outlet_write(struct outlet *outlet, struct slice bytes);
 /* Writes what is left. */
 void outlet_done(struct outlet *outlet);
-
-/* All of `bytes` but a last character that is not complete yet. */
-struct slice whole_characters(struct slice bytes);

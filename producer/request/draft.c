@@ -36,19 +36,11 @@ int draft_check_texts(const struct strings *texts, struct error *err)
     return 0;
 }
 
-/* Gives the name of NAME=VALUE, and NULL for the value if there is no "=". */
-static char *split_pair(const char *pair, const char **ret_value)
-{
-    size_t size = strcspn(pair, "=");
-    *ret_value = pair[size] ? pair + size + 1 : NULL;
-    return memory_copy(pair, size);
-}
-
 static int add_labels(const struct strings *given, struct json *request, struct error *err)
 {
     for (size_t i = 0; i < given->count && draft_object(request, "labels"); i++) {
         const char *value;
-        AUTO_FREE char *name = split_pair(given->items[i], &value);
+        AUTO_FREE char *name = text_split_pair(given->items[i], &value);
         if (!value || !*name)
             return error_set(err, ERR_USAGE, "--label must be NAME=VALUE, not \"%s\"",
                              given->items[i]);
@@ -62,7 +54,7 @@ static int add_limits(const struct settings *settings, struct json *request, str
     const struct strings *given = settings_list(settings, SETTING_LIMIT);
     for (size_t i = 0; i < given->count && draft_object(request, "limits"); i++) {
         const char *value;
-        AUTO_FREE char *name = split_pair(given->items[i], &value);
+        AUTO_FREE char *name = text_split_pair(given->items[i], &value);
         struct json *amount = NULL;
         if (!value || json_parse(slice_of(value), &amount, err) < 0)
             return error_set(err, ERR_USAGE, "--limit must be such as memory_mb=2048, not \"%s\"",
@@ -191,7 +183,7 @@ int draft_set_surroundings(const struct settings *settings, struct json *exec, s
     const struct strings *variables = settings_list(settings, SETTING_ENV);
     for (size_t i = 0; i < variables->count; i++) {
         const char *value;
-        AUTO_FREE char *name = split_pair(variables->items[i], &value);
+        AUTO_FREE char *name = text_split_pair(variables->items[i], &value);
         if (!value && !(value = getenv(name)))
             return error_set(err, ERR_USAGE, "--env %s is not set here; write NAME=VALUE", name);
         json_put_string(draft_object(exec, "env"), name, value);

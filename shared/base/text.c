@@ -64,6 +64,18 @@ struct slice utf8_prefix(struct slice text, size_t limit)
     return (struct slice){ text.data, limit };
 }
 
+struct slice utf8_whole_characters(struct slice bytes)
+{
+    for (size_t back = 1; back <= 3 && back <= bytes.size; back++) {
+        unsigned char byte = (unsigned char)bytes.data[bytes.size - back];
+        if ((byte & 0xC0) == 0x80)
+            continue;
+        size_t needed = byte >= 0xF0 ? 4 : byte >= 0xE0 ? 3 : byte >= 0xC0 ? 2 : 1;
+        return (struct slice){ bytes.data, bytes.size - (needed > back ? back : 0) };
+    }
+    return bytes;
+}
+
 struct slice utf8_skip_mark(struct slice text)
 {
     return slice_starts_with(text, "\xEF\xBB\xBF") ? slice_from(text, 3) : text;
@@ -147,6 +159,18 @@ const char *text_after(const char *text, const char *prefix)
 {
     size_t size = strlen(prefix);
     return text && strncmp(text, prefix, size) == 0 ? text + size : NULL;
+}
+
+char *text_split_pair(const char *pair, const char **ret_value)
+{
+    size_t size = strcspn(pair, "=");
+    *ret_value = pair[size] ? pair + size + 1 : NULL;
+    return memory_copy(pair, size);
+}
+
+bool text_is_variable_name(const char *text)
+{
+    return *text && !strchr(text, '=') && utf8_is_valid(slice_of(text));
 }
 
 int text_choice(const char *word, const char *const *choices)

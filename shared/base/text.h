@@ -15,6 +15,8 @@ bool utf8_is_valid(struct slice text);
 
 /* The longest start of `text` that has at most `limit` bytes and does not cut a character. */
 struct slice utf8_prefix(struct slice text, size_t limit);
+/* All of `bytes` but a last character that is not complete yet. */
+struct slice utf8_whole_characters(struct slice bytes);
 struct slice utf8_skip_mark(struct slice text);
 
 /* Both know Unicode's spaces, not only ASCII's. */
@@ -32,6 +34,10 @@ bool text_equal(const char *a, const char *b);
 /* What follows `prefix` in `text`, or NULL. */
 const char *text_after(const char *text, const char *prefix);
 
+/* Gives the NAME of NAME=VALUE, for the caller to free. The value is NULL if there is no "=". */
+char *text_split_pair(const char *pair, const char **ret_value);
+/* Whether an environment can hold it. A NUL as json.h spells it is not UTF-8, and so is refused. */
+bool text_is_variable_name(const char *text);
 /* The index of `word` in a NULL-ended list, or -1. */
 int text_choice(const char *word, const char *const *choices);
 char *text_list_choices(const char *const *choices);

@@ -50,6 +50,15 @@ int entry_check_path(const char *path, struct error *err)
     return 0;
 }
 
+int entry_clean_path(const char *given, bool may_be_top, char **ret_path, struct error *err)
+{
+    AUTO_FREE char *clean = path_normalise(given);
+    if (!(may_be_top && text_equal(clean, ".")) && entry_check_path(clean ? clean : given, err) < 0)
+        return -1;
+    *ret_path = TAKE(clean);
+    return 0;
+}
+
 void entry_write(FILE *out, const struct entry *entry)
 {
     const char *path = entry->path ? entry->path : "";

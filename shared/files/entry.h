@@ -43,6 +43,9 @@ void entry_done(struct entry *entry);
 /* Fails unless `path` is normalised, relative, not ".", and within the limits. */
 int entry_check_path(const char *path, struct error *err);
 
+/* Normalises a path as it was typed, and checks it so; but "." passes if it `may_be_top`. */
+int entry_clean_path(const char *given, bool may_be_top, char **ret_path, struct error *err);
+
 /* A failure shows in ferror(). */
 void entry_write(FILE *out, const struct entry *entry);
 /* Gives 1 with an entry whose path is checked, or 0 at the end of `in`. Any bytes are safe. */

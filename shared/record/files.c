@@ -56,13 +56,10 @@ int file_mode_read(const struct json *value, int64_t fallback, int64_t *ret_mode
 
 static int read_inner_path(const char *given, bool may_be_top, char **ret_path, struct error *err)
 {
-    AUTO_FREE char *clean = path_normalise(given);
-    if (!(may_be_top && text_equal(clean, ".")) && entry_check_path(clean ? clean : given, err) < 0) {
-        err->code = ERR_INVALID_REQUEST;
-        return -1;
-    }
-    *ret_path = TAKE(clean);
-    return 0;
+    if (entry_clean_path(given, may_be_top, ret_path, err) == 0)
+        return 0;
+    err->code = ERR_INVALID_REQUEST;
+    return -1;
 }
 
 static int read_artifact(const char *name, struct file_order *order, struct error *err)
@@ -94,7 +91,8 @@ static int read_origin(const char *from, struct file_order *order, struct error 
     if ((rest = text_after(from, "workspace://")))
         return read_inner_path(rest, false, &order->value, err);
     if (!(rest = text_after(from, "skill://")))
-        return invalid(err, "`from` must start with artifact://, host://, workspace:// or skill://");
+        return invalid(err,
+                       "`from` must start with artifact://, host://, workspace:// or skill://");
     AUTO_FREE char *inner = NULL;
     if (read_inner_path(rest, false, &inner, err) < 0)
         return -1;
@@ -104,7 +102,9 @@ static int read_origin(const char *from, struct file_order *order, struct error 
 
 static int read_source(const struct json *file, struct file_order *order, struct error *err)
 {
-    static const char *const keys[] = { "text", "base64", "blob", "tree", "link", "folder", "from" };
+    static const char *const keys[] = {
+        "text", "base64", "blob", "tree", "link", "folder", "from"
+    };
     size_t count = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
         const struct json *value = json_get(file, keys[i]);
@@ -191,7 +191,8 @@ static char *replace_variable(const char *glob)
 static int read_limit(const struct json *collect, const char *key, int64_t fallback, int64_t most,
                       int64_t *ret_limit, struct error *err)
 {
-    *ret_limit = json_get(collect, key) ? json_integer(json_get(collect, key), INT64_MAX) : fallback;
+    *ret_limit =
+        json_get(collect, key) ? json_integer(json_get(collect, key), INT64_MAX) : fallback;
     return *ret_limit > most ? invalid(err, "%s may be at most %lld", key, (long long)most) : 0;
 }
 
@@ -209,7 +210,8 @@ int collect_order_read(const struct json *collect, struct collect_order *order, 
         read_limit(collect, "max_file_bytes", 4 * MIB, COLLECTED_BYTES_MOST, &order->file_bytes,
                    err) < 0)
         return -1;
-    int64_t usual_total = order->file_bytes > (int64_t)(64 * MIB) ? order->file_bytes : (int64_t)(64 * MIB);
+    int64_t usual_total =
+        order->file_bytes > (int64_t)(64 * MIB) ? order->file_bytes : (int64_t)(64 * MIB);
     return read_limit(collect, "max_total_bytes", usual_total, COLLECTED_BYTES_MOST,
                       &order->total_bytes, err);
 }

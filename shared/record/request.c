@@ -97,7 +97,7 @@ static void check_variables(const struct json *document, const char *pointer,
 {
     JSON_FOR_EACH(variable, json_at(document, pointer)) {
         const char *name = json_key(variable);
-        if (!*name || strchr(name, '=') || json_text_has_nul(name))
+        if (!text_is_variable_name(name))
             complain(problems, pointer, "\"%.60s\" cannot be a variable's name", name);
     }
 }

@@ -236,9 +236,7 @@ static struct json *read_tmpfs(const struct json *value)
 static struct json *read_variable(const struct json *value)
 {
     const char *name = json_key(value);
-    return keep_if(*name && !strchr(name, '=') && !json_text_has_nul(name) &&
-                       !text_after(name, "RUNFLEET_"),
-                   value);
+    return keep_if(text_is_variable_name(name) && !text_after(name, "RUNFLEET_"), value);
 }
 
 static struct json *read_ulimit(const struct json *value)

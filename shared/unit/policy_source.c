@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shared/base/file.h"
+#include "shared/base/text.h"
 #include "shared/format/yaml.h"
 #include "shared/unit/policy.h"
 
@@ -22,21 +23,13 @@ static const struct {
     { SETTING_ALLOW_CONTAINER, "container_grants" },
 };
 
-/* Gives the NAME of NAME=VALUE. */
-static char *split_pair(const char *pair, const char **ret_value)
-{
-    const char *equals = strchrnul(pair, '=');
-    *ret_value = *equals ? equals + 1 : equals;
-    return memory_copy(pair, (size_t)(equals - pair));
-}
-
 static struct json *ceilings_of_flags(const struct settings *settings)
 {
     struct json *ceilings = json_new_object();
     const struct strings *pairs = settings_list(settings, SETTING_CEILING);
     for (size_t i = 0; i < pairs->count; i++) {
         const char *value;
-        AUTO_FREE char *limit = split_pair(pairs->items[i], &value);
+        AUTO_FREE char *limit = text_split_pair(pairs->items[i], &value);
         json_put_string(ceilings, limit, value);
     }
     return ceilings;
@@ -47,8 +40,8 @@ static int check_pairs(const struct settings *settings, enum setting_id flag, st
     const struct strings *pairs = settings_list(settings, flag);
     for (size_t i = 0; i < pairs->count; i++) {
         const char *value;
-        AUTO_FREE char *name = split_pair(pairs->items[i], &value);
-        if (!*name || !*value)
+        AUTO_FREE char *name = text_split_pair(pairs->items[i], &value);
+        if (!*name || !value || !*value)
             return error_set(err, ERR_USAGE, "--%s must be %s, not \"%.80s\"",
                              setting_table[flag].name, setting_table[flag].placeholder,
                              pairs->items[i]);
@@ -87,7 +80,7 @@ static struct json *document_of_flags(const struct settings *settings)
     struct json *secrets = json_add(document, "secrets", json_new_object());
     const struct strings *pairs = settings_list(settings, SETTING_ALLOW_SECRET);
     for (size_t i = 0; i < pairs->count; i++) {
-        AUTO_FREE char *unit = split_pair(pairs->items[i], &value);
+        AUTO_FREE char *unit = text_split_pair(pairs->items[i], &value);
         if (!json_get(secrets, unit))
             json_add(secrets, unit, json_new_array());
         json_append(json_get(secrets, unit), json_new_string(value));

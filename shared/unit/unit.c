@@ -40,12 +40,16 @@ struct review {
 
 #define complain(review, ...) problems_add((review)->problems, (review)->file, __VA_ARGS__)
 
+bool unit_id_can_be_requested(const char *id)
+{
+    int64_t version;
+    free(request_split_unit(id, &version));
+    return version == 0 && strlen(id) <= REQUEST_ID_BYTES_MAX && utf8_is_valid(slice_of(id));
+}
+
 static void review_id(const struct review *review)
 {
-    const char *id = review->unit->manifest->unit_id;
-    int64_t version;
-    AUTO_FREE char *bare = request_split_unit(id, &version);
-    if (version > 0 || json_text_has_nul(id) || strlen(id) > REQUEST_ID_BYTES_MAX)
+    if (!unit_id_can_be_requested(review->unit->manifest->unit_id))
         complain(review, "/unit_id", "invalid_unit_id",
                  "must have at most %d bytes and no NUL, and not end in @ and a number",
                  REQUEST_ID_BYTES_MAX);
@@ -64,7 +68,7 @@ static void review_command(const struct review *review, const char *pointer)
 static void review_variable(const struct review *review, const char *pointer, const char *name,
                             const char *value)
 {
-    if (!*name || strchr(name, '=') || json_text_has_nul(name))
+    if (!text_is_variable_name(name))
         complain(review, pointer, "invalid_environment", "\"%.60s\" cannot be a variable's name",
                  name);
     else if (value && json_text_has_nul(value))

@@ -25,6 +25,9 @@ enum side_effect {
 void unit_free(struct unit *unit);
 DEFINE_AUTO(struct unit *, unit_free)
 
+/* Whether a request can hold it, and would not take its end for a version. */
+bool unit_id_can_be_requested(const char *id);
+
 /* Adds every problem with a manifest, under the name `file`, and gives NULL if there is any. */
 struct unit *unit_new(const struct json *document, const char *file, struct problems *problems);
 
