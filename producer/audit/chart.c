@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "producer/audit/tally.h"
 #include "shared/base/clock.h"
+#include "shared/record/result.h"
 
 #define WIDTH 1000
 #define HEIGHT 280
@@ -51,7 +51,7 @@ static void write_bar(struct buffer *out, const struct json *step, double x, dou
                       double scale)
 {
     double y = TOP + PLOT_HEIGHT;
-    for (const char *const *status = tally_statuses(); *status; status++) {
+    for (const char *const *status = result_status_names; *status; status++) {
         int64_t count = number(step, *status);
         double height = (double)count * scale < SLIVER ? SLIVER : (double)count * scale;
         if (count == 0)

@@ -8,12 +8,6 @@
 #include "shared/record/result.h"
 
 #define STEPS_MAX 60
-#define STATUS_COUNT 6
-
-const char *const *tally_statuses(void)
-{
-    return setting_table[SETTING_ONLY_STATUS].choices;
-}
 
 struct verdict {
     struct standing standing;
@@ -26,7 +20,7 @@ struct verdict {
 struct count {
     const char *name;
     int64_t total;
-    int64_t by_status[STATUS_COUNT];
+    int64_t by_status[RESULT_STATUS_COUNT];
 };
 
 static const char *intern(struct tally *tally, const char *word)
@@ -62,7 +56,7 @@ static void take_verdict(struct tally *tally, const struct json *record)
     struct verdict verdict = { { record_time_ms(record),
                                  json_integer(json_get(record, "attempt"), 0),
                                  text_equal(status, "ambiguous") },
-                               .status = status ? text_choice(status, tally_statuses()) : -1 };
+                               .status = status ? text_choice(status, result_status_names) : -1 };
     if (verdict.status < 0 || verdict.standing.time_ms < 0)
         return;
 
@@ -146,7 +140,7 @@ struct sums {
 
 static bool counts(const struct sums *sums, const struct verdict *verdict)
 {
-    return filter_admits_status(sums->tally->filter, tally_statuses()[verdict->status]);
+    return filter_admits_status(sums->tally->filter, result_status_names[verdict->status]);
 }
 
 static void widen_span(void *value, void *context)
@@ -195,8 +189,8 @@ static struct json *describe_count(const struct count *count, const char *key, c
     if (key)
         json_put_string(row, key, name);
     json_put_integer(row, "runs", count->total);
-    for (size_t i = 0; i < STATUS_COUNT; i++)
-        json_put_integer(row, tally_statuses()[i], count->by_status[i]);
+    for (size_t i = 0; i < RESULT_STATUS_COUNT; i++)
+        json_put_integer(row, result_status_names[i], count->by_status[i]);
     return row;
 }
 

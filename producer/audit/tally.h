@@ -9,9 +9,6 @@
 /* Of each list in the summary. */
 #define TALLY_ROWS_MAX 1000
 
-/* Ends in NULL. */
-const char *const *tally_statuses(void);
-
 /* Zeroed but for `filter`, it is empty. */
 struct tally {
     const struct filter *filter;

@@ -5,14 +5,13 @@
 
 #include "producer/files/tar.h"
 #include "producer/files/target.h"
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/place.h"
 #include "shared/unit/tree.h"
-
-#define NS_PER_SECOND 1000000000
 
 /* Folders and links are written as the files between them arrive, so all come in their order. */
 struct unloading {

@@ -6,8 +6,7 @@
 #include <unistd.h>
 
 #include "shared/base/memory.h"
-
-#define WINDOW_MAX 1000
+#include "shared/record/request.h"
 
 static const int caught[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGPIPE, SIGWINCH };
 
@@ -66,8 +65,8 @@ bool terminal_window(struct window *ret_window)
         struct winsize size;
         if (ioctl(fd, TIOCGWINSZ, &size) < 0 || size.ws_row == 0 || size.ws_col == 0)
             continue;
-        ret_window->rows = size.ws_row < WINDOW_MAX ? size.ws_row : WINDOW_MAX;
-        ret_window->columns = size.ws_col < WINDOW_MAX ? size.ws_col : WINDOW_MAX;
+        ret_window->rows = size.ws_row < REQUEST_WINDOW_MAX ? size.ws_row : REQUEST_WINDOW_MAX;
+        ret_window->columns = size.ws_col < REQUEST_WINDOW_MAX ? size.ws_col : REQUEST_WINDOW_MAX;
         return true;
     }
     return false;

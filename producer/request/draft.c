@@ -11,10 +11,6 @@
 #include "shared/record/large.h"
 #include "shared/record/topics.h"
 
-/* The most that a request may ask for. */
-#define COLLECTED_FILES 1000
-#define COLLECTED_BYTES (INT64_C(4) << 30)
-
 static struct json *member(struct json *parent, const char *key, enum json_type type)
 {
     if (!json_is_set(json_get(parent, key)))
@@ -77,8 +73,8 @@ static void add_collect(const struct strings *globs, struct json *request)
         return;
     struct json *collect = json_put(request, "collect", json_new_object());
     json_put(collect, "globs", json_new_strings(globs));
-    json_put_integer(collect, "max_files", COLLECTED_FILES);
-    json_put_integer(collect, "max_file_bytes", COLLECTED_BYTES);
+    json_put_integer(collect, "max_files", COLLECT_FILES_MAX);
+    json_put_integer(collect, "max_file_bytes", COLLECT_BYTES_MAX);
 }
 
 /* A colon may also be part of the local name. */

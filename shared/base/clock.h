@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#define NS_PER_SECOND INT64_C(1000000000)
 #define MS_PER_SECOND INT64_C(1000)
 #define MS_PER_HOUR (3600 * MS_PER_SECOND)
 #define MS_PER_DAY (24 * MS_PER_HOUR)

@@ -4,11 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-
-#define NS_PER_SECOND 1000000000
 
 struct placement placement_new(int top_fd)
 {

@@ -4,11 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-
-#define NS_PER_SECOND INT64_C(1000000000)
 
 /* A time that does not fit becomes the nearest one that does. */
 static int64_t nanoseconds(struct timespec time)

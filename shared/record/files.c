@@ -10,9 +10,6 @@
 #include "shared/format/base64.h"
 #include "shared/unit/tree.h"
 
-#define COLLECTED_FILES_MAX 1000
-#define COLLECTED_BYTES_MOST (INT64_C(4) << 30)
-
 #define invalid(err, ...) error_set(err, ERR_INVALID_REQUEST, __VA_ARGS__)
 
 static const struct shape file_members[] = {
@@ -206,13 +203,13 @@ int collect_order_read(const struct json *collect, struct collect_order *order, 
     order->is_inline = json_is_true(json_get(collect, "inline"));
     order->saves = json_is_true(json_get(collect, "save"));
     order->name_prefix = string_copy(json_get_string(collect, "name_template"));
-    if (read_limit(collect, "max_files", 100, COLLECTED_FILES_MAX, &order->files, err) < 0 ||
-        read_limit(collect, "max_file_bytes", 4 * MIB, COLLECTED_BYTES_MOST, &order->file_bytes,
-                   err) < 0)
+    if (read_limit(collect, "max_files", 100, COLLECT_FILES_MAX, &order->files, err) < 0 ||
+        read_limit(collect, "max_file_bytes", 4 * MIB, COLLECT_BYTES_MAX, &order->file_bytes, err) <
+            0)
         return -1;
     int64_t usual_total =
         order->file_bytes > (int64_t)(64 * MIB) ? order->file_bytes : (int64_t)(64 * MIB);
-    return read_limit(collect, "max_total_bytes", usual_total, COLLECTED_BYTES_MOST,
+    return read_limit(collect, "max_total_bytes", usual_total, COLLECT_BYTES_MAX,
                       &order->total_bytes, err);
 }
 

@@ -7,6 +7,9 @@
 #define REQUEST_FILES_MAX 10000
 /* Of those that are read-only or come from the host, as each takes a mount. */
 #define MOUNTED_FILES_MAX 32
+/* The most that `collect` may ask for. */
+#define COLLECT_FILES_MAX 1000
+#define COLLECT_BYTES_MAX (INT64_C(4) << 30)
 #define INPUTS_FOLDER "work/inputs"
 #define OUTPUT_FOLDER "out"
 #define ARTIFACT_NAME_BYTES_MAX 4300

@@ -18,7 +18,6 @@
 #define LABELS_MAX 32
 #define LABEL_BYTES_MAX 256
 #define SECRETS_MAX 64
-#define WINDOW_MAX 1000
 
 const char *const request_kind_names[] = { "unit", "inline", "exec", "code", "tool", NULL };
 
@@ -172,8 +171,9 @@ static void read_liveness(struct request *request, struct problems *problems)
     };
     if (request->live.has_stdin && request->kind != KIND_EXEC)
         complain(problems, "/live", "only `exec` can have stdin or a terminal");
-    if (request->live.rows > WINDOW_MAX || request->live.columns > WINDOW_MAX)
-        complain(problems, "/live", "a terminal has at most %d rows and columns", WINDOW_MAX);
+    if (request->live.rows > REQUEST_WINDOW_MAX || request->live.columns > REQUEST_WINDOW_MAX)
+        complain(problems, "/live", "a terminal has at most %d rows and columns",
+                 REQUEST_WINDOW_MAX);
 }
 
 static void read_input_blob(struct request *request, struct problems *problems)

@@ -8,6 +8,8 @@
 
 #define REQUEST_SCHEMA "runfleet.request/1"
 #define REQUEST_ID_BYTES_MAX 256
+/* Rows of a terminal, and columns. */
+#define REQUEST_WINDOW_MAX 1000
 
 enum request_kind {
     KIND_UNIT,

@@ -4,6 +4,10 @@
 
 #include "shared/base/text.h"
 
+const char *const result_status_names[] = {
+    "succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous", NULL,
+};
+
 struct json *result_new(void)
 {
     struct json *result = json_new_object();
@@ -28,23 +32,23 @@ struct json *result_new(void)
     return result;
 }
 
-static const char *status_of(enum error_code code)
+static enum result_status status_of(enum error_code code)
 {
     if (code == ERR_NONE)
-        return "succeeded";
+        return RESULT_SUCCEEDED;
     if (code == ERR_TIMEOUT)
-        return "timed_out";
+        return RESULT_TIMED_OUT;
     if (code == ERR_CANCELLED)
-        return "cancelled";
+        return RESULT_CANCELLED;
     if (code == ERR_WORKER_LOST)
-        return "ambiguous";
-    return error_means_nothing_ran(code) ? "rejected" : "failed";
+        return RESULT_AMBIGUOUS;
+    return error_means_nothing_ran(code) ? RESULT_REJECTED : RESULT_FAILED;
 }
 
 void result_set_verdict(struct json *result, const struct error *verdict)
 {
     bool succeeded = verdict->code == ERR_NONE;
-    json_put_string(result, "status", status_of(verdict->code));
+    json_put_string(result, "status", result_status_names[status_of(verdict->code)]);
     json_put_string(result, "reason", succeeded ? NULL : error_name(verdict->code));
     json_put_string(result, "message", succeeded ? NULL : verdict->message);
 }

@@ -6,6 +6,19 @@
 
 #define RESULT_SCHEMA "runfleet.result/1"
 
+enum result_status {
+    RESULT_SUCCEEDED,
+    RESULT_FAILED,
+    RESULT_TIMED_OUT,
+    RESULT_REJECTED,
+    RESULT_CANCELLED,
+    RESULT_AMBIGUOUS,
+    RESULT_STATUS_COUNT,
+};
+
+/* Ended by NULL. */
+extern const char *const result_status_names[RESULT_STATUS_COUNT + 1];
+
 /* A result that has every field, in their order, and says that nothing went wrong. */
 struct json *result_new(void);
 
