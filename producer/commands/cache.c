@@ -2,6 +2,7 @@
 #include "shared/redis/cache.h"
 
 #include "producer/commands/commands.h"
+#include "producer/io/redis.h"
 #include "shared/format/table.h"
 
 #define CACHE_SETTINGS SETTING_REDIS_URL, SETTING_CACHE_REDIS_URL, SETTING_FLEET, SETTING_JSON
@@ -21,11 +22,8 @@ static void cache_close(struct cache *cache)
 
 static int cache_open(const struct settings *settings, struct cache *cache, struct error *err)
 {
-    DONE(redis_address_done) struct redis_address address = { 0 };
     cache->fleet = settings_text(settings, SETTING_FLEET);
-    if (redis_address_read(settings, SETTING_CACHE_REDIS_URL, &address, err) < 0)
-        return -1;
-    return redis_connect(&address, &cache->redis, err);
+    return redis_reach(settings, SETTING_CACHE_REDIS_URL, &cache->redis, err);
 }
 
 static int list(const struct settings *settings, const struct strings *operands, struct error *err)

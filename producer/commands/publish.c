@@ -6,6 +6,7 @@
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/io/problems.h"
+#include "producer/io/redis.h"
 #include "producer/registry/desk.h"
 #include "producer/registry/difference.h"
 #include "producer/repository/import.h"
@@ -99,14 +100,6 @@ static int check_keys_stay_here(const struct buffer *pack, struct error *err)
     return 0;
 }
 
-static int connect_redis(const struct settings *settings, struct redis_address *address,
-                         struct redis **ret_redis, struct error *err)
-{
-    if (redis_address_read(settings, SETTING_REDIS_URL, address, err) < 0)
-        return -1;
-    return redis_connect(address, ret_redis, err);
-}
-
 /* Adds to a refusal of other content. What cannot be fetched only makes it say less. */
 static int tell_difference(const struct settings *settings, const struct desk *desk,
                            const struct unit_folder *folder, struct error *err)
@@ -119,11 +112,10 @@ static int tell_difference(const struct settings *settings, const struct desk *d
     if (err->code != ERR_MALFORMED || !first || publication_load(first, &published, &ignored) < 0)
         return -1;
 
-    DONE(redis_address_done) struct redis_address address = { 0 };
     AUTO(redis_free) struct redis *redis = NULL;
     AUTO_BUFFER struct buffer pack = { 0 };
     AUTO_FREE char *key = blob_key(desk->publisher.fleet, &published->files);
-    if (*published->files.text && connect_redis(settings, &address, &redis, &ignored) == 0)
+    if (*published->files.text && redis_reach(settings, SETTING_REDIS_URL, &redis, &ignored) == 0)
         blob_fetch(redis, key, &published->files, PACK_BYTES_MAX, &pack, &ignored);
     AUTO_FREE char *difference = difference_describe(published, buffer_slice(&pack), folder->unit,
                                                      buffer_slice(&folder->pack));
@@ -134,12 +126,11 @@ static int tell_difference(const struct settings *settings, const struct desk *d
 static int store_files(const struct settings *settings, const struct unit_folder *folder,
                        struct error *err)
 {
-    DONE(redis_address_done) struct redis_address address = { 0 };
     AUTO(redis_free) struct redis *redis = NULL;
     AUTO_FREE char *key = blob_key(settings_text(settings, SETTING_FLEET), &folder->unit->files);
     if (folder->pack.size == 0)
         return 0;
-    if (connect_redis(settings, &address, &redis, err) < 0)
+    if (redis_reach(settings, SETTING_REDIS_URL, &redis, err) < 0)
         return -1;
     return blob_store(redis, key, buffer_slice(&folder->pack), err);
 }

@@ -4,6 +4,7 @@
 #include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
 #include "producer/files/download.h"
+#include "producer/io/redis.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
@@ -52,12 +53,10 @@ static int office_open(const struct settings *settings, const char *name, struct
 {
     *office = (struct office){ settings, settings_text(settings, SETTING_TENANT), name,
                                .all.fleet = settings_text(settings, SETTING_FLEET) };
-    DONE(redis_address_done) struct redis_address address = { 0 };
     if (name && !run_id_is_sound(slice_of(name)))
         return error_set(err, ERR_USAGE, "a workspace's name is UTF-8 text of 1 to %d bytes",
                          REQUEST_ID_BYTES_MAX);
-    if (redis_address_read(settings, SETTING_REDIS_URL, &address, err) < 0 ||
-        redis_connect(&address, &office->all.redis, err) < 0)
+    if (redis_reach(settings, SETTING_REDIS_URL, &office->all.redis, err) < 0)
         return -1;
     return name ? workspace_find(&office->all, office->tenant, name, &office->workspace, err) : 0;
 }

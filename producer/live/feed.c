@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "producer/io/redis.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 
@@ -20,12 +21,10 @@ enum {
 int feed_open(const struct settings *settings, const char *run_id, struct feed *feed,
               struct error *err)
 {
-    DONE(redis_address_done) struct redis_address address = { 0 };
     DONE(redis_reply_done) struct redis_reply sha = { 0 };
     feed->keys = live_keys_new(settings_text(settings, SETTING_FLEET),
                                settings_text(settings, SETTING_TENANT), run_id);
-    if (redis_address_read(settings, SETTING_BLOB_REDIS_URL, &address, err) < 0 ||
-        redis_connect(&address, &feed->redis, err) < 0 ||
+    if (redis_reach(settings, SETTING_BLOB_REDIS_URL, &feed->redis, err) < 0 ||
         redis_call(feed->redis, REDIS_WORDS("SCRIPT", "LOAD", live_script), &sha, err) < 0)
         return -1;
     feed->script = string_copy(redis_reply_text(&sha, 0));

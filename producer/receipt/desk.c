@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "producer/io/redis.h"
 #include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
@@ -30,11 +31,8 @@ enum field {
 
 int receipt_desk_open(const struct settings *settings, struct receipt_desk *desk, struct error *err)
 {
-    DONE(redis_address_done) struct redis_address address = { 0 };
     desk->fleet = settings_text(settings, SETTING_FLEET);
-    if (redis_address_read(settings, SETTING_REDIS_URL, &address, err) < 0)
-        return -1;
-    return redis_connect(&address, &desk->redis, err);
+    return redis_reach(settings, SETTING_REDIS_URL, &desk->redis, err);
 }
 
 void receipt_desk_done(struct receipt_desk *desk)
