@@ -26,7 +26,7 @@ static const struct column columns[] = {
     { 0 },
 };
 
-struct listing {
+struct selection {
     const struct settings *settings;
     struct table table;
 };
@@ -41,9 +41,9 @@ static void list_one(struct json *receipt, void *context)
         { SETTING_RECEIPT_UNIT, "unit_id" },
         { SETTING_ONLY_TENANT, "tenant" },
     };
-    struct listing *listing = context;
+    struct selection *selection = context;
     for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
-        const char *given = settings_text(listing->settings, filters[i].filter);
+        const char *given = settings_text(selection->settings, filters[i].filter);
         AUTO_FREE char *wanted = given && filters[i].filter == SETTING_RECEIPT_UNIT
                                      ? request_split_unit(given, &(int64_t){ 0 })
                                      : string_copy(given);
@@ -51,17 +51,17 @@ static void list_one(struct json *receipt, void *context)
             return;
     }
     json_free(json_remove(receipt, "result"));
-    table_print(&listing->table, receipt);
+    table_print(&selection->table, receipt);
 }
 
 static int list(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
     AUTO_DESK desk = { 0 };
-    struct listing listing = { settings, table_new(settings, columns) };
+    struct selection selection = { settings, table_new(settings, columns) };
     if (receipt_desk_open(settings, &desk, err) < 0)
         return -1;
-    return receipt_read_all(&desk, list_one, &listing, err);
+    return receipt_read_all(&desk, list_one, &selection, err);
 }
 
 static int name_operation(const struct settings *settings, const struct strings *operands,

@@ -6,7 +6,7 @@
 #include "shared/base/text.h"
 
 /* The records of one id and version are a list, in the topic's order. */
-struct audit_entry {
+struct filing {
     struct link link;
     struct publication publication;
 };
@@ -23,15 +23,14 @@ void standings_take(struct publication *publication, void *standings)
     struct list *entries = map_get(by_release, slice_of(key));
     if (!entries)
         map_put(by_release, slice_of(key), entries = NEW(struct list));
-    struct audit_entry *entry = NEW(struct audit_entry);
+    struct filing *entry = NEW(struct filing);
     entry->publication = *publication;
     list_append(entries, &entry->link);
 }
 
 static void free_entries(void *entries)
 {
-    for (struct audit_entry *entry; (entry = LIST_POP(entries, struct audit_entry, link));
-         free(entry))
+    for (struct filing *entry; (entry = LIST_POP(entries, struct filing, link)); free(entry))
         publication_done(&entry->publication);
     free(entries);
 }
@@ -44,7 +43,7 @@ void standings_done(struct standings *standings)
 static const struct publication *first_in(const struct list *entries, bool is_revocation,
                                           const char *signer)
 {
-    LIST_FOR_EACH(entry, entries, struct audit_entry, link)
+    LIST_FOR_EACH(entry, entries, struct filing, link)
         if (entry->publication.is_revocation == is_revocation &&
             (!signer || text_equal(entry->publication.signer, signer)))
             return &entry->publication;
@@ -59,7 +58,7 @@ const struct publication *standings_first(const struct standings *standings, con
     return entries ? first_in(entries, is_revocation, signer) : NULL;
 }
 
-struct listing {
+struct survey {
     const struct standings *standings;
     const char *unit_id;
     bool in_full;
@@ -89,18 +88,18 @@ static void describe_unit(struct json *row, const struct publication *publish, b
 static void list_release(void *value, void *context)
 {
     const struct list *entries = value;
-    const struct listing *listing = context;
-    LIST_FOR_EACH(entry, entries, struct audit_entry, link) {
+    const struct survey *survey = context;
+    LIST_FOR_EACH(entry, entries, struct filing, link) {
         const struct publication *publish = &entry->publication;
-        const char *signer = listing->standings->is_checked ? NULL : publish->signer;
+        const char *signer = survey->standings->is_checked ? NULL : publish->signer;
         if (first_in(entries, false, signer) != publish ||
-            (listing->unit_id && !text_equal(listing->unit_id, publish->unit_id)))
+            (survey->unit_id && !text_equal(survey->unit_id, publish->unit_id)))
             continue;
         const struct publication *revocation = first_in(entries, true, signer);
         bool is_contested = first_in(entries, true, NULL) ||
                             !text_equal(first_in(entries, false, NULL)->content, publish->content);
 
-        struct json *row = json_append(listing->rows, json_new_object());
+        struct json *row = json_append(survey->rows, json_new_object());
         json_put_string(row, "unit_id", publish->unit_id);
         json_put_integer(row, "version", publish->version);
         json_put_string(row, "state",
@@ -113,14 +112,14 @@ static void list_release(void *value, void *context)
             json_put_string(row, "revoked_at", json_get_string(revocation->document, "time"));
             json_put_string(row, "reason", json_get_string(revocation->document, "reason"));
         }
-        describe_unit(row, publish, listing->in_full);
+        describe_unit(row, publish, survey->in_full);
     }
 }
 
 struct json *standings_describe(const struct standings *standings, const char *unit_id,
                                 bool in_full)
 {
-    struct listing listing = { standings, unit_id, in_full, json_new_array() };
-    map_visit(&standings->by_release, list_release, &listing);
-    return listing.rows;
+    struct survey survey = { standings, unit_id, in_full, json_new_array() };
+    map_visit(&standings->by_release, list_release, &survey);
+    return survey.rows;
 }
