@@ -82,17 +82,30 @@ static void take_verdict(struct tally *tally, const struct json *record)
     *known = verdict;
 }
 
+/* All are kept, as the last may turn out void: it lost to an earlier one. A void repeats the fields
+ * of its resolution. */
 static void take_resolution(struct tally *tally, const struct json *record, bool is_void)
 {
     struct slice key = slice_of(json_get_string(record, "operation_key"));
-    const struct json *known = map_get(&tally->resolutions, key);
-    int64_t time_ms = record_time_ms(record);
-    if (is_void && known && record_time_ms(known) == time_ms)
-        json_free(map_remove(&tally->resolutions, key));
-    else if (!is_void && (!known || record_time_ms(known) <= time_ms))
-        json_free(map_put(&tally->resolutions, key,
-                          json_put_copies(json_new_object(), record, "time", "resolution",
-                                          "operator", "justification", NULL)));
+    struct json *all = map_get(&tally->resolutions, key);
+    if (!all)
+        map_put(&tally->resolutions, key, all = json_new_object());
+    AUTO_JSON struct json *resolution = json_put_copies(
+        json_new_object(), record, "time", "resolution", "operator", "justification", NULL);
+    struct digest name = digest_of_json(resolution);
+    if (is_void)
+        json_free(json_remove(all, name.text));
+    else
+        json_put(all, name.text, TAKE(resolution));
+}
+
+static const struct json *last_resolution(const struct tally *tally, const char *operation_key)
+{
+    const struct json *last = NULL;
+    JSON_FOR_EACH(resolution, map_get(&tally->resolutions, slice_of(operation_key)))
+        if (record_time_ms(resolution) >= record_time_ms(last))
+            last = resolution;
+    return last;
 }
 
 void tally_take(const struct audit_entry *entry, bool is_evidence, void *context)
@@ -116,15 +129,15 @@ static void verdict_free(void *verdict)
     free(verdict);
 }
 
-static void resolution_free(void *resolution)
+static void resolutions_free(void *resolutions)
 {
-    json_free(resolution);
+    json_free(resolutions);
 }
 
 void tally_done(struct tally *tally)
 {
     map_clear(&tally->runs, verdict_free);
-    map_clear(&tally->resolutions, resolution_free);
+    map_clear(&tally->resolutions, resolutions_free);
     map_clear(&tally->events, free);
     map_clear(&tally->words, free);
 }
@@ -237,9 +250,9 @@ static void add_ambiguous(struct json *summary, struct sums *sums)
     for (size_t i = 0; i < kept; i++) {
         const struct verdict *verdict = sums->ambiguous[i];
         struct json *row = json_append(rows, json_copy(verdict->details));
-        struct slice key = slice_of(json_get_string(row, "operation_key"));
+        const char *key = json_get_string(row, "operation_key");
         json_put_string(row, "unit", verdict->unit);
-        json_add(row, "resolved", json_copy(map_get(&sums->tally->resolutions, key)));
+        json_add(row, "resolved", json_copy(last_resolution(sums->tally, key)));
     }
 }
 

@@ -14,7 +14,7 @@ struct tally {
     const struct filter *filter;
     struct map runs;
     struct map words;       /* Each unit and reason once. */
-    struct map resolutions; /* By operation key. */
+    struct map resolutions; /* By operation key: all that are not void. */
     struct map events;
 };
 
