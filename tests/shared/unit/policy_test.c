@@ -94,6 +94,7 @@ static const struct {
       .complaint = "feeds itself (b -> c -> b)" },
     { "runfleet.audit: {" BOUND "}", .complaint = "the fleet's own" },
     { "t: {results_topic: runfleet.dead}", .complaint = "the fleet's own" },
+    { "t: {results_topic: runfleet.epoch}", .complaint = "the fleet's own" },
     { "t: {results_topic: runfleet.requests}", .complaint = "takes only requests" },
     { "runfleet.requests: {}", "both --tenant and `topics`", SETTING_TENANT, "x" },
     { NULL, "the flag is empty", SETTING_ALLOW_COMMAND, "" },
