@@ -64,6 +64,11 @@ static void chore_done(struct chore *chore)
     json_free(chore->result);
 }
 
+static int check_name(const struct strings *operands, struct error *err)
+{
+    return draft_check_texts(&(struct strings){ operands->items, 1 }, err);
+}
+
 static int ask(struct chore *chore, struct courier *courier, const char *kind,
                const struct json *body, struct json **ret_result, struct error *err)
 {
@@ -150,7 +155,8 @@ static int put(const struct settings *settings, const struct strings *operands, 
     json_put_string(chore.tool, "name", "list_files");
     struct json *files = json_put(chore.request, "files", json_new_array());
     const char *path = operands->count > 2 ? operands->items[2] : ".";
-    if (upload_into(&chore.ferry, operands->items[1], path, files, err) < 0 ||
+    if (check_name(operands, err) < 0 ||
+        upload_into(&chore.ferry, operands->items[1], path, files, err) < 0 ||
         chore_do(&chore, err) < 0)
         return -1;
     return chore_report(&chore, NULL);
@@ -164,7 +170,9 @@ static int git_init(const struct settings *settings, const struct strings *opera
     json_put_string(chore.tool, "name", "shell");
     json_put_string(draft_object(chore.tool, "arguments"), "command", git_script);
     json_put_integer(draft_object(chore.tool, "arguments"), "timeout", GIT_SECONDS);
-    return chore_do(&chore, err) < 0 ? -1 : chore_report(&chore, "commit");
+    if (check_name(operands, err) < 0 || chore_do(&chore, err) < 0)
+        return -1;
+    return chore_report(&chore, "commit");
 }
 
 const struct command workspace_put_command = {

@@ -40,6 +40,8 @@ static int shell(const struct settings *settings, const struct strings *operands
     json_put_string(draft_object(request, "exec"), "shell", SHELL_CHOICE);
     json_put_string(request, "workspace", operands->items[0]);
     json_put_integer(draft_object(request, "limits"), "timeout_seconds", SHELL_SECONDS);
+    if (draft_check_texts(operands, err) < 0)
+        return -1;
     return remote_run(settings, request, isatty(STDIN_FILENO), err);
 }
 

@@ -11,6 +11,9 @@
 #include "shared/record/large.h"
 #include "shared/record/topics.h"
 
+#define NOT_TEXT                                                                                   \
+    "is not UTF-8, as a request must be; convert it, or pass such bytes in a file, with --put"
+
 static struct json *member(struct json *parent, const char *key, enum json_type type)
 {
     if (!json_is_set(json_get(parent, key)))
@@ -27,8 +30,20 @@ int draft_check_texts(const struct strings *texts, struct error *err)
 {
     for (size_t i = 0; i < texts->count; i++)
         if (!utf8_is_valid(slice_of(texts->items[i])))
-            return error_set(err, ERR_USAGE, "\"%.200s\" is not UTF-8, as a request must be",
-                             texts->items[i]);
+            return error_set(err, ERR_USAGE, "\"%.200s\" " NOT_TEXT, texts->items[i]);
+    return 0;
+}
+
+/* A tree would repair such bytes, and so make one idempotency key or workspace of two. */
+static int check_flags(const struct settings *settings, struct error *err)
+{
+    static const enum setting_id ids[] = {
+        SETTING_IDEMPOTENCY_KEY, SETTING_RUN_ID,  SETTING_BATCH, SETTING_WORKSPACE,
+        SETTING_LABEL,           SETTING_COLLECT, SETTING_CWD,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(ids); i++)
+        if (draft_check_texts(settings_list(settings, ids[i]), err) < 0)
+            return error_wrap(err, ERR_USAGE, "--%s", setting_table[ids[i]].name);
     return 0;
 }
 
@@ -116,6 +131,8 @@ int draft_apply(struct draft *draft, struct json *request, struct error *err)
         { SETTING_WORKSPACE, "workspace" },
     };
     const struct settings *settings = draft->ferry->settings;
+    if (check_flags(settings, err) < 0)
+        return -1;
     for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
         if (settings_text(settings, texts[i].id))
             json_put_string(request, texts[i].key, settings_text(settings, texts[i].id));
@@ -182,6 +199,9 @@ int draft_set_surroundings(const struct settings *settings, struct json *exec, s
         AUTO_FREE char *name = text_split_pair(variables->items[i], &value);
         if (!value && !(value = getenv(name)))
             return error_set(err, ERR_USAGE, "--env %s is not set here; write NAME=VALUE", name);
+        /* The value may be a secret, so it is not quoted. */
+        if (!utf8_is_valid(slice_of(name)) || !utf8_is_valid(slice_of(value)))
+            return error_set(err, ERR_USAGE, "--env %.200s " NOT_TEXT, name);
         json_put_string(draft_object(exec, "env"), name, value);
     }
     return 0;

@@ -313,6 +313,9 @@ def test_put_needs_only_tools_and_a_pinned_workspace_does_not_pass_for_empty(fle
         (["--", "no-such-program"], 127, "command_not_found"),
         (["--limit=memory=1", "--", "true"], 2, "memory_mb"),
         (["--", "echo", os.fsdecode(b"\xff")], 2, "is not UTF-8"),
+        (["--env=A=\udcff", "--", "true"], 2, "--env A is not UTF-8"),
+        (["--idempotency-key=\udcff", "--", "true"], 2, '--idempotency-key: "\\xff" is not UTF-8'),
+        (["--cwd=\udcff", "--", "true"], 2, "convert it"),
         (["--put=/no/such/file", "--", "true"], 2, "/no/such/file"),
     ],
 )
@@ -327,6 +330,12 @@ def test_exec_passes_any_bytes_both_ways(served, size):
     data = random.Random(size).randbytes(size)
     done = served.cli("exec", "--", "sh", "-c", "cat; echo errors >&2", stdin=data)
     assert (raw(done.stdout) == data, done.stderr) == (True, "errors\n")
+
+
+def test_a_workspace_whose_name_is_not_text_is_refused(served):
+    for command, *rest in (["put", "/dev/null"], ["git-init"], ["shell"]):
+        status, errors = failure(served, "workspace", command, "\udcff", *rest)
+        assert status == 2 and "is not UTF-8" in errors
 
 
 def test_exec_takes_files_and_surroundings_and_brings_files_back(served, folder):
