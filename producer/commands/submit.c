@@ -161,6 +161,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     };
     AUTO_DRAFT struct draft draft = { .ferry = &submission.ferry };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
+    submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];
     submission.batch.fetches = waits && !is_dry &&
                                settings_switch(settings, SETTING_LARGE_OUTPUT) &&
                                ferry_answers(&submission.ferry);

@@ -135,6 +135,7 @@ static int prepare(struct remote *remote, struct json *request, bool wants_termi
     }
     remote->watch.types = true;
     remote->watch.stops_at_gap = !wants_terminal;
+    remote->batch.insists = true;
     remote->batch.fetches = ferry_is_named(&remote->ferry) && !wants_terminal;
     return 0;
 }

@@ -80,7 +80,7 @@ static int encode(struct ferry *ferry, struct json *document, struct buffer *val
 int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err)
 {
     struct json *inner = request_in(document);
-    if (batch->fetches && json_type(inner) == JSON_OBJECT &&
+    if (batch->fetches && batch->insists && json_type(inner) == JSON_OBJECT &&
         !json_is_set(json_get(inner, "large_output")))
         json_put_boolean(inner, "large_output", true);
     AUTO_BUFFER struct buffer value = { 0 };

@@ -19,7 +19,9 @@ struct batch {
     size_t count;
     size_t bytes;
     struct bookmark bookmark; /* Of a --file. */
-    bool fetches; /* May be set: requests then allow a large output, unless they say otherwise. */
+    /* These may be set: large outputs can be fetched; and the requests ask for them outright,
+     * unless they say otherwise. */
+    bool fetches, insists;
 };
 
 #define AUTO_BATCH DONE(batch_done)

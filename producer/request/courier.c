@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/format/table.h"
 #include "shared/record/context.h"
+#include "shared/record/large.h"
 #include "shared/record/topics.h"
 
 #define UNDER_WAY_MAX 10000
@@ -35,11 +36,19 @@ static char *choose_topic(const struct settings *settings, enum setting_id id, e
                              : topic_name(settings_text(settings, SETTING_FLEET), fallback).text);
 }
 
-static void add_trace(struct courier *courier, const char *header, const char *variable)
+static void add_header(struct courier *courier, const char *name, const char *text)
 {
-    struct slice value = slice_of(getenv(variable));
+    struct slice value = slice_of(text);
     if (value.size > 0 && value.size <= TRACESTATE_BYTES_MAX)
-        courier->trace[courier->trace_count++] = (struct kafka_header){ header, value };
+        courier->headers[courier->header_count++] = (struct kafka_header){ name, value };
+}
+
+static void choose_headers(struct courier *courier)
+{
+    courier->header_count = 0;
+    add_header(courier, HEADER_TRACEPARENT, getenv("TRACEPARENT"));
+    add_header(courier, HEADER_TRACESTATE, getenv("TRACESTATE"));
+    add_header(courier, HEADER_LARGE_OUTPUT, courier->batch->fetches ? "1" : NULL);
 }
 
 /* The results' ends are noted before anything is sent, so none can be missed. */
@@ -48,8 +57,6 @@ int courier_open(const struct settings *settings, bool waits, struct courier *co
 {
     AUTO_STRINGS struct strings topics = { 0 };
     courier->settings = settings;
-    add_trace(courier, HEADER_TRACEPARENT, "TRACEPARENT");
-    add_trace(courier, HEADER_TRACESTATE, "TRACESTATE");
     courier->topic = choose_topic(settings, SETTING_TOPIC, TOPIC_REQUESTS);
     strings_add(&topics, courier->topic);
     if (kafka_options_for_command(settings, &courier->kafka, err) < 0 ||
@@ -106,8 +113,8 @@ static void send_one(struct courier *courier, size_t index)
         .partition = KAFKA_ANY_PARTITION,
         .key = slice_of(key ? key : usual_key),
         .value = buffer_slice(&item->value),
-        .headers = courier->trace,
-        .header_count = courier->trace_count,
+        .headers = courier->headers,
+        .header_count = courier->header_count,
     };
     struct errand *errand = &courier->errands[index];
     *errand = (struct errand){ { .report = on_report }, courier, item };
@@ -123,6 +130,7 @@ int courier_send(struct courier *courier, const struct batch *batch, struct erro
     courier->errands = memory_zeroed(batch->count, sizeof *courier->errands);
     courier->batch = batch;
     courier->acknowledged = 0;
+    choose_headers(courier);
     for (size_t next = 0;;) {
         if (courier->is_interrupted && courier->is_interrupted())
             error_record(&courier->failure, ERR_CANCELLED, 0, "interrupted");

@@ -17,8 +17,8 @@ struct courier {
     struct kafka_reader *results; /* NULL unless it waits. */
     struct progress progress;     /* These two may be set. */
     int (*is_interrupted)(void);  /* If it says so, no more is sent. */
-    struct kafka_header trace[2]; /* From the environment. */
-    size_t trace_count;
+    struct kafka_header headers[3];
+    size_t header_count;
 
     const struct batch *batch;
     struct errand *errands; /* One for each request. */

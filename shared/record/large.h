@@ -3,6 +3,9 @@
 
 #include "shared/format/json.h"
 
+/* Its sender can fetch a large output. Unlike the field, it is nothing to a worker that predates
+ * it. */
+#define HEADER_LARGE_OUTPUT "runfleet-large-output"
 #define LARGE_VALUE_BYTES_MAX (128 * MIB)
 /* A tree takes about 100 bytes for each, however short it is as text. */
 #define LARGE_VALUE_ITEMS_MAX 2000000

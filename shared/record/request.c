@@ -280,6 +280,14 @@ int request_decode(struct slice bytes, struct request *request, struct error *er
     return (context_is_envelope(document) ? adopt_event : request_adopt)(document, request, err);
 }
 
+void request_offer_large_output(struct request *request)
+{
+    bool can_use_it = request->kind == KIND_UNIT || request->kind == KIND_INLINE ||
+                      (request->kind == KIND_EXEC && request->moves_files);
+    if (can_use_it && !json_is_set(json_get(request->document, "large_output")))
+        request->allows_large_output = request->moves_files = true;
+}
+
 int request_take_input(struct request *request, struct buffer *text, struct error *err)
 {
     struct json *input = NULL;

@@ -61,10 +61,18 @@ enum tool tool_of(const struct json *call)
 
 char *tool_path(const struct json *call)
 {
-    AUTO_FREE char *clean =
-        path_normalise(json_get_string(json_get(call, "arguments"), arguments[tool_of(call)][0].key));
+    AUTO_FREE char *clean = path_normalise(
+        json_get_string(json_get(call, "arguments"), arguments[tool_of(call)][0].key));
     const char *inner = clean && clean[0] == '/' ? path_within(clean, WORKSPACE_PATH) : clean;
     return inner ? string_copy(*inner ? inner : ".") : NULL;
+}
+
+/* A model that must name every argument gives null for those that it leaves out. */
+static void remove_nulls(struct json *given, const struct shape *members)
+{
+    for (; members->key; members++)
+        if (json_type(json_get(given, members->key)) == JSON_NULL)
+            json_free(json_remove(given, members->key));
 }
 
 void tool_review(struct json *call, struct problems *problems)
@@ -79,6 +87,7 @@ void tool_review(struct json *call, struct problems *problems)
         given = json_put(call, "arguments", given ? given : json_new_object());
 
     const struct shape shape = { .type = SHAPE_OBJECT, .members = arguments[tool_of(call)] };
+    remove_nulls(given, shape.members);
     if (!shape_apply(&shape, given, "", ARGUMENTS, problems))
         return;
     AUTO_FREE char *path = tool_path(call);

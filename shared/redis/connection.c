@@ -236,6 +236,9 @@ int redis_explain(struct redis *redis, const struct redis_reply *refusal, struct
     const char *text = redis_reply_text(refusal, 0);
     if (redis->may_be_demoted && text_after(text, "READONLY"))
         return lose(redis, "it is no longer the master", err);
+    if (text_after(text, "LOADING ") || text_after(text, "BUSY ") ||
+        text_after(text, "MASTERDOWN "))
+        return lose(redis, text, err);
     error_record(err, ERR_SYSTEM, 0, "Redis at %s refuses: %s", redis->label, text);
     const char *stop = err->message[strlen(err->message) - 1] == '.' ? "" : ".";
     if (text_after(text, "NOAUTH"))

@@ -11,6 +11,7 @@
 local state, output, input, ended = unpack(KEYS)
 local action = ARGV[1]
 local KEPT_BYTES, KEPT_ENTRIES, WAITING_ENTRIES, ENDED_RUNS, KEEP_MS = 1048576, 20000, 64, 128, 3600000
+local ENDED_BYTES = 16 * KEPT_BYTES
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
@@ -53,9 +54,15 @@ local function finish(verdict)
   redis.call('HSET', state, 'phase', 'ended')
   redis.call('DEL', input)
   redis.call('ZADD', ended, text(now), state)
-  for _, old in ipairs(redis.call('ZRANGE', ended, 0, -ENDED_RUNS - 1)) do
-    redis.call('UNLINK', old, old .. ':output')
-    redis.call('ZREM', ended, old)
+  local bytes = math.min(offset, KEPT_BYTES)
+  for age, old in ipairs(redis.call('ZRANGE', ended, 0, -1, 'REV')) do
+    if old ~= state then
+      bytes = bytes + math.min(tonumber(redis.call('HGET', old, 'offset')) or 0, KEPT_BYTES)
+      if age > ENDED_RUNS or bytes > ENDED_BYTES then
+        redis.call('UNLINK', old, old .. ':output')
+        redis.call('ZREM', ended, old)
+      end
+    end
   end
 end
 

@@ -32,7 +32,7 @@ bool placing_is_free(const struct policy *policy, const struct request *request,
 }
 
 static int admit_file(const struct policy *policy, const struct json *file, bool is_free,
-                      struct error *err)
+                      bool has_inputs, struct error *err)
 {
     DONE(file_order_done) struct file_order order = { 0 };
     DONE(grant_done) struct grant grant = { 0 };
@@ -44,6 +44,11 @@ static int admit_file(const struct policy *policy, const struct json *file, bool
                       "this unit takes files only in " INPUTS_FOLDER ", and no links or copies of "
                       "its own, so not %.200s; put it there, " REMEDY,
                       order.path);
+    if (has_inputs && path_within(order.path, INPUTS_FOLDER))
+        return refuse(err,
+                      "the policy of %s shows a folder of the host as " INPUTS_FOLDER ", so there "
+                      "is no room for %.200s; give it another `path`",
+                      policy->topic, order.path);
     if (order.source != FILE_FROM_HOST)
         return 0;
     if (grant_find(&policy->mounts, order.value, MOUNT_READ, &grant, err) < 0)
@@ -110,7 +115,7 @@ int placing_admit(const struct policy *policy, const struct request *request,
                       "no place; use exec, code or tool",
                       request->workspace);
     JSON_FOR_EACH(file, json_get(request->document, "files"))
-        if (admit_file(policy, file, is_free, err) < 0)
+        if (admit_file(policy, file, is_free, policy->inputs && !unit, err) < 0)
             return -1;
     if (!is_free && (admit_mounts(json_get(request->document, "mounts"), err) < 0 ||
                      (collect && sees_more(request, unit) && admit_collect(collect, err) < 0)))

@@ -246,8 +246,7 @@ def test_mounts_and_networks_work_with_what_the_manual_adds(engine):
     assert reasons(engine, GRANTED, CAPABILITIES, "--device=/dev/net/tun") == refused
 
 
-# Without KILL a run that is past its time never ends, and so neither would the test.
-@pytest.mark.parametrize("name", sorted({*CAPABILITIES} - {"KILL"}))
+@pytest.mark.parametrize("name", CAPABILITIES)
 def test_the_pod_has_no_spare_capability(engine, name):
     assert reasons(engine, ["unit"], {*CAPABILITIES} - {name}) != {"unit": None}
 

@@ -239,6 +239,8 @@ def test_the_inputs_folder_is_read_only_and_not_for_units(folder):
     )
     assert [(verdict(each), each["stdout"]) for each in readers] == [(SUCCEEDED, "given")] * 3
     assert readers[0]["workspace"]["entries"] == 0
+    crowded = once(shell("true", files=[text_file("work/inputs/b", "")]), flags=flags)
+    assert verdict(crowded) == NOT_ALLOWED and "another `path`" in crowded["message"]
     assert (verdict(unit), unit["stdout"]) == (SUCCEEDED, "")
 
 
@@ -652,6 +654,8 @@ def test_a_large_input_and_output_travel_as_blobs(service):
 
     small = service.must({"unit": "echo", "input": {"a": 1}, "large_output": True})
     assert small["output"] == {"a": 1} and "output_blob" not in small
+    fitting = {"text": "a" * 900_000}
+    assert service.must({"unit": "echo", "input": fitting, "large_output": True})["output"] == fitting
     wrong = service.ask({"unit": "echo", "input_blob": service.blobs.put(b"[1]")})
     assert verdict(wrong) == ("rejected", "input_invalid")
 

@@ -211,3 +211,13 @@ def test_a_terminal_echoes_resizes_and_interrupts(request, kind):
 
     result = end(service, run_id)
     assert (result["exit_code"], result["stderr"], result["stdout"]) == (5, "", watcher.text())
+
+
+def test_ended_runs_keep_a_bounded_amount_together(service):
+    watchers = []
+    for _ in range(18):
+        run_id, watcher = begin(service, shell(f"head -c {MIB} /dev/zero"))
+        end(service, run_id)
+        watchers.append(watcher)
+    until(lambda: not watchers[1].entries(), "the oldest to go")
+    assert all(watcher.entries() for watcher in watchers[2:])

@@ -1,8 +1,10 @@
 """A side effect starts at most once."""
 
 import signal
+import time
 
-from harness import until, verdict
+import pytest
+from harness import lines, until, verdict
 
 LEASE = "--lease-seconds=1"
 
@@ -132,3 +134,30 @@ def test_a_second_signal_leaves_a_guarded_run_ambiguous_at_once(fleet):
     fleet.start()
     assert verdict(fleet.result("a")) == ("ambiguous", "worker_lost")
     assert fleet.starts() == ["a"]
+
+
+def test_runs_that_were_claimed_ahead_and_then_held_up_are_announced_again(fleet):
+    """Each gate shuts the only slot, so whatever was claimed behind it waits there."""
+    fleet.unit("quick", 'echo "$RUNFLEET_RUN_ID" >>/shared/effects; echo {}', side_effect=True)
+    fleet.gated_unit("slow", side_effect=True)
+    quick = [{"unit": "quick", "run_id": f"quick-{n}"} for n in range(400)]
+    gates = {100 * n: {"unit": "slow", "run_id": f"slow-{n}"} for n in (1, 2, 3)}
+    fleet.send(*(each for n, one in enumerate(quick) for each in (gates.get(n), one) if each))
+    fleet.start("--slots=1")
+
+    held = set()
+    for n in (1, 2, 3):
+        fleet.await_starts(n)
+        if not held:
+            time.sleep(1.1)  # LEAD_STALE_MS
+            begun = {*lines((fleet.shared / "effects").read_text()), *fleet.starts()}
+            held = {each["run_id"] for each in fleet.audit("started")} - begun
+        fleet.open_gate(f"slow-{n}")
+    assert {each["status"] for each in fleet.results(403)} == {"succeeded"}
+    assert sorted(lines((fleet.shared / "effects").read_text())) == sorted(
+        each["run_id"] for each in quick
+    )
+    if not held:
+        pytest.skip("this host was too slow for the worker to claim ahead")
+    assert held <= {each["run_id"] for each in fleet.audit("released")}
+    assert fleet.verify()["verified"]

@@ -135,3 +135,13 @@ def test_events_and_a_trace_pass_through_submit(fleet):
     first, second = fleet.ask(event), fleet.ask(event)
     assert (first["output"], first["cloudevent"]) == ({"seen": parent}, about)
     assert (first["receipt"]["replayed"], second["receipt"]["replayed"]) == (False, True)
+
+
+def test_waiting_fetches_a_large_output_and_sends_what_any_release_takes(fleet):
+    fleet.unit("large", "head -c 2000000 /dev/zero | tr '\\0' a", output_mode="text_stdout")
+    fleet.start("--allow=exec")
+    assert fleet.ask({"unit": "large"})["output"] == {"text": "a" * 2_000_000}
+    command = {"exec": {"shell": "yes | head -c 2000000"}}
+    assert fleet.ask(command)["stdout_truncated"]
+    assert all("large_output" not in value for value in fleet.read("requests"))
+    assert len(fleet.ask(command, "--large-output")["stdout"]) == 2_000_000

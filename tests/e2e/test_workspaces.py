@@ -449,3 +449,10 @@ def test_a_mount_that_is_moved_with_its_folder_is_never_saved(worker):
         result = worker.ask(shell(script, workspace=name, files=staged))
         assert verdict(result) == ("failed", "workspace_not_saved") and "d/keep" in result["message"]
     assert worker.stdout("cat */keep", workspace=name) == "mine"
+
+
+def test_runs_leave_no_folder_of_their_own_in_a_pinned_workspace(folder):
+    pinned = owned_folder(folder)
+    with Once(folder, pinned_workspaces={"p": str(pinned)}) as asker:
+        assert asker.stdout("touch $RUN_DIR/a; echo $RUN_DIR", workspace="p").startswith("/tmp/run_")
+    assert not list(pinned.glob("runs/*"))

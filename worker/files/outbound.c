@@ -8,12 +8,15 @@
 #include "shared/files/parcel.h"
 #include "shared/format/base64.h"
 #include "shared/record/result.h"
+#include "shared/record/topics.h"
 #include "worker/files/cargo.h"
 #include "worker/files/spool.h"
 
 /* As JSON: of all the content in a result, and of all else that it says about files. */
 #define INLINE_BYTES_MAX (256 * KIB)
 #define DESCRIPTIONS_BYTES_MAX (512 * KIB)
+/* All else in a result takes less than the rest, but for collected files. */
+#define INLINE_OUTPUT_BYTES_MAX (RECORD_BYTES_MAX - 24 * KIB)
 #define PREVIEW_BYTES (4 * KIB)
 #define REDACTED_BYTES_MAX ((int64_t)(16 * MIB))
 
@@ -196,7 +199,8 @@ int outbound_move_large(struct cargo *cargo, const struct capture *output,
     else if (secrets->count > 0)
         made = secrets_redact(secrets, buffer_slice(&output->bytes), true);
     struct slice bytes = buffer_slice(output && secrets->count == 0 ? &output->bytes : &made);
-    if (bytes.size <= INLINE_BYTES_MAX)
+    if (bytes.size <=
+        (output || cargo->freight.collect ? INLINE_BYTES_MAX : INLINE_OUTPUT_BYTES_MAX))
         return 0;
 
     struct digest canonical = digest_of_json(json_get(result, "output"));

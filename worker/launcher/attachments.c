@@ -90,7 +90,7 @@ static int open_mount(const struct attachment_sources *sources, const struct san
     if (mount->source.mode != MOUNT_READ && map_owner(fd, sources->identity) < 0)
         return unavailable(err,
                            "mount %s for writing, which takes a file system with id-mapped "
-                           "mounts, such as ext4, XFS or Btrfs",
+                           "mounts, such as ext4, XFS or Btrfs, and in a container CAP_SYS_PTRACE",
                            mount->source.path);
     if (!attachment_is_in_scratch(target) &&
         add_mount_point(sources->root, target, fd, attachments) < 0)

@@ -1,7 +1,9 @@
 #include "worker/launcher/launcher.h"
 
+#include <linux/capability.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -14,6 +16,13 @@
 static void keep_slot(const void *launcher, int socket_fd)
 {
     keeper_main(launcher, socket_fd);
+}
+
+static uint32_t own_capabilities(void)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    return syscall(SYS_capget, &header, sets) < 0 ? 0 : sets[0].effective;
 }
 
 static int prepare_native(struct launcher *launcher, struct error *err)
@@ -31,6 +40,8 @@ static int prepare_native(struct launcher *launcher, struct error *err)
         log_warning("%s. Going on with rlimits: CPU is not limited, and of memory only what is "
                     "private to each process",
                     cause.message);
+    if (geteuid() == 0)
+        terms_check_capabilities(own_capabilities(), &launcher->refusal);
     return 0;
 }
 

@@ -93,8 +93,9 @@ static int become_slirp(const struct dock *dock, int lifeline_fd, struct error *
     dev_t tun;
     if (find_tun(&tun, err) < 0)
         return -1;
-    if ((dock->identity->is_own && make_own_tun(dock->identity, tun) < 0) ||
-        setns(dock->user_fd, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+    if (dock->identity->is_own && make_own_tun(dock->identity, tun) < 0)
+        return unavailable(err, "make its own " TUN_PATH " (a container needs CAP_MKNOD for it)");
+    if (setns(dock->user_fd, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
         return unavailable(err, "give up privilege");
     if (errand_run(make_device, dock) < 0)
         return unavailable(err, "make its device");

@@ -1,5 +1,7 @@
 #include "worker/launcher/terms.h"
 
+#include <linux/capability.h>
+
 #include "worker/sandbox/backend.h"
 
 #define refuse(err, ...) error_set(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
@@ -23,6 +25,16 @@ int terms_check_native(const struct terms *terms, const struct error *no_cgroup,
     if (!is_root && terms->strictness == STRICTNESS_STRICT)
         return refuse(err, "--strictness strict gives each run a user id of its own, which takes "
                            "root. Start the launcher as root, or use --strictness standard");
+    return 0;
+}
+
+/* The lack of any other shows, and is named, when a sandbox is made. */
+int terms_check_capabilities(uint32_t effective, struct error *err)
+{
+    if (!(effective >> CAP_KILL & 1))
+        return refuse(err, "the launcher could not end a run without CAP_KILL; grant it that");
+    if ((effective >> CAP_SYS_ADMIN & 1) && !(effective >> CAP_NET_ADMIN & 1))
+        return refuse(err, "a run's loopback takes CAP_NET_ADMIN; grant the launcher that");
     return 0;
 }
 

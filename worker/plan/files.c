@@ -95,7 +95,8 @@ static void add_gather(const struct freight *freight, struct plan *plan)
 
 static void add_scaffold(struct plan *plan, const char *folder)
 {
-    if (text_equal(folder, ".") || !*folder || strings_contain(&plan->scaffold, folder))
+    if (text_equal(folder, ".") || !*folder || *folder == '/' ||
+        strings_contain(&plan->scaffold, folder))
         return;
     AUTO_FREE char *parent = path_parent(folder);
     strings_add(&plan->scaffold, folder);
@@ -158,7 +159,10 @@ static char *name_run_folder(const struct order *order)
 {
     struct buffer name = { 0 };
     struct timestamp time = clock_format(order->received_ms);
-    buffer_add_text(&name, "runs/run_");
+    /* Nothing would ever remove it from a folder of the host. */
+    const char *workspace = order->request->workspace;
+    bool is_pinned = workspace && policy_pinned_folder(order->policy, workspace);
+    buffer_add_text(&name, is_pinned ? "/tmp/run_" : "runs/run_");
     for (const char *at = time.text; *at; at++)
         if (!strchr("-:Z", *at))
             buffer_add_char(&name, *at);
@@ -190,7 +194,8 @@ void files_add_layout(const struct order *order, struct plan *plan)
     };
     bool makes_them = needs_folders(order->request, folders, ARRAY_LENGTH(folders));
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
-        AUTO_FREE char *path = path_join(WORKSPACE_PATH, folders[i][0]);
+        AUTO_FREE char *path =
+            path_join(*folders[i][0] == '/' ? "" : WORKSPACE_PATH, folders[i][0]);
         add_scaffold(plan, folders[i][0]);
         if (makes_them && *folders[i][0])
             strings_add(&plan->steps[plan->main_step].spec.folders, folders[i][0]);

@@ -1,6 +1,7 @@
 /* The stages from a record to an outcome: decode and admit, then execute and conclude. */
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/large.h"
 #include "shared/record/run_id.h"
 #include "shared/unit/access.h"
 #include "shared/unit/admission.h"
@@ -24,6 +25,8 @@ int run_read_request(struct run *run, struct error *err)
                      ? binding_decode(run->policy->document, bytes, &run->request, err)
                      : request_decode(bytes, &run->request, err);
     context_read_headers(run->ticket->record, &run->request.context);
+    if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
+        request_offer_large_output(&run->request);
     return status;
 }
 

@@ -25,7 +25,8 @@ static const struct {
     { "{`name`:`list_files`,`arguments`:{`directory`:``}}", ".", TOOL_LIST_FILES },
     { "{`name`:`list_files`,`arguments`:{`directory`:`/workspace/`}}", ".", TOOL_LIST_FILES },
     { "{`name`:`shell`,`arguments`:{`command`:`ls`,`cwd`:`./a//b`}}", "a/b", TOOL_SHELL },
-    { "{`name`:`run_python`,`arguments`:{`code`:``,`stdin`:null}}", ".", TOOL_RUN_PYTHON },
+    { "{`name`:`run_python`,`arguments`:{`code`:``,`stdin`:null,`cwd`:null}}", ".",
+      TOOL_RUN_PYTHON },
     { "{`name`:`read_file`,`arguments`:{`filename`:`/workspace/a`}}", "a", TOOL_READ_FILE },
     { "{`name`:`read_file`,`arguments`:`{\\`filename\\`: \\`a\\`}`}", "a", TOOL_READ_FILE },
 };
