@@ -2,16 +2,13 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/kafka/client.h"
+#include "shared/kafka/query.h"
 
 #define CREATION_PATIENCE_MS 30000
 #define DESCRIPTION_PATIENCE_MS 3000
 #define FIRST_TRY_MS 500
 
-DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
-DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
 DEFINE_AUTO(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
-DEFINE_AUTO(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
 
 static int find(struct client *client, struct topic_spec *spec, struct error *err)
 {
@@ -75,19 +72,17 @@ static int open_client(struct client *client, const struct kafka_options *option
 }
 
 /* Kafka deletes whole segments, so the first record of one outlives retention.ms by segment.ms. */
-static int64_t lifetime_of(const rd_kafka_ConfigResource_t *topic)
+static int64_t lifetime_of(const struct strings *settings)
 {
-    size_t count;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(topic, &count);
+    static const char *const spans[] = { "retention.ms", "segment.ms" };
+    if (text_equal(strings_variable(settings, "cleanup.policy"), "compact"))
+        return INT64_MAX;
     int64_t total = 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *name = rd_kafka_ConfigEntry_name(entries[i]);
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(spans); i++) {
+        const char *value = strings_variable(settings, spans[i]);
         int64_t ms = 0;
-        if (text_equal(name, "cleanup.policy") && text_equal(value, "compact"))
-            return INT64_MAX;
-        if ((text_equal(name, "retention.ms") || text_equal(name, "segment.ms")) && value &&
-            text_to_integer(value, &ms) && (ms < 0 || __builtin_add_overflow(total, ms, &total)))
+        if (value && text_to_integer(value, &ms) &&
+            (ms < 0 || __builtin_add_overflow(total, ms, &total)))
             return INT64_MAX;
     }
     return total;
@@ -96,24 +91,13 @@ static int64_t lifetime_of(const rd_kafka_ConfigResource_t *topic)
 static int describe_lifetime(struct client *client, const char *name, int64_t *ret_ms,
                              struct error *err)
 {
-    AUTO(rd_kafka_ConfigResource_destroy)
-    rd_kafka_ConfigResource_t *wanted =
-        memory_checked(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, name));
-    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
-    rd_kafka_DescribeConfigs(client->handle, &wanted, 1, NULL, queue);
-    AUTO(rd_kafka_event_destroy)
-    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, DESCRIPTION_PATIENCE_MS);
-    rd_kafka_resp_err_t code = event ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-    size_t count = 0;
-    const rd_kafka_ConfigResource_t **topics =
-        code ? NULL
-             : rd_kafka_DescribeConfigs_result_resources(
-                   rd_kafka_event_DescribeConfigs_result(event), &count);
-    if (count == 0 || (code = rd_kafka_ConfigResource_error(topics[0])))
+    AUTO_STRINGS struct strings settings = { 0 };
+    rd_kafka_resp_err_t code = query_settings(client, name, DESCRIPTION_PATIENCE_MS, &settings);
+    if (code)
         return error_set(
             err, ERR_NOT_SUPPORTED, "Kafka does not tell how long %s keeps records: %s", name,
             client_is_denial(code) ? "its ACLs deny us DescribeConfigs" : rd_kafka_err2str(code));
-    *ret_ms = lifetime_of(topics[0]);
+    *ret_ms = lifetime_of(&settings);
     return 0;
 }
 
@@ -150,37 +134,21 @@ int kafka_create_topics(const struct kafka_options *options, struct topic_spec *
     return 0;
 }
 
-/* Who may not see a group is not told its coordinator. The call then only runs out of time, and the
- * cause comes as a message. */
-static rd_kafka_resp_err_t fetch_committed(struct client *client,
-                                           rd_kafka_topic_partition_list_t *list, int timeout_ms)
-{
-    rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, list, timeout_ms);
-    AUTO_MESSAGE *message = code ? rd_kafka_consumer_poll(client->handle, 0) : NULL;
-    return message && client_is_denial(message->err) ? message->err : code;
-}
-
 int kafka_committed_offsets(const struct kafka_options *options, const char *group,
                             const char *topic, struct json **ret_offsets, struct error *err)
 {
-    AUTO_FREE char *group_property = string_format("group.id=%s", group);
-    const char *const none[] = { NULL };
-    const char *const fixed[] = { group_property, NULL };
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, topic);
     DONE(client_done) struct client client = { 0 };
-    rd_kafka_conf_t *conf = NULL;
     int32_t count = 0;
-    if (client_configure(&client, options, none, fixed, &conf, err) < 0 ||
-        client_start(&client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
-        client_connect(&client, &topics, &count, err) < 0)
+    if (query_open_onlooker(&client, options, group, &topics, &count, err) < 0)
         return -1;
 
     AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
-    rd_kafka_resp_err_t code = fetch_committed(&client, list, FIRST_TRY_MS);
+    rd_kafka_resp_err_t code = query_committed(&client, list, FIRST_TRY_MS);
     if (code && !client_is_denial(code))
-        code = fetch_committed(&client, list, KAFKA_PATIENCE_MS);
+        code = query_committed(&client, list, KAFKA_PATIENCE_MS);
     if (client_is_denial(code))
         return client_deny(&client, "Describe", "group", group, err);
     AUTO_JSON struct json *offsets = json_new_array();

@@ -5,13 +5,9 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/kafka/client.h"
+#include "shared/kafka/query.h"
 
 #define RETRY_MS 50
-
-DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
-DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
-DEFINE_AUTO(rd_kafka_ConfigResource_t *, rd_kafka_ConfigResource_destroy)
 
 struct kafka_survey {
     struct client client;
@@ -21,15 +17,9 @@ struct kafka_survey {
 int kafka_survey_open(const struct kafka_options *options, const char *group,
                       struct kafka_survey **ret_survey, struct error *err)
 {
-    AUTO_FREE char *group_property = string_format("group.id=%s", group);
-    const char *const none[] = { NULL };
-    const char *const fixed[] = { group_property, NULL };
     AUTO(kafka_survey_free) struct kafka_survey *survey = NEW(struct kafka_survey);
     survey->group = string_copy(group);
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&survey->client, options, none, fixed, &conf, err) < 0 ||
-        client_start(&survey->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
-        client_connect(&survey->client, &(struct strings){ 0 }, NULL, err) < 0)
+    if (query_open_onlooker(&survey->client, options, group, &(struct strings){ 0 }, NULL, err) < 0)
         return -1;
     *ret_survey = TAKE(survey);
     return 0;
@@ -66,31 +56,6 @@ static void count_replicas(const rd_kafka_metadata_topic_t *topic, struct topic_
     }
 }
 
-static void read_settings(struct client *client, const char *topic, struct strings *settings)
-{
-    AUTO(rd_kafka_ConfigResource_destroy)
-    rd_kafka_ConfigResource_t *wanted =
-        memory_checked(rd_kafka_ConfigResource_new(RD_KAFKA_RESOURCE_TOPIC, topic));
-    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
-    rd_kafka_DescribeConfigs(client->handle, &wanted, 1, NULL, queue);
-    AUTO(rd_kafka_event_destroy)
-    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, KAFKA_PATIENCE_MS);
-    if (!event || rd_kafka_event_error(event))
-        return;
-
-    size_t count = 0;
-    const rd_kafka_ConfigResource_t **found = rd_kafka_DescribeConfigs_result_resources(
-        rd_kafka_event_DescribeConfigs_result(event), &count);
-    if (count == 0 || rd_kafka_ConfigResource_error(found[0]))
-        return;
-    const rd_kafka_ConfigEntry_t **entries = rd_kafka_ConfigResource_configs(found[0], &count);
-    for (size_t i = 0; i < count; i++) {
-        const char *value = rd_kafka_ConfigEntry_value(entries[i]);
-        if (value)
-            strings_set_variable(settings, rd_kafka_ConfigEntry_name(entries[i]), value);
-    }
-}
-
 int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
                        struct topic_facts *ret_facts, struct error *err)
 {
@@ -109,7 +74,7 @@ int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
         if (text_equal(metadata->topics[i].topic, topic))
             count_replicas(&metadata->topics[i], ret_facts);
     rd_kafka_metadata_destroy(metadata);
-    read_settings(client, topic, &ret_facts->settings);
+    query_settings(client, topic, KAFKA_PATIENCE_MS, &ret_facts->settings);
     return 0;
 }
 
@@ -129,12 +94,9 @@ static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int
         rd_kafka_topic_partition_list_add(list, topic, i)->offset =
             mark == MARK_END ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING;
     rd_kafka_resp_err_t code =
-        (mark == MARK_COMMITTED ? rd_kafka_committed : rd_kafka_offsets_for_times)(
-            client->handle, list, KAFKA_PATIENCE_MS);
-    /* Who may not see a group only runs out of time, and the cause comes as a message. */
-    AUTO_MESSAGE *message = code ? rd_kafka_consumer_poll(client->handle, 0) : NULL;
-    if (message && client_is_denial(message->err))
-        return message->err;
+        mark == MARK_COMMITTED
+            ? query_committed(client, list, KAFKA_PATIENCE_MS)
+            : rd_kafka_offsets_for_times(client->handle, list, KAFKA_PATIENCE_MS);
     for (int i = 0; !code && i < list->cnt; i++) {
         code = list->elems[i].err;
         offsets[list->elems[i].partition][mark] = list->elems[i].offset;

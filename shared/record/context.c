@@ -72,6 +72,17 @@ void context_read_headers(const struct kafka_record *record, struct context *con
                    context);
 }
 
+int context_check_event(const struct kafka_record *record, const struct context *context,
+                        struct error *err)
+{
+    if (context->event || !kafka_record_header(record, "ce_specversion").data)
+        return 0;
+    return error_set(err, ERR_INVALID_REQUEST,
+                     "a CloudEvent needs the headers ce_id, ce_source and ce_type, as text of at "
+                     "most %d bytes each, or its repeats cannot be told",
+                     EVENT_ATTRIBUTE_BYTES_MAX);
+}
+
 bool context_is_envelope(const struct json *value)
 {
     return json_type(value) == JSON_OBJECT && json_get(value, "specversion");

@@ -22,6 +22,10 @@ struct context {
  * as the W3C has it. What `context` has already stays. */
 void context_read_headers(const struct kafka_record *record, struct context *context);
 
+/* Fails with ERR_INVALID_REQUEST if the headers call it an event, and `context` has none. */
+int context_check_event(const struct kafka_record *record, const struct context *context,
+                        struct error *err);
+
 /* Whether a value is an event in structured mode. */
 bool context_is_envelope(const struct json *value);
 void context_read_envelope(const struct json *envelope, struct context *context);

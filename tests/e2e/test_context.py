@@ -139,3 +139,10 @@ def test_a_dry_run_gives_the_verdict_and_touches_nothing(fleet):
     assert not fleet.ask(charge)["receipt"]["replayed"]
     assert verdict(fleet.ask({**charge, "dry_run": True})) == ("rejected", "dry_run")
     assert len(fleet.starts()) == 1 and fleet.verify()["verified"]
+
+
+def test_an_event_whose_repeats_could_not_be_told_is_refused_where_they_count(fleet):
+    fleet.start("--allow=exec", "--dedupe-events")
+    fleet.send(SHOW, options=binary(id="x" * 2000))
+    [result] = fleet.results(1)
+    assert verdict(result) == ("rejected", "invalid_request") and "ce_id" in result["message"]

@@ -14,6 +14,7 @@ from conftest import scratch_folder
 from harness import PATIENCE, Fleet, rows, run, runfleet, verdict
 from publishing import Team
 from secured_kafka import PASSWORD, SecuredKafka, documented_acls
+from test_doctor import Report
 
 ACLS = documented_acls()
 SUCCEEDED = ("succeeded", None)
@@ -317,3 +318,16 @@ def test_a_faulty_property_is_a_usage_error_that_shows_no_password(used, folder,
     done = used.cli("dead", "list", "-F", path, cwd=folder, check=False)
     assert done.returncode == 2 and message in done.stderr, done.stderr
     assert PASSWORD.rstrip("=") not in done.stderr
+
+
+def test_the_doctor_and_top_live_with_the_least_acls(broker, used):
+    flags = {
+        role: broker.principal(used, ACLS[role])[1] for role in ("worker", "auditor", "submitter")
+    }
+    report = Report(*flags["worker"], env=used.env)
+    assert report.status == 0, report.text
+    report.expect("topics", "skipped", "audit is there", "DescribeConfigs")
+    report.expect("epoch", "ok", "both have")
+    assert json.loads(used.cli("top", *flags["auditor"]).stdout)["lag"] == 0
+    done = used.cli("top", *flags["submitter"], check=False)
+    assert done.returncode == 1 and "Describe" in done.stderr and "group" in done.stderr

@@ -73,6 +73,9 @@ static int admit(struct run *run, struct error *err)
     const struct request *request = &run->request;
     if (admit_kind(run->policy, request, err) < 0)
         return -1;
+    if (run->policy->dedupes_events &&
+        context_check_event(run->ticket->record, &request->context, err) < 0)
+        return -1;
     if (request->live.is_wanted && !run->engine->studio)
         return error_set(err, ERR_NOT_SUPPORTED,
                          "`runfleet-worker once` has no Redis, so nobody could watch a `live` "

@@ -1,0 +1,18 @@
+/* Questions that several kinds of client put to a cluster. For this folder alone. They block. */
+#pragma once
+
+#include "shared/kafka/client.h"
+
+DEFINE_AUTO(rd_kafka_queue_t *, rd_kafka_queue_destroy)
+DEFINE_AUTO(rd_kafka_event_t *, rd_kafka_event_destroy)
+
+/* Starts a consumer that never joins `group`, and fails unless all of `topics` exist. */
+int query_open_onlooker(struct client *client, const struct kafka_options *options,
+                        const char *group, const struct strings *topics, int32_t *ret_partitions,
+                        struct error *err);
+/* For such a consumer. */
+rd_kafka_resp_err_t query_committed(struct client *client, rd_kafka_topic_partition_list_t *list,
+                                    int timeout_ms);
+/* Sets NAME=value for each of a topic's. */
+rd_kafka_resp_err_t query_settings(struct client *client, const char *topic, int timeout_ms,
+                                   struct strings *settings);
