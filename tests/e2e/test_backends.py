@@ -17,6 +17,8 @@ from harness import (
     is_alive,
     lines,
     once,
+    rows,
+    run,
     until,
     verdict,
     write_unit,
@@ -112,6 +114,19 @@ def test_inline_code_runs_locally_only_with_the_second_switch():
     refused = local(INLINE, strictness="permissive")
     assert verdict(refused) == REFUSED and "--allow-untrusted-local" in refused["message"]
     assert local(INLINE, flags=["--allow-untrusted-local"])["output"] == {}
+
+
+@needs_root
+@pytest.mark.parametrize("backend", ["local", "native"])
+def test_a_workspace_that_is_copied_keeps_what_only_its_owner_may_read(folder, backend):
+    """Owners cannot be mapped on a ramfs, so there the native backend copies too."""
+    scripts = "mkdir -m 700 d; echo a >d/f; chmod 600 d/f", "stat -c %a d d/f; cat d/f; rm -r d"
+    requests = [as_line({"exec": {"shell": each}, "workspace": "w"}) + "\n" for each in scripts]
+    on_ramfs = ("unshare", "--mount", "sh", "-ec", 'mount -t ramfs ramfs "$0"; exec "$@"', folder)
+    flags = (f"--backend={backend}", f"--state-dir={folder}/state", "--allow=exec", "--slots=1")
+    done = run(*on_ramfs, BIN / "runfleet-worker", "once", *flags, stdin="".join(requests))
+    first, second = rows(done.stdout)
+    assert (first["message"], second["message"], second["stdout"]) == (None, None, "700\n600\na\n")
 
 
 def test_a_local_run_has_private_folders_that_go_with_it(folder):
