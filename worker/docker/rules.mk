@@ -1,7 +1,7 @@
 # The program that runs in every container. It is static, so that it needs nothing of the image, and
 # for that reason never sanitized. The linker drops all that it does not call, and with that the
 # libraries that the rest of these files would need.
-GUEST_OUT := build/guest
+GUEST_OUT := $(OUT)/guest
 GUEST := $(GUEST_OUT)/runfleet-guest
 GUEST_SOURCES := $(call sources,worker/docker/guest worker/guest shared/base shared/files) \
 	worker/docker/frame.c worker/sandbox/packet.c worker/sandbox/protocol.c \
@@ -19,5 +19,6 @@ $(GUEST_OUT)/%.o: %.c worker/docker/rules.mk | libraries
 	@$(CC) $(RF_CPPFLAGS) $(CPPFLAGS) $(RF_WARNINGS) $(GUEST_CFLAGS) -MMD -MP -c -o $@ $<
 
 $(OUT)/worker/docker/volume.o: $(GUEST)
+$(OUT)/worker/docker/volume.o: private RF_CFLAGS += -Wa,-I$(GUEST_OUT)
 
 -include $(GUEST_SOURCES:%.c=$(GUEST_OUT)/%.d)

@@ -10,8 +10,7 @@
 
 #define TAR_BLOCK_BYTES 512
 
-__asm__(".pushsection .rodata\nguest_start:\n.incbin \"build/guest/" GUEST_NAME
-        "\"\nguest_end:\n.popsection");
+__asm__(".pushsection .rodata\nguest_start:\n.incbin \"" GUEST_NAME "\"\nguest_end:\n.popsection");
 extern const char guest_start[] __attribute__((visibility("hidden")));
 extern const char guest_end[] __attribute__((visibility("hidden")));
 
