@@ -12,7 +12,14 @@ from harness import Fleet, Stack
 from machines import is_sanitized, this_host, virtual_machine
 
 # These begin, so that no process is left alone with one of them at the end.
-LONGEST_FILES = ["test_containment", "test_handover", "test_chaos", "test_secured_kafka", "test_fleet", "test_audit"]
+LONGEST_FILES = [
+    "test_containment",
+    "test_handover",
+    "test_chaos",
+    "test_secured_kafka",
+    "test_fleet",
+    "test_audit",
+]
 # These wait, or repeat what other tests do, so they show the sanitizers little that is new.
 RELEASE_ONLY = [
     "test_100_mb_go_in_and_out_in_little_memory",

@@ -69,6 +69,14 @@ def test_without_root_a_result_claims_no_user_of_its_own(folder):
     assert (sandbox["enforced_by"], sandbox["isolation"]) == ("rlimits", ["namespaces", "seccomp"])
 
 
+@needs_root
+@pytest.mark.parametrize("backend", ["native", "local"])
+def test_a_root_that_could_not_end_a_run_starts_none(backend):
+    worker = (BIN / "runfleet-worker", "once", "--allow=exec", f"--backend={backend}")
+    (result,) = rows(run("setpriv", "--bounding-set=-kill", *worker, stdin=as_line(TRUE)).stdout)
+    assert verdict(result) == REFUSED and "CAP_KILL" in result["message"]
+
+
 def test_a_local_result_claims_only_the_timeout():
     result = local({"exec": {"shell": "id -u"}, "limits": {"timeout_seconds": 30}})
     sandbox = result["sandbox"]
