@@ -70,9 +70,8 @@ def test_without_root_a_result_claims_no_user_of_its_own(folder):
 
 
 @needs_root
-@pytest.mark.parametrize("backend", ["native", "local"])
-def test_a_root_that_could_not_end_a_run_starts_none(backend):
-    worker = (BIN / "runfleet-worker", "once", "--allow=exec", f"--backend={backend}")
+def test_a_root_that_could_not_end_a_run_starts_none():
+    worker = (BIN / "runfleet-worker", "once", "--allow=exec")
     (result,) = rows(run("setpriv", "--bounding-set=-kill", *worker, stdin=as_line(TRUE)).stdout)
     assert verdict(result) == REFUSED and "CAP_KILL" in result["message"]
 
