@@ -633,24 +633,47 @@ def test_gvisor_runs_a_unit_with_its_files_and_mounts(engine, folder):
     assert "max_processes" not in result["sandbox"]["limits"]
 
 
-@unsanitized
-@only("docker")
-def test_a_container_may_name_an_engine_on_tcp(engine):
+@contextlib.contextmanager
+def bridge(engine, refusals=()):
+    """The engine on TCP, and the calls that it got. Each refusal answers one removal instead."""
+    calls, refusals = [], list(refusals)
+
     class Bridge(socketserver.BaseRequestHandler):
         def handle(self):
-            connections.append(self.request)
+            calls.append(call := self.request.recv(1 << 16))
+            if call.startswith(b"DELETE") and b"/containers/" in call and refusals:
+                self.request.sendall(
+                    b"HTTP/1.1 %d No\r\nContent-Length: 0\r\n\r\n" % refusals.pop()
+                )
+                return
             with socket.socket(socket.AF_UNIX) as inner, contextlib.suppress(OSError):
                 inner.connect(str(engine.path))
+                inner.sendall(call)
                 other = {inner: self.request, self.request: inner}
                 while ready := select.select(list(other), [], [], PATIENCE)[0]:
                     if not (chunk := ready[0].recv(1 << 16)):
                         return
                     other[ready[0]].sendall(chunk)
 
-    connections = []
     with serving(socketserver.ThreadingTCPServer(("127.0.0.1", 0), Bridge)) as port:
-        assert printed(execute(engine, shell("echo far"), url=f"tcp://127.0.0.1:{port}")) == ["far"]
-    assert connections and engine.volumes() == []
+        yield f"tcp://127.0.0.1:{port}", calls
+    assert refusals == []
+
+
+@unsanitized
+@only("docker")
+def test_a_container_may_name_an_engine_on_tcp(engine):
+    with bridge(engine) as (url, calls):
+        assert printed(execute(engine, shell("echo far"), url=url)) == ["far"]
+    assert calls and engine.volumes() == []
+
+
+@unsanitized
+@only("docker")
+def test_a_removal_that_the_engine_refuses_is_tried_again_before_the_result(engine):
+    with bridge(engine, [500, 409]) as (url, _), worker(engine, shell("true"), url=url) as process:
+        assert verdict(next_result(process)) == SUCCEEDED
+        assert engine.containers() == []
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 #include "worker/docker/owner.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,9 @@
 #define STOPPED_FOR_ORPHAN_MS MS_PER_HOUR
 /* An engine keeps a volume that is in use, and a worker that misses its own makes it again. */
 #define VOLUME_FOR_ORPHAN_MS (7 * MS_PER_DAY)
+/* A busy engine may refuse a removal that it then allows. One that is silent is not asked again. */
+#define REMOVALS_MAX 4
+#define REMOVAL_PAUSE_MS 250
 /* In /proc/PID/stat, counted from the state. */
 #define START_FIELD 19
 
@@ -64,11 +68,15 @@ enum owner_state owner_judge(const char *own, const char *other)
 
 int owner_remove_container(const struct api *api, const char *id, struct error *err)
 {
-    AUTO_CALL struct call call = { .method = "DELETE" };
-    return api_call(api, &call, err, "/containers/%s?force=1&v=1", id) < 0 &&
-                   call.status != HTTP_NOT_FOUND
-               ? -1
-               : 0;
+    for (int attempt = 1;; attempt++) {
+        AUTO_CALL struct call call = { .method = "DELETE" };
+        if (api_call(api, &call, err, "/containers/%s?force=1&v=1", id) == 0 ||
+            call.status == HTTP_NOT_FOUND)
+            return 0;
+        if (call.status == 0 || attempt == REMOVALS_MAX)
+            return -1;
+        poll(NULL, 0, attempt * REMOVAL_PAUSE_MS);
+    }
 }
 
 static bool is_older(const struct json *time, int64_t age_ms)
