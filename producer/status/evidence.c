@@ -6,7 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/control.h"
-#include "shared/record/live.h"
+#include "shared/record/presence.h"
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
 
@@ -110,7 +110,7 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
 {
     AUTO_JSON struct json *shown = NULL;
     if (json_parse(list, &shown, &(struct error){ 0 }) < 0 ||
-        !text_equal(json_get_string(shown, "schema"), LIVE_SCHEMA))
+        !text_equal(json_get_string(shown, "schema"), PRESENCE_SCHEMA))
         return;
     JSON_FOR_EACH(run, json_get(shown, "runs")) {
         const char *received = json_get_string(run, "received_at");

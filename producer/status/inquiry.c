@@ -6,7 +6,7 @@
 #include "producer/status/rewind.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
-#include "shared/record/live.h"
+#include "shared/record/presence.h"
 
 /* By how much the clocks of a producer and a worker may differ. */
 #define SKEW_MS (60 * MS_PER_SECOND)
@@ -77,7 +77,7 @@ static void do_without_redis(struct inquiry *inquiry, const struct error *cause)
 static void ask_workers(struct inquiry *inquiry)
 {
     struct redis *redis = inquiry->desk.redis;
-    AUTO_FREE char *index = live_index_key(inquiry->desk.fleet);
+    AUTO_FREE char *index = presence_index_key(inquiry->desk.fleet);
     DONE(redis_reply_done) struct redis_reply keys = { 0 };
     struct error err;
     int status =
@@ -144,7 +144,7 @@ int inquire(const struct settings *settings, const char *run_id, struct json **r
 
     /* A run that has only just begun is on no list yet. */
     if (!evidence->live.record && !evidence->result.record && !evidence->finished.record) {
-        clock_sleep_ms(2 * LIVE_INTERVAL_MS);
+        clock_sleep_ms(2 * PRESENCE_INTERVAL_MS);
         ask_workers(&inquiry);
     }
     const char *operation = evidence_operation_key(evidence);

@@ -5,6 +5,7 @@
 #include "shared/audit/chain.h"
 #include "shared/base/log.h"
 #include "shared/record/request.h"
+#include "shared/record/result.h"
 #include "shared/unit/manifest.h"
 
 #define CHOICES(...)                                                                               \
@@ -293,7 +294,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_ONLY_UNIT] = { "unit", TYPE_REPEATED, "ID[@VERSION]", .flag_only = true,
         .help = "only this unit's" },
     [SETTING_ONLY_STATUS] = { "status", TYPE_WORDS, "STATUS", .flag_only = true,
-        CHOICES("succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous"),
+        .choices = result_status_names,
         .help = "only with this status" },
     [SETTING_ONLY_EVENT] = { "event", TYPE_WORDS, "EVENT", .flag_only = true,
         .choices = audit_event_names, .help = "only this event" },

@@ -3,6 +3,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/record/files.h"
+#include "shared/unit/access.h"
 #include "shared/unit/mount.h"
 
 #define REMEDY "or set metadata.runfleet.accepts_files in its manifest"
@@ -16,8 +17,8 @@ static bool accepts_files(const struct unit *unit)
 
 static bool sees_more(const struct request *request, const struct unit *unit)
 {
-    return unit_has_secrets(unit) || json_first(json_get(request->document, "secrets")) ||
-           json_first(json_get(unit->extras, "mounts")) || json_get(unit->extras, "container");
+    return access_has_secrets(request, unit) || json_first(json_get(unit->extras, "mounts")) ||
+           json_get(unit->extras, "container");
 }
 
 bool placing_is_free(const struct policy *policy, const struct request *request,

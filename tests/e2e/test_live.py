@@ -221,3 +221,11 @@ def test_ended_runs_keep_a_bounded_amount_together(service):
         watchers.append(watcher)
     until(lambda: not watchers[1].entries(), "the oldest to go")
     assert all(watcher.entries() for watcher in watchers[2:])
+
+
+def test_a_terminals_end_reaches_a_program_that_drops_what_was_typed(service):
+    source = "import sys, termios, time; time.sleep(0.2); termios.tcflush(0, termios.TCIFLUSH)"
+    command = {"exec": {"argv": ["python3", "-c", f"{source}; sys.stdin.read()"]}}
+    run_id, watcher = begin(service, command, terminal=True)
+    watcher.tell("type", "close", "")
+    assert end(service, run_id)["status"] == "succeeded"

@@ -1,6 +1,5 @@
 /* Init's work once its sandbox is made: it runs the steps that it is sent, and is the only clock
  * that their timeouts depend on. */
-#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/signalfd.h>
@@ -67,9 +66,10 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
             exit->timed_out = true;
             family_signal(SIGKILL);
         }
-        terminal_watch(terminal, events + 2);
-        if (poll(events, ARRAY_LENGTH(events),
-                 left_ms > 0 && left_ms < INT_MAX ? (int)left_ms : 1000) <= 0)
+        int wait_ms = terminal_watch(terminal, events + 2);
+        if (left_ms < wait_ms)
+            wait_ms = left_ms > 0 ? (int)left_ms : 1000;
+        if (poll(events, ARRAY_LENGTH(events), wait_ms) < 0)
             continue;
         if (events[0].revents && reap(init, step, exit))
             break;

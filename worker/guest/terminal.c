@@ -1,13 +1,16 @@
 #include "worker/guest/terminal.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/file.h"
 
 #define LAST_WORDS_MS 1000
+#define END_REPEAT_MS 500
 
 void terminal_resize(const struct terminal *terminal, const struct window *window)
 {
@@ -66,19 +69,31 @@ static bool move(struct passage *passage)
     return false;
 }
 
-void terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT])
+int terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT])
 {
     events[0] = watch(&terminal->typed);
     events[1] = watch(&terminal->shown);
+    return terminal->ends_again_ms > 0 ? END_REPEAT_MS : INT_MAX;
+}
+
+/* A terminal has no end but a key, and a program loses that if it changes modes before it reads. */
+static void type_end(struct terminal *terminal)
+{
+    int unread_bytes = 0;
+    if (terminal->ends_again_ms == 0 ||
+        (ioctl(terminal->slave_fd, FIONREAD, &unread_bytes) == 0 && unread_bytes == 0)) {
+        terminal->typed.bytes[0] = CEOF;
+        terminal->typed.start = 0;
+        terminal->typed.end = 1;
+    }
+    terminal->ends_again_ms = clock_monotonic_ms() + END_REPEAT_MS;
 }
 
 void terminal_relay(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENT_COUNT])
 {
-    if (events[0].revents && move(&terminal->typed)) {
-        terminal->typed.bytes[0] = CEOF; /* A terminal has no end but this key. */
-        terminal->typed.start = 0;
-        terminal->typed.end = 1;
-    }
+    if ((events[0].revents && move(&terminal->typed)) ||
+        (terminal->ends_again_ms > 0 && clock_monotonic_ms() >= terminal->ends_again_ms))
+        type_end(terminal);
     if (events[1].revents)
         move(&terminal->shown);
 }

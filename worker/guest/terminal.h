@@ -20,6 +20,7 @@ struct terminal {
     int master_fd; /* -1 if the step has no terminal. */
     int slave_fd;
     struct passage typed, shown;
+    int64_t ends_again_ms; /* 0 until its input has ended. */
 };
 
 #define TERMINAL_NONE ((struct terminal){ -1, -1, .typed.from_fd = -1, .shown.from_fd = -1 })
@@ -29,8 +30,8 @@ int terminal_open(struct terminal *terminal, const int streams[STREAM_COUNT],
                   const struct window *window);
 void terminal_resize(const struct terminal *terminal, const struct window *window);
 
-/* Says what to poll for, and acts on what came of it. */
-void terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT]);
+/* Says what to poll for and for how long at most, and acts on what came of it. */
+int terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT]);
 void terminal_relay(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENT_COUNT]);
 
 /* Once the step's processes are gone: passes on what they have left in it. */

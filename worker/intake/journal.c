@@ -7,7 +7,7 @@
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
-#include "shared/record/live.h"
+#include "shared/record/presence.h"
 #include "shared/record/pulse.h"
 #include "worker/intake/notes.h"
 
@@ -202,8 +202,8 @@ static void show(struct journal *journal, const char *index, int lifetime_ms,
 
 void journal_show(struct journal *journal, const struct json *runs)
 {
-    AUTO_FREE char *index = live_index_key(journal->fleet);
-    show(journal, index, LIVE_LIFETIME_MS, runs);
+    AUTO_FREE char *index = presence_index_key(journal->fleet);
+    show(journal, index, PRESENCE_LIFETIME_MS, runs);
 }
 
 void journal_pulse(struct journal *journal, const struct json *pulse)

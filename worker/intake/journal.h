@@ -30,7 +30,7 @@ void journal_leave(struct journal *journal, struct partition *partition);
 void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
                   struct task *done);
 
-/* Replaces this worker's list of runs, which lasts LIVE_LIFETIME_MS. NULL removes it. */
+/* Replaces this worker's list of runs, which lasts PRESENCE_LIFETIME_MS. NULL removes it. */
 void journal_show(struct journal *journal, const struct json *runs);
 /* Likewise its pulse, which lasts PULSE_LIFETIME_MS. */
 void journal_pulse(struct journal *journal, const struct json *pulse);

@@ -11,7 +11,6 @@
 #define EXCHANGE_INTERVAL_MS 25
 #define LAST_WORDS_MS (60 * MS_PER_SECOND)
 #define TYPED_BYTES_MAX (256 * KIB)
-#define WINDOW_MAX 1000
 
 /* The places in the script's answer. Each input takes three. */
 enum {
@@ -63,8 +62,8 @@ static void heed_window(struct broadcast *self, const struct redis_reply *reply)
 {
     struct window window = { redis_reply_integer(reply, AT_ROWS),
                              redis_reply_integer(reply, AT_COLUMNS) };
-    bool is_sound = window.rows > 0 && window.rows <= WINDOW_MAX && window.columns > 0 &&
-                    window.columns <= WINDOW_MAX;
+    bool is_sound = window.rows > 0 && window.rows <= REQUEST_WINDOW_MAX && window.columns > 0 &&
+                    window.columns <= REQUEST_WINDOW_MAX;
     bool is_new = window.rows != self->window.rows || window.columns != self->window.columns;
     if (self->window.rows > 0 && is_sound && is_new && sandbox_resize(self->execution, &window))
         self->window = window;
@@ -208,12 +207,10 @@ void broadcast_detach(struct broadcast *self)
 
 void broadcast_end(struct broadcast *self, const struct json *result)
 {
-    static const char *const copied[] = { "status", "reason", "message", "exit_code", "signal" };
     if (!self)
         return;
-    AUTO_JSON struct json *verdict = json_new_object();
-    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_add(verdict, copied[i], json_copy(json_get(result, copied[i])));
+    AUTO_JSON struct json *verdict = json_put_copies(json_new_object(), result, "status", "reason",
+                                                     "message", "exit_code", "signal", NULL);
     AUTO_FREE char *text = json_print(verdict, JSON_COMPACT);
     broadcast_detach(self);
     if (result)

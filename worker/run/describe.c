@@ -242,14 +242,11 @@ static void keep(struct run *run, struct json *result, size_t limit)
     buffer_done(&run->result_bytes);
     run->result_bytes = result_fit(result, limit);
 
-    /* These come from the result, which for a replay tells of the first run. */
-    static const char *const copied[] = {
-        "status", "reason", "exit_code", "signal", "unit", "attempt", "receipt", "usage", "worker",
-    };
     json_free(run->finished_event);
     struct json *event = run->finished_event = run_event(run, "finished");
-    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_put(event, copied[i], json_copy(json_get(result, copied[i])));
+    /* These come from the result, which for a replay tells of the first run. */
+    json_put_copies(event, result, "status", "reason", "exit_code", "signal", "unit", "attempt",
+                    "receipt", "usage", "worker", NULL);
     if (run->cancellation)
         json_add(event, "cancellation", describe_canceller(run->cancellation));
 

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "shared/base/clock.h"
-#include "shared/record/live.h"
+#include "shared/record/presence.h"
 #include "worker/run/run.h"
 
 #define SHOWINGS_PER_LIFETIME 3
@@ -59,10 +59,10 @@ static struct json *describe(const struct run *run)
 /* A run that is younger than the interval will mostly be over before anybody could look. */
 static void add_runs(const struct engine *engine, bool have_slots, struct json *rows, size_t *count)
 {
-    int64_t newest_ms = clock_unix_ms() - LIVE_INTERVAL_MS / 2;
+    int64_t newest_ms = clock_unix_ms() - PRESENCE_INTERVAL_MS / 2;
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
         if (run->is_identified && run->has_slot == have_slots && run->received_ms < newest_ms &&
-            *count < LIVE_RUNS_MAX) {
+            *count < PRESENCE_RUNS_MAX) {
             json_append(rows, describe(run));
             ++*count;
         }
@@ -73,7 +73,7 @@ static void show(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, show);
     AUTO_JSON struct json *list = json_new_object();
-    json_put_string(list, "schema", LIVE_SCHEMA);
+    json_put_string(list, "schema", PRESENCE_SCHEMA);
     json_put_string(list, "worker", engine->worker_name);
     struct json *rows = json_add(list, "runs", json_new_array());
     size_t count = 0;
@@ -83,19 +83,19 @@ static void show(struct task *task)
     int64_t now_ms = clock_monotonic_ms();
     struct digest digest = count > 0 ? digest_of_json(rows) : (struct digest){ "" };
     bool is_stale =
-        count > 0 && now_ms - engine->shown_ms > LIVE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
+        count > 0 && now_ms - engine->shown_ms > PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
     if (is_stale || strcmp(digest.text, engine->shown.text) != 0) {
         journal_show(engine->journal, count > 0 ? list : NULL);
         engine->shown = digest;
         engine->shown_ms = now_ms;
     }
     if (engine->runs.count > 0)
-        loop_post_after(engine->loop, task, LIVE_INTERVAL_MS);
+        loop_post_after(engine->loop, task, PRESENCE_INTERVAL_MS);
 }
 
 void engine_show_soon(struct engine *engine)
 {
     engine->show.run = show;
     if (engine->journal && !task_is_waiting(&engine->show))
-        loop_post_after(engine->loop, &engine->show, LIVE_INTERVAL_MS);
+        loop_post_after(engine->loop, &engine->show, PRESENCE_INTERVAL_MS);
 }

@@ -33,13 +33,10 @@ static void count_verdict(struct meter *meter, const char *tenant, const char *s
 
 static void keep_failure(struct meter *meter, const struct json *finished)
 {
-    static const char *const copied[] = { "time",    "run_id", "tenant", "kind",
-                                          "unit_id", "status", "reason" };
     struct json **place = &meter->failures[meter->failure_count++ % METER_FAILURES_KEPT];
     json_free(*place);
-    *place = json_new_object();
-    for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)
-        json_add(*place, copied[i], json_copy(json_get(finished, copied[i])));
+    *place = json_put_copies(json_new_object(), finished, "time", "run_id", "tenant", "kind",
+                             "unit_id", "status", "reason", NULL);
 }
 
 void meter_add(struct meter *meter, const struct json *finished)

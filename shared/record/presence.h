@@ -4,14 +4,14 @@
 
 #include "shared/base/memory.h"
 
-#define LIVE_SCHEMA "runfleet.live/1"
+#define PRESENCE_SCHEMA "runfleet.live/1"
 /* A change shows within the first. The list of a worker that has died goes after the second. */
-#define LIVE_INTERVAL_MS 250
-#define LIVE_LIFETIME_MS 5000
-#define LIVE_RUNS_MAX 4096
+#define PRESENCE_INTERVAL_MS 250
+#define PRESENCE_LIFETIME_MS 5000
+#define PRESENCE_RUNS_MAX 4096
 
 /* The caller frees it. */
-static inline char *live_index_key(const char *fleet)
+static inline char *presence_index_key(const char *fleet)
 {
     return string_format("%s:live", fleet);
 }
