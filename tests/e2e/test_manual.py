@@ -105,11 +105,15 @@ EXAMPLES = {
     "units": Example(["unit digest"], ['"valid":true', '"words":3']),
     "workspace-commands": Example(
         ["workspace put", "--input @large.json", "runfleet attach"],
-        [">>>", "+/* Reviewed. */", '"total":120000'],
+        ["42!", "+/* Reviewed. */", '"total":120000'],
         worker,
         "cat fix.diff result.json; test -f copy/words.c; zcat out/large.json.gz | cmp - large.json",
     ),
     "workspaces": Example(["count.json"], ['"1\\n"', '"2\\n"'], worker),
+}
+TYPED = {
+    "runfleet workspace shell job": "exit",
+    "runfleet attach py": "print(6 * 7, end=chr(33)); exit()",
 }
 NOT_RUN = {
     ("README", "make demo"): "test_demo.py and test_install.py do; `make test` is this",
@@ -154,6 +158,8 @@ def script_of(page, fleet):
     text = text.replace("/tmp/stack", f"{fleet.folder}/stack")
     text = text.replace("127.0.0.1:9464", free_address())
     text = text.replace("runfleet.requests", fleet.topic("requests"))
+    for command, keys in TYPED.items():
+        text = text.replace(f"{command}\n", f"{command} <<<'{keys}'\n")
     # A reader gives a worker a terminal of its own.
     text = re.sub(r"^(runfleet-worker --.*[^&\n])$", r"\1 &", text, flags=re.M)
     ending = "for job in $(jobs -p); do kill $job; wait $job; done"
