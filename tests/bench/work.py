@@ -49,7 +49,7 @@ class Work:
             capture_output=True,
             check=True,
             close_fds=False,
-            env={},
+            env={"LANG": "C.UTF-8"},
         )
         return json.loads(done.stdout)
 

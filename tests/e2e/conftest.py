@@ -34,6 +34,7 @@ RELEASE_ONLY = [
     "test_it_(asks_the_engine_of_podman|finds_what_would_lose_data)",
     "test_kafka_out_of_reach_is_named_in_time.command1",
     "test_manual.py",
+    "test_the_doctor_and_top_live_with_the_least_acls",
     "test_notes_never_run_ahead_of_the_committed_offset",
     "test_readiness_follows_outages",
     "test_runs_leak_no_process.*(rootless|sidecar|docker)",
