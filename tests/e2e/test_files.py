@@ -655,7 +655,9 @@ def test_a_large_input_and_output_travel_as_blobs(service):
     small = service.must({"unit": "echo", "input": {"a": 1}, "large_output": True})
     assert small["output"] == {"a": 1} and "output_blob" not in small
     fitting = {"text": "a" * 900_000}
-    assert service.must({"unit": "echo", "input": fitting, "large_output": True})["output"] == fitting
+    assert (
+        service.must({"unit": "echo", "input": fitting, "large_output": True})["output"] == fitting
+    )
     wrong = service.ask({"unit": "echo", "input_blob": service.blobs.put(b"[1]")})
     assert verdict(wrong) == ("rejected", "input_invalid")
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from harness import BIN, PATIENCE, once_text, rows, run, runfleet, until, write_unit
 
-REQUESTS = [{"unit": "echo", "input": {"name": name}} for name in ("Zoë", "a]}\"", "😀")]
+REQUESTS = [{"unit": "echo", "input": {"name": name}} for name in ("Zoë", 'a]}"', "😀")]
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in REQUESTS)
 PRETTY = "\n".join(json.dumps(each, indent=2, ensure_ascii=False) for each in REQUESTS)
 SAVED = [
@@ -87,7 +87,9 @@ def test_a_submit_that_was_cut_off_is_repeated_without_its_side_effects(fleet, e
         first.send_signal(ending)
         _, said = first.communicate(timeout=PATIENCE)
     if ending == signal.SIGINT:
-        assert first.returncode == 1 and "all 3 requests sent" in said and f"--batch {batch}" in said
+        assert (
+            first.returncode == 1 and "all 3 requests sent" in said and f"--batch {batch}" in said
+        )
     fleet.open_gate()
 
     def replayed(*flags):
@@ -103,7 +105,9 @@ def test_an_interrupted_submit_lists_exactly_what_it_sent(fleet):
     path = fleet.folder / "many.jsonl"
     path.write_text('{"unit": "echo"}\n' * 30_000)
     bookmarks = fleet.folder / "user-state/runfleet/batches"
-    with submit(fleet, f"--file={path}", "-Xlinger.ms=1000", "-Xbatch.num.messages=20000") as process:
+    with submit(
+        fleet, f"--file={path}", "-Xlinger.ms=1000", "-Xbatch.num.messages=20000"
+    ) as process:
         until(lambda: any(each.stat().st_size for each in bookmarks.glob("*")), "it to begin")
         process.send_signal(signal.SIGINT)
         listed, said = process.communicate(timeout=PATIENCE)
@@ -120,7 +124,11 @@ def test_a_dry_run_gives_each_verdict_and_runs_nothing(fleet):
     requests = [real, {"unit": "absent"}, {"exec": {"argv": ["true"]}}]
     done = fleet.cli("submit", "--file=-", "--dry-run", stdin=json.dumps(requests), check=False)
     verdicts = sorted((row["request"], row["admitted"], row["reason"]) for row in rows(done.stdout))
-    assert verdicts == [(1, True, None), (2, False, "unit_not_found"), (3, False, "kind_not_allowed")]
+    assert verdicts == [
+        (1, True, None),
+        (2, False, "unit_not_found"),
+        (3, False, "kind_not_allowed"),
+    ]
     assert (done.returncode, fleet.starts()) == (1, [])
     assert json.loads(fleet.cli("submit", "charge", "--dry-run").stdout)["admitted"]
     assert fleet.ask(real)["receipt"]["replayed"] is False and fleet.starts() == ["order-1"]

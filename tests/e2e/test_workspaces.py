@@ -447,12 +447,16 @@ def test_a_mount_that_is_moved_with_its_folder_is_never_saved(worker):
     staged = [text_file("d/keep", "staged", read_only=True)]
     for script in ("mv d e", "mv d e; mkdir d; touch d/keep"):
         result = worker.ask(shell(script, workspace=name, files=staged))
-        assert verdict(result) == ("failed", "workspace_not_saved") and "d/keep" in result["message"]
+        assert (
+            verdict(result) == ("failed", "workspace_not_saved") and "d/keep" in result["message"]
+        )
     assert worker.stdout("cat */keep", workspace=name) == "mine"
 
 
 def test_runs_leave_no_folder_of_their_own_in_a_pinned_workspace(folder):
     pinned = owned_folder(folder)
     with Once(folder, pinned_workspaces={"p": str(pinned)}) as asker:
-        assert asker.stdout("touch $RUN_DIR/a; echo $RUN_DIR", workspace="p").startswith("/tmp/run_")
+        assert asker.stdout("touch $RUN_DIR/a; echo $RUN_DIR", workspace="p").startswith(
+            "/tmp/run_"
+        )
     assert not list(pinned.glob("runs/*"))
