@@ -21,11 +21,8 @@ static const struct column result_columns[] = {
 };
 
 static const struct column verdict_columns[] = {
-    { "REQUEST", "/request", 7 },
-    { "ADMITTED", "/admitted", 8 },
-    { "REASON", "/reason", 22 },
-    { "MESSAGE", "/message", 0 },
-    { 0 },
+    { "REQUEST", "/request", 7 }, { "LINE", "/line", 6 },       { "ADMITTED", "/admitted", 8 },
+    { "REASON", "/reason", 22 },  { "MESSAGE", "/message", 0 }, { 0 },
 };
 
 struct submission {
@@ -33,7 +30,7 @@ struct submission {
     struct batch batch;
     struct courier courier;
     struct table table;
-    bool is_dry, has_failures;
+    bool has_failures;
 };
 
 static void submission_done(struct submission *submission)
@@ -81,6 +78,8 @@ static void take_verdict(struct submission *submission, const struct json *resul
     bool is_admitted = text_equal(json_get_string(result, "reason"), error_name(ERR_DRY_RUN));
     AUTO_JSON struct json *row = json_new_object();
     json_put_integer(row, "request", item - submission->batch.items + 1);
+    if (item->line > 0)
+        json_put_integer(row, "line", (int64_t)item->line);
     json_put_boolean(row, "admitted", is_admitted);
     json_put_string(row, "reason", is_admitted ? NULL : json_get_string(result, "reason"));
     json_put_string(row, "message", is_admitted ? NULL : json_get_string(result, "message"));
@@ -99,12 +98,12 @@ static int await_all(struct submission *submission, struct error *err)
         const struct batch_item *item = NULL;
         if (terminal_take_signal())
             return error_set(err, ERR_CANCELLED,
-                             "interrupted with all %zu requests sent, and %zu results still to "
+                             "interrupted with every request sent, and %zu of %zu results still to "
                              "come; the runs go on",
-                             total, courier->awaited.count);
+                             courier->awaited.count, total);
         if (courier_receive(courier, POLL_MS, &result, &item, err) < 0)
             return -1;
-        if (result && submission->is_dry)
+        if (result && submission->batch.is_dry)
             take_verdict(submission, result, item);
         else if (result)
             take_result(submission, result, item);
@@ -137,12 +136,9 @@ static int send_all(struct submission *submission, bool waits, struct error *err
 
 static void explain_repeat(const struct batch *batch)
 {
-    if (batch->bookmark.batch)
-        log_info("to go on and repeat no side effect, run this again with --batch %s",
-                 batch->bookmark.batch);
-    else
-        log_info("to go on and repeat no side effect, run this again with --run-id %s",
-                 batch->items[0].run_id);
+    const char *name = batch->bookmark.batch;
+    log_info("to go on and repeat no side effect, run this again with --%s %s",
+             name ? "batch" : "run-id", name ? name : batch->items[0].run_id);
 }
 
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -155,9 +151,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
     DONE(submission_done)
     struct submission submission = {
         .ferry = ferry_new(settings),
+        .batch.is_dry = is_dry,
         .courier.progress = progress_new(),
         .table = table_new(settings, is_dry ? verdict_columns : result_columns),
-        .is_dry = is_dry,
     };
     AUTO_DRAFT struct draft draft = { .ferry = &submission.ferry };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
@@ -170,6 +166,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
 
     int status = send_all(&submission, waits, err);
+    if (status >= 0 && output_finish(err) < 0)
+        status = -1;
     if (status >= 0)
         bookmark_forget(&submission.batch.bookmark);
     else if (!is_dry)

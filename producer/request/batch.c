@@ -137,7 +137,7 @@ static int add_drafted(struct batch *batch, struct draft *draft, struct json *do
             json_put_string(request, "run_id", fallback_id);
         if (draft_apply(draft, request, err) < 0)
             return -1;
-        if (settings_switch(draft->ferry->settings, SETTING_DRY_RUN))
+        if (batch->is_dry)
             make_dry(request);
     }
     return batch_add(batch, draft->ferry, document, err);
@@ -152,35 +152,49 @@ static int read_flags(struct batch *batch, struct draft *draft, const char *unit
     return add_drafted(batch, draft, request, token_new().text, err);
 }
 
-static char *name_run(const char *batch, const struct sequence *sequence)
+/* Gives a digest of the requests that does not depend on how they were saved. */
+static int survey(const char *name, struct slice text, struct digest *ret_digest, struct error *err)
 {
-    return sequence->rank == 1 ? string_format("%s-%zu", batch, sequence->line)
-                               : string_format("%s-%zu.%zu", batch, sequence->line, sequence->rank);
+    struct sequence sequence = { .text = text };
+    struct digest digest = { 0 };
+    int status;
+    for (struct json *value; (status = sequence_next(&sequence, &value, err)) > 0;) {
+        AUTO_JSON struct json *document = value;
+        AUTO_BUFFER struct buffer link = { 0 };
+        buffer_add_slice(&link, slice_of(digest.text));
+        json_write(&link, document, JSON_COMPACT);
+        digest = digest_of(buffer_slice(&link));
+    }
+    if (status < 0)
+        return error_wrap(err, ERR_USAGE, "nothing was sent. %s, line %zu starts no valid JSON",
+                          name, sequence.line);
+    if (!*digest.text)
+        return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", name);
+    *ret_digest = digest;
+    return 0;
 }
 
 static int read_file(struct batch *batch, struct draft *draft, const char *path, struct error *err)
 {
     DONE(line_file_done) struct line_file file = { 0 };
     struct sequence sequence = { 0 };
+    struct digest requests;
     if (line_file_open(path, &file, err) < 0 ||
         line_file_whole(&file, BATCH_BYTES_MAX, &sequence.text, err) < 0 ||
-        bookmark_open(draft->ferry->settings, sequence.text, &batch->bookmark, err) < 0)
+        survey(file.name, sequence.text, &requests, err) < 0 ||
+        bookmark_open(draft->ferry->settings, &requests, &batch->bookmark, err) < 0)
         return -1;
 
     int status;
     for (struct json *value; (status = sequence_next(&sequence, &value, err)) > 0;) {
         AUTO_JSON struct json *document = value;
-        AUTO_FREE char *run_id = name_run(batch->bookmark.batch, &sequence);
+        AUTO_FREE char *run_id = string_format("%s-%zu", batch->bookmark.batch, batch->count + 1);
         if (add_drafted(batch, draft, document, run_id, err) < 0)
             return error_wrap(err, err->code, "nothing was sent. %s, line %zu", file.name,
                               sequence.line);
+        batch->items[batch->count - 1].line = sequence.line;
     }
-    if (status < 0)
-        return error_wrap(err, ERR_USAGE, "nothing was sent. %s, line %zu starts no valid JSON",
-                          file.name, sequence.line);
-    if (batch->count == 0)
-        return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", file.name);
-    return 0;
+    return status;
 }
 
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err)

@@ -8,6 +8,7 @@
 
 struct batch_item {
     char *run_id;
+    size_t line;     /* Where it starts in its file; 0 without one. */
     char *workspace; /* NULL if it names none. */
     bool wants_files_inline;
     struct buffer value;
@@ -22,6 +23,7 @@ struct batch {
     /* These may be set: large outputs can be fetched; and the requests ask for them outright,
      * unless they say otherwise. */
     bool fetches, insists;
+    bool is_dry; /* May be set: the requests ask only whether they would be admitted. */
 };
 
 #define AUTO_BATCH DONE(batch_done)

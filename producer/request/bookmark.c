@@ -22,13 +22,13 @@ static char *find_folder(void)
     return home && *home == '/' ? path_join(home, ".local/state/runfleet/batches") : NULL;
 }
 
-static struct digest identify(const struct settings *settings, struct slice requests)
+static struct digest identify(const struct settings *settings, const struct digest *requests)
 {
     AUTO_STRINGS struct strings where = { 0 };
     settings_add_flags(settings, SETTING_BROKERS, &where);
     settings_add_flags(settings, SETTING_FLEET, &where);
     settings_add_flags(settings, SETTING_TOPIC, &where);
-    strings_add(&where, digest_of(requests).text);
+    strings_add(&where, requests->text);
     AUTO_FREE char *text = strings_join(&where, "\n");
     return digest_of(slice_of(text));
 }
@@ -49,8 +49,8 @@ static void take_file(const char *name, struct bookmark *bookmark)
     bookmark->fd = fd_take(&fd);
 }
 
-int bookmark_open(const struct settings *settings, struct slice requests, struct bookmark *bookmark,
-                  struct error *err)
+int bookmark_open(const struct settings *settings, const struct digest *requests,
+                  struct bookmark *bookmark, struct error *err)
 {
     const char *given = settings_text(settings, SETTING_BATCH);
     if (given && (text_is_blank(given) || strlen(given) > BATCH_NAME_BYTES_MAX))

@@ -17,8 +17,8 @@ struct bookmark {
 };
 
 /* Names the batch of these requests. It does without a state folder, if it must. */
-int bookmark_open(const struct settings *settings, struct slice requests, struct bookmark *bookmark,
-                  struct error *err);
+int bookmark_open(const struct settings *settings, const struct digest *requests,
+                  struct bookmark *bookmark, struct error *err);
 /* Before the first request is sent. */
 void bookmark_keep(struct bookmark *bookmark);
 /* The batch is finished, so the same requests would be a new one. */

@@ -8,6 +8,8 @@
 #include "shared/format/table.h"
 #include "shared/record/context.h"
 #include "shared/record/large.h"
+#include "shared/record/request.h"
+#include "shared/record/run_id.h"
 #include "shared/record/topics.h"
 
 #define UNDER_WAY_MAX 10000
@@ -43,12 +45,17 @@ static void add_header(struct courier *courier, const char *name, const char *te
         courier->headers[courier->header_count++] = (struct kafka_header){ name, value };
 }
 
-static void choose_headers(struct courier *courier)
+/* A topic that is bound to a unit takes the value for input, so a dry run says so beside it. */
+static void choose_headers(struct courier *courier, const struct batch_item *item)
 {
     courier->header_count = 0;
     add_header(courier, HEADER_TRACEPARENT, getenv("TRACEPARENT"));
     add_header(courier, HEADER_TRACESTATE, getenv("TRACESTATE"));
     add_header(courier, HEADER_LARGE_OUTPUT, courier->batch->fetches ? "1" : NULL);
+    if (courier->batch->is_dry) {
+        add_header(courier, HEADER_DRY_RUN, "1");
+        add_header(courier, HEADER_RUN_ID, item->run_id);
+    }
 }
 
 /* The results' ends are noted before anything is sent, so none can be missed. */
@@ -108,6 +115,7 @@ static void send_one(struct courier *courier, size_t index)
     const struct batch_item *item = &courier->batch->items[index];
     const char *key = settings_text(courier->settings, SETTING_RECORD_KEY);
     const char *usual_key = item->workspace ? item->workspace : item->run_id;
+    choose_headers(courier, item);
     const struct kafka_record record = {
         .topic = courier->topic,
         .partition = KAFKA_ANY_PARTITION,
@@ -130,7 +138,6 @@ int courier_send(struct courier *courier, const struct batch *batch, struct erro
     courier->errands = memory_zeroed(batch->count, sizeof *courier->errands);
     courier->batch = batch;
     courier->acknowledged = 0;
-    choose_headers(courier);
     for (size_t next = 0;;) {
         if (courier->is_interrupted && courier->is_interrupted())
             error_record(&courier->failure, ERR_CANCELLED, 0, "interrupted");

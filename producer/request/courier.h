@@ -17,7 +17,7 @@ struct courier {
     struct kafka_reader *results; /* NULL unless it waits. */
     struct progress progress;     /* These two may be set. */
     int (*is_interrupted)(void);  /* If it says so, no more is sent. */
-    struct kafka_header headers[3];
+    struct kafka_header headers[5];
     size_t header_count;
 
     const struct batch *batch;

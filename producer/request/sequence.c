@@ -94,7 +94,6 @@ int sequence_next(struct sequence *self, struct json **ret_value, struct error *
     if (self->at == self->text.size)
         return 0;
 
-    self->rank = self->line == self->counted + 1 ? self->rank + 1 : 1;
     self->line = self->counted + 1;
     struct slice value = slice_from(self->text, self->at);
     value.size = value_size(value);

@@ -8,7 +8,6 @@
 struct sequence {
     struct slice text;
     size_t line; /* Where the last value, or the fault, starts. */
-    size_t rank; /* Of that value among those that start on its line, from 1. */
 
     size_t at, counted, line_start;
     size_t array_line; /* 0 outside an array. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/base/file.h"
+#include "shared/base/encoding.h"
 #include "shared/base/text.h"
 #include "shared/record/topics.h"
 
@@ -86,12 +86,12 @@ static bool add_property(struct strings *properties, struct slice line)
 static int read_properties(const char *path, struct strings *properties, struct error *err)
 {
     AUTO_BUFFER struct buffer text = { 0 };
-    if (file_read(AT_FDCWD, path, PROPERTIES_BYTES_MAX, &text, err) < 0)
+    if (text_file_read(path, PROPERTIES_BYTES_MAX, &text, err) < 0)
         return error_wrap(err, ERR_USAGE, "-F");
     if (strlen(buffer_text(&text)) != text.size)
         return error_set(err, ERR_USAGE, "%s holds NUL bytes; save it as UTF-8", path);
 
-    const char *at = utf8_skip_mark(buffer_slice(&text)).data;
+    const char *at = buffer_text(&text);
     for (size_t number = 1; *at; number++) {
         size_t size = strcspn(at, "\r\n");
         struct slice line = text_trim((struct slice){ at, size });

@@ -7,6 +7,8 @@
 #include "shared/unit/limits.h"
 
 #define REQUEST_SCHEMA "runfleet.request/1"
+/* Stands for `"dry_run": true`, also on a topic whose records are a unit's input. */
+#define HEADER_DRY_RUN "runfleet-dry-run"
 #define REQUEST_ID_BYTES_MAX 256
 /* Rows of a terminal, and columns. */
 #define REQUEST_WINDOW_MAX 1000

@@ -8,6 +8,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/base/version.h"
+#include "shared/settings/password.h"
 
 const enum setting_id command_common_settings[] = {
     SETTING_CONFIG, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT,
@@ -202,15 +203,23 @@ static int dispatch(const struct program *program, char **argv, struct error *er
     return command->run(&settings, &operands, err);
 }
 
+int output_finish(struct error *err)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return error_errno(err, ERR_SYSTEM, "write the output");
+    return 0;
+}
+
 int program_run(const struct program *program, int argc, char **argv)
 {
     fd_fill_standard();
     struct error err;
     int status = dispatch(program, argv + (argc > 0), &err);
-    if (status >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
-        status = error_errno(&err, ERR_SYSTEM, "write the output");
+    if (status >= 0 && output_finish(&err) < 0)
+        status = -1;
     if (status >= 0)
         return status;
+    password_hide_in_urls(err.message);
     log_error("%s", err.message);
     return (int)error_exit_status(&err);
 }

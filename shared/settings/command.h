@@ -24,6 +24,8 @@ struct program {
 
 /* Returns the exit status. */
 int program_run(const struct program *program, int argc, char **argv);
+/* Fails if anything that was printed did not reach standard output. program_run() ends with it. */
+int output_finish(struct error *err);
 
 /* Prints the help of `command`, or if that is NULL lists those whose names start with `group`. */
 void program_print_help(const struct program *program, const struct command *command,

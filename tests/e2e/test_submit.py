@@ -87,10 +87,9 @@ def test_a_submit_that_was_cut_off_is_repeated_without_its_side_effects(fleet, e
         first.send_signal(ending)
         _, said = first.communicate(timeout=PATIENCE)
     if ending == signal.SIGINT:
-        assert (
-            first.returncode == 1 and "all 3 requests sent" in said and f"--batch {batch}" in said
-        )
+        assert first.returncode == 1 and "every request sent" in said and f"--batch {batch}" in said
     fleet.open_gate()
+    path.write_text(json.dumps([{"unit": "charge"}] * 3, indent=2), "utf-16")
 
     def replayed(*flags):
         results = rows(fleet.cli("submit", f"--file={path}", "--wait", *flags).stdout)
@@ -99,6 +98,19 @@ def test_a_submit_that_was_cut_off_is_repeated_without_its_side_effects(fleet, e
     assert replayed() == replayed(f"--batch={batch}") == [True] * 3
     assert len(fleet.starts()) == 3
     assert replayed() == [False] * 3, "a batch that has finished is forgotten"
+
+
+def test_a_submit_that_lost_its_reader_is_repeated_without_its_side_effects(fleet):
+    fleet.gated_unit("charge", side_effect=True)
+    fleet.start()
+    path = fleet.folder / "orders.jsonl"
+    path.write_text('{"unit": "charge"}\n')
+    with submit(fleet, f"--file={path}", "--wait") as first:
+        first.stdout.close()
+        fleet.open_gate()
+        assert first.wait(PATIENCE) == 1 and "--batch" in first.stderr.read()
+    [result] = rows(fleet.cli("submit", f"--file={path}", "--wait").stdout)
+    assert result["receipt"]["replayed"] and len(fleet.starts()) == 1
 
 
 def test_an_interrupted_submit_lists_exactly_what_it_sent(fleet):
@@ -123,6 +135,7 @@ def test_a_dry_run_gives_each_verdict_and_runs_nothing(fleet):
     real = {"unit": "charge", "run_id": "order-1"}
     requests = [real, {"unit": "absent"}, {"exec": {"argv": ["true"]}}]
     done = fleet.cli("submit", "--file=-", "--dry-run", stdin=json.dumps(requests), check=False)
+    assert {row["line"] for row in rows(done.stdout)} == {1}
     verdicts = sorted((row["request"], row["admitted"], row["reason"]) for row in rows(done.stdout))
     assert verdicts == [
         (1, True, None),
@@ -153,3 +166,31 @@ def test_waiting_fetches_a_large_output_and_sends_what_any_release_takes(fleet):
     assert fleet.ask(command)["stdout_truncated"]
     assert all("large_output" not in value for value in fleet.read("requests"))
     assert len(fleet.ask(command, "--large-output")["stdout"]) == 2_000_000
+
+
+def test_a_dry_run_runs_nothing_on_a_topic_that_is_bound_to_a_unit(fleet):
+    fleet.gated_unit("charge", side_effect=True)
+    fleet.open_gate()
+    topic = fleet.topic("orders")
+    binding = {"unit": "charge", "start": "earliest", "mounts": [f"{fleet.shared}:rw"]}
+    flag = f"--topics={json.dumps({topic: {'tenant': 'shop', **binding}})}"
+    fleet.create_topics()
+    fleet.cli("topics", "create", "--partitions=1", flag)
+    fleet.start(flag)
+    [verdict] = rows(fleet.cli("submit", "charge", f"--topic={topic}", "--dry-run").stdout)
+    assert (verdict["admitted"], verdict["tenant"], fleet.starts()) == (True, "shop", [])
+
+
+@pytest.mark.parametrize("words", [["top"], ["tpo"], ["unit", "digest"]])
+def test_a_url_that_lacks_its_flag_shows_no_password(words):
+    done = runfleet(*words, "rediss://me:hunter@2@localhost:1", check=False)
+    assert done.returncode != 0 and "rediss://me:*@localhost:1" in done.stderr, done.stderr
+    assert "hunter" not in done.stderr
+
+
+def test_kafka_properties_and_their_password_may_be_utf_16(fleet):
+    password, properties = fleet.folder / "password", fleet.folder / "kafka.properties"
+    password.write_text("hunter2\r\n", "utf-16")
+    properties.write_text(f"sasl.password.file={password}\r\nmessage.timeout.ms=x\r\n", "utf-16")
+    done = fleet.cli("submit", "echo", "-F", properties, check=False)
+    assert done.returncode == 2 and "message.timeout.ms" in done.stderr, done.stderr

@@ -27,6 +27,8 @@ int run_read_request(struct run *run, struct error *err)
     context_read_headers(run->ticket->record, &run->request.context);
     if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
         request_offer_large_output(&run->request);
+    if (kafka_record_header(run->ticket->record, HEADER_DRY_RUN).data)
+        run->request.is_dry = true;
     return status;
 }
 

@@ -6,21 +6,21 @@
 
 static const struct {
     const char *text;
-    const char *found; /* LINE.RANK=VALUE of each, and then the line and a part of the fault. */
+    const char *found; /* LINE=VALUE of each, and then the line and a part of the fault. */
     const char *fault;
 } files[] = {
-    { "{\"a\":1}\n\n{\"a\":2}", .found = "1.1={\"a\":1} 3.1={\"a\":2} " },
-    { "{}\r\n \r\n{}\r{}\x1A", .found = "1.1={} 3.1={} 4.1={} " },
-    { "[{\"a\":[\"]\\\"}\"]},{}]", .found = "1.1={\"a\":[\"]\\\"}\"]} 1.2={} " },
-    { "[\n {\n  \"a\": 1\n },\n {}\n]\n[{}]", .found = "2.1={\"a\":1} 5.1={} 7.1={} " },
-    { "{\n}\n\xEF\xBB\xBF{\n}{}", .found = "1.1={} 3.1={} 4.1={} " },
+    { "{\"a\":1}\n\n{\"a\":2}", .found = "1={\"a\":1} 3={\"a\":2} " },
+    { "{}\r\n \r\n{}\r{}\x1A", .found = "1={} 3={} 4={} " },
+    { "[{\"a\":[\"]\\\"}\"]},{}]", .found = "1={\"a\":[\"]\\\"}\"]} 1={} " },
+    { "[\n {\n  \"a\": 1\n },\n {}\n]\n[{}]", .found = "2={\"a\":1} 5={} 7={} " },
+    { "{\n}\n\xEF\xBB\xBF{\n}{}", .found = "1={} 3={} 4={} " },
     { "[]", .found = "" },
-    { "\n[{},\n{}", "2.1={} 3.1={} 2", "no closing bracket" },
-    { "{}\n{\"a\":1\n{}\n", "1.1={} 2", "line 3, column 1" },
-    { "{}\n{}  {\"a\" 1}\n", "1.1={} 2.1={} 2", "line 2, column 10" },
+    { "\n[{},\n{}", "2={} 3={} 2", "no closing bracket" },
+    { "{}\n{\"a\":1\n{}\n", "1={} 2", "line 3, column 1" },
+    { "{}\n{}  {\"a\" 1}\n", "1={} 2={} 2", "line 2, column 10" },
     { "{\"a\":\"b}\n{}", "1", "column" },
-    { "{}\nhello\n{}", "1.1={} 2", "line 2, column 1" },
-    { "{}]", "1.1={} 1", "column 3" },
+    { "{}\nhello\n{}", "1={} 2", "line 2, column 1" },
+    { "{}]", "1={} 1", "column 3" },
 };
 
 TEST_ROWS(values_are_found_with_their_lines, files)
@@ -31,7 +31,7 @@ TEST_ROWS(values_are_found_with_their_lines, files)
     int status;
     for (struct json *value; (status = sequence_next(&sequence, &value, &err)) > 0;
          json_free(value)) {
-        buffer_printf(&found, "%zu.%zu=", sequence.line, sequence.rank);
+        buffer_printf(&found, "%zu=", sequence.line);
         json_write(&found, value, JSON_COMPACT);
         buffer_add_char(&found, ' ');
     }
