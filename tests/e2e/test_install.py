@@ -168,6 +168,10 @@ def test_make_install_gives_a_fleet_that_needs_no_checkout(product, fleet):
     run(*inside, "install", "-D", "-m", "644", example, SETTINGS)
     _, metrics = serve_both_units(inside, "/usr/local", fleet)
 
+    pages = "".join(path.read_text() for path in ROOT.glob("docs/*.md"))
+    linked = set(re.findall(r"\]\((\.\./[^)#]+)", pages))
+    run(*inside, "ls", "-d", *(f"/usr/local/share/doc/runfleet/docs/{each}" for each in linked))
+
     alerts = (ROOT / "ops/deploy/prometheus/alerts.yaml").read_text()
     served = set(re.findall(r"^runfleet_\w+", metrics, re.M))
     assert set(re.findall(r"runfleet_\w+", alerts)) <= served
