@@ -96,8 +96,9 @@ def test_a_python_prompt_is_driven_through_attach(served):
         first.expect(">>> ")
         for size in ((30, 100), (41, 123)):
             first.resize(*size)
-            first.type(f"while os.get_terminal_size()[::-1] != {size}: time.sleep(0.01)\r\r")
-            first.expect(">>> ")
+            wait = f"while os.get_terminal_size()[::-1] != {size}: time.sleep(0.01)"
+            first.type(f"exec({wait!r}); print('re' + 'sized')\r")
+            first.expect(r"(?s)resized.*>>> ")  # A resize alone draws the prompt again.
         first.type("print('a' + 'sleep'); time.sleep(99)\r")
         first.expect("asleep")
         first.type("\x03")

@@ -89,6 +89,7 @@ def test_a_run_has_no_privilege_and_inherits_nothing(host, monkeypatch):
     assert {line.split("=")[0] for line in lines(environment["stdout"])} == {
         *("PATH", "HOME", "TMPDIR", "LANG"),
         *("RUNFLEET_RUN_ID", "RUNFLEET_ATTEMPT", "RUNFLEET_OPERATION_KEY"),
+        *("WORKSPACE_DIR", "SKILLS_DIR", "WORK_DIR", "OUTPUT_DIR", "RUN_DIR"),
     }
 
 

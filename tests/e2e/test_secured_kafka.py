@@ -320,14 +320,15 @@ def test_a_faulty_property_is_a_usage_error_that_shows_no_password(used, folder,
     assert PASSWORD.rstrip("=") not in done.stderr
 
 
-def test_the_doctor_and_top_live_with_the_least_acls(broker, used):
+def test_the_doctor_and_top_live_with_the_least_acls(broker, fresh):
+    fresh.start().stop()
     flags = {
-        role: broker.principal(used, ACLS[role])[1] for role in ("worker", "auditor", "submitter")
+        role: broker.principal(fresh, ACLS[role])[1] for role in ("worker", "auditor", "submitter")
     }
-    report = Report(*flags["worker"], env=used.env)
+    report = Report(*flags["worker"], env=fresh.env)
     assert report.status == 0, report.text
     report.expect("topics", "skipped", "audit is there", "DescribeConfigs")
     report.expect("epoch", "ok", "both have")
-    assert json.loads(used.cli("top", *flags["auditor"]).stdout)["lag"] == 0
-    done = used.cli("top", *flags["submitter"], check=False)
+    assert json.loads(fresh.cli("top", *flags["auditor"]).stdout)["lag"] == 0
+    done = fresh.cli("top", *flags["submitter"], check=False)
     assert done.returncode == 1 and "Describe" in done.stderr and "group" in done.stderr
