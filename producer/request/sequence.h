@@ -14,4 +14,4 @@ struct sequence {
 };
 
 /* Gives 1 with a value, or 0 at the end. */
-int sequence_next(struct sequence *sequence, struct json **ret_value, struct error *err);
+int sequence_next(struct sequence *self, struct json **ret_value, struct error *err);

@@ -118,8 +118,9 @@ int placing_admit(const struct policy *policy, const struct request *request,
     JSON_FOR_EACH(file, json_get(request->document, "files"))
         if (admit_file(policy, file, is_free, policy->inputs && !unit, err) < 0)
             return -1;
-    if (!is_free && (admit_mounts(json_get(request->document, "mounts"), err) < 0 ||
-                     (collect && sees_more(request, unit) && admit_collect(collect, err) < 0)))
+    if (!is_free &&
+        (admit_mounts(json_get(request->document, "mounts"), err) < 0 ||
+         (collect && unit && sees_more(request, unit) && admit_collect(collect, err) < 0)))
         return -1;
     return admit_variables(policy, request, err);
 }

@@ -18,9 +18,9 @@ void studio_free(struct studio *studio);
 
 struct broadcast *broadcast_new(struct studio *studio, const char *tenant, const char *run_id);
 /* Before an execution starts, and when it has ended. Meanwhile it borrows both. */
-void broadcast_attach(struct broadcast *broadcast, const struct liveness *liveness,
+void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
                       struct execution *execution, const struct secrets *secrets);
-void broadcast_detach(struct broadcast *broadcast);
+void broadcast_detach(struct broadcast *self);
 /* Hands it over, to send what is left. With NULL for `result`, the run goes on elsewhere. Accepts
  * NULL. */
-void broadcast_end(struct broadcast *broadcast, const struct json *result);
+void broadcast_end(struct broadcast *self, const struct json *result);
