@@ -70,10 +70,19 @@ def test_without_root_a_result_claims_no_user_of_its_own(folder):
 
 
 @needs_root
-def test_a_root_that_could_not_end_a_run_starts_none():
-    worker = (BIN / "runfleet-worker", "once", "--allow=exec")
+@pytest.mark.parametrize("backend", ["native", "local"])
+def test_a_root_that_could_not_end_a_run_starts_none(backend):
+    worker = (BIN / "runfleet-worker", "once", "--allow=exec", f"--backend={backend}")
     (result,) = rows(run("setpriv", "--bounding-set=-kill", *worker, stdin=as_line(TRUE)).stdout)
     assert verdict(result) == REFUSED and "CAP_KILL" in result["message"]
+
+
+@needs_root
+def test_auto_falls_back_where_only_the_native_backend_lacks_a_capability():
+    worker = (BIN / "runfleet-worker", "once", "--allow=exec", "--backend=auto")
+    hampered = ("setpriv", "--bounding-set=-net_admin", *worker, "--strictness=permissive")
+    (result,) = rows(run(*hampered, stdin=as_line(TRUE)).stdout)
+    assert (result["status"], result["sandbox"]["backend"]) == ("succeeded", "local")
 
 
 def test_a_local_result_claims_only_the_timeout():

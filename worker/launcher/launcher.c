@@ -18,11 +18,13 @@ static void keep_slot(const void *launcher, int socket_fd)
     keeper_main(launcher, socket_fd);
 }
 
-static uint32_t own_capabilities(void)
+static void check_capabilities(struct launcher *launcher)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
-    return syscall(SYS_capget, &header, sets) < 0 ? 0 : sets[0].effective;
+    uint32_t effective = syscall(SYS_capget, &header, sets) < 0 ? 0 : sets[0].effective;
+    if (geteuid() == 0)
+        terms_check_capabilities(launcher->backend, effective, &launcher->refusal);
 }
 
 static int prepare_native(struct launcher *launcher, struct error *err)
@@ -40,8 +42,7 @@ static int prepare_native(struct launcher *launcher, struct error *err)
         log_warning("%s. Going on with rlimits: CPU is not limited, and of memory only what is "
                     "private to each process",
                     cause.message);
-    if (geteuid() == 0)
-        terms_check_capabilities(own_capabilities(), &launcher->refusal);
+    check_capabilities(launcher);
     return 0;
 }
 
@@ -77,6 +78,8 @@ static int prepare_local(struct launcher *launcher, struct error *err)
     if (parent_fd < 0 || scratch_make(parent_fd, 0711, folder_remove, &launcher->local_base) < 0)
         return error_errno(err, ERR_SYSTEM, "create a folder in " LOCAL_PARENT);
     launcher->backend = BACKEND_LOCAL;
+    launcher->refusal.code = ERR_NONE; /* That was about the native backend. */
+    check_capabilities(launcher);
     log_warning("the local backend isolates nothing: runs have this host's files and network, and "
                 "no limit but their timeout");
     return 0;
@@ -108,7 +111,7 @@ int launcher_init(struct launcher *launcher, const struct settings *settings, st
         .wanted_backend = settings_text(settings, SETTING_BACKEND),
         .terms = terms_read(settings),
         .python = backend_python(settings),
-        .warm_parents = settings_integer(settings, SETTING_WARM_PYTHON),
+        .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };

@@ -29,11 +29,12 @@ int terms_check_native(const struct terms *terms, const struct error *no_cgroup,
 }
 
 /* The lack of any other shows, and is named, when a sandbox is made. */
-int terms_check_capabilities(uint32_t effective, struct error *err)
+int terms_check_capabilities(enum backend_kind backend, uint32_t effective, struct error *err)
 {
     if (!(effective >> CAP_KILL & 1))
         return refuse(err, "the launcher could not end a run without CAP_KILL; grant it that");
-    if ((effective >> CAP_SYS_ADMIN & 1) && !(effective >> CAP_NET_ADMIN & 1))
+    if (backend == BACKEND_NATIVE && (effective >> CAP_SYS_ADMIN & 1) &&
+        !(effective >> CAP_NET_ADMIN & 1))
         return refuse(err, "a run's loopback takes CAP_NET_ADMIN; grant the launcher that");
     return 0;
 }

@@ -16,6 +16,6 @@ struct terms terms_read(const struct settings *settings);
 int terms_check_native(const struct terms *terms, const struct error *no_cgroup, bool is_root,
                        struct error *err);
 /* For a launcher that is root. `effective` is the first word of its set of capabilities. */
-int terms_check_capabilities(uint32_t effective, struct error *err);
+int terms_check_capabilities(enum backend_kind backend, uint32_t effective, struct error *err);
 int terms_check_local(const struct terms *terms, const struct sandbox_spec *spec,
                       struct error *err);

@@ -1,7 +1,6 @@
 #include "worker/process/host.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,18 +13,8 @@
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"
 
-#define SLOTS_PER_CORE 4
 #define SLOTS_PER_BUILD 4
 #define POOL_THREADS 4
-
-static size_t count_slots(const struct settings *settings)
-{
-    cpu_set_t cores;
-    if (settings_text(settings, SETTING_SLOTS))
-        return (size_t)settings_integer(settings, SETTING_SLOTS);
-    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-    return SLOTS_PER_CORE * (size_t)count;
-}
 
 static char *name_worker(const struct settings *settings)
 {
@@ -114,7 +103,7 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_PYTHON:
         return find_python(settings, host, err);
     case HOST_SLOTS:
-        host->engine.slots = count_slots(settings);
+        host->engine.slots = backend_count_of(settings, SETTING_SLOTS);
         return privilege_reserve_descriptors(host->engine.slots, err);
     case HOST_STORE:
         return store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err);

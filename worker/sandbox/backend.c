@@ -1,5 +1,6 @@
 #include "worker/sandbox/backend.h"
 
+#include <sched.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -12,6 +13,7 @@
 #include "worker/sandbox/address.h"
 
 #define SIDECAR_PATIENCE_SECONDS 30
+#define SLOTS_PER_CORE 4
 
 /* In a session of its own, Ctrl-C does not reach it and no run can reach the terminal. */
 static int spawn(char **argv, int control_fd, pid_t *ret_pid)
@@ -113,6 +115,15 @@ char *backend_python(const struct settings *settings)
     AUTO_FREE char *folder = path_parent(given);
     AUTO_FREE char *real = realpath(folder, NULL);
     return path_join(real ? real : folder, path_last(given));
+}
+
+size_t backend_count_of(const struct settings *settings, enum setting_id id)
+{
+    cpu_set_t cores;
+    if (settings_text(settings, id))
+        return (size_t)settings_integer(settings, id);
+    int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+    return SLOTS_PER_CORE * (size_t)count;
 }
 
 void backend_done(struct backend *backend)

@@ -28,5 +28,8 @@ int backend_connect(const char *path, const struct hello *hello, struct backend 
 enum strictness backend_strictness(const struct settings *settings);
 char *backend_python(const struct settings *settings);
 
+/* For --slots and --warm-python, which go by the cores unless they are given. */
+size_t backend_count_of(const struct settings *settings, enum setting_id id);
+
 /* Blocks until the launcher has cleaned up, which it does once every slot's socket is closed. */
 void backend_done(struct backend *backend);
