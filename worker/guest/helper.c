@@ -6,9 +6,10 @@
 #include "shared/base/file.h"
 #include "shared/unit/tree.h"
 
+/* Each page of the chunk is a fault, and most files here are small. */
 static int copy(int from_fd, int to_fd)
 {
-    char chunk[64 * KIB];
+    char chunk[8 * KIB];
     ssize_t size;
     while ((size = read(from_fd, chunk, sizeof chunk)) > 0)
         if (fd_write_all(to_fd, (struct slice){ chunk, (size_t)size }) < 0)

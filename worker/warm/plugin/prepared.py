@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 # Packages come before their submodules. None of these reads a variable or holds random state.
 PREPARED = "collections collections.abc json math importlib typing datetime base64 string"
 # With these a script can ask for work at exit.
-UNSETTLING = frozenset(("atexit", "gc", "threading"))
+UNSETTLING = ("atexit", "gc", "threading")
 REHEARSALS = 12
 FILE_TYPES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
@@ -162,7 +162,7 @@ def settle(exception: BaseException | None) -> int:
     code = exception.code if type(exception) is SystemExit else exception
     if code is not None and (type(code) is not int or not 0 <= code <= 255):
         return -1
-    if (sys.stdout, sys.stderr) != STREAMS or not UNSETTLING.isdisjoint(sys.modules):
+    if (sys.stdout, sys.stderr) != STREAMS or any(map(sys.modules.__contains__, UNSETTLING)):
         return -1
     for thing in gc.get_objects():  # The parent's are frozen, and so not among them.
         if type(thing) not in INERT_TYPES and acts_when_freed(thing):
