@@ -14,7 +14,7 @@ struct kafka_writer {
     struct list refused; /* Deliveries that librdkafka did not even take. */
     char *names;         /* Of the topics, for a message. */
     char *denied_topic;  /* The last to which a record was not let in. */
-    bool has_written;
+    bool has_written, waits_for_acls;
 };
 
 static const char denied[] =
@@ -182,9 +182,14 @@ int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error 
     while (rd_kafka_poll(writer->client.handle, timeout_ms) > 0)
         timeout_ms = 0;
     /* Later, runs may depend on this writer, so they wait for the ACL as they would for Kafka. */
-    if (!writer->has_written && check_allowed(writer, err) < 0)
+    if (!writer->has_written && !writer->waits_for_acls && check_allowed(writer, err) < 0)
         return -1;
     return client_check_alive(&writer->client, err);
+}
+
+void kafka_writer_wait_for_acls(struct kafka_writer *writer)
+{
+    writer->waits_for_acls = true;
 }
 
 int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,

@@ -41,6 +41,9 @@ int kafka_writer_fd(const struct kafka_writer *writer);
  * missing ACL is one only until the first record is acknowledged. */
 int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err);
 
+/* Makes a missing ACL no error from the start. */
+void kafka_writer_wait_for_acls(struct kafka_writer *writer);
+
 /* For commands: sends one record and blocks until its report. Gives its offset. */
 int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_record *record,
                                int64_t *ret_offset, struct error *err);

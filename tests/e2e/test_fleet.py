@@ -125,6 +125,18 @@ def test_a_results_topic_with_a_low_limit_does_not_stop_the_partition(fleet):
     assert {hashlib.sha256(text.encode()).hexdigest() for text in texts} <= audited
 
 
+def test_an_audit_topic_with_a_low_limit_takes_a_backlog_in_small_batches(fleet):
+    fleet.create_topics()
+    fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "17000")
+    fleet.send(*({"unit": "unknown", "run_id": f"r{number}"} for number in range(500)))
+    fleet.start()
+
+    fleet.await_records("results", 500)
+    assert len(fleet.audit("chain_restarted")) == 1
+    assert len({record["run_id"] for record in fleet.audit("finished")}) == 500
+    assert fleet.verify()["verified"]
+
+
 def test_no_result_comes_before_its_audit_record_is_sealed(fleet):
     fleet.unit("echo", ["cat"])
     worker = fleet.start()

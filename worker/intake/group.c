@@ -52,7 +52,7 @@ static void review(struct task *task)
         if (partition->has_news && !task_is_waiting(&group->note))
             loop_post_after(engine->loop, &group->note, NOTE_INTERVAL_MS);
     }
-    engine->sink->set_pace(engine->sink, engine->intake.turns.count > 0 ? PACE_BULK : PACE_PROMPT);
+    engine->sink->note_queue(engine->sink, engine->intake.turns.count > 0);
     rebalance_advance(group);
     loop_post(engine->loop, group->on_progress);
 }

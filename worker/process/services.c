@@ -93,7 +93,6 @@ static int open_sink(const char *fleet, const struct services *services, struct 
 {
     struct topic_name audit_topic = topic_name(fleet, TOPIC_AUDIT);
     AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, audit_topic.text);
     strings_add(&topics, host->engine.dead_topic.text);
     for (size_t i = 0; i < host->policies.count; i++)
         if (!strings_contain(&topics, host->policies.items[i].results_topic))

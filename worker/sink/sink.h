@@ -6,7 +6,6 @@
 #include "shared/kafka/writer.h"
 #include "worker/intake/intake.h"
 #include "worker/loop/loop.h"
-#include "worker/sink/pace.h"
 
 /* A record on its way. Its sender keeps it until `done` has run, and a result's bytes too. */
 struct letter {
@@ -24,8 +23,8 @@ struct sink {
     void (*audit)(struct sink *sink, const struct json *event, struct task *done);
     void (*send)(struct sink *sink, struct letter *letter);
     void (*free)(struct sink *sink);
-    /* It starts at PACE_PROMPT. Only a sink to Kafka has this. */
-    void (*set_pace)(struct sink *sink, enum pace pace);
+    /* Whether requests wait for a slot; see pace.h. Only a sink to Kafka has this. */
+    void (*note_queue)(struct sink *sink, bool has_queue);
     struct loop *loop;
     struct task *on_skip; /* Posted when a record is finished without a result. May be NULL. */
 };
@@ -37,7 +36,7 @@ static inline void sink_audit(struct sink *sink, const struct json *event, struc
 
 struct kafka_sink_options {
     const struct kafka_options *kafka;
-    const struct strings *topics; /* All that it will write to. */
+    const struct strings *topics; /* All that it will send letters to. */
     const char *audit_topic;
     const struct key *key; /* Borrowed. */
 };

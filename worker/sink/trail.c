@@ -6,9 +6,13 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/sink/pace.h"
 
 #define RETRY_DELAY_MS 1000
-#define BATCH_EVENTS_MAX 4096
+#define BATCH_BYTES (384 * KIB)
+/* A broker refuses a request whole. After that, batches are such as any sane topic takes. */
+#define WARY_BATCH_BYTES (14 * KIB)
+#define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
 #define ABANDONED_CHAINS_MAX 100
 
 struct event {
@@ -36,7 +40,9 @@ struct trail {
 
     struct list events; /* The first `sent_events` are under way. */
     size_t runs_held;   /* By those events. */
-    enum pace pace;
+    struct pace pace;
+    size_t batch_bytes;
+    bool is_behind; /* The last batch had no room for all events. */
     bool is_closed;
     int64_t retry_ms; /* No batch leaves before this. */
     struct task send;
@@ -61,11 +67,14 @@ static void schedule(struct trail *trail)
 {
     if (trail->parcels || trail->events.count == 0)
         return;
-    int64_t due_ms = trail->sent_ms + pace_seal_interval_ms(trail->pace, trail->runs_held > 0);
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t due_ms = trail->sent_ms;
+    if (!trail->is_behind)
+        due_ms += pace_seal_interval_ms(&trail->pace, trail->runs_held > 0, now_ms);
     if (due_ms < trail->retry_ms)
         due_ms = trail->retry_ms;
     if (!task_is_waiting(&trail->send) || due_ms < trail->send.due_ms)
-        loop_post_after(trail->loop, &trail->send, due_ms - clock_monotonic_ms());
+        loop_post_after(trail->loop, &trail->send, due_ms - now_ms);
 }
 
 static void release(struct task *task)
@@ -93,8 +102,8 @@ static void confirm_batch(struct trail *trail)
         event_free(event);
     }
 
-    int64_t wait_ms =
-        trail->released_ms + pace_result_interval_ms(trail->pace) - clock_monotonic_ms();
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t wait_ms = trail->released_ms + pace_result_interval_ms(&trail->pace, now_ms) - now_ms;
     if (was_hurried && wait_ms > 0)
         loop_post_after(trail->loop, &trail->release, wait_ms);
     else
@@ -129,6 +138,8 @@ static void on_report(struct delivery *delivery)
         const struct delivery *each = &trail->parcels[i].delivery;
         failure = each->outcome == DELIVERY_ACKNOWLEDGED ? failure : each->cause;
         left_records |= each->maybe_written;
+        if (each->outcome == DELIVERY_TOO_LARGE)
+            trail->batch_bytes = WARY_BATCH_BYTES;
     }
     if (failure)
         restart_chain(trail, failure, left_records);
@@ -154,12 +165,25 @@ static void send_record(struct trail *trail, struct buffer bytes)
     buffer_done(&bytes);
 }
 
+/* The first event goes whatever its size. */
+static size_t count_batch(const struct trail *trail)
+{
+    size_t count = 0, bytes = 0;
+    LIST_FOR_EACH(event, &trail->events, struct event, link) {
+        bytes += event->text.size + LINK_BYTES;
+        if (count > 0 && bytes > trail->batch_bytes)
+            break;
+        count++;
+    }
+    return count;
+}
+
 static void send_batch(struct task *task)
 {
     struct trail *trail = CONTAINER_OF(task, struct trail, send);
     trail->sent_ms = clock_monotonic_ms();
-    trail->sent_events =
-        trail->events.count < BATCH_EVENTS_MAX ? trail->events.count : BATCH_EVENTS_MAX;
+    trail->sent_events = count_batch(trail);
+    trail->is_behind = trail->sent_events < trail->events.count;
     trail->parcels = memory_zeroed(trail->sent_events + 2, sizeof *trail->parcels);
     trail->parcel_count = 0;
 
@@ -187,6 +211,7 @@ struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const ch
         .key = key,
         .topic = string_copy(topic),
         .partition = KAFKA_ANY_PARTITION,
+        .batch_bytes = BATCH_BYTES,
         .send.run = send_batch,
         .release.run = release,
     };
@@ -208,9 +233,11 @@ void trail_free(struct trail *trail)
     free(trail);
 }
 
-void trail_set_pace(struct trail *trail, enum pace pace)
+void trail_note_queue(struct trail *trail, bool has_queue)
 {
-    trail->pace = pace;
+    pace_note_queue(&trail->pace, has_queue, clock_monotonic_ms());
+    if (!has_queue && task_is_waiting(&trail->release))
+        release(&trail->release);
     schedule(trail);
 }
 

@@ -6,7 +6,10 @@
 #include "shared/format/json.h"
 #include "shared/kafka/writer.h"
 #include "worker/loop/loop.h"
-#include "worker/sink/pace.h"
+
+/* The property that lets a writer send each batch in one request. librdkafka has one under way for
+ * a partition, and spins on a core while the next waits. */
+#define TRAIL_WRITER_PROPERTY "batch.size=524288"
 
 struct trail;
 
@@ -16,5 +19,5 @@ struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const ch
 /* The writer goes first. */
 void trail_free(struct trail *trail);
 
-void trail_set_pace(struct trail *trail, enum pace pace);
+void trail_note_queue(struct trail *trail, bool has_queue);
 void trail_add(struct trail *trail, const struct json *event, struct task *done);
