@@ -33,7 +33,7 @@ def race(bench, works, count, work, counts):
     """Gives Runfleet's drains for each of `works`, and the figure of each peer in `counts`."""
     entries = [enter(bench, peer, work, each) for peer, each in counts]
     drains = [[] for _ in works]
-    for _ in range(bench.rounds):
+    for _ in range(bench.race_rounds):
         for rounds, each in zip(drains, works, strict=True):
             rounds.append(ours.drain(bench, each, bench.size(count)))
         for figure, measure in entries:
@@ -57,9 +57,9 @@ def times(label, figure, other, **bounds):
 def cat(bench):
     """a backlog of `cat`, guarded and not, against every peer; and what a run costs"""
     counts = [
-        (peers.CELERY, 400),
+        (peers.CELERY, 800),
         (peers.CONSUMER, 500),
-        (peers.BWRAP_LOOP, 400),
+        (peers.BWRAP_LOOP, 1000),
         (peers.DOCKER, 12),
         (peers.SPAWNING, 2000),
     ]
@@ -82,7 +82,7 @@ def cat(bench):
 def python(bench):
     """a backlog of small inline Python, against Celery and the consumer"""
     [drains], others = race(
-        bench, [PYTHON], 1500, PYTHON, [(peers.CELERY, 120), (peers.CONSUMER, 120)]
+        bench, [PYTHON], 4000, PYTHON, [(peers.CELERY, 300), (peers.CONSUMER, 120)]
     )
     fleet = rate_of("Runfleet, with receipts", drains)
     target = times("Inline Python, against Celery with bubblewrap", fleet, others[0], least=7)
