@@ -106,7 +106,7 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     };
     static const char *const defaults[] = {
         "partition.assignment.strategy=cooperative-sticky",
-        "auto.commit.interval.ms=200",
+        "auto.commit.interval.ms=500", /* Each tick costs an idle worker, with nothing to commit. */
         "heartbeat.interval.ms=1000",
         "fetch.wait.max.ms=100", /* Also how long a resumed partition may stay silent. */
         "max.partition.fetch.bytes=65536",

@@ -11,7 +11,11 @@ from harness import Fleet, until, write_unit
 from work import WrongAnswer
 
 # The harness shortens these for tests.
-DEFAULT_TIMERS = ("-Xsession.timeout.ms=45000", "-Xheartbeat.interval.ms=1000")
+DEFAULT_TIMERS = (
+    "-Xsession.timeout.ms=45000",
+    "-Xheartbeat.interval.ms=1000",
+    "-Xauto.commit.interval.ms=500",
+)
 
 
 @dataclass

@@ -244,6 +244,7 @@ class Worker:
             f"--worker-name={self.name}",
             "-Xsession.timeout.ms=3000",
             "-Xheartbeat.interval.ms=200",
+            "-Xauto.commit.interval.ms=200",
             *flags,
         ]
         with self.log_path.open("w") as log:
