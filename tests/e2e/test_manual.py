@@ -120,7 +120,7 @@ NOT_RUN = {
     ("agents", "--backend docker"): "needs an engine and an image; test_agents.py has its own",
     ("containers", "python3 -V"): "pulls from a registry; test_docker.py has its own",
     ("containers", "runtime=runsc"): "shows flags only; test_docker.py runs gVisor",
-    ("containers", "CONTAINER_LEAK_RUNS"): "runs tests, for hours",
+    ("containers", "CONTAINER_LEAK_RUNS"): "runs tests, for most of an hour",
     ("contracts", "JSON_SCHEMA_SUITE"): "needs a checkout of that suite",
     ("deployment", "make deb"): "installs on the host; test_install.py does it apart",
     ("deployment", "useradd"): "changes the host's users and /etc",
