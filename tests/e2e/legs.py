@@ -22,6 +22,7 @@ class Leg:
 
     in_guest = False
     engine_name = None  # That of its fixture in engines.py.
+    engine = None
     rootless = False
     enforced_by = "cgroup"
     flags = ""

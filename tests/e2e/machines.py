@@ -98,11 +98,12 @@ def make_initramfs(kernel, folder):
     return folder / "initrd"
 
 
-def virtual_machine(folder):
+def virtual_machine(folder, package="linux-image-amd64"):
     """It is emulated, has no network device, and sees of this host only /usr, read-only."""
     if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
         pytest.skip("cgroup v2 is tested in qemu-system-x86_64, on x86_64; run ops/setup test")
-    fetched = subprocess.run([ROOT / "ops/kernel"], capture_output=True, text=True, check=False)
+    fetch = [ROOT / "ops/kernel", package]
+    fetched = subprocess.run(fetch, capture_output=True, text=True, check=False)
     if fetched.returncode != 0:
         pytest.skip(f"there is no kernel to boot: {fetched.stderr.strip()}")
     kernel = fetched.stdout.strip()

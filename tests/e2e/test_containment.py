@@ -1,6 +1,7 @@
 """What every sandbox must hold, on each leg of legs.py. The probes are units in sh and Perl, which
 start fast enough under emulation, and they reach only for what the test made."""
 
+import contextlib
 import platform
 import shutil
 
@@ -8,8 +9,8 @@ import pytest
 from conftest import scratch_folder
 from engines import docker, podman  # noqa: F401
 from harness import lines, until, verdict, write_unit
-from legs import GATE, LEGS, SLOTS, V2Container, V2Shared
-from machines import is_sanitized
+from legs import GATE, LEGS, SLOTS, V1, V2, V2Container, V2Shared
+from machines import is_sanitized, virtual_machine
 
 MIB = 1 << 20
 WAIT = f"{{ {GATE} 600; }} 2>/dev/null;"
@@ -45,6 +46,10 @@ PROBES = {
     "idle": (["/usr/bin/true"], {}),
     "neighbour": (f"echo mine >/tmp/file; {WAIT} cat /tmp/file", {}),
     "memory": (f"{WAIT} perl -e '$a = 1; $a x= 200 << 20'", limits(memory_mb=32)),
+    "bursts": ("perl -e '$a = 1; $a x= 300 << 20'", limits(memory_mb=128)),
+    "fails": ("exit 1", limits(memory_mb=128)),
+    "fits": ("perl -e '$a = 1; $a x= 40 << 20'", limits(memory_mb=128)),
+    "cramped": ("perl -e '$a = 1; $a x= 40 << 20'", limits(memory_mb=32)),
     "processes": (f"{WAIT} exec perl forks.pl", limits(max_processes=5)),
     "cpu": (
         f"{WAIT} date +%s%3N; perl -e 'fork; 1 while (times)[0] + (times)[1] < 0.15; wait'; "
@@ -232,6 +237,16 @@ def test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg):
         assert second["usage"]["peak_memory_bytes"] < 30 * MIB
 
 
+def test_a_run_has_its_own_memory_limit_and_peak_and_no_kill_of_the_last_in_its_slot(leg):
+    results = [leg.ask(unit) for unit in ("bursts", "fails", "fits", "fails", "cramped", "fits")]
+    burst = "out_of_memory" if leg.enforced_by == "cgroup" else "nonzero_exit"
+    reasons = [burst, "nonzero_exit", None, "nonzero_exit", burst, None]
+    assert [result["reason"] for result in results] == reasons
+    if leg.enforced_by == "cgroup":
+        is_small = [result["usage"]["peak_memory_bytes"] < 20 * MIB for result in results]
+        assert is_small == [False, True, False, True, False, False]
+
+
 def test_links_and_fifos_in_place_of_the_output_file_are_refused(leg):
     assert leg.ask("regular")["output"] == {}
     for probe in ("link", "link-out", "fifo"):
@@ -259,7 +274,32 @@ def test_a_worker_that_ends_leaves_no_cgroup_of_a_run_and_no_file(leg):
     assert not leg.engine or (leg.engine.containers(), leg.engine.volumes()) == ([], [])
 
 
+def assert_keeps_its_cgroup_until_a_kill(leg):
+    def cgroups_after(unit):
+        leg.ask(unit)
+        return leg.shell(f"find {leg.cgroups[0]} -name 'slot-*' -printf '%i\\n'")
+
+    assert len({cgroups_after("fails") for _ in range(8)}) < 8
+    assert cgroups_after("bursts") != cgroups_after("fails")
+
+
+def test_on_v1_a_slot_keeps_a_clean_memory_cgroup(local, workbench):
+    with V1(local) as leg:
+        leg.open(workbench / "units")
+        if not leg.shell(f"find {leg.cgroups[0]} -name 'memory.memsw.*'"):
+            pytest.skip("this host does not account for swap, so no cgroup is known to be clean")
+        assert_keeps_its_cgroup_until_a_kill(leg)
+
+
 if not is_sanitized():
+
+    def test_on_v2_a_slot_keeps_a_clean_cgroup_from_linux_6_12(folder, workbench):
+        machine = virtual_machine(folder, "linux-image-6.12-amd64")
+        with contextlib.closing(machine), V2(machine) as leg:
+            leg.open(workbench / "units")
+            assert_keeps_its_cgroup_until_a_kill(leg)
+            test_a_run_has_its_own_memory_limit_and_peak_and_no_kill_of_the_last_in_its_slot(leg)
+            test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg)
 
     def test_limits_hold_in_a_container_whose_top_cgroup_holds_processes(guest, workbench):
         with V2Container(guest) as leg:

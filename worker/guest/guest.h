@@ -2,7 +2,7 @@
 #pragma once
 
 #include "worker/launcher/attachments.h"
-#include "worker/launcher/cgroup.h"
+#include "worker/launcher/slot_cgroup.h"
 #include "worker/launcher/local.h"
 #include "worker/launcher/netns.h"
 

@@ -154,14 +154,16 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
     warm_parent_offer(&keeper->warm, &guest);
     struct error err;
     if (attachments_open(&sources, spec, &attachments, &err) < 0 ||
-        slot_cgroup_begin(&keeper->cgroup, spec, &err) < 0)
+        slot_cgroup_begin(&keeper->cgroup, spec, &err) < 0) {
         end->error = err;
-    else if (spec->has_network)
-        run_init_with_network(keeper, guest, end);
-    else
-        run_init(keeper, &guest, end);
+    } else {
+        if (spec->has_network)
+            run_init_with_network(keeper, guest, end);
+        else
+            run_init(keeper, &guest, end);
+        slot_cgroup_end(&keeper->cgroup, end);
+    }
     end->isolation |= ISOLATION_NAMESPACES | ISOLATION_SECCOMP;
-    slot_cgroup_end(&keeper->cgroup, end);
     attachments_close(&attachments, root);
 }
 

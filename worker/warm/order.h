@@ -11,7 +11,7 @@
  * A child that hangs up without that byte has run nothing. */
 #pragma once
 
-#include "worker/launcher/cgroup.h"
+#include "worker/launcher/slot_cgroup.h"
 
 /* A parent's descriptors. In its child, the private socket takes the place of the first. */
 #define WARM_SOCKET_FD 3
