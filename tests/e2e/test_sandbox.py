@@ -192,6 +192,35 @@ def test_a_mount_point_is_gone_for_the_next_run(host):
     assert after["exit_code"] == 1
 
 
+@needs_root
+def test_the_files_that_a_run_left_in_the_cache_count_towards_no_later_run(folder):
+    host = Host(folder, rootless=False)
+    mounts = [{"source": str(host.data), "target": "/mnt/data", "writable": True}]
+    fields = {"extras": {"mounts": mounts}, "output_mode": "text_stdout"}
+    write_unit(host.units, "u", "head -c 20M /dev/zero >/mnt/data/big", **fields)
+    first, second = host.ask(
+        {"unit": "u"}, {"exec": {"argv": ["true"]}}, flags=[f"--allow-mount={host.data}:rw"]
+    )
+    assert second["usage"]["peak_memory_bytes"] < 10 << 20 < first["usage"]["peak_memory_bytes"]
+
+
+def test_the_locale_is_the_hosts_and_cannot_be_changed(host):
+    script = "locale -k LC_CTYPE LC_COLLATE LC_TIME; locale -a | sort -u; echo žluť | wc -m"
+    outside = run("sh", "-c", script, env={"LANG": "C.UTF-8", "PATH": "/usr/bin:/bin"}).stdout
+    assert host.shell(script)["stdout"] == outside and outside.endswith("\n5\n")
+    assert "Read-only" in host.shell("touch /usr/lib/locale/new")["stderr"]
+
+
+@needs_root
+def test_the_locale_loads_from_one_file(folder):
+    if Path("/usr/lib/locale/locale-archive").exists() or not shutil.which("localedef"):
+        pytest.skip("this host has a locale archive of its own, or no means to make one")
+    maps = Host(folder, rootless=False).shell("cat /proc/self/maps")["stdout"]
+    assert {word for word in maps.split() if word.startswith("/usr/lib/locale/")} == {
+        "/usr/lib/locale/locale-archive"
+    }
+
+
 def test_python_may_be_a_virtual_environment(host):
     run("/usr/bin/python3", "-m", "venv", "--without-pip", host.folder / "venv")
     source = "import json, sys; print(json.dumps({'prefix': sys.prefix}))"

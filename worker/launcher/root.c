@@ -13,6 +13,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/mount.h"
+#include "worker/launcher/locale.h"
 #include "worker/launcher/network.h"
 
 #define RESOLVER_FILE_BYTES_MAX (64 * KIB)
@@ -161,6 +162,8 @@ int root_build(const char *staging, const struct strings *extra_paths, bool for_
         return unavailable(err, "clone a mount (that takes Linux 5.12)");
     if (populate(extra_paths, identity, err) < 0 || (for_network && populate_for_network(err) < 0))
         return -1;
+    if (!for_network && locale_add_archive() < 0) /* Beside a network, it would save nothing. */
+        return unavailable(err, "give the sandbox its locale");
 
     struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
