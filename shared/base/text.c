@@ -189,6 +189,19 @@ char *text_list_choices(const char *const *choices)
     return buffer_take_text(&list);
 }
 
+struct digits text_of_integer(int64_t value)
+{
+    struct digits digits = { "-" };
+    uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    char *last = digits.text + (value < 0);
+    for (uint64_t rest = magnitude; rest >= 10; rest /= 10)
+        last++;
+    do
+        *last-- = (char)('0' + magnitude % 10);
+    while ((magnitude /= 10) > 0);
+    return digits;
+}
+
 bool text_to_integer(const char *text, int64_t *ret_value)
 {
     if (!isdigit((unsigned char)text[text[0] == '-']))

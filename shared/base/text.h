@@ -42,6 +42,12 @@ bool text_is_variable_name(const char *text);
 int text_choice(const char *word, const char *const *choices);
 char *text_list_choices(const char *const *choices);
 
+struct digits {
+    char text[sizeof "-9223372036854775808"];
+};
+
+/* As "%" PRId64 gives it, at a fraction of the cost. */
+struct digits text_of_integer(int64_t value);
 /* Whole, decimal and in range, or false. */
 bool text_to_integer(const char *text, int64_t *ret_value);
 /* true, yes, on, 1 and their opposites, in any case. */

@@ -2,7 +2,6 @@
 #include "shared/format/json.h"
 
 #include <cjson/cJSON.h>
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -208,9 +207,7 @@ struct json *json_new_number(const char *text)
 
 struct json *json_new_integer(int64_t value)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, value);
-    return json_new_number(text);
+    return json_new_number(text_of_integer(value).text);
 }
 
 struct json *json_new_double(double value)

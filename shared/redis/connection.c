@@ -133,13 +133,20 @@ const struct slice *redis_words(const char *const *words, struct slice *slices)
     return slices;
 }
 
+static void add_header(struct buffer *out, char type, size_t count)
+{
+    buffer_add_char(out, type);
+    buffer_add_text(out, text_of_integer((int64_t)count).text);
+    buffer_add_text(out, "\r\n");
+}
+
 void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 {
     struct buffer *out = redis->tls ? &redis->unencrypted : &redis->unsent;
     redis->unanswered++;
-    buffer_printf(out, "*%zu\r\n", count);
+    add_header(out, '*', count);
     for (size_t i = 0; i < count; i++) {
-        buffer_printf(out, "$%zu\r\n", command[i].size);
+        add_header(out, '$', command[i].size);
         buffer_add_slice(out, command[i]);
         buffer_add_text(out, "\r\n");
     }

@@ -9,6 +9,7 @@
 /* Of a unit, and again of a request. */
 #define MOUNTS_MAX 16
 #define WORKSPACE_PATH "/workspace"
+#define TEMPORARY_PATH "/tmp"
 
 /* In rising order. */
 enum mount_mode {

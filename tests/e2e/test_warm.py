@@ -284,18 +284,38 @@ def test_nothing_passes_from_one_run_to_the_next(pair):
     assert first["output"]["random"] != second["output"]["random"]
 
 
-@pytest.mark.skipif(not IS_ROOT, reason="only root can read a warm parent's memory")
-def test_the_parent_sees_nothing_of_a_run(pair):
-    request = script("print(input())  # mark-of-run", input={"a": "mark-of-run"})
-    assert start_of(pair[0].ask({**request, "run_id": "mark-of-run"})) == "warm"
-    (parent,) = pair[0].parents()
+@pytest.mark.parametrize("size", [0, 16_000, 17_000, 300_000])
+def test_a_source_of_any_size_is_a_file_of_the_runs_own(pair, size):
+    source = f"""
+        import json, os
+        status = os.stat(__file__)
+        facts = [status.st_uid == os.getuid(), oct(status.st_mode), open(__file__).read().count("ü")]
+        print(json.dumps(dict(facts=facts)))  # {"ü" * (size // 2)}
+    """
+    results = [each.ask(script(source)) for each in pair]
+    assert [start_of(result) for result in results] == ["warm", "cold"]
+    assert [result["output"]["facts"] for result in results] == [[True, "0o100644", size // 2 + 1]] * 2
+
+
+def writable_memory(pid):
     memory = b""
-    with open(f"/proc/{parent}/mem", "rb", buffering=0) as file:
-        for line in lines(Path(f"/proc/{parent}/maps").read_text()):
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as file:
+        for line in lines(Path(f"/proc/{pid}/maps").read_text()):
             if line.split()[1].startswith("rw"):
                 start, end = (int(part, 16) for part in line.split()[0].split("-"))
                 memory += os.pread(file.fileno(), end - start, start)
-    assert b"runfleet-warm-parent" in memory and b"mark-of-run" not in memory
+    return memory
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="only root can read a warm parent's memory")
+def test_neither_the_parent_nor_its_keeper_holds_anything_of_a_run(pair):
+    request = script("print(input())  # mark-of-run", input={"a": "mark-of-run"})
+    assert start_of(pair[0].ask({**request, "run_id": "mark-of-run"})) == "warm"
+    (parent,) = pair[0].parents()
+    keeper = Path(f"/proc/{parent}/stat").read_text().rpartition(") ")[2].split()[1]
+    for pid in [parent] if is_sanitized() else [parent, keeper]:  # Their shadow takes terabytes.
+        memory = writable_memory(pid)
+        assert PYTHON.encode() in memory and b"mark-of-run" not in memory
 
 
 def test_a_parent_that_dies_is_replaced_and_fails_no_run(pair):

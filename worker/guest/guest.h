@@ -2,9 +2,9 @@
 #pragma once
 
 #include "worker/launcher/attachments.h"
-#include "worker/launcher/slot_cgroup.h"
 #include "worker/launcher/local.h"
 #include "worker/launcher/netns.h"
+#include "worker/launcher/slot_cgroup.h"
 
 /* What the keeper has prepared for a run. In a container, which is confined already, it is zeroed.
  */
@@ -54,7 +54,8 @@ struct step_exit steps_run(const struct init *init, const struct step_spec *step
 _Noreturn void steps_serve(const struct init *init);
 
 /* Leaves the caller, which is in the run's namespaces, with the run's limits, no privilege, the
- * streams as 0, 1 and 2, and no descriptor from `first_closed_fd` on. */
+ * streams as 0, 1 and 2, and no descriptor from `first_closed_fd` on. So confined, it writes the
+ * step's texts. */
 int step_confine(const struct guest *guest, const struct step_spec *step,
                  const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err);
 /* Starts a step with no privilege left, and gives its process id. */

@@ -17,10 +17,15 @@ static int copy(int from_fd, int to_fd)
     return (int)size;
 }
 
+int helper_create(const char *path)
+{
+    unlink(path);
+    return open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+}
+
 static int stage(const char *name, struct error *err)
 {
-    unlink(name);
-    AUTO_CLOSE int fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    AUTO_CLOSE int fd = helper_create(name);
     if (fd < 0 || copy(STDIN_FILENO, fd) < 0)
         return error_errno(err, ERR_SYSTEM, "write %s", name);
     return 0;

@@ -15,6 +15,9 @@ int helper_gather(const struct strings *argv, struct error *err);
 int helper_snapshot(const struct strings *argv, const struct strings *touched, struct error *err);
 int helper_tool(const struct strings *argv, struct error *err);
 
+/* Opens a new file in the place of any file or link at `path`. Leaves the cause in errno. */
+int helper_create(const char *path);
+
 /* Gives where `path`, which need not exist, leads once its links are resolved: relative to the
  * working directory, and never out of it. */
 int helper_resolve(const char *path, char **ret_path, struct error *err);

@@ -101,6 +101,16 @@ static int enter_directory(const char *workspace, const struct step_spec *step)
     return fd < 0 ? -1 : fchdir(fd);
 }
 
+static int write_texts(const struct strings *texts, struct error *err)
+{
+    for (size_t i = 0; i < texts->count; i += 2) {
+        AUTO_CLOSE int fd = helper_create(texts->items[i]);
+        if (fd < 0 || fd_write_all(fd, slice_of(texts->items[i + 1])) < 0)
+            return error_errno(err, ERR_STAGING_FAILED, "write %s", texts->items[i]);
+    }
+    return 0;
+}
+
 int step_confine(const struct guest *guest, const struct step_spec *step,
                  const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err)
 {
@@ -120,7 +130,7 @@ int step_confine(const struct guest *guest, const struct step_spec *step,
     if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         (guest->filter && filter_load(guest->filter) < 0))
         return unavailable(err, "load the run's seccomp filter");
-    return 0;
+    return write_texts(&step->texts, err);
 }
 
 static _Noreturn void become_command(const struct guest *guest, const struct step_spec *step,

@@ -129,6 +129,7 @@ static bool serve_one(const struct init *init)
         answer_spawn(init, &request);
     wipe(&request.spawn.argv);
     wipe(&request.spawn.environment);
+    wipe(&request.spawn.texts);
     return !request.spawn.is_last;
 }
 

@@ -12,8 +12,6 @@
 #include "shared/crypto/digest.h"
 #include "shared/unit/mount.h"
 
-#define TEMPORARY_PATH "/tmp"
-
 static int make_own(const char *path, const struct identity *identity)
 {
     if (mkdir(path, 0700) < 0)
@@ -60,6 +58,8 @@ void local_relocate(const struct local_folders *folders, struct step_spec *step)
     if (step->kind == STEP_STAGE)
         replace_start(&step->directory, 0, TEMPORARY_PATH, folders->temporary);
     replace_start(&step->directory, 0, WORKSPACE_PATH, folders->workspace);
+    for (size_t i = 0; i < step->texts.count; i += 2)
+        replace_start(&step->texts.items[i], 0, TEMPORARY_PATH, folders->temporary);
 
     for (size_t i = 0; i < step->argv.count; i++) {
         char **argument = &step->argv.items[i];

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/text.h"
 
 #define PERIOD_US 100000
 #define PERIODS_PER_SECOND 10
@@ -26,9 +27,7 @@ static const char *const gauge_files[GAUGE_COUNT][2] = {
 
 static int write_number(int dir_fd, const char *file, int64_t number)
 {
-    char text[24];
-    snprintf(text, sizeof text, "%" PRId64, number);
-    return file_overwrite(dir_fd, file, text);
+    return file_overwrite(dir_fd, file, text_of_integer(number).text);
 }
 
 /* The number that follows `key`, or -1. */

@@ -13,6 +13,7 @@
 #include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
 #include "worker/plan/files.h"
+#include "worker/plan/fold.h"
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
@@ -208,6 +209,8 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
         set_everywhere(plan, "TRACEPARENT", context->traceparent);
     if (context->tracestate)
         set_everywhere(plan, "TRACESTATE", context->tracestate);
+    if (order->has_own_launcher)
+        plan_fold_texts(plan);
     return check_sizes(plan, err);
 }
 

@@ -14,6 +14,7 @@ struct order {
     const struct freight *freight; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;
+    bool has_own_launcher;
     const struct strings *variables; /* The worker's own. */
     const struct secrets *secrets;
     const char *run_id;

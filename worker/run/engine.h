@@ -36,7 +36,8 @@ struct engine {
     const struct policies *policies;
     const char *worker_name;
     const char *python;
-    bool has_containers; /* The backend is Docker. */
+    bool has_containers;   /* The backend is Docker. */
+    bool has_own_launcher; /* Not Docker, nor a sidecar, which may be of an earlier release. */
     struct topic_name dead_topic;
     size_t slots;
     struct intake intake;

@@ -1,6 +1,5 @@
 #include "worker/sandbox/protocol.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,12 +41,10 @@ static void pass_text(struct wire *wire, char **text)
 
 static void pass_number(struct wire *wire, int64_t *number, int64_t least, int64_t most)
 {
-    char digits[24];
-    snprintf(digits, sizeof digits, "%" PRId64, *number);
-    const char *field = pass_field(wire, digits);
-    if (wire->out)
-        return;
-    if (!text_to_integer(field, number) || *number < least || *number > most) {
+    if (wire->out) {
+        pass_field(wire, text_of_integer(*number).text);
+    } else if (!text_to_integer(pass_field(wire, NULL), number) || *number < least ||
+               *number > most) {
         wire->broken = true;
         *number = least;
     }
@@ -127,12 +124,16 @@ static void pass_step(struct wire *wire, struct step_spec *spec)
     pass_text(wire, &spec->directory);
     pass_number(wire, &spec->timeout_ms, 1, BYTES_MAX);
     pass_number(wire, &spec->is_last, 0, 1);
-    if (has_more(wire, spec->folders.count || spec->terminal.rows || spec->output_bytes)) {
+    bool has_texts = spec->texts.count > 0;
+    if (has_more(wire,
+                 spec->folders.count || spec->terminal.rows || spec->output_bytes || has_texts)) {
         pass_list(wire, &spec->folders);
         pass_window(wire, &spec->terminal);
         pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
     }
-    wire->broken |= spec->argv.count == 0;
+    if (has_more(wire, has_texts))
+        pass_list(wire, &spec->texts);
+    wire->broken |= spec->argv.count == 0 || spec->texts.count % 2 != 0;
 }
 
 static void pass_message(struct wire *wire, struct message *message)
@@ -247,6 +248,7 @@ void step_spec_done(struct step_spec *spec)
     strings_done(&spec->environment);
     free(TAKE(spec->directory));
     strings_done(&spec->folders);
+    strings_done(&spec->texts);
 }
 
 void message_done(struct message *message)

@@ -26,6 +26,8 @@
 #define MESSAGE_BYTES_MAX (160 * KIB)
 /* Of a step's arguments and variables together. */
 #define COMMAND_BYTES_MAX (128 * KIB)
+/* Of the names and contents of a step's `texts` together. */
+#define TEXTS_BYTES_MAX (16 * KIB)
 /* Of a file that STEP_COLLECT prints. */
 #define COLLECTED_BYTES_MAX (16 * MIB)
 #define SANDBOX_MOUNTS_MAX 96
@@ -151,6 +153,9 @@ struct step_spec {
     struct strings folders; /* Made beneath /workspace first, where that is possible. */
     struct window terminal; /* With 0 rows it has none. */
     int64_t output_bytes;   /* The most that a backend may write to a regular file for it. */
+    /* Files that a command's process writes before its program runs: a path, its content, and so
+     * on. Only the worker's own launcher is sent any. */
+    struct strings texts;
 };
 
 struct step_exit {

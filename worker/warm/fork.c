@@ -87,6 +87,7 @@ static int send_step(int private_fd, const struct guest *guest, const struct ste
         [TEXT_ENVIRONMENT] = step->environment,
         [TEXT_FOLDERS] = step->folders,
         [TEXT_DIRECTORY] = { (char *[]){ step->directory, NULL }, 1 },
+        [TEXT_FILES] = step->texts,
     };
     struct order order = order_of(guest);
     for (size_t i = 0; i < TEXT_PART_COUNT; i++) {

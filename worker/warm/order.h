@@ -42,6 +42,7 @@ enum text_part {
     TEXT_ENVIRONMENT,
     TEXT_FOLDERS,
     TEXT_DIRECTORY,
+    TEXT_FILES,
     TEXT_PART_COUNT,
 };
 

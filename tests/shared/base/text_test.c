@@ -108,6 +108,15 @@ TEST_ROWS(an_integer_is_whole_decimal_and_in_range, integers)
     ck_assert_int_eq(value, row->value);
 }
 
+static const int64_t spelt[] = { 0, 9, 10, -1, -10, 99, 100, INT64_MAX, INT64_MIN };
+
+TEST_ROWS(an_integer_is_spelt_as_printf_does, spelt)
+{
+    AUTO_FREE char *wanted = string_format("%lld", (long long)*row);
+    struct digits digits = text_of_integer(*row);
+    ck_assert_str_eq(digits.text, wanted);
+}
+
 TEST(booleans_are_read_in_any_case)
 {
     bool value = false;

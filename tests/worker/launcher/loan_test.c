@@ -6,21 +6,28 @@
 
 #include "tests/support/test.h"
 
+struct mark {
+    size_t depth;
+    volatile char *place;
+};
+
 static int leave_a_mark(void *context)
 {
+    struct mark *mark = context;
     /* Where the stack would grow next, so that no sanitizer moves or guards it. */
-    volatile char *mark = (char *)__builtin_frame_address(0) - 8 * KIB;
-    *mark = 1;
-    *(volatile char **)context = mark;
+    mark->place = (char *)__builtin_frame_address(0) - mark->depth;
+    *mark->place = 1;
     return 7;
 }
 
-TEST(a_child_writes_to_the_callers_memory_and_leaves_nothing_on_the_stack)
+static const size_t depths[] = { 8 * KIB, 15 * KIB, 17 * KIB, 60 * KIB };
+
+TEST_ROWS(a_child_writes_to_the_callers_memory_and_leaves_nothing_on_the_stack, depths)
 {
-    volatile char *mark = NULL;
+    struct mark mark = { .depth = *row };
     struct rusage usage;
-    int status = loan_run(0, leave_a_mark, (void *)&mark, &usage);
-    bool is_wiped = mark && *mark == 0;
+    int status = loan_run(0, leave_a_mark, &mark, &usage);
+    bool is_wiped = mark.place && *mark.place == 0;
     ck_assert(is_wiped);
     ck_assert_int_eq(WEXITSTATUS(status), 7);
 }

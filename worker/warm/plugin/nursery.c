@@ -97,6 +97,7 @@ static int receive_step(const struct order *order, struct step_spec *ret_step,
         .environment = parts[TEXT_ENVIRONMENT],
         .folders = parts[TEXT_FOLDERS],
         .directory = parts[TEXT_DIRECTORY].items[0],
+        .texts = parts[TEXT_FILES],
     };
     return 0;
 }
