@@ -31,10 +31,15 @@ local function store(new_state, ...)
     return { 'yours', starts }
 end
 
+-- To search for a pattern would cost more than all else in a claim, so the searches are plain.
 local function may_evict()
     local info = redis.pcall('INFO', 'memory', 'stats')
-    return type(info) == 'string' and (not string.find(info, 'maxmemory_policy:noeviction', 1, true) or
-        (string.match(info, '\nevicted_keys:(%d+)') or '0') ~= (redis.call('GET', KEYS[3]) or '0'))
+    if type(info) ~= 'string' then
+        return false
+    end
+    local _, colon = info:find('\nevicted_keys:', 1, true)
+    return not info:find('maxmemory_policy:noeviction', 1, true) or
+        (colon and info:match('^%d+', colon + 1) or '0') ~= (redis.call('GET', KEYS[3]) or '0')
 end
 
 -- Moves the head of the workspace in KEYS[4] on by one revision, if the lease is still this run's.
