@@ -44,10 +44,10 @@ def scaling(bench):
 
 
 def backlog(bench):
-    """the rate and memory with backlogs of 20,000 and, in one round, 200,000"""
+    """the rate and memory with backlogs of 20,000 and 200,000"""
     small, large = (2000, 6000) if bench.is_quick else (20_000, 200_000)
     drains = {small: [], large: []}
-    for count in [small, large, *[small] * (bench.rounds - 1)]:
+    for count in [small, large] * bench.rounds:
         drains[count].append(ours.drain(bench, CAT, count))
     rates, memories = (
         [
@@ -65,8 +65,8 @@ def backlog(bench):
         ),
     ]
     method = (
-        "`cat`, on 48 partitions. The large backlog has one round. Memory is the peak resident set "
-        "of the worker plus that of the launcher, so the libraries that they share count twice."
+        "`cat`, on 48 partitions. Memory is the peak resident set of the worker plus that of the "
+        "launcher, so the libraries that they share count twice."
     )
     return [Table("A long backlog", method, [*rates, *memories], targets)]
 

@@ -49,7 +49,7 @@ class Work:
             capture_output=True,
             check=True,
             close_fds=False,
-            env={"LANG": "C.UTF-8"},
+            env={},  # A locale would only slow it down.
         )
         return json.loads(done.stdout)
 
