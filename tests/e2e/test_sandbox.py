@@ -222,7 +222,8 @@ def test_the_locale_loads_from_one_file(folder):
 
 
 def test_an_input_file_that_cannot_be_written_starts_nothing(host):
-    write_unit(host.units, "u", "echo ran", {"zeroth-input.json/x": ""}, input_mode="input_file_json")
+    files = {"zeroth-input.json/x": ""}
+    write_unit(host.units, "u", "echo ran", files, input_mode="input_file_json")
     result = host.ask({"unit": "u"})
     assert (*verdict(result), result["stdout"]) == ("failed", "staging_failed", "")
     assert "cannot write zeroth-input.json" in result["message"]

@@ -289,12 +289,14 @@ def test_a_source_of_any_size_is_a_file_of_the_runs_own(pair, size):
     source = f"""
         import json, os
         status = os.stat(__file__)
-        facts = [status.st_uid == os.getuid(), oct(status.st_mode), open(__file__).read().count("ü")]
+        count = open(__file__).read().count("ü")
+        facts = [status.st_uid == os.getuid(), oct(status.st_mode), count]
         print(json.dumps(dict(facts=facts)))  # {"ü" * (size // 2)}
     """
     results = [each.ask(script(source)) for each in pair]
     assert [start_of(result) for result in results] == ["warm", "cold"]
-    assert [result["output"]["facts"] for result in results] == [[True, "0o100644", size // 2 + 1]] * 2
+    for result in results:
+        assert result["output"]["facts"] == [True, "0o100644", size // 2 + 1]
 
 
 def writable_memory(pid):

@@ -14,7 +14,7 @@
 #define MARGIN_BYTES (4 * KIB)
 #define WIPED_BYTES MIB
 /* Every child uses about so much. To clear those pages costs less than to fault them in again. */
-#define KEPT_BYTES (16 * KIB)
+#define CLEARED_BYTES (16 * KIB)
 
 /* The child goes on beneath this frame, where the stack grows as it needs and has its guard.
  * Meanwhile the caller makes one bare system call, which touches nothing of theirs. CLONE_VFORK
@@ -29,8 +29,8 @@ int loan_run(int namespaces, int (*work)(void *context), void *context, struct r
         return -1;
     if (syscall(SYS_wait4, pid, &status, 0, ret_usage) != pid)
         abort(); /* No handler can interrupt it, and two must never use this memory at once. */
-    explicit_bzero(top - KEPT_BYTES, KEPT_BYTES);
-    madvise(top - WIPED_BYTES, WIPED_BYTES - KEPT_BYTES,
-            MADV_DONTNEED); /* Skips what is not mapped. */
+    explicit_bzero(top - CLEARED_BYTES, CLEARED_BYTES);
+    /* This skips what is not mapped. */
+    madvise(top - WIPED_BYTES, WIPED_BYTES - CLEARED_BYTES, MADV_DONTNEED);
     return status;
 }
