@@ -13,6 +13,16 @@ OPERATOR = (ROOT / "producer/receipt/desk.lua").read_text()
 HEADS = (ROOT / "shared/redis/workspace.lua").read_text()
 
 
+def call_of(key, action, owner, payload="", workspace="", commit=""):
+    return (key, workspace or key), (action, "hash", owner, f"run-{owner}", HOUR, payload, commit)
+
+
+def send(redis, script, *calls, epoch="e"):
+    keys = ["script-test:epoch", "script-test:evicted", *(key for c in calls for key in c[0])]
+    words = [epoch, 0, HOUR, *(word for each in calls for word in each[1])]
+    return redis("EVALSHA", script, len(keys), *keys, *words)
+
+
 class History:
     """A worker's step is claim, start, run, or the settlement that its run has led to."""
 
@@ -28,8 +38,8 @@ class History:
 
     def call(self, action, owner):
         self.sent.append((action, owner))
-        arguments = (action, "hash", owner, f"run-{owner}", HOUR, HOUR, f"of-{owner}", "e", 0)
-        return self.redis("EVALSHA", self.script, 2, self.key, "script-test:epoch", *arguments)
+        [reply] = send(self.redis, self.script, call_of(self.key, action, owner, f"of-{owner}"))
+        return reply
 
     def advance(self, owner):
         step = self.steps[owner]
@@ -96,9 +106,8 @@ class SharedWorkspace:
         return self.redis("EVALSHA", self.scripts[1], 2, *keys, action, "t", "w", HOUR, owner, HOUR)
 
     def receipt(self, action, owner, commit=""):
-        keys = (f"{self.key}:{owner}", "script-test:epoch", "script-test:evicted", self.key)
-        arguments = (action, "hash", owner, owner, HOUR, HOUR, "result", "e", 0, commit)
-        return self.redis("EVALSHA", self.scripts[0], 4, *keys, *arguments)[0]
+        call = call_of(f"{self.key}:{owner}", action, owner, "result", self.key, commit)
+        return send(self.redis, self.scripts[0], call)[0][0]
 
     def begin(self, owner):
         answer, fields, *_ = self.head("acquire", owner)
@@ -162,3 +171,39 @@ def test_a_workspace_moves_only_with_a_receipt_and_from_its_present_state(redis)
             history.check()
     assert max(len(history.expected) for history in histories) >= 5
     assert sum(history.refusals for history in histories) >= 40
+
+
+def test_calls_that_are_sent_together_are_answered_as_if_one_by_one(redis):
+    script, answers = redis("SCRIPT", "LOAD", WORKER), set()
+    actions = "peek claim claim reclaim start start renew complete defer release forsake".split()
+    for seed in range(60):
+        chance = random.Random(seed)
+        moves = [(chance.randrange(3), *map(chance.choice, (actions, "ab"))) for _ in range(32)]
+        alone, together = (
+            [
+                call_of(f"script-test:{way}:{seed}:{key}", action, owner, f"result-{number}")
+                for number, (key, action, owner) in enumerate(moves)
+            ]
+            for way in ("alone", "together")
+        )
+        replies = send(redis, script, *together)
+        assert replies == [send(redis, script, call)[0] for call in alone], moves
+        answers |= {answer for answer, _, _ in replies}
+    assert answers >= {"yours", "not_yours", "busy", "absent", "retrying", "completed"}
+
+
+def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redis):
+    script = redis("SCRIPT", "LOAD", WORKER)
+    actions = ["claim", "complete", "start", "peek"]
+    calls = [call_of(f"script-test:epochs:{action}", action, "a") for action in actions]
+    answers = [answer for answer, _, _ in send(redis, script, *calls, epoch="other")]
+    assert answers == ["untrusted", "yours", "untrusted", "untrusted"]
+
+
+def test_a_damaged_receipt_holds_up_no_other_and_tells_its_cause_when_alone(redis):
+    script = redis("SCRIPT", "LOAD", WORKER)
+    redis("SET", "script-test:damage:1", "no hash")
+    calls = [call_of(f"script-test:damage:{number}", "claim", "a") for number in range(3)]
+    assert [answer for answer, _, _ in send(redis, script, *calls)] == ["yours", "failed", "yours"]
+    with pytest.raises(AssertionError, match="WRONGTYPE"):
+        send(redis, script, calls[1])

@@ -1,7 +1,7 @@
 #!lua
--- Every change that a worker makes to a receipt. A script that fails is not rolled back, so each
--- path checks first and writes last. Results are opaque strings here, as Lua would change their
--- numbers.
+-- Every change that a worker makes to a receipt, for several calls. A script that fails is not
+-- rolled back, so each path checks first and writes last. Results are opaque strings here, as Lua
+-- would change their numbers.
 --
 --   state          claimed, started, retrying, completed, ambiguous or permitted
 --   owner, run_id  of the last claim
@@ -10,121 +10,154 @@
 --   allowed        how often it may; 1 if absent
 --   doubted        somebody has been told that it is ambiguous
 --   about, result  JSON
-local key = KEYS[1]
-local action, request_hash, owner, run_id = ARGV[1], ARGV[2], ARGV[3], ARGV[4]
-local lease_ms, lifetime_ms, payload = tonumber(ARGV[5]), ARGV[6], ARGV[7]
-local epoch, minds_eviction = ARGV[8], ARGV[9] == '1'
+--
+-- KEYS holds the epoch's key and that of the evictions, then two keys for each call. ARGV holds
+-- three settings, then seven words for each call. Each call is answered with three items.
+local epoch, minds_eviction, lifetime_ms = ARGV[1], ARGV[2] == '1', tonumber(ARGV[3])
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local version, state, holder, holder_run_id, hash, lease_until, starts, counted, allowed, doubted =
-    unpack(redis.call('HMGET', key, 'version', 'state', 'owner', 'run_id', 'request_hash',
-        'lease_until', 'starts', 'start_counted', 'allowed', 'doubted'))
-starts, counted, allowed = tonumber(starts) or 0, tonumber(counted) or 0, tonumber(allowed) or 1
-local is_own_retry = state == 'retrying' and holder_run_id == run_id
+local has_epoch = redis.call('GET', KEYS[1]) == epoch
 
-local function store(new_state, ...)
-    redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner, 'run_id', run_id,
-        'request_hash', request_hash, 'starts', starts, 'updated_at', string.format('%.0f', now),
-        'lease_until', string.format('%.0f', now + lease_ms), ...)
-    redis.call('PEXPIRE', key, tonumber(lifetime_ms) + lease_ms)
-    return { 'yours', starts }
+-- Nothing that `find` looks at changes while the script runs.
+local function remembered(find)
+    local found = {}
+    return function(what)
+        if found[what] == nil then
+            found[what] = find(what)
+        end
+        return found[what]
+    end
 end
 
--- To search for a pattern would cost more than all else in a claim, so the searches are plain.
-local function may_evict()
+local spell = remembered(function(number) return string.format('%.0f', number) end)
+
+local may_evict = remembered(function(evictions_key)
     local info = redis.pcall('INFO', 'memory', 'stats')
     if type(info) ~= 'string' then
         return false
     end
-    local _, colon = info:find('\nevicted_keys:', 1, true)
+    local _, colon = info:find('\nevicted_keys:', 1, true) -- A pattern is far slower to find.
+    local evicted = colon and info:match('^%d+', colon + 1) or '0'
     return not info:find('maxmemory_policy:noeviction', 1, true) or
-        (colon and info:match('^%d+', colon + 1) or '0') ~= (redis.call('GET', KEYS[3]) or '0')
-end
+        evicted ~= (redis.call('GET', evictions_key) or '0')
+end)
 
--- Moves the head of the workspace in KEYS[4] on by one revision, if the lease is still this run's.
-local function commit(text)
-    local lessee, revision, bytes, entries, listing = text:match('^(%x+) (%d+) (%d+) (%d+) (%x*)$')
-    local present_lessee, present = unpack(redis.call('HMGET', KEYS[4], 'owner', 'revision'))
+-- Moves the head of a workspace on by one revision, if the lease is still this run's.
+local function commit(key, head)
+    local lessee, revision, bytes, entries, listing = head:match('^(%x+) (%d+) (%d+) (%d+) (%x*)$')
+    local present_lessee, present = unpack(redis.call('HMGET', key, 'owner', 'revision'))
     if present_lessee ~= lessee or tonumber(present) ~= revision - 1 then
         return false
     end
-    return redis.call('HSET', KEYS[4], 'revision', revision, 'bytes', bytes, 'entries', entries,
+    return redis.call('HSET', key, 'revision', revision, 'bytes', bytes, 'entries', entries,
         'listing', listing)
 end
 
-local function inspect()
-    if state and hash ~= request_hash then
-        return { 'conflict', starts }
-    end
-    if state == 'completed' then
-        return { 'completed', starts, redis.call('HGET', key, 'result') }
-    end
-    local is_held = state == 'started' or (state == 'claimed' and holder ~= owner) or
-        (state == 'retrying' and not is_own_retry)
-    if is_held and tonumber(lease_until) > now then
-        return { 'busy', starts }
-    end
-    if starts >= allowed and action ~= 'reclaim' then
-        redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
-        return { 'ambiguous', starts }
-    end
-    if action == 'peek' then
-        return { is_own_retry and 'retrying' or 'absent', starts }
-    end
-    return store('claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
-end
+local function answer(key, workspace_key, action, request_hash, owner, run_id, lease_ms, payload,
+    head)
+    local version, state, holder, holder_run_id, hash, lease_until, starts, counted, allowed,
+        doubted = unpack(redis.call('HMGET', key, 'version', 'state', 'owner', 'run_id',
+            'request_hash', 'lease_until', 'starts', 'start_counted', 'allowed', 'doubted'))
+    starts, counted, allowed = tonumber(starts) or 0, tonumber(counted) or 0, tonumber(allowed) or 1
+    local is_own_retry = state == 'retrying' and holder_run_id == run_id
 
--- What is absent here proves nothing unless this Redis has kept all that it was given.
-local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
-if (is_inspection or action == 'start') and
-    (redis.call('GET', KEYS[2]) ~= epoch or (is_inspection and minds_eviction and may_evict())) then
-    return { 'untrusted', starts }
-end
--- A receipt of a later release is left to a worker that understands it.
-if version and version ~= '1' then
-    return { 'busy', starts }
-end
-if is_inspection then
-    return inspect()
-end
+    local function store(new_state, ...)
+        redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner,
+            'run_id', run_id, 'request_hash', request_hash, 'starts', spell(starts),
+            'updated_at', spell(now), 'lease_until', spell(now + lease_ms), ...)
+        redis.call('PEXPIRE', key, spell(lifetime_ms + lease_ms))
+        return 'yours', starts
+    end
 
--- A run and its outcome are worth knowing of even if their receipt has vanished.
-local is_orphan = not state or (state ~= 'completed' and holder == 'rebuilt' and holder_run_id == run_id)
-if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
-    holder, starts = owner, math.max(starts, 1)
-end
-if holder ~= owner and not (action == 'complete' and is_own_retry) then
-    return { 'not_yours', starts }
-end
-if action == 'complete' then
-    if state ~= 'completed' then
-        if (ARGV[10] or '') ~= '' and not commit(ARGV[10]) then
-            return { 'outdated', starts }
+    local function inspect()
+        if state and hash ~= request_hash then
+            return 'conflict', starts
         end
-        store('completed', 'result', payload)
+        if state == 'completed' then
+            return 'completed', starts, redis.call('HGET', key, 'result')
+        end
+        local is_held = state == 'started' or (state == 'claimed' and holder ~= owner) or
+            (state == 'retrying' and not is_own_retry)
+        if is_held and tonumber(lease_until) > now then
+            return 'busy', starts
+        end
+        if starts >= allowed and action ~= 'reclaim' then
+            redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
+            return 'ambiguous', starts
+        end
+        if action == 'peek' then
+            return is_own_retry and 'retrying' or 'absent', starts
+        end
+        return store('claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
     end
-    return { doubted == '1' and 'overdue' or 'yours', starts }
-end
-if state == 'completed' or (state == 'retrying' and action ~= 'defer') then
-    return { 'not_yours', starts }
+
+    -- What is absent here proves nothing unless this Redis has kept all that it was given.
+    local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
+    if (is_inspection or action == 'start') and
+        (not has_epoch or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
+        return 'untrusted', starts
+    end
+    -- A receipt of a later release is left to a worker that understands it.
+    if version and version ~= '1' then
+        return 'busy', starts
+    end
+    if is_inspection then
+        return inspect()
+    end
+
+    -- A run and its outcome are worth knowing of even if their receipt has vanished.
+    local is_orphan = not state or
+        (state ~= 'completed' and holder == 'rebuilt' and holder_run_id == run_id)
+    if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
+        holder, starts = owner, math.max(starts, 1)
+    end
+    if holder ~= owner and not (action == 'complete' and is_own_retry) then
+        return 'not_yours', starts
+    end
+    if action == 'complete' then
+        if state ~= 'completed' then
+            if head ~= '' and not commit(workspace_key, head) then
+                return 'outdated', starts
+            end
+            store('completed', 'result', payload)
+        end
+        return doubted == '1' and 'overdue' or 'yours', starts
+    end
+    if state == 'completed' or (state == 'retrying' and action ~= 'defer') then
+        return 'not_yours', starts
+    end
+
+    if action == 'start' then
+        starts = starts + 1 - counted
+        return store('started', 'start_counted', '1')
+    elseif action == 'renew' then
+        return store('started', 'start_counted', '1')
+    elseif action == 'defer' then
+        return store('retrying', 'allowed', starts + 1)
+    elseif action == 'forsake' then
+        return store('ambiguous')
+    end
+
+    -- Releasing takes back this owner's start, and leaves what earlier owners did.
+    starts = starts - counted
+    if starts > 0 then
+        return store(starts < allowed and 'permitted' or 'ambiguous', 'start_counted', '0',
+            'owner', '')
+    end
+    redis.call('DEL', key)
+    return 'yours', 0
 end
 
-if action == 'start' then
-    starts = starts + 1 - counted
-    return store('started', 'start_counted', '1')
-elseif action == 'renew' then
-    return store('started', 'start_counted', '1')
-elseif action == 'defer' then
-    return store('retrying', 'allowed', starts + 1)
-elseif action == 'forsake' then
-    return store('ambiguous')
+-- A damaged receipt does not hold up the others. Its cause is told when it is tried alone.
+local replies, count, failures = {}, #KEYS / 2 - 1, 0
+for i = 1, count do
+    local is_answered, word, starts, result =
+        pcall(answer, KEYS[2 * i + 1], KEYS[2 * i + 2], unpack(ARGV, 7 * i - 3, 7 * i + 3))
+    failures = failures + (is_answered and 0 or 1)
+    if failures == count then
+        error(word, 0)
+    end
+    replies[i] = { is_answered and word or 'failed', starts or 0, result or '' }
 end
-
--- Releasing takes back this owner's start, and leaves what earlier owners did.
-starts = starts - counted
-if starts > 0 then
-    return store(starts < allowed and 'permitted' or 'ambiguous', 'start_counted', '0', 'owner', '')
-end
-redis.call('DEL', key)
-return { 'yours', 0 }
+return replies

@@ -7,6 +7,8 @@
 #include "worker/receipt/rules.h"
 #include "worker/receipt/trust.h"
 
+#define RECEIPT_GATHER_MS 4
+
 /* A workspace's next head, which a completion stores together with the result, or not at all. */
 struct commit {
     const char *key;
@@ -23,6 +25,7 @@ struct receipt_request {
     struct slice payload; /* JSON: for a claim what it is about, and for a completion the result. */
     int64_t wait_ms;      /* For RECEIPT_DEFER. */
     struct commit commit; /* For RECEIPT_COMPLETE; its key is NULL if there is none. */
+    bool can_wait;        /* For RECEIPT_GATHER_MS, so that more calls share an fsync. */
 };
 
 struct receipt_reply {

@@ -7,7 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/receipt/key.h"
 #include "worker/loop/line.h"
-#include "worker/receipt/receipts.h"
+#include "worker/receipt/docket.h"
 
 #define RECHECK_DELAY_MS 1000
 /* WAIT holds up the line, so it may take only this share of a lease, and of the line's patience. */
@@ -15,9 +15,6 @@
 
 EMBED_TEXT(receipt_script, "worker/receipt/receipt.lua");
 
-static const char *const action_names[] = {
-    "peek", "claim", "reclaim", "start", "renew", "complete", "defer", "release", "forsake",
-};
 static const char *const answer_names[] = {
     "yours",     "overdue",  "absent",    "retrying", "busy", "completed",
     "ambiguous", "conflict", "not_yours", "outdated", NULL,
@@ -29,6 +26,7 @@ struct pending {
     enum receipt_action action;
     struct receipt_reply *reply;
     struct task *done;
+    bool ends_docket;
 };
 
 struct redis_receipts {
@@ -38,7 +36,9 @@ struct redis_receipts {
     struct pool *pool;
     struct line *line;
     char *epoch_key, *evictions_key;
-    struct list unanswered;
+    struct list unanswered; /* In order. The last are those in the docket. */
+    struct docket docket;
+    struct task send;
 
     struct list unreplicated, replicating; /* Starts that need a WAIT, and those that it covers. */
     struct task replicate;
@@ -128,11 +128,11 @@ static void replicate(struct task *task)
     line_send(self->line, REDIS_WORDS("WAIT", count, patience), on_replicated, self);
 }
 
-static void on_reply(void *context, struct redis_reply *from)
+/* Its items begin at `at`. */
+static void take_answer(struct pending *pending, struct redis_reply *from, size_t at)
 {
-    struct pending *pending = context;
     struct redis_receipts *self = pending->self;
-    const char *word = from ? redis_reply_text(from, 0) : "";
+    const char *word = from ? redis_reply_text(from, at) : "";
     if (self->receipts.is_trusted && text_equal(word, "untrusted")) {
         self->receipts.is_trusted = false;
         loop_post(self->loop, &self->recheck);
@@ -145,9 +145,9 @@ static void on_reply(void *context, struct redis_reply *from)
         reply->answer = known < 0 ? ANSWER_UNAVAILABLE : (enum receipt_answer)known;
     }
     if (reply && from && known >= 0) {
-        reply->starts = redis_reply_integer(from, 1);
-        if (from->count > 2)
-            reply->result = buffer_take(&from->items[2]);
+        reply->starts = redis_reply_integer(from, at + 1);
+        if (from->count > at + 2)
+            reply->result = buffer_take(&from->items[at + 2]);
     }
 
     if (pending->action == RECEIPT_START && known == ANSWER_YOURS && self->options.replicas > 0) {
@@ -158,12 +158,36 @@ static void on_reply(void *context, struct redis_reply *from)
     }
 }
 
-/* The script parts it at the spaces. */
-static char *spell_commit(const struct commit *commit)
+static void on_reply(void *context, struct redis_reply *from)
 {
-    const struct workspace *head = commit->head;
-    return string_format("%s %" PRId64 " %" PRId64 " %" PRId64 " %s", commit->owner, head->revision,
-                         head->bytes, head->entries, head->listing.text);
+    struct redis_receipts *self = context;
+    size_t at = 0;
+    LIST_FOR_EACH(pending, &self->unanswered, struct pending, link) {
+        bool is_last = pending->ends_docket;
+        take_answer(pending, from, at);
+        if (is_last)
+            break;
+        at += DOCKET_ITEMS_PER_ANSWER;
+    }
+}
+
+static void send_docket(struct task *task)
+{
+    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, send);
+    const struct docket_terms terms = {
+        .script = line_script(self->line),
+        .epoch_key = self->epoch_key,
+        .evictions_key = self->evictions_key,
+        .epoch = self->epoch.text,
+        .minds_eviction = !self->options.trust.allows_eviction,
+        .lifetime_ms = self->options.lifetime_ms,
+    };
+    struct slice command[DOCKET_COMMAND_WORDS];
+    size_t count = docket_spell(&self->docket, &terms, command);
+    CONTAINER_OF(self->unanswered.last, struct pending, link)->ends_docket = true;
+    line_send(self->line, command, count, on_reply, self);
+    docket_done(&self->docket);
+    task_cancel(task);
 }
 
 static void call(struct receipts *receipts, const struct receipt_request *request,
@@ -171,29 +195,22 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
     struct pending *pending = NEW(struct pending);
-    *pending = (struct pending){ .self = self, request->action, reply, done };
-    list_append(&self->unanswered, &pending->link);
+    *pending = (struct pending){ .self = self, request->action, reply, done, false };
     if (!self->receipts.is_trusted && receipt_needs_trust(request->action)) {
-        on_reply(pending, NULL);
+        take_answer(pending, NULL, 0);
         return;
     }
 
     int64_t lease_ms = request->action == RECEIPT_DEFER ? request->wait_ms : self->options.lease_ms;
     AUTO_FREE char *key = receipt_key(self->options.trust.fleet, request->operation_key);
-    AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
-    AUTO_FREE char *lifetime = string_format("%" PRId64, self->options.lifetime_ms);
-    const char *minds_eviction = self->options.trust.allows_eviction ? "0" : "1";
-    AUTO_FREE char *commit = request->commit.key ? spell_commit(&request->commit) : NULL;
-    line_send(self->line,
-              REDIS_COMMAND(slice_of("EVALSHA"), line_script(self->line), slice_of("4"),
-                            slice_of(key), slice_of(self->epoch_key), slice_of(self->evictions_key),
-                            slice_of(commit ? request->commit.key : key),
-                            slice_of(action_names[request->action]),
-                            slice_of(request->request_hash), slice_of(request->owner),
-                            slice_of(request->run_id), slice_of(lease), slice_of(lifetime),
-                            request->payload, slice_of(self->epoch.text), slice_of(minds_eviction),
-                            slice_of(commit)),
-              on_reply, pending);
+    list_append(&self->unanswered, &pending->link);
+    docket_add(&self->docket, key, request, lease_ms);
+    if (docket_is_full(&self->docket))
+        send_docket(&self->send);
+    else if (!request->can_wait)
+        loop_post_after(self->loop, &self->send, 0); /* With all the calls of this turn. */
+    else if (!task_is_waiting(&self->send))
+        loop_post_after(self->loop, &self->send, RECEIPT_GATHER_MS);
 }
 
 static void await(struct receipts *receipts, enum receipt_action action, struct task *task)
@@ -208,6 +225,7 @@ static void await(struct receipts *receipts, enum receipt_action action, struct 
 static void destroy(struct receipts *receipts)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
+    task_cancel(&self->send);
     task_cancel(&self->replicate);
     task_cancel(&self->recheck);
     task_cancel(&self->checked);
@@ -216,6 +234,7 @@ static void destroy(struct receipts *receipts)
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
         while (lists[i]->first)
             free(LIST_POP(lists[i], struct pending, link));
+    docket_done(&self->docket);
     free(self->epoch_key);
     free(self->evictions_key);
     free(self);
@@ -254,6 +273,7 @@ int receipts_open_redis(struct loop *loop, struct pool *pool,
         .pool = pool,
         .epoch_key = epoch_key(options->trust.fleet),
         .evictions_key = epoch_evictions_key(options->trust.fleet),
+        .send.run = send_docket,
         .replicate.run = replicate,
         .recheck.run = recheck,
         .checked.run = on_checked,

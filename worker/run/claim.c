@@ -10,6 +10,12 @@
 #define BUSY_WAIT_LONGEST_MS 500
 #define RENEWALS_PER_LEASE 3
 
+static bool can_wait(const struct engine *engine)
+{
+    return lead_can_gather(&engine->lead, engine->executing, engine->slots) &&
+           load_has_queue(&engine->load);
+}
+
 static void send_action(struct run *run, enum receipt_action action, struct receipt_reply *reply,
                         struct task *done)
 {
@@ -23,6 +29,7 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
                    : action == RECEIPT_CLAIM || action == RECEIPT_RECLAIM ? slice_of(run->about)
                                                                           : slice_of(""),
         .wait_ms = run->retry_wait_ms,
+        .can_wait = can_wait(run->engine),
     };
     if (action == RECEIPT_COMPLETE && run_has_commit(run)) {
         const struct cargo *cargo = run->cargo;

@@ -271,6 +271,7 @@ static void schedule(struct task *task)
 void engine_init(struct engine *engine)
 {
     engine->schedule.run = schedule;
+    load_init(&engine->load);
 }
 
 void engine_wake(struct engine *engine)
@@ -308,6 +309,7 @@ void engine_done(struct engine *engine)
     task_cancel(&engine->schedule);
     task_cancel(&engine->sweep);
     task_cancel(&engine->show);
+    load_done(&engine->load);
     meter_done(&engine->meter);
     cancels_done(&engine->cancels);
     intake_done(&engine->intake);

@@ -14,6 +14,7 @@
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
 #include "worker/run/lead.h"
+#include "worker/run/load.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/sink/sink.h"
 #include "worker/watch/meter.h"
@@ -48,7 +49,9 @@ struct engine {
     struct list runs;
     struct list slot_queue; /* Runs that waited for something else, and now for a slot. */
     size_t slots_taken;
+    size_t executing; /* Those among them whose run is in its sandbox. */
     struct lead lead;
+    struct load load;
     bool has_passed_queue; /* A new run has, since `slot_queue` was last empty. */
     struct meter meter;
     size_t unpublished_runs;

@@ -27,3 +27,8 @@ bool lead_runs_low(const struct lead *lead, int64_t now_ms)
 {
     return lead->ahead > 0 && lead->ahead <= allowance(lead, now_ms) / 2;
 }
+
+bool lead_can_gather(const struct lead *lead, size_t executing, size_t slots)
+{
+    return lead->ahead > 0 && executing > slots / 2;
+}

@@ -173,6 +173,7 @@ enum stage stage_execute(struct run *run)
     run->execution = (struct execution){ .plan = &run->plan, .done = &run->task };
     if (run_broadcast(run))
         broadcast_attach(run->broadcast, &run->request.live, &run->execution, &run->secrets);
+    run->engine->executing++;
     sandbox_execute(run->engine->sandboxes, &run->execution);
     return run_later(run, STAGE_EXECUTED);
 }
@@ -180,6 +181,7 @@ enum stage stage_execute(struct run *run)
 enum stage stage_executed(struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
+    run->engine->executing--;
     run_count_attempt(run);
     if (run->broadcast)
         broadcast_detach(run->broadcast);

@@ -27,3 +27,11 @@ TEST_ROWS(as_many_may_be_ahead_as_have_ended_of_late, paces)
     lead.ahead /= 2;
     ck_assert_int_eq(lead_runs_low(&lead, now_ms), row->allowed > 0);
 }
+
+TEST(calls_are_gathered_only_with_runs_ahead_and_most_slots_at_work)
+{
+    ck_assert(lead_can_gather(&(struct lead){ .ahead = 1 }, 5, 8));
+    ck_assert(!lead_can_gather(&(struct lead){ .ahead = 1 }, 4, 8));
+    ck_assert(!lead_can_gather(&(struct lead){ .ahead = 1 }, 0, 1));
+    ck_assert(!lead_can_gather(&(struct lead){ .ahead = 0 }, 7, 8));
+}

@@ -1,0 +1,48 @@
+#include "worker/receipt/docket.h"
+
+#include "tests/support/test.h"
+
+static const struct docket_terms terms = { { "sha", 3 }, "epoch", "evictions", "e1", true, 900 };
+
+TEST(the_keys_of_all_calls_come_before_their_arguments)
+{
+    DONE(docket_done) struct docket docket = { 0 };
+    const struct workspace head = { .revision = 2, .bytes = 30, .entries = 4, .listing = { "ab" } };
+    struct receipt_request request = { RECEIPT_START, .request_hash = "h", "o1", "r1" };
+    docket_add(&docket, "k1", &request, 50);
+    request = (struct receipt_request){
+        RECEIPT_COMPLETE,
+        .request_hash = "h",
+        "o2",
+        "r2",
+        slice_of("{}"),
+        .commit = { "w", "f0", &head },
+    };
+    docket_add(&docket, "k2", &request, 60);
+
+    struct slice command[DOCKET_COMMAND_WORDS];
+    AUTO_BUFFER struct buffer text = { 0 };
+    for (size_t i = 0, count = docket_spell(&docket, &terms, command); i < count; i++)
+        buffer_printf(&text, "%.*s|", (int)command[i].size, command[i].data);
+    ck_assert_str_eq(text.data, "EVALSHA|sha|6|epoch|evictions|k1|k1|k2|w|e1|1|900|"
+                                "start|h|o1|r1|50|||complete|h|o2|r2|60|{}|f0 2 30 4 ab|");
+}
+
+static const struct {
+    size_t payload_bytes, calls;
+} fillings[] = { { 0, DOCKET_CALLS_MAX }, { DOCKET_FULL_BYTES / 2, 2 }, { MIB, 1 } };
+
+TEST_ROWS(a_docket_is_full_by_its_calls_or_by_their_size, fillings)
+{
+    DONE(docket_done) struct docket docket = { 0 };
+    AUTO_FREE char *payload = memory_zeroed(row->payload_bytes + 1, 1);
+    const struct receipt_request request = { .payload = { payload, row->payload_bytes } };
+    while (!docket_is_full(&docket))
+        docket_add(&docket, "k", &request, 1);
+    ck_assert_uint_eq(docket.count, row->calls);
+
+    struct slice command[DOCKET_COMMAND_WORDS];
+    ck_assert_uint_eq(docket_spell(&docket, &terms, command),
+                      DOCKET_COMMAND_WORDS -
+                          (DOCKET_CALLS_MAX - row->calls) * DOCKET_WORDS_PER_CALL);
+}
