@@ -57,14 +57,14 @@ def times(label, figure, other, **bounds):
 def cat(bench):
     """a backlog of `cat`, guarded and not, against every peer; and what a run costs"""
     counts = [
-        (peers.CELERY, 800),
+        (peers.CELERY, 1600),
         (peers.CONSUMER, 500),
         (peers.BWRAP_LOOP, 1000),
         (peers.DOCKER, 12),
         (peers.SPAWNING, 2000),
     ]
     with engines.running(engines.Docker) as bench.docker:
-        (plain, guarded), others = race(bench, [CAT, GUARDED_CAT], 4000, CAT, counts)
+        (plain, guarded), others = race(bench, [CAT, GUARDED_CAT], 8000, CAT, counts)
     fleet, receipts = rate_of("Runfleet", plain), rate_of("Runfleet, with receipts", guarded)
     celery, _, loop, *_ = others
     targets = [
@@ -82,7 +82,7 @@ def cat(bench):
 def python(bench):
     """a backlog of small inline Python, against Celery and the consumer"""
     [drains], others = race(
-        bench, [PYTHON], 4000, PYTHON, [(peers.CELERY, 300), (peers.CONSUMER, 120)]
+        bench, [PYTHON], 4000, PYTHON, [(peers.CELERY, 500), (peers.CONSUMER, 120)]
     )
     fleet = rate_of("Runfleet, with receipts", drains)
     target = times("Inline Python, against Celery with bubblewrap", fleet, others[0], least=7)
