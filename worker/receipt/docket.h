@@ -5,8 +5,8 @@
 #include "shared/base/text.h"
 #include "worker/receipt/receipts.h"
 
-/* Each may be answered with a whole result. */
-#define DOCKET_CALLS_MAX 32
+/* Enough for the claims that share a seal. Each may be answered with a whole result. */
+#define DOCKET_CALLS_MAX 64
 #define DOCKET_FULL_BYTES (256 * KIB)
 #define DOCKET_WORDS_PER_CALL 9
 #define DOCKET_COMMAND_WORDS (8 + DOCKET_CALLS_MAX * DOCKET_WORDS_PER_CALL)

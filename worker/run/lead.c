@@ -30,5 +30,5 @@ bool lead_runs_low(const struct lead *lead, int64_t now_ms)
 
 bool lead_can_gather(const struct lead *lead, size_t executing, size_t slots)
 {
-    return lead->ahead > 0 && executing > slots / 2;
+    return lead->ahead > 0 && executing * 3 > slots * 2;
 }

@@ -26,5 +26,5 @@ bool lead_has_room(const struct lead *lead, int64_t now_ms);
 /* Whether it is time for more: in batches, as a batch shares one seal. */
 bool lead_runs_low(const struct lead *lead, int64_t now_ms);
 /* Whether a slot may stand still for a moment, if the cores have other work: runs are short, and
- * most slots hold one whose end will come soon. */
+ * over two thirds of the slots hold one whose end will come soon. */
 bool lead_can_gather(const struct lead *lead, size_t executing, size_t slots);

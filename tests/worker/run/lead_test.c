@@ -30,8 +30,8 @@ TEST_ROWS(as_many_may_be_ahead_as_have_ended_of_late, paces)
 
 TEST(calls_are_gathered_only_with_runs_ahead_and_most_slots_at_work)
 {
-    ck_assert(lead_can_gather(&(struct lead){ .ahead = 1 }, 5, 8));
-    ck_assert(!lead_can_gather(&(struct lead){ .ahead = 1 }, 4, 8));
+    ck_assert(lead_can_gather(&(struct lead){ .ahead = 1 }, 6, 8));
+    ck_assert(!lead_can_gather(&(struct lead){ .ahead = 1 }, 5, 8));
     ck_assert(!lead_can_gather(&(struct lead){ .ahead = 1 }, 0, 1));
     ck_assert(!lead_can_gather(&(struct lead){ .ahead = 0 }, 7, 8));
 }
