@@ -23,6 +23,13 @@ class Target:
     unit: str
     least: float | None = None
     most: float | None = None
+    rounds: list[float] = field(default_factory=list)
+
+    @classmethod
+    def of_rounds(cls, label, figure, other, scale, unit, **bounds):
+        """A machine's speed drifts, so each round is held against the other's in the same turn."""
+        ratios = [scale * a / b for a, b in zip(figure.rounds, other.rounds, strict=True)]
+        return cls(label, statistics.median(ratios), unit, rounds=ratios, **bounds)
 
     @property
     def is_met(self):
@@ -74,10 +81,13 @@ def spread(figure):
 
 def targets_markdown(targets):
     rows = [
-        [each.label, number(each.value) + each.unit, each.wanted, "yes" if each.is_met else "NO"]
+        [
+            *(each.label, number(each.value) + each.unit, spread(each) if each.rounds else ""),
+            *(each.wanted, "yes" if each.is_met else "NO"),
+        ]
         for each in targets
     ]
-    return grid(["What", "Measured", "Target", "Met"], rows)
+    return grid(["What", "Measured", "Range", "Target", "Met"], rows)
 
 
 def table_markdown(table):

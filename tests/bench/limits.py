@@ -58,7 +58,7 @@ def backlog(bench):
     )
     both = f"at {large:,} requests, of that at {small:,}"
     targets = [
-        Target(f"The rate {both}", share(rates[1], rates[0].median), "%", 90, 110),
+        Target.of_rounds(f"The rate {both}", rates[1], rates[0], 100, "%", least=90, most=110),
         Target(f"Memory {both}", share(memories[1], memories[0].median), "%", most=110),
         Target(
             "Memory of worker and launcher", max(max(m.rounds) for m in memories), " MB", most=64

@@ -34,7 +34,8 @@ def race(bench, works, count, work, counts):
     entries = [enter(bench, peer, work, each) for peer, each in counts]
     drains = [[] for _ in works]
     for _ in range(bench.race_rounds):
-        for rounds, each in zip(drains, works, strict=True):
+        # The first of `works` is held against the others and the peers, so it runs between them.
+        for rounds, each in reversed([*zip(drains, works, strict=True)]):
             rounds.append(ours.drain(bench, each, bench.size(count)))
         for figure, measure in entries:
             figure.rounds.append(measure())
@@ -51,7 +52,7 @@ def costs_of(kind, drains):
 
 
 def times(label, figure, other, **bounds):
-    return Target(label, figure.median / other.median, " x", **bounds)
+    return Target.of_rounds(label, figure, other, 1, " x", **bounds)
 
 
 def cat(bench):
@@ -70,7 +71,7 @@ def cat(bench):
     targets = [
         times("`cat`, against Celery with bubblewrap", fleet, celery, least=5),
         times("`cat`, against the bare bubblewrap loop", fleet, loop, least=2.5),
-        Target("`cat` with receipts, of without", 100 * receipts.median / fleet.median, "%", 80),
+        Target.of_rounds("`cat` with receipts, of without", receipts, fleet, 100, "%", least=80),
     ]
     return [
         Table("A backlog of cat", DRAINED, [fleet, receipts, *others], targets, True),
