@@ -141,8 +141,7 @@ static int compile(uint32_t otherwise, void (*add_rules)(struct rules *rules),
 {
     struct rules rules = { .context = memory_checked(seccomp_init(otherwise)) };
     seccomp_attr_set(rules.context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-    if (otherwise != SCMP_ACT_ALLOW)
-        seccomp_attr_set(rules.context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* A binary search. */
+    seccomp_attr_set(rules.context, SCMP_FLTATR_CTL_OPTIMIZE, 2); /* A binary search. */
     add_rules(&rules);
 
     AUTO_CLOSE int fd = memfd_create("filter", MFD_CLOEXEC);

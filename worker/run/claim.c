@@ -10,15 +10,10 @@
 #define BUSY_WAIT_LONGEST_MS 500
 #define RENEWALS_PER_LEASE 3
 
-static bool can_wait(const struct engine *engine)
-{
-    return lead_can_gather(&engine->lead, engine->executing, engine->slots) &&
-           load_has_queue(&engine->load);
-}
-
 static void send_action(struct run *run, enum receipt_action action, struct receipt_reply *reply,
                         struct task *done)
 {
+    const struct engine *engine = run->engine;
     struct receipt_request request = {
         .action = action,
         .operation_key = run->operation_key.text,
@@ -29,14 +24,15 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
                    : action == RECEIPT_CLAIM || action == RECEIPT_RECLAIM ? slice_of(run->about)
                                                                           : slice_of(""),
         .wait_ms = run->retry_wait_ms,
-        .can_wait = can_wait(run->engine),
+        .can_wait = lead_can_gather(&engine->lead, engine->executing, engine->slots) &&
+                    engine_is_crowded(engine),
     };
     if (action == RECEIPT_COMPLETE && run_has_commit(run)) {
         const struct cargo *cargo = run->cargo;
         request.commit =
             (struct commit){ cargo->lease.key, cargo->lease.owner.text, &cargo->next_head };
     }
-    run->engine->receipts->call(run->engine->receipts, &request, reply, done);
+    engine->receipts->call(engine->receipts, &request, reply, done);
 }
 
 static enum stage call(struct run *run, enum receipt_action action, enum stage then)

@@ -218,6 +218,11 @@ bool engine_is_congested(const struct engine *engine)
            engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
 
+bool engine_is_crowded(const struct engine *engine)
+{
+    return lead_is_brisk(&engine->lead, clock_monotonic_ms()) && load_has_queue(&engine->load);
+}
+
 static bool has_free_slot(const struct engine *engine)
 {
     return engine->slots_taken < engine->slots && !engine_is_reserved(engine);

@@ -18,6 +18,11 @@ static size_t allowance(const struct lead *lead, int64_t now_ms)
     return ends < LEAD_MAX ? ends : LEAD_MAX;
 }
 
+bool lead_is_brisk(const struct lead *lead, int64_t now_ms)
+{
+    return allowance(lead, now_ms) > 0;
+}
+
 bool lead_has_room(const struct lead *lead, int64_t now_ms)
 {
     return lead->ahead < allowance(lead, now_ms);

@@ -22,6 +22,8 @@ struct lead {
 };
 
 void lead_note_end(struct lead *lead, int64_t now_ms);
+/* Whether runs end so often that any may be ahead. */
+bool lead_is_brisk(const struct lead *lead, int64_t now_ms);
 bool lead_has_room(const struct lead *lead, int64_t now_ms);
 /* Whether it is time for more: in batches, as a batch shares one seal. */
 bool lead_runs_low(const struct lead *lead, int64_t now_ms);

@@ -173,6 +173,7 @@ enum stage stage_execute(struct run *run)
     run->execution = (struct execution){ .plan = &run->plan, .done = &run->task };
     if (run_broadcast(run))
         broadcast_attach(run->broadcast, &run->request.live, &run->execution, &run->secrets);
+    run->execution.can_wait = engine_is_crowded(run->engine);
     run->engine->executing++;
     sandbox_execute(run->engine->sandboxes, &run->execution);
     return run_later(run, STAGE_EXECUTED);

@@ -158,6 +158,7 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     slot->execution = execution;
     slot->opened_us = clock_monotonic_us();
     slot->commands_us = 0;
+    slot->streams.is_lazy = execution->can_wait;
     execution->slot = slot;
     outcome_init(&execution->outcome, execution->plan);
 

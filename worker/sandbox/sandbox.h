@@ -9,7 +9,8 @@ struct sandboxes;
 struct execution {
     const struct plan *plan;
     struct task *done;
-    struct console *console; /* It may set this too. */
+    struct console *console; /* It may set this too, */
+    bool can_wait;           /* and this, if the cores have other work. */
     struct outcome outcome;
     struct slot *slot; /* NULL unless it is under way. */
 };

@@ -23,6 +23,7 @@ TEST_ROWS(as_many_may_be_ahead_as_have_ended_of_late, paces)
     while (lead_has_room(&lead, now_ms))
         lead.ahead++;
     ck_assert_uint_eq(lead.ahead, row->allowed);
+    ck_assert_int_eq(lead_is_brisk(&lead, now_ms), row->allowed > 0);
     ck_assert(!lead_runs_low(&lead, now_ms));
     lead.ahead /= 2;
     ck_assert_int_eq(lead_runs_low(&lead, now_ms), row->allowed > 0);
