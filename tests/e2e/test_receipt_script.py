@@ -39,6 +39,7 @@ class History:
     def call(self, action, owner):
         self.sent.append((action, owner))
         [reply] = send(self.redis, self.script, call_of(self.key, action, owner, f"of-{owner}"))
+        assert reply[0] != "failed", reply
         return reply
 
     def advance(self, owner):
@@ -107,7 +108,9 @@ class SharedWorkspace:
 
     def receipt(self, action, owner, commit=""):
         call = call_of(f"{self.key}:{owner}", action, owner, "result", self.key, commit)
-        return send(self.redis, self.scripts[0], call)[0][0]
+        [(answer, _, cause)] = send(self.redis, self.scripts[0], call)
+        assert answer != "failed", cause
+        return answer
 
     def begin(self, owner):
         answer, fields, *_ = self.head("acquire", owner)
@@ -175,7 +178,8 @@ def test_a_workspace_moves_only_with_a_receipt_and_from_its_present_state(redis)
 
 def test_calls_that_are_sent_together_are_answered_as_if_one_by_one(redis):
     script, answers = redis("SCRIPT", "LOAD", WORKER), set()
-    actions = "peek claim claim reclaim start start renew complete defer release forsake".split()
+    actions = ["claim", "start"] * 2 + ["peek", "reclaim", "renew"]
+    actions += ["complete", "defer", "release", "forsake"]
     for seed in range(60):
         chance = random.Random(seed)
         moves = [(chance.randrange(3), *map(chance.choice, (actions, "ab"))) for _ in range(32)]
@@ -190,6 +194,7 @@ def test_calls_that_are_sent_together_are_answered_as_if_one_by_one(redis):
         assert replies == [send(redis, script, call)[0] for call in alone], moves
         answers |= {answer for answer, _, _ in replies}
     assert answers >= {"yours", "not_yours", "busy", "absent", "retrying", "completed"}
+    assert "failed" not in answers
 
 
 def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redis):
@@ -200,10 +205,10 @@ def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redi
     assert answers == ["untrusted", "yours", "untrusted", "untrusted"]
 
 
-def test_a_damaged_receipt_holds_up_no_other_and_tells_its_cause_when_alone(redis):
+def test_a_damaged_receipt_fails_no_other_call_and_tells_its_cause(redis):
     script = redis("SCRIPT", "LOAD", WORKER)
     redis("SET", "script-test:damage:1", "no hash")
     calls = [call_of(f"script-test:damage:{number}", "claim", "a") for number in range(3)]
-    assert [answer for answer, _, _ in send(redis, script, *calls)] == ["yours", "failed", "yours"]
-    with pytest.raises(AssertionError, match="WRONGTYPE"):
-        send(redis, script, calls[1])
+    replies = send(redis, script, *calls)
+    assert [answer for answer, _, _ in replies] == ["yours", "failed", "yours"]
+    assert replies[1][2].startswith("script-test:damage:1: WRONGTYPE")

@@ -161,3 +161,25 @@ def test_runs_that_were_claimed_ahead_and_then_held_up_are_announced_again(fleet
         pytest.skip("this host was too slow for the worker to claim ahead")
     assert held <= {each["run_id"] for each in fleet.audit("released")}
     assert fleet.verify()["verified"]
+
+
+def test_a_damaged_receipt_holds_up_only_its_own_runs(fleet):
+    fleet.gated_unit("charge", side_effect=True)
+    worker = fleet.start("--slots=1")
+    fleet.send(charge("running"))
+    fleet.await_starts(1)
+    key = f"{fleet.name}:receipt:{fleet.audit('started')[0]['operation_key']}"
+    fleet.stack.redis("RENAME", key, f"{key}:kept")
+    fleet.stack.redis("SET", key, "no hash")
+
+    others = [f"other{number}" for number in range(30)]
+    fleet.send(charge("again"), *({"unit": "charge", "run_id": each} for each in others))
+    fleet.open_gate()
+    assert sorted(fleet.results_by_id(30)) == sorted(others)
+    assert worker.log().count(f"cannot use the receipt {key}: WRONGTYPE") == 1
+    assert "is back" not in worker.log()
+
+    fleet.stack.redis("RENAME", f"{key}:kept", key)
+    assert fleet.result("running")["status"] == "succeeded"
+    assert fleet.result("again")["receipt"]["first_run_id"] == "running"
+    assert sorted(fleet.starts()) == sorted(["running", *others])

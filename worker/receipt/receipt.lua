@@ -149,15 +149,13 @@ local function answer(key, workspace_key, action, request_hash, owner, run_id, l
     return 'yours', 0
 end
 
--- A damaged receipt does not hold up the others. Its cause is told when it is tried alone.
-local replies, count, failures = {}, #KEYS / 2 - 1, 0
-for i = 1, count do
+-- One receipt that cannot be read or written must not fail the calls to the others.
+local replies = {}
+for i = 1, #KEYS / 2 - 1 do
+    local key = KEYS[2 * i + 1]
     local is_answered, word, starts, result =
-        pcall(answer, KEYS[2 * i + 1], KEYS[2 * i + 2], unpack(ARGV, 7 * i - 3, 7 * i + 3))
-    failures = failures + (is_answered and 0 or 1)
-    if failures == count then
-        error(word, 0)
-    end
-    replies[i] = { is_answered and word or 'failed', starts or 0, result or '' }
+        pcall(answer, key, KEYS[2 * i + 2], unpack(ARGV, 7 * i - 3, 7 * i + 3))
+    replies[i] = is_answered and { word, starts, result or '' } or
+        { 'failed', 0, key .. ': ' .. (type(word) == 'table' and word.err or word) }
 end
 return replies

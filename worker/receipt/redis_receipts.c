@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -10,6 +11,7 @@
 #include "worker/receipt/docket.h"
 
 #define RECHECK_DELAY_MS 1000
+#define COMPLAINT_INTERVAL_MS 60000
 /* WAIT holds up the line, so it may take only this share of a lease, and of the line's patience. */
 #define WAITS_PER_LEASE 5
 
@@ -39,6 +41,7 @@ struct redis_receipts {
     struct list unanswered; /* In order. The last are those in the docket. */
     struct docket docket;
     struct task send;
+    int64_t next_complaint_ms;
 
     struct list unreplicated, replicating; /* Starts that need a WAIT, and those that it covers. */
     struct task replicate;
@@ -128,11 +131,33 @@ static void replicate(struct task *task)
     line_send(self->line, REDIS_WORDS("WAIT", count, patience), on_replicated, self);
 }
 
+/* Only this run waits: before its start as for another owner, and after it with its outcome. */
+static void put_off(struct pending *pending, const char *cause)
+{
+    struct redis_receipts *self = pending->self;
+    if (clock_monotonic_ms() >= self->next_complaint_ms) {
+        self->next_complaint_ms = clock_monotonic_ms() + COMPLAINT_INTERVAL_MS;
+        log_warning("Redis cannot use the receipt %s. Its run waits until that key, or the ACL "
+                    "of the user in --redis-url, is put right",
+                    cause);
+    }
+    bool is_before_start = receipt_needs_trust(pending->action);
+    if (pending->reply)
+        pending->reply->answer = is_before_start ? ANSWER_BUSY : ANSWER_UNAVAILABLE;
+    if (pending->done && !is_before_start)
+        loop_post_after(self->loop, TAKE(pending->done), RECHECK_DELAY_MS);
+    finish(pending);
+}
+
 /* Its items begin at `at`. */
 static void take_answer(struct pending *pending, struct redis_reply *from, size_t at)
 {
     struct redis_receipts *self = pending->self;
     const char *word = from ? redis_reply_text(from, at) : "";
+    if (from && text_equal(word, "failed")) {
+        put_off(pending, redis_reply_text(from, at + 2));
+        return;
+    }
     if (self->receipts.is_trusted && text_equal(word, "untrusted")) {
         self->receipts.is_trusted = false;
         loop_post(self->loop, &self->recheck);
