@@ -196,7 +196,7 @@ def plan(seed, rounds):
 
 # What to replace in the worker's script, and the faults that then have to give a double effect.
 SABOTAGES = {
-    "the receipt check": (b"key = KEYS[1]\nlocal action,", b"key = ARGV[3]\nlocal action,", []),
+    "the receipt check": (b"key = KEYS[2 * i + 1]", b"key = ARGV[7 * i - 1]", []),
     "the check for a lost run": (b"starts >= allowed", b"starts >= 9999999", [Storm.kill_worker]),
 }
 
