@@ -22,6 +22,17 @@ static struct json *created(cJSON *item)
     return memory_checked(item);
 }
 
+/* The text follows the node in one allocation. To cJSON it is borrowed, and a copy gets its own. */
+static struct json *new_with_text(int type, struct slice text)
+{
+    cJSON *item = memory_checked(malloc(sizeof *item + text.size + 1));
+    *item = (cJSON){ .type = type | cJSON_IsReference, .valuestring = (char *)(item + 1) };
+    if (text.size > 0)
+        memcpy(item->valuestring, text.data, text.size);
+    item->valuestring[text.size] = '\0';
+    return (struct json *)item;
+}
+
 void json_free(struct json *value)
 {
     cJSON_Delete(node(value));
@@ -65,9 +76,12 @@ bool json_is_set(const struct json *value)
 
 struct json *json_get(const struct json *object, const char *key)
 {
-    if (json_type(object) != JSON_OBJECT)
+    if (json_type(object) != JSON_OBJECT || !key)
         return NULL;
-    return (struct json *)cJSON_GetObjectItemCaseSensitive(node(object), key);
+    cJSON *member = node(object)->child;
+    while (member && (member->string[0] != key[0] || strcmp(member->string, key) != 0))
+        member = member->next;
+    return (struct json *)member;
 }
 
 static struct json *child_at(const struct json *container, const char *token)
@@ -202,7 +216,7 @@ struct json *json_new_boolean(bool value)
 
 struct json *json_new_number(const char *text)
 {
-    return created(cJSON_CreateRaw(text));
+    return new_with_text(cJSON_Raw, slice_of(text));
 }
 
 struct json *json_new_integer(int64_t value)
@@ -218,8 +232,9 @@ struct json *json_new_double(double value)
 }
 
 /* In raw bytes C0 80 is broken UTF-8 like any other; in a C string it may come from a tree. */
-static struct json *new_repaired(struct slice rest, bool is_c_string)
+static struct json *new_repaired(struct slice whole, bool is_c_string)
 {
+    struct slice rest = whole;
     AUTO_BUFFER struct buffer text = { 0 };
     const char *clean = rest.data;
     while (rest.size > 0) {
@@ -235,10 +250,10 @@ static struct json *new_repaired(struct slice rest, bool is_c_string)
         }
         rest = slice_from(rest, size);
     }
-    if (is_c_string && text.size == 0)
-        return created(cJSON_CreateString(clean));
+    if (text.size == 0)
+        return new_with_text(cJSON_String, whole);
     buffer_add(&text, clean, (size_t)(rest.data - clean));
-    return created(cJSON_CreateString(buffer_text(&text)));
+    return new_with_text(cJSON_String, buffer_slice(&text));
 }
 
 struct json *json_new_string(const char *text)
@@ -282,10 +297,13 @@ struct json *json_add(struct json *object, const char *key, struct json *value)
 
 struct json *json_put(struct json *object, const char *key, struct json *value)
 {
-    if (!json_get(object, key))
+    cJSON *old = node(json_get(object, key));
+    if (!old)
         return json_add(object, key, value);
     value = value ? value : json_new_null();
-    cJSON_ReplaceItemInObjectCaseSensitive(node(object), key, node(value));
+    free(node(value)->string);
+    node(value)->string = TAKE(old->string);
+    cJSON_ReplaceItemViaPointer(node(object), old, node(value));
     return value;
 }
 
