@@ -14,6 +14,7 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
                         struct task *done)
 {
     const struct engine *engine = run->engine;
+    size_t executing = sandboxes_count_busy(engine->sandboxes);
     struct receipt_request request = {
         .action = action,
         .operation_key = run->operation_key.text,
@@ -24,8 +25,8 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
                    : action == RECEIPT_CLAIM || action == RECEIPT_RECLAIM ? slice_of(run->about)
                                                                           : slice_of(""),
         .wait_ms = run->retry_wait_ms,
-        .can_wait = lead_can_gather(&engine->lead, engine->executing, engine->slots) &&
-                    engine_is_crowded(engine),
+        .can_wait =
+            lead_can_gather(&engine->lead, executing, engine->slots) && engine_is_crowded(engine),
     };
     if (action == RECEIPT_COMPLETE && run_has_commit(run)) {
         const struct cargo *cargo = run->cargo;

@@ -49,7 +49,6 @@ struct engine {
     struct list runs;
     struct list slot_queue; /* Runs that waited for something else, and now for a slot. */
     size_t slots_taken;
-    size_t executing; /* Those among them whose run is in its sandbox. */
     struct lead lead;
     struct load load;
     bool has_passed_queue; /* A new run has, since `slot_queue` was last empty. */

@@ -174,7 +174,6 @@ enum stage stage_execute(struct run *run)
     if (run_broadcast(run))
         broadcast_attach(run->broadcast, &run->request.live, &run->execution, &run->secrets);
     run->execution.can_wait = engine_is_crowded(run->engine);
-    run->engine->executing++;
     sandbox_execute(run->engine->sandboxes, &run->execution);
     return run_later(run, STAGE_EXECUTED);
 }
@@ -182,7 +181,6 @@ enum stage stage_execute(struct run *run)
 enum stage stage_executed(struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
-    run->engine->executing--;
     run_count_attempt(run);
     if (run->broadcast)
         broadcast_detach(run->broadcast);

@@ -169,6 +169,11 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
         spawn_next(slot);
 }
 
+size_t sandboxes_count_busy(const struct sandboxes *sandboxes)
+{
+    return sandboxes->busy.count;
+}
+
 void sandbox_stop(struct execution *execution)
 {
     if (!execution->slot || execution->outcome.stopped)

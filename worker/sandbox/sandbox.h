@@ -22,6 +22,8 @@ void sandboxes_free(struct sandboxes *sandboxes);
 
 /* Uses a slot that is idle, or makes one: the caller limits how many run at once. */
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
+/* The executions that are under way. */
+size_t sandboxes_count_busy(const struct sandboxes *sandboxes);
 /* Kills the step that runs, and skips the rest. `done` still follows. */
 void sandbox_stop(struct execution *execution);
 
