@@ -125,6 +125,26 @@ def test_a_results_topic_with_a_low_limit_does_not_stop_the_partition(fleet):
     assert {hashlib.sha256(text.encode()).hexdigest() for text in texts} <= audited
 
 
+@pytest.mark.parametrize("result_key", ["run_id", "source"])
+def test_a_results_topic_with_a_low_limit_takes_a_backlog_whole(fleet, result_key):
+    config = fleet.folder / "config.yaml"
+    config.write_text(json.dumps({"topics": {fleet.topic("orders"): {"result_key": result_key}}}))
+    fleet.cli("topics", "create", "--partitions=1", f"--config={config}")
+    fleet.stack.admin("set", fleet.topic("results"), "max.message.bytes", "17000")
+    labels = {str(number): "x" * 256 for number in range(10)}
+    ids = [f"r{number:03}" for number in range(500)]
+    requests = [("k", {"unit": "unknown", "run_id": each, "labels": labels}) for each in ids]
+    fleet.send(*requests, topic="orders")
+    fleet.start(f"--config={config}")
+
+    results = fleet.results(500)
+    assert all(result["labels"] == labels for result in results)
+    published = [result["run_id"] for result in results]
+    assert (published if result_key == "source" else sorted(published)) == ids
+    assert [record["run_id"] for record in fleet.audit("finished")] == ids
+    assert fleet.audit("chain_restarted") == []
+
+
 def test_an_audit_topic_with_a_low_limit_takes_a_backlog_in_small_batches(fleet):
     fleet.create_topics()
     fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "17000")

@@ -63,6 +63,7 @@ static enum stage send_letter(struct run *run, const struct kafka_record *record
     run->letter = (struct letter){ .record = *record, .done = &run->task };
     run->letter.record.partition = KAFKA_ANY_PARTITION;
     run->letter.answers = then == STAGE_PUBLISHED ? run->ticket : NULL;
+    run->letter.keeps_order = !run->letter.answers || run->policy->keeps_source_key;
     run->engine->sink->send(run->engine->sink, &run->letter);
     return run_later(run, then);
 }

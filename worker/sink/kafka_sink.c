@@ -1,9 +1,15 @@
-/* One producer carries a worker's results and dead letters, and another its audit trail. Only the
- * trail can use large requests, as only it loses neither content nor order if one is refused. */
+/* A worker has two producers. Large requests are far cheaper, but a topic with a low size limit
+ * refuses one whole, and what follows may then overtake it. So `bulk` carries the audit trail,
+ * which mends that itself, and until such a refusal the letters that keep no order. `careful` has
+ * small requests, and carries the rest. */
 #include <stdlib.h>
 
 #include "worker/sink/sink.h"
 #include "worker/sink/trail.h"
+
+/* librdkafka has one request under way for a partition, and spins on a core while the next waits.
+ * This holds a batch of the trail, and the results that gather for a partition. */
+#define BULK_PROPERTY "batch.size=524288"
 
 struct channel {
     struct kafka_writer *writer;
@@ -13,7 +19,8 @@ struct channel {
 
 struct kafka_sink {
     struct sink sink;
-    struct channel letters, events;
+    struct channel bulk, careful;
+    bool was_bulk_refused;
     struct trail *trail;
 };
 
@@ -33,11 +40,25 @@ static void on_report(struct delivery *delivery)
     loop_post(letter->sink->loop, letter->done);
 }
 
+/* A refusal says nothing about the size of this letter, as it may have had company. */
+static void on_bulk_report(struct delivery *delivery)
+{
+    struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
+    if (delivery->outcome != DELIVERY_TOO_LARGE) {
+        on_report(delivery);
+        return;
+    }
+    CONTAINER_OF(letter->sink, struct kafka_sink, sink)->was_bulk_refused = true;
+    letter->sink->send(letter->sink, letter);
+}
+
 static void send_letter(struct sink *sink, struct letter *letter)
 {
+    struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
+    bool is_bulk = !letter->keeps_order && !self->was_bulk_refused;
     letter->sink = sink;
-    letter->delivery = (struct delivery){ .report = on_report };
-    kafka_writer_send(CONTAINER_OF(sink, struct kafka_sink, sink)->letters.writer, &letter->record,
+    letter->delivery = (struct delivery){ .report = is_bulk ? on_bulk_report : on_report };
+    kafka_writer_send(is_bulk ? self->bulk.writer : self->careful.writer, &letter->record,
                       &letter->delivery);
 }
 
@@ -60,19 +81,20 @@ static void channel_init(struct channel *channel, struct loop *loop, struct kafk
 static void destroy(struct sink *sink)
 {
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
-    kafka_writer_free(self->letters.writer);
-    kafka_writer_free(self->events.writer);
+    kafka_writer_free(self->careful.writer);
+    kafka_writer_free(self->bulk.writer);
     trail_free(self->trail);
     free(self);
 }
 
-static int open_trail_writer(const struct kafka_sink_options *options,
-                             struct kafka_writer **ret_writer, struct error *err)
+static int open_bulk_writer(const struct kafka_sink_options *options,
+                            struct kafka_writer **ret_writer, struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, options->audit_topic);
+    strings_add_all(&topics, options->topics);
     AUTO_STRINGS struct strings properties = { 0 };
-    strings_add(&properties, TRAIL_WRITER_PROPERTY);
+    strings_add(&properties, BULK_PROPERTY);
     strings_add_all(&properties, &options->kafka->properties); /* The operator's win. */
     struct kafka_options kafka = *options->kafka;
     kafka.properties = properties;
@@ -82,18 +104,18 @@ static int open_trail_writer(const struct kafka_sink_options *options,
 int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
                     struct sink **ret_sink, struct error *err)
 {
-    AUTO(kafka_writer_free) struct kafka_writer *events = NULL;
-    struct kafka_writer *letters = NULL;
-    if (open_trail_writer(options, &events, err) < 0 ||
-        kafka_writer_open(options->kafka, options->topics, &letters, err) < 0)
+    AUTO(kafka_writer_free) struct kafka_writer *bulk = NULL;
+    struct kafka_writer *careful = NULL;
+    if (open_bulk_writer(options, &bulk, err) < 0 ||
+        kafka_writer_open(options->kafka, options->topics, &careful, err) < 0)
         return -1;
-    kafka_writer_wait_for_acls(letters); /* By its first record, a run has been made. */
+    kafka_writer_wait_for_acls(careful); /* By its first record, a run has been made. */
 
     struct kafka_sink *self = NEW(struct kafka_sink);
     self->sink = (struct sink){ audit, send_letter, destroy, note_queue, .loop = loop };
-    self->trail = trail_new(loop, events, options->audit_topic, options->key);
-    channel_init(&self->events, loop, TAKE(events));
-    channel_init(&self->letters, loop, letters);
+    self->trail = trail_new(loop, bulk, options->audit_topic, options->key);
+    channel_init(&self->bulk, loop, TAKE(bulk));
+    channel_init(&self->careful, loop, careful);
     *ret_sink = &self->sink;
     return 0;
 }

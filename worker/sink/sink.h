@@ -11,6 +11,7 @@
 struct letter {
     struct kafka_record record;
     const struct ticket *answers; /* The request, if this is its result. */
+    bool keeps_order;             /* No later one with its key may overtake it. */
     struct task *done;
     struct delivery delivery; /* Tells how it went. */
     struct sink *sink;

@@ -7,10 +7,6 @@
 #include "shared/kafka/writer.h"
 #include "worker/loop/loop.h"
 
-/* The property that lets a writer send each batch in one request. librdkafka has one under way for
- * a partition, and spins on a core while the next waits. */
-#define TRAIL_WRITER_PROPERTY "batch.size=524288"
-
 struct trail;
 
 /* Borrows the writer, whose reports the caller polls for, and the key. */
