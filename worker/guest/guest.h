@@ -26,15 +26,23 @@ struct guest {
     struct warm_parent *warm_parent;
 };
 
+/* What init leaves in its keeper's memory. */
+struct init_report {
+    struct error set_up_failure;
+    bool has_exit; /* Of a step that `ends_quietly`. */
+    struct step_exit exit;
+};
+
 struct init {
     const struct guest *guest;
+    struct init_report *report; /* NULL in a container. */
     int socket_fd;
     int children_fd;
     int changes_fd; /* The writable layer of /workspace, or -1 if that is no overlay. */
 };
 
-/* Sets the sandbox up, or says why not in `set_up_failure`; then runs steps until it is closed. */
-_Noreturn void init_main(const struct guest *guest, int socket_fd, struct error *set_up_failure);
+/* Sets the sandbox up, and then runs steps until it is closed. */
+_Noreturn void init_main(const struct guest *guest, int socket_fd, struct init_report *report);
 
 /* Enters a private copy of the root tree, and mounts /proc, /workspace, /tmp and /dev/shm. If the
  * run has files, gives either the layer above them, or their folder for a STEP_UNPACK. */

@@ -67,13 +67,14 @@ static int set_up(struct init *init, const struct guest *guest, int socket_fd, s
     return guest->local ? set_up_local(init, err) : set_up_native(init, err);
 }
 
-void init_main(const struct guest *guest, int socket_fd, struct error *set_up_failure)
+void init_main(const struct guest *guest, int socket_fd, struct init_report *report)
 {
     struct init init;
     struct error err;
     if (set_up(&init, guest, socket_fd, &err) < 0) {
-        *set_up_failure = err;
+        report->set_up_failure = err;
         _exit(EXIT_FAILED);
     }
+    init.report = report;
     steps_serve(&init);
 }

@@ -17,7 +17,9 @@ int steps_init(struct init *init, const struct guest *guest, int socket_fd)
     sigset_t children;
     sigemptyset(&children);
     sigaddset(&children, SIGCHLD);
-    *init = (struct init){ guest, socket_fd, signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC),
+    *init = (struct init){ .guest = guest,
+                           .socket_fd = socket_fd,
+                           .children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC),
                            .changes_fd = -1 };
     return init->children_fd < 0 ? -1 : 0;
 }
@@ -110,7 +112,10 @@ static void answer_spawn(const struct init *init, struct message *request)
     };
     while (request->fd_count > 0)
         fd_close(&request->fds[--request->fd_count]);
-    message_send(init->socket_fd, &answer);
+    if (request->spawn.ends_quietly && init->report)
+        *init->report = (struct init_report){ .has_exit = true, .exit = answer.exited };
+    else
+        message_send(init->socket_fd, &answer);
 }
 
 static void wipe(const struct strings *list)

@@ -25,6 +25,7 @@ struct keeper {
     struct dock dock;
     struct slot_cgroup cgroup;
     struct warm_parent warm;
+    struct init_report report; /* Of the present run. */
 };
 
 /* What is lost here is lost to every run. The keeper and init keep the capabilities they have. */
@@ -89,19 +90,18 @@ static int64_t microseconds(struct timeval time)
 
 struct init_call {
     const struct guest *guest;
-    int socket_fd;
-    struct error set_up_failure;
+    struct keeper *keeper;
 };
 
 static int call_init(void *context)
 {
     struct init_call *call = context;
-    init_main(call->guest, call->socket_fd, &call->set_up_failure);
+    init_main(call->guest, call->keeper->socket_fd, &call->keeper->report);
 }
 
 static void run_init(struct keeper *keeper, const struct guest *guest, struct sandbox_end *end)
 {
-    struct init_call call = { .guest = guest, .socket_fd = keeper->socket_fd };
+    struct init_call call = { guest, keeper };
     int namespaces = guest->local ? 0 : CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
     struct rusage usage = { 0 };
     int status = loan_run(namespaces, call_init, &call, &usage);
@@ -112,8 +112,9 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
 
     end->cpu_us = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
     end->peak_memory_bytes = usage.ru_maxrss * (int64_t)KIB;
-    if (call.set_up_failure.code != ERR_NONE)
-        end->error = call.set_up_failure;
+    keeper->report.has_exit &= status == 0; /* It may have been killed amid writing that. */
+    if (keeper->report.set_up_failure.code != ERR_NONE)
+        end->error = keeper->report.set_up_failure;
     else if (status != 0)
         error_record(&end->error, ERR_SYSTEM, 0,
                      "the sandbox's init was killed, and the run with it");
@@ -220,6 +221,9 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
             answer.closed.error = keeper.network_refusal;
         else
             run_sandbox(&keeper, &request.open, &answer.closed);
+        answer.has_exited = keeper.report.has_exit;
+        answer.exited = keeper.report.exit;
+        keeper.report = (struct init_report){ 0 };
         message_send(socket_fd, &answer);
     }
 }

@@ -14,7 +14,7 @@
 #define MARGIN_BYTES (4 * KIB)
 #define WIPED_BYTES MIB
 /* Every child uses about so much. To clear those pages costs less than to fault them in again. */
-#define CLEARED_BYTES (16 * KIB)
+#define CLEARED_BYTES (28 * KIB)
 
 /* The child goes on beneath this frame, where the stack grows as it needs and has its guard.
  * Meanwhile the caller makes one bare system call, which touches nothing of theirs. CLONE_VFORK

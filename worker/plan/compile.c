@@ -209,7 +209,8 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
         set_everywhere(plan, "TRACEPARENT", context->traceparent);
     if (context->tracestate)
         set_everywhere(plan, "TRACESTATE", context->tracestate);
-    if (order->has_own_launcher)
+    plan->has_own_launcher = order->has_own_launcher;
+    if (plan->has_own_launcher)
         plan_fold_texts(plan);
     return check_sizes(plan, err);
 }

@@ -124,16 +124,47 @@ static void pass_step(struct wire *wire, struct step_spec *spec)
     pass_text(wire, &spec->directory);
     pass_number(wire, &spec->timeout_ms, 1, BYTES_MAX);
     pass_number(wire, &spec->is_last, 0, 1);
-    bool has_texts = spec->texts.count > 0;
+    bool has_extras = spec->texts.count > 0 || spec->ends_quietly;
     if (has_more(wire,
-                 spec->folders.count || spec->terminal.rows || spec->output_bytes || has_texts)) {
+                 spec->folders.count || spec->terminal.rows || spec->output_bytes || has_extras)) {
         pass_list(wire, &spec->folders);
         pass_window(wire, &spec->terminal);
         pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
     }
-    if (has_more(wire, has_texts))
+    if (has_more(wire, has_extras))
         pass_list(wire, &spec->texts);
+    if (has_more(wire, spec->ends_quietly))
+        pass_number(wire, &spec->ends_quietly, 0, spec->is_last);
     wire->broken |= spec->argv.count == 0 || spec->texts.count % 2 != 0;
+}
+
+static void pass_exit(struct wire *wire, struct step_exit *exit)
+{
+    pass_number(wire, &exit->code, -1, 255);
+    pass_number(wire, &exit->signal, 0, 64);
+    pass_number(wire, &exit->timed_out, 0, 1);
+    pass_error(wire, &exit->error);
+}
+
+static void pass_end(struct wire *wire, struct message *message)
+{
+    struct sandbox_end *end = &message->closed;
+    pass_error(wire, &end->error);
+    pass_number(wire, &end->has_cgroup, 0, 1);
+    pass_number(wire, &end->cpu_us, 0, INT64_MAX);
+    pass_number(wire, &end->peak_memory_bytes, 0, INT64_MAX);
+    pass_number(wire, &end->oom_kills, 0, INT64_MAX);
+    bool has_extras = *end->container || message->has_exited;
+    if (has_more(wire, end->isolation || end->backend || has_extras)) {
+        pass_number(wire, &end->isolation, 0, ISOLATION_ALL);
+        pass_number(wire, &end->backend, 0, BACKEND_KIND_COUNT - 1);
+    }
+    if (has_more(wire, has_extras))
+        pass_fixed_text(wire, end->container, sizeof end->container);
+    if (has_more(wire, message->has_exited)) {
+        pass_number(wire, &message->has_exited, 1, 1);
+        pass_exit(wire, &message->exited);
+    }
 }
 
 static void pass_message(struct wire *wire, struct message *message)
@@ -159,23 +190,10 @@ static void pass_message(struct wire *wire, struct message *message)
         pass_number(wire, &message->signal, 1, 64);
         break;
     case MESSAGE_EXITED:
-        pass_number(wire, &message->exited.code, -1, 255);
-        pass_number(wire, &message->exited.signal, 0, 64);
-        pass_number(wire, &message->exited.timed_out, 0, 1);
-        pass_error(wire, &message->exited.error);
+        pass_exit(wire, &message->exited);
         break;
     case MESSAGE_CLOSED:
-        pass_error(wire, &message->closed.error);
-        pass_number(wire, &message->closed.has_cgroup, 0, 1);
-        pass_number(wire, &message->closed.cpu_us, 0, INT64_MAX);
-        pass_number(wire, &message->closed.peak_memory_bytes, 0, INT64_MAX);
-        pass_number(wire, &message->closed.oom_kills, 0, INT64_MAX);
-        if (has_more(wire, message->closed.isolation || message->closed.backend)) {
-            pass_number(wire, &message->closed.isolation, 0, ISOLATION_ALL);
-            pass_number(wire, &message->closed.backend, 0, BACKEND_KIND_COUNT - 1);
-        }
-        if (has_more(wire, *message->closed.container))
-            pass_fixed_text(wire, message->closed.container, sizeof message->closed.container);
+        pass_end(wire, message);
         break;
     case MESSAGE_RESIZE:
         pass_window(wire, &message->resize);

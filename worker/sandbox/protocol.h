@@ -9,7 +9,8 @@
  *                           -> RESIZE    changes the size of the step's terminal
  *                           <- EXITED    the step has ended, and all that it started
  *                           -> CLOSE     needless after a SPAWN that was marked as the last
- *                           <- CLOSED    ends every OPEN, and may come at any time
+ *                           <- CLOSED    ends every OPEN, and may come at any time. It may stand
+ *                                        in for the EXITED of a step that `ends_quietly`
  *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
  * fields that starts with the version and the type. Some of the last fields are left out while
@@ -156,6 +157,7 @@ struct step_spec {
     /* Files that a command's process writes before its program runs: a path, its content, and so
      * on. Only the worker's own launcher is sent any. */
     struct strings texts;
+    int64_t ends_quietly; /* Only for a last step, and likewise only to that launcher. */
 };
 
 struct step_exit {
@@ -185,6 +187,7 @@ struct message {
     int64_t signal;
     struct step_exit exited;
     struct sandbox_end closed;
+    int64_t has_exited; /* A CLOSED with this also has `exited`. */
     struct hello hello;
     struct window resize;
     int fds[STREAM_COUNT];

@@ -20,7 +20,7 @@ static int leave_a_mark(void *context)
     return 7;
 }
 
-static const size_t depths[] = { 8 * KIB, 15 * KIB, 17 * KIB, 60 * KIB };
+static const size_t depths[] = { 8 * KIB, 31 * KIB, 33 * KIB, 60 * KIB };
 
 TEST_ROWS(a_child_writes_to_the_callers_memory_and_leaves_nothing_on_the_stack, depths)
 {

@@ -73,12 +73,18 @@ static const struct {
       { MESSAGE_SPAWN,
         .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, .texts = LIST("main.py", "") },
         .fd_count = STREAM_COUNT } },
+    { "1|3|0|1|ls|0|/|500|1|0|0|0|0|0|1|",
+      { MESSAGE_SPAWN,
+        .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, 1, .ends_quietly = 1 },
+        .fd_count = STREAM_COUNT } },
     { "1|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
     { "1|5|", { .type = MESSAGE_CLOSE } },
     { "1|6|-1|9|1|command_not_found|no|",
       { MESSAGE_EXITED, .exited = { -1, 9, 1, { ERR_COMMAND_NOT_FOUND, "no" } } } },
     { "1|7|internal_error|oh|1|9223372036854775807|3|4|",
       { MESSAGE_CLOSED, .closed = { { ERR_SYSTEM, "oh" }, 1, INT64_MAX, 3, 4 } } },
+    { "1|7|none||0|0|0|0|0|0||1|3|0|0|none||",
+      { MESSAGE_CLOSED, .has_exited = 1, .exited.code = 3 } },
 };
 
 TEST_ROWS(a_message_has_its_layout_and_survives_the_trip, messages)
@@ -125,6 +131,7 @@ static const char *const malformed[] = {
     "1|4|nine|",
     "1|6|256|0|0|none||",
     "1|7|none||1|-1|0|0|",
+    "1|7|none||0|0|0|0|0|0||1|",       /* It promises an exit. */
     "1|1|",                            /* Without its descriptor. */
     "1|3|0|1|ls|0|/|1|0|",             /* Likewise. */
     "1|2||0|1|10000|1|0|0|0|0|",       /* No memory. */
