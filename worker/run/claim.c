@@ -13,7 +13,7 @@
 static void send_action(struct run *run, enum receipt_action action, struct receipt_reply *reply,
                         struct task *done)
 {
-    const struct engine *engine = run->engine;
+    struct engine *engine = run->engine;
     size_t executing = sandboxes_count_busy(engine->sandboxes);
     struct receipt_request request = {
         .action = action,

@@ -218,9 +218,10 @@ bool engine_is_congested(const struct engine *engine)
            engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
 
-bool engine_is_crowded(const struct engine *engine)
+bool engine_is_crowded(struct engine *engine)
 {
-    return lead_is_brisk(&engine->lead, clock_monotonic_ms()) && load_has_queue(&engine->load);
+    int64_t now_ms = clock_monotonic_ms();
+    return lead_is_brisk(&engine->lead, now_ms) && load_has_queue(&engine->load, now_ms);
 }
 
 static bool has_free_slot(const struct engine *engine)

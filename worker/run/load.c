@@ -26,9 +26,11 @@ static int64_t count_runnable(const char *text)
     return space && strchr(space, '/') ? strtoll(space, NULL, 10) : 0;
 }
 
-bool load_has_queue(const struct load *load)
+bool load_has_queue(struct load *load, int64_t now_ms)
 {
     char text[128] = "";
-    return load->cores > 0 && pread(load->fd, text, sizeof text - 1, 0) > 0 &&
-           count_runnable(text) - 1 > load->cores;
+    if (now_ms >= load->queued_until_ms && load->cores > 0 &&
+        pread(load->fd, text, sizeof text - 1, 0) > 0 && count_runnable(text) - 1 > load->cores)
+        load->queued_until_ms = now_ms + LOAD_MEMORY_MS;
+    return now_ms < load->queued_until_ms;
 }

@@ -151,7 +151,7 @@ void run_wake(struct run *run);
 /* Whether so many results wait for Kafka that no run should begin. */
 bool engine_is_congested(const struct engine *engine);
 /* Whether runs are short and queue for the cores, so that saving CPU beats being prompt. */
-bool engine_is_crowded(const struct engine *engine);
+bool engine_is_crowded(struct engine *engine);
 /* Keeps the journal's list of runs fresh for as long as there are any. */
 void engine_show_soon(struct engine *engine);
 
