@@ -136,7 +136,7 @@ static struct json *describe_anew(struct run *run)
     json_put_integer(result, "attempt", run->was_executed ? run->attempt : run->earlier_attempts);
     json_put_string(result, "worker", run->engine->worker_name);
     json_put_string(result, "received_at", clock_format(run->received_ms).text);
-    json_put_string(result, "finished_at", clock_format(clock_unix_ms()).text);
+    json_put_string(result, "finished_at", clock_format(run->finished_ms).text);
     return result;
 }
 

@@ -13,6 +13,7 @@
 /* A rejection gives its slot back at once, so slots alone would not limit a turn. */
 #define BEGINNINGS_PER_TURN 128
 #define FIRST_WAIT_MS 5
+#define ASIDE_MS 15
 
 static void advance(struct run *run, enum stage stage)
 {
@@ -143,6 +144,22 @@ enum stage run_park(struct run *run, enum stage stage)
     return run_later(run, stage);
 }
 
+static void take_up(struct task *task)
+{
+    struct engine *engine = CONTAINER_OF(task, struct engine, take_up);
+    loop_post_all(engine->loop, &engine->aside);
+}
+
+enum stage run_put_aside(struct run *run, enum stage stage)
+{
+    struct engine *engine = run->engine;
+    run_release_slot(run);
+    list_append(&engine->aside, &run->task.link);
+    if (!task_is_waiting(&engine->take_up))
+        loop_post_after(engine->loop, &engine->take_up, ASIDE_MS);
+    return run_later(run, stage);
+}
+
 void run_wake(struct run *run)
 {
     link_remove(&run->in_slot_queue);
@@ -256,8 +273,10 @@ static void schedule(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, schedule);
     struct run *suspect = engine_next_suspect(engine);
-    if (suspect)
+    if (suspect) {
+        take_up(&engine->take_up); /* Before it can be blamed for them. */
         grant_slot(suspect);
+    }
     top_up_lead(engine);
     while (has_free_slot(engine) && engine->slot_queue.first)
         grant_slot(LIST_POP(&engine->slot_queue, struct run, in_slot_queue));
@@ -277,6 +296,7 @@ static void schedule(struct task *task)
 void engine_init(struct engine *engine)
 {
     engine->schedule.run = schedule;
+    engine->take_up.run = take_up;
     load_init(&engine->load);
 }
 
@@ -313,6 +333,7 @@ void engine_done(struct engine *engine)
         run_free(run);
     }
     task_cancel(&engine->schedule);
+    task_cancel(&engine->take_up);
     task_cancel(&engine->sweep);
     task_cancel(&engine->show);
     load_done(&engine->load);

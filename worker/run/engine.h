@@ -58,6 +58,8 @@ struct engine {
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;
     struct task schedule;
+    struct list aside; /* The tasks of runs that are put aside. */
+    struct task take_up;
 
     struct run *suspect;  /* The one run with a slot whose record may have killed a worker. */
     struct list suspects; /* Those that wait for one. */

@@ -11,6 +11,8 @@
 #include "worker/run/run.h"
 
 #define INLINE_UNIT_ID "inline"
+/* Of the output of a run that is put aside. */
+#define ASIDE_BYTES_MAX (4 * KIB)
 
 bool run_is_large(const struct run *run)
 {
@@ -32,6 +34,14 @@ int run_read_request(struct run *run, struct error *err)
     return status;
 }
 
+static char *idempotency_key_of(const struct run *run)
+{
+    if (run->request.idempotency_key)
+        return string_copy(run->request.idempotency_key);
+    char *event_key = run->policy->dedupes_events ? context_event_key(&run->request.context) : NULL;
+    return event_key ? event_key : string_copy(run->id);
+}
+
 static void decode(struct run *run)
 {
     struct request *request = &run->request;
@@ -48,14 +58,10 @@ static void decode(struct run *run)
     if (run->is_undecodable || run->is_skipped)
         return;
 
-    AUTO_FREE char *event_key =
-        run->policy->dedupes_events ? context_event_key(&request->context) : NULL;
-    const char *usual_key = event_key ? event_key : run->id;
-    const char *key = request->idempotency_key ? request->idempotency_key : usual_key;
+    AUTO_FREE char *key = idempotency_key_of(run);
     run->operation_key = request_operation_key(run->policy->tenant, request->unit_id, key);
     run->request_hash = request_hash(request);
     run->input_digest = digest_of_json(request->input);
-    run_describe_operation(run, key);
     if (request->kind == KIND_INLINE) {
         AUTO_JSON struct json *manifest =
             manifest_for_source(INLINE_UNIT_ID, json_get_string(request->body, "source"), NULL);
@@ -139,6 +145,10 @@ enum stage stage_admit(struct run *run)
     if (run->request.kind != KIND_UNIT || !run->unit || run->request.workspace ||
         access_can_write(&run->request) || unit_side_effect(run->unit) != SIDE_EFFECT_NO)
         run->guard = run->request.is_dry ? GUARD_NONE : GUARD_WANTED;
+    if (run->guard == GUARD_WANTED) {
+        AUTO_FREE char *key = idempotency_key_of(run);
+        run_describe_operation(run, key);
+    }
     return STAGE_CHECK;
 }
 
@@ -213,16 +223,34 @@ static void conclude(struct run *run)
     run->retry_wait_ms = run_retry_wait(run);
 }
 
-/* The slot is kept until the outcome has become a result, which bounds the memory of outcomes. */
+/* Nothing waits for its result but a trail that gathers anyway: no receipt, lease, watcher or later
+ * record of its key. A record that may have killed a worker does everything in its slot. */
+static bool can_conclude_later(const struct run *run, size_t size)
+{
+    const struct ticket *ticket = run->ticket;
+    return run->execution.can_wait && run->engine->intake.turns.count > 0 &&
+           size <= ASIDE_BYTES_MAX && !run_is_large(run) && run->guard == GUARD_NONE &&
+           !run->cargo && !run->broadcast && !ticket->next_of_key && !ticket->past.is_watched;
+}
+
+/* The slot is kept until a large outcome has become a result, which bounds the memory of outcomes.
+ */
 enum stage stage_conclude(struct run *run)
 {
     size_t size = run->reply.result.size + outcome_bytes(&run->execution.outcome);
     bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
     run->is_concluded = true;
+    run->finished_ms = clock_unix_ms();
     run->is_dead_letter =
         run->is_undecodable || (run->ticket->past.deaths >= DEATHS_TO_REFUSE && !run->is_replay);
-    return run_compute(run, conclude,
-                       has_contract || run->unloaded || size > HEAVY_BYTES ||
-                           (run->policy->audits_content && run_is_large(run)),
-                       STAGE_SETTLE);
+    if (has_contract || run->unloaded || size > HEAVY_BYTES ||
+        (run->policy->audits_content && run_is_large(run)))
+        return run_delegate(run, run->engine->pool, conclude, STAGE_SETTLE);
+    return can_conclude_later(run, size) ? run_put_aside(run, STAGE_DESCRIBE) : STAGE_DESCRIBE;
+}
+
+enum stage stage_describe(struct run *run)
+{
+    conclude(run);
+    return STAGE_SETTLE;
 }

@@ -36,6 +36,7 @@
     X(STAGE_UNLOAD, stage_unload)                                                                  \
     X(STAGE_UNLOADED, stage_unloaded)                                                              \
     X(STAGE_CONCLUDE, stage_conclude)                                                              \
+    X(STAGE_DESCRIBE, stage_describe)                                                              \
     X(STAGE_SETTLE, stage_settle)                                                                  \
     X(STAGE_SETTLED, stage_settled)                                                                \
     X(STAGE_CATCH_UP, stage_catch_up)                                                              \
@@ -95,7 +96,7 @@ struct run {
     struct unit *inline_unit;
     struct digest record_digest, input_digest, operation_key, request_hash;
     struct error refusal; /* Why it does not run, if that is so. */
-    int64_t started_ms;
+    int64_t started_ms, finished_ms;
     int64_t attempt, earlier_attempts;
 
     enum guard guard;
@@ -155,11 +156,14 @@ bool engine_is_crowded(struct engine *engine);
 /* Keeps the journal's list of runs fresh for as long as there are any. */
 void engine_show_soon(struct engine *engine);
 
-/* Each of these five gives what a stage then returns. */
+/* Each of these six gives what a stage then returns. */
 /* Resumes at `stage` when whatever was given `&run->task` posts it. */
 enum stage run_later(struct run *run, enum stage stage);
 /* The same, for a wait that may be long: it gives up its slot, and may be woken early. */
 enum stage run_park(struct run *run, enum stage stage);
+/* Gives up its slot, and goes on at `stage` in a moment, with the others that are put aside. In a
+ * row, a stage finds its code in the processor's caches, from which any sandbox drives it. */
+enum stage run_put_aside(struct run *run, enum stage stage);
 /* Goes on at `stage` once the run has a slot. */
 enum stage run_with_slot(struct run *run, enum stage stage);
 /* Does `computation`, which touches only the run, and goes on at `stage`. If it is heavy, the pool
