@@ -183,3 +183,27 @@ def test_a_damaged_receipt_holds_up_only_its_own_runs(fleet):
     assert fleet.result("running")["status"] == "succeeded"
     assert fleet.result("again")["receipt"]["first_run_id"] == "running"
     assert sorted(fleet.starts()) == sorted(["running", *others])
+
+
+@pytest.mark.parametrize("denied", ["hset", "pexpire"])
+def test_a_start_that_redis_fails_is_tried_again_under_the_same_claim(fleet, denied):
+    fleet.gated_unit("charge", side_effect=True)
+    fleet.unit("echo", ["cat"])
+    fleet.open_gate()
+    fleet.stack.redis("ACL", "SETUSER", fleet.name, "on", ">word", "~*", "&*", "+@all")
+    url = fleet.env["RUNFLEET_REDIS_URL"].replace("//", f"//{fleet.name}:word@")
+    worker = fleet.start(LEASE, "--slots=1", f"--redis-url={url}")
+    # That holds the run between its claim and its start.
+    fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "100")
+    fleet.send(charge("r"))
+    until(lambda: fleet.stack.redis("KEYS", f"{fleet.name}:receipt:*").strip(), "the claim")
+    fleet.stack.redis("ACL", "SETUSER", fleet.name, f"-{denied}")
+    fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "1000000")
+    worker.await_log("cannot use the receipt")
+
+    fleet.send({"unit": "echo", "run_id": "other"})
+    assert fleet.result("other")["status"] == "succeeded"
+    assert fleet.starts() == []
+    fleet.stack.redis("ACL", "SETUSER", fleet.name, f"+{denied}")
+    assert (fleet.result("r")["status"], fleet.result("r")["attempt"]) == ("succeeded", 1)
+    assert (fleet.starts(), fleet.audit("released")) == (["r"], [])

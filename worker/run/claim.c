@@ -222,10 +222,14 @@ static void renew(struct task *task)
 
 enum stage stage_started(struct run *run)
 {
-    if (run->reply.answer == ANSWER_UNAVAILABLE && run_is_unwanted(run))
-        return STAGE_GIVE_UP;
-    if (run->reply.answer == ANSWER_UNAVAILABLE) {
-        await_receipts(run);
+    /* The start may be stored all the same, so it keeps its claim: only that may start again. */
+    if (run->reply.answer == ANSWER_UNAVAILABLE || run->reply.answer == ANSWER_BUSY) {
+        if (run_is_unwanted(run))
+            return STAGE_GIVE_UP;
+        if (run->reply.answer == ANSWER_BUSY)
+            run_post_patiently(run, BUSY_WAIT_LONGEST_MS);
+        else
+            await_receipts(run);
         return run_park(run, STAGE_START);
     }
     if (run->reply.answer != ANSWER_YOURS) {
