@@ -135,9 +135,10 @@ def test_a_results_topic_with_a_low_limit_takes_a_backlog_whole(fleet, result_ke
     ids = [f"r{number:03}" for number in range(500)]
     requests = [("k", {"unit": "unknown", "run_id": each, "labels": labels}) for each in ids]
     fleet.send(*requests, topic="orders")
-    fleet.start(f"--config={config}")
+    worker = fleet.start(f"--config={config}")
 
     results = fleet.results(500)
+    assert worker.log().count("results now go in small ones") == (result_key == "run_id")
     assert all(result["labels"] == labels for result in results)
     published = [result["run_id"] for result in results]
     assert (published if result_key == "source" else sorted(published)) == ids

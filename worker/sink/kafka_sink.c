@@ -1,9 +1,10 @@
-/* A worker has two producers. Large requests are far cheaper, but a topic with a low size limit
- * refuses one whole, and what follows may then overtake it. So `bulk` carries the audit trail,
- * which mends that itself, and until such a refusal the letters that keep no order. `careful` has
- * small requests, and carries the rest. */
+/* A worker has three producers. Large requests are far cheaper, but a topic with a low size limit
+ * refuses one whole, and what follows may then overtake it. The audit trail mends that itself, and
+ * has `events` alone, so that no slow topic holds it up. `bulk` carries the letters that keep no
+ * order, until such a refusal. `careful` has small requests, and carries the rest. */
 #include <stdlib.h>
 
+#include "shared/base/log.h"
 #include "worker/sink/sink.h"
 #include "worker/sink/trail.h"
 
@@ -19,7 +20,7 @@ struct channel {
 
 struct kafka_sink {
     struct sink sink;
-    struct channel bulk, careful;
+    struct channel events, bulk, careful;
     bool was_bulk_refused;
     struct trail *trail;
 };
@@ -48,7 +49,12 @@ static void on_bulk_report(struct delivery *delivery)
         on_report(delivery);
         return;
     }
-    CONTAINER_OF(letter->sink, struct kafka_sink, sink)->was_bulk_refused = true;
+    struct kafka_sink *self = CONTAINER_OF(letter->sink, struct kafka_sink, sink);
+    if (!self->was_bulk_refused)
+        log_warning("%s has refused a request as too large, so this worker's results now go in "
+                    "small ones, which cost more CPU; raise its max.message.bytes, and restart",
+                    letter->record.topic);
+    self->was_bulk_refused = true;
     letter->sink->send(letter->sink, letter);
 }
 
@@ -83,37 +89,41 @@ static void destroy(struct sink *sink)
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
     kafka_writer_free(self->careful.writer);
     kafka_writer_free(self->bulk.writer);
+    kafka_writer_free(self->events.writer);
     trail_free(self->trail);
     free(self);
 }
 
-static int open_bulk_writer(const struct kafka_sink_options *options,
+static int open_bulk_writer(const struct kafka_options *options, const struct strings *topics,
                             struct kafka_writer **ret_writer, struct error *err)
 {
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, options->audit_topic);
-    strings_add_all(&topics, options->topics);
     AUTO_STRINGS struct strings properties = { 0 };
     strings_add(&properties, BULK_PROPERTY);
-    strings_add_all(&properties, &options->kafka->properties); /* The operator's win. */
-    struct kafka_options kafka = *options->kafka;
+    strings_add_all(&properties, &options->properties); /* The operator's win. */
+    struct kafka_options kafka = *options;
     kafka.properties = properties;
-    return kafka_writer_open(&kafka, &topics, ret_writer, err);
+    return kafka_writer_open(&kafka, topics, ret_writer, err);
 }
 
 int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
                     struct sink **ret_sink, struct error *err)
 {
+    AUTO_STRINGS struct strings audit_topics = { 0 };
+    strings_add(&audit_topics, options->audit_topic);
+    AUTO(kafka_writer_free) struct kafka_writer *events = NULL;
     AUTO(kafka_writer_free) struct kafka_writer *bulk = NULL;
     struct kafka_writer *careful = NULL;
-    if (open_bulk_writer(options, &bulk, err) < 0 ||
+    if (open_bulk_writer(options->kafka, &audit_topics, &events, err) < 0 ||
+        open_bulk_writer(options->kafka, options->topics, &bulk, err) < 0 ||
         kafka_writer_open(options->kafka, options->topics, &careful, err) < 0)
         return -1;
-    kafka_writer_wait_for_acls(careful); /* By its first record, a run has been made. */
+    kafka_writer_wait_for_acls(bulk); /* By their first record, a run has been made. */
+    kafka_writer_wait_for_acls(careful);
 
     struct kafka_sink *self = NEW(struct kafka_sink);
     self->sink = (struct sink){ audit, send_letter, destroy, note_queue, .loop = loop };
-    self->trail = trail_new(loop, bulk, options->audit_topic, options->key);
+    self->trail = trail_new(loop, events, options->audit_topic, options->key);
+    channel_init(&self->events, loop, TAKE(events));
     channel_init(&self->bulk, loop, TAKE(bulk));
     channel_init(&self->careful, loop, careful);
     *ret_sink = &self->sink;
