@@ -69,15 +69,21 @@ static enum receipt_move next_move(const struct run *run)
     return receipt_move(&claimant, run->reply.answer);
 }
 
+/* Posts the run's task when it is worth asking again. */
+static void await_turn(struct run *run, enum receipt_move move)
+{
+    if (move == MOVE_AWAIT_OWNER)
+        run_post_patiently(run, BUSY_WAIT_LONGEST_MS);
+    else
+        await_receipts(run);
+}
+
 /* Files and a lease are too much to hold for long, so a run that has them starts over. */
 static enum stage wait_to_claim(struct run *run, enum receipt_move move)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    if (move == MOVE_AWAIT_OWNER)
-        run_post_patiently(run, BUSY_WAIT_LONGEST_MS);
-    else
-        await_receipts(run);
+    await_turn(run, move);
     request_shed(&run->request);
     run_drop_cargo(run);
     if (!run->request.moves_files || run_is_refused(run))
@@ -226,10 +232,7 @@ enum stage stage_started(struct run *run)
     if (run->reply.answer == ANSWER_UNAVAILABLE || run->reply.answer == ANSWER_BUSY) {
         if (run_is_unwanted(run))
             return STAGE_GIVE_UP;
-        if (run->reply.answer == ANSWER_BUSY)
-            run_post_patiently(run, BUSY_WAIT_LONGEST_MS);
-        else
-            await_receipts(run);
+        await_turn(run, next_move(run));
         return run_park(run, STAGE_START);
     }
     if (run->reply.answer != ANSWER_YOURS) {

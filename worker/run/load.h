@@ -1,4 +1,4 @@
-/* Whether the host's cores have work waiting for them of late. */
+/* Whether the host's cores have had work waiting for them of late. */
 #pragma once
 
 #include <stdbool.h>
