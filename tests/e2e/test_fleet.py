@@ -135,7 +135,8 @@ def test_a_results_topic_with_a_low_limit_takes_a_backlog_whole(fleet, result_ke
     ids = [f"r{number:03}" for number in range(500)]
     requests = [("k", {"unit": "unknown", "run_id": each, "labels": labels}) for each in ids]
     fleet.send(*requests, topic="orders")
-    worker = fleet.start(f"--config={config}")
+    # However slow the worker is, results then gather into a request that is too large.
+    worker = fleet.start(f"--config={config}", "-Xlinger.ms=200")
 
     results = fleet.results(500)
     assert worker.log().count("results now go in small ones") == (result_key == "run_id")
