@@ -31,6 +31,7 @@ KINDS = ["unit", "inline", "exec", "code", "tool"]
 ALLOW_ALL = "--allow=inline,exec,code,tool"
 SUCCEEDED = ("succeeded", None)
 INVALID = ("rejected", "invalid_request")
+STAGING_FAILED = ("failed", "staging_failed")
 UNAVAILABLE = ("rejected", "files_unavailable")
 MIB = 1 << 20
 # Prints all that is in the workspace, but for the folders of the layout.
@@ -57,6 +58,10 @@ def shell(script, **fields):
 
 def tool(name, **arguments):
     return {"tool": {"name": name, "arguments": arguments}}
+
+
+def collect(*globs, **options):
+    return {"globs": list(globs), **options}
 
 
 def text_file(path, text="", **fields):
