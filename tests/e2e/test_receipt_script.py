@@ -20,7 +20,9 @@ def call_of(key, action, owner, payload="", workspace="", commit=""):
 def send(redis, script, *calls, epoch="e"):
     keys = ["script-test:epoch", "script-test:evicted", *(key for c in calls for key in c[0])]
     words = [epoch, 0, HOUR, *(word for each in calls for word in each[1])]
-    return redis("EVALSHA", script, len(keys), *keys, *words)
+    items = redis("EVALSHA", script, len(keys), *keys, *words)
+    assert len(items) == 3 * len(calls)
+    return [items[at : at + 3] for at in range(0, len(items), 3)]
 
 
 class History:
@@ -195,6 +197,43 @@ def test_calls_that_are_sent_together_are_answered_as_if_one_by_one(redis):
         answers |= {answer for answer, _, _ in replies}
     assert answers >= {"yours", "not_yours", "busy", "absent", "retrying", "completed"}
     assert "failed" not in answers
+
+
+REBUILT = {"state": "ambiguous", "owner": "rebuilt", "run_id": "run-a", "starts": 2}
+DEFERRED = {"state": "retrying", "owner": "earlier", "run_id": "run-a", "starts": 2}
+
+
+@pytest.mark.parametrize(
+    ("found", "action", "state", "starts"),
+    [
+        ({}, "renew", "started", "1"),
+        ({}, "complete", "completed", "1"),
+        ({}, "forsake", "ambiguous", "1"),
+        ({}, "start", None, None),
+        (REBUILT, "renew", "started", "2"),
+        (REBUILT, "complete", "completed", "2"),
+        (REBUILT, "start", None, None),
+        (REBUILT | {"run_id": "run-b"}, "complete", None, None),
+        (REBUILT | {"state": "completed"}, "complete", None, None),
+        (REBUILT | {"owner": "b"}, "complete", None, None),
+        (DEFERRED, "complete", "completed", "2"),
+        (DEFERRED, "renew", None, None),
+        (DEFERRED | {"run_id": "run-b"}, "complete", None, None),
+    ],
+)
+def test_a_receipt_is_taken_over_whole_or_not_at_all(redis, found, action, state, starts):
+    key, fields = "script-test:taken", ["version", "state", "owner", "run_id", "request_hash"]
+    redis("DEL", key)
+    for field, value in found.items():
+        redis("HSET", key, field, value)
+    before = redis("HGETALL", key)
+    [(answer, _, _)] = send(redis, redis("SCRIPT", "LOAD", WORKER), call_of(key, action, "a"))
+    if state is None:
+        assert (answer, redis("HGETALL", key)) == ("not_yours", before)
+    else:
+        assert answer == "yours"
+        assert redis("HMGET", key, *fields, "starts") == ["1", state, "a", "run-a", "hash", starts]
+        assert int(redis("PTTL", key)) > HOUR
 
 
 def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redis):

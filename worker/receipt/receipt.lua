@@ -12,7 +12,10 @@
 --   about, result  JSON
 --
 -- KEYS holds the epoch's key and that of the evictions, then two keys for each call. ARGV holds
--- three settings, then seven words for each call. Each call is answered with three items.
+-- three settings, then seven words for each call. Each call adds three items to the reply.
+--
+-- Redis pays for every word that goes to a command or comes from one, so a call reads and writes
+-- only the fields that it needs.
 local epoch, minds_eviction, lifetime_ms = ARGV[1], ARGV[2] == '1', tonumber(ARGV[3])
 
 local time = redis.call('TIME')
@@ -43,84 +46,122 @@ local may_evict = remembered(function(evictions_key)
         evicted ~= (redis.call('GET', evictions_key) or '0')
 end)
 
+-- The call in hand.
+local key, workspace_key, action, request_hash, owner, run_id, lease_ms, payload, head
+
+local function read(...)
+    return unpack(redis.call('HMGET', key, ...))
+end
+
+local function store(state, ...)
+    redis.call('HSET', key, 'state', state, 'updated_at', spell(now),
+        'lease_until', spell(now + lease_ms), ...)
+    redis.call('PEXPIRE', key, spell(lifetime_ms + lease_ms))
+end
+
+-- The same, for a receipt that is not yet this owner's.
+local function take(starts, state, ...)
+    store(state, 'version', '1', 'owner', owner, 'run_id', run_id, 'request_hash', request_hash,
+        'starts', spell(starts), ...)
+end
+
 -- Moves the head of a workspace on by one revision, if the lease is still this run's.
-local function commit(key, head)
+local function commit()
     local lessee, revision, bytes, entries, listing = head:match('^(%x+) (%d+) (%d+) (%d+) (%x*)$')
-    local present_lessee, present = unpack(redis.call('HMGET', key, 'owner', 'revision'))
+    local present_lessee, present = unpack(redis.call('HMGET', workspace_key, 'owner', 'revision'))
     if present_lessee ~= lessee or tonumber(present) ~= revision - 1 then
         return false
     end
-    return redis.call('HSET', key, 'revision', revision, 'bytes', bytes, 'entries', entries,
-        'listing', listing)
+    return redis.call('HSET', workspace_key, 'revision', revision, 'bytes', bytes,
+        'entries', entries, 'listing', listing)
 end
 
-local function answer(key, workspace_key, action, request_hash, owner, run_id, lease_ms, payload,
-    head)
-    local version, state, holder, holder_run_id, hash, lease_until, starts, counted, allowed,
-        doubted = unpack(redis.call('HMGET', key, 'version', 'state', 'owner', 'run_id',
-            'request_hash', 'lease_until', 'starts', 'start_counted', 'allowed', 'doubted'))
-    starts, counted, allowed = tonumber(starts) or 0, tonumber(counted) or 0, tonumber(allowed) or 1
-    local is_own_retry = state == 'retrying' and holder_run_id == run_id
+-- A receipt of a later release is left to a worker that understands it.
+local function is_later(version)
+    return version and version ~= '1'
+end
 
-    local function store(new_state, ...)
-        redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner,
-            'run_id', run_id, 'request_hash', request_hash, 'starts', spell(starts),
-            'updated_at', spell(now), 'lease_until', spell(now + lease_ms), ...)
-        redis.call('PEXPIRE', key, spell(lifetime_ms + lease_ms))
-        return 'yours', starts
+-- Peeks, claims or reclaims.
+local function inspect()
+    local version, state, holder, holder_run_id, hash, lease_until, starts, allowed
+    if redis.call('HLEN', key) > 0 then
+        version, state, holder, holder_run_id, hash, lease_until, starts, allowed = read('version',
+            'state', 'owner', 'run_id', 'request_hash', 'lease_until', 'starts', 'allowed')
     end
-
-    local function inspect()
-        if state and hash ~= request_hash then
-            return 'conflict', starts
-        end
-        if state == 'completed' then
-            return 'completed', starts, redis.call('HGET', key, 'result')
-        end
-        local is_held = state == 'started' or (state == 'claimed' and holder ~= owner) or
-            (state == 'retrying' and not is_own_retry)
-        if is_held and tonumber(lease_until) > now then
-            return 'busy', starts
-        end
-        if starts >= allowed and action ~= 'reclaim' then
-            redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
-            return 'ambiguous', starts
-        end
-        if action == 'peek' then
-            return is_own_retry and 'retrying' or 'absent', starts
-        end
-        return store('claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
-    end
-
-    -- What is absent here proves nothing unless this Redis has kept all that it was given.
-    local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
-    if (is_inspection or action == 'start') and
-        (not has_epoch or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
-        return 'untrusted', starts
-    end
-    -- A receipt of a later release is left to a worker that understands it.
-    if version and version ~= '1' then
+    starts, allowed = tonumber(starts) or 0, tonumber(allowed) or 1
+    if is_later(version) then
         return 'busy', starts
     end
-    if is_inspection then
-        return inspect()
+    if state and hash ~= request_hash then
+        return 'conflict', starts
+    end
+    if state == 'completed' then
+        return 'completed', starts, read('result')
     end
 
+    local is_own_retry = state == 'retrying' and holder_run_id == run_id
+    local is_held = state == 'started' or (state == 'claimed' and holder ~= owner) or
+        (state == 'retrying' and not is_own_retry)
+    if is_held and tonumber(lease_until) > now then
+        return 'busy', starts
+    end
+    if starts >= allowed and action ~= 'reclaim' then
+        redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
+        return 'ambiguous', starts
+    end
+    if action == 'peek' then
+        return is_own_retry and 'retrying' or 'absent', starts
+    end
+    take(starts, 'claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
+    return 'yours', starts
+end
+
+-- Gives false unless this call may take over a receipt that is not its owner's.
+local function starts_if_adopted(state, holder, starts)
+    local is_same_run = read('run_id') == run_id
     -- A run and its outcome are worth knowing of even if their receipt has vanished.
-    local is_orphan = not state or
-        (state ~= 'completed' and holder == 'rebuilt' and holder_run_id == run_id)
+    local is_orphan = not state or (state ~= 'completed' and holder == 'rebuilt' and is_same_run)
     if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
-        holder, starts = owner, math.max(starts, 1)
+        return math.max(starts, 1)
     end
-    if holder ~= owner and not (action == 'complete' and is_own_retry) then
-        return 'not_yours', starts
+    return action == 'complete' and state == 'retrying' and is_same_run and starts
+end
+
+-- Takes back this owner's start, and leaves what earlier owners did.
+local function release(starts)
+    if starts <= 0 then
+        redis.call('DEL', key)
+        return 'yours', 0
     end
+    local allowed = tonumber(read('allowed')) or 1
+    store(starts < allowed and 'permitted' or 'ambiguous', 'starts', spell(starts),
+        'start_counted', '0', 'owner', '')
+    return 'yours', starts
+end
+
+-- Does what only the owner of a claim may.
+local function advance()
+    local version, state, holder, starts, counted, doubted =
+        read('version', 'state', 'owner', 'starts', 'start_counted', 'doubted')
+    starts, counted = tonumber(starts) or 0, tonumber(counted) or 0
+    if is_later(version) then
+        return 'busy', starts
+    end
+    local save = store
+    if holder ~= owner then
+        local adopted = starts_if_adopted(state, holder, starts)
+        if not adopted then
+            return 'not_yours', starts
+        end
+        starts, save = adopted, function(...) take(adopted, ...) end
+    end
+
     if action == 'complete' then
         if state ~= 'completed' then
-            if head ~= '' and not commit(workspace_key, head) then
+            if head ~= '' and not commit() then
                 return 'outdated', starts
             end
-            store('completed', 'result', payload)
+            save('completed', 'result', payload)
         end
         return doubted == '1' and 'overdue' or 'yours', starts
     end
@@ -130,32 +171,41 @@ local function answer(key, workspace_key, action, request_hash, owner, run_id, l
 
     if action == 'start' then
         starts = starts + 1 - counted
-        return store('started', 'start_counted', '1')
+        save('started', 'starts', spell(starts), 'start_counted', '1')
     elseif action == 'renew' then
-        return store('started', 'start_counted', '1')
+        save('started', 'start_counted', '1')
     elseif action == 'defer' then
-        return store('retrying', 'allowed', starts + 1)
+        save('retrying', 'allowed', starts + 1)
     elseif action == 'forsake' then
-        return store('ambiguous')
+        save('ambiguous')
+    else
+        return release(starts - counted)
     end
+    return 'yours', starts
+end
 
-    -- Releasing takes back this owner's start, and leaves what earlier owners did.
-    starts = starts - counted
-    if starts > 0 then
-        return store(starts < allowed and 'permitted' or 'ambiguous', 'start_counted', '0',
-            'owner', '')
+-- What is absent here proves nothing unless this Redis has kept all that it was given.
+local function answer()
+    local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
+    if (is_inspection or action == 'start') and
+        (not has_epoch or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
+        return 'untrusted', 0
     end
-    redis.call('DEL', key)
-    return 'yours', 0
+    return (is_inspection and inspect or advance)()
 end
 
 -- One receipt that cannot be read or written must not fail the calls to the others.
 local replies = {}
 for i = 1, #KEYS / 2 - 1 do
-    local key = KEYS[2 * i + 1]
-    local is_answered, word, starts, result =
-        pcall(answer, key, KEYS[2 * i + 2], unpack(ARGV, 7 * i - 3, 7 * i + 3))
-    replies[i] = is_answered and { word, starts, result or '' } or
-        { 'failed', 0, key .. ': ' .. (type(word) == 'table' and word.err or word) }
+    key = KEYS[2 * i + 1]
+    workspace_key = KEYS[2 * i + 2]
+    action, request_hash, owner, run_id, lease_ms, payload, head =
+        unpack(ARGV, 7 * i - 3, 7 * i + 3)
+    local is_answered, word, starts, result = pcall(answer)
+    if not is_answered then
+        local cause = type(word) == 'table' and word.err or word
+        word, starts, result = 'failed', 0, key .. ': ' .. cause
+    end
+    replies[3 * i - 2], replies[3 * i - 1], replies[3 * i] = word, starts, result or ''
 end
 return replies
