@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/record/topics.h"
 
 const char *const result_status_names[] = {
     "succeeded", "failed", "timed_out", "rejected", "cancelled", "ambiguous", NULL,
@@ -164,6 +165,7 @@ static void shrink(struct json *result, size_t limit)
 struct buffer result_fit(struct json *result, size_t limit)
 {
     struct buffer text = { 0 };
+    buffer_reserve(&text, RECORD_USUAL_BYTES);
     json_write(&text, result, JSON_COMPACT);
     if (text.size > limit) {
         shrink(result, limit);

@@ -7,6 +7,8 @@
 
 /* The most that a request or a result takes, which Kafka's default limit holds. */
 #define RECORD_BYTES_MAX ((size_t)1000000)
+/* Room for a usual result or audit event, so that its text is not moved as it grows. */
+#define RECORD_USUAL_BYTES ((size_t)1400)
 
 enum topic {
     TOPIC_REQUESTS,

@@ -14,6 +14,8 @@
 #include "shared/base/text.h"
 #include "shared/redis/dial.h"
 
+#define FRAMING_BYTES 16 /* Enough for a word's type, length and two line ends. */
+
 struct redis {
     int fd;
     struct tls *tls; /* NULL without TLS. */
@@ -143,6 +145,11 @@ static void add_header(struct buffer *out, char type, size_t count)
 void redis_queue(struct redis *redis, const struct slice *command, size_t count)
 {
     struct buffer *out = redis->tls ? &redis->unencrypted : &redis->unsent;
+    size_t size = FRAMING_BYTES;
+    for (size_t i = 0; i < count; i++)
+        size += FRAMING_BYTES + command[i].size;
+    buffer_reserve(out, size);
+
     redis->unanswered++;
     add_header(out, '*', count);
     for (size_t i = 0; i < count; i++) {
@@ -191,7 +198,7 @@ static void flatten(const redisReply *source, struct redis_reply *reply)
     }
     struct buffer item = { 0 };
     if (source->type == REDIS_REPLY_INTEGER)
-        buffer_printf(&item, "%lld", source->integer);
+        buffer_add_text(&item, text_of_integer(source->integer).text);
     else if (source->str)
         buffer_add(&item, source->str, source->len);
     reply->items = memory_resize(reply->items, reply->count + 1, sizeof item);

@@ -5,6 +5,8 @@
 
 #define COMMON_KEYS 2
 #define KEYS_PER_CALL 2
+/* Room for the few starts and results that usually leave together. */
+#define USUAL_BYTES (8 * KIB)
 
 static const char *const action_names[] = {
     "peek", "claim", "reclaim", "start", "renew", "complete", "defer", "release", "forsake",
@@ -34,6 +36,8 @@ void docket_add(struct docket *docket, const char *key, const struct receipt_req
         request->payload,
         slice_of(commit),
     };
+    if (docket->count == 0)
+        buffer_reserve(&docket->bytes, USUAL_BYTES);
     for (size_t i = 0; i < ARRAY_LENGTH(words); i++) {
         buffer_add_slice(&docket->bytes, words[i]);
         docket->sizes[docket->count][i] = words[i].size;

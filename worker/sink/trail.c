@@ -6,6 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/record/topics.h"
 #include "worker/sink/pace.h"
 
 #define RETRY_DELAY_MS 1000
@@ -250,6 +251,7 @@ void trail_add(struct trail *trail, const struct json *event, struct task *done)
     trail->is_closed = text_equal(name, "worker_stopped");
 
     struct event *entry = NEW(struct event);
+    buffer_reserve(&entry->text, RECORD_USUAL_BYTES);
     json_write(&entry->text, event, JSON_COMPACT);
     entry->done = done;
     entry->holds_a_run = text_equal(name, "started");
