@@ -44,7 +44,7 @@ class Bench:
         self.docker = None  # While a part needs it.
         self.is_quick = is_quick
         self.rounds = 1 if is_quick else 3
-        self.race_rounds = 1 if is_quick else 7  # Rates that fill the cores vary the most.
+        self.race_rounds = 1 if is_quick else 15  # Rates that fill the cores vary the most.
         self.numbers = itertools.count()
 
     def size(self, count):
