@@ -4,7 +4,7 @@ import json
 import time
 
 import pytest
-from harness import rows, schema, verdict, write_files
+from harness import rows, schema, until, verdict, write_files
 from publishing import Team, answer, listed, registry_records
 
 
@@ -235,3 +235,35 @@ def test_a_version_that_is_revoked_while_its_request_waits_does_not_run(fleet):
     fleet.stack.redis("SET", f"{fleet.name}:epoch", epoch)
     assert fleet.result("r")["reason"] == "unit_revoked"
     assert fleet.result("any")["output"] == {"says": "before"}
+
+
+@pytest.mark.parametrize("denied", [None, "hset", "pexpire"])
+def test_a_version_that_is_revoked_between_claim_and_start_does_not_run(fleet, team, denied):
+    team.release("late", "before", side_effect=True)
+    team.release("late", "hello", side_effect=True, version=2)
+    redis = fleet.stack.redis
+    redis("ACL", "SETUSER", fleet.name, "on", ">word", "~*", "&*", "+@all")
+    url = fleet.env["RUNFLEET_REDIS_URL"].replace("//", f"//{fleet.name}:word@")
+    worker = fleet.start(team.trust, f"--redis-url={url}")
+
+    def limit_trail(size):
+        fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", size)
+
+    # That holds these runs once they have their claims, and lets the revocation's record through.
+    limit_trail("2500")
+    bulk = {"labels": {f"label{n}": "x" * 200 for n in range(15)}}
+    fleet.send({"unit": "late@2", "run_id": "r", **bulk}, {"unit": "late", "run_id": "any", **bulk})
+    until(lambda: len(redis("KEYS", f"{fleet.name}:receipt:*").split()) == 2, "the claims")
+    if denied:
+        redis("ACL", "SETUSER", fleet.name, f"-{denied}")
+        limit_trail("1000000")
+        worker.await_log("cannot use the receipt")
+    team.revoke("late@2")
+    time.sleep(1)  # For so long a worker goes by what it last read.
+    redis("ACL", "SETUSER", fleet.name, "+@all")
+    limit_trail("1000000")
+
+    assert fleet.result("r")["reason"] == "unit_revoked"
+    earlier = fleet.result("any")
+    assert (earlier["output"], earlier["attempt"]) == ({"says": "before"}, 1)
+    assert len(redis("KEYS", f"{fleet.name}:receipt:*").split()) == 1

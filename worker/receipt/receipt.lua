@@ -1,7 +1,7 @@
 #!lua
 -- Every change that a worker makes to a receipt, for several calls. A script that fails is not
--- rolled back, so each path checks first and writes last. Results are opaque strings here, as Lua
--- would change their numbers.
+-- rolled back, so each path checks first and writes last; a call that fails between its writes is
+-- repeated. Results are opaque strings here, as Lua would change their numbers.
 --
 --   state          claimed, started, retrying, completed, ambiguous or permitted
 --   owner, run_id  of the last claim
@@ -116,7 +116,7 @@ local function inspect()
     return 'yours', starts
 end
 
--- Gives false unless this call may take over a receipt that is not its owner's.
+-- Gives nil unless this call may take over a receipt that is not its owner's.
 local function starts_if_adopted(state, holder, starts)
     local is_same_run = read('run_id') == run_id
     -- A run and its outcome are worth knowing of even if their receipt has vanished.
@@ -124,7 +124,10 @@ local function starts_if_adopted(state, holder, starts)
     if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then
         return math.max(starts, 1)
     end
-    return action == 'complete' and state == 'retrying' and is_same_run and starts
+    if action == 'complete' and state == 'retrying' and is_same_run then
+        return starts
+    end
+    return nil
 end
 
 -- Takes back this owner's start, and leaves what earlier owners did.

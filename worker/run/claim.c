@@ -204,6 +204,10 @@ enum stage stage_start(struct run *run)
         return STAGE_CONCLUDE;
     if (!run->has_slot)
         return run_with_slot(run, STAGE_START);
+    if (!run_knows_registry(run))
+        return run_later(run, STAGE_START);
+    if (run->asked == RECEIPT_RELEASE || run_is_revoked(run, &(struct error){ 0 }))
+        return call(run, RECEIPT_RELEASE, STAGE_STARTED);
     if (run->asked != RECEIPT_START && run->stale_at_ms > 0 &&
         clock_monotonic_ms() > run->stale_at_ms) {
         run->stale_at_ms = INT64_MAX;
@@ -228,15 +232,16 @@ static void renew(struct task *task)
 
 enum stage stage_started(struct run *run)
 {
-    /* The start may be stored all the same, so it keeps its claim: only that may start again. */
+    /* Redis is away, or has failed the call. It may have stored the start all the same, which a new
+     * claim would take for a lost run. So the run asks again under the claim that it has. */
     if (run->reply.answer == ANSWER_UNAVAILABLE || run->reply.answer == ANSWER_BUSY) {
         if (run_is_unwanted(run))
             return STAGE_GIVE_UP;
         await_turn(run, next_move(run));
         return run_park(run, STAGE_START);
     }
-    if (run->reply.answer != ANSWER_YOURS) {
-        /* The claim ran out while the audit record was under way, and another worker took over. */
+    /* Its unit is revoked, or its claim has run out meanwhile and another worker has taken over. */
+    if (run->asked == RECEIPT_RELEASE || run->reply.answer != ANSWER_YOURS) {
         run->owner = (struct token){ "" };
         return claim_again(run);
     }

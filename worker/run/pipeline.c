@@ -95,24 +95,29 @@ static int admit(struct run *run, struct error *err)
     return admit_request(run->policy, request, run->unit, err);
 }
 
-/* If not, the run waits. It keeps its slot, as that wait is a round trip or an outage. */
-static bool knows_registry(struct run *run)
+bool run_knows_registry(struct run *run)
 {
     struct registry *registry = run->request.kind == KIND_UNIT ? run->engine->registry : NULL;
     run->is_parked = registry && !registry_await(registry, run->ticket->arrived_us, &run->task);
     return !run->is_parked;
 }
 
+bool run_is_revoked(const struct run *run, struct error *ret_cause)
+{
+    const struct unit *found;
+    return run->request.kind == KIND_UNIT &&
+           catalog_find(run->engine->catalog, run->unit->manifest->unit_id,
+                        run->unit->manifest->version, &found, ret_cause) < 0;
+}
+
 enum stage run_recheck_unit(struct run *run)
 {
-    if (!run->unit || run->request.kind != KIND_UNIT || run_is_refused(run))
+    if (!run->unit || run_is_refused(run))
         return STAGE_CLAIM;
-    if (!knows_registry(run))
+    if (!run_knows_registry(run))
         return run_later(run, STAGE_CLAIM);
-    const struct manifest *manifest = run->unit->manifest;
     struct error err;
-    if (catalog_find(run->engine->catalog, manifest->unit_id, manifest->version, &run->unit,
-                     &err) == 0)
+    if (!run_is_revoked(run, &err))
         return STAGE_CLAIM;
     if (run->request.unit_version > 0) {
         run->refusal = err;
@@ -134,7 +139,7 @@ enum stage stage_admit(struct run *run)
     }
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
-    if (!knows_registry(run))
+    if (!run_knows_registry(run))
         return run_later(run, STAGE_ADMIT);
 
     struct error err;

@@ -18,6 +18,8 @@ static const char *awaited_by(const struct run *run)
         return "registry";
     case STAGE_PREPARED:
         return "build";
+    case STAGE_START:
+        return run->has_slot ? "registry" : "redis";
     default:
         return run->reply.answer == ANSWER_BUSY ? "owner" : "redis";
     }
