@@ -22,7 +22,7 @@ DEPLOY = ROOT / "ops/deploy"
 KUBERNETES = DEPLOY / "kubernetes"
 IMAGE = "localhost/runfleet-worker:1"
 # What a worker may take to end after its drain, by docs/guarantees.md.
-SHUTDOWN_SECONDS = 8 + 5 + 4 * 2
+SHUTDOWN_SECONDS = 8 + 5 + 6 * 2
 
 POD = next(yaml.safe_load_all((KUBERNETES / "worker.yaml").read_text()))["spec"]["template"]["spec"]
 CONTAINER = POD["containers"][0]

@@ -15,7 +15,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"
     spec:
-      # 25 s to drain, and up to 23 s to end.
+      # 25 s to drain, and up to 25 s to end.
       terminationGracePeriodSeconds: 60
       automountServiceAccountToken: false
       # A Service named runfleet-something would otherwise set RUNFLEET_* variables.

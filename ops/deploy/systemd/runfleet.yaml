@@ -10,5 +10,5 @@ audit_key: audit.key
 units: units
 
 strictness: strict
-# Keep TimeoutStopSec of the service at least 25 above this.
+# Keep TimeoutStopSec of the service at least 30 above this.
 drain_seconds: 25
