@@ -37,6 +37,11 @@ class Target:
         return not is_low and (self.most is None or self.value <= self.most)
 
     @property
+    def measured(self):
+        """A near miss gets the digits that show it."""
+        return (number(self.value) if self.is_met else f"{self.value:,.6g}") + self.unit
+
+    @property
     def wanted(self):
         if self.least is not None and self.most is not None:
             return f"{self.least:,g} to {self.most:,g}{self.unit}"
@@ -82,7 +87,7 @@ def spread(figure):
 def targets_markdown(targets):
     rows = [
         [
-            *(each.label, number(each.value) + each.unit, spread(each) if each.rounds else ""),
+            *(each.label, each.measured, spread(each) if each.rounds else ""),
             *(each.wanted, "yes" if each.is_met else "NO"),
         ]
         for each in targets
