@@ -206,7 +206,7 @@ enum stage stage_start(struct run *run)
         return run_with_slot(run, STAGE_START);
     if (!run_knows_registry(run))
         return run_later(run, STAGE_START);
-    if (run->asked == RECEIPT_RELEASE || run_is_revoked(run, &(struct error){ 0 }))
+    if (run_is_revoked(run, &(struct error){ 0 }))
         return call(run, RECEIPT_RELEASE, STAGE_STARTED);
     if (run->asked != RECEIPT_START && run->stale_at_ms > 0 &&
         clock_monotonic_ms() > run->stale_at_ms) {

@@ -194,7 +194,7 @@ bool run_is_large(const struct run *run);
 bool run_is_unwanted(const struct run *run);
 /* If not, its task is posted once it does. It keeps its slot: that is a round trip or an outage. */
 bool run_knows_registry(struct run *run);
-/* Whether the unit that it was admitted with has been withdrawn since. */
+/* Whether the unit that it was admitted with has been revoked since, which is final. */
 bool run_is_revoked(const struct run *run, struct error *ret_cause);
 /* Deals with a unit that was revoked while its run waited. Gives STAGE_CLAIM if that may go on. */
 enum stage run_recheck_unit(struct run *run);
