@@ -338,6 +338,11 @@ class Fleet:
             worker.await_log("took ")
         return worker
 
+    def redis_user(self, *rules):
+        """Lets the fleet's own user do all but what `rules` deny. Gives the flag to log in."""
+        self.stack.redis("ACL", "SETUSER", self.name, "on", ">word", "~*", "+@all", *rules)
+        return "--redis-url=" + self.env["RUNFLEET_REDIS_URL"].replace("//", f"//{self.name}:word@")
+
     def topic(self, name):
         return name if "." in name else f"{self.name}.{name}"
 

@@ -190,20 +190,18 @@ def test_a_start_that_redis_fails_is_tried_again_under_the_same_claim(fleet, den
     fleet.gated_unit("charge", side_effect=True)
     fleet.unit("echo", ["cat"])
     fleet.open_gate()
-    fleet.stack.redis("ACL", "SETUSER", fleet.name, "on", ">word", "~*", "&*", "+@all")
-    url = fleet.env["RUNFLEET_REDIS_URL"].replace("//", f"//{fleet.name}:word@")
-    worker = fleet.start(LEASE, "--slots=1", f"--redis-url={url}")
+    worker = fleet.start(LEASE, "--slots=1", fleet.redis_user())
     # That holds the run between its claim and its start.
     fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "100")
     fleet.send(charge("r"))
     until(lambda: fleet.stack.redis("KEYS", f"{fleet.name}:receipt:*").strip(), "the claim")
-    fleet.stack.redis("ACL", "SETUSER", fleet.name, f"-{denied}")
+    fleet.redis_user(f"-{denied}")
     fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", "1000000")
     worker.await_log("cannot use the receipt")
 
     fleet.send({"unit": "echo", "run_id": "other"})
     assert fleet.result("other")["status"] == "succeeded"
     assert fleet.starts() == []
-    fleet.stack.redis("ACL", "SETUSER", fleet.name, f"+{denied}")
+    fleet.redis_user()
     assert (fleet.result("r")["status"], fleet.result("r")["attempt"]) == ("succeeded", 1)
     assert (fleet.starts(), fleet.audit("released")) == (["r"], [])

@@ -242,9 +242,7 @@ def test_a_version_that_is_revoked_between_claim_and_start_does_not_run(fleet, t
     team.release("late", "before", side_effect=True)
     team.release("late", "hello", side_effect=True, version=2)
     redis = fleet.stack.redis
-    redis("ACL", "SETUSER", fleet.name, "on", ">word", "~*", "&*", "+@all")
-    url = fleet.env["RUNFLEET_REDIS_URL"].replace("//", f"//{fleet.name}:word@")
-    worker = fleet.start(team.trust, f"--redis-url={url}")
+    worker = fleet.start(team.trust, fleet.redis_user())
 
     def limit_trail(size):
         fleet.stack.admin("set", fleet.topic("audit"), "max.message.bytes", size)
@@ -255,12 +253,12 @@ def test_a_version_that_is_revoked_between_claim_and_start_does_not_run(fleet, t
     fleet.send({"unit": "late@2", "run_id": "r", **bulk}, {"unit": "late", "run_id": "any", **bulk})
     until(lambda: len(redis("KEYS", f"{fleet.name}:receipt:*").split()) == 2, "the claims")
     if denied:
-        redis("ACL", "SETUSER", fleet.name, f"-{denied}")
+        fleet.redis_user(f"-{denied}")
         limit_trail("1000000")
         worker.await_log("cannot use the receipt")
     team.revoke("late@2")
     time.sleep(1)  # For so long a worker goes by what it last read.
-    redis("ACL", "SETUSER", fleet.name, "+@all")
+    fleet.redis_user()
     limit_trail("1000000")
 
     assert fleet.result("r")["reason"] == "unit_revoked"

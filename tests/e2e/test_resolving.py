@@ -141,10 +141,8 @@ def evicting(stack):
 
 @pytest.mark.parametrize("denied", ["-config", "-info"])
 def test_an_evicting_redis_stops_guarded_runs_whichever_command_is_forbidden(shop, denied):
-    shop.stack.redis("ACL", "SETUSER", shop.name, "on", ">word", "~*", "+@all", denied)
-    url = shop.env["RUNFLEET_REDIS_URL"].replace("//", f"//{shop.name}:word@")
     with evicting(shop.stack):
-        worker = shop.start(f"--redis-url={url}")
+        worker = shop.start(shop.redis_user(denied))
         assert_only_guarded_runs_wait(shop, worker, "maxmemory-policy allkeys-lru")
     assert shop.result("waits")["status"] == "succeeded"
 
