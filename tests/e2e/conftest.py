@@ -63,15 +63,28 @@ def folder():
     shutil.rmtree(path)
 
 
-@pytest.fixture(scope="session")
-def stack():
+@contextlib.contextmanager
+def running_stack(*flags):
     servers = Stack(scratch_folder())
     try:
-        servers.up()
+        servers.up(*flags)
         yield servers
     finally:
         servers.down()
         shutil.rmtree(servers.folder)
+
+
+@pytest.fixture(scope="session")
+def stack():
+    with running_stack() as servers:
+        yield servers
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """Three brokers. They take long to start, so few files use them."""
+    with running_stack("--cluster") as servers:
+        yield servers
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BIN = Path(os.environ.get("STACK_BIN", ROOT / "build/bin"))
 IS_ROOT = os.geteuid() == 0
 PATIENCE = 60
+BROKERS = ("kafka", "kafka2", "kafka3")  # Of a cluster. The node ids are 1, 2 and 3.
 FREEFORM = "contract://freeform"
 fleet_numbers = itertools.count()
 
@@ -169,9 +170,9 @@ class Stack:
     def control(self, *words):
         run(ROOT / "ops/stack", words[0], self.folder, *words[1:])
 
-    def up(self):
+    def up(self, *flags):
         subprocess.run([ROOT / "ops/stack", "fetch"], check=True)  # A download has no time limit.
-        self.control("up")
+        self.control("up", *flags)
         exports = lines((self.folder / "env").read_text())
         self.env = dict(line.removeprefix("export ").split("=", 1) for line in exports)
 
@@ -206,7 +207,7 @@ class Stack:
 
     def delete_topic(self, topic):
         """One DeleteTopics request, of version 1."""
-        host, port = self.env["RUNFLEET_BROKERS"].split(":")
+        host, port = self.env["RUNFLEET_BROKERS"].split(",")[0].split(":")
         name = topic.encode()
         request = struct.pack(f">hhihih{len(name)}si", 20, 1, 0, 0, 1, len(name), name, 30_000)
         with socket.create_connection((host, int(port)), PATIENCE) as broker:
