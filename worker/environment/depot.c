@@ -9,7 +9,8 @@
 
 int depot_start(struct depot *depot, struct error *err)
 {
-    if (pool_new(depot->loop, TRANSFER_THREADS, &depot->transfers, err) < 0)
+    if (pool_new(depot->loop, TRANSFER_THREADS, &depot->transfers, err) < 0 ||
+        pool_new(depot->loop, 1, &depot->renewals, err) < 0)
         return -1;
     depot->shelf = (struct shelf){
         .loop = depot->loop,
@@ -24,6 +25,7 @@ int depot_start(struct depot *depot, struct error *err)
 void depot_stop(struct depot *depot)
 {
     pool_free(TAKE(depot->transfers));
+    pool_free(TAKE(depot->renewals));
 }
 
 static void environment_free(void *value)

@@ -12,7 +12,6 @@
  * must not move. */
 struct depot {
     struct loop *loop;
-    struct pool *pool; /* For what is short. Transfers have their own. */
     struct sandboxes *sandboxes;
     const struct store *store;
     const char *worker_name;
@@ -25,6 +24,7 @@ struct depot {
     struct remote *remote; /* NULL without Redis. */
 
     struct pool *transfers;
+    struct pool *renewals; /* Of the leases of builds, which must not queue behind a transfer. */
     struct shelf shelf;
     struct map environments;
     size_t builds;

@@ -67,7 +67,7 @@ static void keep_lease(struct task *task)
     self->is_renewing = true;
     self->renewed.run = on_renewed;
     self->renew = (struct chore){ .work = renew, .done = &self->renewed };
-    pool_submit(depot->pool, &self->renew);
+    pool_submit(depot->renewals, &self->renew);
 }
 
 static void release(struct chore *chore)

@@ -70,7 +70,6 @@ int porter_connect(struct porter *porter, const struct porter_options *options, 
     schedule_sweep(&porter->swept);
     const struct line_options line = {
         porter->loop,
-        porter->shelf->pool,
         options->heads,
         workspace_script,
         "Runs on workspaces wait until Redis is back",

@@ -6,6 +6,7 @@
 
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/loop/pool.h"
 
 #define RECONNECT_DELAY_MS 500
 #define SENTINEL_OUTAGE_INTERVAL_MS 10000
@@ -18,6 +19,7 @@ struct pending {
 
 struct line {
     struct line_options options;
+    struct pool *pool; /* Its own, as connecting to a silent host blocks for seconds. */
     char *script_sha;
 
     struct redis *redis; /* NULL while there is no connection. */
@@ -141,7 +143,7 @@ static void connect_and_load(struct chore *chore)
 static void retry(struct task *task)
 {
     struct line *line = CONTAINER_OF(task, struct line, retry);
-    pool_submit(line->options.pool, &line->connect);
+    pool_submit(line->pool, &line->connect);
 }
 
 static void on_connected(struct task *task)
@@ -171,7 +173,7 @@ static void locate_master(struct chore *chore)
 static void ask_sentinels(struct task *task)
 {
     struct line *line = CONTAINER_OF(task, struct line, ask);
-    pool_submit(line->options.pool, &line->locate);
+    pool_submit(line->pool, &line->locate);
 }
 
 /* A master that has been replaced goes on taking writes until it is told, which takes Sentinel ten
@@ -204,6 +206,10 @@ int line_open(const struct line_options *options, struct line **ret_line, struct
         .locate = { locate_master, &line->asked },
         .asked.run = on_asked,
     };
+    if (pool_new(options->loop, options->address->master ? 2 : 1, &line->pool, err) < 0) {
+        line_free(line);
+        return -1;
+    }
     connect_and_load(&line->connect);
     if (!line->fresh) {
         *err = line->connect_error;
@@ -223,6 +229,7 @@ void line_free(struct line *line)
 {
     if (!line)
         return;
+    pool_free(line->pool);
     struct task *tasks[] = { &line->flush,     &line->silence, &line->retry,
                              &line->connected, &line->ask,     &line->asked };
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)

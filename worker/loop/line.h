@@ -4,14 +4,13 @@
 #pragma once
 
 #include "shared/redis/connection.h"
-#include "worker/loop/pool.h"
+#include "worker/loop/loop.h"
 
 struct line;
 
 /* All of it is borrowed. */
 struct line_options {
     struct loop *loop;
-    struct pool *pool;
     const struct redis_address *address;
     const char *script;
     const char *consequence; /* Of an outage, for the log. */
@@ -23,7 +22,7 @@ typedef void line_handler(void *context, struct redis_reply *reply);
 
 /* Blocks until Redis answers. */
 int line_open(const struct line_options *options, struct line **ret_line, struct error *err);
-/* Calls no more handlers. The pool has stopped. */
+/* Calls no more handlers. Waits for a connection attempt that is under way. */
 void line_free(struct line *line);
 
 /* Handlers are called in the order of their commands. `handler` may be NULL. */

@@ -55,7 +55,6 @@ static int start_depot(const struct settings *settings, struct host *host, struc
     const struct engine *engine = &host->engine;
     host->depot = (struct depot){
         .loop = engine->loop,
-        .pool = engine->pool,
         .sandboxes = engine->sandboxes,
         .store = &host->store,
         .worker_name = host->worker_name,

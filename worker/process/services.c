@@ -41,15 +41,23 @@ static int connect_redis(const struct settings *settings, struct services *servi
 {
     struct engine *engine = &host->engine;
     const char *fleet = settings_text(settings, SETTING_FLEET);
-    const struct line_options line = { engine->loop, engine->pool, .address = &services->redis };
+    const struct line_options line = { engine->loop, .address = &services->redis };
     int64_t lifetime_ms;
     if (journal_open(&line, fleet, &engine->journal, err) < 0 ||
         receipt_lifetime(settings, &services->kafka, &host->policies, &lifetime_ms, err) < 0)
         return -1;
 
     const struct receipts_options receipts = {
-        .trust = { &services->redis, &services->kafka, fleet,
-                   settings_switch(settings, SETTING_ALLOW_EVICTION) },
+        .trust = {
+            .address = &services->redis,
+            .kafka = &services->kafka,
+            .fleet = fleet,
+            .allows_eviction = settings_switch(settings, SETTING_ALLOW_EVICTION),
+            .key = services->key,
+            .policies = &host->policies,
+            .worker_name = host->worker_name,
+        },
+        .sink = engine->sink,
         .replicas = services_replicas(settings, services),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
@@ -64,7 +72,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
         .key = services->key,
         .builders = &services->builders,
     };
-    if (receipts_open_redis(engine->loop, engine->pool, &receipts, &engine->receipts, err) < 0)
+    if (receipts_open_redis(engine->loop, &receipts, &engine->receipts, err) < 0)
         return -1;
     return remote_open(&remote, &host->depot.remote, err);
 }
@@ -73,8 +81,7 @@ static int connect_blobs(const struct settings *settings, const struct services 
                          struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
-    const struct line_options line = { engine->loop, engine->pool,
-                                       .address = &services->blob_redis };
+    const struct line_options line = { engine->loop, .address = &services->blob_redis };
     const struct porter_options porter = {
         .blobs = &services->blob_redis,
         .heads = &services->redis,
@@ -115,9 +122,9 @@ int services_connect(const struct settings *settings, struct services *services,
     const struct registry_options registry = {
         engine->loop, engine->pool, &services->kafka, fleet, &services->publishers, &host->catalog,
     };
-    if (connect_redis(settings, services, host, err) < 0 ||
+    if (open_sink(fleet, services, host, err) < 0 ||
+        connect_redis(settings, services, host, err) < 0 ||
         connect_blobs(settings, services, host, err) < 0 ||
-        open_sink(fleet, services, host, err) < 0 ||
         (services->publishers.count > 0 && registry_open(&registry, &engine->registry, err) < 0) ||
         listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0 ||
         origins_settle(&host->policies, &services->kafka, &services->redis, fleet,

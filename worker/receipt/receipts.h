@@ -6,6 +6,7 @@
 #include "worker/loop/pool.h"
 #include "worker/receipt/rules.h"
 #include "worker/receipt/trust.h"
+#include "worker/sink/sink.h"
 
 #define RECEIPT_GATHER_MS 4
 
@@ -48,13 +49,13 @@ struct receipts {
 
 struct receipts_options {
     struct trust_options trust;
+    struct sink *sink;
     int64_t lease_ms;
     int64_t lifetime_ms;
     int64_t replicas; /* That must have a start before it counts. */
 };
 
 /* Blocks until Redis and Kafka answer. Later it reconnects by itself. */
-int receipts_open_redis(struct loop *loop, struct pool *pool,
-                        const struct receipts_options *options, struct receipts **ret_receipts,
-                        struct error *err);
+int receipts_open_redis(struct loop *loop, const struct receipts_options *options,
+                        struct receipts **ret_receipts, struct error *err);
 struct receipts *receipts_new_in_memory(struct loop *loop);

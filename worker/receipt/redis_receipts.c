@@ -250,6 +250,7 @@ static void await(struct receipts *receipts, enum receipt_action action, struct 
 static void destroy(struct receipts *receipts)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
+    pool_free(self->pool);
     task_cancel(&self->send);
     task_cancel(&self->replicate);
     task_cancel(&self->recheck);
@@ -270,12 +271,11 @@ static int begin(struct redis_receipts *self, struct error *err)
 {
     const struct line_options line = {
         self->loop,
-        self->pool,
         self->options.trust.address,
         receipt_script,
         "Guarded runs wait until Redis is back; the others go on",
     };
-    if (line_open(&line, &self->line, err) < 0)
+    if (pool_new(self->loop, 1, &self->pool, err) < 0 || line_open(&line, &self->line, err) < 0)
         return -1;
     check_trust(&self->check);
     *err = self->distrust;
@@ -286,16 +286,14 @@ static int begin(struct redis_receipts *self, struct error *err)
     return 0;
 }
 
-int receipts_open_redis(struct loop *loop, struct pool *pool,
-                        const struct receipts_options *options, struct receipts **ret_receipts,
-                        struct error *err)
+int receipts_open_redis(struct loop *loop, const struct receipts_options *options,
+                        struct receipts **ret_receipts, struct error *err)
 {
     struct redis_receipts *self = NEW(struct redis_receipts);
     *self = (struct redis_receipts){
         .receipts = { call, await, destroy, options->lease_ms, options->lifetime_ms, false },
         .options = *options,
         .loop = loop,
-        .pool = pool,
         .epoch_key = epoch_key(options->trust.fleet),
         .evictions_key = epoch_evictions_key(options->trust.fleet),
         .send.run = send_docket,

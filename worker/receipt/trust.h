@@ -2,7 +2,9 @@
  */
 #pragma once
 
+#include "shared/crypto/key.h"
 #include "shared/receipt/epoch.h"
+#include "shared/unit/policy.h"
 
 /* All of it is borrowed. */
 struct trust_options {
@@ -10,6 +12,9 @@ struct trust_options {
     const struct kafka_options *kafka;
     const char *fleet;
     bool allows_eviction;
+    const struct key *key;
+    const struct policies *policies;
+    const char *worker_name;
 };
 
 /* `epoch` is the last that was seen in Kafka, or "", and is brought up to date. Fails with
