@@ -31,13 +31,6 @@ int filter_read(const struct settings *settings, struct filter *filter, struct e
     return 0;
 }
 
-int64_t record_time_ms(const struct json *record)
-{
-    const char *text = json_get_string(record, "time");
-    int64_t time_ms;
-    return text && clock_parse(text, &time_ms, NULL) ? time_ms : INT64_MIN;
-}
-
 const char *record_unit_id(const struct json *record)
 {
     const char *id = json_get_string(record, "unit_id");

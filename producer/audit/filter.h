@@ -1,6 +1,7 @@
 /* Which audit records a command is asked for. No I/O happens here. */
 #pragma once
 
+#include "shared/audit/entry.h"
 #include "shared/format/json.h"
 #include "shared/settings/settings.h"
 
@@ -32,6 +33,4 @@ bool filter_admits(const struct filter *filter, const struct json *record);
 bool filter_admits_status(const struct filter *filter, const char *status);
 bool filter_admits_the_rest(const struct filter *filter, const struct json *record);
 
-/* INT64_MIN if it has none. */
-int64_t record_time_ms(const struct json *record);
 const char *record_unit_id(const struct json *record);

@@ -8,12 +8,12 @@
 #include "producer/io/operator.h"
 #include "producer/io/progress.h"
 #include "producer/receipt/desk.h"
-#include "producer/receipt/history.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
 #include "shared/kafka/reader.h"
 #include "shared/receipt/epoch.h"
+#include "shared/receipt/history.h"
 #include "shared/receipt/lifetime.h"
 
 #define RECOVERY_SETTINGS                                                                          \

@@ -3,12 +3,12 @@
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/receipt/desk.h"
-#include "producer/receipt/resolution.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
 #include "shared/kafka/reader.h"
+#include "shared/receipt/resolution.h"
 #include "shared/record/dead.h"
 #include "shared/record/request.h"
 

@@ -22,7 +22,7 @@ static const struct {
     [TOPIC_REQUESTS] = { 0, ordinary }, [TOPIC_RESULTS] = { 4, ordinary },
     [TOPIC_AUDIT] = { 4, for_ever },    [TOPIC_DEAD] = { 1, roomy },
     [TOPIC_UNITS] = { 1, for_ever },    [TOPIC_CONTROL] = { 1, ordinary },
-    [TOPIC_EPOCH] = { 1, for_ever },
+    [TOPIC_EPOCH] = { 1, for_ever },    [TOPIC_DEFERRED] = { 1, roomy },
 };
 
 static const struct column columns[] = {

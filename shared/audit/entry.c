@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "shared/audit/chain.h"
+#include "shared/base/clock.h"
 #include "shared/base/text.h"
 
 static bool skip(struct slice *rest, const char *literal)
@@ -96,4 +97,11 @@ void place_describe(const struct place *place, struct json *object)
         json_put_integer(object, "partition", place->partition);
     if (place)
         json_put_integer(object, place->partition < 0 ? "line" : "offset", place->offset);
+}
+
+int64_t record_time_ms(const struct json *record)
+{
+    const char *text = json_get_string(record, "time");
+    int64_t time_ms;
+    return text && clock_parse(text, &time_ms, NULL) ? time_ms : INT64_MIN;
 }

@@ -30,3 +30,6 @@ struct audit_entry *audit_entry_copy(const struct audit_entry *entry);
 /* Adds "place" for people, and "partition" and "offset", or "line". NULL gives a "place" of null.
  */
 void place_describe(const struct place *place, struct json *object);
+
+/* The `time` of a parsed record, or INT64_MIN if it has none. */
+int64_t record_time_ms(const struct json *record);

@@ -18,6 +18,7 @@ enum topic {
     TOPIC_UNITS,
     TOPIC_CONTROL,
     TOPIC_EPOCH,
+    TOPIC_DEFERRED,
     TOPIC_COUNT,
 };
 

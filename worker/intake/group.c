@@ -62,8 +62,8 @@ static void review(struct task *task)
 static void audit_gap(struct group *group, const struct partition *partition, int64_t offset)
 {
     /* What a bound topic lost before the fleet first read it was never a request. */
-    if (partition->next_offset < 0 &&
-        policies_find(group->engine->policies, partition->topic)->bound_unit)
+    const struct policy *policy = policies_find(group->engine->policies, partition->topic);
+    if (partition->next_offset < 0 && policy && policy->bound_unit)
         return;
     int64_t first = partition->next_offset < 0 ? 0 : partition->next_offset;
     int64_t oldest =
@@ -156,8 +156,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
                const struct json *origins, struct group **ret_group, struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
-    for (size_t i = 0; i < engine->policies->count; i++)
-        strings_add(&topics, engine->policies->items[i].topic);
+    engine_list_topics(engine, &topics);
     struct kafka_member *member = NULL;
     if (kafka_member_open(options, name, &topics, &member, err) < 0)
         return -1;

@@ -300,6 +300,12 @@ void engine_init(struct engine *engine)
     load_init(&engine->load);
 }
 
+void engine_list_topics(const struct engine *engine, struct strings *topics)
+{
+    for (size_t i = 0; i < engine->policies->count; i++)
+        strings_add(topics, engine->policies->items[i].topic);
+}
+
 void engine_wake(struct engine *engine)
 {
     loop_post(engine->loop, &engine->schedule);

@@ -76,6 +76,9 @@ void engine_init(struct engine *engine);
 /* Drops the runs that are left. The pool has stopped, and the loop will not run again. */
 void engine_done(struct engine *engine);
 
+/* Adds the topics whose records it runs. */
+void engine_list_topics(const struct engine *engine, struct strings *topics);
+
 /* Call it when there may be new tickets. */
 void engine_wake(struct engine *engine);
 

@@ -1,12 +1,11 @@
-#include "producer/receipt/history.h"
+#include "shared/receipt/history.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "producer/audit/filter.h"
-#include "producer/receipt/resolution.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/receipt/resolution.h"
 #include "shared/record/result.h"
 
 enum kind {

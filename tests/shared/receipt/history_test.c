@@ -1,4 +1,4 @@
-#include "producer/receipt/history.h"
+#include "shared/receipt/history.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "producer/receipt/resolution.h"
+#include "shared/receipt/resolution.h"
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
