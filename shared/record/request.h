@@ -9,6 +9,9 @@
 #define REQUEST_SCHEMA "runfleet.request/1"
 /* Stands for `"dry_run": true`, also on a topic whose records are a unit's input. */
 #define HEADER_DRY_RUN "runfleet-dry-run"
+/* Marks a record as a whole request, so that a worker never takes it for the input of a bound
+ * topic's unit. Only its presence counts; senders give it REQUEST_SCHEMA as its value. */
+#define HEADER_SUBMITTED "runfleet-request"
 #define REQUEST_ID_BYTES_MAX 256
 /* Rows of a terminal, and columns. */
 #define REQUEST_WINDOW_MAX 1000
