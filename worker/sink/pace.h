@@ -15,7 +15,7 @@ struct pace {
 };
 
 void pace_note_queue(struct pace *pace, bool has_queue, int64_t now_ms);
-/* The least time from one batch to the next. `holds_a_run` says that a run cannot start until an
+/* The least time from one batch to the next. `holds_a_run` says that a run cannot go on until an
  * event of the batch is acknowledged. */
 int64_t pace_seal_interval_ms(const struct pace *pace, bool holds_a_run, int64_t now_ms);
 /* The least time from one batch of results to the next, when seals come faster than that. */

@@ -20,7 +20,8 @@ struct letter {
 struct sink {
     /* Posts `done`, which may be NULL, once the event and a seal after it are acknowledged. Events
      * are acknowledged in order, and are tried until they are. Their tasks keep that order, but
-     * that of a `started` event may come early. None is taken after worker_stopped. */
+     * that of a `started` or `released` event may come early. None is taken after worker_stopped.
+     */
     void (*audit)(struct sink *sink, const struct json *event, struct task *done);
     void (*send)(struct sink *sink, struct letter *letter);
     void (*free)(struct sink *sink);

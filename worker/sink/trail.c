@@ -254,7 +254,7 @@ void trail_add(struct trail *trail, const struct json *event, struct task *done)
     buffer_reserve(&entry->text, RECORD_USUAL_BYTES);
     json_write(&entry->text, event, JSON_COMPACT);
     entry->done = done;
-    entry->holds_a_run = text_equal(name, "started");
+    entry->holds_a_run = text_equal(name, "started") || text_equal(name, "released");
     trail->runs_held += entry->holds_a_run;
     list_append(&trail->events, &entry->link);
     schedule(trail);
