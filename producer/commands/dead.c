@@ -12,10 +12,16 @@
 #include "shared/kafka/reader.h"
 #include "shared/record/control.h"
 #include "shared/record/dead.h"
+#include "shared/record/deferred.h"
 
 static const struct column columns[] = {
-    { "OFFSET", "/offset", 6 },         { "RUN ID", "/run_id", 32 }, { "REASON", "/reason", 16 },
-    { "REDRIVEN", "/redriven_at", 24 }, { "", "/message", 0 },       { 0 },
+    { "OFFSET", "/offset", 6 },
+    { "RUN ID", "/run_id", 32 },
+    { "REASON", "/reason", 16 },
+    { "TOPIC", "/source/topic", 20 },
+    { "REDRIVEN", "/redriven_at", 24 },
+    { "", "/message", 0 },
+    { 0 },
 };
 
 struct office {
@@ -26,8 +32,7 @@ struct office {
     struct map redriven; /* Times, by the names of letters. */
     struct scribe scribe;
     struct kafka_writer *writer;
-    struct strings topics; /* The writer's. */
-    struct strings found;  /* Of `run_ids`. */
+    struct strings found; /* Of `run_ids`. */
     size_t sent, failed;
 };
 
@@ -36,7 +41,6 @@ static void office_done(struct office *office)
     kafka_writer_free(office->writer);
     scribe_done(&office->scribe);
     map_clear(&office->redriven, free);
-    strings_done(&office->topics);
     strings_done(&office->found);
     kafka_options_done(&office->kafka);
 }
@@ -66,15 +70,20 @@ static int read_letters(struct office *office, kafka_visitor *visit, struct erro
     return kafka_read_all(&office->kafka, topic_of(office, TOPIC_DEAD).text, visit, office, err);
 }
 
+/* Gives NULL for a record that is no dead letter, or is not from the --topic. */
 static struct json *describe(const struct office *office, const struct kafka_record *letter)
 {
-    struct json *row = dead_letter_describe(letter);
-    AUTO_FREE char *name = dead_letter_name(letter);
-    if (row)
-        json_put_string(row, "redriven_at", map_get(&office->redriven, slice_of(name)));
-    else
+    AUTO_JSON struct json *row = dead_letter_describe(letter);
+    if (!row) {
         log_warning("offset %" PRId64 " of %s is not a dead letter", letter->offset, letter->topic);
-    return row;
+        return NULL;
+    }
+    const char *topic = settings_text(office->settings, SETTING_TOPIC);
+    if (topic && !text_equal(topic, json_string(json_at(row, "/source/topic"))))
+        return NULL;
+    AUTO_FREE char *name = dead_letter_name(letter);
+    json_put_string(row, "redriven_at", map_get(&office->redriven, slice_of(name)));
+    return TAKE(row);
 }
 
 static int list_one(const struct kafka_record *letter, void *context, struct error *err)
@@ -98,15 +107,11 @@ static int list(const struct settings *settings, const struct strings *operands,
 
 static int send(struct office *office, const struct kafka_record *record, struct error *err)
 {
-    if (!strings_contain(&office->topics, record->topic)) {
-        kafka_writer_free(TAKE(office->writer));
-        strings_add(&office->topics, record->topic);
-    }
-    if (!office->writer &&
-        kafka_writer_open(&office->kafka, &office->topics, &office->writer, err) < 0) {
-        strings_done(&office->topics);
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, topic_of(office, TOPIC_DEFERRED).text);
+    strings_add(&topics, topic_of(office, TOPIC_CONTROL).text);
+    if (!office->writer && kafka_writer_open(&office->kafka, &topics, &office->writer, err) < 0)
         return -1;
-    }
     return kafka_writer_send_and_wait(office->writer, record, &(int64_t){ 0 }, err);
 }
 
@@ -130,7 +135,8 @@ static int send_again(struct office *office, const struct kafka_record *letter, 
     AUTO_FREE char *name = dead_letter_name(letter);
     AUTO_FREE char *who = operator_name();
     AUTO_FREE struct kafka_record *original = dead_letter_open(letter);
-    AUTO_FREE struct kafka_record *request = redrive_record(original, run_id, name);
+    AUTO_FREE struct kafka_record *request =
+        deferred_copy(original, topic_of(office, TOPIC_DEFERRED).text, run_id, name);
     AUTO_JSON struct json *note = control_new(CONTROL_REDRIVE, run_id, who);
     json_put_string(note, "letter", name);
     AUTO_FREE char *text = json_print(note, JSON_COMPACT);
@@ -208,8 +214,8 @@ static int redrive(const struct settings *settings, const struct strings *operan
 const struct command dead_list_command = {
     "dead list",
     "",
-    .summary = "List the records that could not be decoded, or that kept killing workers.",
-    .settings = SETTINGS(KAFKA_SETTINGS, SETTING_JSON),
+    .summary = "List the records that were set aside, and why.",
+    .settings = SETTINGS(SETTING_TOPIC, KAFKA_SETTINGS, SETTING_JSON),
     .run = list,
 };
 
@@ -218,7 +224,8 @@ const struct command dead_redrive_command = {
     "[RUN_ID...]",
     0,
     SIZE_MAX,
-    "Send dead letters to their topics again, with their bytes, headers and run ids.",
-    SETTINGS(SETTING_ALL, SETTING_OFFSET, SETTING_AUDIT_KEY, KAFKA_SETTINGS, SETTING_JSON),
+    "Run dead letters again, with their bytes, headers and run ids.",
+    SETTINGS(SETTING_ALL, SETTING_OFFSET, SETTING_TOPIC, SETTING_AUDIT_KEY, KAFKA_SETTINGS,
+             SETTING_JSON),
     redrive,
 };

@@ -9,8 +9,9 @@
 #include "shared/format/table.h"
 #include "shared/kafka/reader.h"
 #include "shared/receipt/resolution.h"
-#include "shared/record/dead.h"
+#include "shared/record/deferred.h"
 #include "shared/record/request.h"
+#include "shared/record/topics.h"
 
 #define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
 #define NAMING_SETTINGS SETTING_RECEIPT_UNIT, SETTING_IDEMPOTENCY_KEY, SETTING_TENANT
@@ -128,8 +129,9 @@ static int read_decision(const struct settings *settings, struct json **ret_outp
 }
 
 /* The time tells the request from one that has its offset on a topic that was made anew. */
-static int fetch_request(const struct kafka_options *kafka, const struct json *receipt,
-                         struct kafka_record **ret_record, struct error *err)
+static int fetch_request(const struct kafka_options *kafka, const char *fleet,
+                         const struct json *receipt, struct kafka_record **ret_record,
+                         struct error *err)
 {
     const char *topic = json_string(json_at(receipt, "/source/topic"));
     int64_t partition = json_integer(json_at(receipt, "/source/partition"), -1);
@@ -143,7 +145,8 @@ static int fetch_request(const struct kafka_options *kafka, const struct json *r
                          "the request is no longer on its topic; leave --resend out, and send it "
                          "again yourself");
     AUTO_FREE char *origin = string_format("receipt:%s", json_get_string(receipt, "operation_key"));
-    *ret_record = redrive_record(record, json_get_string(receipt, "run_id"), origin);
+    *ret_record = deferred_copy(record, topic_name(fleet, TOPIC_DEFERRED).text,
+                                json_get_string(receipt, "run_id"), origin);
     return 0;
 }
 
@@ -180,7 +183,7 @@ static int resolve(const struct settings *settings, const struct strings *operan
         scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
         find(settings, operands, &desk, &receipt, err) < 0 || resolution_check(receipt, err) < 0 ||
         (settings_switch(settings, SETTING_RESEND) &&
-         fetch_request(&kafka, receipt, &request, err) < 0))
+         fetch_request(&kafka, desk.fleet, receipt, &request, err) < 0))
         return -1;
 
     const struct resolution resolution = {

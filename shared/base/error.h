@@ -57,6 +57,7 @@
     X(ERR_RETRY_REFUSED, "retry_refused", false)                                                   \
     X(ERR_TOO_MANY_CRASHES, "too_many_crashes", false)                                             \
     X(ERR_RESOLVED_AS_FAILED, "resolved_as_failed", false)                                         \
+    X(ERR_RESULT_REFUSED, "result_refused", false)                                                 \
     X(ERR_CANCELLED, "cancel_requested", false)                                                    \
     X(ERR_TIMEOUT, "timeout", false)                                                               \
     X(ERR_WORKER_LOST, "worker_lost", false)

@@ -10,7 +10,7 @@
 /* Stands for `"dry_run": true`, also on a topic whose records are a unit's input. */
 #define HEADER_DRY_RUN "runfleet-dry-run"
 /* Marks a record as a whole request, so that a worker never takes it for the input of a bound
- * topic's unit. Only its presence counts; senders give it REQUEST_SCHEMA as its value. */
+ * topic's unit. Its value is the results topic on which the sender would wait for the rejection. */
 #define HEADER_SUBMITTED "runfleet-request"
 #define REQUEST_ID_BYTES_MAX 256
 /* Rows of a terminal, and columns. */

@@ -5,6 +5,7 @@
 
 #include "shared/base/text.h"
 #include "shared/record/request.h"
+#include "shared/record/submitted.h"
 
 #define DERIVED_DIGITS 32
 
@@ -29,7 +30,7 @@ char *run_id_derive(const struct kafka_record *record, const struct digest *valu
 char *run_id_of(const struct kafka_record *record, bool is_bound)
 {
     DONE(request_done) struct request request = { 0 };
-    if (!is_bound)
+    if (!is_bound || record_is_submitted(record))
         request_decode(record->value, &request, &(struct error){ 0 });
     if (request.run_id)
         return string_copy(request.run_id);

@@ -13,5 +13,5 @@ bool run_id_is_sound(struct slice text);
 /* The id of a record that states none. `value_digest` is that of its value. The caller frees it. */
 char *run_id_derive(const struct kafka_record *record, const struct digest *value_digest);
 /* The id of any record, which takes as long as decoding it. On a topic that `is_bound` to a unit, a
- * record is input, and so states none. */
+ * record is input, and so states none, unless it was submitted there by mistake. */
 char *run_id_of(const struct kafka_record *record, bool is_bound);

@@ -5,6 +5,7 @@
 
 #include "shared/base/text.h"
 #include "shared/format/number.h"
+#include "shared/record/submitted.h"
 #include "shared/record/topics.h"
 
 /* Room for any result of ours, of which the input is only a part. */
@@ -92,13 +93,15 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
 {
     *request = (struct request){ 0 };
     AUTO_JSON struct json *event = NULL;
+    if (!bytes.data)
+        return 0;
     if (bytes.size > EVENT_BYTES_MAX)
         return error_set(err, ERR_INVALID_REQUEST,
                          "the record has %zu bytes and the limit is %zu; send less", bytes.size,
                          EVENT_BYTES_MAX);
     if (bytes.size == 0)
         return error_set(err, ERR_INVALID_REQUEST,
-                         "the record has no value, but the unit's input must be a JSON object");
+                         "the record is empty, but the unit's input must be a JSON object");
     if (json_parse_record(utf8_skip_mark(bytes), &event, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "the record is not valid JSON");
     JSON_FOR_EACH(condition, json_get(policy, "when"))
@@ -123,4 +126,16 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
     if (context_is_envelope(event))
         context_read_envelope(event, &request->context);
     return status < 0 ? -1 : 1;
+}
+
+int binding_read(const struct json *policy, const struct kafka_record *record,
+                 struct request *request, struct error *err)
+{
+    if (!record_is_submitted(record))
+        return binding_decode(policy, record->value, request, err);
+    request_decode(record->value, request, err);
+    return error_set(err, ERR_INVALID_REQUEST,
+                     "this is a request, but the topic %.249s is bound to the unit %.200s; give "
+                     "`runfleet submit` the workers' --config, or send the bare input",
+                     record->topic, json_get_string(policy, "unit"));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/format/shape.h"
+#include "shared/kafka/record.h"
 #include "shared/record/request.h"
 
 /* The keys of a policy that make a binding. */
@@ -10,7 +11,12 @@ extern const struct shape binding_members[];
 /* Fails with ERR_USAGE unless these keys of a policy, which has its shape, make sense together. */
 int binding_check(const struct json *policy, struct error *err);
 
-/* Makes the request that a record stands for, and returns 1; or 0 if the record is to be skipped.
- * Fails with ERR_INVALID_REQUEST. Whatever it returns, request_done() follows. */
+/* Makes the request that a record stands for, and returns 1; or 0 if the record is to be skipped,
+ * as a tombstone is. Fails with ERR_INVALID_REQUEST. Whatever it returns, request_done() follows.
+ */
 int binding_decode(const struct json *policy, struct slice bytes, struct request *request,
                    struct error *err);
+/* The same for a whole record. It also fails for a request that was sent to the topic by mistake,
+ * and then fills in that request, so that its sender can find the rejection. */
+int binding_read(const struct json *policy, const struct kafka_record *record,
+                 struct request *request, struct error *err);

@@ -1,6 +1,6 @@
 /* Finding the runs, and the records in the intake, that operators have cancelled. */
 #include "shared/base/clock.h"
-#include "shared/record/dead.h"
+#include "shared/record/deferred.h"
 #include "shared/record/run_id.h"
 #include "worker/run/run.h"
 
@@ -42,23 +42,31 @@ static void heed(struct run *run)
         sandbox_stop(&run->execution);
 }
 
+static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
+{
+    DONE(provenance_done)
+    struct provenance provenance =
+        provenance_find(engine->policies, engine->deferred_topic.text, ticket->record);
+    const struct policy *policy = provenance.answered_under;
+    if (!ticket->run_id || provenance.opened)
+        *spent += kafka_record_bytes(ticket->record);
+    if (!ticket->run_id)
+        ticket->run_id = run_id_of(ticket->record, policy->bound_unit != NULL);
+    AUTO_JSON struct json *cancellation =
+        find_for(engine, policy->tenant, ticket->run_id, ticket->record);
+    return cancellation != NULL;
+}
+
 /* Gives false if it had to stop early. A cancelled record needs no slot, and no turn of its key. */
 static bool sweep_partition(struct engine *engine, struct partition *partition, size_t *spent)
 {
-    const struct policy *policy = policies_find(engine->policies, partition->topic);
     LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
         if (ticket->is_out || ticket->past.deaths > 0 || ticket->swept == engine->cancels.edition)
             continue;
         if (*spent > SWEEP_BYTES || engine_is_congested(engine))
             return false;
-        if (!ticket->run_id) {
-            ticket->run_id = run_id_of(ticket->record, policy->bound_unit != NULL);
-            *spent += kafka_record_bytes(ticket->record);
-        }
         ticket->swept = engine->cancels.edition;
-        AUTO_JSON struct json *cancellation =
-            find_for(engine, policy->tenant, ticket->run_id, ticket->record);
-        if (cancellation) {
+        if (is_cancelled(engine, ticket, spent)) {
             *spent += kafka_record_bytes(ticket->record);
             ticket_take_now(ticket);
             run_begin(engine, ticket);

@@ -4,7 +4,7 @@
 #include "shared/audit/chain.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/record/dead.h"
+#include "shared/record/deferred.h"
 #include "shared/record/result.h"
 #include "shared/unit/access.h"
 #include "worker/plan/capture.h"
@@ -181,6 +181,8 @@ struct json *run_event(const struct run *run, const char *name)
     json_put_string(event, "worker", run->engine->worker_name);
     json_put_integer(event, "sent_ms", run->ticket->record->timestamp_ms);
     json_add(event, "source", describe_source(run->ticket->record));
+    if (run->provenance.opened)
+        json_add(event, "origin", describe_source(run->provenance.opened));
     json_add(event, "labels", describe_labels(run));
     if (run->request.workspace)
         json_put_string(event, "workspace", run->request.workspace);
@@ -265,7 +267,9 @@ void run_describe(struct run *run)
 {
     AUTO_JSON struct json *result = run->is_replay ? describe_replay(run) : describe_anew(run);
     json_put_string(result, "run_id", run->id);
-    json_put(result, "source", describe_source(run->ticket->record));
+    struct json *source = json_put(result, "source", describe_source(run->provenance.record));
+    if (run->policy != run->provenance.policy)
+        json_put(source, "key", NULL); /* This results topic may be another tenant's. */
     json_put(result, "labels", describe_labels(run));
     context_describe(&run->request.context, result);
     buffer_done(&run->reply.result);

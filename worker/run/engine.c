@@ -79,7 +79,9 @@ void run_begin(struct engine *engine, struct ticket *ticket)
     struct run *run = NEW(struct run);
     run->engine = engine;
     run->ticket = ticket;
-    run->policy = policies_find(engine->policies, ticket->record->topic);
+    run->provenance =
+        provenance_find(engine->policies, engine->deferred_topic.text, ticket->record);
+    run->policy = run->provenance.answered_under;
     run->task.run = resume;
     run->received_ms = clock_unix_ms();
     run_rewind(run);
@@ -126,6 +128,7 @@ void run_free(struct run *run)
 
     broadcast_end(run->broadcast, NULL);
     run_rewind(run);
+    provenance_done(&run->provenance);
     free(run->id);
     json_free(run->cancellation);
     free(run);

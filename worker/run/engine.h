@@ -39,7 +39,7 @@ struct engine {
     const char *python;
     bool has_containers;   /* The backend is Docker. */
     bool has_own_launcher; /* Not Docker, nor a sidecar, which may be of an earlier release. */
-    struct topic_name dead_topic;
+    struct topic_name dead_topic, deferred_topic;
     size_t slots;
     struct intake intake;
     struct cancels cancels;
@@ -76,7 +76,7 @@ void engine_init(struct engine *engine);
 /* Drops the runs that are left. The pool has stopped, and the loop will not run again. */
 void engine_done(struct engine *engine);
 
-/* Adds the topics whose records it runs. */
+/* Adds the topics that have a policy. It also runs the records of `deferred_topic`. */
 void engine_list_topics(const struct engine *engine, struct strings *topics);
 
 /* Call it when there may be new tickets. */

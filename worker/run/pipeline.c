@@ -21,11 +21,13 @@ bool run_is_large(const struct run *run)
 
 int run_read_request(struct run *run, struct error *err)
 {
-    struct slice bytes = run->ticket->record->value;
+    const struct policy *policy = run->provenance.policy;
+    const struct kafka_record *record = run->provenance.record;
     request_done(&run->request);
-    int status = run->policy->bound_unit
-                     ? binding_decode(run->policy->document, bytes, &run->request, err)
-                     : request_decode(bytes, &run->request, err);
+    if (provenance_check(&run->provenance, err) < 0)
+        return -1;
+    int status = policy->bound_unit ? binding_read(policy->document, record, &run->request, err)
+                                    : request_decode(record->value, &run->request, err);
     context_read_headers(run->ticket->record, &run->request.context);
     if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
         request_offer_large_output(&run->request);
@@ -238,6 +240,15 @@ static bool can_conclude_later(const struct run *run, size_t size)
            !run->cargo && !run->broadcast && !ticket->next_of_key && !ticket->past.is_watched;
 }
 
+/* Whether its record is to be a dead letter. During a deploy, some workers may lack a new unit. */
+static bool deserves_another_chance(const struct run *run)
+{
+    bool lacks_unit = run->refusal.code == ERR_UNIT_NOT_FOUND && run->earlier_attempts == 0 &&
+                      !run->request.is_dry;
+    return run->is_undecodable ||
+           (!run->is_replay && (lacks_unit || run->ticket->past.deaths >= DEATHS_TO_REFUSE));
+}
+
 /* The slot is kept until a large outcome has become a result, which bounds the memory of outcomes.
  */
 enum stage stage_conclude(struct run *run)
@@ -246,8 +257,7 @@ enum stage stage_conclude(struct run *run)
     bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
     run->is_concluded = true;
     run->finished_ms = clock_unix_ms();
-    run->is_dead_letter =
-        run->is_undecodable || (run->ticket->past.deaths >= DEATHS_TO_REFUSE && !run->is_replay);
+    run->is_dead_letter = deserves_another_chance(run);
     if (has_contract || run->unloaded || size > HEAVY_BYTES ||
         (run->policy->audits_content && run_is_large(run)))
         return run_delegate(run, run->engine->pool, conclude, STAGE_SETTLE);

@@ -8,6 +8,8 @@
 #include "worker/files/cargo.h"
 #include "worker/plan/verdict.h"
 #include "worker/run/engine.h"
+#include "worker/run/provenance.h"
+#include "worker/run/publication.h"
 
 /* More JSON than this would keep the loop for over a millisecond. */
 #define HEAVY_BYTES (32 * KIB)
@@ -47,6 +49,7 @@
     X(STAGE_PUBLISHED, stage_published)                                                            \
     X(STAGE_RETRY, stage_retry)                                                                    \
     X(STAGE_BACK_OFF, stage_back_off)                                                              \
+    X(STAGE_HOLD, stage_hold)                                                                      \
     X(STAGE_GIVE_UP, stage_give_up)
 
 enum stage {
@@ -69,7 +72,8 @@ enum guard {
 struct run {
     struct engine *engine;
     struct ticket *ticket;
-    const struct policy *policy;
+    struct provenance provenance;
+    const struct policy *policy; /* The one that it is answered under. */
     struct link in_engine, in_slot_queue;
     struct task task;
     enum stage resume_at;
@@ -127,6 +131,7 @@ struct run {
 
     bool is_concluded;
     bool is_dead_letter;
+    bool is_to_be_held;    /* It never started, by an operator's fault, and gets no result. */
     int64_t retry_wait_ms; /* -1 unless another attempt follows. */
     struct buffer result_bytes;
     struct json *finished_event;
@@ -135,6 +140,7 @@ struct run {
     int64_t recorded_ms;
     struct kafka_header trace_headers[2];
     unsigned refusals_for_size;
+    struct publication publication;
 };
 
 #define X(name, function) enum stage function(struct run *run);
@@ -186,7 +192,7 @@ void run_release_slot(struct run *run);
 /* Lets a run that has sent its claim do without its slot for now, if that is due. */
 void run_go_ahead(struct run *run);
 void run_fall_in(struct run *run);
-/* Fills in `request`, and returns as binding_decode() or request_decode() does. */
+/* Fills in `request`, and returns as binding_read() or request_decode() does. */
 int run_read_request(struct run *run, struct error *err);
 /* Whether work on its record is heavy. */
 bool run_is_large(const struct run *run);

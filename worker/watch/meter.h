@@ -27,6 +27,7 @@ struct meter {
     struct map verdicts; /* Of struct verdict_count. */
     int64_t runs, replays, ambiguous;
     int64_t cache_hits, cache_misses;
+    int64_t refused_results, refused_dead_letters; /* By Kafka, for good. */
     struct histogram duration, queue_wait;
     struct json *failures[METER_FAILURES_KEPT]; /* A ring. */
     size_t failure_count;

@@ -66,6 +66,11 @@ static void add_counters(struct buffer *out, const struct meter *meter)
                   meter->cache_hits);
     buffer_printf(out, "runfleet_cache_lookups_total{outcome=\"miss\"} %" PRId64 "\n",
                   meter->cache_misses);
+    add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
+    buffer_printf(out, "runfleet_refused_records_total{record=\"result\"} %" PRId64 "\n",
+                  meter->refused_results);
+    buffer_printf(out, "runfleet_refused_records_total{record=\"dead_letter\"} %" PRId64 "\n",
+                  meter->refused_dead_letters);
     add_histogram(out, "run_duration_seconds", &meter->duration,
                   "Time in the sandbox, of each attempt.");
     add_histogram(out, "queue_wait_seconds", &meter->queue_wait,

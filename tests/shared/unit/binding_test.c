@@ -90,7 +90,7 @@ TEST_ROWS(the_key_comes_from_the_whole_record_and_the_input_from_a_part, keys)
 static const struct {
     const char *bytes, *complaint;
 } unusable[] = {
-    { NULL, "has no value" },
+    { "", "is empty" },
     { "{\"output\":", "not valid JSON" },
     { "{\"output\":null}", "null at /output" },
     { "{\"output\":[]}", "an array at /output" },

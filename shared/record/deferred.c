@@ -1,0 +1,45 @@
+#include "shared/record/deferred.h"
+
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "shared/record/run_id.h"
+#include "shared/record/trailer.h"
+
+static struct kafka_record *copy_of(const struct kafka_record *original, const char *topic,
+                                    const char *run_id, const char *sent_from)
+{
+    AUTO_FREE struct kafka_header *kept = memory_zeroed(original->header_count + 1, sizeof *kept);
+    struct kafka_record copy = { topic, DEFERRED_PARTITION, .key = original->key,
+                                 .value = original->value, .headers = kept };
+    for (size_t i = 0; i < original->header_count; i++)
+        if (strcmp(original->headers[i].name, HEADER_REDRIVE) != 0)
+            kept[copy.header_count++] = original->headers[i];
+    if (!slice_equal(kafka_record_header(original, HEADER_RUN_ID), slice_of(run_id)))
+        kept[copy.header_count++] = (struct kafka_header){ HEADER_RUN_ID, slice_of(run_id) };
+
+    struct digits partition = text_of_integer(original->partition);
+    struct digits offset = text_of_integer(original->offset);
+    const struct kafka_header ours[] = {
+        { HEADER_REDRIVE, slice_of(sent_from) },
+        { HEADER_SCHEMA, slice_of(DEFERRED_SCHEMA) },
+        { HEADER_SOURCE_TOPIC, slice_of(original->topic) },
+        { HEADER_SOURCE_PARTITION, slice_of(partition.text) },
+        { HEADER_SOURCE_OFFSET, slice_of(offset.text) },
+    };
+    return trailer_append(&copy, ours, ARRAY_LENGTH(ours));
+}
+
+struct kafka_record *deferred_copy(const struct kafka_record *original, const char *topic,
+                                   const char *run_id, const char *sent_from)
+{
+    if (!text_equal(original->topic, topic))
+        return copy_of(original, topic, run_id, sent_from);
+    AUTO_FREE struct kafka_record *first = deferred_open(original);
+    return first ? copy_of(first, topic, run_id, sent_from) : kafka_record_copy(original);
+}
+
+struct kafka_record *deferred_open(const struct kafka_record *copy)
+{
+    return trailer_is_sound(copy, DEFERRED_SCHEMA) ? trailer_remove(copy) : NULL;
+}

@@ -1,0 +1,24 @@
+/* The headers that Runfleet puts after a record's own when it copies that record to another topic.
+ * They start at the last HEADER_SCHEMA, and say where the record was. No I/O happens here. */
+#pragma once
+
+#include "shared/kafka/record.h"
+
+#define HEADER_SCHEMA "runfleet-schema"
+#define HEADER_SOURCE_TOPIC "runfleet-topic"
+#define HEADER_SOURCE_PARTITION "runfleet-partition"
+#define HEADER_SOURCE_OFFSET "runfleet-offset"
+
+/* Whether the record ends in a trailer of that schema, with a topic, a partition and an offset. */
+bool trailer_is_sound(const struct kafka_record *copy, const char *schema);
+/* Gives "" for a header that the trailer lacks. The caller frees it. */
+char *trailer_text(const struct kafka_record *copy, const char *name);
+/* Gives -1 unless the header is a number. */
+int64_t trailer_number(const struct kafka_record *copy, const char *name);
+
+/* Both give a record for the caller to free(). */
+/* `record` with `count` more headers. */
+struct kafka_record *trailer_append(const struct kafka_record *record,
+                                    const struct kafka_header *headers, size_t count);
+/* A copy whose trailer is sound, without that and at the place that it names. */
+struct kafka_record *trailer_remove(const struct kafka_record *copy);
