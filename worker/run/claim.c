@@ -269,6 +269,8 @@ static enum receipt_action settlement(const struct run *run)
 
 static enum stage after_settling(const struct run *run)
 {
+    if (run->is_to_be_held)
+        return STAGE_HOLD;
     if (!run->finished_event)
         return STAGE_GIVE_UP;
     if (run->retry_wait_ms >= 0)
