@@ -14,6 +14,8 @@
 
 #define DESTROY_PATIENCE_SECONDS 2
 #define CONNECT_SLICE_MS 100
+#define FIRST_TRY_MS 1000
+#define PAUSE_MS 50
 /* After one of several brokers has refused us, the others get this long to let us in. */
 #define SECOND_OPINION_MS 1500
 
@@ -23,6 +25,7 @@ static const char *const common[] = {
     "socket.keepalive.enable=true",
     "reconnect.backoff.max.ms=2000",
     "allow.auto.create.topics=false",
+    "topic.metadata.refresh.interval.ms=10000", /* So soon are added partitions known. */
     NULL,
 };
 
@@ -70,6 +73,16 @@ static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opa
     log_debug("Kafka: %s: %s", rd_kafka_err2name((rd_kafka_resp_err_t)code), reason);
 }
 
+/* The thread that polls calls this. */
+static void on_throttle(rd_kafka_t *handle, const char *broker, int32_t id, int delay_ms,
+                        void *opaque)
+{
+    (void)handle, (void)broker, (void)id;
+    struct client *client = opaque;
+    if (delay_ms > 0)
+        client->throttled_until_ms = clock_monotonic_ms() + delay_ms;
+}
+
 static int set_property(rd_kafka_conf_t *conf, const char *property, struct error *err)
 {
     const char *equals = strchr(property, '=');
@@ -104,6 +117,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
                      rd_kafka_conf_t **ret_conf, struct error *err)
 {
     client->brokers = string_copy(options->brokers);
+    client->patience = options->patience;
     client->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     pthread_mutex_init(&client->lock, NULL);
     if (client->wake_fd < 0)
@@ -135,6 +149,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
     rd_kafka_conf_set_opaque(conf, client);
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
+    rd_kafka_conf_set_throttle_cb(conf, on_throttle);
     *ret_conf = conf;
     return 0;
 }
@@ -142,6 +157,10 @@ int client_configure(struct client *client, const struct kafka_options *options,
 int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                  struct error *err)
 {
+    /* This limits only what is produced, yet a consumer refuses to start if its fetches are
+     * smaller. So a consumer gets the least value that there is. */
+    if (type == RD_KAFKA_CONSUMER)
+        rd_kafka_conf_set(conf, "message.max.bytes", "1000", NULL, 0);
     char cause[512];
     client->handle = rd_kafka_new(type, conf, cause, sizeof cause);
     if (client->handle)
@@ -226,6 +245,82 @@ int client_deny(const struct client *client, const char *operation, const char *
                      client->brokers, operation, kind, name);
 }
 
+bool client_is_outage(rd_kafka_resp_err_t code)
+{
+    static const rd_kafka_resp_err_t outages[] = {
+        RD_KAFKA_RESP_ERR__TRANSPORT,
+        RD_KAFKA_RESP_ERR__RESOLVE,
+        RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN,
+        RD_KAFKA_RESP_ERR__TIMED_OUT,
+        RD_KAFKA_RESP_ERR__TIMED_OUT_QUEUE,
+        RD_KAFKA_RESP_ERR__WAIT_COORD,
+        RD_KAFKA_RESP_ERR_REQUEST_TIMED_OUT,
+        RD_KAFKA_RESP_ERR_NETWORK_EXCEPTION,
+        RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE,
+        RD_KAFKA_RESP_ERR_KAFKA_STORAGE_ERROR,
+        RD_KAFKA_RESP_ERR_LEADER_NOT_AVAILABLE,
+        RD_KAFKA_RESP_ERR_NOT_LEADER_FOR_PARTITION,
+        RD_KAFKA_RESP_ERR_REPLICA_NOT_AVAILABLE,
+        RD_KAFKA_RESP_ERR_OFFSET_NOT_AVAILABLE,
+        RD_KAFKA_RESP_ERR_FENCED_LEADER_EPOCH,
+        RD_KAFKA_RESP_ERR_UNKNOWN_LEADER_EPOCH,
+        RD_KAFKA_RESP_ERR_COORDINATOR_LOAD_IN_PROGRESS,
+        RD_KAFKA_RESP_ERR_COORDINATOR_NOT_AVAILABLE,
+        RD_KAFKA_RESP_ERR_NOT_COORDINATOR,
+        RD_KAFKA_RESP_ERR_NOT_CONTROLLER,
+        RD_KAFKA_RESP_ERR_THROTTLING_QUOTA_EXCEEDED,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(outages); i++)
+        if (code == outages[i])
+            return true;
+    return false;
+}
+
+/* At most `most_ms`, and no more than the wait has left. */
+static int fit_try(const struct client_wait *wait, int most_ms)
+{
+    int64_t waited_ms = clock_monotonic_ms() - wait->times.began_ms;
+    int64_t left_ms = kafka_patience_limit(wait->client->patience) - waited_ms;
+    return left_ms > most_ms ? most_ms : left_ms > PAUSE_MS ? (int)left_ms : PAUSE_MS;
+}
+
+struct client_wait client_wait_begin(struct client *client, const char *action)
+{
+    return (struct client_wait){ client, action, FIRST_TRY_MS,
+                                 kafka_wait_begin(clock_monotonic_ms()) };
+}
+
+static void log_wait(const struct client_wait *wait, rd_kafka_resp_err_t code)
+{
+    const struct client *client = wait->client;
+    const char *cause = client->throttled_until_ms > wait->times.began_ms ? "a quota throttles us"
+                        : code == RD_KAFKA_RESP_ERR__TIMED_OUT ? "a broker does not answer"
+                                                               : rd_kafka_err2str(code);
+    log_info("waiting for Kafka at %s: cannot %s yet (%s)", client->brokers, wait->action, cause);
+}
+
+bool client_wait_goes_on(struct client_wait *wait, rd_kafka_resp_err_t code)
+{
+    if (!code || client_is_denial(code))
+        return false;
+    enum wait_step step =
+        kafka_wait_decide(&wait->times, kafka_patience_limit(wait->client->patience),
+                          client_is_outage(code), clock_monotonic_ms());
+    if (step == WAIT_LOG_AND_TRY_AGAIN)
+        log_wait(wait, code);
+    return step != WAIT_GIVE_UP;
+}
+
+bool client_wait_again(struct client_wait *wait, rd_kafka_resp_err_t code)
+{
+    if (!client_wait_goes_on(wait, code))
+        return false;
+    clock_sleep_ms(PAUSE_MS);
+    int longer_ms = code == RD_KAFKA_RESP_ERR__TIMED_OUT ? 2 * wait->try_ms : wait->try_ms;
+    wait->try_ms = fit_try(wait, longer_ms < KAFKA_PATIENCE_MS ? longer_ms : KAFKA_PATIENCE_MS);
+    return true;
+}
+
 static bool is_turned_away(struct client *client)
 {
     int64_t grace_ms = strchr(client->brokers, ',') ? SECOND_OPINION_MS : 0;
@@ -240,15 +335,14 @@ static bool is_turned_away(struct client *client)
 static rd_kafka_resp_err_t fetch_metadata(struct client *client,
                                           const rd_kafka_metadata_t **ret_metadata)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
-    for (int64_t slice_ms = CONNECT_SLICE_MS;;) {
+    struct client_wait wait = client_wait_begin(client, "list the topics");
+    for (int slice_ms = CONNECT_SLICE_MS;;) {
         rd_kafka_resp_err_t code =
-            rd_kafka_metadata(client->handle, true, NULL, ret_metadata, (int)slice_ms);
-        int64_t left_ms = deadline_ms - clock_monotonic_ms();
-        if ((code != RD_KAFKA_RESP_ERR__TRANSPORT && code != RD_KAFKA_RESP_ERR__TIMED_OUT) ||
-            left_ms <= 0 || is_turned_away(client))
+            rd_kafka_metadata(client->handle, true, NULL, ret_metadata, slice_ms);
+        if (!client_is_outage(code) || is_turned_away(client) || !client_wait_goes_on(&wait, code))
             return code;
-        slice_ms = code == RD_KAFKA_RESP_ERR__TIMED_OUT ? left_ms : CONNECT_SLICE_MS;
+        slice_ms = code == RD_KAFKA_RESP_ERR__TIMED_OUT ? fit_try(&wait, KAFKA_PATIENCE_MS)
+                                                        : CONNECT_SLICE_MS;
     }
 }
 
@@ -281,6 +375,8 @@ int client_connect(struct client *client, const struct strings *topics, int32_t 
     }
     rd_kafka_metadata_destroy(metadata);
     client->connected = true;
+    if (client->patience)
+        client->patience->has_connected = true;
     return status;
 }
 

@@ -26,7 +26,9 @@ struct client {
     int wake_fd;
     atomic_bool connected; /* Until then, trouble is kept for one clear message, not logged. */
     bool has_old_scram;
-    pthread_mutex_t lock; /* Guards the rest. */
+    struct kafka_patience *patience; /* May be NULL. */
+    int64_t throttled_until_ms;      /* By a quota. */
+    pthread_mutex_t lock;            /* Guards the rest. */
     char trouble[300];
     const struct diagnosis *diagnosis; /* Of `trouble`, or NULL. */
     int64_t refused_ms;                /* When a broker first refused us, or 0. */
@@ -45,6 +47,29 @@ int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *c
 void client_abandon(struct client *client);
 /* Accepts one that is zeroed or half made. Blocks for two seconds at most. */
 void client_done(struct client *client);
+
+/* The tries of one call that blocks:
+ *
+ *     struct client_wait wait = client_wait_begin(client, "fetch the group's offsets");
+ *     do
+ *         code = query_committed(client, list, wait.try_ms);
+ *     while (client_wait_again(&wait, code));
+ */
+struct client_wait {
+    struct client *client;
+    const char *action;
+    int try_ms; /* The timeout for the next try. It starts short, as a leader may move. */
+    struct kafka_wait times;
+};
+
+struct client_wait client_wait_begin(struct client *client, const char *action);
+/* Whether to try again after `code`: not after a success or a denial, nor once the client's
+ * patience is over. It pauses for a moment, and logs a long wait. */
+bool client_wait_again(struct client_wait *wait, rd_kafka_resp_err_t code);
+/* The same without the pause, for a caller whose tries only poll. */
+bool client_wait_goes_on(struct client_wait *wait, rd_kafka_resp_err_t code);
+/* Whether `code` is what a broker that is away, a failover or a quota gives. */
+bool client_is_outage(rd_kafka_resp_err_t code);
 
 /* Blocks until the cluster answers, and checks that every one of `topics` exists. Gives the number
  * of partitions of the last; `ret_partitions` may be NULL. */

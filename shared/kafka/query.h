@@ -1,4 +1,5 @@
-/* Questions that several kinds of client put to a cluster. For this folder alone. They block. */
+/* Questions that several kinds of client put to a cluster. For this folder alone. They block. Those
+ * with a `timeout_ms` make one try; see struct client_wait. */
 #pragma once
 
 #include "shared/kafka/client.h"
@@ -13,6 +14,13 @@ int query_open_onlooker(struct client *client, const struct kafka_options *optio
 /* For such a consumer. */
 rd_kafka_resp_err_t query_committed(struct client *client, rd_kafka_topic_partition_list_t *list,
                                     int timeout_ms);
-/* Sets NAME=value for each of a topic's. */
+/* Asks anew for a topic's partitions and their leaders, which the client then goes by. */
+rd_kafka_resp_err_t query_leaders(struct client *client, const char *topic, int timeout_ms,
+                                  int32_t *ret_partitions);
+/* Replaces the time, or the end, that each item of `list` names by its offset. All are of one
+ * topic. After a failure it asks for the leaders, so that the next try finds one that has moved. */
+rd_kafka_resp_err_t query_offsets(struct client *client, rd_kafka_topic_partition_list_t *list,
+                                  int timeout_ms);
+/* Sets NAME=value for each of a topic's. If a broker does not answer, it asks one more. */
 rd_kafka_resp_err_t query_settings(struct client *client, const char *topic, int timeout_ms,
                                    struct strings *settings);

@@ -3,16 +3,16 @@
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
-#include "shared/kafka/client.h"
+#include "shared/kafka/query.h"
 
 #define NUDGE_AFTER_MS 1
-#define RETRY_MS 50
 
 struct position {
     struct kafka_range held;
     int64_t next;
     int64_t end;
     bool started;
+    bool is_exhausted; /* The broker has said that nothing follows `next`. */
 };
 
 struct kafka_reader {
@@ -22,6 +22,7 @@ struct kafka_reader {
     struct position *positions;
     int32_t partitions;
     bool is_selective;
+    bool follows;
     size_t bytes_since_nudge;
 };
 
@@ -34,36 +35,34 @@ static const char *const following[] = { "fetch.wait.max.ms=500", "fetch.error.b
                                          NULL };
 static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
-/* For each partition: its first offset that is not before a time, or one of its ends. Unlike
- * rd_kafka_query_watermark_offsets() before 2.3, this keeps to its timeout. */
-static rd_kafka_resp_err_t look_up(struct kafka_reader *reader, int64_t when, int timeout_ms,
-                                   int64_t *ret_offsets)
+static rd_kafka_topic_partition_list_t *list_partitions(const struct kafka_reader *reader,
+                                                        int64_t when)
 {
     const char *topic = rd_kafka_topic_name(reader->topic);
-    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(reader->partitions);
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(reader->partitions);
     for (int32_t partition = 0; partition < reader->partitions; partition++)
         rd_kafka_topic_partition_list_add(list, topic, partition)->offset = when;
-    rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(reader->client.handle, list, timeout_ms);
-    for (int i = 0; !code && ret_offsets && i < list->cnt; i++) {
-        code = list->elems[i].err;
-        ret_offsets[list->elems[i].partition] = list->elems[i].offset;
-    }
-    return code;
+    return list;
 }
 
-/* A partition that was just created, or is moving, has no leader for a moment. */
-static int look_up_patiently(struct kafka_reader *reader, int64_t when, int64_t **ret_offsets,
-                             struct error *err)
+/* For each partition: its first offset that is not before a time, or one of its ends. A partition
+ * that was just created, or is moving, has no leader for a moment. */
+static int look_up(struct kafka_reader *reader, int64_t when, int64_t **ret_offsets,
+                   struct error *err)
 {
     /* The caller frees them, whatever happens. */
     int64_t *offsets = *ret_offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
-    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
-    for (int64_t left_ms = KAFKA_PATIENCE_MS;; clock_sleep_ms(RETRY_MS)) {
-        rd_kafka_resp_err_t code = look_up(reader, when, (int)left_ms, offsets);
+    struct client_wait wait = client_wait_begin(&reader->client, "find a partition's offsets");
+    for (;;) {
+        AUTO_PARTITIONS *list = list_partitions(reader, when);
+        rd_kafka_resp_err_t code = query_offsets(&reader->client, list, wait.try_ms);
+        for (int i = 0; !code && i < list->cnt; i++)
+            offsets[list->elems[i].partition] = list->elems[i].offset;
         if (!code)
             return 0;
-        if ((left_ms = deadline_ms - clock_monotonic_ms()) <= 0)
-            return client_fail(&reader->client, code, "find a partition's offsets", err);
+        rd_kafka_poll(reader->client.handle, 0);
+        if (!client_wait_again(&wait, code))
+            return client_fail(&reader->client, code, wait.action, err);
     }
 }
 
@@ -71,12 +70,13 @@ static int note_ends(struct kafka_reader *reader, struct error *err)
 {
     AUTO_FREE int64_t *firsts = NULL;
     AUTO_FREE int64_t *ends = NULL;
-    if (look_up_patiently(reader, RD_KAFKA_OFFSET_BEGINNING, &firsts, err) < 0 ||
-        look_up_patiently(reader, RD_KAFKA_OFFSET_END, &ends, err) < 0)
+    if (look_up(reader, RD_KAFKA_OFFSET_BEGINNING, &firsts, err) < 0 ||
+        look_up(reader, RD_KAFKA_OFFSET_END, &ends, err) < 0)
         return -1;
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
         struct position *position = &reader->positions[partition];
         position->held = (struct kafka_range){ firsts[partition], ends[partition] };
+        position->is_exhausted &= ends[partition] == position->end;
         position->end = ends[partition];
         if (position->next < firsts[partition])
             position->next = firsts[partition];
@@ -90,6 +90,7 @@ static int start_partition(struct kafka_reader *reader, int32_t partition, struc
     if (rd_kafka_consume_start_queue(reader->topic, partition, position->next, reader->queue) < 0)
         return client_fail(&reader->client, rd_kafka_last_error(), "read a partition", err);
     position->started = true;
+    position->is_exhausted = false;
     return 0;
 }
 
@@ -98,6 +99,30 @@ static void stop_partition(struct kafka_reader *reader, int32_t partition)
     if (reader->positions[partition].started)
         rd_kafka_consume_stop(reader->topic, partition);
     reader->positions[partition].started = false;
+}
+
+static int start_added_partitions(struct kafka_reader *reader, struct error *err)
+{
+    struct client_wait wait = client_wait_begin(&reader->client, "list a topic's partitions");
+    int32_t count = 0;
+    rd_kafka_resp_err_t code;
+    do
+        code =
+            query_leaders(&reader->client, rd_kafka_topic_name(reader->topic), wait.try_ms, &count);
+    while (client_wait_again(&wait, code));
+    if (code)
+        return client_fail(&reader->client, code, wait.action, err);
+
+    if (count > reader->partitions)
+        reader->positions =
+            memory_resize(reader->positions, (size_t)count, sizeof *reader->positions);
+    while (reader->partitions < count) {
+        int32_t added = reader->partitions++;
+        reader->positions[added] = (struct position){ 0 };
+        if (start_partition(reader, added, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 int kafka_reader_open(const struct kafka_options *options, const char *topic,
@@ -130,6 +155,7 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
             return -1;
     }
     reader->is_selective = start == READ_NOTHING;
+    reader->follows = start == READ_FROM_END || start == READ_AND_FOLLOW;
     *ret_reader = TAKE(reader);
     return 0;
 }
@@ -156,7 +182,7 @@ int kafka_reader_find_time(struct kafka_reader *reader, int64_t unix_ms, int64_t
                            struct error *err)
 {
     AUTO_FREE int64_t *found = NULL;
-    if (unix_ms > 0 && look_up_patiently(reader, unix_ms, &found, err) < 0)
+    if (unix_ms > 0 && look_up(reader, unix_ms, &found, err) < 0)
         return -1;
     int64_t *offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
@@ -197,7 +223,7 @@ void kafka_reader_rest(struct kafka_reader *reader)
 int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err)
 {
     rd_kafka_poll(reader->client.handle, 0);
-    if (note_ends(reader, err) < 0)
+    if ((reader->follows && start_added_partitions(reader, err) < 0) || note_ends(reader, err) < 0)
         return -1;
     for (int32_t partition = 0; partition < reader->partitions; partition++) {
         const struct position *position = &reader->positions[partition];
@@ -224,13 +250,30 @@ void kafka_reader_free(struct kafka_reader *reader)
     free(reader);
 }
 
+/* librdkafka fetches again by itself after an outage. */
+static bool is_harmless(rd_kafka_resp_err_t code)
+{
+    return code == RD_KAFKA_RESP_ERR__PARTITION_EOF || client_is_outage(code);
+}
+
+/* Offsets have holes, so only the end-of-partition mark may show that the end is passed. */
+static void advance(struct kafka_reader *reader, const rd_kafka_message_t *message)
+{
+    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+        return;
+    struct position *position = &reader->positions[message->partition];
+    position->next = message->offset + !message->err;
+    position->is_exhausted = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+}
+
 int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_record **ret_record,
                       struct error *err)
 {
     *ret_record = NULL;
     rd_kafka_message_t *fetched = rd_kafka_consume_queue(reader->queue, timeout_ms);
     /* Whoever does not wait goes by the descriptor, and so must learn when the queue is empty. */
-    while (fetched && timeout_ms == 0 && fetched->err == RD_KAFKA_RESP_ERR__PARTITION_EOF) {
+    while (fetched && timeout_ms == 0 && is_harmless(fetched->err)) {
+        advance(reader, fetched);
         rd_kafka_message_destroy(fetched);
         fetched = rd_kafka_consume_queue(reader->queue, 0);
     }
@@ -242,11 +285,10 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
     if (client_is_denial(message->err))
         return client_deny(&reader->client, "Read", "topic", rd_kafka_topic_name(reader->topic),
                            err);
-    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+    if (message->err && !is_harmless(message->err))
         return client_fail(&reader->client, message->err, "read a topic", err);
 
-    /* Offsets have holes, so only the end-of-partition mark may show that the end is passed. */
-    reader->positions[message->partition].next = message->offset + !message->err;
+    advance(reader, message);
     if (!message->err)
         *ret_record = client_copy_message(message);
     return 0;
@@ -264,35 +306,49 @@ bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader)
  * it. */
 static void nudge(struct kafka_reader *reader)
 {
-    look_up(reader, RD_KAFKA_OFFSET_END, NUDGE_AFTER_MS, NULL);
+    AUTO_PARTITIONS *list = list_partitions(reader, RD_KAFKA_OFFSET_END);
+    rd_kafka_offsets_for_times(reader->client.handle, list, NUDGE_AFTER_MS);
     reader->bytes_since_nudge = 0;
+}
+
+/* A partition that ends before its noted end has lost records, and no waiting brings them back. */
+static int bear_silence(struct kafka_reader *reader, struct client_wait *wait, struct error *err)
+{
+    rd_kafka_resp_err_t code = RD_KAFKA_RESP_ERR__TIMED_OUT;
+    for (int32_t partition = 0; partition < reader->partitions; partition++) {
+        const struct position *position = &reader->positions[partition];
+        if (position->is_exhausted && position->next < position->end)
+            code = RD_KAFKA_RESP_ERR_OFFSET_OUT_OF_RANGE;
+    }
+    return client_wait_goes_on(wait, code) ? 0
+                                           : client_fail(&reader->client, code, wait->action, err);
 }
 
 int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
                             struct error *err)
 {
-    int64_t deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    struct client_wait wait = client_wait_begin(&reader->client, "read a topic");
     while (!kafka_reader_is_at_noted_end(reader)) {
         AUTO_FREE struct kafka_record *record = NULL;
-        if (clock_monotonic_ms() > deadline)
-            return client_fail(&reader->client, RD_KAFKA_RESP_ERR__TIMED_OUT, "read a topic", err);
         bool may_sleep = reader->bytes_since_nudge > MIB;
         if (kafka_reader_next(reader, may_sleep ? NUDGE_AFTER_MS : 100, &record, err) < 0)
             return -1;
         if (!record && may_sleep)
             nudge(reader);
+        if (!record && bear_silence(reader, &wait, err) < 0)
+            return -1;
         if (!record)
             continue;
         reader->bytes_since_nudge += record->value.size;
         struct position *position = &reader->positions[record->partition];
         if (reader->is_selective && position->next >= position->end)
             stop_partition(reader, record->partition);
-        if (record->offset < position->end) {
+        if (record->offset < position->end || reader->follows) {
             *ret_record = TAKE(record);
             return 0;
         }
         position->next = position->end; /* After a rest, catching up reads this one again. */
-        deadline = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+        wait = client_wait_begin(&reader->client, wait.action);
     }
     *ret_record = NULL;
     return 0;

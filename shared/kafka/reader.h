@@ -39,7 +39,9 @@ void kafka_reader_clear_fd(struct kafka_reader *reader);
 
 /* Stops fetching, so that the reader costs nothing until it catches up. */
 void kafka_reader_rest(struct kafka_reader *reader);
-/* Notes the ends anew, and fetches from the partitions that have grown. Blocks. */
+/* Notes the ends anew, and fetches from the partitions that have grown. A reader that was opened
+ * with READ_FROM_END or READ_AND_FOLLOW also takes on added partitions, from their start. Blocks.
+ */
 int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err);
 
 /* Gives a record for the caller to free(), or NULL if none came within `timeout_ms`. */
@@ -48,7 +50,8 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
 
 bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader);
 /* Gives the next record from before the noted ends, and NULL once there is none. Blocks, and fails
- * if the cluster falls silent first. */
+ * if the cluster is silent for longer than the options' patience. A reader that was opened with
+ * READ_FROM_END or READ_AND_FOLLOW drops nothing, so it may also give later records. */
 int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **ret_record,
                             struct error *err);
 

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/encoding.h"
 #include "shared/base/text.h"
 #include "shared/record/topics.h"
 
 #define PROPERTIES_BYTES_MAX MIB
 #define BROKERS_PROPERTY "bootstrap.servers"
+#define DELIVERY_PROPERTY "message.timeout.ms"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789._"
 
 size_t kafka_record_bytes(const struct kafka_record *record)
@@ -134,12 +136,17 @@ int kafka_options_read(const struct settings *settings, struct kafka_options *op
     return 0;
 }
 
+/* To librdkafka, 0 is no limit. */
+static void limit_deliveries(struct kafka_options *options, int64_t limit_ms)
+{
+    AUTO_FREE char *text = string_format("%d", limit_ms > INT32_MAX ? 0 : (int)limit_ms);
+    strings_set_variable(&options->properties, DELIVERY_PROPERTY, text);
+}
+
 void kafka_options_set_impatient(struct kafka_options *options)
 {
-    if (!strings_variable(&options->properties, "message.timeout.ms") &&
-        !strings_variable(&options->properties, "delivery.timeout.ms"))
-        strings_add_owned(&options->properties,
-                          string_format("message.timeout.ms=%d", KAFKA_PATIENCE_MS));
+    options->patience = NULL;
+    limit_deliveries(options, KAFKA_PATIENCE_MS);
 }
 
 void kafka_options_done(struct kafka_options *options)
@@ -152,8 +159,17 @@ void kafka_options_done(struct kafka_options *options)
 int kafka_options_for_command(const struct settings *settings, struct kafka_options *options,
                               struct error *err)
 {
+    /* A command may read its options many times, and has one cluster. */
+    static struct kafka_patience patience;
     if (kafka_options_read(settings, options, err) < 0)
         return -1;
-    kafka_options_set_impatient(options);
+    int64_t wished_ms = settings_integer(settings, SETTING_WAIT_SECONDS) * MS_PER_SECOND;
+    patience.limit_ms = wished_ms == 0                  ? KAFKA_NO_LIMIT
+                        : wished_ms < KAFKA_PATIENCE_MS ? KAFKA_PATIENCE_MS
+                                                        : wished_ms;
+    options->patience = &patience;
+    if (!strings_variable(&options->properties, DELIVERY_PROPERTY) &&
+        !strings_variable(&options->properties, "delivery.timeout.ms"))
+        limit_deliveries(options, patience.limit_ms);
     return 0;
 }

@@ -3,11 +3,8 @@
 #include <limits.h>
 #include <stdlib.h>
 
-#include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/kafka/query.h"
-
-#define RETRY_MS 50
 
 struct kafka_survey {
     struct client client;
@@ -87,16 +84,14 @@ enum mark {
 };
 
 static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int32_t count,
-                                   enum mark mark, int64_t (*offsets)[MARK_COUNT])
+                                   enum mark mark, int timeout_ms, int64_t (*offsets)[MARK_COUNT])
 {
     AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
     for (int32_t i = 0; i < count; i++)
         rd_kafka_topic_partition_list_add(list, topic, i)->offset =
             mark == MARK_END ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING;
-    rd_kafka_resp_err_t code =
-        mark == MARK_COMMITTED
-            ? query_committed(client, list, KAFKA_PATIENCE_MS)
-            : rd_kafka_offsets_for_times(client->handle, list, KAFKA_PATIENCE_MS);
+    rd_kafka_resp_err_t code = mark == MARK_COMMITTED ? query_committed(client, list, timeout_ms)
+                                                      : query_offsets(client, list, timeout_ms);
     for (int i = 0; !code && i < list->cnt; i++) {
         code = list->elems[i].err;
         offsets[list->elems[i].partition][mark] = list->elems[i].offset;
@@ -104,36 +99,64 @@ static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int
     return code;
 }
 
-int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
-                     struct topic_lag *ret_lag, struct error *err)
+/* A new partition has no leader for a moment, and a new group no coordinator. */
+static int find_marks(struct kafka_survey *survey, const char *topic, int32_t count,
+                      int64_t (*offsets)[MARK_COUNT], struct error *err)
 {
     struct client *client = &survey->client;
-    int32_t count = 0;
-    if (count_partitions(client, topic, &count, err) < 0)
-        return -1;
-
-    /* A new partition has no leader for a moment, and a new group no coordinator. */
-    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
-    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    struct client_wait wait =
+        client_wait_begin(client, "compare the group's offsets with the ends");
     for (enum mark mark = 0; mark < MARK_COUNT;) {
-        rd_kafka_resp_err_t code = look_up(client, topic, count, mark, offsets);
+        rd_kafka_resp_err_t code = look_up(client, topic, count, mark, wait.try_ms, offsets);
         if (!code)
             mark++;
         else if (client_is_denial(code))
             return client_deny(client, "Describe", "group", survey->group, err);
-        else if (clock_monotonic_ms() > deadline_ms)
-            return client_fail(client, code, "compare the group's offsets with the ends", err);
-        else
-            clock_sleep_ms(RETRY_MS);
+        else if (!client_wait_again(&wait, code))
+            return client_fail(client, code, wait.action, err);
     }
+    return 0;
+}
+
+static bool is_held(const int64_t marks[MARK_COUNT])
+{
+    return marks[MARK_COMMITTED] >= marks[MARK_FIRST] && marks[MARK_COMMITTED] <= marks[MARK_END];
+}
+
+int kafka_survey_committed(struct kafka_survey *survey, const char *topic, int64_t **ret_offsets,
+                           int32_t *ret_count, struct error *err)
+{
+    int32_t count = 0;
+    if (count_partitions(&survey->client, topic, &count, err) < 0)
+        return -1;
+    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
+    if (find_marks(survey, topic, count, offsets, err) < 0)
+        return -1;
+
+    int64_t *committed = memory_zeroed((size_t)count, sizeof *committed);
+    for (int32_t i = 0; i < count; i++)
+        committed[i] = is_held(offsets[i]) ? offsets[i][MARK_COMMITTED] : -1;
+    *ret_offsets = committed;
+    *ret_count = count;
+    return 0;
+}
+
+int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
+                     struct topic_lag *ret_lag, struct error *err)
+{
+    int32_t count = 0;
+    if (count_partitions(&survey->client, topic, &count, err) < 0)
+        return -1;
+    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
+    if (find_marks(survey, topic, count, offsets, err) < 0)
+        return -1;
 
     *ret_lag = (struct topic_lag){ .partitions = count };
     for (int32_t i = 0; i < count; i++) {
         const int64_t *marks = offsets[i];
-        bool is_held =
-            marks[MARK_COMMITTED] >= marks[MARK_FIRST] && marks[MARK_COMMITTED] <= marks[MARK_END];
         if (marks[MARK_COMMITTED] >= 0 || !starts_at_end)
-            ret_lag->records += marks[MARK_END] - marks[is_held ? MARK_COMMITTED : MARK_FIRST];
+            ret_lag->records +=
+                marks[MARK_END] - marks[is_held(marks) ? MARK_COMMITTED : MARK_FIRST];
     }
     return 0;
 }

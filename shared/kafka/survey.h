@@ -27,6 +27,10 @@ DEFINE_AUTO(struct kafka_survey *, kafka_survey_free)
 /* The caller releases `settings`. */
 int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
                        struct topic_facts *ret_facts, struct error *err);
+/* For each partition, the offset below which the group has finished every record, or -1 if it has
+ * none that the partition holds. The caller frees the array. */
+int kafka_survey_committed(struct kafka_survey *survey, const char *topic, int64_t **ret_offsets,
+                           int32_t *ret_count, struct error *err);
 /* The records past the group's committed offsets. A partition without one counts whole, unless
  * the group `starts_at_end`. */
 int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
