@@ -3,31 +3,33 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
-#include "shared/kafka/admin.h"
+#include "shared/kafka/topic_maker.h"
 #include "shared/unit/policy.h"
 
 static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
 static const char *const for_ever[] = {
     "cleanup.policy", "delete", "retention.ms", "-1", "retention.bytes", "-1", NULL,
 };
-/* A dead letter is a whole request, which may have been too large, and some headers. */
-static const char *const roomy[] = { "cleanup.policy", "delete", "max.message.bytes", "16777216",
-                                     NULL };
+/* A dead letter or a deferred record is a whole request, which may have been too large, and some
+ * headers. Managed services allow no more than these 8 MiB. */
+#define ROOMY_BYTES "8388608"
 
 /* Each partition that a worker writes to costs it a request to the broker, so these are few. */
 static const struct {
     int32_t partitions;
     const char *const *configs;
+    const char *record_bytes;
 } layout[TOPIC_COUNT] = {
     [TOPIC_REQUESTS] = { 0, ordinary }, [TOPIC_RESULTS] = { 4, ordinary },
-    [TOPIC_AUDIT] = { 4, for_ever },    [TOPIC_DEAD] = { 1, roomy },
+    [TOPIC_AUDIT] = { 4, for_ever },    [TOPIC_DEAD] = { 1, ordinary, ROOMY_BYTES },
     [TOPIC_UNITS] = { 1, for_ever },    [TOPIC_CONTROL] = { 1, ordinary },
-    [TOPIC_EPOCH] = { 1, for_ever },    [TOPIC_DEFERRED] = { 1, roomy },
+    [TOPIC_EPOCH] = { 1, for_ever },    [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
 };
 
 static const struct column columns[] = {
     { "TOPIC", "/topic", 28 },
     { "PARTITIONS", "/partitions", 10 },
+    { "REPLICAS", "/replicas", 8 },
     { "STATE", "/state", 0 },
     { 0 },
 };
@@ -43,8 +45,54 @@ static void add_spec(struct topic_spec *specs, size_t *count, const struct setti
         .name = name,
         .partitions = kind == TOPIC_REQUESTS ? wanted : layout[kind].partitions,
         .replicas = (int32_t)settings_integer(settings, SETTING_REPLICAS),
+        .record_bytes = layout[kind].record_bytes,
         .configs = layout[kind].configs,
     };
+}
+
+/* Gives how many were refused. */
+static size_t print_topics(const struct settings *settings, const struct topic_spec *specs,
+                           size_t count)
+{
+    static const char *const states[] = {
+        [TOPIC_EXISTED] = "exists",
+        [TOPIC_CREATED] = "created",
+        [TOPIC_REFUSED] = "refused",
+    };
+    struct table table = table_new(settings, columns);
+    size_t refused = 0;
+    for (const struct topic_spec *spec = specs; spec < specs + count; spec++) {
+        bool exists = spec->state != TOPIC_REFUSED;
+        AUTO_JSON struct json *row = json_new_object();
+        json_put_string(row, "topic", spec->name);
+        json_add(row, "partitions", exists ? json_new_integer(spec->partitions) : NULL);
+        json_add(row, "replicas", exists ? json_new_integer(spec->replicas) : NULL);
+        json_put_string(row, "state", states[spec->state]);
+        table_print(&table, row);
+        refused += !exists;
+    }
+    for (const struct topic_spec *spec = specs; spec < specs + count; spec++)
+        if (spec->refusal.code != ERR_NONE)
+            log_line(spec->state == TOPIC_REFUSED ? LOG_LEVEL_ERROR : LOG_LEVEL_WARNING, "%s",
+                     spec->refusal.message);
+    return refused;
+}
+
+static void warn_of_partitions(const struct settings *settings, const struct topic_spec *requests)
+{
+    if (settings->given[SETTING_PARTITIONS] &&
+        requests->partitions != settings_integer(settings, SETTING_PARTITIONS))
+        log_warning("%s keeps its %d partitions: more would move keys, and so break their order",
+                    requests->name, requests->partitions);
+}
+
+static void warn_of_replicas(const struct settings *settings, const struct topic_spec *specs,
+                             size_t count)
+{
+    for (size_t i = 0; settings->given[SETTING_REPLICAS] && i < count; i++)
+        if (specs[i].replicas != settings_integer(settings, SETTING_REPLICAS))
+            log_warning("%s keeps its %d replica%s; change that with kafka-reassign-partitions.sh",
+                        specs[i].name, specs[i].replicas, specs[i].replicas == 1 ? "" : "s");
 }
 
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -57,7 +105,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
 
     struct topic_name names[TOPIC_COUNT];
-    struct topic_spec specs[TOPIC_COUNT + 2 * POLICIES_MAX];
+    AUTO_FREE struct topic_spec *specs =
+        memory_zeroed(TOPIC_COUNT + 2 * policies.count, sizeof *specs);
     size_t count = 0;
     for (enum topic topic = 0; topic < TOPIC_COUNT; topic++) {
         names[topic] = topic_name(settings_text(settings, SETTING_FLEET), topic);
@@ -70,19 +119,13 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (kafka_create_topics(&kafka, specs, count, err) < 0)
         return -1;
 
-    struct table table = table_new(settings, columns);
-    for (size_t i = 0; i < count; i++) {
-        AUTO_JSON struct json *row = json_new_object();
-        json_put_string(row, "topic", specs[i].name);
-        json_put_integer(row, "partitions", specs[i].partitions);
-        json_put_string(row, "state", specs[i].created ? "created" : "exists");
-        table_print(&table, row);
-    }
-    const struct topic_spec *requests = &specs[TOPIC_REQUESTS];
-    if (settings->given[SETTING_PARTITIONS] &&
-        requests->partitions != settings_integer(settings, SETTING_PARTITIONS))
-        log_warning("%s keeps its %d partitions: more would move keys, and so break their order",
-                    requests->name, requests->partitions);
+    size_t refused = print_topics(settings, specs, count);
+    warn_of_partitions(settings, &specs[TOPIC_REQUESTS]);
+    warn_of_replicas(settings, specs, count);
+    if (refused > 0)
+        return error_set(err, ERR_SYSTEM,
+                         "%zu of %zu topics are missing; run this again once Kafka allows them",
+                         refused, count);
     return EXIT_OK;
 }
 

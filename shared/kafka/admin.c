@@ -4,61 +4,8 @@
 #include "shared/base/text.h"
 #include "shared/kafka/query.h"
 
-#define CREATION_PATIENCE_MS 30000
 #define DESCRIPTION_PATIENCE_MS 3000
 #define FIRST_TRY_MS 500
-
-DEFINE_AUTO(rd_kafka_NewTopic_t *, rd_kafka_NewTopic_destroy)
-
-static int find(struct client *client, struct topic_spec *spec, struct error *err)
-{
-    AUTO_STRINGS struct strings names = { 0 };
-    strings_add(&names, spec->name);
-    return client_connect(client, &names, &spec->partitions, err);
-}
-
-static int create(struct client *client, struct topic_spec *spec, struct error *err)
-{
-    AUTO(rd_kafka_NewTopic_destroy)
-    rd_kafka_NewTopic_t *topic = memory_checked(rd_kafka_NewTopic_new(
-        spec->name, spec->partitions, spec->replicas > 0 ? spec->replicas : -1, NULL, 0));
-    for (const char *const *config = spec->configs; *config; config += 2)
-        rd_kafka_NewTopic_set_config(topic, config[0], config[1]);
-
-    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
-    rd_kafka_CreateTopics(client->handle, &topic, 1, NULL, queue);
-    AUTO(rd_kafka_event_destroy)
-    rd_kafka_event_t *event = rd_kafka_queue_poll(queue, CREATION_PATIENCE_MS);
-    rd_kafka_resp_err_t code = event ? rd_kafka_event_error(event) : RD_KAFKA_RESP_ERR__TIMED_OUT;
-    if (code)
-        return client_fail(client, code, "create a topic", err);
-
-    size_t count;
-    const rd_kafka_topic_result_t *result =
-        rd_kafka_CreateTopics_result_topics(rd_kafka_event_CreateTopics_result(event), &count)[0];
-    code = rd_kafka_topic_result_error(result);
-    /* Kafka looks at the ACLs first, also for a topic that somebody else has made. */
-    if (client_is_denial(code))
-        return find(client, spec, err) < 0 ? client_deny(client, "Create", "topic", spec->name, err)
-                                           : 0;
-    if (code && code != RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS)
-        return error_set(err, ERR_SYSTEM, "cannot create the topic %s on Kafka at %s: %s",
-                         spec->name, client->brokers, rd_kafka_topic_result_error_string(result));
-    spec->created = !code;
-    return 0;
-}
-
-/* The controller acknowledges a topic before the brokers have heard of it. */
-static int await(struct client *client, struct topic_spec *spec, struct error *err)
-{
-    int64_t deadline = clock_monotonic_ms() + CREATION_PATIENCE_MS;
-    while (find(client, spec, err) < 0) {
-        if (err->code == ERR_UNREACHABLE || clock_monotonic_ms() > deadline)
-            return -1;
-        clock_sleep_ms(20);
-    }
-    return 0;
-}
 
 static int open_client(struct client *client, const struct kafka_options *options,
                        const struct strings *topics, struct error *err)
@@ -118,22 +65,6 @@ int kafka_longest_retention(const struct kafka_options *options, const struct st
     return 0;
 }
 
-int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,
-                        struct error *err)
-{
-    DONE(client_done) struct client client = { 0 };
-    if (open_client(&client, options, &(struct strings){ 0 }, err) < 0)
-        return -1;
-
-    for (size_t i = 0; i < count; i++)
-        if (create(&client, &specs[i], err) < 0)
-            return -1;
-    for (size_t i = 0; i < count; i++)
-        if (await(&client, &specs[i], err) < 0)
-            return -1;
-    return 0;
-}
-
 int kafka_committed_offsets(const struct kafka_options *options, const char *group,
                             const char *topic, struct json **ret_offsets, struct error *err)
 {
@@ -161,4 +92,68 @@ int kafka_committed_offsets(const struct kafka_options *options, const char *gro
         return client_fail(&client, code, "fetch the group's offsets", err);
     *ret_offsets = TAKE(offsets);
     return 0;
+}
+
+/* Takes one answer for each of `topics`. */
+static rd_kafka_resp_err_t collect_denials(rd_kafka_queue_t *queue, const struct strings *topics,
+                                           struct strings *denied)
+{
+    AUTO_STRINGS struct strings answered = { 0 };
+    int64_t deadline_ms = clock_monotonic_ms() + KAFKA_PATIENCE_MS;
+    while (answered.count < topics->count) {
+        int64_t left_ms = deadline_ms - clock_monotonic_ms();
+        AUTO_MESSAGE *message = left_ms > 0 ? rd_kafka_consume_queue(queue, (int)left_ms) : NULL;
+        if (!message)
+            return RD_KAFKA_RESP_ERR__TIMED_OUT;
+        bool is_denial = client_is_denial(message->err);
+        if (!message->rkt ||
+            (message->err && !is_denial && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF))
+            return message->err;
+        const char *topic = rd_kafka_topic_name(message->rkt);
+        if (strings_contain(&answered, topic))
+            continue;
+        strings_add(&answered, topic);
+        if (is_denial)
+            strings_add(denied, topic);
+    }
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+/* Only a fetch shows the ACL. A fetch from the end of a partition just tells that it ends there. */
+static rd_kafka_resp_err_t fetch_from_ends(struct client *client, const struct strings *topics,
+                                           struct strings *denied)
+{
+    AUTO(rd_kafka_queue_destroy) rd_kafka_queue_t *queue = rd_kafka_queue_new(client->handle);
+    AUTO_FREE rd_kafka_topic_t **handles = memory_zeroed(topics->count, sizeof(rd_kafka_topic_t *));
+    for (size_t i = 0; i < topics->count; i++) {
+        handles[i] = memory_checked(rd_kafka_topic_new(client->handle, topics->items[i], NULL));
+        rd_kafka_consume_start_queue(handles[i], 0, RD_KAFKA_OFFSET_END, queue);
+    }
+    rd_kafka_resp_err_t code = collect_denials(queue, topics, denied);
+    for (size_t i = 0; i < topics->count; i++) {
+        rd_kafka_consume_stop(handles[i], 0);
+        rd_kafka_topic_destroy(handles[i]);
+    }
+    return code;
+}
+
+int kafka_find_unreadable(const struct kafka_options *options, const struct strings *topics,
+                          struct strings *denied, struct error *err)
+{
+    static const char *const none[] = { NULL };
+    DONE(client_done) struct client client = { 0 };
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&client, options, none, none, &conf, err) < 0)
+        return -1;
+    /* These overrule a file of properties that was written for workers. */
+    rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
+    rd_kafka_conf_set(conf, "topic.auto.commit.enable", "false", NULL, 0);
+    rd_kafka_conf_set(conf, "enable.partition.eof", "true", NULL, 0);
+    rd_kafka_conf_set(conf, "fetch.wait.max.ms", "20", NULL, 0);
+    if (client_start(&client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&client, &(struct strings){ 0 }, NULL, err) < 0)
+        return -1;
+
+    rd_kafka_resp_err_t code = fetch_from_ends(&client, topics, denied);
+    return code ? client_fail(&client, code, "read the topics", err) : 0;
 }
