@@ -5,10 +5,10 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/kafka/creation.h"
 
 /* For a record's key and headers, and the batch around it. Kafka's default has this room. */
 #define FRAME_BYTES (32 * KIB)
-#define REPLICAS_WANTED 3
 
 static int64_t number_of(const struct topic_facts *facts, const char *name, int64_t fallback)
 {
@@ -58,11 +58,21 @@ static void judge_replicas(const char *name, const struct topic_facts *facts,
         findings_add(findings, GRADE_WARNING,
                      "%s has one replica, and is lost with one broker; reassign it to %d", name,
                      facts->brokers < REPLICAS_WANTED ? facts->brokers : REPLICAS_WANTED);
+    if (facts->replicas == 2 && facts->brokers >= REPLICAS_WANTED)
+        findings_add(findings, GRADE_WARNING,
+                     "%s has two replicas, so with one broker down a record has no copy; "
+                     "reassign it to %d",
+                     name, REPLICAS_WANTED);
     if (facts->replicas >= REPLICAS_WANTED && needed == 1)
         findings_add(findings, GRADE_WARNING,
                      "%s may acknowledge a record that one broker alone has; set its "
                      "min.insync.replicas to 2",
                      name);
+    if (facts->replicas >= REPLICAS_WANTED && needed == facts->replicas)
+        findings_add(findings, GRADE_WARNING,
+                     "%s takes no record while any of its %d replicas is down; set its "
+                     "min.insync.replicas to %d",
+                     name, facts->replicas, facts->replicas - 1);
     if (facts->replicas > 1 && mentions(facts, "unclean.leader.election.enable", "true"))
         findings_add(findings, GRADE_WARNING,
                      "%s may lose acknowledged records to a new leader; set its "
@@ -79,6 +89,7 @@ static void judge_size(const char *name, enum topic part, const struct topic_fac
         [TOPIC_AUDIT] = "a large audit record may be refused",
         [TOPIC_DEAD] = "large dead letters lose their content",
         [TOPIC_UNITS] = "large units cannot be published",
+        [TOPIC_DEFERRED] = "large requests cannot be redriven or resent",
     };
     int64_t most = number_of(facts, "max.message.bytes", INT64_MAX);
     int64_t wanted = (int64_t)(RECORD_BYTES_MAX + FRAME_BYTES);
@@ -93,10 +104,11 @@ static void judge_retention(const char *name, enum topic part, const struct topi
                             struct findings *findings)
 {
     bool is_evidence = part == TOPIC_AUDIT || part == TOPIC_UNITS || part == TOPIC_EPOCH;
+    bool holds_requests = part == TOPIC_REQUESTS || part == TOPIC_DEFERRED;
     int64_t kept_ms = number_of(facts, "retention.ms", -1);
     bool is_capped = number_of(facts, "retention.bytes", -1) >= 0;
     if (mentions(facts, "cleanup.policy", "compact"))
-        findings_add(findings, is_evidence || part == TOPIC_REQUESTS ? GRADE_FAILED : GRADE_WARNING,
+        findings_add(findings, is_evidence || holds_requests ? GRADE_FAILED : GRADE_WARNING,
                      "%s is compacted, so of the records that share a key only the last is kept; "
                      "set its cleanup.policy to delete",
                      name);
@@ -112,7 +124,7 @@ static void judge_retention(const char *name, enum topic part, const struct topi
                      "%s keeps records for %" PRId64 " minutes, and a longer outage loses them; "
                      "raise its retention.ms to a day or more",
                      name, kept_ms / (60 * MS_PER_SECOND));
-    else if (part == TOPIC_REQUESTS && is_capped)
+    else if (holds_requests && is_capped)
         findings_add(findings, GRADE_WARNING,
                      "%s deletes requests that wait once a backlog is large; set its "
                      "retention.bytes to -1",

@@ -1,5 +1,6 @@
 /* Kafka, and every topic that the worker would use. */
 #include "shared/base/clock.h"
+#include "shared/kafka/admin.h"
 #include "shared/receipt/lifetime.h"
 #include "worker/doctor/topic_rules.h"
 #include "worker/doctor/visit.h"
@@ -9,7 +10,7 @@
 struct tour {
     struct findings *findings;
     struct kafka_survey *survey;
-    struct strings seen, found;
+    struct strings seen, found, to_read;
     int brokers;
 };
 
@@ -18,6 +19,7 @@ static void tour_done(struct tour *tour)
     kafka_survey_free(tour->survey);
     strings_done(&tour->seen);
     strings_done(&tour->found);
+    strings_done(&tour->to_read);
 }
 
 void read_kafka_options(struct visit *visit)
@@ -48,9 +50,30 @@ static void examine_topic(struct tour *tour, const char *name, enum topic part)
         return;
     }
     strings_add(&tour->found, name);
+    if (part != TOPIC_DEAD && facts.leaderless == 0)
+        strings_add(&tour->to_read, name);
     tour->brokers = facts.brokers;
     topic_judge(name, part, &facts, tour->findings);
     strings_done(&facts.settings);
+}
+
+/* A worker reads the audit and results topics only to mend Redis, which is late to find out. */
+static void examine_reading(struct tour *tour, const struct kafka_options *kafka)
+{
+    AUTO_STRINGS struct strings denied = { 0 };
+    struct error err;
+    if (tour->to_read.count == 0)
+        return;
+    if (kafka_find_unreadable(kafka, &tour->to_read, &denied, &err) < 0)
+        findings_fail(tour->findings, &err, CHECK_OPTIONS);
+    else if (denied.count == 0)
+        findings_add(tour->findings, GRADE_OK,
+                     "the ACLs allow Read on the %zu topics that a worker reads",
+                     tour->to_read.count);
+    for (size_t i = 0; i < denied.count; i++)
+        findings_add(tour->findings, GRADE_FAILED,
+                     "Kafka denies us Read on the topic %s; have that ACL added for our principal",
+                     denied.items[i]);
 }
 
 /* It warns where --receipt-days is too short. A topic that is missing has its finding already. */
@@ -92,6 +115,7 @@ void examine_topics(struct visit *visit)
         examine_topic(&tour, policies->items[i].results_topic, TOPIC_RESULTS);
     if (!tour.survey)
         return;
+    examine_reading(&tour, &visit->services.kafka);
 
     visit->has_epoch_topic = strings_contain(&tour.found, topic_name(fleet, TOPIC_EPOCH).text);
     visit->findings.check = "kafka";

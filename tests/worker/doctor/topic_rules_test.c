@@ -31,6 +31,12 @@ static const struct {
     { "min.insync.replicas=1", "warning", "to 3", .unreplicated = 2, .behind = 2 },
     { "min.insync.replicas=1", "warning", "to 2", .part = TOPIC_AUDIT },
     { "unclean.leader.election.enable=true", "warning", "to false", .part = TOPIC_AUDIT },
+    { "min.insync.replicas=3", "warning", "to 2", .part = TOPIC_AUDIT },
+    { "min.insync.replicas=1", "warning", "to 3", .unreplicated = 1, .behind = 1 },
+    { "retention.ms=604800000", "ok", .part = TOPIC_DEFERRED, .partitions = 1 },
+    { "cleanup.policy=compact", "failed", "cleanup.policy", .part = TOPIC_DEFERRED },
+    { "retention.bytes=1000000", "warning", "retention.bytes", .part = TOPIC_DEFERRED },
+    { "max.message.bytes=1000000", "warning", "max.message.bytes", .part = TOPIC_DEFERRED },
     { NULL, "skipped", "DescribeConfigs", .part = TOPIC_AUDIT },
 };
 
