@@ -223,6 +223,7 @@ static int read_file(struct settings *settings, const char *path, struct error *
 
 int settings_complete(struct settings *settings, struct error *err)
 {
+    memcpy(settings->by_flag, settings->given, sizeof settings->by_flag);
     for (enum setting_id id = 0; id < SETTING_COUNT; id++)
         if (is_open(settings, id) && read_variable(settings, id, err) < 0)
             return -1;

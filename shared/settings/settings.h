@@ -11,6 +11,7 @@ struct settings {
     struct strings values[SETTING_COUNT];
     bool accepted[SETTING_COUNT]; /* Those of the command in hand. */
     bool given[SETTING_COUNT];    /* Otherwise the value is the default. */
+    bool by_flag[SETTING_COUNT];  /* Given, and neither by a variable nor by the file. */
 };
 
 /* Checks and adds a value. `origin` names where it came from, for the message. */
