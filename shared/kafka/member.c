@@ -18,6 +18,7 @@ struct kafka_member {
     struct kafka_change change;
     struct map committed; /* Offsets, by place_of(). */
     char *group;
+    char *first_topic, *companion; /* The second may be NULL. */
     bool has_been_assigned;
     bool has_given_records;
     bool closing;
@@ -57,12 +58,16 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
         return;
     }
     member->changing = rd_kafka_topic_partition_list_copy(partitions);
+    if (member->companion &&
+        rd_kafka_topic_partition_list_find(partitions, member->first_topic, 0) &&
+        !rd_kafka_topic_partition_list_find(partitions, member->companion, 0))
+        rd_kafka_topic_partition_list_add(member->changing, member->companion, 0);
     struct kafka_change *change = &member->change;
     change->kind = rd_kafka_assignment_lost(handle) ? CHANGE_LOSE : CHANGE_REVOKE;
     if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
         change->kind = CHANGE_ASSIGN;
     member->has_been_assigned |= change->kind == CHANGE_ASSIGN;
-    change->count = (size_t)partitions->cnt;
+    change->count = (size_t)member->changing->cnt;
     change->partitions = memory_zeroed(change->count + 1, sizeof *change->partitions);
     for (size_t i = 0; i < change->count; i++) {
         const rd_kafka_topic_partition_t *each = &member->changing->elems[i];
@@ -86,6 +91,8 @@ static void member_free(struct kafka_member *member)
     client_done(&member->client);
     map_clear(&member->committed, free);
     free(member->group);
+    free(member->first_topic);
+    free(member->companion);
     free(member);
 }
 DEFINE_AUTO(struct kafka_member *, member_free)
@@ -118,6 +125,7 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     };
     AUTO(member_free) struct kafka_member *member = NEW(struct kafka_member);
     member->group = string_copy(group);
+    member->first_topic = string_copy(topics->items[0]);
     rd_kafka_conf_t *conf = NULL;
     if (client_configure(&member->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
@@ -140,6 +148,14 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
         return client_fail(&member->client, code, "join the consumer group", err);
     *ret_member = TAKE(member);
     return 0;
+}
+
+int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err)
+{
+    AUTO_STRINGS struct strings topics = { 0 };
+    strings_add(&topics, topic);
+    member->companion = string_copy(topic);
+    return client_connect(&member->client, &topics, NULL, err);
 }
 
 bool kafka_member_close(struct kafka_member *member, int timeout_ms)

@@ -33,6 +33,11 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
                       const struct strings *topics, struct kafka_member **ret_member,
                       struct error *err);
 
+/* Call it before the first poll. Partition 0 of `topic` then comes and goes with partition 0 of the
+ * first of the member's topics. The group's assignor balances by the number of partitions, so it
+ * must not know of one that is nearly always empty. Blocks, and fails unless `topic` exists. */
+int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err);
+
 /* Commits what is stored and leaves the group. Waits `timeout_ms` for that; if it returns
  * false, librdkafka is stuck and the process should end without waiting for it. */
 bool kafka_member_close(struct kafka_member *member, int timeout_ms);

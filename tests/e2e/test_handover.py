@@ -166,7 +166,7 @@ def test_a_request_that_keeps_killing_workers_is_buried_alone_and_can_be_redrive
     fleet.open_gate()
     fleet.cli("dead", "redrive", run_id, f"--audit-key={fleet.key}")
     until(lambda: fleet.result(run_id)["status"] == "succeeded", "the redriven run")
-    again = fleet.read("requests", "%k|%s|%h\x1e")[3]
+    again = fleet.read("deferred", "%k|%s|%h\x1e")[0]
     assert again.startswith(f"k|{poison}|trace=abc,runfleet-run-id={run_id},runfleet-redrive=")
     [redriven] = fleet.audit("redriven")
     assert redriven["letter"] in [each.get("redriven_from") for each in fleet.audit("finished")]

@@ -177,7 +177,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     loop_watch(engine->loop, &group->wake, EPOLLIN);
     loop_post(engine->loop, &group->poll);
     *ret_group = group;
-    return 0;
+    return kafka_member_add_companion(member, engine->deferred_topic.text, err);
 }
 
 bool group_has_joined(const struct group *group)

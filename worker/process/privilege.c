@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define DESCRIPTORS_PER_SLOT 8
+#define DESCRIPTORS_PER_SLOT 12
 #define DESCRIPTORS_BESIDES 256
 
 static int become(const struct passwd *user, int owned_fd, struct error *err)
