@@ -93,6 +93,16 @@ static int set_property(rd_kafka_conf_t *conf, const char *property, struct erro
     return 0;
 }
 
+/* Under group.protocol=consumer the brokers decide these, and librdkafka refuses them. */
+static bool is_left_to_brokers(const char *property, const struct kafka_options *options)
+{
+    static const char *const classic[] = { "partition.assignment.strategy", "session.timeout.ms",
+                                           "heartbeat.interval.ms", "group.protocol.type", NULL };
+    AUTO_FREE char *name = memory_copy(property, strcspn(property, "="));
+    return text_equal(strings_variable(&options->properties, "group.protocol"), "consumer") &&
+           text_choice(name, classic) >= 0;
+}
+
 static int set_fixed(rd_kafka_conf_t *conf, const char *property,
                      const struct kafka_options *options, struct error *err)
 {
@@ -139,7 +149,8 @@ int client_configure(struct client *client, const struct kafka_options *options,
     rd_kafka_conf_t *conf = rd_kafka_conf_new();
     int status = 0;
     for (size_t i = 0; status == 0 && i < properties.count; i++)
-        status = set_property(conf, properties.items[i], err);
+        if (!is_left_to_brokers(properties.items[i], options))
+            status = set_property(conf, properties.items[i], err);
     for (; status == 0 && *fixed; fixed++)
         status = set_fixed(conf, *fixed, options, err);
     if (status < 0) {
