@@ -20,7 +20,7 @@ static const struct {
 TEST_ROWS(each_strictness_asks_more_of_a_host, hosts)
 {
     const struct terms terms = { .strictness = row->strictness };
-    const struct error cause = { ERR_ISOLATION_UNAVAILABLE, "no cgroup" };
+    const struct error cause = { ERR_ISOLATION_UNAVAILABLE, .message = "no cgroup" };
     struct error err = { 0 };
     int status = terms_check_native(&terms, row->has_cgroup ? NULL : &cause, row->is_root, &err);
     ck_assert_int_eq(status, row->remedy ? -1 : 0);
