@@ -3,6 +3,7 @@
 #include "producer/files/download.h"
 #include "producer/files/target.h"
 #include "producer/files/upload.h"
+#include "producer/request/route.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
@@ -53,7 +54,10 @@ static int put(const struct settings *settings, const struct strings *operands, 
 {
     const char *name = operands->items[0];
     const char *artifact = settings_text(settings, SETTING_ARTIFACT);
-    AUTO_FERRY struct ferry ferry = ferry_new(settings);
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
+        return -1;
+    AUTO_FERRY struct ferry ferry = ferry_new(settings, route.tenant);
     AUTO_CLOSE int fd = upload_open(name, err);
     if (fd < 0 || (artifact && check_artifact(artifact, upload_is_folder(fd), err) < 0))
         return -1;
@@ -89,7 +93,10 @@ static int find(struct ferry *ferry, const char *reference, struct stash_item *r
 
 static int get(const struct settings *settings, const struct strings *operands, struct error *err)
 {
-    AUTO_FERRY struct ferry ferry = ferry_new(settings);
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
+        return -1;
+    AUTO_FERRY struct ferry ferry = ferry_new(settings, route.tenant);
     struct stash_item item = { 0 };
     if (find(&ferry, operands->items[0], &item, err) < 0)
         return -1;
@@ -103,7 +110,8 @@ const struct command blob_put_command = {
     1,
     1,
     "Send a file, a folder or - to the blob store, and print what a request calls it.",
-    SETTINGS(SETTING_ARTIFACT, UPLOAD_SETTINGS, FERRY_SETTINGS, SETTING_FLEET, SETTING_JSON),
+    SETTINGS(SETTING_ARTIFACT, UPLOAD_SETTINGS, FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET,
+             SETTING_JSON),
     put,
 };
 
@@ -113,6 +121,6 @@ const struct command blob_get_command = {
     1,
     2,
     "Fetch a blob, named by its digest or as artifact://NAME[@VERSION].",
-    SETTINGS(FERRY_SETTINGS, SETTING_FLEET),
+    SETTINGS(FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
     get,
 };

@@ -41,18 +41,25 @@ static const struct column columns[] = {
 
 /* The same work as either kind of request, as a policy may allow only one of them. */
 struct chore {
+    struct route route;
     struct ferry ferry;
     struct json *request; /* Without a kind. */
     struct json *exec, *tool;
     struct json *result;
 };
 
-static struct chore chore_new(const struct settings *settings, const char *workspace)
+static int chore_open(const struct settings *settings, const char *workspace, struct chore *chore,
+                      struct error *err)
 {
-    struct chore chore = { ferry_new(settings), json_new_object(), json_new_object(),
-                           .tool = json_new_object() };
-    json_put_string(chore.request, "workspace", workspace);
-    return chore;
+    if (route_find(settings, ROUTE_TO_SEND, &chore->route, err) < 0 ||
+        route_check_unbound(&chore->route, err) < 0)
+        return -1;
+    chore->ferry = ferry_new(settings, chore->route.tenant);
+    chore->request = json_new_object();
+    chore->exec = json_new_object();
+    chore->tool = json_new_object();
+    json_put_string(chore->request, "workspace", workspace);
+    return 0;
 }
 
 static void chore_done(struct chore *chore)
@@ -62,6 +69,7 @@ static void chore_done(struct chore *chore)
     json_free(chore->exec);
     json_free(chore->tool);
     json_free(chore->result);
+    route_done(&chore->route);
 }
 
 static int check_name(const struct strings *operands, struct error *err)
@@ -77,14 +85,12 @@ static int ask(struct chore *chore, struct courier *courier, const char *kind,
     AUTO_JSON struct json *request = json_copy(chore->request);
     json_put(request, kind, json_copy(body));
     json_put_string(request, "run_id", token_new().text);
-    if (draft_apply(&draft, request, err) < 0 ||
-        batch_add(&batch, &chore->ferry, request, err) < 0 ||
-        courier_send(courier, &batch, err) < 0)
+    if (draft_apply(&draft, request, err) < 0 || batch_add(&batch, &chore->ferry, request, err) < 0)
         return -1;
-    while (!*ret_result)
-        if (courier_receive(courier, POLL_MS, ret_result, NULL, err) < 0)
-            return -1;
-    return 0;
+    int status = courier_send(courier, &batch, err);
+    while (status == 0 && !*ret_result)
+        status = courier_receive(courier, POLL_MS, ret_result, NULL, err);
+    return status < 0 ? courier_refer_to_status(courier, err) : 0;
 }
 
 static bool is_rejected_as(const struct json *result, enum error_code code)
@@ -95,7 +101,7 @@ static bool is_rejected_as(const struct json *result, enum error_code code)
 static int chore_do(struct chore *chore, struct error *err)
 {
     AUTO_COURIER struct courier courier = { 0 };
-    if (courier_open(chore->ferry.settings, true, &courier, err) < 0 ||
+    if (courier_open(chore->ferry.settings, &chore->route, true, &courier, err) < 0 ||
         ask(chore, &courier, "exec", chore->exec, &chore->result, err) < 0)
         return -1;
     if (!is_rejected_as(chore->result, ERR_KIND_NOT_ALLOWED) &&
@@ -125,8 +131,7 @@ static void explain(const struct chore *chore)
     if (is_rejected_as(chore->result, ERR_NONZERO_EXIT))
         log_error("the command failed in the sandbox, as above");
     if (is_rejected_as(chore->result, ERR_FILES_UNAVAILABLE) && tenant &&
-        chore->ferry.stash.redis &&
-        !text_equal(tenant, settings_text(chore->ferry.settings, SETTING_TENANT)))
+        chore->ferry.stash.redis && !text_equal(tenant, chore->ferry.tenant))
         log_error("the topic's requests are those of another tenant; give --tenant %s", tenant);
 }
 
@@ -150,7 +155,9 @@ static int chore_report(const struct chore *chore, const char *key)
 /* The files are the work. The command only has to be harmless. */
 static int put(const struct settings *settings, const struct strings *operands, struct error *err)
 {
-    DONE(chore_done) struct chore chore = chore_new(settings, operands->items[0]);
+    DONE(chore_done) struct chore chore = { 0 };
+    if (chore_open(settings, operands->items[0], &chore, err) < 0)
+        return -1;
     json_append(json_put(chore.exec, "argv", json_new_array()), json_new_string("true"));
     json_put_string(chore.tool, "name", "list_files");
     struct json *files = json_put(chore.request, "files", json_new_array());
@@ -165,7 +172,9 @@ static int put(const struct settings *settings, const struct strings *operands, 
 static int git_init(const struct settings *settings, const struct strings *operands,
                     struct error *err)
 {
-    DONE(chore_done) struct chore chore = chore_new(settings, operands->items[0]);
+    DONE(chore_done) struct chore chore = { 0 };
+    if (chore_open(settings, operands->items[0], &chore, err) < 0)
+        return -1;
     json_put_string(chore.exec, "shell", git_script);
     json_put_string(chore.tool, "name", "shell");
     json_put_string(draft_object(chore.tool, "arguments"), "command", git_script);

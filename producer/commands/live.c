@@ -7,11 +7,13 @@
 #include "producer/live/terminal.h"
 #include "producer/live/verdict.h"
 #include "producer/live/watch.h"
+#include "producer/request/route.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 
 #define WATCH_SETTINGS                                                                             \
-    SETTING_FROM_OFFSET, SETTING_AS_EVENTS, SETTING_START_SECONDS, FERRY_SETTINGS, SETTING_FLEET
+    SETTING_FROM_OFFSET, SETTING_AS_EVENTS, SETTING_START_SECONDS, FERRY_SETTINGS, ROUTE_SETTINGS, \
+        SETTING_FLEET
 #define HINT_AFTER_MS 2000
 
 static int refuse_unknown(const char *run_id, struct error *err)
@@ -46,7 +48,9 @@ static int begin(const struct settings *settings, struct watch *watch, const cha
 {
     watch->as_events = settings_switch(settings, SETTING_AS_EVENTS);
     watch->feed.offset = settings_integer(settings, SETTING_FROM_OFFSET);
-    if (feed_open(settings, run_id, &watch->feed, err) < 0)
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
+        feed_open(settings, route.tenant, run_id, &watch->feed, err) < 0)
         return -1;
     if (waits)
         return await_start(settings, watch, run_id, err);
@@ -123,6 +127,8 @@ static int stay(const struct settings *settings, struct watch *watch, struct err
     terminal_catch_signals();
     while (!watch->verdict) {
         int signal = terminal_take_signal();
+        if (signal == SIGINT)
+            terminal_allow_seconds(settings_integer(settings, SETTING_GRACE_SECONDS));
         if (signal == SIGINT && terminate(settings, watch, err) < 0)
             return -1;
         if (signal && signal != SIGINT)

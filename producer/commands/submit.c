@@ -26,6 +26,7 @@ static const struct column verdict_columns[] = {
 };
 
 struct submission {
+    struct route route;
     struct ferry ferry;
     struct batch batch;
     struct courier courier;
@@ -38,6 +39,7 @@ static void submission_done(struct submission *submission)
     courier_done(&submission->courier);
     batch_done(&submission->batch);
     ferry_done(&submission->ferry);
+    route_done(&submission->route);
 }
 
 /* Whatever cannot be fetched, the result itself is still printed. */
@@ -130,15 +132,31 @@ static int send_all(struct submission *submission, bool waits, struct error *err
     if (status < 0)
         error_append(err, ". Of %zu requests, the %zu that are listed were sent%s",
                      submission->batch.count, courier->acknowledged,
-                     err->code == ERR_CANCELLED ? "" : ", and others may have been");
+                     err->code == ERR_CANCELLED && courier->under_way == 0
+                         ? ""
+                         : ", and others may have been");
     return status;
 }
 
-static void explain_repeat(const struct batch *batch)
+/* A receipt answers a request that is sent again, but that answer is one more result, which may
+ * drive another unit. So sending again is advised only where it is needed. */
+static void advise(const struct submission *submission, struct error *err)
 {
+    const struct batch *batch = &submission->batch;
     const char *name = batch->bookmark.batch;
-    log_info("to go on and repeat no side effect, run this again with --%s %s",
-             name ? "batch" : "run-id", name ? name : batch->items[0].run_id);
+    const char *driven = route_unit_run_by_each_result(&submission->route);
+    size_t sent = submission->courier.acknowledged;
+    if (!name && sent > 0) {
+        log_info("the request is sent, so do not send it again");
+        courier_refer_to_status(&submission->courier, err);
+    } else if (driven) {
+        log_info("send no request twice, as every result on %s runs %s; `runfleet status` tells "
+                 "whether one has arrived, by a run id such as %s",
+                 submission->route.results_topic, driven, batch->items[0].run_id);
+    } else {
+        log_info("to go on and repeat no side effect, run this again with --%s %s",
+                 name ? "batch" : "run-id", name ? name : batch->items[0].run_id);
+    }
 }
 
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -150,11 +168,14 @@ static int run(const struct settings *settings, const struct strings *operands, 
 
     DONE(submission_done)
     struct submission submission = {
-        .ferry = ferry_new(settings),
         .batch.is_dry = is_dry,
         .courier.progress = progress_new(),
         .table = table_new(settings, is_dry ? verdict_columns : result_columns),
     };
+    if (route_find(settings, ROUTE_TO_SEND, &submission.route, err) < 0)
+        return -1;
+    submission.ferry = ferry_new(settings, submission.route.tenant);
+    submission.batch.binding = route_bound_unit(&submission.route) ? submission.route.policy : NULL;
     AUTO_DRAFT struct draft draft = { .ferry = &submission.ferry };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
     submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];
@@ -162,7 +183,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
                                settings_switch(settings, SETTING_LARGE_OUTPUT) &&
                                ferry_answers(&submission.ferry);
     if (batch_read(&submission.batch, &draft, unit, err) < 0 ||
-        courier_open(settings, waits, &submission.courier, err) < 0)
+        courier_open(settings, &submission.route, waits, &submission.courier, err) < 0)
         return -1;
 
     int status = send_all(&submission, waits, err);
@@ -171,7 +192,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (status >= 0)
         bookmark_forget(&submission.batch.bookmark);
     else if (!is_dry)
-        explain_repeat(&submission.batch);
+        advise(&submission, err);
     return status;
 }
 

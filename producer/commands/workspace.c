@@ -5,6 +5,7 @@
 #include "producer/commands/commands.h"
 #include "producer/files/download.h"
 #include "producer/io/redis.h"
+#include "producer/request/route.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
@@ -13,7 +14,7 @@
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 
-#define HEAD_SETTINGS SETTING_TENANT, SETTING_REDIS_URL, SETTING_JSON
+#define HEAD_SETTINGS SETTING_TENANT, ROUTE_SETTINGS, SETTING_REDIS_URL, SETTING_JSON
 #define AUTO_OFFICE DONE(office_done) struct office
 
 static const struct column head_columns[] = {
@@ -33,6 +34,7 @@ static const struct column entry_columns[] = {
 struct office {
     const struct settings *settings;
     const char *tenant, *name;
+    struct route route;
     struct workspaces all;
     struct workspace workspace;
     struct kafka_options kafka;
@@ -45,14 +47,18 @@ static void office_done(struct office *office)
     workspace_done(&office->workspace);
     scribe_done(&office->scribe);
     kafka_options_done(&office->kafka);
+    route_done(&office->route);
 }
 
 /* Finds the workspace `name`, unless that is NULL. */
 static int office_open(const struct settings *settings, const char *name, struct office *office,
                        struct error *err)
 {
-    *office = (struct office){ settings, settings_text(settings, SETTING_TENANT), name,
+    *office = (struct office){ settings, .name = name,
                                .all.fleet = settings_text(settings, SETTING_FLEET) };
+    if (route_find(settings, ROUTE_TO_LOOK, &office->route, err) < 0)
+        return -1;
+    office->tenant = office->route.tenant;
     if (name && !run_id_is_sound(slice_of(name)))
         return error_set(err, ERR_USAGE, "a workspace's name is UTF-8 text of 1 to %d bytes",
                          REQUEST_ID_BYTES_MAX);
@@ -226,7 +232,7 @@ static void print_entry(struct table *table, const struct entry *entry)
 
 static int list_entries(const struct office *office, struct error *err)
 {
-    AUTO_FERRY struct ferry ferry = ferry_new(office->settings);
+    AUTO_FERRY struct ferry ferry = ferry_new(office->settings, office->tenant);
     AUTO_LISTING struct listing listing = { 0 };
     if (check_live(office, err) < 0 || load_listing(office, &ferry, &listing, err) < 0)
         return -1;
@@ -264,7 +270,7 @@ static int list(const struct settings *settings, const struct strings *operands,
         return -1;
     if (office.name)
         return list_entries(&office, err);
-    struct census census = { .tenant = settings->given[SETTING_TENANT] ? office.tenant : NULL };
+    struct census census = { .tenant = office.route.only_tenant };
     struct table table = table_new(settings, head_columns);
     int status = workspaces_visit(&office.all, count_in, &census, err);
     map_visit(&census.rows, print_and_free, &table);
@@ -282,10 +288,11 @@ static int get(const struct settings *settings, const struct strings *operands, 
         return -1;
     }
     AUTO_OFFICE office = { 0 };
-    AUTO_FERRY struct ferry ferry = ferry_new(settings);
+    if (office_open(settings, operands->items[0], &office, err) < 0 || use(&office, err) < 0)
+        return -1;
+    AUTO_FERRY struct ferry ferry = ferry_new(settings, office.tenant);
     AUTO_LISTING struct listing listing = { 0 };
-    if (office_open(settings, operands->items[0], &office, err) < 0 || use(&office, err) < 0 ||
-        load_listing(&office, &ferry, &listing, err) < 0)
+    if (load_listing(&office, &ferry, &listing, err) < 0)
         return -1;
     if (download(&ferry, &listing, path, target, settings_switch(settings, SETTING_TAR), err) < 0)
         return error_wrap(err, err->code, "the workspace %.100s", office.name);
@@ -318,7 +325,7 @@ const struct command workspace_get_command = {
     2,
     3,
     "Copy a workspace, or a file or folder of it, to TARGET; - is standard output.",
-    SETTINGS(SETTING_TAR, FERRY_SETTINGS, SETTING_FLEET),
+    SETTINGS(SETTING_TAR, FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
     get,
 };
 

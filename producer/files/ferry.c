@@ -9,11 +9,12 @@
 /* Less moves too quickly for a bar. */
 #define SHOWN_BYTES_LEAST MIB
 
-struct ferry ferry_new(const struct settings *settings)
+struct ferry ferry_new(const struct settings *settings, const char *tenant)
 {
     return (struct ferry){
         .settings = settings,
-        .scope = stash_scope(settings_text(settings, SETTING_TENANT)),
+        .tenant = tenant,
+        .scope = stash_scope(tenant),
     };
 }
 

@@ -10,6 +10,7 @@
 
 struct ferry {
     const struct settings *settings;
+    const char *tenant;
     struct token scope;
     struct stash stash; /* After ferry_reach(). */
     struct progress progress;
@@ -19,7 +20,8 @@ struct ferry {
 
 #define AUTO_FERRY DONE(ferry_done)
 
-struct ferry ferry_new(const struct settings *settings);
+/* It borrows both. */
+struct ferry ferry_new(const struct settings *settings, const char *tenant);
 void ferry_done(struct ferry *ferry);
 
 /* Whether the settings say where it is. */

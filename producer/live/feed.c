@@ -18,12 +18,11 @@ enum {
     ENTRY_ITEMS,
 };
 
-int feed_open(const struct settings *settings, const char *run_id, struct feed *feed,
-              struct error *err)
+int feed_open(const struct settings *settings, const char *tenant, const char *run_id,
+              struct feed *feed, struct error *err)
 {
     DONE(redis_reply_done) struct redis_reply sha = { 0 };
-    feed->keys = live_keys_new(settings_text(settings, SETTING_FLEET),
-                               settings_text(settings, SETTING_TENANT), run_id);
+    feed->keys = live_keys_new(settings_text(settings, SETTING_FLEET), tenant, run_id);
     if (redis_reach(settings, SETTING_BLOB_REDIS_URL, &feed->redis, err) < 0 ||
         redis_call(feed->redis, REDIS_WORDS("SCRIPT", "LOAD", live_script), &sha, err) < 0)
         return -1;

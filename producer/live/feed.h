@@ -33,8 +33,8 @@ struct feed {
     int64_t silent_ms; /* Since its worker was last heard of. */
 };
 
-int feed_open(const struct settings *settings, const char *run_id, struct feed *feed,
-              struct error *err);
+int feed_open(const struct settings *settings, const char *tenant, const char *run_id,
+              struct feed *feed, struct error *err);
 void feed_done(struct feed *feed);
 
 /* Notes the state of the run. */

@@ -25,15 +25,20 @@
 #define INLINE_INPUT_MS 100
 #define POLL_MS 100
 #define PATIENCE_MS 2000
+/* After a signal and the run's grace: for saving its workspace, and for the result to come. */
+#define LAST_RESULT_MS ((TERMINAL_WIND_UP_SECONDS - 2) * MS_PER_SECOND)
 
 struct remote {
     const struct settings *settings;
     char *run_id;
+    struct route route;
     struct ferry ferry;
     struct batch batch;
     struct courier courier;
     struct watch watch;
     struct json *result;
+    int signal;       /* The one that has interrupted the command, or 0. */
+    int64_t leave_ms; /* When it then stops waiting for the result. */
     bool has_noted_silence, has_lost_output;
 };
 
@@ -45,6 +50,7 @@ static void remote_done(struct remote *remote)
     ferry_done(&remote->ferry);
     json_free(remote->result);
     free(remote->run_id);
+    route_done(&remote->route);
 }
 
 static bool is_live(const struct remote *remote)
@@ -58,7 +64,7 @@ static int open_feed(struct remote *remote, bool is_needed, struct error *err)
     struct feed *feed = &remote->watch.feed;
     if (!is_needed && !ferry_is_named(&remote->ferry))
         return 0;
-    if (feed_open(remote->settings, remote->run_id, feed, err) < 0)
+    if (feed_open(remote->settings, remote->route.tenant, remote->run_id, feed, err) < 0)
         return -1;
     if (feed->is_known && is_needed)
         return error_set(err, ERR_USAGE, "there is a run %s already; give another --run-id",
@@ -140,7 +146,7 @@ static int prepare(struct remote *remote, struct json *request, bool wants_termi
     return 0;
 }
 
-static int cancel(const struct remote *remote, struct error *err)
+static int cancel(struct remote *remote, struct error *err)
 {
     struct topic_name topic =
         topic_name(settings_text(remote->settings, SETTING_FLEET), TOPIC_CONTROL);
@@ -150,6 +156,7 @@ static int cancel(const struct remote *remote, struct error *err)
     AUTO_FREE char *text = json_print(order, JSON_COMPACT);
     const struct kafka_record record = { topic.text, .key = slice_of(remote->run_id),
                                          .value = slice_of(text) };
+    kafka_options_set_impatient(&remote->courier.kafka);
     return kafka_send_one(&remote->courier.kafka, &record, err);
 }
 
@@ -183,6 +190,8 @@ static int step(struct remote *remote, struct error *err)
     struct watch *watch = &remote->watch;
     int status = is_live(remote) && !watch->verdict ? watch_step(watch, err) : 0;
     remote->courier.knows_of_worker |= watch->feed.is_known;
+    remote->courier.is_running = status >= 0 && watch->feed.is_known && !watch->verdict &&
+                                 watch->feed.silent_ms < WATCH_SILENCE_MS;
     if (status < 0 && err->code == ERR_UNREACHABLE) {
         terminal_restore();
         log_warning("%s. The run gets no more input, and its output comes when it ends",
@@ -210,14 +219,41 @@ static int give_up(struct remote *remote, struct error *err)
     return -1;
 }
 
+/* Gives whether the run is given its grace, and so its result is still worth waiting for. */
+static bool heed(struct remote *remote, int signal)
+{
+    int64_t grace_seconds = settings_integer(remote->settings, SETTING_GRACE_SECONDS);
+    struct error err;
+    remote->signal = signal;
+    terminal_allow_seconds(0);
+    int has_grace = stop(remote, &err);
+    if (has_grace < 0) {
+        terminal_restore();
+        log_warning("the run %s may go on: %s", remote->run_id, err.message);
+    }
+    if (has_grace <= 0)
+        return false;
+    terminal_allow_seconds(grace_seconds);
+    int64_t left_ms =
+        remote->watch.verdict ? PATIENCE_MS : grace_seconds * MS_PER_SECOND + LAST_RESULT_MS;
+    remote->leave_ms = clock_monotonic_ms() + left_ms;
+    return true;
+}
+
 /* Gives 0 with the result, and otherwise returns as a command does. */
 static int await_result(struct remote *remote, struct error *err)
 {
     while (!remote->result) {
         int signal = terminal_take_signal();
-        int goes_on = signal ? stop(remote, err) : 1;
-        if (goes_on <= 0)
-            return goes_on < 0 ? -1 : EXIT_BY_SIGNAL + signal;
+        if (signal && !heed(remote, signal))
+            return EXIT_BY_SIGNAL + signal;
+        if (remote->signal && clock_monotonic_ms() > remote->leave_ms) {
+            terminal_restore();
+            log_warning(
+                "the run is told to end, but its result has not come; see `runfleet status %s`",
+                remote->run_id);
+            return EXIT_BY_SIGNAL + remote->signal;
+        }
         int has_more = step(remote, err);
         bool is_watching = is_live(remote) && !remote->watch.verdict;
         if (has_more < 0 || (!has_more && is_watching && watch_rest(&remote->watch, err) < 0))
@@ -229,7 +265,7 @@ static int await_result(struct remote *remote, struct error *err)
         }
         if (courier_receive(&remote->courier, is_watching ? 0 : POLL_MS, &remote->result, NULL,
                             err) < 0)
-            return -1;
+            return courier_refer_to_status(&remote->courier, err);
     }
     return 0;
 }
@@ -314,6 +350,15 @@ static int conclude(struct remote *remote, struct error *err)
     return status == EXIT_OK && !is_whole ? EXIT_NOT_THE_COMMANDS : status;
 }
 
+/* Returns as a command does. A request that is not acknowledged yet may still arrive. */
+static int abandon_sending(struct remote *remote, struct error *err)
+{
+    if (err->code != ERR_CANCELLED)
+        return courier_refer_to_status(&remote->courier, err);
+    heed(remote, remote->courier.signal);
+    return EXIT_BY_SIGNAL + remote->signal;
+}
+
 int remote_run(const struct settings *settings, struct json *request, bool wants_terminal,
                struct error *err)
 {
@@ -323,9 +368,12 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
     struct remote remote = {
         .settings = settings,
         .run_id = string_copy(run_id ? run_id : token_new().text),
-        .ferry = ferry_new(settings),
         .watch = watch_new(),
     };
+    if (route_find(settings, ROUTE_TO_SEND, &remote.route, err) < 0 ||
+        route_check_unbound(&remote.route, err) < 0)
+        return -1;
+    remote.ferry = ferry_new(settings, remote.route.tenant);
     AUTO_DRAFT struct draft draft = { .ferry = &remote.ferry };
     if (settings->given[SETTING_OUTPUT_DIR] && (detaches || !settings->given[SETTING_COLLECT]))
         return error_set(err, ERR_USAGE, "--output-dir needs --collect, and no --detach");
@@ -341,12 +389,13 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
     else if (arrange_input(&remote, request, err) < 0)
         return -1;
     if (batch_add(&remote.batch, &remote.ferry, request, err) < 0 ||
-        courier_open(settings, !detaches, &remote.courier, err) < 0)
+        courier_open(settings, &remote.route, !detaches, &remote.courier, err) < 0)
         return -1;
 
     terminal_catch_signals();
+    remote.courier.is_interrupted = terminal_take_signal;
     if (courier_send(&remote.courier, &remote.batch, err) < 0)
-        return -1;
+        return abandon_sending(&remote, err);
     if (detaches) {
         courier_print_sent(&remote.courier);
         return EXIT_OK;

@@ -5,6 +5,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include "producer/live/verdict.h"
 #include "shared/base/memory.h"
 #include "shared/record/request.h"
 
@@ -14,21 +15,39 @@ static struct sigaction inherited[ARRAY_LENGTH(caught)];
 static struct termios usual_modes;
 static volatile sig_atomic_t is_raw, first_signal, is_signal_taken, is_resized = true;
 
+/* The first process of a container is immune to its own signals. */
+static void end_by(int number)
+{
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, number);
+    terminal_restore();
+    signal(number, SIG_DFL);
+    sigprocmask(SIG_UNBLOCK, &only, NULL);
+    raise(number);
+    _exit(EXIT_BY_SIGNAL + number);
+}
+
+static void on_alarm(int number)
+{
+    end_by(first_signal ? first_signal : number);
+}
+
 static void on_signal(int number)
 {
     if (number == SIGWINCH) {
         is_resized = true;
     } else if (!first_signal) {
         first_signal = number;
+        alarm(TERMINAL_WIND_UP_SECONDS);
     } else {
-        terminal_restore();
-        signal(number, SIG_DFL);
-        raise(number);
+        end_by(number);
     }
 }
 
 void terminal_catch_signals(void)
 {
+    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = on_alarm }, NULL);
     for (size_t i = 0; i < ARRAY_LENGTH(caught); i++) {
         const struct sigaction action = { .sa_handler = caught[i] == SIGPIPE ? SIG_IGN : on_signal,
                                           .sa_flags = SA_RESTART };
@@ -49,6 +68,11 @@ int terminal_take_signal(void)
         return 0;
     is_signal_taken = true;
     return first_signal;
+}
+
+void terminal_allow_seconds(int64_t seconds)
+{
+    alarm((unsigned)(TERMINAL_WIND_UP_SECONDS + seconds));
 }
 
 bool terminal_take_resize(void)

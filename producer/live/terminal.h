@@ -3,17 +3,24 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 struct window {
     int rows, columns;
 };
 
-/* From now on the first signal that would end the process is only noted. A second one ends it, and
- * leaves the terminal as it was. SIGPIPE is ignored. */
+/* How long a process outlives its first signal at most, whatever it waits for. */
+#define TERMINAL_WIND_UP_SECONDS 10
+
+/* From now on the first signal that would end the process is only noted. It ends the process after
+ * TERMINAL_WIND_UP_SECONDS, and a second one at once. Both leave the terminal as it was. SIGPIPE is
+ * ignored. */
 void terminal_catch_signals(void);
 void terminal_release_signals(void);
 /* Gives that first signal once, and otherwise 0. */
 int terminal_take_signal(void);
+/* After that signal: begins the time to wind up anew, and makes it longer by `seconds`. */
+void terminal_allow_seconds(int64_t seconds);
 /* True at first, and again whenever the window has changed. */
 bool terminal_take_resize(void);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "producer/io/line_file.h"
+#include "producer/request/bound.h"
 #include "producer/request/sequence.h"
 #include "shared/format/base64.h"
 #include "shared/record/large.h"
@@ -76,9 +77,36 @@ static int encode(struct ferry *ferry, struct json *document, struct buffer *val
     return 0;
 }
 
+/* Takes what `item` owns, even if it fails. */
+static int append(struct batch *batch, struct batch_item item, struct error *err)
+{
+    if ((batch->count & (batch->count - 1)) == 0)
+        batch->items = memory_resize(batch->items, 2 * batch->count + 1, sizeof *batch->items);
+    batch->items[batch->count++] = item;
+    if ((batch->bytes += item.value.size) > BATCH_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "the requests pass the limit of %zu MiB; split the file",
+                         BATCH_BYTES_MAX / MIB);
+    return 0;
+}
+
+static int add_input(struct batch *batch, const struct json *request, struct error *err)
+{
+    AUTO_BUFFER struct buffer value = { 0 };
+    if (bound_encode(batch->binding, request, &value, err) < 0)
+        return -1;
+    const struct batch_item item = {
+        .run_id = string_copy(json_get_string(request, "run_id")),
+        .is_dry = json_is_true(json_get(request, "dry_run")),
+        .value = buffer_take(&value),
+    };
+    return append(batch, item, err);
+}
+
 /* It is checked as the very bytes that a worker will get. */
 int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err)
 {
+    if (batch->binding)
+        return add_input(batch, document, err);
     struct json *inner = request_in(document);
     if (batch->fetches && batch->insists && json_type(inner) == JSON_OBJECT &&
         !json_is_set(json_get(inner, "large_output")))
@@ -91,19 +119,14 @@ int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, s
         err->code = ERR_USAGE;
         return -1;
     }
-    if ((batch->bytes += value.size) > BATCH_BYTES_MAX)
-        return error_set(err, ERR_USAGE, "the requests pass the limit of %zu MiB; split the file",
-                         BATCH_BYTES_MAX / MIB);
-
-    if ((batch->count & (batch->count - 1)) == 0)
-        batch->items = memory_resize(batch->items, 2 * batch->count + 1, sizeof *batch->items);
-    batch->items[batch->count++] = (struct batch_item){
+    const struct batch_item item = {
         .run_id = string_copy(request.run_id),
         .workspace = TAKE(request.workspace),
         .wants_files_inline = json_is_true(json_at(request.document, "/collect/inline")),
+        .is_dry = request.is_dry,
         .value = buffer_take(&value),
     };
-    return 0;
+    return append(batch, item, err);
 }
 
 static int open_envelope(struct json *envelope, struct error *err)
@@ -201,6 +224,10 @@ int batch_read(struct batch *batch, struct draft *draft, const char *unit, struc
 {
     const struct settings *settings = draft->ferry->settings;
     const char *path = settings_text(settings, SETTING_REQUEST_FILE);
+    if (batch->binding && bound_check_flags(batch->binding, settings, err) < 0)
+        return -1;
+    if (batch->binding && !unit && !path && settings->given[SETTING_INPUT])
+        unit = batch->binding->bound_unit;
     if (!unit == !path)
         return error_set(err, ERR_USAGE, "give either a UNIT or --file FILE");
     if (unit && settings->given[SETTING_BATCH])

@@ -3,6 +3,7 @@
 
 #include "producer/request/bookmark.h"
 #include "producer/request/draft.h"
+#include "shared/unit/policy.h"
 
 #define BATCH_BYTES_MAX (1024 * MIB)
 
@@ -11,6 +12,7 @@ struct batch_item {
     size_t line;     /* Where it starts in its file; 0 without one. */
     char *workspace; /* NULL if it names none. */
     bool wants_files_inline;
+    bool is_dry;
     struct buffer value;
 };
 
@@ -24,6 +26,7 @@ struct batch {
      * unless they say otherwise. */
     bool fetches, insists;
     bool is_dry; /* May be set: the requests ask only whether they would be admitted. */
+    const struct policy *binding; /* May be set: they go to this bound topic, as bare input. */
 };
 
 #define AUTO_BATCH DONE(batch_done)
@@ -31,6 +34,7 @@ struct batch {
 /* Adds a request that has a run id. If it is too large for a record, its input and its files go to
  * the blob store. A bad request is ERR_USAGE. */
 int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err);
-/* Adds those of `submit`: one for `unit`, or if that is NULL those of --file. */
+/* Adds those of `submit`: those of --file, or else one for `unit`, which a binding may stand in
+ * for. */
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err);
 void batch_done(struct batch *batch);

@@ -2,22 +2,25 @@
 #pragma once
 
 #include "producer/request/batch.h"
+#include "producer/request/route.h"
 #include "shared/kafka/reader.h"
+#include "shared/kafka/survey.h"
 #include "shared/kafka/writer.h"
 #include "shared/settings/command.h"
 
-#define COURIER_SETTINGS SETTING_WAIT_SECONDS, SETTING_TOPIC, SETTING_RESULTS_TOPIC, KAFKA_SETTINGS
+#define COURIER_SETTINGS SETTING_WAIT_SECONDS, ROUTE_SETTINGS, SETTING_RESULTS_TOPIC, KAFKA_SETTINGS
 
 /* Zeroed, it is not open. It must not move. */
 struct courier {
     const struct settings *settings;
     struct kafka_options kafka;
-    char *topic;
+    const struct route *route;
     struct kafka_writer *writer;
     struct kafka_reader *results; /* NULL unless it waits. */
     struct progress progress;     /* These two may be set. */
-    int (*is_interrupted)(void);  /* If it says so, no more is sent. */
-    struct kafka_header headers[5];
+    int (*is_interrupted)(void);  /* If it gives a signal, no more is sent. */
+    int signal;                   /* What it gave. */
+    struct kafka_header headers[6];
     size_t header_count;
 
     const struct batch *batch;
@@ -26,23 +29,36 @@ struct courier {
     struct error failure;
 
     struct map awaited; /* Errands, by where their records lie. */
-    int64_t sent_ms, heard_ms;
-    bool knows_of_worker;      /* Until then, a long silence gets a hint. */
+    int64_t sent_ms;
+    int64_t probe_ms;            /* When Kafka is next asked why no result comes. */
+    struct kafka_wait outage;    /* Since it last answered. */
+    struct kafka_survey *survey; /* Of the workers' group. Opened once a wait gets long. */
+    int64_t survey_ms;           /* When that is next asked. */
+    bool are_all_committed;      /* Every result that will ever come lies before the noted ends. */
+    bool is_running;      /* May be set: a run is known to be under way, so nothing is asked. */
+    bool knows_of_worker; /* Until then, a long silence gets a hint. */
     const char *more_to_check; /* May be set, to end that hint. */
 };
 
 #define AUTO_COURIER DONE(courier_done)
 
-int courier_open(const struct settings *settings, bool waits, struct courier *courier,
-                 struct error *err);
+/* It borrows the route. */
+int courier_open(const struct settings *settings, const struct route *route, bool waits,
+                 struct courier *courier, struct error *err);
 void courier_done(struct courier *courier);
 
-/* Returns once all are acknowledged. It borrows the batch, and forgets any earlier one. */
+/* Returns once all are acknowledged, or at most KAFKA_PATIENCE_MS after an interruption. It borrows
+ * the batch, and forgets any earlier one. */
 int courier_send(struct courier *courier, const struct batch *batch, struct error *err);
 /* Prints where the acknowledged requests lie. */
 void courier_print_sent(const struct courier *courier);
 
 /* Gives an awaited result, or NULL if none came within `timeout_ms`. `ret_item` may be NULL. Fails
- * once --wait-seconds are over. */
+ * once --wait-seconds are over, or the workers have finished the requests and no result has come.
+ * An outage of Kafka is logged, and is no failure. */
 int courier_receive(struct courier *courier, int timeout_ms, struct json **ret_result,
                     const struct batch_item **ret_item, struct error *err);
+
+/* Ends the message of a failure to send or to receive with how to learn what became of the first
+ * request that is still open. Returns -1. */
+int courier_refer_to_status(const struct courier *courier, struct error *err);

@@ -28,7 +28,7 @@ static int check_flag(const struct settings *settings, enum setting_id id, const
                       const char *wanted, struct error *err)
 {
     const char *given = settings_text(settings, id);
-    if (!settings->given[id] || text_equal(given, wanted))
+    if (!settings->by_flag[id] || text_equal(given, wanted))
         return 0;
     return error_set(err, ERR_USAGE,
                      "--%s %.100s contradicts the policy of %.100s, which says %.100s; leave the "

@@ -9,6 +9,7 @@
 struct kafka_survey {
     struct client client;
     char *group;
+    bool is_denied;
 };
 
 int kafka_survey_open(const struct kafka_options *options, const char *group,
@@ -108,14 +109,20 @@ static int find_marks(struct kafka_survey *survey, const char *topic, int32_t co
         client_wait_begin(client, "compare the group's offsets with the ends");
     for (enum mark mark = 0; mark < MARK_COUNT;) {
         rd_kafka_resp_err_t code = look_up(client, topic, count, mark, wait.try_ms, offsets);
+        survey->is_denied = client_is_denial(code);
         if (!code)
             mark++;
-        else if (client_is_denial(code))
+        else if (survey->is_denied)
             return client_deny(client, "Describe", "group", survey->group, err);
         else if (!client_wait_again(&wait, code))
             return client_fail(client, code, wait.action, err);
     }
     return 0;
+}
+
+bool kafka_survey_is_denied(const struct kafka_survey *survey)
+{
+    return survey->is_denied;
 }
 
 static bool is_held(const int64_t marks[MARK_COUNT])

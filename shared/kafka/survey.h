@@ -31,6 +31,8 @@ int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
  * none that the partition holds. The caller frees the array. */
 int kafka_survey_committed(struct kafka_survey *survey, const char *topic, int64_t **ret_offsets,
                            int32_t *ret_count, struct error *err);
+/* Whether a call has failed because an ACL hides the group. */
+bool kafka_survey_is_denied(const struct kafka_survey *survey);
 /* The records past the group's committed offsets. A partition without one counts whole, unless
  * the group `starts_at_end`. */
 int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,

@@ -177,7 +177,7 @@ def test_a_dry_run_runs_nothing_on_a_topic_that_is_bound_to_a_unit(fleet):
     fleet.create_topics()
     fleet.cli("topics", "create", "--partitions=1", flag)
     fleet.start(flag)
-    [verdict] = rows(fleet.cli("submit", "charge", f"--topic={topic}", "--dry-run").stdout)
+    [verdict] = rows(fleet.cli("submit", "charge", f"--topic={topic}", flag, "--dry-run").stdout)
     assert (verdict["admitted"], verdict["tenant"], fleet.starts()) == (True, "shop", [])
 
 
