@@ -27,9 +27,9 @@ TEST(the_worst_finding_decides_the_exit_status)
     findings_add(&findings, GRADE_WARNING, "odd; look");
     findings_add(&findings, GRADE_SKIPPED, "absent; give it");
     ck_assert_int_eq(findings_exit_status(&findings), EXIT_OK);
-    findings_fail(&findings, &(struct error){ ERR_USAGE, "wrong" }, "mend it");
+    findings_fail(&findings, &(struct error){ ERR_USAGE, .message = "wrong" }, "mend it");
     ck_assert_int_eq(findings_exit_status(&findings), EXIT_FAILED);
-    findings_fail(&findings, &(struct error){ ERR_UNREACHABLE, "away" }, "start it");
-    findings_fail(&findings, &(struct error){ ERR_USAGE, "wrong" }, "mend it");
+    findings_fail(&findings, &(struct error){ ERR_UNREACHABLE, .message = "away" }, "start it");
+    findings_fail(&findings, &(struct error){ ERR_USAGE, .message = "wrong" }, "mend it");
     ck_assert_int_eq(findings_exit_status(&findings), EXIT_UNREACHABLE);
 }

@@ -149,7 +149,7 @@ TEST(the_loop_ends_with_the_first_failure)
     begin();
     struct error err;
     ck_assert_int_eq(loop_watch(loop, &(struct watch){ on_ready, -1 }, EPOLLIN), -1);
-    loop_fail(loop, &(struct error){ ERR_USAGE, "a consequence" });
+    loop_fail(loop, &(struct error){ ERR_USAGE, .message = "a consequence" });
     ASSERT_FAILS(loop_run(loop, &err), ERR_SYSTEM, "cannot watch a descriptor");
     loop_free(loop);
 }
