@@ -154,7 +154,7 @@ int trail_read(struct trail_reading *reading, struct error *err)
     AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
     struct topic_name topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_AUDIT);
     size_t total = 0;
-    if (kafka_options_read(settings, &kafka, err) < 0 ||
+    if (kafka_options_for_command(settings, &kafka, err) < 0 ||
         kafka_reader_open(&kafka, topic.text, READ_NOTHING, &reader, err) < 0 ||
         select_partitions(reading, reader, &total, err) < 0)
         return -1;

@@ -45,7 +45,7 @@ RELEASE_ONLY = [
     "test_the_evidence_topics_keep_everything",
     "test_the_wrong_protocol_for_a_port",
     "test_tls_to_a_port_without_it",
-    "test_waiting_for_a_result_ends_when_kafka_falls_silent",
+    "test_failover.py",
 ]
 
 

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <sys/epoll.h>
 
-#include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/kafka/reader.h"
 
@@ -43,6 +42,13 @@ static void on_wake(struct watch *watch)
     loop_post(listener->engine->loop, &listener->poll);
 }
 
+static int take_cancel(const struct kafka_record *record, void *cancels, struct error *err)
+{
+    (void)err;
+    cancels_add(cancels, record->value);
+    return 0;
+}
+
 DEFINE_AUTO(struct listener *, listener_free)
 
 int listener_open(struct engine *engine, const struct kafka_options *kafka, const char *fleet,
@@ -53,20 +59,8 @@ int listener_open(struct engine *engine, const struct kafka_options *kafka, cons
     if (kafka_reader_open(kafka, topic_name(fleet, TOPIC_CONTROL).text, READ_AND_FOLLOW,
                           &listener->reader, err) < 0)
         return -1;
-    /* Not kafka_reader_next_noted(), which would drop a record that came since the end was noted.
-     */
-    for (int64_t heard_ms = clock_monotonic_ms();
-         !kafka_reader_is_at_noted_end(listener->reader);) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        if (kafka_reader_next(listener->reader, 100, &record, err) < 0)
-            return -1;
-        if (record) {
-            cancels_add(&engine->cancels, record->value);
-            heard_ms = clock_monotonic_ms();
-        } else if (clock_monotonic_ms() - heard_ms > KAFKA_PATIENCE_MS) {
-            return error_set(err, ERR_UNREACHABLE, "Kafka at %s has fallen silent", kafka->brokers);
-        }
-    }
+    if (kafka_reader_visit(listener->reader, take_cancel, &engine->cancels, err) < 0)
+        return -1;
 
     listener->wake = (struct watch){ on_wake, kafka_reader_fd(listener->reader) };
     loop_watch(engine->loop, &listener->wake, EPOLLIN);
