@@ -7,6 +7,10 @@
 #include "shared/base/text.h"
 #include "shared/kafka/client.h"
 
+/* librdkafka raises the producer's epoch after each failure. Past 32,767 the epoch starts again at
+ * 0, and brokers then refuse it as old (librdkafka's issue 3720). */
+#define FAILURES_UNTIL_SPENT 8192
+
 struct kafka_writer {
     struct client client;
     rd_kafka_queue_t *reports;
@@ -15,6 +19,9 @@ struct kafka_writer {
     char *names;         /* Of the topics, for a message. */
     char *denied_topic;  /* The last to which a record was not let in. */
     bool has_written, waits_for_acls;
+    size_t unreported;
+    size_t failures; /* Polls that brought any, as the records of a batch fail together. */
+    bool has_new_failure;
 };
 
 static const char denied[] =
@@ -32,19 +39,38 @@ static const char *const defaults[] = {
 };
 static const char *const fixed[] = {
     "enable.idempotence=true",
+    "enable.gapless.guarantee=false", /* Or one refused record would end the producer. */
     "acks=all",
     "delivery.report.only.error=false",
     NULL,
 };
 
+/* What is not known to last counts as an outage, since waiting loses nothing. */
+static enum delivery_outcome outcome_of(rd_kafka_resp_err_t code)
+{
+    switch (code) {
+    case RD_KAFKA_RESP_ERR_NO_ERROR:
+        return DELIVERY_ACKNOWLEDGED;
+    case RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE:
+    case RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE:
+        return DELIVERY_TOO_LARGE;
+    case RD_KAFKA_RESP_ERR_INVALID_RECORD:
+    case RD_KAFKA_RESP_ERR_INVALID_MSG: /* What brokers before 2.4 say instead. */
+        return DELIVERY_INVALID;
+    case RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP:
+    case RD_KAFKA_RESP_ERR_TOPIC_EXCEPTION: /* One of Kafka's internal topics. */
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_FOR_MESSAGE_FORMAT:
+    case RD_KAFKA_RESP_ERR_UNSUPPORTED_COMPRESSION_TYPE:
+        return DELIVERY_REFUSED;
+    default:
+        return DELIVERY_FAILED;
+    }
+}
+
 static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
 {
     delivery->cause = client_is_denial(code) ? denied : rd_kafka_err2str(code);
-    if (code == RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE ||
-        code == RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE)
-        delivery->outcome = DELIVERY_TOO_LARGE;
-    else
-        delivery->outcome = code ? DELIVERY_FAILED : DELIVERY_ACKNOWLEDGED;
+    delivery->outcome = outcome_of(code);
 }
 
 static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)
@@ -52,6 +78,8 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
     (void)handle;
     struct kafka_writer *writer = CONTAINER_OF(opaque, struct kafka_writer, client);
     writer->has_written |= !message->err;
+    writer->has_new_failure |= message->err != 0;
+    writer->unreported--;
     if (client_is_denial(message->err)) {
         free(writer->denied_topic);
         writer->denied_topic = string_copy(rd_kafka_topic_name(message->rkt));
@@ -65,10 +93,9 @@ static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, voi
     delivery->report(delivery);
 }
 
-int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
-                      struct kafka_writer **ret_writer, struct error *err)
+static int start_client(struct kafka_writer *writer, const struct kafka_options *options,
+                        struct error *err)
 {
-    AUTO(kafka_writer_free) struct kafka_writer *writer = NEW(struct kafka_writer);
     rd_kafka_conf_t *conf = NULL;
     if (text_equal(strings_variable(&options->properties, "partitioner"), "random"))
         return error_set(err, ERR_USAGE,
@@ -77,10 +104,11 @@ int kafka_writer_open(const struct kafka_options *options, const struct strings 
     if (client_configure(&writer->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
     rd_kafka_conf_set_dr_msg_cb(conf, on_report);
-    if (client_start(&writer->client, RD_KAFKA_PRODUCER, conf, err) < 0 ||
-        client_connect(&writer->client, topics, NULL, err) < 0)
-        return -1;
+    return client_start(&writer->client, RD_KAFKA_PRODUCER, conf, err);
+}
 
+static void prepare_to_send(struct kafka_writer *writer, const struct strings *topics)
+{
     for (size_t i = 0; i < topics->count; i++) {
         const char *name = topics->items[i];
         if (!map_get(&writer->topics, slice_of(name)))
@@ -90,6 +118,29 @@ int kafka_writer_open(const struct kafka_options *options, const struct strings 
     writer->names = strings_join(topics, ", ");
     writer->reports = rd_kafka_queue_get_main(writer->client.handle);
     client_watch(&writer->client, writer->reports);
+}
+
+int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
+                      struct kafka_writer **ret_writer, struct error *err)
+{
+    AUTO(kafka_writer_free) struct kafka_writer *writer = NEW(struct kafka_writer);
+    if (start_client(writer, options, err) < 0 ||
+        client_connect(&writer->client, topics, NULL, err) < 0)
+        return -1;
+    prepare_to_send(writer, topics);
+    *ret_writer = TAKE(writer);
+    return 0;
+}
+
+int kafka_writer_start(const struct kafka_options *options, const struct strings *topics,
+                       struct kafka_writer **ret_writer, struct error *err)
+{
+    AUTO(kafka_writer_free) struct kafka_writer *writer = NEW(struct kafka_writer);
+    if (start_client(writer, options, err) < 0)
+        return -1;
+    writer->client.connected = true;
+    writer->has_written = true;
+    prepare_to_send(writer, topics);
     *ret_writer = TAKE(writer);
     return 0;
 }
@@ -131,6 +182,7 @@ static rd_kafka_headers_t *make_headers(const struct kafka_record *record)
 void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *record,
                        struct delivery *delivery)
 {
+    writer->unreported++;
     rd_kafka_headers_t *headers = make_headers(record);
     const rd_kafka_vu_t fields[] = {
         { RD_KAFKA_VTYPE_RKT, .u.rkt = map_get(&writer->topics, slice_of(record->topic)) },
@@ -176,15 +228,29 @@ int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error 
     client_clear_wake(&writer->client);
     for (size_t count = writer->refused.count; count > 0; count--) {
         struct delivery *delivery = LIST_POP(&writer->refused, struct delivery, link);
+        writer->unreported--;
         delivery->report(delivery);
         timeout_ms = 0;
     }
     while (rd_kafka_poll(writer->client.handle, timeout_ms) > 0)
         timeout_ms = 0;
+    writer->failures += writer->has_new_failure;
+    writer->has_new_failure = false;
     /* Later, runs may depend on this writer, so they wait for the ACL as they would for Kafka. */
     if (!writer->has_written && !writer->waits_for_acls && check_allowed(writer, err) < 0)
         return -1;
     return client_check_alive(&writer->client, err);
+}
+
+bool kafka_writer_is_idle(const struct kafka_writer *writer)
+{
+    return writer->unreported == 0;
+}
+
+bool kafka_writer_is_spent(const struct kafka_writer *writer)
+{
+    return writer->failures >= FAILURES_UNTIL_SPENT ||
+           (writer->has_written && rd_kafka_fatal_error(writer->client.handle, NULL, 0));
 }
 
 void kafka_writer_wait_for_acls(struct kafka_writer *writer)

@@ -8,8 +8,11 @@ struct kafka_writer;
 
 enum delivery_outcome {
     DELIVERY_ACKNOWLEDGED,
+    DELIVERY_FAILED, /* An outage, or a missing topic or ACL: the same record may pass later. */
+    /* The same batch would be refused again. Any record in it may be the cause. */
     DELIVERY_TOO_LARGE,
-    DELIVERY_FAILED
+    DELIVERY_INVALID, /* Such as a record without a key, on a compacted topic. */
+    DELIVERY_REFUSED, /* For another lasting cause, such as a timestamp. */
 };
 
 /* The caller sets `report`, and keeps this alive until kafka_writer_poll() has called it. */
@@ -27,6 +30,10 @@ struct delivery {
  */
 int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
                       struct kafka_writer **ret_writer, struct error *err);
+/* The same for a cluster that has taken our records before. It neither blocks nor looks for the
+ * topics, and waits for ACLs. */
+int kafka_writer_start(const struct kafka_options *options, const struct strings *topics,
+                       struct kafka_writer **ret_writer, struct error *err);
 /* Drops what is not delivered, without reports. */
 void kafka_writer_free(struct kafka_writer *writer);
 DEFINE_AUTO(struct kafka_writer *, kafka_writer_free)
@@ -40,6 +47,12 @@ int kafka_writer_fd(const struct kafka_writer *writer);
 /* Hands out the reports, waiting up to `timeout_ms` for the first. An error is final. A
  * missing ACL is one only until the first record is acknowledged. */
 int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err);
+
+/* Whether every record has been reported. */
+bool kafka_writer_is_idle(const struct kafka_writer *writer);
+/* Whether a new writer should take its place: it has worked and then failed for good, or so many
+ * deliveries have failed that it soon would. */
+bool kafka_writer_is_spent(const struct kafka_writer *writer);
 
 /* Makes a missing ACL no error from the start. */
 void kafka_writer_wait_for_acls(struct kafka_writer *writer);

@@ -258,7 +258,13 @@ def test_labels_give_way_to_a_results_topic_with_a_tiny_limit(fleet):
 
 
 @pytest.mark.parametrize(
-    "setting", ["group.id=other", "partitioner=random", "delivery.report.only.error=true"]
+    "setting",
+    [
+        "group.id=other",
+        "partitioner=random",
+        "delivery.report.only.error=true",
+        "enable.gapless.guarantee=true",
+    ],
 )
 def test_a_kafka_property_that_would_break_a_guarantee_is_refused(fleet, setting):
     worker = fleet.start(f"-X{setting}", wait=False)

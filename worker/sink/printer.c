@@ -41,9 +41,9 @@ static void print_next(struct task *task)
     loop_post(self->sink.loop, task);
 }
 
-static void audit(struct sink *sink, const struct json *event, struct task *done)
+static void audit(struct sink *sink, const struct json *event, struct task *done, bool is_urgent)
 {
-    (void)event;
+    (void)event, (void)is_urgent;
     loop_post(sink->loop, done);
 }
 
@@ -65,6 +65,7 @@ static void destroy(struct sink *sink)
     struct printer *self = CONTAINER_OF(sink, struct printer, sink);
     task_cancel(&self->print);
     map_done(&self->held);
+    key_order_done(&sink->order);
     free(self);
 }
 

@@ -8,6 +8,7 @@
 #include "shared/base/text.h"
 #include "shared/record/topics.h"
 #include "worker/sink/pace.h"
+#include "worker/sink/trim.h"
 
 #define RETRY_DELAY_MS 1000
 #define BATCH_BYTES (384 * KIB)
@@ -30,7 +31,7 @@ struct parcel {
 
 struct trail {
     struct loop *loop;
-    struct kafka_writer *writer;
+    struct channel *channel;
     const struct key *key;
     char *topic;
 
@@ -127,6 +128,22 @@ static void restart_chain(struct trail *trail, const char *cause, bool left_reco
     trail->retry_ms = clock_monotonic_ms() + RETRY_DELAY_MS;
 }
 
+/* An event that is larger than a wary batch goes without other events, so it is the cause of a
+ * refusal for size. It must not hold up the events behind it for ever. Gives whether it was
+ * trimmed. */
+static bool trim_refused_event(struct trail *trail)
+{
+    struct event *event = LIST_FIRST(&trail->events, struct event, link);
+    size_t size = event->text.size;
+    const char *dropped =
+        trail->sent_events == 1 && size > WARY_BATCH_BYTES ? trim_event(&event->text) : NULL;
+    if (dropped)
+        log_warning("%s has refused an audit record of %zu bytes, which now goes without its %s; "
+                    "raise the topic's max.message.bytes",
+                    trail->topic, size, dropped);
+    return dropped != NULL;
+}
+
 static void on_report(struct delivery *delivery)
 {
     struct trail *trail = CONTAINER_OF(delivery, struct parcel, delivery)->trail;
@@ -134,18 +151,21 @@ static void on_report(struct delivery *delivery)
         return;
 
     const char *failure = NULL;
-    bool left_records = false;
+    bool left_records = false, was_too_large = false;
     for (size_t i = 0; i < trail->parcel_count; i++) {
         const struct delivery *each = &trail->parcels[i].delivery;
         failure = each->outcome == DELIVERY_ACKNOWLEDGED ? failure : each->cause;
         left_records |= each->maybe_written;
-        if (each->outcome == DELIVERY_TOO_LARGE)
-            trail->batch_bytes = WARY_BATCH_BYTES;
+        was_too_large |= each->outcome == DELIVERY_TOO_LARGE;
     }
     if (failure)
         restart_chain(trail, failure, left_records);
     else
         confirm_batch(trail);
+    if (was_too_large)
+        trail->batch_bytes = WARY_BATCH_BYTES;
+    if (was_too_large && trim_refused_event(trail))
+        trail->retry_ms = 0;
     free(TAKE(trail->parcels));
     schedule(trail);
 }
@@ -162,7 +182,7 @@ static void send_record(struct trail *trail, struct buffer bytes)
         .key = slice_of(trail->chain.id.text),
         .value = buffer_slice(&bytes),
     };
-    kafka_writer_send(trail->writer, &record, &parcel->delivery);
+    channel_send(trail->channel, &record, &parcel->delivery);
     buffer_done(&bytes);
 }
 
@@ -202,13 +222,13 @@ static void send_batch(struct task *task)
     send_record(trail, chain_seal(&trail->chain, trail->key, clock_unix_ms()));
 }
 
-struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const char *topic,
+struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
                         const struct key *key)
 {
     struct trail *trail = NEW(struct trail);
     *trail = (struct trail){
         .loop = loop,
-        .writer = writer,
+        .channel = channel,
         .key = key,
         .topic = string_copy(topic),
         .partition = KAFKA_ANY_PARTITION,
@@ -242,7 +262,7 @@ void trail_note_queue(struct trail *trail, bool has_queue)
     schedule(trail);
 }
 
-void trail_add(struct trail *trail, const struct json *event, struct task *done)
+void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent)
 {
     /* Verifiers take whatever follows that event for a forgery. */
     if (trail->is_closed)
@@ -254,7 +274,7 @@ void trail_add(struct trail *trail, const struct json *event, struct task *done)
     buffer_reserve(&entry->text, RECORD_USUAL_BYTES);
     json_write(&entry->text, event, JSON_COMPACT);
     entry->done = done;
-    entry->holds_a_run = text_equal(name, "started") || text_equal(name, "released");
+    entry->holds_a_run = is_urgent || text_equal(name, "started") || text_equal(name, "released");
     trail->runs_held += entry->holds_a_run;
     list_append(&trail->events, &entry->link);
     schedule(trail);

@@ -4,16 +4,16 @@
 
 #include "shared/crypto/key.h"
 #include "shared/format/json.h"
-#include "shared/kafka/writer.h"
 #include "worker/loop/loop.h"
+#include "worker/sink/channel.h"
 
 struct trail;
 
-/* Borrows the writer, whose reports the caller polls for, and the key. */
-struct trail *trail_new(struct loop *loop, struct kafka_writer *writer, const char *topic,
+/* Borrows the channel and the key. */
+struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
                         const struct key *key);
-/* The writer goes first. */
+/* The channel goes first. */
 void trail_free(struct trail *trail);
 
 void trail_note_queue(struct trail *trail, bool has_queue);
-void trail_add(struct trail *trail, const struct json *event, struct task *done);
+void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent);

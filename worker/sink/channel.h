@@ -1,0 +1,30 @@
+/* A Kafka producer whose delivery reports come on the event loop. Once the producer is spent (see
+ * kafka_writer_is_spent()), a new one takes the next record, while the old one ends its own. So
+ * records keep their order only if each is sent after the report of the one before. */
+#pragma once
+
+#include "shared/kafka/writer.h"
+#include "worker/loop/loop.h"
+
+struct channel;
+
+struct channel_options {
+    const struct kafka_options *kafka; /* Borrowed for as long as the loop runs. */
+    const struct strings *topics;
+    /* Kafka properties, or NULL. The operator's replace the first, and the second replaces theirs.
+     */
+    const char *default_property, *fixed_property;
+};
+
+/* Without channel_connect(), the producer starts with the first record. */
+struct channel *channel_new(struct loop *loop, const struct channel_options *options);
+/* Drops what is not delivered, without reports. */
+void channel_free(struct channel *channel);
+
+/* Blocks until Kafka answers. Unless it `waits_for_acls`, a missing ACL stops the loop while no
+ * record has been acknowledged. */
+int channel_connect(struct channel *channel, bool waits_for_acls, struct error *err);
+
+/* As kafka_writer_send(). It stops the loop if no producer can be started. */
+void channel_send(struct channel *channel, const struct kafka_record *record,
+                  struct delivery *delivery);
