@@ -100,7 +100,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     (void)operands;
     DONE(kafka_options_done) struct kafka_options kafka = { 0 };
     DONE(policies_done) struct policies policies = { 0 };
-    if (kafka_options_read(settings, &kafka, err) < 0 ||
+    if (kafka_options_for_command(settings, &kafka, err) < 0 ||
         policies_read(settings, &policies, err) < 0)
         return -1;
 

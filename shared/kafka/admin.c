@@ -5,7 +5,6 @@
 #include "shared/kafka/query.h"
 
 #define DESCRIPTION_PATIENCE_MS 3000
-#define FIRST_TRY_MS 500
 
 static int open_client(struct client *client, const struct kafka_options *options,
                        const struct strings *topics, struct error *err)
@@ -77,20 +76,24 @@ int kafka_committed_offsets(const struct kafka_options *options, const char *gro
 
     AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
     rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
-    rd_kafka_resp_err_t code = query_committed(&client, list, FIRST_TRY_MS);
-    if (code && !client_is_denial(code))
-        code = query_committed(&client, list, KAFKA_PATIENCE_MS);
+    struct client_wait wait = client_wait_begin(&client, "fetch the group's offsets");
+    rd_kafka_resp_err_t code;
+    do {
+        code = query_committed(&client, list, wait.try_ms);
+        for (int i = 0; !code && i < list->cnt; i++)
+            code = list->elems[i].err;
+    } while (client_wait_again(&wait, code));
     if (client_is_denial(code))
         return client_deny(&client, "Describe", "group", group, err);
-    AUTO_JSON struct json *offsets = json_new_array();
-    for (int32_t i = 0; !code && i < count; i++) {
+    if (code)
+        return client_fail(&client, code, wait.action, err);
+
+    struct json *offsets = json_new_array();
+    for (int32_t i = 0; i < count; i++) {
         const rd_kafka_topic_partition_t *each = rd_kafka_topic_partition_list_find(list, topic, i);
-        code = each->err;
         json_append(offsets, json_new_integer(each->offset < 0 ? -1 : each->offset));
     }
-    if (code)
-        return client_fail(&client, code, "fetch the group's offsets", err);
-    *ret_offsets = TAKE(offsets);
+    *ret_offsets = offsets;
     return 0;
 }
 

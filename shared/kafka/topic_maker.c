@@ -8,7 +8,7 @@
 #include "shared/kafka/creation.h"
 #include "shared/kafka/query.h"
 
-#define CREATION_PATIENCE_MS 30000
+#define LISTING_PATIENCE_MS 30000
 /* Of one request. The broker that it went to may have died, which the cluster notices only later.
  */
 #define REQUEST_PATIENCE_MS 5000
@@ -90,15 +90,12 @@ static int ask(struct client *client, const struct topic_spec *spec,
                const struct creation *creation, struct answer *ret_answer, struct error *err)
 {
     AUTO(rd_kafka_NewTopic_destroy) rd_kafka_NewTopic_t *topic = describe_topic(spec, creation);
-    int64_t deadline_ms = clock_monotonic_ms() + CREATION_PATIENCE_MS;
+    struct client_wait wait = client_wait_begin(client, "create a topic");
     struct answer answer = { 0 };
     for (rd_kafka_resp_err_t code; (code = ask_once(client, topic, &answer));) {
-        bool may_pass =
-            code == RD_KAFKA_RESP_ERR__TIMED_OUT || code == RD_KAFKA_RESP_ERR__TRANSPORT;
-        if (!may_pass || clock_monotonic_ms() > deadline_ms)
-            return client_fail(client, code, "create a topic", err);
+        if (!client_is_outage(code) || !client_wait_again(&wait, code))
+            return client_fail(client, code, wait.action, err);
         answer.was_repeated = true;
-        clock_sleep_ms(RETRY_MS);
         /* New metadata names another broker to ask. */
         if (client_connect(client, &(struct strings){ 0 }, NULL, err) < 0)
             return -1;
@@ -176,7 +173,7 @@ static int create(struct client *client, struct topic_spec *spec, struct error *
 /* The controller acknowledges a topic before the brokers have heard of it. */
 static int await(struct client *client, struct topic_spec *spec, struct error *err)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + CREATION_PATIENCE_MS;
+    int64_t deadline_ms = clock_monotonic_ms() + LISTING_PATIENCE_MS;
     while (!find(client, spec)) {
         if (clock_monotonic_ms() > deadline_ms)
             return error_set(err, ERR_UNREACHABLE,

@@ -280,8 +280,12 @@ int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_r
     /* Even a fatal error reports every record, so `delivery` is never left behind. */
     struct delivery delivery = { .report = note_report };
     kafka_writer_send(writer, record, &delivery);
-    while (delivery.report)
+    struct client_wait wait = client_wait_begin(&writer->client, "write a record");
+    while (delivery.report) {
         kafka_writer_poll(writer, 100, err);
+        if (delivery.report) /* Only for its log line: message.timeout.ms ends this wait. */
+            client_wait_goes_on(&wait, RD_KAFKA_RESP_ERR__TIMED_OUT);
+    }
     if (delivery.outcome != DELIVERY_ACKNOWLEDGED)
         return kafka_writer_explain(writer, &delivery, err);
     *ret_offset = delivery.offset;
