@@ -43,6 +43,20 @@ static struct json *finding_new(const char *name, const struct kafka_record *rec
     return finding;
 }
 
+static struct digest name_of_run(const struct json *record)
+{
+    return name_of(json_get_string(record, "tenant"), 0, 0, json_get_string(record, "run_id"));
+}
+
+static void note_redrive(struct books *books, const struct json *verdict)
+{
+    struct digest run = name_of_run(verdict);
+    struct json *sources = map_get(&books->redrives, key_of(&run));
+    if (!sources)
+        map_put(&books->redrives, key_of(&run), sources = json_new_array());
+    json_append(sources, json_new_string(name_of_source(verdict, "result").text));
+}
+
 static void take_verdict(struct books *books, const struct json *record)
 {
     const char *topic = json_string(json_at(record, "/source/topic"));
@@ -55,8 +69,13 @@ static void take_verdict(struct books *books, const struct json *record)
     map_put(&books->digests, key_of(&request), &audited);
     map_put(&books->digests, key_of(&result), &audited);
     books->verdicts++;
-    if (!strings_contain(&books->topics, topic))
-        strings_add(&books->topics, topic);
+    const char *origin = json_string(json_at(record, "/origin/topic"));
+    if (origin)
+        free(map_put(&books->copies, key_of(&result), memory_copy(&source, sizeof source)));
+    if (json_get(record, "redriven_from"))
+        note_redrive(books, record);
+    if (!strings_contain(&books->topics, origin ? origin : topic))
+        strings_add(&books->topics, origin ? origin : topic);
 
     int64_t offset = json_integer(json_at(record, "/source/offset"), 0);
     struct digest partition =
@@ -81,13 +100,35 @@ static void take_gap(struct books *books, const struct json *record)
     json_append(books->expired, finding_new("requests_expired", &first, NULL, message));
 }
 
+static void take_refusal(struct books *books, const struct json *record)
+{
+    struct digest name = name_of_source(record, json_get_string(record, "record"));
+    struct json *kept = json_new_object();
+    json_put_copies(kept, record, "tenant", "run_id", "topic", "cause", NULL);
+    json_free(map_put(&books->refusals, key_of(&name), kept));
+}
+
 void books_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
-    AUTO_JSON struct json *record = NULL;
-    bool is_verdict = audit_entry_is(entry, "finished");
-    if (is_evidence && (is_verdict || audit_entry_is(entry, "offsets_expired")) &&
-        json_parse_record(entry->bytes, &record, &(struct error){ 0 }) == 0)
-        (is_verdict ? take_verdict : take_gap)(context, record);
+    static const struct {
+        const char *event;
+        void (*take)(struct books *books, const struct json *record);
+    } takers[] = {
+        { "finished", take_verdict },
+        { "offsets_expired", take_gap },
+        { "delivery_refused", take_refusal },
+    };
+    for (size_t i = 0; is_evidence && i < ARRAY_LENGTH(takers); i++) {
+        AUTO_JSON struct json *record = NULL;
+        if (audit_entry_is(entry, takers[i].event) &&
+            json_parse_record(entry->bytes, &record, &(struct error){ 0 }) == 0)
+            takers[i].take(context, record);
+    }
+}
+
+static void free_json(void *value)
+{
+    json_free(value);
 }
 
 void books_done(struct books *books)
@@ -95,6 +136,9 @@ void books_done(struct books *books)
     map_done(&books->by_source);
     map_done(&books->digests);
     map_clear(&books->lowest, free);
+    map_clear(&books->copies, free);
+    map_clear(&books->redrives, free_json);
+    map_clear(&books->refusals, free_json);
     strings_done(&books->topics);
     json_free(TAKE(books->expired));
 }
@@ -109,6 +153,9 @@ struct json *books_check_result(struct books *books, const struct kafka_record *
 
     const char *run_id = json_get_string(result, "run_id");
     struct digest source = name_of_source(result, NULL), digest = digest_of(record->value);
+    const struct digest *copy = map_get(&books->copies, key_of(&digest));
+    if (copy) /* Its result names the origin. */
+        source = *copy;
     if (!map_get(&books->by_source, key_of(&source)))
         return finding_new("result_unaudited", record, run_id,
                            "no sealed verdict names its request");
@@ -121,27 +168,69 @@ struct json *books_check_result(struct books *books, const struct kafka_record *
 
 /* A bound topic has records that were never requests. */
 static bool was_passed_over(const struct books *books, const struct policy *policy,
-                            const struct kafka_record *record)
+                            const struct kafka_record *record, const struct kafka_record *opened)
 {
     struct digest partition = name_of(record->topic, record->partition, 0, NULL);
     const int64_t *lowest = map_get(&books->lowest, key_of(&partition));
-    if (policy->starts_at_end && (!lowest || record->offset < *lowest))
+    if (!opened && policy->starts_at_end && (!lowest || record->offset < *lowest))
         return true;
     DONE(request_done) struct request request = { 0 };
-    return policy->bound_unit &&
-           binding_decode(policy->document, record->value, &request, &(struct error){ 0 }) == 0;
+    return policy->bound_unit && binding_read(policy->document, opened ? opened : record, &request,
+                                              &(struct error){ 0 }) == 0;
+}
+
+static const struct json *find_refusal(const struct books *books, const struct kafka_record *record,
+                                       const char *what)
+{
+    struct digest name = name_of(record->topic, record->partition, record->offset, what);
+    return map_get(&books->refusals, key_of(&name));
+}
+
+static bool was_made_good(const struct books *books, const struct json *refusal)
+{
+    struct digest run = name_of_run(refusal), source;
+    JSON_FOR_EACH(each, map_get(&books->redrives, key_of(&run)))
+        if (digest_parse(json_string(each), &source) && !map_get(&books->refusals, key_of(&source)))
+            return true;
+    return false;
+}
+
+/* Whichever refusal is not NULL. Without its dead letter, a result cannot be made good. */
+static struct json *check_refusals(const struct books *books, const struct kafka_record *record,
+                                   const struct json *of_letter, const struct json *of_result)
+{
+    if (!of_letter && was_made_good(books, of_result))
+        return NULL;
+    const struct json *refusal = of_letter ? of_letter : of_result;
+    const char *topic = json_get_string(refusal, "topic");
+    const char *cause = json_get_string(refusal, "cause");
+    AUTO_FREE char *message =
+        string_format("Kafka refused its %s on %s: %s; %s", of_letter ? "dead letter" : "result",
+                      topic ? topic : "?", cause ? cause : "?",
+                      of_letter ? "the request is only on its own topic"
+                                : "mend the topic, then `runfleet dead redrive` it");
+    return finding_new(of_letter ? "dead_letter_refused" : "result_refused", record,
+                       json_get_string(refusal, "run_id"), message);
 }
 
 struct json *books_check_request(const struct books *books, const struct policy *policy,
-                                 bool has_every_result, const struct kafka_record *record)
+                                 bool has_every_result, const struct kafka_record *record,
+                                 const struct kafka_record *opened)
 {
     struct digest source = name_of(record->topic, record->partition, record->offset, NULL);
     struct digest request =
         name_of(record->topic, record->partition, record->offset, digest_of(record->value).text);
     const char *known = map_get(&books->by_source, key_of(&source));
     bool is_same = map_get(&books->digests, key_of(&request));
+    if (is_same && books->refusals.count > 0) {
+        const struct json *of_letter = find_refusal(books, record, "dead_letter");
+        const struct json *of_result =
+            known == &answered ? NULL : find_refusal(books, record, "result");
+        if (of_letter || of_result)
+            return check_refusals(books, record, of_letter, of_result);
+    }
     if (known ? is_same && (known == &answered || !has_every_result)
-              : was_passed_over(books, policy, record))
+              : was_passed_over(books, policy, record, opened))
         return NULL;
 
     AUTO_FREE char *run_id = run_id_of(record, policy->bound_unit != NULL);

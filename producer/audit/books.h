@@ -12,7 +12,10 @@ struct books {
     struct map by_source;  /* Whether a result was seen. */
     struct map digests;    /* Of requests with their sources, and of results. */
     struct map lowest;     /* The first offset with a verdict, by topic and partition. */
-    struct strings topics; /* Of the verdicts. */
+    struct map copies;     /* The sources of deferred copies, by the digests of their results. */
+    struct map redrives;   /* The sources of runs that were sent again, by tenant and run id. */
+    struct map refusals;   /* `delivery_refused` records, by source and what was refused. */
+    struct strings topics; /* Of the verdicts; for a copy, that of its origin. */
     struct json *expired;  /* Findings. */
     size_t verdicts;
 };
@@ -22,7 +25,9 @@ void books_take(const struct audit_entry *entry, bool is_evidence, void *context
 void books_done(struct books *books);
 
 /* Both give a finding, {"finding", "topic", "partition", "offset", "run_id", "message"}, or NULL.
- * All results come first. A request is one that the group has committed. */
+ * All results come first. A request is one that the group has committed. For a copy on the deferred
+ * topic, `policy` is its origin's and `opened` what it stands for; otherwise `opened` is NULL. */
 struct json *books_check_result(struct books *books, const struct kafka_record *record);
 struct json *books_check_request(const struct books *books, const struct policy *policy,
-                                 bool has_every_result, const struct kafka_record *record);
+                                 bool has_every_result, const struct kafka_record *record,
+                                 const struct kafka_record *opened);

@@ -78,7 +78,7 @@ static struct json *describe(const struct office *office, const struct kafka_rec
         log_warning("offset %" PRId64 " of %s is not a dead letter", letter->offset, letter->topic);
         return NULL;
     }
-    const char *topic = settings_text(office->settings, SETTING_TOPIC);
+    const char *topic = settings_text(office->settings, SETTING_ONLY_TOPIC);
     if (topic && !text_equal(topic, json_string(json_at(row, "/source/topic"))))
         return NULL;
     AUTO_FREE char *name = dead_letter_name(letter);
@@ -215,7 +215,7 @@ const struct command dead_list_command = {
     "dead list",
     "",
     .summary = "List the records that were set aside, and why.",
-    .settings = SETTINGS(SETTING_TOPIC, KAFKA_SETTINGS, SETTING_JSON),
+    .settings = SETTINGS(SETTING_ONLY_TOPIC, KAFKA_SETTINGS, SETTING_JSON),
     .run = list,
 };
 
@@ -225,7 +225,7 @@ const struct command dead_redrive_command = {
     0,
     SIZE_MAX,
     "Run dead letters again, with their bytes, headers and run ids.",
-    SETTINGS(SETTING_ALL, SETTING_OFFSET, SETTING_TOPIC, SETTING_AUDIT_KEY, KAFKA_SETTINGS,
+    SETTINGS(SETTING_ALL, SETTING_OFFSET, SETTING_ONLY_TOPIC, SETTING_AUDIT_KEY, KAFKA_SETTINGS,
              SETTING_JSON),
     redrive,
 };

@@ -3,6 +3,7 @@
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/receipt/desk.h"
+#include "producer/request/route.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -14,7 +15,8 @@
 #include "shared/record/topics.h"
 
 #define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
-#define NAMING_SETTINGS SETTING_RECEIPT_UNIT, SETTING_IDEMPOTENCY_KEY, SETTING_TENANT
+#define NAMING_SETTINGS                                                                            \
+    SETTING_RECEIPT_UNIT, SETTING_IDEMPOTENCY_KEY, SETTING_TENANT, ROUTE_SETTINGS
 #define AUTO_DESK DONE(receipt_desk_done) struct receipt_desk
 
 static const struct column columns[] = {
@@ -28,29 +30,22 @@ static const struct column columns[] = {
 };
 
 struct selection {
-    const struct settings *settings;
+    const char *state, *unit_id, *tenant; /* NULL for any. */
     struct table table;
 };
 
+static bool matches(const struct json *receipt, const char *key, const char *wanted)
+{
+    return !wanted || text_equal(wanted, json_get_string(receipt, key));
+}
+
 static void list_one(struct json *receipt, void *context)
 {
-    static const struct {
-        enum setting_id filter;
-        const char *key;
-    } filters[] = {
-        { SETTING_RECEIPT_STATE, "state" },
-        { SETTING_RECEIPT_UNIT, "unit_id" },
-        { SETTING_ONLY_TENANT, "tenant" },
-    };
     struct selection *selection = context;
-    for (size_t i = 0; i < ARRAY_LENGTH(filters); i++) {
-        const char *given = settings_text(selection->settings, filters[i].filter);
-        AUTO_FREE char *wanted = given && filters[i].filter == SETTING_RECEIPT_UNIT
-                                     ? request_split_unit(given, &(int64_t){ 0 })
-                                     : string_copy(given);
-        if (wanted && !text_equal(wanted, json_get_string(receipt, filters[i].key)))
-            return;
-    }
+    if (!matches(receipt, "state", selection->state) ||
+        !matches(receipt, "unit_id", selection->unit_id) ||
+        !matches(receipt, "tenant", selection->tenant))
+        return;
     json_free(json_remove(receipt, "result"));
     table_print(&selection->table, receipt);
 }
@@ -59,9 +54,14 @@ static int list(const struct settings *settings, const struct strings *operands,
 {
     (void)operands;
     AUTO_DESK desk = { 0 };
-    struct selection selection = { settings, table_new(settings, columns) };
-    if (receipt_desk_open(settings, &desk, err) < 0)
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
+        receipt_desk_open(settings, &desk, err) < 0)
         return -1;
+    const char *unit = settings_text(settings, SETTING_RECEIPT_UNIT);
+    AUTO_FREE char *unit_id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
+    struct selection selection = { settings_text(settings, SETTING_RECEIPT_STATE), unit_id,
+                                   route.only_tenant, table_new(settings, columns) };
     return receipt_read_all(&desk, list_one, &selection, err);
 }
 
@@ -75,9 +75,13 @@ static int name_operation(const struct settings *settings, const struct strings 
         return error_set(err, ERR_USAGE,
                          "name a receipt by its operation key of 64 hex digits, which `runfleet "
                          "status RUN_ID` shows, or else by --unit and --idempotency-key");
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
+        return -1;
     const char *unit = settings_text(settings, SETTING_RECEIPT_UNIT);
+    unit = unit ? unit : route_bound_unit(&route);
     AUTO_FREE char *id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
-    *ret_key = request_operation_key(settings_text(settings, SETTING_TENANT), id, key);
+    *ret_key = request_operation_key(route.tenant, id, key);
     return 0;
 }
 
@@ -211,7 +215,7 @@ const struct command receipt_list_command = {
     "",
     .summary = "List the receipts of guarded runs; --state ambiguous gives those that need you.",
     .settings = SETTINGS(SETTING_RECEIPT_STATE, SETTING_RECEIPT_UNIT, SETTING_ONLY_TENANT,
-                         SETTING_REDIS_URL, SETTING_FLEET, SETTING_JSON),
+                         ROUTE_SETTINGS, SETTING_REDIS_URL, SETTING_FLEET, SETTING_JSON),
     .run = list,
 };
 

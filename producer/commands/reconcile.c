@@ -13,6 +13,8 @@
 #include "shared/format/table.h"
 #include "shared/kafka/admin.h"
 #include "shared/kafka/reader.h"
+#include "shared/record/deferred.h"
+#include "shared/record/topics.h"
 
 static const struct column columns[] = {
     { "FINDING", "/finding", 17 },
@@ -36,6 +38,8 @@ struct reconciliation {
     struct kafka_options kafka;
     struct policies policies;
     struct account accounts[POLICIES_MAX];
+    struct topic_name deferred_topic;
+    struct json *deferred_committed;
     struct books books;
     struct examination examination;
     struct table table;
@@ -50,6 +54,7 @@ static void reconciliation_done(struct reconciliation *self)
         json_free(self->accounts[i].committed);
         kafka_reader_free(self->accounts[i].results);
     }
+    json_free(self->deferred_committed);
     examination_done(&self->examination);
     books_done(&self->books);
     policies_done(&self->policies);
@@ -81,6 +86,10 @@ static int open_accounts(struct reconciliation *self, const char *fleet, struct 
                                     &account->committed, err) < 0)
             return -1;
     }
+    self->deferred_topic = topic_name(fleet, TOPIC_DEFERRED);
+    if (kafka_committed_offsets(&self->kafka, fleet, self->deferred_topic.text,
+                                &self->deferred_committed, err) < 0)
+        return -1;
     for (size_t i = 0; i < self->policies.count; i++)
         if (open_results(self, &self->accounts[i], err) < 0)
             return -1;
@@ -96,9 +105,26 @@ static void report(struct reconciliation *self, const struct json *finding)
     self->findings++;
 }
 
+/* A copy counts as a request of its origin, and is not checked if that has no policy here. A worker
+ * answers a malformed copy, and maybe a submitted request, as one of the fleet's own topic. */
+static struct json *check_request(struct reconciliation *self, const struct kafka_record *record)
+{
+    bool is_copy = text_equal(record->topic, self->deferred_topic.text);
+    AUTO_FREE struct kafka_record *opened = is_copy ? deferred_open(record) : NULL;
+    const struct policy *policy =
+        is_copy && !opened ? self->policies.items
+                           : policies_find(&self->policies, (opened ? opened : record)->topic);
+    if (!policy)
+        return NULL;
+    bool has_every_result = self->accounts[policy - self->policies.items].has_every_result;
+    if (policy->bound_unit && kafka_record_header(record, HEADER_SUBMITTED).data)
+        has_every_result &= self->accounts[0].has_every_result;
+    return books_check_request(&self->books, policy, has_every_result, record, opened);
+}
+
 struct check {
     struct reconciliation *self;
-    const struct account *account;
+    bool is_of_requests;
     size_t count, total;
 };
 
@@ -107,35 +133,42 @@ static int check_record(const struct kafka_record *record, void *context, struct
     (void)err;
     struct check *check = context;
     struct reconciliation *self = check->self;
-    const struct account *account = check->account;
-    AUTO_JSON struct json *finding =
-        account
-            ? books_check_request(&self->books, account->policy, account->has_every_result, record)
-            : books_check_result(&self->books, record);
+    AUTO_JSON struct json *finding = check->is_of_requests
+                                         ? check_request(self, record)
+                                         : books_check_result(&self->books, record);
     report(self, finding);
-    ++*(account ? &self->requests : &self->results);
-    progress_show(&self->progress, account ? "requests checked" : "results checked", ++check->count,
-                  check->total);
+    ++*(check->is_of_requests ? &self->requests : &self->results);
+    progress_show(&self->progress, check->is_of_requests ? "requests checked" : "results checked",
+                  ++check->count, check->total);
     return 0;
 }
 
-/* Reads results, or with `account` its requests that are committed. */
+/* Reads results, or with `offsets` the requests that are committed. */
 static int check_topic(struct reconciliation *self, struct kafka_reader *reader,
-                       const struct account *account, struct error *err)
+                       const struct json *offsets, struct error *err)
 {
     size_t total = 0;
-    const struct json *committed = account ? json_first(account->committed) : NULL;
+    const struct json *committed = json_first(offsets);
     for (int32_t i = 0; i < kafka_reader_partitions(reader);
          i++, committed = json_next(committed)) {
         struct kafka_range range = kafka_reader_range(reader, i);
-        if (account && json_integer(committed, -1) < range.end)
+        if (offsets && json_integer(committed, -1) < range.end)
             range.end = json_integer(committed, -1);
         total += range.first < range.end ? (size_t)(range.end - range.first) : 0;
         if (kafka_reader_select(reader, i, range, err) < 0)
             return -1;
     }
-    struct check check = { self, account, .total = total };
+    struct check check = { self, offsets != NULL, .total = total };
     return kafka_reader_visit(reader, check_record, &check, err);
+}
+
+static int check_requests(struct reconciliation *self, const char *topic,
+                          const struct json *committed, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    if (kafka_reader_open(&self->kafka, topic, READ_NOTHING, &reader, err) < 0)
+        return -1;
+    return check_topic(self, reader, committed, err);
 }
 
 static int check_accounts(struct reconciliation *self, struct error *err)
@@ -144,14 +177,12 @@ static int check_accounts(struct reconciliation *self, struct error *err)
         if (self->accounts[i].results &&
             check_topic(self, self->accounts[i].results, NULL, err) < 0)
             return -1;
-    for (size_t i = 0; i < self->policies.count; i++) {
-        const struct account *account = &self->accounts[i];
-        AUTO(kafka_reader_free) struct kafka_reader *requests = NULL;
-        if (kafka_reader_open(&self->kafka, account->policy->topic, READ_NOTHING, &requests, err) <
-                0 ||
-            check_topic(self, requests, account, err) < 0)
+    for (size_t i = 0; i < self->policies.count; i++)
+        if (check_requests(self, self->policies.items[i].topic, self->accounts[i].committed, err) <
+            0)
             return -1;
-    }
+    if (check_requests(self, self->deferred_topic.text, self->deferred_committed, err) < 0)
+        return -1;
     JSON_FOR_EACH(finding, self->books.expired)
         report(self, finding);
     progress_clear(&self->progress);
@@ -163,7 +194,7 @@ static int conclude(struct reconciliation *self)
     AUTO_STRINGS struct strings unchecked = { 0 };
     for (size_t i = 0; i < self->books.topics.count; i++) {
         const char *topic = self->books.topics.items[i];
-        if (policies_find(&self->policies, topic))
+        if (policies_find(&self->policies, topic) || text_equal(topic, self->deferred_topic.text))
             continue;
         log_warning("the trail also has runs from %s; give the workers' --config to check those",
                     topic);
@@ -198,7 +229,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
         .table = table_new(settings, columns),
         .progress = progress_new(),
     };
-    if (kafka_options_read(settings, &self.kafka, err) < 0 ||
+    if (kafka_options_for_command(settings, &self.kafka, err) < 0 ||
         policies_read(settings, &self.policies, err) < 0 ||
         open_accounts(&self, settings_text(settings, SETTING_FLEET), err) < 0 ||
         examination_run(settings, &self.examination, err) < 0 || check_accounts(&self, err) < 0)

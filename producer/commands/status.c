@@ -77,8 +77,8 @@ static int audit_cancel(struct scribe *scribe, const struct json *cancel, struct
     return scribe->writer ? scribe_record(scribe, event, err) : 0;
 }
 
-static int send_cancels(const struct settings *settings, const struct strings *run_ids,
-                        struct error *err)
+static int send_cancels(const struct settings *settings, const char *tenant,
+                        const struct strings *run_ids, struct error *err)
 {
     struct topic_name topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_CONTROL);
     AUTO_STRINGS struct strings topics = { 0 };
@@ -96,7 +96,7 @@ static int send_cancels(const struct settings *settings, const struct strings *r
     struct table table = table_new(settings, asked_columns);
     for (size_t i = 0; i < run_ids->count; i++) {
         AUTO_JSON struct json *cancel = control_new(CONTROL_CANCEL, run_ids->items[i], who);
-        json_put_string(cancel, "tenant", settings_text(settings, SETTING_ONLY_TENANT));
+        json_put_string(cancel, "tenant", tenant);
         json_put_string(cancel, "reason", settings_text(settings, SETTING_REASON));
         AUTO_FREE char *text = json_print(cancel, JSON_COMPACT);
         const struct kafka_record record = {
@@ -138,8 +138,10 @@ static int cancel(const struct settings *settings, const struct strings *operand
     if (tenant && !run_id_is_sound(slice_of(tenant)))
         return error_set(err, ERR_USAGE, "--tenant is UTF-8 text of 1 to %d bytes",
                          REQUEST_ID_BYTES_MAX);
-    if (check_ids(operands, err) < 0 || operator_check_reason(settings, false, err) < 0 ||
-        send_cancels(settings, operands, err) < 0)
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 || check_ids(operands, err) < 0 ||
+        operator_check_reason(settings, false, err) < 0 ||
+        send_cancels(settings, route.only_tenant, operands, err) < 0)
         return -1;
 
     int64_t seconds = settings_integer(settings, SETTING_WAIT_SECONDS);

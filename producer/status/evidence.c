@@ -6,6 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/control.h"
+#include "shared/record/deferred.h"
 #include "shared/record/presence.h"
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
@@ -19,8 +20,8 @@ struct evidence evidence_new(const char *run_id, const char *tenant)
 void evidence_done(struct evidence *evidence)
 {
     struct sighting *all[] = {
-        &evidence->live,  &evidence->result,  &evidence->finished,
-        &evidence->event, &evidence->request, &evidence->cancellation,
+        &evidence->live,    &evidence->result, &evidence->finished,     &evidence->event,
+        &evidence->request, &evidence->copy,   &evidence->cancellation,
     };
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
         json_free(TAKE(all[i]->record));
@@ -83,18 +84,32 @@ void evidence_take_audit(const struct kafka_record *record, void *context)
         offer(is_final ? &evidence->finished : &evidence->event, event, record->timestamp_ms);
 }
 
-void evidence_take_request(const struct kafka_record *record, void *context)
+static void offer_place(struct sighting *best, const struct kafka_record *record)
 {
-    struct evidence *evidence = context;
-    AUTO_FREE char *id = run_id_of(record, false);
-    if (!text_equal(id, evidence->run_id))
-        return;
     struct json *request = json_new_object();
     struct json *source = json_add(request, "source", json_new_object());
     json_put_string(source, "topic", record->topic);
     json_put_integer(source, "partition", record->partition);
     json_put_integer(source, "offset", record->offset);
-    offer(&evidence->request, request, record->timestamp_ms);
+    offer(best, request, record->timestamp_ms);
+}
+
+void evidence_take_request(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    AUTO_FREE char *id = run_id_of(record, evidence->is_bound);
+    if (text_equal(id, evidence->run_id))
+        offer_place(&evidence->request, record);
+}
+
+void evidence_take_copy(const struct kafka_record *record, void *context)
+{
+    struct evidence *evidence = context;
+    if (!slice_equal(kafka_record_header(record, HEADER_RUN_ID), slice_of(evidence->run_id)))
+        return;
+    AUTO_FREE struct kafka_record *opened = deferred_open(record);
+    if (!opened || !evidence->topic || text_equal(opened->topic, evidence->topic))
+        offer_place(&evidence->copy, record);
 }
 
 void evidence_take_control(const struct kafka_record *record, void *context)
@@ -121,6 +136,10 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
         json_free(evidence->live.record);
         evidence->live = (struct sighting){ json_copy(run), received_ms };
         json_put_string(evidence->live.record, "worker", json_get_string(shown, "worker"));
+        const char *hold = json_get_string(run, "hold");
+        if (hold)
+            json_put_string(evidence->live.record, "message",
+                            json_get_string(json_get(shown, "holds"), hold));
     }
 }
 
@@ -128,7 +147,7 @@ int64_t evidence_last_seen(const struct evidence *evidence)
 {
     const struct sighting *all[] = {
         &evidence->live,  &evidence->result,  &evidence->finished,
-        &evidence->event, &evidence->request,
+        &evidence->event, &evidence->request, &evidence->copy,
     };
     int64_t last_ms = INT64_MIN;
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
@@ -171,6 +190,18 @@ static void write_verdict(const struct evidence *evidence, const struct sighting
     json_put(answer, "result", json_copy(is_superseded ? stored : evidence->result.record));
 }
 
+/* Whether a copy on the deferred topic is yet to get its verdict. */
+static bool is_copy_pending(const struct evidence *evidence, const struct sighting *verdict)
+{
+    const struct json *place = json_get(evidence->copy.record, "source");
+    const struct json *answered = json_get(evidence->finished.record, "source");
+    bool is_answered =
+        text_equal(json_get_string(place, "topic"), json_get_string(answered, "topic")) &&
+        json_integer(json_get(place, "offset"), -1) ==
+            json_integer(json_get(answered, "offset"), -1);
+    return place && !is_answered && (!verdict->record || evidence->copy.time_ms > verdict->time_ms);
+}
+
 struct json *evidence_conclude(const struct evidence *evidence)
 {
     static const char *const fields[] = {
@@ -186,15 +217,17 @@ struct json *evidence_conclude(const struct evidence *evidence)
 
     const struct sighting *verdict =
         evidence->result.record ? &evidence->result : &evidence->finished;
-    if (verdict->record && !(evidence->live.record && evidence->live.time_ms > verdict->time_ms)) {
+    bool is_deferred = is_copy_pending(evidence, verdict);
+    if (verdict->record && !is_deferred &&
+        !(evidence->live.record && evidence->live.time_ms > verdict->time_ms)) {
         write_verdict(evidence, verdict, answer);
     } else if (evidence->live.record) {
         copy_known(answer, evidence->live.record);
     } else {
-        bool is_known = evidence->request.record || evidence->event.record;
+        bool is_known = is_deferred || evidence->request.record || evidence->event.record;
         json_put_string(answer, "state", is_known ? "queued" : "unknown");
         json_put(answer, "last_event", json_copy(evidence->event.record));
-        copy_known(answer, evidence->request.record);
+        copy_known(answer, is_deferred ? evidence->copy.record : evidence->request.record);
     }
     json_put_string(answer, "operation_key", evidence_operation_key(evidence));
     json_put_string(answer, "cancel_asked_at",

@@ -13,8 +13,10 @@ struct sighting {
 struct evidence {
     const char *run_id;
     const char *tenant; /* NULL for any. */
+    const char *topic;  /* Only copies from this topic count; NULL for any. */
+    bool is_bound;      /* The request topic is known to be bound to a unit. */
     char *quoted_id;
-    struct sighting live, result, finished, event, request, cancellation;
+    struct sighting live, result, finished, event, request, copy, cancellation;
     struct json *receipt;
 };
 
@@ -25,6 +27,7 @@ void evidence_done(struct evidence *evidence);
 void evidence_take_result(const struct kafka_record *record, void *context);
 void evidence_take_audit(const struct kafka_record *record, void *context);
 void evidence_take_request(const struct kafka_record *record, void *context);
+void evidence_take_copy(const struct kafka_record *record, void *context);
 void evidence_take_control(const struct kafka_record *record, void *context);
 /* Takes one worker's list of runs. */
 void evidence_take_live(struct evidence *evidence, struct slice list);

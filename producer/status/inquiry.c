@@ -17,11 +17,13 @@ enum source {
     SOURCE_AUDIT,
     SOURCE_REQUESTS,
     SOURCE_CONTROL,
+    SOURCE_DEFERRED,
     SOURCE_COUNT
 };
 
 struct inquiry {
     struct kafka_options kafka;
+    struct route route;
     struct receipt_desk desk;
     struct evidence evidence;
     struct topic_name topics[SOURCE_COUNT];
@@ -35,27 +37,36 @@ static void inquiry_done(struct inquiry *inquiry)
         rewind_done(&inquiry->sources[i]);
     evidence_done(&inquiry->evidence);
     receipt_desk_done(&inquiry->desk);
+    route_done(&inquiry->route);
     kafka_options_done(&inquiry->kafka);
 }
 
-static int prepare(const struct settings *settings, struct inquiry *inquiry, struct error *err)
+static int prepare(const struct settings *settings, const char *run_id, struct inquiry *inquiry,
+                   struct error *err)
 {
-    static const struct {
+    const struct route *route = &inquiry->route;
+    if (route_find(settings, ROUTE_TO_LOOK, &inquiry->route, err) < 0)
+        return -1;
+    inquiry->evidence = evidence_new(run_id, route->only_tenant);
+    inquiry->evidence.topic = settings->given[SETTING_TOPIC] ? route->topic : NULL;
+    inquiry->evidence.is_bound = route_bound_unit(route) != NULL;
+
+    const struct {
         enum topic topic;
-        enum setting_id setting;
+        const char *given;
         void (*take)(const struct kafka_record *record, void *context);
     } layout[SOURCE_COUNT] = {
-        [SOURCE_RESULTS] = { TOPIC_RESULTS, SETTING_RESULTS_TOPIC, evidence_take_result },
-        [SOURCE_AUDIT] = { TOPIC_AUDIT, SETTING_END, evidence_take_audit },
-        [SOURCE_REQUESTS] = { TOPIC_REQUESTS, SETTING_TOPIC, evidence_take_request },
-        [SOURCE_CONTROL] = { TOPIC_CONTROL, SETTING_END, evidence_take_control },
+        [SOURCE_RESULTS] = { TOPIC_RESULTS, route->results_topic, evidence_take_result },
+        [SOURCE_AUDIT] = { TOPIC_AUDIT, NULL, evidence_take_audit },
+        [SOURCE_REQUESTS] = { TOPIC_REQUESTS, route->topic, evidence_take_request },
+        [SOURCE_CONTROL] = { TOPIC_CONTROL, NULL, evidence_take_control },
+        [SOURCE_DEFERRED] = { TOPIC_DEFERRED, NULL, evidence_take_copy },
     };
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
-        const char *given = settings_text(settings, layout[i].setting);
         inquiry->topics[i] = topic_name(settings_text(settings, SETTING_FLEET), layout[i].topic);
         inquiry->sources[i] = (struct rewind){
             &inquiry->kafka,
-            given ? given : inquiry->topics[i].text,
+            layout[i].given ? layout[i].given : inquiry->topics[i].text,
             layout[i].take,
             .context = &inquiry->evidence,
         };
@@ -96,6 +107,8 @@ static int64_t horizon_of(const struct inquiry *inquiry, enum source source)
 {
     const struct evidence *evidence = &inquiry->evidence;
     int64_t seen_ms = evidence_last_seen(evidence);
+    if (source == SOURCE_DEFERRED && !evidence->live.record && seen_ms != INT64_MIN)
+        return seen_ms; /* The run may have been sent again since. */
     if (evidence->live.record || evidence->result.record)
         return INT64_MAX;
     if (evidence->finished.record)
@@ -130,11 +143,9 @@ int inquire(const struct settings *settings, const char *run_id, struct json **r
             struct error *err)
 {
     DONE(inquiry_done)
-    struct inquiry inquiry = {
-        .evidence = evidence_new(run_id, settings_text(settings, SETTING_ONLY_TENANT)),
-    };
+    struct inquiry inquiry = { 0 };
     struct evidence *evidence = &inquiry.evidence;
-    if (prepare(settings, &inquiry, err) < 0)
+    if (prepare(settings, run_id, &inquiry, err) < 0)
         return -1;
     if (receipt_desk_open(settings, &inquiry.desk, err) < 0)
         do_without_redis(&inquiry, err);

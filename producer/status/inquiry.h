@@ -2,11 +2,12 @@
  * are read from their ends and only as far back as it takes. It blocks, and changes nothing. */
 #pragma once
 
+#include "producer/request/route.h"
 #include "shared/format/json.h"
 #include "shared/settings/command.h"
 
 #define INQUIRY_SETTINGS                                                                           \
-    SETTING_ONLY_TENANT, SETTING_SINCE, SETTING_TOPIC, SETTING_RESULTS_TOPIC, SETTING_REDIS_URL,   \
+    SETTING_ONLY_TENANT, SETTING_SINCE, ROUTE_SETTINGS, SETTING_RESULTS_TOPIC, SETTING_REDIS_URL,  \
         KAFKA_SETTINGS, SETTING_JSON
 
 /* Gives what evidence_conclude() does, and "records_read". */
