@@ -5,6 +5,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/pulse.h"
+#include "shared/record/topics.h"
 
 #define INTERVAL_MS 1000
 
@@ -41,21 +42,32 @@ static int read_pulses(struct sampler *sampler, struct json *rows, struct error 
     return 0;
 }
 
+static void add_lag(struct json *rows, const char *topic, const struct topic_lag *lag)
+{
+    struct json *row = json_append(rows, json_new_object());
+    json_put_string(row, "topic", topic);
+    json_put_integer(row, "partitions", lag->partitions);
+    json_put_integer(row, "lag", lag->records);
+}
+
+/* The deferred topic is nearly always empty, and then gets no row. */
 static int read_lags(struct sampler *sampler, struct json *rows, struct error *err)
 {
     if (!sampler->survey &&
         kafka_survey_open(&sampler->kafka, sampler->fleet, &sampler->survey, err) < 0)
         return -1;
+    struct topic_lag lag;
     for (size_t i = 0; i < sampler->policies.count; i++) {
         const struct policy *policy = &sampler->policies.items[i];
-        struct topic_lag lag;
         if (kafka_survey_lag(sampler->survey, policy->topic, policy->starts_at_end, &lag, err) < 0)
             return -1;
-        struct json *row = json_append(rows, json_new_object());
-        json_put_string(row, "topic", policy->topic);
-        json_put_integer(row, "partitions", lag.partitions);
-        json_put_integer(row, "lag", lag.records);
+        add_lag(rows, policy->topic, &lag);
     }
+    struct topic_name deferred = topic_name(sampler->fleet, TOPIC_DEFERRED);
+    if (kafka_survey_lag(sampler->survey, deferred.text, false, &lag, err) < 0)
+        return -1;
+    if (lag.records > 0)
+        add_lag(rows, deferred.text, &lag);
     return 0;
 }
 

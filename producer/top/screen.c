@@ -10,6 +10,7 @@
 #define SECTION_LINES 2
 #define FAILURE_LINES_LEAST 3
 #define TOPIC_LINES_MAX 5
+#define HOLDS_SHOWN 3
 
 static const struct grid_column topic_columns[] = {
     { "TOPIC", "topic", .may_shrink = true },
@@ -99,6 +100,24 @@ static void dress_failure(const struct json *snapshot, struct json *row)
     put_text(row, "ago", time_since(snapshot, json_get_string(row, "time")));
 }
 
+static void add_holds(struct strings *lines, const struct json *holds, int width)
+{
+    size_t count = 0;
+    JSON_FOR_EACH(hold, holds) {
+        const char *message = json_get_string(hold, "message");
+        bool is_too_many = ++count > HOLDS_SHOWN;
+        AUTO_FREE char *span = span_of(json_integer(json_get(hold, "held_ms"), 0));
+        AUTO_FREE char *text =
+            is_too_many
+                ? string_format("and %zu more topics are held", json_count(holds) - HOLDS_SHOWN)
+                : string_format("HELD %s for %s: %s", json_get_string(hold, "topic"), span,
+                                message ? message : "");
+        grid_add_wrapped(lines, text, width);
+        if (is_too_many)
+            return;
+    }
+}
+
 static void add_summary(struct strings *lines, const struct json *snapshot, int width)
 {
     AUTO_FREE char *title =
@@ -119,6 +138,7 @@ static void add_summary(struct strings *lines, const struct json *snapshot, int 
     grid_add_wrapped(lines, buffer_text(&sums), width);
     JSON_FOR_EACH(problem, json_get(snapshot, "problems"))
         grid_add_wrapped(lines, json_string(problem), width);
+    add_holds(lines, json_get(snapshot, "holds"), width);
 }
 
 /* A section that has no room for a row before the line `end` is left out. */

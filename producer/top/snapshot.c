@@ -91,6 +91,22 @@ static struct json *list_failures(const struct json *pulses)
     return newest;
 }
 
+/* Each worker that has a partition of a held topic tells of it. */
+static struct json *list_holds(const struct json *pulses)
+{
+    struct map oldest = { 0 };
+    JSON_FOR_EACH(pulse, pulses) {
+        JSON_FOR_EACH(hold, json_get(pulse, "holds")) {
+            struct slice topic = slice_of(json_get_string(hold, "topic"));
+            const struct json *known = topic.data ? map_get(&oldest, topic) : NULL;
+            if (topic.data && (!known || count_of(json_get(hold, "held_ms")) >
+                                             count_of(json_get(known, "held_ms"))))
+                json_free(map_put(&oldest, topic, json_copy(hold)));
+        }
+    }
+    return pulses ? take_in_order(&oldest) : NULL;
+}
+
 static void add_problem(struct json *problems, const struct sample *sample)
 {
     if (sample->trouble.code != ERR_NONE)
@@ -109,6 +125,7 @@ struct json *snapshot_new(const char *fleet, int64_t unix_ms, const struct sampl
     json_add(snapshot, "runs_per_second", rate_of(pulses->rows));
     json_add(snapshot, "lag", sum_of(lags->rows, "lag"));
     json_add(snapshot, "topics", json_copy(lags->rows));
+    json_add(snapshot, "holds", list_holds(pulses->rows));
     json_add(snapshot, "workers", list_workers(pulses->rows));
     json_add(snapshot, "failures", list_failures(pulses->rows));
     struct json *problems = json_add(snapshot, "problems", json_new_array());

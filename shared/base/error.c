@@ -32,7 +32,7 @@ void error_append(struct error *err, const char *format, ...)
 void error_record(struct error *err, enum error_code code, int number, const char *format, ...)
 {
     /* Built apart, as an argument may be the old message. */
-    struct error fresh = { .code = code };
+    struct error fresh = { .code = code, .number = number };
     if (number != 0)
         error_append(&fresh, "cannot ");
 
@@ -48,7 +48,7 @@ void error_record(struct error *err, enum error_code code, int number, const cha
 
 void error_prefix(struct error *err, enum error_code code, const char *format, ...)
 {
-    struct error fresh = { .code = code };
+    struct error fresh = { .code = code, .number = err->number };
 
     va_list arguments;
     va_start(arguments, format);

@@ -79,6 +79,7 @@ enum exit_status {
 struct error {
     enum error_code code;
     char message[640]; /* Action, object, cause and, where there is one, the remedy. */
+    int number;        /* The errno that caused it, or 0. */
 };
 
 /* These three are -1, so that one statement records an error and returns. They are macros so that

@@ -1,5 +1,6 @@
-/* The runs that a worker has in hand, as it shows them in Redis: {"schema", "worker", "runs"}. A
- * sorted set holds the keys of these lists. */
+/* The runs that a worker has in hand, as it shows them in Redis: {"schema", "worker", "runs",
+ * "holds"}. A run that is held names its `hold`, of which "holds" has the cause. A sorted set holds
+ * the keys of these lists. */
 #pragma once
 
 #include "shared/base/memory.h"

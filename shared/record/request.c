@@ -244,9 +244,9 @@ int request_adopt(struct json *document, struct request *request, struct error *
     request->workspace = string_copy(json_get_string(document, "workspace"));
     request->allows_large_output = json_is_true(json_get(document, "large_output"));
     request->is_dry = json_is_true(json_get(document, "dry_run"));
+    request->has_files = json_get(document, "files") || json_get(document, "collect");
     request->moves_files = request->workspace || *request->input_blob.text ||
-                           request->allows_large_output || json_get(document, "files") ||
-                           json_get(document, "collect");
+                           request->allows_large_output || request->has_files;
     request->limits = limits_read(json_get(document, "limits"));
     const struct json *network = json_at(document, "/limits/network_access");
     request->refuses_network = network && !json_is_true(network);

@@ -47,7 +47,8 @@ struct request {
     char *workspace;          /* NULL if it names none. */
     struct digest input_blob; /* "" unless the input is to be fetched. */
     bool allows_large_output;
-    bool moves_files; /* It has any of those three, `files` or `collect`. */
+    bool has_files;   /* It has `files` or `collect`. */
+    bool moves_files; /* It has any of those four. */
     bool is_dry;      /* It asks only whether it would be admitted. */
     struct context context;
     struct liveness live;

@@ -92,7 +92,8 @@ static void finish(struct task *task)
 
 static void fail(struct environment *self, const struct error *cause)
 {
-    log_warning("the unit %s: %s", self->order.unit->manifest->unit_id, cause->message);
+    if (!store_is_at_fault(cause)) /* The runs tell of that, once. */
+        log_warning("the unit %s: %s", self->order.unit->manifest->unit_id, cause->message);
     self->failure = *cause;
     if (self->is_built)
         self->tree = (struct digest){ 0 };
@@ -168,7 +169,9 @@ static void store(struct chore *chore)
     struct slice pack =
         buffer_slice(&self->execution.outcome.steps[self->plan.step_count - 1].output.bytes);
     self->fetched = digest_of(pack);
-    if (unpack(self, pack) < 0 || !self->has_lease || was_unconfined(self))
+    /* A build that this disk has no room for is shared all the same, and fetched again later. */
+    bool is_sound = unpack(self, pack) == 0 || store_is_at_fault(&self->trouble);
+    if (!is_sound || !self->has_lease || was_unconfined(self))
         return;
 
     AUTO_JSON struct json *description = describe_build(self, json_new_object());
@@ -185,7 +188,7 @@ static void store(struct chore *chore)
 static void on_stored(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    audit_build(self, &self->trouble);
+    audit_build(self, store_is_at_fault(&self->trouble) ? &(struct error){ 0 } : &self->trouble);
     deliver(self);
 }
 

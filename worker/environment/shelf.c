@@ -28,6 +28,8 @@ static void throw_away(struct shelf *shelf, struct shelved *tree)
     struct token name = token_new();
     if (renameat(shelf->store->fd, tree->digest.text, shelf->store->fd, name.text) == 0)
         strings_add(&shelf->rubbish, name.text);
+    else if (errno == ENOSPC || errno == EDQUOT) /* Even a new name may take room. */
+        folder_remove(shelf->store->fd, tree->digest.text);
     map_remove(&shelf->by_digest, slice_of(tree->digest.text));
     shelf->bytes -= tree->bytes;
     free(tree);
@@ -108,6 +110,18 @@ void shelf_release(struct shelved *tree)
     list_append(&tree->shelf->idle, &tree->link);
     if (tree->shelf->bytes > tree->shelf->budget)
         loop_post(tree->shelf->loop, &tree->shelf->tidy);
+}
+
+bool shelf_shrink(struct shelf *shelf)
+{
+    if (!shelf->idle.first)
+        return false;
+    size_t half = shelf->bytes / 2;
+    do
+        throw_away(shelf, LIST_POP(&shelf->idle, struct shelved, link));
+    while (shelf->bytes > half && shelf->idle.first);
+    loop_post(shelf->loop, &shelf->tidy);
+    return true;
 }
 
 struct shelved *shelf_reserve(struct shelf *shelf, const struct digest *digest)

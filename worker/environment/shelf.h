@@ -35,6 +35,9 @@ int shelf_adopt(struct shelf *shelf, const struct digest *digest, const struct d
 /* Accepts NULL. */
 void shelf_release(struct shelved *tree);
 
+/* Drops trees that nobody holds, down to half of what it has. Gives whether there were any. */
+bool shelf_shrink(struct shelf *shelf);
+
 /* For a folder that its holder makes or changes itself. This holds it, whether it exists or not. */
 struct shelved *shelf_reserve(struct shelf *shelf, const struct digest *digest);
 /* Holds it once more. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -43,6 +44,35 @@ void store_done(struct store *store)
     if (store->path)
         fd_close(&store->fd);
     free(TAKE(store->path));
+}
+
+/* Quotas and broken disks show only to a write. Some file systems tell no size at all. */
+int store_check(const struct store *store, struct error *err)
+{
+    static const char block[BLOCK_BYTES];
+    struct statvfs room;
+    if (fstatvfs(store->fd, &room) == 0 && room.f_blocks > 0 &&
+        room.f_bavail * room.f_frsize < STORE_ROOM_LEAST) {
+        error_record(err, ERR_SYSTEM, ENOSPC, "write to %s", store->path);
+        return -1;
+    }
+    struct token name = token_new();
+    AUTO_CLOSE int fd = openat(store->fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || unlinkat(store->fd, name.text, 0) < 0 ||
+        fd_write_all(fd, (struct slice){ block, sizeof block }) < 0)
+        return error_errno(err, ERR_SYSTEM, "write to %s", store->path);
+    return 0;
+}
+
+bool store_is_full(const struct error *err)
+{
+    return err->code != ERR_NONE && (err->number == ENOSPC || err->number == EDQUOT);
+}
+
+bool store_is_at_fault(const struct error *err)
+{
+    return store_is_full(err) ||
+           (err->code != ERR_NONE && (err->number == EROFS || err->number == EIO));
 }
 
 static int fill(const struct store *store, const char *name, const struct tree *tree,

@@ -6,6 +6,8 @@
 #include "shared/base/error.h"
 #include "shared/crypto/digest.h"
 
+#define STORE_ROOM_LEAST MIB
+
 /* Zeroed, it is not open. */
 struct store {
     char *path;
@@ -15,6 +17,13 @@ struct store {
 /* Makes this process's own folder in `state_dir`, which may be NULL for the default. */
 int store_open(const char *state_dir, struct store *store, struct error *err);
 void store_done(struct store *store);
+
+/* Fails unless it takes a small file, and has STORE_ROOM_LEAST bytes free. Blocks. */
+int store_check(const struct store *store, struct error *err);
+/* Whether a failure to write there was the disk's: it is full, read-only or broken. */
+bool store_is_at_fault(const struct error *err);
+/* Whether it was for lack of bytes or inodes, which removing trees may mend. */
+bool store_is_full(const struct error *err);
 
 /* A tree under a name that no run can ask for. */
 struct draft {

@@ -38,39 +38,42 @@ static bool is_repository(const char *path)
     return access(config, F_OK) == 0 && !unit_folder_has_manifest(path);
 }
 
-static bool load_one(const char *path, const struct store *store, struct catalog *catalog)
+/* Gives 1 if the unit has loaded. Fails only if the disk has, which is no fault of the unit. */
+static int load_one(const char *path, const struct store *store, struct catalog *catalog,
+                    struct error *err)
 {
     if (is_repository(path)) {
         log_info("%s is a repository; `runfleet unit import` or `unit publish` makes a unit of a "
                  "commit",
                  path);
-        return false;
+        return 0;
     }
     if (!unit_folder_has_manifest(path)) {
         log_warning("%s is passed over: it has no unit.json or unit.yaml that the worker can reach",
                     path);
-        return false;
+        return 0;
     }
     DONE(unit_folder_done) struct unit_folder folder = { 0 };
     AUTO_PROBLEMS struct problems problems = { 0 };
     unit_folder_read(path, &folder, &problems);
 
-    struct error err;
-    if (problems_to_error(&problems, ERR_MALFORMED, &err) < 0 ||
+    if (problems_to_error(&problems, ERR_MALFORMED, err) < 0 ||
         (folder.pack.size > 0 &&
-         store_add(store, &folder.unit->files, buffer_slice(&folder.pack), &err) < 0)) {
-        refuse(catalog, path, folder.document, &err);
-        return false;
+         store_add(store, &folder.unit->files, buffer_slice(&folder.pack), err) < 0)) {
+        if (store_is_at_fault(err))
+            return error_wrap(err, ERR_SYSTEM, "the --state-dir cannot take the unit in %s", path);
+        refuse(catalog, path, folder.document, err);
+        return 0;
     }
     unit_check_integrity(folder.unit, folder.manifest_path, &problems);
-    if (problems_to_error(&problems, ERR_MALFORMED, &err) < 0)
-        log_warning("%s", err.message);
+    if (problems_to_error(&problems, ERR_MALFORMED, err) < 0)
+        log_warning("%s", err->message);
     if (catalog_add(catalog, TAKE(folder.unit)))
-        return true;
+        return 1;
 
-    error_record(&err, ERR_MALFORMED, 0, "two folders have this id and version; remove one");
-    refuse(catalog, path, folder.document, &err);
-    return false;
+    error_record(err, ERR_MALFORMED, 0, "two folders have this id and version; remove one");
+    refuse(catalog, path, folder.document, err);
+    return 0;
 }
 
 int units_load(const char *path, const struct store *store, struct catalog *catalog,
@@ -82,16 +85,18 @@ int units_load(const char *path, const struct store *store, struct catalog *cata
         return error_errno(err, ERR_USAGE, "read the --units folder %s", path);
 
     /* Whoever is writing one unit names its folder. */
-    if (unit_folder_has_manifest(path) || is_repository(path)) {
-        load_one(path, store, catalog);
-        return 0;
-    }
+    if (unit_folder_has_manifest(path) || is_repository(path))
+        return load_one(path, store, catalog, err) < 0 ? -1 : 0;
     size_t loaded = 0;
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         AUTO_FREE char *inner = path_join(path, names.items[i]);
-        if (names.items[i][0] != '.' && stat(inner, &status) == 0 && S_ISDIR(status.st_mode))
-            loaded += load_one(inner, store, catalog);
+        if (names.items[i][0] == '.' || stat(inner, &status) < 0 || !S_ISDIR(status.st_mode))
+            continue;
+        int count = load_one(inner, store, catalog, err);
+        if (count < 0)
+            return -1;
+        loaded += (size_t)count;
     }
     log_line(loaded > 0 ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING, "loaded %zu units from %s", loaded,
              path);

@@ -7,7 +7,6 @@
 #include "shared/record/large.h"
 #include "shared/record/result.h"
 #include "worker/files/replica.h"
-#include "worker/files/spool.h"
 #include "worker/plan/verdict.h"
 
 struct cargo *cargo_new(struct porter *porter, const struct policy *policy, const char *workspace)
@@ -24,6 +23,13 @@ struct cargo *cargo_new(struct porter *porter, const struct policy *policy, cons
     return cargo;
 }
 
+static void drop_freight(struct cargo *cargo)
+{
+    freight_done(&cargo->freight);
+    receiver_free(TAKE(cargo->gathered));
+    receiver_free(TAKE(cargo->snapshot));
+}
+
 void cargo_free(struct cargo *cargo)
 {
     if (!cargo)
@@ -34,7 +40,7 @@ void cargo_free(struct cargo *cargo)
     shelf_release(cargo->copy.shelved);
     lease_done(&cargo->lease);
     supply_done(&cargo->supply);
-    freight_done(&cargo->freight);
+    drop_freight(cargo);
     collect_order_done(&cargo->collect);
     listing_done(&cargo->before);
     listing_done(&cargo->after);
@@ -57,6 +63,12 @@ void cargo_make_room(struct cargo *cargo)
         hold(cargo->porter->shelf, cargo->lease.key, &cargo->copy);
 }
 
+void cargo_drop_copy(struct cargo *cargo)
+{
+    shelf_discard(cargo->copy.shelved);
+    cargo->copy = (struct holding){ 0 };
+}
+
 static int load_input(struct cargo *cargo, struct request *request, struct error *err)
 {
     struct stash *stash = NULL;
@@ -77,7 +89,8 @@ static int load_workspace(struct cargo *cargo, const char *unit_tree, struct err
     AUTO_CLOSE int fd = *unit_tree ? folder_open(store->fd, unit_tree) : -1;
     if (*unit_tree && (fd < 0 || folder_list(fd, &freight->unit_names) < 0))
         return error_errno(err, ERR_SYSTEM, "list the unit's files");
-    return (freight->snapshot_fd = spool_new(store, err)) < 0 ? -1 : 0;
+    return receiver_open(store, files_snapshot_limit(cargo->policy), &cargo->snapshot,
+                         &freight->snapshot_fd, err);
 }
 
 static int prepare_to_collect(struct cargo *cargo, const struct json *collect, struct error *err)
@@ -89,20 +102,23 @@ static int prepare_to_collect(struct cargo *cargo, const struct json *collect, s
         ((cargo->collect.saves || !cargo->collect.is_inline) &&
          supply_stash(&cargo->supply, &stash, err) < 0))
         return -1;
-    return (cargo->freight.gathered_fd = spool_new(cargo->porter->shelf->store, err)) < 0 ? -1 : 0;
+    return receiver_open(cargo->porter->shelf->store, files_gathered_limit(&cargo->collect),
+                         &cargo->gathered, &cargo->freight.gathered_fd, err);
 }
 
 int cargo_load(struct cargo *cargo, struct request *request, const struct destination *destination,
                struct error *err)
 {
     const struct json *collect = json_get(request->document, "collect");
-    freight_done(&cargo->freight);
+    drop_freight(cargo);
     bool has_failed =
         (*request->input_blob.text && load_input(cargo, request, err) < 0) ||
         (cargo->copy.shelved && load_workspace(cargo, destination->unit_tree, err) < 0) ||
         inbound_stage(cargo, json_get(request->document, "files"), destination, err) < 0 ||
         (collect && prepare_to_collect(cargo, collect, err) < 0);
     supply_done(&cargo->supply);
+    if (has_failed)
+        drop_freight(cargo);
     return has_failed ? -1 : 0;
 }
 

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "shared/record/files.h"
+#include "worker/files/receiver.h"
 #include "worker/files/supply.h"
 #include "worker/plan/files.h"
 #include "worker/plan/secrets.h"
@@ -21,6 +22,7 @@ struct cargo {
     const struct policy *policy;
     struct supply supply;
     struct freight freight;
+    struct receiver *gathered, *snapshot; /* At the other ends of the freight's descriptors. */
     struct holding read_only;
     struct collect_order collect;
 
@@ -44,8 +46,11 @@ struct cargo *cargo_new(struct porter *porter, const struct policy *policy, cons
 void cargo_free(struct cargo *cargo);
 /* Before cargo_load(), and with the lease if it needs one. */
 void cargo_make_room(struct cargo *cargo);
+/* Removes this worker's copy of the workspace, which the blob store has too. */
+void cargo_drop_copy(struct cargo *cargo);
 
-/* The pool's. Fetches the request's input, files and workspace, and fills in `freight`. */
+/* The pool's. Fetches the request's input, files and workspace, and fills in `freight`. A failure
+ * leaves that empty. */
 int cargo_load(struct cargo *cargo, struct request *request, const struct destination *destination,
                struct error *err);
 /* Stores what the run has left, and adds that to its result. Any failure but ERR_UNREACHABLE goes

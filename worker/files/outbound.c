@@ -152,8 +152,8 @@ int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct 
 {
     struct collection collection = { cargo, secrets, INLINE_BYTES_MAX,
                                      .description_room = DESCRIPTIONS_BYTES_MAX };
-    int fd = cargo->freight.gathered_fd;
-    AUTO_STREAM FILE *in = spool_read(fd, err);
+    int fd = receiver_finish(cargo->gathered, err);
+    AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
     struct stash_item content = { 0 };
     int status = -1;

@@ -62,8 +62,8 @@ static int add_kept(const struct listing *before, const char *path, struct listi
 
 static int read_snapshot(struct cargo *cargo, struct listing *all, struct error *err)
 {
-    int fd = cargo->freight.snapshot_fd;
-    AUTO_STREAM FILE *in = spool_read(fd, err);
+    int fd = receiver_finish(cargo->snapshot, err);
+    AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
     struct stash_item content;
     int status = -1;

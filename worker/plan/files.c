@@ -25,6 +25,16 @@ void freight_done(struct freight *freight)
     *freight = FREIGHT_NONE;
 }
 
+int64_t files_gathered_limit(const struct collect_order *collect)
+{
+    return collect->total_bytes + (int64_t)LISTING_BYTES_MAX;
+}
+
+int64_t files_snapshot_limit(const struct policy *policy)
+{
+    return policy->workspace_bytes + 2 * (int64_t)LISTING_BYTES_MAX;
+}
+
 char *files_host_mount_point(size_t index)
 {
     return string_format("/tmp/.runfleet/%zu", index);
@@ -90,7 +100,7 @@ static void add_gather(const struct freight *freight, struct plan *plan)
     strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->total_bytes));
     strings_add_all(&step->spec.argv, &collect->globs);
     step->output_fd = freight->gathered_fd;
-    step->spec.output_bytes = collect->total_bytes + (int64_t)LISTING_BYTES_MAX;
+    step->spec.output_bytes = files_gathered_limit(collect);
 }
 
 static void add_scaffold(struct plan *plan, const char *folder)
@@ -118,7 +128,7 @@ static void add_snapshot(const struct order *order, struct plan *plan)
 {
     struct step *step = add_mover(plan, STEP_SNAPSHOT, order->policy->workspace_bytes);
     step->output_fd = order->freight->snapshot_fd;
-    step->spec.output_bytes = order->policy->workspace_bytes + 2 * (int64_t)LISTING_BYTES_MAX;
+    step->spec.output_bytes = files_snapshot_limit(order->policy);
     strings_add_all(&step->spec.argv, &order->freight->unit_names);
     for (size_t i = 0; i < plan->sandbox.mount_targets.count; i++)
         leave_out(plan, plan->sandbox.mount_targets.items[i], true, &step->spec.argv);

@@ -21,6 +21,10 @@ struct freight {
 
 void freight_done(struct freight *freight);
 
+/* The most that a sandbox may write to `gathered_fd`, and to `snapshot_fd`. */
+int64_t files_gathered_limit(const struct collect_order *collect);
+int64_t files_snapshot_limit(const struct policy *policy);
+
 /* Where the host's file with that index in `files` is copied from. The caller frees it. */
 char *files_host_mount_point(size_t index);
 

@@ -23,12 +23,20 @@ void run_drop_cargo(struct run *run)
     cargo_free(TAKE(run->cargo));
 }
 
+static bool needs_disk(const struct run *run)
+{
+    const char *workspace = run->request.workspace;
+    return run->request.has_files || (workspace && !policy_pinned_folder(run->policy, workspace));
+}
+
 enum stage stage_lease(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
     if (run_is_refused(run))
         return STAGE_CLAIM;
+    if (needs_disk(run) && disk_is_failing(&run->engine->disk))
+        return run_await_disk(run);
     if (!run->cargo)
         run->cargo = cargo_new(run->engine->porter, run->policy, run->request.workspace);
     if (!run->request.workspace)
@@ -95,7 +103,6 @@ static void load(struct run *run)
         return;
     run->setback = err;
     request_shed(&run->request);
-    freight_done(&run->cargo->freight);
 }
 
 enum stage stage_load(struct run *run)
@@ -115,6 +122,10 @@ enum stage stage_loaded(struct run *run)
     if (run->setback.code == ERR_UNREACHABLE && !run_is_unwanted(run)) {
         loop_post_after(run->engine->loop, &run->task, OUTAGE_WAIT_MS);
         return run_park(run, STAGE_LOAD);
+    }
+    if (run_was_failed_by_disk(run, &run->setback)) {
+        cargo_drop_copy(run->cargo);
+        return run_await_room(run, &run->setback);
     }
     run->refusal = run->setback;
     run->is_loaded = true;

@@ -117,6 +117,7 @@ void run_free(struct run *run)
 {
     struct engine *engine = run->engine;
     run_release_slot(run);
+    run_leave_hold(run);
     engine->unpublished_runs -= run->unpublished_bytes > 0;
     engine->unpublished_bytes -= run->unpublished_bytes;
     link_remove(&run->in_engine);
@@ -301,6 +302,10 @@ void engine_init(struct engine *engine)
     engine->schedule.run = schedule;
     engine->take_up.run = take_up;
     load_init(&engine->load);
+    disk_init(&engine->disk, engine);
+    engine->topic_holds = memory_zeroed(engine->policies->count + 1, sizeof *engine->topic_holds);
+    for (size_t i = 0; i < engine->policies->count; i++)
+        hold_init(&engine->topic_holds[i], engine, engine->policies->items[i].topic);
 }
 
 void engine_list_topics(const struct engine *engine, struct strings *topics)
@@ -345,6 +350,8 @@ void engine_done(struct engine *engine)
     task_cancel(&engine->take_up);
     task_cancel(&engine->sweep);
     task_cancel(&engine->show);
+    free(engine->topic_holds);
+    disk_done(&engine->disk);
     load_done(&engine->load);
     meter_done(&engine->meter);
     cancels_done(&engine->cancels);

@@ -13,6 +13,7 @@
 #include "worker/live/broadcast.h"
 #include "worker/loop/pool.h"
 #include "worker/receipt/receipts.h"
+#include "worker/run/disk.h"
 #include "worker/run/lead.h"
 #include "worker/run/load.h"
 #include "worker/sandbox/sandbox.h"
@@ -60,6 +61,9 @@ struct engine {
     struct task schedule;
     struct list aside; /* The tasks of runs that are put aside. */
     struct task take_up;
+
+    struct hold *topic_holds; /* One for each policy. */
+    struct disk disk;
 
     struct run *suspect;  /* The one run with a slot whose record may have killed a worker. */
     struct list suspects; /* Those that wait for one. */

@@ -115,7 +115,7 @@ bool run_is_revoked(const struct run *run, struct error *ret_cause)
 enum stage run_recheck_unit(struct run *run)
 {
     if (!run->unit || run_is_refused(run))
-        return STAGE_CLAIM;
+        return run_hold_if_refused(run, STAGE_CLAIM);
     if (!run_knows_registry(run))
         return run_later(run, STAGE_CLAIM);
     struct error err;
@@ -123,7 +123,7 @@ enum stage run_recheck_unit(struct run *run)
         return STAGE_CLAIM;
     if (run->request.unit_version > 0) {
         run->refusal = err;
-        return STAGE_CLAIM;
+        return run_hold_if_refused(run, STAGE_CLAIM);
     }
     run_rewind(run); /* It named no version, so it gets the one before. */
     return STAGE_VET;
@@ -141,13 +141,16 @@ enum stage stage_admit(struct run *run)
     }
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
+    run_note_cancel(run);
+    enum stage detour = run_heed_topic_hold(run, STAGE_ADMIT);
+    if (detour != STAGE_ADMIT)
+        return detour;
     if (!run_knows_registry(run))
         return run_later(run, STAGE_ADMIT);
 
     struct error err;
     if (admit(run, &err) < 0 || run_check_deaths(run, DEATHS_TO_REFUSE, &err) < 0)
         run->refusal = err;
-    run_note_cancel(run);
     run->has_secrets = access_has_secrets(&run->request, run->unit);
     if (run->request.kind != KIND_UNIT || !run->unit || run->request.workspace ||
         access_can_write(&run->request) || unit_side_effect(run->unit) != SIDE_EFFECT_NO)
@@ -186,6 +189,7 @@ enum stage stage_execute(struct run *run)
     run->attempt = run->guard == GUARD_NONE ? run->earlier_attempts + 1 : run->reply.starts;
     run->started_ms = clock_unix_ms();
     run->was_executed = true;
+    run_note_opening(run);
     plan_set_attempt(&run->plan, run->attempt);
     run->execution = (struct execution){ .plan = &run->plan, .done = &run->task };
     if (run_broadcast(run))
@@ -255,6 +259,7 @@ enum stage stage_conclude(struct run *run)
 {
     size_t size = run->reply.result.size + outcome_bytes(&run->execution.outcome);
     bool has_contract = run->was_executed && run->unit && run->unit->contracts.schemas[SIDE_OUTPUT];
+    run_note_end(run);
     run->is_concluded = true;
     run->finished_ms = clock_unix_ms();
     run->is_dead_letter = deserves_another_chance(run);

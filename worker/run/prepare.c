@@ -39,6 +39,9 @@ enum stage stage_prepare(struct run *run)
     if (!run->unit || run->requisition.is_answered || run->request.is_dry)
         return STAGE_PLAN;
 
+    if (disk_is_failing(&run->engine->disk) &&
+        depot_has_work_for(run->engine->depot, &run->requisition))
+        return run_await_disk(run);
     depot_request(run->engine->depot, &run->requisition);
     if (run->requisition.is_answered)
         return STAGE_PREPARED;
@@ -54,6 +57,8 @@ enum stage stage_prepared(struct run *run)
         requisition_done(&run->requisition);
         return STAGE_CLAIM;
     }
+    if (run_was_failed_by_disk(run, &run->requisition.failure))
+        return run_await_room(run, &run->requisition.failure);
     run->refusal = run->requisition.failure;
     return run_with_slot(run, STAGE_PLAN);
 }

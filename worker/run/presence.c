@@ -9,6 +9,8 @@
 
 static const char *awaited_by(const struct run *run)
 {
+    if (run->hold)
+        return run->hold->topic ? "operator" : "disk";
     if (run->in_slot_queue.list)
         return "slot";
     switch (run->resume_at) {
@@ -27,6 +29,8 @@ static const char *awaited_by(const struct run *run)
 
 static const char *state_of(const struct run *run)
 {
+    if (run->hold && !run->execution.slot)
+        return "waiting";
     if (run->is_concluded)
         return "finishing";
     if (run->execution.slot)
@@ -34,6 +38,12 @@ static const char *state_of(const struct run *run)
     if (run->retry_at_ms > clock_unix_ms() && !run->cancellation)
         return "retrying";
     return run->is_parked ? "waiting" : "starting";
+}
+
+/* No topic has a space in its name. */
+static const char *name_of(const struct hold *hold)
+{
+    return hold->topic ? hold->topic : "the disk";
 }
 
 static struct json *describe(const struct run *run)
@@ -53,9 +63,17 @@ static struct json *describe(const struct run *run)
         json_put_string(row, "started_at", clock_format(run->started_ms).text);
     else if (is_retrying)
         json_put_string(row, "retry_at", clock_format(run->retry_at_ms).text);
-    else if (run->is_parked)
+    else if (run->is_parked || run->hold)
         json_put_string(row, "waits_for", awaited_by(run));
+    if (run->hold && !is_running)
+        json_put_string(row, "hold", name_of(run->hold));
     return row;
+}
+
+static void add_cause(const struct hold *hold, struct json *causes)
+{
+    if (hold->runs > 0)
+        json_put_string(causes, name_of(hold), hold->cause.message);
 }
 
 /* A run that is younger than the interval will mostly be over before anybody could look. */
@@ -82,8 +100,13 @@ static void show(struct task *task)
     add_runs(engine, true, rows, &count);
     add_runs(engine, false, rows, &count);
 
+    struct json *causes = json_add(list, "holds", json_new_object());
+    add_cause(&engine->disk.hold, causes);
+    for (size_t i = 0; i < engine->policies->count; i++)
+        add_cause(&engine->topic_holds[i], causes);
+
     int64_t now_ms = clock_monotonic_ms();
-    struct digest digest = count > 0 ? digest_of_json(rows) : (struct digest){ "" };
+    struct digest digest = count > 0 ? digest_of_json(list) : (struct digest){ "" };
     bool is_stale =
         count > 0 && now_ms - engine->shown_ms > PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
     if (is_stale || strcmp(digest.text, engine->shown.text) != 0) {

@@ -50,6 +50,7 @@
     X(STAGE_RETRY, stage_retry)                                                                    \
     X(STAGE_BACK_OFF, stage_back_off)                                                              \
     X(STAGE_HOLD, stage_hold)                                                                      \
+    X(STAGE_HELD, stage_held)                                                                      \
     X(STAGE_GIVE_UP, stage_give_up)
 
 enum stage {
@@ -83,6 +84,11 @@ struct run {
     bool is_ahead;    /* As lead.h has it. */
     bool was_granted; /* It is about to resume with a slot that it has waited for. */
     bool is_parked;   /* It waits for something that may take long, and can be woken to give up. */
+
+    struct hold *hold; /* NULL unless it waits until a fault is mended. */
+    bool is_tried;     /* It has left that wait to find out whether the fault is still there. */
+    bool is_kept_back; /* It has not met the fault itself. */
+    int64_t held_ms;
 
     bool is_marked; /* The journal holds a death against its record. */
 
@@ -202,7 +208,8 @@ bool run_is_unwanted(const struct run *run);
 bool run_knows_registry(struct run *run);
 /* Whether the unit that it was admitted with has been revoked since, which is final. */
 bool run_is_revoked(const struct run *run, struct error *ret_cause);
-/* Deals with a unit that was revoked while its run waited. Gives STAGE_CLAIM if that may go on. */
+/* Deals with a unit that was revoked while its run waited, and with a refusal that holds its topic.
+ * Gives STAGE_CLAIM if the run may go on. */
 enum stage run_recheck_unit(struct run *run);
 /* Sets `cancellation`, if there is one and it is not too late. */
 void run_note_cancel(struct run *run);
@@ -225,6 +232,25 @@ void run_count_attempt(const struct run *run);
 enum progress run_progress(const struct run *run);
 /* What `retry_wait_ms` is to be, once the run is described. */
 int64_t run_retry_wait(const struct run *run);
+
+/* Holds. Those that give a stage forget the attempt if they hold the run. */
+enum stage run_hold(struct run *run, struct hold *hold, const struct error *cause);
+/* The same for a run that has not met the fault itself. */
+enum stage run_keep_back(struct run *run, struct hold *hold);
+/* Gives `stage` unless its topic is held. */
+enum stage run_heed_topic_hold(struct run *run, enum stage stage);
+/* Gives `stage` unless its `refusal` is one that holds its topic. */
+enum stage run_hold_if_refused(struct run *run, enum stage stage);
+/* For a run that needs the disk while disk_is_failing(). */
+enum stage run_await_disk(struct run *run);
+bool run_was_failed_by_disk(const struct run *run, const struct error *cause);
+/* For a run that was. */
+enum stage run_await_room(struct run *run, const struct error *cause);
+/* These tell its hold that it opens its sandbox, and that its attempt has ended. The second sets
+ * `is_to_be_held`. */
+void run_note_opening(struct run *run);
+void run_note_end(struct run *run);
+void run_leave_hold(struct run *run);
 
 /* The records about a run. These touch only the run. */
 /* Makes `result_bytes` and `finished_event`. */

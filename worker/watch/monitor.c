@@ -4,6 +4,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/deferred.h"
 #include "shared/record/pulse.h"
 #include "worker/watch/report.h"
 
@@ -22,7 +23,25 @@ static const char *find_trouble(const struct monitor *monitor, const struct vita
         return "Kafka does not take its records";
     if (!journal_is_reachable(engine->journal))
         return "Redis does not answer";
-    return vitals->has_receipts ? NULL : "Redis is not trusted with receipts";
+    if (!vitals->has_receipts)
+        return "Redis is not trusted with receipts";
+    if (!vitals->disk_trouble)
+        return NULL;
+    return store_is_full(vitals->disk_trouble) ? "its --state-dir is full"
+                                               : "its --state-dir cannot be written";
+}
+
+static void add_bindings(const struct engine *engine, struct vitals *vitals)
+{
+    for (size_t i = 0; i < engine->policies->count; i++) {
+        const struct hold *hold = &engine->topic_holds[i];
+        if (engine->policies->items[i].bound_unit)
+            vitals->bindings[vitals->binding_count++] = (struct binding_state){
+                hold->topic,
+                hold->runs > 0 ? &hold->cause : NULL,
+                clock_monotonic_ms() - hold->since_ms,
+            };
+    }
 }
 
 static struct vitals take_vitals(const struct monitor *monitor)
@@ -30,15 +49,19 @@ static struct vitals take_vitals(const struct monitor *monitor)
     const struct engine *engine = monitor->engine;
     struct waiting waiting = engine_waiting(engine);
     int64_t age_ms = clock_unix_ms() - waiting.oldest_ms;
+    bool has_deferred =
+        intake_find(&engine->intake, engine->deferred_topic.text, DEFERRED_PARTITION);
     struct vitals vitals = {
         .slots = (int64_t)engine->slots,
         .slots_free = (int64_t)(engine->slots - engine->slots_taken),
-        .partitions = (int64_t)engine->intake.all.count,
+        .partitions = (int64_t)engine->intake.all.count - has_deferred,
         .lag = group_lag(monitor->group),
         .waiting = waiting.count,
         .oldest_waiting_ms = age_ms > 0 ? age_ms : 0,
         .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
+        .disk_trouble = disk_trouble(&engine->disk),
     };
+    add_bindings(engine, &vitals);
     vitals.trouble = find_trouble(monitor, &vitals);
     return vitals;
 }
@@ -93,6 +116,7 @@ int monitor_open(struct monitor *monitor, struct engine *engine, const char *add
 void monitor_start(struct monitor *monitor, struct group *group)
 {
     monitor->group = group;
+    disk_watch(&monitor->engine->disk);
     loop_post(monitor->engine->loop, &monitor->beat);
 }
 

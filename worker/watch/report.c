@@ -77,6 +77,15 @@ static void add_counters(struct buffer *out, const struct meter *meter)
                   "Time from a record's timestamp to its first start.");
 }
 
+static void add_holds(struct buffer *out, const struct vitals *vitals)
+{
+    add_heading(out, "topic_held", "gauge", "1 if a bound topic waits for an operator.");
+    for (size_t i = 0; i < vitals->binding_count; i++) {
+        add_label(out, "runfleet_topic_held{topic", vitals->bindings[i].topic);
+        buffer_printf(out, "} %d\n", vitals->bindings[i].fault != NULL);
+    }
+}
+
 struct buffer report_metrics(const struct meter *meter, const struct vitals *vitals)
 {
     const struct {
@@ -92,6 +101,8 @@ struct buffer report_metrics(const struct meter *meter, const struct vitals *vit
         { "oldest_waiting_seconds", (double)vitals->oldest_waiting_ms / 1e3,
           "The age of the oldest of those." },
         { "receipts_available", vitals->has_receipts, "1 if Redis answers and is trusted." },
+        { "disk_available", !vitals->disk_trouble,
+          "1 if the state folder takes the files of runs." },
         { "ready", !vitals->trouble, "1 if /readyz answers 200." },
     };
     struct buffer out = { 0 };
@@ -99,6 +110,7 @@ struct buffer report_metrics(const struct meter *meter, const struct vitals *vit
     buffer_add_text(&out, "runfleet_build_info{version=\"" RUNFLEET_VERSION "\"} 1\n");
     for (size_t i = 0; i < ARRAY_LENGTH(gauges); i++)
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
+    add_holds(&out, vitals);
     add_counters(&out, meter);
     return out;
 }
@@ -108,6 +120,22 @@ static void add_to_status(void *value, void *runs)
     const struct verdict_count *verdict = value;
     json_put_integer(runs, verdict->status,
                      json_integer(json_get(runs, verdict->status), 0) + verdict->count);
+}
+
+static struct json *list_holds(const struct vitals *vitals)
+{
+    struct json *holds = json_new_array();
+    for (size_t i = 0; i < vitals->binding_count; i++) {
+        const struct binding_state *binding = &vitals->bindings[i];
+        if (!binding->fault)
+            continue;
+        struct json *hold = json_append(holds, json_new_object());
+        json_put_string(hold, "topic", binding->topic);
+        json_put_string(hold, "reason", error_name(binding->fault->code));
+        json_put_string(hold, "message", binding->fault->message);
+        json_put_integer(hold, "held_ms", binding->held_ms);
+    }
+    return holds;
 }
 
 struct json *report_pulse(const struct meter *meter, const struct vitals *vitals)
@@ -123,6 +151,7 @@ struct json *report_pulse(const struct meter *meter, const struct vitals *vitals
     json_put_integer(pulse, "lag", vitals->lag);
     json_put_integer(pulse, "waiting", vitals->waiting);
     json_put_integer(pulse, "oldest_waiting_ms", vitals->oldest_waiting_ms);
+    json_add(pulse, "holds", list_holds(vitals));
     map_visit(&meter->verdicts, add_to_status, json_add(pulse, "runs", json_new_object()));
     struct json *failures = json_add(pulse, "failures", json_new_array());
     for (size_t age = 1; age <= METER_FAILURES_KEPT && age <= meter->failure_count; age++)

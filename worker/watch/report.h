@@ -1,7 +1,15 @@
 /* A worker's state as text: for Prometheus, and for `runfleet top`. No I/O happens here. */
 #pragma once
 
+#include "shared/unit/policy.h"
 #include "worker/watch/meter.h"
+
+/* A bound topic. */
+struct binding_state {
+    const char *topic;
+    const struct error *fault; /* What holds it, or NULL. */
+    int64_t held_ms;
+};
 
 /* How things stand now. */
 struct vitals {
@@ -11,6 +19,9 @@ struct vitals {
     int64_t waiting; /* Those of them that it has in hand, and that have not started. */
     int64_t oldest_waiting_ms;
     bool has_receipts;
+    const struct error *disk_trouble; /* NULL unless runs that need the disk would wait. */
+    struct binding_state bindings[POLICIES_MAX];
+    size_t binding_count;
     const char *trouble; /* Why it is not ready, or NULL. */
 };
 

@@ -26,6 +26,29 @@ groups:
           summary: "{{ $labels.instance }} cannot use Redis, so its guarded runs wait."
           remedy: Its log says whether Redis is out of reach, may evict, or has lost receipts.
 
+      - alert: RunfleetDiskUnavailable
+        expr: runfleet_disk_available == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The state folder of {{ $labels.instance }} takes no files, so runs that need it wait."
+          remedy: Its log has the cause. Make room there, or stop the worker so that others take over.
+
+      - alert: RunfleetTopicHeld
+        expr: max by (job, topic) (runfleet_topic_held) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The unit of {{ $labels.topic }} cannot start, so that topic waits.
+          remedy: See `runfleet top` for the cause, and mend it before retention takes the records.
+
+      - alert: RunfleetRecordsRefused
+        expr: sum by (job, record) (increase(runfleet_refused_records_total[1h])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka has refused a {{ $labels.record }} for good.
+          remedy: See the workers' logs and `runfleet dead list`.
+
       - alert: RunfleetAmbiguousRun
         expr: sum by (job) (increase(runfleet_ambiguous_receipts_total[1h])) > 0
         labels: {severity: warning}

@@ -55,6 +55,50 @@ tests:
               summary: a cannot use Redis, so its guarded runs wait.
               remedy: Its log says whether Redis is out of reach, may evict, or has lost receipts.
 
+  - name: a disk that the worker clears by itself passes
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_disk_available{job="runfleet", instance="a"}', values: 1 0 1 0x5}
+    alert_rule_test:
+      - {alertname: RunfleetDiskUnavailable, eval_time: 4m}
+      - alertname: RunfleetDiskUnavailable
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: runfleet, instance: a}
+            exp_annotations:
+              summary: The state folder of a takes no files, so runs that need it wait.
+              remedy: Its log has the cause. Make room there, or stop the worker so that others take over.
+
+  - name: a held topic shows once, also as it moves between workers
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_topic_held{job="runfleet", instance="a", topic="orders"}', values: 0 1 1 0x5}
+      - {series: 'runfleet_topic_held{job="runfleet", instance="b", topic="orders"}', values: 0 0 1 1x5}
+      - {series: 'runfleet_topic_held{job="runfleet", instance="b", topic="charges"}', values: 0x8}
+    alert_rule_test:
+      - {alertname: RunfleetTopicHeld, eval_time: 2m}
+      - alertname: RunfleetTopicHeld
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: runfleet, topic: orders}
+            exp_annotations:
+              summary: The unit of orders cannot start, so that topic waits.
+              remedy: See `runfleet top` for the cause, and mend it before retention takes the records.
+
+  - name: one refused result shows
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_refused_records_total{job="runfleet", instance="a", record="result"}', values: 0x5 1x5}
+    alert_rule_test:
+      - {alertname: RunfleetRecordsRefused, eval_time: 5m}
+      - alertname: RunfleetRecordsRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, job: runfleet, record: result}
+            exp_annotations:
+              summary: Kafka has refused a result for good.
+              remedy: See the workers' logs and `runfleet dead list`.
+
   - name: one ambiguous run shows for an hour
     interval: 1m
     input_series:

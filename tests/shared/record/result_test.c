@@ -20,7 +20,7 @@ static const struct {
 TEST_ROWS(a_verdict_sets_status_reason_and_message, verdicts)
 {
     AUTO_JSON struct json *result = result_new();
-    result_set_verdict(result, &(struct error){ row->code, "why" });
+    result_set_verdict(result, &(struct error){ row->code, .message = "why" });
     ck_assert_str_eq(json_get_string(result, "status"), row->status);
     ck_assert_pstr_eq(json_get_string(result, "reason"), row->reason);
     ck_assert_pstr_eq(json_get_string(result, "message"), row->reason ? "why" : NULL);
@@ -112,7 +112,7 @@ TEST(a_failure_keeps_its_reason_when_its_output_goes)
 {
     AUTO_JSON struct json *result = result_new();
     put_long_text(result, "output");
-    result_set_verdict(result, &(struct error){ ERR_OUTPUT_INVALID, "why" });
+    result_set_verdict(result, &(struct error){ ERR_OUTPUT_INVALID, .message = "why" });
     AUTO_BUFFER struct buffer text = result_fit(result, 1000);
     assert_contains(text.data, "\"reason\":\"output_invalid\",\"message\":\"why\",\"output\":null");
 }
