@@ -73,3 +73,13 @@ TEST(nothing_overflows_or_steers_a_window_of_any_size)
         }
     }
 }
+
+TEST(a_held_topic_shows_once_with_its_oldest_hold)
+{
+    AUTO_JSON struct json *snapshot = snapshot_of(
+        test_json("[{`holds`: [{`topic`: `orders`, `message`: `new`, `held_ms`: 1000}, 7]},"
+                  " {`holds`: [{`topic`: `orders`, `message`: `no unit`, `held_ms`: 180000}]}]"));
+    AUTO_STRINGS struct strings lines = screen_lines(snapshot, 24, 80);
+    ck_assert_uint_eq(json_count(json_get(snapshot, "holds")), 1);
+    ck_assert(strings_contain(&lines, "HELD orders for 3m: no unit"));
+}

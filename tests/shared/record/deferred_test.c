@@ -1,0 +1,81 @@
+#include "shared/record/deferred.h"
+
+#include "shared/record/dead.h"
+#include "shared/record/run_id.h"
+#include "shared/record/trailer.h"
+#include "tests/support/test.h"
+
+#define DEFERRED "fleet.deferred"
+
+static struct kafka_record *order(const char *key, const char *value)
+{
+    /* The record's own headers may look like a trailer. */
+    const struct kafka_header headers[] = {
+        { HEADER_SCHEMA, slice_of(DEFERRED_SCHEMA) },
+        { HEADER_SOURCE_TOPIC, slice_of("payroll") },
+    };
+    return kafka_record_copy(&(struct kafka_record){
+        "orders", 3, 17, 1000, slice_of(key), slice_of(value), headers, ARRAY_LENGTH(headers) });
+}
+
+static void assert_is_order(const struct kafka_record *record, size_t header_count)
+{
+    ck_assert_str_eq(record->topic, "orders");
+    ck_assert_int_eq(record->partition, 3);
+    ck_assert_int_eq(record->offset, 17);
+    ck_assert_uint_eq(record->header_count, header_count);
+}
+
+TEST(a_copy_of_a_copy_names_the_first_origin_and_does_not_grow)
+{
+    AUTO_FREE struct kafka_record *original = order("ada", "{}");
+    AUTO_FREE struct kafka_record *first = deferred_copy(original, DEFERRED, "run", "dead:1");
+    AUTO_FREE struct kafka_record *second = deferred_copy(first, DEFERRED, "run", "dead:2");
+    AUTO_FREE struct kafka_record *opened = deferred_open(second);
+    ck_assert_str_eq(second->topic, DEFERRED);
+    ck_assert_int_eq(second->partition, DEFERRED_PARTITION);
+    assert_is_order(opened, 4);
+    ck_assert(slice_equal(opened->key, original->key) &&
+              slice_equal(opened->value, original->value));
+    ck_assert(slice_equal(kafka_record_header(opened, HEADER_RUN_ID), slice_of("run")));
+    ck_assert(slice_equal(kafka_record_header(opened, HEADER_REDRIVE), slice_of("dead:2")));
+}
+
+static const struct {
+    const char *schema, *topic, *partition, *offset;
+} malformed[] = {
+    { "runfleet.deferred/2", "orders", "0", "0" },
+    { DEFERRED_SCHEMA, "", "0", "0" },
+    { DEFERRED_SCHEMA, NULL, "0", "0" },
+    { DEFERRED_SCHEMA, "orders", "-1", "0" },
+    { DEFERRED_SCHEMA, "orders", "2147483648", "0" },
+    { DEFERRED_SCHEMA, "orders", "0", "x" },
+};
+
+TEST_ROWS(a_malformed_copy_does_not_open_and_is_sent_again_unchanged, malformed)
+{
+    const struct kafka_header headers[] = {
+        { HEADER_SCHEMA, slice_of(row->schema) },
+        { HEADER_SOURCE_TOPIC, slice_of(row->topic) },
+        { HEADER_SOURCE_PARTITION, slice_of(row->partition) },
+        { HEADER_SOURCE_OFFSET, slice_of(row->offset) },
+    };
+    const struct kafka_record copy = { DEFERRED, .headers = headers, .header_count = 4 };
+    AUTO_FREE struct kafka_record *opened = deferred_open(&copy);
+    AUTO_FREE struct kafka_record *again = deferred_copy(&copy, DEFERRED, "run", "dead:1");
+    ck_assert_ptr_null(opened);
+    ck_assert_uint_eq(again->header_count, 4);
+}
+
+TEST(a_dead_letter_gives_back_a_null_key_and_a_null_value)
+{
+    AUTO_FREE struct kafka_record *original = order(NULL, NULL);
+    const struct dead_letter dead = { original, "run",
+                                      &(struct error){ .code = ERR_RESULT_REFUSED },
+                                      .result = slice_of("{}") };
+    AUTO_FREE struct kafka_record *letter = dead_letter_record(&dead, "fleet.dead");
+    letter->key = slice_of("run"); /* As on a compacted topic. */
+    AUTO_FREE struct kafka_record *opened = dead_letter_open(letter);
+    assert_is_order(opened, 2);
+    ck_assert(!opened->key.data && !opened->value.data);
+}
