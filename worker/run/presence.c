@@ -6,6 +6,7 @@
 #include "worker/run/run.h"
 
 #define SHOWINGS_PER_LIFETIME 3
+#define MANY_HELD 256
 
 static const char *awaited_by(const struct run *run)
 {
@@ -76,12 +77,27 @@ static void add_cause(const struct hold *hold, struct json *causes)
         json_put_string(causes, name_of(hold), hold->cause.message);
 }
 
+/* A list that is too long leaves out the last of these first. */
+enum rank {
+    RANK_IN_SLOT,
+    RANK_WAITING,
+    RANK_HELD,
+    RANK_COUNT
+};
+
+static enum rank rank_of(const struct run *run)
+{
+    if (run->has_slot)
+        return RANK_IN_SLOT;
+    return run->hold ? RANK_HELD : RANK_WAITING;
+}
+
 /* A run that is younger than the interval will mostly be over before anybody could look. */
-static void add_runs(const struct engine *engine, bool have_slots, struct json *rows, size_t *count)
+static void add_runs(const struct engine *engine, enum rank rank, struct json *rows, size_t *count)
 {
     int64_t newest_ms = clock_unix_ms() - PRESENCE_INTERVAL_MS / 2;
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
-        if (run->is_identified && run->has_slot == have_slots && run->received_ms < newest_ms &&
+        if (run->is_identified && rank_of(run) == rank && run->received_ms < newest_ms &&
             *count < PRESENCE_RUNS_MAX) {
             json_append(rows, describe(run));
             ++*count;
@@ -89,31 +105,49 @@ static void add_runs(const struct engine *engine, bool have_slots, struct json *
     }
 }
 
-static void show(struct task *task)
+static bool is_stale(const struct engine *engine)
 {
-    struct engine *engine = CONTAINER_OF(task, struct engine, show);
+    return clock_monotonic_ms() - engine->shown_ms > PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
+}
+
+static void write_list(struct engine *engine)
+{
     AUTO_JSON struct json *list = json_new_object();
     json_put_string(list, "schema", PRESENCE_SCHEMA);
     json_put_string(list, "worker", engine->worker_name);
     struct json *rows = json_add(list, "runs", json_new_array());
     size_t count = 0;
-    add_runs(engine, true, rows, &count);
-    add_runs(engine, false, rows, &count);
+    for (enum rank rank = 0; rank < RANK_COUNT; rank++)
+        add_runs(engine, rank, rows, &count);
 
     struct json *causes = json_add(list, "holds", json_new_object());
     add_cause(&engine->disk.hold, causes);
     for (size_t i = 0; i < engine->policies->count; i++)
         add_cause(&engine->topic_holds[i], causes);
 
-    int64_t now_ms = clock_monotonic_ms();
     struct digest digest = count > 0 ? digest_of_json(list) : (struct digest){ "" };
-    bool is_stale =
-        count > 0 && now_ms - engine->shown_ms > PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
-    if (is_stale || strcmp(digest.text, engine->shown.text) != 0) {
+    if ((count > 0 && is_stale(engine)) || strcmp(digest.text, engine->shown.text) != 0) {
         journal_show(engine->journal, count > 0 ? list : NULL);
         engine->shown = digest;
-        engine->shown_ms = now_ms;
+        engine->shown_ms = clock_monotonic_ms();
     }
+}
+
+static size_t count_held(const struct engine *engine)
+{
+    size_t count = engine->disk.hold.runs;
+    for (size_t i = 0; i < engine->policies->count; i++)
+        count += engine->topic_holds[i].runs;
+    return count;
+}
+
+/* Thousands of runs may be held for hours. While there are no others, the list is only renewed. */
+static void show(struct task *task)
+{
+    struct engine *engine = CONTAINER_OF(task, struct engine, show);
+    size_t held = count_held(engine);
+    if (held < MANY_HELD || held < engine->runs.count || is_stale(engine))
+        write_list(engine);
     if (engine->runs.count > 0)
         loop_post_after(engine->loop, task, PRESENCE_INTERVAL_MS);
 }
