@@ -288,7 +288,7 @@ def test_reconcile_lists_what_was_skipped_and_what_was_forged(fleet):
 
 
 def test_reconcile_knows_which_records_of_a_bound_topic_were_requests(fleet):
-    fleet.unit("echo", ["cat"])
+    fleet.unit("echo", ["cat"], extras={"mounts": []})
     binding = {"unit": "echo", "start": "latest", "when": {"/paid": True}}
     topics = f"--topics={json.dumps({fleet.topic('orders'): binding})}"
     fleet.cli("topics", "create", topics, "--partitions=1")

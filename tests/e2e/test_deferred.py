@@ -47,7 +47,9 @@ def test_a_redrive_leaves_a_bound_topic_alone_and_is_followed_to_its_result(flee
     assert len(listed(fleet, "dead", "redrive", "--all", f"--topic={orders}")) == 1
     fleet.results(2, topic="charges")
     letters = listed(fleet, "dead", "list", f"--topic={orders}")
-    assert [row["source"] for row in letters] == [{"topic": orders, "partition": 0, "offset": 0}] * 2
+    assert [row["source"] for row in letters] == [
+        {"topic": orders, "partition": 0, "offset": 0}
+    ] * 2
     worker.stop()
 
     fleet.cli("dead", "redrive", run_id)
@@ -76,7 +78,9 @@ def test_reconcile_reports_a_copy_that_was_passed_without_a_verdict(fleet):
     fleet.results(1)
     worker.stop()
     fleet.cli("dead", "redrive", "--all")
-    fleet.stack.kcat("-G", fleet.name, "-c1", "-Xauto.offset.reset=earliest", fleet.topic("deferred"))
+    fleet.stack.kcat(
+        "-G", fleet.name, "-c1", "-Xauto.offset.reset=earliest", fleet.topic("deferred")
+    )
     done = fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", check=False)
     finding = json.loads(done.stdout.partition("\n")[0])
     assert (finding["finding"], finding["topic"]) == ("no_verdict", fleet.topic("deferred"))
@@ -146,7 +150,9 @@ def test_a_copy_that_this_worker_cannot_run_becomes_a_dead_letter(fleet):
 def test_a_header_makes_no_copy_of_a_record_on_another_topic(fleet):
     fleet.unit("charge", ["cat"])
     fleet.start(bind(fleet))
-    forged = headers(schema="runfleet.deferred/1", topic=fleet.topic("orders"), partition=0, offset=0)
+    forged = headers(
+        schema="runfleet.deferred/1", topic=fleet.topic("orders"), partition=0, offset=0
+    )
     fleet.send({"n": 1}, options=forged)
     [result] = fleet.results(1)
     assert (result["tenant"], result["reason"]) == ("default", "invalid_request")

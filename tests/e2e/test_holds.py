@@ -137,7 +137,9 @@ def test_a_command_that_cannot_start_holds_it_and_each_effect_happens_once(fleet
     assert fleet.await_starts(3)[0] == "order-0"
     until(lambda: listed(fleet, "top")[0]["holds"] == [], "the hold to end")
     fleet.open_gate()
-    assert [(each["status"], each["attempt"]) for each in fleet.results(3)] == [("succeeded", 1)] * 3
+    assert [(each["status"], each["attempt"]) for each in fleet.results(3)] == [
+        ("succeeded", 1)
+    ] * 3
     assert sorted(fleet.starts()) == ["order-0", "order-1", "order-2"]
     fleet.workers[0].stop()
     fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", config)

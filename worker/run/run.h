@@ -145,7 +145,6 @@ struct run {
     size_t unpublished_bytes; /* What it has added to the engine's count; 0 before that. */
     int64_t recorded_ms;
     struct kafka_header trace_headers[2];
-    unsigned refusals_for_size;
     struct publication publication;
 };
 
