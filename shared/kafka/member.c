@@ -10,6 +10,7 @@
 #include "shared/kafka/client.h"
 
 #define FIRST_SOUND_DESTROY 0x02030000
+#define FETCH_API_KEY 1
 
 struct kafka_member {
     struct client client;
@@ -22,6 +23,7 @@ struct kafka_member {
     bool has_been_assigned;
     bool has_given_records;
     bool closing;
+    unsigned interruptions_seen;
 };
 
 static char *place_of(const char *topic, int32_t partition)
@@ -77,6 +79,50 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
         kafka_member_settle(member);
 }
 
+/* Not in the member, as librdkafka's threads may outlive that. A process has only one. */
+static atomic_uint interruptions;
+/* Each broker has a thread of its own, with one fetch under way at most. */
+static _Thread_local int64_t fetch_sent_ms;
+
+static rd_kafka_resp_err_t on_request(rd_kafka_t *handle, int fd, const char *broker,
+                                      int32_t broker_id, int16_t api_key, int16_t api_version,
+                                      int32_t id, size_t size, void *opaque)
+{
+    (void)handle, (void)fd, (void)broker, (void)broker_id, (void)api_version, (void)id, (void)size;
+    (void)opaque;
+    if (api_key == FETCH_API_KEY)
+        fetch_sent_ms = clock_monotonic_ms();
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int fd, const char *broker,
+                                       int32_t broker_id, int16_t api_key, int16_t api_version,
+                                       int32_t id, size_t size, int64_t round_trip_us,
+                                       rd_kafka_resp_err_t code, void *opaque)
+{
+    (void)handle, (void)fd, (void)broker, (void)broker_id, (void)api_version, (void)id, (void)size;
+    (void)round_trip_us, (void)opaque; /* Old librdkafka does not set the round trip. */
+    if (api_key == FETCH_API_KEY &&
+        (code || clock_monotonic_ms() - fetch_sent_ms >= MEMBER_BACKOFF_MS))
+        interruptions++;
+    return RD_KAFKA_RESP_ERR_NO_ERROR;
+}
+
+static rd_kafka_resp_err_t watch_fetches(rd_kafka_t *handle, const rd_kafka_conf_t *conf,
+                                         void *opaque, char *cause, size_t cause_size)
+{
+    (void)conf, (void)cause, (void)cause_size;
+    rd_kafka_interceptor_add_on_request_sent(handle, "runfleet", on_request, opaque);
+    return rd_kafka_interceptor_add_on_response_received(handle, "runfleet", on_response, opaque);
+}
+
+/* A connection may also break between two fetches. The cause has been logged already. */
+static void on_error(rd_kafka_t *handle, int code, const char *reason, void *opaque)
+{
+    (void)handle, (void)code, (void)reason, (void)opaque;
+    interruptions++;
+}
+
 static void member_free(struct kafka_member *member)
 {
     if (!member)
@@ -111,7 +157,13 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
         "auto.offset.reset=earliest",
         NULL,
     };
-    static const char *const defaults[] = {
+    AUTO_FREE char *queue_property =
+        string_format("queued.max.messages.kbytes=%zu", MEMBER_QUEUE_BYTES / KIB);
+    AUTO_FREE char *backoff_property =
+        string_format("fetch.error.backoff.ms=%d", MEMBER_BACKOFF_MS);
+    const char *const defaults[] = {
+        queue_property,
+        backoff_property,
         "partition.assignment.strategy=cooperative-sticky",
         "auto.commit.interval.ms=500", /* Each tick costs an idle worker, with nothing to commit. */
         "heartbeat.interval.ms=1000",
@@ -120,7 +172,6 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
         /* Decoded, a fetch of small records takes several times its size, and most of a large one
          * would be dropped as partitions pause. A larger batch still comes, alone. */
         "fetch.max.bytes=262144",
-        "message.max.bytes=262144", /* librdkafka wants it no larger than a fetch. */
         NULL,
     };
     AUTO(member_free) struct kafka_member *member = NEW(struct kafka_member);
@@ -129,6 +180,11 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     rd_kafka_conf_t *conf = NULL;
     if (client_configure(&member->client, options, defaults, fixed, &conf, err) < 0)
         return -1;
+    /* Only the end shows the transaction markers after the last record. This overrules a file of
+     * properties that other programs share. */
+    rd_kafka_conf_set(conf, "enable.partition.eof", "true", NULL, 0);
+    rd_kafka_conf_interceptor_add_on_new(conf, "runfleet", watch_fetches, NULL);
+    rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_rebalance_cb(conf, on_rebalance);
     rd_kafka_conf_set_offset_commit_cb(conf, on_commit);
     if (client_start(&member->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
@@ -209,22 +265,39 @@ static int take_complaint(struct kafka_member *member, const rd_kafka_message_t 
 }
 
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
-                      struct error *err)
+                      bool *ret_is_end, struct error *err)
 {
     *ret_record = NULL;
     for (;;) {
         AUTO_MESSAGE *message = rd_kafka_consumer_poll(member->client.handle, 0);
         if (!message)
             return client_check_alive(&member->client, err);
+        *ret_is_end = message->err == RD_KAFKA_RESP_ERR__PARTITION_EOF;
+        if (*ret_is_end) {
+            *ret_record = kafka_record_copy(&(struct kafka_record){
+                rd_kafka_topic_name(message->rkt), message->partition, .offset = message->offset });
+            return 0;
+        }
         if (!message->err) {
             member->has_given_records = true;
             *ret_record = client_copy_message(message);
             return 0;
         }
-        if (message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF &&
-            take_complaint(member, message, err) < 0)
+        if (take_complaint(member, message, err) < 0)
             return -1;
     }
+}
+
+bool kafka_member_was_interrupted(struct kafka_member *member)
+{
+    unsigned seen = member->interruptions_seen;
+    member->interruptions_seen = interruptions;
+    return member->interruptions_seen != seen;
+}
+
+void kafka_member_unsubscribe(struct kafka_member *member)
+{
+    rd_kafka_unsubscribe(member->client.handle);
 }
 
 struct kafka_change *kafka_member_change(struct kafka_member *member)
@@ -249,6 +322,11 @@ int kafka_member_locate(struct kafka_member *member, struct error *err)
     return code ? client_fail(&member->client, code, "fetch the group's offsets", err) : 0;
 }
 
+static int64_t start_of(const struct kafka_partition *partition)
+{
+    return partition->offset < 0 ? RD_KAFKA_OFFSET_BEGINNING : partition->offset;
+}
+
 void kafka_member_settle(struct kafka_member *member)
 {
     rd_kafka_t *handle = member->client.handle;
@@ -257,8 +335,7 @@ void kafka_member_settle(struct kafka_member *member)
     bool assigns = member->change.kind == CHANGE_ASSIGN;
     for (int i = 0; assigns && i < partitions->cnt; i++) {
         note_committed(member, located[i].topic, located[i].partition, located[i].committed);
-        if (located[i].offset >= 0)
-            partitions->elems[i].offset = located[i].offset;
+        partitions->elems[i].offset = start_of(&located[i]);
     }
 
     if (!text_equal(rd_kafka_rebalance_protocol(handle), "COOPERATIVE")) {
@@ -273,35 +350,48 @@ void kafka_member_settle(struct kafka_member *member)
     }
 }
 
-static rd_kafka_topic_partition_list_t *list_of(const char *topic, int32_t partition)
+static rd_kafka_topic_partition_list_t *list_of(const struct kafka_partition *partitions,
+                                                size_t count)
 {
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(1);
-    rd_kafka_topic_partition_list_add(list, topic, partition);
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new((int)count);
+    for (const struct kafka_partition *each = partitions; each < partitions + count; each++)
+        rd_kafka_topic_partition_list_add(list, each->topic, each->partition)->offset =
+            start_of(each);
     return list;
 }
 
 void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
                         int64_t offset)
 {
-    AUTO_PARTITIONS *list = list_of(topic, partition);
-    list->elems[0].offset = offset;
+    AUTO_PARTITIONS *list = list_of(&(struct kafka_partition){ topic, partition, offset, -1 }, 1);
     rd_kafka_offsets_store(member->client.handle, list);
 }
 
-void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition)
+void kafka_member_commit(struct kafka_member *member, const char *topic, int32_t partition,
+                         int64_t offset)
 {
-    AUTO_PARTITIONS *list = list_of(topic, partition);
+    AUTO_PARTITIONS *list = list_of(&(struct kafka_partition){ topic, partition, offset, -1 }, 1);
+    rd_kafka_commit(member->client.handle, list, true);
+}
+
+void kafka_member_pause(struct kafka_member *member, const struct kafka_partition *partitions,
+                        size_t count)
+{
+    AUTO_PARTITIONS *list = list_of(partitions, count);
     rd_kafka_pause_partitions(member->client.handle, list);
 }
 
-/* Resuming alone leaves a broker's thread asleep for up to a second if all its partitions were
- * paused. A seek wakes it. */
-void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t partition,
-                         int64_t offset)
+void kafka_member_resume(struct kafka_member *member, const struct kafka_partition *partitions,
+                         size_t count)
 {
-    AUTO_PARTITIONS *list = list_of(topic, partition);
+    AUTO_PARTITIONS *list = list_of(partitions, count);
     rd_kafka_resume_partitions(member->client.handle, list);
-    list->elems[0].offset = offset;
+}
+
+void kafka_member_seek(struct kafka_member *member, const struct kafka_partition *partitions,
+                       size_t count)
+{
+    AUTO_PARTITIONS *list = list_of(partitions, count);
     rd_kafka_error_destroy(rd_kafka_seek_partitions(member->client.handle, list, 0));
 }
 

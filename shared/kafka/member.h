@@ -6,14 +6,18 @@
 
 #include "shared/kafka/record.h"
 
+/* What librdkafka may have fetched that has not been polled. One fetch may go beyond it. */
+#define MEMBER_QUEUE_BYTES (8 * MIB)
+/* A partition whose fetch has failed rests for this long, and its range is unknown meanwhile. */
+#define MEMBER_BACKOFF_MS 1000
+
 struct kafka_member;
 
 struct kafka_partition {
     const char *topic;
     int32_t partition;
-    int64_t
-        offset; /* Once located: where reading starts, or -1 if the group has never been here. */
-    int64_t committed; /* The same, before the owner has changed it. */
+    int64_t offset;    /* Where reading starts, or -1 for the oldest record. */
+    int64_t committed; /* Once located: the group's offset, or -1 if it has none. */
 };
 
 enum change_kind {
@@ -46,11 +50,18 @@ bool kafka_member_close(struct kafka_member *member, int timeout_ms);
 int kafka_member_fd(const struct kafka_member *member);
 void kafka_member_clear_fd(struct kafka_member *member);
 
-/* Gives a record for the caller to free(), or NULL if there is none now. Never blocks. Call it
- * every second or so even when idle, or the group expels the member. An error is final. A
- * missing ACL is one only until the first record has come. */
+/* Gives a record for the caller to free(), or NULL if there is none now. With `ret_is_end` it has
+ * no content, and says that its partition ends at its offset, or has an open transaction from
+ * there. Never blocks. Call it every second or so even when idle, or the group expels the member.
+ * An error is final. A missing ACL is one only until the first record has come. */
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
-                      struct error *err);
+                      bool *ret_is_end, struct error *err);
+/* Whether a connection has broken, or a fetch has been held up, since the last call. If so, that
+ * shows here before any record does that was fetched later. */
+bool kafka_member_was_interrupted(struct kafka_member *member);
+
+/* Gives up all partitions, through a rebalance, and leaves the group. Does not block. */
+void kafka_member_unsubscribe(struct kafka_member *member);
 
 /* The rebalance that waits, or NULL. */
 struct kafka_change *kafka_member_change(struct kafka_member *member);
@@ -61,13 +72,22 @@ void kafka_member_settle(struct kafka_member *member);
 /* Everything before `offset` is finished. A timer commits it. */
 void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
                         int64_t offset);
-/* Only pause what runs and resume what is paused: old librdkafka rewinds on a needless resume. */
-void kafka_member_pause(struct kafka_member *member, const char *topic, int32_t partition);
-void kafka_member_resume(struct kafka_member *member, const char *topic, int32_t partition,
+/* The timer never moves an offset back. This does, unless a rebalance is under way. It does not
+ * block, and kafka_member_committed() shows whether it has worked. */
+void kafka_member_commit(struct kafka_member *member, const char *topic, int32_t partition,
                          int64_t offset);
+/* Only pause what runs and resume what is paused: old librdkafka rewinds on a needless resume. */
+void kafka_member_pause(struct kafka_member *member, const struct kafka_partition *partitions,
+                        size_t count);
+/* A seek must follow, or a broker's thread may sleep on for a second. */
+void kafka_member_resume(struct kafka_member *member, const struct kafka_partition *partitions,
+                         size_t count);
+/* Drops what was fetched and not polled, and forgets what was stored and not committed. */
+void kafka_member_seek(struct kafka_member *member, const struct kafka_partition *partitions,
+                       size_t count);
 /* The last offset that Kafka has confirmed, or -1. */
 int64_t kafka_member_committed(const struct kafka_member *member, const char *topic,
                                int32_t partition);
-/* What the partition held at its last fetch. Both are -1 before the first. */
+/* What the partition held at its last fetch. Both are -1 before the first, or if it failed. */
 struct kafka_range kafka_member_range(struct kafka_member *member, const char *topic,
                                       int32_t partition);

@@ -1,5 +1,6 @@
 import java.util.List;
 import java.util.Map;
+import java.util.Scanner;
 import org.apache.kafka.clients.admin.*;
 import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.clients.producer.*;
@@ -9,6 +10,26 @@ import org.apache.kafka.common.serialization.StringSerializer;
 
 /** The few things that tests do to Kafka and that kcat cannot. Partition 0 is always meant. */
 public class Admin {
+    /** Sends each line of its input, but for "commit" and "abort", and echoes it once that is done. */
+    static void transact(String brokers, String topic) throws Exception {
+        var settings = Map.<String, Object>of("bootstrap.servers", brokers, "transactional.id", topic);
+        try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
+            producer.initTransactions();
+            producer.beginTransaction();
+            for (var input = new Scanner(System.in); input.hasNextLine();) {
+                var line = input.nextLine();
+                switch (line) {
+                    case "commit" -> producer.commitTransaction();
+                    case "abort" -> producer.abortTransaction();
+                    default -> producer.send(new ProducerRecord<>(topic, 0, null, line)).get();
+                }
+                if (line.equals("commit") || line.equals("abort"))
+                    producer.beginTransaction();
+                System.out.println(line);
+            }
+        }
+    }
+
     public static void main(String[] words) throws Exception {
         try (var admin = AdminClient.create(Map.<String, Object>of("bootstrap.servers", words[0]))) {
             var topic = new ConfigResource(ConfigResource.Type.TOPIC, words[2]);
@@ -31,6 +52,10 @@ public class Admin {
                             producer.send(new ProducerRecord<>(words[2], 0, Long.parseLong(time), "", "old")).get();
                     }
                 }
+                case "forget" -> admin.deleteConsumerGroups(List.of(words[2])).all().get();
+                case "grow" -> admin.createPartitions(
+                    Map.of(words[2], NewPartitions.increaseTo(Integer.parseInt(words[3])))).all().get();
+                case "transact" -> transact(words[0], words[2]);
                 case "get" -> System.out.println(
                     admin.describeConfigs(List.of(topic)).all().get().get(topic).get(words[3]).value());
                 case "set" -> admin.incrementalAlterConfigs(Map.of(topic, List.of(new AlterConfigOp(

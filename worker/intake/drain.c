@@ -11,6 +11,11 @@ void drain_begin(struct drain *drain, int64_t now_ms)
     enter(drain, DRAIN_RUNS, now_ms);
 }
 
+void drain_extend(struct drain *drain, int64_t now_ms)
+{
+    enter(drain, drain->phase, now_ms);
+}
+
 void drain_hurry(struct drain *drain)
 {
     drain->ends_ms = INT64_MIN;

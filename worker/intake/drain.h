@@ -28,6 +28,8 @@ struct drain_load {
 };
 
 void drain_begin(struct drain *drain, int64_t now_ms);
+/* Begins the patience of the present phase anew. */
+void drain_extend(struct drain *drain, int64_t now_ms);
 /* Ends the patience of the present phase. */
 void drain_hurry(struct drain *drain);
 /* Enters the next phase, and says so, if this one has ended. The caller then does what the new

@@ -10,8 +10,12 @@ struct partition *intake_add(struct intake *intake, const char *topic, int32_t n
     partition->topic = string_copy(topic);
     partition->number = number;
     partition->next_offset = next_offset;
-    partition->stored_offset = -1;
+    partition->stored_offset = partition->recalled_offset = partition->noted_offset = -1;
     partition->intake = intake;
+    partition->account = map_get(&intake->accounts, slice_of(topic));
+    if (!partition->account)
+        map_put(&intake->accounts, slice_of(topic), partition->account = NEW(struct account));
+    partition->account->partitions++;
     list_append(&intake->all, &partition->in_all);
     return partition;
 }
@@ -33,7 +37,7 @@ static bool has_stock(const struct partition *partition)
 
 bool partition_wants_pause(const struct partition *partition)
 {
-    return partition->is_full || partition->is_stocked;
+    return partition->is_full || partition->is_stocked || partition->in_aside.list;
 }
 
 static void note_change(struct partition *partition)
@@ -46,12 +50,57 @@ static void note_change(struct partition *partition)
         list_append(&partition->intake->changed, &partition->in_changed);
 }
 
+size_t ticket_bytes(const struct kafka_record *record)
+{
+    return sizeof(struct ticket) + kafka_record_bytes(record);
+}
+
+static void replace_charge(struct partition *partition, size_t before, size_t after)
+{
+    partition->account->bytes = partition->account->bytes - before + after;
+    partition->intake->bytes = partition->intake->bytes - before + after;
+}
+
+void partition_set_credit(struct partition *partition, size_t credit, bool is_stock)
+{
+    replace_charge(partition, partition->credit, credit);
+    partition->account->stock -= partition->credit_is_stock ? partition->credit : 0;
+    partition->account->stock += is_stock ? credit : 0;
+    partition->credit = credit;
+    partition->credit_is_stock = is_stock;
+}
+
+void partition_set_aside(struct partition *partition, struct list *list)
+{
+    link_remove(&partition->in_aside);
+    if (list) {
+        list_append(list, &partition->in_aside);
+        partition_set_credit(partition, 0, false);
+    }
+    note_change(partition);
+}
+
 static void make_ready(struct ticket *ticket)
 {
     struct partition *partition = ticket->partition;
+    if (ticket->past.is_kept && partition->state == PARTITION_ACTIVE) {
+        /* It counts as out, so that nothing takes it meanwhile. */
+        list_append(&partition->kept, &ticket->in_ready);
+        ticket->is_out = true;
+        partition->tickets_out++;
+        return;
+    }
     list_append(&partition->ready, &ticket->in_ready);
+    partition->account->stock += ticket_bytes(ticket->record);
     if (partition->state == PARTITION_ACTIVE && !partition->in_turn.list)
         list_append(&partition->intake->turns, &partition->in_turn);
+}
+
+static void leave_ready(struct ticket *ticket)
+{
+    if (ticket->in_ready.list == &ticket->partition->ready)
+        ticket->partition->account->stock -= ticket_bytes(ticket->record);
+    link_remove(&ticket->in_ready);
 }
 
 static void note_progress(struct partition *partition, const struct kafka_record *record)
@@ -86,7 +135,8 @@ void partition_offer(struct partition *partition, struct kafka_record *record, i
                                .resume_offset = resume_offset,
                                .holds_key = record->key.size > 0 };
     list_append(&partition->unfinished, &ticket->in_unfinished);
-    partition->bytes += kafka_record_bytes(record);
+    partition->bytes += ticket_bytes(record);
+    replace_charge(partition, 0, ticket_bytes(record));
 
     struct ticket *ahead =
         ticket->holds_key ? map_put(&partition->last_of_key, record->key, ticket) : NULL;
@@ -95,6 +145,14 @@ void partition_offer(struct partition *partition, struct kafka_record *record, i
         ahead->next_of_key = ticket;
     else
         make_ready(ticket);
+    note_change(partition);
+}
+
+void partition_skip_to(struct partition *partition, int64_t offset)
+{
+    if (offset <= partition->next_offset)
+        return;
+    partition->next_offset = offset;
     note_change(partition);
 }
 
@@ -112,7 +170,8 @@ struct ticket *intake_take(struct intake *intake)
     struct partition *partition = LIST_POP(&intake->turns, struct partition, in_turn);
     if (!partition)
         return NULL;
-    struct ticket *ticket = LIST_POP(&partition->ready, struct ticket, in_ready);
+    struct ticket *ticket = LIST_FIRST(&partition->ready, struct ticket, in_ready);
+    leave_ready(ticket);
     if (partition->ready.count > 0)
         list_append(&intake->turns, &partition->in_turn);
     return hand_out(ticket);
@@ -123,14 +182,14 @@ struct partition *intake_next_changed(struct intake *intake)
     return LIST_POP(&intake->changed, struct partition, in_changed);
 }
 
-/* Offsets have holes. One is passed only when the record after it is finished. */
 int64_t partition_commit_offset(const struct partition *partition)
 {
     const struct ticket *oldest = LIST_FIRST(&partition->unfinished, struct ticket, in_unfinished);
     if (oldest)
         return oldest->resume_offset;
-    return partition->legacy.is_confirmed ? legacy_next_unfinished(&partition->legacy)
-                                          : partition->next_offset;
+    int64_t noted =
+        partition->legacy.is_confirmed ? legacy_next_unfinished(&partition->legacy) : -1;
+    return noted > partition->next_offset ? noted : partition->next_offset;
 }
 
 void partition_drain(struct partition *partition)
@@ -138,6 +197,8 @@ void partition_drain(struct partition *partition)
     if (partition->state == PARTITION_ACTIVE)
         partition->state = PARTITION_DRAINING;
     link_remove(&partition->in_turn);
+    LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready)
+        ticket_end_keeping(ticket, false);
 }
 
 void partition_close(struct partition *partition)
@@ -148,9 +209,10 @@ void partition_close(struct partition *partition)
 
 static void ticket_free(struct ticket *ticket)
 {
-    ticket->partition->bytes -= kafka_record_bytes(ticket->record);
+    ticket->partition->bytes -= ticket_bytes(ticket->record);
+    replace_charge(ticket->partition, ticket_bytes(ticket->record), 0);
     link_remove(&ticket->in_unfinished);
-    link_remove(&ticket->in_ready);
+    leave_ready(ticket);
     free(ticket->run_id);
     free(ticket->record);
     free(ticket);
@@ -160,16 +222,28 @@ static void free_if_unused(struct partition *partition)
 {
     if (partition->tickets_out > 0)
         return;
+    link_remove(&partition->in_all);
+    if (--partition->account->partitions == 0)
+        free(map_remove(&partition->intake->accounts, slice_of(partition->topic)));
     free(partition->topic);
     free(partition);
 }
 
-void partition_remove(struct partition *partition)
+static bool is_removed(const struct partition *partition)
 {
-    partition->state = PARTITION_GONE;
+    return partition->state == PARTITION_DETACHED || partition->state == PARTITION_GONE;
+}
+
+static void remove_as(struct partition *partition, enum partition_state state)
+{
+    partition_drain(partition);
+    partition_set_credit(partition, 0, false);
+    partition->state = state;
     link_remove(&partition->in_all);
-    link_remove(&partition->in_turn);
     link_remove(&partition->in_changed);
+    link_remove(&partition->in_aside);
+    if (state == PARTITION_DETACHED)
+        list_append(&partition->intake->detached, &partition->in_all);
     map_done(&partition->last_of_key);
     legacy_done(&partition->legacy);
     json_free(TAKE(partition->draft_notes));
@@ -179,6 +253,16 @@ void partition_remove(struct partition *partition)
             ticket_free(ticket);
     }
     free_if_unused(partition);
+}
+
+void partition_remove(struct partition *partition)
+{
+    remove_as(partition, PARTITION_GONE);
+}
+
+void partition_detach(struct partition *partition)
+{
+    remove_as(partition, PARTITION_DETACHED);
 }
 
 void intake_done(struct intake *intake)
@@ -203,7 +287,7 @@ void ticket_take_now(struct ticket *ticket)
     struct partition *partition = ticket->partition;
     if (!ticket->in_ready.list)
         leave_key(ticket);
-    link_remove(&ticket->in_ready);
+    leave_ready(ticket);
     if (partition->ready.count == 0)
         link_remove(&partition->in_turn);
     hand_out(ticket);
@@ -213,7 +297,7 @@ void ticket_count_attempts(struct ticket *ticket, int64_t attempts)
 {
     ticket->past.attempts = attempts;
     note_progress(ticket->partition, ticket->record);
-    if (ticket->partition->state != PARTITION_GONE)
+    if (!is_removed(ticket->partition))
         note_change(ticket->partition);
 }
 
@@ -244,9 +328,12 @@ static void take_back(struct ticket *ticket, bool finished)
     ticket->is_out = ticket->is_publishing = false;
     if (finished)
         note_progress(partition, ticket->record);
-    if (finished || partition->state == PARTITION_GONE)
+    const struct intake *intake = partition->intake;
+    if (partition->state == PARTITION_DETACHED && intake->on_late_return)
+        intake->on_late_return(ticket, finished, intake->context);
+    if (finished || is_removed(partition))
         ticket_free(ticket);
-    if (partition->state == PARTITION_GONE)
+    if (is_removed(partition))
         free_if_unused(partition);
     else
         note_change(partition);
@@ -261,4 +348,17 @@ void ticket_finish(struct ticket *ticket)
 void ticket_give_up(struct ticket *ticket)
 {
     take_back(ticket, false);
+}
+
+void ticket_end_keeping(struct ticket *ticket, bool is_finished)
+{
+    ticket->past.is_kept = false;
+    leave_ready(ticket);
+    if (is_finished) {
+        ticket_finish(ticket);
+        return;
+    }
+    ticket->is_out = false;
+    ticket->partition->tickets_out--;
+    make_ready(ticket);
 }

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
@@ -12,6 +13,8 @@
 #include "worker/intake/notes.h"
 
 #define LEGACY_LIFETIME_MS "2592000000" /* 30 days */
+#define KEPT_SUFFIX ":kept"
+#define KEPT_FINISHED "finished"
 
 EMBED_TEXT(journal_script, "worker/intake/journal.lua");
 
@@ -33,7 +36,18 @@ struct call {
     struct task *done;
     struct partition *heir;
     int64_t committed;
+    struct intake *onlooker; /* Of a look. The partition may be gone when the answer comes. */
+    char *topic;
+    int32_t number;
 };
+
+static void call_free(struct call *call)
+{
+    if (call)
+        free(call->topic);
+    free(call);
+}
+DEFINE_AUTO(struct call *, call_free)
 
 int journal_open(const struct line_options *redis, const char *fleet, struct journal **ret_journal,
                  struct error *err)
@@ -55,7 +69,7 @@ void journal_free(struct journal *journal)
         return;
     line_free(journal->line);
     while (journal->calls.first)
-        free(LIST_POP(&journal->calls, struct call, link));
+        call_free(LIST_POP(&journal->calls, struct call, link));
     free(journal);
 }
 
@@ -69,29 +83,63 @@ void journal_notify(struct journal *journal, struct task *task)
     journal->on_progress = task;
 }
 
+static void inherit_kept(struct legacy *legacy, const struct redis_reply *fields)
+{
+    for (size_t i = 0; i + 1 < fields->count; i += 2) {
+        const char *name = redis_reply_text(fields, i);
+        const char *suffix = strstr(name, KEPT_SUFFIX);
+        AUTO_FREE char *mark = suffix ? memory_copy(name, (size_t)(suffix - name)) : NULL;
+        if (mark)
+            legacy_take_kept(legacy, mark,
+                             text_equal(redis_reply_text(fields, i + 1), KEPT_FINISHED));
+    }
+}
+
+/* The position comes first. Its offset stands in for one that Kafka has expired. */
 static void inherit(struct partition *heir, const struct redis_reply *fields, int64_t committed)
 {
     for (size_t i = 0; i + 1 < fields->count; i += 2) {
         const char *name = redis_reply_text(fields, i);
-        if (text_equal(name, "holder"))
+        struct slice value = buffer_slice(&fields->items[i + 1]);
+        if (text_equal(name, "position"))
+            heir->recalled_offset = position_parse(value, &heir->check.position);
+        else if (text_equal(name, "holder"))
             heir->legacy.suspects = heir->intake->window;
         else if (text_equal(name, "notes"))
-            legacy_take_notes(&heir->legacy, buffer_slice(&fields->items[i + 1]), committed);
-        else if (isdigit((unsigned char)*name) && strtoll(name, NULL, 10) >= committed)
+            legacy_take_notes(&heir->legacy, value,
+                              committed < 0 ? heir->recalled_offset : committed);
+        else if (isdigit((unsigned char)*name) && !strstr(name, KEPT_SUFFIX))
             legacy_take_deaths(&heir->legacy, name, redis_reply_integer(fields, i + 1));
         heir->has_notes |= text_equal(name, "notes");
+    }
+    inherit_kept(&heir->legacy, fields);
+}
+
+static void review_kept(struct partition *partition, const struct redis_reply *fields)
+{
+    DONE(legacy_done) struct legacy present = { 0 };
+    if (fields)
+        inherit_kept(&present, fields);
+    LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready) {
+        struct past past = legacy_consult(&present, ticket->record);
+        if (!past.is_kept)
+            ticket_end_keeping(ticket, past.is_finished);
     }
 }
 
 static void on_reply(void *context, struct redis_reply *reply)
 {
-    AUTO_FREE struct call *call = context;
+    AUTO(call_free) struct call *call = context;
     struct journal *journal = call->journal;
     link_remove(&call->link);
     if (call->heir)
         call->heir->awaits_legacy = false;
     if (call->heir && reply)
         inherit(call->heir, reply, call->committed);
+    struct partition *looked_at =
+        call->onlooker ? intake_find(call->onlooker, call->topic, call->number) : NULL;
+    if (looked_at)
+        review_kept(looked_at, reply);
     journal->backlog -= call->is_counted;
     loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
 }
@@ -105,11 +153,15 @@ static void ask(struct call details, const struct partition *partition, const ch
     list_append(&journal->calls, &call->link);
     journal->backlog += call->is_counted;
 
+    AUTO_FREE char *number = string_format("%d", partition->number);
     AUTO_FREE char *key =
-        string_format("%s:legacy:%s:%d", journal->fleet, partition->topic, partition->number);
+        string_format("%s:legacy:%s:%s", journal->fleet, partition->topic, number);
+    AUTO_FREE char *positions = string_format("%s:positions:%s", journal->fleet, partition->topic);
     line_send(journal->line,
-              REDIS_WORDS("EVALSHA", line_script(journal->line).data, "1", key, action,
-                          LEGACY_LIFETIME_MS, first, second),
+              REDIS_COMMAND(slice_of("EVALSHA"), line_script(journal->line), slice_of("2"),
+                            slice_of(key), slice_of(positions), slice_of(action),
+                            slice_of(LEGACY_LIFETIME_MS), slice_of(first), slice_of(second),
+                            slice_of(number)),
               on_reply, call);
 }
 
@@ -173,6 +225,47 @@ void journal_leave(struct journal *journal, struct partition *partition)
         write_notes(journal, partition, notes);
     ask((struct call){ .journal = journal, .is_counted = true }, partition, "leave",
         journal->name.text, "");
+}
+
+void journal_note_position(struct journal *journal, struct partition *partition)
+{
+    partition->noted_end = partition->check.position.end;
+    partition->noted_offset = partition_commit_offset(partition);
+    AUTO_FREE char *text = position_print(&partition->check.position, partition->noted_offset);
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "position", text,
+        journal->name.text);
+}
+
+static void set_kept(struct journal *journal, const struct ticket *ticket, const char *action,
+                     const char *value)
+{
+    AUTO_FREE char *mark = legacy_mark(ticket->record);
+    AUTO_FREE char *field = string_format("%s" KEPT_SUFFIX, mark);
+    ask((struct call){ .journal = journal, .is_counted = true }, ticket->partition, action, field,
+        value);
+}
+
+void journal_keep(struct journal *journal, const struct ticket *ticket, int64_t lease_ms)
+{
+    AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
+    set_kept(journal, ticket, "keep", lease);
+}
+
+void journal_end_keeping(struct journal *journal, const struct ticket *ticket, bool is_finished)
+{
+    set_kept(journal, ticket, "set", is_finished ? KEPT_FINISHED : "");
+}
+
+void journal_look(struct journal *journal, const struct partition *partition, struct task *done)
+{
+    const struct call call = {
+        .journal = journal,
+        .done = done,
+        .onlooker = partition->intake,
+        .topic = string_copy(partition->topic),
+        .number = partition->number,
+    };
+    ask(call, partition, "look", "", "");
 }
 
 void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,

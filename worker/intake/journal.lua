@@ -1,6 +1,9 @@
 #!lua flags=allow-oom
 -- A partition's legacy is a hash: `holder` is there while it has an owner, and stays if that dies;
 -- `notes`; and a count of deaths for each record that is watched, under OFFSET:FINGERPRINT.
+-- OFFSET:FINGERPRINT:kept is there for a record whose run goes on in a worker that is stopping. It
+-- holds the time at which that worker counts as dead, and at last the word `finished`.
+-- The second key is a hash of positions, by partition. It never expires.
 local key, action, lifetime_ms, first, second = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
 if action == 'show' then
@@ -19,16 +22,45 @@ if version and version ~= '1' then
     return {}
 end
 
-local found = {}
-if action == 'take' then
-    found = redis.call('HGETALL', key)
-    for i = 1, #found, 2 do
-        local offset = tonumber(string.match(found[i], '^(%d+):'))
-        if offset and offset < tonumber(first) then
-            redis.call('HDEL', key, found[i])
+local function now_ms()
+    local time = redis.call('TIME')
+    return time[1] * 1000 + math.floor(time[2] / 1000)
+end
+
+-- Gives the fields that still hold, and deletes the others.
+local function read(committed)
+    local all, found, now = redis.call('HGETALL', key), {}, now_ms()
+    for i = 1, #all, 2 do
+        local offset = tonumber(string.match(all[i], '^(%d+):'))
+        local deadline = string.match(all[i], ':kept$') and tonumber(all[i + 1])
+        if (offset and offset < committed) or (deadline and deadline < now) then
+            redis.call('HDEL', key, all[i])
+        else
+            table.insert(found, all[i])
+            table.insert(found, all[i + 1])
         end
     end
+    return found
+end
+
+if action == 'look' then
+    return read(0)
+elseif action == 'position' then
+    local holder = redis.call('HGET', key, 'holder')
+    if not holder or holder == second then
+        redis.call('HSET', KEYS[2], ARGV[5], first)
+    end
+    return {}
+end
+
+local found = {}
+if action == 'take' then
+    found = read(tonumber(first))
+    table.insert(found, 1, 'position')
+    table.insert(found, 2, redis.call('HGET', KEYS[2], ARGV[5]) or '')
     redis.call('HSET', key, 'holder', second)
+elseif action == 'keep' then
+    redis.call('HSET', key, first, string.format('%d', now_ms() + second))
 elseif action == 'leave' then
     if redis.call('HGET', key, 'holder') == first then
         redis.call('HDEL', key, 'holder')

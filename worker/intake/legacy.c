@@ -64,6 +64,13 @@ void legacy_take_deaths(struct legacy *legacy, const char *mark, int64_t count)
     json_add(legacy->deaths, mark, json_new_integer(count));
 }
 
+void legacy_take_kept(struct legacy *legacy, const char *mark, bool is_finished)
+{
+    if (!legacy->kept)
+        legacy->kept = json_new_object();
+    json_put_boolean(legacy->kept, mark, is_finished);
+}
+
 static void forget_notes(struct legacy *legacy)
 {
     json_free(TAKE(legacy->notes));
@@ -75,6 +82,7 @@ void legacy_done(struct legacy *legacy)
 {
     forget_notes(legacy);
     json_free(TAKE(legacy->deaths));
+    json_free(TAKE(legacy->kept));
 }
 
 int64_t legacy_end(const struct legacy *legacy)
@@ -113,6 +121,12 @@ struct past legacy_consult(struct legacy *legacy, const struct kafka_record *rec
     struct past past = { 0 };
     if (legacy->notes)
         consult_notes(legacy, record, &past);
+    if (!past.is_finished && json_first(legacy->kept)) {
+        AUTO_FREE char *mark = legacy_mark(record);
+        AUTO_JSON struct json *is_finished = json_remove(legacy->kept, mark);
+        past.is_finished = json_is_true(is_finished);
+        past.is_kept = is_finished && !past.is_finished;
+    }
     if (past.is_finished)
         return past;
 

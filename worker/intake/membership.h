@@ -1,10 +1,18 @@
-/* A worker's place in the consumer group. For group.c, which moves records and offsets, and for
- * rebalance.c, which takes partitions and gives them up. */
+/* A worker's place in the consumer group, for the files that keep it:
+ *
+ *   group.c      polls, and ties the others to the loop
+ *   fetching.c   takes what the partitions deliver, and starts and stops their fetching
+ *   rewind.c     goes back in a log that has changed
+ *   progress.c   tells Kafka and Redis how far each partition has come
+ *   rebalance.c  takes partitions, and gives them up
+ *   departure.c  hands all partitions over while their runs go on
+ */
 #pragma once
 
 #include "shared/kafka/member.h"
 #include "worker/intake/drain.h"
 #include "worker/intake/group.h"
+#include "worker/intake/search.h"
 
 enum rebalance {
     REBALANCE_NONE,
@@ -13,14 +21,47 @@ enum rebalance {
     REBALANCE_DRAINING,
 };
 
+struct fetching {
+    struct list resting; /* Partitions with nothing new, while others have a backlog. */
+    int64_t watched_ms, woken_ms, thinned_ms;
+};
+
+struct rewind {
+    struct list doubtful; /* Partitions that wait for a search. */
+    struct list searched; /* Those of the search that is under way. */
+    struct task begin, end;
+    struct chore chore;
+    char *topic; /* NULL unless a search is under way. */
+    struct search *searches;
+    size_t count;
+    struct error error;
+};
+
+struct progress {
+    struct task note, store;
+    struct list gaps; /* Audit events that Kafka has yet to acknowledge. */
+    int64_t noted_ms, refreshed_ms;
+};
+
+struct departure {
+    bool has_begun;
+    struct drain drain;
+    struct task advance, renew, look, looked;
+};
+
 struct group {
     struct engine *engine;
     struct kafka_member *member;
-    const struct json *origins;
+    const struct kafka_options *kafka;
+    const struct origins *origins;
     struct watch wake;
     struct task poll;
     struct task review;
-    struct task note;
+
+    struct fetching fetching;
+    struct rewind rewind;
+    struct progress progress;
+    struct departure departure;
 
     enum rebalance rebalance;
     struct chore locate;
@@ -33,9 +74,48 @@ struct group {
     struct task *on_progress; /* Of whoever drains it. */
 };
 
-void group_store_offset(struct group *group, struct partition *partition);
-void group_set_paused(struct group *group, struct partition *partition, bool paused);
+struct kafka_range group_range(const struct group *group, const struct partition *partition);
+
+/* Owns `record`. Gives false if its partition has stopped, which fetching_review() should soon see.
+ */
+bool fetching_take(struct group *group, struct kafka_record *record, bool is_end);
+/* Pauses and resumes those of `partitions` for which that is due. */
+void fetching_review(struct group *group, struct partition **partitions, size_t count);
+/* Looks for signs that fetching was interrupted. Call it before each poll. Gives true about twice a
+ * second, when it has looked at every partition. */
+bool fetching_watch(struct group *group);
+/* Has every partition checked, and read from its next offset again. */
+void fetching_restart(struct group *group);
+/* For a partition that is given up, as a pause would outlive the assignment. */
+void fetching_release(struct group *group, struct partition *partition);
+
+void rewind_init(struct group *group);
+void rewind_done(struct group *group);
+/* Sets a partition aside until a search has shown whether, and from where on, its log differs. */
+void rewind_examine(struct group *group, struct partition *partition, bool has_changed);
+
+void progress_init(struct group *group);
+void progress_done(struct group *group);
+/* Call it when a partition's commit offset or its notes may have changed. */
+void progress_review(struct group *group, struct partition *partition);
+/* Stores its commit offset at once, and writes its position. */
+void progress_flush(struct group *group, struct partition *partition);
+/* Repeats what Kafka or Redis may have missed. Call it about twice a second. */
+void progress_repeat(struct group *group);
+/* Passes the offsets before `offset`, which have no record, and audits those that had one. */
+void progress_skip_to(struct group *group, struct partition *partition, int64_t offset);
+/* How many partitions have come further than Kafka has confirmed. */
+size_t progress_unconfirmed(const struct group *group);
 
 void rebalance_init(struct group *group);
 /* Begins one that waits, or takes the one that is under way as far as it can go. */
 void rebalance_advance(struct group *group);
+
+void departure_init(struct group *group);
+void departure_done(struct group *group);
+/* Gives a partition up, and keeps the records that are running. */
+void departure_detach(struct group *group, struct partition *partition);
+/* Leaves the kept records that are still unfinished to their partitions' owners. */
+void departure_end(struct group *group);
+/* Call it for a partition that has tickets which an earlier owner has kept. */
+void departure_await(struct group *group);

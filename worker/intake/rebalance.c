@@ -1,13 +1,15 @@
 /* Taking partitions, and giving them up. The group stands still until a rebalance is settled. */
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
+#include "shared/base/text.h"
 #include "worker/intake/membership.h"
-#include "worker/intake/origin.h"
 
 /* No partition delivers while a revoke waits, not even those that stay. */
 static const struct drain brief = {
     .patience_ms = { [DRAIN_RUNS] = 3000, [DRAIN_RESULTS] = 2000, [DRAIN_NOTES] = 1000 },
 };
+/* The runs of a worker that departs go on, so nothing waits for them. */
+static const struct drain departing = { .patience_ms = { [DRAIN_NOTES] = 1000 } };
 /* What is lost has another owner already. */
 static const struct drain at_once = { .phase = DRAIN_NONE };
 
@@ -31,7 +33,44 @@ static void settle(struct group *group)
     group->has_joined = kafka_member_change(group->member)->kind != CHANGE_LOSE;
     kafka_member_settle(group->member);
     group->rebalance = REBALANCE_NONE;
+    /* Old librdkafka goes on after the last record that was polled, even if a seek has followed. */
+    fetching_restart(group);
     loop_post(group->engine->loop, &group->poll);
+}
+
+/* Where the group has no offset, the partitions of `topic` start after their history. */
+static int start_at_floors(struct group *group, const char *topic, struct error *err)
+{
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    AUTO_FREE int64_t *floors = NULL;
+    if (kafka_reader_open(group->kafka, topic, READ_NOTHING, &reader, err) < 0 ||
+        origins_find_floors(group->origins, topic, reader, &floors, err) < 0)
+        return -1;
+    const struct kafka_change *change = kafka_member_change(group->member);
+    for (size_t i = 0; i < change->count; i++) {
+        struct kafka_partition *each = &change->partitions[i];
+        if (each->offset >= 0 || !text_equal(each->topic, topic))
+            continue;
+        if (each->partition >= kafka_reader_partitions(reader))
+            return error_set(err, ERR_SYSTEM, "%s has no partition %d", topic, each->partition);
+        int64_t first = kafka_reader_range(reader, each->partition).first;
+        each->offset = floors[each->partition] > first ? floors[each->partition] : first;
+    }
+    return 0;
+}
+
+static int find_offsets(struct group *group, struct error *err)
+{
+    if (kafka_member_locate(group->member, err) < 0)
+        return -1;
+    const struct kafka_change *change = kafka_member_change(group->member);
+    for (size_t i = 0; i < change->count; i++) {
+        const struct kafka_partition *each = &change->partitions[i];
+        if (each->offset < 0 && origins_have(group->origins, each->topic) &&
+            start_at_floors(group, each->topic, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 static void locate(struct chore *chore)
@@ -39,7 +78,7 @@ static void locate(struct chore *chore)
     struct group *group = CONTAINER_OF(chore, struct group, locate);
     struct error err;
     group->locate_error.code = ERR_NONE;
-    if (kafka_member_locate(group->member, &err) < 0) {
+    if (find_offsets(group, &err) < 0) {
         group->locate_error = err;
         clock_sleep_ms(100); /* It is tried again at once. */
     }
@@ -58,10 +97,9 @@ static void on_located(struct task *task)
     const struct kafka_change *change = kafka_member_change(group->member);
     for (size_t i = 0; i < change->count; i++) {
         struct kafka_partition *each = &change->partitions[i];
-        if (each->offset < 0)
-            each->offset = origin_of(group->origins, each->topic, each->partition);
         struct partition *partition =
             intake_add(&engine->intake, each->topic, each->partition, each->offset);
+        check_start(&partition->check, -1);
         partition->is_held = !group->is_leaving;
         if (partition->is_held)
             journal_take(engine->journal, partition, each->committed);
@@ -72,16 +110,22 @@ static void on_located(struct task *task)
     rebalance_advance(group);
 }
 
+/* Kafka expires the offsets of a group that has had no member for a week. */
 static void end_assign(struct group *group)
 {
     struct intake *intake = &group->engine->intake;
-    size_t count = kafka_member_change(group->member)->count;
-    if (count > 0)
-        log_info("took %zu partitions, and has %zu", count, intake->all.count);
+    const struct kafka_change *change = kafka_member_change(group->member);
+    for (size_t i = 0; i < change->count; i++) {
+        struct kafka_partition *each = &change->partitions[i];
+        struct partition *partition = intake_find(intake, each->topic, each->partition);
+        if (each->committed < 0 && partition->recalled_offset >= 0)
+            each->offset = partition->next_offset = partition->recalled_offset;
+    }
+    if (change->count > 0)
+        log_info("took %zu partitions, and has %zu", change->count, intake->all.count);
     settle(group);
-    /* An origin then no longer depends on Redis alone. */
-    LIST_FOR_EACH(partition, &intake->all, struct partition, in_all)
-        group_store_offset(group, partition);
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
+        progress_review(group, partition);
 }
 
 static struct drain_load weigh(struct group *group)
@@ -94,14 +138,22 @@ static struct drain_load weigh(struct group *group)
     return load;
 }
 
+static bool keeps_runs(struct group *group)
+{
+    return group->departure.has_begun && kafka_member_change(group->member)->kind != CHANGE_LOSE;
+}
+
 static void give_up(struct group *group, struct partition *partition, bool is_lost)
 {
     if (!is_lost)
-        group_store_offset(group, partition);
+        progress_flush(group, partition);
     if (!is_lost && partition->is_held)
         journal_leave(group->engine->journal, partition);
-    group_set_paused(group, partition, false); /* A pause would outlive the assignment. */
-    partition_remove(partition);
+    fetching_release(group, partition);
+    if (keeps_runs(group) && partition->is_held)
+        departure_detach(group, partition);
+    else
+        partition_remove(partition);
 }
 
 static void enter_phase(struct group *group)
@@ -111,10 +163,10 @@ static void enter_phase(struct group *group)
     FOR_EACH_CHANGING(partition, group) {
         if (group->revoke.phase == DRAIN_RUNS)
             partition_drain(partition);
-        else if (group->revoke.phase == DRAIN_RESULTS)
-            partition_close(partition);
-        else
+        else if (group->revoke.phase != DRAIN_RESULTS)
             give_up(group, partition, is_lost);
+        else if (!keeps_runs(group))
+            partition_close(partition);
     }
     engine_reconsider(group->engine);
     if (group->revoke.phase != DRAIN_OVER)
@@ -146,7 +198,7 @@ static void begin(struct group *group, const struct kafka_change *change)
         return;
     }
     group->rebalance = REBALANCE_DRAINING;
-    group->revoke = change->kind == CHANGE_LOSE ? at_once : brief;
+    group->revoke = change->kind == CHANGE_LOSE ? at_once : keeps_runs(group) ? departing : brief;
     drain_begin(&group->revoke, clock_monotonic_ms());
     enter_phase(group);
 }

@@ -9,7 +9,9 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/kafka/member.h"
 #include "worker/environment/units.h"
+#include "worker/intake/budget.h"
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"
 
@@ -72,6 +74,9 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     struct engine *engine = &host->engine;
     size_t window = (size_t)settings_integer(settings, SETTING_WINDOW);
     engine->intake.window = window > 2 * engine->slots ? window : 2 * engine->slots;
+    size_t budget = engine->slots * BUDGET_BYTES_PER_SLOT;
+    engine->intake.budget =
+        (budget > BUDGET_BYTES_LEAST ? budget : BUDGET_BYTES_LEAST) - MEMBER_QUEUE_BYTES;
     engine->catalog = &host->catalog;
     engine->depot = &host->depot;
     engine->porter = &host->porter;
@@ -100,6 +105,7 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     switch (step) {
     case HOST_POLICIES:
         signal(SIGPIPE, SIG_IGN);
+        signal(SIGHUP, SIG_IGN); /* A closed terminal, or a supervisor that asks for a reload. */
         return policies_read(settings, &host->policies, err);
     case HOST_PYTHON:
         return find_python(settings, host, err);

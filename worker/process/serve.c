@@ -12,11 +12,15 @@
 #include "worker/intake/drain.h"
 #include "worker/process/services.h"
 #include "worker/process/trial.h"
+#include "worker/run/stopping.h"
 #include "worker/watch/monitor.h"
 
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000
+/* The failover of a broker takes 10 to 20 s. */
+#define START_PATIENCE_MS (60 * MS_PER_SECOND)
 #define COMMIT_POLL_MS 20
+#define RUNS_POLL_MS 1000
 #define POLICIES_SHOWN_BYTES_MAX (256 * KIB)
 
 struct service {
@@ -28,6 +32,8 @@ struct service {
 
     struct watch signals;
     struct drain drain;
+    bool spares_guarded; /* Guarded runs that have started may end, however long that takes. */
+    int64_t unguarded_end_ms;
     struct task advance;
     struct task audited;
     bool is_audited;
@@ -72,6 +78,9 @@ static void enter_phase(struct service *service)
     case DRAIN_RUNS:
         log_info("draining %zu runs; another signal stops them at once", runs);
         group_drain(service->group, &service->advance);
+        service->unguarded_end_ms = service->drain.ends_ms;
+        if (service->spares_guarded)
+            group_depart(service->group);
         break;
     case DRAIN_RESULTS:
         if (runs > 0)
@@ -101,15 +110,28 @@ static struct drain_load weigh(const struct service *service)
     } };
 }
 
+/* The last guarded run leaves the usual time for its result. */
+static void wait_for_guarded(struct service *service, int64_t now_ms)
+{
+    struct engine *engine = &service->host.engine;
+    if (engine_count_unsettled(engine) > 0)
+        drain_extend(&service->drain, now_ms);
+    if (now_ms >= service->unguarded_end_ms)
+        engine_stop_unguarded(engine);
+}
+
 static void advance(struct task *task)
 {
     struct service *service = CONTAINER_OF(task, struct service, advance);
     struct drain *drain = &service->drain;
     int64_t now_ms = clock_monotonic_ms();
+    if (service->spares_guarded && drain->phase == DRAIN_RUNS)
+        wait_for_guarded(service, now_ms);
     for (struct drain_load load; load = weigh(service), drain_step(drain, &load, now_ms);)
         enter_phase(service);
+    int64_t left_ms = drain->phase >= DRAIN_NOTES ? COMMIT_POLL_MS : drain->ends_ms - now_ms;
     loop_post_after(service->host.engine.loop, task,
-                    drain->phase >= DRAIN_NOTES ? COMMIT_POLL_MS : drain->ends_ms - now_ms);
+                    left_ms < RUNS_POLL_MS ? left_ms : RUNS_POLL_MS);
 }
 
 static void on_signal(struct watch *watch)
@@ -122,6 +144,7 @@ static void on_signal(struct watch *watch)
         drain_begin(&service->drain, clock_monotonic_ms());
         enter_phase(service);
     } else {
+        service->spares_guarded = false;
         drain_hurry(&service->drain);
     }
     advance(&service->advance);
@@ -144,6 +167,27 @@ static int catch_signals(struct service *service, struct error *err)
     return service->signals.fd < 0 ? error_errno(err, ERR_SYSTEM, "catch signals") : 0;
 }
 
+/* The signals that stop a worker are blocked, and read only once it has started. */
+static bool is_asked_to_stop(void)
+{
+    sigset_t pending;
+    return sigpending(&pending) == 0 &&
+           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
+}
+
+/* Only the start waits long for Kafka. Later, a call that blocks would hold up a stop. */
+static int connect_services(struct service *service, struct error *err)
+{
+    struct services *services = &service->services;
+    services->patience.limit_ms = START_PATIENCE_MS;
+    services->patience.is_interrupted = is_asked_to_stop;
+    services->kafka.patience = &services->patience;
+    int status =
+        services_connect(service->settings, services, &service->host, &service->group, err);
+    services->patience.limit_ms = KAFKA_PATIENCE_MS;
+    return status;
+}
+
 static int serve(struct service *service, struct error *err)
 {
     struct host *host = &service->host;
@@ -152,7 +196,7 @@ static int serve(struct service *service, struct error *err)
         trial_of_sandbox(host, err) < 0 ||
         monitor_open(&service->monitor, &host->engine,
                      settings_text(service->settings, SETTING_METRICS_LISTEN), err) < 0 ||
-        services_connect(service->settings, &service->services, host, &service->group, err) < 0)
+        connect_services(service, err) < 0)
         return -1;
 
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
@@ -175,6 +219,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
             [DRAIN_RESULTS] = LAST_WORDS_MS,
             [DRAIN_NOTES] = LAST_WORDS_MS,
         },
+        .spares_guarded = !settings->given[SETTING_DRAIN_SECONDS],
         .advance.run = advance,
         .audited.run = on_audited,
     };

@@ -2,7 +2,6 @@
 
 #include "shared/base/clock.h"
 #include "shared/receipt/lifetime.h"
-#include "worker/intake/origin.h"
 
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
 {
@@ -123,19 +122,19 @@ int services_connect(const struct settings *settings, struct services *services,
         engine->loop, engine->pool, &services->kafka, fleet, &services->publishers, &host->catalog,
     };
     if (open_sink(fleet, services, host, err) < 0 ||
+        origins_settle(&host->policies, &services->kafka, &services->redis, fleet,
+                       &services->origins, err) < 0 ||
         connect_redis(settings, services, host, err) < 0 ||
         connect_blobs(settings, services, host, err) < 0 ||
         (services->publishers.count > 0 && registry_open(&registry, &engine->registry, err) < 0) ||
-        listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0 ||
-        origins_settle(&host->policies, &services->kafka, &services->redis, fleet,
-                       &services->origins, err) < 0)
+        listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0)
         return -1;
-    return group_join(engine, &services->kafka, fleet, services->origins, ret_group, err);
+    return group_join(engine, &services->kafka, fleet, &services->origins, ret_group, err);
 }
 
 void services_done(struct services *services)
 {
-    json_free(services->origins);
+    origins_done(&services->origins);
     keyring_done(&services->publishers);
     keyring_done(&services->builders);
     key_free(services->key);

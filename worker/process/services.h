@@ -8,10 +8,11 @@
 /* Zeroed, it is empty. It must outlive the host. */
 struct services {
     struct kafka_options kafka;
+    struct kafka_patience patience;
     struct redis_address redis, cache_redis, blob_redis;
     struct key *key;
     struct keyring publishers, builders;
-    struct json *origins;
+    struct origins origins;
     struct listener *listener; /* To be freed before the host is. */
 };
 
