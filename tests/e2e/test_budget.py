@@ -1,15 +1,11 @@
 """The bytes of unfinished records that one worker holds."""
 
-import collections
 import json
 import re
 from pathlib import Path
 
-from harness import until, write_files, write_unit
+from harness import write_files, write_unit
 from machines import is_sanitized
-
-PARTITIONS = 120
-PADDING = "x" * 80_000
 
 
 def peak_mib(worker):
@@ -18,25 +14,23 @@ def peak_mib(worker):
 
 
 def test_a_backlog_of_large_requests_stays_in_the_budget_and_stops_no_other_topic(fleet):
-    """160 MB wait behind gates, on more partitions than are fetched from at once."""
-    fleet.partitions = PARTITIONS
+    """160 MB wait behind 20 keys, on more partitions than are fetched from at once."""
+    fleet.partitions = 120
     fleet.gated_unit("gate")
     write_unit(fleet.units, "echo", ["cat"], side_effect=False)
     other = fleet.topic("other")
     fleet.stack.admin("create", other)
     write_files(fleet.folder, {"more.yaml": {"topics": {other: {"tenant": "other"}}}})
-    fleet.create_topics()
-    # Each of these keys has a partition of its own, so only their first records can have a slot.
-    requests = [
-        (f"key{n % 60}", {"unit": "gate", "input": {"n": n, "padding": PADDING}})
-        for n in range(2000)
-    ]
-    fleet.send(*requests, partition=-1, options=["-Xbatch.num.messages=1"])
-    worker = fleet.start(f"--config={fleet.folder}/more.yaml", "--slots=32")
+    worker = fleet.start(f"--config={fleet.folder}/more.yaml", "--slots=24")
     idle_mib = peak_mib(worker)
-    fleet.await_starts(8)
+    large = {"padding": "x" * 80_000}
+    for partition in range(20):
+        fleet.send(*[("key", {"unit": "gate", "input": large})] * 100, partition=partition)
+    fleet.await_starts(20)
+    fleet.send(*[{"unit": "echo", "input": large}] * 3, topic="other")
+    assert [result["tenant"] for result in fleet.results(3)] == ["other"] * 3
 
     fleet.open_gate()
-    sources = [json.loads(text)["source"] for text in fleet.await_records("results", 2000)]
-    assert len({(source["partition"], source["offset"]) for source in sources}) == 2000
+    sources = [json.loads(text)["source"] for text in fleet.await_records("results", 2003)]
+    assert len({tuple(source.values()) for source in sources}) == len(sources) == 2003
     assert is_sanitized() or peak_mib(worker) - idle_mib < 64

@@ -122,7 +122,7 @@ bool fetching_take(struct group *group, struct kafka_record *record, bool is_end
         break;
     case CHECK_SEARCH:
     case CHECK_CHANGED:
-        rewind_examine(group, partition, move == CHECK_CHANGED);
+        recheck_begin(group, partition, move == CHECK_CHANGED);
         break;
     }
     return !check_is_stopped(&partition->check);

@@ -83,7 +83,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
         .poll.run = poll_member,
         .review.run = review,
     };
-    rewind_init(group);
+    recheck_init(group);
     progress_init(group);
     departure_init(group);
     rebalance_init(group);
@@ -156,7 +156,7 @@ bool group_leave(struct group *group)
         progress_flush(group, partition);
         partition_set_aside(partition, NULL);
     }
-    rewind_done(group);
+    recheck_done(group);
     progress_done(group);
     departure_done(group);
     struct task *tasks[] = { &group->poll, &group->review, &group->located, &group->revoke_due };

@@ -2,7 +2,7 @@
  *
  *   group.c      polls, and ties the others to the loop
  *   fetching.c   takes what the partitions deliver, and starts and stops their fetching
- *   rewind.c     goes back in a log that has changed
+ *   recheck.c    goes back in a log that has changed
  *   progress.c   tells Kafka and Redis how far each partition has come
  *   rebalance.c  takes partitions, and gives them up
  *   departure.c  hands all partitions over while their runs go on
@@ -26,7 +26,7 @@ struct fetching {
     int64_t watched_ms, woken_ms, thinned_ms;
 };
 
-struct rewind {
+struct recheck {
     struct list doubtful; /* Partitions that wait for a search. */
     struct list searched; /* Those of the search that is under way. */
     struct task begin, end;
@@ -59,7 +59,7 @@ struct group {
     struct task review;
 
     struct fetching fetching;
-    struct rewind rewind;
+    struct recheck recheck;
     struct progress progress;
     struct departure departure;
 
@@ -89,10 +89,10 @@ void fetching_restart(struct group *group);
 /* For a partition that is given up, as a pause would outlive the assignment. */
 void fetching_release(struct group *group, struct partition *partition);
 
-void rewind_init(struct group *group);
-void rewind_done(struct group *group);
+void recheck_init(struct group *group);
+void recheck_done(struct group *group);
 /* Sets a partition aside until a search has shown whether, and from where on, its log differs. */
-void rewind_examine(struct group *group, struct partition *partition, bool has_changed);
+void recheck_begin(struct group *group, struct partition *partition, bool has_changed);
 
 void progress_init(struct group *group);
 void progress_done(struct group *group);
