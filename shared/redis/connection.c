@@ -11,6 +11,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
+#include "shared/base/socket.h"
 #include "shared/base/text.h"
 #include "shared/redis/dial.h"
 
@@ -54,21 +55,6 @@ static int lose(struct redis *redis, const char *cause, struct error *err)
     return lose_to(redis, (struct tls_fault){ cause, NULL }, err);
 }
 
-static int connect_before(const struct addrinfo *target, int64_t deadline_ms)
-{
-    AUTO_CLOSE int fd = socket(target->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 || (connect(fd, target->ai_addr, target->ai_addrlen) < 0 && errno != EINPROGRESS))
-        return -1;
-
-    int64_t left_ms = deadline_ms - clock_monotonic_ms();
-    int cause = ETIMEDOUT;
-    if (poll(&(struct pollfd){ fd, POLLOUT, 0 }, 1, left_ms > 0 ? (int)left_ms : 0) > 0)
-        getsockopt(fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){ sizeof cause });
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-    errno = cause;
-    return cause == 0 ? fd_take(&fd) : -1;
-}
-
 static int open_socket(struct redis *redis, const char *host, const char *port, struct error *err)
 {
     struct addrinfo *targets = NULL;
@@ -76,12 +62,13 @@ static int open_socket(struct redis *redis, const char *host, const char *port, 
     if (code != 0)
         return lose(redis, gai_strerror(code), err);
 
-    int64_t deadline_ms = clock_monotonic_ms() + redis->patience_ms;
-    for (const struct addrinfo *target = targets; target && redis->fd < 0; target = target->ai_next)
-        redis->fd = connect_before(target, deadline_ms);
+    redis->fd = socket_connect_any(targets, redis->patience_ms);
     int cause = errno;
     freeaddrinfo(targets);
-    return redis->fd < 0 ? lose(redis, strerrordesc_np(cause), err) : 0;
+    if (redis->fd < 0)
+        return lose(redis, strerrordesc_np(cause), err);
+    setsockopt(redis->fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+    return 0;
 }
 
 int redis_dial(const struct redis_address *address, const char *host, const char *port,
@@ -168,6 +155,11 @@ bool redis_is_idle(const struct redis *redis)
 {
     if (redis->may_be_demoted && clock_monotonic_ms() - redis->dialled_ms > REDIS_SENTINEL_TRUST_MS)
         return false;
+    return redis_is_ready(redis);
+}
+
+bool redis_is_ready(const struct redis *redis)
+{
     return !redis->is_lost && redis->unanswered == 0 &&
            poll(&(struct pollfd){ redis->fd, POLLIN, 0 }, 1, 0) == 0;
 }
@@ -245,14 +237,29 @@ int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct err
     }
 }
 
+/* Refusals that tell of the server's state, and not of the command. A new connection may reach a
+ * server that has taken over. */
+static const struct {
+    const char *code, *remedy;
+} outages[] = {
+    { "LOADING ", "It serves again once it has read its data" },
+    { "BUSY ", "It serves again once that script has ended" },
+    { "MASTERDOWN ", "It is a replica, so a failover may be under way" },
+    { "READONLY ", "It is a replica; unless a failover is under way, name its primary" },
+    { "NOREPLICAS ", "Connect as many replicas as its min-replicas-to-write asks for" },
+    { "MISCONF ", "Make room on its disk, or see its log" },
+};
+
 int redis_explain(struct redis *redis, const struct redis_reply *refusal, struct error *err)
 {
     const char *text = redis_reply_text(refusal, 0);
-    if (redis->may_be_demoted && text_after(text, "READONLY"))
-        return lose(redis, "it is no longer the master", err);
-    if (text_after(text, "LOADING ") || text_after(text, "BUSY ") ||
-        text_after(text, "MASTERDOWN "))
-        return lose(redis, text, err);
+    for (size_t i = 0; i < ARRAY_LENGTH(outages); i++) {
+        if (!text_after(text, outages[i].code))
+            continue;
+        redis->is_lost = true;
+        return error_set(err, ERR_UNREACHABLE, "Redis at %s is out of service: %.*s. %s",
+                         redis->label, (int)strcspn(text, "."), text, outages[i].remedy);
+    }
     error_record(err, ERR_SYSTEM, 0, "Redis at %s refuses: %s", redis->label, text);
     const char *stop = err->message[strlen(err->message) - 1] == '.' ? "" : ".";
     if (text_after(text, "NOAUTH"))

@@ -51,7 +51,9 @@ int redis_flush(struct redis *redis, struct error *err);
 /* Whether the last flush has left something for when the socket has room. */
 bool redis_has_unsent(const struct redis *redis);
 /* Whether it is fit for another command: it has not failed, no reply is left over from an earlier
- * one, the server has not hung up, and a Sentinel's word for it is still fresh. */
+ * one, and the server has not hung up. */
+bool redis_is_ready(const struct redis *redis);
+/* The same, and a Sentinel's word for it is still fresh. */
 bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
 /* Fails with what an error reply means, and its remedy if there is one. */
