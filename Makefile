@@ -60,6 +60,8 @@ $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/redis/*.lua)): $(OUT)/%.o: %.lua
 $(OUT)/producer/audit/page.o: producer/audit/page.css
 $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
+$(OUT)/shared/receipt/bookmark.o: shared/receipt/bookmark.lua shared/receipt/continuity.lua
+$(OUT)/shared/receipt/restore.o: shared/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/intake/journal.o: worker/intake/journal.lua
 $(OUT)/worker/plan/python.o: worker/guest/native.py

@@ -32,8 +32,8 @@ static void take(struct slice bytes, struct place place, void *verifier)
     verifier_add(verifier, bytes, place);
 }
 
-int examination_run(const struct settings *settings, struct examination *examination,
-                    struct error *err)
+int examination_prepare(const struct settings *settings, struct examination *examination,
+                        struct error *err)
 {
     struct keyring *keys = &examination->keys;
     if (keyring_load(keys, settings_list(settings, SETTING_PUBLIC_KEY), err) < 0)
@@ -44,6 +44,14 @@ int examination_run(const struct settings *settings, struct examination *examina
     verifier_set_witness(examination->verifier, examination->witness, examination->context);
 
     const char *checkpoint = settings_text(settings, SETTING_CHECKPOINT);
+    return checkpoint ? expect(examination->verifier, checkpoint, err) : 0;
+}
+
+int examination_run(const struct settings *settings, struct examination *examination,
+                    struct error *err)
+{
+    if (examination_prepare(settings, examination, err) < 0)
+        return -1;
     struct trail_reading reading = {
         settings,
         take,
@@ -51,13 +59,11 @@ int examination_run(const struct settings *settings, struct examination *examina
         ALL_TIME,
         .needed = examination->needed ? *examination->needed : ALL_TIME,
     };
-    if ((checkpoint && expect(examination->verifier, checkpoint, err) < 0) ||
-        trail_read(&reading, err) < 0)
+    if (trail_read(&reading, err) < 0)
         return -1;
     examination->has_expired = reading.has_expired;
     examination->report = verifier_report(examination->verifier);
-    examination->lacks_starts = !reading.is_trimmed && count(examination, "starts_missing") > 0;
-    if (keys->count == 0)
+    if (examination->keys.count == 0)
         log_warning("no --key is given, so any seal passes, a forged one too");
     return 0;
 }

@@ -17,9 +17,11 @@ struct examination {
     struct verifier *verifier;
     struct json *report;
     bool has_expired;
-    bool lacks_starts; /* Of chains, and retention does not explain that. */
 };
 
+/* Only makes `keys` and `verifier`, for a caller that reads the trail itself. */
+int examination_prepare(const struct settings *settings, struct examination *examination,
+                        struct error *err);
 int examination_run(const struct settings *settings, struct examination *examination,
                     struct error *err);
 void examination_done(struct examination *examination);

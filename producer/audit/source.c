@@ -52,9 +52,10 @@ static int read_export(const struct trail_reading *reading, const char *path, st
 static int check_expiry(struct trail_reading *reading, struct kafka_reader *reader,
                         struct error *err)
 {
+    bool is_trimmed = false;
     for (int32_t i = 0; i < kafka_reader_partitions(reader); i++)
-        reading->is_trimmed |= kafka_reader_range(reader, i).first > 0;
-    if (!reading->is_trimmed || reading->needed.since_ms == INT64_MAX)
+        is_trimmed |= kafka_reader_range(reader, i).first > 0;
+    if (!is_trimmed || reading->needed.since_ms == INT64_MAX)
         return 0;
 
     AUTO_FREE int64_t *first_needed = NULL;

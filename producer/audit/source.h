@@ -15,7 +15,6 @@ struct trail_reading {
     bool prints;          /* So a progress bar would get in the way on a terminal. */
 
     bool has_expired; /* Filled in: the topic has lost records that may have been of that period. */
-    bool is_trimmed;  /* Or of any. */
 };
 
 int trail_read(struct trail_reading *reading, struct error *err);

@@ -9,8 +9,7 @@
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
 #include "shared/receipt/key.h"
-
-#define WRITES_PER_BATCH 64
+#include "shared/redis/scan.h"
 
 EMBED_TEXT(desk_script, "producer/receipt/desk.lua");
 
@@ -105,28 +104,23 @@ int receipt_read_all(const struct receipt_desk *desk,
                      struct error *err)
 {
     AUTO_FREE char *pattern = receipt_key(desk->fleet, "*");
-    AUTO_FREE char *cursor = string_copy("0");
-    do {
-        DONE(redis_reply_done) struct redis_reply page = { 0 };
-        if (redis_call(desk->redis, REDIS_WORDS("SCAN", cursor, "MATCH", pattern, "COUNT", "64"),
-                       &page, err) < 0)
-            return -1;
-        for (size_t i = 1; i < page.count; i++)
+    DONE(redis_scan_done) struct redis_scan scan = { desk->redis, .pattern = pattern };
+    int status;
+    while ((status = redis_scan_next(&scan, err)) > 0) {
+        for (size_t i = 0; i < scan.names.count; i++)
             redis_queue(desk->redis,
-                        REDIS_WORDS("EVAL", desk_script, "1", redis_reply_text(&page, i), "read"));
-        for (size_t i = 1; i < page.count; i++) {
+                        REDIS_WORDS("EVAL", desk_script, "1", scan.names.items[i], "read"));
+        for (size_t i = 0; i < scan.names.count; i++) {
             DONE(redis_reply_done) struct redis_reply reply = { 0 };
             if (redis_await(desk->redis, &reply, err) < 0)
                 return -1;
             AUTO_JSON struct json *receipt =
-                describe(redis_reply_text(&page, i) + strlen(pattern) - 1, &reply);
+                describe(scan.names.items[i] + strlen(pattern) - 1, &reply);
             if (receipt)
                 take(receipt, context);
         }
-        free(cursor);
-        cursor = string_copy(redis_reply_text(&page, 0));
-    } while (!text_equal(cursor, "0"));
-    return 0;
+    }
+    return status;
 }
 
 int receipt_resolve(const struct receipt_desk *desk, const struct json *receipt,
@@ -146,34 +140,4 @@ int receipt_resolve(const struct receipt_desk *desk, const struct json *receipt,
         return 0;
     return error_set(err, ERR_MALFORMED,
                      "the receipt has just changed, so it is left as it is; look at it again");
-}
-
-int receipt_desk_flush(struct receipt_desk *desk, struct error *err)
-{
-    size_t count = desk->unconfirmed;
-    desk->unconfirmed = 0;
-    return redis_await_all(desk->redis, count, err);
-}
-
-int receipt_restore(struct receipt_desk *desk, const struct json *receipt, struct slice result,
-                    struct error *err)
-{
-
-    AUTO_FREE char *key = receipt_key(desk->fleet, json_get_string(receipt, "operation_key"));
-    const char *updated = json_number_text(json_get(receipt, "updated_ms"));
-    const char *expiry = json_number_text(json_get(receipt, "expires_ms"));
-    AUTO_FREE char *about = json_print(json_get(receipt, "about"), JSON_COMPACT);
-    AUTO_BUFFER struct buffer rebuilt = { 0 };
-    if (result.size == 0 && json_get(receipt, "result"))
-        json_write(&rebuilt, json_get(receipt, "result"), JSON_COMPACT);
-
-    redis_queue(desk->redis, REDIS_COMMAND(slice_of("EVAL"), slice_of(desk_script), slice_of("1"),
-                                           slice_of(key), slice_of("restore"), slice_of(updated),
-                                           result.size > 0 ? result : buffer_slice(&rebuilt),
-                                           slice_of(json_get_string(receipt, "state")),
-                                           slice_of(json_number_text(json_get(receipt, "starts"))),
-                                           slice_of(json_get_string(receipt, "run_id")),
-                                           slice_of(json_get_string(receipt, "request_hash")),
-                                           slice_of(about), slice_of(expiry)));
-    return ++desk->unconfirmed < WRITES_PER_BATCH ? 0 : receipt_desk_flush(desk, err);
 }

@@ -11,22 +11,6 @@ end
 local seen, state, owner, starts =
     unpack(redis.call('HMGET', key, 'updated_at', 'state', 'owner', 'starts'))
 
-if action == 'restore' then
-    local new_state, new_starts, known = ARGV[4], tonumber(ARGV[5]), tonumber(starts) or 0
-    if known > new_starts or (known == new_starts and (state == 'completed' or
-        (state == 'started' and new_state == 'ambiguous'))) then
-        return 0
-    end
-    redis.call('DEL', key)
-    redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', 'rebuilt', 'starts', new_starts,
-        'allowed', new_starts + (new_state == 'permitted' and 1 or 0), 'run_id', ARGV[6],
-        'request_hash', ARGV[7], 'about', ARGV[8], 'updated_at', updated_at, 'lease_until', '0')
-    if result ~= '' then
-        redis.call('HSET', key, 'result', result)
-    end
-    return redis.call('PEXPIREAT', key, ARGV[9])
-end
-
 if seen ~= updated_at then
     return 0
 end

@@ -39,7 +39,7 @@ static bool check_alone(struct strand *strand, const struct audit_entry *seal)
 {
     AUTO_FREE char *id = NULL;
     enum signed_verdict verdict = judge(strand->verifier, seal, &id);
-    if (verdict == SIGNED_UNKNOWN_KEY)
+    if (verdict == SIGNED_UNKNOWN_KEY && !strand->verifier->excuses_unknown_keys)
         strand_fault(strand, "unknown_key", seal->seq, &seal->place,
                      "sealed with the key %.32s; if that is a worker's or a publisher's, add it "
                      "with --key",

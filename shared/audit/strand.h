@@ -41,6 +41,7 @@ struct strand {
 
 struct verifier {
     const struct keyring *trusted;
+    bool excuses_unknown_keys;
     verifier_witness *witness;
     void *context;
     struct map strands;

@@ -46,6 +46,11 @@ void verifier_set_witness(struct verifier *verifier, verifier_witness *witness, 
     verifier->context = context;
 }
 
+void verifier_excuse_unknown_keys(struct verifier *verifier)
+{
+    verifier->excuses_unknown_keys = true;
+}
+
 static struct strand *strand_of(struct verifier *verifier, const char *id)
 {
     struct strand *strand = map_get(&verifier->strands, slice_of(id));

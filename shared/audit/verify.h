@@ -20,8 +20,11 @@ struct verifier *verifier_new(const struct keyring *trusted);
 void verifier_free(struct verifier *verifier);
 DEFINE_AUTO(struct verifier *, verifier_free)
 
-/* These two come before the first record. The second fails with ERR_MALFORMED. */
+/* These come before the first record. */
 void verifier_set_witness(struct verifier *verifier, verifier_witness *witness, void *context);
+/* A seal by a key that is not trusted then makes no evidence, but is no fault. */
+void verifier_excuse_unknown_keys(struct verifier *verifier);
+/* Fails with ERR_MALFORMED. */
 int verifier_expect(struct verifier *verifier, const struct json *checkpoint, struct error *err);
 
 void verifier_add(struct verifier *verifier, struct slice bytes, struct place place);

@@ -4,12 +4,8 @@
 #pragma once
 
 #include "shared/kafka/record.h"
+#include "shared/receipt/epoch_log.h"
 #include "shared/redis/connection.h"
-
-/* Its text starts with the version of its form. "" stands for none. */
-struct epoch {
-    char text[40];
-};
 
 /* All of it is borrowed. */
 struct epoch_homes {
@@ -22,10 +18,11 @@ struct epoch_homes {
 char *epoch_key(const char *fleet);
 /* That of Redis's count of evictions when it got its epoch. */
 char *epoch_evictions_key(const char *fleet);
-bool epoch_equal(const struct epoch *a, const struct epoch *b);
-struct epoch epoch_new(void);
 
-int epoch_in_kafka(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
+/* Both replace `log` with all that the topic then says. */
+int epoch_read_log(const struct epoch_homes *homes, struct epoch_log *log, struct error *err);
+int epoch_write_log(const struct epoch_homes *homes, const struct json *record,
+                    struct epoch_log *log, struct error *err);
 int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
 
 /* Redis's count of evicted keys, now and when it got its epoch. Both are 0 if it does not tell. */
@@ -38,9 +35,5 @@ int epoch_count_evictions(const struct epoch_homes *homes, struct evictions *ret
 /* Takes the epoch out of a Redis that has evicted keys since it got it, and returns 1 if so.
  * Policies that evict only what expires would take receipts, and leave the epoch. */
 int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err);
-
-/* Gives the one in Kafka. If the fleet is new, it first makes one for both. */
-int epoch_settle(const struct epoch_homes *homes, struct epoch *ret_epoch, struct error *err);
-/* Puts `next` into Kafka and then into Redis, unless `current` is no longer the one in Kafka. */
-int epoch_replace(const struct epoch_homes *homes, const struct epoch *current,
-                  const struct epoch *next, struct error *err);
+/* Notes that the evictions so far have been made good. */
+int epoch_forgive_evictions(const struct epoch_homes *homes, struct error *err);

@@ -1,5 +1,6 @@
 #include "shared/receipt/history.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -23,10 +24,14 @@ struct event {
     bool is_success;
     int64_t attempt;
     int64_t time_ms;
-    char *text; /* From its "event" on, so that a repeat in another chain is the same. */
+    struct token claim;  /* Of a start or a release. */
+    bool names_claim;    /* If not, `claim` stands for its worker. */
+    struct json *lapsed; /* Of a start: the earlier claims that it found not started. */
+    char *text;          /* From its "event" on, so that a repeat in another chain is the same. */
 };
 
 struct history {
+    struct digest operation_key;
     int64_t expires_ms;
     struct event *events;
     size_t count;
@@ -47,10 +52,17 @@ static bool classify(const struct audit_entry *entry, const struct json *record,
         event->kind = audit_entry_is(entry, "started") ? STARTED : RELEASED;
     else if (audit_entry_is(entry, "finished") && state)
         event->kind = text_equal(state, "completed") ? COMPLETED : DOUBTED;
+    else if (audit_entry_is(entry, "retrying"))
+        event->kind = DOUBTED;
     else if (audit_entry_is(entry, "receipt_resolved") || audit_entry_is(entry, "resolution_void"))
         event->kind = audit_entry_is(entry, "receipt_resolved") ? RESOLVED : VOIDED;
     else
         return false;
+
+    const char *claim = json_get_string(record, "claim");
+    event->names_claim = claim != NULL;
+    snprintf(event->claim.text, sizeof event->claim.text, "%.32s",
+             claim ? claim : digest_of(slice_of(json_get_string(record, "worker"))).text);
     return true;
 }
 
@@ -71,7 +83,7 @@ void histories_take(const struct audit_entry *entry, bool is_evidence, void *con
     AUTO_JSON struct json *record = NULL;
     struct event event;
     struct digest key;
-    if (!(is_evidence || (histories->believes_any_start && audit_entry_is(entry, "started"))) ||
+    if (!(is_evidence || audit_entry_is(entry, "started")) ||
         json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0 ||
         !digest_parse(json_get_string(record, "operation_key"), &key) ||
         !classify(entry, record, &event))
@@ -82,6 +94,7 @@ void histories_take(const struct audit_entry *entry, bool is_evidence, void *con
         (lifetime_ms > histories->lifetime_ms ? lifetime_ms : histories->lifetime_ms);
     if (expires_ms < histories->now_ms)
         return;
+    histories->unproven_starts += !is_evidence;
 
     static const char *const needless[] = { "schema",         "chain",       "seq",
                                             "prev",           "labels",      "policy_digest",
@@ -95,20 +108,24 @@ void histories_take(const struct audit_entry *entry, bool is_evidence, void *con
     struct history *history = map_get(&histories->by_operation, slice_of(key.text));
     if (!history)
         map_put(&histories->by_operation, slice_of(key.text), history = NEW(struct history));
+    history->operation_key = key;
     if (expires_ms > history->expires_ms)
         history->expires_ms = expires_ms;
     if (history->count > 0 && is_known(history, &event))
         return;
     history->events = memory_resize(history->events, history->count + 1, sizeof event);
     event.text = string_copy(text);
+    event.lapsed = is_evidence ? json_remove(record, "lapsed_claims") : NULL;
     history->events[history->count++] = event;
 }
 
 static void history_free(void *value)
 {
     struct history *history = value;
-    for (size_t i = 0; i < history->count; i++)
+    for (size_t i = 0; i < history->count; i++) {
         free(history->events[i].text);
+        json_free(history->events[i].lapsed);
+    }
     free(history->events);
     free(history);
 }
@@ -122,17 +139,44 @@ void histories_done(struct histories *histories)
     for (const struct event *each = (history)->events;                                             \
          each < (history)->events + (history)->count; each++)
 
-/* A release takes back one start of its attempt, and a void the resolution of its very time. */
-static bool stands(const struct history *history, const struct event *event)
+static bool is_same_claim(const struct event *a, const struct event *b)
+{
+    return a->attempt == b->attempt && text_equal(a->claim.text, b->claim.text);
+}
+
+/* Reading may have begun between a start and its release, which must not take back a later start.
+ */
+static bool follows_a_start(const struct history *history, const struct event *release)
+{
+    FOR_EACH_EVENT(other, history)
+        if (other->kind == STARTED && is_same_claim(other, release) &&
+            other->time_ms <= release->time_ms)
+            return true;
+    return false;
+}
+
+/* A start is taken back by its release, or by a later claim that found it lapsed. */
+static bool start_stands(const struct history *history, const struct event *start)
 {
     int balance = 0;
     FOR_EACH_EVENT(other, history) {
-        if (event->kind == STARTED && other->attempt == event->attempt)
-            balance += (other->kind == STARTED) - (other->kind == RELEASED);
+        JSON_FOR_EACH(claim, other->lapsed)
+            if (text_equal(json_string(claim), start->claim.text))
+                return false;
+        if (is_same_claim(other, start))
+            balance += (other->kind == STARTED) -
+                       (other->kind == RELEASED && follows_a_start(history, other));
+    }
+    return balance > 0;
+}
+
+/* A void takes back the resolution of its very time. */
+static bool stands(const struct history *history, const struct event *event)
+{
+    FOR_EACH_EVENT(other, history)
         if (event->kind == RESOLVED && other->kind == VOIDED && other->time_ms == event->time_ms)
             return false;
-    }
-    return event->kind == STARTED ? balance > 0 : event->kind != RELEASED && event->kind != VOIDED;
+    return event->kind != STARTED || start_stands(history, event);
 }
 
 /* The event of that kind with the highest attempt. Among those a success goes first, as it is
@@ -254,7 +298,26 @@ static bool overrules(const struct event *resolved, const struct json *decision,
            text_equal(json_get_string(decision, "previous_state"), "completed");
 }
 
-struct json *history_conclude(const struct history *history)
+/* The owner of the only start of that attempt knows whether it has begun. Of several, none does. */
+static void add_owner(const struct history *history, int64_t attempt, struct json *receipt)
+{
+    const struct event *start = NULL;
+    size_t count = 0;
+    bool has_ended = false;
+    FOR_EACH_EVENT(event, history) {
+        has_ended |= event->kind == DOUBTED && event->attempt == attempt;
+        if (event->kind == STARTED && event->attempt == attempt && stands(history, event)) {
+            start = event;
+            count++;
+        }
+    }
+    if (count == 1 && start->names_claim)
+        json_put_string(receipt, "claim", start->claim.text);
+    json_put_boolean(receipt, "may_be_running", !has_ended);
+}
+
+/* Gives NULL if the operation never started. */
+static struct json *conclude(const struct history *history)
 {
     const struct event *completed = last_of(history, COMPLETED);
     const struct event *resolved = last_of(history, RESOLVED);
@@ -281,14 +344,42 @@ struct json *history_conclude(const struct history *history)
     json_put_integer(receipt, "expires_ms", history->expires_ms);
     if (is_overruled && text_equal(json_get_string(decision, "resolution"), "permit")) {
         json_put_string(receipt, "state", "permitted");
+        json_put_boolean(receipt, "overrules",
+                         text_equal(json_get_string(decision, "previous_state"), "completed"));
     } else if (is_overruled) {
         json_put_string(receipt, "state", "completed");
+        json_put_boolean(receipt, "overrules", true);
         json_add(receipt, "result", result_of_resolution(decision));
     } else if (is_completed) {
         AUTO_JSON struct json *verdict = record_of(completed);
         json_put_string(receipt, "state", "completed");
         json_add(receipt, "result", result_of_verdict(verdict));
-        json_put_string(receipt, "result_digest", json_get_string(verdict, "result_digest"));
+        json_put_copies(receipt, verdict, "result_digest", "workspace", NULL);
+        json_put_integer(receipt, "finished_ms", completed->time_ms);
+    } else {
+        add_owner(history, starts, receipt);
     }
     return receipt;
+}
+
+/* An operator's decision waits for all that the trail says, as a late owner may overrule it. */
+static bool has_ended(const struct history *history, const struct json *receipt)
+{
+    return json_get(receipt, "finished_ms") && !last_of(history, RESOLVED);
+}
+
+struct json *histories_conclude(struct histories *histories, bool only_ended)
+{
+    struct json *receipts = json_new_array();
+    AUTO_FREE void **all = map_values(&histories->by_operation);
+    for (void **each = all; *each; each++) {
+        struct history *history = *each;
+        AUTO_JSON struct json *receipt = conclude(history);
+        if (only_ended && !has_ended(history, receipt))
+            continue;
+        if (receipt)
+            json_append(receipts, TAKE(receipt));
+        history_free(map_remove(&histories->by_operation, slice_of(history->operation_key.text)));
+    }
+    return receipts;
 }

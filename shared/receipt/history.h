@@ -11,18 +11,25 @@ struct histories {
     /* An event is passed over once this, and its own worker's lifetime for receipts, have passed.
      */
     int64_t lifetime_ms, now_ms;
-    /* A start counts even if no good seal covers it, as the trail is known to be damaged. */
-    bool believes_any_start;
+    int64_t unproven_starts;
 };
 
-/* Fits verifier_set_witness(). */
+/* Fits verifier_set_witness(). A start counts even if no good seal covers it, as believing one can
+ * only stop a run. Nothing else does. */
 void histories_take(const struct audit_entry *entry, bool is_evidence, void *context);
 void histories_done(struct histories *histories);
 
-/* One value of `by_operation`. */
-struct history;
-
-/* Gives NULL if the operation never started. Otherwise {"operation_key", "state", "starts",
- * "run_id", "request_hash", "updated_ms", "expires_ms", "about"}, and if it is completed, "result"
- * and the "result_digest" of the result that this stands in for. */
-struct json *history_conclude(const struct history *history);
+/* Gives an array of receipts, and forgets their operations: all, or only those that have ended in a
+ * run's own verdict. What the trail says of one of those later makes a receipt of its own.
+ *
+ * An operation that never started has none. A receipt is {"operation_key", "state", "starts",
+ * "run_id", "request_hash", "updated_ms", "expires_ms", "about"}, and may have:
+ *
+ *   result           if it is completed
+ *   result_digest, finished_ms, workspace
+ *                    of the very result, for which that one stands in
+ *   overrules        an operator's decision, which replaces a stored failure
+ *   claim            the only owner that may have started it
+ *   may_be_running   it is ambiguous only for want of a verdict so far
+ */
+struct json *histories_conclude(struct histories *histories, bool only_ended);

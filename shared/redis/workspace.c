@@ -6,6 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
+#include "shared/redis/scan.h"
 #include "shared/redis/stash.h"
 #include "shared/unit/policy.h"
 
@@ -151,23 +152,18 @@ int workspaces_visit(const struct workspaces *all, workspace_visitor *visit, voi
                      struct error *err)
 {
     AUTO_FREE char *index = workspace_index_key(all->fleet);
-    DONE(redis_reply_done) struct redis_reply page = { 0 };
-    do {
-        AUTO_FREE char *cursor = string_copy(page.count > 0 ? redis_reply_text(&page, 0) : "0");
-        redis_reply_done(&page);
-        if (redis_call(all->redis, REDIS_WORDS("SSCAN", index, cursor, "COUNT", "500"), &page,
-                       err) < 0)
-            return -1;
-        for (size_t i = 1; i < page.count; i++) {
+    DONE(redis_scan_done) struct redis_scan scan = { all->redis, .set = index };
+    int status;
+    while ((status = redis_scan_next(&scan, err)) > 0) {
+        for (size_t i = 0; i < scan.names.count; i++) {
             DONE(redis_reply_done) struct redis_reply reply = { 0 };
             DONE(workspace_done) struct workspace workspace = { 0 };
-            if (call(all, redis_reply_text(&page, i), (struct action){ .name = "find" }, &reply,
-                     err) < 0)
+            if (call(all, scan.names.items[i], (struct action){ .name = "find" }, &reply, err) < 0)
                 return -1;
             workspace_read(&reply, &workspace);
             if (workspace.state != WORKSPACE_ABSENT && visit(&workspace, context, err) < 0)
                 return -1;
         }
-    } while (!text_equal(redis_reply_text(&page, 0), "0"));
-    return 0;
+    }
+    return status;
 }

@@ -390,13 +390,15 @@ class Fleet:
         assert done.returncode == (0 if report["verified"] else 1)
         return report
 
-    def close(self):
+    def stop_workers(self):
         self.open_gate()
-        running = [worker for worker in self.workers if worker.process.poll() is None]
+        for worker in [each for each in self.workers if each.process.poll() is None]:
+            worker.process.send_signal(signal.SIGCONT)
+            worker.stop()
+
+    def close(self):
         try:
-            for worker in running:
-                worker.process.send_signal(signal.SIGCONT)
-                worker.stop()
+            self.stop_workers()
         finally:
             for worker in self.workers:
                 if worker.process.poll() is None:

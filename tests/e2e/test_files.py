@@ -489,6 +489,6 @@ def test_a_unit_with_secrets_shows_only_its_output_folder(units):
 def test_the_result_schema_names_every_reason_and_the_manual_explains_it():
     codes = set(re.findall(r'X\(ERR_\w+, "(\w+)"', (ROOT / "shared/base/error.h").read_text()))
     reasons = set(schema("result").schema["properties"]["reason"]["examples"])
-    assert reasons == codes - {"none", "usage", "unreachable", "malformed"}
+    assert reasons == codes - {"none", "usage", "unreachable", "malformed", "result_refused"}
     manual = (ROOT / "docs/records.md").read_text()
     assert [reason for reason in sorted(reasons) if f"`{reason}`" not in manual] == []

@@ -59,7 +59,7 @@ def test_flushing_rebuilding_and_reading_from_zero_repeats_no_effect(fleet):
 def test_without_the_results_topic_a_result_has_the_audited_output_or_says_that_it_lacks_it(fleet):
     fleet.unit("charge", EFFECT + "cat", side_effect=True)
     fleet.unit("shy", EFFECT + "cat", side_effect=True, audit_settings={"enabled": False})
-    fleet.start("--audit-content")
+    worker = fleet.start("--audit-content")
     for unit in ("charge", "shy"):
         fleet.ask(request(unit, unit))
     nowhere = {fleet.topic("requests"): {"results_topic": fleet.topic("elsewhere")}}
@@ -67,8 +67,10 @@ def test_without_the_results_topic_a_result_has_the_audited_output_or_says_that_
     fleet.cli("topics", "create", topics)
 
     for _ in range(2):  # The second time, the trail also has the replays of rebuilt results.
+        worker.stop()
         fleet.stack.redis("FLUSHALL")
         assert json.loads(rebuild(fleet, topics).stdout)["without_output"] == 1
+        worker = fleet.start("--audit-content")
         whole, bare = (fleet.ask(request(unit, unit)) for unit in ("charge", "shy"))
         assert (whole["output"], whole["receipt"]["output_lost"]) == (
             {"n": 9007199254740993},

@@ -8,21 +8,30 @@ import pytest
 from harness import ROOT
 from stores import HOUR, Redis
 
-WORKER = (ROOT / "worker/receipt/receipt.lua").read_text()
+CONTINUITY = "#!lua\n" + (ROOT / "shared/receipt/continuity.lua").read_text()
+WORKER = CONTINUITY + (ROOT / "worker/receipt/receipt.lua").read_text()
+BOOKMARK = CONTINUITY + (ROOT / "shared/receipt/bookmark.lua").read_text()
 OPERATOR = (ROOT / "producer/receipt/desk.lua").read_text()
 HEADS = (ROOT / "shared/redis/workspace.lua").read_text()
 
 
-def call_of(key, action, owner, payload="", workspace="", commit=""):
-    return (key, workspace or key), (action, "hash", owner, f"run-{owner}", HOUR, payload, commit)
+def call_of(key, action, owner, payload="", commit=("", ""), attempt=0):
+    workspace, head = commit
+    words = (action, "hash", owner, f"run-{owner}", HOUR, attempt, payload, head)
+    return (key, workspace or key), words
 
 
-def send(redis, script, *calls, epoch="e"):
-    keys = ["script-test:epoch", "script-test:evicted", *(key for c in calls for key in c[0])]
-    words = [epoch, 0, HOUR, *(word for each in calls for word in each[1])]
-    items = redis("EVALSHA", script, len(keys), *keys, *words)
+def send(redis, script, *calls, epoch="e", starts_seen=0):
+    keys = ["script-test:epoch", "script-test:evicted", "script-test:bookmark"]
+    keys += [key for each in calls for key in each[0]]
+    words = [epoch, 0, HOUR, starts_seen, *(word for each in calls for word in each[1])]
+    *items, _ = redis("EVALSHA", script, len(keys), *keys, *words)
     assert len(items) == 3 * len(calls)
     return [items[at : at + 3] for at in range(0, len(items), 3)]
+
+
+def bookmark(redis, *words):
+    return redis("EVAL", BOOKMARK, 2, "script-test:epoch", "script-test:bookmark", *words)
 
 
 class History:
@@ -33,14 +42,16 @@ class History:
         self.chance = random.Random(seed)
         self.key = f"script-test:{seed}"
         self.script = redis("SCRIPT", "LOAD", WORKER)
-        self.steps = {}
+        self.steps, self.attempts = {}, {}
         self.sent = []
         self.effects, self.permits = 0, 0
         self.stored = None
 
     def call(self, action, owner):
         self.sent.append((action, owner))
-        [reply] = send(self.redis, self.script, call_of(self.key, action, owner, f"of-{owner}"))
+        attempt = self.attempts.get(owner, 0) if action in ("renew", "complete", "forsake") else 0
+        call = call_of(self.key, action, owner, f"of-{owner}", attempt=attempt)
+        [reply] = send(self.redis, self.script, call)
         assert reply[0] != "failed", reply
         return reply
 
@@ -50,10 +61,11 @@ class History:
             self.effects += 1
             self.steps[owner] = self.chance.choice(["renew", "complete", "forsake", "forsake"])
             return
-        answer, *_ = self.call(step, owner)
+        answer, starts, _ = self.call(step, owner)
         if self.chance.random() < 0.2:
             return  # The answer is lost, so it asks again.
         if answer == "yours" and step in ("claim", "start"):
+            self.attempts[owner] = starts
             follows = "start" if step == "claim" else "run"
             self.steps[owner] = follows if self.chance.random() < 0.7 else "release"
         elif step == "renew":
@@ -109,7 +121,7 @@ class SharedWorkspace:
         return self.redis("EVALSHA", self.scripts[1], 2, *keys, action, "t", "w", HOUR, owner, HOUR)
 
     def receipt(self, action, owner, commit=""):
-        call = call_of(f"{self.key}:{owner}", action, owner, "result", self.key, commit)
+        call = call_of(f"{self.key}:{owner}", action, owner, "result", (self.key, commit))
         [(answer, _, cause)] = send(self.redis, self.scripts[0], call)
         assert answer != "failed", cause
         return answer
@@ -152,7 +164,8 @@ class SharedWorkspace:
 def redis(stack):
     with contextlib.closing(Redis(stack.env["RUNFLEET_REDIS_URL"])) as client:
         client("CONFIG", "SET", "appendfsync", "no")
-        client("SET", "script-test:epoch", "e")
+        client("DEL", "script-test:bookmark")
+        bookmark(client, "begin", "e", "[0]")
         yield client
         client("CONFIG", "SET", "appendfsync", "always")
 
@@ -251,3 +264,49 @@ def test_a_damaged_receipt_fails_no_other_call_and_tells_its_cause(redis):
     replies = send(redis, script, *calls)
     assert [answer for answer, _, _ in replies] == ["yours", "failed", "yours"]
     assert replies[1][2].startswith("script-test:damage:1: WRONGTYPE")
+
+
+def ask(redis, name, action, owner, **options):
+    call = call_of(f"script-test:{name}", action, owner, attempt=options.pop("attempt", 0))
+    [reply] = send(redis, redis("SCRIPT", "LOAD", WORKER), call, **options)
+    return reply
+
+
+def test_a_claim_cannot_start_once_the_bookmark_may_have_passed_its_record(redis):
+    for name in ("prompt", "late", "marked"):
+        ask(redis, name, "claim", "a")
+    bookmark(redis, "move", "e", 0, 0, "[10]")
+    assert redis("HGET", "script-test:bookmark", "offsets") == "[0]"
+    assert [ask(redis, name, "start", "a")[0] for name in ("prompt", "marked")] == ["yours"] * 2
+
+    bookmark(redis, "move", "e", 0, 0, "[20]")
+    assert redis("HGET", "script-test:bookmark", "offsets") == "[10]"
+    ask(redis, "late", "claim", "a")  # A repeat does not make the claim any younger.
+    assert ask(redis, "late", "start", "a")[0] == "not_yours"
+    assert ask(redis, "marked", "start", "a")[:2] == ["yours", "1"]
+
+
+def test_a_lower_count_of_starts_stops_every_worker_and_the_bookmark(redis):
+    ask(redis, "counted", "claim", "a")
+    ask(redis, "counted", "start", "a")
+    assert ask(redis, "next", "peek", "a", starts_seen=1)[0] == "absent"
+    assert ask(redis, "next", "peek", "a", starts_seen=2)[0] == "untrusted"
+    assert ask(redis, "next", "peek", "b")[0] == "untrusted"
+    bookmark(redis, "move", "e", 0, 0, "[10]")
+    assert redis("HGET", "script-test:bookmark", "next_offsets") == "[0]"
+
+
+def test_a_claim_names_the_claims_that_have_lapsed_before_it(redis):
+    named = []
+    for owner in "abc":
+        named.append(ask(redis, "lapsed", "claim", owner)[2].split())
+        redis("HSET", "script-test:lapsed", "lease_until", 0)
+    assert named == [[], ["a"], ["b", "a"]]
+
+
+@pytest.mark.parametrize("earlier", ["claim", "complete"])
+def test_a_run_puts_its_own_start_back_into_a_receipt_from_before_it(redis, earlier):
+    name = f"behind:{earlier}"
+    ask(redis, name, earlier, "old")
+    assert ask(redis, name, "complete", "a", attempt=2)[:2] == ["yours", "2"]
+    assert redis("HMGET", f"script-test:{name}", "state", "owner") == ["completed", "a"]

@@ -101,22 +101,19 @@ def shop(fleet):
     return fleet
 
 
-@pytest.mark.parametrize("restarts", [False, True])
-def test_an_emptied_redis_stops_guarded_runs_until_an_operator_accepts_it(shop, restarts):
+def test_an_emptied_redis_and_a_damaged_trail_stop_guarded_runs_until_an_operator_accepts_it(shop):
     reset = ("receipt", "reset", f"--audit-key={shop.key}", "--reason=the disk is gone")
     worker = shop.start()
     shop.ask(charge("a"))
     assert "no loss is known" in shop.cli(*reset, check=False).stderr
-    if restarts:
-        worker.stop()
+    shop.send("junk", topic="audit")
     shop.stack.redis("FLUSHALL")
-    if restarts:
-        worker = shop.start()
-    assert_only_guarded_runs_wait(shop, worker, "lacks Kafka's epoch")
+    assert_only_guarded_runs_wait(shop, worker, "the audit trail may lack starts")
 
     shop.cli(*reset)
     assert shop.result("waits")["status"] == "succeeded"
-    assert shop.audit("receipts_reset")[0]["justification"] == "the disk is gone"
+    event = shop.cli("audit", "replay", "--event=receipts_reset", check=False).stdout
+    assert json.loads(event)["justification"] == "the disk is gone"
 
 
 def test_a_run_that_is_under_way_restores_its_receipt_in_an_emptied_redis(fleet):
@@ -183,7 +180,6 @@ def test_what_was_evicted_is_not_forgiven_with_the_policy(shop):
         shop.stack.redis("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", "0")
     shop.send(charge("b"))
     worker.await_log("has evicted keys")
-    shop.cli("receipt", "rebuild", f"--audit-key={shop.key}")
     assert shop.result("b")["receipt"]["replayed"]
     assert shop.starts() == ["a"]
 

@@ -116,7 +116,7 @@ def needs(fleet, role, acl):
         case _, ".epoch":
             fleet.stack.redis("DEL", f"{fleet.name}:epoch")
             return "receipt", "reset", "--reason=drill", sealed
-        case ("Write", ".requests") | ("Read", ".dead"):
+        case ("Write", ".deferred") | ("Read", ".dead"):
             return "dead", "redrive", "--offset=0", sealed
         case "Write", _:
             return "cancel", "nothing", sealed
@@ -151,11 +151,12 @@ def test_a_command_names_the_acl_that_it_lacks(broker, used, role, acl):
 
 WAITS_FOR = [("Write", "topic", ".results"), ("Write", "topic", ".dead")]
 WARNS_OF = [("Read", "topic", ".control")]
+MENDS_WITH = [("Read", "topic", ".audit"), ("Read", "topic", ".results")]
 
 
 @pytest.mark.parametrize(
     "acl",
-    [acl for acl in ACLS["worker"] if acl not in WAITS_FOR + WARNS_OF],
+    [acl for acl in ACLS["worker"] if acl not in WAITS_FOR + WARNS_OF + MENDS_WITH],
     ids=lambda acl: acl[0] + acl[2],
 )
 def test_a_worker_that_lacks_an_acl_says_so_and_ends(broker, fresh, acl):
@@ -180,6 +181,20 @@ def test_a_worker_that_may_have_runs_waits_for_its_acls(broker, fresh):
     assert verdict(fresh.result("paid")) == SUCCEEDED
     assert len(fresh.results(2)) == 2 and len(fresh.read("dead")) == 1
     assert fresh.verify()["verified"]
+
+
+def test_a_mend_names_the_acls_that_it_lacks_and_goes_on_once_they_are_there(broker, fresh):
+    user, flags = broker.principal(fresh, [a for a in ACLS["worker"] if a not in MENDS_WITH])
+    worker = fresh.start(*flags)
+    charge = {"unit": "charge", "idempotency_key": "k", "input": {"n": 1}}
+    key = fresh.ask(charge)["receipt"]["operation_key"]
+    broker.redis("DEL", f"{fresh.name}:epoch", f"{fresh.name}:receipt:{key}")
+    fresh.send({**charge, "run_id": "again"})
+    for acl in MENDS_WITH:
+        worker.await_log(denial(fresh, acl))
+        broker.allow(user, fresh, [acl])
+    again = fresh.result("again")
+    assert (again["receipt"]["replayed"], again["output"]) == (True, {"n": 1})
 
 
 def test_topics_that_are_hidden_or_may_not_be_made_are_named(broker, used):

@@ -3,6 +3,7 @@
 
 #include "shared/base/text.h"
 #include "worker/doctor/visit.h"
+#include "worker/receipt/server_checks.h"
 #include "worker/receipt/trust.h"
 
 #define CHECK_URL "check that URL, and the rights of its user"
@@ -68,7 +69,7 @@ static void examine_receipts(struct visit *visit, struct redis *redis, const cha
     struct findings *findings = &visit->findings;
     struct error err;
     examine_state(findings, redis, label, services_replicas(visit->settings, &visit->services));
-    if (trust_check_eviction(redis, label, &err) == 0)
+    if (server_check_eviction(redis, label, &err) == 0)
         findings_add(findings, GRADE_OK, "Redis at %s evicts no receipt", label);
     else if (err.code == ERR_MALFORMED && settings_switch(visit->settings, SETTING_ALLOW_EVICTION))
         findings_add(findings, GRADE_WARNING,
@@ -78,7 +79,7 @@ static void examine_receipts(struct visit *visit, struct redis *redis, const cha
     else
         findings_fail(findings, &err, CHECK_URL);
 
-    int durability = trust_check_durability(redis, label, &err);
+    int durability = server_check_durability(redis, label, &err);
     if (durability < 0)
         findings_add(findings, GRADE_WARNING, "%s", err.message);
     else if (durability == 0)
@@ -93,26 +94,34 @@ static void examine_receipts(struct visit *visit, struct redis *redis, const cha
 static int compare_epochs(struct visit *visit, const struct epoch_homes *homes, const char *label,
                           struct error *err)
 {
-    struct epoch in_kafka, in_redis;
+    DONE(epoch_log_done) struct epoch_log log = { 0 };
+    struct bookmark_terms terms = { 0 };
+    struct bookmark_state bookmark;
     struct evictions evictions;
-    if (epoch_in_kafka(homes, &in_kafka, err) < 0 || epoch_in_redis(homes, &in_redis, err) < 0 ||
+    if (epoch_read_log(homes, &log, err) < 0 || epoch_in_redis(homes, &terms.epoch, err) < 0 ||
+        bookmark_look(homes, &terms, &bookmark, err) < 0 ||
         epoch_count_evictions(homes, &evictions, err) < 0)
         return -1;
-    if (!*in_kafka.text) {
+    if (!*log.current.text) {
         findings_add(&visit->findings, GRADE_OK,
                      "the fleet is new: its first worker sets the epoch");
         return 0;
     }
-    if (trust_compare_epochs(&in_kafka, &in_redis, label, err) < 0)
+    enum trust_level level = trust_judge(&log, &terms.epoch, &bookmark, label, err);
+    if (level == TRUST_UNFIT || (level != TRUST_SOUND && bookmark.trouble.code))
         return -1;
-    if (evictions.count > 0 && evictions.count != evictions.forgiven &&
-        !settings_switch(visit->settings, SETTING_ALLOW_EVICTION))
-        return error_set(err, ERR_MALFORMED,
-                         "Redis at %s has evicted keys, which may have been receipts; stop that, "
-                         "and run `runfleet receipt rebuild`",
-                         label);
-    findings_add(&visit->findings, GRADE_OK, "Kafka and Redis both have the epoch %s",
-                 in_kafka.text);
+    if (level != TRUST_SOUND)
+        findings_add(&visit->findings, GRADE_WARNING,
+                     "%s; check that it is the fleet's Redis, and start a worker", err->message);
+    else if (evictions.count > 0 && evictions.count != evictions.forgiven &&
+             !settings_switch(visit->settings, SETTING_ALLOW_EVICTION))
+        findings_add(&visit->findings, GRADE_WARNING,
+                     "Redis at %s has evicted keys, so workers will mend its receipts; see that it "
+                     "evicts no more",
+                     label);
+    else
+        findings_add(&visit->findings, GRADE_OK, "Kafka and Redis both have the epoch %s",
+                     log.current.text);
     return 0;
 }
 
@@ -136,12 +145,12 @@ static void examine_blobs(struct visit *visit, struct redis *redis, const char *
     size_t faults = findings_faults(findings);
     struct error err;
     examine_state(findings, redis, label, 0);
-    if (trust_check_eviction(redis, label, &err) < 0)
+    if (server_check_eviction(redis, label, &err) < 0)
         findings_add(findings, GRADE_WARNING,
                      "Redis at %s may evict the files of workspaces; set maxmemory-policy to "
                      "noeviction",
                      label);
-    if (trust_check_durability(redis, label, &err) < 0)
+    if (server_check_durability(redis, label, &err) < 0)
         findings_add(findings, GRADE_WARNING,
                      "Redis at %s may lose the newest files of workspaces in a crash; set "
                      "appendonly yes and appendfsync always",

@@ -37,6 +37,7 @@ struct line {
     char *fresh_sha;
     struct error connect_error;
     struct task connected;
+    struct task *on_reconnect;
 
     struct task ask, asked; /* The Sentinels, if there are any. */
     struct chore locate;    /* Owns the next while it is under way. */
@@ -153,6 +154,8 @@ static void on_connected(struct task *task)
         hang_up(line, line->connect_error.message);
         return;
     }
+    if (line->on_reconnect)
+        line->on_reconnect->run(line->on_reconnect);
     free(line->script_sha);
     line->script_sha = TAKE(line->fresh_sha);
     line->redis = TAKE(line->fresh);
@@ -270,4 +273,15 @@ void line_await(struct line *line, struct task *task)
         loop_post(line->options.loop, task);
     else
         list_append(&line->waiters, &task->link);
+}
+
+void line_reconnect(struct line *line, const char *cause)
+{
+    if (line->redis)
+        hang_up(line, cause);
+}
+
+void line_notify(struct line *line, struct task *task)
+{
+    line->on_reconnect = task;
 }

@@ -32,3 +32,7 @@ void line_send(struct line *line, const struct slice *command, size_t count, lin
 struct slice line_script(const struct line *line);
 /* Posts `task` once there is a connection. */
 void line_await(struct line *line, struct task *task);
+/* Starts afresh, as after an outage. `cause` is for the log. */
+void line_reconnect(struct line *line, const char *cause);
+/* From now on `task` is run, not posted, before anything is sent on a new connection. */
+void line_notify(struct line *line, struct task *task);

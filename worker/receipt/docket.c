@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#define COMMON_KEYS 2
+#define COMMON_KEYS 3
 #define KEYS_PER_CALL 2
 /* Room for the few starts and results that usually leave together. */
 #define USUAL_BYTES (8 * KIB)
@@ -25,6 +25,7 @@ void docket_add(struct docket *docket, const char *key, const struct receipt_req
 {
     AUTO_FREE char *commit = request->commit.key ? spell_commit(&request->commit) : NULL;
     const struct digits lease = text_of_integer(lease_ms);
+    const struct digits attempt = text_of_integer(request->attempt);
     const struct slice words[DOCKET_WORDS_PER_CALL] = {
         slice_of(key),
         slice_of(commit ? request->commit.key : key),
@@ -33,6 +34,7 @@ void docket_add(struct docket *docket, const char *key, const struct receipt_req
         slice_of(request->owner),
         slice_of(request->run_id),
         slice_of(lease.text),
+        slice_of(attempt.text),
         request->payload,
         slice_of(commit),
     };
@@ -55,6 +57,7 @@ size_t docket_spell(struct docket *docket, const struct docket_terms *terms,
 {
     docket->key_count = text_of_integer((int64_t)(COMMON_KEYS + docket->count * KEYS_PER_CALL));
     docket->lifetime = text_of_integer(terms->lifetime_ms);
+    docket->starts_seen = text_of_integer(terms->starts_seen);
 
     struct slice *key = ret_command;
     *key++ = slice_of("EVALSHA");
@@ -62,11 +65,13 @@ size_t docket_spell(struct docket *docket, const struct docket_terms *terms,
     *key++ = slice_of(docket->key_count.text);
     *key++ = slice_of(terms->epoch_key);
     *key++ = slice_of(terms->evictions_key);
+    *key++ = slice_of(terms->bookmark_key);
 
     struct slice *argument = key + docket->count * KEYS_PER_CALL;
     *argument++ = slice_of(terms->epoch);
     *argument++ = slice_of(terms->minds_eviction ? "1" : "0");
     *argument++ = slice_of(docket->lifetime.text);
+    *argument++ = slice_of(docket->starts_seen.text);
 
     const char *bytes = docket->bytes.data;
     for (size_t call = 0; call < docket->count; call++) {

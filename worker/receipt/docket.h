@@ -8,8 +8,8 @@
 /* Enough for the claims that share a seal. Each may be answered with a whole result. */
 #define DOCKET_CALLS_MAX 64
 #define DOCKET_FULL_BYTES (256 * KIB)
-#define DOCKET_WORDS_PER_CALL 9
-#define DOCKET_COMMAND_WORDS (8 + DOCKET_CALLS_MAX * DOCKET_WORDS_PER_CALL)
+#define DOCKET_WORDS_PER_CALL 10
+#define DOCKET_COMMAND_WORDS (10 + DOCKET_CALLS_MAX * DOCKET_WORDS_PER_CALL)
 /* The answer, the number of starts, and the result. */
 #define DOCKET_ITEMS_PER_ANSWER 3
 
@@ -18,16 +18,17 @@ struct docket {
     struct buffer bytes;
     size_t sizes[DOCKET_CALLS_MAX][DOCKET_WORDS_PER_CALL];
     size_t count;
-    struct digits key_count, lifetime;
+    struct digits key_count, lifetime, starts_seen;
 };
 
 /* What its calls have in common. */
 struct docket_terms {
     struct slice script;
-    const char *epoch_key, *evictions_key;
+    const char *epoch_key, *evictions_key, *bookmark_key;
     const char *epoch;
     bool minds_eviction;
     int64_t lifetime_ms;
+    int64_t starts_seen;
 };
 
 /* Copies the request, which is about the receipt in `key`. The docket is not full. */

@@ -1,7 +1,7 @@
-#!lua
 -- Every change that a worker makes to a receipt, for several calls. A script that fails is not
 -- rolled back, so each path checks first and writes last; a call that fails between its writes is
 -- repeated. Results are opaque strings here, as Lua would change their numbers.
+-- shared/receipt/continuity.lua goes in front of this.
 --
 --   state          claimed, started, retrying, completed, ambiguous or permitted
 --   owner, run_id  of the last claim
@@ -9,18 +9,23 @@
 --   starts         how often the operation has started; start_counted: whether this owner's is in
 --   allowed        how often it may; 1 if absent
 --   doubted        somebody has been told that it is ambiguous
+--   round          the bookmark's, at the last claim
+--   lapsed         the owners of earlier claims that ran out before their start, the latest first
 --   about, result  JSON
+--   stands_for     the digest of the very result, if this one was made from the audit trail
 --
--- KEYS holds the epoch's key and that of the evictions, then two keys for each call. ARGV holds
--- three settings, then seven words for each call. Each call adds three items to the reply.
+-- KEYS holds those of the epoch, the evictions and the bookmark, then two keys for each call. ARGV
+-- holds four settings, then eight words for each call. Each call adds three items to the reply,
+-- which ends with the bookmark's count of starts if this script has raised that, or else with 0.
 --
 -- Redis pays for every word that goes to a command or comes from one, so a call reads and writes
 -- only the fields that it needs.
 local epoch, minds_eviction, lifetime_ms = ARGV[1], ARGV[2] == '1', tonumber(ARGV[3])
+local bookmark_key, starts_seen = KEYS[3], ARGV[4]
+local LAPSED_CLAIMS_MAX = 8
 
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
-local has_epoch = redis.call('GET', KEYS[1]) == epoch
 
 -- Nothing that `find` looks at changes while the script runs.
 local function remembered(find)
@@ -40,14 +45,20 @@ local may_evict = remembered(function(evictions_key)
     if type(info) ~= 'string' then
         return false
     end
-    local _, colon = info:find('\nevicted_keys:', 1, true) -- A pattern is far slower to find.
-    local evicted = colon and info:match('^%d+', colon + 1) or '0'
+    local evicted = info_field(info, 'evicted_keys') or '0'
     return not info:find('maxmemory_policy:noeviction', 1, true) or
         evicted ~= (redis.call('GET', evictions_key) or '0')
 end)
 
--- The call in hand.
-local key, workspace_key, action, request_hash, owner, run_id, lease_ms, payload, head
+local is_whole = remembered(function(epoch_key)
+    return redis.call('GET', epoch_key) == epoch and is_continuous(bookmark_key, starts_seen)
+end)
+
+local round_of = remembered(function(key) return redis.call('HGET', key, 'round') or '0' end)
+local start_count = 0
+
+-- The call in hand. `attempt` is 0 unless its unit has been started.
+local key, workspace_key, action, request_hash, owner, run_id, lease_ms, attempt, payload, head
 
 local function read(...)
     return unpack(redis.call('HMGET', key, ...))
@@ -81,6 +92,23 @@ local function is_later(version)
     return version and version ~= '1'
 end
 
+-- Gives the owners that have lapsed. Their `started` records are on the trail, but ran nothing.
+local function claim(state, holder, starts)
+    local lapsed, round = '', round_of(bookmark_key)
+    if state == 'claimed' then
+        local earlier, own_round = read('lapsed', 'round')
+        lapsed = earlier or ''
+        if holder == owner then
+            round = own_round or round
+        else
+            lapsed = (holder .. ' ' .. lapsed):sub(1, LAPSED_CLAIMS_MAX * (#holder + 1))
+            redis.call('HSET', key, 'lapsed', lapsed)
+        end
+    end
+    take(starts, 'claimed', 'start_counted', '0', 'doubted', '0', 'round', round, 'about', payload)
+    return 'yours', starts, lapsed
+end
+
 -- Peeks, claims or reclaims.
 local function inspect()
     local version, state, holder, holder_run_id, hash, lease_until, starts, allowed
@@ -112,8 +140,7 @@ local function inspect()
     if action == 'peek' then
         return is_own_retry and 'retrying' or 'absent', starts
     end
-    take(starts, 'claimed', 'start_counted', '0', 'doubted', '0', 'about', payload)
-    return 'yours', starts
+    return claim(state, holder, starts)
 end
 
 -- Gives nil unless this call may take over a receipt that is not its owner's.
@@ -142,16 +169,34 @@ local function release(starts)
     return 'yours', starts
 end
 
+-- The bookmark may have passed the `started` record of an old claim, and a mend would then miss
+-- this start. So its owner has to claim again, which writes a new record.
+local function start(starts, counted, round)
+    if counted == 0 and round_of(bookmark_key) - (tonumber(round) or 0) > 1 then
+        return 'not_yours', starts
+    end
+    if start_count == 0 then
+        start_count = redis.call('HINCRBY', bookmark_key, 'starts', 1)
+    end
+    starts = starts + 1 - counted
+    store('started', 'starts', spell(starts), 'start_counted', '1')
+    return 'yours', starts
+end
+
 -- Does what only the owner of a claim may.
 local function advance()
-    local version, state, holder, starts, counted, doubted =
-        read('version', 'state', 'owner', 'starts', 'start_counted', 'doubted')
+    local version, state, holder, starts, counted, doubted, round = read('version', 'state',
+        'owner', 'starts', 'start_counted', 'doubted', 'round')
     starts, counted = tonumber(starts) or 0, tonumber(counted) or 0
     if is_later(version) then
         return 'busy', starts
     end
     local save = store
-    if holder ~= owner then
+    if action ~= 'release' and tonumber(attempt) > starts then
+        -- Redis has gone back to before this start.
+        starts, state = tonumber(attempt), 'started'
+        save = function(...) take(starts, ...) end
+    elseif holder ~= owner then
         local adopted = starts_if_adopted(state, holder, starts)
         if not adopted then
             return 'not_yours', starts
@@ -173,8 +218,7 @@ local function advance()
     end
 
     if action == 'start' then
-        starts = starts + 1 - counted
-        save('started', 'starts', spell(starts), 'start_counted', '1')
+        return start(starts, counted, round)
     elseif action == 'renew' then
         save('started', 'start_counted', '1')
     elseif action == 'defer' then
@@ -191,7 +235,7 @@ end
 local function answer()
     local is_inspection = action == 'peek' or action == 'claim' or action == 'reclaim'
     if (is_inspection or action == 'start') and
-        (not has_epoch or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
+        (not is_whole(KEYS[1]) or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
         return 'untrusted', 0
     end
     return (is_inspection and inspect or advance)()
@@ -199,11 +243,11 @@ end
 
 -- One receipt that cannot be read or written must not fail the calls to the others.
 local replies = {}
-for i = 1, #KEYS / 2 - 1 do
-    key = KEYS[2 * i + 1]
-    workspace_key = KEYS[2 * i + 2]
-    action, request_hash, owner, run_id, lease_ms, payload, head =
-        unpack(ARGV, 7 * i - 3, 7 * i + 3)
+for i = 1, (#KEYS - 3) / 2 do
+    key = KEYS[2 * i + 2]
+    workspace_key = KEYS[2 * i + 3]
+    action, request_hash, owner, run_id, lease_ms, attempt, payload, head =
+        unpack(ARGV, 8 * i - 3, 8 * i + 4)
     local is_answered, word, starts, result = pcall(answer)
     if not is_answered then
         local cause = type(word) == 'table' and word.err or word
@@ -211,4 +255,5 @@ for i = 1, #KEYS / 2 - 1 do
     end
     replies[3 * i - 2], replies[3 * i - 1], replies[3 * i] = word, starts, result or ''
 end
+replies[#replies + 1] = start_count
 return replies

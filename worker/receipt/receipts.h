@@ -24,6 +24,7 @@ struct receipt_request {
     const char *owner;
     const char *run_id;
     struct slice payload; /* JSON: for a claim what it is about, and for a completion the result. */
+    int64_t attempt;      /* 0 unless the unit has been started. */
     int64_t wait_ms;      /* For RECEIPT_DEFER. */
     struct commit commit; /* For RECEIPT_COMPLETE; its key is NULL if there is none. */
     bool can_wait;        /* For RECEIPT_GATHER_MS, so that more calls share an fsync. */
@@ -32,7 +33,7 @@ struct receipt_request {
 struct receipt_reply {
     enum receipt_answer answer;
     int64_t starts;       /* How often the operation has been started. */
-    struct buffer result; /* With ANSWER_COMPLETED. */
+    struct buffer result; /* With ANSWER_COMPLETED. After a claim: the owners that have lapsed. */
 };
 
 struct receipts {
@@ -44,12 +45,12 @@ struct receipts {
     void (*free)(struct receipts *receipts);
     int64_t lease_ms;
     int64_t lifetime_ms;
-    bool is_trusted; /* What Redis lacks has not happened, as far as the last claim has shown. */
+    bool is_trusted; /* What Redis lacks has not happened, as far as is known. */
 };
 
 struct receipts_options {
     struct trust_options trust;
-    struct sink *sink;
+    struct sink *sink; /* For the record of a mend. */
     int64_t lease_ms;
     int64_t lifetime_ms;
     int64_t replicas; /* That must have a start before it counts. */

@@ -6,11 +6,13 @@
 #include "shared/base/embed.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/receipt/bookmark.h"
 #include "shared/receipt/key.h"
 #include "worker/loop/line.h"
 #include "worker/receipt/docket.h"
+#include "worker/receipt/trust_watch.h"
 
-#define RECHECK_DELAY_MS 1000
+#define RETRY_DELAY_MS 1000
 #define COMPLAINT_INTERVAL_MS 60000
 /* WAIT holds up the line, so it may take only this share of a lease, and of the line's patience. */
 #define WAITS_PER_LEASE 5
@@ -29,15 +31,16 @@ struct pending {
     struct receipt_reply *reply;
     struct task *done;
     bool ends_docket;
+    struct epoch epoch; /* With that: the one that the docket was sent under. */
 };
 
 struct redis_receipts {
     struct receipts receipts;
     struct receipts_options options;
     struct loop *loop;
-    struct pool *pool;
+    char *script;
     struct line *line;
-    char *epoch_key, *evictions_key;
+    char *epoch_key, *evictions_key, *bookmark_key;
     struct list unanswered; /* In order. The last are those in the docket. */
     struct docket docket;
     struct task send;
@@ -47,47 +50,8 @@ struct redis_receipts {
     struct task replicate;
     bool lacks_replicas;
 
-    struct epoch epoch;
-    struct list waiters; /* For trust. */
-    struct error logged;
-    struct task recheck, checked;
-    struct chore check; /* Owns the next two while it is under way. */
-    struct epoch checked_epoch;
-    struct error distrust;
+    struct trust_watch trust;
 };
-
-static void check_trust(struct chore *chore)
-{
-    struct redis_receipts *self = CONTAINER_OF(chore, struct redis_receipts, check);
-    struct error err;
-    self->distrust.code = ERR_NONE;
-    if (trust_check(&self->options.trust, &self->checked_epoch, &err) < 0)
-        self->distrust = err;
-}
-
-static void recheck(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, recheck);
-    pool_submit(self->pool, &self->check);
-}
-
-static void on_checked(struct task *task)
-{
-    struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, checked);
-    self->epoch = self->checked_epoch;
-    self->receipts.is_trusted = self->distrust.code == ERR_NONE;
-    if (self->receipts.is_trusted && self->logged.code != ERR_NONE)
-        log_info("Redis can be trusted again, and guarded runs go on");
-    if (!self->receipts.is_trusted && (self->logged.code == ERR_NONE ||
-                                       !text_equal(self->logged.message, self->distrust.message)))
-        log_error("%s. Guarded runs wait; the others go on", self->distrust.message);
-    self->logged = self->distrust;
-
-    if (self->receipts.is_trusted)
-        loop_post_all(self->loop, &self->waiters);
-    else
-        loop_post_after(self->loop, &self->recheck, RECHECK_DELAY_MS);
-}
 
 static void finish(struct pending *pending)
 {
@@ -145,7 +109,7 @@ static void put_off(struct pending *pending, const char *cause)
     if (pending->reply)
         pending->reply->answer = is_before_start ? ANSWER_BUSY : ANSWER_UNAVAILABLE;
     if (pending->done && !is_before_start)
-        loop_post_after(self->loop, TAKE(pending->done), RECHECK_DELAY_MS);
+        loop_post_after(self->loop, TAKE(pending->done), RETRY_DELAY_MS);
     finish(pending);
 }
 
@@ -157,10 +121,6 @@ static void take_answer(struct pending *pending, struct redis_reply *from, size_
     if (from && text_equal(word, "failed")) {
         put_off(pending, redis_reply_text(from, at + 2));
         return;
-    }
-    if (self->receipts.is_trusted && text_equal(word, "untrusted")) {
-        self->receipts.is_trusted = false;
-        loop_post(self->loop, &self->recheck);
     }
 
     int known = text_choice(word, answer_names);
@@ -187,8 +147,13 @@ static void on_reply(void *context, struct redis_reply *from)
 {
     struct redis_receipts *self = context;
     size_t at = 0;
+    bool was_refused = false;
     LIST_FOR_EACH(pending, &self->unanswered, struct pending, link) {
         bool is_last = pending->ends_docket;
+        was_refused |= from && text_equal(redis_reply_text(from, at), "untrusted");
+        if (is_last && from)
+            trust_watch_note_reply(&self->trust, &pending->epoch, was_refused,
+                                   redis_reply_integer(from, at + DOCKET_ITEMS_PER_ANSWER));
         take_answer(pending, from, at);
         if (is_last)
             break;
@@ -199,17 +164,21 @@ static void on_reply(void *context, struct redis_reply *from)
 static void send_docket(struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, send);
+    struct pending *last = CONTAINER_OF(self->unanswered.last, struct pending, link);
+    last->ends_docket = true;
+    last->epoch = trust_watch_epoch(&self->trust);
     const struct docket_terms terms = {
         .script = line_script(self->line),
         .epoch_key = self->epoch_key,
         .evictions_key = self->evictions_key,
-        .epoch = self->epoch.text,
+        .bookmark_key = self->bookmark_key,
+        .epoch = last->epoch.text,
         .minds_eviction = !self->options.trust.allows_eviction,
         .lifetime_ms = self->options.lifetime_ms,
+        .starts_seen = self->trust.starts_seen,
     };
     struct slice command[DOCKET_COMMAND_WORDS];
     size_t count = docket_spell(&self->docket, &terms, command);
-    CONTAINER_OF(self->unanswered.last, struct pending, link)->ends_docket = true;
     line_send(self->line, command, count, on_reply, self);
     docket_done(&self->docket);
     task_cancel(task);
@@ -220,8 +189,8 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
     struct pending *pending = NEW(struct pending);
-    *pending = (struct pending){ .self = self, request->action, reply, done, false };
-    if (!self->receipts.is_trusted && receipt_needs_trust(request->action)) {
+    *pending = (struct pending){ .self = self, request->action, reply, done };
+    if (receipt_needs_trust(request->action) && !trust_watch_allows(&self->trust)) {
         take_answer(pending, NULL, 0);
         return;
     }
@@ -241,8 +210,8 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
 static void await(struct receipts *receipts, enum receipt_action action, struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
-    if (!self->receipts.is_trusted && receipt_needs_trust(action))
-        list_append(&self->waiters, &task->link);
+    if (receipt_needs_trust(action) && !trust_watch_allows(&self->trust))
+        trust_watch_await(&self->trust, task);
     else
         line_await(self->line, task);
 }
@@ -250,11 +219,9 @@ static void await(struct receipts *receipts, enum receipt_action action, struct 
 static void destroy(struct receipts *receipts)
 {
     struct redis_receipts *self = CONTAINER_OF(receipts, struct redis_receipts, receipts);
-    pool_free(self->pool);
+    trust_watch_done(&self->trust);
     task_cancel(&self->send);
     task_cancel(&self->replicate);
-    task_cancel(&self->recheck);
-    task_cancel(&self->checked);
     line_free(self->line);
     struct list *lists[] = { &self->unanswered, &self->unreplicated, &self->replicating };
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
@@ -263,27 +230,24 @@ static void destroy(struct receipts *receipts)
     docket_done(&self->docket);
     free(self->epoch_key);
     free(self->evictions_key);
+    free(self->bookmark_key);
+    free(self->script);
     free(self);
 }
 
-/* A Redis that is not to be trusted is no reason not to serve the runs that need none. */
 static int begin(struct redis_receipts *self, struct error *err)
 {
     const struct line_options line = {
         self->loop,
         self->options.trust.address,
-        receipt_script,
+        self->script,
         "Guarded runs wait until Redis is back; the others go on",
     };
-    if (pool_new(self->loop, 1, &self->pool, err) < 0 || line_open(&line, &self->line, err) < 0)
+    if (line_open(&line, &self->line, err) < 0)
         return -1;
-    check_trust(&self->check);
-    *err = self->distrust;
-    if (err->code != ERR_NONE && err->code != ERR_MALFORMED)
-        return -1;
-    on_checked(&self->checked);
-    trust_review_durability(line.address);
-    return 0;
+    self->trust =
+        (struct trust_watch){ self->loop, &self->options, &self->receipts, .line = self->line };
+    return trust_watch_start(&self->trust, err);
 }
 
 int receipts_open_redis(struct loop *loop, const struct receipts_options *options,
@@ -294,13 +258,12 @@ int receipts_open_redis(struct loop *loop, const struct receipts_options *option
         .receipts = { call, await, destroy, options->lease_ms, options->lifetime_ms, false },
         .options = *options,
         .loop = loop,
+        .script = bookmark_script_with(receipt_script),
+        .bookmark_key = bookmark_key(options->trust.fleet),
         .epoch_key = epoch_key(options->trust.fleet),
         .evictions_key = epoch_evictions_key(options->trust.fleet),
         .send.run = send_docket,
         .replicate.run = replicate,
-        .recheck.run = recheck,
-        .checked.run = on_checked,
-        .check = { check_trust, &self->checked },
     };
     if (begin(self, err) < 0) {
         destroy(&self->receipts);

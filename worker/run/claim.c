@@ -24,6 +24,7 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
         .payload = action == RECEIPT_COMPLETE ? buffer_slice(&run->result_bytes)
                    : action == RECEIPT_CLAIM || action == RECEIPT_RECLAIM ? slice_of(run->about)
                                                                           : slice_of(""),
+        .attempt = run->was_executed ? run->attempt : 0,
         .wait_ms = run->retry_wait_ms,
         .can_wait =
             lead_can_gather(&engine->lead, executing, engine->slots) && engine_is_crowded(engine),
@@ -61,6 +62,39 @@ static struct claimant claimant_of(const struct run *run)
         .is_idempotent = run->unit && unit_is_idempotent(run->unit),
         .has_slot = run->has_slot,
     };
+}
+
+/* A claim's name ties its `started` record to the `released` one, or to a later claim that found it
+ * lapsed. What is left may have run. */
+static struct json *claim_event(const struct run *run, const char *name)
+{
+    struct json *event = run_event(run, name);
+    json_put_string(event, "claim", run->owner.text);
+    return event;
+}
+
+static enum stage announce(struct run *run)
+{
+    AUTO_STRINGS struct strings lapsed = { 0 };
+    strings_add_split(&lapsed, buffer_text(&run->reply.result), ' ');
+    AUTO_JSON struct json *event = claim_event(run, "started");
+    if (lapsed.count > 0)
+        json_add(event, "lapsed_claims", json_new_strings(&lapsed));
+    json_put_boolean(event, "idempotent", claimant_of(run).is_idempotent);
+    sink_audit(run->engine->sink, event, &run->task);
+    return run_later(run, STAGE_START);
+}
+
+/* The record goes first, or a crash in between would leave a start on the trail that nothing takes
+ * back. `again` is the stage that calls this. */
+static enum stage release(struct run *run, enum stage again, enum stage then)
+{
+    if (run->asked == RECEIPT_RELEASE)
+        return call(run, RECEIPT_RELEASE, then);
+    run->asked = RECEIPT_RELEASE;
+    AUTO_JSON struct json *event = claim_event(run, "released");
+    sink_audit(run->engine->sink, event, &run->task);
+    return run_later(run, again);
 }
 
 static enum receipt_move next_move(const struct run *run)
@@ -156,8 +190,7 @@ enum stage stage_claimed(struct run *run)
     case MOVE_ANNOUNCE:
         run->guard = GUARD_CLAIMED;
         run->attempt = run->reply.starts + 1;
-        audit(run, "started", &run->task);
-        return run_later(run, STAGE_START);
+        return announce(run);
     case MOVE_CLAIM:
         return run_is_refused(run) ? STAGE_CLAIM : run_with_slot(run, STAGE_CLAIM);
     case MOVE_REFUSE:
@@ -189,13 +222,6 @@ enum stage stage_claimed(struct run *run)
     return STAGE_CONCLUDE;
 }
 
-static enum stage claim_again(struct run *run)
-{
-    audit(run, "released", NULL);
-    run->guard = GUARD_WANTED;
-    return STAGE_CLAIM;
-}
-
 enum stage stage_start(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -206,13 +232,12 @@ enum stage stage_start(struct run *run)
         return run_with_slot(run, STAGE_START);
     if (!run_knows_registry(run))
         return run_later(run, STAGE_START);
-    if (run_is_revoked(run, &(struct error){ 0 }))
-        return call(run, RECEIPT_RELEASE, STAGE_STARTED);
-    if (run->asked != RECEIPT_START && run->stale_at_ms > 0 &&
-        clock_monotonic_ms() > run->stale_at_ms) {
+    bool is_stale = run->asked != RECEIPT_START && run->stale_at_ms > 0 &&
+                    clock_monotonic_ms() > run->stale_at_ms;
+    if (is_stale)
         run->stale_at_ms = INT64_MAX;
-        return claim_again(run);
-    }
+    if (is_stale || run->asked == RECEIPT_RELEASE || run_is_revoked(run, &(struct error){ 0 }))
+        return release(run, STAGE_START, STAGE_STARTED);
     return call(run, RECEIPT_START, STAGE_STARTED);
 }
 
@@ -240,11 +265,14 @@ enum stage stage_started(struct run *run)
         await_turn(run, next_move(run));
         return run_park(run, STAGE_START);
     }
-    /* Its unit is revoked, or its claim has run out meanwhile and another worker has taken over. */
-    if (run->asked == RECEIPT_RELEASE || run->reply.answer != ANSWER_YOURS) {
+    if (run->asked == RECEIPT_RELEASE) {
         run->owner = (struct token){ "" };
-        return claim_again(run);
+        run->guard = GUARD_WANTED;
+        return STAGE_CLAIM;
     }
+    /* Its claim is too old, or Redis has lost it, or another worker has taken over. */
+    if (run->reply.answer != ANSWER_YOURS)
+        return release(run, STAGE_START, STAGE_STARTED);
     run->renewal.run = renew;
     schedule_renewal(run);
     return STAGE_EXECUTE;
@@ -284,7 +312,9 @@ enum stage stage_settle(struct run *run)
     task_cancel(&run->renewal);
     if (run->guard != GUARD_CLAIMED && run->guard != GUARD_RETRYING)
         return after_settling(run);
-    return call(run, settlement(run), STAGE_SETTLED);
+    enum receipt_action action = settlement(run);
+    return action == RECEIPT_RELEASE ? release(run, STAGE_SETTLE, STAGE_SETTLED)
+                                     : call(run, action, STAGE_SETTLED);
 }
 
 /* The outcome is kept until Redis has it, whatever becomes of the partition. */
@@ -305,8 +335,6 @@ enum stage stage_settled(struct run *run)
             "run %s has ended as %s after an operator resolved its receipt, which stays as it is",
             run->id, json_get_string(run->finished_event, "status"));
     run->is_overdue = is_overruled || run->reply.answer == ANSWER_OVERDUE;
-    if (run->asked == RECEIPT_RELEASE)
-        audit(run, "released", NULL);
     return after_settling(run);
 }
 

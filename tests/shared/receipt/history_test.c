@@ -30,6 +30,7 @@ static const struct {
     { "s1f1P1s2c2", "completed", 2 },
     { "s1a1o1", "completed", 1 },
     { "s1a1p1s1", "ambiguous", 1 },
+    { "r1s1", "ambiguous", 1 },
 };
 
 static char *write_event(const char *story, size_t index)
@@ -57,11 +58,6 @@ static char *write_event(const char *story, size_t index)
     return json_print(event, JSON_COMPACT);
 }
 
-static void conclude(void *history, void *ret_receipt)
-{
-    *(struct json **)ret_receipt = history_conclude(history);
-}
-
 TEST_ROWS(a_story_gives_one_receipt_in_any_order_and_with_repeats, stories)
 {
     size_t count = strlen(row->story) / 2;
@@ -76,9 +72,61 @@ TEST_ROWS(a_story_gives_one_receipt_in_any_order_and_with_repeats, stories)
             histories_take(&entry, true, &histories);
             told |= 1U << index;
         }
-        AUTO_JSON struct json *receipt = NULL;
-        map_visit(&histories.by_operation, conclude, &receipt);
+        AUTO_JSON struct json *receipts = histories_conclude(&histories, false);
+        const struct json *receipt = json_first(receipts);
         ck_assert_pstr_eq(json_get_string(receipt, "state"), row->state);
         ck_assert_int_eq(json_integer(json_get(receipt, "starts"), 0), row->starts);
     }
+}
+
+static void tell(struct histories *histories, const char *fields, bool is_evidence)
+{
+    AUTO_FREE char *text = string_format(
+        "{`schema`:`runfleet.audit/1`,`chain`:`%032d`,`seq`:0,`prev`:null,%s,`time`:`%s`,"
+        "`operation_key`:`%064d`,`attempt`:1}",
+        0, fields, clock_format(1).text, 0);
+    AUTO_JSON struct json *event = test_json(text);
+    AUTO_FREE char *bytes = json_print(event, JSON_COMPACT);
+    struct audit_entry entry;
+    struct error err;
+    ASSERT_OK(audit_entry_read(slice_of(bytes), (struct place){ 0 }, &entry, &err));
+    histories_take(&entry, is_evidence, histories);
+}
+
+#define START_A "`event`:`started`,`claim`:`a`"
+#define START_B "`event`:`started`,`claim`:`b`"
+#define RELEASE_A "`event`:`released`,`claim`:`a`"
+#define START_B_AFTER_A START_B ",`lapsed_claims`:[`a`]"
+
+static const struct {
+    const char *first, *second;
+    bool is_second_evidence;
+    const char *owner;
+} claims[] = {
+    { START_A, START_A, true, "a" },           { START_A, START_B, true, NULL },
+    { START_A, START_B, false, NULL },         { START_A, START_B_AFTER_A, true, "b" },
+    { START_A, START_B_AFTER_A, false, NULL }, { START_B, RELEASE_A, true, "b" },
+    { START_A, RELEASE_A, false, "a" },
+};
+
+TEST_ROWS(a_start_goes_back_to_its_owner_only_if_no_other_may_have_begun, claims)
+{
+    DONE(histories_done) struct histories histories = { 0 };
+    tell(&histories, row->first, true);
+    tell(&histories, row->second, row->is_second_evidence);
+    AUTO_JSON struct json *receipts = histories_conclude(&histories, false);
+    ck_assert_str_eq(json_string(json_at(receipts, "/0/state")), "ambiguous");
+    ck_assert_pstr_eq(json_string(json_at(receipts, "/0/claim")), row->owner);
+}
+
+TEST(an_operation_is_forgotten_early_only_with_its_verdict)
+{
+    DONE(histories_done) struct histories histories = { 0 };
+    tell(&histories, START_A, true);
+    AUTO_JSON struct json *none = histories_conclude(&histories, true);
+    assert_json(none, "[]");
+    tell(&histories, "`event`:`finished`,`receipt`:{`state`:`completed`}", true);
+    AUTO_JSON struct json *one = histories_conclude(&histories, true);
+    ck_assert_str_eq(json_string(json_at(one, "/0/state")), "completed");
+    ck_assert_uint_eq(histories.by_operation.count, 0);
 }

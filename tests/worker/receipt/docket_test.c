@@ -2,7 +2,8 @@
 
 #include "tests/support/test.h"
 
-static const struct docket_terms terms = { { "sha", 3 }, "epoch", "evictions", "e1", true, 900 };
+static const struct docket_terms terms = { { "sha", 3 }, "epoch", "evictions", "bookmark",
+                                           "e1",         true,    900,         7 };
 
 TEST(the_keys_of_all_calls_come_before_their_arguments)
 {
@@ -16,6 +17,7 @@ TEST(the_keys_of_all_calls_come_before_their_arguments)
         "o2",
         "r2",
         slice_of("{}"),
+        .attempt = 3,
         .commit = { "w", "f0", &head },
     };
     docket_add(&docket, "k2", &request, 60);
@@ -24,8 +26,8 @@ TEST(the_keys_of_all_calls_come_before_their_arguments)
     AUTO_BUFFER struct buffer text = { 0 };
     for (size_t i = 0, count = docket_spell(&docket, &terms, command); i < count; i++)
         buffer_printf(&text, "%.*s|", (int)command[i].size, command[i].data);
-    ck_assert_str_eq(text.data, "EVALSHA|sha|6|epoch|evictions|k1|k1|k2|w|e1|1|900|"
-                                "start|h|o1|r1|50|||complete|h|o2|r2|60|{}|f0 2 30 4 ab|");
+    ck_assert_str_eq(text.data, "EVALSHA|sha|7|epoch|evictions|bookmark|k1|k1|k2|w|e1|1|900|7|"
+                                "start|h|o1|r1|50|0|||complete|h|o2|r2|60|3|{}|f0 2 30 4 ab|");
 }
 
 static const struct {
