@@ -84,8 +84,10 @@ enum mark {
     MARK_COUNT
 };
 
+typedef int64_t partition_marks[MARK_COUNT];
+
 static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int32_t count,
-                                   enum mark mark, int timeout_ms, int64_t (*offsets)[MARK_COUNT])
+                                   enum mark mark, int timeout_ms, partition_marks *offsets)
 {
     AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
     for (int32_t i = 0; i < count; i++)
@@ -101,10 +103,14 @@ static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int
 }
 
 /* A new partition has no leader for a moment, and a new group no coordinator. */
-static int find_marks(struct kafka_survey *survey, const char *topic, int32_t count,
-                      int64_t (*offsets)[MARK_COUNT], struct error *err)
+static int find_marks(struct kafka_survey *survey, const char *topic, partition_marks **ret_offsets,
+                      int32_t *ret_count, struct error *err)
 {
     struct client *client = &survey->client;
+    int32_t count = 0;
+    if (count_partitions(client, topic, &count, err) < 0)
+        return -1;
+    AUTO_FREE partition_marks *offsets = memory_zeroed((size_t)count, sizeof *offsets);
     struct client_wait wait =
         client_wait_begin(client, "compare the group's offsets with the ends");
     for (enum mark mark = 0; mark < MARK_COUNT;) {
@@ -117,6 +123,8 @@ static int find_marks(struct kafka_survey *survey, const char *topic, int32_t co
         else if (!client_wait_again(&wait, code))
             return client_fail(client, code, wait.action, err);
     }
+    *ret_offsets = TAKE(offsets);
+    *ret_count = count;
     return 0;
 }
 
@@ -125,7 +133,7 @@ bool kafka_survey_is_denied(const struct kafka_survey *survey)
     return survey->is_denied;
 }
 
-static bool is_held(const int64_t marks[MARK_COUNT])
+static bool is_held(const partition_marks marks)
 {
     return marks[MARK_COMMITTED] >= marks[MARK_FIRST] && marks[MARK_COMMITTED] <= marks[MARK_END];
 }
@@ -133,11 +141,9 @@ static bool is_held(const int64_t marks[MARK_COUNT])
 int kafka_survey_committed(struct kafka_survey *survey, const char *topic, int64_t **ret_offsets,
                            int32_t *ret_count, struct error *err)
 {
+    AUTO_FREE partition_marks *offsets = NULL;
     int32_t count = 0;
-    if (count_partitions(&survey->client, topic, &count, err) < 0)
-        return -1;
-    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
-    if (find_marks(survey, topic, count, offsets, err) < 0)
+    if (find_marks(survey, topic, &offsets, &count, err) < 0)
         return -1;
 
     int64_t *committed = memory_zeroed((size_t)count, sizeof *committed);
@@ -151,11 +157,9 @@ int kafka_survey_committed(struct kafka_survey *survey, const char *topic, int64
 int kafka_survey_lag(struct kafka_survey *survey, const char *topic, bool starts_at_end,
                      struct topic_lag *ret_lag, struct error *err)
 {
+    AUTO_FREE partition_marks *offsets = NULL;
     int32_t count = 0;
-    if (count_partitions(&survey->client, topic, &count, err) < 0)
-        return -1;
-    AUTO_FREE int64_t(*offsets)[MARK_COUNT] = memory_zeroed((size_t)count, sizeof *offsets);
-    if (find_marks(survey, topic, count, offsets, err) < 0)
+    if (find_marks(survey, topic, &offsets, &count, err) < 0)
         return -1;
 
     *ret_lag = (struct topic_lag){ .partitions = count };
