@@ -67,7 +67,7 @@ services:
     cap_drop: [ALL]
     cap_add: [CHOWN, DAC_OVERRIDE, FOWNER, KILL, NET_ADMIN, SETGID, SETPCAP, SETUID, SYS_ADMIN, SYS_CHROOT]
     security_opt: ["no-new-privileges:true", seccomp=unconfined, apparmor=unconfined]
-    stop_grace_period: 60s
+    stop_grace_period: 5460s # It ends when its last guarded run does.
     restart: on-failure
     depends_on:
       setup: {condition: service_completed_successfully}

@@ -23,6 +23,8 @@ KUBERNETES = DEPLOY / "kubernetes"
 IMAGE = "localhost/runfleet-worker:1"
 # What a worker may take to end after its drain, by docs/guarantees.md.
 SHUTDOWN_SECONDS = 8 + 5 + 6 * 2
+# By docs/limits.md: the ceiling of a timeout, and the time to stage, collect and save files.
+LONGEST_RUN_SECONDS = 3600 + 3 * 600
 
 POD = next(yaml.safe_load_all((KUBERNETES / "worker.yaml").read_text()))["spec"]["template"]["spec"]
 CONTAINER = POD["containers"][0]
@@ -80,20 +82,19 @@ def test_compose_takes_the_file_and_publishes_only_on_loopback(folder):
     assert services["worker"]["cap_add"] == CAPABILITIES
 
 
-def test_every_grace_period_outlasts_the_drain_and_the_shutdown():
+def test_every_grace_period_outlasts_the_longest_run_and_the_shutdown():
     unit = (DEPLOY / "systemd/runfleet-worker.service").read_text()
     usual = re.search(
         r"--drain-seconds .*?default (\d+)", run(BIN / "runfleet-worker", "-h").stdout, re.S
     )
-    for grace, drain in [
-        (POD["terminationGracePeriodSeconds"], load("kubernetes/runfleet.yaml")["drain_seconds"]),
-        (
-            re.search(r"TimeoutStopSec=(\d+)", unit)[1],
-            load("systemd/runfleet.yaml")["drain_seconds"],
-        ),
-        (load("compose.yaml")["services"]["worker"]["stop_grace_period"].rstrip("s"), usual[1]),
+    for grace in [
+        POD["terminationGracePeriodSeconds"],
+        re.search(r"TimeoutStopSec=(\d+)", unit)[1],
+        load("compose.yaml")["services"]["worker"]["stop_grace_period"].rstrip("s"),
     ]:
-        assert int(grace) > int(drain) + SHUTDOWN_SECONDS
+        assert int(grace) > LONGEST_RUN_SECONDS + int(usual[1]) + SHUTDOWN_SECONDS
+    for path in ("kubernetes/runfleet.yaml", "systemd/runfleet.yaml"):
+        assert "drain_seconds" not in load(path)
 
 
 def test_keda_watches_the_fleets_group_and_stops_at_its_partitions(fleet):

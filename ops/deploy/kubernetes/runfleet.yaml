@@ -7,8 +7,7 @@ strictness: strict
 # Slots times the ceiling must fit the container's memory, with room for the worker itself.
 slots: 4
 ceiling: {memory_mb: 768, cpu_cores: 1}
-# Keep terminationGracePeriodSeconds at least 30 above this.
-drain_seconds: 25
+# With a ceiling of timeout_seconds above 3600, raise terminationGracePeriodSeconds by as much.
 
 metrics_listen: 0.0.0.0:9464
 log_format: json

@@ -10,7 +10,7 @@ spec:
   advanced:
     horizontalPodAutoscalerConfig:
       behavior:
-        # Each step moves partitions, and kills the runs that outlast the drain.
+        # Each step moves partitions, and repeats the unguarded runs that take over 25 s more.
         scaleDown:
           stabilizationWindowSeconds: 600
           policies:

@@ -15,8 +15,9 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9464"
     spec:
-      # 25 s to drain, and up to 25 s to end.
-      terminationGracePeriodSeconds: 60
+      # A worker hands its partitions over, and ends when its last guarded run does: after at most
+      # 3,600 s for the run, 1,800 s for its files and 60 s for the rest.
+      terminationGracePeriodSeconds: 5460
       automountServiceAccountToken: false
       # A Service named runfleet-something would otherwise set RUNFLEET_* variables.
       enableServiceLinks: false

@@ -10,5 +10,4 @@ audit_key: audit.key
 units: units
 
 strictness: strict
-# Keep TimeoutStopSec of the service at least 30 above this.
-drain_seconds: 25
+# With a ceiling of timeout_seconds above 3600, raise TimeoutStopSec of the service by as much.
