@@ -11,6 +11,8 @@
 
 #define FIRST_SOUND_DESTROY 0x02030000
 #define FETCH_API_KEY 1
+/* Under a quota every fetch is slow, and an owner that checked after each would get nowhere. */
+#define STALL_QUIET_MS 10000
 
 struct kafka_member {
     struct client client;
@@ -83,6 +85,17 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
 static atomic_uint interruptions;
 /* Each broker has a thread of its own, with one fetch under way at most. */
 static _Thread_local int64_t fetch_sent_ms;
+static _Thread_local int64_t stall_ended_ms;
+
+static bool is_new_stall(void)
+{
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms - fetch_sent_ms < MEMBER_BACKOFF_MS)
+        return false;
+    bool is_new = stall_ended_ms == 0 || fetch_sent_ms - stall_ended_ms >= STALL_QUIET_MS;
+    stall_ended_ms = now_ms;
+    return is_new;
+}
 
 static rd_kafka_resp_err_t on_request(rd_kafka_t *handle, int fd, const char *broker,
                                       int32_t broker_id, int16_t api_key, int16_t api_version,
@@ -102,8 +115,7 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int fd, const char *b
 {
     (void)handle, (void)fd, (void)broker, (void)broker_id, (void)api_version, (void)id, (void)size;
     (void)round_trip_us, (void)opaque; /* Old librdkafka does not set the round trip. */
-    if (api_key == FETCH_API_KEY &&
-        (code || clock_monotonic_ms() - fetch_sent_ms >= MEMBER_BACKOFF_MS))
+    if (api_key == FETCH_API_KEY && (code || is_new_stall()))
         interruptions++;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }

@@ -83,15 +83,16 @@ void journal_notify(struct journal *journal, struct task *task)
     journal->on_progress = task;
 }
 
-static void inherit_kept(struct legacy *legacy, const struct redis_reply *fields)
+static void inherit_kept(struct legacy *legacy, const struct redis_reply *fields,
+                         bool takes_finished)
 {
     for (size_t i = 0; i + 1 < fields->count; i += 2) {
         const char *name = redis_reply_text(fields, i);
         const char *suffix = strstr(name, KEPT_SUFFIX);
         AUTO_FREE char *mark = suffix ? memory_copy(name, (size_t)(suffix - name)) : NULL;
-        if (mark)
-            legacy_take_kept(legacy, mark,
-                             text_equal(redis_reply_text(fields, i + 1), KEPT_FINISHED));
+        bool is_finished = text_equal(redis_reply_text(fields, i + 1), KEPT_FINISHED);
+        if (mark && (takes_finished || !is_finished))
+            legacy_take_kept(legacy, mark, is_finished);
     }
 }
 
@@ -112,14 +113,15 @@ static void inherit(struct partition *heir, const struct redis_reply *fields, in
             legacy_take_deaths(&heir->legacy, name, redis_reply_integer(fields, i + 1));
         heir->has_notes |= text_equal(name, "notes");
     }
-    inherit_kept(&heir->legacy, fields);
+    /* Whoever has moved the group's offset back wants finished records to run again. */
+    inherit_kept(&heir->legacy, fields, committed < 0 || committed >= heir->recalled_offset);
 }
 
 static void review_kept(struct partition *partition, const struct redis_reply *fields)
 {
     DONE(legacy_done) struct legacy present = { 0 };
     if (fields)
-        inherit_kept(&present, fields);
+        inherit_kept(&present, fields, true);
     LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready) {
         struct past past = legacy_consult(&present, ticket->record);
         if (!past.is_kept)

@@ -89,9 +89,12 @@ TEST_ROWS(topics_whose_records_are_held_leave_room_for_another, sizes)
 TEST(partitions_whose_records_are_held_leave_room_for_the_others_of_their_topic)
 {
     struct intake intake = { .window = 1024, .budget = BUDGET };
-    for (int32_t number = 0; number < 40; number++) {
-        struct partition *partition = intake_add(&intake, "t", number, 0);
-        hold_all(&intake, 80000);
+    add_topic(&intake, "t", 40);
+    LIST_FOR_EACH(partition, &intake.all, struct partition, in_all) {
+        for (bool has_grown = true; has_grown; intake_take(&intake)) {
+            budget_serve(&intake, 0);
+            has_grown = deliver(partition, 80000);
+        }
         ck_assert_uint_gt(partition->unfinished.count, 0);
     }
     finish_and_end(&intake);
