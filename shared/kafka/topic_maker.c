@@ -149,7 +149,7 @@ static void note_refusal(const struct client *client, struct topic_spec *spec,
 static int create(struct client *client, struct topic_spec *spec, struct error *err)
 {
     struct creation creation = creation_begin(spec->replicas, spec->record_bytes != NULL);
-    struct answer answer, objection = { 0 };
+    struct answer answer = { 0 }, objection = { 0 };
     do {
         if (ask(client, spec, &creation, &answer, err) < 0)
             return -1;

@@ -9,7 +9,7 @@
 
 /* librdkafka raises the producer's epoch after each failure. Past 32,767 the epoch starts again at
  * 0, and brokers then refuse it as old (librdkafka's issue 3720). */
-#define FAILURES_UNTIL_SPENT 8192
+#define FAILURES_UNTIL_SPENT 1024
 
 struct kafka_writer {
     struct client client;

@@ -51,7 +51,7 @@ int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error 
 /* Whether every record has been reported. */
 bool kafka_writer_is_idle(const struct kafka_writer *writer);
 /* Whether a new writer should take its place: it has worked and then failed for good, or so many
- * deliveries have failed that it soon would. */
+ * deliveries have failed that it one day would. */
 bool kafka_writer_is_spent(const struct kafka_writer *writer);
 
 /* Makes a missing ACL no error from the start. */

@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/log.h"
+
+/* In case each new producer fails at once, as it does without any ACL to write. */
+#define RENEWAL_INTERVAL_MS 1000
 
 struct producer {
     struct kafka_writer *writer; /* NULL while this place is empty. */
@@ -17,6 +21,7 @@ struct channel {
     struct strings topics;
     struct producer producers[2];
     struct producer *current, *retired;
+    int64_t renewable_at_ms;
 };
 
 static void poll_producer(struct producer *producer)
@@ -97,8 +102,16 @@ int channel_connect(struct channel *channel, bool waits_for_acls, struct error *
     return 0;
 }
 
+static bool is_renewal_due(const struct channel *channel)
+{
+    return channel->current->writer && !channel->retired->writer &&
+           kafka_writer_is_spent(channel->current->writer) &&
+           clock_monotonic_ms() >= channel->renewable_at_ms;
+}
+
 static void retire_current(struct channel *channel)
 {
+    channel->renewable_at_ms = clock_monotonic_ms() + RENEWAL_INTERVAL_MS;
     log_info("a Kafka producer has failed too often, or for good; a new one takes its place");
     struct producer *spent = channel->current;
     channel->current = channel->retired;
@@ -109,8 +122,7 @@ static void retire_current(struct channel *channel)
 void channel_send(struct channel *channel, const struct kafka_record *record,
                   struct delivery *delivery)
 {
-    if (channel->current->writer && !channel->retired->writer &&
-        kafka_writer_is_spent(channel->current->writer))
+    if (is_renewal_due(channel))
         retire_current(channel);
 
     struct producer *producer = channel->current;
