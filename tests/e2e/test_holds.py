@@ -1,4 +1,4 @@
-"""A bound topic waits, and loses nothing, while an operator's fault keeps its unit from starting."""
+"""A bound topic waits, and loses nothing, while an operator's fault stops its unit."""
 
 import json
 
