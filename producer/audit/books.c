@@ -229,8 +229,9 @@ struct json *books_check_request(const struct books *books, const struct policy 
         if (of_letter || of_result)
             return check_refusals(books, record, of_letter, of_result);
     }
-    if (known ? is_same && (known == &answered || !has_every_result)
-              : was_passed_over(books, policy, record, opened))
+    /* A verdict of another digest may be from a log that has since been replaced. */
+    if (is_same ? known == &answered || !has_every_result
+                : was_passed_over(books, policy, record, opened))
         return NULL;
 
     AUTO_FREE char *run_id = run_id_of(record, policy->bound_unit != NULL);
