@@ -118,11 +118,15 @@ void books_take(const struct audit_entry *entry, bool is_evidence, void *context
         { "offsets_expired", take_gap },
         { "delivery_refused", take_refusal },
     };
-    for (size_t i = 0; is_evidence && i < ARRAY_LENGTH(takers); i++) {
+    struct books *books = context;
+    if (!is_evidence)
+        return;
+    starts_take(&books->starts, entry);
+    for (size_t i = 0; i < ARRAY_LENGTH(takers); i++) {
         AUTO_JSON struct json *record = NULL;
         if (audit_entry_is(entry, takers[i].event) &&
             json_parse_record(entry->bytes, &record, &(struct error){ 0 }) == 0)
-            takers[i].take(context, record);
+            takers[i].take(books, record);
     }
 }
 
@@ -139,6 +143,7 @@ void books_done(struct books *books)
     map_clear(&books->copies, free);
     map_clear(&books->redrives, free_json);
     map_clear(&books->refusals, free_json);
+    starts_done(&books->starts);
     strings_done(&books->topics);
     json_free(TAKE(books->expired));
 }

@@ -2,6 +2,7 @@
  * verdict. No I/O happens here. */
 #pragma once
 
+#include "producer/audit/starts.h"
 #include "shared/audit/verify.h"
 #include "shared/base/map.h"
 #include "shared/kafka/record.h"
@@ -17,6 +18,7 @@ struct books {
     struct map refusals;   /* `delivery_refused` records, by source and what was refused. */
     struct strings topics; /* Of the verdicts; for a copy, that of its origin. */
     struct json *expired;  /* Findings. */
+    struct starts starts;
     size_t verdicts;
 };
 

@@ -185,6 +185,9 @@ static int check_accounts(struct reconciliation *self, struct error *err)
         return -1;
     JSON_FOR_EACH(finding, self->books.expired)
         report(self, finding);
+    AUTO_JSON struct json *repeats = starts_find_repeats(&self->books.starts);
+    JSON_FOR_EACH(finding, repeats)
+        report(self, finding);
     progress_clear(&self->progress);
     return 0;
 }
@@ -240,8 +243,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
 const struct command audit_reconcile_command = {
     "audit reconcile",
     "",
-    .summary =
-        "List each consumed request without a verdict, and each result that was not audited so.",
+    .summary = "List each consumed request without a verdict, each result that was not audited so, "
+               "and each operation that started twice.",
     .settings = SETTINGS(EXAMINATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS, SETTING_JSON),
     .run = run,
 };
