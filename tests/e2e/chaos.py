@@ -17,18 +17,23 @@ from collections import Counter
 from pathlib import Path
 
 from chaos_load import Load, Verdict
-from harness import BIN, IS_ROOT, Fleet, Stack, lines, until
+from harness import BIN, BROKERS, IS_ROOT, Fleet, Stack, lines, until
+from plain_redis import PlainRedis
 
 WORKERS = 3
 PARTITIONS = 12
 LEASE_SECONDS = 2
 FLAGS = (f"--lease-seconds={LEASE_SECONDS}", "--slots=8", "--drain-seconds=20")
+FAILOVER_SECONDS = 12  # By then the controller has given a dead broker's partitions to others.
 SYS_PIDFD_GETFD = 438
+# A worker also has in hand what it has just completed: only Redis knows of that so far.
 HELD_BY = """
-local held = {}
+local held, recently = {}, redis.call('TIME')[1] * 1000 - 2000
 for _, key in ipairs(redis.call('KEYS', ARGV[1] .. ':receipt:*')) do
-    local state, about = unpack(redis.call('HMGET', key, 'state', 'about'))
-    if (state == 'claimed' or state == 'started') and cjson.decode(about).worker == ARGV[2] then
+    local state, about, time = unpack(redis.call('HMGET', key, 'state', 'about', 'updated_at'))
+    local is_fresh = state == 'completed' and tonumber(time) > recently
+    if (state == 'claimed' or state == 'started' or is_fresh) and about
+        and cjson.decode(about).worker == ARGV[2] then
         held[#held + 1] = string.sub(key, -64)
     end
 end
@@ -55,9 +60,13 @@ def hang_up_on_clients(pid, port):
 
 
 class Storm:
-    def __init__(self, fleet, seed):
+    def __init__(self, fleet, redis, seed):
         fleet.partitions = PARTITIONS
+        fleet.env["RUNFLEET_REDIS_URL"] = redis.url
+        redis.add_replica()
         self.fleet = fleet
+        self.redis = redis
+        self.brokers = BROKERS[: len(fleet.env["RUNFLEET_BROKERS"].split(","))]
         self.chance = random.Random(seed)
         self.load = Load(fleet, self.chance)
         self.injected = Counter()
@@ -65,7 +74,7 @@ class Storm:
         self.serving = [fleet.start(*FLAGS) for _ in range(WORKERS)]
 
     def note_in_flight(self, worker):
-        found = self.fleet.stack.redis("EVAL", HELD_BY, "0", self.fleet.name, worker.name)
+        found = self.redis("EVAL", HELD_BY, "0", self.fleet.name, worker.name)
         self.in_flight |= set(lines(found))
 
     def add(self):
@@ -78,7 +87,7 @@ class Storm:
 
     def catch_in_the_act(self):
         """Gives the worker on which a slow charge has just had its effect."""
-        op = self.load.send_slow_charge()
+        op = self.load.send_charge(3)["input"]["op"]
         until(lambda: op in self.load.effects(), "the slow charge's effect", seconds=180)
         named = ("--unit=charge", f"--idempotency-key=op{op}")
         name = json.loads(self.fleet.cli("receipt", "show", *named).stdout)["worker"]
@@ -103,20 +112,47 @@ class Storm:
         self.remove().stop()
 
     def restart_broker(self):
-        self.fleet.stack.control("stop", "kafka")
-        self.fleet.stack.control("start", "kafka")
+        broker = self.chance.choice(self.brokers)
+        self.fleet.stack.control("stop", broker)
+        self.fleet.stack.control("start", broker)
+
+    def kill_broker(self):
+        """Each in its turn."""
+        with self.fleet.stack.without(self.brokers[self.injected["kill_broker"] % len(BROKERS)]):
+            time.sleep(FAILOVER_SECONDS)
+            self.load.send(50)
 
     def kill_redis(self):
-        with self.fleet.stack.without("redis"):
-            time.sleep(self.chance.uniform(0.2, LEASE_SECONDS + 1))
+        """It comes back with its last snapshot, however old, or with nothing."""
+        self.redis.primary.kill()
+        time.sleep(self.chance.uniform(0.2, LEASE_SECONDS + 1))
+        self.redis.primary.start()
+
+    def lose_receipts(self, loss):
+        """Then asks again for what Redis has forgotten, and the load goes on all the while."""
+        with loss:
+            charges = self.load.send_and_await_charges(10)
+            self.load.send(50)
+        self.load.send_again(charges)
+
+    def roll_redis_back(self):
+        self.lose_receipts(self.redis.restoring())
+
+    def fail_redis_over(self):
+        self.lose_receipts(self.redis.failing_over())
+        self.redis.add_replica()
+
+    def send_in_transactions(self):
+        self.load.abandon_transaction()
+        self.load.send(50, in_transaction=True)
 
     def cut_connections(self):
         stack = self.fleet.stack
-        port = int(stack.env["RUNFLEET_BROKERS"].rpartition(":")[2])
-        self.injected["connections to Kafka"] += hang_up_on_clients(stack.pid("kafka"), port)
-        self.injected["connections to Redis"] += int(
-            stack.redis("CLIENT", "KILL", "TYPE", "normal")
-        )
+        addresses = stack.env["RUNFLEET_BROKERS"].split(",")
+        for broker, address in zip(self.brokers, addresses, strict=True):
+            port = int(address.rpartition(":")[2])
+            self.injected["connections to Kafka"] += hang_up_on_clients(stack.pid(broker), port)
+        self.injected["connections to Redis"] += int(self.redis("CLIENT", "KILL", "TYPE", "normal"))
 
     def supervise(self):
         """A worker ends if its Kafka client fails for good, and whoever runs it starts another."""
@@ -135,6 +171,7 @@ class Storm:
 
         with contextlib.suppress(AssertionError):  # The verdict names what is missing.
             until(is_over, "every result", seconds=180)
+            until(lambda: self.load.lag() == 0, "the last commit")
         for worker in self.serving:
             worker.process.terminate()
         for worker in self.serving:
@@ -148,7 +185,9 @@ class Storm:
             fault(self)
             self.injected[fault.__name__] += 1
             self.supervise()
-        self.load.send(max(1, requests - len(self.load.requests)))
+        # With transactions, the partitions end in markers.
+        rest = max(1, requests - len(self.load.requests))
+        self.load.send(rest, in_transaction=Storm.send_in_transactions in faults)
         verdict = self.settle()
         verdict.check_ambiguity(self.in_flight)
         if Storm.kill_worker in faults and not verdict.left_ambiguous:
@@ -184,20 +223,33 @@ FAULTS = [
     Storm.kill_redis,
     Storm.cut_connections,
     Storm.restart_broker,
+    Storm.roll_redis_back,
+    Storm.fail_redis_over,
+    Storm.send_in_transactions,
 ]
 
 
-def plan(seed, rounds):
-    """Every fault, `rounds` times, and twice that many kills."""
-    faults = [*FAULTS, Storm.kill_worker] * rounds
+def plan(seed, rounds, brokers_killed=0):
+    """Every fault, `rounds` times, and twice that many kills of workers."""
+    faults = [*FAULTS, Storm.kill_worker] * rounds + [Storm.kill_broker] * brokers_killed
     random.Random(seed).shuffle(faults)
     return faults
 
 
 # What to replace in the worker's script, and the faults that then have to give a double effect.
 SABOTAGES = {
-    "the receipt check": (b"key = KEYS[2 * i + 1]", b"key = ARGV[7 * i - 1]", []),
+    "the receipt check": (b"key = KEYS[2 * i + 2]", b"key = ARGV[8 * i - 1]", []),
     "the check for a lost run": (b"starts >= allowed", b"starts >= 9999999", [Storm.kill_worker]),
+    "noticing a loss": (
+        b"if version ~= '1' or not server or",
+        b"do return true end if not true and",
+        [Storm.fail_redis_over],
+    ),
+    "restoring receipts": (
+        b"if knows_as_much() then",
+        b"if knows_as_much   then",
+        [Storm.roll_redis_back],
+    ),
 }
 
 
@@ -218,12 +270,13 @@ def play(stack, title, act, seed, prepare=lambda _: None):
     prepare(fleet)
     print(f"== {title}")
     began = time.monotonic()
-    try:
-        storm = Storm(fleet, seed)
-        verdict = act(storm)
-    finally:
-        with contextlib.redirect_stdout(None):
-            fleet.close()
+    with contextlib.closing(PlainRedis(folder)) as redis:
+        try:
+            storm = Storm(fleet, redis, seed)
+            verdict = act(storm)
+        finally:
+            with contextlib.redirect_stdout(None):
+                fleet.close()
     print(
         "injected:", ", ".join(f"{name} {count}" for name, count in sorted(storm.injected.items()))
     )
@@ -249,8 +302,9 @@ def main():
     stack = Stack(Path(tempfile.mkdtemp(prefix="runfleet-chaos.", dir="/var/tmp")))
     stack.folder.chmod(0o755)
     try:
-        stack.up()
-        faults = play(stack, "faults", lambda storm: storm.rage(count, plan(seed, 4)), seed)
+        stack.up("--cluster")
+        all_faults = plan(seed, 3, brokers_killed=len(BROKERS))
+        faults = play(stack, "faults", lambda storm: storm.rage(count, all_faults), seed)
         faults += play(stack, "a rolling restart", lambda storm: storm.roll(count // 3, 12), seed)
         for name, (*_, needed) in SABOTAGES.items():
             act = functools.partial(Storm.tempt, requests=300, faults=needed)
@@ -264,7 +318,7 @@ def main():
     if faults:
         sys.exit(f"FAILED: {'; '.join(faults)}\nThe logs are in {stack.folder}")
     shutil.rmtree(stack.folder)
-    print("Every guarantee held, and the same checks caught both sabotaged workers.")
+    print("Every guarantee held, and the same checks caught each sabotaged worker.")
 
 
 if __name__ == "__main__":

@@ -4,9 +4,10 @@ Side effects are counted outside Runfleet: the unit `charge` appends its operati
 """
 
 import json
+import subprocess
 from collections import Counter, defaultdict
 
-from harness import lines
+from harness import lines, until
 
 KEYS = 150
 MIX = {
@@ -68,25 +69,62 @@ class Load:
         self.requests[request["run_id"]] = request
         return key, request
 
-    def send(self, count):
-        batch = [self.invent() for _ in range(count)]
-        self.fleet.send(*batch, partition=-1, options=["-Xenable.idempotence=true"])
+    def transactional_id(self):
+        return f"-Xtransactional.id={self.fleet.name}"
 
-    def send_slow_charge(self):
+    def send(self, count, in_transaction=False):
+        batch = [self.invent() for _ in range(count)]
+        option = self.transactional_id() if in_transaction else "-Xenable.idempotence=true"
+        self.fleet.send(*batch, partition=-1, options=[option])
+
+    def abandon_transaction(self):
+        """Its producer dies, and the next one under that id has it aborted."""
+        topic, name = self.fleet.topic("requests"), f"aborted{len(self.requests)}"
+        request = {"unit": "charge", "run_id": name, "input": {"op": -1, "nap": 0}}
+        argv = ["kcat", "-qP", "-b", self.fleet.env["RUNFLEET_BROKERS"], "-t", topic]
+        uncommitted = ("-Ce", "-t", topic, "-o-200", "-Xisolation.level=read_uncommitted")
+        with subprocess.Popen([*argv, self.transactional_id()], stdin=subprocess.PIPE) as producer:
+            try:
+                producer.stdin.write(f"{json.dumps(request)}\n".encode() * 100)
+                producer.stdin.flush()
+                until(lambda: name in self.fleet.stack.kcat(*uncommitted), "an open transaction")
+            finally:
+                producer.kill()
+
+    def send_charge(self, nap):
+        """Under a key of its own."""
         number = len(self.requests)
         request = {"unit": "charge", "run_id": f"r{number}", "idempotency_key": f"op{number}"}
-        self.requests[f"r{number}"] = request = {**request, "input": {"op": number, "nap": 3}}
-        self.keys[number] = f"slow{number}"
+        self.requests[f"r{number}"] = request = {**request, "input": {"op": number, "nap": nap}}
+        self.keys[number] = f"own{number}"
         self.charges.append(request)
         self.fleet.send((self.keys[number], request), partition=-1)
-        return number
+        return request
+
+    def send_and_await_charges(self, count):
+        charges = [self.send_charge(0) for _ in range(count)]
+        wanted = {each["run_id"] for each in charges}
+        until(lambda: self.answered() >= wanted, "the results of some charges", seconds=180)
+        return charges
+
+    def send_again(self, charges):
+        for first in charges:
+            request = {**first, "run_id": f"r{len(self.requests)}"}
+            self.requests[request["run_id"]] = request
+            self.fleet.send((self.keys[first["input"]["op"]], request), partition=-1)
 
     def effects(self):
         path = self.fleet.shared / "effects"
         return [int(line) for line in lines(path.read_text())] if path.exists() else []
 
+    def answered(self):
+        return set(self.fleet.read("results", "%k\x1e"))
+
     def is_answered(self):
-        return set(self.fleet.read("results", "%k\x1e")) >= self.requests.keys()
+        return self.answered() >= self.requests.keys()
+
+    def lag(self):
+        return json.loads(self.fleet.cli("top").stdout)["lag"]
 
 
 class Verdict:
@@ -98,6 +136,8 @@ class Verdict:
         self.faults = []
         self.results = [json.loads(text) for text in fleet.read("results")]
         self.effects = load.effects()
+        unasked = {each["run_id"] for each in self.results} - load.requests.keys()
+        assert not unasked, f"aborted requests have run: {unasked}"
         self.statuses = defaultdict(set)
         self.operation_keys = {}
         for result in self.results:
@@ -125,6 +165,8 @@ class Verdict:
         audited = {event["run_id"] for event in events if event["event"] == "finished"}
         self.require_none(wanted - {each["run_id"] for each in self.results}, "without a result")
         self.require_none(wanted - audited, "without a finished record")
+        if lag := self.load.lag():
+            self.faults.append(f"a lag of {lag} is left")
         if not fleet.verify()["verified"]:
             self.faults.append("the audit trail does not verify")
         books = fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", check=False)
@@ -134,10 +176,14 @@ class Verdict:
     def check_values(self):
         expected = {"decline": "failed", "missing": "rejected", "broken": "rejected"}
         wrong = set()
+        self.without_output = set()
         for result in self.results:
             request = self.load.requests[result["run_id"]]
             status = expected.get(request["unit"], "succeeded")
             output = {"op": request["input"]["op"]} if status == "succeeded" else None
+            if (result["receipt"] or {}).get("output_lost"):
+                self.without_output.add(request["input"]["op"])
+                output = None
             may_be_lost = request["unit"] in ("charge", "decline")
             if (result["status"], result["output"]) != (status, output) and not (
                 may_be_lost and result["status"] == "ambiguous"
@@ -163,8 +209,13 @@ class Verdict:
         self.require_none(overtaken, "effects out of their key's order")
 
     def check_ambiguity(self, in_flight):
-        strays = {op for op in self.left_ambiguous if self.operation_keys[op] not in in_flight}
-        self.require_none(strays, "left ambiguous that were not in flight at a fault")
+        """An output is lost if its worker dies before it has sent it, and Redis then loses it."""
+        for name, ops in (
+            ("ambiguous", self.left_ambiguous),
+            ("without output", self.without_output),
+        ):
+            strays = {op for op in ops if self.operation_keys[op] not in in_flight}
+            self.require_none(strays, f"left {name} that were not in flight at a fault")
 
     def check_nothing_repeated(self):
         counts = Counter(result["run_id"] for result in self.results)

@@ -5,6 +5,7 @@ import itertools
 import shutil
 import subprocess
 
+import pytest
 from harness import dead_address, run, until
 from secured_kafka import free_ports
 
@@ -101,7 +102,18 @@ class PlainRedis:
     @contextlib.contextmanager
     def overwriting(self):
         """The server keeps running, and is given its old keys back in one step."""
-        copy = "for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', %d) end"
+        copy = (
+            "for _, k in ipairs(redis.call('KEYS', '*')) do redis.call('COPY', k, k, 'DB', %d) end"
+        )
         self.primary("EVAL", copy % 1, 0)
         yield
         self.primary("SWAPDB", 0, 1)
+
+
+@pytest.fixture
+def redis(fleet):
+    """The fleet's, in place of the stack's."""
+    with contextlib.closing(PlainRedis(fleet.folder)) as server:
+        fleet.env["RUNFLEET_REDIS_URL"] = server.url
+        yield server
+        fleet.stop_workers()
