@@ -19,6 +19,11 @@ LONGEST_FILES = [
     "test_secured_kafka",
     "test_fleet",
     "test_audit",
+    "test_changing_logs",
+    "test_failover",
+    "test_topics",
+    "test_delivery",
+    "test_mend",
 ]
 # These wait, or repeat what other tests do, so they show the sanitizers little that is new.
 RELEASE_ONLY = [
@@ -45,6 +50,15 @@ RELEASE_ONLY = [
     "test_the_evidence_topics_keep_everything",
     "test_the_wrong_protocol_for_a_port",
     "test_tls_to_a_port_without_it",
+    "test_topics.py",
+    "test_the_last_worker_outwaits_the_usual_drain",
+    "test_a_log_that_loses_its_tail",
+    "test_an_added_partition_is_served",
+    "test_one_file_of_properties",
+    "grows_past_the_old_offset.*(down|current)",
+    "test_no_effect_is_repeated_after.(restoring|failing_over|overwriting)",
+    "test_a_mend_reads_only_what_follows_the_bookmark",
+    "test_a_worker_that_slept_through_a_takeover",
     "test_failover.py",
 ]
 

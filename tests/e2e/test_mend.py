@@ -1,5 +1,7 @@
 """A Redis that goes back in time, and workers that mend it from the audit trail."""
 
+# ruff: noqa: F811
+
 import contextlib
 import json
 import signal
@@ -7,21 +9,17 @@ from collections import Counter
 
 import pytest
 from harness import lines, rows, runfleet, until, verdict
-from plain_redis import PlainRedis
+from plain_redis import PlainRedis, redis  # noqa: F401
 
 EFFECT = 'echo "$RUNFLEET_OPERATION_KEY" >>/shared/effects; cat'
 TRUSTED = "can be trusted again"
 
 
-@pytest.fixture
-def redis(fleet):
-    with contextlib.closing(PlainRedis(fleet.folder)) as server:
-        fleet.env["RUNFLEET_REDIS_URL"] = server.url
-        fleet.unit("charge", EFFECT, side_effect=True)
-        fleet.gated_unit("slow", side_effect=True)
-        fleet.unit("echo", ["cat"])
-        yield server
-        fleet.stop_workers()
+@pytest.fixture(autouse=True)
+def units(fleet):
+    fleet.unit("charge", EFFECT, side_effect=True)
+    fleet.gated_unit("slow", side_effect=True)
+    fleet.unit("echo", ["cat"])
 
 
 def charge(prefix, number):
@@ -250,51 +248,3 @@ def test_reconcile_reports_an_operation_that_started_twice(fleet, redis):
     assert (finding["finding"], finding["run_id"]) == ("started_twice", "again0")
     assert finding["operation_key"] == first["receipt"]["operation_key"]
     assert not summary["reconciled"]
-
-
-@contextlib.contextmanager
-def read_only(redis):
-    with contextlib.closing(PlainRedis(redis.folder)) as gone:
-        port = gone.primary.port
-    redis("REPLICAOF", "127.0.0.1", port)
-    yield "READONLY"
-    redis("REPLICAOF", "NO", "ONE")
-
-
-@contextlib.contextmanager
-def without_replicas(redis):
-    redis("CONFIG", "SET", "min-replicas-to-write", "1")
-    yield "NOREPLICAS"
-    redis("CONFIG", "SET", "min-replicas-to-write", "0")
-
-
-@contextlib.contextmanager
-def unable_to_save(redis):
-    (obstacle := redis.primary.folder / "dump.rdb").mkdir()
-    redis("BGSAVE")
-    until(lambda: "bgsave_status:err" in redis("INFO", "persistence"), "the snapshot to fail")
-    yield "MISCONF"
-    obstacle.rmdir()
-    redis("SAVE")
-
-
-@pytest.mark.parametrize("outage", [read_only, without_replicas, unable_to_save])
-def test_a_finished_run_waits_while_redis_takes_no_writes(fleet, redis, outage):
-    script = "echo >>/shared/starts; until [ -e /shared/all ]; do sleep 0.02; done; echo kept >file"
-    request = {"exec": {"shell": script}, "workspace": "w", "mounts": fleet.mounts(), "run_id": "r"}
-    worker = fleet.start("--allow=exec")
-    fleet.send(request)
-    until((fleet.shared / "starts").exists, "the start")
-    with outage(redis) as code:
-        fleet.open_gate()
-
-        def refusals():
-            return redis("INFO", "errorstats")
-
-        worker.await_log(code)
-        seen = refusals()
-        until(lambda: refusals() != seen, "another try")
-        assert fleet.ask({"unit": "echo"})["status"] == "succeeded"
-    assert verdict(fleet.result("r")) == ("succeeded", None)
-    assert fleet.cli("workspace", "get", "w", "file", "-").stdout == "kept\n"
-    assert fleet.ask(request)["status"] == "succeeded"

@@ -197,6 +197,14 @@ def test_a_mend_names_the_acls_that_it_lacks_and_goes_on_once_they_are_there(bro
     assert (again["receipt"]["replayed"], again["output"]) == (True, {"n": 1})
 
 
+def test_the_doctor_names_each_topic_that_a_mend_could_not_read(broker, fresh):
+    _, flags = broker.principal(fresh, [acl for acl in ACLS["worker"] if acl not in MENDS_WITH])
+    report = Report(*flags, env=fresh.env)
+    assert report.status == 1
+    for _, _, name in MENDS_WITH:
+        report.expect("topics", "failed", f"denies us Read on the topic {fresh.name}{name}", "ACL")
+
+
 def test_topics_that_are_hidden_or_may_not_be_made_are_named(broker, used):
     _, flags = broker.principal(used, ACLS["auditor"])
     hidden = used.cli("dead", "list", *flags, check=False)
