@@ -73,9 +73,9 @@ SUCCEEDED, VERIFIED = '"status":"succeeded"', '"verified":true'
 EXAMPLES = {
     "README": Example(["ops/stack up"], ['"words":6', "hello\n", VERIFIED]),
     "audit": Example(
-        ["audit checkpoint", "receipt rebuild"],
+        ["audit checkpoint"],
         [VERIFIED] * 3,
-        lost_receipts,
+        a_trail,
         "grep -q '<html' report.html",
     ),
     "code": Example(['{"code"', '"write_file"', "input_schema"], ['"input_schema"']),
@@ -89,8 +89,10 @@ EXAMPLES = {
         ["mktemp", "unit init", "once --units", "stack up", "unit revoke", "stack down"],
         ['{"words":4}', "input_invalid", '{"words":6}', '{"words":4}', '{"words":6}', "revoked"],
     ),
-    "guarantees": Example(
-        ["receipt reset"], ['"receipts_reset"'], lost_receipts, "runfleet audit replay"
+    "mending": Example(
+        ["receipt rebuild", "receipt reset"],
+        ['"receipts_rebuilt"', '"receipts_reset"'],
+        lost_receipts,
     ),
     "monitoring": Example(
         ["runfleet top"],
