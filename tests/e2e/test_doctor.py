@@ -159,8 +159,8 @@ def test_it_finds_what_would_lose_data(fleet, folder):
         report = Report(f"--redis-url={other.url}", "--redis-replicas=1", env=fleet.env)
         report.expect("redis", "failed", "allkeys-lru", "noeviction")
         report.expect("redis", "failed", "0 replicas", "--redis-replicas")
-        report.expect("redis", "warning", "newest receipts", "appendfsync always")
-        report.expect("epoch", "failed", "lacks Kafka's epoch", "receipt rebuild")
+        report.expect("redis", "warning", "newest changes of workspaces", "appendfsync always")
+        report.expect("epoch", "warning", "lacks Kafka's epoch", "start a worker")
         assert redis("DBSIZE") == "0"
 
 
