@@ -11,8 +11,12 @@
 
 #define FIRST_SOUND_DESTROY 0x02030000
 #define FETCH_API_KEY 1
-/* Under a quota every fetch is slow, and an owner that checked after each would get nowhere. */
-#define STALL_QUIET_MS 10000
+/* A topic can be made anew, and be filled, in the time that a fetch is held up for longer. */
+#define STALL_MS 250
+/* Under a quota every fetch is slow, and an owner that checked after each would get nowhere. So
+ * only the first few count, until there has been none for a while. */
+#define STALLS_THAT_COUNT 4
+#define STALL_QUIET_MS 5000
 
 struct kafka_member {
     struct client client;
@@ -86,15 +90,16 @@ static atomic_uint interruptions;
 /* Each broker has a thread of its own, with one fetch under way at most. */
 static _Thread_local int64_t fetch_sent_ms;
 static _Thread_local int64_t stall_ended_ms;
+static _Thread_local int64_t stalls;
 
 static bool is_new_stall(void)
 {
     int64_t now_ms = clock_monotonic_ms();
-    if (now_ms - fetch_sent_ms < MEMBER_BACKOFF_MS)
+    if (now_ms - fetch_sent_ms < STALL_MS)
         return false;
-    bool is_new = stall_ended_ms == 0 || fetch_sent_ms - stall_ended_ms >= STALL_QUIET_MS;
+    stalls = fetch_sent_ms - stall_ended_ms >= STALL_QUIET_MS ? 1 : stalls + 1;
     stall_ended_ms = now_ms;
-    return is_new;
+    return stalls <= STALLS_THAT_COUNT;
 }
 
 static rd_kafka_resp_err_t on_request(rd_kafka_t *handle, int fd, const char *broker,
@@ -121,7 +126,9 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int fd, const char *b
 }
 
 static rd_kafka_resp_err_t watch_fetches(rd_kafka_t *handle, const rd_kafka_conf_t *conf,
-                                         void *opaque, char *cause, size_t cause_size)
+                                         void *opaque,
+                                         char *cause, /* NOLINT(readability-non-const-parameter) */
+                                         size_t cause_size)
 {
     (void)conf, (void)cause, (void)cause_size;
     rd_kafka_interceptor_add_on_request_sent(handle, "runfleet", on_request, opaque);

@@ -100,6 +100,18 @@ def test_a_topic_that_is_made_anew_and_grows_past_the_old_offset_loses_nothing(
     assert report[-1]["reconciled"]
 
 
+def test_a_topic_that_is_made_anew_during_a_short_freeze_loses_nothing(fleet):
+    """Neither a failed fetch nor a missed timer shows it."""
+    worker = fleet.start(PATIENT)
+    fleet.send(*echoes("old", 3))
+    fleet.results(3)
+    with frozen(worker):
+        fleet.stack.delete_topic(fleet.topic("requests"))
+        fleet.cli("topics", "create", "--partitions=1")
+        fleet.send(*echoes("new", 9))
+    await_outputs(fleet, names("new", 9))
+
+
 def test_a_topic_that_is_made_anew_under_a_paused_partition_loses_nothing(fleet):
     fleet.gated_unit("gate")
     fleet.start("--window=4", "--slots=2")
