@@ -161,3 +161,16 @@ def test_on_a_request_topic_an_unknown_unit_is_rejected_and_can_be_redriven(flee
 def test_once_has_no_operator_to_wait_for():
     topics = json.dumps({"t": {"unit": "absent", "start": "earliest"}})
     assert once({}, flags=(f"--topics={topics}", "--topic=t"))["reason"] == "unit_not_found"
+
+
+def test_a_held_topic_with_a_large_backlog_leaves_room_for_the_others(fleet):
+    topics = {fleet.topic("orders"): {"unit": "charge", "start": "earliest"}}
+    config = write_config(fleet.folder, topics)
+    fleet.cli("topics", "create", "--partitions=12", config)
+    for partition in range(12):
+        backlog = [{"text": "x" * 400_000}] * 20
+        fleet.send(*backlog, topic="orders", partition=partition, options=["-zlz4"])
+    watched = Watched(fleet, config)
+    until(lambda: watched.metrics()["waiting_requests"] >= 24, "the backlog to be read")
+    for _ in range(5):
+        assert fleet.ask({"exec": {"argv": ["true"]}}, "--wait-seconds=30")["reason"] is None
