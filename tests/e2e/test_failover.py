@@ -63,7 +63,7 @@ def test_an_outage_ends_a_wait_only_by_a_signal_or_by_wait_seconds(fleet):
         patient = start("submit", "charge", "--wait")
         interrupted = start("submit", "charge", "--wait")
         running = start("exec", "--grace-seconds=0", "--", "sh", "-c", stubborn)
-        unread = start("exec", "--", "head", "-c300000", "/dev/zero", stdout=subprocess.PIPE)
+        unread = start("exec", "--", "seq", "50000", stdout=subprocess.PIPE)
         fleet.await_starts(2)
         until(running.output, "the run to start")
         unread.process.stdout.read(1)
