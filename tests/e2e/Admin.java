@@ -15,16 +15,17 @@ public class Admin {
         var settings = Map.<String, Object>of("bootstrap.servers", brokers, "transactional.id", topic);
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
             producer.initTransactions();
-            producer.beginTransaction();
+            var isOpen = false;
             for (var input = new Scanner(System.in); input.hasNextLine();) {
                 var line = input.nextLine();
+                if (!isOpen)
+                    producer.beginTransaction();
                 switch (line) {
                     case "commit" -> producer.commitTransaction();
                     case "abort" -> producer.abortTransaction();
                     default -> producer.send(new ProducerRecord<>(topic, 0, null, line)).get();
                 }
-                if (line.equals("commit") || line.equals("abort"))
-                    producer.beginTransaction();
+                isOpen = !line.equals("commit") && !line.equals("abort");
                 System.out.println(line);
             }
         }
