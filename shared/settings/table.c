@@ -160,8 +160,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_RECEIPT_DAYS] = { "receipt-days", TYPE_INTEGER, "N", RANGE(1, 3650),
         .help = "how long a receipt stops a repeat; 30, or as long as requests stay, unless given" },
     [SETTING_REDIS_REPLICAS] = { "redis-replicas", TYPE_INTEGER, "N", .fallback = "0", RANGE(0, 16),
-        .help = "a guarded run starts only when this many replicas have its receipt; "
-                "1 with Sentinel" },
+        .help = "a guarded run starts only when this many replicas have its receipt" },
     [SETTING_ALLOW_EVICTION] = { "allow-eviction", TYPE_SWITCH,
         .help = "start guarded runs even if Redis may evict their receipts" },
 

@@ -16,7 +16,6 @@ from secured_redis import (
     PASSWORD,
     SENTINEL_PASSWORD,
     Site,
-    await_replicas,
     documented_acl,
     master_port,
 )
@@ -239,8 +238,6 @@ def test_guarded_runs_go_on_when_the_master_dies_and_none_runs_twice(fleet, site
     requests = charges("first", 30)
     fleet.send(*requests[:10])
     fleet.results(10)
-    # Without WAIT only what has been replicated is safe, so the master dies at rest.
-    await_replicas(master, replicas + 1)
     master.kill()
     fleet.open_gate()
     fleet.send(*requests[10:])
@@ -258,7 +255,6 @@ def test_guarded_runs_go_on_when_the_master_dies_and_none_runs_twice(fleet, site
 
 
 def test_a_master_that_is_replaced_under_load_starts_nothing_twice(fleet, site):
-    """By default, that is. With --redis-replicas=0 this repeats effects."""
     master, [replica] = site.replicated(1)
     sentinel = site.sentinel(master, 1)
     worker = serve_through(fleet, site, sentinel, "--lease-seconds=3")
@@ -267,7 +263,6 @@ def test_a_master_that_is_replaced_under_load_starts_nothing_twice(fleet, site):
     assert sentinel("SENTINEL", "FAILOVER", "main") == "OK"
     worker.await_log(f"has been replaced by the one at {replica.address}")
 
-    master("REPLICAOF", "127.0.0.1", replica.port)  # As Sentinel would, some seconds later.
     results = repeat_all(fleet, 100)
     assert verdict(results["first99"]) == SUCCEEDED
     # The old master may have taken a run's end with it.

@@ -68,7 +68,8 @@ static void examine_receipts(struct visit *visit, struct redis *redis, const cha
 {
     struct findings *findings = &visit->findings;
     struct error err;
-    examine_state(findings, redis, label, services_replicas(visit->settings, &visit->services));
+    examine_state(findings, redis, label,
+                  settings_integer(visit->settings, SETTING_REDIS_REPLICAS));
     if (server_check_eviction(redis, label, &err) == 0)
         findings_add(findings, GRADE_OK, "Redis at %s evicts no receipt", label);
     else if (err.code == ERR_MALFORMED && settings_switch(visit->settings, SETTING_ALLOW_EVICTION))

@@ -28,13 +28,6 @@ int services_read(const struct settings *settings, struct services *services, st
     return read_keys(settings, services, err);
 }
 
-int64_t services_replicas(const struct settings *settings, const struct services *services)
-{
-    if (services->redis.master && !settings->given[SETTING_REDIS_REPLICAS])
-        return 1; /* A failover would drop the receipts that only the master had. */
-    return settings_integer(settings, SETTING_REDIS_REPLICAS);
-}
-
 static int connect_redis(const struct settings *settings, struct services *services,
                          struct host *host, struct error *err)
 {
@@ -57,7 +50,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
             .worker_name = host->worker_name,
         },
         .sink = engine->sink,
-        .replicas = services_replicas(settings, services),
+        .replicas = settings_integer(settings, SETTING_REDIS_REPLICAS),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
     };

@@ -18,8 +18,6 @@ struct services {
 
 /* Reads what may take root to read. */
 int services_read(const struct settings *settings, struct services *services, struct error *err);
-/* How many replicas must have a receipt before its run starts. */
-int64_t services_replicas(const struct settings *settings, const struct services *services);
 /* Blocks until all have answered, and gives the host its connections. */
 int services_connect(const struct settings *settings, struct services *services, struct host *host,
                      struct group **ret_group, struct error *err);
