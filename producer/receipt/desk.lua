@@ -23,5 +23,6 @@ else
         'updated_at', now, 'allowed', starts + 1)
     redis.call('HDEL', key, 'result')
 end
+redis.call('HDEL', key, 'stands_for')
 redis.call('PEXPIRE', key, 30 * 86400000, 'GT')
 return 1

@@ -9,6 +9,7 @@
 --   was_mended     present if workers have made good a loss since an operator last did
 --   mender, mender_until, mended_server
 --                  who has the lease to mend, until when, and the identity that it began on
+--   released       the claims that were given up since that lease was taken
 --   failures, trouble
 --                  how many mends in a row have failed, and the message of the last
 --   key:ID         a public key with which a worker seals
@@ -75,7 +76,7 @@ function actions.lock(mender, lease_ms, epoch_seen, is_operator)
     if is_operator ~= '1' and (epoch ~= epoch_seen or (tonumber(get('mender_until')) or 0) > now) then
         return { 0 }
     end
-    redis.call('HDEL', key, 'server', epoch == '' and 'offsets' or 'server')
+    redis.call('HDEL', key, 'server', 'released', epoch == '' and 'offsets' or 'server')
     set('mender', mender, 'mender_until', spell(now + lease_ms),
         'mended_server', identify_server() or 'unknown')
     return { 1, get('offsets') or '' }
@@ -97,8 +98,8 @@ end
 function mending.finish(next_epoch, offsets, is_operator)
     place(get('mended_server'), offsets)
     redis.call('HINCRBY', key, 'round', 2)
-    redis.call('HDEL', key, 'mender', 'mender_until', 'mended_server', 'failures', 'trouble',
-        'was_mended')
+    redis.call('HDEL', key, 'mender', 'mender_until', 'mended_server', 'released', 'failures',
+        'trouble', 'was_mended')
     if is_operator ~= '1' then
         set('was_mended', '1')
     end

@@ -2,7 +2,8 @@
 -- Writes what the audit trail says of one operation, unless Redis knows as much.
 -- worker/receipt/receipt.lua describes a receipt's fields.
 local bookmark_key, key, mender, action = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
-if redis.call('HGET', bookmark_key, 'mender') ~= mender then
+local lessee, released = unpack(redis.call('HMGET', bookmark_key, 'mender', 'released'))
+if lessee ~= mender then
     return 'not_yours'
 end
 
@@ -32,20 +33,28 @@ end
 local new_state, starts, owner, run_id, request_hash, about, result, digest, overrules, updated_at,
     expires_at, lease_ms = unpack(ARGV, 3)
 known, starts = tonumber(known) or 0, tonumber(starts)
+local SUCCESS = '"status":"succeeded"'
+local holder, stored_run_id, stored_about =
+    unpack(redis.call('HMGET', key, 'owner', 'run_id', 'about'))
 
 local function knows_as_much()
     if new_state == 'started' or new_state == 'ambiguous' then
-        return known >= starts or (lapsed or ''):find(owner, 1, true)
+        return known >= starts or ((lapsed or '') .. (released or '')):find(owner, 1, true)
     elseif known ~= starts then
         return known > starts
+    elseif state == 'permitted' and holder == '' then
+        -- This permit was given for a stored failure, so it is later than that run's verdict.
+        return new_state == 'completed' and overrules ~= '1' and not result:find(SUCCESS, 1, true)
     end
-    return state == 'completed' and (overrules ~= '1' or stored_result_has('"status":"succeeded"'))
+    return state == 'completed' and (overrules ~= '1' or stored_result_has(SUCCESS))
 end
 
 if knows_as_much() then
     return stands_for == digest and 'awaits_result' or 'kept'
 end
 
+-- The trail lacks the idempotency key, by which operators know a receipt.
+about = stored_run_id == run_id and stored_about or about
 local time = redis.call('TIME')
 local lease_until = new_state == 'started' and time[1] * 1000 + lease_ms or 0
 redis.call('DEL', key)

@@ -11,6 +11,7 @@ from stores import HOUR, Redis
 CONTINUITY = "#!lua\n" + (ROOT / "shared/receipt/continuity.lua").read_text()
 WORKER = CONTINUITY + (ROOT / "worker/receipt/receipt.lua").read_text()
 BOOKMARK = CONTINUITY + (ROOT / "shared/receipt/bookmark.lua").read_text()
+RESTORE = (ROOT / "shared/receipt/restore.lua").read_text()
 OPERATOR = (ROOT / "producer/receipt/desk.lua").read_text()
 HEADS = (ROOT / "shared/redis/workspace.lua").read_text()
 
@@ -310,3 +311,49 @@ def test_a_run_puts_its_own_start_back_into_a_receipt_from_before_it(redis, earl
     ask(redis, name, earlier, "old")
     assert ask(redis, name, "complete", "a", attempt=2)[:2] == ["yours", "2"]
     assert redis("HMGET", f"script-test:{name}", "state", "owner") == ["completed", "a"]
+
+
+def restore(redis, name, state, owner="rebuilt", result="", digest=""):
+    """What the mender "m" has learned from the trail of a first start, by the run of "a"."""
+    keys = ("script-test:bookmark", f"script-test:{name}")
+    words = (state, 1, owner, "run-a", "hash", "of the trail", result, digest, 0, 1, 2**45, HOUR)
+    return redis("EVAL", RESTORE, 2, *keys, "m", "receipt", *words)
+
+
+def resolve(redis, name, result):
+    key = f"script-test:{name}"
+    assert (
+        redis("EVAL", OPERATOR, 1, key, "resolve", redis("HGET", key, "updated_at"), result) == "1"
+    )
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_mend_restores_no_claim_that_was_released_while_it_read_the_trail(redis, is_lost):
+    name = f"released:{is_lost}"
+    if not is_lost:
+        ask(redis, name, "claim", "a")
+    bookmark(redis, "lock", "m", HOUR, "e", 0)
+    ask(redis, name, "release", "a")
+    assert restore(redis, name, "started", "a") == "kept"
+    bookmark(redis, "finish", "m", "e", "[0]", 0)
+    assert ask(redis, name, "claim", "b")[0] == "yours"
+    assert redis("HEXISTS", "script-test:bookmark", "released") == "0"
+
+
+def test_a_mend_keeps_what_only_the_claim_knew(redis):
+    send(redis, redis("SCRIPT", "LOAD", WORKER), call_of("script-test:about", "claim", "a", "key"))
+    bookmark(redis, "lock", "m", HOUR, "e", 0)
+    assert restore(redis, "about", "started", "a") == "written"
+    assert redis("HGET", "script-test:about", "about") == "key"
+
+
+@pytest.mark.parametrize(("outcome", "state"), [("", "permitted"), ("operator's", "completed")])
+def test_a_mend_does_not_put_back_a_failure_that_an_operator_has_resolved(redis, outcome, state):
+    name = f"resolved:{state}"
+    bookmark(redis, "lock", "m", HOUR, "e", 0)
+    assert restore(redis, name, "completed", result="failure", digest="d") == "written"
+    resolve(redis, name, outcome)
+    assert restore(redis, name, "completed", result="failure", digest="d") == "kept"
+    keys = ("script-test:bookmark", f"script-test:{name}")
+    assert redis("EVAL", RESTORE, 2, *keys, "m", "result", "d", "the very failure") == "kept"
+    assert redis("HGET", keys[1], "state") == state

@@ -169,6 +169,14 @@ local function release(starts)
     return 'yours', starts
 end
 
+-- A mend that is under way may have read this claim's `started` record, and not its release.
+local function tell_mender_of_release()
+    local mender, released = unpack(redis.call('HMGET', bookmark_key, 'mender', 'released'))
+    if (mender or '') ~= '' then
+        redis.call('HSET', bookmark_key, 'released', (released or '') .. owner .. ' ')
+    end
+end
+
 -- The bookmark may have passed the `started` record of an old claim, and a mend would then miss
 -- this start. So its owner has to claim again, which writes a new record.
 local function start(starts, counted, round)
@@ -237,6 +245,9 @@ local function answer()
     if (is_inspection or action == 'start') and
         (not is_whole(KEYS[1]) or (is_inspection and minds_eviction and may_evict(KEYS[2]))) then
         return 'untrusted', 0
+    end
+    if action == 'release' then
+        tell_mender_of_release()
     end
     return (is_inspection and inspect or advance)()
 end
