@@ -83,6 +83,7 @@ void histories_take(const struct audit_entry *entry, bool is_evidence, void *con
     AUTO_JSON struct json *record = NULL;
     struct event event;
     struct digest key;
+    histories->unproven_resolutions += !is_evidence && audit_entry_is(entry, "receipt_resolved");
     if (!(is_evidence || audit_entry_is(entry, "started")) ||
         json_parse_record(entry->bytes, &record, &(struct error){ 0 }) < 0 ||
         !digest_parse(json_get_string(record, "operation_key"), &key) ||

@@ -11,7 +11,7 @@ struct histories {
     /* An event is passed over once this, and its own worker's lifetime for receipts, have passed.
      */
     int64_t lifetime_ms, now_ms;
-    int64_t unproven_starts;
+    int64_t unproven_starts, unproven_resolutions;
 };
 
 /* Fits verifier_set_witness(). A start counts even if no good seal covers it, as believing one can

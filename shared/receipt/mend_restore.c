@@ -150,6 +150,12 @@ static int read_trail(struct restoration *self, struct error *err)
         log_warning("%" PRId64 " starts on the trail have no seal by a key that is known here, so "
                     "their runs count as ambiguous; `runfleet receipt rebuild --key` restores more",
                     self->histories.unproven_starts);
+    if (self->histories.unproven_resolutions > 0)
+        log_warning("%" PRId64
+                    " resolutions on the trail have no seal by a key that is known here, "
+                    "so they are not restored; give the operators' keys to `runfleet receipt "
+                    "rebuild --key`",
+                    self->histories.unproven_resolutions);
     return write_receipts(self, false, err);
 }
 

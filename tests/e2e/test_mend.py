@@ -176,6 +176,19 @@ def test_workers_with_keys_of_their_own_mend_each_others_receipts(fleet, redis):
     assert_replayed(fleet, range(4), "rebuilt")
 
 
+def test_a_resolution_under_an_operators_own_key_is_named_in_the_log_and_rebuilt(fleet, redis):
+    runfleet("keygen", key := fleet.folder / "operator.key")
+    fleet.unit("fail", ["false"], side_effect=True)
+    worker = fleet.start()
+    operation = fleet.ask({"unit": "fail"})["receipt"]["operation_key"]
+    with redis.crashing():
+        fleet.cli("receipt", "resolve", operation, "--permit", "--reason=x", f"--audit-key={key}")
+    worker.await_log(TRUSTED)
+    assert "1 resolutions on the trail have no seal" in worker.log()
+    fleet.cli("receipt", "rebuild", f"--audit-key={key}", f"--key={fleet.key}.pub")
+    assert redis("HGET", f"{fleet.name}:receipt:{operation}", "state") == "permitted"
+
+
 def test_a_trail_that_does_not_verify_stops_guarded_runs_and_no_others(fleet, redis):
     worker = fleet.start()
     with redis.crashing():
