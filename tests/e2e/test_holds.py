@@ -145,6 +145,31 @@ def test_a_command_that_cannot_start_holds_it_and_each_effect_happens_once(fleet
     fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", config)
 
 
+def test_a_program_that_cannot_be_written_holds_it_but_an_input_that_does_not_fit_fails(fleet):
+    fleet.unit(
+        "store", "echo {}", input_mode="input_file_json", extras={"mounts": [], "disk_mb": 1}
+    )
+    fleet.unit(
+        "charge",
+        ["python3", "-I", "main.py"],
+        onboarding_mode="inline",
+        artifact_source={"ref": "main.py", "source": "print({})\n" + "#" * 20_000},
+        extras={"mounts": [], "read_only_paths": ["."]},
+    )
+    units = {"orders": "charge", "photos": "store"}
+    topics = {
+        fleet.topic(name): {"unit": unit, "start": "earliest"} for name, unit in units.items()
+    }
+    config = write_config(fleet.folder, topics)
+    fleet.cli("topics", "create", "--partitions=1", config)
+    fleet.start(config)
+    order(fleet, 0)
+    fleet.send({"grows when indented": [0] * 300_000}, {}, topic="photos")
+    await_hold(fleet, "staging_failed")
+    reasons = {each["source"]["offset"]: each["reason"] for each in fleet.results(2)}
+    assert reasons == {0: "staging_failed", 1: None}
+
+
 def test_on_a_request_topic_an_unknown_unit_is_rejected_and_can_be_redriven(fleet):
     team = Team(fleet)
     fleet.start(team.trust)

@@ -6,6 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/plan/input.h"
 #include "worker/run/fault.h"
 #include "worker/run/run.h"
 
@@ -205,14 +206,18 @@ enum stage run_hold_if_refused(struct run *run, enum stage stage)
     return stage;
 }
 
-/* Of the steps before the command, only the one that writes the input depends on the record. */
+/* Of the steps before the command, only the one that writes the input depends on the record. A
+ * small input fits any sandbox, so the unit or the host has kept that from being written. */
 static bool failed_on_input(const struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
-    for (size_t i = 0; i < outcome->step_count; i++)
-        if (run->plan.steps[i].spec.kind == STEP_STAGE && outcome->steps[i].exit.code != 0 &&
-            outcome->steps[i].exit.error.code == ERR_NONE)
-            return true;
+    for (size_t i = 0; i < outcome->step_count; i++) {
+        const struct step *step = &run->plan.steps[i];
+        const struct step_exit *exit = &outcome->steps[i].exit;
+        if (step->spec.kind == STEP_STAGE && exit->code != 0 && exit->error.code == ERR_NONE)
+            return text_equal(step->spec.argv.items[0], INPUT_FILE_NAME) &&
+                   step->input.size > TEXTS_BYTES_MAX;
+    }
     return false;
 }
 
