@@ -176,6 +176,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
     submission.ferry = ferry_new(settings, submission.route.tenant);
     submission.batch.binding = route_bound_unit(&submission.route) ? submission.route.policy : NULL;
+    if (submission.batch.binding)
+        submission.courier.more_to_check = ", and that `runfleet top` does not show it as held";
     AUTO_DRAFT struct draft draft = { .ferry = &submission.ferry };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
     submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];

@@ -263,16 +263,24 @@ static void probe(struct courier *courier)
     courier->probe_ms = clock_monotonic_ms() + PROBE_AFTER_MS;
 }
 
-static int check_patience(struct courier *courier, struct error *err)
+static int explain_missing_results(const struct courier *courier, struct error *err)
 {
     const struct route *route = courier->route;
+    return error_set(err, ERR_SYSTEM,
+                     "the workers are done with every request, but %zu of %zu results are not on "
+                     "%.100s. Kafka has refused them, which `runfleet dead list` shows, or the "
+                     "workers' policy of %.100s %s",
+                     courier->awaited.count, courier->batch->count, route->results_topic,
+                     route->topic,
+                     route->policy ? "is not the one that this command was given"
+                                   : "sends them elsewhere or skips such records, which their "
+                                     "--config would tell this command");
+}
+
+static int check_patience(struct courier *courier, struct error *err)
+{
     if (courier->are_all_committed && kafka_reader_is_at_noted_end(courier->results))
-        return error_set(err, ERR_SYSTEM,
-                         "the workers are done with every request, but %zu of %zu results are not "
-                         "on %.100s. The policy of %.100s sends them elsewhere, or skips such "
-                         "records; the workers' --config would tell this command",
-                         courier->awaited.count, courier->batch->count, route->results_topic,
-                         route->topic);
+        return explain_missing_results(courier, err);
     int64_t patience_ms = settings_integer(courier->settings, SETTING_WAIT_SECONDS) * MS_PER_SECOND;
     int64_t waited_ms = clock_monotonic_ms() - courier->sent_ms;
     if (patience_ms > 0 && waited_ms > patience_ms)
@@ -320,10 +328,14 @@ int courier_refer_to_status(const struct courier *courier, struct error *err)
     size_t first = 0;
     while (first < courier->batch->count && courier->errands[first].is_answered)
         first++;
-    if (first < courier->batch->count)
-        error_append(err, ". To learn what became of it, run `runfleet status %s%s%s`",
-                     courier->batch->items[first].run_id,
-                     courier->settings->given[SETTING_TOPIC] ? " --topic " : "",
-                     courier->settings->given[SETTING_TOPIC] ? courier->route->topic : "");
+    if (first == courier->batch->count)
+        return -1;
+    AUTO_BUFFER struct buffer flags = { 0 };
+    if (courier->settings->by_flag[SETTING_CONFIG])
+        buffer_printf(&flags, " --config %s", settings_text(courier->settings, SETTING_CONFIG));
+    if (courier->settings->given[SETTING_TOPIC])
+        buffer_printf(&flags, " --topic %s", courier->route->topic);
+    error_append(err, ". To learn what became of it, run `runfleet status %s%s`",
+                 courier->batch->items[first].run_id, buffer_text(&flags));
     return -1;
 }

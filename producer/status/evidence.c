@@ -178,6 +178,20 @@ static void copy_known(struct json *answer, const struct json *from)
         json_put_string(answer, "unit_id", json_string(json_at(from, "/unit/id")));
 }
 
+/* The trail has the verdict of a run even if Kafka has refused its result. */
+static void note_refused_result(const struct evidence *evidence, struct json *answer)
+{
+    const struct json *event = evidence->event.record;
+    if (evidence->result.record || evidence->event.time_ms < evidence->finished.time_ms ||
+        !text_equal(json_get_string(event, "event"), "delivery_refused") ||
+        !text_equal(json_get_string(event, "record"), "result"))
+        return;
+    json_put(answer, "last_event", json_copy(event));
+    json_put_string(answer, "message",
+                    "Kafka has refused its result; mend the results topic, then use `runfleet dead "
+                    "redrive`");
+}
+
 static void write_verdict(const struct evidence *evidence, const struct sighting *verdict,
                           struct json *answer)
 {
@@ -188,6 +202,7 @@ static void write_verdict(const struct evidence *evidence, const struct sighting
     if (!json_get_string(answer, "finished_at"))
         json_put_string(answer, "finished_at", json_get_string(verdict->record, "time"));
     json_put(answer, "result", json_copy(is_superseded ? stored : evidence->result.record));
+    note_refused_result(evidence, answer);
 }
 
 /* Whether a copy on the deferred topic is yet to get its verdict. */

@@ -87,6 +87,9 @@ def test_a_result_that_no_cut_makes_fit_is_kept_and_reported_and_can_be_redriven
         (each["run_id"], each["record"], each["topic"]) for each in fleet.audit("delivery_refused")
     } == {(run_id, "result", fleet.topic("results")) for run_id in ("charge", "echo")}
     assert reconcile(fleet) == [("result_refused", "charge"), ("result_refused", "echo")]
+    [status] = rows(fleet.cli("status", "charge").stdout)
+    assert status["state"] == "finished" and "Kafka has refused its result" in status["message"]
+    assert status["last_event"]["topic"] == fleet.topic("results")
 
     set_topic(fleet, "results", "max.message.bytes", 1_000_000)
     worker = fleet.start()

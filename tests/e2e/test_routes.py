@@ -32,7 +32,8 @@ def test_submit_sends_a_bound_topic_its_input_and_a_repeat_has_no_effect(shop):
     words = ("submit", shop.config, shop.orders, "--wait", '--input={"id": 7}', "--run-id=o7")
     done = shop.cli(*words, "--wait-seconds=1", check=False)
     assert done.returncode == 1 and "do not send it again" in done.stderr
-    assert f"`runfleet status o7 --topic {shop.topic('orders')}`" in done.stderr
+    flags = f"{shop.config} {shop.orders}".replace("=", " ")
+    assert f"`runfleet status o7 {flags}`" in done.stderr
     shop.start(shop.config)
     [result] = rows(shop.cli(*words, "charge").stdout)
     assert (result["output"], result["tenant"]) == ({"id": 7}, "shop")
