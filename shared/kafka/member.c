@@ -18,12 +18,18 @@
 #define STALLS_THAT_COUNT 4
 #define STALL_QUIET_MS 5000
 
+/* Each is -1 if there is none. */
+struct commits {
+    int64_t of_group; /* As Kafka last gave or confirmed it. */
+    int64_t own;      /* This member's last, which librdkafka keeps across assignments. */
+};
+
 struct kafka_member {
     struct client client;
     rd_kafka_queue_t *queue;
     rd_kafka_topic_partition_list_t *changing; /* The texts of `change` lie in it. */
     struct kafka_change change;
-    struct map committed; /* Offsets, by place_of(). */
+    struct map commits; /* By place_of(). */
     char *group;
     char *first_topic, *companion; /* The second may be NULL. */
     bool has_been_assigned;
@@ -37,11 +43,19 @@ static char *place_of(const char *topic, int32_t partition)
     return string_format("%d %s", partition, topic);
 }
 
-static void note_committed(struct kafka_member *member, const char *topic, int32_t partition,
-                           int64_t offset)
+static struct commits commits_of(const struct kafka_member *member, const char *topic,
+                                 int32_t partition)
 {
     AUTO_FREE char *place = place_of(topic, partition);
-    free(map_put(&member->committed, slice_of(place), memory_copy(&offset, sizeof offset)));
+    const struct commits *commits = map_get(&member->commits, slice_of(place));
+    return commits ? *commits : (struct commits){ -1, -1 };
+}
+
+static void note_commits(struct kafka_member *member, const char *topic, int32_t partition,
+                         struct commits commits)
+{
+    AUTO_FREE char *place = place_of(topic, partition);
+    free(map_put(&member->commits, slice_of(place), memory_copy(&commits, sizeof commits)));
 }
 
 static void on_commit(rd_kafka_t *handle, rd_kafka_resp_err_t code,
@@ -52,7 +66,8 @@ static void on_commit(rd_kafka_t *handle, rd_kafka_resp_err_t code,
     for (int i = 0; !code && offsets && i < offsets->cnt; i++) {
         const rd_kafka_topic_partition_t *each = &offsets->elems[i];
         if (!each->err && each->offset >= 0)
-            note_committed(member, each->topic, each->partition, each->offset);
+            note_commits(member, each->topic, each->partition,
+                         (struct commits){ each->offset, each->offset });
     }
 }
 
@@ -154,7 +169,7 @@ static void member_free(struct kafka_member *member)
     if (member->queue && !member->has_been_assigned && rd_kafka_version() < FIRST_SOUND_DESTROY)
         client_abandon(&member->client);
     client_done(&member->client);
-    map_clear(&member->committed, free);
+    map_clear(&member->commits, free);
     free(member->group);
     free(member->first_topic);
     free(member->companion);
@@ -353,7 +368,9 @@ void kafka_member_settle(struct kafka_member *member)
     AUTO_FREE struct kafka_partition *located = TAKE(member->change.partitions);
     bool assigns = member->change.kind == CHANGE_ASSIGN;
     for (int i = 0; assigns && i < partitions->cnt; i++) {
-        note_committed(member, located[i].topic, located[i].partition, located[i].committed);
+        struct commits commits = commits_of(member, located[i].topic, located[i].partition);
+        commits.of_group = located[i].committed;
+        note_commits(member, located[i].topic, located[i].partition, commits);
         partitions->elems[i].offset = start_of(&located[i]);
     }
 
@@ -417,9 +434,13 @@ void kafka_member_seek(struct kafka_member *member, const struct kafka_partition
 int64_t kafka_member_committed(const struct kafka_member *member, const char *topic,
                                int32_t partition)
 {
-    AUTO_FREE char *place = place_of(topic, partition);
-    const int64_t *offset = map_get(&member->committed, slice_of(place));
-    return offset ? *offset : -1;
+    return commits_of(member, topic, partition).of_group;
+}
+
+bool kafka_member_timer_skips(const struct kafka_member *member, const char *topic,
+                              int32_t partition, int64_t offset)
+{
+    return offset <= commits_of(member, topic, partition).own;
 }
 
 struct kafka_range kafka_member_range(struct kafka_member *member, const char *topic,

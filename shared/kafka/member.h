@@ -72,8 +72,12 @@ void kafka_member_settle(struct kafka_member *member);
 /* Everything before `offset` is finished. A timer commits it. */
 void kafka_member_store(struct kafka_member *member, const char *topic, int32_t partition,
                         int64_t offset);
-/* The timer never moves an offset back. This does, unless a rebalance is under way. It does not
- * block, and kafka_member_committed() shows whether it has worked. */
+/* The timer commits only offsets beyond this member's last commit, even if the group has lost that,
+ * as it does with a deleted topic. */
+bool kafka_member_timer_skips(const struct kafka_member *member, const char *topic,
+                              int32_t partition, int64_t offset);
+/* Commits any offset, unless a rebalance is under way. It does not block, and
+ * kafka_member_committed() shows whether it has worked. */
 void kafka_member_commit(struct kafka_member *member, const char *topic, int32_t partition,
                          int64_t offset);
 /* Only pause what runs and resume what is paused: old librdkafka rewinds on a needless resume. */

@@ -112,6 +112,20 @@ def test_a_topic_that_is_made_anew_during_a_short_freeze_loses_nothing(fleet):
     await_outputs(fleet, names("new", 9))
 
 
+@pytest.mark.parametrize("session_ms", [2000, 45000], ids=["expelled", "kept"])
+def test_a_topic_that_is_made_anew_and_only_reaches_the_old_offset_has_no_lag(fleet, session_ms):
+    """Kafka drops the offset with the topic, but librdkafka remembers that it has committed it."""
+    worker = fleet.start(f"-Xsession.timeout.ms={session_ms}")
+    fleet.send(*echoes("old", 2))
+    until(lambda: committed(fleet) == 2, "the old offset")
+    with frozen(worker):
+        fleet.stack.admin("recreate", fleet.topic("requests"))
+        fleet.send(*echoes("new", 2))
+        until(lambda: committed(fleet) == -1, "Kafka to drop the offset")
+    await_outputs(fleet, names("new", 2))
+    until(lambda: committed(fleet) == 2, "the new offset")
+
+
 def test_a_topic_that_is_made_anew_under_a_paused_partition_loses_nothing(fleet):
     fleet.gated_unit("gate")
     fleet.start("--window=4", "--slots=2")

@@ -100,6 +100,8 @@ void progress_done(struct group *group);
 void progress_review(struct group *group, struct partition *partition);
 /* Stores its commit offset at once, and writes its position. */
 void progress_flush(struct group *group, struct partition *partition);
+/* The same, for a partition that has gone back in a log that changed. */
+void progress_rewind(struct group *group, struct partition *partition);
 /* Repeats what Kafka or Redis may have missed. Call it about twice a second. */
 void progress_repeat(struct group *group);
 /* Passes the offsets before `offset`, which have no record, and audits those that had one. */

@@ -64,6 +64,21 @@ void progress_flush(struct group *group, struct partition *partition)
     store(group, partition);
 }
 
+static void commit_by_hand(struct group *group, const struct partition *partition, int64_t offset)
+{
+    if (group->rebalance == REBALANCE_NONE)
+        kafka_member_commit(group->member, partition->topic, partition->number, offset);
+}
+
+/* Kafka drops the offsets of a deleted topic unseen. If the partition came back to its old offset
+ * before the next commit, nothing would seem to be left to commit. */
+void progress_rewind(struct group *group, struct partition *partition)
+{
+    progress_flush(group, partition);
+    if (can_store(group, partition) && is_overshot(group, partition))
+        commit_by_hand(group, partition, partition->stored_offset);
+}
+
 static void store_all(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, progress.store);
@@ -114,11 +129,14 @@ void progress_repeat(struct group *group)
             continue;
         int64_t committed = committed_of(group, partition);
         int64_t offset = partition_commit_offset(partition);
-        if (committed > offset && group->rebalance == REBALANCE_NONE)
-            kafka_member_commit(group->member, partition->topic, partition->number, offset);
-        else if (committed < partition->stored_offset) /* A seek may have dropped it. */
-            kafka_member_store(group->member, partition->topic, partition->number,
-                               partition->stored_offset);
+        int64_t stored = partition->stored_offset;
+        if (committed > offset)
+            commit_by_hand(group, partition, offset);
+        else if (committed < stored && kafka_member_timer_skips(group->member, partition->topic,
+                                                                partition->number, stored))
+            commit_by_hand(group, partition, stored);
+        else if (committed < stored) /* A seek may have dropped it. */
+            kafka_member_store(group->member, partition->topic, partition->number, stored);
 
         bool has_news = offset != partition->noted_offset ||
                         partition->check.position.end != partition->noted_end;

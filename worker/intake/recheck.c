@@ -80,7 +80,7 @@ static void go_back(struct group *group, struct partition *old, const struct sea
     partition_detach(old);
     engine_reconsider(group->engine);
     partition_set_aside(fresh, NULL);
-    progress_flush(group, fresh);
+    progress_rewind(group, fresh);
 }
 
 static void apply(struct group *group, struct partition *partition, const struct search *found)
