@@ -126,6 +126,19 @@ def test_a_topic_that_is_made_anew_and_only_reaches_the_old_offset_has_no_lag(fl
     until(lambda: committed(fleet) == 2, "the new offset")
 
 
+def test_a_topic_of_many_partitions_that_is_made_anew_at_the_old_lengths_loses_nothing(fleet):
+    """They seem to have nothing new, so they are checked only a few at a time."""
+    fleet.partitions = 100
+    worker = fleet.start(PATIENT)
+    fleet.send(*echoes("old", 2), partition=99)
+    fleet.results(2)
+    with frozen(worker):
+        fleet.stack.delete_topic(fleet.topic("requests"))
+        fleet.cli("topics", "create", "--partitions=100")
+        fleet.send(*echoes("new", 2), partition=99)
+    await_outputs(fleet, names("new", 2))
+
+
 def test_a_topic_that_is_made_anew_under_a_paused_partition_loses_nothing(fleet):
     fleet.gated_unit("gate")
     fleet.start("--window=4", "--slots=2")

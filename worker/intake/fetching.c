@@ -13,6 +13,7 @@
 #define BACKLOG_RECORDS 64
 #define THIN_INTERVAL_MS 50
 #define REST_MS 800
+#define LATE_CHECKS_PER_WATCH 16
 
 static struct kafka_partition place_of(const struct group *group, const struct partition *partition)
 {
@@ -166,19 +167,31 @@ void fetching_review(struct group *group, struct partition **partitions, size_t 
 }
 
 /* One that has delivered nothing yet is still to be checked, and may not take a seek. */
-static void restart(struct partition *partition)
+static void restart(struct partition *partition, enum reading stopped)
 {
     if (!partition->is_heard && !check_is_stopped(&partition->check))
         return;
-    partition->check.reading = READING_STOPPED;
+    partition->check.reading = stopped;
     if (!partition->in_aside.list)
         partition_set_aside(partition, NULL);
 }
 
+static bool is_idle(const struct partition *partition)
+{
+    enum reading reading = partition->check.reading;
+    return reading == READING_RESTING || reading == READING_WOKEN ||
+           (reading == READING_ON && partition->is_at_end);
+}
+
+/* A check fetches a whole batch again, and many at once would crowd out the new records. So of many
+ * partitions, the idle ones are checked when they have something new, or else by check_late(). */
 void fetching_restart(struct group *group)
 {
-    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all)
-        restart(partition);
+    const struct list *all = &group->engine->intake.all;
+    LIST_FOR_EACH(partition, all, struct partition, in_all) {
+        bool can_wait = all->count > MANY_PARTITIONS && is_idle(partition);
+        restart(partition, can_wait ? READING_RESTING : READING_STOPPED);
+    }
     loop_post(group->engine->loop, &group->review);
 }
 
@@ -187,6 +200,18 @@ static bool has_failed_fetch(const struct group *group, const struct partition *
     enum reading reading = partition->check.reading;
     return (reading == READING_ON || reading == READING_WOKEN || reading == READING_SAMPLING) &&
            group_range(group, partition).end < partition->next_offset;
+}
+
+/* A log that was replaced by one of the same length seems to have nothing new. */
+static void check_late(struct group *group)
+{
+    size_t left = LATE_CHECKS_PER_WATCH;
+    LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
+        if (left > 0 && partition->check.reading == READING_WOKEN) {
+            restart(partition, READING_STOPPED);
+            left--;
+        }
+    }
 }
 
 /* librdkafka reports no failed fetch, as that of a deleted topic. But the partition's range is then
@@ -204,9 +229,11 @@ bool fetching_watch(struct group *group)
     fetching->watched_ms = now_ms;
     LIST_FOR_EACH(partition, &group->engine->intake.all, struct partition, in_all) {
         if (has_failed_fetch(group, partition))
-            restart(partition);
+            restart(partition, READING_STOPPED);
         budget_expire(partition, now_ms);
     }
+    if (now_ms - fetching->thinned_ms >= REST_MS) /* No large record has come for a while. */
+        check_late(group);
     if (now_ms - fetching->woken_ms >= REST_MS) {
         fetching->woken_ms = now_ms;
         LIST_FOR_EACH(partition, &fetching->resting, struct partition, in_aside)
