@@ -50,6 +50,7 @@ int bookmark_look(const struct epoch_homes *homes, const struct bookmark_terms *
         .is_continuous = text_equal(redis_reply_text(&reply, 0), "continuous"),
         .is_due = redis_reply_integer(&reply, 1) != 0,
         .was_mended = redis_reply_integer(&reply, 2) != 0,
+        .starts = redis_reply_integer(&reply, 4),
     };
     if (*redis_reply_text(&reply, 3))
         error_record(&ret_state->trouble, ERR_MALFORMED, 0, "%s", redis_reply_text(&reply, 3));
@@ -73,6 +74,22 @@ int bookmark_read_keys(const struct epoch_homes *homes, struct keyring *keys, st
         if (text_after(redis_reply_text(&fields, i), "key:"))
             keyring_add_hex(keys, redis_reply_text(&fields, i + 1));
     return 0;
+}
+
+int bookmark_read_offsets(const struct epoch_homes *homes, struct json **ret_offsets,
+                          struct error *err)
+{
+    AUTO_FREE char *key = bookmark_key(homes->fleet);
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    if (redis_call(homes->redis, REDIS_WORDS("HGET", key, "offsets"), &reply, err) < 0)
+        return -1;
+    json_parse(slice_of(redis_reply_text(&reply, 0)), ret_offsets, &(struct error){ 0 });
+    return 0;
+}
+
+int bookmark_doubt(const struct epoch_homes *homes, struct error *err)
+{
+    return call(homes, ACTION("doubt"), NULL, err);
 }
 
 int bookmark_begin(const struct epoch_homes *homes, const struct json *ends, struct epoch *epoch,

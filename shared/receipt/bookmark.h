@@ -21,6 +21,7 @@ struct bookmark_state {
     bool is_continuous;   /* Redis has lost nothing since the bookmark was set. */
     bool is_due;          /* To be moved. */
     bool was_mended;      /* By workers, since an operator last did. */
+    int64_t starts;       /* Its count. */
     struct error trouble; /* Why the last mend failed; its code is ERR_NONE if none has. */
 };
 
@@ -31,6 +32,11 @@ int bookmark_look(const struct epoch_homes *homes, const struct bookmark_terms *
 int bookmark_greet(const struct epoch_homes *homes, const struct key *key, bool is_new_connection,
                    struct error *err);
 int bookmark_read_keys(const struct epoch_homes *homes, struct keyring *keys, struct error *err);
+/* Gives NULL if it has none. */
+int bookmark_read_offsets(const struct epoch_homes *homes, struct json **ret_offsets,
+                          struct error *err);
+/* Stops guarded runs on this Redis until it is mended. */
+int bookmark_doubt(const struct epoch_homes *homes, struct error *err);
 
 /* `ends` are those of the audit topic, noted before the call. */
 /* Sets the first bookmark. Redis gets `*epoch` unless it has one, and `*epoch` becomes Redis's. */

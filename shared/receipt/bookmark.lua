@@ -46,7 +46,12 @@ local actions = {}
 
 function actions.look(starts_seen, interval_ms)
     local state = is_continuous(key, starts_seen) and 'continuous' or 'broken'
-    return { state, is_due(interval_ms) and 1 or 0, get('was_mended') or 0, get('trouble') or '' }
+    return { state, is_due(interval_ms) and 1 or 0, get('was_mended') or 0, get('trouble') or '',
+        get('starts') or 0 }
+end
+
+function actions.doubt()
+    redis.call('HDEL', key, 'server')
 end
 
 function actions.greet(key_id, public_key, is_new_connection)
@@ -54,7 +59,7 @@ function actions.greet(key_id, public_key, is_new_connection)
         set('key:' .. key_id, public_key)
     end
     if is_new_connection == '1' and not identify_server() then
-        redis.call('HDEL', key, 'server')
+        actions.doubt()
     end
 end
 

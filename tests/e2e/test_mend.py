@@ -64,6 +64,7 @@ def reconcile(fleet):
         ("failing_over", False),
         ("emptying", True),
         ("overwriting", False),
+        ("overwriting", True),
     ],
 )
 def test_no_effect_is_repeated_after(fleet, redis, loss, restarts):
@@ -81,6 +82,15 @@ def test_no_effect_is_repeated_after(fleet, redis, loss, restarts):
     restored = sum(event["restored"] for event in fleet.audit("receipts_mended"))
     assert restored == (200 if loss == "emptying" else 180)
     assert reconcile(fleet)[-1]["reconciled"]
+
+
+def test_a_worker_that_has_started_nothing_notices_old_data_too(fleet, redis):
+    first = fleet.start()
+    with redis.overwriting():
+        charge_all(fleet, "lost", range(3))
+        first.stop()
+        fleet.start()
+    assert_replayed(fleet, range(3))
 
 
 def test_where_info_is_forbidden_every_new_connection_is_in_doubt(fleet, redis):

@@ -12,6 +12,7 @@
 #include "shared/receipt/mend.h"
 #include "shared/record/topics.h"
 #include "worker/receipt/server_checks.h"
+#include "worker/receipt/spot_check.h"
 
 /* Claims check Redis themselves. This is for a worker that has none, and for the bookmark. */
 #define LOOK_INTERVAL_MS 4000
@@ -36,6 +37,7 @@ struct trust {
     int64_t log_end, log_checked_ms;
     struct bookmark_terms terms;
     struct bookmark_state bookmark;
+    bool was_spot_checked;
     int64_t next_look_ms; /* 0 unless the last look found it sound. */
 
     struct mend mend;
@@ -151,6 +153,7 @@ static enum trust_level begin_bookmark(struct trust *trust, struct error *err)
         bookmark_begin(homes, ends, &epoch, err) < 0)
         return TRUST_UNFIT;
     trust->is_new_connection = false;
+    trust->was_spot_checked = true;
     AUTO_JSON struct json *record = epoch_record_new(&current, &epoch, NULL, clock_unix_ms());
     return epoch_write_log(homes, record, &trust->log, err) < 0 ? TRUST_UNKNOWN : TRUST_SOUND;
 }
@@ -196,6 +199,23 @@ static enum trust_level read_epoch(struct trust *trust, struct error *err)
     return TRUST_SOUND;
 }
 
+/* Once is enough, as the worker knows the count of starts from then on. */
+static int spot_check(struct trust *trust, struct error *err)
+{
+    if (trust->was_spot_checked || !trust->bookmark.is_continuous)
+        return 0;
+    int status = spot_check_finds_loss(&trust->homes, err);
+    if (status < 0 && !redis_is_ready(trust->homes.redis))
+        return -1;
+    if (status < 0)
+        log_warning("cannot compare Redis with the audit trail: %s", err->message);
+    if (status > 0 && bookmark_doubt(&trust->homes, err) < 0)
+        return -1;
+    trust->bookmark.is_continuous = status <= 0;
+    trust->was_spot_checked = true;
+    return 0;
+}
+
 /* Fills in `bookmark`. It writes nothing to the Redis of another fleet. */
 static int read_bookmark(struct trust *trust, const struct trust_inquiry *inquiry,
                          struct error *err)
@@ -208,7 +228,8 @@ static int read_bookmark(struct trust *trust, const struct trust_inquiry *inquir
         return -1;
     trust->is_new_connection = false;
     trust->terms.starts_seen = epoch_equal(epoch, &inquiry->epoch_seen) ? inquiry->starts_seen : 0;
-    if (bookmark_look(homes, &trust->terms, &trust->bookmark, err) < 0)
+    if (bookmark_look(homes, &trust->terms, &trust->bookmark, err) < 0 ||
+        spot_check(trust, err) < 0)
         return -1;
     return trust->options.allows_eviction ? 0 : server_check_eviction(homes->redis, label, err);
 }
@@ -277,6 +298,7 @@ void trust_check(struct trust *trust, struct trust_inquiry *inquiry)
     else
         inquiry->level = TRUST_SOUND;
     inquiry->epoch = trust->terms.epoch;
+    inquiry->start_count = trust->bookmark.starts;
     inquiry->valid_until_ms = trust->log_checked_ms + EPOCH_LEASE_MS;
 }
 

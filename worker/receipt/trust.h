@@ -36,6 +36,7 @@ struct trust_inquiry {
     enum trust_level level;
     struct error cause;     /* Unless it is sound. */
     struct epoch epoch;     /* If it is sound: its epoch, */
+    int64_t start_count;    /* its count of starts, */
     int64_t valid_until_ms; /* and for how long runs may start on it. */
     struct json *event;     /* The audit event of a mend that has succeeded. The caller frees it. */
 };

@@ -62,7 +62,8 @@ static void accept_redis(struct trust_watch *watch)
         log_info("Redis can be trusted again, and guarded runs go on");
     watch->logged.code = ERR_NONE;
     watch->receipts->is_trusted = true;
-    watch->starts_seen = is_same_epoch ? watch->starts_seen : 0;
+    if (!is_same_epoch || inquiry->start_count > watch->starts_seen)
+        watch->starts_seen = inquiry->start_count;
     watch->epoch = inquiry->epoch;
     watch->valid_until_ms = inquiry->valid_until_ms;
     /* One name has led the two connections to different servers. */
