@@ -11,6 +11,8 @@
 
 #define FIRST_SOUND_DESTROY 0x02030000
 #define FETCH_API_KEY 1
+#define JOIN_GROUP_API_KEY 11
+#define SYNC_GROUP_API_KEY 14
 /* A topic can be made anew, and be filled, in the time that a fetch is held up for longer. */
 #define STALL_MS 250
 /* Under a quota every fetch is slow, and an owner that checked after each would get nowhere. So
@@ -102,6 +104,8 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
 
 /* Not in the member, as librdkafka's threads may outlive that. A process has only one. */
 static atomic_uint interruptions;
+/* A commit that is sent meanwhile names the old generation, which loses every partition. */
+static atomic_bool is_joining;
 /* Each broker has a thread of its own, with one fetch under way at most. */
 static _Thread_local int64_t fetch_sent_ms;
 static _Thread_local int64_t stall_ended_ms;
@@ -125,6 +129,8 @@ static rd_kafka_resp_err_t on_request(rd_kafka_t *handle, int fd, const char *br
     (void)opaque;
     if (api_key == FETCH_API_KEY)
         fetch_sent_ms = clock_monotonic_ms();
+    if (api_key == JOIN_GROUP_API_KEY)
+        is_joining = true;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -137,6 +143,8 @@ static rd_kafka_resp_err_t on_response(rd_kafka_t *handle, int fd, const char *b
     (void)round_trip_us, (void)opaque; /* Old librdkafka does not set the round trip. */
     if (api_key == FETCH_API_KEY && (code || is_new_stall()))
         interruptions++;
+    if (api_key == SYNC_GROUP_API_KEY)
+        is_joining = false;
     return RD_KAFKA_RESP_ERR_NO_ERROR;
 }
 
@@ -407,7 +415,8 @@ void kafka_member_commit(struct kafka_member *member, const char *topic, int32_t
                          int64_t offset)
 {
     AUTO_PARTITIONS *list = list_of(&(struct kafka_partition){ topic, partition, offset, -1 }, 1);
-    rd_kafka_commit(member->client.handle, list, true);
+    if (!is_joining)
+        rd_kafka_commit(member->client.handle, list, true);
 }
 
 void kafka_member_pause(struct kafka_member *member, const struct kafka_partition *partitions,
