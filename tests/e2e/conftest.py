@@ -51,6 +51,8 @@ RELEASE_ONLY = [
     "test_the_wrong_protocol_for_a_port",
     "test_tls_to_a_port_without_it",
     "test_topics.py",
+    "test_a_topic_of_many_partitions_that_is_made_anew",
+    "only_reaches_the_old_offset.*kept",
     "test_a_revocation_lost_files_and_a_failing_build",
     "test_work_that_needs_the_disk_waits.*(inodes|read-only)",
     "test_the_last_worker_outwaits_the_usual_drain",
