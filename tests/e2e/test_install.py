@@ -173,7 +173,7 @@ def test_make_install_gives_a_fleet_that_needs_no_checkout(product, fleet):
     run(*inside, "ls", "-d", *(f"/usr/local/share/doc/runfleet/docs/{each}" for each in linked))
 
     alerts = (ROOT / "ops/deploy/prometheus/alerts.yaml").read_text()
-    served = set(re.findall(r"^runfleet_\w+", metrics, re.M))
+    served = set(re.findall(r"^(?:# TYPE )?(runfleet_\w+)", metrics, re.M))
     assert set(re.findall(r"runfleet_\w+", alerts)) <= served
 
 

@@ -89,11 +89,7 @@ EXAMPLES = {
         ["mktemp", "unit init", "once --units", "stack up", "unit revoke", "stack down"],
         ['{"words":4}', "input_invalid", '{"words":6}', '{"words":4}', '{"words":6}', "revoked"],
     ),
-    "mending": Example(
-        ["receipt rebuild", "receipt reset"],
-        ['"receipts_rebuilt"', '"receipts_reset"'],
-        lost_receipts,
-    ),
+    "mending": Example(["receipt rebuild"], ['"receipts_rebuilt"'], lost_receipts),
     "monitoring": Example(
         ["runfleet top"],
         ['"check":"epoch"', '"workers"'],
@@ -131,6 +127,7 @@ NOT_RUN = {
     ("deployment", "docker compose up"): "pulls from a registry; test_deploy.py checks the file",
     ("deployment", "kubectl apply"): "needs Kubernetes; test_deploy.py applies the manifests",
     ("first-unit", "ops/setup build"): "is the build that these tests run",
+    ("mending", "receipt reset"): "needs a loss of its own; test_resolving.py has one",
     ("sandbox", "systemd-run"): "needs systemd",
     ("sandbox", "runfleet-worker sidecar"): "needs the user runfleet; test_sidecar.py has its own",
     ("security", "kafka-acls.sh"): "needs a real host name; test_secured_kafka.py grants the ACLs",

@@ -60,6 +60,8 @@ def used(broker):
         fleet.cli("cancel", "nothing")
         fleet.send("junk", {"unit": "charge"})
         fleet.results(2)
+        fleet.cli("dead", "redrive", "--all")
+        fleet.results(3)
         worker.stop()
         yield fleet
     finally:
