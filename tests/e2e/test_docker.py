@@ -217,7 +217,7 @@ def slot(engine, folder):
     """Plays the worker. Gives a function that sends a message, and the socket for the answers."""
 
     def say(*fields, fds=(), on=None):
-        socket.send_fds(on or ours, ["".join(f"{each}\0" for each in (1, *fields)).encode()], fds)
+        socket.send_fds(on or ours, ["".join(f"{each}\0" for each in (2, *fields)).encode()], fds)
 
     control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     ours, other = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -228,13 +228,13 @@ def slot(engine, folder):
         ours.settimeout(PATIENCE)
         say(CONNECT, fds=[other.fileno()], on=control)
         container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
-        say(OPEN, "", 256 << 20, 128 << 20, 1000000, 9, 0, 0, 0, 0, 0, 0, 1, container)
+        say(OPEN, "", 256 << 20, 128 << 20, 1000000, 9, 0, 0, 0, 0, 0, 0, 1, container, "t", 0)
         yield say, ours
 
 
 def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engine, folder):
     def spawn(kind, argv, streams, rows=0):
-        fields = kind, len(argv), *argv, 0, "/workspace", 60000, 0, 0, rows, 80, 0
+        fields = kind, len(argv), *argv, 0, "/workspace", 60000, 0, 0, rows, 80, 0, 0, 0
         say(SPAWN, *fields, fds=[each.fileno() for each in streams])
 
     def ending():

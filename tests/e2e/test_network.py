@@ -296,7 +296,7 @@ def message(*fields):
 
 def test_the_launcher_gives_no_network_that_it_was_not_told_of(network, folder):  # noqa: F811
     """The test speaks for a worker that asks for more than its policies grant."""
-    version, connect, open_, has_network = 1, 1, 2, 1
+    version, connect, open_, has_network = 2, 1, 2, 1
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     slot, their_slot = socket.socketpair(type=socket.SOCK_SEQPACKET)
     (folder / "trees").mkdir()
@@ -306,7 +306,8 @@ def test_the_launcher_gives_no_network_that_it_was_not_told_of(network, folder):
         ours.recv(4096)
         socket.send_fds(ours, [message(version, connect)], [their_slot.fileno()])
         slot.settimeout(PATIENCE)
-        slot.send(message(version, open_, "", 1 << 26, 1 << 20, 10000, 8, has_network, 0, 0, 0, 0))
+        limits, nothing_more = (1 << 26, 1 << 20, 10000, 8), (0, 0, 0, 0, 0, 0, "", "", 0)
+        slot.send(message(version, open_, "", *limits, has_network, *nothing_more))
         assert b"no policy grants" in slot.recv(4096)
 
 

@@ -54,7 +54,7 @@ void fuzz(struct slice input)
     AUTO_MESSAGE struct message first = { 0 };
     send_raw(from, buffer_slice(&fields), fd_count);
     if (message_receive(to, &first) < 0) {
-        REQUIRE(errno == EPROTO);
+        REQUIRE(errno == EPROTO || errno == EPROTONOSUPPORT);
         return;
     }
     REQUIRE(first.fd_count == fd_count);

@@ -194,6 +194,7 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
                                           &order->request->limits, &order->policy->ceilings);
     plan_init(plan, &limits, order->tree);
     plan->kind = order->request->kind;
+    plan->sandbox.tenant = string_copy(order->policy->tenant);
     plan->sandbox.demands = demands_of(order);
     if (files_compile_in(order, plan, err) < 0 || compile_program(order, plan, err) < 0)
         return -1;
@@ -209,8 +210,8 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
         set_everywhere(plan, "TRACEPARENT", context->traceparent);
     if (context->tracestate)
         set_everywhere(plan, "TRACESTATE", context->tracestate);
-    plan->has_own_launcher = order->has_own_launcher;
-    if (plan->has_own_launcher)
+    plan->is_for_container = order->has_containers;
+    if (!plan->is_for_container)
         plan_fold_texts(plan);
     return check_sizes(plan, err);
 }

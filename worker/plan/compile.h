@@ -14,7 +14,6 @@ struct order {
     const struct freight *freight; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;
-    bool has_own_launcher;
     const struct strings *variables; /* The worker's own. */
     const struct secrets *secrets;
     const char *run_id;

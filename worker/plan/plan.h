@@ -27,7 +27,7 @@ struct plan {
     size_t main_step;          /* The one that the request is about; the others only serve it. */
     size_t more_main_steps;    /* That follow it: the other blocks of `code`. */
     int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
-    bool has_own_launcher;     /* It goes to one of this release. */
+    bool is_for_container;
 
     /* What follows only says how to read the outcome. */
     enum request_kind kind;

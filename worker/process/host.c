@@ -86,7 +86,6 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->worker_name = host->worker_name;
     engine->python = host->python;
     engine->has_containers = text_equal(settings_text(settings, SETTING_BACKEND), "docker");
-    engine->has_own_launcher = !engine->has_containers && !host->backend.is_sidecar;
     engine->dead_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEAD);
     engine->deferred_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEFERRED);
     engine_init(engine);

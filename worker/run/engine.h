@@ -38,8 +38,7 @@ struct engine {
     const struct policies *policies;
     const char *worker_name;
     const char *python;
-    bool has_containers;   /* The backend is Docker. */
-    bool has_own_launcher; /* Not Docker, nor a sidecar, which may be of an earlier release. */
+    bool has_containers; /* The backend is Docker. */
     struct topic_name dead_topic, deferred_topic;
     size_t slots;
     struct intake intake;

@@ -74,7 +74,6 @@ static void compile(struct run *run)
         .received_ms = run->received_ms,
         .python = run->engine->python,
         .has_containers = run->engine->has_containers,
-        .has_own_launcher = run->engine->has_own_launcher,
         .variables = run->engine->variables,
         .secrets = &run->secrets,
         .run_id = run->id,

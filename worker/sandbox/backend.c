@@ -40,9 +40,12 @@ static int await_ready(int control_fd, struct error *err)
 {
     AUTO_MESSAGE struct message message = { 0 };
     int status = message_receive(control_fd, &message);
+    if (status < 0 && errno == EPROTONOSUPPORT)
+        return error_set(err, ERR_USAGE,
+                         "the sidecar is of another release than this worker; run both from the "
+                         "same package or image");
     if (status < 0)
-        return error_errno(err, ERR_SYSTEM,
-                           "hear from the launcher, which must be of this release");
+        return error_errno(err, ERR_SYSTEM, "hear from the launcher");
     if (status == 0 || message.type != MESSAGE_READY)
         return error_set(err, ERR_SYSTEM, "the launcher ended before it was ready");
     *err = message.ready;

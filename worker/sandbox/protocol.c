@@ -16,6 +16,7 @@ struct wire {
     struct buffer *out; /* NULL when reading. */
     struct slice in;
     bool broken;
+    int64_t version;
 };
 
 static const char *pass_field(struct wire *wire, const char *text)
@@ -48,12 +49,6 @@ static void pass_number(struct wire *wire, int64_t *number, int64_t least, int64
         wire->broken = true;
         *number = least;
     }
-}
-
-/* Whether a message goes on with fields that it may leave out. */
-static bool has_more(const struct wire *wire, bool any_is_set)
-{
-    return wire->out ? any_is_set : wire->in.size > 0;
 }
 
 static void pass_list(struct wire *wire, struct strings *list)
@@ -104,13 +99,11 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_list(wire, &spec->mount_targets);
     pass_list(wire, &spec->mount_modes);
     pass_list(wire, &spec->read_only_paths);
-    bool has_extras = spec->has_terminal || (spec->container && *spec->container);
-    if (has_more(wire, spec->demands || has_extras))
-        pass_number(wire, &spec->demands, 0, DEMAND_ALL);
-    if (has_more(wire, has_extras)) {
-        pass_number(wire, &spec->has_terminal, 0, 1);
-        pass_text(wire, &spec->container);
-    }
+    pass_number(wire, &spec->demands, 0, DEMAND_ALL);
+    pass_number(wire, &spec->has_terminal, 0, 1);
+    pass_text(wire, &spec->container);
+    pass_text(wire, &spec->tenant);
+    pass_list(wire, &spec->denied);
     wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
                     spec->mount_modes.count != spec->mount_sources.count ||
                     spec->mount_sources.count > SANDBOX_MOUNTS_MAX;
@@ -124,17 +117,11 @@ static void pass_step(struct wire *wire, struct step_spec *spec)
     pass_text(wire, &spec->directory);
     pass_number(wire, &spec->timeout_ms, 1, BYTES_MAX);
     pass_number(wire, &spec->is_last, 0, 1);
-    bool has_extras = spec->texts.count > 0 || spec->ends_quietly;
-    if (has_more(wire,
-                 spec->folders.count || spec->terminal.rows || spec->output_bytes || has_extras)) {
-        pass_list(wire, &spec->folders);
-        pass_window(wire, &spec->terminal);
-        pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
-    }
-    if (has_more(wire, has_extras))
-        pass_list(wire, &spec->texts);
-    if (has_more(wire, spec->ends_quietly))
-        pass_number(wire, &spec->ends_quietly, 0, spec->is_last);
+    pass_list(wire, &spec->folders);
+    pass_window(wire, &spec->terminal);
+    pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
+    pass_list(wire, &spec->texts);
+    pass_number(wire, &spec->ends_quietly, 0, spec->is_last);
     wire->broken |= spec->argv.count == 0 || spec->texts.count % 2 != 0;
 }
 
@@ -154,22 +141,18 @@ static void pass_end(struct wire *wire, struct message *message)
     pass_number(wire, &end->cpu_us, 0, INT64_MAX);
     pass_number(wire, &end->peak_memory_bytes, 0, INT64_MAX);
     pass_number(wire, &end->oom_kills, 0, INT64_MAX);
-    bool has_extras = *end->container || message->has_exited;
-    if (has_more(wire, end->isolation || end->backend || has_extras)) {
-        pass_number(wire, &end->isolation, 0, ISOLATION_ALL);
-        pass_number(wire, &end->backend, 0, BACKEND_KIND_COUNT - 1);
-    }
-    if (has_more(wire, has_extras))
-        pass_fixed_text(wire, end->container, sizeof end->container);
-    if (has_more(wire, message->has_exited)) {
-        pass_number(wire, &message->has_exited, 1, 1);
+    pass_number(wire, &end->isolation, 0, ISOLATION_ALL);
+    pass_number(wire, &end->backend, 0, BACKEND_KIND_COUNT - 1);
+    pass_number(wire, &end->limits_met, 0, MET_ALL);
+    pass_fixed_text(wire, end->container, sizeof end->container);
+    pass_number(wire, &message->has_exited, 0, 1);
+    if (message->has_exited)
         pass_exit(wire, &message->exited);
-    }
 }
 
 static void pass_message(struct wire *wire, struct message *message)
 {
-    pass_number(wire, &(int64_t){ PROTOCOL_VERSION }, PROTOCOL_VERSION, PROTOCOL_VERSION);
+    pass_number(wire, &wire->version, 0, INT32_MAX);
     pass_number(wire, &message->type, 0, MESSAGE_TYPE_COUNT - 1);
     size_t fd_count = 0;
     switch ((enum message_type)message->type) {
@@ -214,7 +197,7 @@ static void pass_message(struct wire *wire, struct message *message)
 int message_send(int socket_fd, const struct message *message)
 {
     AUTO_BUFFER struct buffer bytes = { 0 };
-    struct wire wire = { .out = &bytes };
+    struct wire wire = { .out = &bytes, .version = PROTOCOL_VERSION };
     pass_message(&wire, (struct message *)message); /* Writing changes nothing. */
     if (wire.broken || bytes.size > MESSAGE_BYTES_MAX) {
         errno = wire.broken ? EPROTO : EMSGSIZE;
@@ -236,8 +219,9 @@ int message_receive(int socket_fd, struct message *message)
     struct wire wire = { .in = { bytes, (size_t)size } };
     pass_message(&wire, message);
     explicit_bzero(bytes, (size_t)size); /* A step's variables may be secrets. */
-    if (wire.broken || wire.in.size > 0) {
-        errno = EPROTO;
+    bool is_foreign = wire.version != 0 && wire.version != PROTOCOL_VERSION;
+    if (wire.broken || wire.in.size > 0 || wire.version != PROTOCOL_VERSION) {
+        errno = is_foreign ? EPROTONOSUPPORT : EPROTO;
         return -1;
     }
     return 1;
@@ -254,6 +238,8 @@ void sandbox_spec_done(struct sandbox_spec *spec)
 {
     free(TAKE(spec->tree));
     free(TAKE(spec->container));
+    free(TAKE(spec->tenant));
+    strings_done(&spec->denied);
     strings_done(&spec->mount_sources);
     strings_done(&spec->mount_targets);
     strings_done(&spec->mount_modes);

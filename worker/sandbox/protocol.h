@@ -13,8 +13,7 @@
  *                                        in for the EXITED of a step that `ends_quietly`
  *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
- * fields that starts with the version and the type. Some of the last fields are left out while
- * they are 0. */
+ * fields that starts with the version and the type. Both ends must have the same version. */
 #pragma once
 
 #include <stdint.h>
@@ -23,7 +22,7 @@
 #include "shared/base/error.h"
 #include "shared/base/strings.h"
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define MESSAGE_BYTES_MAX (160 * KIB)
 /* Of a step's arguments and variables together. */
 #define COMMAND_BYTES_MAX (128 * KIB)
@@ -80,6 +79,14 @@ enum isolation {
     ISOLATION_ALL = 7,
 };
 
+/* Bits: the limits that a run came up against. */
+enum limit_met {
+    MET_MEMORY = 1, /* Without it, whatever was killed for memory fell to the host's shortage. */
+    MET_PROCESSES = 2,
+    MET_DISK = 4,
+    MET_ALL = 7,
+};
+
 struct hello {
     char *store; /* The name of the worker's folder in the state folder. */
     char *python;
@@ -101,6 +108,8 @@ struct sandbox_spec {
     int64_t demands;
     int64_t has_terminal;
     char *container; /* Its options as JSON; NULL or "" if it names none. */
+    char *tenant;
+    struct strings denied; /* Ranges that its network must not reach, besides the backend's own. */
 };
 
 struct window {
@@ -155,9 +164,9 @@ struct step_spec {
     struct window terminal; /* With 0 rows it has none. */
     int64_t output_bytes;   /* The most that a backend may write to a regular file for it. */
     /* Files that a command's process writes before its program runs: a path, its content, and so
-     * on. Only the worker's own launcher is sent any. */
+     * on. A container is sent none. */
     struct strings texts;
-    int64_t ends_quietly; /* Only for a last step, and likewise only to that launcher. */
+    int64_t ends_quietly; /* Only for a last step, and never in a container. */
 };
 
 struct step_exit {
@@ -175,6 +184,7 @@ struct sandbox_end {
     int64_t oom_kills;
     int64_t isolation;
     int64_t backend;
+    int64_t limits_met;
     char container[1024]; /* What the result says of it, as a JSON object; or "". */
 };
 
@@ -196,7 +206,8 @@ struct message {
 
 #define AUTO_MESSAGE DONE(message_done)
 
-/* Both leave the cause in errno, which is EPROTO for a message that breaks the rules. Receiving
+/* Both leave the cause in errno, which is EPROTO for a message that breaks the rules, and
+ * EPROTONOSUPPORT for one of another version. Receiving
  * returns 1, or 0 at the end of the connection; `message` is zeroed, and needs message_done().
  * Only one thread of a process may receive. */
 int message_send(int socket_fd, const struct message *message);

@@ -62,7 +62,7 @@ static void send_or_give_up(struct slot *slot, const struct message *message)
 static bool can_end_quietly(const struct execution *execution)
 {
     const struct plan *plan = execution->plan;
-    return execution->can_wait && plan->has_own_launcher && !execution->console && !plan->blocks;
+    return execution->can_wait && !plan->is_for_container && !execution->console && !plan->blocks;
 }
 
 static void spawn_next(struct slot *slot)

@@ -9,7 +9,7 @@
 #include "shared/base/file.h"
 #include "tests/support/test.h"
 
-#define EXITED(code) "1\0006\0000\0000\0000\000" code "\000"
+#define EXITED(code) "2\0006\0000\0000\0000\000" code "\000"
 
 /* The test plays both the worker and the container. */
 static int worker_fd, container_fd, output_fd;
@@ -62,7 +62,7 @@ static const struct {
     { { SAYS(FRAME_USAGE, "short") }, "never would" },
     { { SAYS(FRAME_SPAWN, "") }, "never would" },
     { { SAYS(FRAME_EXITED, "") }, "never would" },
-    { { SAYS(FRAME_EXITED, "1\0005\0") }, "never would" },
+    { { SAYS(FRAME_EXITED, "2\0005\0") }, "never would" },
     { { SAYS(FRAME_EXITED, EXITED("unit_revoked") "\0") }, "never would" },
 };
 

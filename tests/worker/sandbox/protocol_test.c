@@ -59,31 +59,31 @@ static const struct {
     const char *wire;
     struct message message;
 } messages[] = {
-    { "1|0|none||", { .type = MESSAGE_READY } },
-    { "1|0|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
-    { "1|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
-    { "1|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|",
+    { "2|0|none||", { .type = MESSAGE_READY } },
+    { "2|0|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
+    { "2|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
+    { "2|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|3|1|{}|acme|1|10.0.0.1|",
       { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, 1, LIST("/from"), LIST("/to"), LIST("ro"),
-                                LIST("a", "b") } } },
-    { "1|3|2|2|echo||1|A=b|/workspace|500|1|",
+                                LIST("a", "b"), 3, 1, "{}", "acme", LIST("10.0.0.1") } } },
+    { "2|3|2|2|echo||1|A=b|/workspace|500|1|0|0|0|0|0|0|",
       { MESSAGE_SPAWN,
         .spawn = { STEP_COLLECT, LIST("echo", ""), LIST("A=b"), "/workspace", 500, 1 },
         .fd_count = STREAM_COUNT } },
-    { "1|3|0|1|ls|0|/|500|0|0|0|0|0|2|main.py||",
+    { "2|3|0|1|ls|0|/|500|0|0|0|0|0|2|main.py||0|",
       { MESSAGE_SPAWN,
         .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, .texts = LIST("main.py", "") },
         .fd_count = STREAM_COUNT } },
-    { "1|3|0|1|ls|0|/|500|1|0|0|0|0|0|1|",
+    { "2|3|0|1|ls|0|/|500|1|0|0|0|0|0|1|",
       { MESSAGE_SPAWN,
         .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, 1, .ends_quietly = 1 },
         .fd_count = STREAM_COUNT } },
-    { "1|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
-    { "1|5|", { .type = MESSAGE_CLOSE } },
-    { "1|6|-1|9|1|command_not_found|no|",
+    { "2|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
+    { "2|5|", { .type = MESSAGE_CLOSE } },
+    { "2|6|-1|9|1|command_not_found|no|",
       { MESSAGE_EXITED, .exited = { -1, 9, 1, { ERR_COMMAND_NOT_FOUND, "no" } } } },
-    { "1|7|internal_error|oh|1|9223372036854775807|3|4|",
-      { MESSAGE_CLOSED, .closed = { { ERR_SYSTEM, "oh" }, 1, INT64_MAX, 3, 4 } } },
-    { "1|7|none||0|0|0|0|0|0||1|3|0|0|none||",
+    { "2|7|internal_error|oh|1|9223372036854775807|3|4|7|2|5||0|",
+      { MESSAGE_CLOSED, .closed = { { ERR_SYSTEM, "oh" }, 1, INT64_MAX, 3, 4, 7, 2, 5 } } },
+    { "2|7|none||0|0|0|0|0|0|0||1|3|0|0|none||",
       { MESSAGE_CLOSED, .has_exited = 1, .exited.code = 3 } },
 };
 
@@ -112,7 +112,7 @@ TEST(a_descriptor_arrives_usable_and_close_on_exec)
     ck_assert_int_eq(message_receive(pair.far, &received), 1);
     ck_assert_int_eq(fcntl(received.fds[0], F_GETFD), FD_CLOEXEC);
     assert_sent_as(&(struct pair){ received.fds[0], slot.far },
-                   &(struct message){ .type = MESSAGE_CLOSE }, "1|5|");
+                   &(struct message){ .type = MESSAGE_CLOSE }, "2|5|");
 
     message_done(&received);
     ck_assert_int_eq(message_receive(slot.far, &received), 0);
@@ -120,24 +120,24 @@ TEST(a_descriptor_arrives_usable_and_close_on_exec)
 
 static const char *const malformed[] = {
     "|",
-    "1|",
-    "2|5|",
-    "1|8|",
-    "1|-1|",
-    "1|5",
-    "1|5||",
-    "1|4|0|",
-    "1|4|65|",
-    "1|4|nine|",
-    "1|6|256|0|0|none||",
-    "1|7|none||1|-1|0|0|",
-    "1|7|none||0|0|0|0|0|0||1|",       /* It promises an exit. */
-    "1|1|",                            /* Without its descriptor. */
-    "1|3|0|1|ls|0|/|1|0|",             /* Likewise. */
-    "1|2||0|1|10000|1|0|0|0|0|",       /* No memory. */
-    "1|2||1|1|10000|1|1|/from|0|0|0|", /* A mount without a target. */
-    "1|2||1|1|10000|1|0|0|0|2|a|",     /* A list that ends early. */
-    "1|2||1|1|10000|1|0|0|0|9999999999|",
+    "2|",
+    "0|5|",
+    "2|8|",
+    "2|-1|",
+    "2|5",
+    "2|5||",
+    "2|4|0|",
+    "2|4|65|",
+    "2|4|nine|",
+    "2|6|256|0|0|none||",
+    "2|7|none||1|-1|0|0|0|0|0||0|",
+    "2|7|none||0|0|0|0|0|0|0||1|",             /* It promises an exit. */
+    "2|1|",                                    /* Without its descriptor. */
+    "2|3|0|1|ls|0|/|1|0|0|0|0|0|0|0|",         /* Likewise. */
+    "2|2||0|1|10000|1|0|0|0|0|0|0|0|||0|",     /* No memory. */
+    "2|2||1|1|10000|1|1|/from|0|0|0|0|0|||0|", /* A mount without a target. */
+    "2|2||1|1|10000|1|0|0|0|2|a|",             /* A list that ends early. */
+    "2|2||1|1|10000|1|0|0|0|9999999999|",
 };
 
 TEST_ROWS(a_malformed_message_is_refused, malformed)
@@ -149,10 +149,19 @@ TEST_ROWS(a_malformed_message_is_refused, malformed)
     ck_assert_int_eq(cause, EPROTO);
 }
 
+TEST(a_message_of_another_version_is_told_from_a_malformed_one)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    int status = receive_raw("1|0|none||", &message);
+    int cause = errno;
+    ck_assert_int_eq(status, -1);
+    ck_assert_int_eq(cause, EPROTONOSUPPORT);
+}
+
 TEST(an_unknown_error_name_is_still_an_error)
 {
     AUTO_MESSAGE struct message message = { 0 };
-    ck_assert_int_eq(receive_raw("1|0|novel|why|", &message), 1);
+    ck_assert_int_eq(receive_raw("2|0|novel|why|", &message), 1);
     ck_assert_int_eq(message.ready.code, ERR_SYSTEM);
     ck_assert_str_eq(message.ready.message, "why");
 }
