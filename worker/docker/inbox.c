@@ -22,7 +22,7 @@ static bool take_message(struct inbox *inbox, int timeout_ms)
         inbox->window = message.resize;
     } else if (type == MESSAGE_CLOSE) {
         inbox->is_closed = true;
-    } else if (type != MESSAGE_SIGNAL && type != MESSAGE_RESIZE) {
+    } else if (type != MESSAGE_SIGNAL && type != MESSAGE_RESIZE && type != MESSAGE_DENY) {
         inbox->is_gone = true;
     }
     return true;

@@ -24,6 +24,8 @@ struct guest {
     pid_t (*start_warm)(const struct guest *guest, const struct step_spec *step,
                         const int streams[STREAM_COUNT]);
     struct warm_parent *warm_parent;
+    /* Set if the run has a network, which init then keeps from what a DENY names. */
+    int (*deny)(const struct netns *netns, const struct strings *ranges, struct error *err);
 };
 
 /* What init leaves in its keeper's memory. */

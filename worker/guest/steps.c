@@ -42,15 +42,23 @@ static bool reap(const struct init *init, pid_t step, struct step_exit *exit)
     return false;
 }
 
-static void take_message(int socket_fd, const struct terminal *terminal)
+/* Returns whether the run may go on. */
+static bool obey_deny(const struct guest *guest, const struct strings *ranges)
+{
+    struct error err;
+    return !guest->deny || guest->deny(guest->netns, ranges, &err) == 0;
+}
+
+static void take_message(const struct init *init, const struct terminal *terminal)
 {
     AUTO_MESSAGE struct message message = { 0 };
-    bool has_come = message_receive(socket_fd, &message) > 0;
+    bool has_come = message_receive(init->socket_fd, &message) > 0;
     if (has_come && message.type == MESSAGE_SIGNAL) {
         family_signal((int)message.signal);
     } else if (has_come && message.type == MESSAGE_RESIZE) {
         terminal_resize(terminal, &message.resize);
-    } else {
+    } else if (!has_come || message.type != MESSAGE_DENY ||
+               !obey_deny(init->guest, &message.deny)) {
         family_end();
         _exit(EXIT_FAILED);
     }
@@ -76,7 +84,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
         if (events[0].revents && reap(init, step, exit))
             break;
         if (events[1].revents)
-            take_message(socket_fd, terminal);
+            take_message(init, terminal);
         terminal_relay(terminal, events + 2);
     }
     exit->timed_out &= exit->signal == SIGKILL; /* It may have ended by itself just in time. */
@@ -130,6 +138,8 @@ static bool serve_one(const struct init *init)
     AUTO_MESSAGE struct message request = { 0 };
     if (message_receive(init->socket_fd, &request) <= 0 || request.type == MESSAGE_CLOSE)
         return false;
+    if (request.type == MESSAGE_DENY && !obey_deny(init->guest, &request.deny))
+        _exit(EXIT_FAILED);
     if (request.type == MESSAGE_SPAWN)
         answer_spawn(init, &request);
     wipe(&request.spawn.argv);

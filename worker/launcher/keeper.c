@@ -125,7 +125,9 @@ static void run_init_with_network(struct keeper *keeper, struct guest guest,
 {
     struct network network = NETWORK_NONE;
     guest.netns = &network.netns;
+    guest.deny = network_deny;
     if (network_open(&keeper->dock, &keeper->launcher->denied, &network, &end->error) == 0 &&
+        network_deny(&network.netns, &guest.spec->denied, &end->error) == 0 &&
         slot_cgroup_add(&keeper->cgroup, network.slirp.pid, &end->error) == 0)
         run_init(keeper, &guest, end);
     if (!network_close(&network) && end->error.code == ERR_NONE)

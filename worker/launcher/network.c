@@ -93,6 +93,18 @@ int network_open(const struct dock *dock, const struct denied_ranges *denied,
     return add_routes(netns, device, denied) < 0 ? unavailable(err, "set the run's routes") : 0;
 }
 
+int network_deny(const struct netns *netns, const struct strings *ranges, struct error *err)
+{
+    for (size_t i = 0; i < ranges->count; i++) {
+        struct range range;
+        if (range_parse(ranges->items[i], &range, err) < 0)
+            return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "the backend got a malformed plan");
+        if (netns_prohibit(netns, range) < 0)
+            return unavailable(err, "keep the run from %s", ranges->items[i]);
+    }
+    return 0;
+}
+
 bool network_close(struct network *network)
 {
     bool lasted = slirp_stop(&network->slirp);

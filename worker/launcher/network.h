@@ -29,6 +29,9 @@ void denied_ranges_done(struct denied_ranges *denied);
  * it returns, network_close() follows. */
 int network_open(const struct dock *dock, const struct denied_ranges *denied,
                  struct network *network, struct error *err);
+/* Denies more, at any time. A connection that is open to one of them carries nothing further. Fails
+ * with ERR_ISOLATION_UNAVAILABLE. */
+int network_deny(const struct netns *netns, const struct strings *ranges, struct error *err);
 /* Returns false if the network had broken down. */
 bool network_close(struct network *network);
 

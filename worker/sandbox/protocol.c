@@ -181,6 +181,9 @@ static void pass_message(struct wire *wire, struct message *message)
     case MESSAGE_RESIZE:
         pass_window(wire, &message->resize);
         break;
+    case MESSAGE_DENY:
+        pass_list(wire, &message->deny);
+        break;
     case MESSAGE_HELLO:
         pass_text(wire, &message->hello.store);
         pass_text(wire, &message->hello.python);
@@ -260,6 +263,7 @@ void message_done(struct message *message)
     hello_done(&message->hello);
     sandbox_spec_done(&message->open);
     step_spec_done(&message->spawn);
+    strings_done(&message->deny);
     while (message->fd_count > 0)
         fd_close(&message->fds[--message->fd_count]);
 }

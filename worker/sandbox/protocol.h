@@ -7,6 +7,7 @@
  *                           -> SPAWN     starts a step, with its three streams as descriptors
  *                           -> SIGNAL    signals all of the step's processes
  *                           -> RESIZE    changes the size of the step's terminal
+ *                           -> DENY      puts more ranges out of reach of the sandbox's network
  *                           <- EXITED    the step has ended, and all that it started
  *                           -> CLOSE     needless after a SPAWN that was marked as the last
  *                           <- CLOSED    ends every OPEN, and may come at any time. It may stand
@@ -48,6 +49,7 @@ enum message_type {
     MESSAGE_CLOSED,
     MESSAGE_HELLO,
     MESSAGE_RESIZE,
+    MESSAGE_DENY,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -200,6 +202,7 @@ struct message {
     int64_t has_exited; /* A CLOSED with this also has `exited`. */
     struct hello hello;
     struct window resize;
+    struct strings deny; /* A newer `denied` for the sandbox. What was denied before may stay so. */
     int fds[STREAM_COUNT];
     size_t fd_count;
 };

@@ -14,6 +14,7 @@ struct sandboxes {
     struct watch control;
     struct list idle; /* The most recently used first, as it is the warmest. */
     struct list busy;
+    struct strings denied;
 };
 
 struct slot {
@@ -173,10 +174,22 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     outcome_init(&execution->outcome, execution->plan);
 
     struct message open = { .type = MESSAGE_OPEN, .open = execution->plan->sandbox };
+    if (open.open.has_network)
+        open.open.denied = sandboxes->denied;
     if ((slot->socket.fd < 0 && connect_slot(slot) < 0) || message_send(slot->socket.fd, &open) < 0)
         give_up(slot, ERR_ISOLATION_UNAVAILABLE, "open a sandbox");
     else
         spawn_next(slot);
+}
+
+void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges)
+{
+    strings_done(&sandboxes->denied);
+    strings_add_all(&sandboxes->denied, ranges);
+    const struct message message = { .type = MESSAGE_DENY, .deny = *ranges };
+    LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
+        if (slot->execution->plan->sandbox.has_network)
+            send_or_give_up(slot, &message);
 }
 
 size_t sandboxes_count_busy(const struct sandboxes *sandboxes)
@@ -252,5 +265,6 @@ void sandboxes_free(struct sandboxes *sandboxes)
         return;
     free_slots(&sandboxes->idle);
     free_slots(&sandboxes->busy);
+    strings_done(&sandboxes->denied);
     free(sandboxes);
 }

@@ -22,6 +22,9 @@ void sandboxes_free(struct sandboxes *sandboxes);
 
 /* Uses a slot that is idle, or makes one: the caller limits how many run at once. */
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
+/* Keeps every network from `ranges`, also those of the sandboxes that are open. One that cannot be
+ * told is killed. For later sandboxes, the list replaces the last one. */
+void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges);
 /* The executions that are under way. */
 size_t sandboxes_count_busy(const struct sandboxes *sandboxes);
 /* Kills the step that runs, and skips the rest. `done` still follows. */

@@ -79,6 +79,7 @@ static const struct {
         .fd_count = STREAM_COUNT } },
     { "2|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
     { "2|5|", { .type = MESSAGE_CLOSE } },
+    { "2|10|2|10.0.0.1|10.1.0.0/16|", { MESSAGE_DENY, .deny = LIST("10.0.0.1", "10.1.0.0/16") } },
     { "2|6|-1|9|1|command_not_found|no|",
       { MESSAGE_EXITED, .exited = { -1, 9, 1, { ERR_COMMAND_NOT_FOUND, "no" } } } },
     { "2|7|internal_error|oh|1|9223372036854775807|3|4|7|2|5||0|",
