@@ -7,7 +7,6 @@
 
 #include "shared/base/encoding.h"
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
@@ -118,26 +117,6 @@ static void read_files(const char *path, struct tree *files, struct problems *pr
         tree_remove(files, manifest_names[i]);
 }
 
-static void find_compiled(void *value, void *found)
-{
-    const struct tree_entry *entry = value;
-    struct slice content = buffer_slice(&entry->content);
-    if (slice_starts_with(content, "\177ELF") || slice_starts_with(content, "!<arch>\n"))
-        *(const char **)found = entry->path;
-}
-
-static void warn_of_compiled(const char *path, const struct json *manifest,
-                             const struct tree *files)
-{
-    const char *found = NULL;
-    if (json_at(manifest, "/build_config/command/0"))
-        map_visit(&files->entries, find_compiled, &found);
-    if (found)
-        log_warning("%s holds the compiled file %s. A folder's files all get one time, so `make` "
-                    "takes it for up to date; if the build makes it, remove it",
-                    path, found);
-}
-
 static void read_all(const char *path, bool minds_integrity, struct unit_folder *folder,
                      struct problems *problems)
 {
@@ -156,7 +135,6 @@ static void read_all(const char *path, bool minds_integrity, struct unit_folder 
     if (is_folder(path)) {
         contracts_read(&contracts, folder->document, folder->manifest_path, path, problems);
         read_files(path, &files, problems);
-        warn_of_compiled(path, folder->document, &files);
         content_arrange(folder->document, folder->manifest_path, &files, problems);
     }
     if (!unit || problems_total(problems) > before)

@@ -32,7 +32,8 @@ struct tree_entry {
     enum tree_kind kind;
     struct buffer content;
     /* Its place in the order of age, which `make` goes by: 0 for the oldest, and for a folder. On
-     * disk its time is so many seconds after TREE_EPOCH_SECONDS. */
+     * disk its time is so many seconds after TREE_EPOCH_SECONDS; a compiled file of tick 0 is a
+     * second older still. */
     int64_t tick;
     struct timespec modified; /* What tree_add_dated() was told. */
 };

@@ -6,6 +6,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/unit/compiled.h"
 #include "shared/unit/tree.h"
 
 /* Tools leave these in a folder of sources, and two checkouts would differ in them. */
@@ -111,12 +112,22 @@ static void write_entry(void *value, void *context)
         writing->status = error_errno(writing->err, ERR_SYSTEM, "create %s", entry->path);
 }
 
+/* A folder or a commit has no order of age, and `make` takes a product that is as old as its source
+ * for up to date. This is no part of a pack, so that digests do not depend on what counts as
+ * compiled. */
+static time_t time_of(const struct tree_entry *entry)
+{
+    bool is_file = entry->kind == TREE_FILE || entry->kind == TREE_PROGRAM;
+    if (is_file && entry->tick == 0 && file_is_compiled(entry->path, buffer_slice(&entry->content)))
+        return TREE_EPOCH_SECONDS - 1;
+    return TREE_EPOCH_SECONDS + entry->tick;
+}
+
 static void date_entry(void *value, void *context)
 {
     const struct tree_entry *entry = value;
     struct writing *writing = context;
-    const struct timespec times[] = { { .tv_nsec = UTIME_OMIT },
-                                      { .tv_sec = TREE_EPOCH_SECONDS + entry->tick } };
+    const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = time_of(entry) } };
     if (writing->status == 0 &&
         utimensat(writing->dir_fd, entry->path, times, AT_SYMLINK_NOFOLLOW) < 0)
         writing->status = error_errno(writing->err, ERR_SYSTEM, "set the time of %s", entry->path);

@@ -7,6 +7,8 @@ import tarfile
 import zipfile
 
 import pytest
+from askers import Once, backend  # noqa: F401
+from engines import podman  # noqa: F401
 from harness import (
     BIN,
     ROOT,
@@ -186,9 +188,20 @@ def test_make_sees_the_order_of_age_that_an_archive_has(folder, newer, product):
     assert ask(unit)["output"] == {"text": product}
 
 
-def test_a_compiled_file_in_a_projects_folder_is_warned_of(folder):
-    unit = write_project(folder, "u", "make", files={"main.o": "\x7fELF"})
-    assert "holds the compiled file main.o" in runfleet("unit", "validate", unit).stderr
+def test_a_stale_product_in_a_projects_folder_is_made_anew(folder, backend):  # noqa: F811
+    files = {
+        "Makefile": "app: main.o vendor.a\n\tcat $^ >$@\nmain.o: main.c\n\tcp $< $@\n",
+        "main.c": "edited",
+        "main.o": "stale",
+        "app": "\x7fELF stale",
+        "vendor.a": " and kept",
+    }
+    build, command = "make", "make -q && cat app"
+    if getattr(backend, "name", "") == "podman":  # The image has no make.
+        build, command = "test main.o -ot main.c; cat main.c vendor.a >app", "cat app"
+    write_project(folder / "units", "u", build, command, files)
+    with Once(folder, backend, [f"--units={folder}/units"]) as asker:
+        assert asker.must({"unit": "u"})["output"] == {"text": "edited and kept"}
 
 
 def test_a_build_may_leave_a_git_folder(folder):

@@ -13,6 +13,9 @@
 #include "worker/plan/variables.h"
 #include "worker/plan/verdict.h"
 
+/* Of the rule that dates a unit's files on disk, which decides what `make` builds. */
+#define FILE_TIMES_VERSION 2
+
 static const struct limits default_limits = { {
     [LIMIT_TIMEOUT_SECONDS] = 900,
     [LIMIT_MEMORY_MB] = 2048,
@@ -89,6 +92,7 @@ struct cache_key build_cache_key(const struct build_order *order, const char *to
     json_put_string(ours, "toolchain", toolchain);
     json_put_string(ours, "python", order->python);
     json_put_string(ours, "architecture", architecture);
+    json_put_integer(ours, "file_times", FILE_TIMES_VERSION);
     json_put_boolean(ours, "network", has_network(order));
     struct json *container = container_of_build(order->unit, order->policy);
     if (container)

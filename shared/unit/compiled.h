@@ -1,0 +1,9 @@
+/* Tells what a compiler or a linker has made from what a person has written. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "shared/base/buffer.h"
+
+/* Goes by the first bytes, and by the extensions of formats that have no sure signature. */
+bool file_is_compiled(const char *path, struct slice content);
