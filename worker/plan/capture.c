@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "shared/base/text.h"
 #include "shared/record/result.h"
 
 static bool is_wanted(const struct unit *unit, const char *key)
@@ -9,6 +10,20 @@ static bool is_wanted(const struct unit *unit, const char *key)
     const struct json *settings =
         unit ? json_get(unit->manifest->document, "audit_settings") : NULL;
     return !settings || json_is_true(json_get(settings, key));
+}
+
+/* All of stdout counts, and not only what parses: a run that fails may have printed half of it. */
+static bool prints_its_output(const struct unit *unit)
+{
+    return unit->manifest->output_mode != OUTPUT_FILE_JSON &&
+           unit->manifest->output_mode != OUTPUT_EXIT_CODE_ONLY;
+}
+
+/* A replay may hold the result of an earlier version, whose settings are not at hand. */
+static bool is_of_other_version(const struct unit *unit, const struct json *result)
+{
+    const char *digest = json_string(json_at(result, "/unit/digest"));
+    return unit && digest && !text_equal(digest, unit->manifest->digest.text);
 }
 
 static void note_incomplete(struct json *content, const char *key)
@@ -45,6 +60,17 @@ static void add_stream(struct json *content, const char *key, const struct json 
         note_incomplete(content, key);
 }
 
+static void add_part(struct json *content, const char *key, const struct unit *unit,
+                     const struct json *result)
+{
+    if (is_of_other_version(unit, result))
+        note_incomplete(content, key);
+    else if (text_equal(key, "output"))
+        add_value(content, key, json_get(result, key), &(struct secrets){ 0 });
+    else
+        add_stream(content, key, result);
+}
+
 struct json *capture_content(const struct request *request, const struct unit *unit,
                              const struct secrets *secrets, const struct json *result)
 {
@@ -56,11 +82,12 @@ struct json *capture_content(const struct request *request, const struct unit *u
         add_value(content, "program", request->body, secrets);
     if (is_wanted(unit, "capture_inputs"))
         add_value(content, "input", request->input, secrets);
-    if (is_wanted(unit, "capture_outputs"))
-        add_value(content, "output", json_get(result, "output"), &(struct secrets){ 0 });
-    if (is_wanted(unit, "capture_stdout"))
-        add_stream(content, "stdout", result);
+    bool keeps_output = is_wanted(unit, "capture_outputs");
+    if (keeps_output)
+        add_part(content, "output", unit, result);
+    if (is_wanted(unit, "capture_stdout") && (keeps_output || !prints_its_output(unit)))
+        add_part(content, "stdout", unit, result);
     if (is_wanted(unit, "capture_stderr"))
-        add_stream(content, "stderr", result);
+        add_part(content, "stderr", unit, result);
     return content;
 }

@@ -11,7 +11,8 @@
 
 /* Gives an object with those of "program", "input", "output", "stdout" and "stderr" that the unit's
  * `audit_settings` ask for, and "incomplete", which lists those that are cut or left out; or NULL
- * if they ask for nothing. `unit` is NULL for `exec`. `result` is redacted already. `secrets` is
- * NULL if the unit has some that were never read, and then the request is left out. */
+ * if they ask for nothing. A stdout that carries the output counts as output too. `unit` is NULL
+ * for `exec`. `result` is redacted already. `secrets` is NULL if the unit has some that were never
+ * read, and then the request is left out. */
 struct json *capture_content(const struct request *request, const struct unit *unit,
                              const struct secrets *secrets, const struct json *result);
