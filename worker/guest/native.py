@@ -9,6 +9,35 @@ import sys
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+NOT_FINITE = "not finite: "  # worker/plan/native.c reads the report that follows it.
+DEEPEST = 100  # More than the worker accepts, and less than Python's stack does.
+NATIVE_TO_JSON = (str, int, float, list, tuple, dict, type(None))
+
+
+class LongNumber(float):
+    """A number that a float cannot hold. It computes as the nearest float, and prints as given."""
+
+    exists = False
+    text = ""
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class NotFiniteError(Exception):
+    """Its argument is the report for the worker."""
+
+
+def read_number(text: str) -> float:
+    """The worker spells a number as Python does, unless that would change its value."""
+    nearest = float(text)
+    if repr(nearest) == text:
+        return nearest
+    number = LongNumber(nearest)
+    number.text = text
+    LongNumber.exists = True
+    return number
+
 
 def find(reference: str, default_module: str) -> Callable[[Any], Any]:
     module, _, names = reference.rpartition(":" if ":" in reference else ".")
@@ -34,8 +63,25 @@ def is_a(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def plain_numpy(value: Any) -> Any:
+    kind = value.dtype.kind
+    if kind == "m":  # As a number, it would lose its unit.
+        raise TypeError("the output holds a timedelta64, which JSON cannot; divide it by a unit")
+    if kind == "c":
+        raise TypeError("the output holds a complex number, which JSON cannot; give its two parts")
+    if kind == "M" and value.ndim > 0:  # tolist() would turn nanoseconds into integers.
+        return list(value)
+    if kind == "M":
+        return None if str(value) in ("NaT", "--") else str(value)
+    if value.dtype.char == "g" and value.ndim == 0:  # A long double, which Python has no type for.
+        return read_number(str(value)) if sys.modules["numpy"].isfinite(value) else float(value)
+    return value.tolist()
+
+
 def plain(value: Any) -> Any:
     """What JSON can hold of a Pydantic model, a dataclass, or the usual types of their fields."""
+    if is_a(value, "numpy", "generic") or is_a(value, "numpy", "ndarray"):
+        return plain_numpy(value)
     if hasattr(value, "model_dump"):
         return value.model_dump(mode="json", by_alias=True)  # A model's schema has the aliases.
     if hasattr(value, "__dataclass_fields__"):
@@ -55,13 +101,69 @@ def plain(value: Any) -> Any:
     raise TypeError(f"the output holds a {kind}, which JSON cannot; turn it into text or a number")
 
 
+def name_of(key: Any) -> str:
+    while not isinstance(key, NATIVE_TO_JSON):
+        key = plain(key)
+    if isinstance(key, (list, tuple, dict)):
+        raise TypeError(f"the output has a {type(key).__name__} as a key; turn it into text")
+    if isinstance(key, LongNumber):
+        return key.text
+    return str.__str__(key) if isinstance(key, str) else json.dumps(key)
+
+
+def spell(value: Any, path: tuple[str, ...]) -> str:
+    """Slower than json.dumps(), but it keeps long numbers, and knows where in the output it is."""
+    while not isinstance(value, NATIVE_TO_JSON):
+        value = plain(value)
+    if len(path) > DEEPEST:
+        sys.exit(f"the output holds itself, or nests more than {DEEPEST} deep; flatten it")
+    if isinstance(value, LongNumber):
+        return value.text
+    if isinstance(value, dict):
+        named = [(name_of(key), item) for key, item in value.items()]
+        members = [f"{json.dumps(name)}:{spell(item, (*path, name))}" for name, item in named]
+        return "{" + ",".join(members) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join([spell(item, (*path, str(i))) for i, item in enumerate(value)]) + "]"
+    text = json.dumps(value)
+    if text in ("NaN", "Infinity", "-Infinity"):
+        raise NotFiniteError({"number": text, "path": path})
+    return text
+
+
+def write(output: Any) -> str:
+    if not LongNumber.exists:
+        try:
+            text = json.dumps(output, allow_nan=False, default=plain)
+        except (TypeError, ValueError):
+            text = ""  # spell() takes more kinds of keys, and otherwise names the cause.
+        if text and not LongNumber.exists:  # plain() may have made the first.
+            return text
+    try:
+        return spell(output, ())
+    except NotFiniteError as error:
+        return NOT_FINITE + json.dumps(error.args[0])
+
+
+def with_any_digits(convert: Callable[[], Any]) -> Any:
+    """Python refuses integers of over 4,300 digits as text. The unit's own code keeps that rule."""
+    if not hasattr(sys, "set_int_max_str_digits"):
+        return convert()
+    limit = sys.get_int_max_str_digits()
+    sys.set_int_max_str_digits(0)
+    converted = convert()
+    sys.set_int_max_str_digits(limit)
+    return converted
+
+
 def main() -> None:
     output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
     sys.path[:0] = [os.getcwd(), "/workspace"]
-    output = find(*sys.argv[1:])(json.load(sys.stdin))
+    function = find(*sys.argv[1:])
+    output = function(with_any_digits(lambda: json.load(sys.stdin, parse_float=read_number)))
     if isinstance(output, Coroutine):
         output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
-    text = json.dumps(output, allow_nan=False, default=plain)
+    text = with_any_digits(lambda: write(output))
     with open(output_path, "w", encoding="ascii") as file:
         file.write(text)
 

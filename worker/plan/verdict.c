@@ -8,6 +8,7 @@
 #include "worker/plan/agent.h"
 #include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
+#include "worker/plan/native.h"
 #include "worker/plan/output.h"
 #include "worker/plan/tools.h"
 
@@ -151,6 +152,8 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
     const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
     AUTO_JSON struct json *output = NULL;
     const struct capture *printed = &outcome->steps[source].output;
+    if (unit->manifest->mode == MODE_NATIVE && native_check_output(printed, secrets, err) < 0)
+        return -1;
     int64_t exit_code = exit->signal != 0 ? -exit->signal : exit->code;
     if ((unit_is_agent(unit) ? agent_read_answer(printed, secrets, &output, err)
                              : extract(mode, printed, exit_code, secrets, &output, err)) < 0)

@@ -1,0 +1,10 @@
+/* What the shim of native units, worker/guest/native.py, says in place of an output. No I/O happens
+ * here. */
+#pragma once
+
+#include "worker/plan/plan.h"
+#include "worker/plan/secrets.h"
+
+/* Fails with ERR_OUTPUT_INVALID if the output file names a number that JSON cannot hold. */
+int native_check_output(const struct capture *file, const struct secrets *secrets,
+                        struct error *err);
