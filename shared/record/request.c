@@ -249,6 +249,7 @@ int request_adopt(struct json *document, struct request *request, struct error *
                            request->allows_large_output || request->has_files;
     request->limits = limits_read(json_get(document, "limits"));
     const struct json *network = json_at(document, "/limits/network_access");
+    request->asks_for_network = json_is_true(network);
     request->refuses_network = network && !json_is_true(network);
     return 0;
 }

@@ -43,9 +43,9 @@ struct request {
     const char *idempotency_key; /* Likewise. */
     const struct json *labels;   /* Likewise. */
     struct limits limits;
-    bool refuses_network;
-    char *workspace;          /* NULL if it names none. */
-    struct digest input_blob; /* "" unless the input is to be fetched. */
+    bool asks_for_network, refuses_network; /* Neither, unless it states `network_access`. */
+    char *workspace;                        /* NULL if it names none. */
+    struct digest input_blob;               /* "" unless the input is to be fetched. */
     bool allows_large_output;
     bool has_files;   /* It has `files` or `collect`. */
     bool moves_files; /* It has any of those four. */

@@ -70,6 +70,30 @@ static int admit_network(const struct policy *policy, const struct request *requ
     return 0;
 }
 
+/* For the kinds that have no manifest to ask in. */
+static int admit_kind_network(const struct policy *policy, const struct request *request,
+                              struct error *err)
+{
+    const char *kind = request_kind_names[request->kind];
+    const struct json *container = json_get(policy->document, "container");
+    if (request->kind == KIND_UNIT || !request->asks_for_network)
+        return 0;
+    if (container_turns_off(container, "network"))
+        return error_set(err, ERR_NETWORK_NOT_ALLOWED,
+                         "the request asks for network_access, but the container in the policy of "
+                         "%s has `network: false`; remove one of the two",
+                         policy->topic);
+    /* These runs have the container's network without asking. */
+    bool has_one_anyway = request->kind != KIND_INLINE && container_wants_network(container);
+    if (!has_one_anyway && !policy_grants_kind_network(policy, request->kind))
+        return error_set(
+            err, ERR_NETWORK_NOT_ALLOWED,
+            "the request asks for network_access, which the policy of %s does not "
+            "grant to `%s` requests; see --allow-network %s, or `network` in the policy",
+            policy->topic, kind, kind);
+    return 0;
+}
+
 static int admit_language(const struct policy *policy, enum language language, struct error *err)
 {
     if (language == LANGUAGE_PYTHON)
@@ -117,6 +141,7 @@ int admit_request(const struct policy *policy, const struct request *request,
                   const struct unit *unit, struct error *err)
 {
     if (admit_what_runs(policy, request, unit, err) < 0 ||
+        admit_kind_network(policy, request, err) < 0 ||
         access_admit(policy, request, unit, err) < 0)
         return -1;
     return placing_admit(policy, request, unit, err);

@@ -349,6 +349,14 @@ bool policy_grants_kind_secret(const struct policy *policy, enum request_kind re
     return false;
 }
 
+bool policy_grants_kind_network(const struct policy *policy, enum request_kind request_kind)
+{
+    JSON_FOR_EACH(name, json_get(policy->document, "network"))
+        if (text_equal(json_string(name), request_kind_names[request_kind]))
+            return true;
+    return false;
+}
+
 const char *policy_pinned_folder(const struct policy *policy, const char *workspace)
 {
     return workspace ? json_get_string(json_get(policy->document, "pinned_workspaces"), workspace)

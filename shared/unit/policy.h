@@ -63,6 +63,9 @@ bool policy_grants_secret(const struct policy *policy, const char *unit_id, cons
 bool policy_grants_kind_secret(const struct policy *policy, enum request_kind kind,
                                const char *ref);
 
+/* Whether `network` has the kind's exact name. */
+bool policy_grants_kind_network(const struct policy *policy, enum request_kind kind);
+
 /* The host folder that a workspace is pinned to, or NULL. */
 const char *policy_pinned_folder(const struct policy *policy, const char *workspace);
 /* Adds all that the policy's runs may have mounted, as the launcher must grant it. */

@@ -103,10 +103,10 @@ def test_a_local_result_claims_only_the_timeout():
     ids=str,
 )
 def test_a_stated_limit_requires_hard_isolation(limit):
-    request = {**TRUE, "limits": limit}
-    refused = local(request)
+    request, grant = {**TRUE, "limits": limit}, ["--allow-network=exec"]
+    refused = local(request, flags=grant)
     assert verdict(refused) == REFUSED and "--strictness permissive" in refused["message"]
-    sandbox = local(request, strictness="permissive")["sandbox"]
+    sandbox = local(request, strictness="permissive", flags=grant)["sandbox"]
     assert sandbox["limits"] == {"timeout_seconds": 300, "network_access": True}
 
 

@@ -87,7 +87,6 @@ static int compile_unit(const struct order *order, struct plan *plan, struct err
         return -1;
 
     add_read_only_paths(order->unit, &plan->sandbox);
-    plan->sandbox.has_network = unit_wants_network(order->unit) && !order->request->refuses_network;
     struct strings argv = add_program(manifest, directory, plan);
     if (injection.file.size > 0)
         plan_add_helper(plan, STEP_STAGE, INPUT_FILE_NAME, directory)->input =
@@ -136,6 +135,14 @@ static int64_t demands_of(const struct order *order)
                                : order->request->kind != KIND_EXEC;
     return (requires_hard_isolation(order) ? DEMAND_HARD_ISOLATION : 0) |
            (is_foreign ? DEMAND_DISTRUST : 0);
+}
+
+/* A request cannot give a unit more than its manifest asks for. */
+static bool wants_network(const struct order *order)
+{
+    if (order->request->kind != KIND_UNIT)
+        return order->request->asks_for_network;
+    return unit_wants_network(order->unit) && !order->request->refuses_network;
 }
 
 static int compile_program(const struct order *order, struct plan *plan, struct error *err)
@@ -196,6 +203,7 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     plan->kind = order->request->kind;
     plan->sandbox.tenant = string_copy(order->policy->tenant);
     plan->sandbox.demands = demands_of(order);
+    plan->sandbox.has_network = wants_network(order);
     if (files_compile_in(order, plan, err) < 0 || compile_program(order, plan, err) < 0)
         return -1;
     heed_request(order->request, plan);
