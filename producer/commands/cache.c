@@ -8,10 +8,15 @@
 #define CACHE_SETTINGS SETTING_REDIS_URL, SETTING_CACHE_REDIS_URL, SETTING_FLEET, SETTING_JSON
 
 static const struct column entry_columns[] = {
-    { "UNIT", "/unit/id", 24 },  { "VERSION", "/unit/version", 7 },
-    { "TENANT", "/tenant", 10 }, { "STATE", "/state", 8 },
-    { "BYTES", "/bytes", 10 },   { "USED", "/used_at", 24 },
-    { "KEY", "/key", 0 },        { 0 },
+    { "UNIT", "/unit/id", 24 },
+    { "VERSION", "/unit/version", 7 },
+    { "TENANT", "/tenant", 10 },
+    { "STATE", "/state", 8 },
+    { "BYTES", "/bytes", 10 },
+    { "USED", "/used_at", 24 },
+    { "SIGNER", "/signer", 16 },
+    { "KEY", "/key", 0 },
+    { 0 },
 };
 static const struct column cleared_columns[] = { { "REMOVED", "/removed", 0 }, { 0 } };
 

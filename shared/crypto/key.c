@@ -12,7 +12,6 @@
 #include "shared/crypto/digest.h"
 
 #define KEY_FILE_BYTES_MAX (64 * KIB)
-#define KEY_ID_DIGITS 16
 #define PUBLIC_KEY_BYTES ((size_t)32)
 
 struct key {

@@ -5,6 +5,7 @@
 #include "shared/base/error.h"
 #include "shared/base/strings.h"
 
+#define KEY_ID_DIGITS 16
 #define SIGNATURE_DIGITS 128
 
 struct key;

@@ -1,7 +1,10 @@
 /* The fleet's cache of builds. An entry is a blob with a description, or else the lease of the one
- * worker that is making it. Everything here blocks. */
+ * worker that is making it. Each signer has an entry of its own for a build, so workers that do not
+ * trust each other's keys neither replace nor wait for each other's builds. Nothing here checks a
+ * signature. Everything here blocks. */
 #pragma once
 
+#include "shared/base/strings.h"
 #include "shared/redis/blob.h"
 
 #define CACHE_ENTRIES_MAX 4096
@@ -11,6 +14,8 @@ struct cache {
     const char *fleet;
     int64_t lease_ms;
     int64_t lifetime_ms; /* From an entry's last use. */
+    /* For a worker: the ids of the keys whose builds it takes. The first is its own. */
+    const struct strings *signers;
 };
 
 enum cache_state {
@@ -25,11 +30,21 @@ struct cache_claim {
     struct token owner;
 };
 
-/* Takes the lease unless the entry is ready or being built. An entry whose description is
- * `distrusted`, which may be empty, counts as missing. */
+/* An entry that is ready, as Redis tells of it. Zeroed, it is empty. */
+struct cache_offer {
+    const char *signer; /* One of the cache's `signers`. */
+    struct buffer description;
+};
+
+void cache_offer_done(struct cache_offer *offer);
+
+/* Takes the lease on the worker's own entry, unless that of any of its signers is ready or being
+ * built. Fills in `ret_offer` for CACHE_READY. */
 int cache_acquire(const struct cache *cache, const struct cache_claim *claim,
-                  struct slice distrusted, enum cache_state *ret_state,
-                  struct buffer *ret_description, struct error *err);
+                  enum cache_state *ret_state, struct cache_offer *ret_offer, struct error *err);
+/* Drops the entry that was offered. Gives 1 if it has, and 0 if the entry is gone or replaced. */
+int cache_discard(const struct cache *cache, const char *key, const struct cache_offer *offer,
+                  struct error *err);
 /* Neither does anything once the lease is another's. */
 int cache_renew(const struct cache *cache, const struct cache_claim *claim, struct error *err);
 int cache_release(const struct cache *cache, const struct cache_claim *claim, struct error *err);
@@ -39,13 +54,15 @@ int cache_release(const struct cache *cache, const struct cache_claim *claim, st
 int cache_store(const struct cache *cache, const struct cache_claim *claim,
                 struct slice description, struct slice content, size_t budget, bool is_shared,
                 struct error *err);
-int cache_fetch(const struct cache *cache, const char *key, const struct digest *digest,
-                size_t limit, struct buffer *ret_content, struct error *err);
-
-/* Counts as a use of `key`. Gives a mark that changes whenever the cache is cleared. */
-int cache_touch(const struct cache *cache, const char *key, struct token *ret_mark,
+int cache_fetch(const struct cache *cache, const char *key, const char *signer,
+                const struct digest *digest, size_t limit, struct buffer *ret_content,
                 struct error *err);
 
-/* Gives {"key", "state", "bytes", "used_at", "expires_at", "description"} for each entry. */
+/* Counts as a use of that entry. Gives a mark that changes whenever the cache is cleared. */
+int cache_touch(const struct cache *cache, const char *key, const char *signer,
+                struct token *ret_mark, struct error *err);
+
+/* Gives {"key", "signer", "state", "bytes", "used_at", "expires_at", "description"} for each entry.
+ */
 int cache_list(const struct cache *cache, struct json **ret_entries, struct error *err);
 int cache_clear(const struct cache *cache, int64_t *ret_removed, struct error *err);

@@ -102,7 +102,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_TOOLCHAIN] = { "toolchain", TYPE_TEXT, "NAME",
         .help = "workers share builds only if this is the same; a digest of theirs unless given" },
     [SETTING_TRUST_BUILDS] = { "trust-builds", TYPE_WORDS, "FILE.pub", .is_path = true,
-        .help = "take a cached build only if one of these audit keys has signed it" },
+        .help = "also take the cached builds of workers that have these audit keys" },
 
     [SETTING_BLOB_REDIS_URL] = { "blob-redis-url", TYPE_TEXT, "URL",
         .help = "a Redis of its own for the files of runs and workspaces; --redis-url unless given" },

@@ -1,6 +1,7 @@
 """The fleet's cache of builds."""
 
 import contextlib
+import hashlib
 import os
 import signal
 import socket
@@ -10,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, ROOT, descendants, once, run, until, verdict
 from publishing import Team, listed, write_project
+from test_monitoring import Watched
 
 WORDS = {"words.c": (ROOT / "ops/examples/project/src/words.c").read_text()}
 # A worker with the variable HOLD stops half-way through this, until its `sleep` is ended.
@@ -96,7 +98,8 @@ def cached(fleet, *flags):
 
 
 def entry_key(fleet, name):
-    return f"{fleet.name}:cache:entry:{cached(fleet)[name]['key']}"
+    row = cached(fleet)[name]
+    return f"{fleet.name}:cache:entry:{row['key']}:{row['signer']}"
 
 
 def test_three_workers_build_a_published_c_project_once_and_a_new_one_not_at_all(fleet, team):
@@ -291,41 +294,85 @@ def test_the_cache_may_have_a_redis_of_its_own_and_workers_outlive_it(fleet, tea
     assert "goes on without the fleet's cache" in worker.log()
 
 
-def test_a_damaged_entry_is_built_anew(fleet):
-    damages = {
-        "content": ("HSET", "0", "runfleet-tree-1\nf 7 4\nproductevil"),
-        "description": ("HSET", "description", "{"),
-        "overwritten": ("SET", "text"),
-    }
-    for name in damages:
-        write_project(fleet.units, name, RANDOM_BUILD)
-    fleet.start()
-    products = {name: use(fleet, name)[1] for name in damages}
-    keys = {name: entry_key(fleet, name) for name in damages}
-    for name, (command, *arguments) in damages.items():
-        fleet.stack.redis(command, keys[name], *arguments)
-    assert len(listed(fleet, "cache", "list")) == 2
-
+def test_an_entry_that_is_damaged_or_replaced_is_built_anew(fleet, team):
+    names = ("content", "digest", "stranger", "copied", "description", "overwritten", "leased")
+    for name in names:
+        limits = {"timeout_seconds": 2} if name == "leased" else {}
+        write_project(fleet.units, name, RANDOM_BUILD, extras={"build_limits": limits})
+    fleet.start(f"--audit-key={team.key}")
+    products = {use(fleet, "stranger")[1]}
+    strangers = entry_key(fleet, "stranger")
     restart(fleet)
-    for name in damages:
-        state, product = use(fleet, name)
-        assert state == "miss" and product not in ("evil", products[name])
-    assert {name: row["worker"] for name, row in cached(fleet).items()} == dict.fromkeys(
-        damages, "worker-1"
+    products |= {use(fleet, name)[1] for name in names}
+    keys = {name: entry_key(fleet, name) for name in names}
+
+    redis = fleet.stack.redis
+    pack = "runfleet-tree-1\nf 7 4\nproductevil"
+    description = redis("HGET", keys["digest"], "description").replace(
+        cached(fleet)["digest"]["digest"], hashlib.sha256(pack.encode()).hexdigest()
     )
+    redis("COPY", keys["content"], keys["copied"], "REPLACE")
+    redis("RENAME", strangers, keys["stranger"])
+    redis("HSET", keys["content"], "0", pack)
+    redis("HSET", keys["digest"], "0", pack, "description", description)
+    redis("HSET", keys["description"], "description", "")
+    redis("SET", keys["overwritten"], "text")
+    redis("HSET", keys["leased"], "state", "building", "owner", "nobody")
+    assert len(listed(fleet, "cache", "list")) == len(names) - 1
+
+    fleet.workers[-1].stop()
+    watched = Watched(fleet, "--lease-seconds=1")
+    fleet.send({"unit": "leased", "run_id": "leased"})
+    for name in names[:-1]:
+        state, product = use(fleet, name)
+        assert state == "miss" and product not in {"evil", *products}, name
+    assert fleet.result("leased")["sandbox"]["cache"] == "miss"
+    metrics = watched.metrics()
+    assert metrics['refused_builds_total{cause="content"}'] == 1
+    assert metrics['refused_builds_total{cause="signature"}'] == 4
+    for cause in ("does not match", "has signed it", "another build", "is damaged", "outlasted"):
+        assert cause in watched.worker.log()
+
+    other = f"{fleet.name}:other"
+    redis("SET", other, "kept")
+    redis("ZADD", f"{fleet.name}:cache:index", 0, other)
+    fleet.cli("cache", "clear")
+    assert redis("GET", other) == "kept"
 
 
-def test_with_trust_builds_only_a_listed_key_vouches_for_a_build(fleet, team):
+def test_workers_share_a_build_only_by_a_key_that_they_trust_and_leave_the_others_alone(
+    fleet, team
+):
     write_project(fleet.units, "u", RANDOM_BUILD)
     fleet.start(f"--audit-key={team.key}")
     _, foreign = use(fleet, "u")
+    theirs = entry_key(fleet, "u")
     restart(fleet, f"--trust-builds={team.key}.pub")
     assert use(fleet, "u") == ("hit", foreign)
+    fleet.stack.redis("EXPIRE", theirs, 600)
+    until(lambda: use(fleet, "u") and int(fleet.stack.redis("TTL", theirs)) > 600, "a longer life")
 
-    worker = restart(fleet, f"--trust-builds={fleet.key}.pub")
+    # The first release names no signer in an entry. Neither its lease nor the stranger's counts.
+    unnamed = theirs.rpartition(":")[0]
+    fleet.stack.redis("HSET", theirs, "state", "building")
+    fleet.stack.redis("COPY", theirs, unnamed)
+    fleet.stack.redis("ZADD", f"{fleet.name}:cache:index", 0, unnamed)
+    worker = restart(fleet)
     state, product = use(fleet, "u")
     assert state == "miss" and product != foreign
-    assert "no key of --trust-builds has signed it" in worker.log()
+    assert "refused" not in worker.log() and "waiting for another" not in worker.log()
+    rows = listed(fleet, "cache", "list")
+    assert [row["state"] for row in rows] == ["building", "building", "ready"]
+    assert [row["signer"] for row in rows[:2]] == [None, team.key_id]
+    assert len({row["key"] for row in rows}) == 1
+
+    worker = restart(
+        fleet, f"--audit-key={Team(fleet, 'third').key}", f"--trust-builds={team.key}.pub"
+    )
+    fleet.send({"unit": "u", "run_id": "waits"})
+    worker.await_log("waiting for another worker's build")
+    fleet.stack.redis("HSET", theirs, "state", "ready")
+    assert fleet.result("waits")["output"] == {"text": foreign}
 
 
 def test_a_failed_build_shows_its_output_and_leaves_no_entry_or_receipt(fleet):

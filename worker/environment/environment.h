@@ -11,6 +11,8 @@ struct environment {
 
     /* What the last preparation left. */
     struct digest tree;
+    const char
+        *signer; /* Of the cache's entry that the tree came from; NULL for the worker's own. */
     struct token mark;  /* The cache's, when the tree was made. */
     int64_t checked_us; /* Nobody had cleared the cache since, at this moment. */
     struct error failure;
@@ -21,6 +23,7 @@ struct environment {
     bool is_preparing;
     bool has_built, has_waited, has_queued;
     int64_t next_look_up_ms;
+    int64_t waits_until_ms; /* For another worker's build. */
     struct shelved *held;   /* The result. */
     struct shelved *source; /* What is being built. */
     struct task task;

@@ -169,6 +169,7 @@ static void store(struct chore *chore)
     struct slice pack =
         buffer_slice(&self->execution.outcome.steps[self->plan.step_count - 1].output.bytes);
     self->fetched = digest_of(pack);
+    self->signer = NULL;
     /* A build that this disk has no room for is shared all the same, and fetched again later. */
     bool is_sound = unpack(self, pack) == 0 || store_is_at_fault(&self->trouble);
     if (!is_sound || !self->has_lease || was_unconfined(self))
@@ -338,18 +339,42 @@ static void look_up(struct chore *chore)
         return;
 
     AUTO_BUFFER struct buffer pack = { 0 };
+    struct cached_build found = { 0 };
     struct error err;
-    if (remote_touch(remote, self->key.text, &self->new_mark, &err) < 0 ||
+    if (remote_touch(remote, self->key.text, self->signer, &self->new_mark, &err) < 0 ||
         (!is_still_good(self) &&
-         remote_acquire(remote, &self->claim, &self->state, &self->fetched, &pack, &err) < 0)) {
+         remote_acquire(remote, &self->claim, &self->state, &found, &pack, &err) < 0)) {
         log_warning("%s. The worker goes on without the fleet's cache", err.message);
         self->state = CACHE_YOURS;
         self->trouble = err;
     } else if (self->state == CACHE_READY) {
+        self->fetched = found.digest;
+        self->signer = found.signer;
         unpack(self, buffer_slice(&pack));
     } else {
         self->has_lease = !is_still_good(self) && self->state == CACHE_YOURS;
     }
+}
+
+/* A lease is not signed, so it holds a worker up for no longer than the build could take. */
+static bool keeps_waiting(struct environment *self)
+{
+    const char *id = self->order.unit->manifest->unit_id;
+    if (!self->has_waited) {
+        log_info("waiting for another worker's build of %s", id);
+        DONE(plan_done) struct plan plan = { 0 };
+        build_compile(&self->order, &plan);
+        self->has_waited = true;
+        self->waits_until_ms =
+            clock_monotonic_ms() + plan.shared_timeout_ms + remote_lease_ms(self->depot->remote);
+    }
+    if (clock_monotonic_ms() < self->waits_until_ms)
+        return true;
+    if (!self->has_queued)
+        log_warning("the lease on the build of %s has outlasted the build's timeout, so the worker "
+                    "builds it for itself. If that recurs, run `runfleet cache clear`",
+                    id);
+    return false;
 }
 
 static void on_looked_up(struct task *task)
@@ -368,11 +393,7 @@ static void on_looked_up(struct task *task)
     self->tree = (struct digest){ 0 };
     if (self->state == CACHE_READY) {
         deliver(self);
-    } else if (self->state == CACHE_BUSY) {
-        if (!self->has_waited)
-            log_info("waiting for another worker's build of %s",
-                     self->order.unit->manifest->unit_id);
-        self->has_waited = true;
+    } else if (self->state == CACHE_BUSY && keeps_waiting(self)) {
         later(self, begin_look_up, BUSY_POLL_MS);
     } else {
         self->renewal.run = keep_lease;

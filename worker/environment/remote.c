@@ -5,15 +5,17 @@
 
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/crypto/signed.h"
 #include "shared/unit/tree.h"
-
-#define BUILD_SCHEMA "runfleet.build/1"
+#include "worker/environment/attestation.h"
 
 struct remote {
     struct remote_options options;
     pthread_mutex_t lock;
     struct redis *spare; /* To the cache, which is asked often. */
+    struct build_refusals refusals;
+    /* These two never change: the worker's own key first, then the other builders'. */
+    struct keyring trusted;
+    struct strings signers;
 };
 
 /* A connection to the cache for the length of a scope. */
@@ -32,8 +34,9 @@ static int visit_begin(struct remote *remote, struct visit *visit, struct error 
         redis_free(TAKE(redis));
     if (!redis && redis_connect(options->cache, &redis, err) < 0)
         return -1;
-    *visit = (struct visit){ remote,
-                             { redis, options->fleet, options->lease_ms, options->lifetime_ms } };
+    *visit = (struct visit){
+        remote, { redis, options->fleet, options->lease_ms, options->lifetime_ms, &remote->signers }
+    };
     return 0;
 }
 
@@ -50,26 +53,48 @@ static void visit_done(struct visit *visit)
 
 #define AUTO_VISIT DONE(visit_done) struct visit
 
+static void trust(struct remote *remote, const struct key *key)
+{
+    if (keyring_find(&remote->trusted, key_id(key)))
+        return;
+    keyring_add(&remote->trusted, key);
+    strings_add(&remote->signers, key_id(key));
+}
+
 int remote_open(const struct remote_options *options, struct remote **ret_remote, struct error *err)
 {
     struct redis *redis = NULL;
     if (redis_connect(options->cache, &redis, err) < 0)
         return -1;
-    *ret_remote = NEW(struct remote);
-    **ret_remote = (struct remote){ *options, PTHREAD_MUTEX_INITIALIZER, redis };
+    struct remote *remote = *ret_remote = NEW(struct remote);
+    *remote = (struct remote){ *options, PTHREAD_MUTEX_INITIALIZER, .spare = redis };
+    trust(remote, options->key);
+    for (size_t i = 0; i < options->builders->count; i++)
+        trust(remote, options->builders->keys[i]);
     return 0;
 }
 
 void remote_free(struct remote *remote)
 {
-    if (remote)
-        redis_free(remote->spare);
+    if (!remote)
+        return;
+    redis_free(remote->spare);
+    keyring_done(&remote->trusted);
+    strings_done(&remote->signers);
     free(remote);
 }
 
 int64_t remote_lease_ms(const struct remote *remote)
 {
     return remote->options.lease_ms;
+}
+
+struct build_refusals remote_refusals(struct remote *remote)
+{
+    pthread_mutex_lock(&remote->lock);
+    struct build_refusals refusals = remote->refusals;
+    pthread_mutex_unlock(&remote->lock);
+    return refusals;
 }
 
 int remote_fetch_files(struct remote *remote, const struct digest *digest, struct buffer *ret_pack,
@@ -82,51 +107,63 @@ int remote_fetch_files(struct remote *remote, const struct digest *digest, struc
     return blob_fetch(redis, key, digest, PACK_BYTES_MAX, ret_pack, err);
 }
 
-int remote_touch(struct remote *remote, const char *key, struct token *ret_mark, struct error *err)
+int remote_touch(struct remote *remote, const char *key, const char *signer, struct token *ret_mark,
+                 struct error *err)
 {
     AUTO_VISIT visit = { 0 };
-    return visit_begin(remote, &visit, err) < 0 ? -1
-                                                : cache_touch(&visit.cache, key, ret_mark, err);
+    if (visit_begin(remote, &visit, err) < 0)
+        return -1;
+    return cache_touch(&visit.cache, key, signer, ret_mark, err);
 }
 
-static int read_description(const struct remote *remote, const char *key, struct slice bytes,
-                            struct digest *ret_digest, struct error *err)
+/* Gives 1 with the build, or 0 if the entry is no good, and is then gone. */
+static int take_offer(struct visit *visit, const char *key, const struct cache_offer *offer,
+                      struct digest *ret_digest, struct buffer *ret_pack, struct error *err)
 {
-    AUTO_JSON struct json *description = NULL;
-    const struct keyring *builders = remote->options.builders;
-    if (json_parse(bytes, &description, err) < 0 ||
-        !text_equal(json_get_string(description, "schema"), BUILD_SCHEMA) ||
-        !text_equal(json_get_string(description, "key"), key) ||
-        !digest_parse(json_get_string(description, "digest"), ret_digest))
-        return error_set(err, ERR_FILES_UNAVAILABLE, "its description is damaged");
-    if (builders->count > 0 && signed_check(bytes, description, builders) != SIGNED_VALID)
-        return error_set(err, ERR_FILES_UNAVAILABLE, "no key of --trust-builds has signed it");
-    return 0;
+    struct remote *remote = visit->remote;
+    struct error cause;
+    bool is_signed = attestation_check(buffer_slice(&offer->description), remote->options.fleet,
+                                       key, &remote->trusted, ret_digest, &cause) == 0;
+    if (is_signed && cache_fetch(&visit->cache, key, offer->signer, ret_digest, PACK_BYTES_MAX,
+                                 ret_pack, &cause) == 0)
+        return 1;
+    if (is_signed && cause.code != ERR_FILES_UNAVAILABLE) {
+        *err = cause;
+        return -1;
+    }
+
+    int was_there = cache_discard(&visit->cache, key, offer, err);
+    if (is_signed && was_there == 0)
+        return 0; /* It was evicted or cleared during the fetch. */
+    log_warning("the cached build %s is refused: %s. Check who can write to the cache's Redis", key,
+                cause.message);
+    pthread_mutex_lock(&remote->lock);
+    ++*(is_signed ? &remote->refusals.content : &remote->refusals.signature);
+    pthread_mutex_unlock(&remote->lock);
+    return was_there < 0 ? -1 : 0;
 }
 
 int remote_acquire(struct remote *remote, const struct cache_claim *claim,
-                   enum cache_state *ret_state, struct digest *ret_digest, struct buffer *ret_pack,
-                   struct error *err)
+                   enum cache_state *ret_state, struct cached_build *ret_build,
+                   struct buffer *ret_pack, struct error *err)
 {
     AUTO_VISIT visit = { 0 };
-    AUTO_BUFFER struct buffer description = { 0 };
-    if (visit_begin(remote, &visit, err) < 0 ||
-        cache_acquire(&visit.cache, claim, slice_of(""), ret_state, &description, err) < 0)
+    if (visit_begin(remote, &visit, err) < 0)
         return -1;
-    if (*ret_state != CACHE_READY ||
-        (read_description(remote, claim->key, buffer_slice(&description), ret_digest, err) == 0 &&
-         cache_fetch(&visit.cache, claim->key, ret_digest, PACK_BYTES_MAX, ret_pack, err) == 0))
-        return 0;
-    if (err->code != ERR_FILES_UNAVAILABLE)
-        return -1;
-
-    log_warning("the cached build %s is not used: %s", claim->key, err->message);
-    AUTO_BUFFER struct buffer newer = { 0 };
-    if (cache_acquire(&visit.cache, claim, buffer_slice(&description), ret_state, &newer, err) < 0)
-        return -1;
-    if (*ret_state == CACHE_READY)
-        *ret_state = CACHE_BUSY; /* Another worker has replaced it, so the caller asks again. */
-    return 0;
+    /* Each signer's entry may be bad once. After that, somebody keeps writing them. */
+    for (size_t refused = 0; refused <= remote->signers.count; refused++) {
+        DONE(cache_offer_done) struct cache_offer offer = { 0 };
+        if (cache_acquire(&visit.cache, claim, ret_state, &offer, err) < 0)
+            return -1;
+        if (*ret_state != CACHE_READY)
+            return 0;
+        ret_build->signer = offer.signer;
+        int is_taken = take_offer(&visit, claim->key, &offer, &ret_build->digest, ret_pack, err);
+        if (is_taken != 0)
+            return is_taken < 0 ? -1 : 0;
+    }
+    return error_set(err, ERR_FILES_UNAVAILABLE, "the cached build %s is bad each time",
+                     claim->key);
 }
 
 /* NULL if the server will not tell. */
@@ -153,10 +190,8 @@ int remote_store(struct remote *remote, const struct cache_claim *claim, struct 
                  const struct digest *digest, struct slice pack, struct error *err)
 {
     const struct remote_options *options = &remote->options;
-    json_put_string(description, "schema", BUILD_SCHEMA);
-    json_put_string(description, "key", claim->key);
-    json_put_string(description, "digest", digest->text);
-    AUTO_BUFFER struct buffer bytes = signed_write(description, options->key);
+    AUTO_BUFFER struct buffer bytes =
+        attestation_write(description, options->fleet, claim->key, digest, options->key);
     AUTO_VISIT visit = { 0 };
     if (visit_begin(remote, &visit, err) < 0)
         return -1;

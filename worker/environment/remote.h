@@ -16,25 +16,41 @@ struct remote_options {
     int64_t lifetime_ms;
     size_t budget;
     const struct key *key;          /* Signs this worker's builds. */
-    const struct keyring *builders; /* Whose builds count. If it is empty, anybody's do. */
+    const struct keyring *builders; /* Whose builds it takes besides. */
+};
+
+/* How many cached builds the worker has refused, by what was wrong. */
+struct build_refusals {
+    int64_t signature; /* No trusted key has signed it for this fleet and this cache key. */
+    int64_t content;   /* It is not what was signed. */
+};
+
+/* A build in the cache. */
+struct cached_build {
+    struct digest digest;
+    const char *signer; /* The id of a key. It lasts as long as the remote. */
 };
 
 /* Fails unless the cache's Redis answers. */
 int remote_open(const struct remote_options *options, struct remote **ret_remote,
                 struct error *err);
 void remote_free(struct remote *remote);
+/* These two do not block. */
 int64_t remote_lease_ms(const struct remote *remote);
+struct build_refusals remote_refusals(struct remote *remote);
 
 /* Fails with ERR_FILES_UNAVAILABLE if asking again would not help. */
 int remote_fetch_files(struct remote *remote, const struct digest *digest, struct buffer *ret_pack,
                        struct error *err);
 
-/* As cache_touch(). */
-int remote_touch(struct remote *remote, const char *key, struct token *ret_mark, struct error *err);
-/* As cache_acquire(), and fetches what is ready. An entry that does not verify is replaced. */
+/* As cache_touch(). A `signer` of NULL stands for this worker. */
+int remote_touch(struct remote *remote, const char *key, const char *signer, struct token *ret_mark,
+                 struct error *err);
+/* As cache_acquire(), and fetches what is ready. An entry that does not verify is dropped, logged
+ * and counted. */
 int remote_acquire(struct remote *remote, const struct cache_claim *claim,
-                   enum cache_state *ret_state, struct digest *ret_digest, struct buffer *ret_pack,
-                   struct error *err);
+                   enum cache_state *ret_state, struct cached_build *ret_build,
+                   struct buffer *ret_pack, struct error *err);
 /* Adds to `description`, and signs it. */
 int remote_store(struct remote *remote, const struct cache_claim *claim, struct json *description,
                  const struct digest *digest, struct slice pack, struct error *err);

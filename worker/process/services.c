@@ -6,12 +6,9 @@
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
 {
     if (key_load_private(settings_text(settings, SETTING_AUDIT_KEY), &services->key, err) < 0 ||
-        keyring_load(&services->publishers, settings_list(settings, SETTING_TRUST), err) < 0 ||
-        keyring_load(&services->builders, settings_list(settings, SETTING_TRUST_BUILDS), err) < 0)
+        keyring_load(&services->publishers, settings_list(settings, SETTING_TRUST), err) < 0)
         return -1;
-    if (services->builders.count > 0)
-        keyring_add(&services->builders, services->key);
-    return 0;
+    return keyring_load(&services->builders, settings_list(settings, SETTING_TRUST_BUILDS), err);
 }
 
 int services_read(const struct settings *settings, struct services *services, struct error *err)

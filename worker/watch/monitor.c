@@ -51,6 +51,7 @@ static struct vitals take_vitals(const struct monitor *monitor)
     int64_t age_ms = clock_unix_ms() - waiting.oldest_ms;
     bool has_deferred =
         intake_find(&engine->intake, engine->deferred_topic.text, DEFERRED_PARTITION);
+    struct build_refusals refusals = remote_refusals(engine->depot->remote);
     struct vitals vitals = {
         .slots = (int64_t)engine->slots,
         .slots_free = (int64_t)(engine->slots - engine->slots_taken),
@@ -58,6 +59,8 @@ static struct vitals take_vitals(const struct monitor *monitor)
         .lag = group_lag(monitor->group),
         .waiting = waiting.count,
         .oldest_waiting_ms = age_ms > 0 ? age_ms : 0,
+        .unsigned_builds = refusals.signature,
+        .altered_builds = refusals.content,
         .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
         .disk_trouble = disk_trouble(&engine->disk),
     };

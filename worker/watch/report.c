@@ -86,6 +86,15 @@ static void add_holds(struct buffer *out, const struct vitals *vitals)
     }
 }
 
+static void add_refused_builds(struct buffer *out, const struct vitals *vitals)
+{
+    add_heading(out, "refused_builds_total", "counter", "Cached builds that did not verify.");
+    buffer_printf(out, "runfleet_refused_builds_total{cause=\"signature\"} %" PRId64 "\n",
+                  vitals->unsigned_builds);
+    buffer_printf(out, "runfleet_refused_builds_total{cause=\"content\"} %" PRId64 "\n",
+                  vitals->altered_builds);
+}
+
 struct buffer report_metrics(const struct meter *meter, const struct vitals *vitals)
 {
     const struct {
@@ -112,6 +121,7 @@ struct buffer report_metrics(const struct meter *meter, const struct vitals *vit
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
     add_holds(&out, vitals);
     add_counters(&out, meter);
+    add_refused_builds(&out, vitals);
     return out;
 }
 

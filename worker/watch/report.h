@@ -18,6 +18,7 @@ struct vitals {
     int64_t lag;     /* Records of its partitions that are not finished. */
     int64_t waiting; /* Those of them that it has in hand, and that have not started. */
     int64_t oldest_waiting_ms;
+    int64_t unsigned_builds, altered_builds; /* Refused in the cache, since the worker started. */
     bool has_receipts;
     const struct error *disk_trouble; /* NULL unless runs that need the disk would wait. */
     struct binding_state bindings[POLICIES_MAX];

@@ -83,6 +83,13 @@ groups:
           summary: "{{ $labels.instance }} has no partition, and so no work."
           remedy: Run no more workers than the request topic has partitions.
 
+      - alert: RunfleetBuildRefused
+        expr: increase(runfleet_refused_builds_total[1h]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has refused a cached build for its {{ $labels.cause }}."
+          remedy: The worker has built it anew. Find out who has written to the cache's Redis.
+
       - alert: RunfleetRunsFailing
         expr: |
           sum by (job, tenant) (rate(runfleet_runs_total{status=~"failed|timed_out"}[10m]))

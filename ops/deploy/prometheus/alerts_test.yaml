@@ -99,6 +99,20 @@ tests:
               summary: Kafka has refused a result for good.
               remedy: See the workers' logs and `runfleet dead list`.
 
+  - name: one refused build shows
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_refused_builds_total{job="runfleet", instance="a", cause="signature"}', values: 0x5 1x5}
+    alert_rule_test:
+      - {alertname: RunfleetBuildRefused, eval_time: 5m}
+      - alertname: RunfleetBuildRefused
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet, instance: a, cause: signature}
+            exp_annotations:
+              summary: a has refused a cached build for its signature.
+              remedy: The worker has built it anew. Find out who has written to the cache's Redis.
+
   - name: one ambiguous run shows for an hour
     interval: 1m
     input_series:
