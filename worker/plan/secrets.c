@@ -1,23 +1,27 @@
 #include "worker/plan/secrets.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/format/base64.h"
 #include "shared/format/escape.h"
 #include "shared/unit/secret_ref.h"
 
 /* Only a secret that repeats itself, in a text that does too, needs more steps. */
 #define STEPS_PER_BYTE 16
 #define STEPS_FREE 1024
+#define BASE64_GROUP_BYTES 3
 
 struct secret {
     char *ref;
     char *marker;
     char *value;
+    char *base64[BASE64_GROUP_BYTES]; /* For each place in a group at which the value may start. */
 };
 
-/* A text that gives a secret away. It lies in that secret's value. */
+/* A text that gives a secret away. It lies in that secret. */
 struct trace {
     struct slice text;
     const char *marker;
@@ -44,8 +48,21 @@ static void add_trace(struct secrets *secrets, struct slice text, const char *ma
     secrets->traces[count] = (struct trace){ text, marker };
 }
 
+/* The digits that stand for `value` alone, in the base64 of a text where `before` bytes of a group
+ * precede it, as the user's name does in a Basic login. */
+static char *base64_within(struct slice value, size_t before)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    AUTO_BUFFER struct buffer digits = { 0 };
+    buffer_add(&bytes, "..", before);
+    buffer_add_slice(&bytes, value);
+    base64_encode(&digits, buffer_slice(&bytes));
+    size_t first = (before * 8 + 5) / 6;
+    return memory_copy(digits.data + first, bytes.size * 8 / 6 - first);
+}
+
 /* Programs trim what they print, and indent, prefix or join its lines. */
-static void add_traces(struct secrets *secrets, const struct secret *secret)
+static void add_traces(struct secrets *secrets, struct secret *secret)
 {
     struct slice whole = text_trim(slice_of(secret->value));
     add_trace(secrets, whole.size > 0 ? whole : slice_of(secret->value), secret->marker);
@@ -54,6 +71,10 @@ static void add_traces(struct secrets *secrets, const struct secret *secret)
         if (line.size >= SECRET_SHORT_BYTES && line.size < whole.size)
             add_trace(secrets, line, secret->marker);
     }
+    for (size_t i = 0; i < BASE64_GROUP_BYTES && whole.size >= SECRET_SHORT_BYTES; i++) {
+        secret->base64[i] = base64_within(whole, i);
+        add_trace(secrets, slice_of(secret->base64[i]), secret->marker);
+    }
     qsort(secrets->traces, secrets->trace_count, sizeof *secrets->traces, compare);
 }
 
@@ -61,7 +82,7 @@ void secrets_add(struct secrets *secrets, const char *ref, const char *value)
 {
     secrets->items = memory_resize(secrets->items, secrets->count + 1, sizeof *secrets->items);
     struct secret *secret = &secrets->items[secrets->count++];
-    *secret = (struct secret){ string_copy(ref), secret_marker(ref), string_copy(value) };
+    *secret = (struct secret){ string_copy(ref), secret_marker(ref), .value = string_copy(value) };
     if (*value)
         add_traces(secrets, secret);
 }
@@ -80,6 +101,8 @@ void secrets_done(struct secrets *secrets)
         free(secrets->items[i].ref);
         free(secrets->items[i].marker);
         free(secrets->items[i].value);
+        for (size_t j = 0; j < BASE64_GROUP_BYTES; j++)
+            free(secrets->items[i].base64[j]);
     }
     free(secrets->items);
     free(secrets->traces);
@@ -141,24 +164,60 @@ static void match_cut(const struct candidates *candidates, size_t size, struct m
             *best = (struct match){ trace, size, .is_whole = false };
 }
 
-/* Improves `best`. Gives whether it met a backslash, without which `unescapes` changes nothing. */
-static bool match_start(struct search *search, struct slice text, bool unescapes,
-                        struct match *best)
+/* How a text may spell a value. */
+enum spelling {
+    SPELLED_PLAINLY = 0,
+    SPELLED_AS_JSON = 1 << 0, /* With backslashes. */
+    SPELLED_AS_URL = 1 << 1,  /* With %XX. */
+    SPELLED_AS_FORM = 1 << 2, /* The same, and with + for a space. */
+};
+
+/* The spellings in which `byte` does not stand for itself. */
+static unsigned spellings_with(char byte)
+{
+    return byte == '\\'  ? SPELLED_AS_JSON
+           : byte == '%' ? SPELLED_AS_URL | SPELLED_AS_FORM
+           : byte == '+' ? SPELLED_AS_FORM
+                         : 0;
+}
+
+/* As escape_read(), for a text that starts with % or +. */
+static size_t url_escape_read(struct slice text, struct buffer *out)
+{
+    if (*text.data == '+') {
+        buffer_add_char(out, ' ');
+        return 1;
+    }
+    char digits[3] = "";
+    for (size_t i = 1; i < 3; i++) {
+        if (i == text.size)
+            return i;
+        if (!isxdigit((unsigned char)(digits[i - 1] = text.data[i])))
+            return 0;
+    }
+    buffer_add_char(out, (char)strtol(digits, NULL, 16));
+    return 3;
+}
+
+/* Improves `best`. Gives the spellings that would have read what it met in another way. */
+static unsigned match_start(struct search *search, struct slice text, enum spelling spelling,
+                            struct match *best)
 {
     const struct secrets *secrets = search->secrets;
     struct candidates candidates = { secrets->traces, secrets->traces + secrets->trace_count, 0 };
-    bool met_backslash = false;
+    unsigned others = 0;
     for (size_t used = 0; used < text.size; search->steps++) {
         struct slice next = { text.data + used, 1 };
         size_t size = 1;
-        met_backslash |= *next.data == '\\';
-        if (unescapes && *next.data == '\\') {
+        others |= spellings_with(*next.data);
+        if (spelling & spellings_with(*next.data)) {
             buffer_truncate(&search->character, 0);
-            size = escape_read(slice_from(text, used), &search->character);
+            size = (spelling == SPELLED_AS_JSON ? escape_read : url_escape_read)(
+                slice_from(text, used), &search->character);
             next = buffer_slice(&search->character);
         }
         if (size == 0 || !narrow(&candidates, next))
-            return met_backslash;
+            return others;
         used += size;
         search->nearest = candidates.first;
         if (candidates.first->text.size == candidates.depth && next.size > 0 && used > best->size)
@@ -166,7 +225,7 @@ static bool match_start(struct search *search, struct slice text, bool unescapes
     }
     if (search->is_cut)
         match_cut(&candidates, text.size, best);
-    return met_backslash;
+    return others;
 }
 
 static void search_done(struct search *search)
@@ -188,8 +247,10 @@ struct buffer secrets_redact(const struct secrets *secrets, struct slice text, b
     size_t copied = 0;
     for (size_t at = 0; secrets->trace_count > 0 && at < text.size; at++) {
         struct match match = { 0 };
-        if (match_start(&search, slice_from(text, at), false, &match))
-            match_start(&search, slice_from(text, at), true, &match);
+        unsigned others = match_start(&search, slice_from(text, at), SPELLED_PLAINLY, &match);
+        for (unsigned spelling = 1; spelling <= others; spelling <<= 1)
+            if (others & spelling)
+                match_start(&search, slice_from(text, at), spelling, &match);
         if (search.steps > STEPS_FREE + STEPS_PER_BYTE * text.size)
             return only_marker(search.nearest);
         if (!match.trace || at + match.size <= copied)

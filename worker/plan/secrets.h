@@ -24,9 +24,9 @@ const char *secrets_value(const struct secrets *secrets, const char *ref);
 void secrets_done(struct secrets *secrets);
 
 /* Replaces each value without its outer spaces, and each of its lines that is not short, by
- * [REDACTED:MARKER], whether it stands as it is or with JSON's escapes. If the text `is_cut`, the
- * start of one at its end counts too. The time is linear in the text: one that would take longer is
- * replaced whole. */
+ * [REDACTED:MARKER], whether it stands as it is or with the escapes of JSON or of URLs; and also
+ * the base64 of a value that is not short. If the text `is_cut`, the start of one at its end counts
+ * too. The time is linear in the text: one that would take longer is replaced whole. */
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
 /* Gives a copy in which strings, keys and numbers are redacted. */
 struct json *secrets_redact_json(const struct secrets *secrets, const struct json *value);
