@@ -5,6 +5,7 @@
 
 #include "producer/io/child.h"
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
@@ -17,6 +18,7 @@
 #define ATTRIBUTES                                                                                 \
     "* -export-ignore -export-subst -text -eol -ident -filter -working-tree-encoding\n"
 #define ID_DIGITS 12
+#define LFS_POINTER_START "version https://git-lfs.github.com/spec/v1\n"
 
 #define WORDS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -84,6 +86,24 @@ static int fetch(const struct git_source *source, char **ret_commit, struct erro
     return 0;
 }
 
+/* A script would read such a pointer as if it were the file's content. */
+static void remove_lfs_pointers(struct tree *tree, const char *folder)
+{
+    AUTO_FREE void **entries = map_values(&tree->entries);
+    for (void **each = entries; *each; each++) {
+        const struct tree_entry *entry = *each;
+        if (!slice_starts_with(buffer_slice(&entry->content), LFS_POINTER_START) ||
+            !strstr(buffer_text(&entry->content), "\noid sha256:"))
+            continue;
+        AUTO_FREE char *path = string_copy(entry->path);
+        log_warning(
+            "%s is left out, as its content lies in Git LFS; if the script needs it, commit "
+            "the file itself",
+            path_within(path, folder));
+        tree_remove(tree, path);
+    }
+}
+
 int git_read(const struct git_source *source, struct tree *tree, const char *folder,
              char **ret_commit, struct error *err)
 {
@@ -94,6 +114,7 @@ int git_read(const struct git_source *source, struct tree *tree, const char *fol
         return -1;
     if (tree_add_archive(tree, folder, buffer_slice(&tar), LINKS_LEAD_ANYWHERE, err) < 0)
         return error_wrap(err, ERR_MALFORMED, "the commit %s", commit);
+    remove_lfs_pointers(tree, folder);
     *ret_commit = TAKE(commit);
     return 0;
 }

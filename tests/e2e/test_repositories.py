@@ -68,6 +68,15 @@ def test_a_commit_is_published_and_runs_from_a_read_only_checkout(fleet, reposit
     assert answer(fleet, name) == "second"
 
 
+def test_a_pointer_of_git_lfs_never_stands_in_for_its_file(folder, repository):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 5\n"
+    write_files(repository, {"data/word": pointer})
+    commit(repository)
+    done = import_to(repository, folder / "unit")
+    assert done.returncode == 1 and "smoke_file_missing" in done.stdout + done.stderr
+    assert "data/word is left out, as its content lies in Git LFS" in done.stderr
+
+
 @pytest.mark.parametrize("name", ["v1", "old", "HEAD~1", "trunk^", "short"])
 def test_a_commit_may_be_named_as_git_names_it(folder, repository, name):
     git(repository, "tag", "--annotate", "--no-sign", "--message=One", "v1")
