@@ -1,5 +1,6 @@
 #include "producer/files/upload.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -19,8 +20,9 @@
 
 /* A folder holds these for its owner, and seldom for whatever is to run on it. */
 static const char *const credentials[] = {
-    ".env",    ".ssh",   ".aws",     ".gnupg",     ".netrc",           ".npmrc",
-    ".pypirc", "id_rsa", "id_ecdsa", "id_ed25519", ".git-credentials", NULL,
+    ".env",    ".env.local", ".env.*.local", ".env.production", ".ssh",
+    ".aws",    ".gnupg",     ".netrc",       ".npmrc",          ".pypirc",
+    ".pgpass", "id_rsa",     "id_ecdsa",     "id_ed25519",      ".git-credentials",
 };
 
 static int spool(int from_fd, const char *name, struct error *err)
@@ -126,12 +128,20 @@ static int read_exclusions(const struct strings *globs, struct strings *patterns
     return 0;
 }
 
+static bool is_credential(const char *path)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(credentials); i++)
+        if (fnmatch(credentials[i], path_last(path), 0) == 0)
+            return true;
+    return false;
+}
+
 static bool is_left_out(const struct survey *survey, const char *path)
 {
     for (size_t i = 0; i < survey->excluded.count; i++)
         if (glob_fit(survey->excluded.items[i], path) & GLOB_MATCHES)
             return true;
-    if (survey->takes_credentials || text_choice(path_last(path), credentials) < 0)
+    if (survey->takes_credentials || !is_credential(path))
         return false;
     log_warning("%s is left out, as it may hold credentials; --with-credentials sends it", path);
     return true;

@@ -12,7 +12,8 @@
 #define FILE_BYTES_MAX (256 * KIB)
 #define ITEMS_MAX 256
 #define USUALLY_BLOCKED                                                                            \
-    ".ssh .gnupg .aws .env .npmrc .pypirc credentials id_rsa id_ed25519 shadow passwd token "      \
+    ".ssh .gnupg .aws .env .env.local .env.*.local .env.production .netrc .npmrc .pypirc .pgpass " \
+    ".git-credentials credentials id_rsa id_ecdsa id_ed25519 shadow passwd token "                 \
     "secret *.pem *.key *.p12 *.pfx .config/gcloud .git/config .docker/config.json .kube/config"
 
 static const struct shape root_members[] = {

@@ -183,3 +183,11 @@ def test_a_requests_writable_mount_guards_the_run_and_ends_its_retries(data):
     assert sorted(each["receipt"]["replayed"] for each in (first, again)) == [False, True]
     assert (data / "out/effects").read_text() == "1\n"
     assert (reader["attempt"], reader["receipt"]) == (3, None)
+
+
+def test_the_usual_patterns_cover_the_logins_of_common_tools(folder):
+    names = [".netrc", ".git-credentials", ".pgpass", "id_ecdsa", ".env.local", ".env.dev.local"]
+    write_files(folder, {**dict.fromkeys(names, PRIVATE), ".env.example": "shown"})
+    mounts = [{"source": str(folder), "target": "/data"}]
+    request = {"exec": {"shell": "find /data -type f -exec cat {} +"}, "mounts": mounts}
+    assert once(request, flags=["--allow=exec", f"--allow-mount={folder}"])["stdout"] == "shown"

@@ -167,6 +167,7 @@ def test_put_sends_only_what_redis_lacks(served, folder, name):
 
 def test_put_leaves_out_credentials_and_what_is_excluded(served, folder, name):
     write_files(folder, dict.fromkeys(["a.c", "sub/a.o", "sub/.env", "build/x", "sub/build/x"], ""))
+    write_files(folder, dict.fromkeys([".env.local", ".env.test.local", ".pgpass"], ""))
     done = served.cli("workspace", "put", name, folder, "--exclude=*.o", "--exclude=./build")
     assert "sub/.env is left out" in done.stderr
     paths = [row["path"] for row in workspace(served, "list", name)]
