@@ -107,10 +107,19 @@ def test_what_a_run_has_made_is_kept_when_the_disk_fills_under_it(fleet, disk):
     assert (result["files"][0]["digest"], result["workspace"]["bytes"]) == (digest, len(content))
     assert "they pass through memory" in worker.log()
 
-    fleet.send({"exec": {"shell": "sha256sum data"}, "workspace": "w", "run_id": "large"})
+    large = {"exec": {"shell": "sha256sum data"}, "workspace": "w", "run_id": "large"}
+    blob = {**TRUE, "files": [{"path": "data", "blob": digest}]}
+    for hopeless in ({**large, "run_id": "early"}, blob):
+        result = fleet.ask(hopeless)
+        assert verdict(result) == ("failed", "staging_failed")
+        assert "take 11 MB, and the whole disk of the worker's --state-dir" in result["message"]
+
+    disk.remount("size=16m")
+    (disk.path / "filler-0").write_bytes(bytes(8 * MIB))
+    fleet.send(large)
     await_waiting(fleet, "large")
     assert verdict(fleet.ask({**TRUE, "workspace": "small"})) == SUCCEEDED
-    disk.remount("size=32m")
+    disk.mend()
     assert fleet.result("large")["stdout"].startswith(digest)
 
 
@@ -120,6 +129,8 @@ def test_a_worker_drops_its_own_cache_to_make_room(fleet, disk):
     for number in (*range(4), 0):
         team.release(f"unit-{number}", number, files={"ballast": str(number) * 3 * MIB})
         assert answer(fleet, f"unit-{number}") == number
+    team.release("huge", 0, files={"ballast": "x" * 9 * MIB})
+    assert answer(fleet, "huge") == "staging_failed"
 
 
 def test_a_worker_does_not_start_without_room_for_its_units(fleet, disk):

@@ -156,7 +156,9 @@ def test_a_program_that_cannot_be_written_holds_it_but_an_input_that_does_not_fi
         artifact_source={"ref": "main.py", "source": "print({})\n" + "#" * 20_000},
         extras={"mounts": [], "read_only_paths": ["."]},
     )
-    units = {"orders": "charge", "photos": "store"}
+    locked = {"mounts": [], "read_only_paths": ["."]}
+    fleet.unit("locked", "echo {}", input_mode="input_file_json", extras=locked)
+    units = {"orders": "charge", "photos": "store", "letters": "locked"}
     topics = {
         fleet.topic(name): {"unit": unit, "start": "earliest"} for name, unit in units.items()
     }
@@ -165,6 +167,9 @@ def test_a_program_that_cannot_be_written_holds_it_but_an_input_that_does_not_fi
     fleet.start(config)
     order(fleet, 0)
     fleet.send({"grows when indented": [0] * 300_000}, {}, topic="photos")
+    fleet.send({"text": "x" * 20_000}, topic="letters")
+    held = {fleet.topic("orders"), fleet.topic("letters")}
+    until(lambda: {each["topic"] for each in listed(fleet, "top")[0]["holds"]} == held, "the holds")
     await_hold(fleet, "staging_failed")
     reasons = {each["source"]["offset"]: each["reason"] for each in fleet.results(2)}
     assert reasons == {0: "staging_failed", 1: None}

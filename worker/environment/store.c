@@ -69,9 +69,30 @@ bool store_is_full(const struct error *err)
     return err->code != ERR_NONE && (err->number == ENOSPC || err->number == EDQUOT);
 }
 
+void store_explain_failure(const struct store *store, size_t bytes, struct error *err)
+{
+    struct statvfs disk;
+    if (!store_is_full(err) || fstatvfs(store->fd, &disk) < 0 || disk.f_blocks == 0)
+        return;
+    size_t reserved_blocks = disk.f_bfree - disk.f_bavail;
+    size_t capacity = (disk.f_blocks - reserved_blocks) * disk.f_frsize;
+    if (bytes <= capacity)
+        return;
+    error_record(err, ERR_STAGING_FAILED, 0,
+                 "the files take %zu MB, and the whole disk of the worker's --state-dir has %zu "
+                 "MB; send less, or give the workers a larger one",
+                 (bytes + MIB - 1) / MIB, capacity / MIB);
+    err->number = EFBIG;
+}
+
+bool store_is_too_small(const struct error *err)
+{
+    return err->code == ERR_STAGING_FAILED && err->number == EFBIG;
+}
+
 bool store_is_at_fault(const struct error *err)
 {
-    return store_is_full(err) ||
+    return store_is_full(err) || store_is_too_small(err) ||
            (err->code != ERR_NONE && (err->number == EROFS || err->number == EIO));
 }
 
@@ -91,11 +112,14 @@ int store_draft(const struct store *store, struct slice pack, struct draft *ret_
     if (tree_unpack(&tree, pack, err) < 0)
         return -1;
     struct token name = token_new();
+    size_t bytes = tree.bytes + tree.entries.count * BLOCK_BYTES;
     if (fill(store, name.text, &tree, err) < 0) {
         folder_remove(store->fd, name.text);
-        return error_wrap(err, ERR_SYSTEM, "in %s", store->path);
+        error_prefix(err, ERR_SYSTEM, "in %s", store->path);
+        store_explain_failure(store, bytes, err);
+        return -1;
     }
-    *ret_draft = (struct draft){ name, tree.bytes + tree.entries.count * BLOCK_BYTES };
+    *ret_draft = (struct draft){ name, bytes };
     return 0;
 }
 

@@ -117,9 +117,12 @@ int cargo_load(struct cargo *cargo, struct request *request, const struct destin
         inbound_stage(cargo, json_get(request->document, "files"), destination, err) < 0 ||
         (collect && prepare_to_collect(cargo, collect, err) < 0);
     supply_done(&cargo->supply);
-    if (has_failed)
-        drop_freight(cargo);
-    return has_failed ? -1 : 0;
+    if (!has_failed)
+        return 0;
+    drop_freight(cargo);
+    store_explain_failure(cargo->porter->shelf->store,
+                          replica_bytes(&cargo->before) + cargo->staged_bytes, err);
+    return -1;
 }
 
 /* Puts a failure into the result, unless it is worth another try. */

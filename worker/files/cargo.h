@@ -24,6 +24,7 @@ struct cargo {
     struct freight freight;
     struct receiver *gathered, *snapshot; /* At the other ends of the freight's descriptors. */
     struct holding read_only;
+    size_t staged_bytes; /* What the request's `files` take in the store. */
     struct collect_order collect;
 
     struct lease lease; /* Its name is NULL without a workspace. */

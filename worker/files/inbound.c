@@ -234,6 +234,8 @@ int inbound_stage(struct cargo *cargo, const struct json *files,
             return err->code == ERR_MALFORMED ? error_wrap(err, ERR_INVALID_REQUEST, "/files") : -1;
         staging.index++;
     }
+    cargo->staged_bytes = (size_t)staging.writable.bytes +
+                          (staging.read_only.count > 0 ? replica_bytes(&staging.read_only) : 0);
     if ((staging.writable.count > 0 || cargo->freight.unit_names.count > 0) &&
         write_parcel(&staging, err) < 0)
         return -1;

@@ -99,5 +99,5 @@ int helper_main(const struct step_spec *step, const struct strings *touched)
     if (work(step, touched, &err) == 0)
         return EXIT_OK;
     fd_write_all(STDERR_FILENO, slice_of(err.message));
-    return EXIT_FAILED;
+    return err.number == ENOSPC || err.number == ENOMEM ? HELPER_EXIT_NO_ROOM : EXIT_FAILED;
 }

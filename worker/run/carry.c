@@ -123,10 +123,10 @@ enum stage stage_loaded(struct run *run)
         loop_post_after(run->engine->loop, &run->task, OUTAGE_WAIT_MS);
         return run_park(run, STAGE_LOAD);
     }
-    if (run_was_failed_by_disk(run, &run->setback)) {
+    if (run->engine->disk.is_watched && store_is_at_fault(&run->setback))
         cargo_drop_copy(run->cargo);
+    if (run_was_failed_by_disk(run, &run->setback))
         return run_await_room(run, &run->setback);
-    }
     run->refusal = run->setback;
     run->is_loaded = true;
     return STAGE_PLAN;

@@ -99,7 +99,7 @@ enum stage run_await_disk(struct run *run)
 
 bool run_was_failed_by_disk(const struct run *run, const struct error *cause)
 {
-    return run->engine->disk.is_watched && store_is_at_fault(cause);
+    return run->engine->disk.is_watched && store_is_at_fault(cause) && !store_is_too_small(cause);
 }
 
 enum stage run_await_room(struct run *run, const struct error *cause)

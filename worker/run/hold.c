@@ -6,6 +6,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/guest/helper.h"
 #include "worker/plan/input.h"
 #include "worker/run/fault.h"
 #include "worker/run/run.h"
@@ -207,7 +208,7 @@ enum stage run_hold_if_refused(struct run *run, enum stage stage)
 }
 
 /* Of the steps before the command, only the one that writes the input depends on the record. A
- * small input fits any sandbox, so the unit or the host has kept that from being written. */
+ * small input fits any sandbox, and a large one is to blame only if it ran out of room or time. */
 static bool failed_on_input(const struct run *run)
 {
     const struct outcome *outcome = &run->execution.outcome;
@@ -216,7 +217,8 @@ static bool failed_on_input(const struct run *run)
         const struct step_exit *exit = &outcome->steps[i].exit;
         if (step->spec.kind == STEP_STAGE && exit->code != 0 && exit->error.code == ERR_NONE)
             return text_equal(step->spec.argv.items[0], INPUT_FILE_NAME) &&
-                   step->input.size > TEXTS_BYTES_MAX;
+                   step->input.size > TEXTS_BYTES_MAX &&
+                   (exit->code == HELPER_EXIT_NO_ROOM || exit->signal != 0);
     }
     return false;
 }
