@@ -4,6 +4,7 @@
 #include "producer/commands/commands.h"
 #include "producer/files/collected.h"
 #include "producer/files/splice.h"
+#include "producer/live/feed.h"
 #include "producer/live/terminal.h"
 #include "producer/request/courier.h"
 #include "shared/base/log.h"
@@ -114,6 +115,20 @@ static int await_all(struct submission *submission, struct error *err)
     return submission->has_failures ? EXIT_FAILED : EXIT_OK;
 }
 
+/* Sending needs no Redis, so a failure here stops nothing. */
+static void expect_live_runs(const struct submission *submission)
+{
+    const struct ferry *ferry = &submission->ferry;
+    AUTO_STRINGS struct strings run_ids = { 0 };
+    for (size_t i = 0; i < submission->batch.count; i++)
+        if (submission->batch.items[i].is_live)
+            strings_add(&run_ids, submission->batch.items[i].run_id);
+    struct error err;
+    if (run_ids.count > 0 && ferry_is_named(ferry) && ferry_answers(ferry) &&
+        feed_expect_all(ferry->settings, ferry->tenant, &run_ids, &err) < 0)
+        log_debug("%s", err.message);
+}
+
 static int send_all(struct submission *submission, bool waits, struct error *err)
 {
     struct courier *courier = &submission->courier;
@@ -122,6 +137,7 @@ static int send_all(struct submission *submission, bool waits, struct error *err
         log_info("an earlier submit of these requests did not finish, so they keep the batch name "
                  "%s, and repeat no side effect; another --batch runs them anew",
                  bookmark->batch);
+    expect_live_runs(submission);
     terminal_catch_signals();
     courier->is_interrupted = terminal_take_signal;
     bookmark_keep(bookmark);
@@ -138,21 +154,15 @@ static int send_all(struct submission *submission, bool waits, struct error *err
     return status;
 }
 
-/* A receipt answers a request that is sent again, but that answer is one more result, which may
- * drive another unit. So sending again is advised only where it is needed. */
+/* A request that is sent again gets one more result, so that is advised only where it is needed. */
 static void advise(const struct submission *submission, struct error *err)
 {
     const struct batch *batch = &submission->batch;
     const char *name = batch->bookmark.batch;
-    const char *driven = route_unit_run_by_each_result(&submission->route);
     size_t sent = submission->courier.acknowledged;
     if (!name && sent > 0) {
         log_info("the request is sent, so do not send it again");
         courier_refer_to_status(&submission->courier, err);
-    } else if (driven) {
-        log_info("send no request twice, as every result on %s runs %s; `runfleet status` tells "
-                 "whether one has arrived, by a run id such as %s",
-                 submission->route.results_topic, driven, batch->items[0].run_id);
     } else {
         log_info("to go on and repeat no side effect, run this again with --%s %s",
                  name ? "batch" : "run-id", name ? name : batch->items[0].run_id);

@@ -131,6 +131,29 @@ static int tell(struct feed *feed, const char *action, const char *first, struct
     return text_equal(redis_reply_text(&reply, 0), "taken");
 }
 
+int feed_expect(struct feed *feed, struct error *err)
+{
+    if (!feed->has_ended || feed->has_started)
+        return 0;
+    return tell(feed, "expect", "", slice_of(""), err) < 0 ? -1 : feed_look(feed, err);
+}
+
+int feed_expect_all(const struct settings *settings, const char *tenant,
+                    const struct strings *run_ids, struct error *err)
+{
+    DONE(feed_done) struct feed feed = { 0 };
+    if (feed_open(settings, tenant, run_ids->items[0], &feed, err) < 0)
+        return -1;
+    for (size_t i = 0; i < run_ids->count; i++) {
+        live_keys_done(&feed.keys);
+        feed.keys =
+            live_keys_new(settings_text(settings, SETTING_FLEET), tenant, run_ids->items[i]);
+        if (tell(&feed, "expect", "", slice_of(""), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int feed_type(struct feed *feed, struct slice bytes, struct error *err)
 {
     return tell(feed, "type", "stdin", bytes, err);

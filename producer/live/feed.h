@@ -37,6 +37,12 @@ int feed_open(const struct settings *settings, const char *tenant, const char *r
               struct feed *feed, struct error *err);
 void feed_done(struct feed *feed);
 
+/* For whoever is about to send the run's request. Drops the rejection of an earlier request with
+ * that id, which watchers would take for this one's. */
+int feed_expect(struct feed *feed, struct error *err);
+/* The same for one or more runs that the sender does not watch, with a round trip for each. */
+int feed_expect_all(const struct settings *settings, const char *tenant,
+                    const struct strings *run_ids, struct error *err);
 /* Notes the state of the run. */
 int feed_look(struct feed *feed, struct error *err);
 /* Does that, and then shows some of the entries that are new. Gives how many there were. */

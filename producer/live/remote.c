@@ -64,7 +64,8 @@ static int open_feed(struct remote *remote, bool is_needed, struct error *err)
     struct feed *feed = &remote->watch.feed;
     if (!is_needed && !ferry_is_named(&remote->ferry))
         return 0;
-    if (feed_open(remote->settings, remote->route.tenant, remote->run_id, feed, err) < 0)
+    if (feed_open(remote->settings, remote->route.tenant, remote->run_id, feed, err) < 0 ||
+        feed_expect(feed, err) < 0)
         return -1;
     if (feed->is_known && is_needed)
         return error_set(err, ERR_USAGE, "there is a run %s already; give another --run-id",
@@ -72,6 +73,18 @@ static int open_feed(struct remote *remote, bool is_needed, struct error *err)
     if (feed->is_known)
         feed_done(feed);
     return 0;
+}
+
+/* Sending needs no Redis, so a failure here stops nothing. */
+static void expect_unwatched(const struct remote *remote)
+{
+    DONE(feed_done) struct feed feed = { 0 };
+    struct error err;
+    if (remote->settings->given[SETTING_RUN_ID] && ferry_is_named(&remote->ferry) &&
+        ferry_answers(&remote->ferry) &&
+        (feed_open(remote->settings, remote->route.tenant, remote->run_id, &feed, &err) < 0 ||
+         feed_expect(&feed, &err) < 0))
+        log_debug("%s", err.message);
 }
 
 static void ask_for_terminal(struct json *request)
@@ -152,6 +165,8 @@ static int cancel(struct remote *remote, struct error *err)
         topic_name(settings_text(remote->settings, SETTING_FLEET), TOPIC_CONTROL);
     AUTO_FREE char *who = operator_name();
     AUTO_JSON struct json *order = control_new(CONTROL_CANCEL, remote->run_id, who);
+    if (remote->settings->given[SETTING_RUN_ID]) /* Other tenants may have chosen the same id. */
+        json_put_string(order, "tenant", remote->route.tenant);
     json_put_string(order, "reason", "the command that waited for it was interrupted");
     AUTO_FREE char *text = json_print(order, JSON_COMPACT);
     const struct kafka_record record = { topic.text, .key = slice_of(remote->run_id),
@@ -382,6 +397,8 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
         draft_apply(&draft, request, err) < 0 ||
         (!detaches && prepare(&remote, request, wants_terminal, err) < 0))
         return -1;
+    if (detaches)
+        expect_unwatched(&remote);
     if (wants_terminal)
         ask_for_terminal(request);
     else if (detaches)

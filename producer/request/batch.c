@@ -124,6 +124,7 @@ int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, s
         .workspace = TAKE(request.workspace),
         .wants_files_inline = json_is_true(json_at(request.document, "/collect/inline")),
         .is_dry = request.is_dry,
+        .is_live = request.live.is_wanted,
         .value = buffer_take(&value),
     };
     return append(batch, item, err);

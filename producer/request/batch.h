@@ -13,6 +13,7 @@ struct batch_item {
     char *workspace; /* NULL if it names none. */
     bool wants_files_inline;
     bool is_dry;
+    bool is_live;
     struct buffer value;
 };
 

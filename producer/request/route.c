@@ -90,9 +90,3 @@ int route_check_unbound(const struct route *route, struct error *err)
                      "and it runs no command; name a --topic that takes requests",
                      route->topic, route_bound_unit(route));
 }
-
-const char *route_unit_run_by_each_result(const struct route *route)
-{
-    const struct policy *next = policies_find(&route->policies, route->results_topic);
-    return next && !json_get(next->document, "idempotency_key_from") ? next->bound_unit : NULL;
-}

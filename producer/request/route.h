@@ -35,6 +35,3 @@ void route_done(struct route *route);
 const char *route_bound_unit(const struct route *route);
 /* Fails with ERR_USAGE if the topic is known to be bound, and so runs no command. */
 int route_check_unbound(const struct route *route, struct error *err);
-/* A request that is sent twice gets two results. Gives the unit that would then run twice, as the
- * results topic is bound to it and has no `idempotency_key_from`; or NULL if none is known. */
-const char *route_unit_run_by_each_result(const struct route *route);

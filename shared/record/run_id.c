@@ -1,6 +1,7 @@
 #include "shared/record/run_id.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "shared/base/text.h"
@@ -36,4 +37,20 @@ char *run_id_of(const struct kafka_record *record, bool is_bound)
         return string_copy(request.run_id);
     struct digest digest = digest_of(record->value);
     return run_id_derive(record, &digest);
+}
+
+struct token run_id_after(const struct json *verdict, const char *operation_key)
+{
+    AUTO_JSON struct json *outcome =
+        json_put_copies(json_new_object(), verdict, "tenant", "status", "reason", NULL);
+    json_put_string(outcome, "operation_key", operation_key);
+    /* A permit leads to a new outcome. Without a receipt, a repeat counts its attempts anew. */
+    if (json_is_set(json_get(verdict, "receipt")))
+        json_put_copies(outcome, verdict, "attempt", NULL);
+    /* Many different requests may be refused under one key. */
+    if (json_integer(json_get(verdict, "attempt"), 0) == 0)
+        json_put_copies(outcome, verdict, "run_id", NULL);
+    struct token id;
+    snprintf(id.text, sizeof id.text, "%.*s", DERIVED_DIGITS, digest_of_json(outcome).text);
+    return id;
 }

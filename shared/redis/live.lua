@@ -16,12 +16,25 @@ local ENDED_BYTES = 16 * KEPT_BYTES
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local function text(number) return string.format('%.0f', number) end
-local phase, offset, last_batch, beat_at =
-  unpack(redis.call('HMGET', state, 'phase', 'offset', 'batch', 'beat_at'))
+local phase, offset, last_batch, beat_at, has_started =
+  unpack(redis.call('HMGET', state, 'phase', 'offset', 'batch', 'beat_at', 'stdin'))
 offset = tonumber(offset) or 0
 
 local function keep()
   for _, key in ipairs({ state, output, input }) do redis.call('PEXPIRE', key, KEEP_MS) end
+end
+
+local function begin_anew()
+  redis.call('DEL', state, output)
+  redis.call('ZREM', ended, state)
+  phase, offset = false, 0
+end
+
+-- A sender's, before it sends a request: an earlier verdict that tells of no run would pass for the
+-- new request's.
+if action == 'expect' then
+  if phase == 'ended' and not has_started then begin_anew() end
+  return 'taken'
 end
 
 -- A watcher's: type KIND DATA, resize ROWS COLUMNS, terminate GRACE_MS. They may come before the run.
@@ -69,12 +82,8 @@ end
 if (#ARGV > 4 and batch ~= last_batch) or now - (tonumber(beat_at) or 0) > 1000 then
   for i = 5, batch ~= last_batch and #ARGV or 0, 2 do
     local kind, data = ARGV[i], ARGV[i + 1]
+    if phase == 'ended' and (kind == 'start' or (kind == 'end' and not has_started)) then begin_anew() end
     if kind == 'start' then
-      if phase == 'ended' then
-        redis.call('DEL', state, output)
-        redis.call('ZREM', ended, state)
-        offset = 0
-      end
       phase = 'running'
       redis.call('HSET', state, 'phase', phase, 'stdin', data:sub(1, 1), 'terminal', data:sub(2, 2))
       add(kind, '', 0)

@@ -108,14 +108,6 @@ def test_without_the_config_every_wait_ends_and_no_request_passes_for_input(shop
     assert shop.starts() == []
 
 
-def test_a_repeat_is_not_advised_where_each_result_drives_another_unit(shop):
-    topics = {**shop.topics, shop.topic("done"): {"unit": "mail", "start": "earliest"}}
-    words = ("submit", "--file=-", "--wait", "--wait-seconds=1", f"--topics={json.dumps(topics)}")
-    done = shop.cli(*words, shop.agents, stdin='{"unit": "charge"}', check=False)
-    assert done.returncode == 1 and "send no request twice" in done.stderr
-    assert "--batch" not in done.stderr
-
-
 def test_a_result_is_found_on_a_partition_that_was_added_meanwhile(fleet):
     with Commands(fleet) as start:
         path = fleet.folder / "requests.jsonl"

@@ -10,6 +10,7 @@
 --   allowed        how often it may; 1 if absent
 --   doubted        somebody has been told that it is ambiguous
 --   round          the bookmark's, at the last claim
+--   is_retry       the last claim was that of a run for its own next attempt
 --   lapsed         the owners of earlier claims that ran out before their start, the latest first
 --   about, result  JSON
 --   stands_for     the digest of the very result, if this one was made from the audit trail
@@ -93,8 +94,11 @@ local function is_later(version)
 end
 
 -- Gives the owners that have lapsed. Their `started` records are on the trail, but ran nothing.
-local function claim(state, holder, starts)
+local function claim(state, holder, starts, is_same_run)
     local lapsed, round = '', round_of(bookmark_key)
+    if starts > 0 and not (state == 'claimed' and is_same_run) then
+        redis.call('HSET', key, 'is_retry', state == 'retrying' and is_same_run and '1' or '0')
+    end
     if state == 'claimed' then
         local earlier, own_round = read('lapsed', 'round')
         lapsed = earlier or ''
@@ -140,7 +144,7 @@ local function inspect()
     if action == 'peek' then
         return is_own_retry and 'retrying' or 'absent', starts
     end
-    return claim(state, holder, starts)
+    return claim(state, holder, starts, holder_run_id == run_id)
 end
 
 -- Gives nil unless this call may take over a receipt that is not its owner's.
@@ -163,9 +167,10 @@ local function release(starts)
         redis.call('DEL', key)
         return 'yours', 0
     end
-    local allowed = tonumber(read('allowed')) or 1
-    store(starts < allowed and 'permitted' or 'ambiguous', 'starts', spell(starts),
-        'start_counted', '0', 'owner', '')
+    local allowed, is_retry = read('allowed', 'is_retry')
+    local may_start = starts < (tonumber(allowed) or 1)
+    local state = may_start and (is_retry == '1' and 'retrying' or 'permitted') or 'ambiguous'
+    store(state, 'starts', spell(starts), 'start_counted', '0', 'owner', '')
     return 'yours', starts
 end
 

@@ -151,7 +151,20 @@ static enum stage start_unguarded(struct run *run)
         return STAGE_EXECUTE;
     run->attempt = run->earlier_attempts + 1;
     audit(run, "started", &run->task);
-    return run_later(run, STAGE_EXECUTE);
+    return run_later(run, STAGE_ANNOUNCED);
+}
+
+/* Kafka may have taken long over an agent's `started` record, so its unit is looked at again. */
+enum stage stage_announced(struct run *run)
+{
+    if (run_is_unwanted(run) || run_is_refused(run))
+        return STAGE_EXECUTE;
+    if (!run_knows_registry(run))
+        return run_later(run, STAGE_ANNOUNCED);
+    if (!run_is_revoked(run, &(struct error){ 0 }))
+        return STAGE_EXECUTE;
+    audit(run, "released", &run->task);
+    return run_later(run, STAGE_CLAIM);
 }
 
 enum stage stage_claim(struct run *run)
@@ -222,10 +235,18 @@ enum stage stage_claimed(struct run *run)
     return STAGE_CONCLUDE;
 }
 
+/* Such a run gives its claim back and asks its receipt anew, which then ends the retries. */
+static bool is_refused_retry(struct run *run)
+{
+    return run->attempt > 1 && run_is_refused(run);
+}
+
 enum stage stage_start(struct run *run)
 {
     if (run_is_unwanted(run))
         return STAGE_GIVE_UP;
+    if (is_refused_retry(run))
+        return release(run, STAGE_START, STAGE_STARTED);
     if (run_is_refused(run))
         return STAGE_CONCLUDE;
     if (!run->has_slot)
@@ -270,8 +291,9 @@ enum stage stage_started(struct run *run)
         run->guard = GUARD_WANTED;
         return STAGE_CLAIM;
     }
-    /* Its claim is too old, or Redis has lost it, or another worker has taken over. */
-    if (run->reply.answer != ANSWER_YOURS)
+    /* Unless it is refused, its claim is too old, lost by Redis, or taken over by another worker.
+     */
+    if (run->reply.answer != ANSWER_YOURS || is_refused_retry(run))
         return release(run, STAGE_START, STAGE_STARTED);
     run->renewal.run = renew;
     schedule_renewal(run);

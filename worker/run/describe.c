@@ -31,6 +31,11 @@ static struct json *describe_labels(const struct run *run)
     return run->request.labels ? json_copy(run->request.labels) : json_new_object();
 }
 
+static void put_digest(struct json *object, const char *key, const struct digest *digest)
+{
+    json_add(object, key, json_new_string(*digest->text ? digest->text : NULL));
+}
+
 static struct json *describe_receipt(const struct run *run, const char *state)
 {
     struct json *receipt = json_new_object();
@@ -130,7 +135,8 @@ static struct json *describe_anew(struct run *run)
         run->was_executed ? write_outcome(run, is_judged, result) : write_refusal(run, result);
     write_environment(run, result);
     if (receipt_state)
-        json_put(result, "receipt", describe_receipt(run, receipt_state));
+        put_digest(json_put(result, "receipt", describe_receipt(run, receipt_state)),
+                   "collect_digest", &run->collect_digest);
     json_put_string(result, "tenant", run->policy->tenant);
     json_put(result, "unit", unit_describe(run->unit));
     json_put_integer(result, "attempt", run->was_executed ? run->attempt : run->earlier_attempts);
@@ -138,6 +144,15 @@ static struct json *describe_anew(struct run *run)
     json_put_string(result, "received_at", clock_format(run->received_ms).text);
     json_put_string(result, "finished_at", clock_format(run->finished_ms).text);
     return result;
+}
+
+/* The request's hash leaves `collect` out, and stored receipts fix what it covers. A result that an
+ * operator, a mend or the first release has stored does not say what was collected. */
+static bool asks_for_other_files(const struct run *run, const struct json *stored)
+{
+    const struct json *collected = json_at(stored, "/receipt/collect_digest");
+    return *run->collect_digest.text && collected &&
+           !text_equal(json_string(collected), run->collect_digest.text);
 }
 
 static struct json *describe_replay(struct run *run)
@@ -150,21 +165,24 @@ static struct json *describe_replay(struct run *run)
                      "the run has ended before, but the result in its receipt is damaged");
         return describe_anew(run);
     }
+    if (asks_for_other_files(run, result)) {
+        run->is_replay = false;
+        run->earlier_attempts = 0;
+        error_record(&run->refusal, ERR_IDEMPOTENCY_CONFLICT, 0,
+                     "a request with another `collect`, or none, has used this idempotency key, "
+                     "which is the run_id unless given; send that one again, or use a new key");
+        return describe_anew(run);
+    }
 
     /* A receipt that no run has completed says who has. */
     struct json *receipt = describe_receipt(run, "completed");
     json_add(receipt, "first_run_id", json_copy(json_get(result, "run_id")));
-    static const char *const kept[] = { "origin", "output_lost", "first_run_id" };
+    static const char *const kept[] = { "origin", "output_lost", "first_run_id", "collect_digest" };
     for (size_t i = 0; i < ARRAY_LENGTH(kept); i++)
         if (json_get(json_get(result, "receipt"), kept[i]))
             json_put(receipt, kept[i], json_remove(json_get(result, "receipt"), kept[i]));
     json_put(result, "receipt", receipt);
     return TAKE(result);
-}
-
-static void put_digest(struct json *event, const char *key, const struct digest *digest)
-{
-    json_add(event, key, json_new_string(*digest->text ? digest->text : NULL));
 }
 
 struct json *run_event(const struct run *run, const char *name)

@@ -64,6 +64,8 @@ static void decode(struct run *run)
     run->operation_key = request_operation_key(run->policy->tenant, request->unit_id, key);
     run->request_hash = request_hash(request);
     run->input_digest = digest_of_json(request->input);
+    if (json_get(request->document, "collect"))
+        run->collect_digest = digest_of_json(json_get(request->document, "collect"));
     if (request->kind == KIND_INLINE) {
         AUTO_JSON struct json *manifest =
             manifest_for_source(INLINE_UNIT_ID, json_get_string(request->body, "source"), NULL);

@@ -18,6 +18,7 @@ static const char *awaited_by(const struct run *run)
     case STAGE_LEASE:
         return "workspace";
     case STAGE_ADMIT:
+    case STAGE_ANNOUNCED:
         return "registry";
     case STAGE_PREPARED:
         return "build";

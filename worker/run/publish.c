@@ -9,6 +9,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/record/dead.h"
+#include "shared/record/run_id.h"
 #include "worker/plan/capture.h"
 #include "worker/run/run.h"
 
@@ -215,6 +216,27 @@ enum stage stage_buried(struct run *run)
     abort();
 }
 
+/* Results come at least once. Where each runs another unit, a repeat gets the same run id there,
+ * and so the same idempotency key. */
+static size_t fill_result_headers(struct run *run)
+{
+    const struct context *context = &run->request.context;
+    const struct policy *next = policies_find(run->engine->policies, run->policy->results_topic);
+    if (next && !json_get(next->document, "idempotency_key_from"))
+        run->next_run_id = run_id_after(run->finished_event, run->operation_key.text);
+    const struct kafka_header all[ARRAY_LENGTH(run->result_headers)] = {
+        { HEADER_TRACEPARENT, slice_of(context->traceparent) },
+        { HEADER_TRACESTATE, slice_of(context->tracestate) },
+        { HEADER_RUN_ID, slice_of(run->next_run_id.text) },
+        { HEADER_DRY_RUN, slice_of(next && run->request.is_dry ? "1" : "") },
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
+        if (all[i].value.size > 0)
+            run->result_headers[count++] = all[i];
+    return count;
+}
+
 enum stage stage_publish(struct run *run)
 {
     if (run->publication.result_refusal)
@@ -224,14 +246,9 @@ enum stage stage_publish(struct run *run)
     if (!has_turn(run))
         return run_later(run, STAGE_PUBLISH);
 
-    const struct context *context = &run->request.context;
-    run->trace_headers[0] =
-        (struct kafka_header){ HEADER_TRACEPARENT, slice_of(context->traceparent) };
-    run->trace_headers[1] =
-        (struct kafka_header){ HEADER_TRACESTATE, slice_of(context->tracestate) };
     const struct kafka_record record = {
-        .headers = run->trace_headers,
-        .header_count = (size_t)(*context->traceparent != 0) + (context->tracestate != NULL),
+        .headers = run->result_headers,
+        .header_count = fill_result_headers(run),
         .topic = run->policy->results_topic,
         .key = run->policy->keeps_source_key ? run->provenance.record->key : slice_of(run->id),
         .value = buffer_slice(&run->result_bytes),

@@ -33,6 +33,7 @@
     X(STAGE_CLAIMED, stage_claimed)                                                                \
     X(STAGE_START, stage_start)                                                                    \
     X(STAGE_STARTED, stage_started)                                                                \
+    X(STAGE_ANNOUNCED, stage_announced)                                                            \
     X(STAGE_EXECUTE, stage_execute)                                                                \
     X(STAGE_EXECUTED, stage_executed)                                                              \
     X(STAGE_UNLOAD, stage_unload)                                                                  \
@@ -105,7 +106,8 @@ struct run {
     const struct unit *unit; /* NULL if it has none, or that is not found. */
     struct unit *inline_unit;
     struct digest record_digest, input_digest, operation_key, request_hash;
-    struct error refusal; /* Why it does not run, if that is so. */
+    struct digest collect_digest; /* "" without `collect`. */
+    struct error refusal;         /* Why it does not run, if that is so. */
     int64_t started_ms, finished_ms;
     int64_t attempt, earlier_attempts;
 
@@ -144,7 +146,8 @@ struct run {
     struct letter letter;
     size_t unpublished_bytes; /* What it has added to the engine's count; 0 before that. */
     int64_t recorded_ms;
-    struct kafka_header trace_headers[2];
+    struct kafka_header result_headers[4];
+    struct token next_run_id; /* For the unit that its results topic is bound to. */
     struct publication publication;
 };
 
@@ -242,6 +245,7 @@ enum stage run_heed_topic_hold(struct run *run, enum stage stage);
 enum stage run_hold_if_refused(struct run *run, enum stage stage);
 /* For a run that needs the disk while disk_is_failing(). */
 enum stage run_await_disk(struct run *run);
+/* Whether it may succeed once the disk is mended, or has more room. */
 bool run_was_failed_by_disk(const struct run *run, const struct error *cause);
 /* For a run that was. */
 enum stage run_await_room(struct run *run, const struct error *cause);
