@@ -6,6 +6,12 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 
+/* They change when a library or its headers are installed, removed or upgraded. */
+static const char *const inventories[] = {
+    "/var/lib/dpkg/status",      "/lib/apk/db/installed",
+    "/var/lib/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite",
+    "/etc/ld.so.cache",
+};
 static const char *const folders[] = { "/usr/local/bin", "/usr/bin" };
 static const char *const programs[] = {
     "cc", "c++", "gcc", "clang", "ld", "make", "cmake", "go", "rustc", "javac", "node",
@@ -30,6 +36,8 @@ struct digest toolchain_digest(const char *python)
     buffer_add_text(&summary, gnu_get_libc_version());
     add_file(&summary, "/etc/os-release");
     add_file(&summary, python);
+    for (size_t i = 0; i < ARRAY_LENGTH(inventories); i++)
+        add_file(&summary, inventories[i]);
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
         for (size_t j = 0; j < ARRAY_LENGTH(programs); j++) {
             AUTO_FREE char *path = path_join(folders[i], programs[j]);
