@@ -104,7 +104,8 @@ def test_a_missing_secret_holds_it_but_a_bad_record_is_rejected(fleet):
         files={"contracts/order.json": {"type": "object", "required": ["n"]}},
     )
     config = bind(fleet, secrets={"charge": ["payments.key"]})
-    fleet.start(config, f"--secrets-dir={fleet.shared}")
+    (fleet.folder / "secrets").mkdir()
+    fleet.start(config, f"--secrets-dir={fleet.folder}/secrets")
     order(fleet, 0)
     await_hold(fleet, "secret_not_found")
     fleet.send({"wrong": 1}, topic="orders")
@@ -113,7 +114,7 @@ def test_a_missing_secret_holds_it_but_a_bad_record_is_rejected(fleet):
     assert verdict(fleet.result("dry")) == ("rejected", "secret_not_found")
 
     (fleet.folder / "key").write_text("sk_live_123")
-    (fleet.folder / "key").rename(fleet.shared / "payments.key")
+    (fleet.folder / "key").rename(fleet.folder / "secrets/payments.key")
     reasons = {each["source"]["offset"]: each["reason"] for each in fleet.results(3)}
     assert reasons == {0: None, 1: "input_invalid", 2: "secret_not_found"}
 

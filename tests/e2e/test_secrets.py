@@ -310,3 +310,12 @@ def test_audit_content_holds_no_secret_of_a_request_even_if_that_is_refused(flee
     assert contents["succeeded"]["program"] == {"shell": f"echo $KEY # {MARKER}"}
     assert "program" in contents["rejected"]["incomplete"]
     assert VALUE not in "".join(fleet.read("audit") + fleet.read("results"))
+
+
+@pytest.mark.parametrize("flag", ["--allow-mount", "--inputs-dir"])
+def test_a_worker_does_not_start_if_runs_could_mount_its_secrets(folder, flag):
+    (folder / "data/secrets").mkdir(parents=True)
+    (folder / "link").symlink_to("data")
+    flags = (f"--secrets-dir={folder}/data/secrets", f"{flag}={folder}/link")
+    done = run(BIN / "runfleet-worker", "once", *flags, check=False)
+    assert done.returncode == 2 and "which a policy lets runs mount" in done.stderr
