@@ -194,8 +194,11 @@ static int run(const struct settings *settings, const struct strings *operands, 
     submission.batch.fetches = waits && !is_dry &&
                                settings_switch(settings, SETTING_LARGE_OUTPUT) &&
                                ferry_answers(&submission.ferry);
-    if (batch_read(&submission.batch, &draft, unit, err) < 0 ||
-        courier_open(settings, &submission.route, waits, &submission.courier, err) < 0)
+    if (batch_read(&submission.batch, &draft, unit, err) < 0)
+        return -1;
+    for (size_t i = 0; submission.batch.binding && i < submission.batch.count; i++)
+        submission.courier.has_dry_input |= submission.batch.items[i].is_dry;
+    if (courier_open(settings, &submission.route, waits, &submission.courier, err) < 0)
         return -1;
 
     int status = send_all(&submission, waits, err);

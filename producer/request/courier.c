@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/format/table.h"
 #include "shared/record/context.h"
+#include "shared/record/deferred.h"
 #include "shared/record/large.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
@@ -62,7 +63,10 @@ int courier_open(const struct settings *settings, const struct route *route, boo
     AUTO_STRINGS struct strings topics = { 0 };
     courier->settings = settings;
     courier->route = route;
+    courier->deferred_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEFERRED);
     strings_add(&topics, courier->route->topic);
+    if (courier->has_dry_input)
+        strings_add(&topics, courier->deferred_topic.text);
     if (kafka_options_for_command(settings, &courier->kafka, err) < 0 ||
         kafka_writer_open(&courier->kafka, &topics, &courier->writer, err) < 0)
         return -1;
@@ -88,6 +92,13 @@ static char *place_of(int64_t partition, int64_t offset, const char *run_id)
     return string_format("%lld %lld %s", (long long)partition, (long long)offset, run_id);
 }
 
+/* A bound topic's other readers would take the input of a dry run for real. So it goes to the
+ * deferred topic, as a copy that names partition 0 and offset 0 of the bound one. */
+static bool goes_as_copy(const struct errand *errand)
+{
+    return errand->item->is_dry && errand->courier->batch->binding;
+}
+
 static void on_report(struct delivery *delivery)
 {
     struct errand *errand = CONTAINER_OF(delivery, struct errand, delivery);
@@ -99,7 +110,10 @@ static void on_report(struct delivery *delivery)
         return;
     }
     courier->acknowledged++;
-    AUTO_FREE char *place = place_of(delivery->partition, delivery->offset, errand->item->run_id);
+    const char *run_id = errand->item->run_id;
+    AUTO_FREE char *place = goes_as_copy(errand)
+                                ? place_of(0, 0, run_id)
+                                : place_of(delivery->partition, delivery->offset, run_id);
     map_put(&courier->awaited, slice_of(place), errand);
 }
 
@@ -112,19 +126,23 @@ static void send_one(struct courier *courier, size_t index)
     const char *key = settings_text(courier->settings, SETTING_RECORD_KEY);
     const char *usual_key = item->workspace ? item->workspace : item->run_id;
     choose_headers(courier, item);
+    struct errand *errand = &courier->errands[index];
+    *errand = (struct errand){ { on_report, .outcome = DELIVERY_FAILED }, courier, .item = item };
     const struct kafka_record record = {
         .topic = courier->route->topic,
-        .partition = KAFKA_ANY_PARTITION,
+        .partition = goes_as_copy(errand) ? 0 : KAFKA_ANY_PARTITION,
         .key = slice_of(key ? key : usual_key),
         .value = buffer_slice(&item->value),
         .headers = courier->headers,
         .header_count = courier->header_count,
     };
-    struct errand *errand = &courier->errands[index];
-    *errand = (struct errand){ { on_report, .outcome = DELIVERY_FAILED }, courier, .item = item };
+    AUTO_FREE struct kafka_record *copy =
+        goes_as_copy(errand)
+            ? deferred_copy(&record, courier->deferred_topic.text, item->run_id, "dry-run")
+            : NULL;
     courier->under_way++;
     courier->under_way_bytes += item->value.size;
-    kafka_writer_send(courier->writer, &record, &errand->delivery);
+    kafka_writer_send(courier->writer, copy ? copy : &record, &errand->delivery);
 }
 
 /* Logs a wait that has become long. */
@@ -187,7 +205,9 @@ void courier_print_sent(const struct courier *courier)
             continue;
         AUTO_JSON struct json *row = json_new_object();
         json_put_string(row, "run_id", errand->item->run_id);
-        json_put_string(row, "topic", courier->route->topic);
+        json_put_string(row, "topic",
+                        goes_as_copy(errand) ? courier->deferred_topic.text
+                                             : courier->route->topic);
         json_put_integer(row, "partition", errand->delivery.partition);
         json_put_integer(row, "offset", errand->delivery.offset);
         table_print(&table, row);
@@ -241,7 +261,8 @@ static bool find_all_committed(struct courier *courier)
     for (size_t i = 0; i < courier->batch->count; i++) {
         const struct delivery *sent = &courier->errands[i].delivery;
         if (!courier->errands[i].is_answered &&
-            (sent->partition >= count || sent->offset >= committed[sent->partition]))
+            (goes_as_copy(&courier->errands[i]) || sent->partition >= count ||
+             sent->offset >= committed[sent->partition]))
             return false;
     }
     return true;

@@ -6,6 +6,7 @@
 #include "shared/kafka/reader.h"
 #include "shared/kafka/survey.h"
 #include "shared/kafka/writer.h"
+#include "shared/record/topics.h"
 #include "shared/settings/command.h"
 
 #define COURIER_SETTINGS SETTING_WAIT_SECONDS, ROUTE_SETTINGS, SETTING_RESULTS_TOPIC, KAFKA_SETTINGS
@@ -15,6 +16,8 @@ struct courier {
     const struct settings *settings;
     struct kafka_options kafka;
     const struct route *route;
+    bool has_dry_input; /* Set before it opens, if a dry run is for a bound topic. */
+    struct topic_name deferred_topic;
     struct kafka_writer *writer;
     struct kafka_reader *results; /* NULL unless it waits. */
     struct progress progress;     /* These two may be set. */

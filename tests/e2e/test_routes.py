@@ -45,6 +45,8 @@ def test_submit_sends_a_bound_topic_its_input_and_a_repeat_has_no_effect(shop):
     results = rows(shop.cli(*words, stdin=batch, check=False).stdout)
     assert {each["run_id"]: each["reason"] for each in results} == {"b-1": None, "b-2": "dry_run"}
     assert shop.starts() == ["o7", "b-1"]
+    assert shop.read("orders") == ['{"id":7}'] * 2 + ['{"id":1}']
+    shop.cli("audit", "reconcile", f"--key={shop.key}.pub", shop.config)
 
     [answer] = rows(shop.cli("status", "b-1", shop.config, shop.orders).stdout)
     assert answer["result"]["output"] == {"id": 1}
