@@ -10,6 +10,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "shared/base/peers.h"
 #include "shared/base/text.h"
 
 #define DESTROY_PATIENCE_SECONDS 2
@@ -81,6 +82,15 @@ static void on_throttle(rd_kafka_t *handle, const char *broker, int32_t id, int 
     struct client *client = opaque;
     if (delay_ms > 0)
         client->throttled_until_ms = clock_monotonic_ms() + delay_ms;
+}
+
+/* librdkafka's own threads call this in place of connect(). The socket does not block. */
+static int on_connect(int fd, const struct sockaddr *address, int size, const char *broker,
+                      void *opaque)
+{
+    (void)broker, (void)opaque;
+    peers_note(address);
+    return connect(fd, address, (socklen_t)size) < 0 && errno != EINPROGRESS ? errno : 0;
 }
 
 static int set_property(rd_kafka_conf_t *conf, const char *property, struct error *err)
@@ -161,6 +171,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
     rd_kafka_conf_set_log_cb(conf, on_log);
     rd_kafka_conf_set_error_cb(conf, on_error);
     rd_kafka_conf_set_throttle_cb(conf, on_throttle);
+    rd_kafka_conf_set_connect_cb(conf, on_connect);
     *ret_conf = conf;
     return 0;
 }

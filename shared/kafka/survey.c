@@ -32,6 +32,18 @@ void kafka_survey_free(struct kafka_survey *survey)
     free(survey);
 }
 
+void kafka_survey_brokers(struct kafka_survey *survey, int timeout_ms, struct strings *hosts)
+{
+    rd_kafka_t *handle = survey->client.handle;
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_poll(handle, 0); /* Or the errors of an outage would pile up. */
+    if (rd_kafka_metadata(handle, false, NULL, &metadata, timeout_ms))
+        return;
+    for (int i = 0; i < metadata->broker_cnt; i++)
+        strings_add(hosts, metadata->brokers[i].host);
+    rd_kafka_metadata_destroy(metadata);
+}
+
 static int count_partitions(struct client *client, const char *topic, int32_t *ret_count,
                             struct error *err)
 {

@@ -24,6 +24,9 @@ int kafka_survey_open(const struct kafka_options *options, const char *group,
 void kafka_survey_free(struct kafka_survey *survey);
 DEFINE_AUTO(struct kafka_survey *, kafka_survey_free)
 
+/* Adds the host that each live broker advertises, or none if the cluster does not answer in time.
+ */
+void kafka_survey_brokers(struct kafka_survey *survey, int timeout_ms, struct strings *hosts);
 /* The caller releases `settings`. */
 int kafka_survey_topic(struct kafka_survey *survey, const char *topic,
                        struct topic_facts *ret_facts, struct error *err);

@@ -11,6 +11,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
+#include "shared/base/peers.h"
 #include "shared/base/socket.h"
 #include "shared/base/text.h"
 #include "shared/redis/dial.h"
@@ -62,6 +63,7 @@ static int open_socket(struct redis *redis, const char *host, const char *port, 
     if (code != 0)
         return lose(redis, gai_strerror(code), err);
 
+    peers_note_all(targets);
     redis->fd = socket_connect_any(targets, redis->patience_ms);
     int cause = errno;
     freeaddrinfo(targets);

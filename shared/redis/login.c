@@ -59,15 +59,25 @@ static int connect_server(const struct redis_address *address, const char *host,
     return 0;
 }
 
-/* Gives the master's host and port. */
-static int ask_sentinel(const struct redis_address *address, size_t index, int patience_ms,
-                        struct redis_reply *ret_master, struct error *err)
+int redis_connect_sentinel(const struct redis_address *address, size_t index, int patience_ms,
+                           struct redis **ret_redis, struct error *err)
 {
     AUTO(redis_free) struct redis *sentinel = NULL;
     if (redis_dial(address, address->hosts.items[index], address->ports.items[index], patience_ms,
                    &sentinel, err) < 0 ||
         log_in(sentinel, &address->sentinel_login, "sentinel_user and sentinel_password_file",
                address->flag, err) < 0)
+        return -1;
+    *ret_redis = TAKE(sentinel);
+    return 0;
+}
+
+/* Gives the master's host and port. */
+static int ask_sentinel(const struct redis_address *address, size_t index, int patience_ms,
+                        struct redis_reply *ret_master, struct error *err)
+{
+    AUTO(redis_free) struct redis *sentinel = NULL;
+    if (redis_connect_sentinel(address, index, patience_ms, &sentinel, err) < 0)
         return -1;
     if (redis_call(sentinel, REDIS_WORDS("SENTINEL", "get-master-addr-by-name", address->master),
                    ret_master, err) < 0) {
@@ -123,8 +133,8 @@ int redis_locate_master(const struct redis_address *address, char **ret_label, s
     return 0;
 }
 
-static int connect_within(const struct redis_address *address, int patience_ms,
-                          struct redis **ret_redis, struct error *err)
+int redis_connect_within(const struct redis_address *address, int patience_ms,
+                         struct redis **ret_redis, struct error *err)
 {
     DONE(redis_reply_done) struct redis_reply master = { 0 };
     if (address->master)
@@ -135,11 +145,11 @@ static int connect_within(const struct redis_address *address, int patience_ms,
 
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err)
 {
-    return connect_within(address, REDIS_PATIENCE_MS, ret_redis, err);
+    return redis_connect_within(address, REDIS_PATIENCE_MS, ret_redis, err);
 }
 
 int redis_probe(const struct redis_address *address, int patience_ms, struct error *err)
 {
     AUTO(redis_free) struct redis *redis = NULL;
-    return connect_within(address, patience_ms, &redis, err);
+    return redis_connect_within(address, patience_ms, &redis, err);
 }

@@ -5,7 +5,8 @@
     url = network.serve(folder)                     # over HTTP, on the test host
     result = network.once(request, flags=["--allow-network=u", …], env={…})
 
-The test host's DNS knows NAMES. Servers listen only inside these namespaces, and end with the test.
+The test host's DNS knows `network.names`, which start as NAMES. Servers listen only inside these
+namespaces, and end with the test.
 """
 
 import contextlib
@@ -69,6 +70,12 @@ class Machine:
             bound.listen()
         return bound
 
+    def spawn(self, *argv, **options):
+        """A process that is killed at the end of the test."""
+        process = self.cleanup.enter_context(subprocess.Popen([*self.enter, *argv], **options))
+        self.cleanup.callback(process.kill)
+        return process
+
     def start(self, kind, address, handler):
         server = self.cleanup.enter_context(self.call(kind, address, handler))
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
@@ -83,7 +90,7 @@ class NameHandler(socketserver.BaseRequestHandler):
         while size := query[end]:
             labels.append(query[end + 1 : end + 1 + size].decode())
             end += 1 + size
-        address = NAMES.get(".".join(labels))
+        address = self.server.names.get(".".join(labels))
         answers = bool(address) and query[end + 1 : end + 3] == b"\0\1"
         reply = query[:2] + struct.pack(">5H", 0x8180 if address else 0x8183, 1, answers, 0, 0)
         reply += query[12 : end + 5]
@@ -101,6 +108,7 @@ class WebServer(socketserver.ThreadingTCPServer):
 class Network:
     def __init__(self, folder, cleanup):
         self.folder = folder
+        self.names = dict(NAMES)
         self.worker = Machine(cleanup)
         self.host = Machine(cleanup)
         self.worker.shell(
@@ -115,7 +123,7 @@ class Network:
         self.use_name_server(self.host, SERVER)
 
     def use_name_server(self, machine, address):
-        machine.start(socketserver.UDPServer, (address, 53), NameHandler)
+        machine.start(socketserver.UDPServer, (address, 53), NameHandler).names = self.names
         self.replace("/etc/resolv.conf", f"nameserver {address}\nsearch test\n")
 
     def replace(self, path, text):

@@ -681,7 +681,7 @@ def test_a_removal_that_the_engine_refuses_is_tried_again_before_the_result(engi
     [
         ("--strictness=standard", 3, "Start dockerd"),
         ("--docker-url=ssh://host", 2, "unix:///PATH"),
-        ("--deny-network=10.0.0.0/8", 2, "firewall"),
+        ("--deny-network=10.0.0.0/33", 2, "is not a range"),
         ("--launcher-socket=socket", 2, "only the native"),
         ("--allow-container=priviliged", 2, "privileged"),
         ("--container={memory: 1.5g, image: a}", 2, "/container/memory"),

@@ -4,7 +4,9 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "worker/launcher/slirp.h"
 
+#define HOST_NAME "runfleet"
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 16384
 #define BYTES_PER_INODE 4096
@@ -39,6 +41,11 @@ void blueprint_add_volume(struct json *body, const char *name, const char *targe
 {
     struct json *mount = add_mount(body, "volume", name, target, is_writable);
     json_put_boolean(json_add(mount, "VolumeOptions", json_new_object()), "NoCopy", true);
+}
+
+void blueprint_add_file(struct json *body, const char *source, const char *target)
+{
+    add_mount(body, "bind", source, target, false);
 }
 
 static int check_size(const struct blueprint *blueprint, const char *option, int64_t bytes,
@@ -107,7 +114,7 @@ static int add_spot(const struct blueprint *blueprint, const struct spot *spot, 
         blueprint_add_volume(body, spot->source, spot->target, spot->is_writable);
         break;
     case SPOT_EMPTY_FILE:
-        add_mount(body, "bind", "/dev/null", spot->target, false);
+        blueprint_add_file(body, "/dev/null", spot->target);
         break;
     case SPOT_EMPTY_FOLDER:
         json_put_string(tmpfs, spot->target,
@@ -196,18 +203,59 @@ static void add_privileges(const struct json *options, struct json *host)
     }
 }
 
-static void add_network(const struct json *options, bool has_network, struct json *body)
+static bool joins_engines_network(const struct blueprint *blueprint)
+{
+    return blueprint->spec->has_network && json_get_string(blueprint->charter->options, "network");
+}
+
+/* Podman's own would start with all that the host's file holds. */
+char *blueprint_hosts_file(const struct blueprint *blueprint)
+{
+    if (!blueprint->api->is_podman || joins_engines_network(blueprint))
+        return NULL;
+    struct buffer text = { 0 };
+    JSON_FOR_EACH(address, json_get(blueprint->charter->options, "extra_hosts"))
+        buffer_printf(&text, "%s %s\n", json_string(address), json_key(address));
+    buffer_add_text(&text, "127.0.0.1 localhost " HOST_NAME "\n::1 localhost\n");
+    return buffer_take_text(&text);
+}
+
+/* A filtered network is added from outside; see network.h. Podman takes no name server for a
+ * container with only a loopback, so box.c writes its resolv.conf. Docker would show the host's
+ * even to a run that has no network. */
+static void add_loopback(const struct blueprint *blueprint, struct json *body)
 {
     struct json *host = json_get(body, "HostConfig");
-    const char *name = json_get_string(options, "network");
-    json_put_string(host, "NetworkMode", !has_network ? "none" : name ? name : "default");
+    const struct json *servers = json_get(blueprint->charter->options, "dns");
+    json_put_string(host, "NetworkMode", "none");
+    json_put_string(body, "Hostname", HOST_NAME);
+    json_append(json_get(host, "ExtraHosts"), json_new_string(HOST_NAME ":127.0.0.1"));
+    if (blueprint->api->is_podman)
+        return;
+    if (!blueprint->spec->has_network) {
+        add_list(host, "Dns", "127.0.0.1");
+        add_list(host, "DnsSearch", ".");
+    } else if (json_first(servers)) {
+        json_add(host, "Dns", json_copy(servers));
+    } else {
+        add_list(host, "Dns", SLIRP_NAME_SERVER);
+    }
+}
+
+static void add_network(const struct blueprint *blueprint, struct json *body)
+{
+    const struct json *options = blueprint->charter->options;
+    struct json *host = json_get(body, "HostConfig");
     struct json *hosts = add_list(host, "ExtraHosts", NULL);
     JSON_FOR_EACH(address, json_get(options, "extra_hosts")) {
         AUTO_FREE char *pair = string_format("%s:%s", json_key(address), json_string(address));
         json_append(hosts, json_new_string(pair));
     }
-    if (!has_network)
+    if (!joins_engines_network(blueprint)) {
+        add_loopback(blueprint, body);
         return;
+    }
+    json_put_string(host, "NetworkMode", json_get_string(options, "network"));
     if (json_get(options, "dns"))
         json_add(host, "Dns", json_copy(json_get(options, "dns")));
     struct json *exposed = json_add(body, "ExposedPorts", json_new_object());
@@ -222,6 +270,15 @@ static void add_network(const struct json *options, bool has_network, struct jso
     }
 }
 
+/* Elsewhere such a file ends with the container, and a package that installs one needs it. */
+const char *blueprint_guest_job(const struct layout *layout)
+{
+    for (const struct spot *spot = layout->spots; spot < layout->spots + layout->count; spot++)
+        if (spot->is_writable && spot->kind != SPOT_TMPFS)
+            return GUEST_SERVES_WITHOUT_SETUID;
+    return GUEST_SERVES;
+}
+
 /* Nothing of the image runs unasked, and no log keeps what passes through the streams. */
 static void add_process(const struct blueprint *blueprint, struct json *body)
 {
@@ -233,7 +290,7 @@ static void add_process(const struct blueprint *blueprint, struct json *body)
     json_put_string(body, "WorkingDir", "/");
     json_put_string(body, "StopSignal", "SIGKILL");
     add_list(body, "Entrypoint", GUEST_PATH);
-    add_list(body, "Cmd", is_named ? GUEST_HOLDS : "serve");
+    add_list(body, "Cmd", is_named ? GUEST_HOLDS : blueprint_guest_job(blueprint->layout));
     /* Podman sets a timer even for this one. */
     if (json_first(json_at(blueprint->image, "/Config/Healthcheck/Test")))
         add_list(json_add(body, "Healthcheck", json_new_object()), "Test", "NONE");
@@ -243,6 +300,9 @@ static void add_process(const struct blueprint *blueprint, struct json *body)
     struct json *host = json_get(body, "HostConfig");
     json_put_boolean(host, "Init", false);
     json_put_string(host, "IpcMode", "private");
+    /* So that /sys/fs/cgroup holds the run's own limits, whatever the engine's default. */
+    json_put_string(host, "CgroupnsMode", "private");
+    json_put_integer(host, "OomScoreAdj", GUEST_OOM_SCORE);
     json_put_string(json_add(host, "LogConfig", json_new_object()), "Type", "none");
 }
 
@@ -258,7 +318,7 @@ int blueprint_draw(const struct blueprint *blueprint, struct json **ret_body, st
     add_process(blueprint, body);
     add_limits(blueprint, host);
     add_privileges(options, host);
-    add_network(options, blueprint->spec->has_network, body);
+    add_network(blueprint, body);
 
     int64_t shared_bytes = json_integer(json_get(options, "shm_size"), blueprint->spec->disk_bytes);
     json_put_integer(host, "ShmSize", shared_bytes);

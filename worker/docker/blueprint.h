@@ -23,3 +23,9 @@ int blueprint_draw(const struct blueprint *blueprint, struct json **ret_body, st
 
 void blueprint_add_volume(struct json *body, const char *name, const char *target,
                           bool is_writable);
+void blueprint_add_file(struct json *body, const char *source, const char *target);
+
+/* The /etc/hosts that must replace the engine's, or NULL. The caller frees it. */
+char *blueprint_hosts_file(const struct blueprint *blueprint);
+/* The argument of the guest that runs the steps. */
+const char *blueprint_guest_job(const struct layout *layout);

@@ -3,16 +3,18 @@
 #include <string.h>
 
 #include "shared/base/clock.h"
+#include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/docker/blueprint.h"
 #include "worker/docker/owner.h"
-#include "worker/docker/volume.h"
+#include "worker/launcher/network.h"
 
 #define TENANT_LABEL "runfleet.tenant"
 #define DESIGN_LABEL "runfleet.design"
 #define HELLO_PATIENCE_MS (60 * MS_PER_SECOND)
 #define BUSY_PAUSE_MS 250
+#define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 /* Another worker may remove a named container at any step of ours. */
 #define ATTEMPTS_MAX 4
 
@@ -22,11 +24,17 @@ static struct digest label(const struct box *box, struct json *body)
     json_put_string(labels, TENANT_LABEL, box->charter->tenant);
     if (box->charter->name)
         json_put_string(labels, "runfleet.guest", volume_guest_digest().text);
+    if (box->charter->has_filtered_network) {
+        const struct json *servers = json_get(box->charter->options, "dns");
+        AUTO_FREE char *text = servers ? json_print(servers, JSON_COMPACT) : string_copy("[]");
+        json_put_string(labels, "runfleet.dns", text);
+    }
     struct digest design = digest_of_json(body);
     json_put_string(labels, DESIGN_LABEL, design.text);
     json_put_string(labels, OWNER_LABEL, box->charter->is_kept ? "" : box->owner);
-    AUTO_FREE char *volume = volume_guest_name(box->owner, json_get_string(body, "Image"));
-    blueprint_add_volume(body, volume, CONTAINER_GUEST_FOLDER, false);
+    blueprint_add_volume(body, box->volume->name, CONTAINER_GUEST_FOLDER, false);
+    if (box->volume->hosts_path)
+        blueprint_add_file(body, box->volume->hosts_path, "/etc/hosts");
     return design;
 }
 
@@ -49,8 +57,25 @@ static int create(const struct box *box, const struct json *body, struct digest 
     return read_id(call.answer, ret_id, err);
 }
 
+/* Podman leaves a container without a network of its own with the image's file. */
+static int write_resolver_file(const struct box *box, const struct digest *id, struct error *err)
+{
+    AUTO_STRINGS struct strings servers = { 0 };
+    AUTO_BUFFER struct buffer hosts_own = { 0 };
+    json_to_strings(json_get(box->charter->options, "dns"), &servers);
+    if (servers.count == 0)
+        strings_add(&servers, SLIRP_NAME_SERVER);
+    if (file_read(AT_FDCWD, "/etc/resolv.conf", RESOLVER_FILE_BYTES_MAX, &hosts_own, err) < 0)
+        buffer_truncate(&hosts_own, 0); /* A host need not have one. */
+    AUTO_FREE char *text = network_resolver_file_with(&servers, buffer_text(&hosts_own));
+    return volume_put_file(box->api, id->text, "etc/resolv.conf", slice_of(text), err);
+}
+
 static int start(const struct box *box, const struct digest *id, struct error *err)
 {
+    if (box->charter->has_filtered_network && box->api->is_podman &&
+        write_resolver_file(box, id, err) < 0)
+        return error_wrap(err, err->code, "cannot give the container its /etc/resolv.conf");
     AUTO_CALL struct call call = { .method = "POST" };
     return api_call(box->api, &call, err, "/containers/%s/start", id->text) < 0
                ? error_wrap(err, err->code, "cannot start the container")
@@ -106,7 +131,9 @@ static int enter(struct box *box, const struct digest *id, struct error *err)
     json_put_boolean(body, "AttachStdin", true);
     json_put_boolean(body, "AttachStdout", true);
     json_put_boolean(body, "AttachStderr", true);
-    json_append(json_add(body, "Cmd", json_new_array()), json_new_string(GUEST_PATH));
+    struct json *command = json_add(body, "Cmd", json_new_array());
+    json_append(command, json_new_string(GUEST_PATH));
+    json_append(command, json_new_string(box->guest_job));
     AUTO_CALL struct call call = { "POST", .body = body };
     struct digest exec;
     if (api_call(box->api, &call, err, "/containers/%s/exec", id->text) < 0 ||

@@ -6,12 +6,15 @@
 #include "worker/docker/charter.h"
 #include "worker/docker/inbox.h"
 #include "worker/docker/tunnel.h"
+#include "worker/docker/volume.h"
 
 struct box {
     const struct api *api;
     const struct charter *charter;
     const char *owner;
     struct inbox *inbox;
+    const struct guest_volume *volume;
+    const char *guest_job; /* From blueprint_guest_job(). */
 
     struct digest id; /* Empty until the container is this run's. */
     bool is_reused;

@@ -24,6 +24,13 @@
 #define GUEST_TASKS 2
 /* The guest's argument as process 1 of a named container, where it only stays. */
 #define GUEST_HOLDS "hold"
+/* Its argument where it runs steps, and where those may make no set-uid or set-gid file. */
+#define GUEST_SERVES "serve"
+#define GUEST_SERVES_WITHOUT_SETUID "serve-without-setuid"
+/* When memory is short, the kernel kills the steps first, and then the guests. So a guest lives to
+ * tell whose limit it was. */
+#define STEP_OOM_SCORE 1000
+#define GUEST_OOM_SCORE 900
 
 enum frame_type {
     FRAME_OUTPUT = 1, /* These two have the Engine API's numbers. */
@@ -44,6 +51,7 @@ struct guest_hello {
     int64_t is_busy; /* Another run has the container, and this guest ends. */
     int64_t uid;
     int64_t has_seccomp;
+    uint64_t network_namespace; /* Its inode. */
 };
 
 struct sight {
@@ -55,6 +63,8 @@ struct sight {
 /* Since the guest began. */
 struct guest_usage {
     int64_t cpu_us, peak_memory_bytes, oom_kills;
+    int64_t memory_refusals, process_refusals; /* By the container's own limits. */
+    int64_t full_tmpfs_bytes;                  /* The size of the largest that is full now, or 0. */
 };
 
 struct frame {

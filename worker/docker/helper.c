@@ -13,6 +13,7 @@
 static void helper_done(struct helper *helper)
 {
     api_done(&helper->api);
+    denied_ranges_done(&helper->denied);
     free(helper->owner);
     fd_close(&helper->board_fd);
 }
@@ -34,10 +35,10 @@ static int reach_engine(struct helper *helper, const char *url, struct error *er
     }
     if (charter_check_engine(&helper->terms, &helper->api, err) < 0)
         return -1;
-    if (helper->terms.grants_network)
-        log_warning(
-            "runs with a network are not kept from this host, from link-local addresses or "
-            "from the fleet's servers; filter the engine's networks in the host's firewall");
+    struct error obstacle;
+    const struct charter plain = { .has_filtered_network = helper->terms.grants_network };
+    if (charter_check_network(&helper->terms, &plain, &helper->api, &obstacle) < 0)
+        log_warning("runs with `network: true` will be rejected: %s", obstacle.message);
     owner_sweep(&helper->api, helper->owner, false);
     return 0;
 }
@@ -65,11 +66,13 @@ static int run(const struct settings *settings, const struct strings *operands, 
     DONE(helper_done) struct helper helper = {
         .terms = { settings_list(settings, SETTING_ALLOW_IMAGE),
                    settings_list(settings, SETTING_ALLOW_CONTAINER),
-                   settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings), },
+                   settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings),
+                   geteuid() == 0, },
         .rules = { trees_path, &mounts },
         .owner = owner_of_process(),
         .board_fd = board_open(),
         .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
+        .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
     if (helper.board_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
@@ -82,7 +85,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
     usher_reset_process("runfleet-docker");
     struct message ready = { .type = MESSAGE_READY };
     struct error failure;
-    if (reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
+    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
+    if (denied_ranges_read(denied, &helper.denied, &failure) < 0 ||
+        reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
         usher_serve(serve_slot, &helper);
@@ -99,6 +104,7 @@ const struct command docker_command = {
     .operands_most = 1,
     .settings = SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS, SETTING_STRICTNESS,
                          SETTING_ALLOW_IMAGE, SETTING_ALLOW_CONTAINER, SETTING_ALLOW_MOUNT,
-                         SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK),
+                         SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,
+                         SETTING_FIRST_UID),
     .run = run,
 };

@@ -3,6 +3,7 @@
  *   worker       holds the credentials, runs as --user, and has the other end of every socket
  *   helper       descriptor 3 is its control socket; it forks a child for each slot
  *     slot       makes a container for each OPEN, and carries the steps through its streams
+ *       slirp    carries the packets of one container, and has no privilege; see network.h
  *   guest        our program in the container, which the engine starts; see guest/main.c
  *     step       has the container's user, and only descriptors 0, 1 and 2
  *
@@ -12,6 +13,7 @@
 
 #include "shared/settings/command.h"
 #include "worker/docker/charter.h"
+#include "worker/launcher/network.h"
 #include "worker/launcher/source.h"
 
 struct helper {
@@ -21,6 +23,8 @@ struct helper {
     char *owner;
     int board_fd;
     int64_t containers_max;
+    struct denied_ranges denied;
+    uid_t first_uid;
 };
 
 extern const struct command docker_command;

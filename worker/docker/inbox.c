@@ -3,6 +3,20 @@
 #include <poll.h>
 #include <signal.h>
 
+#include "shared/base/log.h"
+#include "worker/launcher/network.h"
+
+static void deny(struct inbox *inbox, const struct strings *ranges)
+{
+    struct error err;
+    strings_done(&inbox->denied);
+    strings_add_all(&inbox->denied, ranges);
+    if (inbox->netns && network_deny(inbox->netns, ranges, &err) < 0) {
+        log_error("%s, so its container is removed", err.message);
+        inbox->is_gone = true;
+    }
+}
+
 static bool take_message(struct inbox *inbox, int timeout_ms)
 {
     struct pollfd event = { inbox->socket_fd, POLLIN, 0 };
@@ -20,9 +34,11 @@ static bool take_message(struct inbox *inbox, int timeout_ms)
         inbox->is_killed |= message.signal == SIGKILL;
     } else if (type == MESSAGE_RESIZE && has_step) {
         inbox->window = message.resize;
+    } else if (type == MESSAGE_DENY) {
+        deny(inbox, &message.deny);
     } else if (type == MESSAGE_CLOSE) {
         inbox->is_closed = true;
-    } else if (type != MESSAGE_SIGNAL && type != MESSAGE_RESIZE && type != MESSAGE_DENY) {
+    } else if (type != MESSAGE_SIGNAL && type != MESSAGE_RESIZE) {
         inbox->is_gone = true;
     }
     return true;
@@ -52,6 +68,8 @@ int inbox_pause(struct inbox *inbox, int timeout_ms, struct error *err)
 void inbox_end_step(struct inbox *inbox)
 {
     message_done(&inbox->spawn);
-    *inbox = (struct inbox){ inbox->socket_fd, .is_closed = inbox->is_closed,
-                             .is_gone = inbox->is_gone };
+    inbox->spawn = (struct message){ 0 };
+    inbox->signals = 0;
+    inbox->window.rows = 0;
+    inbox->is_killed = false;
 }

@@ -2,6 +2,7 @@
  * meanwhile the first step waits here, so that a stop behind it is heard. */
 #pragma once
 
+#include "worker/launcher/netns.h"
 #include "worker/sandbox/protocol.h"
 
 struct inbox {
@@ -11,7 +12,9 @@ struct inbox {
     struct window window; /* Likewise, unless it has 0 rows. */
     bool is_killed;       /* One of the signals was SIGKILL. */
     bool is_closed;
-    bool is_gone; /* The worker has hung up, or broken the protocol. */
+    bool is_gone;              /* The worker has hung up, or said what cannot be obeyed. */
+    struct strings denied;     /* The newest list. The inbox's owner releases it. */
+    const struct netns *netns; /* Once this is set, each DENY takes effect in it as it is read. */
 };
 
 /* Takes a message, if one comes within that time; -1 is for ever. */

@@ -23,7 +23,7 @@ static struct json *list_gaps(const struct box *box, bool has_network, bool has_
         { "max_processes", !api->limits_processes || charter_uses_gvisor(box->charter, api) },
         { "swap", !api->limits_swap },
         { "disk_total", true },
-        { "denied_ranges", has_network },
+        { "denied_ranges", has_network && !box->charter->has_filtered_network },
         { "mount_identity", !has_confirmed_mounts },
     };
     struct json *list = json_new_array();
@@ -52,4 +52,16 @@ void report_write(const struct box *box, const struct sandbox_spec *spec, const 
 
     end->has_cgroup = api->limits_memory || api->limits_cpu || api->limits_processes;
     end->isolation = ISOLATION_NAMESPACES | (box->hello.has_seccomp ? ISOLATION_SECCOMP : 0);
+}
+
+void report_usage(const struct guest_usage *usage, const struct sandbox_spec *spec,
+                  struct sandbox_end *end)
+{
+    end->cpu_us = usage->cpu_us;
+    end->peak_memory_bytes = usage->peak_memory_bytes;
+    end->oom_kills = usage->oom_kills;
+    /* A smaller tmpfs has the size that the container's options gave it. */
+    end->limits_met |= (usage->memory_refusals > 0 ? MET_MEMORY : 0) |
+                       (usage->process_refusals > 0 ? MET_PROCESSES : 0) |
+                       (usage->full_tmpfs_bytes >= spec->disk_bytes ? MET_DISK : 0);
 }

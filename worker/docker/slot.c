@@ -3,12 +3,14 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/docker/blueprint.h"
 #include "worker/docker/board.h"
 #include "worker/docker/furnish.h"
 #include "worker/docker/helper.h"
 #include "worker/docker/image.h"
+#include "worker/docker/network.h"
 #include "worker/docker/owner.h"
 #include "worker/docker/report.h"
 #include "worker/docker/volume.h"
@@ -21,7 +23,10 @@ struct stay {
     struct api other_api; /* If the options name an engine. */
     struct layout layout;
     struct json *image;
+    struct guest_volume volume;
     struct box box;
+    struct network_maker *network_maker;
+    struct network network;
     bool is_spoilt; /* It timed out, was stopped or broke down, so its container is not kept. */
     struct sandbox_end end;
 };
@@ -29,6 +34,8 @@ struct stay {
 static void stay_done(struct stay *stay)
 {
     inbox_end_step(&stay->inbox);
+    strings_done(&stay->inbox.denied);
+    guest_volume_done(&stay->volume);
     json_free(stay->image);
     layout_done(&stay->layout);
     api_done(&stay->other_api);
@@ -46,7 +53,7 @@ static int choose_engine(struct stay *stay, struct error *err)
                : charter_check_engine(&stay->helper->terms, &stay->other_api, err);
 }
 
-static int make_volumes(struct stay *stay, struct error *err)
+static int make_volumes(struct stay *stay, const char *hosts, struct error *err)
 {
     const struct helper *helper = stay->helper;
     const struct api *api = stay->box.api;
@@ -54,7 +61,7 @@ static int make_volumes(struct stay *stay, struct error *err)
     if (board_take_volumes(helper->board_fd, &stay->inbox, err) < 0)
         return -1;
     board_note_engine(helper->board_fd, api->url);
-    int status = volume_ensure_guest(&maker, err);
+    int status = volume_ensure_guest(&maker, hosts, &stay->volume, err);
     if (status > 0 && api != &helper->api) /* It is this image's first run there. */
         owner_sweep(api, helper->owner, false);
     JSON_FOR_EACH(name, json_get(stay->charter.options, "named_volumes"))
@@ -73,11 +80,34 @@ static int make_container(struct stay *stay, struct error *err)
         &stay->layout, stay->image, (int64_t)processes.rlim_max,
     };
     AUTO_JSON struct json *body = NULL;
+    AUTO_FREE char *hosts = blueprint_hosts_file(&blueprint);
     if ((stay->box.api->is_podman && layout_cover_inner_mounts(&stay->layout, err) < 0) ||
         layout_cover_volumes(&stay->layout, stay->image, err) < 0 ||
-        blueprint_draw(&blueprint, &body, err) < 0 || make_volumes(stay, err) < 0)
+        blueprint_draw(&blueprint, &body, err) < 0 || make_volumes(stay, hosts, err) < 0)
         return -1;
+    stay->box.volume = &stay->volume;
+    stay->box.guest_job = blueprint_guest_job(&stay->layout);
     return box_open(&stay->box, body, err);
+}
+
+static int open_network(struct stay *stay, struct error *err)
+{
+    if (!stay->charter.has_filtered_network)
+        return 0;
+    if (container_network_open(stay->network_maker, &stay->box, &stay->inbox.denied, &stay->network,
+                               err) < 0)
+        return -1;
+    stay->inbox.netns = &stay->network.netns;
+    return 0;
+}
+
+/* The network goes first, while the guest of a named container still keeps the next run out. */
+static void close_container(struct stay *stay, bool has_ended_well)
+{
+    bool had_network = TAKE(stay->inbox.netns) != NULL;
+    if (!network_close(&stay->network) && had_network)
+        log_warning("a run lost its network, as its slirp4netns died");
+    box_close(&stay->box, has_ended_well);
 }
 
 /* Mounts are checked after all the waiting, as near to their use as can be. */
@@ -88,12 +118,14 @@ static int set_up(struct stay *stay, struct error *err)
     struct inbox *inbox = &stay->inbox;
     if (charter_read(&helper->terms, stay->spec, &stay->charter, err) < 0 ||
         choose_engine(stay, err) < 0 ||
+        charter_check_network(&helper->terms, charter, stay->box.api, err) < 0 ||
         image_ensure(stay->box.api, charter->options, inbox, &stay->image, err) < 0 ||
         (charter->name && board_take_name(helper->board_fd, charter->name, inbox, err) < 0) ||
         board_take_place(helper->board_fd, helper->containers_max, inbox, err) < 0 ||
         layout_open(&helper->rules, stay->spec, charter, &stay->layout, err) < 0 ||
         make_container(stay, err) < 0 ||
-        charter_check_user(&helper->terms, stay->box.hello.uid, err) < 0)
+        charter_check_user(&helper->terms, stay->box.hello.uid, err) < 0 ||
+        open_network(stay, err) < 0)
         return -1;
     int confirmed = furnish_confirm_mounts(&stay->box.tunnel, &stay->layout, err);
     if (confirmed < 0 || furnish_workspace(&stay->box.tunnel, inbox, &stay->layout, err) < 0)
@@ -107,11 +139,15 @@ static int set_up(struct stay *stay, struct error *err)
 static bool end_by_force(struct stay *stay, const struct error *cause, struct step_exit *exit)
 {
     *exit = (struct step_exit){ -1, SIGKILL, .timed_out = cause->code == ERR_TIMEOUT };
-    if (cause->code == ERR_SYSTEM && box_ran_out_of_memory(&stay->box))
+    if (cause->code == ERR_SYSTEM && box_ran_out_of_memory(&stay->box)) {
+        /* The engine does not say whose limit it was. But a host that is short of memory kills a
+         * guest only when no step of any run is left. */
         stay->end.oom_kills++;
-    else if (cause->code == ERR_SYSTEM)
+        stay->end.limits_met |= MET_MEMORY;
+    } else if (cause->code == ERR_SYSTEM) {
         stay->end.error = *cause;
-    box_close(&stay->box, false);
+    }
+    close_container(stay, false);
     return stay->end.error.code == ERR_NONE;
 }
 
@@ -128,9 +164,7 @@ static bool run_step(struct stay *stay)
         answer.exited.error = err;
     } else if (relay_run(&relay, &err) == 0) {
         answer.exited = relay.exit;
-        stay->end.cpu_us = relay.usage.cpu_us;
-        stay->end.peak_memory_bytes = relay.usage.peak_memory_bytes;
-        stay->end.oom_kills = relay.usage.oom_kills;
+        report_usage(&relay.usage, stay->spec, &stay->end);
     } else if (end_by_force(stay, &err, &answer.exited)) {
         goes_on = false;
     } else {
@@ -149,12 +183,17 @@ static bool await_step(struct inbox *inbox)
 }
 
 /* Returns whether the worker is still there. */
-static bool serve_sandbox(const struct helper *helper, int socket_fd,
-                          const struct sandbox_spec *spec)
+static bool serve_sandbox(const struct helper *helper, struct network_maker *network_maker,
+                          int socket_fd, const struct sandbox_spec *spec)
 {
     DONE(stay_done)
-    struct stay stay = { helper, spec, .inbox.socket_fd = socket_fd,
+    struct stay stay = { helper,
+                         spec,
+                         .inbox.socket_fd = socket_fd,
+                         .network_maker = network_maker,
+                         .network = NETWORK_NONE,
                          .end.backend = BACKEND_DOCKER };
+    strings_add_all(&stay.inbox.denied, &spec->denied);
     stay.box = (struct box){ &helper->api, &stay.charter, helper->owner, &stay.inbox,
                              .tunnel = TUNNEL_NONE };
     struct error err;
@@ -165,7 +204,7 @@ static bool serve_sandbox(const struct helper *helper, int socket_fd,
         while (await_step(&stay.inbox) && run_step(&stay))
             continue;
     }
-    box_close(&stay.box, !stay.is_spoilt && !stay.inbox.is_gone);
+    close_container(&stay, !stay.is_spoilt && !stay.inbox.is_gone);
     board_release_all(helper->board_fd);
     inbox_end_step(&stay.inbox);
     message_send(socket_fd, &(struct message){ .type = MESSAGE_CLOSED, .closed = stay.end });
@@ -174,10 +213,12 @@ static bool serve_sandbox(const struct helper *helper, int socket_fd,
 
 void slot_main(const struct helper *helper, int socket_fd)
 {
+    struct network_maker network_maker = { &helper->denied, .first_uid = helper->first_uid };
     for (;;) {
         AUTO_MESSAGE struct message request = { 0 };
         if (message_receive(socket_fd, &request) <= 0 ||
-            (request.type == MESSAGE_OPEN && !serve_sandbox(helper, socket_fd, &request.open)))
+            (request.type == MESSAGE_OPEN &&
+             !serve_sandbox(helper, &network_maker, socket_fd, &request.open)))
             _exit(EXIT_OK);
     }
 }

@@ -1,6 +1,7 @@
 #include "worker/docker/volume.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <tar.h>
 
@@ -28,20 +29,15 @@ struct digest volume_guest_digest(void)
     return digest_of(guest_program());
 }
 
-char *volume_guest_name(const char *owner, const char *image_id)
-{
-    AUTO_FREE char *both = string_format("%s %s", owner, image_id);
-    return string_format(CONTAINER_GUEST_VOLUME "%.24s", digest_of(slice_of(both)).text);
-}
-
 static void pad(struct buffer *tar)
 {
     while (tar->size % TAR_BLOCK_BYTES != 0)
         buffer_add_char(tar, '\0');
 }
 
-/* A tar of one member, which belongs to root. */
-static struct buffer tar_of(const char *name, char kind, unsigned mode, struct slice content)
+/* The member belongs to root. */
+static void add_member(struct buffer *tar, const char *name, char kind, unsigned mode,
+                       struct slice content)
 {
     struct tar_header header = { .uid = "0", .gid = "0", .time = "0", .kind = kind };
     snprintf(header.name, sizeof header.name, "%s", name);
@@ -54,14 +50,17 @@ static struct buffer tar_of(const char *name, char kind, unsigned mode, struct s
         sum += ((const unsigned char *)&header)[i];
     snprintf(header.sum, sizeof header.sum, "%06o", sum & 0777777);
 
+    buffer_add(tar, &header, sizeof header);
+    pad(tar);
+    buffer_add_slice(tar, content);
+    pad(tar);
+}
+
+static struct slice end_tar(struct buffer *tar)
+{
     static const char end[2 * TAR_BLOCK_BYTES];
-    struct buffer tar = { 0 };
-    buffer_add(&tar, &header, sizeof header);
-    pad(&tar);
-    buffer_add_slice(&tar, content);
-    pad(&tar);
-    buffer_add(&tar, end, sizeof end);
-    return tar;
+    buffer_add(tar, end, sizeof end);
+    return buffer_slice(tar);
 }
 
 /* The volume is CONTAINER_GUEST_FOLDER, and the tar is unpacked in `folder`. */
@@ -105,20 +104,40 @@ static int make(const struct volume_maker *maker, const char *name, const char *
     return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot make the volume %s", name);
 }
 
-int volume_ensure_guest(const struct volume_maker *maker, struct error *err)
+int volume_ensure_guest(const struct volume_maker *maker, const char *hosts,
+                        struct guest_volume *volume, struct error *err)
 {
-    AUTO_FREE char *name = volume_guest_name(maker->owner, maker->image_id);
+    AUTO_FREE char *all =
+        string_format("%s %s %s", maker->owner, maker->image_id, hosts ? hosts : "");
+    const char *name = volume->name =
+        string_format(CONTAINER_GUEST_VOLUME "%.24s", digest_of(slice_of(all)).text);
     AUTO_CALL struct call call = { .method = "GET" };
     if (api_call(maker->api, &call, err, "/volumes/%s", name) < 0 && call.status != HTTP_NOT_FOUND)
         return -1;
-    if (json_get(json_get(call.answer, "Labels"), OWNER_LABEL))
-        return 0;
-    /* It was pruned just before a container named it, and so the engine made an empty one. */
-    if (call.status != HTTP_NOT_FOUND && volume_remove(maker->api, name, err) < 0)
-        return -1;
-    AUTO_BUFFER struct buffer tar = tar_of(GUEST_NAME, REGTYPE, 0555, guest_program());
-    return make(maker, name, maker->owner, CONTAINER_GUEST_FOLDER, buffer_slice(&tar), err) < 0 ? -1
-                                                                                                : 1;
+    bool is_new = !json_get(json_get(call.answer, "Labels"), OWNER_LABEL);
+    if (is_new) {
+        AUTO_BUFFER struct buffer tar = { 0 };
+        add_member(&tar, GUEST_NAME, REGTYPE, 0555, guest_program());
+        if (hosts)
+            add_member(&tar, "hosts", REGTYPE, 0444, slice_of(hosts));
+        /* If it was pruned just before a container named it, the engine has made an empty one. */
+        if ((call.status != HTTP_NOT_FOUND && volume_remove(maker->api, name, err) < 0) ||
+            make(maker, name, maker->owner, CONTAINER_GUEST_FOLDER, end_tar(&tar), err) < 0 ||
+            (hosts && api_call(maker->api, &call, err, "/volumes/%s", name) < 0))
+            return -1;
+    }
+    const char *folder = json_get_string(call.answer, "Mountpoint");
+    if (hosts && !folder)
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the engine does not say where %s is",
+                         name);
+    volume->hosts_path = hosts ? string_format("%s/hosts", folder) : NULL;
+    return is_new;
+}
+
+void guest_volume_done(struct guest_volume *volume)
+{
+    free(TAKE(volume->name));
+    free(TAKE(volume->hosts_path));
 }
 
 int volume_ensure_named(const struct volume_maker *maker, const char *name, struct error *err)
@@ -127,9 +146,9 @@ int volume_ensure_named(const struct volume_maker *maker, const char *name, stru
     int status = api_call(maker->api, &call, err, "/volumes/%s", name);
     if (call.status != HTTP_NOT_FOUND)
         return status;
-    AUTO_BUFFER struct buffer tar =
-        tar_of("." CONTAINER_GUEST_FOLDER "/", DIRTYPE, 0777, slice_of(""));
-    return make(maker, name, "", "/", buffer_slice(&tar), err);
+    AUTO_BUFFER struct buffer tar = { 0 };
+    add_member(&tar, "." CONTAINER_GUEST_FOLDER "/", DIRTYPE, 0777, slice_of(""));
+    return make(maker, name, "", "/", end_tar(&tar), err);
 }
 
 int volume_remove(const struct api *api, const char *name, struct error *err)
@@ -137,4 +156,13 @@ int volume_remove(const struct api *api, const char *name, struct error *err)
     AUTO_CALL struct call call = { .method = "DELETE" };
     return api_call(api, &call, err, "/volumes/%s", name) < 0 && call.status != HTTP_NOT_FOUND ? -1
                                                                                                : 0;
+}
+
+int volume_put_file(const struct api *api, const char *container_id, const char *path,
+                    struct slice content, struct error *err)
+{
+    AUTO_BUFFER struct buffer tar = { 0 };
+    add_member(&tar, path, REGTYPE, 0644, content);
+    AUTO_CALL struct call call = { "PUT", .archive = end_tar(&tar) };
+    return api_call(api, &call, err, "/containers/%s/archive?path=/", container_id);
 }

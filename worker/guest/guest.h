@@ -24,6 +24,8 @@ struct guest {
     pid_t (*start_warm)(const struct guest *guest, const struct step_spec *step,
                         const int streams[STREAM_COUNT]);
     struct warm_parent *warm_parent;
+    /* If set, init calls it just before and after it starts a step, which inherits from init. */
+    void (*around_start)(bool is_before);
     /* Set if the run has a network, which init then keeps from what a DENY names. */
     int (*deny)(const struct netns *netns, const struct strings *ranges, struct error *err);
 };

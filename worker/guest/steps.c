@@ -102,7 +102,11 @@ struct step_exit steps_run(const struct init *init, const struct step_spec *step
     }
     const int on_terminal[] = { terminal.slave_fd, terminal.slave_fd, terminal.slave_fd };
     struct error err;
+    if (init->guest->around_start)
+        init->guest->around_start(true);
     pid_t pid = step_start(init, step, terminal.slave_fd < 0 ? streams : on_terminal, &err);
+    if (init->guest->around_start)
+        init->guest->around_start(false);
     if (pid < 0)
         exit.error = err;
     else

@@ -14,6 +14,7 @@
 
 #define LOOPBACK_INDEX 1
 #define REQUEST_BYTES_MAX 128
+#define DUMP_PART_BYTES (32 * KIB) /* The kernel makes no part of a dump larger. */
 
 union request {
     struct nlmsghdr header;
@@ -72,20 +73,41 @@ static int open_netlink(void)
 }
 
 struct visit {
-    int owner_fd;
-    int netlink_fd; /* Is replaced by one from inside: a socket stays where it was made. */
+    int namespace_fd; /* The one to enter, or the user namespace that is to own a new one. */
+    int netlink_fd;   /* Is replaced by one from inside: a socket stays where it was made. */
 };
+
+static int replace_netlink(const struct visit *visit)
+{
+    AUTO_CLOSE int inside = open_netlink();
+    return inside < 0 ? -1 : dup3(inside, visit->netlink_fd, O_CLOEXEC);
+}
 
 static int make_and_visit(const void *context)
 {
     const struct visit *visit = context;
-    if ((visit->owner_fd >= 0 && setns(visit->owner_fd, CLONE_NEWUSER) < 0) ||
+    if ((visit->namespace_fd >= 0 && setns(visit->namespace_fd, CLONE_NEWUSER) < 0) ||
         unshare(CLONE_NEWNET) < 0)
         return -1;
     /* Or a port that one run used could be busy for the next. Containers may mask this file. */
     file_overwrite(AT_FDCWD, "/proc/sys/net/ipv4/tcp_max_tw_buckets", "0");
-    AUTO_CLOSE int inside = open_netlink();
-    return inside < 0 ? -1 : dup3(inside, visit->netlink_fd, O_CLOEXEC);
+    return replace_netlink(visit);
+}
+
+static int enter_and_visit(const void *context)
+{
+    const struct visit *visit = context;
+    return setns(visit->namespace_fd, CLONE_NEWNET) < 0 ? -1 : replace_netlink(visit);
+}
+
+int netns_open(int fd, struct netns *ret_netns)
+{
+    DONE(netns_done) struct netns netns = { fcntl(fd, F_DUPFD_CLOEXEC, 0), open_netlink() };
+    if (netns.fd < 0 || netns.netlink_fd < 0 ||
+        errand_run(enter_and_visit, &(struct visit){ fd, netns.netlink_fd }) < 0)
+        return -1;
+    *ret_netns = (struct netns){ fd_take(&netns.fd), fd_take(&netns.netlink_fd) };
+    return 0;
 }
 
 int netns_make(int owner_fd, struct netns *ret_netns)
@@ -168,4 +190,58 @@ int netns_prohibit(const struct netns *netns, struct range range)
     union request request;
     begin_route(&request, range, RTN_PROHIBIT, 0);
     return submit(netns, &request);
+}
+
+static struct range destination_of(struct nlmsghdr *message)
+{
+    struct rtmsg *route = NLMSG_DATA(message);
+    struct range range = { .prefix_bits = route->rtm_dst_len };
+    ssize_t left = (ssize_t)RTM_PAYLOAD(message);
+    for (struct rtattr *each = RTM_RTA(route); RTA_OK(each, left); each = RTA_NEXT(each, left))
+        if (each->rta_type == RTA_DST)
+            memcpy(&range.first, RTA_DATA(each), sizeof range.first);
+    return range;
+}
+
+/* Adds a struct range for each. */
+static int list_prohibited(const struct netns *netns, struct buffer *ranges)
+{
+    union request request;
+    begin(&request, RTM_GETROUTE, NLM_F_DUMP, &(struct rtmsg){ .rtm_family = AF_INET },
+          sizeof(struct rtmsg));
+    if (send(netns->netlink_fd, &request, request.header.nlmsg_len, 0) < 0)
+        return -1;
+    AUTO_FREE struct nlmsghdr *part = memory_zeroed(1, DUMP_PART_BYTES);
+    for (ssize_t left; (left = recv(netns->netlink_fd, part, DUMP_PART_BYTES, 0)) > 0;) {
+        for (struct nlmsghdr *each = part; NLMSG_OK(each, left); each = NLMSG_NEXT(each, left)) {
+            errno = EPROTO;
+            if (each->nlmsg_type != RTM_NEWROUTE)
+                return each->nlmsg_type == NLMSG_DONE ? 0 : -1;
+            const struct range range = destination_of(each);
+            if (((struct rtmsg *)NLMSG_DATA(each))->rtm_type == RTN_PROHIBIT)
+                buffer_add(ranges, &range, sizeof range);
+        }
+    }
+    return -1;
+}
+
+int netns_clear(const struct netns *netns, const char *device_name)
+{
+    union request request;
+    begin(&request, RTM_DELLINK, 0, &(struct ifinfomsg){ 0 }, sizeof(struct ifinfomsg));
+    add_attribute(&request, IFLA_IFNAME, device_name, strlen(device_name) + 1);
+    AUTO_BUFFER struct buffer ranges = { 0 };
+    if ((submit(netns, &request) < 0 && errno != ENODEV) || list_prohibited(netns, &ranges) < 0)
+        return -1;
+
+    for (size_t at = 0; at < ranges.size; at += sizeof(struct range)) {
+        struct range range;
+        memcpy(&range, ranges.data + at, sizeof range);
+        begin_route(&request, range, RTN_PROHIBIT, 0);
+        request.header.nlmsg_type = RTM_DELROUTE;
+        request.header.nlmsg_flags = NLM_F_REQUEST | NLM_F_ACK;
+        if (submit(netns, &request) < 0)
+            return -1;
+    }
+    return 0;
 }

@@ -15,7 +15,12 @@ struct netns {
 /* It has only a loopback, which is up. It belongs to the user namespace `owner_fd`, or to the
  * caller's if that is -1. */
 int netns_make(int owner_fd, struct netns *ret_netns);
+/* Takes hold of one that exists. It borrows `fd`. */
+int netns_open(int fd, struct netns *ret_netns);
 void netns_done(struct netns *netns);
+
+/* Removes the device of that name, if there is one, and every route that prohibits. */
+int netns_clear(const struct netns *netns, const char *device_name);
 
 /* Moves a device, and brings it up. Gives its index in `to`. */
 int netns_move_device(const struct netns *from, const struct netns *to, const char *name,

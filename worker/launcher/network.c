@@ -22,8 +22,7 @@ int denied_ranges_read(const struct strings *texts, struct denied_ranges *denied
 {
     if (texts->count > DENIED_RANGES_MAX)
         return error_set(err, ERR_USAGE,
-                         "--deny-network: with the fleet's servers that is more than %d ranges; "
-                         "use wider ones",
+                         "--deny-network: that is more than %d ranges; use wider ones",
                          DENIED_RANGES_MAX);
 
     size_t fixed = ARRAY_LENGTH(always_denied);
@@ -48,7 +47,7 @@ static struct in_addr address_of(const char *constant)
 }
 
 /* A server that the worker knows as localhost may listen on all of them. */
-static int prohibit_host(const struct netns *netns)
+int network_deny_host(const struct netns *netns)
 {
     struct ifaddrs *all;
     if (getifaddrs(&all) < 0)
@@ -70,7 +69,7 @@ static int add_routes(const struct netns *netns, int device, const struct denied
     const struct in_addr gateway = address_of(SLIRP_GATEWAY);
     const struct range everything = { 0 };
     const struct range name_server = { address_of(SLIRP_NAME_SERVER), ADDRESS_BITS };
-    if (netns_route(netns, everything, device, gateway) < 0 || prohibit_host(netns) < 0)
+    if (netns_route(netns, everything, device, gateway) < 0 || network_deny_host(netns) < 0)
         return -1;
     for (size_t i = 0; i < denied->count; i++)
         if (netns_prohibit(netns, denied->items[i]) < 0)
@@ -81,9 +80,15 @@ static int add_routes(const struct netns *netns, int device, const struct denied
 int network_open(const struct dock *dock, const struct denied_ranges *denied,
                  struct network *network, struct error *err)
 {
-    const struct netns *netns = &network->netns;
     if (netns_make(-1, &network->netns) < 0)
         return unavailable(err, "make the run's network namespace");
+    return network_attach(dock, denied, network, err);
+}
+
+int network_attach(const struct dock *dock, const struct denied_ranges *denied,
+                   struct network *network, struct error *err)
+{
+    const struct netns *netns = &network->netns;
     if (slirp_start(dock, &network->slirp, err) < 0)
         return -1;
 
@@ -115,12 +120,19 @@ bool network_close(struct network *network)
 /* slirp4netns passes queries on to the host's name server, wherever that is. */
 char *network_resolver_file(const char *hosts_own)
 {
+    const struct strings slirps = { (char *[]){ SLIRP_NAME_SERVER, NULL }, 1 };
+    return network_resolver_file_with(&slirps, hosts_own);
+}
+
+char *network_resolver_file_with(const struct strings *servers, const char *hosts_own)
+{
     static const char *const kept[] = { "search", "domain", "options", NULL };
     AUTO_STRINGS struct strings lines = { 0 };
     strings_add_split(&lines, hosts_own, '\n');
 
     struct buffer text = { 0 };
-    buffer_add_text(&text, "nameserver " SLIRP_NAME_SERVER "\n");
+    for (size_t i = 0; i < servers->count; i++)
+        buffer_printf(&text, "nameserver %s\n", servers->items[i]);
     for (size_t i = 0; i < lines.count; i++) {
         AUTO_FREE char *keyword = memory_copy(lines.items[i], strcspn(lines.items[i], " \t"));
         if (text_choice(keyword, kept) >= 0)

@@ -29,6 +29,11 @@ void denied_ranges_done(struct denied_ranges *denied);
  * it returns, network_close() follows. */
 int network_open(const struct dock *dock, const struct denied_ranges *denied,
                  struct network *network, struct error *err);
+/* The same for a namespace with only a loopback, which the caller has put into `network`. */
+int network_attach(const struct dock *dock, const struct denied_ranges *denied,
+                   struct network *network, struct error *err);
+/* Denies the addresses of the caller's own network namespace. Leaves the cause in errno. */
+int network_deny_host(const struct netns *netns);
 /* Denies more, at any time. A connection that is open to one of them carries nothing further. Fails
  * with ERR_ISOLATION_UNAVAILABLE. */
 int network_deny(const struct netns *netns, const struct strings *ranges, struct error *err);
@@ -37,3 +42,5 @@ bool network_close(struct network *network);
 
 /* A run's resolv.conf, given the host's. The caller frees it. */
 char *network_resolver_file(const char *hosts_own);
+/* The same with other name servers, which the run must be able to reach. */
+char *network_resolver_file_with(const struct strings *servers, const char *hosts_own);

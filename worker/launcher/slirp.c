@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -19,6 +20,7 @@
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "worker/launcher/errand.h"
+#include "worker/launcher/filter.h"
 #include "worker/launcher/rlimit.h"
 
 #define TUN_FOLDER "/dev/net"
@@ -90,6 +92,11 @@ static int make_device(const void *context)
 /* Returns only if it fails. */
 static int become_slirp(const struct dock *dock, int lifeline_fd, struct error *err)
 {
+    /* It works for a run, so it is among the kernel's first victims too. */
+    file_overwrite(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+    if (dock->filter &&
+        (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_load(dock->filter) < 0))
+        return unavailable(err, "load its seccomp filter");
     dev_t tun;
     if (find_tun(&tun, err) < 0)
         return -1;

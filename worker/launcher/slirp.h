@@ -9,6 +9,7 @@
  * Every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
+#include "shared/base/buffer.h"
 #include "worker/launcher/identity.h"
 #include "worker/launcher/netns.h"
 
@@ -25,6 +26,7 @@ struct dock {
     const struct identity *identity;
     int user_fd; /* A user namespace whose root is the runs' user. */
     struct netns netns;
+    const struct buffer *filter; /* For a caller that is not under the slot's filter itself. */
 };
 
 /* Zeroed, it is not running. */

@@ -147,6 +147,7 @@ void host_set_sink(struct host *host, struct sink *sink)
 
 void host_stop_pool(struct host *host)
 {
+    server_watch_free(TAKE(host->servers));
     pool_free(TAKE(host->engine.pool));
     porter_stop(&host->porter);
     depot_stop(&host->depot);

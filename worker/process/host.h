@@ -5,6 +5,7 @@
 #include "worker/environment/store.h"
 #include "worker/run/engine.h"
 #include "worker/sandbox/backend.h"
+#include "worker/servers/watch.h"
 
 #define HOST_SETTINGS                                                                              \
     SETTING_UNITS, POLICY_FLAGS, SETTING_TOPICS, SETTING_SECRETS_DIR, SETTING_DENY_NETWORK,        \
@@ -30,6 +31,7 @@ struct host {
     struct depot depot;
     struct porter porter;
     struct backend backend;
+    struct server_watch *servers; /* NULL unless a policy grants a network. The caller starts it. */
     char *worker_name;
     char *python;
     struct engine engine;

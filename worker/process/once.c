@@ -22,6 +22,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
 
     struct engine *engine = &host.engine;
+    const struct server_sources nobody = { 0 };
+    if (server_watch_start(host.servers, engine->loop, engine->sandboxes, &nobody, err) < 0)
+        return -1;
     const char *topic = settings_text(settings, SETTING_TOPIC);
     if (topic && !policies_find(&host.policies, topic))
         return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);

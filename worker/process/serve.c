@@ -175,6 +175,19 @@ static bool is_asked_to_stop(void)
            (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
 }
 
+static int watch_servers(struct service *service, struct error *err)
+{
+    const struct services *services = &service->services;
+    const struct engine *engine = &service->host.engine;
+    const struct server_sources sources = {
+        &services->kafka,
+        settings_text(service->settings, SETTING_FLEET),
+        { &services->redis, &services->blob_redis, &services->cache_redis },
+    };
+    return server_watch_start(service->host.servers, engine->loop, engine->sandboxes, &sources,
+                              err);
+}
+
 /* Only the start waits long for Kafka. Later, a call that blocks would hold up a stop. */
 static int connect_services(struct service *service, struct error *err)
 {
@@ -184,6 +197,8 @@ static int connect_services(struct service *service, struct error *err)
     services->kafka.patience = &services->patience;
     int status =
         services_connect(service->settings, services, &service->host, &service->group, err);
+    if (status == 0)
+        status = watch_servers(service, err);
     services->patience.limit_ms = KAFKA_PATIENCE_MS;
     return status;
 }

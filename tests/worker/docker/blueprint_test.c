@@ -47,14 +47,17 @@ static const struct {
     { "{`image`: `a`}", "/HostConfig/CapDrop", "[\"ALL\"]" },
     { "{`image`: `a`}", "/Healthcheck/Test", "[\"NONE\"]" },
     { "{`image`: `a`, `user`: 7}", "/User", "\"7:7\"" },
-    { "{`image`: `a`, `network`: true}", "/HostConfig/NetworkMode", "\"default\"" },
+    { "{`image`: `a`, `network`: true}", "/HostConfig/NetworkMode", "\"none\"" },
+    { "{`image`: `a`, `network`: `bridge`}", "/HostConfig/NetworkMode", "\"bridge\"" },
+    { "{`image`: `a`}", "/Cmd", "[\"serve\"]" },
+    { "{`image`: `a`, `named_volumes`: {`/a`: `vol`}}", "/Cmd", "[\"serve-without-setuid\"]" },
     { "{`image`: `a`, `privileged`: true}", "/HostConfig/Privileged", "true" },
     { "{`image`: `a`, `cap_add`: [`ALL`], `cap_drop`: [`KILL`]}", "/HostConfig/CapDrop",
       "[\"KILL\"]" },
     { "{`image`: `a`, `tmpfs`: {`/tmp`: `noexec,mode=700,size=1m`}}", "/HostConfig/Tmpfs/~1tmp",
       "\"rw,noexec,nosuid,nodev,size=1048576,mode=700,nr_inodes=1280,uid=65534,gid=65534\"" },
-    { "{`image`: `a`, `network`: true, `ports`: {`80`: `0.0.0.0:81`}}", "/HostConfig/PortBindings",
-      "{\"80/tcp\":[{\"HostIp\":\"0.0.0.0\",\"HostPort\":\"81\"}]}" },
+    { "{`image`: `a`, `network`: `bridge`, `ports`: {`80`: `0.0.0.0:81`}}",
+      "/HostConfig/PortBindings", "{\"80/tcp\":[{\"HostIp\":\"0.0.0.0\",\"HostPort\":\"81\"}]}" },
 };
 
 TEST_ROWS(an_option_becomes_the_engines_setting, settings)

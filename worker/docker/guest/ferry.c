@@ -16,8 +16,8 @@ struct ferry {
     int streams[STREAM_COUNT]; /* Our ends of the step's pipes. */
     struct buffer input;
     bool has_all_input;
-    struct buffer exited; /* Init's answer, which waits until the pipes are empty. */
-    int64_t earlier_oom_kills;
+    struct buffer exited;       /* Init's answer, which waits until the pipes are empty. */
+    struct guest_usage earlier; /* Of the runs that a named container had before. */
 };
 
 /* Nothing is lost if only a part is written, or nothing. Gives how much, or -1. */
@@ -111,7 +111,9 @@ static void drain(struct ferry *ferry, int stream)
 static void report_end(struct ferry *ferry)
 {
     struct guest_usage usage = survey_usage();
-    usage.oom_kills -= ferry->earlier_oom_kills;
+    usage.oom_kills -= ferry->earlier.oom_kills;
+    usage.memory_refusals -= ferry->earlier.memory_refusals;
+    usage.process_refusals -= ferry->earlier.process_refusals;
     end_input(ferry);
     frame_add(&ferry->unsaid, FRAME_USAGE, &usage, sizeof usage);
     frame_add(&ferry->unsaid, FRAME_EXITED, ferry->exited.data, ferry->exited.size);
@@ -149,7 +151,7 @@ void *ferry_main(void *socket_fd)
     struct ferry ferry = {
         .socket_fd = *(int *)socket_fd,
         .streams = { -1, -1, -1 },
-        .earlier_oom_kills = survey_usage().oom_kills,
+        .earlier = survey_usage(),
     };
     if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0 &&
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0)

@@ -17,6 +17,7 @@
 #include "shared/base/text.h"
 #include "worker/docker/frame.h"
 #include "worker/docker/guest/ferry.h"
+#include "worker/docker/guest/setuid.h"
 #include "worker/guest/family.h"
 #include "worker/guest/guest.h"
 
@@ -28,6 +29,21 @@ static void reset_process(void)
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     umask(022);
+}
+
+/* Opened first of all: once the guest is not dumpable, that file is root's. gVisor may lack it. */
+static int oom_score_fd = -1;
+
+static void set_oom_score(bool is_for_step)
+{
+    if (oom_score_fd >= 0)
+        dprintf(oom_score_fd, "%d", is_for_step ? STEP_OOM_SCORE : GUEST_OOM_SCORE);
+}
+
+static uint64_t network_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/net", &status) < 0 ? 0 : status.st_ino;
 }
 
 static _Noreturn void hold(void)
@@ -52,21 +68,29 @@ static int fail(const char *action)
 
 int main(int argc, char **argv)
 {
+    const char *job = argc > 1 ? argv[1] : NULL;
     reset_process();
+    oom_score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    set_oom_score(false);
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return fail("keep runs out of the guest's memory");
-    if (argc > 1 && text_equal(argv[1], GUEST_HOLDS))
+    if (text_equal(job, GUEST_HOLDS))
         hold();
     if (getpid() != 1 && family_adopt() < 0)
         return fail("follow the run's processes, which `name` needs and this runtime lacks");
 
-    const struct guest_hello hello = { is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0 };
+    const struct guest_hello hello = { is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0,
+                                       network_namespace() };
     AUTO_BUFFER struct buffer greeting = { 0 };
     frame_add(&greeting, FRAME_HELLO, &hello, sizeof hello);
     if (fd_write_all(STDOUT_FILENO, buffer_slice(&greeting)) < 0 || hello.is_busy)
         return EXIT_FAILED;
 
-    static const struct guest confined_already;
+    const struct buffer filter = setuid_filter();
+    const struct guest confined_already = {
+        .filter = text_equal(job, GUEST_SERVES_WITHOUT_SETUID) ? &filter : NULL,
+        .around_start = set_oom_score,
+    };
     static int pair[2];
     struct init init;
     pthread_t thread;

@@ -1,5 +1,6 @@
 #include "worker/docker/guest/survey.h"
 
+#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -44,6 +45,31 @@ static int64_t read_counter(const char *v1_path, const char *v2_path, const char
     return found ? strtoll(found + strlen(label), NULL, 10) : 0;
 }
 
+/* cgroup v1 counts each charge that met the limit, even if dropping caches then made room. */
+static int64_t count_memory_refusals(void)
+{
+    return read_counter(CGROUPS "memory/memory.failcnt", "", "") +
+           read_counter(CGROUPS "memory/memory.memsw.failcnt", "", "") +
+           read_counter("", CGROUPS "memory.events", "\noom ");
+}
+
+static int64_t find_full_tmpfs(void)
+{
+    FILE *table = setmntent("/proc/self/mounts", "re");
+    int64_t largest = 0;
+    for (const struct mntent *mount; table && (mount = getmntent(table));) {
+        struct statfs room;
+        if (strcmp(mount->mnt_type, "tmpfs") != 0 || statfs(mount->mnt_dir, &room) < 0)
+            continue;
+        int64_t size = (int64_t)room.f_blocks * room.f_bsize;
+        if ((room.f_bavail == 0 || (room.f_files > 0 && room.f_ffree == 0)) && size > largest)
+            largest = size;
+    }
+    if (table)
+        endmntent(table);
+    return largest;
+}
+
 static int64_t microseconds(struct timeval time)
 {
     return time.tv_sec * INT64_C(1000000) + time.tv_usec;
@@ -61,5 +87,8 @@ struct guest_usage survey_usage(void)
         microseconds(steps.ru_utime) + microseconds(steps.ru_stime),
         peak > 0 ? peak : steps.ru_maxrss * (int64_t)KIB,
         read_counter(CGROUPS "memory/memory.oom_control", CGROUPS "memory.events", "oom_kill "),
+        count_memory_refusals(),
+        read_counter(CGROUPS "pids/pids.events", CGROUPS "pids.events", "max "),
+        find_full_tmpfs(),
     };
 }

@@ -6,5 +6,6 @@
 /* A struct sight for each of the paths, which are ended by NUL. */
 struct buffer survey_paths(struct slice paths);
 
-/* Its `oom_kills` are those of the container's whole life, and 0 where it cannot see its cgroup. */
+/* Its kills and refusals are those of the container's whole life, and 0 where it cannot see its
+ * cgroup. */
 struct guest_usage survey_usage(void);

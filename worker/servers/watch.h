@@ -1,0 +1,32 @@
+/* Keeps runs that have a network from the fleet's servers, as those come and move. It learns of an
+ * address when the worker connects to it, and from a survey on a thread of its own, which asks
+ * Kafka and Redis for their members and looks every name up anew. Sandboxes get only addresses, as
+ * a URL may hold a password. */
+#pragma once
+
+#include "shared/kafka/survey.h"
+#include "shared/redis/address.h"
+#include "worker/loop/pool.h"
+#include "worker/sandbox/sandbox.h"
+
+#define SERVER_SURVEY_INTERVAL_MS 5000
+
+/* Whom a survey asks. All is borrowed. `once` has none of them, and only looks names up. */
+struct server_sources {
+    const struct kafka_options *kafka;
+    const char *group;
+    const struct redis_address *redis[3]; /* Of receipts, blobs and builds. */
+};
+
+struct server_watch;
+
+/* Looks up the servers that the settings name, and fails with ERR_UNREACHABLE if one has no
+ * address. Blocks, and starts no thread. A process has one watch at most. */
+int server_watch_open(const struct settings *settings, struct server_watch **ret_watch,
+                      struct error *err);
+/* Blocks for the first survey, so that no run begins before it. With a NULL watch it does nothing.
+ */
+int server_watch_start(struct server_watch *watch, struct loop *loop, struct sandboxes *sandboxes,
+                       const struct server_sources *sources, struct error *err);
+/* Waits for the question or the look-up that is under way. */
+void server_watch_free(struct server_watch *watch);
