@@ -2,11 +2,24 @@
 
 import contextlib
 import socket
+import subprocess
+from pathlib import Path
 
 from engines import IMAGE, docker, podman  # noqa: F401
-from harness import descendants, run, verdict, write_files, write_unit
+from harness import (
+    PATIENCE,
+    as_line,
+    descendants,
+    is_alive,
+    lines,
+    run,
+    until,
+    verdict,
+    write_files,
+    write_unit,
+)
 from network import LINK_LOCAL, SECOND, SERVER, THIRD, WORKER, network  # noqa: F401
-from test_docker import GRANT_ALL, engine, execute, only, printed, shell  # noqa: F401
+from test_docker import GRANT_ALL, engine, execute, named, only, printed, shell  # noqa: F401
 from test_network import GATEWAY, is_readable, port_of
 
 # More addresses of the test host. The engine's host has the first too.
@@ -110,3 +123,32 @@ def test_without_a_network_it_learns_no_name_of_the_hosts(engine, folder):  # no
         *shown, own_address = printed(execute(engine, shell(script)))
     assert own_address == "127.0.0.1"
     assert shown and not [line for line in shown if "corp" in line or "192.0.2.9" in line]
+
+
+@only("podman")
+def test_its_slirp4netns_is_confined_and_ends_with_the_worker(engine, network):  # noqa: F811
+    listener = network.host.listen(socket.SOCK_STREAM, SERVER)
+    request = {"exec": {"argv": ["bash", "-c", f"read </dev/tcp/{SERVER}/{port_of(listener)}"]}}
+    argv = network.command([*engine.flags(network=True), "--allow=exec"])
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, text=True) as worker:
+        try:
+            print(as_line(request), file=worker.stdin, flush=True)
+            assert is_readable(listener, PATIENCE)
+            family = descendants(worker.pid)
+            (slirp,) = named(family, "slirp4netns")
+            text = Path(f"/proc/{slirp}/status").read_text()
+            status = dict(line.split(":\t", 1) for line in lines(text))
+            assert "0" not in " ".join(status[each] for each in ("Uid", "Gid", "Groups")).split()
+            assert status["NoNewPrivs"] == "1" and int(status["Seccomp_filters"]) >= 2
+            assert Path(f"/proc/{slirp}/oom_score_adj").read_text() == "1000\n"
+            assert not held_sockets(slirp) & held_sockets(int(status["PPid"]))
+        finally:
+            worker.kill()
+    until(lambda: not any(map(is_alive, family)), "the worker's processes to end")
+
+
+def held_sockets(pid):
+    targets = {
+        str(each.readlink()) for each in Path(f"/proc/{pid}/fd").iterdir() if int(each.name) > 2
+    }
+    return {each for each in targets if each.startswith("socket:")}

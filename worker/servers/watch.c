@@ -14,6 +14,8 @@
 
 /* Short, as a server that is silent holds up the questions to the others, and the worker's end. */
 #define QUESTION_PATIENCE_MS 1000
+/* Runs wait for the first survey, so it should miss nothing on a host that is busy starting. */
+#define FIRST_PATIENCE_MS 5000
 
 struct server_watch {
     struct loop *loop;
@@ -25,6 +27,7 @@ struct server_watch {
     atomic_bool is_ending;
 
     struct chore chore; /* Owns the rest while it is under way. */
+    int patience_ms;
     struct strings configured;
     struct server_sources sources;
     struct kafka_survey *kafka;
@@ -104,11 +107,11 @@ static void take_survey(struct chore *chore)
     strings_add_all(&survey.names, &watch->configured);
     look_up_new_names(&survey);
     if (watch->kafka && !watch->is_ending)
-        kafka_survey_brokers(watch->kafka, QUESTION_PATIENCE_MS, &survey.names);
+        kafka_survey_brokers(watch->kafka, watch->patience_ms, &survey.names);
     look_up_new_names(&survey);
     for (size_t i = 0; i < ARRAY_LENGTH(sources->redis) && !watch->is_ending; i++) {
         if (sources->redis[i] && !repeats_a_url(sources, i))
-            redis_list_servers(sources->redis[i], QUESTION_PATIENCE_MS, &survey.names);
+            redis_list_servers(sources->redis[i], watch->patience_ms, &survey.names);
         look_up_new_names(&survey);
     }
     strings_done(&survey.names);
@@ -119,6 +122,7 @@ static void take_survey(struct chore *chore)
 static void begin_survey(struct task *task)
 {
     struct server_watch *watch = CONTAINER_OF(task, struct server_watch, due);
+    watch->patience_ms = QUESTION_PATIENCE_MS;
     watch->chore = (struct chore){ .work = take_survey, .done = &watch->surveyed };
     pool_submit(watch->pool, &watch->chore);
 }
@@ -156,6 +160,7 @@ int server_watch_start(struct server_watch *watch, struct loop *loop, struct san
     watch->loop = loop;
     watch->sandboxes = sandboxes;
     watch->sources = *sources;
+    watch->patience_ms = FIRST_PATIENCE_MS;
     if (pool_new(loop, 1, &watch->pool, err) < 0 ||
         (sources->kafka &&
          kafka_survey_open(sources->kafka, sources->group, &watch->kafka, err) < 0))
