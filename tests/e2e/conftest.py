@@ -147,6 +147,7 @@ def fleet(stack, folder):
     members = Fleet(stack, folder)
     yield members
     members.close()
+    members.delete_topics()
 
 
 @pytest.fixture(scope="session")

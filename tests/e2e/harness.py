@@ -19,6 +19,7 @@ BIN = Path(os.environ.get("STACK_BIN", ROOT / "build/bin"))
 IS_ROOT = os.geteuid() == 0
 PATIENCE = 60
 BROKERS = ("kafka", "kafka2", "kafka3")  # Of a cluster. The node ids are 1, 2 and 3.
+TOPICS = ("requests", "results", "audit", "dead", "units", "control", "epoch", "deferred")
 FREEFORM = "contract://freeform"
 fleet_numbers = itertools.count()
 
@@ -54,11 +55,16 @@ def rows(text):
 
 
 def until(condition, what, seconds=PATIENCE):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {seconds} s for {what}"
-        time.sleep(0.03)
-    return value
+    """A look that takes long, as one that starts a program does, is made more rarely as the wait
+    goes on."""
+    began = time.monotonic()
+    while True:
+        looked = time.monotonic()
+        if value := condition():
+            return value
+        now = time.monotonic()
+        assert now < began + seconds, f"waited {seconds} s for {what}"
+        time.sleep(max(0.03, min((now - began) / 4, 10 * (now - looked), 0.3)))
 
 
 @functools.cache
@@ -68,11 +74,16 @@ def schema(name):
     return jsonschema.Draft202012Validator(document)
 
 
+@functools.lru_cache(maxsize=4096)
+def validate(name, text):
+    """A wait reads the same records at every look, and validating one takes a millisecond."""
+    schema(name).validate(json.loads(text))
+
+
 def checked(name, text):
     """Every record that a test reads is held against its schema."""
-    record = json.loads(text)
-    schema(name).validate(record)
-    return record
+    validate(name, text)
+    return json.loads(text)
 
 
 @contextlib.contextmanager
@@ -166,6 +177,7 @@ class Stack:
     def __init__(self, folder):
         self.folder = folder
         self.env = {}
+        self.admin_process = None
 
     def control(self, *words):
         run(ROOT / "ops/stack", words[0], self.folder, *words[1:])
@@ -177,6 +189,10 @@ class Stack:
         self.env = dict(line.removeprefix("export ").split("=", 1) for line in exports)
 
     def down(self):
+        if self.admin_process:
+            self.admin_process.kill()
+            self.admin_process.communicate()
+            self.admin_process = None
         self.control("down")
 
     @contextlib.contextmanager
@@ -205,30 +221,37 @@ class Stack:
     def kcat(self, *arguments, **options):
         return run("kcat", "-q", "-b", self.env["RUNFLEET_BROKERS"], *arguments, **options).stdout
 
-    def delete_topic(self, topic):
-        """One DeleteTopics request, of version 1."""
+    def delete_topics(self, topics):
+        """One DeleteTopics request, of version 1. Gives the answer."""
         host, port = self.env["RUNFLEET_BROKERS"].split(",")[0].split(":")
-        name = topic.encode()
-        request = struct.pack(f">hhihih{len(name)}si", 20, 1, 0, 0, 1, len(name), name, 30_000)
+        names = b"".join(struct.pack(">h", len(topic)) + topic.encode() for topic in topics)
+        request = struct.pack(f">hhihi{len(names)}si", 20, 1, 0, 0, len(topics), names, 30_000)
         with socket.create_connection((host, int(port)), PATIENCE) as broker:
             broker.sendall(struct.pack(">i", len(request)) + request)
             with broker.makefile("rb") as stream:
-                answer = stream.read(int.from_bytes(stream.read(4)))
-        assert answer.endswith(name + bytes(2)), answer
+                return stream.read(int.from_bytes(stream.read(4)))
 
-    def admin(self, *arguments):
-        """What kcat cannot do, through Kafka's own Java client."""
-        return run(*self.admin_command, self.env["RUNFLEET_BROKERS"], *arguments).stdout.strip()
+    def delete_topic(self, topic):
+        answer = self.delete_topics([topic])
+        assert answer.endswith(topic.encode() + bytes(2)), answer
 
-    @functools.cached_property
-    def admin_command(self):
-        """Compiled once, by the compiler that even a Java without `javac` has."""
-        jars = Path(run(ROOT / "ops/stack", "jars").stdout.strip())
-        classes = ":".join(map(str, [self.folder, *sorted(jars.glob("*.jar"))]))
-        java = ("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
-        javac = (*java, "-m", "jdk.compiler/com.sun.tools.javac.Main", "-proc:none")
-        run(*javac, "-cp", classes, "-d", self.folder, Path(__file__).with_name("Admin.java"))
-        return (*java, "-cp", classes, "Admin")
+    def java(self, source, *arguments):
+        """Starts one of the tests' Java programs, which talk in lines."""
+        jars = run(ROOT / "ops/stack", "jars").stdout.strip()
+        argv = [
+            *("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmn16m", "-cp", f"{jars}/*"),
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+            *(Path(__file__).with_name(source), self.env["RUNFLEET_BROKERS"], *arguments),
+        ]
+        return subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def admin(self, *words):
+        """What kcat cannot do, through Kafka's own Java client, which starts once."""
+        self.admin_process = self.admin_process or self.java("Admin.java")
+        print(*words, file=self.admin_process.stdin, flush=True)
+        outcome, _, value = self.admin_process.stdout.readline().partition(" ")
+        assert outcome == "done", f"{words}: {value}"
+        return value.strip()
 
 
 class Worker:
@@ -297,6 +320,11 @@ class Fleet:
         if not self.has_topics:
             runfleet("topics", "create", f"--partitions={self.partitions}", env=self.env)
         self.has_topics = True
+
+    def delete_topics(self):
+        """Every client lists all topics as it connects, so old ones slow later tests down."""
+        if self.has_topics:
+            self.stack.delete_topics([self.topic(name) for name in TOPICS])
 
     def cli(self, *arguments, **options):
         self.create_topics()

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import signal
-import subprocess
 import time
 
 import pytest
@@ -59,9 +58,11 @@ def bind_latest(fleet):
 
 
 @contextlib.contextmanager
-def frozen(worker):
+def frozen(worker, least_seconds=1.5):
     worker.process.send_signal(signal.SIGSTOP)
+    end = time.monotonic() + least_seconds
     yield
+    time.sleep(max(0, end - time.monotonic()))
     worker.process.send_signal(signal.SIGCONT)
 
 
@@ -105,7 +106,7 @@ def test_a_topic_that_is_made_anew_during_a_short_freeze_loses_nothing(fleet):
     worker = fleet.start(PATIENT)
     fleet.send(*echoes("old", 3))
     fleet.results(3)
-    with frozen(worker):
+    with frozen(worker, least_seconds=0.4):  # Just past STALL_MS.
         fleet.stack.delete_topic(fleet.topic("requests"))
         fleet.cli("topics", "create", "--partitions=1")
         fleet.send(*echoes("new", 9))
@@ -122,6 +123,8 @@ def test_a_topic_that_is_made_anew_and_only_reaches_the_old_offset_has_no_lag(fl
         fleet.stack.admin("recreate", fleet.topic("requests"))
         fleet.send(*echoes("new", 2))
         until(lambda: committed(fleet) == -1, "Kafka to drop the offset")
+        members = "0" if session_ms == 2000 else "1"
+        until(lambda: fleet.stack.admin("members", fleet.name) == members, f"{members} members")
     await_outputs(fleet, names("new", 2))
     until(lambda: committed(fleet) == 2, "the new offset")
 
@@ -205,10 +208,7 @@ def test_a_log_that_loses_its_tail_is_read_from_there_and_history_never_runs(fle
 
 @contextlib.contextmanager
 def transactions(fleet):
-    argv = (*fleet.stack.admin_command, fleet.env["RUNFLEET_BROKERS"], "transact")
-    with subprocess.Popen(
-        [*argv, fleet.topic("requests")], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
-    ) as producer:
+    with fleet.stack.java("Admin.java", fleet.topic("requests")) as producer:
 
         def do(*steps):
             for step in steps:
