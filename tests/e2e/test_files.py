@@ -467,13 +467,13 @@ def test_secrets_are_redacted_in_collected_files(units):
     assert "refused" in refused["files"][0]
 
 
-def test_a_requests_own_secret_is_redacted_in_files_but_not_in_its_workspace(folder):
+def test_a_requests_own_secret_is_redacted_in_files_and_messages(folder):
     write_files(folder, {"secrets/payments.key": SECRET})
     flags = [f"--secrets-dir={folder}/secrets"]
     with Once(folder, flags=flags, secrets={"exec": ["payments.key"]}) as asker:
         fields = {"secrets": {"KEY": "payments.key"}, "collect": collect("a"), "workspace": "w"}
         assert asker.must(shell("printf $KEY >a", **fields))["files"][0]["text"] == MARKER
-        assert asker.survey(workspace="w") == {"a": surveyed(SECRET)}
+        assert asker.survey(workspace="w") == {}
         too_deep = asker.ask(shell(f"mkdir -p $KEY{'/d' * 140}", **fields))
         assert MARKER in too_deep["message"] and SECRET not in json.dumps(too_deep)
 

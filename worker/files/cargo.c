@@ -44,6 +44,7 @@ void cargo_free(struct cargo *cargo)
     collect_order_done(&cargo->collect);
     listing_done(&cargo->before);
     listing_done(&cargo->after);
+    strings_done(&cargo->left_out);
     free(cargo);
 }
 
@@ -139,10 +140,12 @@ static int note_failure(struct error *err, enum error_code code, bool may_retry,
 }
 
 static int save(struct cargo *cargo, const struct plan *plan, const struct outcome *outcome,
-                struct error *err)
+                const struct secrets *secrets, struct error *err)
 {
-    if (verdict_of_helper(plan, outcome, STEP_SNAPSHOT, ERR_WORKSPACE_NOT_SAVED, err) == 0 &&
-        revision_store(cargo, &plan->scaffold, err) == 0)
+    cargo->is_stored =
+        verdict_of_helper(plan, outcome, STEP_SNAPSHOT, ERR_WORKSPACE_NOT_SAVED, err) == 0 &&
+        revision_store(cargo, &plan->scaffold, secrets, err) == 0;
+    if (cargo->is_stored)
         return 0;
     if (err->code != ERR_WORKSPACE_CONFLICT)
         return error_wrap(err, err->code, "the workspace keeps its last state");
@@ -156,7 +159,7 @@ static int unload(struct cargo *cargo, const struct plan *plan, const struct out
 {
     const struct capture *output =
         plan->kind == KIND_EXEC ? &outcome->steps[plan->main_step].output : NULL;
-    if (cargo->copy.shelved && save(cargo, plan, outcome, err) < 0 &&
+    if (cargo->copy.shelved && save(cargo, plan, outcome, secrets, err) < 0 &&
         note_failure(err, ERR_WORKSPACE_NOT_SAVED, may_retry, true, result) < 0)
         return -1;
     if (plan->has_large_output && outbound_move_large(cargo, output, secrets, result, err) < 0 &&
@@ -208,5 +211,9 @@ struct json *cargo_describe_workspace(const struct cargo *cargo)
     json_put_integer(workspace, "entries", head->entries);
     json_put_integer(workspace, "fetched_bytes", cargo->fetched_bytes);
     json_put_integer(workspace, "uploaded_bytes", cargo->uploaded_bytes);
+    if (cargo->is_stored && cargo->left_out_count > 0) {
+        json_add(workspace, "left_out", json_new_strings(&cargo->left_out));
+        json_put_integer(workspace, "left_out_count", cargo->left_out_count);
+    }
     return workspace;
 }

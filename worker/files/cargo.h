@@ -33,6 +33,10 @@ struct cargo {
     struct listing before, after;
     struct workspace next_head; /* Absent unless there is something to commit. */
     int64_t fetched_bytes, uploaded_bytes;
+    bool is_stored; /* What the run left is in the blob store, and awaits only the commit. */
+    /* The first few of the paths whose changes are not saved, as they hold a secret; redacted. */
+    struct strings left_out;
+    int64_t left_out_count;
 };
 
 /* What a request's files have to fit in with. */
@@ -73,4 +77,5 @@ int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct 
 int outbound_move_large(struct cargo *cargo, const struct capture *output,
                         const struct secrets *secrets, struct json *result, struct error *err);
 int revision_fetch(struct cargo *cargo, struct error *err);
-int revision_store(struct cargo *cargo, const struct strings *scaffold, struct error *err);
+int revision_store(struct cargo *cargo, const struct strings *scaffold,
+                   const struct secrets *secrets, struct error *err);

@@ -8,10 +8,13 @@
 #include "shared/files/parcel.h"
 #include "worker/files/cargo.h"
 #include "worker/files/replica.h"
+#include "worker/files/screening.h"
 #include "worker/files/spool.h"
 
 /* Whoever has read a head may take this long to fetch its listing. */
 #define OLD_LISTING_KEEP_MS (600 * MS_PER_SECOND)
+#define LEFT_OUT_NAMED_MAX 20
+#define LEFT_OUT_PATH_BYTES_MAX 200
 
 int revision_fetch(struct cargo *cargo, struct error *err)
 {
@@ -60,8 +63,19 @@ static int add_kept(const struct listing *before, const char *path, struct listi
     return 0;
 }
 
-static int read_snapshot(struct cargo *cargo, struct listing *all, struct error *err)
+static void note_left_out(struct cargo *cargo, const struct secrets *secrets, const char *path)
 {
+    if (cargo->left_out_count++ >= LEFT_OUT_NAMED_MAX)
+        return;
+    AUTO_BUFFER struct buffer clean = secrets_redact(secrets, slice_of(path), false);
+    struct slice shown = utf8_prefix(buffer_slice(&clean), LEFT_OUT_PATH_BYTES_MAX);
+    strings_add_owned(&cargo->left_out, memory_copy(shown.data, shown.size));
+}
+
+static int read_snapshot(struct cargo *cargo, const struct secrets *secrets, struct listing *all,
+                         struct error *err)
+{
+    DONE(screening_done) struct screening screening = screening_new(secrets, &cargo->before);
     int fd = receiver_finish(cargo->snapshot, err);
     AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
@@ -69,12 +83,18 @@ static int read_snapshot(struct cargo *cargo, struct listing *all, struct error 
     int status = -1;
     while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0) {
         struct entry listed = entry;
-        if (entry.kind == ENTRY_FILE) {
+        int holds_secret = screening_finds_secret(&screening, &entry, &content, err);
+        if (holds_secret < 0)
+            return -1;
+        if (holds_secret) {
+            note_left_out(cargo, secrets, entry.path);
+            listed.kind = ENTRY_KEPT;
+        } else if (entry.kind == ENTRY_FILE) {
             supply_add(&cargo->supply, &content);
             listed.note = content.digest.text;
         }
-        if ((entry.kind == ENTRY_KEPT ? add_kept(&cargo->before, entry.path, all, err)
-                                      : listing_add(all, &listed, err)) < 0)
+        if ((listed.kind == ENTRY_KEPT ? add_kept(&cargo->before, entry.path, all, err)
+                                       : listing_add(all, &listed, err)) < 0)
             return too_large(cargo, err);
     }
     if (status < 0)
@@ -101,11 +121,14 @@ static bool is_scaffold(const struct cargo *cargo, const struct strings *scaffol
     return true;
 }
 
-static int read_after(struct cargo *cargo, const struct strings *scaffold, struct error *err)
+static int read_after(struct cargo *cargo, const struct strings *scaffold,
+                      const struct secrets *secrets, struct error *err)
 {
     AUTO_LISTING struct listing all = { 0 };
     listing_done(&cargo->after);
-    if (read_snapshot(cargo, &all, err) < 0)
+    strings_done(&cargo->left_out);
+    cargo->left_out_count = 0;
+    if (read_snapshot(cargo, secrets, &all, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
         if (!is_scaffold(cargo, scaffold, &all, &all.entries[i]) &&
@@ -153,10 +176,11 @@ static int upload(struct cargo *cargo, const struct stash_item *listing, struct 
     return 0;
 }
 
-int revision_store(struct cargo *cargo, const struct strings *scaffold, struct error *err)
+int revision_store(struct cargo *cargo, const struct strings *scaffold,
+                   const struct secrets *secrets, struct error *err)
 {
     cargo->next_head = (struct workspace){ 0 };
-    if (read_after(cargo, scaffold, err) < 0)
+    if (read_after(cargo, scaffold, secrets, err) < 0)
         return -1;
     AUTO_BUFFER struct buffer bytes = listing_write(&cargo->after);
     const struct stash_item *listing =

@@ -12,6 +12,8 @@
 /* Only a secret that repeats itself, in a text that does too, needs more steps. */
 #define STEPS_PER_BYTE 16
 #define STEPS_FREE 1024
+/* The longest spelling of a byte is an escape with four hex digits. */
+#define ESCAPE_BYTES_PER_BYTE 6
 #define BASE64_GROUP_BYTES 3
 
 struct secret {
@@ -46,6 +48,9 @@ static void add_trace(struct secrets *secrets, struct slice text, const char *ma
     if ((count & (count - 1)) == 0)
         secrets->traces = memory_resize(secrets->traces, 2 * count + 1, sizeof *secrets->traces);
     secrets->traces[count] = (struct trace){ text, marker };
+    secrets->starts_trace[(unsigned char)*text.data] = true;
+    if (text.size > secrets->longest_trace)
+        secrets->longest_trace = text.size;
 }
 
 /* The digits that stand for `value` alone, in the base64 of a text where `before` bytes of a group
@@ -240,18 +245,57 @@ static struct buffer only_marker(const struct trace *trace)
     return marker;
 }
 
+/* Gives false once the search has used up its steps. */
+static bool match_at(struct search *search, struct slice text, size_t at, struct match *match)
+{
+    unsigned others = match_start(search, slice_from(text, at), SPELLED_PLAINLY, match);
+    for (unsigned spelling = 1; spelling <= others; spelling <<= 1)
+        if (others & spelling)
+            match_start(search, slice_from(text, at), spelling, match);
+    return search->steps <= STEPS_FREE + STEPS_PER_BYTE * text.size;
+}
+
+/* The first place from `at` on where a trace could start, or the end of the text. */
+static size_t skip_to_candidate(const struct secrets *secrets, struct slice text, size_t at)
+{
+    if (secrets->trace_count == 0)
+        return text.size;
+    while (at < text.size && !secrets->starts_trace[(unsigned char)text.data[at]] &&
+           !spellings_with(text.data[at]))
+        at++;
+    return at;
+}
+
+bool secrets_are_in(const struct secrets *secrets, struct slice text)
+{
+    DONE(search_done) struct search search = { secrets, .nearest = secrets->traces };
+    for (size_t at = 0; (at = skip_to_candidate(secrets, text, at)) < text.size; at++) {
+        struct match match = { 0 };
+        if (!match_at(&search, text, at, &match) || match.trace)
+            return true;
+    }
+    return false;
+}
+
+size_t secrets_reach(const struct secrets *secrets)
+{
+    return ESCAPE_BYTES_PER_BYTE * secrets->longest_trace;
+}
+
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut)
+{
+    return secrets_redact_from(secrets, text, 0, is_cut);
+}
+
+struct buffer secrets_redact_from(const struct secrets *secrets, struct slice text, size_t start,
+                                  bool is_cut)
 {
     DONE(search_done) struct search search = { secrets, is_cut, .nearest = secrets->traces };
     AUTO_BUFFER struct buffer clean = { 0 };
-    size_t copied = 0;
-    for (size_t at = 0; secrets->trace_count > 0 && at < text.size; at++) {
+    size_t copied = start;
+    for (size_t at = 0; (at = skip_to_candidate(secrets, text, at)) < text.size; at++) {
         struct match match = { 0 };
-        unsigned others = match_start(&search, slice_from(text, at), SPELLED_PLAINLY, &match);
-        for (unsigned spelling = 1; spelling <= others; spelling <<= 1)
-            if (others & spelling)
-                match_start(&search, slice_from(text, at), spelling, &match);
-        if (search.steps > STEPS_FREE + STEPS_PER_BYTE * text.size)
+        if (!match_at(&search, text, at, &match))
             return only_marker(search.nearest);
         if (!match.trace || at + match.size <= copied)
             continue;

@@ -15,6 +15,8 @@ struct secrets {
     size_t count;
     struct trace *traces; /* What is looked for: in byte order. */
     size_t trace_count;
+    size_t longest_trace;
+    bool starts_trace[256]; /* By byte. Most of a text is passed over by this alone. */
 };
 
 /* `value` is UTF-8 without NUL. */
@@ -28,5 +30,12 @@ void secrets_done(struct secrets *secrets);
  * the base64 of a value that is not short. If the text `is_cut`, the start of one at its end counts
  * too. The time is linear in the text: one that would take longer is replaced whole. */
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
+/* The same, but what comes before `start` is only searched, and not given. */
+struct buffer secrets_redact_from(const struct secrets *secrets, struct slice text, size_t start,
+                                  bool is_cut);
+/* Whether secrets_redact() would change a text that is whole. */
+bool secrets_are_in(const struct secrets *secrets, struct slice text);
+/* The most bytes that one secret takes in a text, however it is escaped. */
+size_t secrets_reach(const struct secrets *secrets);
 /* Gives a copy in which strings, keys and numbers are redacted. */
 struct json *secrets_redact_json(const struct secrets *secrets, const struct json *value);

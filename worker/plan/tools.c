@@ -118,3 +118,42 @@ void tools_write(const struct plan *plan, struct json *result)
     const char *key = json_get_string(result, "reason") ? "message" : "stdout";
     json_add(output, "text", json_copy(json_get(result, key)));
 }
+
+static void tell_of_left_out(struct buffer *text, const struct json *workspace)
+{
+    AUTO_STRINGS struct strings paths = { 0 };
+    json_to_strings(json_get(workspace, "left_out"), &paths);
+    AUTO_FREE char *named = strings_join(&paths, ", ");
+    int64_t more = json_integer(json_get(workspace, "left_out_count"), 0) - (int64_t)paths.count;
+    buffer_printf(text, "[not saved, as each holds a secret: %s", named);
+    if (more > 0)
+        buffer_printf(text, " and %" PRId64 " more", more);
+    buffer_add_text(text, ". These are as they were before this call, and its other changes are "
+                          "saved. Read a secret from its variable, or keep it in /tmp]");
+}
+
+void tools_tell_of_saving(enum saving saving, struct json *result)
+{
+    if (saving == SAVING_DONE && !json_at(result, "/workspace/left_out"))
+        return;
+    AUTO_BUFFER struct buffer text = { 0 };
+    const char *so_far = json_string(json_at(result, "/output/text"));
+    json_add_bytes_to(&text, so_far ? so_far : "");
+    buffer_add_text(&text, text.size > 0 ? "\n" : "");
+    switch (saving) {
+    case SAVING_DONE:
+        tell_of_left_out(&text, json_get(result, "workspace"));
+        break;
+    case SAVING_FAILED:
+        buffer_printf(&text,
+                      "[work lost: nothing that this call changed in the workspace was saved; %s]",
+                      json_get_string(result, "message"));
+        break;
+    case SAVING_UNKNOWN:
+        buffer_add_text(&text, "[work lost: the call was cut off, and what it changed in the "
+                               "workspace may not have been saved; check that before you go on]");
+        break;
+    }
+    json_add(json_put(result, "output", json_new_object()), "text",
+             json_new_bytes(buffer_slice(&text)));
+}

@@ -7,3 +7,13 @@ void tools_compile(const struct order *order, struct plan *plan);
 
 /* Takes a result that has its verdict and streams, and adds the output. */
 void tools_write(const struct plan *plan, struct json *result);
+
+enum saving {
+    SAVING_DONE, /* But for what the result's `workspace` lists as left out. */
+    SAVING_FAILED,
+    SAVING_UNKNOWN, /* Its worker was lost, and may yet come back. */
+};
+
+/* Ends the text with what the workspace has not kept, if anything. Takes a result that has its last
+ * verdict and its `workspace`, and makes an output if that has none. */
+void tools_tell_of_saving(enum saving saving, struct json *result);

@@ -8,6 +8,7 @@
 #include "shared/record/result.h"
 #include "shared/unit/access.h"
 #include "worker/plan/capture.h"
+#include "worker/plan/tools.h"
 #include "worker/run/run.h"
 
 #define KEY_SHOWN_BYTES_MAX KIB
@@ -127,6 +128,19 @@ static void write_environment(const struct run *run, struct json *result)
                                                 : "hit");
 }
 
+/* A model reads only the text, and would otherwise build on files that are not there. */
+static void tell_model_of_workspace(const struct run *run, struct json *result)
+{
+    const char *workspace = run->request.workspace;
+    if (run->request.kind != KIND_TOOL || !workspace ||
+        policy_pinned_folder(run->policy, workspace))
+        return;
+    if (run_progress(run) != PROGRESS_NEVER_STARTED)
+        tools_tell_of_saving(run->cargo->is_stored ? SAVING_DONE : SAVING_FAILED, result);
+    else if (run->refusal.code == ERR_WORKER_LOST)
+        tools_tell_of_saving(SAVING_UNKNOWN, result);
+}
+
 static struct json *describe_anew(struct run *run)
 {
     bool is_judged = run->unloaded != NULL;
@@ -134,6 +148,7 @@ static struct json *describe_anew(struct run *run)
     const char *receipt_state =
         run->was_executed ? write_outcome(run, is_judged, result) : write_refusal(run, result);
     write_environment(run, result);
+    tell_model_of_workspace(run, result);
     if (receipt_state)
         put_digest(json_put(result, "receipt", describe_receipt(run, receipt_state)),
                    "collect_digest", &run->collect_digest);
@@ -310,6 +325,8 @@ void run_describe_conflict(struct run *run)
         result = describe_anew(run);
     lease_describe_loss(&conflict);
     result_set_verdict(result, &conflict);
+    run->cargo->is_stored = false;
     json_put(result, "workspace", cargo_describe_workspace(run->cargo));
+    tell_model_of_workspace(run, result);
     keep(run, result, RECORD_BYTES_MAX);
 }

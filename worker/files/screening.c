@@ -1,0 +1,53 @@
+#include "worker/files/screening.h"
+
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+
+#define PIECE_BYTES (4 * MIB)
+
+struct screening screening_new(const struct secrets *secrets, const struct listing *before)
+{
+    struct screening screening = { secrets, .before = before };
+    for (size_t i = 0; secrets->count > 0 && i < before->count; i++)
+        if (before->entries[i].kind == ENTRY_FILE)
+            map_put(&screening.stored, slice_of(before->entries[i].note), &before->entries[i]);
+    return screening;
+}
+
+void screening_done(struct screening *screening)
+{
+    map_done(&screening->stored);
+}
+
+/* Each piece is read with the start of the next, so that a secret lies whole in one of them. */
+static int search_content(const struct secrets *secrets, const struct entry *entry,
+                          const struct stash_item *content, struct error *err)
+{
+    size_t most = PIECE_BYTES + secrets_reach(secrets);
+    for (int64_t at = 0; at < content->size; at += (int64_t)PIECE_BYTES) {
+        AUTO_BUFFER struct buffer piece = { 0 };
+        size_t left = (size_t)(content->size - at);
+        if (fd_read_at(content->fd, content->offset + at, left < most ? left : most, &piece) < 0)
+            return error_errno(err, ERR_SYSTEM, "read %.300s", entry->path);
+        if (secrets_are_in(secrets, buffer_slice(&piece)))
+            return 1;
+    }
+    return 0;
+}
+
+int screening_finds_secret(const struct screening *screening, const struct entry *entry,
+                           const struct stash_item *content, struct error *err)
+{
+    const struct secrets *secrets = screening->secrets;
+    if (secrets->count == 0 || entry->kind == ENTRY_KEPT)
+        return 0;
+    const struct entry *old = listing_find(screening->before, entry->path);
+    if (!old && secrets_are_in(secrets, slice_of(entry->path)))
+        return 1;
+    if (entry->kind == ENTRY_LINK)
+        return !(old && text_equal(old->note, entry->note)) &&
+               secrets_are_in(secrets, slice_of(entry->note));
+    if (entry->kind != ENTRY_FILE || map_get(&screening->stored, slice_of(content->digest.text)))
+        return 0;
+    return search_content(secrets, entry, content, err);
+}
