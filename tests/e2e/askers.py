@@ -141,7 +141,7 @@ class Once(Asker):
             flags += ["--backend=local", "--strictness=permissive", "--allow-untrusted-local"]
         elif backend != "native":
             flags += ["--backend=docker", f"--docker-url={backend.url}"]
-            policy |= {"container": {"image": IMAGE}, "images": [IMAGE]}
+            policy = {"container": {"image": IMAGE}, "images": [IMAGE], **policy}
         config = write_config(folder, {"runfleet.requests": {"allow": KINDS, **policy}})
         with self.log.open("w") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
@@ -157,13 +157,19 @@ class Once(Asker):
             self.process.kill()
         assert self.process.returncode == 0, self.log.read_text()
 
-    def ask(self, request):
+    def send(self, request):
         self.process.stdin.write(as_line(request).encode() + b"\n")
         self.process.stdin.flush()
+
+    def receive(self):
         assert select.select([self.process.stdout], [], [], PATIENCE)[0], self.log.read_text()
         line = self.process.stdout.readline()
         assert line, self.log.read_text()
-        return hold_against_schemas(request, checked("result", line))
+        return checked("result", line)
+
+    def ask(self, request):
+        self.send(request)
+        return hold_against_schemas(request, self.receive())
 
 
 class Service(Asker):

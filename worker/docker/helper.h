@@ -11,6 +11,7 @@
  * helper stays the user who started the worker, and its grants come from its own command line. */
 #pragma once
 
+#include "shared/crypto/digest.h"
 #include "shared/settings/command.h"
 #include "worker/docker/charter.h"
 #include "worker/launcher/network.h"
@@ -21,6 +22,7 @@ struct helper {
     struct source_rules rules;
     struct api api; /* Of --docker-url. */
     char *owner;
+    struct token secret; /* For pin.h. */
     int board_fd;
     int64_t containers_max;
     struct denied_ranges denied;

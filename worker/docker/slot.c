@@ -12,6 +12,7 @@
 #include "worker/docker/image.h"
 #include "worker/docker/network.h"
 #include "worker/docker/owner.h"
+#include "worker/docker/pin.h"
 #include "worker/docker/report.h"
 #include "worker/docker/volume.h"
 
@@ -110,17 +111,37 @@ static void close_container(struct stay *stay, bool has_ended_well)
     box_close(&stay->box, has_ended_well);
 }
 
+static bool only_asks_for_image(const struct stay *stay)
+{
+    return json_is_true(json_get(stay->charter.document, "asks_for_image"));
+}
+
+/* Checks the plan and finds its image. For a plan that only asks for that, it writes the answer. */
+static int find_image(struct stay *stay, struct error *err)
+{
+    const struct charter *charter = &stay->charter;
+    if (charter_read(&stay->helper->terms, stay->spec, &stay->charter, err) < 0 ||
+        choose_engine(stay, err) < 0 ||
+        charter_check_network(&stay->helper->terms, charter, stay->box.api, err) < 0)
+        return -1;
+    const struct pin_subject subject = { &stay->helper->secret, stay->box.api,
+                                         json_get_string(charter->options, "image") };
+    const struct json *pin = json_get(charter->document, "pin");
+    if ((pin ? pin_find_image(&subject, pin, &stay->image, err)
+             : image_ensure(stay->box.api, charter->options, &stay->inbox, &stay->image, err)) < 0)
+        return -1;
+    if (only_asks_for_image(stay))
+        pin_give(&subject, stay->image, &stay->end);
+    return 0;
+}
+
 /* Mounts are checked after all the waiting, as near to their use as can be. */
 static int set_up(struct stay *stay, struct error *err)
 {
     const struct helper *helper = stay->helper;
     const struct charter *charter = &stay->charter;
     struct inbox *inbox = &stay->inbox;
-    if (charter_read(&helper->terms, stay->spec, &stay->charter, err) < 0 ||
-        choose_engine(stay, err) < 0 ||
-        charter_check_network(&helper->terms, charter, stay->box.api, err) < 0 ||
-        image_ensure(stay->box.api, charter->options, inbox, &stay->image, err) < 0 ||
-        (charter->name && board_take_name(helper->board_fd, charter->name, inbox, err) < 0) ||
+    if ((charter->name && board_take_name(helper->board_fd, charter->name, inbox, err) < 0) ||
         board_take_place(helper->board_fd, helper->containers_max, inbox, err) < 0 ||
         layout_open(&helper->rules, stay->spec, charter, &stay->layout, err) < 0 ||
         make_container(stay, err) < 0 ||
@@ -197,10 +218,10 @@ static bool serve_sandbox(const struct helper *helper, struct network_maker *net
     stay.box = (struct box){ &helper->api, &stay.charter, helper->owner, &stay.inbox,
                              .tunnel = TUNNEL_NONE };
     struct error err;
-    if (set_up(&stay, &err) < 0) {
+    if (find_image(&stay, &err) < 0 || (!only_asks_for_image(&stay) && set_up(&stay, &err) < 0)) {
         stay.end.error = err;
         stay.is_spoilt = !stay.box.is_reused || err.code == ERR_STAGING_FAILED;
-    } else {
+    } else if (!only_asks_for_image(&stay)) {
         while (await_step(&stay.inbox) && run_step(&stay))
             continue;
     }

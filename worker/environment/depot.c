@@ -4,6 +4,7 @@
 
 #include "shared/base/clock.h"
 #include "worker/environment/environment.h"
+#include "worker/plan/container.h"
 
 #define TRANSFER_THREADS 3
 
@@ -60,6 +61,7 @@ static struct environment *environment_for(struct depot *depot, const struct req
             .depot = depot,
             .order = { unit, wanted->policy, depot->python, depot->variables },
             .is_built = is_built,
+            .has_image = is_built && container_of(unit, wanted->policy),
             .claim = { environment->key.text, token_new() },
         };
         if (!is_built)
@@ -69,8 +71,11 @@ static struct environment *environment_for(struct depot *depot, const struct req
     return environment;
 }
 
+/* An image is checked for each attempt, as the one of an earlier attempt may be gone. */
 static bool is_checked_for(const struct environment *environment, const struct requisition *wanted)
 {
+    if (environment->has_image)
+        return environment->image_checked_us >= wanted->asked_us;
     return !environment->is_built || !environment->depot->remote ||
            environment->checked_us > wanted->arrived_us;
 }
@@ -93,6 +98,7 @@ static bool fill(struct environment *environment, struct requisition *requisitio
         requisition->tree = environment->tree;
     }
     requisition->key = environment->key;
+    requisition->image = environment->image;
     return requisition->is_answered = has_failed || requisition->held;
 }
 
@@ -110,6 +116,7 @@ void depot_request(struct depot *depot, struct requisition *requisition)
         requisition->is_answered = true;
         return;
     }
+    requisition->asked_us = clock_monotonic_us();
     bool has_failed = clock_monotonic_ms() < environment->failure_holds_until_ms;
     if (!environment->is_preparing && (has_failed || is_checked_for(environment, requisition)) &&
         fill(environment, requisition, has_failed))

@@ -5,6 +5,7 @@
 #include "worker/environment/remote.h"
 #include "worker/environment/shelf.h"
 #include "worker/plan/build.h"
+#include "worker/plan/image.h"
 #include "worker/sandbox/sandbox.h"
 #include "worker/sink/sink.h"
 
@@ -27,8 +28,8 @@ struct depot {
     struct pool *renewals; /* Of the leases of builds, which must not queue behind a transfer. */
     struct shelf shelf;
     struct map environments;
-    size_t builds;
-    struct digest host_toolchain; /* "" until a build needs it. */
+    size_t builds, image_questions; /* Under way. */
+    struct digest host_toolchain;   /* "" until a build needs it. */
     int64_t cache_rests_until_ms;
 };
 
@@ -43,9 +44,11 @@ struct requisition {
     struct error failure;
     struct capture output, errors; /* The ends of those of a build that failed. */
     struct digest tree;
-    struct cache_key key; /* "" unless the unit is built. */
+    struct cache_key key;   /* "" unless the unit is built. */
+    struct image_pin image; /* The one that `key` names, if the unit is built in a container. */
     bool caused_build;
 
+    int64_t asked_us;
     struct link link;
     struct shelved *held;
 };

@@ -7,6 +7,7 @@ struct environment {
     struct depot *depot;
     struct build_order order;
     bool is_built;
+    bool has_image;      /* It is built in a container. */
     struct list waiters; /* Requisitions. */
 
     /* What the last preparation left. */
@@ -15,6 +16,8 @@ struct environment {
         *signer; /* Of the cache's entry that the tree came from; NULL for the worker's own. */
     struct token mark;  /* The cache's, when the tree was made. */
     int64_t checked_us; /* Nobody had cleared the cache since, at this moment. */
+    struct image_pin image;
+    int64_t image_checked_us; /* The image's name led to `image`, at this moment or later. */
     struct error failure;
     struct capture output, errors;
     int64_t failure_holds_until_ms;
@@ -31,11 +34,11 @@ struct environment {
     struct execution execution;
     struct task renewal, renewed;
     struct chore renew;
+    struct cache_key renewed_key; /* A copy, as a renewal may outlast its preparation. */
     bool is_renewing;
 
-    /* These never change once they are set, so the renewal may read them. */
-    struct cache_key key;
-    struct cache_claim claim;
+    struct cache_key key;     /* "" until it is looked up, and again once the image has changed. */
+    struct cache_claim claim; /* Its owner never changes, so the renewal may read that. */
 
     struct chore chore; /* Owns what follows while it is under way. */
     struct digest toolchain;

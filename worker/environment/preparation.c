@@ -4,6 +4,7 @@
  *   look up in the cache --- ready ----------------------------------------------> shelve
  *          | busy: again     yours --> fetch the source --> build --> store -----------^
  *
+ * A build in a container first asks the backend which image its name leads to, for its key.
  * A worker that has no room for another build gives the lease back, so that an idle one can take
  * it, and looks up again later.
  * A unit that is not built starts at the fetch, and ends there. Without the cache's Redis, the
@@ -16,7 +17,6 @@
 #include "shared/base/text.h"
 #include "worker/environment/environment.h"
 #include "worker/environment/toolchain.h"
-#include "worker/plan/container.h"
 
 #define BUSY_POLL_MS 100
 #define QUEUED_LOOK_UP_MS 1000
@@ -26,6 +26,8 @@
 #define FAILURE_HOLDS_MS 5000
 #define LOG_BYTES_KEPT (8 * KIB)
 #define RENEWALS_PER_LEASE 3
+/* Each takes a process of the backend. */
+#define IMAGE_QUESTIONS_AT_ONCE 8
 
 #define OF_TASK(pointer) CONTAINER_OF(pointer, struct environment, task)
 #define OF_CHORE(pointer) CONTAINER_OF(pointer, struct environment, chore)
@@ -49,7 +51,8 @@ static void later(struct environment *self, void (*then)(struct task *), int64_t
 static void renew(struct chore *chore)
 {
     struct environment *self = CONTAINER_OF(chore, struct environment, renew);
-    remote_renew(self->depot->remote, &self->claim);
+    const struct cache_claim claim = { self->renewed_key.text, self->claim.owner };
+    remote_renew(self->depot->remote, &claim);
 }
 
 static void on_renewed(struct task *task)
@@ -65,6 +68,7 @@ static void keep_lease(struct task *task)
     if (self->is_renewing)
         return;
     self->is_renewing = true;
+    self->renewed_key = self->key;
     self->renewed.run = on_renewed;
     self->renew = (struct chore){ .work = renew, .done = &self->renewed };
     pool_submit(depot->renewals, &self->renew);
@@ -259,6 +263,7 @@ static void build(struct task *task)
     log_info("building %s as %s", self->order.unit->manifest->unit_id, self->key.text);
     depot->builds++;
     build_compile(&self->order, &self->plan);
+    image_require(&self->plan, &self->image);
     for (size_t i = 0; i < self->plan.step_count; i++)
         self->plan.steps[i].keeps_ends = self->plan.steps[i].spec.kind == STEP_COMMAND;
     task->run = on_built;
@@ -313,8 +318,10 @@ static void find_source(struct task *task)
 static void name_build(struct environment *self)
 {
     const char *given = self->depot->toolchain;
-    if (!given && container_of(self->order.unit, self->order.policy))
-        given = "image"; /* The build sees none of this host's tools. */
+    /* In a container, the build sees none of this host's tools. */
+    AUTO_FREE char *image = string_format("%s %s", self->image.id, given ? given : "");
+    if (self->has_image)
+        given = image;
     if (!given && !*self->toolchain.text)
         self->toolchain = toolchain_digest(self->depot->python);
     AUTO_FREE char *architecture = toolchain_architecture();
@@ -407,10 +414,46 @@ static void begin_look_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     struct depot *depot = self->depot;
-    self->held = shelf_hold(&depot->shelf, &self->tree);
     self->toolchain = depot->host_toolchain;
     self->uses_cache = depot->remote && clock_monotonic_ms() >= depot->cache_rests_until_ms;
     transfer(self, look_up, on_looked_up);
+}
+
+static void on_image_known(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    struct image_pin image = { 0 };
+    struct error err;
+    int status = image_read_answer(&self->execution.outcome, &image, &err);
+    self->depot->image_questions--;
+    plan_done(&self->plan);
+    outcome_done(&self->execution.outcome);
+    if (!text_equal(image.id, self->image.id)) {
+        shelf_release(TAKE(self->held));
+        self->tree = (struct digest){ 0 };
+        self->key = (struct cache_key){ 0 };
+    }
+    self->image = image;
+    if (status < 0)
+        fail(self, &err);
+    else
+        begin_look_up(task);
+}
+
+static void ask_for_image(struct task *task)
+{
+    struct environment *self = OF_TASK(task);
+    if (self->depot->image_questions == IMAGE_QUESTIONS_AT_ONCE) {
+        later(self, ask_for_image, BUSY_POLL_MS);
+        return;
+    }
+    self->depot->image_questions++;
+    self->image_checked_us = clock_monotonic_us();
+    build_compile(&self->order, &self->plan);
+    image_ask(&self->plan);
+    task->run = on_image_known;
+    self->execution = (struct execution){ .plan = &self->plan, .done = task };
+    sandbox_execute(self->depot->sandboxes, &self->execution);
 }
 
 void preparation_begin(struct environment *environment)
@@ -420,7 +463,12 @@ void preparation_begin(struct environment *environment)
     buffer_done(&environment->output.bytes);
     buffer_done(&environment->errors.bytes);
     environment->output = environment->errors = (struct capture){ 0 };
-    (environment->is_built ? begin_look_up : find_source)(&environment->task);
+    if (!environment->is_built) {
+        find_source(&environment->task);
+        return;
+    }
+    environment->held = shelf_hold(&environment->depot->shelf, &environment->tree);
+    (environment->has_image ? ask_for_image : begin_look_up)(&environment->task);
 }
 
 void preparation_abandon(struct environment *environment)

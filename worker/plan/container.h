@@ -1,7 +1,8 @@
 /* The parts of a plan, and of its result, that are about its container. No I/O happens here.
  *
  * A sandbox_spec's `container` is {"options", "tenant", "may_be_root"}. The options lack those that
- * the plan itself carries out: `memory`, `cpus`, `env` and `volumes`. */
+ * the plan itself carries out: `memory`, `cpus`, `env` and `volumes`. image.h may add
+ * "asks_for_image" or "pin". */
 #pragma once
 
 #include "worker/plan/compile.h"

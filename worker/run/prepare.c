@@ -84,6 +84,8 @@ static void compile(struct run *run)
         vault_read(run->engine->vault, &run->request, run->unit, &run->secrets, &err) < 0 ||
         plan_compile(&order, &run->plan, &err) < 0)
         run->refusal = err;
+    else
+        image_require(&run->plan, &run->requisition.image);
     request_shed(&run->request);
 }
 
