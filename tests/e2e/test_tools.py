@@ -55,6 +55,14 @@ def test_a_model_writes_patches_and_runs_a_program(folder, backend):
         assert use("shell", command="'./a b'", cwd="src", stdin="fed", timeout=60) == "fed"
         program = "import os; print(input(), *os.listdir())"
         assert use("run_python", code=program, cwd="src", stdin="only", timeout=60) == "only a b"
+        for mistyped in (
+            call("shell", command="ls", cwd="scr"),
+            call("run_python", code="", cwd="scr"),
+        ):
+            result = asker.ask({**mistyped, "workspace": "w"})
+            assert verdict(result) == ("failed", "staging_failed")
+            assert "cwd scr: No such file or directory. Nothing has run" in result["message"]
+        assert "scr" not in use("list_files")
 
 
 @pytest.mark.parametrize(

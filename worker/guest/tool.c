@@ -213,12 +213,24 @@ static int patch_file(struct call *call, struct error *err)
     return save(call, buffer_slice(&patched), err);
 }
 
+/* The step before a command that is to start in that folder. */
+static int check_cwd(struct call *call, struct error *err)
+{
+    AUTO_CLOSE int fd = folder_open(AT_FDCWD, call->path);
+    if (fd >= 0)
+        return 0;
+    error_record(err, ERR_SYSTEM, errno, "start in the cwd %.300s", call->given);
+    error_append(err, ". Nothing has run; name a folder that exists, or make it first");
+    return -1;
+}
+
 int helper_tool(const struct strings *argv, struct error *err)
 {
-    static const char *const names[] = { "write_file", "read_file", "list_files", "patch_file",
-                                         NULL };
+    static const char *const names[] = { "write_file", "read_file", "list_files",
+                                         "patch_file", "check_cwd", NULL };
     static int (*const tools[])(struct call *, struct error *) = { write_file, read_file,
-                                                                   list_files, patch_file };
+                                                                   list_files, patch_file,
+                                                                   check_cwd };
     int tool = text_choice(argv->items[TOOL_NAME], names);
     if (tool < 0 || argv->count != TOOL_ARGUMENT_COUNT)
         return error_set(err, ERR_SYSTEM, "this launcher does not know the tool");

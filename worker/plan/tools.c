@@ -15,11 +15,22 @@
 /* Of each stream of a command, in the text. */
 #define SHOWN_BYTES_MAX (64 * KIB)
 
+/* A step makes its folder if that is missing, and a model's mistyped one would then look empty. */
+static void add_cwd_check(const char *path, struct plan *plan)
+{
+    struct step *step = plan_add_helper(plan, STEP_TOOL, "check_cwd", WORKSPACE_PATH);
+    strings_add(&step->spec.argv, path);
+    while (step->spec.argv.count < TOOL_ARGUMENT_COUNT)
+        strings_add(&step->spec.argv, "-1");
+}
+
 static void compile_command(const struct order *order, const char *path, struct plan *plan)
 {
     const struct json *arguments = json_get(order->request->body, "arguments");
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, path);
     struct step *step;
+    if (!text_equal(path, "."))
+        add_cwd_check(path, plan);
     if (tool_of(order->request->body) == TOOL_RUN_PYTHON) {
         blocks_add_script(plan, LANGUAGE_PYTHON, 0, json_get_string(arguments, "code"));
         step = blocks_add_command(order, plan, LANGUAGE_PYTHON, 0, directory);
