@@ -10,6 +10,8 @@
 #define MOUNTS_MAX 16
 #define WORKSPACE_PATH "/workspace"
 #define TEMPORARY_PATH "/tmp"
+/* Where a run on a workspace has its unit's own files, as they were published. */
+#define UNIT_FILES_PATH "/tmp/.runfleet/unit"
 
 /* In rising order. */
 enum mount_mode {

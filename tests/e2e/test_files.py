@@ -426,9 +426,15 @@ def test_a_units_files_lie_over_a_workspace_and_are_not_saved(units):
     asker, name = units["lenient"], new_name()
     asker.stdout("mkdir lib; printf mine | tee own lib/b >other", workspace=name)
     before = asker.survey(workspace=name)
-    script = "cat own lib/a other; printf x | tee own lib/a lib/c >new"
+    script = "cat own lib/a other; printf x | tee own lib/a lib/c >new; "
+    script += "mkdir __pycache__ lib/__pycache__"
     assert asker.must(unit("plain", script, workspace=name))["stdout"] == "unit'sunit'smine"
-    assert asker.survey(workspace=name) == {**before, "new": surveyed("x")}
+    assert asker.survey(workspace=name) == {**before, "new": surveyed("x"), "lib/c": surveyed("x")}
+
+    fresh = new_name()
+    assert asker.must(unit("plain", "echo x >lib/a", workspace=fresh))["workspace"]["entries"] == 0
+    asker.must(unit("plain", "mkdir lib/deep; printf x >lib/deep/c", workspace=fresh))
+    assert asker.stdout("find lib", workspace=fresh).split() == ["lib", "lib/deep", "lib/deep/c"]
 
 
 def test_what_carries_input_and_output_is_no_part_of_a_workspace(folder):

@@ -87,6 +87,7 @@ static int load_workspace(struct cargo *cargo, const char *unit_tree, struct err
     if (revision_fetch(cargo, err) < 0)
         return error_wrap(err, err->code, "the workspace \"%.100s\"", cargo->lease.name);
     freight->workspace_tree = string_format("%s/" REPLICA_FILES, cargo->copy.key.text);
+    digest_parse(unit_tree, &cargo->unit_tree);
     AUTO_CLOSE int fd = *unit_tree ? folder_open(store->fd, unit_tree) : -1;
     if (*unit_tree && (fd < 0 || folder_list(fd, &freight->unit_names) < 0))
         return error_errno(err, ERR_SYSTEM, "list the unit's files");

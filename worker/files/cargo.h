@@ -30,6 +30,7 @@ struct cargo {
     struct lease lease; /* Its name is NULL without a workspace. */
     bool is_pinned;
     struct holding copy;
+    struct digest unit_tree; /* Of a unit whose files lie over the workspace's, or "". */
     struct listing before, after;
     struct workspace next_head; /* Absent unless there is something to commit. */
     int64_t fetched_bytes, uploaded_bytes;

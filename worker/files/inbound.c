@@ -9,6 +9,7 @@
 #include "shared/base/text.h"
 #include "shared/files/parcel.h"
 #include "shared/format/base64.h"
+#include "shared/unit/mount.h"
 #include "shared/unit/tree.h"
 #include "worker/files/cargo.h"
 #include "worker/files/replica.h"
@@ -205,7 +206,7 @@ static int write_parcel(struct staging *staging, struct error *err)
         return error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir");
     if (cargo->freight.unit_names.count > 0)
         entry_write(out, &(struct entry){ ENTRY_COPY, .path = (char *)".",
-                                          .note = (char *)FILES_UNIT_MOUNT_POINT });
+                                          .note = (char *)UNIT_FILES_PATH });
     if (supply_deliver(&cargo->supply, &staging->writable, write_portion, out, err) < 0 ||
         parcel_end(out, NULL, err) < 0)
         return -1;

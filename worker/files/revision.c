@@ -1,6 +1,8 @@
 /* From a workspace's head to its files on this disk, and from what a run has left to the next head.
  */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 #include "shared/base/clock.h"
 #include "shared/base/path.h"
@@ -104,19 +106,34 @@ static int read_snapshot(struct cargo *cargo, const struct secrets *secrets, str
     return listing_seal(all, err);
 }
 
+static bool is_folder_of_unit(const struct cargo *cargo, const char *path)
+{
+    if (!*cargo->unit_tree.text)
+        return false;
+    AUTO_FREE char *own = path_join(cargo->unit_tree.text, path);
+    struct stat status;
+    return fstatat(cargo->porter->shelf->store->fd, own, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           S_ISDIR(status.st_mode);
+}
+
+static bool is_made_by_plan(const struct cargo *cargo, const struct strings *scaffold,
+                            const struct entry *entry)
+{
+    return entry->kind == ENTRY_FOLDER && !listing_find(&cargo->before, entry->path) &&
+           !map_get(&cargo->freight.folders, slice_of(entry->path)) &&
+           (strings_contain(scaffold, entry->path) || is_folder_of_unit(cargo, entry->path));
+}
+
 /* Whether it is a folder that only the plan has made, and that holds nothing else. */
 static bool is_scaffold(const struct cargo *cargo, const struct strings *scaffold,
                         const struct listing *all, const struct entry *entry)
 {
-    if (entry->kind != ENTRY_FOLDER || !strings_contain(scaffold, entry->path) ||
-        listing_find(&cargo->before, entry->path) ||
-        map_get(&cargo->freight.folders, slice_of(entry->path)))
+    if (!is_made_by_plan(cargo, scaffold, entry))
         return false;
     size_t count;
     const struct entry *inner = listing_beneath(all, entry->path, &count);
     for (size_t i = 0; i < count; i++)
-        if (inner[i].kind != ENTRY_FOLDER || !strings_contain(scaffold, inner[i].path) ||
-            map_get(&cargo->freight.folders, slice_of(inner[i].path)))
+        if (!is_made_by_plan(cargo, scaffold, &inner[i]))
             return false;
     return true;
 }

@@ -5,31 +5,63 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/parcel.h"
+#include "shared/unit/mount.h"
 #include "worker/guest/helper.h"
 
 struct snapshot {
     FILE *out;
     const struct strings *argv;
     const struct strings *touched;
+    int unit_fd; /* The unit's own files, or -1. */
     int64_t bytes_left;
     int64_t entries_left;
 };
 
-static bool is_kept(const struct snapshot *snapshot, const char *path)
+static bool is_named(const struct snapshot *snapshot, const char *prefix, const char *path)
 {
     for (size_t i = 1; i < snapshot->argv->count; i++)
-        if (text_equal(snapshot->argv->items[i] + (snapshot->argv->items[i][0] == '/'), path))
+        if (text_equal(text_after(snapshot->argv->items[i], prefix), path))
             return true;
     return false;
+}
+
+/* The type of the unit's own entry at `path`, or 0. */
+static mode_t type_in_unit(const struct snapshot *snapshot, const char *path)
+{
+    struct stat status;
+    bool is_there = snapshot->unit_fd >= 0 &&
+                    fstatat(snapshot->unit_fd, path, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    return is_there ? status.st_mode & S_IFMT : 0;
+}
+
+/* All versions of a unit's file have one time, so Python would take an earlier one's bytecode. */
+static bool is_bytecode_of_unit(const struct snapshot *snapshot, const char *path)
+{
+    if (!text_equal(path_last(path), "__pycache__"))
+        return false;
+    AUTO_FREE char *parent = path_parent(path);
+    return type_in_unit(snapshot, parent) == S_IFDIR;
+}
+
+/* A unit's own files are no part of the workspace, but what a run adds to its folders is. */
+static bool is_kept(const struct snapshot *snapshot, const struct entry *entry)
+{
+    if (is_named(snapshot, "/", entry->path))
+        return true;
+    mode_t type = type_in_unit(snapshot, entry->path);
+    if (type != 0)
+        return type != S_IFDIR || entry->kind != ENTRY_FOLDER;
+    return is_named(snapshot, "", entry->path) || is_bytecode_of_unit(snapshot, entry->path);
 }
 
 static enum walk_answer visit(const struct entry *found, int parent_fd, const char *name,
                               void *context, struct error *err)
 {
     struct snapshot *snapshot = context;
-    if (is_kept(snapshot, found->path)) {
+    if (is_kept(snapshot, found)) {
         entry_write(snapshot->out, &(struct entry){ ENTRY_KEPT, .path = found->path });
         return WALK_AROUND;
     }
@@ -85,7 +117,8 @@ int helper_snapshot(const struct strings *argv, const struct strings *touched, s
     AUTO_STREAM FILE *out = stream_open(STDOUT_FILENO, "w");
     if (!out)
         return error_errno(err, ERR_SYSTEM, "pass on the files");
-    struct snapshot snapshot = { out, argv, touched, .entries_left = ENTRIES_MAX };
+    AUTO_CLOSE int unit_fd = folder_open(AT_FDCWD, UNIT_FILES_PATH);
+    struct snapshot snapshot = { out, argv, touched, unit_fd, .entries_left = ENTRIES_MAX };
     text_to_integer(argv->items[0], &snapshot.bytes_left);
     if (check_mounts(argv, err) == 0 && add_all(&snapshot, err) == 0)
         return parcel_end(out, NULL, err);

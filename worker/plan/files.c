@@ -73,7 +73,7 @@ int files_compile_in(const struct order *order, struct plan *plan, struct error 
         return 0;
 
     if (freight->unit_names.count > 0)
-        plan_add_mount(plan, order->tree, FILES_UNIT_MOUNT_POINT, MOUNT_READ);
+        plan_add_mount(plan, order->tree, UNIT_FILES_PATH, MOUNT_READ);
     if (freight->workspace_tree) {
         free(plan->sandbox.tree);
         plan->sandbox.tree = string_copy(freight->workspace_tree);

@@ -5,8 +5,6 @@
 #include "shared/record/files.h"
 #include "worker/plan/compile.h"
 
-#define FILES_UNIT_MOUNT_POINT "/tmp/.runfleet/unit"
-
 /* What has been fetched for a run, and where its files are to go. */
 struct freight {
     int parcel_fd, gathered_fd, snapshot_fd; /* Each is -1 if the run has no such step. */
