@@ -1,15 +1,25 @@
 """What a container sees of its limits, what it tells of them, and what it may leave in a mount."""
 
-import json
 import os
 import stat
 
-from engines import IMAGE, docker, podman  # noqa: F401
-from test_docker import COMMAND, OPEN, SPAWN, ask, engine, execute, printed, shell, slot, unit  # noqa: F401
+from engines import docker, podman  # noqa: F401
+from test_docker import (
+    COMMAND,
+    SPAWN,
+    ask,
+    engine,
+    execute,
+    open_sandbox,
+    printed,
+    shell,
+    slot,
+    unit,
+)  # noqa: F401
 
 MIB = 1 << 20
 MEMORY, PROCESSES, DISK = 1, 2, 4  # As in worker/sandbox/protocol.h.
-CLOSE, CLOSED = 5, b"7"
+CLOSED = b"7"
 HOG = "perl -e 'push @all, 1 x 1e6 while 1'"
 
 
@@ -35,10 +45,8 @@ def test_the_helper_tells_which_limit_a_run_met_and_that_a_shortage_was_the_host
         assert fields[2] == b"none", fields
         return int(fields[7]) > 0, int(fields[10])
 
-    def run(script, memory_mb, disk_mb=1):
-        container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
-        limits = memory_mb * MIB, disk_mb * MIB, 1000000, 3
-        say(OPEN, "", *limits, 0, 0, 0, 0, 0, 0, 0, container, "t", 0)
+    def run(script, memory_mb):
+        open_sandbox(say, memory_mb, 1, 3)
         with open(os.devnull, "r+b") as nothing:
             step = COMMAND, 3, "sh", "-c", script, 0, "/workspace", 60000, 1, 0, 0, 0, 0, 0, 0
             say(SPAWN, *step, fds=[nothing.fileno()] * 3)
@@ -46,8 +54,6 @@ def test_the_helper_tells_which_limit_a_run_met_and_that_a_shortage_was_the_host
 
     (above,) = (each for each in engine.cgroups if (each / "memory.limit_in_bytes").exists())
     with slot(engine, folder) as (say, answers):
-        say(CLOSE)
-        answers.recv(4096)
         crowd = "head -c 2M /dev/zero >/tmp/big; for n in 1 2 3 4; do sleep 600 & done"
         assert run(crowd, 64) == (False, PROCESSES | DISK)
         assert run(HOG, 32) == (True, MEMORY)

@@ -227,9 +227,13 @@ def slot(engine, folder):
     with subprocess.Popen([*argv, *flags], stdin=theirs), control, theirs, ours, other:
         ours.settimeout(PATIENCE)
         say(CONNECT, fds=[other.fileno()], on=control)
-        container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
-        say(OPEN, "", 256 << 20, 128 << 20, 1000000, 9, 0, 0, 0, 0, 0, 0, 1, container, "t", 0)
         yield say, ours
+
+
+def open_sandbox(say, memory_mb, disk_mb, processes):
+    container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
+    limits = memory_mb << 20, disk_mb << 20, 1000000, processes
+    say(OPEN, "", *limits, 0, 0, 0, 0, 0, 0, 1, container, "t", 0)
 
 
 def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engine, folder):
@@ -243,6 +247,7 @@ def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engin
     content = os.urandom(15 << 20)
     (folder / "in").write_bytes(content)
     with slot(engine, folder) as (say, answers), contextlib.ExitStack() as files:
+        open_sandbox(say, 256, 128, 9)
         source = files.enter_context(open(folder / "in", "rb"))
         copy = files.enter_context(open(folder / "out", "wb"))
         for kind in (STAGE, COLLECT):
