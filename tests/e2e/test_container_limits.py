@@ -8,14 +8,14 @@ from test_docker import (
     COMMAND,
     SPAWN,
     ask,
-    engine,
+    engine,  # noqa: F401
     execute,
     open_sandbox,
     printed,
     shell,
     slot,
     unit,
-)  # noqa: F401
+)
 
 MIB = 1 << 20
 MEMORY, PROCESSES, DISK = 1, 2, 4  # As in worker/sandbox/protocol.h.
