@@ -203,7 +203,8 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
     if (!shape_apply(&policy_shape, document, "", "", &problems) ||
         !container_review(json_get(document, "container"), "", "/container", &problems))
         return problems_to_error(&problems, ERR_USAGE, err);
-    if (!json_get(document, "results_topic"))
+    policy->names_results_topic = json_get(document, "results_topic");
+    if (!policy->names_results_topic)
         json_put_string(document, "results_topic", topic_name(fleet, TOPIC_RESULTS).text);
 
     policy->tenant = json_get_string(document, "tenant");
@@ -296,6 +297,20 @@ int policies_read(const struct settings *settings, struct policies *policies, st
     for (size_t i = 0; i < policies->count; i++)
         if (check_results_topic(policies, &policies->items[i], err) < 0)
             return -1;
+    return 0;
+}
+
+int policies_check_tenants(const struct policies *policies, struct error *err)
+{
+    const struct policy *own = &policies->items[0];
+    for (const struct policy *other = own + 1; other < own + policies->count; other++)
+        if (!other->names_results_topic && !text_equal(other->tenant, own->tenant))
+            return error_set(
+                err, ERR_USAGE,
+                "the policy of %.100s needs a results_topic: its tenant is %.60s, and "
+                "its results would go to %.100s, which is for the tenant %.60s. Name a "
+                "topic of its own, and run `runfleet topics create`",
+                other->topic, other->tenant, other->results_topic, own->tenant);
     return 0;
 }
 

@@ -24,6 +24,7 @@ struct policy {
     struct digest digest;  /* Of `document`. */
     const char *tenant;
     const char *results_topic;
+    bool names_results_topic; /* Otherwise it is the fleet's own. */
     bool allows[KIND_COUNT];
     struct strings runtimes; /* An empty list allows all. */
     struct strings commands; /* Likewise. */
@@ -50,6 +51,9 @@ struct policies {
 /* Fails with ERR_USAGE. */
 int policies_read(const struct settings *settings, struct policies *policies, struct error *err);
 const struct policy *policies_find(const struct policies *policies, const char *topic);
+/* Fails with ERR_USAGE if a topic's results would go to another tenant by default. Only a worker
+ * can tell, as a command may not be given the tenant of the fleet's own request topic. */
+int policies_check_tenants(const struct policies *policies, struct error *err);
 void policies_done(struct policies *policies);
 
 /* Those of --ceiling alone. */

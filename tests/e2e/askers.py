@@ -192,7 +192,8 @@ class Service(Asker):
     def start(self, *flags, **topics):
         """Starts a worker, which also serves these topics with these policies."""
         if topics:
-            policies = {self.fleet.topic(name): {"allow": KINDS, **topics[name]} for name in topics}
+            usual = {"allow": KINDS, "results_topic": self.fleet.topic("results")}
+            policies = {self.fleet.topic(name): {**usual, **topics[name]} for name in topics}
             flags = (*flags, write_config(self.fleet.folder, policies))
             self.fleet.cli("topics", "create", "--partitions=1", flags[-1])
         return self.fleet.start(ALLOW_ALL, *flags)

@@ -20,7 +20,8 @@ def test_a_backlog_of_large_requests_stays_in_the_budget_and_stops_no_other_topi
     write_unit(fleet.units, "echo", ["cat"], side_effect=False)
     other = fleet.topic("other")
     fleet.stack.admin("create", other)
-    write_files(fleet.folder, {"more.yaml": {"topics": {other: {"tenant": "other"}}}})
+    policy = {"tenant": "other", "results_topic": fleet.topic("results")}
+    write_files(fleet.folder, {"more.yaml": {"topics": {other: policy}}})
     worker = fleet.start(f"--config={fleet.folder}/more.yaml", "--slots=24")
     idle_mib = peak_mib(worker)
     large = {"padding": "x" * 80_000}

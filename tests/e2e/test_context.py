@@ -79,7 +79,7 @@ def test_an_event_that_comes_twice_runs_once_where_the_policy_says_so(fleet):
     fleet.unit("charge", COUNT, side_effect=True)
     plain, bound = fleet.topic("plain"), fleet.topic("bound")
     binding = {"unit": "charge", "start": "earliest", "input_from": "/data", "dedupe_events": True}
-    grants = {"mounts": [f"{fleet.shared}:rw"]}
+    grants = {"mounts": [f"{fleet.shared}:rw"], "results_topic": fleet.topic("results")}
     topics = {plain: {"tenant": "plain", **grants}, bound: {"tenant": "bound", **grants, **binding}}
     checked("policy", json.dumps(topics))
     flag = f"--topics={json.dumps(topics)}"

@@ -80,7 +80,7 @@ def test_it_holds_units_against_the_policies(folder):
     secret = [{"name": "KEY", "secret_ref": "payments.key"}]
     write_unit(folder, "greedy", "cat", resource_limits={"network_access": True})
     write_unit(folder, "charge", "cat", environment_variables=secret)
-    topics = {"orders": {"tenant": "shop", "unit": "chrage", "start": "latest"}}
+    topics = {"orders": {"unit": "chrage", "start": "latest"}}
     report = Report(
         f"--units={folder}", f"--topics={json.dumps(topics)}", "--allow-secret=charge=payments.key"
     )

@@ -36,6 +36,7 @@ topics:
     when: {/status: succeeded}
     input_from: /output
     idempotency_key_from: /receipt/operation_key
+    results_topic: FLEET.results
     mounts: ["SHARED:rw"]
 """
 BOUND = {"unit": "echo", "start": "earliest"}
@@ -162,6 +163,13 @@ def test_skipped_records_hold_nothing_up_and_broken_ones_become_dead_letters(fle
     }
     assert fleet.read("dead") == ["<xml/>"]
     assert len(fleet.audit("finished")) == 2
+
+
+def test_a_worker_does_not_start_if_a_tenants_results_would_go_to_another(fleet):
+    topics = {fleet.topic("a"): {"tenant": "red"}}
+    worker = fleet.start(f"--topics={json.dumps(topics)}", wait=False)
+    assert worker.process.wait(60) == 2
+    assert f"the policy of {fleet.topic('a')} needs a results_topic" in worker.log()
 
 
 def test_tenants_share_no_receipt_and_get_their_results_on_their_own_topics(fleet):

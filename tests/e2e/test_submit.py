@@ -173,7 +173,8 @@ def test_a_dry_run_runs_nothing_on_a_topic_that_is_bound_to_a_unit(fleet):
     fleet.open_gate()
     topic = fleet.topic("orders")
     binding = {"unit": "charge", "start": "earliest", "mounts": [f"{fleet.shared}:rw"]}
-    flag = f"--topics={json.dumps({topic: {'tenant': 'shop', **binding}})}"
+    policy = {"tenant": "shop", "results_topic": fleet.topic("paid"), **binding}
+    flag = f"--topics={json.dumps({topic: policy})}"
     fleet.create_topics()
     fleet.cli("topics", "create", "--partitions=1", flag)
     fleet.start(flag)

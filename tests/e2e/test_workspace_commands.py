@@ -287,6 +287,7 @@ def test_put_needs_only_tools_and_a_pinned_workspace_does_not_pass_for_empty(fle
     write_files(fleet.folder, {"pinned/old": "", "source/new": "new"})
     topic = fleet.topic("agents")
     policy = {"tenant": "agents", "allow": ["tool"], "pinned_workspaces": {"pin": str(pinned)}}
+    policy["results_topic"] = fleet.topic("results")
     fleet.cli("topics", "create", "--partitions=1", f"--topics={json.dumps({topic: policy})}")
     fleet.start(f"--topics={json.dumps({topic: policy})}")
     status, errors = failure(fleet, "workspace", "put", "w", fleet.folder / "source")

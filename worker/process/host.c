@@ -105,7 +105,9 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_POLICIES:
         signal(SIGPIPE, SIG_IGN);
         signal(SIGHUP, SIG_IGN); /* A closed terminal, or a supervisor that asks for a reload. */
-        return policies_read(settings, &host->policies, err);
+        return policies_read(settings, &host->policies, err) < 0
+                   ? -1
+                   : policies_check_tenants(&host->policies, err);
     case HOST_PYTHON:
         return find_python(settings, host, err);
     case HOST_SLOTS:

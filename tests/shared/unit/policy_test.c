@@ -60,6 +60,32 @@ TEST(the_digest_follows_the_meaning_and_not_the_spelling)
     ck_assert_str_ne(policies.items[1].digest.text, policies.items[3].digest.text);
 }
 
+static const struct {
+    const char *topics, *own_tenant, *refused;
+} tenants[] = {
+    { "a: {}", .refused = NULL },
+    { "a: {tenant: red}", "red", NULL },
+    { "a: {tenant: red, results_topic: x}", .refused = NULL },
+    { "a: {tenant: red, results_topic: runfleet.results}", .refused = NULL },
+    { "runfleet.requests: {tenant: red}\na: {tenant: red}", .refused = NULL },
+    { "a: {tenant: red}", .refused = "the policy of a needs a results_topic" },
+    { "a: {}", "red", "its tenant is default" },
+    { "a: {tenant: red, results_topic: b}\nb: {tenant: red, unit: u, start: latest}",
+      .refused = "the policy of b" },
+};
+
+TEST_ROWS(a_topic_of_another_tenant_must_name_its_results_topic, tenants)
+{
+    DONE(policies_done) struct policies policies = { 0 };
+    struct error err;
+    ASSERT_OK(read_policies(row->topics, row->own_tenant ? SETTING_TENANT : SETTING_END,
+                            row->own_tenant, &policies, &err));
+    if (row->refused)
+        ASSERT_FAILS(policies_check_tenants(&policies, &err), ERR_USAGE, row->refused);
+    else
+        ASSERT_OK(policies_check_tenants(&policies, &err));
+}
+
 #define BOUND "unit: u, start: latest"
 
 static const struct {
