@@ -1,7 +1,10 @@
 #include "producer/live/verdict.h"
 
+#include <string.h>
+
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/record/result.h"
 
 static bool has_reason(const struct json *verdict, enum error_code code)
 {
@@ -30,4 +33,6 @@ void verdict_report(const struct json *verdict)
     const char *message = json_get_string(verdict, "message");
     if (reason && !has_reason(verdict, ERR_NONZERO_EXIT))
         log_error("%s: %s", reason, message ? message : "the run did not succeed");
+    else if (message && strstr(message, RESULT_LIMIT_MET))
+        log_warning("%s", message);
 }

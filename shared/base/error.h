@@ -41,6 +41,7 @@
     X(ERR_NONZERO_EXIT, "nonzero_exit", false)                                                     \
     X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false)                                             \
     X(ERR_OUT_OF_MEMORY, "out_of_memory", false)                                                   \
+    X(ERR_HOST_OUT_OF_MEMORY, "host_out_of_memory", false)                                         \
     X(ERR_COMMAND_NOT_FOUND, "command_not_found", false)                                           \
     X(ERR_BUILD_FAILED, "build_failed", false)                                                     \
     X(ERR_STAGING_FAILED, "staging_failed", false)                                                 \

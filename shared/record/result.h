@@ -6,6 +6,9 @@
 
 #define RESULT_SCHEMA "runfleet.result/1"
 
+/* In the message of a run that came up against a limit, whatever its status. */
+#define RESULT_LIMIT_MET "run met its limit of"
+
 enum result_status {
     RESULT_SUCCEEDED,
     RESULT_FAILED,

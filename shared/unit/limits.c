@@ -18,7 +18,7 @@ static const struct {
     [LIMIT_TIMEOUT_SECONDS] = { 0.001, 300, 365 * 86400 },
     [LIMIT_MEMORY_MB] = { 1, 512, 1 << 30 },
     [LIMIT_CPU_CORES] = { 0.01, 1, 4096 },
-    [LIMIT_MAX_PROCESSES] = { 1, 64, 1 << 22 },
+    [LIMIT_MAX_PROCESSES] = { 1, 512, 1 << 22 },
     [LIMIT_DISK_MB] = { 1, 256, 1 << 30 },
 };
 

@@ -6,8 +6,11 @@
 
 /* What a run may do differently the next time. */
 static const char *const reasons[] = {
-    "nonzero_exit",   "killed_by_signal", "out_of_memory",  "timeout", "output_unreadable",
-    "output_invalid", "output_too_large", "internal_error", NULL,
+    "nonzero_exit",       "killed_by_signal",
+    "out_of_memory",      "timeout",
+    "output_unreadable",  "output_invalid",
+    "output_too_large",   "internal_error",
+    "host_out_of_memory", NULL,
 };
 static const struct shape reason = { .type = SHAPE_STRING, .choices = reasons };
 
@@ -49,14 +52,24 @@ static bool is_retried(const struct json *retry, const char *why)
     return false;
 }
 
+static int64_t wait_ms(double first, double longest, const struct setback *setback)
+{
+    double whole = fmin(ldexp(first, (int)setback->attempt - 1), longest);
+    int64_t wait = llround(whole * 1e3 * (1 - setback->chance / 2.0 / UINT32_MAX));
+    return wait < setback->left_ms ? wait : -1;
+}
+
 int64_t retry_decide(const struct json *retry, const struct setback *setback)
 {
     if (setback->attempt >= json_integer(json_get(retry, "max_attempts"), 1) || !setback->reason ||
         !is_retried(retry, setback->reason))
         return -1;
+    return wait_ms(first_seconds(retry), longest_seconds(retry), setback);
+}
 
-    double whole =
-        fmin(ldexp(first_seconds(retry), (int)setback->attempt - 1), longest_seconds(retry));
-    int64_t wait_ms = llround(whole * 1e3 * (1 - setback->chance / 2.0 / UINT32_MAX));
-    return wait_ms < setback->left_ms ? wait_ms : -1;
+int64_t retry_after_shortage(const struct setback *setback)
+{
+    if (setback->attempt >= SHORTAGE_ATTEMPTS_MAX)
+        return -1;
+    return wait_ms(1, SHORTAGE_BACKOFF_SECONDS_MAX, setback);
 }

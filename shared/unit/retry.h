@@ -6,6 +6,8 @@
 
 #define RETRY_ATTEMPTS_MAX 100
 #define RETRY_BACKOFF_SECONDS_MAX 86400
+#define SHORTAGE_ATTEMPTS_MAX 20
+#define SHORTAGE_BACKOFF_SECONDS_MAX 60
 
 extern const struct shape retry_members[];
 
@@ -22,3 +24,6 @@ struct setback {
 /* Gives how long to wait before the next attempt, or -1 if this one was the last. The wait doubles
  * with each attempt, and chance takes up to half of it off. `retry` may be NULL. */
 int64_t retry_decide(const struct json *retry, const struct setback *setback);
+/* The same for a build or an unguarded run that the host had no memory for, whatever its unit says.
+ */
+int64_t retry_after_shortage(const struct setback *setback);

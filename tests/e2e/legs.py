@@ -2,6 +2,7 @@
 `once` there, and finds the processes of its runs; a new backend is a subclass and a row of LEGS."""
 
 import base64
+import contextlib
 import json
 import os
 import re
@@ -143,6 +144,25 @@ class Leg:
     def open_gates(self, gates):
         if gates:
             self.shell(f"kill {' '.join(gates)}")
+
+    @contextlib.contextmanager
+    def short_of_memory(self):
+        """The worker and its runs together may take 40 MB more than they have."""
+        if self.in_guest:
+            used, limits, most = "memory.current", ["memory.max"], "max"
+        else:
+            used, most = "memory.usage_in_bytes", "-1"
+            limits = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"]
+
+        def write(amount, files):
+            for file in (f"{self.cgroups[0]}/{name}" for name in files):
+                self.shell(f"test ! -e {file} || echo {amount} >{file}")
+
+        write(int(self.shell(f"cat {self.cgroups[0]}/{used}")) + (40 << 20), limits)
+        try:
+            yield
+        finally:
+            write(most, reversed(limits))
 
     def cgroups_beneath(self):
         return lines(self.shell(f"find {' '.join(self.cgroups)} -type d")) if self.cgroups else []

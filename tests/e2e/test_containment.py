@@ -35,6 +35,7 @@ defined shmget(7, 4096, 01600) && defined semget(7, 1, 01600) && defined msgget(
 syscall({ADD_KEY}, $type, $name, $value, 1, -4);
 """
 PERL_FILES = {"forks.pl": FORKS, "listens.pl": LISTENS, "leaves.pl": LEAVES}
+LARGE = "perl -e '$a = 1; $a x= 240 << 20'"  # Perl copies it, which still fits memory_mb.
 OUTPUT_FILE = {"output_mode": "output_file_json"}
 
 
@@ -73,7 +74,9 @@ PROBES = {
     "output": (f"{WAIT} yes {'x' * 999} | tee /dev/stderr | head -c 3M", {}),
     "grandchild": (f"(setsid sh -c 'trap \"\" HUP TERM; exec tail -f /dev/null' &); {WAIT} :", {}),
     "files": (
-        "ls -A / /etc /tmp; cat /proc/mounts; for place in / /usr /etc /dev /proc/sys/kernel/* "
+        "ls -A / /etc /tmp; ls -A /var/tmp /var/log /dev/.cgroups/*; "
+        "for place in / /usr /etc /dev /proc/sys/kernel/* "
+        "/sys/fs/cgroup/* /sys/fs/cgroup/*/* /sys/devices/system/cpu/online "
         "/tmp /dev/shm /workspace; do test -w $place && echo writable $place; done; true",
         {},
     ),
@@ -82,6 +85,13 @@ PROBES = {
         "find /proc/sys /var/tmp -type f -writable -o -name 'runfleet-test.*'; true",
         {},
     ),
+    "limits": (
+        "cd /sys/fs/cgroup; cat memory.max pids.max memory/memory.limit_in_bytes pids/pids.max; "
+        "cat /proc/self/oom_score_adj; nproc; find . -mindepth 2 -type d",
+        limits(memory_mb=48, max_processes=20),
+    ),
+    "large": (LARGE, {"side_effect": True}),
+    "large-once": (f"test $RUNFLEET_ATTEMPT = 2 || {LARGE} | cat", {}),
     "inherits": ("env; cat /proc/[0-9]*/environ; echo; echo descriptors; ls /proc/self/fd", {}),
     "looks": (f"{WAIT} cat /proc/[0-9]*/comm; ls /tmp", {}),
     "leaves": ("touch left /tmp/left /dev/shm/left && perl leaves.pl && perl listens.pl", {}),
@@ -148,7 +158,27 @@ def test_too_much_memory_ends_only_that_run(leg):
 
 
 def test_processes_are_limited(leg):
-    assert beside_a_neighbour(leg, "processes")["stdout"] == "4\n"
+    result = beside_a_neighbour(leg, "processes")
+    assert result["stdout"] == "4\n"
+    if leg.enforced_by == "cgroup":
+        assert result["message"].endswith("processes and threads; raise max_processes")
+        assert leg.ask("idle")["message"] is None
+
+
+def test_a_run_finds_its_own_limits_and_is_the_kernels_first_victim(leg):
+    if leg.engine:
+        pytest.skip("an engine shows the limits in its own way; see test_docker.py")
+    shown = [str(48 * MIB), "20"] if leg.enforced_by == "cgroup" else []
+    assert lines(leg.ask("limits")["stdout"]) == [*shown, "1000", "1"]
+
+
+def test_a_host_that_is_short_of_memory_kills_the_run_and_says_so(leg):
+    if not leg.cgroups:
+        pytest.skip("this leg has no cgroup that holds both the worker and its runs")
+    with leg.short_of_memory():
+        guarded, unguarded = leg.ask("large"), leg.ask("large-once")
+    assert verdict(guarded) == ("failed", "host_out_of_memory") and guarded["attempt"] == 1
+    assert (unguarded["status"], unguarded["attempt"]) == ("succeeded", 2)
 
 
 def test_cpu_is_limited_or_the_result_does_not_claim_it(leg):
@@ -171,6 +201,7 @@ def test_one_disk_limit_covers_all_that_is_writable_or_the_result_says_otherwise
     else:
         assert lines(result["stdout"]) == ["/workspace", "/tmp"]
     assert "No space left" in result["stderr"]
+    assert result["message"].endswith("limit of 5 MB of files; raise disk_mb")
     if leg.engine_name != "podman":  # There only the limit on memory bounds them.
         assert 1000 < int(beside_a_neighbour(leg, "inodes")["stdout"]) < 1300
 
@@ -201,8 +232,8 @@ def test_a_run_sees_no_host_file_outside_its_root(leg):
         return
     seen = lines(leg.ask("files")["stdout"])
     assert {"usr", "workspace", "passwd"} <= set(seen)
-    assert not {"var", "home", "root", "run", "sys", "shadow", "host-file"} & set(seen)
-    assert not [line for line in seen if "cgroup" in line]
+    assert not {"home", "root", "run", "shadow", "machine-id", "host-file"} & set(seen)
+    assert not [line for line in seen if line.startswith(("/var", "/dev/.cgroups"))]
     writable = [line.split()[1] for line in seen if line.startswith("writable ")]
     # The mode of ns_last_pid says 666, but writing it takes a capability.
     assert [place for place in writable if not place.endswith("/ns_last_pid")] == [

@@ -140,16 +140,15 @@ def test_a_run_trusts_the_hosts_certificate_authorities(site, folder):
     assert output(site.ask(request)) == "hello"
 
 
-def test_other_runs_of_the_slot_get_neither_the_network_nor_its_files(site):
+def test_other_runs_of_the_slot_get_neither_the_network_nor_its_name_server(site):
     source = f"""
 import os
 print(reach({SERVER!r}, {port_of(site.net.host.listen(TCP, SERVER))}), len(socket.if_nameindex()),
-      os.path.exists("/etc/resolv.conf"), os.path.exists("/etc/ssl") and os.listdir("/etc/ssl"),
-      os.access("/etc/ssl/certs", os.W_OK))
+      os.path.getsize("/etc/resolv.conf") > 0)
 """
     results = site.ask(python(source), python(source, network_access=False), python(source))
-    granted = "reached 2 True ['certs'] False"
-    assert list(map(output, results)) == [granted, "ENETUNREACH 1 False False False", granted]
+    granted = "reached 2 True"
+    assert list(map(output, results)) == [granted, "ENETUNREACH 1 False", granted]
 
 
 def test_link_local_addresses_and_denied_ranges_are_out_of_reach(site):
@@ -306,7 +305,7 @@ def test_the_launcher_gives_no_network_that_it_was_not_told_of(network, folder):
         ours.recv(4096)
         socket.send_fds(ours, [message(version, connect)], [their_slot.fileno()])
         slot.settimeout(PATIENCE)
-        limits, nothing_more = (1 << 26, 1 << 20, 10000, 8), (0, 0, 0, 0, 0, 0, "", "", 0)
+        limits, nothing_more = (1 << 26, 1 << 20, 10000, 8), (0, 0, 0, 0, 0, "", "", 0)
         slot.send(message(version, open_, "", *limits, has_network, *nothing_more))
         assert b"no policy grants" in slot.recv(4096)
 

@@ -87,7 +87,8 @@ def test_a_run_has_no_privilege_and_inherits_nothing(host, monkeypatch):
     assert (fields["NoNewPrivs"], fields["Seccomp"]) == ("1", "2")
     assert "0" not in fields["Uid"].split() + fields["Gid"].split() + fields["Groups"].split()
     assert {line.split("=")[0] for line in lines(environment["stdout"])} == {
-        *("PATH", "HOME", "TMPDIR", "LANG"),
+        *("PATH", "HOME", "TMPDIR", "LANG", "PYTHONUNBUFFERED"),
+        *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "GOMAXPROCS"),
         *("RUNFLEET_RUN_ID", "RUNFLEET_ATTEMPT", "RUNFLEET_OPERATION_KEY"),
         *("WORKSPACE_DIR", "SKILLS_DIR", "WORK_DIR", "OUTPUT_DIR", "RUN_DIR"),
     }

@@ -53,6 +53,7 @@ ALIKE = {
         print(os.environ, os.listdir("/proc/self/fd"), os.readlink("/proc/self/exe"), os.getcwd())
         kinds = ("Cap", "Sig", "Shd", "NoNew", "Seccomp", "Umask", "Groups", "Threads", "PPid")
         print([l for l in open("/proc/self/status") if l.startswith(kinds) and l[:4] != "SigQ"])
+        print(open("/proc/self/oom_score_adj").read(), open("/proc/self/cgroup").read())
         print(os.getsid(0) == os.getpid(), os.stat("/proc/self/fd").st_uid == os.getuid())
         print([signal.getsignal(n) for n in range(1, 32)], time.tzname, locale.setlocale(0))
         print([p for p in os.listdir("/proc") if p.isdigit()] == [str(os.getpid())], os.uname()[1])
@@ -327,6 +328,32 @@ def test_a_parent_that_dies_is_replaced_and_fails_no_run(pair):
     pair[0].warm_up()
 
 
+def test_tenants_share_no_parent(fleet):
+    topics = {
+        fleet.topic(name): {
+            "tenant": name,
+            "results_topic": fleet.topic(f"{name}-results"),
+            "allow": ["inline"],
+        }
+        for name in "ab"
+    }
+    flag = f"--topics={as_line(topics)}"
+    fleet.cli("topics", "create", "--partitions=1", flag)
+    fleet.start(flag, "--slots=1")
+    request = script("""print('{"hash": %d}' % hash("text"))""")
+    hashes = {"a": [], "b": []}
+
+    def each_has_started_warm_twice():
+        for name, seen in hashes.items():
+            result = fleet.ask(request, f"--topic={fleet.topic(name)}", flag)
+            seen += [result["output"]["hash"]] if start_of(result) == "warm" else []
+        return all(len(seen) >= 2 for seen in hashes.values())
+
+    until(each_has_started_warm_twice, "warm starts")
+    assert [len(set(seen)) for seen in hashes.values()] == [1, 1]
+    assert hashes["a"][0] != hashes["b"][0]
+
+
 def test_parents_are_bounded_in_number_and_their_children_in_time():
     waits = script("import signal; signal.pause()", limits={"timeout_seconds": 1})
     with Once("--slots=4", "--warm-python=2") as worker:
@@ -492,7 +519,9 @@ def test_a_run_is_in_its_inits_namespaces_and_leaves_no_stray(leg):
     assert leg.shell(f"grep NSpid /proc/{init}/status").split()[-1] == "1"
     if IS_ROOT or leg.in_guest:
         ours, inits = (leg.shell(f"readlink /proc/{pid}/ns/*") for pid in (script_pid, init))
-        assert ours == inits
+        assert [name.partition(":")[0] for name in set(lines(ours)) - set(lines(inits))] == (
+            ["cgroup"] if leg.enforced_by == "cgroup" else []
+        )
     status = lines(leg.shell(f"cat /proc/{script_pid}/status"))
     held = {line.split()[1] for line in status if line.startswith("Cap")}
     assert held == {"0" * 16} and "NoNewPrivs:\t1" in status

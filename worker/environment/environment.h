@@ -25,6 +25,7 @@ struct environment {
     /* The preparation that is under way. */
     bool is_preparing;
     bool has_built, has_waited, has_queued;
+    int64_t shortages; /* Builds that the host had no memory for. */
     int64_t next_look_up_ms;
     int64_t waits_until_ms; /* For another worker's build. */
     struct shelved *held;   /* The result. */

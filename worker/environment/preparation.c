@@ -15,6 +15,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/unit/retry.h"
 #include "worker/environment/environment.h"
 #include "worker/environment/toolchain.h"
 
@@ -204,6 +205,23 @@ static void keep_end(struct capture *kept, const struct capture *whole)
     kept->truncated = whole->truncated || start > 0;
 }
 
+static void build(struct task *task);
+
+/* Gives false if the host has been short of memory too often. */
+static bool build_again_later(struct environment *self, const struct error *cause)
+{
+    const struct setback setback = { .attempt = ++self->shortages, .left_ms = INT64_MAX };
+    int64_t wait_ms = retry_after_shortage(&setback);
+    if (wait_ms < 0)
+        return false;
+    log_warning("%s will be built again: %s", self->order.unit->manifest->unit_id, cause->message);
+    audit_build(self, cause);
+    plan_done(&self->plan);
+    outcome_done(&self->execution.outcome);
+    later(self, build, wait_ms);
+    return true;
+}
+
 static void on_built(struct task *task)
 {
     struct environment *self = OF_TASK(task);
@@ -217,6 +235,8 @@ static void on_built(struct task *task)
         transfer(self, store, on_stored);
         return;
     }
+    if (err.code == ERR_HOST_OUT_OF_MEMORY && build_again_later(self, &err))
+        return;
     if (self->plan.steps[culprit].spec.kind == STEP_COMMAND) {
         keep_end(&self->output, &outcome->steps[culprit].output);
         keep_end(&self->errors, &outcome->steps[culprit].errors);
@@ -460,6 +480,7 @@ void preparation_begin(struct environment *environment)
 {
     environment->is_preparing = true;
     environment->has_built = environment->has_waited = environment->has_queued = false;
+    environment->shortages = 0;
     buffer_done(&environment->output.bytes);
     buffer_done(&environment->errors.bytes);
     environment->output = environment->errors = (struct capture){ 0 };

@@ -23,7 +23,7 @@ struct guest {
     /* If set, it is tried before a command is started afresh. It gives init's new child, or -1. */
     pid_t (*start_warm)(const struct guest *guest, const struct step_spec *step,
                         const int streams[STREAM_COUNT]);
-    struct warm_parent *warm_parent;
+    struct warm_parents *warm_parents;
     /* If set, init calls it just before and after it starts a step, which inherits from init. */
     void (*around_start)(bool is_before);
     /* Set if the run has a network, which init then keeps from what a DENY names. */
@@ -35,6 +35,7 @@ struct init_report {
     struct error set_up_failure;
     bool has_exit; /* Of a step that `ends_quietly`. */
     struct step_exit exit;
+    bool has_filled_disk;
 };
 
 struct init {
@@ -54,6 +55,8 @@ int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd
                struct error *err);
 /* Then adds the read-only paths and the granted mounts. */
 int view_attach(const struct guest *guest, struct error *err);
+/* Whether the run has used up its room for files. */
+bool view_is_full(void);
 
 /* The caller has blocked every signal, and is process 1 or has called family_adopt(). Leaves the
  * cause in errno. */
@@ -70,6 +73,8 @@ _Noreturn void steps_serve(const struct init *init);
  * step's texts. */
 int step_confine(const struct guest *guest, const struct step_spec *step,
                  const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err);
+/* Has the kernel kill the caller, and what it starts, before the worker when memory runs out. */
+void step_become_first_victim(void);
 /* Starts a step with no privilege left, and gives its process id. */
 pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err);

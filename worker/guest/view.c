@@ -6,16 +6,18 @@
 #include <sys/fsuid.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "worker/guest/guest.h"
+#include "worker/launcher/limits_view.h"
 
 #define SCRATCH WORKSPACE_PATH
 #define LAYERS "lowerdir=" SCRATCH "/files,upperdir=" SCRATCH "/changes,workdir=" SCRATCH "/work"
 #define BYTES_PER_INODE 4096
 #define INODES_LEAST 1024
-#define TERMINALS_MAX "8"
+#define TERMINALS_MAX "64"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -81,12 +83,17 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, int *re
 
 int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd, struct error *err)
 {
+    AUTO_CLOSE int cgroup_fd = -1;
+    if (limits_view_open(guest->cgroup, &cgroup_fd) < 0)
+        return unavailable(err, "clone the mount of the run's cgroup");
     if (setns(guest->root->namespace_fd, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
         return unavailable(err, "enter the run's mount namespace");
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=ptraceable") < 0)
         return unavailable(err, "mount /proc (a container must leave its own /proc unmasked)");
-    if (guest->spec->has_terminal && mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
-                                           "newinstance,ptmxmode=666,max=" TERMINALS_MAX) < 0)
+    if (limits_view_attach(guest->cgroup, cgroup_fd) < 0)
+        return unavailable(err, "mount the run's cgroup");
+    if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
+              "newinstance,ptmxmode=666,max=" TERMINALS_MAX) < 0)
         return unavailable(err, "mount /dev/pts");
     if (mount_scratch(guest, err) < 0)
         return -1;
@@ -162,4 +169,10 @@ int view_attach(const struct guest *guest, struct error *err)
             return unavailable(err, "make %s read-only", path);
     }
     return 0;
+}
+
+bool view_is_full(void)
+{
+    struct statfs room;
+    return statfs(TEMPORARY_PATH, &room) == 0 && (room.f_bavail == 0 || room.f_ffree == 0);
 }

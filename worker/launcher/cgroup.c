@@ -1,9 +1,12 @@
 #include "worker/launcher/cgroup.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
 #include "worker/launcher/cgroup_path.h"
 #include "worker/launcher/delegation.h"
 
@@ -11,7 +14,7 @@
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
-static const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu", "pids" };
+const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu", "pids" };
 
 static int remove_base(int parent_fd, const char *name)
 {
@@ -45,7 +48,9 @@ static int add_hierarchy(struct cgroups *cgroups, const char *path, struct error
     if (own_fd < 0 ||
         scratch_make(own_fd, 0755, remove_base, &cgroups->bases[cgroups->hierarchies]) < 0)
         return unavailable(err, "make a cgroup in %s", path);
-    cgroups->own_fds[cgroups->hierarchies++] = fd_take(&own_fd);
+    size_t i = cgroups->hierarchies++;
+    cgroups->own_fds[i] = fd_take(&own_fd);
+    cgroups->base_paths[i] = path_join(path, cgroups->bases[i].name);
     return 0;
 }
 
@@ -59,6 +64,18 @@ static int add_unified(struct cgroups *cgroups, const char *own, bool is_top, pi
     if (delegation_enable(cgroups->bases[0].fd) < 0)
         return unavailable(err, "enable the controllers in %s", path);
     return 0;
+}
+
+/* cpuacct is often in the hierarchy of cpu. */
+static void add_others(struct cgroups *cgroups, const char *memberships, const char *mounts)
+{
+    static const char *const names[] = { "cpuset", "cpuacct" };
+    AUTO_FREE char *of_cpu = path_parent(cgroups->base_paths[CONTROLLER_CPU]);
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        AUTO_FREE char *path = cgroup_own_path(memberships, mounts, names[i]);
+        if (path && !text_equal(path, of_cpu) && access(path, X_OK) == 0)
+            strings_add(&cgroups->others, path);
+    }
 }
 
 static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *err)
@@ -83,6 +100,7 @@ static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *
         if (add_hierarchy(cgroups, path, err) < 0)
             return -1;
     }
+    add_others(cgroups, buffer_text(&own), buffer_text(&mounts));
     return 0;
 }
 
@@ -102,5 +120,7 @@ void cgroups_remove(struct cgroups *cgroups)
         remove_base(cgroups->own_fds[i], cgroups->bases[i].name);
         fd_close(&cgroups->own_fds[i]);
         fd_close(&cgroups->bases[i].fd);
+        free(TAKE(cgroups->base_paths[i]));
     }
+    strings_done(&cgroups->others);
 }

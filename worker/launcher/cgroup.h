@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shared/base/error.h"
+#include "shared/base/strings.h"
 #include "worker/launcher/scratch.h"
 
 enum controller {
@@ -12,11 +13,15 @@ enum controller {
     CONTROLLER_COUNT
 };
 
+extern const char *const controller_names[CONTROLLER_COUNT];
+
 /* The launcher's. Zeroed, it has none. */
 struct cgroups {
     size_t hierarchies; /* 1 for v2, and one a controller for v1. */
     int own_fds[CONTROLLER_COUNT];
     struct scratch bases[CONTROLLER_COUNT];
+    char *base_paths[CONTROLLER_COUNT];
+    struct strings others; /* On v1: its own cgroups for cpuset and cpuacct, which runs stay in. */
 };
 
 /* On v2 this may move the caller into a leaf, and `worker` with it unless that is 0. */

@@ -24,8 +24,8 @@ static const char always[] =
     "link linkat listxattr llistxattr lremovexattr lseek lsetxattr lstat mkdir mkdirat newfstatat "
     "pipe pipe2 pread64 preadv preadv2 pwrite64 pwritev pwritev2 read readahead readlink "
     "readlinkat readv removexattr rename renameat renameat2 rmdir sendfile setxattr splice stat "
-    "statfs statx symlink symlinkat sync_file_range tee truncate umask unlink unlinkat utime "
-    "utimensat utimes write writev "
+    "statfs statx symlink symlinkat sync_file_range syncfs tee truncate umask unlink unlinkat "
+    "utime utimensat utimes write writev "
     /* Waiting. */
     "epoll_create epoll_create1 epoll_ctl epoll_pwait epoll_pwait2 epoll_wait eventfd eventfd2 "
     "futex futex_waitv io_cancel io_destroy io_getevents io_setup io_submit pause poll ppoll "

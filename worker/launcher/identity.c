@@ -47,13 +47,14 @@ static int write_map(const char *process, const char *file, unsigned inside, uns
     return file_overwrite(AT_FDCWD, path, line);
 }
 
-static int enter_user_namespace(const struct identity *identity, struct error *err)
+int identity_enter_user_namespace(struct error *err)
 {
+    uid_t uid = geteuid();
+    gid_t gid = getegid();
     struct userns_facts facts = userns_facts_read();
     bool was_made = unshare(CLONE_NEWUSER | CLONE_NEWNS) == 0;
     if (was_made && file_overwrite(AT_FDCWD, "/proc/self/setgroups", "deny") == 0 &&
-        write_map("self", "uid_map", identity->uid, identity->uid) == 0 &&
-        write_map("self", "gid_map", identity->gid, identity->gid) == 0)
+        write_map("self", "uid_map", uid, uid) == 0 && write_map("self", "gid_map", gid, gid) == 0)
         return 0;
     error_record(err, ERR_ISOLATION_UNAVAILABLE, errno, "make a user namespace");
     error_append(err, ". %s", userns_explain(facts, errno, was_made));
@@ -65,7 +66,7 @@ int identity_take(uid_t first_uid, bool for_namespaces, struct identity *identit
 {
     *identity = (struct identity){ .uid = geteuid(), .gid = getegid(), .is_own = geteuid() == 0 };
     if (!identity->is_own)
-        return for_namespaces ? enter_user_namespace(identity, err) : 0;
+        return for_namespaces ? identity_enter_user_namespace(err) : 0;
 
     if (lease_uid(first_uid, &identity->uid, err) < 0)
         return -1;

@@ -24,7 +24,7 @@ struct keeper {
     struct root networked_root;
     struct dock dock;
     struct slot_cgroup cgroup;
-    struct warm_parent warm;
+    struct warm_parents warm;
     struct init_report report; /* Of the present run. */
 };
 
@@ -43,10 +43,10 @@ static int restrict_descendants(const struct launcher *launcher, struct error *e
     return 0;
 }
 
-static int prepare_for_networks(struct keeper *keeper, struct error *err)
+static int prepare_for_networks(struct keeper *keeper, const struct root_parts *parts,
+                                struct error *err)
 {
-    const struct launcher *launcher = keeper->launcher;
-    if (!launcher->grants_network) {
+    if (!keeper->launcher->grants_network) {
         error_record(&keeper->network_refusal, ERR_NETWORK_NOT_ALLOWED, 0,
                      "the run asks for a network, which no policy grants; see --allow-network, "
                      "and a sidecar's --grant-network");
@@ -54,8 +54,37 @@ static int prepare_for_networks(struct keeper *keeper, struct error *err)
     }
     if (dock_make(&keeper->identity, &keeper->dock, &keeper->network_refusal) < 0)
         return 0;
-    return root_build(launcher->staging_path, &launcher->extra_paths, true, &keeper->identity,
-                      &keeper->networked_root, err);
+    return root_build(parts, &keeper->networked_root, err);
+}
+
+static int prepare_native(struct keeper *keeper, struct error *err)
+{
+    const struct launcher *launcher = keeper->launcher;
+    AUTO_CLOSE int etc_fd = -1;
+    AUTO_CLOSE int networked_etc_fd = -1;
+    if (etc_open(&launcher->etc, &etc_fd, err) < 0 ||
+        (launcher->grants_network && etc_open(&launcher->etc, &networked_etc_fd, err) < 0) ||
+        identity_take(launcher->first_uid, true, &keeper->identity, err) < 0 ||
+        slot_cgroup_init(&keeper->cgroup, &launcher->cgroups, err) < 0)
+        return -1;
+    if (netns_make(-1, &keeper->loopback) < 0)
+        return unavailable(err, "make a network namespace");
+
+    struct root_parts parts = {
+        .staging = launcher->staging_path,
+        .shown = &launcher->shown,
+        .python_prefixes = &launcher->python_prefixes,
+        .etc_fd = etc_fd,
+        .identity = &keeper->identity,
+        .cgroup = &keeper->cgroup,
+    };
+    if (root_build(&parts, &keeper->root, err) < 0)
+        return -1;
+    parts.etc_fd = networked_etc_fd;
+    parts.for_network = true;
+    if (prepare_for_networks(keeper, &parts, err) < 0)
+        return -1;
+    return restrict_descendants(launcher, err);
 }
 
 static int prepare(struct keeper *keeper, struct error *err)
@@ -64,23 +93,11 @@ static int prepare(struct keeper *keeper, struct error *err)
     *err = launcher->refusal;
     if (err->code != ERR_NONE)
         return -1;
-
-    bool is_native = launcher->backend == BACKEND_NATIVE;
-    if (identity_take(launcher->first_uid, is_native, &keeper->identity, err) < 0)
+    if (launcher->backend == BACKEND_NATIVE)
+        return prepare_native(keeper, err);
+    if (identity_take(launcher->first_uid, false, &keeper->identity, err) < 0)
         return -1;
-    if (!is_native)
-        return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? unavailable(err, "set no_new_privs")
-                                                          : 0;
-
-    slot_cgroup_init(&keeper->cgroup, &launcher->cgroups);
-    if (netns_make(-1, &keeper->loopback) < 0)
-        return unavailable(err, "make a network namespace (a container needs CAP_SYS_ADMIN for it, "
-                                "without which Docker's default seccomp profile forbids it too)");
-    if (root_build(launcher->staging_path, &launcher->extra_paths, false, &keeper->identity,
-                   &keeper->root, err) < 0 ||
-        prepare_for_networks(keeper, err) < 0)
-        return -1;
-    return restrict_descendants(launcher, err);
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? unavailable(err, "set no_new_privs") : 0;
 }
 
 static int64_t microseconds(struct timeval time)
@@ -112,6 +129,7 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
 
     end->cpu_us = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
     end->peak_memory_bytes = usage.ru_maxrss * (int64_t)KIB;
+    end->limits_met |= keeper->report.has_filled_disk ? MET_DISK : 0;
     keeper->report.has_exit &= status == 0; /* It may have been killed amid writing that. */
     if (keeper->report.set_up_failure.code != ERR_NONE)
         end->error = keeper->report.set_up_failure;
@@ -138,7 +156,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
                         struct sandbox_end *end)
 {
     const struct launcher *launcher = keeper->launcher;
-    const struct root *root = spec->has_network ? &keeper->networked_root : &keeper->root;
+    struct root *root = spec->has_network ? &keeper->networked_root : &keeper->root;
     const struct attachment_sources sources = {
         { launcher->trees_path, &launcher->mounts },
         &keeper->identity,
@@ -154,9 +172,10 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         .cgroup = &keeper->cgroup,
         .filter = &launcher->filters.step,
     };
-    warm_parent_offer(&keeper->warm, &guest);
+    warm_parents_offer(&keeper->warm, &guest);
     struct error err;
     if (attachments_open(&sources, spec, &attachments, &err) < 0 ||
+        root_set_cores(root, sandbox_cores(spec), &err) < 0 ||
         slot_cgroup_begin(&keeper->cgroup, spec, &err) < 0) {
         end->error = err;
     } else {
@@ -192,18 +211,18 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
 void keeper_main(const struct launcher *launcher, int socket_fd)
 {
     struct keeper keeper = { .launcher = launcher, .socket_fd = socket_fd };
-    keeper.warm = (struct warm_parent){ .pool = &launcher->warm,
-                                        .identity = &keeper.identity,
-                                        .root = &keeper.root,
-                                        .netns = &keeper.loopback };
+    keeper.warm = (struct warm_parents){ .pool = &launcher->warm,
+                                         .identity = &keeper.identity,
+                                         .root = &keeper.root,
+                                         .netns = &keeper.loopback };
     struct error refusal;
     bool prepared = prepare(&keeper, &refusal) == 0;
 
     for (;;) {
-        warm_parent_tend(&keeper.warm, socket_fd);
+        warm_parents_tend(&keeper.warm, socket_fd);
         AUTO_MESSAGE struct message request = { 0 };
         if (message_receive(socket_fd, &request) <= 0) {
-            warm_parent_stop(&keeper.warm);
+            warm_parents_stop(&keeper.warm);
             _exit(EXIT_OK);
         }
         if (request.type != MESSAGE_OPEN)

@@ -10,7 +10,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/launcher/local.h"
-#include "worker/launcher/root.h"
+#include "worker/launcher/shown.h"
 #include "worker/sandbox/backend.h"
 
 static void keep_slot(const void *launcher, int socket_fd)
@@ -29,7 +29,8 @@ static void check_capabilities(struct launcher *launcher)
 
 static int prepare_native(struct launcher *launcher, struct error *err)
 {
-    if (root_find_python(launcher->python, &launcher->extra_paths, err) < 0 ||
+    if (shown_find(&launcher->given_paths, launcher->trees_path, &launcher->shown, err) < 0 ||
+        shown_find_python(launcher->python, &launcher->python_prefixes, err) < 0 ||
         denied_ranges_read(&launcher->denied_texts, &launcher->denied, err) < 0 ||
         filters_compile(&launcher->filters, err) < 0)
         return -1;
@@ -93,10 +94,12 @@ static int prepare(struct launcher *launcher, struct error *err)
         return prepare_local(launcher, err);
     if (prepare_native(launcher, err) < 0)
         return -1;
+    if (launcher->refusal.code == ERR_NONE)
+        etc_make(launcher->staging_path, &launcher->shown, &launcher->etc, &launcher->refusal);
 
     struct error cause;
     if (warm_pool_open(&launcher->warm, launcher->warm_parents, launcher->python,
-                       &launcher->extra_paths, &cause) < 0)
+                       &launcher->python_prefixes, &cause) < 0)
         log_warning("Python starts cold: %s", cause.message);
     if (!text_equal(backend, "auto") || launcher->terms.strictness != STRICTNESS_PERMISSIVE ||
         try_native(launcher, &cause) == 0)
@@ -114,7 +117,9 @@ int launcher_init(struct launcher *launcher, const struct settings *settings, st
         .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+        .etc = ETC_NONE,
     };
+    strings_add_all(&launcher->given_paths, settings_list(settings, SETTING_SHOW_PATH));
     strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
     return allowlist_read_with_flags(settings, &launcher->mounts, err);
 }
@@ -141,7 +146,10 @@ void launcher_done(struct launcher *launcher)
     allowlist_done(&launcher->mounts);
     denied_ranges_done(&launcher->denied);
     strings_done(&launcher->denied_texts);
-    strings_done(&launcher->extra_paths);
+    strings_done(&launcher->python_prefixes);
+    strings_done(&launcher->given_paths);
+    strings_done(&launcher->shown);
+    etc_done(&launcher->etc);
     free(TAKE(launcher->python));
 }
 

@@ -16,6 +16,7 @@
 #include "shared/settings/command.h"
 #include "shared/unit/allowlist.h"
 #include "worker/launcher/cgroup.h"
+#include "worker/launcher/etc.h"
 #include "worker/launcher/filter.h"
 #include "worker/launcher/network.h"
 #include "worker/launcher/terms.h"
@@ -25,7 +26,8 @@
 #define LAUNCHER_PROCESS_NAME "runfleet-launch"
 #define LAUNCHER_SETTINGS                                                                          \
     SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
-        SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON
+        SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON,                \
+        SETTING_SHOW_PATH
 
 struct launcher {
     const char *wanted_backend; /* As --backend names it; NULL is native. */
@@ -42,7 +44,9 @@ struct launcher {
     bool grants_network;
     struct strings denied_texts;
     struct denied_ranges denied;
-    struct strings extra_paths;
+    struct strings python_prefixes;
+    struct strings given_paths, shown; /* As --show-path has them, and as shown_find() gives. */
+    struct etc etc;
     uid_t first_uid;
     struct filters filters;
     struct cgroups cgroups;

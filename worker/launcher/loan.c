@@ -19,12 +19,12 @@
 /* The child goes on beneath this frame, where the stack grows as it needs and has its guard.
  * Meanwhile the caller makes one bare system call, which touches nothing of theirs. CLONE_VFORK
  * would do that too, but each waiting caller would count towards the host's load average. */
-int loan_run(int namespaces, int (*work)(void *context), void *context, struct rusage *ret_usage)
+int loan_run(int flags, int (*work)(void *context), void *context, struct rusage *ret_usage)
 {
     char *top = (char *)__builtin_frame_address(0) - MARGIN_BYTES;
     top -= (uintptr_t)top % (uintptr_t)getpagesize();
     int status;
-    pid_t pid = clone(work, top, namespaces | CLONE_VM | SIGCHLD, context);
+    pid_t pid = clone(work, top, flags | CLONE_VM | SIGCHLD, context);
     if (pid < 0)
         return -1;
     if (syscall(SYS_wait4, pid, &status, 0, ret_usage) != pid)

@@ -5,7 +5,7 @@
 
 #include <sys/resource.h>
 
-/* Calls `work` in the child, blocks until that has ended, and gives its wait status. The caller has
- * blocked every signal. The child must free what it allocates, and wipe what is secret there; its
- * stack is wiped here. Leaves the cause in errno. */
-int loan_run(int namespaces, int (*work)(void *context), void *context, struct rusage *ret_usage);
+/* Calls `work` in a child with these flags of clone(), blocks until that has ended, and gives its
+ * wait status. The caller has blocked every signal. The child must free what it allocates, and wipe
+ * what is secret there; its stack is wiped here. Leaves the cause in errno. */
+int loan_run(int flags, int (*work)(void *context), void *context, struct rusage *ret_usage);

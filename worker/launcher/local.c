@@ -11,12 +11,22 @@
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
 #include "shared/unit/mount.h"
+#include "worker/launcher/git_config.h"
 
 static int make_own(const char *path, const struct identity *identity)
 {
     if (mkdir(path, 0700) < 0)
         return -1;
     return identity->is_own ? chown(path, identity->uid, identity->gid) : 0;
+}
+
+/* Git looks for it in HOME, which is that folder. */
+static int make_home(const char *path, const struct identity *identity, struct error *err)
+{
+    AUTO_FREE char *config = path_join(path, ".gitconfig");
+    return make_own(path, identity) < 0
+               ? -1
+               : file_create(AT_FDCWD, config, 0644, slice_of(GIT_CONFIG_TEXT), err);
 }
 
 int local_folders_open(const struct scratch *base, const struct identity *identity,
@@ -26,7 +36,7 @@ int local_folders_open(const struct scratch *base, const struct identity *identi
     folders->workspace = path_join(folders->top, "workspace");
     folders->temporary = path_join(folders->top, "tmp");
     if (mkdir(folders->top, 0711) < 0 || make_own(folders->workspace, identity) < 0 ||
-        make_own(folders->temporary, identity) < 0)
+        make_home(folders->temporary, identity, err) < 0)
         return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "give the run its folders in %s",
                            folders->top);
     return 0;

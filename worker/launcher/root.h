@@ -4,6 +4,7 @@
 
 #include "shared/base/strings.h"
 #include "worker/launcher/identity.h"
+#include "worker/launcher/slot_cgroup.h"
 
 /* What covers the blocked parts of a mount. */
 #define ROOT_EMPTY_FILE "/dev/.empty-file"
@@ -12,13 +13,19 @@
 struct root {
     int namespace_fd; /* A mount namespace that holds the tree. Each run starts from a copy. */
     int writable_fd;  /* The tree's top, for making mount points. */
+    int64_t cores;
 };
 
-/* Leaves the caller in its own mount namespace. `staging` is any folder, which is covered for a
- * moment where nobody else sees it; `extra_paths` are shown besides /usr. A tree that is
- * `for_network` also has what DNS and TLS need. */
-int root_build(const char *staging, const struct strings *extra_paths, bool for_network,
-               const struct identity *identity, struct root *ret_root, struct error *err);
+struct root_parts {
+    const char *staging; /* Any folder. It is covered for a moment, where nobody else sees that. */
+    const struct strings *shown, *python_prefixes; /* Besides /usr; see shown.h. */
+    int etc_fd;                                    /* From etc_open(). It serves one tree. */
+    const struct identity *identity;
+    const struct slot_cgroup *cgroup;
+    bool for_network; /* The tree then names a DNS server. */
+};
 
-/* Adds the folders outside /usr that a Python interpreter needs. Fails with ERR_USAGE. */
-int root_find_python(const char *python, struct strings *extra_paths, struct error *err);
+/* Leaves the caller in its own mount namespace. */
+int root_build(const struct root_parts *parts, struct root *ret_root, struct error *err);
+/* Between runs: sets how many cores the tree says are online. */
+int root_set_cores(struct root *root, int64_t cores, struct error *err);

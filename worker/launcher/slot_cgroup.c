@@ -4,10 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/path.h"
 #include "shared/base/text.h"
 
 #define PERIOD_US 100000
@@ -15,6 +17,8 @@
 /* A cgroup is never quite empty: each core charges 256 KiB ahead, and some frees are deferred. */
 #define LEFTOVER_BYTES_MAX ((int64_t)MIB)
 #define LEFTOVERS_IN_LIMIT 100
+/* The kernel may give up on a cgroup that is this close to its limit. */
+#define LIMIT_MARGIN_BYTES ((int64_t)MIB)
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -31,19 +35,16 @@ static int write_number(int dir_fd, const char *file, int64_t number)
 }
 
 /* The number that follows `key`, or -1. */
-static int64_t read_gauge(const struct slot_cgroup *slot, enum gauge gauge, const char *key)
+static int64_t read_number(int fd, const char *key)
 {
     char text[KIB] = "";
-    bool has_text = pread(slot->gauge_fds[gauge], text, sizeof text - 1, 0) > 0;
-    const char *at = has_text ? strstr(text, key) : NULL;
+    const char *at = pread(fd, text, sizeof text - 1, 0) > 0 ? strstr(text, key) : NULL;
     return at ? strtoll(at + strlen(key), NULL, 10) : -1;
 }
 
-void slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups)
+static int64_t read_gauge(const struct slot_cgroup *slot, enum gauge gauge, const char *key)
 {
-    *slot = (struct slot_cgroup){ cgroups, .fds = { -1, -1, -1 }, .join_fds = { -1, -1, -1 },
-                                  .gauge_fds = { -1, -1, -1 } };
-    snprintf(slot->name, sizeof slot->name, "slot-%d", getpid());
+    return read_number(slot->gauge_fds[gauge], key);
 }
 
 static bool is_unified(const struct slot_cgroup *slot)
@@ -77,7 +78,54 @@ static int make(struct slot_cgroup *slot, size_t hierarchy)
         return -1;
     if (hierarchy == CONTROLLER_MEMORY)
         open_gauges(slot);
+    if (hierarchy == CONTROLLER_PIDS || is_unified(slot)) {
+        fd_close(&slot->refusals_fd);
+        slot->refusals_fd = openat(slot->fds[hierarchy], "pids.events", O_RDONLY | O_CLOEXEC);
+        slot->refusals = read_number(slot->refusals_fd, "max ");
+    }
     return 0;
+}
+
+static int make_all(struct slot_cgroup *slot, struct error *err)
+{
+    for (size_t i = 0; i < slot->cgroups->hierarchies; i++)
+        if (make(slot, i) < 0)
+            return unavailable(err, "make the run's cgroup");
+    return 0;
+}
+
+/* The base has no limit, so it hears only of the cgroups above it. */
+static int watch_for_shortages(int base_fd)
+{
+    AUTO_CLOSE int event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
+    AUTO_CLOSE int control_fd = openat(base_fd, "memory.oom_control", O_RDONLY | O_CLOEXEC);
+    AUTO_FREE char *pair = string_format("%d %d", event_fd, control_fd);
+    return file_overwrite(base_fd, "cgroup.event_control", pair) < 0 ? -1 : fd_take(&event_fd);
+}
+
+/* Whether there was one since the last call. */
+static bool take_shortage(const struct slot_cgroup *slot)
+{
+    eventfd_t count;
+    return slot->shortages_fd >= 0 && eventfd_read(slot->shortages_fd, &count) == 0;
+}
+
+int slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups, struct error *err)
+{
+    *slot = (struct slot_cgroup){
+        cgroups,
+        .fds = { -1, -1, -1 },
+        .join_fds = { -1, -1, -1 },
+        .gauge_fds = { -1, -1, -1 },
+        .refusals_fd = -1,
+        .shortages_fd = -1,
+    };
+    snprintf(slot->name, sizeof slot->name, "slot-%d", getpid());
+    for (size_t i = 0; i < cgroups->hierarchies; i++)
+        slot->paths[i] = path_join(cgroups->base_paths[i], slot->name);
+    if (cgroups->hierarchies > 1)
+        slot->shortages_fd = watch_for_shortages(cgroups->bases[CONTROLLER_MEMORY].fd);
+    return make_all(slot, err);
 }
 
 static void discard(struct slot_cgroup *slot)
@@ -164,11 +212,11 @@ int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec,
 {
     if (slot->cgroups->hierarchies == 0)
         return 0;
-    if (slot->fds[CONTROLLER_MEMORY] >= 0 && !renew(slot, spec->memory_bytes))
+    if (slot->limits[CONTROLLER_MEMORY] > 0 && !renew(slot, spec->memory_bytes))
         discard(slot);
-    for (size_t i = 0; i < slot->cgroups->hierarchies; i++)
-        if (make(slot, i) < 0)
-            return unavailable(err, "make the run's cgroup");
+    if (make_all(slot, err) < 0)
+        return -1;
+    take_shortage(slot);
     if (set_limits(slot, spec) < 0)
         return unavailable(err, "set the limits of the run's cgroup");
     return 0;
@@ -183,6 +231,15 @@ int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err
     return 0;
 }
 
+/* For a cgroup in which the kernel has killed. v2 counts how often the cgroup's own limit was the
+ * cause. On v1 the peak must tell, which files that were only read can also take to the limit. */
+static bool has_met_its_memory_limit(const struct slot_cgroup *slot, int64_t peak)
+{
+    if (is_unified(slot))
+        return read_gauge(slot, GAUGE_EVENTS, "\noom ") > 0;
+    return peak >= slot->limits[CONTROLLER_MEMORY] - LIMIT_MARGIN_BYTES && !take_shortage(slot);
+}
+
 void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end)
 {
     if (slot->cgroups->hierarchies == 0)
@@ -193,4 +250,11 @@ void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end)
     end->has_cgroup = true;
     end->peak_memory_bytes = peak > 0 ? peak : end->peak_memory_bytes; /* v2 has it from 5.19. */
     end->oom_kills = kills > 0 ? kills : 0;
+    if (kills > 0 && has_met_its_memory_limit(slot, peak))
+        end->limits_met |= MET_MEMORY;
+
+    int64_t refusals = read_number(slot->refusals_fd, "max ");
+    if (refusals > slot->refusals)
+        end->limits_met |= MET_PROCESSES;
+    slot->refusals = refusals;
 }

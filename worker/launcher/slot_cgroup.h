@@ -19,18 +19,24 @@ enum gauge {
 struct slot_cgroup {
     const struct cgroups *cgroups;
     char name[24];
+    char *paths[CONTROLLER_COUNT];
     int fds[CONTROLLER_COUNT];
     int join_fds[CONTROLLER_COUNT]; /* A process joins by writing "0" to each that is open. */
     int gauge_fds[GAUGE_COUNT];
     int64_t limits[CONTROLLER_COUNT]; /* As they are set; 0 where that is not known. */
     bool has_killed;                  /* The kernel's count of that cannot be reset. */
+    int refusals_fd;                  /* Counts the forks that the limit on processes refused. */
+    int64_t refusals;                 /* That count, when the last run ended. */
+    int shortages_fd; /* On v1, it is told when a cgroup above runs out of memory. */
 };
 
-void slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups);
+/* It lasts as long as the process. */
+int slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups, struct error *err);
 int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec, struct error *err);
 /* Counts a process with a single thread against the run's limits. */
 int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err);
-/* After a begin that succeeded, once the run's processes are gone: notes its peak and OOM kills. */
+/* After a begin that succeeded, once the run's processes are gone: notes its peak, its OOM kills,
+ * and the limits that it met. */
 void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end);
 
 /* Whether so much may stay charged to a cgroup whose next run has that limit. */

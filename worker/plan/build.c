@@ -10,6 +10,7 @@
 #include "shared/unit/tree.h"
 #include "worker/plan/container.h"
 #include "worker/plan/python.h"
+#include "worker/plan/runtimes.h"
 #include "worker/plan/variables.h"
 #include "worker/plan/verdict.h"
 
@@ -20,7 +21,7 @@ static const struct limits default_limits = { {
     [LIMIT_TIMEOUT_SECONDS] = 900,
     [LIMIT_MEMORY_MB] = 2048,
     [LIMIT_CPU_CORES] = 2,
-    [LIMIT_MAX_PROCESSES] = 256,
+    [LIMIT_MAX_PROCESSES] = 512,
     [LIMIT_DISK_MB] = 1024,
 } };
 
@@ -136,6 +137,7 @@ void build_compile(const struct build_order *order, struct plan *plan)
     }
     plan_add_helper(plan, STEP_PACK, ".", WORKSPACE_PATH)->output_limit = PACK_BYTES_MAX;
     container_compile_build(order->unit, order->policy, plan);
+    runtimes_inform(plan);
 }
 
 static int judge_step(const struct plan *plan, const struct outcome *outcome, size_t index,
@@ -147,7 +149,7 @@ static int judge_step(const struct plan *plan, const struct outcome *outcome, si
     if (verdict_of_steps(&up_to_here, outcome, false, err) == 0)
         return 0;
     if (err->code == ERR_ISOLATION_UNAVAILABLE || err->code == ERR_IMAGE_UNAVAILABLE ||
-        err->code == ERR_CONTAINER_NOT_ALLOWED)
+        err->code == ERR_CONTAINER_NOT_ALLOWED || err->code == ERR_HOST_OUT_OF_MEMORY)
         return -1;
 
     if (err->code == ERR_OUT_OF_MEMORY || err->code == ERR_TIMEOUT)
@@ -160,6 +162,7 @@ static int judge_step(const struct plan *plan, const struct outcome *outcome, si
     if (err->code == ERR_NONZERO_EXIT && python_installs_offline(&plan->steps[index].spec))
         error_append(err, ". pip had no network: put the wheels into the unit's folder wheels, or "
                           "grant one with --allow-build-network or a policy's build_network");
+    verdict_add_limits_met(plan, outcome, err);
     return error_wrap(err, ERR_BUILD_FAILED, "the build failed");
 }
 

@@ -17,6 +17,7 @@
 #include "worker/plan/input.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
+#include "worker/plan/runtimes.h"
 #include "worker/plan/tools.h"
 #include "worker/plan/variables.h"
 
@@ -168,8 +169,7 @@ static void heed_request(const struct request *request, struct plan *plan)
 {
     struct step *step = &plan->steps[plan->main_step];
     step->spec.terminal = (struct window){ request->live.rows, request->live.columns };
-    plan->sandbox.has_terminal = request->live.rows > 0;
-    if (plan->sandbox.has_terminal && !strings_variable(&step->spec.environment, "TERM"))
+    if (request->live.rows > 0 && !strings_variable(&step->spec.environment, "TERM"))
         strings_add(&step->spec.environment, "TERM=xterm");
     plan->has_large_output =
         request->allows_large_output && plan->kind != KIND_CODE && plan->kind != KIND_TOOL;
@@ -218,6 +218,7 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
         set_everywhere(plan, "TRACEPARENT", context->traceparent);
     if (context->tracestate)
         set_everywhere(plan, "TRACESTATE", context->tracestate);
+    runtimes_inform(plan);
     plan->is_for_container = order->has_containers;
     if (!plan->is_for_container)
         plan_fold_texts(plan);

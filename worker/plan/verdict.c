@@ -39,8 +39,18 @@ enum progress verdict_progress(const struct plan *plan, const struct outcome *ou
                                                                 : PROGRESS_NEVER_STARTED;
 }
 
-static int out_of_memory(const struct plan *plan, struct error *err)
+static bool was_host_short(const struct outcome *outcome)
 {
+    return outcome->end.oom_kills > 0 && !(outcome->end.limits_met & MET_MEMORY);
+}
+
+static int out_of_memory(const struct plan *plan, const struct outcome *outcome, struct error *err)
+{
+    if (was_host_short(outcome))
+        return error_set(err, ERR_HOST_OUT_OF_MEMORY,
+                         "the worker's host ran out of memory and killed a process of the run, "
+                         "which was within its own limit; give the workers more memory or fewer "
+                         "--slots");
     return error_set(err, ERR_OUT_OF_MEMORY,
                      "the run needed more than its %g MB of memory, which its files count towards; "
                      "raise memory_mb",
@@ -59,7 +69,7 @@ static int check_helper(const struct plan *plan, const struct outcome *outcome, 
     if (step->exit.code == 0)
         return 0;
     if (outcome->end.oom_kills > 0 && step->exit.signal != 0)
-        return out_of_memory(plan, err);
+        return out_of_memory(plan, outcome, err);
     *err = step->exit.error;
     if (err->code != ERR_NONE)
         return -1;
@@ -87,12 +97,14 @@ int verdict_of_command(const struct plan *plan, const struct outcome *outcome, s
     *err = exit->error;
     if (err->code != ERR_NONE)
         return -1;
-    if (exit->timed_out)
+    if (exit->timed_out && !was_host_short(outcome))
         return error_set(err, ERR_TIMEOUT, "the run was killed at its timeout of %g s",
                          outcome->is_late ? plan->limits.amount[LIMIT_TIMEOUT_SECONDS]
                                           : (double)plan->steps[index].spec.timeout_ms / 1e3);
-    if (exit->code != 0 && outcome->end.oom_kills > 0)
-        return out_of_memory(plan, err);
+    /* A shell hides the death of most commands of a pipeline, and goes on with half their output.
+     */
+    if (was_host_short(outcome) || (exit->code != 0 && outcome->end.oom_kills > 0))
+        return out_of_memory(plan, outcome, err);
     if (exit->code == 0 || any_end_will_do)
         return 0;
     if (exit->signal == 0)
@@ -110,6 +122,54 @@ int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, boo
         if (check_helper(plan, outcome, i, ERR_STAGING_FAILED, err) < 0)
             return -1;
     return verdict_of_command(plan, outcome, plan->main_step, any_end_will_do, err);
+}
+
+/* A program that cannot finish a file often removes it, and then only its complaint is left. */
+static bool has_met_disk_limit(const struct plan *plan, const struct outcome *outcome)
+{
+    static const char complaint[] = "No space left on device";
+    const struct strings *modes = &plan->sandbox.mount_modes;
+    bool writes_elsewhere = outcome->end.backend == BACKEND_LOCAL ||
+                            strings_contain(modes, mount_mode_names[MOUNT_WRITE]) ||
+                            strings_contain(modes, mount_mode_names[MOUNT_AS_WORKSPACE]);
+    for (size_t i = 0; i < outcome->step_count && !writes_elsewhere; i++) {
+        const struct buffer *errors = &outcome->steps[i].errors.bytes;
+        if (plan->steps[i].spec.kind == STEP_COMMAND && outcome->steps[i].exit.code != 0 &&
+            memmem(buffer_text(errors), errors->size, complaint, strlen(complaint)))
+            return true;
+    }
+    return outcome->end.limits_met & MET_DISK;
+}
+
+static void add_limit_met(struct error *err, const struct plan *plan, enum limit limit,
+                          const char *unit, const char *name)
+{
+    error_append(err, "%s " RESULT_LIMIT_MET " %g %s; raise %s", *err->message ? ". The" : "the",
+                 plan->limits.amount[limit], unit, name);
+}
+
+void verdict_add_limits_met(const struct plan *plan, const struct outcome *outcome,
+                            struct error *err)
+{
+    if (outcome->end.limits_met & MET_PROCESSES)
+        add_limit_met(err, plan, LIMIT_MAX_PROCESSES, "processes and threads", "max_processes");
+    if (has_met_disk_limit(plan, outcome))
+        add_limit_met(err, plan, LIMIT_DISK_MB, "MB of files", "disk_mb");
+    if (err->code == ERR_NONE && outcome->end.oom_kills > 0)
+        add_limit_met(err, plan, LIMIT_MEMORY_MB, "MB of memory, and lost a process", "memory_mb");
+}
+
+/* A run that has succeeded may have done less than it meant to, so it is told too. */
+static void write_limits_met(const struct plan *plan, const struct outcome *outcome,
+                             struct json *result)
+{
+    const char *message = json_get_string(result, "message");
+    struct error remarks = { .code = message ? ERR_SYSTEM : ERR_NONE };
+    error_append(&remarks, "%s", message ? message : "");
+    size_t length = strlen(remarks.message);
+    verdict_add_limits_met(plan, outcome, &remarks);
+    if (strlen(remarks.message) > length)
+        json_put_string(result, "message", remarks.message);
 }
 
 /* Messages quote parts of what is wrong, and a part of a secret could not be found in them. So only
@@ -279,6 +339,7 @@ void verdict_write(const struct plan *plan, const struct outcome *outcome, const
         blocks_write(plan, outcome, secrets, result);
     else
         write_main_step(plan, outcome, unit, secrets, result);
+    write_limits_met(plan, outcome, result);
     if (plan->kind == KIND_TOOL && has_started)
         tools_write(plan, result);
     if (outcome->step_count > 0 && outcome->end.error.code == ERR_NONE)

@@ -26,6 +26,10 @@ int verdict_of_command(const struct plan *plan, const struct outcome *outcome, s
 int verdict_of_helper(const struct plan *plan, const struct outcome *outcome, enum step_kind kind,
                       enum error_code code, struct error *err);
 
+/* Adds a sentence to the message for each limit that the run came up against. */
+void verdict_add_limits_met(const struct plan *plan, const struct outcome *outcome,
+                            struct error *err);
+
 /* Puts a step's streams, exit code and signal into a result. */
 void verdict_write_step(const struct outcome *outcome, size_t index, const struct secrets *secrets,
                         struct json *result);

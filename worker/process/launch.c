@@ -58,6 +58,7 @@ static int start_launcher(const struct settings *settings, struct host *host, st
         SETTING_BACKEND,      SETTING_STRICTNESS,      SETTING_ALLOW_UNTRUSTED_LOCAL,
         SETTING_FIRST_UID,    SETTING_LOG_LEVEL,       SETTING_LOG_FORMAT,
         SETTING_DENY_NETWORK, SETTING_MOUNT_ALLOWLIST, SETTING_WARM_PYTHON,
+        SETTING_SHOW_PATH,
     };
     AUTO_STRINGS struct strings arguments = { 0 };
     strings_add(&arguments, host->store.path);

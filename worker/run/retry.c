@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
+#include "shared/base/text.h"
 #include "shared/unit/retry.h"
 
 #include "worker/run/run.h"
@@ -10,17 +11,24 @@
 int64_t run_retry_wait(const struct run *run)
 {
     const struct json *retry = run->unit ? json_get(run->unit->extras, "retry") : NULL;
-    if (!retry || run->cancellation || run_progress(run) == PROGRESS_NEVER_STARTED)
-        return -1;
-    /* A request can give a side effect to a unit that is retried for having none. */
-    if (run->guard != GUARD_NONE && !unit_is_idempotent(run->unit))
+    const char *reason = json_get_string(run->finished_event, "reason");
+    bool is_unguarded = run->guard == GUARD_NONE;
+    bool was_short =
+        is_unguarded && run->was_executed && text_equal(reason, error_name(ERR_HOST_OUT_OF_MEMORY));
+    if (run->cancellation || !(retry || was_short))
         return -1;
     const struct setback setback = {
-        .reason = json_get_string(run->finished_event, "reason"),
+        .reason = reason,
         .attempt = run->attempt,
         .left_ms = run->request.deadline_ms - clock_unix_ms(),
         .chance = (uint32_t)strtoull(token_new().text + 24, NULL, 16),
     };
+    if (was_short) /* It need not have got past the staging of its files. */
+        return retry_after_shortage(&setback);
+    /* A request can give a side effect to a unit that is retried for having none. */
+    if (run_progress(run) == PROGRESS_NEVER_STARTED ||
+        !(is_unguarded || unit_is_idempotent(run->unit)))
+        return -1;
     return retry_decide(retry, &setback);
 }
 

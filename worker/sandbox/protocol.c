@@ -100,7 +100,6 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_list(wire, &spec->mount_modes);
     pass_list(wire, &spec->read_only_paths);
     pass_number(wire, &spec->demands, 0, DEMAND_ALL);
-    pass_number(wire, &spec->has_terminal, 0, 1);
     pass_text(wire, &spec->container);
     pass_text(wire, &spec->tenant);
     pass_list(wire, &spec->denied);
@@ -228,6 +227,11 @@ int message_receive(int socket_fd, struct message *message)
         return -1;
     }
     return 1;
+}
+
+int64_t sandbox_cores(const struct sandbox_spec *spec)
+{
+    return (spec->cpu_us_per_second - 1) / 1000000 + 1;
 }
 
 void hello_done(struct hello *hello)

@@ -108,7 +108,6 @@ struct sandbox_spec {
     struct strings mount_sources, mount_targets, mount_modes;
     struct strings read_only_paths; /* Relative to /workspace. */
     int64_t demands;
-    int64_t has_terminal;
     char *container; /* Its options as JSON; NULL or "" if it names none. */
     char *tenant;
     struct strings denied; /* Ranges that its network must not reach, besides the backend's own. */
@@ -216,6 +215,9 @@ struct message {
 int message_send(int socket_fd, const struct message *message);
 int message_receive(int socket_fd, struct message *message);
 void message_done(struct message *message);
+
+/* Its share of the CPU in whole cores, rounded up. */
+int64_t sandbox_cores(const struct sandbox_spec *spec);
 
 void hello_done(struct hello *hello);
 void sandbox_spec_done(struct sandbox_spec *spec);

@@ -20,14 +20,14 @@ static const char *const namespace_paths[ORDER_FD_FIRST_CGROUP] = {
 };
 
 /* To wait for a parent that has just been started costs less than to start a second interpreter. */
-static void await_ready(struct warm_parent *parent)
+static void await_ready(const struct warm_parent *parent, struct warm_state *state)
 {
-    int64_t left_ms = parent->state.used_ms + START_PATIENCE_MS - clock_monotonic_ms();
+    int64_t left_ms = state->used_ms + START_PATIENCE_MS - clock_monotonic_ms();
     char sign;
     if (left_ms > 0 &&
         poll(&(struct pollfd){ parent->socket_fd, POLLIN, 0 }, 1, (int)left_ms) > 0 &&
         order_receive(parent->socket_fd, &sign, 1, NULL) == 0)
-        parent->state.phase = WARM_READY;
+        state->phase = WARM_READY;
 }
 
 /* Gives the private socket. All that the parent learns of the run is its PID namespace. */
@@ -121,17 +121,25 @@ static int hand_over(int private_fd, const struct guest *guest, const struct ste
 pid_t warm_fork(const struct guest *guest, const struct step_spec *step,
                 const int streams[STREAM_COUNT])
 {
-    struct warm_parent *parent = guest->warm_parent;
-    struct warm_state *state = &parent->state;
-    if (!warm_suits(parent->pool->python, parent->pool->prefixes, guest->spec, step))
+    struct warm_parents *parents = guest->warm_parents;
+    struct warm_roster *roster = &parents->roster;
+    if (!warm_suits(parents->pool->python, parents->pool->prefixes, guest->spec, step))
         return -1;
-    state->is_wanted = true;
+    roster->is_wanted = true;
+    roster->scripts++;
+    int place = warm_find(roster);
+    if (place < 0)
+        return -1;
+
+    const struct warm_parent *parent = &parents->items[place];
+    struct warm_state *state = &roster->parents[place];
     if (state->phase == WARM_STARTING)
-        await_ready(parent);
+        await_ready(parent, state);
     if (state->phase != WARM_READY)
         return -1;
 
     state->forks++;
+    state->used_script = roster->scripts;
     state->used_ms = clock_monotonic_ms();
     pid_t pid;
     AUTO_CLOSE int private_fd = ask_for_child(parent);

@@ -18,8 +18,9 @@
 #define WARM_PLUGIN_FD 4
 /* The script that a parent is started with, and never opens. */
 #define WARM_SCRIPT "/runfleet-warm-parent"
+#define WARM_FLAGS "-Iu"
 /* Variables that an interpreter reads as it starts, with the values that a parent has. */
-#define WARM_FIXED_VARIABLES "HOME=/tmp", "LANG=C.UTF-8"
+#define WARM_FIXED_VARIABLES "HOME=/tmp", "LANG=C.UTF-8", "PYTHONUNBUFFERED=1"
 
 enum fork_fd {
     FORK_FD_PRIVATE,

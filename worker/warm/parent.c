@@ -4,6 +4,8 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -66,18 +68,20 @@ static int take_descriptors(int socket_fd, int plugin_fd)
     return close_range(FIRST_FREE_FD, ~0U, 0);
 }
 
-static _Noreturn void become_parent(const struct warm_parent *parent, int complaints_fd,
+static _Noreturn void become_parent(const struct warm_parents *parents, int complaints_fd,
                                     int socket_fd)
 {
-    char *argv[] = { (char *)parent->pool->python, "-I", WARM_SCRIPT, NULL };
+    char *argv[] = { (char *)parents->pool->python, WARM_FLAGS, WARM_SCRIPT, NULL };
     char *environment[] = { WARM_FIXED_VARIABLES,
                             "LD_BIND_NOW=1", /* Or each child would look symbols up. */
 
                             string_format("LD_PRELOAD=/proc/self/fd/%d", WARM_PLUGIN_FD), NULL };
-    if (dup2(complaints_fd, STDERR_FILENO) >= 0 && setns(parent->netns->fd, CLONE_NEWNET) == 0 &&
-        setns(parent->root->namespace_fd, CLONE_NEWNS) == 0 &&
-        take_identity(parent->identity) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
-        take_descriptors(socket_fd, parent->pool->plugin_fd) == 0)
+    prctl(PR_SET_DUMPABLE, 1);  /* As its exec is about to. */
+    step_become_first_victim(); /* Its children inherit that. */
+    if (dup2(complaints_fd, STDERR_FILENO) >= 0 && setns(parents->netns->fd, CLONE_NEWNET) == 0 &&
+        setns(parents->root->namespace_fd, CLONE_NEWNS) == 0 &&
+        take_identity(parents->identity) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&
+        take_descriptors(socket_fd, parents->pool->plugin_fd) == 0)
         execve(argv[0], argv, environment);
     struct error err;
     error_record(&err, ERR_SYSTEM, errno,
@@ -86,7 +90,7 @@ static _Noreturn void become_parent(const struct warm_parent *parent, int compla
     _exit(EXIT_FAILED);
 }
 
-static int spawn(struct warm_parent *parent)
+static int spawn(const struct warm_parents *parents, struct warm_parent *parent)
 {
     int ends[2];
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
@@ -99,7 +103,7 @@ static int spawn(struct warm_parent *parent)
     AUTO_CLOSE int its = ends[1];
     parent->pid = fork();
     if (parent->pid == 0)
-        become_parent(parent, its_complaints, its);
+        become_parent(parents, its_complaints, its);
     if (parent->pid < 0)
         return -1;
     parent->socket_fd = fd_take(&ours);
@@ -107,86 +111,128 @@ static int spawn(struct warm_parent *parent)
     return 0;
 }
 
-static void start(struct warm_parent *parent, int64_t now_ms)
+/* A slot has a seat for as long as it has a parent. */
+static void release_seat(const struct warm_parents *parents)
 {
-    if (!warm_pool_take_seat(parent->pool))
-        return;
-    if (spawn(parent) == 0) {
-        parent->state = (struct warm_state){ WARM_STARTING, .used_ms = now_ms };
-        return;
-    }
-    log_warning("Python starts cold in a slot, as no process can be made to keep it warm: %m");
-    parent->state.retry_ms = now_ms + WARM_RETRY_MS;
-    warm_pool_leave_seat(parent->pool);
+    if (warm_count(&parents->roster) == 0)
+        warm_pool_leave_seat(parents->pool);
 }
 
-void warm_parent_stop(struct warm_parent *parent)
+static void stop(struct warm_parents *parents, int place)
 {
-    if (parent->state.phase == WARM_ABSENT)
+    struct warm_parent *parent = &parents->items[place];
+    if (parents->roster.parents[place].phase == WARM_ABSENT)
         return;
     kill(parent->pid, SIGKILL);
     waitpid(parent->pid, NULL, 0);
     fd_close(&parent->socket_fd);
     fd_close(&parent->complaints_fd);
-    warm_pool_leave_seat(parent->pool);
-    parent->state.phase = WARM_ABSENT;
+    parents->roster.parents[place].phase = WARM_ABSENT;
+    release_seat(parents);
+}
+
+static void start(struct warm_parents *parents, int place, int64_t now_ms)
+{
+    struct warm_roster *roster = &parents->roster;
+    stop(parents, place);
+    if (warm_count(roster) == 0 && !warm_pool_take_seat(parents->pool))
+        return;
+    if (spawn(parents, &parents->items[place]) == 0) {
+        struct warm_state *state = &roster->parents[place];
+        *state =
+            (struct warm_state){ WARM_STARTING, .used_ms = now_ms, .used_script = roster->scripts };
+        memcpy(state->tenant, roster->tenant, sizeof state->tenant);
+        return;
+    }
+    log_warning("Python starts cold in a slot, as no process can be made to keep it warm: %m");
+    roster->retry_ms = now_ms + WARM_RETRY_MS;
+    release_seat(parents);
+}
+
+void warm_parents_stop(struct warm_parents *parents)
+{
+    for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
+        stop(parents, i);
 }
 
 /* For a parent that has served no run: the next would hardly do better. */
-static void back_off(struct warm_parent *parent)
+static void back_off(struct warm_parents *parents, int place)
 {
-    parent->state.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
+    parents->roster.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
     AUTO_BUFFER struct buffer said = { 0 };
     AUTO_BUFFER struct buffer cause = { 0 };
-    fd_read_some(parent->complaints_fd, COMPLAINT_BYTES_MAX, &said);
+    fd_read_some(parents->items[place].complaints_fd, COMPLAINT_BYTES_MAX, &said);
     text_add_printable(&cause, text_trim(buffer_slice(&said)));
     log_warning("Python starts cold in a slot, as %s cannot be kept warm: %s. Name a dynamically "
                 "linked CPython 3.8 or later with --python, or set --warm-python 0",
-                parent->pool->python, cause.size > 0 ? cause.data : "it gave no reason");
+                parents->pool->python, cause.size > 0 ? cause.data : "it gave no reason");
 }
 
 /* A parent says one thing, that it is ready. */
-static void listen_to(struct warm_parent *parent)
+static void listen_to(struct warm_parents *parents, int place)
 {
+    struct warm_state *state = &parents->roster.parents[place];
     char sign;
-    ssize_t size = recv(parent->socket_fd, &sign, 1, MSG_DONTWAIT);
+    ssize_t size = recv(parents->items[place].socket_fd, &sign, 1, MSG_DONTWAIT);
     if (size > 0)
-        parent->state.phase = WARM_READY;
+        state->phase = WARM_READY;
     if (size > 0 || (size < 0 && errno == EAGAIN))
         return;
-    if (parent->state.phase == WARM_STARTING)
-        back_off(parent);
-    warm_parent_stop(parent);
+    if (state->phase == WARM_STARTING)
+        back_off(parents, place);
+    stop(parents, place);
 }
 
-void warm_parent_offer(struct warm_parent *parent, struct guest *guest)
+void warm_parents_offer(struct warm_parents *parents, struct guest *guest)
 {
-    if (parent->pool->seats == 0)
+    struct warm_roster *roster = &parents->roster;
+    const char *tenant = guest->spec->tenant;
+    guest->bystanders = (int64_t)warm_count(roster);
+    if (parents->pool->seats == 0 || !*tenant || strlen(tenant) >= sizeof roster->tenant)
         return;
-    guest->bystanders = parent->state.phase != WARM_ABSENT;
-    guest->warm_parent = parent;
+    snprintf(roster->tenant, sizeof roster->tenant, "%s", tenant);
+    guest->warm_parents = parents;
     guest->start_warm = warm_fork;
 }
 
-void warm_parent_tend(struct warm_parent *parent, int socket_fd)
+static void follow_rules(struct warm_parents *parents, int64_t now_ms)
 {
-    struct warm_state *state = &parent->state;
+    struct warm_roster *roster = &parents->roster;
+    for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
+        const struct warm_state *state = &roster->parents[i];
+        if (state->phase == WARM_BROKEN && state->forks == 1)
+            back_off(parents, i);
+        if (warm_should_stop(state, now_ms))
+            stop(parents, i);
+    }
+    int place = warm_place_to_start(roster, now_ms);
+    if (place >= 0)
+        start(parents, place, now_ms);
+    roster->is_wanted = false;
+}
+
+void warm_parents_tend(struct warm_parents *parents, int socket_fd)
+{
     for (;;) {
         int64_t now_ms = clock_monotonic_ms();
-        if (state->phase == WARM_BROKEN && state->forks == 1)
-            back_off(parent);
-        if (warm_should_stop(state, now_ms))
-            warm_parent_stop(parent);
-        if (warm_should_start(state, now_ms))
-            start(parent, now_ms);
-        state->is_wanted = false;
-        if (state->phase == WARM_ABSENT)
+        follow_rules(parents, now_ms);
+        if (warm_count(&parents->roster) == 0)
             return;
 
-        struct pollfd events[] = { { socket_fd, POLLIN, 0 }, { parent->socket_fd, POLLIN, 0 } };
-        poll(events, ARRAY_LENGTH(events), (int)(state->used_ms + WARM_UNUSED_MS_MAX - now_ms));
-        if (events[1].revents)
-            listen_to(parent);
+        int64_t least_used_ms = now_ms;
+        struct pollfd events[1 + WARM_PARENTS_PER_SLOT] = { { socket_fd, POLLIN, 0 } };
+        for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
+            const struct warm_state *state = &parents->roster.parents[i];
+            bool is_there = state->phase != WARM_ABSENT;
+            events[1 + i] =
+                (struct pollfd){ is_there ? parents->items[i].socket_fd : -1, POLLIN, 0 };
+            if (is_there && state->used_ms < least_used_ms)
+                least_used_ms = state->used_ms;
+        }
+        poll(events, ARRAY_LENGTH(events), (int)(least_used_ms + WARM_UNUSED_MS_MAX - now_ms));
+        for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
+            if (events[1 + i].revents)
+                listen_to(parents, i);
         if (events[0].revents)
             return;
     }

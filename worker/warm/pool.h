@@ -1,4 +1,5 @@
-/* What the warm parents of one launcher have in common: their plugin, and a number of seats. */
+/* What the warm parents of one launcher have in common: their plugin, and a number of seats.
+ * A slot needs a seat to have parents. */
 #pragma once
 
 #include <stdint.h>

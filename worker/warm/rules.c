@@ -39,7 +39,8 @@ static bool starts_alike(const struct strings *environment)
 
 static bool runs_a_script(const char *python, const struct strings *argv)
 {
-    if (argv->count < 3 || !text_equal(argv->items[0], python) || !text_equal(argv->items[1], "-I"))
+    if (argv->count < 3 || !text_equal(argv->items[0], python) ||
+        !text_equal(argv->items[1], WARM_FLAGS))
         return false;
     const char *script = argv->items[text_equal(argv->items[2], "-B") ? 3 : 2];
     return script && script[0] != '-' && text_equal(strrchr(script, '.'), ".py");
@@ -70,7 +71,34 @@ bool warm_should_stop(const struct warm_state *state, int64_t now_ms)
             (state->forks >= WARM_FORKS_MAX || now_ms - state->used_ms >= WARM_UNUSED_MS_MAX));
 }
 
-bool warm_should_start(const struct warm_state *state, int64_t now_ms)
+size_t warm_count(const struct warm_roster *roster)
 {
-    return state->phase == WARM_ABSENT && state->is_wanted && now_ms >= state->retry_ms;
+    size_t count = 0;
+    for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
+        count += roster->parents[i].phase != WARM_ABSENT;
+    return count;
+}
+
+int warm_find(const struct warm_roster *roster)
+{
+    for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
+        if (roster->parents[i].phase != WARM_ABSENT &&
+            text_equal(roster->parents[i].tenant, roster->tenant))
+            return i;
+    return -1;
+}
+
+int warm_place_to_start(const struct warm_roster *roster, int64_t now_ms)
+{
+    if (!roster->is_wanted || now_ms < roster->retry_ms || warm_find(roster) >= 0)
+        return -1;
+    int idlest = 0;
+    for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
+        if (roster->parents[i].phase == WARM_ABSENT)
+            return i;
+        if (roster->parents[i].used_script < roster->parents[idlest].used_script)
+            idlest = i;
+    }
+    int64_t passed_by = roster->scripts - roster->parents[idlest].used_script;
+    return passed_by >= WARM_PASSED_BY_MAX ? idlest : -1;
 }

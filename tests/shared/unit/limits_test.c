@@ -9,7 +9,7 @@ TEST(where_nothing_is_stated_the_defaults_hold)
     AUTO_JSON struct json *written = limits_to_json(&resolved);
     assert_json(
         written,
-        "{`timeout_seconds`:300,`memory_mb`:512,`cpu_cores`:1,`max_processes`:64,`disk_mb`:256}");
+        "{`timeout_seconds`:300,`memory_mb`:512,`cpu_cores`:1,`max_processes`:512,`disk_mb`:256}");
 }
 
 TEST(only_stated_limits_are_written)

@@ -49,3 +49,13 @@ TEST_LOOP(any_run_of_failures_ends_and_its_waits_double_up_to_the_cap, 20, NULL)
         whole_ms *= 2;
     }
 }
+
+TEST(an_unguarded_run_outwaits_a_host_that_is_short_of_memory)
+{
+    struct setback setback = { "host_out_of_memory", .attempt = 1, .left_ms = INT64_MAX };
+    ck_assert_int_eq(retry_after_shortage(&setback), 1000);
+    setback.attempt = SHORTAGE_ATTEMPTS_MAX - 1;
+    ck_assert_int_eq(retry_after_shortage(&setback), 60000);
+    setback.attempt++;
+    ck_assert_int_eq(retry_after_shortage(&setback), -1);
+}

@@ -11,6 +11,7 @@ static const struct {
     int64_t oom_kills;
     enum error_code end;
     bool stopped;
+    bool is_host_short;
 } outcomes[] = {
     { PROGRESS_ENDED, ERR_NONE, .ended = 1 },
     { PROGRESS_ENDED, ERR_NONE, .main_step = 1, .ended = 2 },
@@ -22,6 +23,11 @@ static const struct {
     { PROGRESS_ENDED, ERR_OUT_OF_MEMORY, .ended = 1, .last = { .code = 137 }, .oom_kills = 1 },
     { PROGRESS_ENDED, ERR_TIMEOUT, .ended = 1, .last = { .code = -1, .signal = 9, .timed_out = 1 },
       .oom_kills = 1 },
+    { PROGRESS_ENDED, ERR_HOST_OUT_OF_MEMORY, .ended = 1, .oom_kills = 1, .is_host_short = true },
+    { PROGRESS_ENDED, ERR_HOST_OUT_OF_MEMORY, .ended = 1, .last = { .code = -1, .timed_out = 1 },
+      .oom_kills = 1, .is_host_short = true },
+    { PROGRESS_NEVER_STARTED, ERR_HOST_OUT_OF_MEMORY, .main_step = 1, .ended = 1,
+      .last = { .code = -1, .signal = 9 }, .oom_kills = 1, .is_host_short = true },
     { PROGRESS_UNKNOWN, ERR_KILLED_BY_SIGNAL, .ended = 1, .last = { .code = -1, .signal = 9 },
       .stopped = true },
     { PROGRESS_UNKNOWN, ERR_SYSTEM, .end = ERR_SYSTEM },
@@ -47,7 +53,9 @@ TEST_ROWS(an_outcome_says_how_far_the_run_came_and_why, outcomes)
     struct outcome outcome = {
         .steps = ends,
         .step_count = row->ended,
-        .end = { .error = { .code = row->end }, .oom_kills = row->oom_kills },
+        .end = { .error = { .code = row->end },
+                 .oom_kills = row->oom_kills,
+                 .limits_met = row->is_host_short ? 0 : MET_MEMORY },
         .stopped = row->stopped,
     };
     if (row->ended > 0)

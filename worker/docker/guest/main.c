@@ -20,6 +20,7 @@
 #include "worker/docker/guest/setuid.h"
 #include "worker/guest/family.h"
 #include "worker/guest/guest.h"
+#include "worker/launcher/git_config.h"
 
 static void reset_process(void)
 {
@@ -60,6 +61,13 @@ static bool is_busy(void)
     return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0;
 }
 
+/* Git looks for it in HOME. A named container may have its own by now. */
+static void configure_git(void)
+{
+    struct error ignored;
+    file_create(AT_FDCWD, TEMPORARY_PATH "/.gitconfig", 0644, slice_of(GIT_CONFIG_TEXT), &ignored);
+}
+
 static int fail(const char *action)
 {
     fprintf(stderr, "cannot %s: %m\n", action);
@@ -86,6 +94,7 @@ int main(int argc, char **argv)
     if (fd_write_all(STDOUT_FILENO, buffer_slice(&greeting)) < 0 || hello.is_busy)
         return EXIT_FAILED;
 
+    configure_git();
     const struct buffer filter = setuid_filter();
     const struct guest confined_already = {
         .filter = text_equal(job, GUEST_SERVES_WITHOUT_SETUID) ? &filter : NULL,

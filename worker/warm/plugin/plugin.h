@@ -1,4 +1,4 @@
-/* What the loader puts into a warm parent, which is `python3 -I SCRIPT` like any cold start.
+/* What the loader puts into a warm parent, which is `python3 -Iu SCRIPT` like any cold start.
  *
  * The plugin takes over at the audit event that precedes the opening of the script, when the
  * interpreter is ready and has no frame. From there it forks. Each child confines itself, and does

@@ -182,7 +182,7 @@ def rehearse() -> None:
     json = SHELF.modules["json"]
     hidden = set(SHELF.hidden)
     for _ in range(REHEARSALS):
-        begin(b"python\0-I\0/rehearsal.py", b"NAME=value")
+        begin(b"python\0-Iu\0/rehearsal.py", b"NAME=value")
         reveal("json")
         json.dumps(json.load(io.StringIO('{"a": [1, 2.5, "b", null]}')))
         for name in hidden - SHELF.hidden:
