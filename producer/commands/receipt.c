@@ -3,6 +3,7 @@
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "producer/receipt/desk.h"
+#include "producer/receipt/output_check.h"
 #include "producer/request/route.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
@@ -186,6 +187,7 @@ static int resolve(const struct settings *settings, const struct strings *operan
         kafka_options_for_command(settings, &kafka, err) < 0 ||
         scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
         find(settings, operands, &desk, &receipt, err) < 0 || resolution_check(receipt, err) < 0 ||
+        (output && output_check(settings, &desk, &kafka, receipt, output, err) < 0) ||
         (settings_switch(settings, SETTING_RESEND) &&
          fetch_request(&kafka, desk.fleet, receipt, &request, err) < 0))
         return -1;
@@ -236,6 +238,7 @@ const struct command receipt_resolve_command = {
     1,
     "Record the outcome of an ambiguous or failed operation, or permit it one more start.",
     SETTINGS(SETTING_OUTCOME, SETTING_OUTPUT, SETTING_PERMIT, SETTING_REASON, SETTING_RESEND,
-             SETTING_AUDIT_KEY, NAMING_SETTINGS, SETTING_REDIS_URL, KAFKA_SETTINGS, SETTING_JSON),
+             SETTING_AUDIT_KEY, NAMING_SETTINGS, OUTPUT_CHECK_SETTINGS, SETTING_REDIS_URL,
+             KAFKA_SETTINGS, SETTING_JSON),
     resolve,
 };

@@ -71,8 +71,8 @@ static struct json *describe(const char *operation_key, const struct redis_reply
     json_put_string(receipt, "state", state);
     json_put_string(receipt, "run_id", redis_reply_text(reply, FIELD_RUN_ID));
     AUTO_JSON struct json *about = parse_field(reply, FIELD_ABOUT);
-    json_put_copies(receipt, about, "tenant", "kind", "unit_id", "idempotency_key", "worker",
-                    "source", NULL);
+    json_put_copies(receipt, about, "tenant", "kind", "unit_id", "unit", "idempotency_key",
+                    "worker", "source", NULL);
     put_time(receipt, "sent_at", json_integer(json_get(about, "timestamp_ms"), 0));
     json_put_integer(receipt, "starts", redis_reply_integer(reply, FIELD_STARTS));
     json_put_string(receipt, "request_hash", redis_reply_text(reply, FIELD_REQUEST_HASH));

@@ -277,7 +277,7 @@ static struct json *describe(const struct event *event, int64_t starts, int64_t 
     json_put_integer(receipt, "starts", starts);
     json_put_integer(receipt, "updated_ms", updated_ms);
     struct json *about = json_add(receipt, "about", json_new_object());
-    json_put_copies(about, record, "tenant", "kind", "unit_id", "worker", "source", NULL);
+    json_put_copies(about, record, "tenant", "kind", "unit_id", "unit", "worker", "source", NULL);
     json_add(about, "timestamp_ms", json_copy(json_get(record, "sent_ms")));
     return receipt;
 }

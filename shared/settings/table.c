@@ -45,7 +45,7 @@ const struct setting setting_table[SETTING_COUNT] = {
                 "sentinel_user and sentinel_password_file" },
 
     [SETTING_UNITS] = { "units", TYPE_TEXT, "DIR", .is_path = true,
-        .help = "trust and serve each subfolder as a unit" },
+        .help = "a folder with a unit in each subfolder; a worker trusts and serves them" },
     [SETTING_TRUST] = { "trust", TYPE_WORDS, "FILE.pub", .is_path = true,
         .help = "a public key whose publishes and revocations count" },
     [SETTING_TENANT] = { "tenant", TYPE_TEXT, "NAME", .fallback = "default",
@@ -178,7 +178,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_OUTCOME] = { "outcome", TYPE_TEXT, "STATUS", .flag_only = true,
         CHOICES("succeeded", "failed"), .help = "record this as what happened" },
     [SETTING_OUTPUT] = { "output", TYPE_TEXT, "JSON", .flag_only = true,
-        .help = "the output of that success, an object; {} unless given" },
+        .help = "the output of that success, an object that fits the unit's contract; {} unless given" },
     [SETTING_PERMIT] = { "permit", TYPE_SWITCH, .flag_only = true,
         .help = "let the operation start once more" },
     [SETTING_RESEND] = { "resend", TYPE_SWITCH, .flag_only = true,

@@ -5,14 +5,19 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/embed.h"
+#include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
+#include "shared/receipt/output_contract.h"
 #include "shared/record/presence.h"
 #include "shared/record/pulse.h"
 #include "worker/intake/notes.h"
 
 #define LEGACY_LIFETIME_MS "2592000000" /* 30 days */
+/* Redis may have missed or lost a contract, so one that is in use is written again this often. */
+#define CONTRACT_REPEAT_MS 10000
 #define KEPT_SUFFIX ":kept"
 #define KEPT_FINISHED "finished"
 
@@ -27,6 +32,7 @@ struct journal {
     size_t backlog;
     bool is_unreachable;
     struct task *on_progress;
+    struct map contracts; /* By the address of a unit, the time at which to write it again. */
 };
 
 struct call {
@@ -70,6 +76,7 @@ void journal_free(struct journal *journal)
     line_free(journal->line);
     while (journal->calls.first)
         call_free(LIST_POP(&journal->calls, struct call, link));
+    map_clear(&journal->contracts, free);
     free(journal);
 }
 
@@ -310,4 +317,23 @@ void journal_pulse(struct journal *journal, const struct json *pulse)
 bool journal_is_reachable(const struct journal *journal)
 {
     return !journal->is_unreachable;
+}
+
+void journal_show_contract(struct journal *journal, const struct unit *unit, int64_t lifetime_ms)
+{
+    uintptr_t address = (uintptr_t)unit;
+    struct slice name = { (const char *)&address, sizeof address };
+    int64_t *due_ms = map_get(&journal->contracts, name);
+    if (!due_ms)
+        map_put(&journal->contracts, name, due_ms = NEW(int64_t));
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms < *due_ms)
+        return;
+    *due_ms = now_ms + CONTRACT_REPEAT_MS;
+
+    AUTO_JSON struct json *described = unit_describe(unit);
+    AUTO_FREE char *key = output_contract_key(journal->fleet, described);
+    AUTO_FREE char *text = output_contract_print(unit);
+    struct digits lifetime = text_of_integer(lifetime_ms);
+    line_send(journal->line, REDIS_WORDS("SET", key, text, "PX", lifetime.text), NULL, NULL);
 }

@@ -1,8 +1,10 @@
-/* What workers tell each other, and operators, through Redis: each partition's legacy, and the runs
- * that are in hand. It is best effort: without Redis nothing here holds anything up for long, and
- * what is lost only makes a run repeat. It has a line of its own, so it never delays a lease. */
+/* What workers tell each other, and operators, through Redis: each partition's legacy, the runs
+ * that are in hand, and units' contracts. It is best effort: without Redis nothing here holds
+ * anything up for long, and what is lost only makes a run repeat. It has a line of its own, so it
+ * never delays a lease. */
 #pragma once
 
+#include "shared/unit/unit.h"
 #include "worker/intake/intake.h"
 #include "worker/loop/line.h"
 
@@ -45,3 +47,7 @@ void journal_show(struct journal *journal, const struct json *runs);
 void journal_pulse(struct journal *journal, const struct json *pulse);
 /* Whether Redis has taken the last of either. */
 bool journal_is_reachable(const struct journal *journal);
+
+/* Keeps a unit's output contract in Redis for `lifetime_ms`, unless it has just done so. The unit
+ * lasts as long as the journal. */
+void journal_show_contract(struct journal *journal, const struct unit *unit, int64_t lifetime_ms);

@@ -52,6 +52,8 @@ void run_describe_operation(struct run *run, const char *idempotency_key)
     json_put_string(about, "tenant", run->policy->tenant);
     json_put_string(about, "kind", request_kind_names[run->request.kind]);
     json_put_string(about, "unit_id", run->request.unit_id);
+    if (run->request.kind == KIND_UNIT)
+        json_add(about, "unit", unit_describe(run->unit));
     json_put_string(about, "idempotency_key", idempotency_key);
     json_put_string(about, "worker", run->engine->worker_name);
     json_put(json_add(about, "source", describe_source(run->ticket->record)), "key", NULL);

@@ -11,10 +11,19 @@ static void check_input(struct run *run)
         run->refusal = err;
 }
 
+/* For `receipt resolve`. A receipt's life starts anew when it changes, so the contract gets two. */
+static void show_contract(const struct run *run)
+{
+    const struct engine *engine = run->engine;
+    if (engine->journal && run->guard != GUARD_NONE && run->request.kind == KIND_UNIT)
+        journal_show_contract(engine->journal, run->unit, 2 * engine->receipts->lifetime_ms);
+}
+
 enum stage stage_check(struct run *run)
 {
     if (run->refusal.code != ERR_NONE || !run->unit)
         return STAGE_PREPARE;
+    show_contract(run);
     run->requisition = (struct requisition){
         .unit = run->unit,
         .policy = run->policy,
