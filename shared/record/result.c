@@ -89,6 +89,17 @@ struct slice result_stream_prefix(struct slice text, size_t room)
     return (struct slice){ text.data, size };
 }
 
+struct slice result_stream_suffix(struct slice text, size_t room)
+{
+    size_t start = text.size;
+    for (size_t used = 0;
+         start > 0 && (used += escaped_size((unsigned char)text.data[start - 1])) <= room;)
+        start--;
+    while (start > 0 && start < text.size && (text.data[start] & 0xC0) == 0x80)
+        start++;
+    return slice_from(text, start);
+}
+
 /* Puts back as much of a stream as takes `room` bytes in print. */
 static void restore_stream(struct json *result, const char *key, const char *text, size_t room)
 {

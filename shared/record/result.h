@@ -41,6 +41,8 @@ bool result_supersedes(struct standing one, struct standing other);
 
 /* The longest start of a text that takes at most `room` bytes as JSON, besides its quotes. */
 struct slice result_stream_prefix(struct slice text, size_t room);
+/* Likewise, the longest end. */
+struct slice result_stream_suffix(struct slice text, size_t room);
 
 /* Makes the compact text of a result at most `limit` bytes long. The streams give way first, and
  * are flagged as truncated. Then go `files` and `output`, and a success becomes ERR_COLLECT_FAILED

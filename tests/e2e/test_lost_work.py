@@ -6,7 +6,6 @@ import json
 
 from askers import (  # noqa: F401
     MIB,
-    SUCCEEDED,
     Once,
     backend,
     own_service,
@@ -80,6 +79,8 @@ def test_a_secret_is_found_anywhere_in_a_file_but_what_was_stored_stays(folder):
 
         written = asker.must({**tool("write_file", file_path="a", content=SECRET + "\n"), **KEYED})
         assert written["output"]["text"].startswith("Wrote 17 bytes to a\n[not saved, as each")
+        noisy = asker.must(command("yes $KEY | head -n 200000; echo end", **KEYED))["output"]
+        assert noisy["text"].endswith(f"{MARKER}\nend") and SECRET[-4:] not in noisy["text"]
 
 
 def test_a_model_is_told_when_its_workspace_could_not_be_saved(folder):
@@ -90,12 +91,16 @@ def test_a_model_is_told_when_its_workspace_could_not_be_saved(folder):
         asker.must(command(f"head -c {MIB} /dev/zero >a"))
         written = asker.ask({**tool("write_file", file_path="b", content="b"), "workspace": "w"})
         failed = asker.ask(command("rm a; exit 3"))
+        full = asker.ask(
+            command(f"head -c {3 * MIB} /dev/zero >/tmp/a; true", limits={"disk_mb": 2})
+        )
 
     assert verdict(large) == verdict(written) == ("failed", "workspace_too_large")
     assert large["output"]["text"] == f"build ok\n{LOST}; {large['message']}]"
     assert written["output"]["text"].startswith(f"Wrote 1 bytes to b\n{LOST}")
     assert moved["output"]["text"].startswith(f"[exit code: 3]\n{LOST}")
     assert failed["output"]["text"] == "[exit code: 3]" and failed["workspace"]["changed"]
+    assert "met its limit of" in full["output"]["text"]
 
 
 def test_a_model_is_told_of_a_conflict_a_cancellation_and_a_lost_worker(own_service):

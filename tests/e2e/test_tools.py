@@ -95,10 +95,18 @@ def test_a_timeout_keeps_what_was_printed(worker, request_):
     assert result["output"]["text"] == f"half\n\n[timeout after {seconds}s]"
 
 
-def test_the_answer_is_never_empty_and_a_long_one_keeps_its_ending(worker):
+def test_the_answer_is_never_empty_and_a_long_one_keeps_its_head_and_tail(worker):
     assert answer(worker, call("shell", command="true")) == "(no output)"
-    text = worker.ask(call("shell", command="seq 100000; exit 2", timeout=60))["output"]["text"]
-    assert len(text) < 70_000 and text.endswith("...[truncated]\n[exit code: 2]")
+    for count in (100_000, 165_669, 500_000):  # Within the 1 MiB of a stream, just past, far past.
+        whole = "".join(f"{n}\n" for n in range(1, count + 1))
+        command = f"seq {count}; seq {count} >&2; exit 2"
+        result = worker.ask(call("shell", command=command, timeout=60))
+        assert whole.startswith(result["stdout"])
+        text = result["output"]["text"].removesuffix("\n[exit code: 2]")
+        output, errors = text.split("\n[stderr]\n")
+        head, tail = output.split(f"...[truncated: the middle of {len(whole)} bytes]...")
+        assert output == errors and whole.startswith(head) and whole.endswith(tail)
+        assert 25_000 < len(head) < 32_768 and 25_000 < len(tail) < 32_768
 
 
 def test_arguments_may_come_as_the_text_that_a_model_wrote(worker):

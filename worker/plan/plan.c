@@ -128,19 +128,30 @@ void outcome_init(struct outcome *outcome, const struct plan *plan)
                                  .step_room = plan->step_count };
 }
 
+static size_t capture_bytes(const struct capture *capture)
+{
+    return capture->bytes.size + capture->tail.size;
+}
+
+static void capture_done(struct capture *capture)
+{
+    buffer_done(&capture->bytes);
+    buffer_done(&capture->tail);
+}
+
 size_t outcome_bytes(const struct outcome *outcome)
 {
     size_t size = 0;
     for (size_t i = 0; i < outcome->step_room; i++)
-        size += outcome->steps[i].output.bytes.size + outcome->steps[i].errors.bytes.size;
+        size += capture_bytes(&outcome->steps[i].output) + capture_bytes(&outcome->steps[i].errors);
     return size;
 }
 
 void outcome_done(struct outcome *outcome)
 {
     for (size_t i = 0; i < outcome->step_room; i++) {
-        buffer_done(&outcome->steps[i].output.bytes);
-        buffer_done(&outcome->steps[i].errors.bytes);
+        capture_done(&outcome->steps[i].output);
+        capture_done(&outcome->steps[i].errors);
     }
     free(outcome->steps);
     *outcome = (struct outcome){ 0 };

@@ -15,6 +15,7 @@ struct step {
     int input_fd, output_fd; /* Borrowed files that stand in for its pipes, or -1. */
     size_t output_limit;
     bool keeps_ends;  /* Of a stream that passes its limit, the end is kept instead of the start. */
+    bool keeps_tails; /* Or as well as the start, in the capture's `tail`. */
     bool runs_anyway; /* Also after a failure, provided that the main step has started. */
 };
 
@@ -39,6 +40,9 @@ struct plan {
 struct capture {
     struct buffer bytes;
     bool truncated;
+    size_t printed_bytes; /* Kept or not. */
+    /* Empty unless it is truncated and its step `keeps_tails`: at least the last half limit. */
+    struct buffer tail;
 };
 
 struct step_outcome {

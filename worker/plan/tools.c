@@ -1,6 +1,7 @@
 #include "worker/plan/tools.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
@@ -10,6 +11,7 @@
 #include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "worker/plan/blocks.h"
+#include "worker/plan/excerpt.h"
 #include "worker/plan/variables.h"
 
 /* Of each stream of a command, in the text. */
@@ -84,47 +86,59 @@ void tools_compile(const struct order *order, struct plan *plan)
         compile_command(order, path, plan);
     else
         compile_helper(call, path, plan);
+    plan->steps[plan->main_step].keeps_tails = true;
 }
 
-static void add_stream(struct buffer *text, const struct json *result, const char *key)
-{
-    AUTO_BUFFER struct buffer whole = { 0 };
-    json_add_bytes_to(&whole, json_get_string(result, key));
-    struct slice shown = result_stream_prefix(buffer_slice(&whole), SHOWN_BYTES_MAX);
-    buffer_add_slice(text, shown);
-    buffer_add_text(text, shown.size < whole.size ? "\n...[truncated]" : "");
-}
-
-static struct json *tell_of_command(const struct plan *plan, const struct json *result)
+static struct json *tell_of_command(const struct plan *plan, const struct step_outcome *step,
+                                    const struct secrets *secrets, const struct json *result)
 {
     AUTO_BUFFER struct buffer text = { 0 };
     const char *reason = json_get_string(result, "reason");
-    add_stream(&text, result, "stdout");
-    if (*json_get_string(result, "stderr")) {
+    const char *errors = json_get_string(result, "stderr");
+    excerpt_add(&text, json_get_string(result, "stdout"), &step->output, secrets, SHOWN_BYTES_MAX);
+    if (*errors) {
         buffer_add_text(&text, "\n[stderr]\n");
-        add_stream(&text, result, "stderr");
+        excerpt_add(&text, errors, &step->errors, secrets, SHOWN_BYTES_MAX);
     }
     if (text_equal(reason, error_name(ERR_NONZERO_EXIT)))
         buffer_printf(&text, "\n[exit code: %s]", json_number_text(json_get(result, "exit_code")));
     else if (text_equal(reason, error_name(ERR_TIMEOUT)))
         buffer_printf(&text, "\n[timeout after %gs]", plan->limits.amount[LIMIT_TIMEOUT_SECONDS]);
-    else if (reason)
-        buffer_printf(&text, "\n[%s]", json_get_string(result, "message"));
+    bool is_told = !reason || text_equal(reason, error_name(ERR_NONZERO_EXIT)) ||
+                   text_equal(reason, error_name(ERR_TIMEOUT));
+    const char *message = json_get_string(result, "message");
+    if (message && (!is_told || strstr(message, RESULT_LIMIT_MET)))
+        buffer_printf(&text, "\n[%s]", message);
     struct slice trimmed = text_trim(buffer_slice(&text));
     return json_new_bytes(trimmed.size > 0 ? trimmed : slice_of("(no output)"));
 }
 
-void tools_write(const struct plan *plan, struct json *result)
+/* The other file tools bound their own answers. */
+static bool lists_files(const struct plan *plan)
 {
+    return text_equal(plan->steps[plan->main_step].spec.argv.items[TOOL_NAME], "list_files");
+}
+
+void tools_write(const struct plan *plan, const struct outcome *outcome,
+                 const struct secrets *secrets, struct json *result)
+{
+    const struct step_outcome *step = &outcome->steps[plan->main_step];
     struct json *output = json_put(result, "output", json_new_object());
     if (plan->steps[plan->main_step].spec.kind == STEP_COMMAND) {
-        json_add(output, "text", tell_of_command(plan, result));
+        json_add(output, "text", tell_of_command(plan, step, secrets, result));
         return;
     }
     if (text_equal(json_get_string(result, "reason"), error_name(ERR_NONZERO_EXIT))) {
         struct error failure;
         error_record(&failure, ERR_TOOL_FAILED, 0, "%s", json_get_string(result, "stderr"));
         result_set_verdict(result, &failure);
+    }
+    if (!json_get_string(result, "reason") && lists_files(plan)) {
+        AUTO_BUFFER struct buffer text = { 0 };
+        excerpt_add(&text, json_get_string(result, "stdout"), &step->output, secrets,
+                    SHOWN_BYTES_MAX);
+        json_add(output, "text", json_new_bytes(buffer_slice(&text)));
+        return;
     }
     const char *key = json_get_string(result, "reason") ? "message" : "stdout";
     json_add(output, "text", json_copy(json_get(result, key)));

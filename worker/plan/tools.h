@@ -6,7 +6,8 @@
 void tools_compile(const struct order *order, struct plan *plan);
 
 /* Takes a result that has its verdict and streams, and adds the output. */
-void tools_write(const struct plan *plan, struct json *result);
+void tools_write(const struct plan *plan, const struct outcome *outcome,
+                 const struct secrets *secrets, struct json *result);
 
 enum saving {
     SAVING_DONE, /* But for what the result's `workspace` lists as left out. */

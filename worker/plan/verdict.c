@@ -341,7 +341,7 @@ void verdict_write(const struct plan *plan, const struct outcome *outcome, const
         write_main_step(plan, outcome, unit, secrets, result);
     write_limits_met(plan, outcome, result);
     if (plan->kind == KIND_TOOL && has_started)
-        tools_write(plan, result);
+        tools_write(plan, outcome, secrets, result);
     if (outcome->step_count > 0 && outcome->end.error.code == ERR_NONE)
         write_sandbox(plan, outcome, secrets, result);
 }

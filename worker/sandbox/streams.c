@@ -40,6 +40,31 @@ static void feed_more(struct watch *watch)
         streams_feed(CONTAINER_OF(watch, struct streams, input.watch));
 }
 
+static void add_to_end(struct buffer *kept, struct slice chunk, size_t limit)
+{
+    buffer_add_slice(kept, chunk);
+    if (kept->size > limit) /* Down to half, so that bytes are seldom moved. */
+        buffer_drop_front(kept, kept->size - limit / 2);
+}
+
+static void keep(struct outlet *outlet, struct slice chunk)
+{
+    struct capture *capture = outlet->capture;
+    size_t room = outlet->limit - capture->bytes.size;
+    bool overflows = chunk.size > room;
+    if (overflows && outlet->keeps_tail) {
+        if (!capture->truncated) /* The tail may reach back into the head. */
+            buffer_add_slice(&capture->tail, buffer_slice(&capture->bytes));
+        add_to_end(&capture->tail, chunk, outlet->limit);
+    }
+    capture->truncated |= overflows;
+    capture->printed_bytes += chunk.size;
+    if (outlet->keeps_end)
+        add_to_end(&capture->bytes, chunk, outlet->limit);
+    else
+        buffer_add(&capture->bytes, chunk.data, overflows ? room : chunk.size);
+}
+
 /* Returns whether there may be more right now. */
 static bool take_chunk(struct outlet *outlet)
 {
@@ -56,12 +81,7 @@ static bool take_chunk(struct outlet *outlet)
     if (console)
         console->hear(console, outlet != outlet->streams->outputs,
                       (struct slice){ chunk, (size_t)size });
-    struct buffer *kept = &outlet->capture->bytes;
-    size_t room = outlet->limit - kept->size;
-    outlet->capture->truncated |= (size_t)size > room;
-    buffer_add(kept, chunk, (size_t)size > room && !outlet->keeps_end ? room : (size_t)size);
-    if (kept->size > outlet->limit) /* Down to half, so that bytes are seldom moved. */
-        buffer_drop_front(kept, kept->size - outlet->limit / 2);
+    keep(outlet, (struct slice){ chunk, (size_t)size });
     return true;
 }
 
@@ -122,6 +142,7 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
     streams->outputs[1].limit =
         step->output_limit < STREAM_BYTES_MAX ? step->output_limit : STREAM_BYTES_MAX;
     streams->outputs[0].keeps_end = streams->outputs[1].keeps_end = step->keeps_ends;
+    streams->outputs[0].keeps_tail = streams->outputs[1].keeps_tail = step->keeps_tails;
 
     AUTO_CLOSE int input = -1;
     AUTO_CLOSE int output = -1;

@@ -24,7 +24,7 @@ struct outlet {
     struct watch watch;
     struct capture *capture;
     size_t limit;
-    bool keeps_end;
+    bool keeps_end, keeps_tail;
     struct streams *streams;
 };
 
