@@ -139,6 +139,8 @@ int draft_apply(struct draft *draft, struct json *request, struct error *err)
     if (settings_switch(settings, SETTING_LIVE) &&
         json_type(json_get(request, "live")) != JSON_OBJECT)
         json_put_boolean(request, "live", true);
+    if (settings_switch(settings, SETTING_LAYOUT))
+        json_put_boolean(request, "layout", true);
     add_collect(settings_list(settings, SETTING_COLLECT), request);
     if (add_labels(settings_list(settings, SETTING_LABEL), request, err) < 0 ||
         add_limits(settings, request, err) < 0)

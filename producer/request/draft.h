@@ -5,7 +5,8 @@
 #include "producer/files/upload.h"
 
 #define DRAFT_SETTINGS SETTING_TIMEOUT, SETTING_LIMIT, SETTING_LABEL
-#define DRAFT_FILE_SETTINGS SETTING_PUT, UPLOAD_SETTINGS, SETTING_COLLECT, SETTING_OUTPUT_DIR
+#define DRAFT_FILE_SETTINGS                                                                        \
+    SETTING_PUT, UPLOAD_SETTINGS, SETTING_COLLECT, SETTING_OUTPUT_DIR, SETTING_LAYOUT
 
 struct draft {
     struct ferry *ferry;

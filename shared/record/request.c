@@ -62,6 +62,7 @@ static const struct shape members[] = {
     { "labels", SHAPE_MAP, .size_max = LABELS_MAX, .items = &label },
     { "files", SHAPE_LIST, .size_max = REQUEST_FILES_MAX, .items = &file_shape },
     { "collect", SHAPE_OBJECT, .members = collect_members },
+    { "layout", .type = SHAPE_BOOLEAN },
     { "workspace", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
     { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount_shape },
     { "secrets", SHAPE_MAP, .size_max = SECRETS_MAX, .items = &shape_name },

@@ -110,6 +110,8 @@ int placing_admit(const struct policy *policy, const struct request *request,
     if (request->workspace && !is_free)
         return refuse(err,
                       "this unit takes no workspace; send files to " INPUTS_FOLDER ", " REMEDY);
+    if (json_is_true(json_get(request->document, "layout")) && !is_free)
+        return refuse(err, "this unit takes no `layout`; leave that out, " REMEDY);
     if (request->workspace && unit && policy_pinned_folder(policy, request->workspace))
         return refuse(err,
                       "the workspace \"%.256s\" is a folder of the host, where a unit's files have "

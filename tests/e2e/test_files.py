@@ -84,12 +84,6 @@ def test_a_command_gets_the_layout_and_its_variables(worker):
     assert first[:5] == [f"/workspace{rest}" for rest in ("", "", "/skills", "/work", "/out")]
     assert re.fullmatch(r"/workspace/runs/run_\d{8}T\d{6}[^/]+", first[5])
     assert first[5] != second[5]
-    assert worker.stdout("ls -A $WORKSPACE_DIR").split() == ["out", "runs", "skills", "work"]
-
-
-def test_a_command_that_does_not_ask_for_the_layout_may_use_its_names(worker):
-    assert worker.stdout("echo x >out; mkdir work; ls -A").split() == ["out", "work"]
-    assert worker.must(shell("touch out/a", collect=collect("out/a")))["files"]
 
 
 def test_files_apply_in_order_and_copies_keep_their_modes(worker):

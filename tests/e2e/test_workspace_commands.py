@@ -92,7 +92,7 @@ def test_a_coding_agent_fixes_a_bug_across_the_death_of_its_worker(fleet):
 
     rebuilt = fleet.cli("workspace", "exec", "job", "--", "make", "check").stdout
     assert "add.c" in rebuilt and "test.c" not in rebuilt
-    fleet.cli("exec", "-w", "job", "--", "sh", "-c", "git diff >out/fix.diff")
+    fleet.cli("exec", "-w", "job", "--layout", "--", "sh", "-c", "git diff >out/fix.diff")
     fleet.cli("workspace", "get", "job", "out/fix.diff", fleet.folder)
     run("git", "apply", fleet.folder / "fix.diff", cwd=repository)
     assert (repository / "add.c").read_text() == files["add.c"].replace("a - b", "a + b")

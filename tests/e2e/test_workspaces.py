@@ -111,7 +111,7 @@ def test_a_workspace_that_was_emptied_stays_empty(worker):
     name = new_name()
     fresh = worker.must(shell("true", workspace=name))["workspace"]
     assert (fresh["created"], fresh["changed"], fresh["revision"]) == (True, False, 0)
-    worker.stdout("touch a out/b", workspace=name)
+    worker.stdout("touch a $OUTPUT_DIR/b", workspace=name)
     emptied = worker.must(shell("rm -r ./*", workspace=name))["workspace"]
     assert (emptied["revision"], emptied["entries"], emptied["listing"]) == (2, 0, None)
     assert worker.survey(workspace=name) == {}

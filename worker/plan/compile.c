@@ -15,6 +15,7 @@
 #include "worker/plan/files.h"
 #include "worker/plan/fold.h"
 #include "worker/plan/input.h"
+#include "worker/plan/layout.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
 #include "worker/plan/runtimes.h"
@@ -150,12 +151,9 @@ static int compile_program(const struct order *order, struct plan *plan, struct 
 {
     if (order->unit)
         return compile_unit(order, plan, err);
-    if (plan->kind == KIND_TOOL)
-        tools_compile(order, plan);
-    else if ((plan->kind == KIND_CODE ? blocks_compile : compile_exec)(order, plan, err) < 0)
-        return -1;
-    if (plan->steps[plan->main_step].spec.kind == STEP_COMMAND)
-        files_add_layout(order, plan);
+    if (plan->kind != KIND_TOOL)
+        return (plan->kind == KIND_CODE ? blocks_compile : compile_exec)(order, plan, err);
+    tools_compile(order, plan);
     return 0;
 }
 
@@ -206,6 +204,7 @@ int plan_compile(const struct order *order, struct plan *plan, struct error *err
     plan->sandbox.has_network = wants_network(order);
     if (files_compile_in(order, plan, err) < 0 || compile_program(order, plan, err) < 0)
         return -1;
+    layout_add(order, plan);
     heed_request(order->request, plan);
     access_add_mounts(order, plan);
     if (container_compile(order, plan, err) < 0 || access_add_secrets(order, plan, err) < 0 ||

@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
@@ -103,14 +102,14 @@ static void add_gather(const struct freight *freight, struct plan *plan)
     step->spec.output_bytes = files_gathered_limit(collect);
 }
 
-static void add_scaffold(struct plan *plan, const char *folder)
+void files_add_scaffold(struct plan *plan, const char *folder)
 {
     if (text_equal(folder, ".") || !*folder || *folder == '/' ||
         strings_contain(&plan->scaffold, folder))
         return;
     AUTO_FREE char *parent = path_parent(folder);
     strings_add(&plan->scaffold, folder);
-    add_scaffold(plan, parent);
+    files_add_scaffold(plan, parent);
 }
 
 /* What the plan itself puts at `path` is no part of the workspace. */
@@ -121,7 +120,7 @@ static void leave_out(struct plan *plan, const char *path, bool is_mount, struct
         return;
     AUTO_FREE char *parent = path_parent(inner);
     strings_add_owned(kept, string_format("%s%s", is_mount ? "/" : "", inner));
-    add_scaffold(plan, parent);
+    files_add_scaffold(plan, parent);
 }
 
 static void add_snapshot(const struct order *order, struct plan *plan)
@@ -163,56 +162,4 @@ int files_compile_out(const struct order *order, struct plan *plan, struct error
     if (order->freight->workspace_tree)
         add_snapshot(order, plan);
     return check_overlaps(&plan->sandbox.mount_targets, err);
-}
-
-static char *name_run_folder(const struct order *order)
-{
-    struct buffer name = { 0 };
-    struct timestamp time = clock_format(order->received_ms);
-    /* Nothing would ever remove it from a folder of the host. */
-    const char *workspace = order->request->workspace;
-    bool is_pinned = workspace && policy_pinned_folder(order->policy, workspace);
-    buffer_add_text(&name, is_pinned ? "/tmp/run_" : "runs/run_");
-    for (const char *at = time.text; *at; at++)
-        if (!strchr("-:Z", *at))
-            buffer_add_char(&name, *at);
-    buffer_printf(&name, "_%.8s", order->operation_key);
-    return buffer_take_text(&name);
-}
-
-/* A command on its own may want those names for something else, as `cc -o out` does. */
-static bool needs_folders(const struct request *request, const char *const layout[][2],
-                          size_t count)
-{
-    if (request->kind != KIND_EXEC || request->workspace || json_get(request->document, "files") ||
-        json_get(request->document, "collect"))
-        return true;
-    AUTO_FREE char *text = json_print(request->body, JSON_COMPACT);
-    for (size_t i = 0; i < count; i++)
-        if (layout[i][1] && strstr(text, layout[i][1]) &&
-            !json_get(json_get(request->body, "env"), layout[i][1]))
-            return true;
-    return false;
-}
-
-void files_add_layout(const struct order *order, struct plan *plan)
-{
-    AUTO_FREE char *own = name_run_folder(order);
-    const char *const folders[][2] = {
-        { "", "WORKSPACE_DIR" },         { "skills", "SKILLS_DIR" }, { "work", "WORK_DIR" },
-        { OUTPUT_FOLDER, "OUTPUT_DIR" }, { "runs", NULL },           { own, "RUN_DIR" },
-    };
-    bool makes_them = needs_folders(order->request, folders, ARRAY_LENGTH(folders));
-    for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
-        AUTO_FREE char *path =
-            path_join(*folders[i][0] == '/' ? "" : WORKSPACE_PATH, folders[i][0]);
-        add_scaffold(plan, folders[i][0]);
-        if (makes_them && *folders[i][0])
-            strings_add(&plan->steps[plan->main_step].spec.folders, folders[i][0]);
-        for (size_t j = plan->main_step; j < plan->step_count && folders[i][1]; j++) {
-            struct strings *environment = &plan->steps[j].spec.environment;
-            if (!strings_variable(environment, folders[i][1]))
-                strings_set_variable(environment, folders[i][1], path);
-        }
-    }
 }

@@ -1,4 +1,4 @@
-/* The parts of a plan that move files, and the layout of a workspace. No I/O happens here. */
+/* The parts of a plan that move files. No I/O happens here. */
 #pragma once
 
 #include "shared/base/map.h"
@@ -30,5 +30,5 @@ char *files_host_mount_point(size_t index);
 int files_compile_in(const struct order *order, struct plan *plan, struct error *err);
 int files_compile_out(const struct order *order, struct plan *plan, struct error *err);
 
-/* Gives the plan's commands the usual folders, and the variables that name them. */
-void files_add_layout(const struct order *order, struct plan *plan);
+/* Notes that the plan makes this folder for its own needs, so that it is not saved while empty. */
+void files_add_scaffold(struct plan *plan, const char *folder);
