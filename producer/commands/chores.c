@@ -200,6 +200,6 @@ const struct command workspace_git_init_command = {
     1,
     1,
     "Make a workspace a git repository with a first commit, unless it is one.",
-    SETTINGS(CHORE_SETTINGS),
+    SETTINGS(CHORE_SETTINGS, SETTING_TENANT),
     git_init,
 };

@@ -66,8 +66,8 @@ static int list(const struct settings *settings, const struct strings *operands,
     return receipt_read_all(&desk, list_one, &selection, err);
 }
 
-static int name_operation(const struct settings *settings, const struct strings *operands,
-                          struct digest *ret_key, struct error *err)
+static int name_operation(const struct settings *settings, const struct route *route,
+                          const struct strings *operands, struct digest *ret_key, struct error *err)
 {
     const char *key = settings_text(settings, SETTING_IDEMPOTENCY_KEY);
     if (operands->count == 1 && !key && digest_parse(operands->items[0], ret_key))
@@ -76,26 +76,41 @@ static int name_operation(const struct settings *settings, const struct strings 
         return error_set(err, ERR_USAGE,
                          "name a receipt by its operation key of 64 hex digits, which `runfleet "
                          "status RUN_ID` shows, or else by --unit and --idempotency-key");
-    AUTO_ROUTE struct route route = { 0 };
-    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
-        return -1;
     const char *unit = settings_text(settings, SETTING_RECEIPT_UNIT);
-    unit = unit ? unit : route_bound_unit(&route);
+    unit = unit ? unit : route_bound_unit(route);
     AUTO_FREE char *id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
-    *ret_key = request_operation_key(route.tenant, id, key);
+    *ret_key = request_operation_key(route->tenant, id, key);
     return 0;
+}
+
+/* An operation key alone may be any tenant's. A variable or the --config file does not narrow it.
+ */
+static int check_tenant(const struct settings *settings, const struct route *route,
+                        const struct json *receipt, struct error *err)
+{
+    const char *tenant = json_get_string(receipt, "tenant");
+    bool is_narrowed =
+        settings->by_flag[SETTING_TENANT] || (settings->by_flag[SETTING_TOPIC] && route->policy);
+    if (!is_narrowed || !tenant || text_equal(tenant, route->tenant))
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "the receipt belongs to the tenant %.100s, not to %.100s; check its operation "
+                     "key, --tenant and --topic",
+                     tenant, route->tenant);
 }
 
 static int find(const struct settings *settings, const struct strings *operands,
                 struct receipt_desk *desk, struct json **ret_receipt, struct error *err)
 {
     struct digest key;
-    if (name_operation(settings, operands, &key, err) < 0 ||
+    AUTO_ROUTE struct route route = { 0 };
+    if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
+        name_operation(settings, &route, operands, &key, err) < 0 ||
         receipt_desk_open(settings, desk, err) < 0 ||
         receipt_read(desk, key.text, ret_receipt, err) < 0)
         return -1;
     if (*ret_receipt)
-        return 0;
+        return check_tenant(settings, &route, *ret_receipt, err);
     return error_set(err, ERR_MALFORMED,
                      "there is no receipt %s; `runfleet receipt list` shows those that there are",
                      key.text);

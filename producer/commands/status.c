@@ -134,10 +134,6 @@ static int await_end(const struct settings *settings, const char *run_id, int64_
 static int cancel(const struct settings *settings, const struct strings *operands,
                   struct error *err)
 {
-    const char *tenant = settings_text(settings, SETTING_ONLY_TENANT);
-    if (tenant && !run_id_is_sound(slice_of(tenant)))
-        return error_set(err, ERR_USAGE, "--tenant is UTF-8 text of 1 to %d bytes",
-                         REQUEST_ID_BYTES_MAX);
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 || check_ids(operands, err) < 0 ||
         operator_check_reason(settings, false, err) < 0 ||

@@ -52,6 +52,7 @@ static void choose_headers(struct courier *courier, const struct batch_item *ite
     add_header(courier, HEADER_LARGE_OUTPUT, courier->batch->fetches ? "1" : NULL);
     add_header(courier, HEADER_DRY_RUN, item->is_dry ? "1" : NULL);
     add_header(courier, HEADER_RUN_ID, item->run_id);
+    add_header(courier, HEADER_TENANT, courier->route->named_tenant);
     add_header(courier, HEADER_SUBMITTED,
                courier->batch->binding ? NULL : courier->route->results_topic);
 }

@@ -23,7 +23,7 @@ struct courier {
     struct progress progress;     /* These two may be set. */
     int (*is_interrupted)(void);  /* If it gives a signal, no more is sent. */
     int signal;                   /* What it gave. */
-    struct kafka_header headers[6];
+    struct kafka_header headers[7];
     size_t header_count;
 
     const struct batch *batch;

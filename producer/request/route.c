@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
+#include "shared/record/run_id.h"
 #include "shared/record/topics.h"
 
 static char *choose_topic(const struct settings *settings, enum setting_id id, enum topic fallback)
@@ -45,6 +46,10 @@ int route_find(const struct settings *settings, enum route_use use, struct route
     route->results_topic = choose_topic(settings, SETTING_RESULTS_TOPIC, TOPIC_RESULTS);
     route->tenant = settings_text(settings, tenant_id);
     route->only_tenant = settings->given[tenant_id] ? route->tenant : NULL;
+    route->named_tenant = route->only_tenant;
+    if (route->only_tenant && !run_id_is_sound(slice_of(route->tenant)))
+        return error_set(err, ERR_USAGE, "--tenant is UTF-8 text of 1 to %d bytes",
+                         REQUEST_ID_BYTES_MAX);
     if (settings->given[SETTING_TOPICS] && read_policies(settings, route, err) < 0)
         return -1;
     const struct policy *policy = route->policy = policies_find(&route->policies, route->topic);
@@ -59,6 +64,10 @@ int route_find(const struct settings *settings, enum route_use use, struct route
         return -1;
     if (overrules || !settings->given[tenant_id])
         route->tenant = policy->tenant;
+    /* Workers may have the tenant of the fleet's own topic from a flag, which `topics` lacks. */
+    if (route->named_tenant || policy != route->policies.items ||
+        !text_equal(route->tenant, setting_table[SETTING_TENANT].fallback))
+        route->named_tenant = route->tenant;
     if (is_named)
         route->only_tenant = policy->tenant;
     if (overrules || !settings->given[SETTING_RESULTS_TOPIC]) {

@@ -17,6 +17,7 @@ struct route {
     char *topic;
     char *results_topic;
     const char *tenant;
+    const char *named_tenant; /* The same, or NULL if that is only the default. */
     /* For a command that covers all tenants unless it is given one, by --tenant or by a --topic
      * that has a policy. NULL stands for all. */
     const char *only_tenant;

@@ -26,6 +26,7 @@
     X(ERR_NETWORK_NOT_ALLOWED, "network_not_allowed", true)                                        \
     X(ERR_SECRET_NOT_ALLOWED, "secret_not_allowed", true)                                          \
     X(ERR_SECRET_NOT_FOUND, "secret_not_found", true)                                              \
+    X(ERR_TENANT_MISMATCH, "tenant_mismatch", true)                                                \
     X(ERR_UNIT_NOT_ALLOWED, "unit_not_allowed", true)                                              \
     X(ERR_CONTAINER_NOT_ALLOWED, "container_not_allowed", true)                                    \
     X(ERR_IMAGE_UNAVAILABLE, "image_unavailable", true)                                            \

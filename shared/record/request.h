@@ -12,6 +12,8 @@
 /* Marks a record as a whole request, so that a worker never takes it for the input of a bound
  * topic's unit. Its value is the results topic on which the sender would wait for the rejection. */
 #define HEADER_SUBMITTED "runfleet-request"
+/* The tenant that the sender means. A worker rejects the record if its topic is another's. */
+#define HEADER_TENANT "runfleet-tenant"
 #define REQUEST_ID_BYTES_MAX 256
 /* Rows of a terminal, and columns. */
 #define REQUEST_WINDOW_MAX 1000

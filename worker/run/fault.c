@@ -38,6 +38,7 @@ bool fault_is_operators(enum error_code code)
     case ERR_INVALID_REQUEST:
     case ERR_INPUT_INVALID:
     case ERR_IDEMPOTENCY_CONFLICT:
+    case ERR_TENANT_MISMATCH:
     case ERR_DEADLINE_PASSED:
     case ERR_DRY_RUN:
     case ERR_CANCELLED:

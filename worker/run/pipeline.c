@@ -29,6 +29,10 @@ int run_read_request(struct run *run, struct error *err)
     int status = policy->bound_unit ? binding_read(policy->document, record, &run->request, err)
                                     : request_decode(record->value, &run->request, err);
     context_read_headers(run->ticket->record, &run->request.context);
+    if (provenance_crosses_tenants(&run->provenance)) { /* Its rejection would repeat these. */
+        run->request.labels = NULL;
+        context_done(&run->request.context);
+    }
     if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
         request_offer_large_output(&run->request);
     if (kafka_record_header(run->ticket->record, HEADER_DRY_RUN).data)
@@ -57,7 +61,9 @@ static void decode(struct run *run)
     if (!run->id)
         run->id = request->run_id ? string_copy(request->run_id)
                                   : run_id_derive(record, &run->record_digest);
-    if (run->is_undecodable || run->is_skipped)
+    /* Under the wrong tenant, not even a receipt may answer it. */
+    if (run->is_undecodable || run->is_skipped ||
+        provenance_check_tenant(&run->provenance, &run->refusal) < 0)
         return;
 
     AUTO_FREE char *key = idempotency_key_of(run);

@@ -28,7 +28,8 @@ static bool is_gone(const struct run *run)
 static void end_broadcast(struct run *run)
 {
     AUTO_JSON struct json *result = NULL;
-    if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || run->request.is_dry || !run_broadcast(run))
+    if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || run->refusal.code == ERR_TENANT_MISMATCH ||
+        run->request.is_dry || !run_broadcast(run))
         return;
     json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 });
     broadcast_end(TAKE(run->broadcast), result);
