@@ -5,11 +5,9 @@ import itertools
 import random
 import re
 import socket
-import subprocess
-from pathlib import Path
 
 from certificates import MANUAL, Certificate, private_file
-from harness import ROOT, Stack, run
+from harness import Stack
 
 PASSWORD = "c0rrect-h0rse=="
 PROTOCOLS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL"}
@@ -80,14 +78,7 @@ class SecuredKafka(Stack):
         (self.folder / "kafka.more.properties").write_text(text)
         super().up()
 
-        jars = Path(run(ROOT / "ops/stack", "jars").stdout.strip())
-        java = ("java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", f"{jars}/*")
-        self.administrator = subprocess.Popen(
-            [*java, Path(__file__).with_name("Grants.java"), self.env["RUNFLEET_BROKERS"]],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
+        self.administrator = self.java("Grants.java")
         self.ask("scram", "scram", PASSWORD)
 
     def down(self):

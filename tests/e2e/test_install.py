@@ -25,6 +25,7 @@ from harness import (
     until,
     write_files,
 )
+from machines import is_sanitized
 
 PROGRAMS = ["runfleet", "runfleet-worker"]
 UNIT = "lib/systemd/system/runfleet-worker.service"
@@ -80,6 +81,18 @@ def clone(folder):
     return folder / "checkout"
 
 
+def lend_objects(checkout):
+    """Spares the clone most of a second build. It still needs each source and header, compiles what
+    embeds a file, and links. No command may name the checkout, so these equal its own objects."""
+    assert str(checkout) not in make(checkout, "--dry-run", "all").stdout
+    for rules in ROOT.glob("build/release/**/*.d"):
+        if "shared/base/embed.h" not in rules.read_text() and rules.with_suffix(".o").exists():
+            folder = checkout / rules.parent.relative_to(ROOT)
+            folder.mkdir(parents=True, exist_ok=True)
+            shutil.copy(rules, folder)
+            shutil.copy(rules.with_suffix(".o"), folder)
+
+
 def files_in(folder):
     return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
 
@@ -92,6 +105,8 @@ def product():
     try:
         with private_system(folder / "overlay") as inside:
             checkout = clone(folder)
+            if not is_sanitized():
+                lend_objects(checkout)
             make(checkout, "install", inside=inside)
             with contextlib.ExitStack() as stack:
                 stack.callback(os.umask, os.umask(0o077))
