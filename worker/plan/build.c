@@ -94,6 +94,9 @@ struct cache_key build_cache_key(const struct build_order *order, const char *to
     json_put_string(ours, "python", order->python);
     json_put_string(ours, "architecture", architecture);
     json_put_integer(ours, "file_times", FILE_TIMES_VERSION);
+    AUTO_STRINGS struct strings granted = { 0 };
+    variables_inherit(&granted, order->variables, order->policy, order->unit);
+    json_add(ours, "granted_variables", json_new_strings(&granted));
     json_put_boolean(ours, "network", has_network(order));
     struct json *container = container_of_build(order->unit, order->policy);
     if (container)

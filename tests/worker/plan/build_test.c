@@ -23,6 +23,7 @@ TEST_VECTORS(the_cache_key_is_zeroths, "cache_key")
 /* How a build differs from the plain one. NULL stands for no difference. */
 struct change {
     const char *manifest, *policy, *files, *tenant, *toolchain, *architecture, *python;
+    const char *variable; /* The worker's one. */
     bool keeps_key;
 };
 
@@ -44,7 +45,7 @@ static struct cache_key key_with(const struct change *change)
 
     AUTO_JSON struct json *granted = test_json(given_or(change->policy, "{}"));
     AUTO_STRINGS struct strings variables = { 0 };
-    strings_add(&variables, "CFLAGS=-O2");
+    strings_add(&variables, given_or(change->variable, "CFLAGS=-O2"));
     const struct policy policy = { .document = granted, .tenant = given_or(change->tenant, "a") };
     const struct build_order order = { unit, &policy, given_or(change->python, "/usr/bin/python3"),
                                        &variables };
@@ -71,6 +72,7 @@ static const struct change changes[] = {
     { .manifest = "{`environment_variables`: [{`name`: `A`, `secret_ref`: `a`}]}",
       .keeps_key = true },
     { .manifest = "{`run_config`: {`command`: [`./u`, `--fast`]}}", .keeps_key = true },
+    { .variable = "CFLAGS=-O0", .keeps_key = true },
     { .policy = "{`build_network`: [`v`], `network`: [`u`]}", .keeps_key = true },
 };
 
@@ -79,4 +81,13 @@ TEST_ROWS(the_key_changes_with_what_a_build_can_see_and_with_nothing_else, chang
     struct cache_key plain = key_with(&(struct change){ 0 });
     struct cache_key changed = key_with(row);
     ck_assert_int_eq(strcmp(plain.text, changed.text) == 0, row->keeps_key);
+}
+
+TEST(the_key_changes_with_the_value_of_a_granted_variable)
+{
+    const char *policy = "{`environment`: [`CFLAGS`]}";
+    struct cache_key plain = key_with(&(struct change){ .policy = policy });
+    struct cache_key other =
+        key_with(&(struct change){ .policy = policy, .variable = "CFLAGS=-O0" });
+    ck_assert_str_ne(plain.text, other.text);
 }
