@@ -312,10 +312,18 @@ def test_audit_content_holds_no_secret_of_a_request_even_if_that_is_refused(flee
     assert VALUE not in "".join(fleet.read("audit") + fleet.read("results"))
 
 
-@pytest.mark.parametrize("flag", ["--allow-mount", "--inputs-dir"])
-def test_a_worker_does_not_start_if_runs_could_mount_its_secrets(folder, flag):
+@pytest.mark.parametrize("flag", ["--allow-mount", "--inputs-dir", "--show-path"])
+def test_a_worker_does_not_start_if_runs_could_read_its_secrets(folder, flag):
     (folder / "data/secrets").mkdir(parents=True)
     (folder / "link").symlink_to("data")
     flags = (f"--secrets-dir={folder}/data/secrets", f"{flag}={folder}/link")
     done = run(BIN / "runfleet-worker", "once", *flags, check=False)
-    assert done.returncode == 2 and "which a policy lets runs mount" in done.stderr
+    assert done.returncode == 2 and f"/data/secrets lies in {folder}/" in done.stderr
+
+
+def test_a_worker_does_not_start_with_secrets_in_the_prefix_of_its_python(folder):
+    run("/usr/bin/python3", "-m", "venv", "--without-pip", folder)
+    (folder / "secrets").mkdir()
+    flags = (f"--secrets-dir={folder}/secrets", f"--python={folder}/bin/python3")
+    done = run(BIN / "runfleet-worker", "once", *flags, check=False)
+    assert done.returncode == 2 and "as --python lies there" in done.stderr

@@ -10,7 +10,6 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/access.h"
-#include "shared/unit/mount.h"
 #include "shared/unit/secret_ref.h"
 
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"
@@ -93,40 +92,12 @@ static int check_variables(const struct vault *vault, const struct strings *refs
     return 0;
 }
 
-static int check_outside(const char *path, const char *shown, const char *to_whom,
-                         struct error *err)
-{
-    AUTO_FREE char *real = realpath(shown, NULL);
-    if (!real || !path_within(path, real))
-        return 0;
-    return error_set(err, ERR_USAGE, "the --secrets-dir %s lies in %s, which %s; move it", path,
-                     shown, to_whom);
-}
-
-/* A run that can read the folder needs no grant of a secret, and nothing redacts what it prints. */
-static int check_unseen(const char *folder, const struct policies *policies, struct error *err)
-{
-    AUTO_STRINGS struct strings grants = { 0 };
-    for (size_t i = 0; i < policies->count; i++)
-        policy_add_grants(&policies->items[i], &grants);
-    for (size_t i = 0; i < grants.count; i++) {
-        DONE(grant_done) struct grant grant = { 0 };
-        if (grant_parse(grants.items[i], &grant, err) < 0 ||
-            check_outside(folder, grant.path, "a policy lets runs mount", err) < 0)
-            return -1;
-    }
-    return check_outside(folder, "/usr", "every run sees", err);
-}
-
-static int open_folder(struct vault *vault, const char *folder, const struct policies *policies,
-                       const struct strings *refs, struct error *err)
+static int open_folder(struct vault *vault, const char *folder, const struct strings *refs,
+                       struct error *err)
 {
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_FREE char *real = fd < 0 ? NULL : realpath(folder, NULL);
-    if (!real)
+    if (fd < 0)
         return error_errno(err, ERR_USAGE, "open the --secrets-dir %s", folder);
-    if (check_unseen(real, policies, err) < 0)
-        return -1;
 
     vault->folder = string_copy(folder);
     for (size_t i = 0; i < refs->count; i++) {
@@ -153,7 +124,7 @@ int vault_open(const char *folder, const struct policies *policies, struct vault
     list_granted(policies, &refs);
     if (check_variables(vault, &refs, err) < 0)
         return -1;
-    return folder ? open_folder(vault, folder, policies, &refs, err) : 0;
+    return folder ? open_folder(vault, folder, &refs, err) : 0;
 }
 
 void vault_done(struct vault *vault)

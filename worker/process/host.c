@@ -12,6 +12,7 @@
 #include "shared/kafka/member.h"
 #include "worker/environment/units.h"
 #include "worker/intake/budget.h"
+#include "worker/process/exposure.h"
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"
 
@@ -120,6 +121,8 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_UNITS:
         return units ? units_load(units, &host->store, &host->catalog, err) : 0;
     case HOST_SECRETS:
+        if (exposure_check(settings, &host->policies, host->python, err) < 0)
+            return -1;
         return vault_open(settings_text(settings, SETTING_SECRETS_DIR), &host->policies,
                           &host->vault, err);
     case HOST_USER:
