@@ -128,6 +128,7 @@ NOT_RUN = {
     ("deployment", "kubectl apply"): "needs Kubernetes; test_deploy.py applies the manifests",
     ("first-unit", "ops/setup build"): "is the build that these tests run",
     ("mending", "receipt reset"): "needs a loss of its own; test_resolving.py has one",
+    ("sandbox", "--show-path"): "shows flags only; test_etc.py has paths of its own",
     ("sandbox", "systemd-run"): "needs systemd",
     ("sandbox", "runfleet-worker sidecar"): "needs the user runfleet; test_sidecar.py has its own",
     ("security", "kafka-acls.sh"): "needs a real host name; test_secured_kafka.py grants the ACLs",
