@@ -71,7 +71,8 @@ static int make(struct slot_cgroup *slot, size_t hierarchy)
     if (mkdirat(base_fd, slot->name, 0755) < 0 && errno != EEXIST)
         return -1;
     fd_close(&slot->fds[hierarchy]);
-    slot->fds[hierarchy] = folder_open(base_fd, slot->name);
+    /* By path, as only a folder of our own mount namespace can be mounted for a run. */
+    slot->fds[hierarchy] = folder_open(AT_FDCWD, slot->paths[hierarchy]);
     slot->join_fds[hierarchy] = openat(
         slot->fds[hierarchy], is_unified(slot) ? "cgroup.procs" : "tasks", O_WRONLY | O_CLOEXEC);
     if (slot->join_fds[hierarchy] < 0)
