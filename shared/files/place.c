@@ -8,6 +8,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/files/compiled.h"
 
 struct placement placement_new(int top_fd)
 {
@@ -83,17 +84,27 @@ int place_file(struct placement *placement, const struct entry *entry, struct er
         return -1;
     int fd = clear(parent_fd, name) < 0
                  ? -1
-                 : openat(parent_fd, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+                 : openat(parent_fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     return fd < 0 ? refuse(entry->path, err) : fd;
+}
+
+static int64_t choose_time_ns(const struct placement *placement, const struct entry *entry, int fd)
+{
+    if (entry->modified_ns != 0)
+        return entry->modified_ns;
+    char start[COMPILED_SIGNATURE_BYTES];
+    ssize_t size = pread(fd, start, sizeof start, 0);
+    int64_t now_ns = placement->now.tv_sec * NS_PER_SECOND + placement->now.tv_nsec;
+    bool is_compiled =
+        file_is_compiled(entry->path, (struct slice){ start, size > 0 ? (size_t)size : 0 });
+    return is_compiled ? now_ns - 1 : now_ns;
 }
 
 int place_seal(const struct placement *placement, const struct entry *entry, int fd,
                struct error *err)
 {
-    struct timespec time = { entry->modified_ns / NS_PER_SECOND,
-                             entry->modified_ns % NS_PER_SECOND };
-    if (entry->modified_ns == 0)
-        time = placement->now;
+    int64_t time_ns = choose_time_ns(placement, entry, fd);
+    const struct timespec time = { time_ns / NS_PER_SECOND, time_ns % NS_PER_SECOND };
     if (fchmod(fd, entry->mode) < 0 || futimens(fd, (struct timespec[]){ time, time }) < 0)
         return refuse(entry->path, err);
     return 0;

@@ -9,7 +9,8 @@
 
 struct placement {
     int top_fd; /* Borrowed. */
-    /* Entries without a time all get this one, so that `make` sees no order among them. */
+    /* Entries without a time get this one, so that `make` sees no order among them. Compiled files
+     * get the nanosecond before, so that it makes them anew. */
     struct timespec now;
     struct strings folders; /* "MODE PATH" of those that would refuse their own content. */
     char *parent;           /* Of the last entry, as the next is mostly beside it. */

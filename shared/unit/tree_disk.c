@@ -6,7 +6,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/compiled.h"
+#include "shared/files/compiled.h"
 #include "shared/unit/tree.h"
 
 /* Tools leave these in a folder of sources, and two checkouts would differ in them. */

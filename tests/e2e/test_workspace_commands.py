@@ -165,6 +165,23 @@ def test_put_sends_only_what_redis_lacks(served, folder, name):
     assert row["entries"] == 2 and bytes_received() - before < MB
 
 
+def test_a_stale_product_that_is_put_is_made_anew(served, folder, name):
+    files = {
+        "Makefile": "app: main.o vendor.a\n\tcat $^ >$@\nmain.o: main.c\n\tcp $< $@\n",
+        "main.c": "edited",
+        "main.o": "stale",
+        "app": "\x7fELF stale",
+        "vendor.a": " once",
+    }
+    write_files(folder, files)
+    make = ["exec", "-w", name, "--", "sh", "-c", "make -s && cat app"]
+    workspace(served, "put", name, folder)
+    assert served.cli(*make).stdout == "edited once"
+    write_files(folder, {"vendor.a": " twice"})
+    workspace(served, "put", name, folder / "vendor.a")
+    assert served.cli(*make).stdout == "edited twice"
+
+
 def test_put_leaves_out_credentials_and_what_is_excluded(served, folder, name):
     write_files(folder, dict.fromkeys(["a.c", "sub/a.o", "sub/.env", "build/x", "sub/build/x"], ""))
     write_files(folder, dict.fromkeys([".env.local", ".env.test.local", ".pgpass"], ""))

@@ -1,4 +1,4 @@
-#include "shared/unit/compiled.h"
+#include "shared/files/compiled.h"
 
 #include "tests/support/test.h"
 

@@ -5,5 +5,8 @@
 
 #include "shared/base/buffer.h"
 
+/* So many of a file's first bytes are enough. */
+#define COMPILED_SIGNATURE_BYTES 8
+
 /* Goes by the first bytes, and by the extensions of formats that have no sure signature. */
 bool file_is_compiled(const char *path, struct slice content);
