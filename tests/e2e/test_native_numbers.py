@@ -73,6 +73,7 @@ def test_numpy_values_are_written_as_json(ask):
         "numpy.array(['a', 'b'])": ["a", "b"],
         "numpy.ma.array([1, 2], mask=[0, 1])": [1, None],
         "numpy.array(['2030-01-02', 'NaT'], 'M8[ns]')": ["2030-01-02T00:00:00.000000000", None],
+        "numpy.array([(1, '2030-01-02')], 'i4,M8[ns]')": [[1, "2030-01-02T00:00:00.000000000"]],
         "numpy.array([1.5], numpy.longdouble)": [1.5],
         "collections.Counter(numpy.array([3, 3]))": {"3": 2},
     }

@@ -69,8 +69,11 @@ def plain_numpy(value: Any) -> Any:
         raise TypeError("the output holds a timedelta64, which JSON cannot; divide it by a unit")
     if kind == "c":
         raise TypeError("the output holds a complex number, which JSON cannot; give its two parts")
-    if kind == "M" and value.ndim > 0:  # tolist() would turn nanoseconds into integers.
+    has_fields = value.dtype.names is not None
+    if (kind == "M" or has_fields) and value.ndim > 0:  # tolist() makes integers of nanoseconds.
         return list(value)
+    if has_fields:
+        return [value[name] for name in value.dtype.names]
     if kind == "M":
         return None if str(value) in ("NaT", "--") else str(value)
     if value.dtype.char == "g" and value.ndim == 0:  # A long double, which Python has no type for.
