@@ -83,6 +83,29 @@ def test_a_secret_is_found_anywhere_in_a_file_but_what_was_stored_stays(folder):
         assert noisy["text"].endswith(f"{MARKER}\nend") and SECRET[-4:] not in noisy["text"]
 
 
+def test_a_secret_is_found_in_a_commit_and_in_a_gzip(folder):
+    commit = "git add -A; git commit -qm"
+    with keyed_worker(folder) as asker:
+        clean = asker.must(shell(f"git init -q; seq 999 >a; {commit} one; gzip -k a", **KEYED))
+        assert "left_out" not in clean["workspace"]
+        # The packs start with objects and differences that hold no secret.
+        script = f"""
+            padded() {{ seq $1; echo $KEY; seq 999; }}
+            echo new >b; padded 9 >.env; padded 8 >.env2; {commit} two; rm .env .env2
+            (seq 9 | gzip; padded 700000 | gzip -1) >late.gz
+            for format in sha1 sha256; do (
+                git init -q --object-format=$format /tmp/$format; cd /tmp/$format
+                for n in 997 998 999; do seq $n >$n; done; padded 1 | tac >z; {commit} three
+                git repack -adq; git clone -q --bare --no-hardlinks . /workspace/$format.git
+            ) done
+        """
+        left_out = asker.must(shell(script, **KEYED))["workspace"]["left_out"]
+        later = asker.stdout("git fsck --no-dangling && git log --format=%s && ls", workspace="w")
+
+    assert left_out == [".git", "late.gz", "sha1.git", "sha256.git"]
+    assert later.split() == ["one", "a", "a.gz", "b"]
+
+
 def test_a_model_is_told_when_its_workspace_could_not_be_saved(folder):
     staged = [text_file("d/keep", read_only=True)]
     with Once(folder, workspace_mb=1) as asker:

@@ -169,7 +169,8 @@ def test_a_key_of_many_lines_is_redacted_when_it_is_trimmed_joined_or_indented(f
     key = "-----BEGIN KEY-----\nMC4CAQAwBQYDK2VwBCIE\nIJ1hsZ3vWpguoRK9JLsL\n-----END KEY-----\n"
     command = 'echo $KEY; printf %s "$KEY" | sed "s/^/> /"; printf %s "$(printf %s "$KEY")"'
     result = run_with(folder, key, command, **TEXT)
-    assert result["stdout"] == " ".join([MARKER] * 4) + "\n" + f"> {MARKER}\n" * 4 + MARKER
+    lines = ["-----BEGIN KEY-----", MARKER, MARKER, "-----END KEY-----"]
+    assert result["stdout"] == " ".join(lines) + "\n> " + "\n> ".join(lines) + "\n" + MARKER
     assert result["output"] == {"text": result["stdout"]}
 
 

@@ -2,6 +2,7 @@
  */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "shared/base/clock.h"
@@ -9,6 +10,7 @@
 #include "shared/base/text.h"
 #include "shared/files/parcel.h"
 #include "worker/files/cargo.h"
+#include "worker/files/compressed.h"
 #include "worker/files/replica.h"
 #include "worker/files/screening.h"
 #include "worker/files/spool.h"
@@ -74,10 +76,47 @@ static void note_left_out(struct cargo *cargo, const struct secrets *secrets, co
     strings_add_owned(&cargo->left_out, memory_copy(shown.data, shown.size));
 }
 
+/* A repository that lacks one object is broken, so all changes to its git folder are left out.
+ * `git_folders` has the paths of those as its keys. */
+static void leave_out(struct cargo *cargo, const struct secrets *secrets, const char *path,
+                      struct map *git_folders)
+{
+    size_t folder_size = compressed_git_folder_size(path);
+    AUTO_FREE char *named = memory_copy(path, folder_size > 0 ? folder_size : strlen(path));
+    if (folder_size == 0 || !map_put(git_folders, slice_of(named), cargo))
+        note_left_out(cargo, secrets, named);
+}
+
+static bool lies_in_any(const struct map *folders, const char *path)
+{
+    for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/'))
+        if (map_get(folders, (struct slice){ path, (size_t)(slash - path) }))
+            return true;
+    return false;
+}
+
+/* Makes `folders` in `all` what they were before the run. */
+static int restore_folders(const struct cargo *cargo, const struct map *folders,
+                           struct listing *all, struct error *err)
+{
+    AUTO_LISTING struct listing left = *all;
+    *all = (struct listing){ 0 };
+    for (const struct entry *entry = left.entries; entry < left.entries + left.count; entry++) {
+        if (lies_in_any(folders, entry->path))
+            continue;
+        if ((map_get(folders, slice_of(entry->path))
+                 ? add_kept(&cargo->before, entry->path, all, err)
+                 : listing_add(all, entry, err)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int read_snapshot(struct cargo *cargo, const struct secrets *secrets, struct listing *all,
                          struct error *err)
 {
     DONE(screening_done) struct screening screening = screening_new(secrets, &cargo->before);
+    DONE(map_done) struct map git_folders = { 0 };
     int fd = receiver_finish(cargo->snapshot, err);
     AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
@@ -89,7 +128,7 @@ static int read_snapshot(struct cargo *cargo, const struct secrets *secrets, str
         if (holds_secret < 0)
             return -1;
         if (holds_secret) {
-            note_left_out(cargo, secrets, entry.path);
+            leave_out(cargo, secrets, entry.path, &git_folders);
             listed.kind = ENTRY_KEPT;
         } else if (entry.kind == ENTRY_FILE) {
             supply_add(&cargo->supply, &content);
@@ -101,7 +140,9 @@ static int read_snapshot(struct cargo *cargo, const struct secrets *secrets, str
     }
     if (status < 0)
         return -1;
-    if (text_equal(entry.note, PARCEL_AT_LIMIT) || all->bytes > cargo->policy->workspace_bytes)
+    if (text_equal(entry.note, PARCEL_AT_LIMIT) ||
+        (git_folders.count > 0 && restore_folders(cargo, &git_folders, all, err) < 0) ||
+        all->bytes > cargo->policy->workspace_bytes)
         return too_large(cargo, err);
     return listing_seal(all, err);
 }

@@ -2,8 +2,11 @@
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "worker/files/compressed.h"
 
 #define PIECE_BYTES (4 * MIB)
+#define DECOMPRESSED_BYTES_MAX (1024 * MIB) /* Of all of a run's files together. */
+#define STREAM_COUNTS_BYTES KIB             /* At least, as even an empty one takes time. */
 
 struct screening screening_new(const struct secrets *secrets, const struct listing *before)
 {
@@ -35,7 +38,48 @@ static int search_content(const struct secrets *secrets, const struct entry *ent
     return 0;
 }
 
-int screening_finds_secret(const struct screening *screening, const struct entry *entry,
+struct compressed_search {
+    struct screening *screening;
+    struct buffer piece;
+    bool has_found;
+};
+
+/* A short value would turn up by chance in the history of most repositories. */
+static void search_piece(struct compressed_search *search)
+{
+    search->has_found = secrets_are_in_from_size(search->screening->secrets,
+                                                 buffer_slice(&search->piece), SECRET_SHORT_BYTES);
+}
+
+static bool take_decompressed(struct slice bytes, void *context)
+{
+    struct compressed_search *search = context;
+    buffer_add_slice(&search->piece, bytes);
+    if (search->piece.size >= PIECE_BYTES + secrets_reach(search->screening->secrets)) {
+        search_piece(search);
+        buffer_drop_front(&search->piece, PIECE_BYTES);
+    }
+    search->screening->decompressed_bytes +=
+        bytes.size > STREAM_COUNTS_BYTES ? bytes.size : STREAM_COUNTS_BYTES;
+    return !search->has_found && search->screening->decompressed_bytes < DECOMPRESSED_BYTES_MAX;
+}
+
+static int search_compressed(struct screening *screening, const struct entry *entry,
+                             const struct stash_item *content, struct error *err)
+{
+    struct compressed_search search = { .screening = screening };
+    const struct file_range range = { content->fd, content->offset,
+                                      content->offset + content->size };
+    int status = compressed_read(entry->path, range, take_decompressed, &search) < 0
+                     ? error_errno(err, ERR_SYSTEM, "read %.300s", entry->path)
+                     : 0;
+    if (!search.has_found)
+        search_piece(&search);
+    buffer_done(&search.piece);
+    return status < 0 ? -1 : search.has_found;
+}
+
+int screening_finds_secret(struct screening *screening, const struct entry *entry,
                            const struct stash_item *content, struct error *err)
 {
     const struct secrets *secrets = screening->secrets;
@@ -49,5 +93,6 @@ int screening_finds_secret(const struct screening *screening, const struct entry
                secrets_are_in(secrets, slice_of(entry->note));
     if (entry->kind != ENTRY_FILE || map_get(&screening->stored, slice_of(content->digest.text)))
         return 0;
-    return search_content(secrets, entry, content, err);
+    int found = search_content(secrets, entry, content, err);
+    return found != 0 ? found : search_compressed(screening, entry, content, err);
 }

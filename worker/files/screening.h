@@ -10,6 +10,7 @@ struct screening {
     const struct secrets *secrets;
     const struct listing *before;
     struct map stored; /* The digests in `before`. */
+    size_t decompressed_bytes;
 };
 
 /* Borrows both. `before` is the workspace as the run found it. */
@@ -17,6 +18,7 @@ struct screening screening_new(const struct secrets *secrets, const struct listi
 void screening_done(struct screening *screening);
 
 /* Gives 1 if saving the entry would add a secret to the workspace: in its path, a link's target or
- * a file's `content`. What the workspace holds already adds none, so a run may move it. Blocks. */
-int screening_finds_secret(const struct screening *screening, const struct entry *entry,
+ * a file's `content`, also as compressed.h reads that. What the workspace holds already adds none,
+ * so a run may move it. Blocks. */
+int screening_finds_secret(struct screening *screening, const struct entry *entry,
                            const struct stash_item *content, struct error *err);

@@ -66,6 +66,16 @@ static char *base64_within(struct slice value, size_t before)
     return memory_copy(digits.data + first, bytes.size * 8 / 6 - first);
 }
 
+/* "-----BEGIN PRIVATE KEY-----" is the same in every key, and in each library that reads one. */
+static bool is_pem_boundary(struct slice line)
+{
+    static const char dashes[] = "-----";
+    const size_t size = sizeof dashes - 1;
+    if (!slice_starts_with(line, "-----BEGIN ") && !slice_starts_with(line, "-----END "))
+        return false;
+    return memmem(line.data + size, line.size - size, dashes, size) == line.data + line.size - size;
+}
+
 /* Programs trim what they print, and indent, prefix or join its lines. */
 static void add_traces(struct secrets *secrets, struct secret *secret)
 {
@@ -73,7 +83,7 @@ static void add_traces(struct secrets *secrets, struct secret *secret)
     add_trace(secrets, whole.size > 0 ? whole : slice_of(secret->value), secret->marker);
     for (const char *at = secret->value; *(at += strspn(at, "\r\n")); at += strcspn(at, "\r\n")) {
         struct slice line = text_trim((struct slice){ at, strcspn(at, "\r\n") });
-        if (line.size >= SECRET_SHORT_BYTES && line.size < whole.size)
+        if (line.size >= SECRET_SHORT_BYTES && line.size < whole.size && !is_pem_boundary(line))
             add_trace(secrets, line, secret->marker);
     }
     for (size_t i = 0; i < BASE64_GROUP_BYTES && whole.size >= SECRET_SHORT_BYTES; i++) {
@@ -268,10 +278,16 @@ static size_t skip_to_candidate(const struct secrets *secrets, struct slice text
 
 bool secrets_are_in(const struct secrets *secrets, struct slice text)
 {
+    return secrets_are_in_from_size(secrets, text, 0);
+}
+
+bool secrets_are_in_from_size(const struct secrets *secrets, struct slice text, size_t least_bytes)
+{
     DONE(search_done) struct search search = { secrets, .nearest = secrets->traces };
     for (size_t at = 0; (at = skip_to_candidate(secrets, text, at)) < text.size; at++) {
         struct match match = { 0 };
-        if (!match_at(&search, text, at, &match) || match.trace)
+        if (!match_at(&search, text, at, &match) ||
+            (match.trace && match.trace->text.size >= least_bytes))
             return true;
     }
     return false;

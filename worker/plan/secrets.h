@@ -25,16 +25,19 @@ void secrets_add(struct secrets *secrets, const char *ref, const char *value);
 const char *secrets_value(const struct secrets *secrets, const char *ref);
 void secrets_done(struct secrets *secrets);
 
-/* Replaces each value without its outer spaces, and each of its lines that is not short, by
- * [REDACTED:MARKER], whether it stands as it is or with the escapes of JSON or of URLs; and also
- * the base64 of a value that is not short. If the text `is_cut`, the start of one at its end counts
- * too. The time is linear in the text: one that would take longer is replaced whole. */
+/* Replaces each value without its outer spaces, and each of its lines that is neither short nor a
+ * boundary of PEM, by [REDACTED:MARKER], whether it stands as it is or with the escapes of JSON or
+ * of URLs; and also the base64 of a value that is not short. If the text `is_cut`, the start of one
+ * at its end counts too. The time is linear in the text: one that would take longer is replaced
+ * whole. */
 struct buffer secrets_redact(const struct secrets *secrets, struct slice text, bool is_cut);
 /* The same, but what comes before `start` is only searched, and not given. */
 struct buffer secrets_redact_from(const struct secrets *secrets, struct slice text, size_t start,
                                   bool is_cut);
 /* Whether secrets_redact() would change a text that is whole. */
 bool secrets_are_in(const struct secrets *secrets, struct slice text);
+/* The same, but a value of fewer than `least_bytes` does not count. */
+bool secrets_are_in_from_size(const struct secrets *secrets, struct slice text, size_t least_bytes);
 /* The most bytes that one secret takes in a text, however it is escaped. */
 size_t secrets_reach(const struct secrets *secrets);
 /* Gives a copy in which strings, keys and numbers are redacted. */

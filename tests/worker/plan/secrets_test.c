@@ -6,6 +6,7 @@
 #include "tests/support/test.h"
 
 #define KEY "line-one-of-it\nline-two-of-it\nend\n"
+#define PEM "-----BEGIN KEY-----\nMC4CAQAwBQYD\n-----END KEY-----\n"
 
 static const struct {
     const char *a, *b; /* The values of the secrets "a" and "b.key". */
@@ -37,6 +38,11 @@ static const struct {
     { KEY, .text = "\"line-one-of-it\\nline-two-of-it\\nend\"", "\"[REDACTED:A]\"" },
     { KEY, .text = "> line-one-of-it\r\n> line-two-of-it", "> [REDACTED:A]\r\n> [REDACTED:A]" },
     { KEY, .text = "the end", "the end" },
+    { PEM, .text = PEM, "[REDACTED:A]\n" },
+    { PEM, .text = "-----BEGIN KEY----- -----END KEY-----",
+      "-----BEGIN KEY----- -----END KEY-----" },
+    { "x\n-----BEGIN KEY----- MC4C -----END KEY-----",
+      .text = "-----BEGIN KEY----- MC4C -----END KEY-----", "[REDACTED:A]" },
     { "hunter2-x", .text = "a hunt b hunte", "a hunt b [REDACTED:A]", .is_cut = true },
     { "key-éclairs", .text = "a key-\\u00", "a [REDACTED:A]", .is_cut = true },
     { "sk_live_12345", .text = "processing orders", "processing orders", .is_cut = true },
