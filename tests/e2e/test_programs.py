@@ -45,6 +45,7 @@ PROGRAMS = {
     "cores": ("nproc; getconf _NPROCESSORS_ONLN; echo $OPENBLAS_NUM_THREADS", "1\n1\n1\n"),
     "pty": (python("import os; print(os.ttyname(os.openpty()[1]))"), "/dev/pts/0\n"),
     "sync": ("touch f && sync -f f && echo ok", "ok\n"),
+    "ionice": ("ionice -c3 ionice", "idle\n"),
     "git": (COMMIT.format(""), "Runfleet\n"),
     "git-named": (COMMIT.format("git config user.name Mine &&"), "Mine\n"),
 }

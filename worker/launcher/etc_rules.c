@@ -39,7 +39,7 @@ static const char *const public_patterns[] = {
     "/etc/pki/ca-trust/extracted/*/*",
     "/etc/ssl/cert.pem",
     "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/ssl/certs/java/cacerts",
+    "/etc/ssl/certs/*/cacerts",
     /* Operators often edit them, and programs fail or are less safe without them. */
     "/etc/ImageMagick-*/policy.xml",
     "/etc/fonts/fonts.conf",

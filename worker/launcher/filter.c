@@ -1,6 +1,7 @@
 #include "worker/launcher/filter.h"
 
 #include <linux/filter.h>
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -122,6 +123,8 @@ static void add_slot_rules(struct rules *rules)
             RULE(rules, SCMP_ACT_ERRNO(EPERM), name, masked(mode, S_ISGID, S_ISGID));
         }
     }
+
+    RULE(rules, SCMP_ACT_ALLOW, "ioprio_set", equal(0, IOPRIO_WHO_PROCESS));
 
     for (size_t i = 0; i < ARRAY_LENGTH(socket_families); i++)
         RULE(rules, SCMP_ACT_ALLOW, "socket", equal(0, socket_families[i]));

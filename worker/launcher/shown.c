@@ -16,10 +16,11 @@ static const char *const system_folders[] = {
     "/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32",
 };
 
-/* Packages generate these from /usr, and their programs do not work without them. */
+/* Packages generate these from /usr or install into them, and their programs do not work without
+ * them. */
 static const char *const generated_folders[] = {
-    "/var/cache/fontconfig", "/var/lib/aspell",      "/var/lib/ca-certificates", "/var/lib/ghc",
-    "/var/lib/ghostscript",  "/var/lib/libreoffice", "/var/lib/texmf",
+    "/var/cache/fontconfig", "/var/lib/aspell",      "/var/lib/ca-certificates", "/var/lib/gems",
+    "/var/lib/ghc",          "/var/lib/ghostscript", "/var/lib/libreoffice",     "/var/lib/texmf",
 };
 
 static bool is_in_system_folder(const char *path)

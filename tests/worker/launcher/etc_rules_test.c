@@ -33,6 +33,7 @@ static const struct {
     { "/etc/java-17-openjdk/security/java.security", false, true },
     { "/etc/java-17-openjdk/management/jmxremote.password", false, false },
     { "/etc/ssl/certs/ca-certificates.crt", false, true },
+    { "/etc/ssl/certs/adoptium/cacerts", false, true },
     { "/etc/ssl/certs/server.pem", false, false },
     { "/etc/xml/mine/settings.xml", false, false },
     { "/etc/machine-id", false, false },
