@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "worker/launcher/cgroup_path.h"
 #include "worker/launcher/delegation.h"
+#include "worker/launcher/reserve.h"
 
 #define PROC_FILE_BYTES_MAX (16 * MIB)
 
@@ -106,8 +108,12 @@ static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *
 
 int cgroups_open(struct cgroups *cgroups, pid_t worker, struct error *err)
 {
-    if (add_hierarchies(cgroups, worker, err) == 0)
+    if (add_hierarchies(cgroups, worker, err) == 0) {
+        if (reserve_keep(cgroups) < 0)
+            log_warning("runs may take the memory that the worker needs, as their cgroup cannot be "
+                        "limited: %m");
         return 0;
+    }
     cgroups_remove(cgroups);
     err->code = ERR_ISOLATION_UNAVAILABLE;
     return -1;

@@ -208,6 +208,15 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
     run_init(keeper, &guest, end);
 }
 
+/* The kernel gives up on a large allocation, such as a new cgroup, rather than kill for it. */
+static void name_shortage(struct error *err)
+{
+    if (err->code != ERR_ISOLATION_UNAVAILABLE || err->number != ENOMEM)
+        return;
+    error_prefix(err, ERR_HOST_OUT_OF_MEMORY, "the worker's host had no memory for a sandbox");
+    error_append(err, "; give the workers more memory or fewer --slots");
+}
+
 void keeper_main(const struct launcher *launcher, int socket_fd)
 {
     struct keeper keeper = { .launcher = launcher, .socket_fd = socket_fd };
@@ -242,6 +251,7 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
             answer.closed.error = keeper.network_refusal;
         else
             run_sandbox(&keeper, &request.open, &answer.closed);
+        name_shortage(&answer.closed.error);
         answer.has_exited = keeper.report.has_exit;
         answer.exited = keeper.report.exit;
         keeper.report = (struct init_report){ 0 };

@@ -95,7 +95,7 @@ static int make_all(struct slot_cgroup *slot, struct error *err)
     return 0;
 }
 
-/* The base has no limit, so it hears only of the cgroups above it. */
+/* The base hears of its own limit and of those above it, but not of a slot's. */
 static int watch_for_shortages(int base_fd)
 {
     AUTO_CLOSE int event_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);

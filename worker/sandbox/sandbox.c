@@ -130,6 +130,7 @@ static void on_socket(struct watch *watch)
         execution->outcome.end = message.closed;
         finish(slot);
         if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE ||
+            message.closed.error.code == ERR_HOST_OUT_OF_MEMORY ||
             message.closed.error.code == ERR_SYSTEM)
             fd_close(&watch->fd); /* The cause may pass, so the next run gets a new keeper. */
     } else if (status > 0 && execution && message.type == MESSAGE_EXITED &&
