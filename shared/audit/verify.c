@@ -191,12 +191,14 @@ static bool hold_against(struct strand *strand, const struct bookmark *bookmark,
 static void review_start(struct strand *strand)
 {
     int64_t first = strand->reached.first;
+    /* Kafka may have refused the start of its first batch, all of which a later chain repeats. */
+    bool was_never_acknowledged = strand->is_abandoned && strand->sworn.length == 0;
     if (strand->expected.length > 0 && strand->expected.first < first)
         strand_fault(strand, "truncated", strand->expected.first, &strand->first_place,
                      "the chain starts here, at record %" PRId64
                      ", but the checkpoint knows earlier ones",
                      first);
-    else if (first > 0)
+    else if (first > 0 && !was_never_acknowledged)
         doubt(strand, "start_missing", 0, &strand->first_place,
               "the chain's first records are gone, to retention or otherwise");
 }

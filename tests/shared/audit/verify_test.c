@@ -13,6 +13,7 @@
  *   u       record 5 by a stranger    b  record 5 with its time changed
  *   AB      a later chain and its seal, which abandon the first after record 2
  *   CD      likewise, after record 5
+ *   EF      likewise, before record 0
  *   v       record 5 by the same key at another time
  *   x       not a record              f  a record 2 that follows from e */
 struct stock {
@@ -47,6 +48,7 @@ static struct stock stock_new(void)
     struct stock stock = { .key = key_generate() };
     AUTO(key_free) struct key *stranger = key_generate();
     struct chain chain = { .id = { "0123456789abcdef0123456789abcdef" } };
+    add_successor(&stock, 'E', &chain);
     stock.records['0'] = add_event(&chain, "started", NULL);
     struct chain fork = chain;
     stock.records['e'] = add_event(&fork, "forged", NULL);
@@ -130,6 +132,8 @@ static const struct {
     { "01234bAB", false, 5, "bad_signature 5@b!abandoned 3@b?" },
     { "01245A", false, 3, "removed 3@4!unsealed 0@A?" },
     { "012CD", false, 5, "truncated 3@2!" },
+    { "2EF", true, 3, "abandoned 0@2?" },
+    { "2AB", true, 3, "start_missing 0@2?" },
     { "CD", true, 2, "start_missing 0@-?" },
     { "01234vCD", false, 8, "edited 5@v!" },
 };
