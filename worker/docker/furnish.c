@@ -76,6 +76,10 @@ static int judge_copy(const struct relay *relay, int errors_fd, struct error *er
         cause[size] = '\0';
     if (relay->exit.code == 0)
         return 0;
+    if (relay->usage.oom_kills > 0 && relay->usage.memory_refusals == 0)
+        return error_set(err, ERR_HOST_OUT_OF_MEMORY,
+                         "the engine's host ran out of memory while the run's files were copied; "
+                         "give it more memory, or lower --max-containers");
     return error_set(err, relay->usage.oom_kills > 0 ? ERR_OUT_OF_MEMORY : ERR_STAGING_FAILED,
                      "cannot copy the run's files into its container: %s",
                      relay->exit.error.code != ERR_NONE ? relay->exit.error.message : cause);
