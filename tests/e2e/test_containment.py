@@ -63,7 +63,7 @@ PROBES = {
         {"extras": {"disk_mb": 5}},
     ),
     "disks": (
-        f"{WAIT} for place in /workspace /tmp /dev/shm; do "
+        f"{WAIT} rm /tmp/.gitconfig && for place in /workspace /tmp /dev/shm; do "
         "head -c 6M /dev/zero >$place/big; wc -c <$place/big; done",
         {"extras": {"disk_mb": 5}},
     ),

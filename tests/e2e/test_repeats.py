@@ -26,7 +26,7 @@ def test_a_key_that_comes_with_another_collect_is_a_conflict():
 def test_a_repeated_result_has_one_effect_down_a_chain_of_topics(fleet):
     fleet.unit("charge", ["cat"], side_effect=True)
     fleet.unit("render", ["cat"], extras={"mounts": []})
-    fleet.unit("mail", "{ cat; echo; } | tee -a /shared/sent", side_effect=True)
+    fleet.unit("mail", 'echo "$(cat)" | tee -a /shared/sent', side_effect=True)
     common = {"start": "earliest", "mounts": [f"{fleet.shared}:rw"]}
     later = {**common, "input_from": "/output"}
     topics = {

@@ -461,7 +461,7 @@ CONTAINED = {
         print([place for place in ("/", "/usr", "/tmp", "/dev/shm", ".") if os.access(place, 2)])
         for place in ("/tmp", "/dev/shm", "."):
             open(f"{place}/left", "x").close()
-        print(os.listdir("/proc/self/fd"), {"var", "home", "sys"} & set(os.listdir("/")) or "")
+        print(os.listdir("/proc/self/fd"), {"root", "home", "run"} & set(os.listdir("/")) or "")
         print("hunter2" in open("/proc/self/environ").read(), _socket.if_nameindex())
         """,
         {},
