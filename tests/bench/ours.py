@@ -33,7 +33,9 @@ def serving(fleet, work, *flags, count=1):
     flags = ("--allow=inline,exec", *DEFAULT_TIMERS, *flags)
     workers = [fleet.start(*flags, wait=False) for _ in range(count)]
     try:
-        until(lambda: all(holds(each) == fleet.partitions // count for each in workers), "a share")
+        shares = [fleet.partitions // count] * count
+        shares[-1] += 1  # The deferred topic's partition.
+        until(lambda: sorted(map(holds, workers)) == shares, "a share")
         yield workers
     finally:
         for worker in workers:
