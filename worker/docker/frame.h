@@ -29,7 +29,6 @@
 #define GUEST_SERVES_WITHOUT_SETUID "serve-without-setuid"
 /* When memory is short, the kernel kills the steps first, and then the guests. So a guest lives to
  * tell whose limit it was. */
-#define STEP_OOM_SCORE 1000
 #define GUEST_OOM_SCORE 900
 
 enum frame_type {

@@ -6,7 +6,7 @@ GUEST := $(GUEST_OUT)/runfleet-guest
 GUEST_SOURCES := $(call sources,worker/docker/guest worker/guest shared/base shared/files) \
 	worker/docker/frame.c worker/sandbox/packet.c worker/sandbox/protocol.c \
 	shared/unit/tree.c shared/unit/tree_disk.c \
-	$(addprefix worker/launcher/,filter.c local.c rlimit.c)
+	$(addprefix worker/launcher/,filter.c local.c oom_score.c rlimit.c)
 GUEST_CFLAGS := -Os -pthread -fPIE -ffunction-sections -fdata-sections -fstack-protector-strong \
 	-fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 

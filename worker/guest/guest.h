@@ -73,8 +73,6 @@ _Noreturn void steps_serve(const struct init *init);
  * step's texts. */
 int step_confine(const struct guest *guest, const struct step_spec *step,
                  const int streams[STREAM_COUNT], unsigned first_closed_fd, struct error *err);
-/* Has the kernel kill the caller, and what it starts, before the worker when memory runs out. */
-void step_become_first_victim(void);
 /* Starts a step with no privilege left, and gives its process id. */
 pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err);

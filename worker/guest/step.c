@@ -19,6 +19,7 @@
 #include "worker/guest/guest.h"
 #include "worker/guest/helper.h"
 #include "worker/launcher/filter.h"
+#include "worker/launcher/oom_score.h"
 #include "worker/launcher/rlimit.h"
 
 #define OPEN_FILES_SOFT 1024
@@ -136,31 +137,11 @@ int step_confine(const struct guest *guest, const struct step_spec *step,
     return write_texts(&step->texts, err);
 }
 
-/* With CAP_SYS_RESOURCE, this also keeps the process from undoing it. A child of vfork() changes
- * only its own score. */
-void step_become_first_victim(void)
-{
-    file_overwrite(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
-}
-
-/* Without root, a process that is not dumpable may not write its own score. For that moment no
- * process of the run is there to look into it, as the last step has ended. */
-static void offer_to_the_kernel(const struct guest *guest)
-{
-    if (!guest->identity)
-        return; /* A container's guest sees to it. */
-    bool opens_up = !guest->identity->is_own && !guest->local;
-    if (opens_up)
-        prctl(PR_SET_DUMPABLE, 1);
-    step_become_first_victim();
-    if (opens_up)
-        prctl(PR_SET_DUMPABLE, 0);
-}
-
 static _Noreturn void become_command(const struct guest *guest, const struct step_spec *step,
                                      const int streams[STREAM_COUNT], struct error *err)
 {
-    offer_to_the_kernel(guest);
+    if (guest->identity) /* In a container, the step has inherited its score. */
+        oom_score_raise();
     if (step_confine(guest, step, streams, STREAM_COUNT, err) == 0) {
         environ = step->environment.items; /* For the search of PATH. */
         execvp(step->argv.items[0], step->argv.items);
@@ -204,7 +185,8 @@ static _Noreturn void become_helper(const struct init *init, const struct step_s
     bool knows_touched = step->kind == STEP_SNAPSHOT && init->changes_fd >= 0 &&
                          folder_list(init->changes_fd, &touched) == 0;
     struct error err;
-    offer_to_the_kernel(init->guest);
+    if (init->guest->identity)
+        oom_score_raise();
     if (step_confine(init->guest, step, streams, STREAM_COUNT, &err) == 0)
         _exit(helper_main(step, knows_touched ? &touched : NULL));
     fd_write_all(STDERR_FILENO, slice_of(err.message));

@@ -21,6 +21,7 @@
 #include "shared/base/text.h"
 #include "worker/launcher/errand.h"
 #include "worker/launcher/filter.h"
+#include "worker/launcher/oom_score.h"
 #include "worker/launcher/rlimit.h"
 
 #define TUN_FOLDER "/dev/net"
@@ -92,8 +93,7 @@ static int make_device(const void *context)
 /* Returns only if it fails. */
 static int become_slirp(const struct dock *dock, int lifeline_fd, struct error *err)
 {
-    /* It works for a run, so it is among the kernel's first victims too. */
-    file_overwrite(AT_FDCWD, "/proc/self/oom_score_adj", "1000");
+    oom_score_raise(); /* It works for a run. */
     if (dock->filter &&
         (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_load(dock->filter) < 0))
         return unavailable(err, "load its seccomp filter");

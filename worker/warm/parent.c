@@ -15,6 +15,7 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "worker/launcher/oom_score.h"
 #include "worker/warm/order.h"
 
 /* To enter a run's namespaces, and to give it its pipes. */
@@ -76,8 +77,7 @@ static _Noreturn void become_parent(const struct warm_parents *parents, int comp
                             "LD_BIND_NOW=1", /* Or each child would look symbols up. */
 
                             string_format("LD_PRELOAD=/proc/self/fd/%d", WARM_PLUGIN_FD), NULL };
-    prctl(PR_SET_DUMPABLE, 1);  /* As its exec is about to. */
-    step_become_first_victim(); /* Its children inherit that. */
+    oom_score_raise();
     if (dup2(complaints_fd, STDERR_FILENO) >= 0 && setns(parents->netns->fd, CLONE_NEWNET) == 0 &&
         setns(parents->root->namespace_fd, CLONE_NEWNS) == 0 &&
         take_identity(parents->identity) == 0 && prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 &&

@@ -3,7 +3,8 @@
 
 PLUGIN_OUT := $(OUT)/warm-plugin
 PLUGIN_SOURCES := $(call sources,worker/warm/plugin) worker/warm/order.c worker/guest/step.c \
-	worker/guest/helper.c worker/launcher/filter.c worker/launcher/rlimit.c worker/sandbox/packet.c \
+	worker/guest/helper.c worker/sandbox/packet.c \
+	$(addprefix worker/launcher/,filter.c oom_score.c rlimit.c) \
 	$(addprefix shared/base/,buffer.c error.c file.c memory.c path.c strings.c text.c)
 PLUGIN_CFLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fPIC -fstack-protector-strong \
 	-fstack-clash-protection -fvisibility=hidden -ffunction-sections -fdata-sections

@@ -21,6 +21,7 @@
 #include "worker/guest/family.h"
 #include "worker/guest/guest.h"
 #include "worker/launcher/git_config.h"
+#include "worker/launcher/oom_score.h"
 
 static void reset_process(void)
 {
@@ -38,7 +39,7 @@ static int oom_score_fd = -1;
 static void set_oom_score(bool is_for_step)
 {
     if (oom_score_fd >= 0)
-        dprintf(oom_score_fd, "%d", is_for_step ? STEP_OOM_SCORE : GUEST_OOM_SCORE);
+        dprintf(oom_score_fd, "%d", is_for_step ? RUN_OOM_SCORE : GUEST_OOM_SCORE);
 }
 
 static uint64_t network_namespace(void)
