@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "shared/base/text.h"
-#include "worker/launcher/slirp.h"
+#include "worker/launcher/network.h"
 
-#define HOST_NAME "runfleet"
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 16384
 #define BYTES_PER_INODE 4096
@@ -216,7 +215,7 @@ char *blueprint_hosts_file(const struct blueprint *blueprint)
     struct buffer text = { 0 };
     JSON_FOR_EACH(address, json_get(blueprint->charter->options, "extra_hosts"))
         buffer_printf(&text, "%s %s\n", json_string(address), json_key(address));
-    buffer_add_text(&text, "127.0.0.1 localhost " HOST_NAME "\n::1 localhost\n");
+    buffer_add_text(&text, RUN_HOSTS_FILE);
     return buffer_take_text(&text);
 }
 
@@ -228,8 +227,8 @@ static void add_loopback(const struct blueprint *blueprint, struct json *body)
     struct json *host = json_get(body, "HostConfig");
     const struct json *servers = json_get(blueprint->charter->options, "dns");
     json_put_string(host, "NetworkMode", "none");
-    json_put_string(body, "Hostname", HOST_NAME);
-    json_append(json_get(host, "ExtraHosts"), json_new_string(HOST_NAME ":127.0.0.1"));
+    json_put_string(body, "Hostname", RUN_HOST_NAME);
+    json_append(json_get(host, "ExtraHosts"), json_new_string(RUN_HOST_NAME ":127.0.0.1"));
     if (blueprint->api->is_podman)
         return;
     if (!blueprint->spec->has_network) {

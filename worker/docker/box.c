@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "shared/base/clock.h"
-#include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/docker/blueprint.h"
@@ -14,7 +13,6 @@
 #define DESIGN_LABEL "runfleet.design"
 #define HELLO_PATIENCE_MS (60 * MS_PER_SECOND)
 #define BUSY_PAUSE_MS 250
-#define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 /* Another worker may remove a named container at any step of ours. */
 #define ATTEMPTS_MAX 4
 
@@ -61,13 +59,8 @@ static int create(const struct box *box, const struct json *body, struct digest 
 static int write_resolver_file(const struct box *box, const struct digest *id, struct error *err)
 {
     AUTO_STRINGS struct strings servers = { 0 };
-    AUTO_BUFFER struct buffer hosts_own = { 0 };
     json_to_strings(json_get(box->charter->options, "dns"), &servers);
-    if (servers.count == 0)
-        strings_add(&servers, SLIRP_NAME_SERVER);
-    if (file_read(AT_FDCWD, "/etc/resolv.conf", RESOLVER_FILE_BYTES_MAX, &hosts_own, err) < 0)
-        buffer_truncate(&hosts_own, 0); /* A host need not have one. */
-    AUTO_FREE char *text = network_resolver_file_with(&servers, buffer_text(&hosts_own));
+    AUTO_FREE char *text = network_make_resolver_file(&servers);
     return volume_put_file(box->api, id->text, "etc/resolv.conf", slice_of(text), err);
 }
 

@@ -10,8 +10,8 @@
 #include "shared/base/file.h"
 #include "worker/guest/family.h"
 #include "worker/guest/guest.h"
+#include "worker/launcher/network.h"
 
-#define HOST_NAME "runfleet"
 #define UNPACK_TIMEOUT_MS (60 * MS_PER_SECOND)
 
 static int unpack_files(const struct init *init, int files_fd, struct error *err)
@@ -50,7 +50,7 @@ static int set_up_local(const struct init *init, struct error *err)
 static int set_up_native(struct init *init, struct error *err)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setns(init->guest->netns->fd, CLONE_NEWNET) < 0 ||
-        sethostname(HOST_NAME, sizeof HOST_NAME - 1) < 0)
+        sethostname(RUN_HOST_NAME, sizeof RUN_HOST_NAME - 1) < 0)
         return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
 
     AUTO_CLOSE int files_fd = -1;

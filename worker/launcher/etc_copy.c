@@ -14,6 +14,7 @@
 #include "shared/base/text.h"
 #include "worker/launcher/etc_rules.h"
 #include "worker/launcher/git_config.h"
+#include "worker/launcher/network.h"
 #include "worker/launcher/shown.h"
 
 #define ETC "/etc"
@@ -25,8 +26,8 @@
 /* The sandbox's own, where the operator does not show the host's. */
 static const char *const own_files[][2] = {
     { "gitconfig", GIT_CONFIG_TEXT },
-    { "hostname", "runfleet\n" },
-    { "hosts", "127.0.0.1 localhost runfleet\n::1 localhost\n" },
+    { "hostname", RUN_HOST_NAME "\n" },
+    { "hosts", RUN_HOSTS_FILE },
     { "timezone", "Etc/UTC\n" },
 };
 static const char *const own_links[][2] = {

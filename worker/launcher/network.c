@@ -6,7 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/file.h"
 #include "shared/base/text.h"
+
+#define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
@@ -117,20 +120,16 @@ bool network_close(struct network *network)
     return lasted;
 }
 
-/* slirp4netns passes queries on to the host's name server, wherever that is. */
-char *network_resolver_file(const char *hosts_own)
-{
-    const struct strings slirps = { (char *[]){ SLIRP_NAME_SERVER, NULL }, 1 };
-    return network_resolver_file_with(&slirps, hosts_own);
-}
-
-char *network_resolver_file_with(const struct strings *servers, const char *hosts_own)
+char *network_resolver_file(const struct strings *servers, const char *hosts_own)
 {
     static const char *const kept[] = { "search", "domain", "options", NULL };
     AUTO_STRINGS struct strings lines = { 0 };
     strings_add_split(&lines, hosts_own, '\n');
 
     struct buffer text = { 0 };
+    /* slirp4netns passes queries on to the host's name server, wherever that is. */
+    if (servers->count == 0)
+        buffer_add_text(&text, "nameserver " SLIRP_NAME_SERVER "\n");
     for (size_t i = 0; i < servers->count; i++)
         buffer_printf(&text, "nameserver %s\n", servers->items[i]);
     for (size_t i = 0; i < lines.count; i++) {
@@ -139,4 +138,13 @@ char *network_resolver_file_with(const struct strings *servers, const char *host
             buffer_printf(&text, "%s\n", lines.items[i]);
     }
     return buffer_take_text(&text);
+}
+
+char *network_make_resolver_file(const struct strings *servers)
+{
+    struct error absent;
+    AUTO_BUFFER struct buffer hosts_own = { 0 };
+    if (file_read(AT_FDCWD, "/etc/resolv.conf", RESOLVER_FILE_BYTES_MAX, &hosts_own, &absent) < 0)
+        buffer_truncate(&hosts_own, 0); /* A host need not have one. */
+    return network_resolver_file(servers, buffer_text(&hosts_own));
 }

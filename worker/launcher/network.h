@@ -6,6 +6,8 @@
 #include "worker/launcher/slirp.h"
 
 #define DENIED_RANGES_MAX 1024
+#define RUN_HOST_NAME "runfleet"
+#define RUN_HOSTS_FILE "127.0.0.1 localhost " RUN_HOST_NAME "\n::1 localhost\n"
 
 /* Zeroed, it is empty. */
 struct denied_ranges {
@@ -40,7 +42,8 @@ int network_deny(const struct netns *netns, const struct strings *ranges, struct
 /* Returns false if the network had broken down. */
 bool network_close(struct network *network);
 
-/* A run's resolv.conf, given the host's. The caller frees it. */
-char *network_resolver_file(const char *hosts_own);
-/* The same with other name servers, which the run must be able to reach. */
-char *network_resolver_file_with(const struct strings *servers, const char *hosts_own);
+/* A run's resolv.conf, given the host's. Without `servers` it names slirp4netns. The caller frees
+ * it. */
+char *network_resolver_file(const struct strings *servers, const char *hosts_own);
+/* The same, after reading the host's. */
+char *network_make_resolver_file(const struct strings *servers);

@@ -17,8 +17,6 @@
 #include "worker/launcher/network.h"
 #include "worker/launcher/shown.h"
 
-#define RESOLVER_FILE_BYTES_MAX (64 * KIB)
-
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
 static const char *const folders[] = {
@@ -68,15 +66,6 @@ static int show(const char *path, bool keep_link)
     return point < 0 ? -1 : mount(path, inner, NULL, MS_BIND | MS_REC, NULL);
 }
 
-static char *resolver_file(void)
-{
-    struct error absent;
-    AUTO_BUFFER struct buffer hosts_own = { 0 };
-    if (file_read(AT_FDCWD, "/etc/resolv.conf", RESOLVER_FILE_BYTES_MAX, &hosts_own, &absent) < 0)
-        buffer_truncate(&hosts_own, 0); /* A host need not have one. */
-    return network_resolver_file(buffer_text(&hosts_own));
-}
-
 static int write_own_files(const struct identity *identity, bool for_network, struct error *err)
 {
     AUTO_FREE char *passwd = string_format("root:x:0:0::/:/usr/sbin/nologin\n"
@@ -85,7 +74,8 @@ static int write_own_files(const struct identity *identity, bool for_network, st
                                            identity->uid, identity->gid);
     AUTO_FREE char *group =
         string_format("root:x:0:\nrun:x:%u:\nnogroup:x:65534:\n", identity->gid);
-    AUTO_FREE char *resolver = for_network ? resolver_file() : string_copy("");
+    AUTO_FREE char *resolver =
+        for_network ? network_make_resolver_file(&(struct strings){ 0 }) : string_copy("");
     const char *const files[][2] = {
         { ROOT_EMPTY_FILE, "" },
         { ETC_OF_SLOT "/passwd", passwd },

@@ -16,7 +16,7 @@ static const struct {
 
 TEST_ROWS(a_run_keeps_the_hosts_search_list_and_not_its_name_servers, resolvers)
 {
-    AUTO_FREE char *text = network_resolver_file(row->hosts_own);
+    AUTO_FREE char *text = network_resolver_file(&(struct strings){ 0 }, row->hosts_own);
     ck_assert_str_eq(text, row->runs);
 }
 
