@@ -78,12 +78,12 @@ static int open_feed(struct remote *remote, bool is_needed, struct error *err)
 /* Sending needs no Redis, so a failure here stops nothing. */
 static void expect_unwatched(const struct remote *remote)
 {
-    DONE(feed_done) struct feed feed = { 0 };
+    AUTO_STRINGS struct strings run_ids = { 0 };
+    strings_add(&run_ids, remote->run_id);
     struct error err;
     if (remote->settings->given[SETTING_RUN_ID] && ferry_is_named(&remote->ferry) &&
         ferry_answers(&remote->ferry) &&
-        (feed_open(remote->settings, remote->route.tenant, remote->run_id, &feed, &err) < 0 ||
-         feed_expect(&feed, &err) < 0))
+        feed_expect_all(remote->settings, remote->route.tenant, &run_ids, &err) < 0)
         log_debug("%s", err.message);
 }
 

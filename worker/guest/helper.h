@@ -4,9 +4,6 @@
 
 #include "worker/sandbox/protocol.h"
 
-/* The exit status of a helper whose files did not fit the run's limits. */
-#define HELPER_EXIT_NO_ROOM 28
-
 /* Does the work of a step that is not a command, and gives its exit status. A failure is explained
  * on standard error. `touched` names all at the workspace's top that the run may have changed, or
  * is NULL if that is not known. */

@@ -6,7 +6,6 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "worker/guest/helper.h"
 #include "worker/plan/input.h"
 #include "worker/run/fault.h"
 #include "worker/run/run.h"

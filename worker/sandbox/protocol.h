@@ -34,6 +34,8 @@
 #define SANDBOX_MOUNTS_MAX 96
 /* As a command's argv[0]: what the container's image runs by itself. */
 #define IMAGE_ENTRY_POINT "@entrypoint"
+/* The exit status of a step of our own whose files did not fit the run's limits. */
+#define HELPER_EXIT_NO_ROOM 28
 #define STREAM_COUNT 3
 /* Where the launcher finds its control socket. */
 #define CONTROL_FD 3
