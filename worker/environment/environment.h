@@ -12,8 +12,8 @@ struct environment {
 
     /* What the last preparation left. */
     struct digest tree;
-    const char
-        *signer; /* Of the cache's entry that the tree came from; NULL for the worker's own. */
+    /* Of the cache's entry that the tree came from; NULL for the worker's own. */
+    const char *signer;
     struct token mark;  /* The cache's, when the tree was made. */
     int64_t checked_us; /* Nobody had cleared the cache since, at this moment. */
     struct image_pin image;

@@ -69,14 +69,14 @@ static int add_unified(struct cgroups *cgroups, const char *own, bool is_top, pi
 }
 
 /* cpuacct is often in the hierarchy of cpu. */
-static void add_others(struct cgroups *cgroups, const char *memberships, const char *mounts)
+static void add_inherited(struct cgroups *cgroups, const char *memberships, const char *mounts)
 {
     static const char *const names[] = { "cpuset", "cpuacct" };
     AUTO_FREE char *of_cpu = path_parent(cgroups->base_paths[CONTROLLER_CPU]);
     for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
         AUTO_FREE char *path = cgroup_own_path(memberships, mounts, names[i]);
         if (path && !text_equal(path, of_cpu) && access(path, X_OK) == 0)
-            strings_add(&cgroups->others, path);
+            strings_add(&cgroups->inherited, path);
     }
 }
 
@@ -102,7 +102,7 @@ static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *
         if (add_hierarchy(cgroups, path, err) < 0)
             return -1;
     }
-    add_others(cgroups, buffer_text(&own), buffer_text(&mounts));
+    add_inherited(cgroups, buffer_text(&own), buffer_text(&mounts));
     return 0;
 }
 
@@ -128,5 +128,5 @@ void cgroups_remove(struct cgroups *cgroups)
         fd_close(&cgroups->bases[i].fd);
         free(TAKE(cgroups->base_paths[i]));
     }
-    strings_done(&cgroups->others);
+    strings_done(&cgroups->inherited);
 }

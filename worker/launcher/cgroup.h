@@ -21,7 +21,7 @@ struct cgroups {
     int own_fds[CONTROLLER_COUNT];
     struct scratch bases[CONTROLLER_COUNT];
     char *base_paths[CONTROLLER_COUNT];
-    struct strings others; /* On v1: its own cgroups for cpuset and cpuacct, which runs stay in. */
+    struct strings inherited; /* On v1: the launcher's cpuset and cpuacct, which runs stay in. */
 };
 
 /* On v2 this may move the caller into a leaf, and `worker` with it unless that is 0. */

@@ -21,7 +21,7 @@ struct identity {
  * set sandboxes up. */
 int identity_take(uid_t first_uid, bool for_namespaces, struct identity *identity,
                   struct error *err);
-/* That second way alone. */
+/* Enters new user and mount namespaces, as identity_take() does without root. */
 int identity_enter_user_namespace(struct error *err);
 
 /* A user namespace for an id-mapped mount that shows an owner's files as the runs' own. The

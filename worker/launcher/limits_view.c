@@ -11,7 +11,7 @@
 
 #define CGROUPS "sys/fs/cgroup"
 #define CORES "sys/devices/system/cpu"
-/* Nobody may enter it. */
+/* Holds mounts that a run must find in its list of mounts, but must not read. */
 #define CLOSED_FOLDER "dev/.cgroups"
 
 static int write_range(int dir_fd, const char *path, int64_t count)
@@ -58,9 +58,9 @@ static int add_v1_hierarchies(const struct slot_cgroup *slot)
         return -1;
     /* A JVM heeds no limit unless it finds these in the list of mounts too. They hold the cgroups
      * of others, so it must do without reading them. */
-    for (size_t i = 0; i < cgroups->others.count; i++) {
+    for (size_t i = 0; i < cgroups->inherited.count; i++) {
         AUTO_FREE char *name = string_format("%zu", i);
-        if (bind_to_new(cgroups->others.items[i], CLOSED_FOLDER, name) < 0)
+        if (bind_to_new(cgroups->inherited.items[i], CLOSED_FOLDER, name) < 0)
             return -1;
     }
     return chmod(CLOSED_FOLDER, 0);

@@ -20,7 +20,7 @@ static int make_own(const char *path, const struct identity *identity)
     return identity->is_own ? chown(path, identity->uid, identity->gid) : 0;
 }
 
-/* Git looks for it in HOME, which is that folder. */
+/* The run's temporary folder is also its HOME, where Git looks for its configuration. */
 static int make_home(const char *path, const struct identity *identity, struct error *err)
 {
     AUTO_FREE char *config = path_join(path, ".gitconfig");

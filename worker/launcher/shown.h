@@ -14,5 +14,5 @@ int shown_find(const struct strings *given, const char *state_path, struct strin
 /* Adds the folders outside /usr that a Python interpreter needs. Fails with ERR_USAGE. */
 int shown_find_python(const char *python, struct strings *prefixes, struct error *err);
 
-/* Whether a path without links lies in /usr, in its like at the top, or in one of `shown`. */
+/* Whether a path without links lies in /usr, /bin, /sbin, /lib* or one of `shown`. */
 bool shown_includes(const struct strings *shown, const char *real_path);

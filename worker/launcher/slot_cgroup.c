@@ -104,7 +104,7 @@ static int watch_for_shortages(int base_fd)
     return file_overwrite(base_fd, "cgroup.event_control", pair) < 0 ? -1 : fd_take(&event_fd);
 }
 
-/* Whether there was one since the last call. */
+/* Whether a cgroup above the slot has run out of memory since the last call. */
 static bool take_shortage(const struct slot_cgroup *slot)
 {
     eventfd_t count;

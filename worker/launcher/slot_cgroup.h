@@ -30,7 +30,7 @@ struct slot_cgroup {
     int shortages_fd; /* On v1, it is told when a cgroup above runs out of memory. */
 };
 
-/* It lasts as long as the process. */
+/* Makes the cgroup. Nothing frees `slot`, which lasts as long as the keeper. */
 int slot_cgroup_init(struct slot_cgroup *slot, const struct cgroups *cgroups, struct error *err);
 int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec, struct error *err);
 /* Counts a process with a single thread against the run's limits. */

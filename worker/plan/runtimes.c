@@ -15,7 +15,8 @@ static const char *set_default(struct strings *environment, const char *name, co
 
 static void size_pools(struct strings *environment, const char *cores)
 {
-    /* The next two would override it, so they follow it. `nproc` heeds it too. */
+    /* OpenBLAS and MKL prefer their own variables, which must not overrule a run's OMP_NUM_THREADS.
+     */
     const char *threads = set_default(environment, "OMP_NUM_THREADS", cores);
     set_default(environment, "OPENBLAS_NUM_THREADS", threads);
     set_default(environment, "MKL_NUM_THREADS", threads);

@@ -101,8 +101,7 @@ int verdict_of_command(const struct plan *plan, const struct outcome *outcome, s
         return error_set(err, ERR_TIMEOUT, "the run was killed at its timeout of %g s",
                          outcome->is_late ? plan->limits.amount[LIMIT_TIMEOUT_SECONDS]
                                           : (double)plan->steps[index].spec.timeout_ms / 1e3);
-    /* A shell hides the death of most commands of a pipeline, and goes on with half their output.
-     */
+    /* After the host's kill even 0 is no success: a pipeline goes on with half the output. */
     if (was_host_short(outcome) || (exit->code != 0 && outcome->end.oom_kills > 0))
         return out_of_memory(plan, outcome, err);
     if (exit->code == 0 || any_end_will_do)

@@ -9,8 +9,8 @@
  * so often. */
 #define WARM_FORKS_MAX 1000
 #define WARM_PARENTS_PER_SLOT 4
-/* A parent makes room for another tenant's once so many scripts have passed it by. To start one
- * costs several cold starts, so tenants that take turns must not push each other out. */
+/* A parent makes room for another tenant's once its slot has run so many scripts without it. To
+ * start one costs several cold starts, so tenants that take turns must not push each other out. */
 #define WARM_PASSED_BY_MAX 64
 /* Then its seat is of more use to another slot. */
 #define WARM_UNUSED_MS_MAX (600 * MS_PER_SECOND)

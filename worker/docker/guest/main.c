@@ -62,7 +62,7 @@ static bool is_busy(void)
     return fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0;
 }
 
-/* Git looks for it in HOME. A named container may have its own by now. */
+/* Git looks for its configuration in HOME. A named container keeps the file that it has. */
 static void configure_git(void)
 {
     struct error ignored;
