@@ -74,7 +74,8 @@ PROBES = {
     "output": (f"{WAIT} yes {'x' * 999} | tee /dev/stderr | head -c 3M", {}),
     "grandchild": (f"(setsid sh -c 'trap \"\" HUP TERM; exec tail -f /dev/null' &); {WAIT} :", {}),
     "files": (
-        "ls -A / /etc /tmp; ls -A /var/tmp /var/log /dev/.cgroups/*; "
+        "ls -A / /etc /tmp; ls -A /var/tmp /var/log /var/lib/dpkg /dev/.cgroups/*; "
+        "echo in-var $(ls -A /var); "
         "for place in / /usr /etc /dev /proc/sys/kernel/* "
         "/sys/fs/cgroup/* /sys/fs/cgroup/*/* /sys/devices/system/cpu/online "
         "/tmp /dev/shm /workspace; do test -w $place && echo writable $place; done; true",
@@ -234,6 +235,8 @@ def test_a_run_sees_no_host_file_outside_its_root(leg):
     assert {"usr", "workspace", "passwd"} <= set(seen)
     assert not {"home", "root", "run", "shadow", "machine-id", "host-file"} & set(seen)
     assert not [line for line in seen if line.startswith(("/var", "/dev/.cgroups"))]
+    (in_var,) = (set(line.split()[1:]) for line in seen if line.startswith("in-var"))
+    assert in_var <= {"cache", "lib"}
     writable = [line.split()[1] for line in seen if line.startswith("writable ")]
     # The mode of ns_last_pid says 666, but writing it takes a capability.
     assert [place for place in writable if not place.endswith("/ns_last_pid")] == [

@@ -240,6 +240,7 @@ def test_slirp4netns_takes_none_of_the_runs_processes(site):
 def test_slirp4netns_is_confined_and_ends_with_its_run(site):
     with site.connected_run() as (worker, slirp, connection):
         process = Path(f"/proc/{slirp}")
+        assert (process / "oom_score_adj").read_text() == "1000\n"
         status = dict(line.split(":\t", 1) for line in lines((process / "status").read_text()))
         assert "0" not in status["Uid"].split() + status["Gid"].split() + status["Groups"].split()
         assert int(status["CapPrm"], 16) == 1 << 10  # To bind low ports, in its user namespace.
