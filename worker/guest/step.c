@@ -137,11 +137,17 @@ int step_confine(const struct guest *guest, const struct step_spec *step,
     return write_texts(&step->texts, err);
 }
 
+/* In a container, the step has inherited it. */
+static void take_oom_score(const struct guest *guest)
+{
+    if (guest->identity)
+        oom_score_raise();
+}
+
 static _Noreturn void become_command(const struct guest *guest, const struct step_spec *step,
                                      const int streams[STREAM_COUNT], struct error *err)
 {
-    if (guest->identity) /* In a container, the step has inherited its score. */
-        oom_score_raise();
+    take_oom_score(guest);
     if (step_confine(guest, step, streams, STREAM_COUNT, err) == 0) {
         environ = step->environment.items; /* For the search of PATH. */
         execvp(step->argv.items[0], step->argv.items);
@@ -185,8 +191,7 @@ static _Noreturn void become_helper(const struct init *init, const struct step_s
     bool knows_touched = step->kind == STEP_SNAPSHOT && init->changes_fd >= 0 &&
                          folder_list(init->changes_fd, &touched) == 0;
     struct error err;
-    if (init->guest->identity)
-        oom_score_raise();
+    take_oom_score(init->guest);
     if (step_confine(init->guest, step, streams, STREAM_COUNT, &err) == 0)
         _exit(helper_main(step, knows_touched ? &touched : NULL));
     fd_write_all(STDERR_FILENO, slice_of(err.message));
