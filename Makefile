@@ -30,7 +30,7 @@ RF_LDLIBS = $(call library,--libs,$(LIBRARIES)) -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/%.o, \
-	$(filter-out worker/docker/guest/% tests/fuzz/%,$(call sources,$(1))))
+	$(filter-out worker/sandbox/docker/guest/% tests/fuzz/%,$(call sources,$(1))))
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 
@@ -57,18 +57,18 @@ $(OUT)/%.o: %.c Makefile | libraries
 
 # Files that EMBED_TEXT() puts into the program.
 $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
-$(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/redis/*.lua)): $(OUT)/%.o: %.lua
+$(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/store/*.lua)): $(OUT)/%.o: %.lua
 $(OUT)/producer/audit/page.o: producer/audit/page.css
 $(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
 $(OUT)/shared/receipt/bookmark.o: shared/receipt/bookmark.lua shared/receipt/continuity.lua
 $(OUT)/shared/receipt/restore.o: shared/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
-$(OUT)/worker/intake/journal.o: worker/intake/journal.lua
-$(OUT)/worker/plan/python.o: worker/guest/native.py
-$(OUT)/worker/receipt/redis_receipts.o: worker/receipt/receipt.lua
+$(OUT)/worker/redis/journal.o: worker/redis/journal.lua
+$(OUT)/worker/plan/python.o: worker/sandbox/guest/native.py
+$(OUT)/worker/redis/redis_receipts.o: worker/redis/receipt.lua
 
 # Parts that are also built into a program of their own have their rules beside them.
-include $(wildcard worker/*/rules.mk tests/*/rules.mk)
+include $(wildcard worker/sandbox/*/rules.mk tests/*/rules.mk)
 
 libraries:
 	@for library in $(LIBRARIES); do $(PKG_CONFIG) --exists $$library || \

@@ -1,8 +1,8 @@
-#include "worker/docker/helper.h"
 #include "worker/doctor/doctor.h"
-#include "worker/launcher/launcher.h"
-#include "worker/launcher/sidecar.h"
 #include "worker/process/host.h"
+#include "worker/sandbox/docker/helper.h"
+#include "worker/sandbox/launcher/launcher.h"
+#include "worker/sandbox/launcher/sidecar.h"
 
 int main(int argc, char **argv)
 {

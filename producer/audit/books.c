@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
+#include "shared/policy/binding.h"
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
-#include "shared/unit/binding.h"
 
 /* The maps need a pointer, and these two are all that they have to tell. */
 static char audited, answered;

@@ -6,7 +6,7 @@
 #include "shared/audit/verify.h"
 #include "shared/base/map.h"
 #include "shared/kafka/record.h"
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* Zeroed, it is empty. */
 struct books {

@@ -37,11 +37,11 @@ static int check_artifact(const char *name, bool is_folder, struct error *err)
     return 0;
 }
 
-static int save_artifact(struct stash *stash, const char *name, const struct digest *digest,
-                         struct json *row, struct error *err)
+static int save_artifact(struct blob_store *blob_store, const char *name,
+                         const struct digest *digest, struct json *row, struct error *err)
 {
     int64_t version;
-    if (stash_add_artifact(stash, name, digest, stash->keep_ms, &version, err) < 0)
+    if (blob_store_add_artifact(blob_store, name, digest, blob_store->keep_ms, &version, err) < 0)
         return -1;
     AUTO_FREE char *reference = string_format("artifact://%s@%lld", name, (long long)version);
     json_put_string(row, "saved_as", name);
@@ -61,7 +61,7 @@ static int put(const struct settings *settings, const struct strings *operands, 
     AUTO_CLOSE int fd = upload_open(name, err);
     if (fd < 0 || (artifact && check_artifact(artifact, upload_is_folder(fd), err) < 0))
         return -1;
-    struct stash_item item;
+    struct blob_store_item item;
     if ((upload_is_folder(fd) ? upload_folder(&ferry, fd, name, ".", &item, err)
                               : upload_file(&ferry, fd, name, &item, err)) < 0)
         return -1;
@@ -69,14 +69,14 @@ static int put(const struct settings *settings, const struct strings *operands, 
     AUTO_JSON struct json *row = json_new_object();
     json_put_string(row, upload_is_folder(fd) ? "tree" : "blob", item.digest.text);
     json_put_integer(row, "size_bytes", item.size);
-    if (artifact && save_artifact(&ferry.stash, artifact, &item.digest, row, err) < 0)
+    if (artifact && save_artifact(&ferry.blob_store, artifact, &item.digest, row, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
     table_print(&table, row);
     return EXIT_OK;
 }
 
-static int find(struct ferry *ferry, const char *reference, struct stash_item *ret_item,
+static int find(struct ferry *ferry, const char *reference, struct blob_store_item *ret_item,
                 struct error *err)
 {
     if (text_is_hex(reference, DIGEST_DIGITS))
@@ -87,8 +87,8 @@ static int find(struct ferry *ferry, const char *reference, struct stash_item *r
     DONE(file_order_done) struct file_order order = { 0 };
     if (read_artifact(reference, &order, err) < 0 || ferry_reach(ferry, err) < 0)
         return -1;
-    return stash_find_artifact(&ferry->stash, order.value, order.version, ferry->stash.keep_ms,
-                               ret_item, err);
+    return blob_store_find_artifact(&ferry->blob_store, order.value, order.version,
+                                    ferry->blob_store.keep_ms, ret_item, err);
 }
 
 static int get(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -97,7 +97,7 @@ static int get(const struct settings *settings, const struct strings *operands, 
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
         return -1;
     AUTO_FERRY struct ferry ferry = ferry_new(settings, route.tenant);
-    struct stash_item item = { 0 };
+    struct blob_store_item item = { 0 };
     if (find(&ferry, operands->items[0], &item, err) < 0)
         return -1;
     return download_blob(&ferry, &item, operands->count > 1 ? operands->items[1] : "-",

@@ -1,5 +1,5 @@
 /* The commands that look after the fleet's cache of builds. */
-#include "shared/redis/cache.h"
+#include "shared/store/cache.h"
 
 #include "producer/commands/commands.h"
 #include "producer/io/redis.h"

@@ -131,7 +131,7 @@ static void explain(const struct chore *chore)
     if (is_rejected_as(chore->result, ERR_NONZERO_EXIT))
         log_error("the command failed in the sandbox, as above");
     if (is_rejected_as(chore->result, ERR_FILES_UNAVAILABLE) && tenant &&
-        chore->ferry.stash.redis && !text_equal(tenant, chore->ferry.tenant))
+        chore->ferry.blob_store.redis && !text_equal(tenant, chore->ferry.tenant))
         log_error("the topic's requests are those of another tenant; give --tenant %s", tenant);
 }
 

@@ -14,7 +14,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/topics.h"
-#include "shared/redis/blob.h"
+#include "shared/store/blob.h"
 
 #define KEY_LINE_BYTES 64
 

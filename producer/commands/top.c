@@ -21,7 +21,7 @@
 
 static struct buffer paint(struct sampler *sampler)
 {
-    struct window window = { 24, 80 };
+    struct terminal_size window = { 24, 80 };
     terminal_window(&window);
     AUTO_JSON struct json *snapshot = sampler_snapshot(sampler);
     AUTO_STRINGS struct strings lines = screen_lines(snapshot, window.rows, window.columns);

@@ -4,7 +4,7 @@
 #include "shared/base/text.h"
 #include "shared/format/table.h"
 #include "shared/kafka/topic_maker.h"
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
 static const char *const for_ever[] = {

@@ -1,5 +1,5 @@
 /* The commands that look after workspaces and read them. They need only Redis. */
-#include "shared/redis/workspace.h"
+#include "shared/store/workspace.h"
 
 #include "producer/audit/scribe.h"
 #include "producer/commands/commands.h"
@@ -211,7 +211,7 @@ static int load_listing(const struct office *office, struct ferry *ferry, struct
     }
     if (ferry_reach(ferry, err) < 0)
         return -1;
-    return stash_load_listing(&ferry->stash, &office->workspace.listing, listing, err);
+    return blob_store_load_listing(&ferry->blob_store, &office->workspace.listing, listing, err);
 }
 
 static void print_entry(struct table *table, const struct entry *entry)

@@ -12,7 +12,7 @@
 static int write_content(struct ferry *ferry, const struct json *file, struct target *target,
                          struct error *err)
 {
-    struct stash_item item;
+    struct blob_store_item item;
     if (json_get_string(file, "blob"))
         return ferry_find(ferry, json_get_string(file, "blob"), &item, err) < 0
                    ? -1

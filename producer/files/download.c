@@ -86,11 +86,11 @@ static int receive(size_t index, struct slice chunk, bool is_last, void *context
 static int unload(struct ferry *ferry, struct unloading *unloading, struct error *err)
 {
     size_t count = 0;
-    AUTO_FREE struct stash_item *items =
+    AUTO_FREE struct blob_store_item *items =
         memory_zeroed((size_t)(unloading->end - unloading->next) + 1, sizeof *items);
     for (const struct entry *entry = unloading->next; entry < unloading->end; entry++)
         if (entry->kind == ENTRY_FILE)
-            items[count++] = stash_item_of(entry);
+            items[count++] = blob_store_item_of(entry);
     if (ferry_get(ferry, items, count, receive, unloading, err) < 0)
         return -1;
     return advance(unloading, err);
@@ -122,7 +122,7 @@ static int unload_into_folder(struct ferry *ferry, struct unloading *unloading, 
     return placement_finish(&unloading->placement, err);
 }
 
-int download_blob(struct ferry *ferry, const struct stash_item *item, const char *path,
+int download_blob(struct ferry *ferry, const struct blob_store_item *item, const char *path,
                   unsigned mode, struct error *err)
 {
     AUTO_TARGET struct target target = { 0 };
@@ -166,7 +166,7 @@ int download(struct ferry *ferry, const struct listing *listing, const char *pat
                          "%.200s is a link, to %.200s; ask for that, or for the link's folder",
                          path, top->note);
     if (top && top->kind == ENTRY_FILE && !as_tar && !names_folder(target)) {
-        const struct stash_item item = stash_item_of(top);
+        const struct blob_store_item item = blob_store_item_of(top);
         return download_blob(ferry, &item, target, top->mode, err);
     }
     if (!as_tar && text_equal(target, "-"))

@@ -13,5 +13,5 @@
 int download(struct ferry *ferry, const struct listing *listing, const char *path,
              const char *target, bool as_tar, struct error *err);
 /* Writes a blob to a path that the user has named. */
-int download_blob(struct ferry *ferry, const struct stash_item *item, const char *path,
+int download_blob(struct ferry *ferry, const struct blob_store_item *item, const char *path,
                   unsigned mode, struct error *err);

@@ -4,7 +4,7 @@
 
 #include "producer/io/outlet.h"
 #include "producer/io/progress.h"
-#include "shared/redis/stash.h"
+#include "shared/store/blob_store.h"
 
 #define FERRY_SETTINGS SETTING_TENANT, SETTING_REDIS_URL, SETTING_BLOB_REDIS_URL
 
@@ -12,7 +12,7 @@ struct ferry {
     const struct settings *settings;
     const char *tenant;
     struct token scope;
-    struct stash stash; /* After ferry_reach(). */
+    struct blob_store blob_store; /* After ferry_reach(). */
     struct progress progress;
     const char *verb;
     size_t moved_bytes, total_bytes;
@@ -34,15 +34,16 @@ int ferry_reach(struct ferry *ferry, struct error *err);
 void ferry_follow_result(struct ferry *ferry, const struct json *result);
 
 /* Sends those that Redis lacks. */
-int ferry_put(struct ferry *ferry, const struct stash_item *items, size_t count, struct error *err);
+int ferry_put(struct ferry *ferry, const struct blob_store_item *items, size_t count,
+              struct error *err);
 int ferry_put_bytes(struct ferry *ferry, struct slice bytes, struct digest *ret_digest,
                     struct error *err);
 
-int ferry_get(struct ferry *ferry, const struct stash_item *items, size_t count,
-              stash_receiver *receive, void *context, struct error *err);
+int ferry_get(struct ferry *ferry, const struct blob_store_item *items, size_t count,
+              blob_store_receiver *receive, void *context, struct error *err);
 /* Finds the blob that `digest`, which may be any text or NULL, names. */
-int ferry_find(struct ferry *ferry, const char *digest, struct stash_item *ret_item,
+int ferry_find(struct ferry *ferry, const char *digest, struct blob_store_item *ret_item,
                struct error *err);
 /* Writes all of a blob but its first `skipped` bytes. */
-int ferry_pour(struct ferry *ferry, const struct stash_item *item, size_t skipped,
+int ferry_pour(struct ferry *ferry, const struct blob_store_item *item, size_t skipped,
                struct outlet *outlet, struct error *err);

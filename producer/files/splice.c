@@ -15,7 +15,7 @@ enum form {
 };
 
 struct insert {
-    struct stash_item item;
+    struct blob_store_item item;
     enum form form;
     struct token mark;
 };

@@ -78,7 +78,7 @@ int64_t upload_size(int fd)
 }
 
 /* Fills in the digest of an item that lies in its `fd`. */
-static int hash(struct stash_item *item, const char *name, struct error *err)
+static int hash(struct blob_store_item *item, const char *name, struct error *err)
 {
     AUTO_HASHER struct hasher *hasher = hasher_new();
     AUTO_BUFFER struct buffer chunk = { 0 };
@@ -93,10 +93,10 @@ static int hash(struct stash_item *item, const char *name, struct error *err)
     return 0;
 }
 
-int upload_file(struct ferry *ferry, int fd, const char *name, struct stash_item *ret_item,
+int upload_file(struct ferry *ferry, int fd, const char *name, struct blob_store_item *ret_item,
                 struct error *err)
 {
-    *ret_item = (struct stash_item){ .size = upload_size(fd), .fd = fd };
+    *ret_item = (struct blob_store_item){ .size = upload_size(fd), .fd = fd };
     ret_item->offset = lseek(fd, 0, SEEK_CUR);
     if (ferry_reach(ferry, err) < 0 || hash(ret_item, name, err) < 0)
         return -1;
@@ -162,7 +162,7 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
                          found->path, found->note);
 
     struct entry entry = *found;
-    struct stash_item item = { .size = entry.size };
+    struct blob_store_item item = { .size = entry.size };
     entry.modified_ns = 0;
     if (entry.kind == ENTRY_FILE) {
         AUTO_CLOSE int fd = item.fd = walk_open_file(parent_fd, name);
@@ -179,14 +179,14 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
 static int send_listed(struct ferry *ferry, int fd, const struct listing *listing,
                        struct digest *ret_digest, struct error *err)
 {
-    AUTO_FREE struct stash_item *items = memory_zeroed(listing->count + 1, sizeof *items);
+    AUTO_FREE struct blob_store_item *items = memory_zeroed(listing->count + 1, sizeof *items);
     DONE(map_done) struct map seen = { 0 };
     size_t count = 0;
     for (size_t i = 0; i < listing->count; i++) {
         const struct entry *entry = &listing->entries[i];
         if (entry->kind != ENTRY_FILE || map_put(&seen, slice_of(entry->note), items))
             continue;
-        items[count] = stash_item_of(entry);
+        items[count] = blob_store_item_of(entry);
         items[count].fd = fd;
         items[count++].path = entry->path;
     }
@@ -197,7 +197,7 @@ static int send_listed(struct ferry *ferry, int fd, const struct listing *listin
 }
 
 int upload_folder(struct ferry *ferry, int fd, const char *name, const char *path,
-                  struct stash_item *ret_item, struct error *err)
+                  struct blob_store_item *ret_item, struct error *err)
 {
     DONE(survey_done) struct survey survey = { .path = path };
     survey.takes_credentials = settings_switch(ferry->settings, SETTING_WITH_CREDENTIALS);
@@ -207,7 +207,7 @@ int upload_folder(struct ferry *ferry, int fd, const char *name, const char *pat
         return -1;
     if (walk(fd, ".", ".", visit, &survey, err) < 0 || listing_seal(&survey.listing, err) < 0)
         return error_wrap(err, err->code, "in %.100s", name);
-    *ret_item = (struct stash_item){ .size = survey.listing.bytes };
+    *ret_item = (struct blob_store_item){ .size = survey.listing.bytes };
     return send_listed(ferry, fd, &survey.listing, &ret_item->digest, err);
 }
 
@@ -240,7 +240,7 @@ static int describe_file(struct ferry *ferry, int fd, const char *name, struct j
     AUTO_FREE char *mode = string_format("%03o", status_of(fd).st_mode & ENTRY_MODE_BITS);
     json_put_string(order, "mode", mode);
     if (upload_size(fd) > (int64_t)INLINE_BYTES_MAX) {
-        struct stash_item item;
+        struct blob_store_item item;
         if (upload_file(ferry, fd, name, &item, err) < 0)
             return -1;
         json_put_string(order, "blob", item.digest.text);
@@ -266,7 +266,7 @@ int upload_into(struct ferry *ferry, const char *name, const char *path, struct 
     json_put_string(order, "path", chosen);
     if (!upload_is_folder(fd))
         return describe_file(ferry, fd, name, order, err);
-    struct stash_item tree;
+    struct blob_store_item tree;
     if (upload_folder(ferry, fd, name, chosen, &tree, err) < 0)
         return -1;
     json_put_string(order, "tree", tree.digest.text);

@@ -14,12 +14,12 @@ bool upload_is_folder(int fd);
 int64_t upload_size(int fd);
 
 /* Both take what upload_open() gave for `name`. */
-int upload_file(struct ferry *ferry, int fd, const char *name, struct stash_item *ret_item,
+int upload_file(struct ferry *ferry, int fd, const char *name, struct blob_store_item *ret_item,
                 struct error *err);
 /* Gives the digest of the folder's listing, and the size of its files. Refuses a link that would
  * leave the workspace once the folder lies at `path`. */
 int upload_folder(struct ferry *ferry, int fd, const char *name, const char *path,
-                  struct stash_item *ret_item, struct error *err);
+                  struct blob_store_item *ret_item, struct error *err);
 
 /* Adds to a request's `files` what puts `name` at `path`. If that is NULL, or ends in a "/", it
  * keeps its own name. A small file goes into the request itself. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shared/redis/connection.h"
-#include "shared/redis/live.h"
+#include "shared/store/live.h"
 
 enum feed_kind {
     FEED_STDOUT,

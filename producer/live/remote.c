@@ -91,7 +91,7 @@ static void ask_for_terminal(struct json *request)
 {
     struct json *live = draft_object(request, "live");
     struct json *variables = draft_object(json_get(request, "exec"), "env");
-    struct window window;
+    struct terminal_size window;
     json_put_boolean(live, "terminal", true);
     if (terminal_window(&window)) {
         json_put_integer(live, "rows", window.rows);
@@ -311,7 +311,7 @@ static int show_rest(struct remote *remote, enum feed_kind kind, struct error *e
     struct outlet *outlet = &remote->watch.outlets[kind];
     size_t shown = remote->watch.shown_bytes[kind];
     const char *blob = json_string(json_at(remote->result, "/stdout_blob/blob"));
-    struct stash_item item;
+    struct blob_store_item item;
     if (blob && kind == FEED_STDOUT) {
         ferry_follow_result(&remote->ferry, remote->result);
         if (ferry_find(&remote->ferry, blob, &item, err) < 0 ||

@@ -83,7 +83,7 @@ bool terminal_take_resize(void)
     return true;
 }
 
-bool terminal_window(struct window *ret_window)
+bool terminal_window(struct terminal_size *ret_window)
 {
     for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++) {
         struct winsize size;

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct window {
+struct terminal_size {
     int rows, columns;
 };
 
@@ -25,7 +25,7 @@ void terminal_allow_seconds(int64_t seconds);
 bool terminal_take_resize(void);
 
 /* Within what a run's terminal may have. False if there is no terminal, or it has no size. */
-bool terminal_window(struct window *ret_window);
+bool terminal_window(struct terminal_size *ret_window);
 /* Whether reading standard input would stop the process, as it is a job in the background. */
 bool terminal_is_anothers(void);
 

@@ -136,7 +136,7 @@ int watch_step(struct watch *watch, struct error *err)
         return count > 0;
     }
 
-    struct window window;
+    struct terminal_size window;
     if (is_at_terminal(watch)) {
         terminal_make_raw();
         if (terminal_take_resize() && terminal_window(&window) &&

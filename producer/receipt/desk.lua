@@ -1,4 +1,4 @@
--- What operators do with a receipt. worker/receipt/receipt.lua describes its fields.
+-- What operators do with a receipt. worker/redis/receipt.lua describes its fields.
 local key, action, updated_at, result = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)

@@ -11,8 +11,8 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/policy/policy.h"
 #include "shared/unit/content.h"
-#include "shared/unit/policy.h"
 
 static bool holds(const char *folder, const char *name)
 {

@@ -3,7 +3,7 @@
 
 #include "producer/request/bookmark.h"
 #include "producer/request/draft.h"
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 #define BATCH_BYTES_MAX (1024 * MIB)
 

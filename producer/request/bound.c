@@ -1,8 +1,8 @@
 #include "producer/request/bound.h"
 
 #include "shared/base/text.h"
+#include "shared/policy/binding.h"
 #include "shared/record/topics.h"
-#include "shared/unit/binding.h"
 
 static int refuse(const struct policy *policy, struct error *err)
 {

@@ -2,7 +2,7 @@
  * topic's policy says all the rest. No I/O happens here, and every error is ERR_USAGE. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* Fails if a flag asks for what such a record cannot carry. */
 int bound_check_flags(const struct policy *policy, const struct settings *settings,

@@ -177,7 +177,7 @@ int draft_set_input(struct ferry *ferry, struct json *request, struct error *err
         return error_set(err, ERR_USAGE, "--input takes a file of at most %zu MB; use --put for %s",
                          LARGE_VALUE_BYTES_MAX / MIB, name);
     if (upload_size(fd) > (int64_t)RECORD_BYTES_MAX) {
-        struct stash_item item;
+        struct blob_store_item item;
         if (upload_file(ferry, fd, name, &item, err) < 0)
             return -1;
         json_put_string(request, "input_blob", item.digest.text);

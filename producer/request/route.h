@@ -2,7 +2,7 @@
  * binding. They come from the topic's policy if `topics` has one, and otherwise from the flags. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* A command that uses a route takes these, and --fleet. */
 #define ROUTE_SETTINGS SETTING_TOPIC, SETTING_TOPICS

@@ -6,8 +6,8 @@
 
 #include "producer/top/snapshot.h"
 #include "shared/kafka/survey.h"
+#include "shared/policy/policy.h"
 #include "shared/redis/connection.h"
-#include "shared/unit/policy.h"
 
 #define SAMPLER_WORKERS_MAX 4096
 

@@ -1,4 +1,4 @@
-/* Where a receipt lies in Redis. worker/receipt/receipt.lua describes its fields. */
+/* Where a receipt lies in Redis. worker/redis/receipt.lua describes its fields. */
 #pragma once
 
 #include "shared/base/memory.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shared/kafka/record.h"
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* Blocks while it asks Kafka. Warns if --receipt-days is too short, or cannot be checked. */
 int receipt_lifetime(const struct settings *settings, const struct kafka_options *kafka,

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "shared/audit/verify.h"
+#include "shared/policy/policy.h"
 #include "shared/receipt/bookmark.h"
-#include "shared/unit/policy.h"
 
 struct kafka_reader;
 

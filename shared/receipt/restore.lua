@@ -1,6 +1,6 @@
 #!lua
 -- Writes what the audit trail says of one operation, unless Redis knows as much.
--- worker/receipt/receipt.lua describes a receipt's fields.
+-- worker/redis/receipt.lua describes a receipt's fields.
 local bookmark_key, key, mender, action = KEYS[1], KEYS[2], ARGV[1], ARGV[2]
 local lessee, released = unpack(redis.call('HMGET', bookmark_key, 'mender', 'released'))
 if lessee ~= mender then

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "shared/format/problems.h"
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* Where the backend's own program lies in every container, and how its volumes' names start. */
 #define CONTAINER_GUEST_FOLDER "/.runfleet"

@@ -58,7 +58,7 @@ static bool has_module(const struct tree *files, const char *folder, const char 
     return search.is_found;
 }
 
-/* Splits the reference as worker/guest/native.py does. */
+/* Splits the reference as worker/sandbox/guest/native.py does. */
 static void require_module(const struct review *review, const char *callable)
 {
     const char *end = strrchr(callable, strchr(callable, ':') ? ':' : '.');

@@ -8,8 +8,8 @@ import subprocess
 
 from harness import PATIENCE, ROOT, dead_address, until
 
-STASH = (ROOT / "shared/redis/stash.lua").read_text()
-LIVE = (ROOT / "shared/redis/live.lua").read_text()
+BLOB_STORE = (ROOT / "shared/store/blob_store.lua").read_text()
+LIVE = (ROOT / "shared/store/live.lua").read_text()
 CHUNK_BYTES = 512 * 1024 - 16
 HOUR = 3_600_000
 
@@ -99,7 +99,7 @@ class Blobs:
 
     def call(self, action, name, *arguments):
         keys = (f"{self.prefix}:terms", f"{self.prefix}:index", self.key(name))
-        return self.redis("EVAL", STASH, 3, *keys, action, f"{self.scope}:{name}", HOUR, *arguments)
+        return self.redis("EVAL", BLOB_STORE, 3, *keys, action, f"{self.scope}:{name}", HOUR, *arguments)
 
     def put(self, content):
         name = digest(content)

@@ -9,11 +9,11 @@ from harness import ROOT
 from stores import HOUR, Redis
 
 CONTINUITY = "#!lua\n" + (ROOT / "shared/receipt/continuity.lua").read_text()
-WORKER = CONTINUITY + (ROOT / "worker/receipt/receipt.lua").read_text()
+WORKER = CONTINUITY + (ROOT / "worker/redis/receipt.lua").read_text()
 BOOKMARK = CONTINUITY + (ROOT / "shared/receipt/bookmark.lua").read_text()
 RESTORE = (ROOT / "shared/receipt/restore.lua").read_text()
 OPERATOR = (ROOT / "producer/receipt/desk.lua").read_text()
-HEADS = (ROOT / "shared/redis/workspace.lua").read_text()
+HEADS = (ROOT / "shared/store/workspace.lua").read_text()
 
 
 def call_of(key, action, owner, payload="", commit=("", ""), attempt=0):

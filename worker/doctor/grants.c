@@ -1,6 +1,6 @@
 /* Whether the policies admit the units of the --units folder. */
 #include "shared/base/text.h"
-#include "shared/unit/admission.h"
+#include "shared/policy/admission.h"
 #include "worker/doctor/visit.h"
 
 #define VALIDATE "check its folder with `runfleet unit validate`"

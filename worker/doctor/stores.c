@@ -3,8 +3,8 @@
 
 #include "shared/base/text.h"
 #include "worker/doctor/visit.h"
-#include "worker/receipt/server_checks.h"
-#include "worker/receipt/trust.h"
+#include "worker/redis/server_checks.h"
+#include "worker/redis/trust.h"
 
 #define CHECK_URL "check that URL, and the rights of its user"
 #define FULL_PERCENT 90

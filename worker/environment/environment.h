@@ -1,10 +1,11 @@
-/* One unit's tree under one policy, and the work of getting it. For depot.c and preparation.c. */
+/* One unit's tree under one policy, and the work of getting it. For environments.c and
+ * preparation.c. */
 #pragma once
 
-#include "worker/environment/depot.h"
+#include "worker/environment/environments.h"
 
 struct environment {
-    struct depot *depot;
+    struct environments *environments;
     struct build_order order;
     bool is_built;
     bool has_image;      /* It is built in a container. */
@@ -27,9 +28,9 @@ struct environment {
     bool has_built, has_waited, has_queued;
     int64_t shortages; /* Builds that the host had no memory for. */
     int64_t next_look_up_ms;
-    int64_t waits_until_ms; /* For another worker's build. */
-    struct shelved *held;   /* The result. */
-    struct shelved *source; /* What is being built. */
+    int64_t waits_until_ms;     /* For another worker's build. */
+    struct cached_tree *held;   /* The result. */
+    struct cached_tree *source; /* What is being built. */
     struct task task;
     struct plan plan;
     struct execution execution;

@@ -40,20 +40,20 @@ static void transfer(struct environment *self, void (*work)(struct chore *),
     self->draft = (struct draft){ 0 };
     self->task.run = then;
     self->chore = (struct chore){ .work = work, .done = &self->task };
-    pool_submit(self->depot->transfers, &self->chore);
+    pool_submit(self->environments->transfers, &self->chore);
 }
 
 static void later(struct environment *self, void (*then)(struct task *), int64_t delay_ms)
 {
     self->task.run = then;
-    loop_post_after(self->depot->loop, &self->task, delay_ms);
+    loop_post_after(self->environments->loop, &self->task, delay_ms);
 }
 
 static void renew(struct chore *chore)
 {
     struct environment *self = CONTAINER_OF(chore, struct environment, renew);
     const struct cache_claim claim = { self->renewed_key.text, self->claim.owner };
-    remote_renew(self->depot->remote, &claim);
+    remote_renew(self->environments->remote, &claim);
 }
 
 static void on_renewed(struct task *task)
@@ -64,21 +64,22 @@ static void on_renewed(struct task *task)
 static void keep_lease(struct task *task)
 {
     struct environment *self = CONTAINER_OF(task, struct environment, renewal);
-    struct depot *depot = self->depot;
-    loop_post_after(depot->loop, task, remote_lease_ms(depot->remote) / RENEWALS_PER_LEASE);
+    struct environments *environments = self->environments;
+    loop_post_after(environments->loop, task,
+                    remote_lease_ms(environments->remote) / RENEWALS_PER_LEASE);
     if (self->is_renewing)
         return;
     self->is_renewing = true;
     self->renewed_key = self->key;
     self->renewed.run = on_renewed;
     self->renew = (struct chore){ .work = renew, .done = &self->renewed };
-    pool_submit(depot->renewals, &self->renew);
+    pool_submit(environments->renewals, &self->renew);
 }
 
 static void release(struct chore *chore)
 {
     struct environment *self = OF_CHORE(chore);
-    remote_release(self->depot->remote, &self->claim);
+    remote_release(self->environments->remote, &self->claim);
     self->has_lease = false;
 }
 
@@ -86,7 +87,7 @@ static void finish(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     task_cancel(&self->renewal);
-    shelf_release(TAKE(self->source));
+    tree_cache_release(TAKE(self->source));
     plan_done(&self->plan);
     outcome_done(&self->execution.outcome);
     if (self->has_lease)
@@ -111,7 +112,7 @@ static void fail(struct environment *self, const struct error *cause)
 static int unpack(struct environment *self, struct slice pack)
 {
     struct error err;
-    if (store_draft(self->depot->store, pack, &self->draft, &err) == 0)
+    if (store_draft(self->environments->store, pack, &self->draft, &err) == 0)
         return 0;
     self->trouble = err;
     return error_wrap(&self->trouble, ERR_STAGING_FAILED,
@@ -119,11 +120,11 @@ static int unpack(struct environment *self, struct slice pack)
 }
 
 /* Returns false, having ended the preparation, unless the last chore made a draft. */
-static bool shelve(struct environment *self, struct shelved **ret_tree)
+static bool shelve(struct environment *self, struct cached_tree **ret_tree)
 {
     struct error err = self->trouble;
-    if (err.code == ERR_NONE &&
-        shelf_adopt(&self->depot->shelf, &self->fetched, &self->draft, ret_tree, &err) == 0)
+    if (err.code == ERR_NONE && tree_cache_adopt(&self->environments->tree_cache, &self->fetched,
+                                                 &self->draft, ret_tree, &err) == 0)
         return true;
     fail(self, &err);
     return false;
@@ -144,7 +145,7 @@ static struct json *describe_build(const struct environment *self, struct json *
 {
     json_add(record, "unit", unit_describe(self->order.unit));
     json_put_string(record, "tenant", self->order.policy->tenant);
-    json_put_string(record, "worker", self->depot->worker_name);
+    json_put_string(record, "worker", self->environments->worker_name);
     return record;
 }
 
@@ -165,7 +166,7 @@ static void audit_build(const struct environment *self, const struct error *verd
     json_put_string(event, "policy_digest", self->order.policy->digest.text);
     json_put_boolean(event, "network_access",
                      self->plan.sandbox.has_network || was_unconfined(self));
-    sink_audit(self->depot->sink, event, NULL);
+    sink_audit(self->environments->sink, event, NULL);
 }
 
 static void store(struct chore *chore)
@@ -183,8 +184,8 @@ static void store(struct chore *chore)
     AUTO_JSON struct json *description = describe_build(self, json_new_object());
     json_put_string(description, "built_at", clock_format(clock_unix_ms()).text);
     struct error err;
-    if (remote_store(self->depot->remote, &self->claim, description, &self->fetched, pack, &err) <
-        0)
+    if (remote_store(self->environments->remote, &self->claim, description, &self->fetched, pack,
+                     &err) < 0)
         log_warning("the build of %s is not shared with the fleet: %s",
                     self->order.unit->manifest->unit_id, err.message);
     else
@@ -225,7 +226,7 @@ static bool build_again_later(struct environment *self, const struct error *caus
 static void on_built(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    self->depot->builds--;
+    self->environments->builds--;
     self->has_built = true;
 
     size_t culprit;
@@ -251,7 +252,7 @@ static void begin_look_up(struct task *task);
 static void await_room(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->depot->builds < self->depot->builds_at_once ||
+    if (self->environments->builds < self->environments->builds_at_once ||
         clock_monotonic_ms() >= self->next_look_up_ms)
         begin_look_up(task);
     else
@@ -275,20 +276,20 @@ static void step_aside(struct environment *self)
 static void build(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    struct depot *depot = self->depot;
-    if (depot->builds == depot->builds_at_once) {
+    struct environments *environments = self->environments;
+    if (environments->builds == environments->builds_at_once) {
         step_aside(self);
         return;
     }
     log_info("building %s as %s", self->order.unit->manifest->unit_id, self->key.text);
-    depot->builds++;
+    environments->builds++;
     build_compile(&self->order, &self->plan);
     image_require(&self->plan, &self->image);
     for (size_t i = 0; i < self->plan.step_count; i++)
         self->plan.steps[i].keeps_ends = self->plan.steps[i].spec.kind == STEP_COMMAND;
     task->run = on_built;
     self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(depot->sandboxes, &self->execution);
+    sandbox_execute(environments->sandboxes, &self->execution);
 }
 
 static void fetch(struct chore *chore)
@@ -297,7 +298,7 @@ static void fetch(struct chore *chore)
     AUTO_BUFFER struct buffer pack = { 0 };
     struct error err;
     self->fetched = self->order.unit->files;
-    if (remote_fetch_files(self->depot->remote, &self->fetched, &pack, &err) == 0) {
+    if (remote_fetch_files(self->environments->remote, &self->fetched, &pack, &err) == 0) {
         unpack(self, buffer_slice(&pack));
         return;
     }
@@ -328,8 +329,9 @@ static void find_source(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     const struct unit *unit = self->order.unit;
-    if (self->is_built && (!unit->is_published || !*unit->files.text || self->source ||
-                           (self->source = shelf_hold(&self->depot->shelf, &unit->files))))
+    if (self->is_built &&
+        (!unit->is_published || !*unit->files.text || self->source ||
+         (self->source = tree_cache_hold(&self->environments->tree_cache, &unit->files))))
         build(task);
     else
         transfer(self, fetch, on_fetched);
@@ -337,13 +339,13 @@ static void find_source(struct task *task)
 
 static void name_build(struct environment *self)
 {
-    const char *given = self->depot->toolchain;
+    const char *given = self->environments->toolchain;
     /* In a container, the build sees none of this host's tools. */
     AUTO_FREE char *image = string_format("%s %s", self->image.id, given ? given : "");
     if (self->has_image)
         given = image;
     if (!given && !*self->toolchain.text)
-        self->toolchain = toolchain_digest(self->depot->python);
+        self->toolchain = toolchain_digest(self->environments->python);
     AUTO_FREE char *architecture = toolchain_architecture();
     self->key = build_cache_key(&self->order, given ? given : self->toolchain.text, architecture);
 }
@@ -356,7 +358,7 @@ static bool is_still_good(const struct environment *self)
 static void look_up(struct chore *chore)
 {
     struct environment *self = OF_CHORE(chore);
-    struct remote *remote = self->depot->remote;
+    struct remote *remote = self->environments->remote;
     if (!*self->key.text)
         name_build(self);
     self->began_us = clock_monotonic_us();
@@ -392,8 +394,8 @@ static bool keeps_waiting(struct environment *self)
         DONE(plan_done) struct plan plan = { 0 };
         build_compile(&self->order, &plan);
         self->has_waited = true;
-        self->waits_until_ms =
-            clock_monotonic_ms() + plan.shared_timeout_ms + remote_lease_ms(self->depot->remote);
+        self->waits_until_ms = clock_monotonic_ms() + plan.shared_timeout_ms +
+                               remote_lease_ms(self->environments->remote);
     }
     if (clock_monotonic_ms() < self->waits_until_ms)
         return true;
@@ -407,16 +409,16 @@ static bool keeps_waiting(struct environment *self)
 static void on_looked_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    self->depot->host_toolchain = self->toolchain;
+    self->environments->host_toolchain = self->toolchain;
     if (self->state == CACHE_YOURS && self->trouble.code != ERR_NONE)
-        self->depot->cache_rests_until_ms = clock_monotonic_ms() + CACHE_REST_MS;
+        self->environments->cache_rests_until_ms = clock_monotonic_ms() + CACHE_REST_MS;
     if (is_still_good(self)) {
         self->checked_us = self->began_us;
         finish(task);
         return;
     }
 
-    shelf_release(TAKE(self->held));
+    tree_cache_release(TAKE(self->held));
     self->tree = (struct digest){ 0 };
     if (self->state == CACHE_READY) {
         deliver(self);
@@ -433,9 +435,10 @@ static void on_looked_up(struct task *task)
 static void begin_look_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    struct depot *depot = self->depot;
-    self->toolchain = depot->host_toolchain;
-    self->uses_cache = depot->remote && clock_monotonic_ms() >= depot->cache_rests_until_ms;
+    struct environments *environments = self->environments;
+    self->toolchain = environments->host_toolchain;
+    self->uses_cache =
+        environments->remote && clock_monotonic_ms() >= environments->cache_rests_until_ms;
     transfer(self, look_up, on_looked_up);
 }
 
@@ -445,11 +448,11 @@ static void on_image_known(struct task *task)
     struct image_pin image = { 0 };
     struct error err;
     int status = image_read_answer(&self->execution.outcome, &image, &err);
-    self->depot->image_questions--;
+    self->environments->image_questions--;
     plan_done(&self->plan);
     outcome_done(&self->execution.outcome);
     if (!text_equal(image.id, self->image.id)) {
-        shelf_release(TAKE(self->held));
+        tree_cache_release(TAKE(self->held));
         self->tree = (struct digest){ 0 };
         self->key = (struct cache_key){ 0 };
     }
@@ -463,17 +466,17 @@ static void on_image_known(struct task *task)
 static void ask_for_image(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->depot->image_questions == IMAGE_QUESTIONS_AT_ONCE) {
+    if (self->environments->image_questions == IMAGE_QUESTIONS_AT_ONCE) {
         later(self, ask_for_image, BUSY_POLL_MS);
         return;
     }
-    self->depot->image_questions++;
+    self->environments->image_questions++;
     self->image_checked_us = clock_monotonic_us();
     build_compile(&self->order, &self->plan);
     image_ask(&self->plan);
     task->run = on_image_known;
     self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(self->depot->sandboxes, &self->execution);
+    sandbox_execute(self->environments->sandboxes, &self->execution);
 }
 
 void preparation_begin(struct environment *environment)
@@ -488,7 +491,7 @@ void preparation_begin(struct environment *environment)
         find_source(&environment->task);
         return;
     }
-    environment->held = shelf_hold(&environment->depot->shelf, &environment->tree);
+    environment->held = tree_cache_hold(&environment->environments->tree_cache, &environment->tree);
     (environment->has_image ? ask_for_image : begin_look_up)(&environment->task);
 }
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shared/crypto/key.h"
-#include "shared/redis/cache.h"
+#include "shared/store/cache.h"
 
 struct remote;
 

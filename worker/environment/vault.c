@@ -9,7 +9,7 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/access.h"
+#include "shared/policy/access.h"
 #include "shared/unit/secret_ref.h"
 
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 #include "shared/unit/unit.h"
 #include "worker/plan/secrets.h"
 

@@ -11,12 +11,12 @@
 #include "shared/format/base64.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/tree.h"
-#include "worker/files/cargo.h"
 #include "worker/files/replica.h"
+#include "worker/files/run_files.h"
 #include "worker/files/spool.h"
 
 struct staging {
-    struct cargo *cargo;
+    struct run_files *run_files;
     const struct destination *destination;
     struct listing writable, read_only;
     struct map links;
@@ -52,8 +52,8 @@ static int check_against_unit(const struct staging *staging, const struct entry 
                          "%.200s leads through a link of the request, and so perhaps to one of the "
                          "unit's own files; give its real path",
                          entry->path);
-    if (fstatat(staging->cargo->porter->shelf->store->fd, rival, &status, AT_SYMLINK_NOFOLLOW) ==
-            0 &&
+    if (fstatat(staging->run_files->transfers->tree_cache->store->fd, rival, &status,
+                AT_SYMLINK_NOFOLLOW) == 0 &&
         (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->order->is_read_only))
         return error_set(err, ERR_FILES_NOT_ALLOWED,
                          "%.200s is one of the unit's own files; choose another path", entry->path);
@@ -95,7 +95,7 @@ static int add(struct staging *staging, struct entry entry, const char *inner, s
         return -1;
     if (!staging->order->is_read_only) {
         if (entry.kind == ENTRY_FOLDER)
-            map_put(&staging->cargo->freight.folders, slice_of(path), staging->cargo);
+            map_put(&staging->run_files->staged_files.folders, slice_of(path), staging->run_files);
         if (entry.kind == ENTRY_LINK)
             map_put(&staging->links, slice_of(path), staging);
         return listing_add(&staging->writable, &entry, err);
@@ -107,7 +107,7 @@ static int add(struct staging *staging, struct entry entry, const char *inner, s
     return listing_add(&staging->read_only, &entry, err);
 }
 
-static int add_file(struct staging *staging, const struct stash_item *item, struct error *err)
+static int add_file(struct staging *staging, const struct blob_store_item *item, struct error *err)
 {
     struct digest digest = item->digest;
     return add(staging,
@@ -122,14 +122,14 @@ static int add_inline(struct staging *staging, struct error *err)
         json_add_bytes_to(&bytes, staging->order->value);
     else
         base64_decode(&bytes, staging->order->value);
-    return add_file(staging, supply_add_bytes(&staging->cargo->supply, &bytes), err);
+    return add_file(staging, supply_add_bytes(&staging->run_files->supply, &bytes), err);
 }
 
-static int add_tree(struct staging *staging, struct stash *stash, const struct digest *digest,
-                    struct error *err)
+static int add_tree(struct staging *staging, struct blob_store *blob_store,
+                    const struct digest *digest, struct error *err)
 {
     AUTO_LISTING struct listing tree = { 0 };
-    if (stash_load_listing(stash, digest, &tree, err) < 0)
+    if (blob_store_load_listing(blob_store, digest, &tree, err) < 0)
         return err->code == ERR_MALFORMED
                    ? error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu/tree", staging->index)
                    : -1;
@@ -145,17 +145,18 @@ static int add_tree(struct staging *staging, struct stash *stash, const struct d
 static int add_stored(struct staging *staging, struct error *err)
 {
     const struct file_order *order = staging->order;
-    int64_t keep_ms = staging->cargo->porter->keep_ms;
-    struct stash *stash = NULL;
-    struct stash_item item = { 0 };
-    if (supply_stash(&staging->cargo->supply, &stash, err) < 0)
+    int64_t keep_ms = staging->run_files->transfers->keep_ms;
+    struct blob_store *blob_store = NULL;
+    struct blob_store_item item = { 0 };
+    if (supply_blob_store(&staging->run_files->supply, &blob_store, err) < 0)
         return -1;
     digest_parse(order->value, &item.digest);
     if (order->source == FILE_TREE)
-        return add_tree(staging, stash, &item.digest, err);
+        return add_tree(staging, blob_store, &item.digest, err);
     if ((order->source == FILE_BLOB
-             ? stash_find(stash, &item, keep_ms, err)
-             : stash_find_artifact(stash, order->value, order->version, keep_ms, &item, err)) < 0)
+             ? blob_store_find(blob_store, &item, keep_ms, err)
+             : blob_store_find_artifact(blob_store, order->value, order->version, keep_ms, &item,
+                                        err)) < 0)
         return -1;
     return add_file(staging, &item, err);
 }
@@ -197,17 +198,18 @@ static int write_portion(const struct portion *portion, void *out, struct error 
 
 static int write_parcel(struct staging *staging, struct error *err)
 {
-    struct cargo *cargo = staging->cargo;
-    int fd = cargo->freight.parcel_fd = spool_new(cargo->porter->shelf->store, err);
+    struct run_files *run_files = staging->run_files;
+    int fd = run_files->staged_files.parcel_fd =
+        spool_new(run_files->transfers->tree_cache->store, err);
     if (fd < 0)
         return -1;
     AUTO_STREAM FILE *out = stream_open(fd, "w");
     if (!out)
         return error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir");
-    if (cargo->freight.unit_names.count > 0)
+    if (run_files->staged_files.unit_names.count > 0)
         entry_write(out, &(struct entry){ ENTRY_COPY, .path = (char *)".",
                                           .note = (char *)UNIT_FILES_PATH });
-    if (supply_deliver(&cargo->supply, &staging->writable, write_portion, out, err) < 0 ||
+    if (supply_deliver(&run_files->supply, &staging->writable, write_portion, out, err) < 0 ||
         parcel_end(out, NULL, err) < 0)
         return -1;
     rewind(out);
@@ -216,18 +218,19 @@ static int write_parcel(struct staging *staging, struct error *err)
 
 static int write_tree(struct staging *staging, struct error *err)
 {
-    struct cargo *cargo = staging->cargo;
-    cargo->freight.read_only_tree = string_format("%s/" REPLICA_FILES, cargo->read_only.key.text);
+    struct run_files *run_files = staging->run_files;
+    run_files->staged_files.read_only_tree =
+        string_format("%s/" REPLICA_FILES, run_files->read_only.key.text);
     if (listing_seal(&staging->read_only, err) < 0)
         return -1;
-    return replica_update(cargo->porter->shelf->store, &cargo->read_only.key,
-                          &(struct listing){ 0 }, &staging->read_only, &cargo->supply, err);
+    return replica_update(run_files->transfers->tree_cache->store, &run_files->read_only.key,
+                          &(struct listing){ 0 }, &staging->read_only, &run_files->supply, err);
 }
 
-int inbound_stage(struct cargo *cargo, const struct json *files,
+int inbound_stage(struct run_files *run_files, const struct json *files,
                   const struct destination *destination, struct error *err)
 {
-    DONE(staging_done) struct staging staging = { cargo, .destination = destination };
+    DONE(staging_done) struct staging staging = { run_files, .destination = destination };
     JSON_FOR_EACH(file, files) {
         DONE(file_order_done) struct file_order order = { 0 };
         staging.order = &order;
@@ -235,9 +238,9 @@ int inbound_stage(struct cargo *cargo, const struct json *files,
             return err->code == ERR_MALFORMED ? error_wrap(err, ERR_INVALID_REQUEST, "/files") : -1;
         staging.index++;
     }
-    cargo->staged_bytes = (size_t)staging.writable.bytes +
-                          (staging.read_only.count > 0 ? replica_bytes(&staging.read_only) : 0);
-    if ((staging.writable.count > 0 || cargo->freight.unit_names.count > 0) &&
+    run_files->staged_bytes = (size_t)staging.writable.bytes +
+                              (staging.read_only.count > 0 ? replica_bytes(&staging.read_only) : 0);
+    if ((staging.writable.count > 0 || run_files->staged_files.unit_names.count > 0) &&
         write_parcel(&staging, err) < 0)
         return -1;
     return staging.read_only.count > 0 ? write_tree(&staging, err) : 0;

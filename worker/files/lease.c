@@ -7,18 +7,18 @@
 
 #define RENEWALS_PER_LEASE 3
 
-struct berth {
+struct local_lock {
     bool is_taken;
     struct list waiters;
     struct workspace head; /* These two only without Redis. The head has no names. */
-    struct shelved *copy;
+    struct cached_tree *copy;
 };
 
-static void berth_free(void *value)
+static void local_lock_free(void *value)
 {
-    struct berth *berth = value;
-    shelf_release(berth->copy);
-    free(berth);
+    struct local_lock *local_lock = value;
+    tree_cache_release(local_lock->copy);
+    free(local_lock);
 }
 
 void lease_init(struct lease *lease, struct leases *leases, const struct policy *policy,
@@ -33,35 +33,37 @@ void lease_init(struct lease *lease, struct leases *leases, const struct policy 
     };
 }
 
-bool lease_take_berth(struct lease *lease, struct task *task)
+bool lease_take_local_lock(struct lease *lease, struct task *task)
 {
-    if (lease->berth)
+    if (lease->local_lock)
         return true;
-    struct berth *berth = map_get(&lease->leases->berths, slice_of(lease->key));
-    if (!berth)
-        map_put(&lease->leases->berths, slice_of(lease->key), berth = NEW(struct berth));
-    if (berth->is_taken) {
-        list_append(&berth->waiters, &task->link);
+    struct local_lock *local_lock = map_get(&lease->leases->local_locks, slice_of(lease->key));
+    if (!local_lock)
+        map_put(&lease->leases->local_locks, slice_of(lease->key),
+                local_lock = NEW(struct local_lock));
+    if (local_lock->is_taken) {
+        list_append(&local_lock->waiters, &task->link);
         return false;
     }
-    berth->is_taken = true;
-    lease->berth = berth;
+    local_lock->is_taken = true;
+    lease->local_lock = local_lock;
     return true;
 }
 
-static void send_action(struct lease *lease, const char *action, line_handler *handler)
+static void send_action(struct lease *lease, const char *action, pipeline_handler *handler)
 {
     struct leases *leases = lease->leases;
     AUTO_FREE char *index = workspace_index_key(leases->fleet);
     AUTO_FREE char *ttl = string_format("%" PRId64, lease->policy->workspace_ms);
     AUTO_FREE char *span = string_format("%" PRId64, leases->lease_ms);
-    line_send(leases->line,
-              REDIS_COMMAND(slice_of("EVALSHA"), line_script(leases->line), slice_of("2"),
-                            slice_of(lease->key), slice_of(index), slice_of(action),
-                            slice_of(lease->policy->tenant), slice_of(lease->name), slice_of(ttl),
-                            slice_of(lease->owner.text), slice_of(span),
-                            slice_of(policy_pinned_folder(lease->policy, lease->name) ? "1" : "0")),
-              handler, lease);
+    pipeline_send(
+        leases->pipeline,
+        REDIS_COMMAND(slice_of("EVALSHA"), pipeline_script(leases->pipeline), slice_of("2"),
+                      slice_of(lease->key), slice_of(index), slice_of(action),
+                      slice_of(lease->policy->tenant), slice_of(lease->name), slice_of(ttl),
+                      slice_of(lease->owner.text), slice_of(span),
+                      slice_of(policy_pinned_folder(lease->policy, lease->name) ? "1" : "0")),
+        handler, lease);
 }
 
 static void schedule_renewal(struct lease *lease)
@@ -96,24 +98,24 @@ void lease_acquire(struct lease *lease, struct task *done)
 {
     lease->done = done;
     lease->renewal.run = renew;
-    if (lease->leases->line) {
+    if (lease->leases->pipeline) {
         send_action(lease, "acquire", on_acquired);
         return;
     }
-    struct workspace *head = &lease->berth->head;
+    struct workspace *head = &lease->local_lock->head;
     lease->answer = head->state == WORKSPACE_ABSENT ? LEASE_CREATED : LEASE_YOURS;
     head->state = WORKSPACE_LIVE;
     lease->head = *head;
     loop_post(lease->leases->loop, done);
 }
 
-void lease_note_commit(struct lease *lease, const struct workspace *head, struct shelved *copy)
+void lease_note_commit(struct lease *lease, const struct workspace *head, struct cached_tree *copy)
 {
-    if (lease->leases->line)
+    if (lease->leases->pipeline)
         return;
-    lease->berth->head = *head;
-    if (!lease->berth->copy)
-        lease->berth->copy = shelf_share(copy);
+    lease->local_lock->head = *head;
+    if (!lease->local_lock->copy)
+        lease->local_lock->copy = tree_cache_share(copy);
 }
 
 void lease_describe_loss(struct error *ret_verdict)
@@ -123,23 +125,23 @@ void lease_describe_loss(struct error *ret_verdict)
                  "another run while this worker was silent; look at it, and send a new request");
 }
 
-static void leave_berth(struct lease *lease)
+static void leave_local_lock(struct lease *lease)
 {
     struct leases *leases = lease->leases;
-    lease->berth->is_taken = false;
-    loop_post_all(leases->loop, &lease->berth->waiters);
-    if (!leases->line)
+    lease->local_lock->is_taken = false;
+    loop_post_all(leases->loop, &lease->local_lock->waiters);
+    if (!leases->pipeline)
         return;
     if (lease->done)
         send_action(lease, "release", NULL);
-    berth_free(map_remove(&leases->berths, slice_of(lease->key)));
+    local_lock_free(map_remove(&leases->local_locks, slice_of(lease->key)));
 }
 
 void lease_done(struct lease *lease)
 {
     task_cancel(&lease->renewal);
-    if (lease->berth)
-        leave_berth(lease);
+    if (lease->local_lock)
+        leave_local_lock(lease);
     workspace_done(&lease->head);
     free(lease->name);
     free(lease->key);
@@ -148,6 +150,6 @@ void lease_done(struct lease *lease)
 
 void leases_done(struct leases *leases)
 {
-    line_free(TAKE(leases->line));
-    map_clear(&leases->berths, berth_free);
+    pipeline_free(TAKE(leases->pipeline));
+    map_clear(&leases->local_locks, local_lock_free);
 }

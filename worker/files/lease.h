@@ -1,20 +1,21 @@
-/* One run at a time has a workspace. Among a worker's runs that is a berth, which also guards the
- * worker's copy of the files; among workers it is a lease in Redis. It lives on the loop's thread.
+/* One run at a time has a workspace. Among a worker's runs that is a local lock, which also guards
+ * the worker's copy of the files; among workers it is a lease in Redis. It lives on the loop's
+ * thread.
  */
 #pragma once
 
-#include "shared/redis/workspace.h"
-#include "shared/unit/policy.h"
-#include "worker/environment/shelf.h"
-#include "worker/loop/line.h"
+#include "shared/policy/policy.h"
+#include "shared/store/workspace.h"
+#include "worker/environment/tree_cache.h"
+#include "worker/redis/pipeline.h"
 
 /* Zeroed but for `loop`, it does without Redis, and keeps every head itself. */
 struct leases {
     struct loop *loop;
-    struct line *line;
+    struct pipeline *pipeline;
     const char *fleet;
     int64_t lease_ms;
-    struct map berths;
+    struct map local_locks;
 };
 
 enum lease_answer {
@@ -32,7 +33,7 @@ struct lease {
     const struct policy *policy;
     char *name, *key;
     struct token owner;
-    struct berth *berth;
+    struct local_lock *local_lock;
     struct task renewal, *done;
 
     enum lease_answer answer;
@@ -41,12 +42,13 @@ struct lease {
 
 void lease_init(struct lease *lease, struct leases *leases, const struct policy *policy,
                 const char *name);
-/* Gives whether the run has the berth. If not, `task` is posted when that is worth another try. */
-bool lease_take_berth(struct lease *lease, struct task *task);
-/* Takes a berth. Fills in `answer` and `head`, and posts `done`. Then it renews itself. */
+/* Gives whether the run has the local lock. If not, `task` is posted when that is worth another
+ * try. */
+bool lease_take_local_lock(struct lease *lease, struct task *task);
+/* Takes a local lock. Fills in `answer` and `head`, and posts `done`. Then it renews itself. */
 void lease_acquire(struct lease *lease, struct task *done);
 /* Tells of a commit. Without Redis, the head and the files in `copy` are all that there is. */
-void lease_note_commit(struct lease *lease, const struct workspace *head, struct shelved *copy);
+void lease_note_commit(struct lease *lease, const struct workspace *head, struct cached_tree *copy);
 /* The verdict on a run that has lost it. */
 void lease_describe_loss(struct error *ret_verdict);
 /* Gives everything back. */

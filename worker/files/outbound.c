@@ -9,7 +9,7 @@
 #include "shared/format/base64.h"
 #include "shared/record/result.h"
 #include "shared/record/topics.h"
-#include "worker/files/cargo.h"
+#include "worker/files/run_files.h"
 #include "worker/files/spool.h"
 
 /* As JSON: of all the content in a result, and of all else that it says about files. */
@@ -21,7 +21,7 @@
 #define REDACTED_BYTES_MAX ((int64_t)(16 * MIB))
 
 struct collection {
-    struct cargo *cargo;
+    struct run_files *run_files;
     const struct secrets *secrets;
     size_t inline_room, description_room;
     bool is_at_limit;
@@ -55,10 +55,10 @@ static bool try_inline(struct collection *collection, struct slice content, stru
     return true;
 }
 
-static int save(struct collection *collection, const struct stash_item *item, struct json *file,
-                struct error *err)
+static int save(struct collection *collection, const struct blob_store_item *item,
+                struct json *file, struct error *err)
 {
-    struct cargo *cargo = collection->cargo;
+    struct run_files *run_files = collection->run_files;
     const char *path = json_get_string(file, "path");
     if (json_is_true(json_get(file, "truncated"))) {
         error_record(&collection->shortfall, ERR_COLLECT_FAILED, 0,
@@ -67,10 +67,10 @@ static int save(struct collection *collection, const struct stash_item *item, st
                      path);
         return 0;
     }
-    AUTO_FREE char *name = string_format("%s%s", cargo->collect.name_prefix, path);
+    AUTO_FREE char *name = string_format("%s%s", run_files->collect.name_prefix, path);
     int64_t version;
-    if (stash_add_artifact(&cargo->supply.stash, name, &item->digest, cargo->porter->keep_ms,
-                           &version, err) < 0)
+    if (blob_store_add_artifact(&run_files->supply.blob_store, name, &item->digest,
+                                run_files->transfers->keep_ms, &version, err) < 0)
         return -1;
     json_put_string(file, "saved_as", name);
     json_put_integer(file, "version", version);
@@ -78,24 +78,24 @@ static int save(struct collection *collection, const struct stash_item *item, st
 }
 
 /* `start` is all of the content if that could fit inline. */
-static int deliver(struct collection *collection, const struct stash_item *item, struct slice start,
-                   struct json *file, struct error *err)
+static int deliver(struct collection *collection, const struct blob_store_item *item,
+                   struct slice start, struct json *file, struct error *err)
 {
-    struct cargo *cargo = collection->cargo;
+    struct run_files *run_files = collection->run_files;
     json_put_string(file, "digest", item->digest.text);
     json_put_string(file, "mime_type", mime_sniff(start));
-    bool is_inline = cargo->collect.is_inline && (int64_t)start.size == item->size &&
+    bool is_inline = run_files->collect.is_inline && (int64_t)start.size == item->size &&
                      start.size <= collection->inline_room && try_inline(collection, start, file);
-    if ((!is_inline || cargo->collect.saves) &&
-        supply_upload(&cargo->supply, item, 1, cargo->porter->keep_ms, err) < 0)
+    if ((!is_inline || run_files->collect.saves) &&
+        supply_upload(&run_files->supply, item, 1, run_files->transfers->keep_ms, err) < 0)
         return error_wrap(err, err->code, "%.200s", json_get_string(file, "path"));
     if (!is_inline)
         json_put_string(file, "blob", item->digest.text);
-    return cargo->collect.saves ? save(collection, item, file, err) : 0;
+    return run_files->collect.saves ? save(collection, item, file, err) : 0;
 }
 
 static int describe(struct collection *collection, const struct entry *entry,
-                    const struct stash_item *content, struct json *file, struct error *err)
+                    const struct blob_store_item *content, struct json *file, struct error *err)
 {
     bool redacts = collection->secrets->count > 0;
     if (entry->kind != ENTRY_FILE || (redacts && entry->size > REDACTED_BYTES_MAX)) {
@@ -123,15 +123,15 @@ static int describe(struct collection *collection, const struct entry *entry,
         return deliver(collection, content, buffer_slice(&start), file, err);
     AUTO_BUFFER struct buffer clean =
         secrets_redact(collection->secrets, buffer_slice(&start), is_cut);
-    const struct stash_item item = { digest_of(buffer_slice(&clean)), (int64_t)clean.size,
-                                     .bytes = buffer_text(&clean) };
+    const struct blob_store_item item = { digest_of(buffer_slice(&clean)), (int64_t)clean.size,
+                                          .bytes = buffer_text(&clean) };
     return deliver(collection, &item, buffer_slice(&clean), file, err);
 }
 
 static int add_file(struct collection *collection, const struct entry *entry,
-                    const struct stash_item *content, struct json *files, struct error *err)
+                    const struct blob_store_item *content, struct json *files, struct error *err)
 {
-    const struct collect_order *order = &collection->cargo->collect;
+    const struct collect_order *order = &collection->run_files->collect;
     AUTO_JSON struct json *file = json_new_object();
     size_t path_size =
         printed_size(json_add(file, "path", new_redacted(collection->secrets, entry->path)));
@@ -147,15 +147,15 @@ static int add_file(struct collection *collection, const struct entry *entry,
     return 0;
 }
 
-int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct json *result,
-                     struct error *err)
+int outbound_collect(struct run_files *run_files, const struct secrets *secrets,
+                     struct json *result, struct error *err)
 {
-    struct collection collection = { cargo, secrets, INLINE_BYTES_MAX,
+    struct collection collection = { run_files, secrets, INLINE_BYTES_MAX,
                                      .description_room = DESCRIPTIONS_BYTES_MAX };
-    int fd = receiver_finish(cargo->gathered, err);
+    int fd = receiver_finish(run_files->gathered, err);
     AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
-    struct stash_item content = { 0 };
+    struct blob_store_item content = { 0 };
     int status = -1;
     while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0)
         if (add_file(&collection, &entry, &content, json_get(result, "files"), err) < 0)
@@ -168,11 +168,12 @@ int outbound_collect(struct cargo *cargo, const struct secrets *secrets, struct 
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-static int put_blob(struct cargo *cargo, const char *key, struct slice bytes, struct json *result,
-                    struct error *err)
+static int put_blob(struct run_files *run_files, const char *key, struct slice bytes,
+                    struct json *result, struct error *err)
 {
-    const struct stash_item item = { digest_of(bytes), (int64_t)bytes.size, .bytes = bytes.data };
-    if (supply_upload(&cargo->supply, &item, 1, cargo->porter->keep_ms, err) < 0)
+    const struct blob_store_item item = { digest_of(bytes), (int64_t)bytes.size,
+                                          .bytes = bytes.data };
+    if (supply_upload(&run_files->supply, &item, 1, run_files->transfers->keep_ms, err) < 0)
         return -1;
     struct json *reference = json_put(result, key, json_new_object());
     json_put_string(reference, "blob", item.digest.text);
@@ -190,7 +191,7 @@ static void keep_preview(struct json *result)
     json_put_boolean(result, "stdout_truncated", true);
 }
 
-int outbound_move_large(struct cargo *cargo, const struct capture *output,
+int outbound_move_large(struct run_files *run_files, const struct capture *output,
                         const struct secrets *secrets, struct json *result, struct error *err)
 {
     AUTO_BUFFER struct buffer made = { 0 };
@@ -200,13 +201,13 @@ int outbound_move_large(struct cargo *cargo, const struct capture *output,
         made = secrets_redact(secrets, buffer_slice(&output->bytes), true);
     struct slice bytes = buffer_slice(output && secrets->count == 0 ? &output->bytes : &made);
     if (bytes.size <=
-        (output || cargo->freight.collect ? INLINE_BYTES_MAX : INLINE_OUTPUT_BYTES_MAX))
+        (output || run_files->staged_files.collect ? INLINE_BYTES_MAX : INLINE_OUTPUT_BYTES_MAX))
         return 0;
 
     struct digest canonical = digest_of_json(json_get(result, "output"));
     json_put(result, "output", NULL);
     keep_preview(result);
-    if (put_blob(cargo, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
+    if (put_blob(run_files, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
         return -1;
     if (!output)
         json_put_string(json_get(result, "output_blob"), "output_digest", canonical.text);

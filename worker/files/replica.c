@@ -50,7 +50,7 @@ static void keep_spares(int fd, int spares_fd, const struct listing *before,
         if (old->size == 0 || !map_remove(&wanted, slice_of(old->note)) ||
             linkat(fd, old->path, spares_fd, old->note, 0) < 0)
             continue;
-        struct stash_item item = stash_item_of(old);
+        struct blob_store_item item = blob_store_item_of(old);
         item.path = old->note;
         item.fd = spares_fd;
         supply_add(supply, &item);

@@ -24,7 +24,7 @@ void screening_done(struct screening *screening)
 
 /* Each piece is read with the start of the next, so that a secret lies whole in one of them. */
 static int search_content(const struct secrets *secrets, const struct entry *entry,
-                          const struct stash_item *content, struct error *err)
+                          const struct blob_store_item *content, struct error *err)
 {
     size_t most = PIECE_BYTES + secrets_reach(secrets);
     for (int64_t at = 0; at < content->size; at += (int64_t)PIECE_BYTES) {
@@ -65,7 +65,7 @@ static bool take_decompressed(struct slice bytes, void *context)
 }
 
 static int search_compressed(struct screening *screening, const struct entry *entry,
-                             const struct stash_item *content, struct error *err)
+                             const struct blob_store_item *content, struct error *err)
 {
     struct compressed_search search = { .screening = screening };
     const struct file_range range = { content->fd, content->offset,
@@ -80,7 +80,7 @@ static int search_compressed(struct screening *screening, const struct entry *en
 }
 
 int screening_finds_secret(struct screening *screening, const struct entry *entry,
-                           const struct stash_item *content, struct error *err)
+                           const struct blob_store_item *content, struct error *err)
 {
     const struct secrets *secrets = screening->secrets;
     if (secrets->count == 0 || entry->kind == ENTRY_KEPT)

@@ -3,7 +3,7 @@
 
 #include "shared/base/map.h"
 #include "shared/files/listing.h"
-#include "shared/redis/stash.h"
+#include "shared/store/blob_store.h"
 #include "worker/plan/secrets.h"
 
 struct screening {
@@ -21,4 +21,4 @@ void screening_done(struct screening *screening);
  * a file's `content`, also as compressed.h reads that. What the workspace holds already adds none,
  * so a run may move it. Blocks. */
 int screening_finds_secret(struct screening *screening, const struct entry *entry,
-                           const struct stash_item *content, struct error *err);
+                           const struct blob_store_item *content, struct error *err);

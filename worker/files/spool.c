@@ -23,14 +23,14 @@ FILE *spool_read(int fd, struct error *err)
     return in;
 }
 
-int spool_next(FILE *in, int fd, struct entry *entry, struct stash_item *ret_content,
+int spool_next(FILE *in, int fd, struct entry *entry, struct blob_store_item *ret_content,
                struct error *err)
 {
     int status = parcel_next(in, entry, err);
     if (status <= 0 || entry->kind != ENTRY_FILE)
         return status;
 
-    *ret_content = (struct stash_item){ .size = entry->size, .fd = fd, .offset = ftello(in) };
+    *ret_content = (struct blob_store_item){ .size = entry->size, .fd = fd, .offset = ftello(in) };
     AUTO_HASHER struct hasher *hasher = hasher_new();
     char chunk[64 * KIB];
     for (size_t left = (size_t)entry->size, size; left > 0; left -= size) {

@@ -1,7 +1,7 @@
 /* A parcel in a file without a name, on its way between the worker and a sandbox. It blocks. */
 #pragma once
 
-#include "shared/redis/stash.h"
+#include "shared/store/blob_store.h"
 #include "worker/environment/store.h"
 
 /* Gives the descriptor of an empty one. */
@@ -9,5 +9,5 @@ int spool_new(const struct store *store, struct error *err);
 /* Gives a stream that reads one from its start, or NULL. */
 FILE *spool_read(int fd, struct error *err);
 /* As parcel_next(), but passes over a file's content, and tells where in `fd` that lies. */
-int spool_next(FILE *in, int fd, struct entry *entry, struct stash_item *ret_content,
+int spool_next(FILE *in, int fd, struct entry *entry, struct blob_store_item *ret_content,
                struct error *err);

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "shared/base/file.h"
-#include "shared/redis/reclaim.h"
+#include "shared/store/reclaim.h"
 
 #define PORTION_BYTES ((int64_t)(256 * KIB))
 
 struct morsel {
-    struct stash_item item;
+    struct blob_store_item item;
     struct buffer bytes;
 };
 
@@ -19,27 +19,28 @@ static void morsel_free(void *value)
     free(morsel);
 }
 
-int supply_stash(struct supply *supply, struct stash **ret_stash, struct error *err)
+int supply_blob_store(struct supply *supply, struct blob_store **ret_blob_store, struct error *err)
 {
-    const struct porter *porter = supply->porter;
-    if (!porter->blobs)
+    const struct transfers *transfers = supply->transfers;
+    if (!transfers->blobs)
         return error_set(err, ERR_NOT_SUPPORTED,
                          "`runfleet-worker once` has no blob store; keep files small and inline, "
                          "or send the request to a fleet");
-    if (supply->stash.script && !redis_is_idle(supply->stash.redis))
+    if (supply->blob_store.script && !redis_is_idle(supply->blob_store.redis))
         supply_hang_up(supply);
-    if (!supply->stash.script &&
-        stash_open(porter->blobs, porter->fleet, supply->tenant, &supply->stash, err) < 0) {
+    if (!supply->blob_store.script &&
+        blob_store_open(transfers->blobs, transfers->fleet, supply->tenant, &supply->blob_store,
+                        err) < 0) {
         supply_hang_up(supply);
         return -1;
     }
-    *ret_stash = &supply->stash;
+    *ret_blob_store = &supply->blob_store;
     return 0;
 }
 
 void supply_hang_up(struct supply *supply)
 {
-    stash_done(&supply->stash);
+    blob_store_done(&supply->blob_store);
 }
 
 void supply_done(struct supply *supply)
@@ -53,13 +54,13 @@ static struct morsel *find(const struct supply *supply, const char *digest)
     return map_get(&supply->at_hand, slice_of(digest));
 }
 
-const struct stash_item *supply_find(const struct supply *supply, const char *digest)
+const struct blob_store_item *supply_find(const struct supply *supply, const char *digest)
 {
     const struct morsel *morsel = find(supply, digest);
     return morsel ? &morsel->item : NULL;
 }
 
-bool supply_add(struct supply *supply, const struct stash_item *item)
+bool supply_add(struct supply *supply, const struct blob_store_item *item)
 {
     if (find(supply, item->digest.text))
         return false;
@@ -70,9 +71,10 @@ bool supply_add(struct supply *supply, const struct stash_item *item)
     return true;
 }
 
-const struct stash_item *supply_add_bytes(struct supply *supply, struct buffer *bytes)
+const struct blob_store_item *supply_add_bytes(struct supply *supply, struct buffer *bytes)
 {
-    const struct stash_item item = { digest_of(buffer_slice(bytes)), .size = (int64_t)bytes->size };
+    const struct blob_store_item item = { digest_of(buffer_slice(bytes)),
+                                          .size = (int64_t)bytes->size };
     bool is_new = supply_add(supply, &item);
     struct morsel *morsel = find(supply, item.digest.text);
     if (is_new) {
@@ -109,7 +111,7 @@ static int pass_on_local(struct delivery_round *round, struct error *err)
     const struct entry *entry = round->next;
     if (entry->size == 0)
         return pass_on(round, slice_of(""), true, err);
-    const struct stash_item *item = supply_find(round->supply, entry->note);
+    const struct blob_store_item *item = supply_find(round->supply, entry->note);
     if (item->size != entry->size)
         return error_set(err, ERR_FILES_UNAVAILABLE, "the listing is wrong about %.300s",
                          entry->path);
@@ -150,29 +152,29 @@ int supply_deliver(struct supply *supply, const struct listing *listing, supply_
 {
     if (listing->count == 0)
         return 0;
-    AUTO_FREE struct stash_item *items = memory_zeroed(listing->count, sizeof *items);
+    AUTO_FREE struct blob_store_item *items = memory_zeroed(listing->count, sizeof *items);
     size_t count = 0;
     for (size_t i = 0; i < listing->count; i++)
         if (is_remote(supply, &listing->entries[i]))
-            items[count++] = stash_item_of(&listing->entries[i]);
+            items[count++] = blob_store_item_of(&listing->entries[i]);
 
     struct delivery_round round = {
         supply, listing->entries, listing->entries + listing->count, false, receive, context,
     };
-    struct stash *stash = NULL;
+    struct blob_store *blob_store = NULL;
     if (pass_on_until_remote(&round, err) < 0 ||
-        (count > 0 && supply_stash(supply, &stash, err) < 0))
+        (count > 0 && supply_blob_store(supply, &blob_store, err) < 0))
         return -1;
-    return count > 0 ? stash_get(stash, items, count, on_chunk, &round, err) : 0;
+    return count > 0 ? blob_store_get(blob_store, items, count, on_chunk, &round, err) : 0;
 }
 
-int supply_upload(struct supply *supply, const struct stash_item *items, size_t count,
+int supply_upload(struct supply *supply, const struct blob_store_item *items, size_t count,
                   int64_t keep_ms, struct error *err)
 {
-    struct stash *stash = NULL;
+    struct blob_store *blob_store = NULL;
     if (count == 0)
         return 0;
-    if (supply_stash(supply, &stash, err) < 0)
+    if (supply_blob_store(supply, &blob_store, err) < 0)
         return -1;
-    return reclaim_and_put(stash, supply->porter->heads, items, count, keep_ms, err);
+    return reclaim_and_put(blob_store, supply->transfers->heads, items, count, keep_ms, err);
 }

@@ -5,7 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/redis/live.h"
+#include "shared/store/live.h"
 #include "worker/live/outbox.h"
 
 #define EXCHANGE_INTERVAL_MS 25
@@ -20,15 +20,15 @@ enum {
     AT_INPUTS
 };
 
-struct studio {
+struct broadcaster {
     struct loop *loop;
-    struct line *line;
+    struct pipeline *pipeline;
     const char *fleet;
     struct list broadcasts;
 };
 
 struct broadcast {
-    struct studio *studio;
+    struct broadcaster *broadcaster;
     struct link link;
     struct live_keys keys;
     struct task exchange;
@@ -42,7 +42,7 @@ struct broadcast {
 
     struct console console;
     struct execution *execution;
-    struct window window;
+    struct terminal_size window;
     int64_t kills_at_ms; /* 0 until it has been told to end. */
 };
 
@@ -60,8 +60,8 @@ static void broadcast_free(struct broadcast *self)
 
 static void heed_window(struct broadcast *self, const struct redis_reply *reply)
 {
-    struct window window = { redis_reply_integer(reply, AT_ROWS),
-                             redis_reply_integer(reply, AT_COLUMNS) };
+    struct terminal_size window = { redis_reply_integer(reply, AT_ROWS),
+                                    redis_reply_integer(reply, AT_COLUMNS) };
     bool is_sound = window.rows > 0 && window.rows <= REQUEST_WINDOW_MAX && window.columns > 0 &&
                     window.columns <= REQUEST_WINDOW_MAX;
     bool is_new = window.rows != self->window.rows || window.columns != self->window.columns;
@@ -112,7 +112,8 @@ static void on_reply(void *context, struct redis_reply *reply)
         heed_termination(self, reply);
     }
     bool is_hurried = is_taken && (self->gives_up_ms > 0 || reply->count > AT_INPUTS);
-    loop_post_after(self->studio->loop, &self->exchange, is_hurried ? 0 : EXCHANGE_INTERVAL_MS);
+    loop_post_after(self->broadcaster->loop, &self->exchange,
+                    is_hurried ? 0 : EXCHANGE_INTERVAL_MS);
 }
 
 static void send_batch(struct broadcast *self)
@@ -121,7 +122,7 @@ static void send_batch(struct broadcast *self)
     bool has_room = self->execution && self->console.typed.size < TYPED_BYTES_MAX;
     const struct slice start[] = {
         slice_of("EVALSHA"),
-        line_script(self->studio->line),
+        pipeline_script(self->broadcaster->pipeline),
         slice_of("4"),
         slice_of(keys->state),
         slice_of(keys->output),
@@ -142,7 +143,7 @@ static void send_batch(struct broadcast *self)
         command[count++] = buffer_slice(&dispatch->data);
     }
     self->is_exchanging = true;
-    line_send(self->studio->line, command, count, on_reply, self);
+    pipeline_send(self->broadcaster->pipeline, command, count, on_reply, self);
 }
 
 static void exchange(struct task *task)
@@ -165,7 +166,7 @@ static void exchange(struct task *task)
 static void exchange_soon(struct broadcast *self)
 {
     if (!self->is_exchanging)
-        loop_post(self->studio->loop, &self->exchange);
+        loop_post(self->broadcaster->loop, &self->exchange);
 }
 
 static void hear(struct console *console, bool is_errors, struct slice bytes)
@@ -173,15 +174,16 @@ static void hear(struct console *console, bool is_errors, struct slice bytes)
     outbox_add_output(&CONTAINER_OF(console, struct broadcast, console)->outbox, is_errors, bytes);
 }
 
-struct broadcast *broadcast_new(struct studio *studio, const char *tenant, const char *run_id)
+struct broadcast *broadcast_new(struct broadcaster *broadcaster, const char *tenant,
+                                const char *run_id)
 {
     struct broadcast *self = NEW(struct broadcast);
-    self->studio = studio;
-    self->keys = live_keys_new(studio->fleet, tenant, run_id);
+    self->broadcaster = broadcaster;
+    self->keys = live_keys_new(broadcaster->fleet, tenant, run_id);
     self->exchange.run = exchange;
     self->heard = string_copy("0-1");
     self->console.hear = hear;
-    list_append(&studio->broadcasts, &self->link);
+    list_append(&broadcaster->broadcasts, &self->link);
     return self;
 }
 
@@ -192,7 +194,7 @@ void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
     outbox_add_word(&self->outbox, "start", abilities);
     self->outbox.secrets = secrets;
     self->console.is_open = liveness->has_stdin;
-    self->window = (struct window){ liveness->rows, liveness->columns };
+    self->window = (struct terminal_size){ liveness->rows, liveness->columns };
     self->kills_at_ms = 0;
     self->execution = execution;
     execution->console = &self->console;
@@ -219,25 +221,25 @@ void broadcast_end(struct broadcast *self, const struct json *result)
     exchange_soon(self);
 }
 
-int studio_open(struct line_options options, const char *fleet, struct studio **ret_studio,
-                struct error *err)
+int broadcaster_open(struct pipeline_options options, const char *fleet,
+                     struct broadcaster **ret_broadcaster, struct error *err)
 {
-    AUTO_FREE struct studio *studio = NEW(struct studio);
-    *studio = (struct studio){ options.loop, .fleet = fleet };
+    AUTO_FREE struct broadcaster *broadcaster = NEW(struct broadcaster);
+    *broadcaster = (struct broadcaster){ options.loop, .fleet = fleet };
     options.script = live_script;
     options.consequence = "Runs that need blobs wait, and live runs cannot be watched";
-    if (line_open(&options, &studio->line, err) < 0)
+    if (pipeline_open(&options, &broadcaster->pipeline, err) < 0)
         return -1;
-    *ret_studio = TAKE(studio);
+    *ret_broadcaster = TAKE(broadcaster);
     return 0;
 }
 
-void studio_free(struct studio *studio)
+void broadcaster_free(struct broadcaster *broadcaster)
 {
-    if (!studio)
+    if (!broadcaster)
         return;
-    line_free(studio->line);
-    LIST_FOR_EACH(broadcast, &studio->broadcasts, struct broadcast, link)
+    pipeline_free(broadcaster->pipeline);
+    LIST_FOR_EACH(broadcast, &broadcaster->broadcasts, struct broadcast, link)
         broadcast_free(broadcast);
-    free(studio);
+    free(broadcaster);
 }

@@ -3,20 +3,21 @@
 #pragma once
 
 #include "shared/record/request.h"
-#include "worker/loop/line.h"
+#include "worker/executor/sandbox.h"
 #include "worker/plan/secrets.h"
-#include "worker/sandbox/sandbox.h"
+#include "worker/redis/pipeline.h"
 
-struct studio;
+struct broadcaster;
 struct broadcast;
 
 /* Blocks until Redis answers. It gives the options their script, and borrows `fleet`. */
-int studio_open(struct line_options options, const char *fleet, struct studio **ret_studio,
-                struct error *err);
+int broadcaster_open(struct pipeline_options options, const char *fleet,
+                     struct broadcaster **ret_broadcaster, struct error *err);
 /* Accepts NULL. No run is left. */
-void studio_free(struct studio *studio);
+void broadcaster_free(struct broadcaster *broadcaster);
 
-struct broadcast *broadcast_new(struct studio *studio, const char *tenant, const char *run_id);
+struct broadcast *broadcast_new(struct broadcaster *broadcaster, const char *tenant,
+                                const char *run_id);
 /* Before an execution starts, and when it has ended. Meanwhile it borrows both. */
 void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
                       struct execution *execution, const struct secrets *secrets);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/redis/live.h"
+#include "shared/store/live.h"
 
 static const char *const stream_names[] = { "stdout", "stderr" };
 

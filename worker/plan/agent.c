@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "shared/base/text.h"
-#include "shared/unit/access.h"
+#include "shared/policy/access.h"
 
 #define COMPLAINT_SHOWN_BYTES_MAX 400
 

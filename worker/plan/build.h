@@ -1,7 +1,7 @@
 /* A unit's build: its name in the cache, its plan, and what came of it. No I/O happens here. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 #include "shared/unit/unit.h"
 #include "worker/plan/plan.h"
 

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "shared/base/path.h"
+#include "shared/policy/admission.h"
 #include "shared/record/large.h"
-#include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "shared/unit/repository/repository.h"
 #include "worker/plan/access.h"
@@ -166,7 +166,7 @@ static void set_everywhere(struct plan *plan, const char *name, const char *valu
 static void heed_request(const struct request *request, struct plan *plan)
 {
     struct step *step = &plan->steps[plan->main_step];
-    step->spec.terminal = (struct window){ request->live.rows, request->live.columns };
+    step->spec.terminal = (struct terminal_size){ request->live.rows, request->live.columns };
     if (request->live.rows > 0 && !strings_variable(&step->spec.environment, "TERM"))
         strings_add(&step->spec.environment, "TERM=xterm");
     plan->has_large_output =

@@ -1,7 +1,7 @@
 /* From an admitted request to its plan. No I/O happens here. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 #include "shared/unit/unit.h"
 #include "worker/plan/plan.h"
 #include "worker/plan/secrets.h"
@@ -10,8 +10,8 @@ struct order {
     const struct request *request;
     const struct unit *unit; /* NULL for `exec`, `code` and `tool`. */
     const struct policy *policy;
-    const char *tree;              /* The digest of what its workspace starts with, or "". */
-    const struct freight *freight; /* NULL unless the request moves files. */
+    const char *tree; /* The digest of what its workspace starts with, or "". */
+    const struct staged_files *staged_files; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;
     const struct strings *variables; /* The worker's own. */

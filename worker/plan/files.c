@@ -12,16 +12,16 @@
 
 #define MOVING_TIMEOUT_MS (600 * MS_PER_SECOND)
 
-void freight_done(struct freight *freight)
+void staged_files_done(struct staged_files *staged_files)
 {
-    fd_close(&freight->parcel_fd);
-    fd_close(&freight->gathered_fd);
-    fd_close(&freight->snapshot_fd);
-    free(freight->workspace_tree);
-    free(freight->read_only_tree);
-    strings_done(&freight->unit_names);
-    map_done(&freight->folders);
-    *freight = FREIGHT_NONE;
+    fd_close(&staged_files->parcel_fd);
+    fd_close(&staged_files->gathered_fd);
+    fd_close(&staged_files->snapshot_fd);
+    free(staged_files->workspace_tree);
+    free(staged_files->read_only_tree);
+    strings_done(&staged_files->unit_names);
+    map_done(&staged_files->folders);
+    *staged_files = STAGED_FILES_NONE;
 }
 
 int64_t files_gathered_limit(const struct collect_order *collect)
@@ -44,9 +44,10 @@ static void mount_file(const struct order *order, const struct file_order *file,
 {
     AUTO_FREE char *target =
         file->is_read_only ? path_join(WORKSPACE_PATH, file->path) : files_host_mount_point(index);
-    AUTO_FREE char *source = file->source == FILE_FROM_HOST
-                                 ? string_copy(file->value)
-                                 : string_format("%s/%zu", order->freight->read_only_tree, index);
+    AUTO_FREE char *source =
+        file->source == FILE_FROM_HOST
+            ? string_copy(file->value)
+            : string_format("%s/%zu", order->staged_files->read_only_tree, index);
     plan_add_mount(plan, source, target, MOUNT_READ);
 }
 
@@ -61,21 +62,21 @@ static struct step *add_mover(struct plan *plan, enum step_kind kind, int64_t fi
 
 int files_compile_in(const struct order *order, struct plan *plan, struct error *err)
 {
-    const struct freight *freight = order->freight;
+    const struct staged_files *staged_files = order->staged_files;
     const char *workspace = order->request->workspace;
     const char *pinned = workspace ? policy_pinned_folder(order->policy, workspace) : NULL;
     if (pinned)
         plan_add_mount(plan, pinned, WORKSPACE_PATH, MOUNT_AS_WORKSPACE);
     if (!order->unit && order->policy->inputs)
         plan_add_mount(plan, order->policy->inputs, WORKSPACE_PATH "/" INPUTS_FOLDER, MOUNT_READ);
-    if (!freight)
+    if (!staged_files)
         return 0;
 
-    if (freight->unit_names.count > 0)
+    if (staged_files->unit_names.count > 0)
         plan_add_mount(plan, order->tree, UNIT_FILES_PATH, MOUNT_READ);
-    if (freight->workspace_tree) {
+    if (staged_files->workspace_tree) {
         free(plan->sandbox.tree);
-        plan->sandbox.tree = string_copy(freight->workspace_tree);
+        plan->sandbox.tree = string_copy(staged_files->workspace_tree);
     }
     size_t index = 0;
     JSON_FOR_EACH(each, json_get(order->request->document, "files")) {
@@ -86,19 +87,19 @@ int files_compile_in(const struct order *order, struct plan *plan, struct error 
             mount_file(order, &file, index, plan);
         index++;
     }
-    if (freight->parcel_fd >= 0)
-        add_mover(plan, STEP_PUT, 0)->input_fd = freight->parcel_fd;
+    if (staged_files->parcel_fd >= 0)
+        add_mover(plan, STEP_PUT, 0)->input_fd = staged_files->parcel_fd;
     return 0;
 }
 
-static void add_gather(const struct freight *freight, struct plan *plan)
+static void add_gather(const struct staged_files *staged_files, struct plan *plan)
 {
-    const struct collect_order *collect = freight->collect;
+    const struct collect_order *collect = staged_files->collect;
     struct step *step = add_mover(plan, STEP_GATHER, collect->files);
     strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->file_bytes));
     strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->total_bytes));
     strings_add_all(&step->spec.argv, &collect->globs);
-    step->output_fd = freight->gathered_fd;
+    step->output_fd = staged_files->gathered_fd;
     step->spec.output_bytes = files_gathered_limit(collect);
 }
 
@@ -126,9 +127,9 @@ static void leave_out(struct plan *plan, const char *path, bool is_mount, struct
 static void add_snapshot(const struct order *order, struct plan *plan)
 {
     struct step *step = add_mover(plan, STEP_SNAPSHOT, order->policy->workspace_bytes);
-    step->output_fd = order->freight->snapshot_fd;
+    step->output_fd = order->staged_files->snapshot_fd;
     step->spec.output_bytes = files_snapshot_limit(order->policy);
-    strings_add_all(&step->spec.argv, &order->freight->unit_names);
+    strings_add_all(&step->spec.argv, &order->staged_files->unit_names);
     for (size_t i = 0; i < plan->sandbox.mount_targets.count; i++)
         leave_out(plan, plan->sandbox.mount_targets.items[i], true, &step->spec.argv);
     for (const struct step *each = plan->steps; each < step; each++) {
@@ -155,11 +156,11 @@ static int check_overlaps(const struct strings *targets, struct error *err)
 
 int files_compile_out(const struct order *order, struct plan *plan, struct error *err)
 {
-    if (!order->freight)
+    if (!order->staged_files)
         return 0;
-    if (order->freight->collect)
-        add_gather(order->freight, plan);
-    if (order->freight->workspace_tree)
+    if (order->staged_files->collect)
+        add_gather(order->staged_files, plan);
+    if (order->staged_files->workspace_tree)
         add_snapshot(order, plan);
     return check_overlaps(&plan->sandbox.mount_targets, err);
 }

@@ -6,7 +6,7 @@
 #include "worker/plan/compile.h"
 
 /* What has been fetched for a run, and where its files are to go. */
-struct freight {
+struct staged_files {
     int parcel_fd, gathered_fd, snapshot_fd; /* Each is -1 if the run has no such step. */
     char *workspace_tree;                    /* As a sandbox_spec names trees, or NULL. */
     char *read_only_tree;                    /* It holds each under its index in `files`. */
@@ -15,9 +15,10 @@ struct freight {
     const struct collect_order *collect;
 };
 
-#define FREIGHT_NONE ((struct freight){ .parcel_fd = -1, .gathered_fd = -1, .snapshot_fd = -1 })
+#define STAGED_FILES_NONE                                                                          \
+    ((struct staged_files){ .parcel_fd = -1, .gathered_fd = -1, .snapshot_fd = -1 })
 
-void freight_done(struct freight *freight);
+void staged_files_done(struct staged_files *staged_files);
 
 /* The most that a sandbox may write to `gathered_fd`, and to `snapshot_fd`. */
 int64_t files_gathered_limit(const struct collect_order *collect);

@@ -1,5 +1,5 @@
 /* Ties a build, and the runs that start from it, to one image, whatever becomes of the image's
- * name. worker/docker/pin.h is the backend's side. No I/O happens here. */
+ * name. worker/sandbox/docker/pin.h is the backend's side. No I/O happens here. */
 #pragma once
 
 #include "shared/crypto/digest.h"

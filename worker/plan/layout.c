@@ -51,7 +51,7 @@ static bool program_names(const struct request *request, const char *variable)
 /* A file of the request needs no such test, as the folders that lead to it are made with it. */
 static bool is_collected_from(const struct order *order, const char *folder)
 {
-    const struct collect_order *collect = order->freight ? order->freight->collect : NULL;
+    const struct collect_order *collect = order->staged_files ? order->staged_files->collect : NULL;
     for (size_t i = 0; collect && i < collect->globs.count; i++) {
         const char *inner = path_within(collect->globs.items[i], folder);
         if (inner && *inner)

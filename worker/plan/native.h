@@ -1,5 +1,5 @@
-/* What the shim of native units, worker/guest/native.py, says in place of an output. No I/O happens
- * here. */
+/* What the shim of native units, worker/sandbox/guest/native.py, says in place of an output. No I/O
+ * happens here. */
 #pragma once
 
 #include "worker/plan/plan.h"

@@ -13,7 +13,7 @@
 #define SHIM_FOLDER "/tmp"
 #define SHIM_NAME "runfleet-native.py"
 
-EMBED_TEXT(native_shim, "worker/guest/native.py");
+EMBED_TEXT(native_shim, "worker/sandbox/guest/native.py");
 
 const char *python_for(const struct unit *unit, const char *host_python)
 {

@@ -5,10 +5,10 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "shared/policy/admission.h"
 #include "shared/record/files.h"
 #include "shared/record/result.h"
 #include "shared/record/tool.h"
-#include "shared/unit/admission.h"
 #include "shared/unit/mount.h"
 #include "worker/plan/blocks.h"
 #include "worker/plan/excerpt.h"

@@ -1,7 +1,7 @@
 /* The layers of a command's environment, beneath its input. No I/O happens here. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 #include "shared/unit/unit.h"
 #include "worker/plan/secrets.h"
 

@@ -2,7 +2,7 @@
  * secret, and nothing would redact what it prints. */
 #pragma once
 
-#include "shared/unit/policy.h"
+#include "shared/policy/policy.h"
 
 /* Fails with ERR_USAGE if --secrets-dir lies in a folder that runs see or may mount. One that does
  * not exist passes. Blocks. */

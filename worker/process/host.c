@@ -10,8 +10,8 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/kafka/member.h"
+#include "worker/core/budget.h"
 #include "worker/environment/units.h"
-#include "worker/intake/budget.h"
 #include "worker/process/exposure.h"
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"
@@ -53,10 +53,10 @@ static void keep_granted_variables(struct host *host)
     }
 }
 
-static int start_depot(const struct settings *settings, struct host *host, struct error *err)
+static int start_environments(const struct settings *settings, struct host *host, struct error *err)
 {
     const struct engine *engine = &host->engine;
-    host->depot = (struct depot){
+    host->environments = (struct environments){
         .loop = engine->loop,
         .sandboxes = engine->sandboxes,
         .store = &host->store,
@@ -67,20 +67,20 @@ static int start_depot(const struct settings *settings, struct host *host, struc
         .disk_budget = (size_t)settings_integer(settings, SETTING_DISK_CACHE_MB) * MIB,
         .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
     };
-    return depot_start(&host->depot, err);
+    return environments_start(&host->environments, err);
 }
 
 static int start_engine(const struct settings *settings, struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
-    size_t window = (size_t)settings_integer(settings, SETTING_WINDOW);
-    engine->intake.window = window > 2 * engine->slots ? window : 2 * engine->slots;
+    size_t size = (size_t)settings_integer(settings, SETTING_WINDOW);
+    engine->window.size = size > 2 * engine->slots ? size : 2 * engine->slots;
     size_t budget = engine->slots * BUDGET_BYTES_PER_SLOT;
-    engine->intake.budget =
+    engine->window.budget =
         (budget > BUDGET_BYTES_LEAST ? budget : BUDGET_BYTES_LEAST) - MEMBER_QUEUE_BYTES;
     engine->catalog = &host->catalog;
-    engine->depot = &host->depot;
-    engine->porter = &host->porter;
+    engine->environments = &host->environments;
+    engine->transfers = &host->transfers;
     engine->vault = &host->vault;
     engine->variables = &host->variables;
     engine->policies = &host->policies;
@@ -94,8 +94,10 @@ static int start_engine(const struct settings *settings, struct host *host, stru
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
-    host->porter = (struct porter){ engine->loop, .shelf = &host->depot.shelf };
-    return start_depot(settings, host, err) < 0 ? -1 : porter_start(&host->porter, err);
+    host->transfers =
+        (struct transfers){ engine->loop, .tree_cache = &host->environments.tree_cache };
+    return start_environments(settings, host, err) < 0 ? -1
+                                                       : transfers_start(&host->transfers, err);
 }
 
 int host_take_step(const struct settings *settings, struct host *host, enum host_step step,
@@ -147,15 +149,15 @@ int host_open(const struct settings *settings, struct host *host, struct error *
 
 void host_set_sink(struct host *host, struct sink *sink)
 {
-    host->engine.sink = host->depot.sink = sink;
+    host->engine.sink = host->environments.sink = sink;
 }
 
 void host_stop_pool(struct host *host)
 {
     server_watch_free(TAKE(host->servers));
     pool_free(TAKE(host->engine.pool));
-    porter_stop(&host->porter);
-    depot_stop(&host->depot);
+    transfers_stop(&host->transfers);
+    environments_stop(&host->environments);
 }
 
 /* By descriptor, as a worker that has given up root may not enter the state folder. The next start
@@ -175,10 +177,10 @@ void host_done(struct host *host)
     host_stop_pool(host);
     sandboxes_free(engine->sandboxes);
     engine_done(engine);
-    studio_free(engine->studio);
-    porter_done(&host->porter);
-    depot_done(&host->depot);
-    remote_free(host->depot.remote);
+    broadcaster_free(engine->broadcaster);
+    transfers_done(&host->transfers);
+    environments_done(&host->environments);
+    remote_free(host->environments.remote);
     registry_free(engine->registry);
     if (engine->sink)
         engine->sink->free(engine->sink);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "shared/settings/command.h"
+#include "worker/core/engine.h"
 #include "worker/environment/store.h"
-#include "worker/run/engine.h"
 #include "worker/sandbox/backend.h"
 #include "worker/servers/watch.h"
 
@@ -22,15 +22,15 @@
         SETTING_BLOB_HOURS, SETTING_METRICS_LISTEN
 
 /* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal,
- * studio and registry, and the depot its remote, which the host then owns. */
+ * broadcaster and registry, and the environments its remote, which the host then owns. */
 struct host {
     struct policies policies;
     struct catalog catalog;
     struct store store;
     struct vault vault;
     struct strings variables;
-    struct depot depot;
-    struct porter porter;
+    struct environments environments;
+    struct transfers transfers;
     struct backend backend;
     struct server_watch *servers; /* NULL unless a policy grants a network. The caller starts it. */
     char *worker_name;

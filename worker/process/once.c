@@ -1,8 +1,8 @@
 /* `runfleet-worker once`: the same pipeline, between standard input and standard output. */
 #include <unistd.h>
 
-#include "worker/intake/lines.h"
 #include "worker/process/host.h"
+#include "worker/stdio/lines.h"
 
 struct once {
     struct lines lines;

@@ -9,11 +9,11 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/version.h"
-#include "worker/intake/drain.h"
+#include "worker/core/drain.h"
+#include "worker/core/stopping.h"
+#include "worker/monitor/monitor.h"
 #include "worker/process/services.h"
 #include "worker/process/trial.h"
-#include "worker/run/stopping.h"
-#include "worker/watch/monitor.h"
 
 /* For the last receipts, results and audit records, and again for the offsets and the notes. */
 #define LAST_WORDS_MS 4000

@@ -30,9 +30,9 @@ static int connect_redis(const struct settings *settings, struct services *servi
 {
     struct engine *engine = &host->engine;
     const char *fleet = settings_text(settings, SETTING_FLEET);
-    const struct line_options line = { engine->loop, .address = &services->redis };
+    const struct pipeline_options pipeline = { engine->loop, .address = &services->redis };
     int64_t lifetime_ms;
-    if (journal_open(&line, fleet, &engine->journal, err) < 0 ||
+    if (journal_open(&pipeline, fleet, &engine->journal, err) < 0 ||
         receipt_lifetime(settings, &services->kafka, &host->policies, &lifetime_ms, err) < 0)
         return -1;
 
@@ -63,15 +63,15 @@ static int connect_redis(const struct settings *settings, struct services *servi
     };
     if (receipts_open_redis(engine->loop, &receipts, &engine->receipts, err) < 0)
         return -1;
-    return remote_open(&remote, &host->depot.remote, err);
+    return remote_open(&remote, &host->environments.remote, err);
 }
 
 static int connect_blobs(const struct settings *settings, const struct services *services,
                          struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
-    const struct line_options line = { engine->loop, .address = &services->blob_redis };
-    const struct porter_options porter = {
+    const struct pipeline_options pipeline = { engine->loop, .address = &services->blob_redis };
+    const struct transfers_options transfers = {
         .blobs = &services->blob_redis,
         .heads = &services->redis,
         .fleet = settings_text(settings, SETTING_FLEET),
@@ -79,9 +79,9 @@ static int connect_blobs(const struct settings *settings, const struct services 
         .keep_ms = settings_integer(settings, SETTING_BLOB_HOURS) * MS_PER_HOUR,
         .lease_ms = engine->receipts->lease_ms,
     };
-    if (porter_connect(&host->porter, &porter, err) < 0)
+    if (transfers_connect(&host->transfers, &transfers, err) < 0)
         return -1;
-    return studio_open(line, porter.fleet, &engine->studio, err);
+    return broadcaster_open(pipeline, transfers.fleet, &engine->broadcaster, err);
 }
 
 static int open_sink(const char *fleet, const struct services *services, struct host *host,

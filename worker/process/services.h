@@ -1,8 +1,8 @@
 /* A serving worker's credentials, and its connections to Kafka and Redis. */
 #pragma once
 
-#include "worker/control/listener.h"
-#include "worker/intake/group.h"
+#include "worker/kafka/group.h"
+#include "worker/kafka/listener.h"
 #include "worker/process/host.h"
 
 /* Zeroed, it is empty. It must outlive the host. */

@@ -81,7 +81,7 @@ static void pass_fixed_text(struct wire *wire, char *text, size_t size)
         wire->broken |= (size_t)snprintf(text, size, "%s", field) >= size;
 }
 
-static void pass_window(struct wire *wire, struct window *window)
+static void pass_window(struct wire *wire, struct terminal_size *window)
 {
     pass_number(wire, &window->rows, 0, UINT16_MAX);
     pass_number(wire, &window->columns, 0, UINT16_MAX);

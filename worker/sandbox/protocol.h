@@ -115,7 +115,7 @@ struct sandbox_spec {
     struct strings denied; /* Ranges that its network must not reach, besides the backend's own. */
 };
 
-struct window {
+struct terminal_size {
     int64_t rows, columns;
 };
 
@@ -164,7 +164,7 @@ struct step_spec {
     int64_t timeout_ms;
     int64_t is_last;
     struct strings folders; /* Made beneath /workspace first, where that is possible. */
-    struct window terminal; /* With 0 rows it has none. */
+    struct terminal_size terminal; /* With 0 rows it has none. */
     int64_t output_bytes;   /* The most that a backend may write to a regular file for it. */
     /* Files that a command's process writes before its program runs: a path, its content, and so
      * on. A container is sent none. */
@@ -202,7 +202,7 @@ struct message {
     struct sandbox_end closed;
     int64_t has_exited; /* A CLOSED with this also has `exited`. */
     struct hello hello;
-    struct window resize;
+    struct terminal_size resize;
     struct strings deny; /* A newer `denied` for the sandbox. What was denied before may stay so. */
     int fds[STREAM_COUNT];
     size_t fd_count;

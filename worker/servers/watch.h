@@ -6,8 +6,8 @@
 
 #include "shared/kafka/survey.h"
 #include "shared/redis/address.h"
+#include "worker/executor/sandbox.h"
 #include "worker/loop/pool.h"
-#include "worker/sandbox/sandbox.h"
 
 #define SERVER_SURVEY_INTERVAL_MS 5000
 

@@ -1,0 +1,100 @@
+/* Finding the runs, and the records in the window, that operators have cancelled. */
+#include "shared/base/clock.h"
+#include "shared/record/deferred.h"
+#include "shared/record/run_id.h"
+#include "worker/core/run.h"
+
+/* A cancellation may overtake its request, so the window is searched for a while after each. A
+ * record that comes later still is found when its turn comes. */
+#define SWEEP_INTERVAL_MS 500
+#define SWEEP_SPAN_MS 30000
+/* Of records whose ids one turn of the loop finds out. */
+#define SWEEP_BYTES (256 * KIB)
+
+/* An operator who sends a request out again overrules an earlier cancellation. */
+static struct json *find_for(const struct engine *engine, const char *tenant, const char *run_id,
+                             const struct kafka_record *record)
+{
+    AUTO_JSON struct json *cancellation = cancels_find(&engine->cancels, tenant, run_id);
+    const char *time = json_get_string(cancellation, "time");
+    int64_t cancelled_ms;
+    if (time && kafka_record_header(record, HEADER_REDRIVE).data &&
+        clock_parse(time, &cancelled_ms, NULL) && cancelled_ms < record->timestamp_ms)
+        return NULL;
+    return TAKE(cancellation);
+}
+
+void run_note_cancel(struct run *run)
+{
+    if (!run->cancellation && !run->is_concluded)
+        run->cancellation =
+            find_for(run->engine, run->policy->tenant, run->id, run->ticket->record);
+}
+
+static void heed(struct run *run)
+{
+    if (!run->is_identified || run->cancellation)
+        return;
+    run_note_cancel(run);
+    if (run->cancellation && run->is_parked)
+        run_wake(run);
+    else if (run->cancellation)
+        sandbox_stop(&run->execution);
+}
+
+static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
+{
+    DONE(provenance_done)
+    struct provenance provenance =
+        provenance_find(engine->policies, engine->deferred_topic.text, ticket->record);
+    const struct policy *policy = provenance.answered_under;
+    if (!ticket->run_id || provenance.opened)
+        *spent += kafka_record_bytes(ticket->record);
+    if (!ticket->run_id)
+        ticket->run_id = run_id_of(ticket->record, policy->bound_unit != NULL);
+    AUTO_JSON struct json *cancellation =
+        find_for(engine, policy->tenant, ticket->run_id, ticket->record);
+    return cancellation != NULL;
+}
+
+/* Gives false if it had to stop early. A cancelled record needs no slot, and no turn of its key. */
+static bool sweep_partition(struct engine *engine, struct partition *partition, size_t *spent)
+{
+    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
+        if (ticket->is_out || ticket->past.deaths > 0 || ticket->swept == engine->cancels.edition)
+            continue;
+        if (*spent > SWEEP_BYTES || engine_is_congested(engine))
+            return false;
+        ticket->swept = engine->cancels.edition;
+        if (is_cancelled(engine, ticket, spent)) {
+            *spent += kafka_record_bytes(ticket->record);
+            ticket_take_now(ticket);
+            run_begin(engine, ticket);
+        }
+    }
+    return true;
+}
+
+static void sweep(struct task *task)
+{
+    struct engine *engine = CONTAINER_OF(task, struct engine, sweep);
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
+        heed(run);
+
+    size_t spent = 0;
+    bool is_whole = true;
+    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all)
+        if (is_whole && partition->state == PARTITION_ACTIVE)
+            is_whole = sweep_partition(engine, partition, &spent);
+    if (!is_whole && spent > SWEEP_BYTES)
+        loop_post_after(engine->loop, task, 1);
+    else if (clock_monotonic_ms() < engine->sweeps_until_ms)
+        loop_post_after(engine->loop, task, SWEEP_INTERVAL_MS);
+}
+
+void engine_heed_cancels(struct engine *engine)
+{
+    engine->sweep.run = sweep;
+    engine->sweeps_until_ms = clock_monotonic_ms() + SWEEP_SPAN_MS;
+    loop_post(engine->loop, &engine->sweep);
+}

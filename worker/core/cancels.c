@@ -1,0 +1,68 @@
+#include "worker/core/cancels.h"
+
+#include <stdlib.h>
+
+#include "shared/record/control.h"
+
+struct cancel {
+    struct link link;
+    char *key;
+    char *record;
+    size_t size;
+};
+
+/* No tenant has the name "", which so stands for all of them. */
+static char *key_of(const char *tenant, const char *run_id)
+{
+    return string_format("%s\xFF%s", tenant ? tenant : "", run_id);
+}
+
+static void forget(struct cancels *cancels, struct cancel *cancel)
+{
+    if (!cancel)
+        return;
+    map_remove(&cancels->by_run, slice_of(cancel->key));
+    link_remove(&cancel->link);
+    cancels->bytes -= cancel->size;
+    free(cancel->key);
+    free(cancel->record);
+    free(cancel);
+}
+
+bool cancels_add(struct cancels *cancels, struct slice record)
+{
+    AUTO_JSON struct json *read = control_read(record, CONTROL_CANCEL);
+    if (!read)
+        return false;
+
+    struct cancel *cancel = NEW(struct cancel);
+    cancel->key = key_of(json_get_string(read, "tenant"), json_get_string(read, "run_id"));
+    cancel->record = memory_copy(record.data, record.size);
+    cancel->size = record.size;
+    forget(cancels, map_get(&cancels->by_run, slice_of(cancel->key)));
+    map_put(&cancels->by_run, slice_of(cancel->key), cancel);
+    list_append(&cancels->by_age, &cancel->link);
+    cancels->bytes += cancel->size;
+    cancels->edition++;
+    while (cancels->by_age.count > CANCELS_MAX || cancels->bytes > CANCELS_BYTES_MAX)
+        forget(cancels, LIST_FIRST(&cancels->by_age, struct cancel, link));
+    return true;
+}
+
+struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *run_id)
+{
+    const char *const tenants[] = { tenant, NULL };
+    for (size_t i = 0; cancels->by_age.first && i < ARRAY_LENGTH(tenants); i++) {
+        AUTO_FREE char *key = key_of(tenants[i], run_id);
+        const struct cancel *cancel = map_get(&cancels->by_run, slice_of(key));
+        if (cancel)
+            return control_read(slice_of(cancel->record), CONTROL_CANCEL);
+    }
+    return NULL;
+}
+
+void cancels_done(struct cancels *cancels)
+{
+    while (cancels->by_age.first)
+        forget(cancels, LIST_FIRST(&cancels->by_age, struct cancel, link));
+}

@@ -1,0 +1,271 @@
+#include "worker/executor/sandbox.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
+#include "worker/executor/streams.h"
+
+struct sandboxes {
+    struct loop *loop;
+    struct watch control;
+    struct list idle; /* The most recently used first, as it is the warmest. */
+    struct list busy;
+    struct strings denied;
+};
+
+struct slot {
+    struct sandboxes *sandboxes;
+    struct link link;
+    struct watch socket; /* Its descriptor is -1 until the slot is first used, or once it broke. */
+    struct streams streams;
+    struct execution *execution;
+    int64_t opened_us, spawned_us;
+    int64_t commands_us; /* What its commands have taken so far. */
+};
+
+static void finish(struct slot *slot)
+{
+    struct execution *execution = TAKE(slot->execution);
+    streams_close(&slot->streams);
+    execution->outcome.wall_us = clock_monotonic_us() - slot->opened_us;
+    execution->slot = NULL;
+    list_insert_after(&slot->sandboxes->idle, NULL, &slot->link);
+    loop_post(slot->sandboxes->loop, execution->done);
+}
+
+/* Hanging up kills whatever is left of the sandbox. The cause is in errno. */
+static void give_up(struct slot *slot, enum error_code code, const char *action)
+{
+    if (slot->execution) {
+        error_record(&slot->execution->outcome.end.error, code, errno, "%s", action);
+        finish(slot);
+    }
+    fd_close(&slot->socket.fd);
+}
+
+static bool has_begun(const struct slot *slot)
+{
+    return slot->execution->outcome.step_count > slot->execution->plan->main_step;
+}
+
+static void send_or_give_up(struct slot *slot, const struct message *message)
+{
+    if (message_send(slot->socket.fd, message) < 0)
+        give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE,
+                "reach the sandbox");
+}
+
+/* That spares the worker a wake-up, but the step's time then includes the sandbox's end. */
+static bool can_end_quietly(const struct execution *execution)
+{
+    const struct plan *plan = execution->plan;
+    return execution->can_wait && !plan->is_for_container && !execution->console && !plan->blocks;
+}
+
+static void spawn_next(struct slot *slot)
+{
+    const struct plan *plan = slot->execution->plan;
+    struct outcome *outcome = &slot->execution->outcome;
+    if (!plan_goes_on(plan, outcome)) {
+        send_or_give_up(slot, &(struct message){ .type = MESSAGE_CLOSE });
+        return;
+    }
+
+    const struct step *step = &plan->steps[outcome->step_count];
+    struct message message = { .type = MESSAGE_SPAWN,
+                               .spawn = step->spec,
+                               .fd_count = STREAM_COUNT };
+    message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
+    message.spawn.ends_quietly = message.spawn.is_last && can_end_quietly(slot->execution);
+    int64_t left_ms = plan->shared_timeout_ms - slot->commands_us / 1000;
+    if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND &&
+        left_ms < step->spec.timeout_ms)
+        message.spawn.timeout_ms = left_ms > 1 ? left_ms : 1;
+    struct console *console =
+        plan_is_main_step(plan, outcome->step_count) ? slot->execution->console : NULL;
+    slot->spawned_us = clock_monotonic_us();
+    if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], console,
+                     message.fds) < 0) {
+        give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE, "make pipes");
+        return;
+    }
+    send_or_give_up(slot, &message);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        fd_close(&message.fds[i]);
+}
+
+static void on_exited(struct slot *slot, const struct step_exit *exit)
+{
+    const struct plan *plan = slot->execution->plan;
+    struct outcome *outcome = &slot->execution->outcome;
+    struct step_outcome *step = &outcome->steps[outcome->step_count];
+    streams_close(&slot->streams);
+    step->exit = *exit;
+    step->wall_us = clock_monotonic_us() - slot->spawned_us;
+    if (plan->steps[outcome->step_count].spec.kind == STEP_COMMAND)
+        slot->commands_us += step->wall_us;
+    /* The backend's clock counts whole milliseconds. */
+    outcome->is_late =
+        plan->shared_timeout_ms > 0 && slot->commands_us / 1000 + 1 >= plan->shared_timeout_ms;
+    if (++outcome->step_count < plan->step_count)
+        spawn_next(slot);
+}
+
+static void on_socket(struct watch *watch)
+{
+    struct slot *slot = CONTAINER_OF(watch, struct slot, socket);
+    AUTO_MESSAGE struct message message = { 0 };
+    int status = watch->fd < 0 ? 0 : message_receive(watch->fd, &message);
+    if (watch->fd < 0 || (status < 0 && errno == EAGAIN))
+        return;
+
+    struct execution *execution = slot->execution;
+    if (status > 0 && execution && message.type == MESSAGE_CLOSED) {
+        if (message.has_exited && execution->outcome.step_count + 1 == execution->plan->step_count)
+            on_exited(slot, &message.exited);
+        execution->outcome.end = message.closed;
+        finish(slot);
+        if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE ||
+            message.closed.error.code == ERR_HOST_OUT_OF_MEMORY ||
+            message.closed.error.code == ERR_SYSTEM)
+            fd_close(&watch->fd); /* The cause may pass, so the next run gets a new keeper. */
+    } else if (status > 0 && execution && message.type == MESSAGE_EXITED &&
+               execution->outcome.step_count < execution->plan->step_count) {
+        on_exited(slot, &message.exited);
+    } else {
+        if (status >= 0)
+            errno = status == 0 ? ECONNRESET : EPROTO;
+        give_up(slot, ERR_SYSTEM, "follow the sandbox to its end");
+    }
+}
+
+static int connect_slot(struct slot *slot)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    AUTO_CLOSE int theirs = pair[1];
+    slot->socket.fd = pair[0];
+    struct message message = { .type = MESSAGE_CONNECT, .fds = { theirs }, .fd_count = 1 };
+    if (fcntl(slot->socket.fd, F_SETFL, O_NONBLOCK) < 0 ||
+        message_send(slot->sandboxes->control.fd, &message) < 0)
+        return -1;
+    return loop_watch(slot->sandboxes->loop, &slot->socket, EPOLLIN);
+}
+
+void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
+{
+    struct slot *slot = LIST_FIRST(&sandboxes->idle, struct slot, link);
+    if (!slot) {
+        slot = NEW(struct slot);
+        slot->sandboxes = sandboxes;
+        slot->socket = (struct watch){ on_socket, -1 };
+        streams_init(&slot->streams, sandboxes->loop);
+    }
+    list_append(&sandboxes->busy, &slot->link);
+    slot->execution = execution;
+    slot->opened_us = clock_monotonic_us();
+    slot->commands_us = 0;
+    slot->streams.is_lazy = execution->can_wait;
+    execution->slot = slot;
+    outcome_init(&execution->outcome, execution->plan);
+
+    struct message open = { .type = MESSAGE_OPEN, .open = execution->plan->sandbox };
+    if (open.open.has_network)
+        open.open.denied = sandboxes->denied;
+    if ((slot->socket.fd < 0 && connect_slot(slot) < 0) || message_send(slot->socket.fd, &open) < 0)
+        give_up(slot, ERR_ISOLATION_UNAVAILABLE, "open a sandbox");
+    else
+        spawn_next(slot);
+}
+
+void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges)
+{
+    strings_done(&sandboxes->denied);
+    strings_add_all(&sandboxes->denied, ranges);
+    const struct message message = { .type = MESSAGE_DENY, .deny = *ranges };
+    LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
+        if (slot->execution->plan->sandbox.has_network)
+            send_or_give_up(slot, &message);
+}
+
+size_t sandboxes_count_busy(const struct sandboxes *sandboxes)
+{
+    return sandboxes->busy.count;
+}
+
+void sandbox_stop(struct execution *execution)
+{
+    if (!execution->slot || execution->outcome.stopped)
+        return;
+    execution->outcome.stopped = true;
+    struct message message = { .type = MESSAGE_SIGNAL, .signal = SIGKILL };
+    if (message_send(execution->slot->socket.fd, &message) < 0)
+        give_up(execution->slot, ERR_SYSTEM, "stop the sandbox");
+}
+
+/* A step has a console only until its end is known, so no later step gets the message. */
+static bool tell_main_step(struct execution *execution, const struct message *message)
+{
+    struct slot *slot = execution->slot;
+    return slot && slot->streams.console && message_send(slot->socket.fd, message) == 0;
+}
+
+void sandbox_pass_typed(struct execution *execution)
+{
+    if (execution->slot && execution->slot->streams.console)
+        streams_feed(&execution->slot->streams);
+}
+
+bool sandbox_resize(struct execution *execution, const struct terminal_size *window)
+{
+    return tell_main_step(execution, &(struct message){ MESSAGE_RESIZE, .resize = *window });
+}
+
+bool sandbox_interrupt(struct execution *execution, int signal)
+{
+    bool is_told = tell_main_step(execution, &(struct message){ MESSAGE_SIGNAL, .signal = signal });
+    execution->outcome.interrupted |= is_told;
+    return is_told;
+}
+
+static void on_control(struct watch *watch)
+{
+    struct sandboxes *sandboxes = CONTAINER_OF(watch, struct sandboxes, control);
+    struct error err;
+    error_record(&err, ERR_SYSTEM, 0, "the launcher has died, and every run with it");
+    loop_watch(sandboxes->loop, watch, 0);
+    loop_fail(sandboxes->loop, &err);
+}
+
+struct sandboxes *sandboxes_new(struct loop *loop, int control_fd)
+{
+    struct sandboxes *sandboxes = NEW(struct sandboxes);
+    sandboxes->loop = loop;
+    sandboxes->control = (struct watch){ on_control, control_fd };
+    loop_watch(loop, &sandboxes->control, EPOLLIN);
+    return sandboxes;
+}
+
+static void free_slots(struct list *slots)
+{
+    for (struct slot *slot; (slot = LIST_POP(slots, struct slot, link));) {
+        fd_close(&slot->socket.fd);
+        streams_close(&slot->streams);
+        free(slot);
+    }
+}
+
+void sandboxes_free(struct sandboxes *sandboxes)
+{
+    if (!sandboxes)
+        return;
+    free_slots(&sandboxes->idle);
+    free_slots(&sandboxes->busy);
+    strings_done(&sandboxes->denied);
+    free(sandboxes);
+}

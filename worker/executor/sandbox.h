@@ -1,0 +1,37 @@
+/* Carries out plans on a backend: the worker's only way into a sandbox. It never blocks. */
+#pragma once
+
+#include "worker/executor/streams.h"
+
+struct sandboxes;
+
+/* The caller sets `plan` and `done`, and keeps both alive until `done` has run. */
+struct execution {
+    const struct plan *plan;
+    struct task *done;
+    struct console *console; /* It may set this too, */
+    bool can_wait;           /* and this, if the cores have other work. */
+    struct outcome outcome;
+    struct slot *slot; /* NULL unless it is under way. */
+};
+
+/* Borrows the control socket, and fails the loop if the backend closes it. */
+struct sandboxes *sandboxes_new(struct loop *loop, int control_fd);
+/* Every sandbox that is left dies. */
+void sandboxes_free(struct sandboxes *sandboxes);
+
+/* Uses a slot that is idle, or makes one: the caller limits how many run at once. */
+void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
+/* Keeps every network from `ranges`, also those of the sandboxes that are open. One that cannot be
+ * told is killed. For later sandboxes, the list replaces the last one. */
+void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges);
+/* The executions that are under way. */
+size_t sandboxes_count_busy(const struct sandboxes *sandboxes);
+/* Kills the step that runs, and skips the rest. `done` still follows. */
+void sandbox_stop(struct execution *execution);
+
+/* For the owner of the console. The two that answer say whether a main step was there to tell. */
+void sandbox_pass_typed(struct execution *execution);
+bool sandbox_resize(struct execution *execution, const struct terminal_size *window);
+/* Signals the step's processes, and skips the commands that are left. */
+bool sandbox_interrupt(struct execution *execution, int signal);

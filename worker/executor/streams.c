@@ -1,0 +1,177 @@
+#include "worker/executor/streams.h"
+
+#include <unistd.h>
+
+#include "shared/base/file.h"
+
+#define CHUNK_BYTES (64 * KIB)
+/* A step may have grown its pipe to the system's usual limit. */
+#define CHUNKS_IN_PIPE_MAX (MIB / CHUNK_BYTES + 1)
+#define LAZY_WAITS_PER_TIMEOUT 100
+
+/* Gives how much the pipe has taken. It closes one whose reader has gone. */
+static size_t offer(struct watch *watch, struct slice bytes)
+{
+    ssize_t size = bytes.size > 0 && watch->fd >= 0 ? write(watch->fd, bytes.data, bytes.size) : 0;
+    if (size < 0 && errno != EAGAIN && errno != EINTR)
+        fd_close(&watch->fd);
+    return size > 0 ? (size_t)size : 0;
+}
+
+void streams_feed(struct streams *streams)
+{
+    struct feed *feed = &streams->input;
+    struct console *console = streams->console;
+    feed->rest = slice_from(feed->rest, offer(&feed->watch, feed->rest));
+    if (console && feed->rest.size == 0 && console->typed.size > 0)
+        buffer_drop_front(&console->typed, offer(&feed->watch, buffer_slice(&console->typed)));
+
+    bool has_more = feed->rest.size > 0 || (console && console->typed.size > 0);
+    if (!has_more && !(console && console->is_open))
+        fd_close(&feed->watch.fd);
+    if (feed->watch.fd >= 0 && has_more != feed->is_watched) /* Most input fits the pipe. */
+        loop_watch(streams->loop, &feed->watch, has_more ? EPOLLOUT : 0);
+    feed->is_watched = has_more && feed->watch.fd >= 0;
+}
+
+static void feed_more(struct watch *watch)
+{
+    if (watch->fd >= 0)
+        streams_feed(CONTAINER_OF(watch, struct streams, input.watch));
+}
+
+static void add_to_end(struct buffer *kept, struct slice chunk, size_t limit)
+{
+    buffer_add_slice(kept, chunk);
+    if (kept->size > limit) /* Down to half, so that bytes are seldom moved. */
+        buffer_drop_front(kept, kept->size - limit / 2);
+}
+
+static void keep(struct outlet *outlet, struct slice chunk)
+{
+    struct capture *capture = outlet->capture;
+    size_t room = outlet->limit - capture->bytes.size;
+    bool overflows = chunk.size > room;
+    if (overflows && outlet->keeps_tail) {
+        if (!capture->truncated) /* The tail may reach back into the head. */
+            buffer_add_slice(&capture->tail, buffer_slice(&capture->bytes));
+        add_to_end(&capture->tail, chunk, outlet->limit);
+    }
+    capture->truncated |= overflows;
+    capture->printed_bytes += chunk.size;
+    if (outlet->keeps_end)
+        add_to_end(&capture->bytes, chunk, outlet->limit);
+    else
+        buffer_add(&capture->bytes, chunk.data, overflows ? room : chunk.size);
+}
+
+/* Returns whether there may be more right now. */
+static bool take_chunk(struct outlet *outlet)
+{
+    if (outlet->watch.fd < 0)
+        return false;
+    char chunk[CHUNK_BYTES];
+    ssize_t size = TEMP_FAILURE_RETRY(read(outlet->watch.fd, chunk, sizeof chunk));
+    if (size == 0 || (size < 0 && errno != EAGAIN))
+        fd_close(&outlet->watch.fd);
+    if (size <= 0)
+        return false;
+
+    struct console *console = outlet->streams->console;
+    if (console)
+        console->hear(console, outlet != outlet->streams->outputs,
+                      (struct slice){ chunk, (size_t)size });
+    keep(outlet, (struct slice){ chunk, (size_t)size });
+    return true;
+}
+
+static void take_more(struct watch *watch)
+{
+    take_chunk(CONTAINER_OF(watch, struct outlet, watch));
+}
+
+static void watch_outputs(struct task *task)
+{
+    struct streams *streams = CONTAINER_OF(task, struct streams, listen);
+    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
+        if (streams->outputs[i].watch.fd >= 0)
+            loop_watch(streams->loop, &streams->outputs[i].watch, EPOLLIN);
+}
+
+void streams_init(struct streams *streams, struct loop *loop)
+{
+    *streams = (struct streams){
+        .loop = loop,
+        .listen.run = watch_outputs,
+        .input.watch = { feed_more, -1 },
+        .outputs = { { { take_more, -1 }, .streams = streams },
+                     { { take_more, -1 }, .streams = streams } },
+    };
+}
+
+/* Only our end is non-blocking. A step that has a file needs no pipe. */
+static int open_pipe(struct watch *ours, bool we_write, int file_fd, int *ret_theirs)
+{
+    if (file_fd >= 0)
+        return *ret_theirs = fcntl(file_fd, F_DUPFD_CLOEXEC, 0);
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    ours->fd = ends[we_write];
+    *ret_theirs = ends[!we_write];
+    return fcntl(ours->fd, F_SETFL, O_NONBLOCK);
+}
+
+/* The wait counts towards the step's time. Much input is a sign of much output. */
+static bool can_listen_late(const struct streams *streams, const struct step *step)
+{
+    return streams->is_lazy && step->spec.kind == STEP_COMMAND && !streams->console &&
+           step->spec.timeout_ms >= LAZY_WAITS_PER_TIMEOUT * (int64_t)STREAMS_LAZY_MS &&
+           streams->input.rest.size == 0;
+}
+
+int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
+                 struct console *console, int ret_fds[STREAM_COUNT])
+{
+    streams->console = console;
+    streams->input.is_watched = false;
+    streams->input.rest = buffer_slice(&step->input);
+    streams->outputs[0].capture = &outcome->output;
+    streams->outputs[0].limit = step->output_limit;
+    streams->outputs[1].capture = &outcome->errors;
+    streams->outputs[1].limit =
+        step->output_limit < STREAM_BYTES_MAX ? step->output_limit : STREAM_BYTES_MAX;
+    streams->outputs[0].keeps_end = streams->outputs[1].keeps_end = step->keeps_ends;
+    streams->outputs[0].keeps_tail = streams->outputs[1].keeps_tail = step->keeps_tails;
+
+    AUTO_CLOSE int input = -1;
+    AUTO_CLOSE int output = -1;
+    AUTO_CLOSE int errors = -1;
+    if (open_pipe(&streams->input.watch, true, step->input_fd, &input) < 0 ||
+        open_pipe(&streams->outputs[0].watch, false, step->output_fd, &output) < 0 ||
+        open_pipe(&streams->outputs[1].watch, false, -1, &errors) < 0)
+        return -1;
+
+    streams_feed(streams);
+    if (can_listen_late(streams, step))
+        loop_post_after(streams->loop, &streams->listen, STREAMS_LAZY_MS);
+    else
+        watch_outputs(&streams->listen);
+    ret_fds[STDIN_FILENO] = fd_take(&input);
+    ret_fds[STDOUT_FILENO] = fd_take(&output);
+    ret_fds[STDERR_FILENO] = fd_take(&errors);
+    return 0;
+}
+
+void streams_close(struct streams *streams)
+{
+    task_cancel(&streams->listen);
+    fd_close(&streams->input.watch.fd);
+    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++) {
+        struct outlet *outlet = &streams->outputs[i];
+        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(outlet); chunks++)
+            continue;
+        fd_close(&outlet->watch.fd);
+    }
+    streams->console = NULL;
+}

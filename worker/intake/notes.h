@@ -1,8 +1,0 @@
-/* Writing the notes that legacy.h reads. No I/O happens here. */
-#pragma once
-
-#include "worker/intake/intake.h"
-
-/* Gives NULL if the commit offset says all that there is to say. They hold no more entries than the
- * window, however much has finished behind a slow record. */
-struct json *notes_write(struct partition *partition);

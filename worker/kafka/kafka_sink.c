@@ -1,0 +1,205 @@
+/* A worker's producers. Large batches are far cheaper, but a broker refuses a batch whole, for its
+ * size or for one record in it.
+ *
+ *   events   carries only the audit trail, so that no slow topic holds the trail up.
+ *   bulk     carries letters in large batches, until a topic has refused one for its size.
+ *   small    carries letters in small batches after that, and always those that keep an order. As
+ *            the next letter of a key waits for this one's report, these linger for no others.
+ *   single   carries letters that were refused, one at a time for each topic, which shows whether a
+ *            letter or its neighbour was at fault. It starts only when it is needed. */
+#include <stdlib.h>
+
+#include "shared/base/log.h"
+#include "worker/kafka/channel.h"
+#include "worker/kafka/sink.h"
+#include "worker/kafka/trail.h"
+
+/* librdkafka has one request under way for a partition, and spins on a core while the next waits.
+ * This holds a batch of the trail, and the results that gather for a partition. */
+#define BULK_PROPERTY "batch.size=524288"
+#define PROMPT_PROPERTY "linger.ms=0"
+
+/* A topic that letters go to. */
+struct destination {
+    struct kafka_sink *sink;
+    const char *topic;
+    bool needs_keys;
+    struct list suspects; /* The first is under way. */
+};
+
+/* A letter that waits to go alone, with a copy of its record. */
+struct suspect {
+    struct link link;
+    struct letter *letter;
+    struct kafka_record *record;
+};
+
+struct kafka_sink {
+    struct sink sink;
+    struct channel *events, *bulk, *small, *single;
+    struct strings topics;
+    struct map destinations; /* By topic. */
+    bool was_bulk_refused;
+    struct trail *trail;
+};
+
+static void audit(struct sink *sink, const struct json *event, struct task *done, bool is_urgent)
+{
+    trail_add(CONTAINER_OF(sink, struct kafka_sink, sink)->trail, event, done, is_urgent);
+}
+
+static void note_queue(struct sink *sink, bool has_queue)
+{
+    trail_note_queue(CONTAINER_OF(sink, struct kafka_sink, sink)->trail, has_queue);
+}
+
+static void send_through(struct channel *channel, struct letter *letter, struct kafka_record record,
+                         void (*report)(struct delivery *delivery))
+{
+    if (!record.key.data && letter->destination->needs_keys)
+        record.key = letter->spare_key;
+    letter->went_keyless = !record.key.data;
+    letter->delivery = (struct delivery){ .report = report };
+    channel_send(channel, &record, &letter->delivery);
+}
+
+/* Kafka does not say what makes a record invalid. Mostly it lacks a key, on a compacted topic. */
+static bool may_lack_key(const struct letter *letter)
+{
+    return letter->delivery.outcome == DELIVERY_INVALID && letter->went_keyless;
+}
+
+static void on_report(struct delivery *delivery)
+{
+    struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
+    struct destination *destination = letter->destination;
+    if (may_lack_key(letter) && !destination->needs_keys) {
+        log_warning("%s has refused a record without a key, as a compacted topic does, so such "
+                    "records now get their run id as their key",
+                    destination->topic);
+        destination->needs_keys = true;
+    }
+    loop_post(destination->sink->sink.loop, letter->done);
+}
+
+static void on_bulk_report(struct delivery *delivery)
+{
+    struct destination *destination = CONTAINER_OF(delivery, struct letter, delivery)->destination;
+    if (delivery->outcome == DELIVERY_TOO_LARGE && !destination->sink->was_bulk_refused) {
+        log_warning("%s has refused a request as too large, so this worker's results now go in "
+                    "small ones, which cost more CPU; raise its max.message.bytes, and restart",
+                    destination->topic);
+        destination->sink->was_bulk_refused = true;
+    }
+    on_report(delivery);
+}
+
+static void suspect_free(struct suspect *suspect)
+{
+    free(suspect->record);
+    free(suspect);
+}
+
+static void on_single_report(struct delivery *delivery);
+
+static void send_first_suspect(struct destination *destination)
+{
+    struct suspect *suspect = LIST_FIRST(&destination->suspects, struct suspect, link);
+    if (suspect)
+        send_through(destination->sink->single, suspect->letter, *suspect->record,
+                     on_single_report);
+}
+
+static void on_single_report(struct delivery *delivery)
+{
+    struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
+    letter->is_at_fault = !may_lack_key(letter);
+    on_report(delivery);
+    suspect_free(LIST_POP(&letter->destination->suspects, struct suspect, link));
+    send_first_suspect(letter->destination);
+}
+
+static void send_alone(struct letter *letter)
+{
+    struct suspect *suspect = NEW(struct suspect);
+    *suspect = (struct suspect){ .letter = letter, .record = kafka_record_copy(&letter->record) };
+    list_append(&letter->destination->suspects, &suspect->link);
+    if (letter->destination->suspects.count == 1)
+        send_first_suspect(letter->destination);
+}
+
+static void send_letter(struct sink *sink, struct letter *letter)
+{
+    struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
+    letter->destination = map_get(&self->destinations, slice_of(letter->record.topic));
+    letter->is_at_fault = false;
+    if (letter->goes_alone)
+        send_alone(letter);
+    else if (letter->keeps_order || self->was_bulk_refused)
+        send_through(self->small, letter, letter->record, on_report);
+    else
+        send_through(self->bulk, letter, letter->record, on_bulk_report);
+}
+
+static void destination_free(void *value)
+{
+    struct destination *destination = value;
+    while (destination->suspects.first)
+        suspect_free(LIST_POP(&destination->suspects, struct suspect, link));
+    free(destination);
+}
+
+static void destroy(struct sink *sink)
+{
+    struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
+    channel_free(self->single);
+    channel_free(self->small);
+    channel_free(self->bulk);
+    channel_free(self->events);
+    trail_free(self->trail);
+    key_order_done(&sink->order);
+    map_clear(&self->destinations, destination_free);
+    strings_done(&self->topics);
+    free(self);
+}
+
+static void add_destinations(struct kafka_sink *self, const struct strings *topics)
+{
+    strings_add_all(&self->topics, topics);
+    for (size_t i = 0; i < self->topics.count; i++) {
+        struct destination *destination = NEW(struct destination);
+        *destination = (struct destination){ .sink = self, .topic = self->topics.items[i] };
+        map_put(&self->destinations, slice_of(destination->topic), destination);
+    }
+}
+
+int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
+                    struct sink **ret_sink, struct error *err)
+{
+    AUTO_STRINGS struct strings audit_topics = { 0 };
+    strings_add(&audit_topics, options->audit_topic);
+    const struct channel_options events = { options->kafka, &audit_topics,
+                                            .default_property = BULK_PROPERTY };
+    const struct channel_options bulk = { options->kafka, options->topics,
+                                          .default_property = BULK_PROPERTY };
+    const struct channel_options prompt = { options->kafka, options->topics,
+                                            .fixed_property = PROMPT_PROPERTY };
+
+    struct kafka_sink *self = NEW(struct kafka_sink);
+    self->sink = (struct sink){ audit, send_letter, destroy, note_queue, .loop = loop };
+    self->events = channel_new(loop, &events);
+    self->bulk = channel_new(loop, &bulk);
+    self->small = channel_new(loop, &prompt);
+    self->single = channel_new(loop, &prompt);
+    self->trail = trail_new(loop, self->events, options->audit_topic, options->key);
+    add_destinations(self, options->topics);
+
+    /* Letters wait for a missing ACL, because by the time of the first one a run has been made. */
+    if (channel_connect(self->events, false, err) < 0 ||
+        channel_connect(self->bulk, true, err) < 0 || channel_connect(self->small, true, err) < 0) {
+        destroy(&self->sink);
+        return -1;
+    }
+    *ret_sink = &self->sink;
+    return 0;
+}

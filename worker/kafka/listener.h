@@ -1,0 +1,12 @@
+/* Follows the control topic on the loop's thread, and passes cancellations on to the engine. Every
+ * worker reads all of it, outside the group, so neither a rebalance nor a drain stops that. */
+#pragma once
+
+#include "worker/core/engine.h"
+
+struct listener;
+
+/* Blocks until it has read what the topic holds. */
+int listener_open(struct engine *engine, const struct kafka_options *kafka, const char *fleet,
+                  struct listener **ret_listener, struct error *err);
+void listener_free(struct listener *listener);

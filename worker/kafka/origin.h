@@ -1,0 +1,32 @@
+/* Where the fleet starts to read a topic whose policy says `start: latest`. What lies before that
+ * origin is history, which never runs, whatever becomes of the group's offsets or of the log.
+ *
+ * The first worker notes each partition's end, and a time that no record before that end has
+ * reached. Workers that start together agree through Redis. The origin then goes to the epoch
+ * topic, where it outlasts Redis. */
+#pragma once
+
+#include "shared/format/json.h"
+#include "shared/kafka/reader.h"
+#include "shared/policy/policy.h"
+#include "shared/redis/address.h"
+
+/* Zeroed, it is empty. */
+struct origins {
+    struct json *by_topic;
+    bool is_fleet_new; /* No worker has run before this one, so no offset was ever committed. */
+};
+
+/* Blocks. Call it before the fleet's epoch is settled. */
+int origins_settle(const struct policies *policies, const struct kafka_options *kafka,
+                   const struct redis_address *address, const char *fleet, struct origins *origins,
+                   struct error *err);
+void origins_done(struct origins *origins);
+
+bool origins_have(const struct origins *origins, const char *topic);
+
+/* Gives the offset at which history ends in each partition of `reader`, which reads `topic`. That
+ * is before the origin if newer records have taken the place of history. A partition without an
+ * origin, as one that was added since, has no history. Blocks. The caller frees the array. */
+int origins_find_floors(const struct origins *origins, const char *topic,
+                        struct kafka_reader *reader, int64_t **ret_floors, struct error *err);

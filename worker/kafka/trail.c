@@ -1,0 +1,281 @@
+#include "worker/kafka/trail.h"
+
+#include <stdlib.h>
+
+#include "shared/audit/chain.h"
+#include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/record/topics.h"
+#include "worker/kafka/pace.h"
+#include "worker/kafka/trim.h"
+
+#define RETRY_DELAY_MS 1000
+#define BATCH_BYTES (384 * KIB)
+/* A broker refuses a request whole. After that, batches are such as any sane topic takes. */
+#define WARY_BATCH_BYTES (14 * KIB)
+#define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
+#define ABANDONED_CHAINS_MAX 100
+
+struct event {
+    struct link link;
+    struct buffer text;
+    struct task *done;
+    bool holds_a_run;
+};
+
+struct parcel {
+    struct delivery delivery;
+    struct trail *trail;
+};
+
+struct trail {
+    struct loop *loop;
+    struct channel *channel;
+    const struct key *key;
+    char *topic;
+
+    struct chain chain;
+    struct chain acknowledged; /* The same chain, up to its last acknowledged seal. */
+    int32_t partition;         /* Pinned, so that adding partitions cannot split the chain. */
+    struct json *abandoned;    /* Chains that no acknowledged record has named yet. */
+
+    struct list events; /* The first `sent_events` are under way. */
+    size_t runs_held;   /* By those events. */
+    struct pace pace;
+    size_t batch_bytes;
+    bool is_behind; /* The last batch had no room for all events. */
+    bool is_closed;
+    int64_t retry_ms; /* No batch leaves before this. */
+    struct task send;
+    int64_t sent_ms;
+    size_t sent_events;
+    struct parcel *parcels; /* NULL unless a batch is under way. */
+    size_t parcel_count;
+    size_t reports_due;
+
+    struct list gathered; /* The tasks of acknowledged events, which go on to send results. */
+    struct task release;
+    int64_t released_ms;
+};
+
+static void event_free(struct event *event)
+{
+    buffer_done(&event->text);
+    free(event);
+}
+
+static void schedule(struct trail *trail)
+{
+    if (trail->parcels || trail->events.count == 0)
+        return;
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t due_ms = trail->sent_ms;
+    if (!trail->is_behind)
+        due_ms += pace_seal_interval_ms(&trail->pace, trail->runs_held > 0, now_ms);
+    if (due_ms < trail->retry_ms)
+        due_ms = trail->retry_ms;
+    if (!task_is_waiting(&trail->send) || due_ms < trail->send.due_ms)
+        loop_post_after(trail->loop, &trail->send, due_ms - now_ms);
+}
+
+static void release(struct task *task)
+{
+    struct trail *trail = CONTAINER_OF(task, struct trail, release);
+    task_cancel(task);
+    trail->released_ms = clock_monotonic_ms();
+    loop_post_all(trail->loop, &trail->gathered);
+}
+
+static void confirm_batch(struct trail *trail)
+{
+    trail->acknowledged = trail->chain;
+    trail->partition = trail->parcels[0].delivery.partition;
+    json_free(TAKE(trail->abandoned));
+    bool was_hurried = false;
+    for (; trail->sent_events > 0; trail->sent_events--) {
+        struct event *event = LIST_POP(&trail->events, struct event, link);
+        if (event->holds_a_run)
+            loop_post(trail->loop, event->done);
+        else if (event->done)
+            list_append(&trail->gathered, &event->done->link);
+        trail->runs_held -= event->holds_a_run;
+        was_hurried |= event->holds_a_run;
+        event_free(event);
+    }
+
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t wait_ms = trail->released_ms + pace_result_interval_ms(&trail->pace, now_ms) - now_ms;
+    if (was_hurried && wait_ms > 0)
+        loop_post_after(trail->loop, &trail->release, wait_ms);
+    else
+        release(&trail->release);
+}
+
+/* Nobody knows which of the batch's records arrived, so the chain cannot go on. */
+static void restart_chain(struct trail *trail, const char *cause, bool left_records)
+{
+    log_warning("Kafka did not acknowledge audit records: %s. Results wait until a new chain has "
+                "repeated them",
+                cause);
+    if (!trail->abandoned)
+        trail->abandoned = json_new_array();
+    if ((left_records || trail->acknowledged.length > 0) &&
+        json_count(trail->abandoned) < ABANDONED_CHAINS_MAX)
+        json_append(trail->abandoned, chain_describe(&trail->acknowledged));
+    trail->chain = trail->acknowledged = chain_new();
+    trail->partition = KAFKA_ANY_PARTITION;
+    trail->retry_ms = clock_monotonic_ms() + RETRY_DELAY_MS;
+}
+
+/* An event that is larger than a wary batch goes without other events, so it is the cause of a
+ * refusal for size. It must not hold up the events behind it for ever. Gives whether it was
+ * trimmed. */
+static bool trim_refused_event(struct trail *trail)
+{
+    struct event *event = LIST_FIRST(&trail->events, struct event, link);
+    size_t size = event->text.size;
+    const char *dropped =
+        trail->sent_events == 1 && size > WARY_BATCH_BYTES ? trim_event(&event->text) : NULL;
+    if (dropped)
+        log_warning("%s has refused an audit record of %zu bytes, which now goes without its %s; "
+                    "raise the topic's max.message.bytes",
+                    trail->topic, size, dropped);
+    return dropped != NULL;
+}
+
+static void on_report(struct delivery *delivery)
+{
+    struct trail *trail = CONTAINER_OF(delivery, struct parcel, delivery)->trail;
+    if (--trail->reports_due > 0)
+        return;
+
+    const char *failure = NULL;
+    bool left_records = false, was_too_large = false;
+    for (size_t i = 0; i < trail->parcel_count; i++) {
+        const struct delivery *each = &trail->parcels[i].delivery;
+        failure = each->outcome == DELIVERY_ACKNOWLEDGED ? failure : each->cause;
+        left_records |= each->maybe_written;
+        was_too_large |= each->outcome == DELIVERY_TOO_LARGE;
+    }
+    if (failure)
+        restart_chain(trail, failure, left_records);
+    else
+        confirm_batch(trail);
+    if (was_too_large)
+        trail->batch_bytes = WARY_BATCH_BYTES;
+    if (was_too_large && trim_refused_event(trail))
+        trail->retry_ms = 0;
+    free(TAKE(trail->parcels));
+    schedule(trail);
+}
+
+/* Owns `bytes`. */
+static void send_record(struct trail *trail, struct buffer bytes)
+{
+    struct parcel *parcel = &trail->parcels[trail->parcel_count++];
+    *parcel = (struct parcel){ .delivery.report = on_report, .trail = trail };
+    trail->reports_due++;
+    const struct kafka_record record = {
+        .topic = trail->topic,
+        .partition = trail->partition,
+        .key = slice_of(trail->chain.id.text),
+        .value = buffer_slice(&bytes),
+    };
+    channel_send(trail->channel, &record, &parcel->delivery);
+    buffer_done(&bytes);
+}
+
+/* The first event goes whatever its size. */
+static size_t count_batch(const struct trail *trail)
+{
+    size_t count = 0, bytes = 0;
+    LIST_FOR_EACH(event, &trail->events, struct event, link) {
+        bytes += event->text.size + LINK_BYTES;
+        if (count > 0 && bytes > trail->batch_bytes)
+            break;
+        count++;
+    }
+    return count;
+}
+
+static void send_batch(struct task *task)
+{
+    struct trail *trail = CONTAINER_OF(task, struct trail, send);
+    trail->sent_ms = clock_monotonic_ms();
+    trail->sent_events = count_batch(trail);
+    trail->is_behind = trail->sent_events < trail->events.count;
+    trail->parcels = memory_zeroed(trail->sent_events + 2, sizeof *trail->parcels);
+    trail->parcel_count = 0;
+
+    if (trail->abandoned) {
+        AUTO_JSON struct json *restart = audit_event_new("chain_restarted", clock_unix_ms());
+        json_add(restart, "abandons", json_copy(trail->abandoned));
+        AUTO_FREE char *text = json_print(restart, JSON_COMPACT);
+        send_record(trail, chain_add(&trail->chain, slice_of(text)));
+    }
+    struct link *link = trail->events.first;
+    for (size_t i = 0; i < trail->sent_events; i++, link = link->next) {
+        const struct event *event = CONTAINER_OF(link, struct event, link);
+        send_record(trail, chain_add(&trail->chain, buffer_slice(&event->text)));
+    }
+    send_record(trail, chain_seal(&trail->chain, trail->key, clock_unix_ms()));
+}
+
+struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
+                        const struct key *key)
+{
+    struct trail *trail = NEW(struct trail);
+    *trail = (struct trail){
+        .loop = loop,
+        .channel = channel,
+        .key = key,
+        .topic = string_copy(topic),
+        .partition = KAFKA_ANY_PARTITION,
+        .batch_bytes = BATCH_BYTES,
+        .send.run = send_batch,
+        .release.run = release,
+    };
+    trail->chain = trail->acknowledged = chain_new();
+    return trail;
+}
+
+void trail_free(struct trail *trail)
+{
+    task_cancel(&trail->send);
+    task_cancel(&trail->release);
+    while (trail->gathered.first)
+        list_pop(&trail->gathered);
+    while (trail->events.first)
+        event_free(LIST_POP(&trail->events, struct event, link));
+    json_free(trail->abandoned);
+    free(trail->parcels);
+    free(trail->topic);
+    free(trail);
+}
+
+void trail_note_queue(struct trail *trail, bool has_queue)
+{
+    pace_note_queue(&trail->pace, has_queue, clock_monotonic_ms());
+    if (!has_queue && task_is_waiting(&trail->release))
+        release(&trail->release);
+    schedule(trail);
+}
+
+void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent)
+{
+    /* Verifiers take whatever follows that event for a forgery. */
+    if (trail->is_closed)
+        return;
+    const char *name = json_get_string(event, "event");
+    trail->is_closed = text_equal(name, "worker_stopped");
+
+    struct event *entry = NEW(struct event);
+    buffer_reserve(&entry->text, RECORD_USUAL_BYTES);
+    json_write(&entry->text, event, JSON_COMPACT);
+    entry->done = done;
+    entry->holds_a_run = is_urgent || text_equal(name, "started") || text_equal(name, "released");
+    trail->runs_held += entry->holds_a_run;
+    list_append(&trail->events, &entry->link);
+    schedule(trail);
+}

@@ -1,0 +1,19 @@
+/* A worker's audit chain on its way to Kafka. One sealed batch is under way at a time, and what
+ * comes meanwhile makes the next, so the busier the worker, the fewer signatures a run costs. */
+#pragma once
+
+#include "shared/crypto/key.h"
+#include "shared/format/json.h"
+#include "worker/kafka/channel.h"
+#include "worker/loop/loop.h"
+
+struct trail;
+
+/* Borrows the channel and the key. */
+struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
+                        const struct key *key);
+/* The channel goes first. */
+void trail_free(struct trail *trail);
+
+void trail_note_queue(struct trail *trail, bool has_queue);
+void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent);

@@ -1,0 +1,136 @@
+#include "worker/monitor/monitor.h"
+
+#include <math.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/record/deferred.h"
+#include "shared/record/pulse.h"
+#include "worker/monitor/report.h"
+
+#define HTTP_NOT_FOUND 404
+#define HTTP_UNAVAILABLE 503
+#define KAFKA_SILENCE_MS 10000
+
+static const char *find_trouble(const struct monitor *monitor, const struct vitals *vitals)
+{
+    const struct engine *engine = monitor->engine;
+    if (group_is_leaving(monitor->group))
+        return "it is draining";
+    if (!group_has_joined(monitor->group))
+        return "it is not in its consumer group";
+    if (engine_longest_publishing_ms(engine) > KAFKA_SILENCE_MS)
+        return "Kafka does not take its records";
+    if (!journal_is_reachable(engine->journal))
+        return "Redis does not answer";
+    if (!vitals->has_receipts)
+        return "Redis is not trusted with receipts";
+    if (!vitals->disk_trouble)
+        return NULL;
+    return store_is_full(vitals->disk_trouble) ? "its --state-dir is full"
+                                               : "its --state-dir cannot be written";
+}
+
+static void add_bindings(const struct engine *engine, struct vitals *vitals)
+{
+    for (size_t i = 0; i < engine->policies->count; i++) {
+        const struct hold *hold = &engine->topic_holds[i];
+        if (engine->policies->items[i].bound_unit)
+            vitals->bindings[vitals->binding_count++] = (struct binding_state){
+                hold->topic,
+                hold->runs > 0 ? &hold->cause : NULL,
+                clock_monotonic_ms() - hold->since_ms,
+            };
+    }
+}
+
+static struct vitals take_vitals(const struct monitor *monitor)
+{
+    const struct engine *engine = monitor->engine;
+    struct waiting waiting = engine_waiting(engine);
+    int64_t age_ms = clock_unix_ms() - waiting.oldest_ms;
+    bool has_deferred =
+        window_find(&engine->window, engine->deferred_topic.text, DEFERRED_PARTITION);
+    struct build_refusals refusals = remote_refusals(engine->environments->remote);
+    struct vitals vitals = {
+        .slots = (int64_t)engine->slots,
+        .slots_free = (int64_t)(engine->slots - engine->slots_taken),
+        .partitions = (int64_t)engine->window.all.count - has_deferred,
+        .lag = group_lag(monitor->group),
+        .waiting = waiting.count,
+        .oldest_waiting_ms = age_ms > 0 ? age_ms : 0,
+        .unsigned_builds = refusals.signature,
+        .altered_builds = refusals.content,
+        .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
+        .disk_trouble = disk_trouble(&engine->disk),
+    };
+    add_bindings(engine, &vitals);
+    vitals.trouble = find_trouble(monitor, &vitals);
+    return vitals;
+}
+
+static void answer(const char *path, void *context, struct page *page)
+{
+    const struct monitor *monitor = context;
+    if (text_equal(path, "/healthz")) {
+        buffer_add_text(&page->body, "ok\n");
+    } else if (text_equal(path, "/readyz")) {
+        const char *trouble = take_vitals(monitor).trouble;
+        page->status = trouble ? HTTP_UNAVAILABLE : page->status;
+        buffer_printf(&page->body, "%s%s\n", trouble ? "not ready: " : "ok",
+                      trouble ? trouble : "");
+    } else if (text_equal(path, "/metrics")) {
+        struct vitals vitals = take_vitals(monitor);
+        page->content_type = "text/plain; version=0.0.4; charset=utf-8";
+        page->body = report_metrics(&monitor->engine->meter, &vitals);
+    } else {
+        page->status = HTTP_NOT_FOUND;
+        buffer_add_text(&page->body, "there are /metrics, /healthz and /readyz\n");
+    }
+}
+
+static void beat(struct task *task)
+{
+    struct monitor *monitor = CONTAINER_OF(task, struct monitor, beat);
+    struct engine *engine = monitor->engine;
+    struct vitals vitals = take_vitals(monitor);
+    int64_t now_ms = clock_monotonic_ms();
+    double rate = (double)(engine->meter.runs - monitor->beat_runs) * 1e3 /
+                  (double)(now_ms - monitor->beat_ms + 1);
+    monitor->beat_ms = now_ms;
+    monitor->beat_runs = engine->meter.runs;
+
+    AUTO_JSON struct json *pulse = report_pulse(&engine->meter, &vitals);
+    json_put_string(pulse, "worker", engine->worker_name);
+    json_put_string(pulse, "started_at", clock_format(monitor->started_ms).text);
+    json_add(pulse, "runs_per_second", json_new_double(round(rate * 10) / 10));
+    journal_pulse(engine->journal, pulse);
+    loop_post_after(engine->loop, task, PULSE_INTERVAL_MS);
+}
+
+int monitor_open(struct monitor *monitor, struct engine *engine, const char *address,
+                 struct error *err)
+{
+    *monitor = (struct monitor){ engine, .beat.run = beat, .started_ms = clock_unix_ms() };
+    return address ? endpoint_open(engine->loop, address, answer, monitor, &monitor->endpoint, err)
+                   : 0;
+}
+
+void monitor_start(struct monitor *monitor, struct group *group)
+{
+    monitor->group = group;
+    disk_watch(&monitor->engine->disk);
+    loop_post(monitor->engine->loop, &monitor->beat);
+}
+
+void monitor_sign_off(struct monitor *monitor)
+{
+    task_cancel(&monitor->beat);
+    journal_pulse(monitor->engine->journal, NULL);
+}
+
+void monitor_done(struct monitor *monitor)
+{
+    task_cancel(&monitor->beat);
+    endpoint_free(TAKE(monitor->endpoint));
+}

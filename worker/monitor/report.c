@@ -1,0 +1,171 @@
+#include "worker/monitor/report.h"
+
+#include <inttypes.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/version.h"
+#include "shared/record/pulse.h"
+
+static void add_heading(struct buffer *out, const char *name, const char *type, const char *help)
+{
+    buffer_printf(out, "# HELP runfleet_%s %s\n# TYPE runfleet_%s %s\n", name, help, name, type);
+}
+
+static void add_single(struct buffer *out, const char *name, const char *type, double value,
+                       const char *help)
+{
+    add_heading(out, name, type, help);
+    buffer_printf(out, "runfleet_%s %.15g\n", name, value);
+}
+
+static void add_label(struct buffer *out, const char *before, const char *value)
+{
+    buffer_printf(out, "%s=\"", before);
+    for (; *value; value++) {
+        if (*value == '\\' || *value == '"' || *value == '\n')
+            buffer_add_char(out, '\\');
+        buffer_add(out, *value == '\n' ? "n" : value, 1);
+    }
+    buffer_add_char(out, '"');
+}
+
+static void add_verdict(void *value, void *out)
+{
+    const struct verdict_count *verdict = value;
+    add_label(out, "runfleet_runs_total{tenant", verdict->tenant);
+    add_label(out, ",status", verdict->status);
+    add_label(out, ",reason", verdict->reason);
+    buffer_printf(out, "} %" PRId64 "\n", verdict->count);
+}
+
+static void add_histogram(struct buffer *out, const char *name, const struct histogram *histogram,
+                          const char *help)
+{
+    add_heading(out, name, "histogram", help);
+    int64_t count = 0;
+    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++)
+        buffer_printf(out, "runfleet_%s_bucket{le=\"%g\"} %" PRId64 "\n", name, histogram_bounds[i],
+                      count += histogram->counts[i]);
+    count += histogram->counts[HISTOGRAM_BOUNDS];
+    buffer_printf(out, "runfleet_%s_bucket{le=\"+Inf\"} %" PRId64 "\n", name, count);
+    buffer_printf(out, "runfleet_%s_sum %.6f\n", name, histogram->sum);
+    buffer_printf(out, "runfleet_%s_count %" PRId64 "\n", name, count);
+}
+
+static void add_counters(struct buffer *out, const struct meter *meter)
+{
+    add_heading(out, "runs_total", "counter", "Results, by their verdict.");
+    map_visit(&meter->verdicts, add_verdict, out);
+    add_single(out, "replays_total", "counter", (double)meter->replays,
+               "Results that came from a receipt.");
+    add_single(out, "ambiguous_receipts_total", "counter", (double)meter->ambiguous,
+               "Runs that were reported as ambiguous.");
+    add_heading(out, "cache_lookups_total", "counter",
+                "Runs that needed a build, by whether it was there.");
+    buffer_printf(out, "runfleet_cache_lookups_total{outcome=\"hit\"} %" PRId64 "\n",
+                  meter->cache_hits);
+    buffer_printf(out, "runfleet_cache_lookups_total{outcome=\"miss\"} %" PRId64 "\n",
+                  meter->cache_misses);
+    add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
+    buffer_printf(out, "runfleet_refused_records_total{record=\"result\"} %" PRId64 "\n",
+                  meter->refused_results);
+    buffer_printf(out, "runfleet_refused_records_total{record=\"dead_letter\"} %" PRId64 "\n",
+                  meter->refused_dead_letters);
+    add_histogram(out, "run_duration_seconds", &meter->duration,
+                  "Time in the sandbox, of each attempt.");
+    add_histogram(out, "queue_wait_seconds", &meter->queue_wait,
+                  "Time from a record's timestamp to its first start.");
+}
+
+static void add_holds(struct buffer *out, const struct vitals *vitals)
+{
+    add_heading(out, "topic_held", "gauge", "1 if a bound topic waits for an operator.");
+    for (size_t i = 0; i < vitals->binding_count; i++) {
+        add_label(out, "runfleet_topic_held{topic", vitals->bindings[i].topic);
+        buffer_printf(out, "} %d\n", vitals->bindings[i].fault != NULL);
+    }
+}
+
+static void add_refused_builds(struct buffer *out, const struct vitals *vitals)
+{
+    add_heading(out, "refused_builds_total", "counter", "Cached builds that did not verify.");
+    buffer_printf(out, "runfleet_refused_builds_total{cause=\"signature\"} %" PRId64 "\n",
+                  vitals->unsigned_builds);
+    buffer_printf(out, "runfleet_refused_builds_total{cause=\"content\"} %" PRId64 "\n",
+                  vitals->altered_builds);
+}
+
+struct buffer report_metrics(const struct meter *meter, const struct vitals *vitals)
+{
+    const struct {
+        const char *name;
+        double value;
+        const char *help;
+    } gauges[] = {
+        { "slots", (double)vitals->slots, "Runs that may be under way at once." },
+        { "slots_free", (double)vitals->slots_free, "Slots without a run." },
+        { "partitions", (double)vitals->partitions, "Partitions that this worker has." },
+        { "lag_records", (double)vitals->lag, "Unfinished records in them, as of its last fetch." },
+        { "waiting_requests", (double)vitals->waiting, "Requests in hand that have not started." },
+        { "oldest_waiting_seconds", (double)vitals->oldest_waiting_ms / 1e3,
+          "The age of the oldest of those." },
+        { "receipts_available", vitals->has_receipts, "1 if Redis answers and is trusted." },
+        { "disk_available", !vitals->disk_trouble,
+          "1 if the state folder takes the files of runs." },
+        { "ready", !vitals->trouble, "1 if /readyz answers 200." },
+    };
+    struct buffer out = { 0 };
+    add_heading(&out, "build_info", "gauge", "The release.");
+    buffer_add_text(&out, "runfleet_build_info{version=\"" RUNFLEET_VERSION "\"} 1\n");
+    for (size_t i = 0; i < ARRAY_LENGTH(gauges); i++)
+        add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
+    add_holds(&out, vitals);
+    add_counters(&out, meter);
+    add_refused_builds(&out, vitals);
+    return out;
+}
+
+static void add_to_status(void *value, void *runs)
+{
+    const struct verdict_count *verdict = value;
+    json_put_integer(runs, verdict->status,
+                     json_integer(json_get(runs, verdict->status), 0) + verdict->count);
+}
+
+static struct json *list_holds(const struct vitals *vitals)
+{
+    struct json *holds = json_new_array();
+    for (size_t i = 0; i < vitals->binding_count; i++) {
+        const struct binding_state *binding = &vitals->bindings[i];
+        if (!binding->fault)
+            continue;
+        struct json *hold = json_append(holds, json_new_object());
+        json_put_string(hold, "topic", binding->topic);
+        json_put_string(hold, "reason", error_name(binding->fault->code));
+        json_put_string(hold, "message", binding->fault->message);
+        json_put_integer(hold, "held_ms", binding->held_ms);
+    }
+    return holds;
+}
+
+struct json *report_pulse(const struct meter *meter, const struct vitals *vitals)
+{
+    struct json *pulse = json_new_object();
+    json_put_string(pulse, "schema", PULSE_SCHEMA);
+    json_put_string(pulse, "version", RUNFLEET_VERSION);
+    json_put_string(pulse, "time", clock_format(clock_unix_ms()).text);
+    json_put_string(pulse, "trouble", vitals->trouble);
+    json_put_integer(pulse, "slots", vitals->slots);
+    json_put_integer(pulse, "slots_free", vitals->slots_free);
+    json_put_integer(pulse, "partitions", vitals->partitions);
+    json_put_integer(pulse, "lag", vitals->lag);
+    json_put_integer(pulse, "waiting", vitals->waiting);
+    json_put_integer(pulse, "oldest_waiting_ms", vitals->oldest_waiting_ms);
+    json_add(pulse, "holds", list_holds(vitals));
+    map_visit(&meter->verdicts, add_to_status, json_add(pulse, "runs", json_new_object()));
+    struct json *failures = json_add(pulse, "failures", json_new_array());
+    for (size_t age = 1; age <= METER_FAILURES_KEPT && age <= meter->failure_count; age++)
+        json_append(failures,
+                    json_copy(meter->failures[(meter->failure_count - age) % METER_FAILURES_KEPT]));
+    return pulse;
+}

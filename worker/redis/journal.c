@@ -1,0 +1,340 @@
+#include "worker/redis/journal.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/clock.h"
+#include "shared/base/embed.h"
+#include "shared/base/map.h"
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+#include "shared/receipt/output_contract.h"
+#include "shared/record/presence.h"
+#include "shared/record/pulse.h"
+#include "worker/core/notes.h"
+
+#define HANDOVER_LIFETIME_MS "2592000000" /* 30 days */
+/* Redis may have missed or lost a contract, so one that is in use is written again this often. */
+#define CONTRACT_REPEAT_MS 10000
+#define KEPT_SUFFIX ":kept"
+#define KEPT_FINISHED "finished"
+
+EMBED_TEXT(journal_script, "worker/redis/journal.lua");
+
+struct journal {
+    struct loop *loop;
+    struct pipeline *pipeline;
+    const char *fleet;
+    struct token name;
+    struct list calls;
+    size_t backlog;
+    bool is_unreachable;
+    struct task *on_progress;
+    struct map contracts; /* By the address of a unit, the time at which to write it again. */
+};
+
+struct call {
+    struct link link;
+    struct journal *journal;
+    bool is_counted;
+    struct task *done;
+    struct partition *heir;
+    int64_t committed;
+    struct window *onlooker; /* Of a look. The partition may be gone when the answer comes. */
+    char *topic;
+    int32_t number;
+};
+
+static void call_free(struct call *call)
+{
+    if (call)
+        free(call->topic);
+    free(call);
+}
+DEFINE_AUTO(struct call *, call_free)
+
+int journal_open(const struct pipeline_options *redis, const char *fleet,
+                 struct journal **ret_journal, struct error *err)
+{
+    struct pipeline_options options = *redis;
+    options.script = journal_script;
+    options.consequence = "Until it is back, a rebalance may repeat finished runs";
+    struct pipeline *pipeline = NULL;
+    if (pipeline_open(&options, &pipeline, err) < 0)
+        return -1;
+    *ret_journal = NEW(struct journal);
+    **ret_journal = (struct journal){ options.loop, pipeline, fleet, .name = token_new() };
+    return 0;
+}
+
+void journal_free(struct journal *journal)
+{
+    if (!journal)
+        return;
+    pipeline_free(journal->pipeline);
+    while (journal->calls.first)
+        call_free(LIST_POP(&journal->calls, struct call, link));
+    map_clear(&journal->contracts, free);
+    free(journal);
+}
+
+size_t journal_backlog(const struct journal *journal)
+{
+    return journal->backlog;
+}
+
+void journal_notify(struct journal *journal, struct task *task)
+{
+    journal->on_progress = task;
+}
+
+static void inherit_kept(struct handover *handover, const struct redis_reply *fields,
+                         bool takes_finished)
+{
+    for (size_t i = 0; i + 1 < fields->count; i += 2) {
+        const char *name = redis_reply_text(fields, i);
+        const char *suffix = strstr(name, KEPT_SUFFIX);
+        AUTO_FREE char *mark = suffix ? memory_copy(name, (size_t)(suffix - name)) : NULL;
+        bool is_finished = text_equal(redis_reply_text(fields, i + 1), KEPT_FINISHED);
+        if (mark && (takes_finished || !is_finished))
+            handover_take_kept(handover, mark, is_finished);
+    }
+}
+
+/* The position comes first. Its offset stands in for one that Kafka has expired. */
+static void inherit(struct partition *heir, const struct redis_reply *fields, int64_t committed)
+{
+    for (size_t i = 0; i + 1 < fields->count; i += 2) {
+        const char *name = redis_reply_text(fields, i);
+        struct slice value = buffer_slice(&fields->items[i + 1]);
+        if (text_equal(name, "position"))
+            heir->recalled_offset = position_parse(value, &heir->check.position);
+        else if (text_equal(name, "holder"))
+            heir->handover.suspects = heir->window->size;
+        else if (text_equal(name, "notes"))
+            handover_take_notes(&heir->handover, value,
+                                committed < 0 ? heir->recalled_offset : committed);
+        else if (isdigit((unsigned char)*name) && !strstr(name, KEPT_SUFFIX))
+            handover_take_deaths(&heir->handover, name, redis_reply_integer(fields, i + 1));
+        heir->has_notes |= text_equal(name, "notes");
+    }
+    /* Whoever has moved the group's offset back wants finished records to run again. */
+    inherit_kept(&heir->handover, fields, committed < 0 || committed >= heir->recalled_offset);
+}
+
+static void review_kept(struct partition *partition, const struct redis_reply *fields)
+{
+    DONE(handover_done) struct handover present = { 0 };
+    if (fields)
+        inherit_kept(&present, fields, true);
+    LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready) {
+        struct past past = handover_consult(&present, ticket->record);
+        if (!past.is_kept)
+            ticket_end_keeping(ticket, past.is_finished);
+    }
+}
+
+static void on_reply(void *context, struct redis_reply *reply)
+{
+    AUTO(call_free) struct call *call = context;
+    struct journal *journal = call->journal;
+    link_remove(&call->link);
+    if (call->heir)
+        call->heir->awaits_handover = false;
+    if (call->heir && reply)
+        inherit(call->heir, reply, call->committed);
+    struct partition *looked_at =
+        call->onlooker ? window_find(call->onlooker, call->topic, call->number) : NULL;
+    if (looked_at)
+        review_kept(looked_at, reply);
+    journal->backlog -= call->is_counted;
+    loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
+}
+
+static void ask(struct call details, const struct partition *partition, const char *action,
+                const char *first, const char *second)
+{
+    struct journal *journal = details.journal;
+    struct call *call = NEW(struct call);
+    *call = details;
+    list_append(&journal->calls, &call->link);
+    journal->backlog += call->is_counted;
+
+    AUTO_FREE char *number = string_format("%d", partition->number);
+    AUTO_FREE char *key =
+        string_format("%s:legacy:%s:%s", journal->fleet, partition->topic, number);
+    AUTO_FREE char *positions = string_format("%s:positions:%s", journal->fleet, partition->topic);
+    pipeline_send(journal->pipeline,
+                  REDIS_COMMAND(slice_of("EVALSHA"), pipeline_script(journal->pipeline),
+                                slice_of("2"), slice_of(key), slice_of(positions), slice_of(action),
+                                slice_of(HANDOVER_LIFETIME_MS), slice_of(first), slice_of(second),
+                                slice_of(number)),
+                  on_reply, call);
+}
+
+void journal_take(struct journal *journal, struct partition *partition, int64_t committed)
+{
+    const struct call call = {
+        .journal = journal,
+        .is_counted = true,
+        .heir = partition,
+        .committed = committed,
+    };
+    AUTO_FREE char *offset = string_format("%" PRId64, committed);
+    partition->awaits_handover = true;
+    ask(call, partition, "take", offset, journal->name.text);
+}
+
+/* Until the last owner's notes have met their first record, they are the best that there are. */
+static bool may_replace_notes(const struct partition *partition)
+{
+    return !partition->handover.notes || partition->handover.is_confirmed;
+}
+
+static void write_notes(struct journal *journal, struct partition *partition,
+                        const struct json *notes)
+{
+    AUTO_FREE char *text = notes ? json_print(notes, JSON_COMPACT) : string_copy("");
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "set", "notes", text);
+    partition->has_notes = notes != NULL;
+}
+
+static void write_draft_if_due(struct journal *journal, struct partition *partition,
+                               int64_t committed)
+{
+    if (json_integer(json_get(partition->draft_notes, "base"), INT64_MAX) > committed)
+        return;
+    AUTO_JSON struct json *notes = TAKE(partition->draft_notes);
+    write_notes(journal, partition, notes);
+}
+
+/* Notes that are ahead of the committed offset would be ignored, so the old ones stay until then.
+ */
+bool journal_note(struct journal *journal, struct partition *partition, int64_t committed)
+{
+    write_draft_if_due(journal, partition, committed);
+    if (partition->draft_notes || !partition->has_news || !may_replace_notes(partition))
+        return partition->draft_notes != NULL;
+
+    partition->draft_notes = notes_write(partition);
+    bool are_void = !partition->draft_notes && partition->has_notes;
+    if (are_void && committed >= partition_commit_offset(partition))
+        write_notes(journal, partition, NULL);
+    write_draft_if_due(journal, partition, committed);
+    partition->has_news = are_void && partition->has_notes;
+    return partition->draft_notes || partition->has_news;
+}
+
+void journal_leave(struct journal *journal, struct partition *partition)
+{
+    AUTO_JSON struct json *notes = notes_write(partition);
+    if (may_replace_notes(partition))
+        write_notes(journal, partition, notes);
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "leave",
+        journal->name.text, "");
+}
+
+void journal_note_position(struct journal *journal, struct partition *partition)
+{
+    partition->noted_end = partition->check.position.end;
+    partition->noted_offset = partition_commit_offset(partition);
+    AUTO_FREE char *text = position_print(&partition->check.position, partition->noted_offset);
+    ask((struct call){ .journal = journal, .is_counted = true }, partition, "position", text,
+        journal->name.text);
+}
+
+static void set_kept(struct journal *journal, const struct ticket *ticket, const char *action,
+                     const char *value)
+{
+    AUTO_FREE char *mark = handover_mark(ticket->record);
+    AUTO_FREE char *field = string_format("%s" KEPT_SUFFIX, mark);
+    ask((struct call){ .journal = journal, .is_counted = true }, ticket->partition, action, field,
+        value);
+}
+
+void journal_keep(struct journal *journal, const struct ticket *ticket, int64_t lease_ms)
+{
+    AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
+    set_kept(journal, ticket, "keep", lease);
+}
+
+void journal_end_keeping(struct journal *journal, const struct ticket *ticket, bool is_finished)
+{
+    set_kept(journal, ticket, "set", is_finished ? KEPT_FINISHED : "");
+}
+
+void journal_look(struct journal *journal, const struct partition *partition, struct task *done)
+{
+    const struct call call = {
+        .journal = journal,
+        .done = done,
+        .onlooker = partition->window,
+        .topic = string_copy(partition->topic),
+        .number = partition->number,
+    };
+    ask(call, partition, "look", "", "");
+}
+
+void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                  struct task *done)
+{
+    AUTO_FREE char *mark = handover_mark(ticket->record);
+    AUTO_FREE char *count = deaths > 0 ? string_format("%" PRId64, deaths) : string_copy("");
+    ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
+}
+
+static void on_shown(void *context, struct redis_reply *reply)
+{
+    ((struct journal *)context)->is_unreachable = !reply;
+}
+
+static void show(struct journal *journal, const char *index, int lifetime_ms,
+                 const struct json *value)
+{
+    AUTO_FREE char *key = string_format("%s:%s", index, journal->name.text);
+    AUTO_FREE char *lifetime = string_format("%d", lifetime_ms);
+    AUTO_FREE char *text = value ? json_print(value, JSON_COMPACT) : string_copy("");
+    pipeline_send(journal->pipeline,
+                  REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline).data, "2", key, index,
+                              "show", lifetime, text),
+                  on_shown, journal);
+}
+
+void journal_show(struct journal *journal, const struct json *runs)
+{
+    AUTO_FREE char *index = presence_index_key(journal->fleet);
+    show(journal, index, PRESENCE_LIFETIME_MS, runs);
+}
+
+void journal_pulse(struct journal *journal, const struct json *pulse)
+{
+    AUTO_FREE char *index = pulse_index_key(journal->fleet);
+    show(journal, index, PULSE_LIFETIME_MS, pulse);
+}
+
+bool journal_is_reachable(const struct journal *journal)
+{
+    return !journal->is_unreachable;
+}
+
+void journal_show_contract(struct journal *journal, const struct unit *unit, int64_t lifetime_ms)
+{
+    uintptr_t address = (uintptr_t)unit;
+    struct slice name = { (const char *)&address, sizeof address };
+    int64_t *due_ms = map_get(&journal->contracts, name);
+    if (!due_ms)
+        map_put(&journal->contracts, name, due_ms = NEW(int64_t));
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms < *due_ms)
+        return;
+    *due_ms = now_ms + CONTRACT_REPEAT_MS;
+
+    AUTO_JSON struct json *described = unit_describe(unit);
+    AUTO_FREE char *key = output_contract_key(journal->fleet, described);
+    AUTO_FREE char *text = output_contract_print(unit);
+    struct digits lifetime = text_of_integer(lifetime_ms);
+    pipeline_send(journal->pipeline, REDIS_WORDS("SET", key, text, "PX", lifetime.text), NULL,
+                  NULL);
+}

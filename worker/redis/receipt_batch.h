@@ -1,0 +1,43 @@
+/* Calls that go to receipt.lua as one command, and so share what it looks up about Redis itself.
+ * No I/O happens here. */
+#pragma once
+
+#include "shared/base/text.h"
+#include "worker/redis/receipts.h"
+
+/* Enough for the claims that share a seal. Each may be answered with a whole result. */
+#define RECEIPT_BATCH_CALLS_MAX 64
+#define RECEIPT_BATCH_FULL_BYTES (256 * KIB)
+#define RECEIPT_BATCH_WORDS_PER_CALL 10
+#define RECEIPT_BATCH_COMMAND_WORDS (10 + RECEIPT_BATCH_CALLS_MAX * RECEIPT_BATCH_WORDS_PER_CALL)
+/* The answer, the number of starts, and the result. */
+#define RECEIPT_BATCH_ITEMS_PER_ANSWER 3
+
+/* Zeroed, it is empty. */
+struct receipt_batch {
+    struct buffer bytes;
+    size_t sizes[RECEIPT_BATCH_CALLS_MAX][RECEIPT_BATCH_WORDS_PER_CALL];
+    size_t count;
+    struct digits key_count, lifetime, starts_seen;
+};
+
+/* What its calls have in common. */
+struct receipt_batch_terms {
+    struct slice script;
+    const char *epoch_key, *evictions_key, *bookmark_key;
+    const char *epoch;
+    bool minds_eviction;
+    int64_t lifetime_ms;
+    int64_t starts_seen;
+};
+
+/* Copies the request, which is about the receipt in `key`. The receipt batch is not full. */
+void receipt_batch_add(struct receipt_batch *receipt_batch, const char *key,
+                       const struct receipt_request *request, int64_t lease_ms);
+bool receipt_batch_is_full(const struct receipt_batch *receipt_batch);
+/* Gives the number of words. They borrow from the receipt batch and the terms. */
+size_t receipt_batch_spell(struct receipt_batch *receipt_batch,
+                           const struct receipt_batch_terms *terms,
+                           struct slice ret_command[static RECEIPT_BATCH_COMMAND_WORDS]);
+/* Leaves it empty. */
+void receipt_batch_done(struct receipt_batch *receipt_batch);

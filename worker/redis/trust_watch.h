@@ -1,0 +1,44 @@
+/* Keeps track of whether runs may start on the receipts' Redis. It lives on the loop's thread, and
+ * has trust.h's checks and mends done on a thread of its own. */
+#pragma once
+
+#include "worker/redis/pipeline.h"
+#include "worker/redis/receipts.h"
+
+/* The caller sets the first group of fields, which it keeps alive, and may read the second. */
+struct trust_watch {
+    struct loop *loop;
+    const struct receipts_options *options;
+    struct receipts *receipts; /* Whose `is_trusted` it keeps up to date. */
+    struct pipeline *pipeline;
+
+    int64_t starts_seen; /* The highest count in the bookmark, in this epoch. */
+
+    struct epoch epoch;
+    int64_t valid_until_ms;
+    bool has_doubt, has_reconnected; /* Since the last check began. */
+    struct list waiters;
+    struct error logged;
+    struct task check, checked, mended, reconnected;
+
+    struct pool *pool;
+    bool is_busy;
+    struct chore chore; /* Owns the next two while it is under way. */
+    struct trust *trust;
+    struct trust_inquiry inquiry;
+};
+
+/* Blocks for the first check. A Redis that is not to be trusted is no failure, as the runs that
+ * need none can be served. */
+int trust_watch_start(struct trust_watch *watch, struct error *err);
+/* Accepts one that is zeroed. */
+void trust_watch_done(struct trust_watch *watch);
+
+bool trust_watch_allows(const struct trust_watch *watch);
+/* The epoch under which runs may start now, or "", which no Redis has. */
+struct epoch trust_watch_epoch(const struct trust_watch *watch);
+/* Posts `task` once runs may start. */
+void trust_watch_await(struct trust_watch *watch, struct task *task);
+/* Takes what the receipts' script has answered to calls that were sent under `epoch`. */
+void trust_watch_note_reply(struct trust_watch *watch, const struct epoch *epoch, bool was_refused,
+                            int64_t start_count);

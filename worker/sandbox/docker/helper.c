@@ -1,0 +1,111 @@
+#include "worker/sandbox/docker/helper.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "worker/sandbox/backend.h"
+#include "worker/sandbox/docker/board.h"
+#include "worker/sandbox/docker/owner.h"
+#include "worker/sandbox/launcher/usher.h"
+
+static void helper_done(struct helper *helper)
+{
+    api_done(&helper->api);
+    denied_ranges_done(&helper->denied);
+    free(helper->owner);
+    fd_close(&helper->board_fd);
+}
+
+static void serve_slot(const void *helper, int socket_fd)
+{
+    slot_main(helper, socket_fd);
+}
+
+static int reach_engine(struct helper *helper, const char *url, struct error *err)
+{
+    if (api_open(&helper->api, url ? url : API_USUAL_URL, err) < 0) {
+        if (err->code != ERR_USAGE) {
+            err->code = ERR_UNREACHABLE;
+            error_append(err, ". Start dockerd or `podman system service`, name its socket with "
+                              "--docker-url, and start the worker as a user who may open that");
+        }
+        return -1;
+    }
+    if (charter_check_engine(&helper->terms, &helper->api, err) < 0)
+        return -1;
+    struct error obstacle;
+    const struct charter plain = { .has_filtered_network = helper->terms.grants_network };
+    if (charter_check_network(&helper->terms, &plain, &helper->api, &obstacle) < 0)
+        log_warning("runs with `network: true` will be rejected: %s", obstacle.message);
+    owner_sweep(&helper->api, helper->owner, false);
+    return 0;
+}
+
+static void clean_up(const struct helper *helper)
+{
+    AUTO_STRINGS struct strings urls = { 0 };
+    board_list_engines(helper->board_fd, &urls);
+    for (size_t i = 0; i < urls.count; i++) {
+        DONE(api_done) struct api api;
+        struct error err;
+        if (api_open(&api, urls.items[i], &err) < 0)
+            log_warning("cannot clean up: %s", err.message);
+        else
+            owner_sweep(&api, helper->owner, true);
+    }
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    const char *trees_path = operands->items[0];
+    if (!usher_has_worker())
+        return error_set(err, ERR_USAGE, "only a worker starts this; give it --backend docker");
+    DONE(allowlist_done) struct allowlist mounts = { 0 };
+    DONE(helper_done) struct helper helper = {
+        .terms = { settings_list(settings, SETTING_ALLOW_IMAGE),
+                   settings_list(settings, SETTING_ALLOW_CONTAINER),
+                   settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings),
+                   geteuid() == 0, },
+        .rules = { trees_path, &mounts },
+        .owner = owner_of_process(),
+        .secret = token_new(),
+        .board_fd = board_open(),
+        .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
+        .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+    };
+    if (helper.board_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "make a file in memory");
+    if (allowlist_read_with_flags(settings, &mounts, err) < 0)
+        return -1;
+    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    if (trees_fd < 0)
+        return -1;
+
+    usher_reset_process("runfleet-docker");
+    struct message ready = { .type = MESSAGE_READY };
+    struct error failure;
+    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
+    if (denied_ranges_read(denied, &helper.denied, &failure) < 0 ||
+        reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
+        ready.ready = failure;
+    if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
+        usher_serve(serve_slot, &helper);
+        clean_up(&helper);
+    }
+    folder_remove(AT_FDCWD, trees_path);
+    return EXIT_OK;
+}
+
+const struct command docker_command = {
+    "docker",
+    "TREES",
+    .operands_least = 1,
+    .operands_most = 1,
+    .settings = SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS, SETTING_STRICTNESS,
+                         SETTING_ALLOW_IMAGE, SETTING_ALLOW_CONTAINER, SETTING_ALLOW_MOUNT,
+                         SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,
+                         SETTING_FIRST_UID),
+    .run = run,
+};

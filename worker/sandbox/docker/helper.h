@@ -1,0 +1,35 @@
+/* The backend `docker`: the one part of a worker that holds the socket of Docker or Podman.
+ *
+ *   worker       holds the credentials, runs as --user, and has the other end of every socket
+ *   helper       descriptor 3 is its control socket; it forks a child for each slot
+ *     slot       makes a container for each OPEN, and carries the steps through its streams
+ *       slirp    carries the packets of one container, and has no privilege; see network.h
+ *   guest        our program in the container, which the engine starts; see guest/main.c
+ *     step       has the container's user, and only descriptors 0, 1 and 2
+ *
+ * A slot removes its container when the worker hangs up, and a guest ends when its slot does. The
+ * helper stays the user who started the worker, and its grants come from its own command line. */
+#pragma once
+
+#include "shared/crypto/digest.h"
+#include "shared/settings/command.h"
+#include "worker/sandbox/docker/charter.h"
+#include "worker/sandbox/launcher/network.h"
+#include "worker/sandbox/launcher/source.h"
+
+struct helper {
+    struct charter_terms terms;
+    struct source_rules rules;
+    struct api api; /* Of --docker-url. */
+    char *owner;
+    struct token secret; /* For pin.h. */
+    int board_fd;
+    int64_t containers_max;
+    struct denied_ranges denied;
+    uid_t first_uid;
+};
+
+extern const struct command docker_command;
+
+/* Serves one slot, in a child of the helper. */
+_Noreturn void slot_main(const struct helper *helper, int socket_fd);

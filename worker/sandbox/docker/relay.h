@@ -1,0 +1,24 @@
+/* One step in a container: its streams and signals go through the tunnel until it has ended. */
+#pragma once
+
+#include "worker/sandbox/docker/inbox.h"
+#include "worker/sandbox/docker/tunnel.h"
+
+/* How long after a step's timeout, or after SIGKILL, the guest has to report its end. */
+#define RELAY_GRACE_MS 3000
+
+struct relay {
+    struct tunnel *tunnel;
+    struct inbox *inbox;
+    const struct message *spawn;
+    bool is_ours; /* Not the worker's: of the signals in the inbox, only SIGKILL is for it too. */
+
+    /* What came of it. */
+    struct step_exit exit;
+    struct guest_usage usage;
+};
+
+/* Blocks, and makes the streams non-blocking. After a failure the step may still be running, and
+ * only the container's removal ends it: that is ERR_TIMEOUT if the guest overstayed the step's
+ * timeout, ERR_CANCELLED if the worker no longer wants the step, and else ERR_SYSTEM. */
+int relay_run(struct relay *relay, struct error *err);

@@ -1,0 +1,193 @@
+#include "worker/sandbox/launcher/launcher.h"
+
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "worker/sandbox/backend.h"
+#include "worker/sandbox/launcher/local.h"
+#include "worker/sandbox/launcher/shown.h"
+
+static void keep_slot(const void *launcher, int socket_fd)
+{
+    keeper_main(launcher, socket_fd);
+}
+
+static void check_capabilities(struct launcher *launcher)
+{
+    struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+    uint32_t effective = syscall(SYS_capget, &header, sets) < 0 ? 0 : sets[0].effective;
+    if (geteuid() == 0)
+        terms_check_capabilities(launcher->backend, effective, &launcher->refusal);
+}
+
+static int prepare_native(struct launcher *launcher, struct error *err)
+{
+    if (shown_find(&launcher->given_paths, launcher->trees_path, &launcher->shown, err) < 0 ||
+        shown_find_python(launcher->python, &launcher->python_prefixes, err) < 0 ||
+        denied_ranges_read(&launcher->denied_texts, &launcher->denied, err) < 0 ||
+        filters_compile(&launcher->filters, err) < 0)
+        return -1;
+
+    struct error cause;
+    const struct error *no_cgroup =
+        cgroups_open(&launcher->cgroups, launcher->worker, &cause) < 0 ? &cause : NULL;
+    if (terms_check_native(&launcher->terms, no_cgroup, geteuid() == 0, &launcher->refusal) == 0 &&
+        no_cgroup)
+        log_warning("%s. Going on with rlimits: CPU is not limited, and of memory only what is "
+                    "private to each process",
+                    cause.message);
+    check_capabilities(launcher);
+    return 0;
+}
+
+/* Opens an empty sandbox and closes it, as a worker would. */
+static int try_native(const struct launcher *launcher, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, ERR_SYSTEM, "make a socket pair");
+    AUTO_CLOSE int ours = pair[0];
+    usher_start_slot(keep_slot, launcher, pair[1]);
+    fd_close(&pair[1]);
+
+    const struct message open = {
+        .type = MESSAGE_OPEN,
+        .open = { .memory_bytes = 64 * MIB, .disk_bytes = MIB, .cpu_us_per_second = 1000000, .processes = 1, },
+    };
+    AUTO_MESSAGE struct message answer = { 0 };
+    bool answered = message_send(ours, &open) == 0 &&
+                    message_send(ours, &(struct message){ .type = MESSAGE_CLOSE }) == 0 &&
+                    message_receive(ours, &answer) > 0;
+    shutdown(ours, SHUT_RDWR); /* The keeper has a copy of this end. */
+    usher_await_children();
+    *err = answer.closed.error;
+    if (!answered)
+        return error_set(err, ERR_SYSTEM, "a trial sandbox gave no answer");
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+static int prepare_local(struct launcher *launcher, struct error *err)
+{
+    AUTO_CLOSE int parent_fd = folder_open(AT_FDCWD, LOCAL_PARENT);
+    if (parent_fd < 0 || scratch_make(parent_fd, 0711, folder_remove, &launcher->local_base) < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder in " LOCAL_PARENT);
+    launcher->backend = BACKEND_LOCAL;
+    launcher->refusal.code = ERR_NONE; /* That was about the native backend. */
+    check_capabilities(launcher);
+    log_warning("the local backend isolates nothing: runs have this host's files and network, and "
+                "no limit but their timeout");
+    return 0;
+}
+
+/* `auto` chooses once, so that a passing fault never sends a run to the local backend. */
+static int prepare(struct launcher *launcher, struct error *err)
+{
+    const char *backend = launcher->wanted_backend;
+    if (text_equal(backend, "local"))
+        return prepare_local(launcher, err);
+    if (prepare_native(launcher, err) < 0)
+        return -1;
+    if (launcher->refusal.code == ERR_NONE)
+        etc_make(launcher->staging_path, &launcher->shown, &launcher->etc, &launcher->refusal);
+
+    struct error cause;
+    if (warm_pool_open(&launcher->warm, launcher->warm_parents, launcher->python,
+                       &launcher->python_prefixes, &cause) < 0)
+        log_warning("Python starts cold: %s", cause.message);
+    if (!text_equal(backend, "auto") || launcher->terms.strictness != STRICTNESS_PERMISSIVE ||
+        try_native(launcher, &cause) == 0)
+        return 0;
+    log_warning("--backend auto falls back to local: %s", cause.message);
+    return prepare_local(launcher, err);
+}
+
+int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err)
+{
+    *launcher = (struct launcher){
+        .wanted_backend = settings_text(settings, SETTING_BACKEND),
+        .terms = terms_read(settings),
+        .python = backend_python(settings),
+        .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
+        .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
+        .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+        .etc = ETC_NONE,
+    };
+    strings_add_all(&launcher->given_paths, settings_list(settings, SETTING_SHOW_PATH));
+    strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
+    return allowlist_read_with_flags(settings, &launcher->mounts, err);
+}
+
+void launcher_serve(struct launcher *launcher)
+{
+    struct message ready = { .type = MESSAGE_READY };
+    struct error failure;
+    if (prepare(launcher, &failure) < 0)
+        ready.ready = failure;
+    if (message_send(CONTROL_FD, &ready) == 0)
+        usher_serve(keep_slot, launcher);
+}
+
+void launcher_done(struct launcher *launcher)
+{
+    cgroups_remove(&launcher->cgroups);
+    if (launcher->backend == BACKEND_LOCAL) {
+        AUTO_FREE char *base = string_format(LOCAL_PARENT "/%s", launcher->local_base.name);
+        folder_remove(AT_FDCWD, base);
+    }
+    filters_done(&launcher->filters);
+    warm_pool_done(&launcher->warm);
+    allowlist_done(&launcher->mounts);
+    denied_ranges_done(&launcher->denied);
+    strings_done(&launcher->denied_texts);
+    strings_done(&launcher->python_prefixes);
+    strings_done(&launcher->given_paths);
+    strings_done(&launcher->shown);
+    etc_done(&launcher->etc);
+    free(TAKE(launcher->python));
+}
+
+int launcher_check(const struct settings *settings, struct error *err)
+{
+    DONE(launcher_done) struct launcher launcher;
+    if (launcher_init(&launcher, settings, err) < 0 || prepare_native(&launcher, err) < 0)
+        return -1;
+    *err = launcher.refusal;
+    return err->code == ERR_NONE ? 0 : -1;
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    const char *trees_path = operands->items[0];
+    if (!usher_has_worker())
+        return error_set(err, ERR_USAGE,
+                         "only a worker starts the launcher; `sidecar` runs it on its own");
+    DONE(launcher_done) struct launcher launcher;
+    if (launcher_init(&launcher, settings, err) < 0)
+        return -1;
+    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    if (trees_fd < 0)
+        return -1;
+
+    usher_reset_process(LAUNCHER_PROCESS_NAME);
+    launcher.trees_path = launcher.staging_path = trees_path;
+    launcher.worker = getppid();
+    launcher_serve(&launcher);
+    folder_remove(AT_FDCWD, trees_path);
+    return EXIT_OK;
+}
+
+const struct command launcher_command = {
+    "launcher",
+    "TREES",
+    .operands_least = 1,
+    .operands_most = 1,
+    .settings = SETTINGS(LAUNCHER_SETTINGS, SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL),
+    .run = run,
+};

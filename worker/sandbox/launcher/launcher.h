@@ -1,0 +1,70 @@
+/* The launcher: the one part of a worker that keeps its privilege.
+ *
+ *   worker      holds the credentials, runs as --user, and has the other end of every socket
+ *   launcher    descriptor 3 is its control socket; it forks a keeper for each slot
+ *     keeper    prepares once what the slot's runs share, then starts an init for each run
+ *       slirp   carries the packets of one run that has a network, and has no privilege
+ *       python  waits to be forked into the runs that would start it; see warm/parent.h
+ *       init    process 1 of the run's namespaces; takes over the slot's socket until it ends
+ *         step  has no privilege, and only descriptors 0, 1 and 2
+ *
+ * Each ends when its socket does or its parent dies, and a run dies whole with its init. All are
+ * single-threaded. None reads a Kafka record or a file of a unit, and grants come from the
+ * launcher's own command line. */
+#pragma once
+
+#include "shared/policy/allowlist.h"
+#include "shared/settings/command.h"
+#include "worker/sandbox/launcher/cgroup.h"
+#include "worker/sandbox/launcher/etc.h"
+#include "worker/sandbox/launcher/filter.h"
+#include "worker/sandbox/launcher/network.h"
+#include "worker/sandbox/launcher/terms.h"
+#include "worker/sandbox/launcher/usher.h"
+#include "worker/sandbox/warm/pool.h"
+
+#define LAUNCHER_PROCESS_NAME "runfleet-launch"
+#define LAUNCHER_SETTINGS                                                                          \
+    SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
+        SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON,                \
+        SETTING_SHOW_PATH
+
+struct launcher {
+    const char *wanted_backend; /* As --backend names it; NULL is native. */
+    enum backend_kind backend;
+    struct terms terms;
+    struct scratch local_base; /* Holds the folders of the local backend's runs. */
+    const char *trees_path;    /* Absolute, and without links. */
+    const char *staging_path;  /* Any folder that runs need not see; see root_build(). */
+    pid_t worker;              /* If it shares the launcher's cgroup, and else 0. */
+    char *python;
+    struct allowlist mounts;
+    int64_t warm_parents;
+    struct warm_pool warm;
+    bool grants_network;
+    struct strings denied_texts;
+    struct denied_ranges denied;
+    struct strings python_prefixes;
+    struct strings given_paths, shown; /* As --show-path has them, and as shown_find() gives. */
+    struct etc etc;
+    uid_t first_uid;
+    struct filters filters;
+    struct cgroups cgroups;
+    struct error refusal; /* Why no sandbox can be made, if that is known from the start. */
+};
+
+extern const struct command launcher_command;
+
+/* Reads LAUNCHER_SETTINGS, in the directory where they were given. The caller then sets the two
+ * paths. Whatever it returns, launcher_done() follows. */
+int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err);
+/* Says READY on the control socket, and serves it until the worker and its runs are gone. */
+void launcher_serve(struct launcher *launcher);
+void launcher_done(struct launcher *launcher);
+
+/* For a process that forks launchers: fails if they would all refuse to serve, and leaves it in a
+ * cgroup where it is not in their way. */
+int launcher_check(const struct settings *settings, struct error *err);
+
+/* Serves one slot, in a child of the launcher. */
+_Noreturn void keeper_main(const struct launcher *launcher, int socket_fd);

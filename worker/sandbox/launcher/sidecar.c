@@ -1,0 +1,235 @@
+#include "worker/sandbox/launcher/sidecar.h"
+
+#include <poll.h>
+#include <pwd.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "shared/base/log.h"
+#include "shared/base/path.h"
+#include "shared/base/text.h"
+#include "worker/sandbox/address.h"
+#include "worker/sandbox/launcher/launcher.h"
+
+#define BACKLOG 64
+/* Not the worker's folder, which it could swap for a link while a root tree is built on it. */
+#define STAGING_PATH "/tmp"
+
+struct sidecar {
+    const struct settings *settings;
+    struct strings peers; /* User ids, in decimal. */
+    char *state_path;     /* Holds no link. */
+    struct sockaddr_un address;
+    int listen_fd;
+    int signals_fd;
+};
+
+static void sidecar_done(struct sidecar *sidecar)
+{
+    strings_done(&sidecar->peers);
+    free(TAKE(sidecar->state_path));
+    fd_close(&sidecar->listen_fd);
+    fd_close(&sidecar->signals_fd);
+}
+
+static int read_peers(struct sidecar *sidecar, struct error *err)
+{
+    const struct strings *users = settings_list(sidecar->settings, SETTING_ALLOW_PEER);
+    if (users->count == 0)
+        strings_add_owned(&sidecar->peers, string_format("%u", geteuid()));
+    for (size_t i = 0; i < users->count; i++) {
+        const struct passwd *entry = getpwnam(users->items[i]);
+        int64_t uid = entry ? entry->pw_uid : 0;
+        if (!entry && (!text_to_integer(users->items[i], &uid) || uid < 0 || uid >= UINT32_MAX))
+            return error_set(err, ERR_USAGE,
+                             "--allow-peer: there is no user \"%s\"; give a name or a user id",
+                             users->items[i]);
+        strings_add_owned(&sidecar->peers, string_format("%u", (uid_t)uid));
+    }
+    return 0;
+}
+
+static int read_settings(struct sidecar *sidecar, struct error *err)
+{
+    const struct settings *settings = sidecar->settings;
+    if (settings_require(settings, SETTING_LAUNCHER_SOCKET, err) < 0 ||
+        settings_require(settings, SETTING_STATE_DIR, err) < 0 || read_peers(sidecar, err) < 0)
+        return -1;
+
+    const char *state_dir = settings_text(settings, SETTING_STATE_DIR);
+    sidecar->state_path = realpath(state_dir, NULL);
+    if (!sidecar->state_path)
+        return error_errno(err, ERR_USAGE,
+                           "find the --state-dir %s, which must be the folder that workers use",
+                           state_dir);
+    return address_of_socket(settings_text(settings, SETTING_LAUNCHER_SOCKET), &sidecar->address,
+                             err);
+}
+
+static bool is_abandoned(const struct sockaddr_un *address)
+{
+    struct stat status;
+    if (lstat(address->sun_path, &status) < 0 || !S_ISSOCK(status.st_mode))
+        return false;
+    AUTO_CLOSE int fd = address_connect(address);
+    return fd < 0 && errno == ECONNREFUSED;
+}
+
+/* Anybody may connect, so that whoever is refused learns why. */
+static int start_listening(struct sidecar *sidecar, struct error *err)
+{
+    const struct sockaddr_un *address = &sidecar->address;
+    sigset_t stops;
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sidecar->signals_fd = signalfd(-1, &stops, SFD_CLOEXEC);
+    sidecar->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (sidecar->signals_fd < 0 || sidecar->listen_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "make a socket");
+
+    if (is_abandoned(address))
+        unlink(address->sun_path);
+    mode_t mask = umask(0111);
+    int status = bind(sidecar->listen_fd, (const struct sockaddr *)address, sizeof *address);
+    umask(mask);
+    if (status < 0 && errno == EADDRINUSE)
+        return error_set(err, ERR_USAGE,
+                         "another sidecar listens on %s, or a file is there; choose another "
+                         "--launcher-socket",
+                         address->sun_path);
+    if (status < 0 || listen(sidecar->listen_fd, BACKLOG) < 0)
+        return error_errno(err, ERR_USAGE, "listen on --launcher-socket %s", address->sun_path);
+    return 0;
+}
+
+static int find_trees(const struct sidecar *sidecar, const struct hello *hello, uid_t peer,
+                      char **ret_path, struct error *err)
+{
+    AUTO_FREE char *path = path_join(sidecar->state_path, hello->store);
+    struct stat status;
+    if (!scratch_is_name(hello->store) || lstat(path, &status) < 0 || !S_ISDIR(status.st_mode) ||
+        status.st_uid != peer)
+        return error_set(err, ERR_USAGE,
+                         "the sidecar finds no folder of this worker in %s; give both the same "
+                         "folder as --state-dir",
+                         sidecar->state_path);
+    *ret_path = TAKE(path);
+    return 0;
+}
+
+static int check_python(const struct launcher *launcher, const struct hello *hello,
+                        struct error *err)
+{
+    if (text_equal(hello->python, launcher->python))
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "the sidecar shows runs %s, and the worker names %.200s; give both the same "
+                     "--python",
+                     launcher->python, hello->python);
+}
+
+static int serve_worker(const struct sidecar *sidecar, uid_t peer)
+{
+    AUTO_MESSAGE struct message message = { 0 };
+    if (message_receive(CONTROL_FD, &message) <= 0 || message.type != MESSAGE_HELLO)
+        return EXIT_FAILED;
+
+    const struct hello *hello = &message.hello;
+    AUTO_FREE char *trees_path = NULL;
+    DONE(launcher_done) struct launcher launcher;
+    struct message refusal = { .type = MESSAGE_READY };
+    if (launcher_init(&launcher, sidecar->settings, &refusal.ready) < 0 ||
+        find_trees(sidecar, hello, peer, &trees_path, &refusal.ready) < 0 ||
+        check_python(&launcher, hello, &refusal.ready) < 0) {
+        log_warning("%s", refusal.ready.message);
+        message_send(CONTROL_FD, &refusal);
+        return EXIT_FAILED;
+    }
+
+    launcher.trees_path = trees_path;
+    launcher.staging_path = STAGING_PATH;
+    strings_add_all(&launcher.denied_texts, &hello->denied);
+    if (hello->strictness > launcher.terms.strictness)
+        launcher.terms.strictness = (enum strictness)hello->strictness;
+    log_info("serving a worker of user %u", peer);
+    launcher_serve(&launcher);
+    return EXIT_OK;
+}
+
+static void start_launcher(struct sidecar *sidecar, int socket_fd, uid_t peer)
+{
+    pid_t parent = getpid();
+    pid_t pid = fork();
+    if (pid < 0)
+        log_error("cannot start a launcher: %m");
+    if (pid != 0)
+        return;
+    fd_close(&sidecar->listen_fd);
+    fd_close(&sidecar->signals_fd);
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
+        dup2(socket_fd, CONTROL_FD) < 0 || close_range(CONTROL_FD + 1, ~0U, 0) < 0)
+        _exit(EXIT_FAILED);
+    _exit(serve_worker(sidecar, peer));
+}
+
+/* Nothing that a peer sends is read before it is known. */
+static void admit(struct sidecar *sidecar)
+{
+    uid_t peer;
+    AUTO_CLOSE int fd = accept4(sidecar->listen_fd, NULL, NULL, SOCK_CLOEXEC);
+    if (fd < 0 || address_peer(fd, &peer) < 0)
+        return;
+
+    AUTO_FREE char *number = string_format("%u", peer);
+    struct message greeting = { .type = MESSAGE_READY };
+    bool is_allowed = strings_contain(&sidecar->peers, number);
+    if (!is_allowed) {
+        error_record(&greeting.ready, ERR_USAGE, 0,
+                     "the sidecar does not serve user %u; start it with --allow-peer %u", peer,
+                     peer);
+        log_warning("%s", greeting.ready.message);
+    }
+    if (message_send(fd, &greeting) == 0 && is_allowed)
+        start_launcher(sidecar, fd, peer);
+}
+
+static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+{
+    (void)operands;
+    DONE(sidecar_done) struct sidecar sidecar = { settings, .listen_fd = -1, .signals_fd = -1 };
+    usher_reset_process(LAUNCHER_PROCESS_NAME);
+    if (read_settings(&sidecar, err) < 0 || launcher_check(settings, err) < 0 ||
+        start_listening(&sidecar, err) < 0)
+        return -1;
+
+    log_info("listening on %s", sidecar.address.sun_path);
+    struct pollfd events[] = { { sidecar.signals_fd, POLLIN, 0 },
+                               { sidecar.listen_fd, POLLIN, 0 } };
+    while (!events[0].revents)
+        if (poll(events, ARRAY_LENGTH(events), -1) > 0 && events[1].revents)
+            admit(&sidecar);
+
+    /* A supervisor signals both at once, and the workers' drain needs their launchers. */
+    unlink(sidecar.address.sun_path);
+    fd_close(&sidecar.listen_fd);
+    log_info("ending once every worker has left");
+    usher_await_children();
+    return EXIT_OK;
+}
+
+const struct command sidecar_command = {
+    "sidecar",
+    "",
+    .summary = "Make sandboxes for the workers that connect to --launcher-socket, so that they "
+               "need no privilege.",
+    .settings =
+        SETTINGS(SETTING_LAUNCHER_SOCKET, SETTING_ALLOW_PEER, SETTING_STATE_DIR, LAUNCHER_SETTINGS),
+    .run = run,
+};
