@@ -58,8 +58,8 @@ $(OUT)/%.o: %.c Makefile | libraries
 # Files that EMBED_TEXT() puts into the program.
 $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/store/*.lua)): $(OUT)/%.o: %.lua
-$(OUT)/producer/audit/page.o: producer/audit/page.css
-$(OUT)/producer/receipt/desk.o: producer/receipt/desk.lua
+$(OUT)/producer/output/report_page.o: producer/output/report_page.css
+$(OUT)/producer/client/receipt/receipt_client.o: producer/client/receipt/receipt_client.lua
 $(OUT)/shared/receipt/bookmark.o: shared/receipt/bookmark.lua shared/receipt/continuity.lua
 $(OUT)/shared/receipt/restore.o: shared/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash

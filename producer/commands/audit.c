@@ -3,17 +3,17 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "producer/audit/examination.h"
-#include "producer/audit/page.h"
-#include "producer/audit/tally.h"
+#include "producer/client/audit/run_counts.h"
+#include "producer/client/audit/verification.h"
 #include "producer/commands/commands.h"
+#include "producer/output/report_page.h"
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/format/table.h"
 
-#define TRAIL_SETTINGS EXAMINATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
-#define AUTO_EXAMINATION DONE(examination_done) struct examination
+#define TRAIL_SETTINGS VERIFICATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
+#define AUTO_VERIFICATION DONE(verification_done) struct verification
 
 static const struct column finding_columns[] = {
     { "SEVERITY", "/severity", 8 },
@@ -40,21 +40,21 @@ static int verify(const struct settings *settings, const struct strings *operand
                   struct error *err)
 {
     (void)operands;
-    AUTO_EXAMINATION examination = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
+    AUTO_VERIFICATION verification = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
     if (settings_require(settings, SETTING_PUBLIC_KEY, err) < 0 ||
-        examination_run(settings, &examination, err) < 0)
+        verification_run(settings, &verification, err) < 0)
         return -1;
 
     struct table table = table_new(settings, finding_columns);
     if (table.as_json) {
-        table_print(&table, examination.report);
+        table_print(&table, verification.report);
     } else {
-        JSON_FOR_EACH(finding, json_get(examination.report, "findings"))
+        JSON_FOR_EACH(finding, json_get(verification.report, "findings"))
             table_print(&table, finding);
-        AUTO_FREE char *verdict = examination_verdict(&examination);
+        AUTO_FREE char *verdict = verification_verdict(&verification);
         puts(verdict);
     }
-    return json_is_true(json_get(examination.report, "verified")) ? EXIT_OK : EXIT_FAILED;
+    return json_is_true(json_get(verification.report, "verified")) ? EXIT_OK : EXIT_FAILED;
 }
 
 /* To the file that the operand names, or else to standard output. */
@@ -79,11 +79,11 @@ static int check_is_new(const struct strings *operands, struct error *err)
 static int checkpoint(const struct settings *settings, const struct strings *operands,
                       struct error *err)
 {
-    AUTO_EXAMINATION examination = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
-    if (check_is_new(operands, err) < 0 || examination_run(settings, &examination, err) < 0)
+    AUTO_VERIFICATION verification = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
+    if (check_is_new(operands, err) < 0 || verification_run(settings, &verification, err) < 0)
         return -1;
 
-    AUTO_JSON struct json *heads = verifier_checkpoint(examination.verifier, clock_unix_ms());
+    AUTO_JSON struct json *heads = verifier_checkpoint(verification.verifier, clock_unix_ms());
     if (!json_at(heads, "/chains/0"))
         return error_set(
             err, ERR_MALFORMED,
@@ -93,7 +93,7 @@ static int checkpoint(const struct settings *settings, const struct strings *ope
     buffer_add_char(&text, '\n');
     if (deliver(operands, buffer_slice(&text), err) < 0)
         return -1;
-    if (examination_is_clean(&examination))
+    if (verification_is_clean(&verification))
         return EXIT_OK;
     log_error("the trail has faults already, which `runfleet audit verify` lists");
     return EXIT_FAILED;
@@ -115,18 +115,19 @@ static struct json *describe_scope(const struct settings *settings)
 }
 
 static struct json *summarise(const struct settings *settings,
-                              const struct examination *examination, const struct tally *tally)
+                              const struct verification *verification,
+                              const struct run_counts *counts)
 {
-    AUTO_FREE char *verdict = examination_verdict(examination);
-    struct json *summary = tally_summarise(tally);
+    AUTO_FREE char *verdict = verification_verdict(verification);
+    struct json *summary = run_counts_describe(counts);
     json_put_string(summary, "verdict", verdict);
     json_put_string(summary, "made_at", clock_format(clock_unix_ms()).text);
-    json_put_boolean(summary, "has_expired", examination->has_expired);
+    json_put_boolean(summary, "has_expired", verification->has_expired);
     json_add(summary, "scope", describe_scope(settings));
-    json_add(summary, "trail", json_copy(examination->report));
+    json_add(summary, "trail", json_copy(verification->report));
     struct json *keys = json_add(summary, "keys", json_new_array());
-    for (size_t i = 0; i < examination->keys.count; i++)
-        json_append(keys, json_new_string(key_id(examination->keys.keys[i])));
+    for (size_t i = 0; i < verification->keys.count; i++)
+        json_append(keys, json_new_string(key_id(verification->keys.keys[i])));
     return summary;
 }
 
@@ -134,18 +135,18 @@ static int report(const struct settings *settings, const struct strings *operand
                   struct error *err)
 {
     struct filter filter;
-    DONE(tally_done) struct tally tally = { .filter = &filter };
-    AUTO_EXAMINATION examination = { .witness = tally_take,
-                                     .context = &tally,
-                                     .needed = &filter.period };
+    DONE(run_counts_done) struct run_counts counts = { .filter = &filter };
+    AUTO_VERIFICATION verification = { .witness = run_counts_take,
+                                       .context = &counts,
+                                       .needed = &filter.period };
     bool is_page = settings_switch(settings, SETTING_HTML);
     if (operands->count > 0 && !is_page)
         return error_set(err, ERR_USAGE, "a file is written only with --html");
     if (check_is_new(operands, err) < 0 || filter_read(settings, &filter, err) < 0 ||
-        examination_run(settings, &examination, err) < 0)
+        verification_run(settings, &verification, err) < 0)
         return -1;
 
-    AUTO_JSON struct json *summary = summarise(settings, &examination, &tally);
+    AUTO_JSON struct json *summary = summarise(settings, &verification, &counts);
     struct table table = table_new(settings, unit_columns);
     if (is_page) {
         AUTO_BUFFER struct buffer page = page_write(summary);
@@ -160,7 +161,8 @@ static int report(const struct settings *settings, const struct strings *operand
         printf("%s runs. %s\n", json_number_text(json_get(summary, "runs")),
                json_get_string(summary, "verdict"));
     }
-    return !examination_is_clean(&examination) || examination.has_expired ? EXIT_FAILED : EXIT_OK;
+    return !verification_is_clean(&verification) || verification.has_expired ? EXIT_FAILED
+                                                                             : EXIT_OK;
 }
 
 const struct command audit_verify_command = {

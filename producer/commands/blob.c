@@ -1,9 +1,9 @@
 /* The commands that move files into the blob store and out of it, for plain Kafka clients. */
+#include "producer/client/files/download.h"
+#include "producer/client/files/target.h"
+#include "producer/client/files/upload.h"
 #include "producer/commands/commands.h"
-#include "producer/files/download.h"
-#include "producer/files/target.h"
-#include "producer/files/upload.h"
-#include "producer/request/route.h"
+#include "producer/options/route_flags.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
@@ -57,38 +57,38 @@ static int put(const struct settings *settings, const struct strings *operands, 
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
         return -1;
-    AUTO_FERRY struct ferry ferry = ferry_new(settings, route.tenant);
+    AUTO_BLOB_CLIENT struct blob_client blobs = blob_client_new(settings, route.tenant);
     AUTO_CLOSE int fd = upload_open(name, err);
     if (fd < 0 || (artifact && check_artifact(artifact, upload_is_folder(fd), err) < 0))
         return -1;
     struct blob_store_item item;
-    if ((upload_is_folder(fd) ? upload_folder(&ferry, fd, name, ".", &item, err)
-                              : upload_file(&ferry, fd, name, &item, err)) < 0)
+    if ((upload_is_folder(fd) ? upload_folder(&blobs, fd, name, ".", &item, err)
+                              : upload_file(&blobs, fd, name, &item, err)) < 0)
         return -1;
 
     AUTO_JSON struct json *row = json_new_object();
     json_put_string(row, upload_is_folder(fd) ? "tree" : "blob", item.digest.text);
     json_put_integer(row, "size_bytes", item.size);
-    if (artifact && save_artifact(&ferry.blob_store, artifact, &item.digest, row, err) < 0)
+    if (artifact && save_artifact(&blobs.blob_store, artifact, &item.digest, row, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
     table_print(&table, row);
     return EXIT_OK;
 }
 
-static int find(struct ferry *ferry, const char *reference, struct blob_store_item *ret_item,
+static int find(struct blob_client *blobs, const char *reference, struct blob_store_item *ret_item,
                 struct error *err)
 {
     if (text_is_hex(reference, DIGEST_DIGITS))
-        return ferry_find(ferry, reference, ret_item, err);
+        return blob_client_find(blobs, reference, ret_item, err);
     if (!text_after(reference, "artifact://"))
         return error_set(err, ERR_USAGE,
                          "name a blob by its 64 lowercase hex digits, or as artifact://NAME");
     DONE(file_order_done) struct file_order order = { 0 };
-    if (read_artifact(reference, &order, err) < 0 || ferry_reach(ferry, err) < 0)
+    if (read_artifact(reference, &order, err) < 0 || blob_client_connect(blobs, err) < 0)
         return -1;
-    return blob_store_find_artifact(&ferry->blob_store, order.value, order.version,
-                                    ferry->blob_store.keep_ms, ret_item, err);
+    return blob_store_find_artifact(&blobs->blob_store, order.value, order.version,
+                                    blobs->blob_store.keep_ms, ret_item, err);
 }
 
 static int get(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -96,11 +96,11 @@ static int get(const struct settings *settings, const struct strings *operands, 
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
         return -1;
-    AUTO_FERRY struct ferry ferry = ferry_new(settings, route.tenant);
+    AUTO_BLOB_CLIENT struct blob_client blobs = blob_client_new(settings, route.tenant);
     struct blob_store_item item = { 0 };
-    if (find(&ferry, operands->items[0], &item, err) < 0)
+    if (find(&blobs, operands->items[0], &item, err) < 0)
         return -1;
-    return download_blob(&ferry, &item, operands->count > 1 ? operands->items[1] : "-",
+    return download_blob(&blobs, &item, operands->count > 1 ? operands->items[1] : "-",
                          target_usual_mode(), err);
 }
 
@@ -110,7 +110,7 @@ const struct command blob_put_command = {
     1,
     1,
     "Send a file, a folder or - to the blob store, and print what a request calls it.",
-    SETTINGS(SETTING_ARTIFACT, UPLOAD_SETTINGS, FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET,
+    SETTINGS(SETTING_ARTIFACT, UPLOAD_SETTINGS, BLOB_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET,
              SETTING_JSON),
     put,
 };
@@ -121,6 +121,6 @@ const struct command blob_get_command = {
     1,
     2,
     "Fetch a blob, named by its digest or as artifact://NAME[@VERSION].",
-    SETTINGS(FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
+    SETTINGS(BLOB_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
     get,
 };

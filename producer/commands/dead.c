@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "producer/audit/scribe.h"
+#include "producer/client/audit/writer.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
 #include "shared/base/log.h"
@@ -30,7 +30,7 @@ struct office {
     struct kafka_options kafka;
     struct table table;
     struct map redriven; /* Times, by the names of letters. */
-    struct scribe scribe;
+    struct audit_writer audit;
     struct kafka_writer *writer;
     struct strings found; /* Of `run_ids`. */
     size_t sent, failed;
@@ -39,7 +39,7 @@ struct office {
 static void office_done(struct office *office)
 {
     kafka_writer_free(office->writer);
-    scribe_done(&office->scribe);
+    audit_writer_done(&office->audit);
     map_clear(&office->redriven, free);
     strings_done(&office->found);
     kafka_options_done(&office->kafka);
@@ -117,10 +117,10 @@ static int send(struct office *office, const struct kafka_record *record, struct
 
 static int audit(struct office *office, const struct json *row, const char *name, struct error *err)
 {
-    AUTO_JSON struct json *event = scribe_event("redriven");
+    AUTO_JSON struct json *event = audit_writer_event("redriven");
     json_put_string(event, "run_id", json_get_string(row, "run_id"));
     json_put_string(event, "letter", name);
-    return office->scribe.writer ? scribe_record(&office->scribe, event, err) : 0;
+    return office->audit.writer ? audit_writer_record(&office->audit, event, err) : 0;
 }
 
 /* The request goes before the note of it, so a crash in between repeats it, and never loses it. */
@@ -192,10 +192,10 @@ static int redrive(const struct settings *settings, const struct strings *operan
         return error_set(err, ERR_USAGE, "say which: run ids, or --offset N, or --all");
     if (kafka_options_for_command(settings, &office.kafka, err) < 0 ||
         (settings_text(settings, SETTING_AUDIT_KEY) &&
-         scribe_open(settings, SETTING_AUDIT_KEY, &office.kafka, &office.scribe, err) < 0) ||
+         audit_writer_open(settings, SETTING_AUDIT_KEY, &office.kafka, &office.audit, err) < 0) ||
         read_letters(&office, redrive_one, err) < 0)
         return -1;
-    scribe_end(&office.scribe, office.failed > 0 ? -1 : 0);
+    audit_writer_end(&office.audit, office.failed > 0 ? -1 : 0);
 
     for (size_t i = 0; i < operands->count; i++) {
         if (strings_contain(&office.found, operands->items[i]))

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "producer/commands/commands.h"
-#include "producer/io/problems.h"
+#include "producer/output/problems.h"
 #include "producer/repository/import.h"
 #include "shared/base/embed.h"
 #include "shared/base/file.h"

@@ -2,17 +2,17 @@
 #include <inttypes.h>
 #include <signal.h>
 
+#include "producer/client/files/blob_client.h"
 #include "producer/commands/commands.h"
-#include "producer/files/ferry.h"
 #include "producer/live/terminal.h"
 #include "producer/live/verdict.h"
 #include "producer/live/watch.h"
-#include "producer/request/route.h"
+#include "producer/options/route_flags.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 
 #define WATCH_SETTINGS                                                                             \
-    SETTING_FROM_OFFSET, SETTING_AS_EVENTS, SETTING_START_SECONDS, FERRY_SETTINGS, ROUTE_SETTINGS, \
+    SETTING_FROM_OFFSET, SETTING_AS_EVENTS, SETTING_START_SECONDS, BLOB_SETTINGS, ROUTE_SETTINGS,  \
         SETTING_FLEET
 #define HINT_AFTER_MS 2000
 
@@ -133,10 +133,11 @@ static int stay(const struct settings *settings, struct watch *watch, struct err
             return -1;
         if (signal && signal != SIGINT)
             return leave(watch, EXIT_BY_SIGNAL + signal);
-        if (watch->typist.keeps_open && watch->typist.has_finished)
+        if (watch->input.keeps_open && watch->input.has_finished)
             return EXIT_OK;
-        if (watch->typist.wants_to_leave)
-            return typist_send(&watch->typist, &watch->feed, err) < 0 ? -1 : leave(watch, EXIT_OK);
+        if (watch->input.wants_to_leave)
+            return stdin_relay_send(&watch->input, &watch->feed, err) < 0 ? -1
+                                                                          : leave(watch, EXIT_OK);
         if (follow(watch, err) < 0)
             return watch->has_lost_reader ? EXIT_BY_SIGNAL + SIGPIPE : -1;
     }
@@ -152,7 +153,7 @@ static int attach(const struct settings *settings, const struct strings *operand
     bool detaches = settings_switch(settings, SETTING_LEAVE);
     AUTO_WATCH struct watch watch = watch_new();
     watch.types = !terminates;
-    watch.typist.keeps_open = detaches;
+    watch.input.keeps_open = detaches;
     if (begin(settings, &watch, operands->items[0], true, err) < 0 ||
         (terminates && terminate(settings, &watch, err) < 0))
         return -1;

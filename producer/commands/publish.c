@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "producer/audit/scribe.h"
+#include "producer/client/audit/writer.h"
+#include "producer/client/registry/difference.h"
+#include "producer/client/registry/registry_client.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
-#include "producer/io/problems.h"
 #include "producer/io/redis.h"
-#include "producer/registry/desk.h"
-#include "producer/registry/difference.h"
+#include "producer/output/problems.h"
 #include "producer/repository/import.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -23,27 +23,27 @@ static const struct column columns[] = {
     { "SIGNER", "/signer", 16 }, { "DIGEST", "/digest", 0 },   { 0 },
 };
 
-static void report(const struct settings *settings, const struct desk *desk, const char *unit_id,
-                   int64_t version, const char *state, const char *digest)
+static void report(const struct settings *settings, const struct registry_client *registry,
+                   const char *unit_id, int64_t version, const char *state, const char *digest)
 {
     AUTO_JSON struct json *row = json_new_object();
     json_put_string(row, "unit_id", unit_id);
     json_put_integer(row, "version", version);
     json_put_string(row, "state", state);
-    json_put_string(row, "signer", key_id(desk->key));
+    json_put_string(row, "signer", key_id(registry->key));
     json_put_string(row, "digest", digest);
     struct table table = table_new(settings, columns);
     table_print(&table, row);
 }
 
-static int check_version_is_ours(const struct desk *desk, const struct unit *unit,
+static int check_version_is_ours(const struct registry_client *registry, const struct unit *unit,
                                  struct error *err)
 {
     const char *id = unit->manifest->unit_id;
     int64_t version = unit->manifest->version;
     const char *how = unit->manifest->mode == MODE_REPOSITORY ? "--unit-version" : "`version`";
-    const struct publication *first = desk_binding(desk, id, version, false);
-    if (desk_binding(desk, id, version, true))
+    const struct publication *first = registry_client_first_binding(registry, id, version, false);
+    if (registry_client_first_binding(registry, id, version, true))
         return error_set(err, ERR_UNIT_REVOKED,
                          "%s@%" PRId64 " is revoked, and that is final; raise %s", id, version,
                          how);
@@ -55,13 +55,13 @@ static int check_version_is_ours(const struct desk *desk, const struct unit *uni
 }
 
 /* Anybody can make a key, so without --trust another's record may be a colleague's or a forgery. */
-static void warn_of_rivals(const struct desk *desk, const struct unit *unit)
+static void warn_of_rivals(const struct registry_client *registry, const struct unit *unit)
 {
     const char *id = unit->manifest->unit_id;
     int64_t version = unit->manifest->version;
-    const struct publication *rival = standings_first(&desk->standings, id, version, true, NULL);
+    const struct publication *rival = releases_first(&registry->releases, id, version, true, NULL);
     if (!rival)
-        rival = standings_first(&desk->standings, id, version, false, NULL);
+        rival = releases_first(&registry->releases, id, version, false, NULL);
     if (rival && !text_equal(rival->content, unit_content_digest(unit).text))
         log_warning("the key %s has %s %s@%" PRId64 ". If the workers trust it, its record stands; "
                     "--trust has that checked",
@@ -101,12 +101,12 @@ static int check_keys_stay_here(const struct buffer *pack, struct error *err)
 }
 
 /* Adds to a refusal of other content. What cannot be fetched only makes it say less. */
-static int tell_difference(const struct settings *settings, const struct desk *desk,
+static int tell_difference(const struct settings *settings, const struct registry_client *registry,
                            const struct unit_folder *folder, struct error *err)
 {
     const struct manifest *manifest = folder->unit->manifest;
     const struct publication *first =
-        desk_binding(desk, manifest->unit_id, manifest->version, false);
+        registry_client_first_binding(registry, manifest->unit_id, manifest->version, false);
     AUTO(unit_free) struct unit *published = NULL;
     struct error ignored;
     if (err->code != ERR_MALFORMED || !first || publication_load(first, &published, &ignored) < 0)
@@ -114,7 +114,7 @@ static int tell_difference(const struct settings *settings, const struct desk *d
 
     AUTO(redis_free) struct redis *redis = NULL;
     AUTO_BUFFER struct buffer pack = { 0 };
-    AUTO_FREE char *key = blob_key(desk->publisher.fleet, &published->files);
+    AUTO_FREE char *key = blob_key(registry->publisher.fleet, &published->files);
     if (*published->files.text && redis_reach(settings, SETTING_REDIS_URL, &redis, &ignored) == 0)
         blob_fetch(redis, key, &published->files, PACK_BYTES_MAX, &pack, &ignored);
     AUTO_FREE char *difference = difference_describe(published, buffer_slice(&pack), folder->unit,
@@ -137,54 +137,56 @@ static int store_files(const struct settings *settings, const struct unit_folder
 
 /* The audit record goes first, so that nothing is in the registry that the trail lacks. With
  * `unit`, it is a publish, which may yet lose to another's that got in between. */
-static int enter(const struct settings *settings, struct desk *desk, struct slice record,
-                 const struct unit *unit, struct error *err)
+static int enter(const struct settings *settings, struct registry_client *registry,
+                 struct slice record, const struct unit *unit, struct error *err)
 {
     AUTO_JSON struct json *signed_record = NULL;
-    DONE(scribe_done) struct scribe scribe = { 0 };
+    DONE(audit_writer_done) struct audit_writer audit = { 0 };
     enum setting_id key =
         settings_text(settings, SETTING_AUDIT_KEY) ? SETTING_AUDIT_KEY : SETTING_SIGNING_KEY;
     if (json_parse_record(record, &signed_record, err) < 0 ||
-        scribe_open(settings, key, &desk->kafka, &scribe, err) < 0)
+        audit_writer_open(settings, key, &registry->kafka, &audit, err) < 0)
         return -1;
 
     const char *id = json_get_string(signed_record, "unit_id");
-    AUTO_JSON struct json *event = scribe_event(unit ? "published" : "revoked");
+    AUTO_JSON struct json *event = audit_writer_event(unit ? "published" : "revoked");
     struct json *named = json_add(event, "unit", unit ? unit_describe(unit) : json_new_object());
     json_put_string(named, "id", id);
     json_put(named, "version", json_copy(json_get(signed_record, "version")));
-    json_put_string(event, "signer", key_id(desk->key));
+    json_put_string(event, "signer", key_id(registry->key));
     json_put_string(event, "record_digest", digest_of(record).text);
     json_put_string(event, "justification", json_get_string(signed_record, "reason"));
-    if (scribe_record(&scribe, event, err) < 0 || desk_append(desk, id, record, err) < 0)
+    if (audit_writer_record(&audit, event, err) < 0 ||
+        registry_client_append(registry, id, record, err) < 0)
         return -1;
-    return scribe_end(&scribe, unit ? check_version_is_ours(desk, unit, err) : 0);
+    return audit_writer_end(&audit, unit ? check_version_is_ours(registry, unit, err) : 0);
 }
 
 /* The files go first, so that no worker can know of a unit whose files are not there yet. */
-static int publish_folder(const struct settings *settings, struct desk *desk,
+static int publish_folder(const struct settings *settings, struct registry_client *registry,
                           const struct unit_folder *folder, struct error *err)
 {
     const struct unit *unit = folder->unit;
     const char *id = unit->manifest->unit_id;
     int64_t version = unit->manifest->version;
-    AUTO_BUFFER struct buffer record = publication_write(&desk->publisher, unit, folder->document);
+    AUTO_BUFFER struct buffer record =
+        publication_write(&registry->publisher, unit, folder->document);
     if (record.size > RECORD_BYTES_MAX)
         return error_set(err, ERR_MALFORMED,
                          "manifest and contracts take %zu bytes as a record, and the limit is %zu",
                          record.size, RECORD_BYTES_MAX);
-    if (check_keys_stay_here(&folder->pack, err) < 0 || desk_read(desk, err) < 0)
+    if (check_keys_stay_here(&folder->pack, err) < 0 || registry_client_read(registry, err) < 0)
         return -1;
-    if (check_version_is_ours(desk, unit, err) < 0)
-        return tell_difference(settings, desk, folder, err);
+    if (check_version_is_ours(registry, unit, err) < 0)
+        return tell_difference(settings, registry, folder, err);
     if (store_files(settings, folder, err) < 0)
         return -1;
 
-    bool is_new = !standings_first(&desk->standings, id, version, false, key_id(desk->key));
-    if (is_new && enter(settings, desk, buffer_slice(&record), unit, err) < 0)
+    bool is_new = !releases_first(&registry->releases, id, version, false, key_id(registry->key));
+    if (is_new && enter(settings, registry, buffer_slice(&record), unit, err) < 0)
         return -1;
-    warn_of_rivals(desk, unit);
-    report(settings, desk, id, version, is_new ? "published" : "unchanged",
+    warn_of_rivals(registry, unit);
+    report(settings, registry, id, version, is_new ? "published" : "unchanged",
            unit->manifest->digest.text);
     return EXIT_OK;
 }
@@ -193,10 +195,10 @@ static int publish(const struct settings *settings, const struct strings *operan
                    struct error *err)
 {
     const char *source = operands->items[0];
-    DONE(desk_done) struct desk desk = { 0 };
+    DONE(registry_client_done) struct registry_client registry = { 0 };
     DONE(unit_folder_done) struct unit_folder folder = { 0 };
     AUTO_PROBLEMS struct problems problems = { 0 };
-    if (desk_open(settings, &desk, err) < 0)
+    if (registry_client_open(settings, &registry, err) < 0)
         return -1;
 
     if (import_is_meant(settings, source)) {
@@ -213,7 +215,7 @@ static int publish(const struct settings *settings, const struct strings *operan
         unit_folder_check(source, &folder, &problems);
     }
     if (problems.count == 0)
-        return publish_folder(settings, &desk, &folder, err);
+        return publish_folder(settings, &registry, &folder, err);
     problems_print(&problems, table_new(settings, columns).as_json);
     return EXIT_FAILED;
 }
@@ -225,26 +227,27 @@ static int revoke(const struct settings *settings, const struct strings *operand
     AUTO_FREE char *id = request_split_unit(operands->items[0], &version);
     if (version == 0)
         return error_set(err, ERR_USAGE, "name the version to revoke, such as %.256s@3", id);
-    DONE(desk_done) struct desk desk = { 0 };
-    if (operator_check_reason(settings, false, err) < 0 || desk_open(settings, &desk, err) < 0 ||
-        desk_read(&desk, err) < 0)
+    DONE(registry_client_done) struct registry_client registry = { 0 };
+    if (operator_check_reason(settings, false, err) < 0 ||
+        registry_client_open(settings, &registry, err) < 0 ||
+        registry_client_read(&registry, err) < 0)
         return -1;
-    if (!standings_first(&desk.standings, id, version, false, NULL))
+    if (!releases_first(&registry.releases, id, version, false, NULL))
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "%.256s@%" PRId64 " is not published; `runfleet unit list` shows what is",
                          id, version);
 
-    if (!desk_binding(&desk, id, version, false))
+    if (!registry_client_first_binding(&registry, id, version, false))
         log_warning("another key has published %s@%" PRId64 ". The revocation counts only if the "
                     "workers trust yours; --trust has that checked",
                     id, version);
 
     AUTO_BUFFER struct buffer record =
-        revocation_write(&desk.publisher, id, version, settings_text(settings, SETTING_REASON));
-    if (!standings_first(&desk.standings, id, version, true, key_id(desk.key)) &&
-        enter(settings, &desk, buffer_slice(&record), NULL, err) < 0)
+        revocation_write(&registry.publisher, id, version, settings_text(settings, SETTING_REASON));
+    if (!releases_first(&registry.releases, id, version, true, key_id(registry.key)) &&
+        enter(settings, &registry, buffer_slice(&record), NULL, err) < 0)
         return -1;
-    report(settings, &desk, id, version, "revoked", NULL);
+    report(settings, &registry, id, version, "revoked", NULL);
     return EXIT_OK;
 }
 
@@ -254,7 +257,7 @@ const struct command unit_publish_command = {
     1,
     1,
     "Sign a unit's folder, or a commit of a git repository, and give it to the fleet.",
-    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REDIS_URL, DESK_SETTINGS,
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REDIS_URL, REGISTRY_SETTINGS,
              IMPORT_SETTINGS),
     publish,
 };
@@ -265,6 +268,6 @@ const struct command unit_revoke_command = {
     1,
     1,
     "Stop a version from running, for good. Requests without a version get the one before.",
-    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REASON, DESK_SETTINGS),
+    SETTINGS(SETTING_SIGNING_KEY, SETTING_AUDIT_KEY, SETTING_REASON, REGISTRY_SETTINGS),
     revoke,
 };

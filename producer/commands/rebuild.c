@@ -2,12 +2,12 @@
  * ends by giving it a new epoch, which is what lets guarded runs go on. */
 #include <stdlib.h>
 
-#include "producer/audit/examination.h"
-#include "producer/audit/scribe.h"
+#include "producer/client/audit/verification.h"
+#include "producer/client/audit/writer.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
-#include "producer/io/progress.h"
 #include "producer/io/redis.h"
+#include "producer/output/progress_bar.h"
 #include "shared/format/table.h"
 #include "shared/receipt/lifetime.h"
 #include "shared/receipt/mend.h"
@@ -27,7 +27,7 @@ static const struct column rebuilt_columns[] = {
 struct recovery {
     const struct settings *settings;
     struct kafka_options kafka;
-    struct scribe scribe;
+    struct audit_writer audit;
     char *who;
     struct mend mend;
     struct json *event;
@@ -41,7 +41,7 @@ static void recovery_done(struct recovery *self)
     redis_free(self->mend.homes.redis);
     json_free(self->event);
     free(self->who);
-    scribe_done(&self->scribe);
+    audit_writer_done(&self->audit);
     kafka_options_done(&self->kafka);
 }
 
@@ -64,7 +64,7 @@ static int connect_services(struct recovery *self, struct error *err)
         .on_progress = show_progress,
     };
     if (kafka_options_for_command(settings, &self->kafka, err) < 0 ||
-        scribe_open(settings, SETTING_AUDIT_KEY, &self->kafka, &self->scribe, err) < 0)
+        audit_writer_open(settings, SETTING_AUDIT_KEY, &self->kafka, &self->audit, err) < 0)
         return -1;
     return redis_reach(settings, SETTING_REDIS_URL, &self->mend.homes.redis, err);
 }
@@ -89,7 +89,7 @@ static int begin(struct recovery *self, const char *event, struct error *err)
             "their --redis-url. If it has lost only some receipts, first delete its key "
             "%s:epoch",
             mend->homes.fleet);
-    self->event = scribe_event(event);
+    self->event = audit_writer_event(event);
     json_put_string(self->event, "justification", settings_text(self->settings, SETTING_REASON));
     return mend_begin(mend, &terms.epoch, err);
 }
@@ -98,8 +98,8 @@ static int end(struct recovery *self, const struct column *columns, struct error
 {
     progress_clear(&self->progress);
     mend_describe(&self->mend, self->event);
-    if (scribe_record(&self->scribe, self->event, err) < 0 ||
-        scribe_end(&self->scribe, mend_finish(&self->mend, err)) < 0)
+    if (audit_writer_record(&self->audit, self->event, err) < 0 ||
+        audit_writer_end(&self->audit, mend_finish(&self->mend, err)) < 0)
         return -1;
     struct table table = table_new(self->settings, columns);
     table_print(&table, self->event);
@@ -126,14 +126,14 @@ static int rebuild(const struct settings *settings, const struct strings *operan
         policies_read(settings, &policies, err) < 0 || connect_services(&self, err) < 0)
         return -1;
 
-    DONE(examination_done) struct examination examination = { .own_key = self.scribe.key };
+    DONE(verification_done) struct verification verification = { .own_key = self.audit.key };
     struct mend_terms terms = { .policies = &policies,
                                 .is_forced = settings_switch(settings, SETTING_FORCE) };
-    if (examination_prepare(settings, &examination, err) < 0 ||
+    if (verification_prepare(settings, &verification, err) < 0 ||
         receipt_lifetime(settings, &self.kafka, &policies, &terms.lifetime_ms, err) < 0 ||
         begin(&self, "receipts_rebuilt", err) < 0)
         return -1;
-    terms.verifier = examination.verifier;
+    terms.verifier = verification.verifier;
     if (mend_restore(&self.mend, &terms, self.event, err) < 0)
         return -1;
     return end(&self, rebuilt_columns, err);
@@ -143,7 +143,7 @@ const struct command receipt_rebuild_command = {
     "receipt rebuild",
     "",
     .summary = "Restore the receipts that Redis has lost from the verified audit trail.",
-    .settings = SETTINGS(EXAMINATION_SETTINGS, SETTING_FORCE, SETTING_RECEIPT_DAYS, SETTING_TOPICS,
+    .settings = SETTINGS(VERIFICATION_SETTINGS, SETTING_FORCE, SETTING_RECEIPT_DAYS, SETTING_TOPICS,
                          RECOVERY_SETTINGS),
     .run = rebuild,
 };

@@ -1,10 +1,10 @@
 /* The commands that look at receipts, and overrule them. */
-#include "producer/audit/scribe.h"
+#include "producer/client/audit/writer.h"
+#include "producer/client/receipt/output_check.h"
+#include "producer/client/receipt/receipt_client.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
-#include "producer/receipt/desk.h"
-#include "producer/receipt/output_check.h"
-#include "producer/request/route.h"
+#include "producer/options/route_flags.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -18,7 +18,7 @@
 #define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
 #define NAMING_SETTINGS                                                                            \
     SETTING_RECEIPT_UNIT, SETTING_IDEMPOTENCY_KEY, SETTING_TENANT, ROUTE_SETTINGS
-#define AUTO_DESK DONE(receipt_desk_done) struct receipt_desk
+#define AUTO_DESK DONE(receipt_client_done) struct receipt_client
 
 static const struct column columns[] = {
     { "OPERATION KEY", "/operation_key", 64 },
@@ -54,16 +54,16 @@ static void list_one(struct json *receipt, void *context)
 static int list(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
-    AUTO_DESK desk = { 0 };
+    AUTO_DESK receipts = { 0 };
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
-        receipt_desk_open(settings, &desk, err) < 0)
+        receipt_client_open(settings, &receipts, err) < 0)
         return -1;
     const char *unit = settings_text(settings, SETTING_RECEIPT_UNIT);
     AUTO_FREE char *unit_id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
     struct selection selection = { settings_text(settings, SETTING_RECEIPT_STATE), unit_id,
                                    route.only_tenant, table_new(settings, columns) };
-    return receipt_read_all(&desk, list_one, &selection, err);
+    return receipt_read_all(&receipts, list_one, &selection, err);
 }
 
 static int name_operation(const struct settings *settings, const struct route *route,
@@ -100,14 +100,14 @@ static int check_tenant(const struct settings *settings, const struct route *rou
 }
 
 static int find(const struct settings *settings, const struct strings *operands,
-                struct receipt_desk *desk, struct json **ret_receipt, struct error *err)
+                struct receipt_client *receipts, struct json **ret_receipt, struct error *err)
 {
     struct digest key;
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
         name_operation(settings, &route, operands, &key, err) < 0 ||
-        receipt_desk_open(settings, desk, err) < 0 ||
-        receipt_read(desk, key.text, ret_receipt, err) < 0)
+        receipt_client_open(settings, receipts, err) < 0 ||
+        receipt_read(receipts, key.text, ret_receipt, err) < 0)
         return -1;
     if (*ret_receipt)
         return check_tenant(settings, &route, *ret_receipt, err);
@@ -118,9 +118,9 @@ static int find(const struct settings *settings, const struct strings *operands,
 
 static int show(const struct settings *settings, const struct strings *operands, struct error *err)
 {
-    AUTO_DESK desk = { 0 };
+    AUTO_DESK receipts = { 0 };
     AUTO_JSON struct json *receipt = NULL;
-    if (find(settings, operands, &desk, &receipt, err) < 0)
+    if (find(settings, operands, &receipts, &receipt, err) < 0)
         return -1;
     table_print_alone(settings, receipt);
     return EXIT_OK;
@@ -171,20 +171,20 @@ static int fetch_request(const struct kafka_options *kafka, const char *fleet,
 }
 
 /* The record goes first, so that no change is missing from the trail. */
-static int apply(const struct receipt_desk *desk, struct scribe *scribe,
+static int apply(const struct receipt_client *receipts, struct audit_writer *audit,
                  const struct resolution *resolution, const struct json *receipt, struct error *err)
 {
     AUTO_JSON struct json *result = resolution_result(resolution, receipt);
-    AUTO_JSON struct json *event = scribe_event("receipt_resolved");
+    AUTO_JSON struct json *event = audit_writer_event("receipt_resolved");
     resolution_describe(resolution, receipt, event);
-    if (scribe_record(scribe, event, err) < 0)
+    if (audit_writer_record(audit, event, err) < 0)
         return -1;
-    if (receipt_resolve(desk, receipt, result, err) == 0)
+    if (receipt_resolve(receipts, receipt, result, err) == 0)
         return 0;
 
     json_put_string(event, "event", "resolution_void");
     struct error later;
-    if (err->code != ERR_UNREACHABLE && scribe_record(scribe, event, &later) < 0)
+    if (err->code != ERR_UNREACHABLE && audit_writer_record(audit, event, &later) < 0)
         log_warning("%s", later.message);
     return -1;
 }
@@ -192,19 +192,20 @@ static int apply(const struct receipt_desk *desk, struct scribe *scribe,
 static int resolve(const struct settings *settings, const struct strings *operands,
                    struct error *err)
 {
-    AUTO_DESK desk = { 0 };
+    AUTO_DESK receipts = { 0 };
     DONE(kafka_options_done) struct kafka_options kafka = { 0 };
-    DONE(scribe_done) struct scribe scribe = { 0 };
+    DONE(audit_writer_done) struct audit_writer audit = { 0 };
     AUTO_JSON struct json *output = NULL;
     AUTO_JSON struct json *receipt = NULL;
     AUTO_FREE struct kafka_record *request = NULL;
     if (read_decision(settings, &output, err) < 0 ||
         kafka_options_for_command(settings, &kafka, err) < 0 ||
-        scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0 ||
-        find(settings, operands, &desk, &receipt, err) < 0 || resolution_check(receipt, err) < 0 ||
-        (output && output_check(settings, &desk, &kafka, receipt, output, err) < 0) ||
+        audit_writer_open(settings, SETTING_AUDIT_KEY, &kafka, &audit, err) < 0 ||
+        find(settings, operands, &receipts, &receipt, err) < 0 ||
+        resolution_check(receipt, err) < 0 ||
+        (output && output_check(settings, &receipts, &kafka, receipt, output, err) < 0) ||
         (settings_switch(settings, SETTING_RESEND) &&
-         fetch_request(&kafka, desk.fleet, receipt, &request, err) < 0))
+         fetch_request(&kafka, receipts.fleet, receipt, &request, err) < 0))
         return -1;
 
     const struct resolution resolution = {
@@ -213,8 +214,8 @@ static int resolve(const struct settings *settings, const struct strings *operan
         settings_text(settings, SETTING_REASON),
     };
     AUTO_JSON struct json *resolved = NULL;
-    if (scribe_end(&scribe, apply(&desk, &scribe, &resolution, receipt, err)) < 0 ||
-        receipt_read(&desk, json_get_string(receipt, "operation_key"), &resolved, err) < 0)
+    if (audit_writer_end(&audit, apply(&receipts, &audit, &resolution, receipt, err)) < 0 ||
+        receipt_read(&receipts, json_get_string(receipt, "operation_key"), &resolved, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
     table_print(&table, resolved);

@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "producer/audit/books.h"
-#include "producer/audit/examination.h"
+#include "producer/client/audit/verdict_index.h"
+#include "producer/client/audit/verification.h"
 #include "producer/commands/commands.h"
-#include "producer/io/progress.h"
+#include "producer/output/progress_bar.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
@@ -40,8 +40,8 @@ struct reconciliation {
     struct account accounts[POLICIES_MAX];
     struct topic_name deferred_topic;
     struct json *deferred_committed;
-    struct books books;
-    struct examination examination;
+    struct verdict_index index;
+    struct verification verification;
     struct table table;
     struct progress progress;
     size_t requests, results, findings;
@@ -55,8 +55,8 @@ static void reconciliation_done(struct reconciliation *self)
         kafka_reader_free(self->accounts[i].results);
     }
     json_free(self->deferred_committed);
-    examination_done(&self->examination);
-    books_done(&self->books);
+    verification_done(&self->verification);
+    verdict_index_done(&self->index);
     policies_done(&self->policies);
     kafka_options_done(&self->kafka);
 }
@@ -119,7 +119,7 @@ static struct json *check_request(struct reconciliation *self, const struct kafk
     bool has_every_result = self->accounts[policy - self->policies.items].has_every_result;
     if (policy->bound_unit && kafka_record_header(record, HEADER_SUBMITTED).data)
         has_every_result &= self->accounts[0].has_every_result;
-    return books_check_request(&self->books, policy, has_every_result, record, opened);
+    return verdict_index_check_request(&self->index, policy, has_every_result, record, opened);
 }
 
 struct check {
@@ -135,7 +135,7 @@ static int check_record(const struct kafka_record *record, void *context, struct
     struct reconciliation *self = check->self;
     AUTO_JSON struct json *finding = check->is_of_requests
                                          ? check_request(self, record)
-                                         : books_check_result(&self->books, record);
+                                         : verdict_index_check_result(&self->index, record);
     report(self, finding);
     ++*(check->is_of_requests ? &self->requests : &self->results);
     progress_show(&self->progress, check->is_of_requests ? "requests checked" : "results checked",
@@ -183,9 +183,9 @@ static int check_accounts(struct reconciliation *self, struct error *err)
             return -1;
     if (check_requests(self, self->deferred_topic.text, self->deferred_committed, err) < 0)
         return -1;
-    JSON_FOR_EACH(finding, self->books.expired)
+    JSON_FOR_EACH(finding, self->index.expired)
         report(self, finding);
-    AUTO_JSON struct json *repeats = starts_find_repeats(&self->books.starts);
+    AUTO_JSON struct json *repeats = starts_find_repeats(&self->index.starts);
     JSON_FOR_EACH(finding, repeats)
         report(self, finding);
     progress_clear(&self->progress);
@@ -195,8 +195,8 @@ static int check_accounts(struct reconciliation *self, struct error *err)
 static int conclude(struct reconciliation *self)
 {
     AUTO_STRINGS struct strings unchecked = { 0 };
-    for (size_t i = 0; i < self->books.topics.count; i++) {
-        const char *topic = self->books.topics.items[i];
+    for (size_t i = 0; i < self->index.topics.count; i++) {
+        const char *topic = self->index.topics.items[i];
         if (policies_find(&self->policies, topic) || text_equal(topic, self->deferred_topic.text))
             continue;
         log_warning("the trail also has runs from %s; give the workers' --config to check those",
@@ -204,14 +204,14 @@ static int conclude(struct reconciliation *self)
         strings_add(&unchecked, topic);
     }
 
-    AUTO_FREE char *verdict = examination_verdict(&self->examination);
-    bool is_reconciled = self->findings == 0 && examination_is_clean(&self->examination);
+    AUTO_FREE char *verdict = verification_verdict(&self->verification);
+    bool is_reconciled = self->findings == 0 && verification_is_clean(&self->verification);
     AUTO_JSON struct json *summary = json_new_object();
     json_put_boolean(summary, "reconciled", is_reconciled);
-    json_put(summary, "verified", json_copy(json_get(self->examination.report, "verified")));
+    json_put(summary, "verified", json_copy(json_get(self->verification.report, "verified")));
     json_put_integer(summary, "requests", (int64_t)self->requests);
     json_put_integer(summary, "results", (int64_t)self->results);
-    json_put_integer(summary, "verdicts", (int64_t)self->books.verdicts);
+    json_put_integer(summary, "verdicts", (int64_t)self->index.verdicts);
     json_put_integer(summary, "findings", (int64_t)self->findings);
     json_put(summary, "unchecked_topics", json_new_strings(&unchecked));
     if (self->table.as_json)
@@ -219,7 +219,7 @@ static int conclude(struct reconciliation *self)
     else
         printf("%s\n%s: %zu requests, %zu results and %zu verdicts, with %zu findings.\n", verdict,
                is_reconciled ? "Reconciled" : "NOT reconciled", self->requests, self->results,
-               self->books.verdicts, self->findings);
+               self->index.verdicts, self->findings);
     return is_reconciled ? EXIT_OK : EXIT_FAILED;
 }
 
@@ -228,14 +228,14 @@ static int run(const struct settings *settings, const struct strings *operands, 
     (void)operands;
     DONE(reconciliation_done)
     struct reconciliation self = {
-        .examination = { .witness = books_take, .context = &self.books },
+        .verification = { .witness = verdict_index_take, .context = &self.index },
         .table = table_new(settings, columns),
         .progress = progress_new(),
     };
     if (kafka_options_for_command(settings, &self.kafka, err) < 0 ||
         policies_read(settings, &self.policies, err) < 0 ||
         open_accounts(&self, settings_text(settings, SETTING_FLEET), err) < 0 ||
-        examination_run(settings, &self.examination, err) < 0 || check_accounts(&self, err) < 0)
+        verification_run(settings, &self.verification, err) < 0 || check_accounts(&self, err) < 0)
         return -1;
     return conclude(&self);
 }
@@ -245,6 +245,6 @@ const struct command audit_reconcile_command = {
     "",
     .summary = "List each consumed request without a verdict, each result that was not audited so, "
                "and each operation that started twice.",
-    .settings = SETTINGS(EXAMINATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS, SETTING_JSON),
+    .settings = SETTINGS(VERIFICATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS, SETTING_JSON),
     .run = run,
 };

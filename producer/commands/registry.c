@@ -1,6 +1,6 @@
 /* The commands that read the registry. */
+#include "producer/client/registry/registry_client.h"
 #include "producer/commands/commands.h"
-#include "producer/registry/desk.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/table.h"
@@ -19,17 +19,18 @@ static const struct column columns[] = {
 static int read_rows(const struct settings *settings, const char *unit_id, bool in_full,
                      struct json **ret_rows, struct error *err)
 {
-    DONE(desk_done) struct desk desk = { 0 };
-    if (desk_open(settings, &desk, err) < 0 || desk_read(&desk, err) < 0)
+    DONE(registry_client_done) struct registry_client registry = { 0 };
+    if (registry_client_open(settings, &registry, err) < 0 ||
+        registry_client_read(&registry, err) < 0)
         return -1;
-    *ret_rows = standings_describe(&desk.standings, unit_id, in_full);
+    *ret_rows = releases_describe(&registry.releases, unit_id, in_full);
 
     const char *signer = json_get_string(json_first(*ret_rows), "signer");
     bool is_in_doubt = false;
     JSON_FOR_EACH(row, *ret_rows)
         is_in_doubt |= !text_equal(json_get_string(row, "signer"), signer) ||
                        text_equal(json_get_string(row, "state"), "contested");
-    if (is_in_doubt && !desk.standings.is_checked)
+    if (is_in_doubt && !registry.releases.is_checked)
         log_info("several keys have signed here; give the workers' --trust to see what they see");
     return 0;
 }
@@ -79,7 +80,7 @@ static int show(const struct settings *settings, const struct strings *operands,
 }
 
 const struct command unit_list_command = {
-    "unit list", "[ID]", 0, 1, "List the published units.", SETTINGS(DESK_SETTINGS), list,
+    "unit list", "[ID]", 0, 1, "List the published units.", SETTINGS(REGISTRY_SETTINGS), list,
 };
 
 const struct command unit_show_command = {
@@ -88,6 +89,6 @@ const struct command unit_show_command = {
     1,
     1,
     "Show a published unit: its manifest, its contracts, and whether it has a side effect.",
-    SETTINGS(DESK_SETTINGS),
+    SETTINGS(REGISTRY_SETTINGS),
     show,
 };

@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "producer/audit/source.h"
+#include "producer/client/audit/trail.h"
 #include "producer/commands/commands.h"
-#include "producer/io/csv.h"
+#include "producer/output/csv.h"
 #include "shared/audit/chain.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"

@@ -1,8 +1,8 @@
 /* The commands that ask after a run, and stop it. */
-#include "producer/audit/scribe.h"
+#include "producer/client/runs/status.h"
+#include "producer/client/audit/writer.h"
 #include "producer/commands/commands.h"
 #include "producer/io/operator.h"
-#include "producer/status/inquiry.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -68,13 +68,13 @@ static int status(const struct settings *settings, const struct strings *operand
 }
 
 /* The worker's `finished` record says the same, but only of a run that the cancellation reaches. */
-static int audit_cancel(struct scribe *scribe, const struct json *cancel, struct error *err)
+static int audit_cancel(struct audit_writer *audit, const struct json *cancel, struct error *err)
 {
-    AUTO_JSON struct json *event = scribe_event("cancel_requested");
+    AUTO_JSON struct json *event = audit_writer_event("cancel_requested");
     json_put_string(event, "run_id", json_get_string(cancel, "run_id"));
     json_put_string(event, "tenant", json_get_string(cancel, "tenant"));
     json_put_string(event, "justification", json_get_string(cancel, "reason"));
-    return scribe->writer ? scribe_record(scribe, event, err) : 0;
+    return audit->writer ? audit_writer_record(audit, event, err) : 0;
 }
 
 static int send_cancels(const struct settings *settings, const char *tenant,
@@ -85,10 +85,10 @@ static int send_cancels(const struct settings *settings, const char *tenant,
     strings_add(&topics, topic.text);
     DONE(kafka_options_done) struct kafka_options kafka = { 0 };
     AUTO(kafka_writer_free) struct kafka_writer *writer = NULL;
-    DONE(scribe_done) struct scribe scribe = { 0 };
+    DONE(audit_writer_done) struct audit_writer audit = { 0 };
     if (kafka_options_for_command(settings, &kafka, err) < 0 ||
         (settings_text(settings, SETTING_AUDIT_KEY) &&
-         scribe_open(settings, SETTING_AUDIT_KEY, &kafka, &scribe, err) < 0) ||
+         audit_writer_open(settings, SETTING_AUDIT_KEY, &kafka, &audit, err) < 0) ||
         kafka_writer_open(&kafka, &topics, &writer, err) < 0)
         return -1;
 
@@ -104,7 +104,7 @@ static int send_cancels(const struct settings *settings, const char *tenant,
             .key = slice_of(run_ids->items[i]),
             .value = slice_of(text),
         };
-        if (audit_cancel(&scribe, cancel, err) < 0 ||
+        if (audit_cancel(&audit, cancel, err) < 0 ||
             kafka_writer_send_and_wait(writer, &record, &(int64_t){ 0 }, err) < 0)
             return -1;
 
@@ -114,7 +114,7 @@ static int send_cancels(const struct settings *settings, const char *tenant,
         if (!settings_switch(settings, SETTING_CANCEL_WAIT))
             table_print(&table, row);
     }
-    return scribe_end(&scribe, 0);
+    return audit_writer_end(&audit, 0);
 }
 
 /* Gives the last answer, which is not "finished" if the run is unknown or the time is up. */
@@ -160,7 +160,7 @@ const struct command status_command = {
     1,
     1,
     "Say what became of a run, or where it is now.",
-    SETTINGS(INQUIRY_SETTINGS),
+    SETTINGS(STATUS_SEARCH_SETTINGS),
     status,
 };
 
@@ -171,6 +171,6 @@ const struct command cancel_command = {
     SIZE_MAX,
     "Stop a run, or keep it from starting, wherever it is.",
     SETTINGS(SETTING_REASON, SETTING_CANCEL_WAIT, SETTING_WAIT_SECONDS, SETTING_AUDIT_KEY,
-             INQUIRY_SETTINGS),
+             STATUS_SEARCH_SETTINGS),
     cancel,
 };

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "producer/commands/commands.h"
-#include "producer/io/problems.h"
+#include "producer/output/problems.h"
 #include "producer/repository/import.h"
 
 static const struct column columns[] = {

@@ -1,11 +1,11 @@
 /* The commands that look after workspaces and read them. They need only Redis. */
 #include "shared/store/workspace.h"
 
-#include "producer/audit/scribe.h"
+#include "producer/client/audit/writer.h"
+#include "producer/client/files/download.h"
 #include "producer/commands/commands.h"
-#include "producer/files/download.h"
 #include "producer/io/redis.h"
-#include "producer/request/route.h"
+#include "producer/options/route_flags.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
@@ -38,14 +38,14 @@ struct office {
     struct workspaces all;
     struct workspace workspace;
     struct kafka_options kafka;
-    struct scribe scribe;
+    struct audit_writer audit;
 };
 
 static void office_done(struct office *office)
 {
     redis_free(office->all.redis);
     workspace_done(&office->workspace);
-    scribe_done(&office->scribe);
+    audit_writer_done(&office->audit);
     kafka_options_done(&office->kafka);
     route_done(&office->route);
 }
@@ -122,15 +122,16 @@ static int announce(struct office *office, const char *name, struct error *err)
 {
     if (!settings_text(office->settings, SETTING_AUDIT_KEY))
         return 0;
-    AUTO_JSON struct json *event = scribe_event(name);
+    AUTO_JSON struct json *event = audit_writer_event(name);
     json_put_string(event, "tenant", office->tenant);
     json_put_string(event, "workspace", office->name);
     json_put_integer(event, "revision", office->workspace.revision);
     json_put(event, "listing", digest_or_null(&office->workspace.listing));
     if (kafka_options_for_command(office->settings, &office->kafka, err) < 0 ||
-        scribe_open(office->settings, SETTING_AUDIT_KEY, &office->kafka, &office->scribe, err) < 0)
+        audit_writer_open(office->settings, SETTING_AUDIT_KEY, &office->kafka, &office->audit,
+                          err) < 0)
         return -1;
-    return scribe_record(&office->scribe, event, err);
+    return audit_writer_record(&office->audit, event, err);
 }
 
 static int64_t wished_ttl_ms(const struct settings *settings)
@@ -150,9 +151,9 @@ static int create(const struct settings *settings, const struct strings *operand
             return -1;
     }
     bool is_new;
-    if (scribe_end(&office.scribe,
-                   workspace_create(&office.all, office.tenant, office.name,
-                                    wished_ttl_ms(settings), &is_new, &office.workspace, err)) < 0)
+    if (audit_writer_end(&office.audit, workspace_create(&office.all, office.tenant, office.name,
+                                                         wished_ttl_ms(settings), &is_new,
+                                                         &office.workspace, err)) < 0)
         return -1;
     AUTO_JSON struct json *row = describe(&office.workspace);
     json_put_boolean(row, "created", is_new);
@@ -182,8 +183,8 @@ static int discard(const struct settings *settings, const struct strings *operan
     AUTO_OFFICE office = { 0 };
     if (office_open(settings, operands->items[0], &office, err) < 0 ||
         check_exists(&office, err) < 0 || announce(&office, "workspace_deleted", err) < 0 ||
-        scribe_end(&office.scribe, workspace_delete(&office.all, office.tenant, office.name,
-                                                    &office.workspace, err)) < 0 ||
+        audit_writer_end(&office.audit, workspace_delete(&office.all, office.tenant, office.name,
+                                                         &office.workspace, err)) < 0 ||
         check_exists(&office, err) < 0)
         return -1;
     if (office.workspace.is_pinned)
@@ -195,8 +196,8 @@ static int discard(const struct settings *settings, const struct strings *operan
 }
 
 /* Only a run can tell that a policy pins a workspace, so one that has had none gets a warning. */
-static int load_listing(const struct office *office, struct ferry *ferry, struct listing *listing,
-                        struct error *err)
+static int load_listing(const struct office *office, struct blob_client *blobs,
+                        struct listing *listing, struct error *err)
 {
     if (office->workspace.is_pinned)
         return error_set(
@@ -209,9 +210,9 @@ static int load_listing(const struct office *office, struct ferry *ferry, struct
                     office->name);
         return 0;
     }
-    if (ferry_reach(ferry, err) < 0)
+    if (blob_client_connect(blobs, err) < 0)
         return -1;
-    return blob_store_load_listing(&ferry->blob_store, &office->workspace.listing, listing, err);
+    return blob_store_load_listing(&blobs->blob_store, &office->workspace.listing, listing, err);
 }
 
 static void print_entry(struct table *table, const struct entry *entry)
@@ -232,9 +233,9 @@ static void print_entry(struct table *table, const struct entry *entry)
 
 static int list_entries(const struct office *office, struct error *err)
 {
-    AUTO_FERRY struct ferry ferry = ferry_new(office->settings, office->tenant);
+    AUTO_BLOB_CLIENT struct blob_client blobs = blob_client_new(office->settings, office->tenant);
     AUTO_LISTING struct listing listing = { 0 };
-    if (check_live(office, err) < 0 || load_listing(office, &ferry, &listing, err) < 0)
+    if (check_live(office, err) < 0 || load_listing(office, &blobs, &listing, err) < 0)
         return -1;
     struct table table = table_new(office->settings, entry_columns);
     for (size_t i = 0; i < listing.count; i++)
@@ -290,11 +291,11 @@ static int get(const struct settings *settings, const struct strings *operands, 
     AUTO_OFFICE office = { 0 };
     if (office_open(settings, operands->items[0], &office, err) < 0 || use(&office, err) < 0)
         return -1;
-    AUTO_FERRY struct ferry ferry = ferry_new(settings, office.tenant);
+    AUTO_BLOB_CLIENT struct blob_client blobs = blob_client_new(settings, office.tenant);
     AUTO_LISTING struct listing listing = { 0 };
-    if (load_listing(&office, &ferry, &listing, err) < 0)
+    if (load_listing(&office, &blobs, &listing, err) < 0)
         return -1;
-    if (download(&ferry, &listing, path, target, settings_switch(settings, SETTING_TAR), err) < 0)
+    if (download(&blobs, &listing, path, target, settings_switch(settings, SETTING_TAR), err) < 0)
         return error_wrap(err, err->code, "the workspace %.100s", office.name);
     return EXIT_OK;
 }
@@ -325,7 +326,7 @@ const struct command workspace_get_command = {
     2,
     3,
     "Copy a workspace, or a file or folder of it, to TARGET; - is standard output.",
-    SETTINGS(SETTING_TAR, FERRY_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
+    SETTINGS(SETTING_TAR, BLOB_SETTINGS, ROUTE_SETTINGS, SETTING_FLEET),
     get,
 };
 

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "producer/files/collected.h"
+#include "producer/client/files/collected.h"
 #include "producer/io/operator.h"
 #include "producer/live/terminal.h"
 #include "producer/live/verdict.h"
@@ -32,9 +32,9 @@ struct remote {
     const struct settings *settings;
     char *run_id;
     struct route route;
-    struct ferry ferry;
+    struct blob_client blobs;
     struct batch batch;
-    struct courier courier;
+    struct sender sender;
     struct watch watch;
     struct json *result;
     int signal;       /* The one that has interrupted the command, or 0. */
@@ -45,9 +45,9 @@ struct remote {
 static void remote_done(struct remote *remote)
 {
     watch_done(&remote->watch);
-    courier_done(&remote->courier);
+    sender_done(&remote->sender);
     batch_done(&remote->batch);
-    ferry_done(&remote->ferry);
+    blob_client_done(&remote->blobs);
     json_free(remote->result);
     free(remote->run_id);
     route_done(&remote->route);
@@ -62,7 +62,7 @@ static bool is_live(const struct remote *remote)
 static int open_feed(struct remote *remote, bool is_needed, struct error *err)
 {
     struct feed *feed = &remote->watch.feed;
-    if (!is_needed && !ferry_is_named(&remote->ferry))
+    if (!is_needed && !blob_client_is_configured(&remote->blobs))
         return 0;
     if (feed_open(remote->settings, remote->route.tenant, remote->run_id, feed, err) < 0 ||
         feed_expect(feed, err) < 0)
@@ -81,8 +81,8 @@ static void expect_unwatched(const struct remote *remote)
     AUTO_STRINGS struct strings run_ids = { 0 };
     strings_add(&run_ids, remote->run_id);
     struct error err;
-    if (remote->settings->given[SETTING_RUN_ID] && ferry_is_named(&remote->ferry) &&
-        ferry_answers(&remote->ferry) &&
+    if (remote->settings->given[SETTING_RUN_ID] && blob_client_is_configured(&remote->blobs) &&
+        blob_client_answers(&remote->blobs) &&
         feed_expect_all(remote->settings, remote->route.tenant, &run_ids, &err) < 0)
         log_debug("%s", err.message);
 }
@@ -104,19 +104,18 @@ static void ask_for_terminal(struct json *request)
 /* A request that may be sent again should come out the same, so it waits longer for its input. */
 static int read_ahead(struct remote *remote, struct error *err)
 {
-    struct typist *typist = &remote->watch.typist;
+    struct stdin_relay *input = &remote->watch.input;
     bool is_patient = !is_live(remote) || remote->settings->given[SETTING_RUN_ID] ||
                       remote->settings->given[SETTING_IDEMPOTENCY_KEY];
     int64_t deadline_ms = clock_monotonic_ms() + (is_patient ? PATIENCE_MS : INLINE_INPUT_MS);
-    while (!isatty(STDIN_FILENO) && !typist->is_at_end &&
-           typist->unsent.size <= INLINE_INPUT_BYTES) {
+    while (!isatty(STDIN_FILENO) && !input->is_at_end && input->unsent.size <= INLINE_INPUT_BYTES) {
         if (clock_monotonic_ms() >= deadline_ms) {
             if (is_live(remote))
                 break;
             log_info("waiting for the end of standard input; if there is none, add </dev/null");
             deadline_ms = INT64_MAX;
         }
-        if (typist_read(typist, INLINE_INPUT_MS, err) < 0)
+        if (stdin_relay_read(input, INLINE_INPUT_MS, err) < 0)
             return -1;
     }
     return 0;
@@ -124,14 +123,14 @@ static int read_ahead(struct remote *remote, struct error *err)
 
 static int arrange_input(struct remote *remote, struct json *request, struct error *err)
 {
-    struct typist *typist = &remote->watch.typist;
+    struct stdin_relay *input = &remote->watch.input;
     if (read_ahead(remote, err) < 0)
         return -1;
-    struct slice bytes = buffer_slice(&typist->unsent);
-    if (typist->is_at_end && utf8_is_valid(bytes)) {
+    struct slice bytes = buffer_slice(&input->unsent);
+    if (input->is_at_end && utf8_is_valid(bytes)) {
         if (bytes.size > 0)
             json_put(json_get(request, "exec"), "stdin", json_new_bytes(bytes));
-        buffer_done(&typist->unsent);
+        buffer_done(&input->unsent);
     } else if (is_live(remote)) {
         json_put_boolean(draft_object(request, "live"), "stdin", true);
     } else if (bytes.size > 0) {
@@ -150,12 +149,12 @@ static int prepare(struct remote *remote, struct json *request, bool wants_termi
         return -1;
     if (is_live(remote)) {
         draft_object(request, "live");
-        remote->courier.more_to_check = ", and that --tenant and --blob-redis-url are its";
+        remote->sender.more_to_check = ", and that --tenant and --blob-redis-url are its";
     }
     remote->watch.types = true;
     remote->watch.stops_at_gap = !wants_terminal;
     remote->batch.insists = true;
-    remote->batch.fetches = ferry_is_named(&remote->ferry) && !wants_terminal;
+    remote->batch.fetches = blob_client_is_configured(&remote->blobs) && !wants_terminal;
     return 0;
 }
 
@@ -171,8 +170,8 @@ static int cancel(struct remote *remote, struct error *err)
     AUTO_FREE char *text = json_print(order, JSON_COMPACT);
     const struct kafka_record record = { topic.text, .key = slice_of(remote->run_id),
                                          .value = slice_of(text) };
-    kafka_options_set_impatient(&remote->courier.kafka);
-    return kafka_send_one(&remote->courier.kafka, &record, err);
+    kafka_options_set_impatient(&remote->sender.kafka);
+    return kafka_send_one(&remote->sender.kafka, &record, err);
 }
 
 /* Gives 1 if the run is given its grace, and 0 if it is cancelled, which saves nothing. */
@@ -204,9 +203,9 @@ static int step(struct remote *remote, struct error *err)
 {
     struct watch *watch = &remote->watch;
     int status = is_live(remote) && !watch->verdict ? watch_step(watch, err) : 0;
-    remote->courier.knows_of_worker |= watch->feed.is_known;
-    remote->courier.is_running = status >= 0 && watch->feed.is_known && !watch->verdict &&
-                                 watch->feed.silent_ms < WATCH_SILENCE_MS;
+    remote->sender.knows_of_worker |= watch->feed.is_known;
+    remote->sender.is_running = status >= 0 && watch->feed.is_known && !watch->verdict &&
+                                watch->feed.silent_ms < WATCH_SILENCE_MS;
     if (status < 0 && err->code == ERR_UNREACHABLE) {
         terminal_restore();
         log_warning("%s. The run gets no more input, and its output comes when it ends",
@@ -273,14 +272,14 @@ static int await_result(struct remote *remote, struct error *err)
         bool is_watching = is_live(remote) && !remote->watch.verdict;
         if (has_more < 0 || (!has_more && is_watching && watch_rest(&remote->watch, err) < 0))
             return give_up(remote, err);
-        if (remote->watch.typist.wants_to_leave) {
+        if (remote->watch.input.wants_to_leave) {
             terminal_restore();
             log_info("the run goes on; come back with `runfleet attach %s`", remote->run_id);
             return 0;
         }
-        if (courier_receive(&remote->courier, is_watching ? 0 : POLL_MS, &remote->result, NULL,
-                            err) < 0)
-            return courier_refer_to_status(&remote->courier, err);
+        if (sender_receive(&remote->sender, is_watching ? 0 : POLL_MS, &remote->result, NULL, err) <
+            0)
+            return sender_refer_to_status(&remote->sender, err);
     }
     return 0;
 }
@@ -308,14 +307,14 @@ static int drain(struct remote *remote, struct error *err)
 static int show_rest(struct remote *remote, enum feed_kind kind, struct error *err)
 {
     const char *name = feed_kind_names[kind];
-    struct outlet *outlet = &remote->watch.outlets[kind];
+    struct fd_writer *writer = &remote->watch.writers[kind];
     size_t shown = remote->watch.shown_bytes[kind];
     const char *blob = json_string(json_at(remote->result, "/stdout_blob/blob"));
     struct blob_store_item item;
     if (blob && kind == FEED_STDOUT) {
-        ferry_follow_result(&remote->ferry, remote->result);
-        if (ferry_find(&remote->ferry, blob, &item, err) < 0 ||
-            ferry_pour(&remote->ferry, &item, shown, outlet, err) < 0)
+        blob_client_use_tenant_of(&remote->blobs, remote->result);
+        if (blob_client_find(&remote->blobs, blob, &item, err) < 0 ||
+            blob_client_write_to(&remote->blobs, &item, shown, writer, err) < 0)
             return -1;
         return item.size < (int64_t)LARGE_VALUE_BYTES_MAX;
     }
@@ -324,9 +323,9 @@ static int show_rest(struct remote *remote, enum feed_kind kind, struct error *e
     AUTO_BUFFER struct buffer bytes = { 0 };
     const char *text = json_get_string(remote->result, name);
     json_add_bytes_to(&bytes, text ? text : "");
-    if (shown < bytes.size && outlet_write(outlet, slice_from(buffer_slice(&bytes), shown)) < 0)
+    if (shown < bytes.size && fd_writer_write(writer, slice_from(buffer_slice(&bytes), shown)) < 0)
         return error_errno(err, ERR_SYSTEM, "write the output");
-    if (text && !outlet->escapes && strstr(text, "\uFFFD"))
+    if (text && !writer->escapes && strstr(text, "\uFFFD"))
         log_warning("bytes of %s that were not UTF-8 are replaced; use --collect for those", name);
     return !json_is_true(json_get(remote->result, flag));
 }
@@ -357,7 +356,7 @@ static int conclude(struct remote *remote, struct error *err)
         return -1;
     const char *folder = settings_text(remote->settings, SETTING_OUTPUT_DIR);
     if (remote->settings->given[SETTING_COLLECT])
-        is_whole &= collected_save(&remote->ferry, remote->result, folder ? folder : ".", ".");
+        is_whole &= collected_save(&remote->blobs, remote->result, folder ? folder : ".", ".");
     if (remote->settings->given[SETTING_COLLECT] && !json_first(json_get(remote->result, "files")))
         log_warning("--collect has brought no file");
     verdict_report(remote->result);
@@ -369,8 +368,8 @@ static int conclude(struct remote *remote, struct error *err)
 static int abandon_sending(struct remote *remote, struct error *err)
 {
     if (err->code != ERR_CANCELLED)
-        return courier_refer_to_status(&remote->courier, err);
-    heed(remote, remote->courier.signal);
+        return sender_refer_to_status(&remote->sender, err);
+    heed(remote, remote->sender.signal);
     return EXIT_BY_SIGNAL + remote->signal;
 }
 
@@ -388,8 +387,8 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
     if (route_find(settings, ROUTE_TO_SEND, &remote.route, err) < 0 ||
         route_check_unbound(&remote.route, err) < 0)
         return -1;
-    remote.ferry = ferry_new(settings, remote.route.tenant);
-    AUTO_DRAFT struct draft draft = { .ferry = &remote.ferry };
+    remote.blobs = blob_client_new(settings, remote.route.tenant);
+    AUTO_DRAFT struct draft draft = { .blobs = &remote.blobs };
     if (settings->given[SETTING_OUTPUT_DIR] && (detaches || !settings->given[SETTING_COLLECT]))
         return error_set(err, ERR_USAGE, "--output-dir needs --collect, and no --detach");
     json_put_string(request, "run_id", remote.run_id);
@@ -405,16 +404,16 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
         json_put_boolean(draft_object(request, "live"), "stdin", true);
     else if (arrange_input(&remote, request, err) < 0)
         return -1;
-    if (batch_add(&remote.batch, &remote.ferry, request, err) < 0 ||
-        courier_open(settings, &remote.route, !detaches, &remote.courier, err) < 0)
+    if (batch_add(&remote.batch, &remote.blobs, request, err) < 0 ||
+        sender_open(settings, &remote.route, !detaches, &remote.sender, err) < 0)
         return -1;
 
     terminal_catch_signals();
-    remote.courier.is_interrupted = terminal_take_signal;
-    if (courier_send(&remote.courier, &remote.batch, err) < 0)
+    remote.sender.is_interrupted = terminal_take_signal;
+    if (sender_send(&remote.sender, &remote.batch, err) < 0)
         return abandon_sending(&remote, err);
     if (detaches) {
-        courier_print_sent(&remote.courier);
+        sender_print_sent(&remote.sender);
         return EXIT_OK;
     }
     int status = await_result(&remote, err);

@@ -1,11 +1,11 @@
 /* Runs one command on the fleet as if it ran here. It blocks. */
 #pragma once
 
-#include "producer/request/courier.h"
+#include "producer/client/runs/sender.h"
 
 #define REMOTE_SETTINGS                                                                            \
     SETTING_CWD, SETTING_ENV, DRAFT_FILE_SETTINGS, DRAFT_SETTINGS, SETTING_GRACE_SECONDS,          \
-        SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, COURIER_SETTINGS, FERRY_SETTINGS
+        SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, SENDER_SETTINGS, BLOB_SETTINGS
 
 /* Completes `request`, which has an `exec`, by the flags. Returns as a command does. */
 int remote_run(const struct settings *settings, struct json *request, bool wants_terminal,

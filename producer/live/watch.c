@@ -20,18 +20,18 @@
 struct watch watch_new(void)
 {
     return (struct watch){
-        .outlets = { outlet_new(STDOUT_FILENO), outlet_new(STDERR_FILENO) },
+        .writers = { fd_writer_new(STDOUT_FILENO), fd_writer_new(STDERR_FILENO) },
         .active_ms = clock_monotonic_ms(),
     };
 }
 
 void watch_done(struct watch *watch)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(watch->outlets); i++)
-        outlet_done(&watch->outlets[i]);
+    for (size_t i = 0; i < ARRAY_LENGTH(watch->writers); i++)
+        fd_writer_done(&watch->writers[i]);
     terminal_restore();
     feed_done(&watch->feed);
-    buffer_done(&watch->typist.unsent);
+    buffer_done(&watch->input.unsent);
     json_free(TAKE(watch->verdict));
 }
 
@@ -98,10 +98,10 @@ static int print_bytes(struct watch *watch, const struct feed_entry *entry)
         return 0;
     if (is_at_terminal(watch)) {
         terminal_make_raw();
-        watch->outlets[entry->kind].escapes = false;
+        watch->writers[entry->kind].escapes = false;
     }
     watch->shown_bytes[entry->kind] += entry->data.size;
-    return outlet_write(&watch->outlets[entry->kind], entry->data);
+    return fd_writer_write(&watch->writers[entry->kind], entry->data);
 }
 
 static int show(const struct feed_entry *entry, void *context, struct error *err)
@@ -129,7 +129,7 @@ int watch_step(struct watch *watch, struct error *err)
     int count = feed_read(&watch->feed, show, watch, err);
     if (count < 0)
         return -1;
-    if (count > 0 || watch->typist.unsent.size > 0)
+    if (count > 0 || watch->input.unsent.size > 0)
         watch->active_ms = clock_monotonic_ms();
     if (!is_typing(watch)) {
         terminal_restore();
@@ -144,8 +144,8 @@ int watch_step(struct watch *watch, struct error *err)
             return -1;
     }
     /* Keys must get through also while the output never pauses. */
-    if (typist_read(&watch->typist, 0, err) < 0 ||
-        typist_send(&watch->typist, &watch->feed, err) < 0)
+    if (stdin_relay_read(&watch->input, 0, err) < 0 ||
+        stdin_relay_send(&watch->input, &watch->feed, err) < 0)
         return -1;
     return count > 0;
 }
@@ -155,7 +155,7 @@ int watch_rest(struct watch *watch, struct error *err)
     bool is_idle = clock_monotonic_ms() - watch->active_ms > IDLE_AFTER_MS;
     int timeout_ms = is_idle ? IDLE_REST_MS : BUSY_REST_MS;
     if (is_typing(watch))
-        return typist_read(&watch->typist, timeout_ms, err) < 0 ? -1 : 0;
+        return stdin_relay_read(&watch->input, timeout_ms, err) < 0 ? -1 : 0;
     poll(NULL, 0, timeout_ms);
     return 0;
 }

@@ -1,9 +1,9 @@
 /* Joins this process's standard streams to those of a live run, a step at a time. */
 #pragma once
 
-#include "producer/io/outlet.h"
-#include "producer/live/feed.h"
-#include "producer/live/typist.h"
+#include "producer/client/files/fd_writer.h"
+#include "producer/client/runs/feed.h"
+#include "producer/live/stdin_relay.h"
 #include "shared/format/json.h"
 
 /* A worker is heard of every second. */
@@ -16,8 +16,8 @@ struct watch {
     bool stops_at_gap; /* It shows nothing that follows dropped bytes. */
 
     struct feed feed;
-    struct typist typist;
-    struct outlet outlets[2]; /* By FEED_STDOUT and FEED_STDERR. */
+    struct stdin_relay input;
+    struct fd_writer writers[2]; /* By FEED_STDOUT and FEED_STDERR. */
     size_t shown_bytes[2], held_bytes[2];
     bool has_gap;
     bool has_lost_reader; /* Our output was a pipe, and that has closed. */

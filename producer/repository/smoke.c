@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "producer/io/child.h"
+#include "producer/repository/child.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"

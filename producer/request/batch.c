@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "producer/client/runs/bound.h"
 #include "producer/io/line_file.h"
-#include "producer/request/bound.h"
 #include "producer/request/sequence.h"
 #include "shared/format/base64.h"
 #include "shared/record/large.h"
@@ -14,7 +14,7 @@
 /* Moving less out of a request would hardly shorten it. */
 #define MOVED_BYTES_LEAST 128
 
-static int move_input(struct ferry *ferry, struct json *request, struct error *err)
+static int move_input(struct blob_client *blobs, struct json *request, struct error *err)
 {
     AUTO_BUFFER struct buffer text = { 0 };
     if (json_type(json_get(request, "input")) == JSON_OBJECT && !json_get(request, "input_blob"))
@@ -25,14 +25,14 @@ static int move_input(struct ferry *ferry, struct json *request, struct error *e
         return error_set(err, ERR_USAGE, "the limit of an input is %zu MB; pass it as a file",
                          LARGE_VALUE_BYTES_MAX / MIB);
     struct digest digest;
-    if (ferry_put_bytes(ferry, buffer_slice(&text), &digest, err) < 0)
+    if (blob_client_put_bytes(blobs, buffer_slice(&text), &digest, err) < 0)
         return -1;
     json_free(json_remove(request, "input"));
     json_put_string(request, "input_blob", digest.text);
     return 0;
 }
 
-static int move_file(struct ferry *ferry, struct json *file, struct error *err)
+static int move_file(struct blob_client *blobs, struct json *file, struct error *err)
 {
     const char *text = json_get_string(file, "text");
     const char *base64 = json_get_string(file, "base64");
@@ -45,7 +45,7 @@ static int move_file(struct ferry *ferry, struct json *file, struct error *err)
         json_add_bytes_to(&bytes, text);
     else if (!base64_decode(&bytes, base64))
         return error_set(err, ERR_USAGE, "a `base64` is not base64; for text as it is, use `text`");
-    if (ferry_put_bytes(ferry, buffer_slice(&bytes), &digest, err) < 0)
+    if (blob_client_put_bytes(blobs, buffer_slice(&bytes), &digest, err) < 0)
         return -1;
     json_free(json_remove(file, text ? "text" : "base64"));
     json_put_string(file, "blob", digest.text);
@@ -58,7 +58,7 @@ static struct json *request_in(struct json *document)
 }
 
 /* What fits is never moved: a receipt tells an input from a blob of it. */
-static int encode(struct ferry *ferry, struct json *document, struct buffer *value,
+static int encode(struct blob_client *blobs, struct json *document, struct buffer *value,
                   struct error *err)
 {
     struct json *request = request_in(document);
@@ -67,9 +67,9 @@ static int encode(struct ferry *ferry, struct json *document, struct buffer *val
     if (size <= RECORD_BYTES_MAX)
         return 0;
     buffer_done(value);
-    int status = move_input(ferry, request, err);
+    int status = move_input(blobs, request, err);
     JSON_FOR_EACH(file, json_get(request, "files"))
-        status = status < 0 ? -1 : move_file(ferry, file, err);
+        status = status < 0 ? -1 : move_file(blobs, file, err);
     if (status < 0)
         return error_wrap(err, err->code, "the request has %zu bytes, and a record's limit is %zu",
                           size, RECORD_BYTES_MAX);
@@ -103,7 +103,8 @@ static int add_input(struct batch *batch, const struct json *request, struct err
 }
 
 /* It is checked as the very bytes that a worker will get. */
-int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err)
+int batch_add(struct batch *batch, struct blob_client *blobs, struct json *document,
+              struct error *err)
 {
     if (batch->binding)
         return add_input(batch, document, err);
@@ -113,7 +114,7 @@ int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, s
         json_put_boolean(inner, "large_output", true);
     AUTO_BUFFER struct buffer value = { 0 };
     DONE(request_done) struct request request = { 0 };
-    if (encode(ferry, document, &value, err) < 0)
+    if (encode(blobs, document, &value, err) < 0)
         return -1;
     if (request_decode(buffer_slice(&value), &request, err) < 0) {
         err->code = ERR_USAGE;
@@ -164,14 +165,14 @@ static int add_drafted(struct batch *batch, struct draft *draft, struct json *do
         if (batch->is_dry)
             make_dry(request);
     }
-    return batch_add(batch, draft->ferry, document, err);
+    return batch_add(batch, draft->blobs, document, err);
 }
 
 static int read_flags(struct batch *batch, struct draft *draft, const char *unit, struct error *err)
 {
     AUTO_JSON struct json *request = json_new_object();
     json_put_string(request, "unit", unit);
-    if (draft_set_input(draft->ferry, request, err) < 0)
+    if (draft_set_input(draft->blobs, request, err) < 0)
         return -1;
     return add_drafted(batch, draft, request, token_new().text, err);
 }
@@ -206,7 +207,7 @@ static int read_file(struct batch *batch, struct draft *draft, const char *path,
     if (line_file_open(path, &file, err) < 0 ||
         line_file_whole(&file, BATCH_BYTES_MAX, &sequence.text, err) < 0 ||
         survey(file.name, sequence.text, &requests, err) < 0 ||
-        bookmark_open(draft->ferry->settings, &requests, &batch->bookmark, err) < 0)
+        bookmark_open(draft->blobs->settings, &requests, &batch->bookmark, err) < 0)
         return -1;
 
     int status;
@@ -223,7 +224,7 @@ static int read_file(struct batch *batch, struct draft *draft, const char *path,
 
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err)
 {
-    const struct settings *settings = draft->ferry->settings;
+    const struct settings *settings = draft->blobs->settings;
     const char *path = settings_text(settings, SETTING_REQUEST_FILE);
     if (batch->binding && bound_check_flags(batch->binding, settings, err) < 0)
         return -1;

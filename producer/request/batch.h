@@ -1,8 +1,8 @@
 /* The requests that one command sends. All are checked before any is sent. */
 #pragma once
 
-#include "producer/request/bookmark.h"
-#include "producer/request/draft.h"
+#include "producer/options/request_flags.h"
+#include "producer/options/resume_file.h"
 #include "shared/policy/policy.h"
 
 #define BATCH_BYTES_MAX (1024 * MIB)
@@ -34,7 +34,8 @@ struct batch {
 
 /* Adds a request that has a run id. If it is too large for a record, its input and its files go to
  * the blob store. A bad request is ERR_USAGE. */
-int batch_add(struct batch *batch, struct ferry *ferry, struct json *document, struct error *err);
+int batch_add(struct batch *batch, struct blob_client *blobs, struct json *document,
+              struct error *err);
 /* Adds those of `submit`: those of --file, or else one for `unit`, which a binding may stand in
  * for. */
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err);

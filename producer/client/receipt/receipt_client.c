@@ -1,0 +1,144 @@
+#include "producer/client/receipt/receipt_client.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "producer/io/redis.h"
+#include "shared/base/clock.h"
+#include "shared/base/embed.h"
+#include "shared/base/text.h"
+#include "shared/receipt/key.h"
+#include "shared/redis/scan.h"
+
+EMBED_TEXT(operator_script, "producer/client/receipt/receipt_client.lua");
+
+/* The reply to the script's "read". */
+enum field {
+    FIELD_NOW,
+    FIELD_LIFE,
+    FIELD_VERSION,
+    FIELD_STATE,
+    FIELD_RUN_ID,
+    FIELD_REQUEST_HASH,
+    FIELD_STARTS,
+    FIELD_UPDATED_AT,
+    FIELD_LEASE_UNTIL,
+    FIELD_ABOUT,
+    FIELD_RESULT,
+};
+
+int receipt_client_open(const struct settings *settings, struct receipt_client *receipts,
+                        struct error *err)
+{
+    receipts->fleet = settings_text(settings, SETTING_FLEET);
+    return redis_reach(settings, SETTING_REDIS_URL, &receipts->redis, err);
+}
+
+void receipt_client_done(struct receipt_client *receipts)
+{
+    redis_free(TAKE(receipts->redis));
+}
+
+static struct json *parse_field(const struct redis_reply *reply, enum field field)
+{
+    struct json *value = NULL;
+    json_parse_record(slice_of(redis_reply_text(reply, field)), &value, &(struct error){ 0 });
+    return value;
+}
+
+static void put_time(struct json *receipt, const char *key, int64_t unix_ms)
+{
+    json_put_string(receipt, key, unix_ms > 0 ? clock_format(unix_ms).text : NULL);
+}
+
+static struct json *describe(const char *operation_key, const struct redis_reply *reply)
+{
+    const char *state = redis_reply_text(reply, FIELD_STATE);
+    if (!*state)
+        return NULL;
+    int64_t now_ms = redis_reply_integer(reply, FIELD_NOW);
+    int64_t lease_ms = redis_reply_integer(reply, FIELD_LEASE_UNTIL);
+    int64_t life_ms = redis_reply_integer(reply, FIELD_LIFE);
+    static const char *const leased[] = { "claimed", "started", "retrying", NULL };
+    bool is_leased = lease_ms > now_ms && text_choice(state, leased) >= 0;
+    if (!text_equal(redis_reply_text(reply, FIELD_VERSION), "1"))
+        state = "unreadable";
+    else if (!is_leased && text_equal(state, "started"))
+        state = "ambiguous";
+
+    struct json *receipt = json_new_object();
+    json_put_string(receipt, "operation_key", operation_key);
+    json_put_string(receipt, "state", state);
+    json_put_string(receipt, "run_id", redis_reply_text(reply, FIELD_RUN_ID));
+    AUTO_JSON struct json *about = parse_field(reply, FIELD_ABOUT);
+    json_put_copies(receipt, about, "tenant", "kind", "unit_id", "unit", "idempotency_key",
+                    "worker", "source", NULL);
+    put_time(receipt, "sent_at", json_integer(json_get(about, "timestamp_ms"), 0));
+    json_put_integer(receipt, "starts", redis_reply_integer(reply, FIELD_STARTS));
+    json_put_string(receipt, "request_hash", redis_reply_text(reply, FIELD_REQUEST_HASH));
+    put_time(receipt, "updated_at", redis_reply_integer(reply, FIELD_UPDATED_AT));
+    put_time(receipt, "lease_until", is_leased ? lease_ms : 0);
+    put_time(receipt, "expires_at", life_ms > 0 ? now_ms + life_ms : 0);
+
+    struct json *result = parse_field(reply, FIELD_RESULT);
+    json_put_string(receipt, "status", json_get_string(result, "status"));
+    json_put_string(receipt, "reason", json_get_string(result, "reason"));
+    json_add(receipt, "result", result);
+    return receipt;
+}
+
+int receipt_read(const struct receipt_client *receipts, const char *operation_key,
+                 struct json **ret_receipt, struct error *err)
+{
+    AUTO_FREE char *key = receipt_key(receipts->fleet, operation_key);
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    if (redis_call(receipts->redis, REDIS_WORDS("EVAL", operator_script, "1", key, "read"), &reply,
+                   err) < 0)
+        return -1;
+    *ret_receipt = describe(operation_key, &reply);
+    return 0;
+}
+
+int receipt_read_all(const struct receipt_client *receipts,
+                     void (*take)(struct json *receipt, void *context), void *context,
+                     struct error *err)
+{
+    AUTO_FREE char *pattern = receipt_key(receipts->fleet, "*");
+    DONE(redis_scan_done) struct redis_scan scan = { receipts->redis, .pattern = pattern };
+    int status;
+    while ((status = redis_scan_next(&scan, err)) > 0) {
+        for (size_t i = 0; i < scan.names.count; i++)
+            redis_queue(receipts->redis,
+                        REDIS_WORDS("EVAL", operator_script, "1", scan.names.items[i], "read"));
+        for (size_t i = 0; i < scan.names.count; i++) {
+            DONE(redis_reply_done) struct redis_reply reply = { 0 };
+            if (redis_await(receipts->redis, &reply, err) < 0)
+                return -1;
+            AUTO_JSON struct json *receipt =
+                describe(scan.names.items[i] + strlen(pattern) - 1, &reply);
+            if (receipt)
+                take(receipt, context);
+        }
+    }
+    return status;
+}
+
+int receipt_resolve(const struct receipt_client *receipts, const struct json *receipt,
+                    const struct json *result, struct error *err)
+{
+    int64_t updated_ms = 0;
+    clock_parse(json_get_string(receipt, "updated_at"), &updated_ms, NULL);
+    AUTO_FREE char *key = receipt_key(receipts->fleet, json_get_string(receipt, "operation_key"));
+    AUTO_FREE char *updated = string_format("%" PRId64, updated_ms);
+    AUTO_FREE char *text = result ? json_print(result, JSON_COMPACT) : string_copy("");
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    if (redis_call(receipts->redis,
+                   REDIS_WORDS("EVAL", operator_script, "1", key, "resolve", updated, text), &reply,
+                   err) < 0)
+        return -1;
+    if (redis_reply_integer(&reply, 0) == 1)
+        return 0;
+    return error_set(err, ERR_MALFORMED,
+                     "the receipt has just changed, so it is left as it is; look at it again");
+}

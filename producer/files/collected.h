@@ -1,9 +1,0 @@
-/* Writes the files that a result has collected into a folder of this machine. It blocks. */
-#pragma once
-
-#include "producer/files/ferry.h"
-
-/* Writes them beneath `inner` of `folder`, where nothing may leave `folder`, and takes their
- * content out of the result. Gives false if any is refused, cut short or missing, and logs why. */
-bool collected_save(struct ferry *ferry, struct json *result, const char *folder,
-                    const char *inner);

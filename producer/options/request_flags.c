@@ -1,0 +1,210 @@
+#include "producer/options/request_flags.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "shared/base/encoding.h"
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/record/files.h"
+#include "shared/record/large.h"
+#include "shared/record/topics.h"
+
+#define NOT_TEXT                                                                                   \
+    "is not UTF-8, as a request must be; convert it, or pass such bytes in a file, with --put"
+
+static struct json *member(struct json *parent, const char *key, enum json_type type)
+{
+    if (!json_is_set(json_get(parent, key)))
+        json_put(parent, key, type == JSON_ARRAY ? json_new_array() : json_new_object());
+    return json_type(json_get(parent, key)) == type ? json_get(parent, key) : NULL;
+}
+
+struct json *draft_object(struct json *parent, const char *key)
+{
+    return member(parent, key, JSON_OBJECT);
+}
+
+int draft_check_texts(const struct strings *texts, struct error *err)
+{
+    for (size_t i = 0; i < texts->count; i++)
+        if (!utf8_is_valid(slice_of(texts->items[i])))
+            return error_set(err, ERR_USAGE, "\"%.200s\" " NOT_TEXT, texts->items[i]);
+    return 0;
+}
+
+/* A tree would repair such bytes, and so make one idempotency key or workspace of two. */
+static int check_flags(const struct settings *settings, struct error *err)
+{
+    static const enum setting_id ids[] = {
+        SETTING_IDEMPOTENCY_KEY, SETTING_RUN_ID,  SETTING_BATCH, SETTING_WORKSPACE,
+        SETTING_LABEL,           SETTING_COLLECT, SETTING_CWD,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(ids); i++)
+        if (draft_check_texts(settings_list(settings, ids[i]), err) < 0)
+            return error_wrap(err, ERR_USAGE, "--%s", setting_table[ids[i]].name);
+    return 0;
+}
+
+static int add_labels(const struct strings *given, struct json *request, struct error *err)
+{
+    for (size_t i = 0; i < given->count && draft_object(request, "labels"); i++) {
+        const char *value;
+        AUTO_FREE char *name = text_split_pair(given->items[i], &value);
+        if (!value || !*name)
+            return error_set(err, ERR_USAGE, "--label must be NAME=VALUE, not \"%s\"",
+                             given->items[i]);
+        json_put_string(json_get(request, "labels"), name, value);
+    }
+    return 0;
+}
+
+static int add_limits(const struct settings *settings, struct json *request, struct error *err)
+{
+    const struct strings *given = settings_list(settings, SETTING_LIMIT);
+    for (size_t i = 0; i < given->count && draft_object(request, "limits"); i++) {
+        const char *value;
+        AUTO_FREE char *name = text_split_pair(given->items[i], &value);
+        struct json *amount = NULL;
+        if (!value || json_parse(slice_of(value), &amount, err) < 0)
+            return error_set(err, ERR_USAGE, "--limit must be such as memory_mb=2048, not \"%s\"",
+                             given->items[i]);
+        json_put(json_get(request, "limits"), name, amount);
+    }
+    const char *seconds = settings_text(settings, SETTING_TIMEOUT);
+    if (seconds && !json_is_number_text(seconds))
+        return error_set(err, ERR_USAGE, "--timeout must be a number of seconds, not \"%s\"",
+                         seconds);
+    if (seconds && draft_object(request, "limits"))
+        json_put(json_get(request, "limits"), "timeout_seconds", json_new_number(seconds));
+    return 0;
+}
+
+/* Whoever names files wants all of them, whole. */
+static void add_collect(const struct strings *globs, struct json *request)
+{
+    if (globs->count == 0)
+        return;
+    struct json *collect = json_put(request, "collect", json_new_object());
+    json_put(collect, "globs", json_new_strings(globs));
+    json_put_integer(collect, "max_files", COLLECT_FILES_MAX);
+    json_put_integer(collect, "max_file_bytes", COLLECT_BYTES_MAX);
+}
+
+/* A colon may also be part of the local name. */
+static int put(struct blob_client *blobs, const char *given, bool is_for_unit, struct json *files,
+               struct error *err)
+{
+    const char *colon = access(given, F_OK) == 0 ? NULL : strrchr(given, ':');
+    AUTO_FREE char *name = memory_copy(given, colon ? (size_t)(colon - given) : strlen(given));
+    const char *usual = is_for_unit ? INPUTS_FOLDER "/" : NULL;
+    if (upload_into(blobs, name, colon && colon[1] ? colon + 1 : usual, files, err) < 0)
+        return error_wrap(err, err->code, "--put");
+    return 0;
+}
+
+static int add_files(struct draft *draft, struct json *request, struct error *err)
+{
+    const struct strings *given = settings_list(draft->blobs->settings, SETTING_PUT);
+    struct json *files = given->count > 0 ? member(request, "files", JSON_ARRAY) : NULL;
+    bool is_for_unit = json_is_set(json_get(request, "unit"));
+    if (files && !draft->files[is_for_unit]) {
+        draft->files[is_for_unit] = json_new_array();
+        for (size_t i = 0; i < given->count; i++)
+            if (put(draft->blobs, given->items[i], is_for_unit, draft->files[is_for_unit], err) < 0)
+                return -1;
+    }
+    JSON_FOR_EACH(file, files ? draft->files[is_for_unit] : NULL)
+        json_append(files, json_copy(file));
+    return 0;
+}
+
+int draft_apply(struct draft *draft, struct json *request, struct error *err)
+{
+    static const struct {
+        enum setting_id id;
+        const char *key;
+    } texts[] = {
+        { SETTING_IDEMPOTENCY_KEY, "idempotency_key" },
+        { SETTING_RUN_ID, "run_id" },
+        { SETTING_WORKSPACE, "workspace" },
+    };
+    const struct settings *settings = draft->blobs->settings;
+    if (check_flags(settings, err) < 0)
+        return -1;
+    for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
+        if (settings_text(settings, texts[i].id))
+            json_put_string(request, texts[i].key, settings_text(settings, texts[i].id));
+    if (settings_switch(settings, SETTING_LIVE) &&
+        json_type(json_get(request, "live")) != JSON_OBJECT)
+        json_put_boolean(request, "live", true);
+    if (settings_switch(settings, SETTING_LAYOUT))
+        json_put_boolean(request, "layout", true);
+    add_collect(settings_list(settings, SETTING_COLLECT), request);
+    if (add_labels(settings_list(settings, SETTING_LABEL), request, err) < 0 ||
+        add_limits(settings, request, err) < 0)
+        return -1;
+    return add_files(draft, request, err);
+}
+
+void draft_done(struct draft *draft)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(draft->files); i++)
+        json_free(TAKE(draft->files[i]));
+}
+
+static int parse_input(struct slice text, struct json *request, struct error *err)
+{
+    struct json *input = NULL;
+    if (json_parse(text, &input, err) < 0)
+        return error_wrap(err, ERR_USAGE, "--input must be JSON, such as '{\"name\": \"Ada\"}'");
+    json_put(request, "input", input);
+    return 0;
+}
+
+/* A file that no record could hold is not even parsed here, so that it takes no memory. */
+int draft_set_input(struct blob_client *blobs, struct json *request, struct error *err)
+{
+    const char *given = settings_text(blobs->settings, SETTING_INPUT);
+    if (!given || *given != '@')
+        return given ? parse_input(slice_of(given), request, err) : 0;
+    const char *name = given + 1;
+    AUTO_CLOSE int fd = upload_open(name, err);
+    if (fd < 0)
+        return error_wrap(err, err->code, "--input");
+    if (upload_is_folder(fd) || upload_size(fd) > (int64_t)LARGE_VALUE_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "--input takes a file of at most %zu MB; use --put for %s",
+                         LARGE_VALUE_BYTES_MAX / MIB, name);
+    if (upload_size(fd) > (int64_t)RECORD_BYTES_MAX) {
+        struct blob_store_item item;
+        if (upload_file(blobs, fd, name, &item, err) < 0)
+            return -1;
+        json_put_string(request, "input_blob", item.digest.text);
+        return 0;
+    }
+    AUTO_BUFFER struct buffer text = { 0 };
+    if (fd_read_all(fd, RECORD_BYTES_MAX, &text) < 0)
+        return error_errno(err, ERR_USAGE, "read the --input %s", name);
+    if (text_decode(&text, err) < 0)
+        return error_wrap(err, ERR_USAGE, "the --input %s", name);
+    return parse_input(buffer_slice(&text), request, err);
+}
+
+int draft_set_surroundings(const struct settings *settings, struct json *exec, struct error *err)
+{
+    if (settings_text(settings, SETTING_CWD))
+        json_put_string(exec, "cwd", settings_text(settings, SETTING_CWD));
+    const struct strings *variables = settings_list(settings, SETTING_ENV);
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *value;
+        AUTO_FREE char *name = text_split_pair(variables->items[i], &value);
+        if (!value && !(value = getenv(name)))
+            return error_set(err, ERR_USAGE, "--env %s is not set here; write NAME=VALUE", name);
+        /* The value may be a secret, so it is not quoted. */
+        if (!utf8_is_valid(slice_of(name)) || !utf8_is_valid(slice_of(value)))
+            return error_set(err, ERR_USAGE, "--env %.200s " NOT_TEXT, name);
+        json_put_string(draft_object(exec, "env"), name, value);
+    }
+    return 0;
+}
