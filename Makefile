@@ -60,8 +60,8 @@ $(OUT)/producer/commands/init.o: $(shell find ops/examples -type f)
 $(patsubst %.lua,$(OUT)/%.o,$(wildcard shared/store/*.lua)): $(OUT)/%.o: %.lua
 $(OUT)/producer/output/report_page.o: producer/output/report_page.css
 $(OUT)/producer/client/receipt/receipt_client.o: producer/client/receipt/receipt_client.lua
-$(OUT)/shared/receipt/bookmark.o: shared/receipt/bookmark.lua shared/receipt/continuity.lua
-$(OUT)/shared/receipt/restore.o: shared/receipt/restore.lua
+$(OUT)/shared/store/receipt/bookmark.o: shared/store/receipt/bookmark.lua shared/store/receipt/continuity.lua
+$(OUT)/shared/store/receipt/restore.o: shared/store/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/redis/journal.o: worker/redis/journal.lua
 $(OUT)/worker/plan/python.o: worker/sandbox/guest/native.py

@@ -10,7 +10,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define TRAIL_SETTINGS VERIFICATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
 #define AUTO_VERIFICATION DONE(verification_done) struct verification

@@ -6,8 +6,8 @@
 #include "producer/options/route_flags.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/record/files.h"
+#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "DIGEST", "/blob /tree", 64 },

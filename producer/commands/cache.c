@@ -3,7 +3,7 @@
 
 #include "producer/commands/commands.h"
 #include "producer/io/redis.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define CACHE_SETTINGS SETTING_REDIS_URL, SETTING_CACHE_REDIS_URL, SETTING_FLEET, SETTING_JSON
 

@@ -8,11 +8,11 @@
 #include "shared/base/log.h"
 #include "shared/base/map.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/kafka/reader.h"
 #include "shared/record/control.h"
 #include "shared/record/dead.h"
 #include "shared/record/deferred.h"
+#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "OFFSET", "/offset", 6 },

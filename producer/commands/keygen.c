@@ -3,7 +3,7 @@
 #include "producer/commands/commands.h"
 #include "shared/base/file.h"
 #include "shared/crypto/key.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "KEY ID", "/key_id", 16 },

@@ -8,9 +8,9 @@
 #include "producer/io/operator.h"
 #include "producer/io/redis.h"
 #include "producer/output/progress_bar.h"
-#include "shared/format/table.h"
-#include "shared/receipt/lifetime.h"
-#include "shared/receipt/mend.h"
+#include "shared/settings/output_table.h"
+#include "shared/store/receipt/lifetime.h"
+#include "shared/store/receipt/mend.h"
 
 #define RECOVERY_SETTINGS                                                                          \
     SETTING_REASON, SETTING_AUDIT_KEY, SETTING_REDIS_URL, KAFKA_SETTINGS, SETTING_JSON

@@ -8,12 +8,12 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/kafka/reader.h"
-#include "shared/receipt/resolution.h"
 #include "shared/record/deferred.h"
 #include "shared/record/request.h"
 #include "shared/record/topics.h"
+#include "shared/settings/output_table.h"
+#include "shared/store/receipt/resolution.h"
 
 #define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
 #define NAMING_SETTINGS                                                                            \

@@ -10,11 +10,11 @@
 #include "producer/output/progress_bar.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/kafka/admin.h"
 #include "shared/kafka/reader.h"
 #include "shared/record/deferred.h"
 #include "shared/record/topics.h"
+#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "FINDING", "/finding", 17 },

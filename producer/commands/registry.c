@@ -3,8 +3,8 @@
 #include "producer/commands/commands.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/record/request.h"
+#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "UNIT", "/unit_id", 24 },

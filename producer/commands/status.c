@@ -6,12 +6,12 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/kafka/writer.h"
 #include "shared/record/control.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 #include "shared/record/topics.h"
+#include "shared/settings/output_table.h"
 
 #define POLL_MS 200
 

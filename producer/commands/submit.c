@@ -9,7 +9,7 @@
 #include "producer/live/terminal.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define POLL_MS 100
 

@@ -10,7 +10,7 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define REDRAW_MS 200
 /* The other screen, without a cursor and without wrapping. */

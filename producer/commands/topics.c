@@ -1,10 +1,10 @@
 #include "shared/record/topics.h"
 #include "producer/commands/commands.h"
+#include "producer/topics/topic_maker.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
-#include "shared/kafka/topic_maker.h"
 #include "shared/policy/policy.h"
+#include "shared/settings/output_table.h"
 
 static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
 static const char *const for_ever[] = {

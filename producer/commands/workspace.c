@@ -10,9 +10,9 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
+#include "shared/settings/output_table.h"
 
 #define HEAD_SETTINGS SETTING_TENANT, ROUTE_SETTINGS, SETTING_REDIS_URL, SETTING_JSON
 #define AUTO_OFFICE DONE(office_done) struct office

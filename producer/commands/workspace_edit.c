@@ -5,7 +5,7 @@
 #include "producer/live/verdict.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define CHORE_SETTINGS DRAFT_SETTINGS, SENDER_SETTINGS, SETTING_JSON
 #define POLL_MS 100

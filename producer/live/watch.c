@@ -11,7 +11,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define BUSY_REST_MS 10
 #define IDLE_REST_MS 100

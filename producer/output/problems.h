@@ -2,6 +2,6 @@
 #pragma once
 
 #include "shared/format/problems.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 void problems_print(const struct problems *problems, bool as_json);

@@ -8,7 +8,7 @@
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
 #include "shared/base/version.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 EMBED_TEXT(page_style, "producer/output/report_page.css");
 

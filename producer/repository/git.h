@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 
 struct git_source {
     const char *location; /* A URL or a path. */

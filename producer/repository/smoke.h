@@ -1,8 +1,8 @@
 /* A repository's first run, through `runfleet-worker once`. */
 #pragma once
 
+#include "producer/repository/config/repository.h"
 #include "shared/settings/settings.h"
-#include "shared/unit/repository/repository.h"
 
 /* Runs the one unit in `folder` on --input. Blocks. A run that ends otherwise than `config` says
  * is a problem, and one that cannot be made is an error. */

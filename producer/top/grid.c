@@ -5,7 +5,7 @@
 #include <wchar.h>
 
 #include "shared/base/text.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 
 #define GAP 2
 #define SHRUNK_WIDTH 12

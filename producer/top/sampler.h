@@ -5,7 +5,7 @@
 #include <pthread.h>
 
 #include "producer/top/snapshot.h"
-#include "shared/kafka/survey.h"
+#include "shared/kafka/inspector.h"
 #include "shared/policy/policy.h"
 #include "shared/redis/connection.h"
 
@@ -17,7 +17,7 @@ struct sampler {
     struct policies policies;
     struct kafka_options kafka;
     struct redis_address address;
-    struct kafka_survey *survey;
+    struct kafka_inspector *survey;
     struct redis *redis;
 
     pthread_mutex_t lock; /* Of the two below. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "shared/audit/strand.h"
+#include "shared/audit/chain_state.h"
 #include "shared/base/text.h"
 
 static bool follows(const struct audit_entry *entry, int64_t length, const struct digest *head)
@@ -12,19 +12,19 @@ static bool follows(const struct audit_entry *entry, int64_t length, const struc
     return length > 0 && entry->seq == length && strcmp(entry->prev.text, head->text) == 0;
 }
 
-static void accept(struct strand *strand, const struct audit_entry *entry)
+static void accept(struct chain_state *chain, const struct audit_entry *entry)
 {
-    seen_add(&strand->seen, &strand->verifier->spill, entry->seq, &entry->digest);
-    strand->reached.length = entry->seq + 1;
-    strand->reached.head = entry->digest;
-    strand->head_place = entry->place;
-    if (strand->is_closed && !audit_entry_is(entry, "seal"))
-        strand_fault(strand, "inserted", entry->seq, &entry->place,
-                     "it comes after the chain's end");
+    seen_add(&chain->seen, &chain->verifier->spill, entry->seq, &entry->digest);
+    chain->reached.length = entry->seq + 1;
+    chain->reached.head = entry->digest;
+    chain->head_place = entry->place;
+    if (chain->is_closed && !audit_entry_is(entry, "seal"))
+        chain_state_fault(chain, "inserted", entry->seq, &entry->place,
+                          "it comes after the chain's end");
     if (!audit_entry_is(entry, "seal"))
-        strand->is_closed =
+        chain->is_closed =
             audit_entry_is(entry, "worker_stopped") || audit_entry_is(entry, "command_ended");
-    seals_add(strand, entry);
+    seals_add(chain, entry);
 }
 
 static void call_it_a_fork(struct json *finding)
@@ -35,131 +35,132 @@ static void call_it_a_fork(struct json *finding)
     json_put_string(finding, "message", "from this record on, the chain has two different lines");
 }
 
-static void reject_rival(struct strand *strand, const struct audit_entry *entry)
+static void reject_rival(struct chain_state *chain, const struct audit_entry *entry)
 {
-    strand->branch = (struct bookmark){ .length = entry->seq + 1, .head = entry->digest };
-    strand->branch_finding = strand_fault(strand, "inserted", entry->seq, &entry->place,
-                                          "the chain has another record of this number");
-    if (audit_entry_is(entry, "seal") && seals_is_good(strand->verifier, entry))
-        call_it_a_fork(strand->branch_finding);
+    chain->branch = (struct chain_point){ .length = entry->seq + 1, .head = entry->digest };
+    chain->branch_finding = chain_state_fault(chain, "inserted", entry->seq, &entry->place,
+                                              "the chain has another record of this number");
+    if (audit_entry_is(entry, "seal") && seals_is_good(chain->verifier, entry))
+        call_it_a_fork(chain->branch_finding);
 }
 
-static enum seen_verdict recall(const struct strand *strand, const struct audit_entry *entry)
+static enum seen_verdict recall(const struct chain_state *chain, const struct audit_entry *entry)
 {
-    return seen_compare(&strand->seen, &strand->verifier->spill, entry->seq, &entry->digest);
+    return seen_compare(&chain->seen, &chain->verifier->spill, entry->seq, &entry->digest);
 }
 
-static void take_latecomer(struct strand *strand, const struct audit_entry *entry)
+static void take_latecomer(struct chain_state *chain, const struct audit_entry *entry)
 {
-    switch (recall(strand, entry)) {
+    switch (recall(chain, entry)) {
     case SEEN_SAME:
-        strand->verifier->repeats++;
+        chain->verifier->repeats++;
         break;
     case SEEN_OTHER:
-        reject_rival(strand, entry);
+        reject_rival(chain, entry);
         break;
     case SEEN_NEVER:
-        strand_fault(strand, "reordered", entry->seq, &entry->place,
-                     "it comes after record %" PRId64, strand->reached.length - 1);
+        chain_state_fault(chain, "reordered", entry->seq, &entry->place,
+                          "it comes after record %" PRId64, chain->reached.length - 1);
         break;
     }
 }
 
 /* The chain goes on from the stray, so the fault lies before it. */
-static void adopt_stray(struct strand *strand)
+static void adopt_stray(struct chain_state *chain)
 {
-    AUTO_FREE struct audit_entry *stray = TAKE(strand->stray);
-    int64_t next = strand->reached.length;
-    bool was_sealed = seals_break(strand);
-    strand->is_closed = false; /* The head is in doubt, and gets its finding here. */
+    AUTO_FREE struct audit_entry *stray = TAKE(chain->stray);
+    int64_t next = chain->reached.length;
+    bool was_sealed = seals_break(chain);
+    chain->is_closed = false; /* The head is in doubt, and gets its finding here. */
     if (stray->seq > next) {
-        strand_fault(strand, "removed", next, &stray->place,
-                     "records %" PRId64 " to %" PRId64 " are missing before this place", next,
-                     stray->seq - 1);
+        chain_state_fault(chain, "removed", next, &stray->place,
+                          "records %" PRId64 " to %" PRId64 " are missing before this place", next,
+                          stray->seq - 1);
     } else if (stray->seq == next && was_sealed) {
-        strand_fault(strand, "edited", next, &stray->place,
-                     "it does not follow from the good seal before it");
-        strand->blamed_end = next + 1;
+        chain_state_fault(chain, "edited", next, &stray->place,
+                          "it does not follow from the good seal before it");
+        chain->blamed_end = next + 1;
     } else if (stray->seq == next) {
-        if (strand->blamed_end != next)
-            strand_fault(strand, "edited", next - 1, &strand->head_place,
-                         "its digest is not the one that record %" PRId64 " holds", next);
+        if (chain->blamed_end != next)
+            chain_state_fault(chain, "edited", next - 1, &chain->head_place,
+                              "its digest is not the one that record %" PRId64 " holds", next);
     } else {
-        struct json *finding = strand_fault(strand, "inserted", next - 1, &strand->head_place,
-                                            "the chain goes on from another record of this number");
+        struct json *finding =
+            chain_state_fault(chain, "inserted", next - 1, &chain->head_place,
+                              "the chain goes on from another record of this number");
         call_it_a_fork(was_sealed ? finding : NULL);
     }
-    accept(strand, stray);
+    accept(chain, stray);
 }
 
 /* The chain goes on without the stray. */
-static void reject_stray(struct strand *strand)
+static void reject_stray(struct chain_state *chain)
 {
-    AUTO_FREE struct audit_entry *stray = TAKE(strand->stray);
-    if (stray->seq < strand->reached.length)
-        take_latecomer(strand, stray);
+    AUTO_FREE struct audit_entry *stray = TAKE(chain->stray);
+    if (stray->seq < chain->reached.length)
+        take_latecomer(chain, stray);
     else
-        strand_fault(strand, "inserted", stray->seq, &stray->place,
-                     "it lies among records that it does not follow from");
+        chain_state_fault(chain, "inserted", stray->seq, &stray->place,
+                          "it lies among records that it does not follow from");
 }
 
-static void settle_stray(struct strand *strand, int64_t next_seq)
+static void settle_stray(struct chain_state *chain, int64_t next_seq)
 {
-    int64_t seq = strand->stray->seq;
-    if (strand->has_passed_stray || seq < strand->reached.length || seq >= next_seq)
-        reject_stray(strand);
+    int64_t seq = chain->stray->seq;
+    if (chain->has_passed_stray || seq < chain->reached.length || seq >= next_seq)
+        reject_stray(chain);
     else
-        adopt_stray(strand);
+        adopt_stray(chain);
 }
 
-static void extend(struct strand *strand, const struct audit_entry *entry)
+static void extend(struct chain_state *chain, const struct audit_entry *entry)
 {
-    accept(strand, entry);
-    if (!strand->stray)
+    accept(chain, entry);
+    if (!chain->stray)
         return;
-    strand->has_passed_stray = true;
-    if (follows(strand->stray, strand->reached.length, &strand->reached.head)) {
-        AUTO_FREE struct audit_entry *early = TAKE(strand->stray);
-        strand_fault(strand, "reordered", early->seq, &early->place,
-                     "it comes before record %" PRId64, entry->seq);
-        accept(strand, early);
-    } else if (strand->stray->seq < strand->reached.length) {
-        reject_stray(strand);
+    chain->has_passed_stray = true;
+    if (follows(chain->stray, chain->reached.length, &chain->reached.head)) {
+        AUTO_FREE struct audit_entry *early = TAKE(chain->stray);
+        chain_state_fault(chain, "reordered", early->seq, &early->place,
+                          "it comes before record %" PRId64, entry->seq);
+        accept(chain, early);
+    } else if (chain->stray->seq < chain->reached.length) {
+        reject_stray(chain);
     }
 }
 
-void links_offer(struct strand *strand, const struct audit_entry *entry)
+void links_offer(struct chain_state *chain, const struct audit_entry *entry)
 {
-    const struct audit_entry *stray = strand->stray;
-    int64_t next = strand->reached.length;
+    const struct audit_entry *stray = chain->stray;
+    int64_t next = chain->reached.length;
     if (next == 0) {
-        strand->verifier->chains++;
-        strand->reached.first = entry->seq;
-        strand->first_place = entry->place;
-        accept(strand, entry);
-    } else if (follows(entry, next, &strand->reached.head)) {
-        extend(strand, entry);
+        chain->verifier->chains++;
+        chain->reached.first = entry->seq;
+        chain->first_place = entry->place;
+        accept(chain, entry);
+    } else if (follows(entry, next, &chain->reached.head)) {
+        extend(chain, entry);
     } else if (stray && follows(entry, stray->seq + 1, &stray->digest)) {
-        adopt_stray(strand);
-        accept(strand, entry);
+        adopt_stray(chain);
+        accept(chain, entry);
     } else if (stray && text_equal(entry->digest.text, stray->digest.text)) {
-        strand->verifier->repeats++;
-    } else if (follows(entry, strand->branch.length, &strand->branch.head)) {
-        strand->branch = (struct bookmark){ .length = entry->seq + 1, .head = entry->digest };
-        call_it_a_fork(TAKE(strand->branch_finding));
-    } else if (entry->seq < next - 1 || (entry->seq < next && recall(strand, entry) == SEEN_SAME)) {
-        take_latecomer(strand, entry);
+        chain->verifier->repeats++;
+    } else if (follows(entry, chain->branch.length, &chain->branch.head)) {
+        chain->branch = (struct chain_point){ .length = entry->seq + 1, .head = entry->digest };
+        call_it_a_fork(TAKE(chain->branch_finding));
+    } else if (entry->seq < next - 1 || (entry->seq < next && recall(chain, entry) == SEEN_SAME)) {
+        take_latecomer(chain, entry);
     } else if (stray) {
-        settle_stray(strand, entry->seq);
-        links_offer(strand, entry);
+        settle_stray(chain, entry->seq);
+        links_offer(chain, entry);
     } else {
-        strand->stray = audit_entry_copy(entry);
-        strand->has_passed_stray = false;
+        chain->stray = audit_entry_copy(entry);
+        chain->has_passed_stray = false;
     }
 }
 
-void links_end(struct strand *strand)
+void links_end(struct chain_state *chain)
 {
-    if (strand->stray)
-        settle_stray(strand, INT64_MAX);
+    if (chain->stray)
+        settle_stray(chain, INT64_MAX);
 }

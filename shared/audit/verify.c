@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "shared/audit/strand.h"
+#include "shared/audit/chain_state.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 
@@ -19,21 +19,21 @@ struct verifier *verifier_new(const struct keyring *trusted)
     return verifier;
 }
 
-static void strand_free(void *value)
+static void chain_state_free(void *value)
 {
-    struct strand *strand = value;
-    seals_drop(strand);
-    seen_done(&strand->seen);
-    json_free(strand->findings);
-    free(strand->stray);
-    free(strand);
+    struct chain_state *chain = value;
+    seals_drop(chain);
+    seen_done(&chain->seen);
+    json_free(chain->findings);
+    free(chain->stray);
+    free(chain);
 }
 
 void verifier_free(struct verifier *verifier)
 {
     if (!verifier)
         return;
-    map_clear(&verifier->strands, strand_free);
+    map_clear(&verifier->strands, chain_state_free);
     spill_done(&verifier->spill);
     json_free(verifier->faults);
     json_free(verifier->doubts);
@@ -51,26 +51,27 @@ void verifier_excuse_unknown_keys(struct verifier *verifier)
     verifier->excuses_unknown_keys = true;
 }
 
-static struct strand *strand_of(struct verifier *verifier, const char *id)
+static struct chain_state *chain_state_of(struct verifier *verifier, const char *id)
 {
-    struct strand *strand = map_get(&verifier->strands, slice_of(id));
-    if (!strand) {
-        strand = NEW(struct strand);
-        strand->verifier = verifier;
-        snprintf(strand->id.text, sizeof strand->id.text, "%s", id);
-        map_put(&verifier->strands, slice_of(id), strand);
+    struct chain_state *chain = map_get(&verifier->strands, slice_of(id));
+    if (!chain) {
+        chain = NEW(struct chain_state);
+        chain->verifier = verifier;
+        snprintf(chain->id.text, sizeof chain->id.text, "%s", id);
+        map_put(&verifier->strands, slice_of(id), chain);
     }
-    return strand;
+    return chain;
 }
 
-static struct json *finding_new(const char *severity, const char *name, const struct strand *strand,
-                                int64_t seq, const struct place *place, const char *message)
+static struct json *finding_new(const char *severity, const char *name,
+                                const struct chain_state *chain, int64_t seq,
+                                const struct place *place, const char *message)
 {
     struct json *finding = json_new_object();
     json_put_string(finding, "severity", severity);
     json_put_string(finding, "finding", name);
-    json_put_string(finding, "chain", strand ? strand->id.text : NULL);
-    json_put(finding, "seq", strand ? json_new_integer(seq) : NULL);
+    json_put_string(finding, "chain", chain ? chain->id.text : NULL);
+    json_put(finding, "seq", chain ? json_new_integer(seq) : NULL);
     place_describe(place, finding);
     json_put_string(finding, "message", message);
     return finding;
@@ -85,52 +86,52 @@ static void keep(struct json *list, int64_t *count, struct json *finding)
         json_free(finding);
 }
 
-struct json *strand_fault(struct strand *strand, const char *name, int64_t seq,
-                          const struct place *place, const char *format, ...)
+struct json *chain_state_fault(struct chain_state *chain, const char *name, int64_t seq,
+                               const struct place *place, const char *format, ...)
 {
-    if (!strand->findings)
-        strand->findings = json_new_array();
-    if (json_count(strand->findings) == FINDINGS_PER_CHAIN_MAX) {
-        strand->omitted++;
+    if (!chain->findings)
+        chain->findings = json_new_array();
+    if (json_count(chain->findings) == FINDINGS_PER_CHAIN_MAX) {
+        chain->omitted++;
         return NULL;
     }
     va_list arguments;
     va_start(arguments, format);
     AUTO_FREE char *message = string_vformat(format, arguments);
     va_end(arguments);
-    return json_append(strand->findings, finding_new("fault", name, strand, seq, place, message));
+    return json_append(chain->findings, finding_new("fault", name, chain, seq, place, message));
 }
 
-static void doubt(const struct strand *strand, const char *name, int64_t seq,
+static void doubt(const struct chain_state *chain, const char *name, int64_t seq,
                   const struct place *place, const char *message)
 {
-    strand->verifier->starts_missing += text_equal(name, "start_missing");
-    keep(strand->verifier->doubts, &strand->verifier->doubt_count,
-         finding_new("unproven", name, strand, seq, place, message));
+    chain->verifier->starts_missing += text_equal(name, "start_missing");
+    keep(chain->verifier->doubts, &chain->verifier->doubt_count,
+         finding_new("unproven", name, chain, seq, place, message));
 }
 
 /* Gives the chain that it is of, or NULL if it is no bookmark. */
-static struct strand *read_bookmark(struct verifier *verifier, const struct json *written,
-                                    struct bookmark *ret_bookmark)
+static struct chain_state *read_bookmark(struct verifier *verifier, const struct json *written,
+                                         struct chain_point *ret_bookmark)
 {
     const char *id = json_get_string(written, "chain");
-    struct bookmark bookmark = { .first = json_integer(json_get(written, "first"), INT64_MAX),
-                                 .length = json_integer(json_get(written, "length"), -1) };
+    struct chain_point bookmark = { .first = json_integer(json_get(written, "first"), INT64_MAX),
+                                    .length = json_integer(json_get(written, "length"), -1) };
     if (!text_is_hex(id, sizeof(struct token) - 1) || bookmark.length < 0 ||
         (bookmark.length > 0 && !digest_parse(json_get_string(written, "head"), &bookmark.head)))
         return NULL;
     *ret_bookmark = bookmark;
-    return strand_of(verifier, id);
+    return chain_state_of(verifier, id);
 }
 
-void strand_take_oaths(const struct strand *strand, const struct audit_entry *entry)
+void chain_state_take_oaths(const struct chain_state *chain, const struct audit_entry *entry)
 {
     AUTO_JSON struct json *record = NULL;
     json_parse_record(entry->bytes, &record, &(struct error){ 0 });
     JSON_FOR_EACH(written, json_get(record, "abandons")) {
-        struct bookmark bookmark;
-        struct strand *other = read_bookmark(strand->verifier, written, &bookmark);
-        if (other && other != strand && !other->is_abandoned) {
+        struct chain_point bookmark;
+        struct chain_state *other = read_bookmark(chain->verifier, written, &bookmark);
+        if (other && other != chain && !other->is_abandoned) {
             other->is_abandoned = true;
             other->sworn = bookmark;
         }
@@ -143,11 +144,11 @@ int verifier_expect(struct verifier *verifier, const struct json *checkpoint, st
         json_type(json_get(checkpoint, "chains")) != JSON_ARRAY)
         return error_set(err, ERR_MALFORMED, "it is not what `runfleet audit checkpoint` writes");
     JSON_FOR_EACH(written, json_get(checkpoint, "chains")) {
-        struct bookmark bookmark;
-        struct strand *strand = read_bookmark(verifier, written, &bookmark);
-        if (!strand)
+        struct chain_point bookmark;
+        struct chain_state *chain = read_bookmark(verifier, written, &bookmark);
+        if (!chain)
             return error_set(err, ERR_MALFORMED, "one of its chains is damaged; use another copy");
-        strand->expected = bookmark;
+        chain->expected = bookmark;
     }
     return 0;
 }
@@ -158,97 +159,97 @@ void verifier_add(struct verifier *verifier, struct slice bytes, struct place pl
     struct error err;
     verifier->records++;
     if (audit_entry_read(bytes, place, &entry, &err) == 0)
-        links_offer(strand_of(verifier, entry.chain.text), &entry);
+        links_offer(chain_state_of(verifier, entry.chain.text), &entry);
     else
         keep(verifier->faults, &verifier->fault_count,
              finding_new("fault", "unreadable", NULL, 0, &place, err.message));
 }
 
-static void end_strand(struct strand *strand)
+static void end_chain_state(struct chain_state *chain)
 {
-    links_end(strand);
-    seals_end(strand);
+    links_end(chain);
+    seals_end(chain);
 }
 
 /* `witness` has said how far the chain once went. Gives whether it still does. */
-static bool hold_against(struct strand *strand, const struct bookmark *bookmark,
+static bool hold_against(struct chain_state *chain, const struct chain_point *bookmark,
                          const char *witness)
 {
     int64_t last = bookmark->length - 1;
-    if (strand->reached.length < bookmark->length) {
-        strand_fault(strand, "truncated", strand->reached.length, &strand->head_place,
-                     "the chain ends here, but %s says that it had %" PRId64 " records", witness,
-                     bookmark->length);
+    if (chain->reached.length < bookmark->length) {
+        chain_state_fault(chain, "truncated", chain->reached.length, &chain->head_place,
+                          "the chain ends here, but %s says that it had %" PRId64 " records",
+                          witness, bookmark->length);
         return false;
     }
-    if (seen_compare(&strand->seen, &strand->verifier->spill, last, &bookmark->head) == SEEN_OTHER)
-        strand_fault(strand, "edited", last,
-                     last + 1 == strand->reached.length ? &strand->head_place : NULL,
-                     "its digest is not the one that %s holds", witness);
+    if (seen_compare(&chain->seen, &chain->verifier->spill, last, &bookmark->head) == SEEN_OTHER)
+        chain_state_fault(chain, "edited", last,
+                          last + 1 == chain->reached.length ? &chain->head_place : NULL,
+                          "its digest is not the one that %s holds", witness);
     return true;
 }
 
-static void review_start(struct strand *strand)
+static void review_start(struct chain_state *chain)
 {
-    int64_t first = strand->reached.first;
+    int64_t first = chain->reached.first;
     /* Kafka may have refused the start of its first batch, all of which a later chain repeats. */
-    bool was_never_acknowledged = strand->is_abandoned && strand->sworn.length == 0;
-    if (strand->expected.length > 0 && strand->expected.first < first)
-        strand_fault(strand, "truncated", strand->expected.first, &strand->first_place,
-                     "the chain starts here, at record %" PRId64
-                     ", but the checkpoint knows earlier ones",
-                     first);
+    bool was_never_acknowledged = chain->is_abandoned && chain->sworn.length == 0;
+    if (chain->expected.length > 0 && chain->expected.first < first)
+        chain_state_fault(chain, "truncated", chain->expected.first, &chain->first_place,
+                          "the chain starts here, at record %" PRId64
+                          ", but the checkpoint knows earlier ones",
+                          first);
     else if (first > 0 && !was_never_acknowledged)
-        doubt(strand, "start_missing", 0, &strand->first_place,
+        doubt(chain, "start_missing", 0, &chain->first_place,
               "the chain's first records are gone, to retention or otherwise");
 }
 
-static void review_end(struct strand *strand)
+static void review_end(struct chain_state *chain)
 {
-    int64_t length = strand->reached.length;
-    if (!hold_against(strand, &strand->expected, "the checkpoint") ||
-        !hold_against(strand, &strand->sworn, "a later chain"))
+    int64_t length = chain->reached.length;
+    if (!hold_against(chain, &chain->expected, "the checkpoint") ||
+        !hold_against(chain, &chain->sworn, "a later chain"))
         return;
-    if (strand->is_abandoned && length > strand->sworn.length)
-        doubt(strand, "abandoned", strand->sworn.length, &strand->head_place,
+    if (chain->is_abandoned && length > chain->sworn.length)
+        doubt(chain, "abandoned", chain->sworn.length, &chain->head_place,
               "a delivery failed here, and a later chain repeats the rest");
-    else if (strand->unsealed > 0)
-        doubt(strand, "unsealed", length - strand->unsealed, &strand->head_place,
+    else if (chain->unsealed > 0)
+        doubt(chain, "unsealed", length - chain->unsealed, &chain->head_place,
               "no seal follows from this record on, so these are not evidence");
-    else if (!strand->is_abandoned && !strand->is_closed)
-        doubt(strand, "end_missing", length, &strand->head_place,
+    else if (!chain->is_abandoned && !chain->is_closed)
+        doubt(chain, "end_missing", length, &chain->head_place,
               "its writer still runs or has crashed, or else the chain was cut here");
 }
 
 static void conclude(void *value, void *context)
 {
-    struct strand *strand = value;
+    struct chain_state *chain = value;
     struct verifier *verifier = context;
-    if (strand->reached.length > 0) {
-        review_start(strand);
-        review_end(strand);
-    } else if (strand->expected.length > 0) {
-        strand_fault(strand, "chain_missing", 0, NULL,
-                     "the checkpoint has this chain, and the trail does not");
-    } else if (strand->sworn.length > 0) {
-        doubt(strand, "start_missing", 0, NULL,
+    if (chain->reached.length > 0) {
+        review_start(chain);
+        review_end(chain);
+    } else if (chain->expected.length > 0) {
+        chain_state_fault(chain, "chain_missing", 0, NULL,
+                          "the checkpoint has this chain, and the trail does not");
+    } else if (chain->sworn.length > 0) {
+        doubt(chain, "start_missing", 0, NULL,
               "a later chain names this one, which is wholly gone");
     }
 
     /* A failed delivery may leave holes in the abandoned part. Nothing else excuses a fault. */
-    JSON_FOR_EACH(finding, strand->findings)
-        if (!strand->is_abandoned || !text_equal(json_get_string(finding, "finding"), "removed") ||
-            json_integer(json_get(finding, "seq"), 0) < strand->sworn.length)
+    JSON_FOR_EACH(finding, chain->findings)
+        if (!chain->is_abandoned || !text_equal(json_get_string(finding, "finding"), "removed") ||
+            json_integer(json_get(finding, "seq"), 0) < chain->sworn.length)
             keep(verifier->faults, &verifier->fault_count, json_copy(finding));
-    verifier->fault_count += strand->omitted;
+    verifier->fault_count += chain->omitted;
 }
 
 struct json *verifier_report(struct verifier *verifier)
 {
     /* Ending a chain may bring others to light, which the map must not see while it is visited. */
     AUTO_FREE void **strands = map_values(&verifier->strands);
-    for (void **strand = strands; *strand; strand++)
-        end_strand(*strand);
+    for (void **chain = strands; *chain; chain++)
+        end_chain_state(*chain);
     map_visit(&verifier->strands, conclude, verifier);
 
     struct json *report = json_new_object();
@@ -269,14 +270,14 @@ struct json *verifier_report(struct verifier *verifier)
 
 static void add_head(void *value, void *chains)
 {
-    const struct strand *strand = value;
-    if (strand->sealed.length == 0)
+    const struct chain_state *chain = value;
+    if (chain->sealed.length == 0)
         return;
     struct json *bookmark = json_append(chains, json_new_object());
-    json_put_string(bookmark, "chain", strand->id.text);
-    json_put_integer(bookmark, "first", strand->sealed.first);
-    json_put_integer(bookmark, "length", strand->sealed.length);
-    json_put_string(bookmark, "head", strand->sealed.head.text);
+    json_put_string(bookmark, "chain", chain->id.text);
+    json_put_integer(bookmark, "first", chain->sealed.first);
+    json_put_integer(bookmark, "length", chain->sealed.length);
+    json_put_string(bookmark, "head", chain->sealed.head.text);
 }
 
 struct json *verifier_checkpoint(const struct verifier *verifier, int64_t unix_ms)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 /* The longest that a record may stay on any of `topics`, or INT64_MAX if that is for ever. Fails
  * with ERR_NOT_SUPPORTED if the cluster is there, and does not tell. */

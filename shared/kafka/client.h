@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 
 #include "shared/kafka/diagnosis.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 #define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t

@@ -4,7 +4,7 @@
  * to be assigned or revoked, then kafka_member_settle() lets it happen. No record comes between. */
 #pragma once
 
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 /* What librdkafka may have fetched that has not been polled. One fetch may go beyond it. */
 #define MEMBER_QUEUE_BYTES (8 * MIB)

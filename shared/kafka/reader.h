@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 struct kafka_reader;
 

@@ -2,18 +2,9 @@
 #pragma once
 
 #include "shared/base/list.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 struct kafka_writer;
-
-enum delivery_outcome {
-    DELIVERY_ACKNOWLEDGED,
-    DELIVERY_FAILED, /* An outage, or a missing topic or ACL: the same record may pass later. */
-    /* The same batch would be refused again. Any record in it may be the cause. */
-    DELIVERY_TOO_LARGE,
-    DELIVERY_INVALID, /* Such as a record without a key, on a compacted topic. */
-    DELIVERY_REFUSED, /* For another lasting cause, such as a timestamp. */
-};
 
 /* The caller sets `report`, and keeps this alive until kafka_writer_poll() has called it. */
 struct delivery {

@@ -4,7 +4,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 static int admit_sources(const struct policy *policy, const struct json *mounts, struct error *err)
 {

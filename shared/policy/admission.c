@@ -2,10 +2,10 @@
 
 #include "shared/base/text.h"
 #include "shared/policy/access.h"
-#include "shared/policy/placing.h"
+#include "shared/policy/container_grants.h"
+#include "shared/policy/file_access.h"
 #include "shared/record/code.h"
 #include "shared/record/tool.h"
-#include "shared/unit/container.h"
 
 static int admit_program(const struct policy *policy, const char *runtime, const char *program,
                          struct error *err)
@@ -144,5 +144,5 @@ int admit_request(const struct policy *policy, const struct request *request,
         admit_kind_network(policy, request, err) < 0 ||
         access_admit(policy, request, unit, err) < 0)
         return -1;
-    return placing_admit(policy, request, unit, err);
+    return file_access_admit(policy, request, unit, err);
 }

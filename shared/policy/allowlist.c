@@ -7,7 +7,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 #define FILE_BYTES_MAX (256 * KIB)
 #define ITEMS_MAX 256

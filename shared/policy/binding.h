@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shared/format/shape.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 #include "shared/record/request.h"
 
 /* The keys of a policy that make a binding. */

@@ -1,10 +1,11 @@
 /* Which of a container's options widen access, and whether they are granted. */
+#include "shared/policy/container_grants.h"
+
 #include <fnmatch.h>
 #include <string.h>
 
 #include "shared/base/text.h"
-#include "shared/unit/container.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 enum widens {
     WIDENS_BY_VALUE,  /* Its value or each of its items, unless that is false. */

@@ -11,11 +11,11 @@
 #include "shared/format/shape.h"
 #include "shared/policy/allowlist.h"
 #include "shared/policy/binding.h"
+#include "shared/policy/container_grants.h"
 #include "shared/policy/policy_source.h"
+#include "shared/record/mount.h"
+#include "shared/record/secret_ref.h"
 #include "shared/record/topics.h"
-#include "shared/unit/container.h"
-#include "shared/unit/mount.h"
-#include "shared/unit/secret_ref.h"
 
 #define NAMES(key)                                                                                 \
     {                                                                                              \

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 #define HEADER_TRACEPARENT "traceparent"
 #define HEADER_TRACESTATE "tracestate"

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 struct dead_letter {
     const struct kafka_record *original;

@@ -2,7 +2,7 @@
  * headers as they were, and after those a trailer that names its origin. No I/O happens here. */
 #pragma once
 
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 #define DEFERRED_SCHEMA "runfleet.deferred/1"
 /* Workers read no other, however many the topic has. */

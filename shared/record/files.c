@@ -7,8 +7,8 @@
 #include "shared/base/text.h"
 #include "shared/files/entry.h"
 #include "shared/files/glob.h"
+#include "shared/files/tree.h"
 #include "shared/format/base64.h"
-#include "shared/unit/tree.h"
 
 #define invalid(err, ...) error_set(err, ERR_INVALID_REQUEST, __VA_ARGS__)
 

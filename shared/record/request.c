@@ -10,10 +10,10 @@
 #include "shared/record/code.h"
 #include "shared/record/files.h"
 #include "shared/record/large.h"
+#include "shared/record/mount.h"
+#include "shared/record/secret_ref.h"
 #include "shared/record/tool.h"
 #include "shared/record/topics.h"
-#include "shared/unit/mount.h"
-#include "shared/unit/secret_ref.h"
 
 #define LABELS_MAX 32
 #define LABEL_BYTES_MAX 256

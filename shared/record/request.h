@@ -4,7 +4,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
 #include "shared/record/context.h"
-#include "shared/unit/limits.h"
+#include "shared/record/limits.h"
 
 #define REQUEST_SCHEMA "runfleet.request/1"
 /* Stands for `"dry_run": true`, also on a topic whose records are a unit's input. */

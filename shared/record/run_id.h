@@ -3,7 +3,7 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 /* On a request without a run_id, this header gives it one. So a redrive keeps its id. */
 #define HEADER_RUN_ID "runfleet-run-id"

@@ -4,7 +4,7 @@
 #include "shared/base/text.h"
 #include "shared/files/entry.h"
 #include "shared/record/files.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 #define ARGUMENTS "/tool/arguments"
 #define MAX_CHARS_MOST 100000

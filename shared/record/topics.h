@@ -9,6 +9,8 @@
 #define RECORD_BYTES_MAX ((size_t)1000000)
 /* Room for a usual result or audit event, so that its text is not moved as it grows. */
 #define RECORD_USUAL_BYTES ((size_t)1400)
+/* How many brokers should hold each partition. */
+#define REPLICAS_WANTED 3
 
 enum topic {
     TOPIC_REQUESTS,

@@ -2,7 +2,7 @@
  * They start at the last HEADER_SCHEMA, and say where the record was. No I/O happens here. */
 #pragma once
 
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 #define HEADER_SCHEMA "runfleet-schema"
 #define HEADER_SOURCE_TOPIC "runfleet-topic"

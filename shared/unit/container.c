@@ -7,7 +7,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 #define ITEMS_MAX 64
 #define TEXT_BYTES_MAX 255

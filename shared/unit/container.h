@@ -1,10 +1,10 @@
 /* The options of a run's container, as `metadata.runfleet.container` and a policy's `container`
- * state them, and the grants that they need. Each function takes NULL for no container, and all but
- * the first take only options that it has passed. No I/O happens here. */
+ * state them. Each function takes NULL for no container, and takes only options that have passed
+ * container_review(). No I/O happens here. */
 #pragma once
 
+#include "shared/format/json.h"
 #include "shared/format/problems.h"
-#include "shared/policy/policy.h"
 
 /* Where the backend's own program lies in every container, and how its volumes' names start. */
 #define CONTAINER_GUEST_FOLDER "/.runfleet"
@@ -29,17 +29,3 @@ bool container_turns_off(const struct json *container, const char *option);
 bool container_wants_network(const struct json *container);
 /* Whether a run in it could change something that outlasts the run, but for a network. */
 bool container_leaves_traces(const struct json *container);
-
-/* Adds an OPTION=VALUE for everything in it that widens access, but for its image and `volumes`. */
-void container_list_needs(const struct json *container, struct strings *needs);
-/* Whether one of the shell patterns matches a need, or its option alone. */
-bool container_is_granted(const struct strings *grants, const char *need);
-/* Fails with ERR_CONTAINER_NOT_ALLOWED unless the patterns cover its image and its needs. */
-int container_check(const struct json *container, const struct strings *images,
-                    const struct strings *grants, struct error *err);
-
-/* Checks a policy's `container_grants`. Fails with ERR_USAGE. */
-int container_check_grants(const struct json *policy_document, struct error *err);
-/* Fails with ERR_CONTAINER_NOT_ALLOWED unless the policy grants a unit's container, or for its
- * `volumes` with ERR_MOUNT_NOT_ALLOWED. */
-int container_admit(const struct json *container, const struct policy *policy, struct error *err);

@@ -6,7 +6,6 @@
 #include "shared/base/text.h"
 #include "shared/unit/dependencies.h"
 #include "shared/unit/project.h"
-#include "shared/unit/repository/repository.h"
 
 #define SOURCE_REF "/artifact_source/ref"
 

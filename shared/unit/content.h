@@ -1,7 +1,7 @@
 /* Holding a unit's files against its manifest. No I/O happens here. */
 #pragma once
 
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 #include "shared/unit/unit.h"
 
 /* Arranges `files` as the unit's workspace will start, and adds every problem. `manifest` is the

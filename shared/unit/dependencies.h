@@ -1,9 +1,9 @@
 /* A manifest's `dependencies`, as pip takes them. No I/O happens here. */
 #pragma once
 
+#include "shared/files/tree.h"
 #include "shared/format/json.h"
 #include "shared/format/problems.h"
-#include "shared/unit/tree.h"
 
 /* Adds a problem for each that pip would misread, or whose source is not among `files`. */
 void dependencies_review(const struct json *dependencies, const struct tree *files,

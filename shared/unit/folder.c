@@ -11,7 +11,7 @@
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
 #include "shared/unit/content.h"
-#include "shared/unit/hidden.h"
+#include "shared/unit/hidden_problems.h"
 
 static const char *const manifest_names[] = { "unit.json", "unit.yaml", "unit.yml" };
 

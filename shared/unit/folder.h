@@ -2,7 +2,7 @@
  * Everything here blocks. */
 #pragma once
 
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 #include "shared/unit/unit.h"
 
 #define MANIFEST_BYTES_MAX (256 * KIB)

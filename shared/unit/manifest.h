@@ -4,7 +4,11 @@
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
 #include "shared/format/problems.h"
-#include "shared/unit/limits.h"
+#include "shared/record/limits.h"
+
+/* The file that makes a repository a unit, and where a run of that unit finds the checkout. */
+#define REPOSITORY_CONFIG_FILE ".zeroth.yaml"
+#define REPOSITORY_CHECKOUT_FOLDER "checkout"
 
 enum unit_mode {
     MODE_NATIVE,

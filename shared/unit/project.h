@@ -1,7 +1,7 @@
 /* Putting a project's sources where its build will find them. No I/O happens here. */
 #pragma once
 
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 
 /* Replaces the archive or folder that `ref` names among `files` with its content, which goes into
  * `working_directory`. The other files stay, unless the project has one of the same name. Fails

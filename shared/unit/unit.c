@@ -7,11 +7,11 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
+#include "shared/record/mount.h"
 #include "shared/record/request.h"
+#include "shared/record/secret_ref.h"
 #include "shared/unit/container.h"
-#include "shared/unit/mount.h"
 #include "shared/unit/retry.h"
-#include "shared/unit/secret_ref.h"
 
 #define EXTRAS "/metadata/runfleet"
 #define READ_ONLY_PATHS_MAX 16

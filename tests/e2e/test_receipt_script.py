@@ -8,10 +8,10 @@ import pytest
 from harness import ROOT
 from stores import HOUR, Redis
 
-CONTINUITY = "#!lua\n" + (ROOT / "shared/receipt/continuity.lua").read_text()
+CONTINUITY = "#!lua\n" + (ROOT / "shared/store/receipt/continuity.lua").read_text()
 WORKER = CONTINUITY + (ROOT / "worker/redis/receipt.lua").read_text()
-BOOKMARK = CONTINUITY + (ROOT / "shared/receipt/bookmark.lua").read_text()
-RESTORE = (ROOT / "shared/receipt/restore.lua").read_text()
+BOOKMARK = CONTINUITY + (ROOT / "shared/store/receipt/bookmark.lua").read_text()
+RESTORE = (ROOT / "shared/store/receipt/restore.lua").read_text()
 OPERATOR = (ROOT / "producer/client/receipt/receipt_client.lua").read_text()
 HEADS = (ROOT / "shared/store/workspace.lua").read_text()
 

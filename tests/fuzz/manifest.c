@@ -1,9 +1,9 @@
 /* A manifest is refused with a problem, or its normal form is a manifest with the same digest. The
  * text is also tried as a repository's .zeroth.yaml, whose translation must have a manifest's
  * shape. */
+#include "producer/repository/config/repository.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"
-#include "shared/unit/repository/repository.h"
 #include "shared/unit/unit.h"
 #include "tests/fuzz/fuzz.h"
 

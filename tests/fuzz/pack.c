@@ -1,5 +1,5 @@
 /* A packed tree holds no path that leaves it, and packing it again is stable. */
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(struct slice input)

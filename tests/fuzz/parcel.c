@@ -1,5 +1,5 @@
 /* No entry of a parcel leaves the workspace or has a special mode, and each survives being sent. */
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
@@ -26,13 +26,14 @@ void fuzz(struct slice input)
     AUTO_CLOSE int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
     AUTO_ENTRY struct entry entry = { 0 };
     struct error err = { 0 };
-    while (fuzz_accepted(parcel_next(in, &entry, &err), &err, ERR_MALFORMED) &&
+    while (fuzz_accepted(entry_stream_next(in, &entry, &err), &err, ERR_MALFORMED) &&
            entry.kind != ENTRY_END) {
         REQUIRE(fuzz_path_stays_inside(entry.path) ||
                 (entry.kind == ENTRY_COPY && text_equal(entry.path, ".")));
         REQUIRE(entry.mode <= ENTRY_MODE_BITS && (entry.kind == ENTRY_FILE || entry.size == 0));
         require_round_trip(&entry);
-        if (!fuzz_accepted(parcel_copy_content(in, &entry, nowhere, &err), &err, ERR_MALFORMED))
+        if (!fuzz_accepted(entry_stream_copy_content(in, &entry, nowhere, &err), &err,
+                           ERR_MALFORMED))
             return;
     }
 }

@@ -1,7 +1,7 @@
 /* The stages of a run that moves files: the lease and the loading before its plan, the unloading
  * after its execution, and what follows the commit of its workspace. */
 #include "shared/base/clock.h"
-#include "shared/policy/placing.h"
+#include "shared/policy/file_access.h"
 #include "shared/record/result.h"
 #include "worker/core/run.h"
 
@@ -86,7 +86,7 @@ static int try_to_load(struct run *run, struct error *err)
                                           &request->limits, &run->policy->ceilings);
     const struct destination destination = {
         .unit_tree = run->tree_request.tree.text,
-        .takes_links = placing_is_free(run->policy, request, unit),
+        .takes_links = file_access_is_free(run->policy, request, unit),
         .disk_bytes = (int64_t)(limits.amount[LIMIT_DISK_MB] * (double)MIB),
     };
     if (run_files_load(run->run_files, request, &destination, err) < 0)

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 /* A record with so many deaths against it runs beside no other suspect; beside no other record; not
  * at all; and at last is not even decoded. */

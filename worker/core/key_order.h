@@ -6,7 +6,7 @@
 
 #include "shared/base/list.h"
 #include "shared/base/map.h"
-#include "shared/kafka/record.h"
+#include "shared/record/kafka_record.h"
 
 /* Zeroed, it is empty. */
 struct key_order {

@@ -74,7 +74,7 @@ enum stage stage_prepared(struct run *run)
 
 static void compile(struct run *run)
 {
-    const struct order order = {
+    const struct plan_spec order = {
         .request = &run->request,
         .unit = run->unit,
         .policy = run->policy,

@@ -2,8 +2,8 @@
  * for a record of another topic. No I/O happens here. */
 #pragma once
 
-#include "shared/kafka/record.h"
 #include "shared/policy/policy.h"
+#include "shared/record/kafka_record.h"
 
 struct provenance {
     const struct kafka_record *record; /* `opened`, or else the record that was read. */

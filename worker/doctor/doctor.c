@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "shared/base/log.h"
-#include "shared/format/table.h"
+#include "shared/settings/output_table.h"
 #include "worker/doctor/visit.h"
 
 #define STATUS_WIDTH 7

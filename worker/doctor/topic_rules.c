@@ -5,7 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/kafka/creation.h"
+#include "shared/record/topics.h"
 
 /* For a record's key and headers, and the batch around it. Kafka's default has this room. */
 #define FRAME_BYTES (32 * KIB)

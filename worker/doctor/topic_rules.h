@@ -1,7 +1,7 @@
 /* What a topic must be like for its part in a fleet. No I/O happens here. */
 #pragma once
 
-#include "shared/kafka/survey.h"
+#include "shared/kafka/inspector.h"
 #include "shared/record/topics.h"
 #include "worker/doctor/findings.h"
 

@@ -1,7 +1,7 @@
 /* Kafka, and every topic that the worker would use. */
 #include "shared/base/clock.h"
 #include "shared/kafka/admin.h"
-#include "shared/receipt/lifetime.h"
+#include "shared/store/receipt/lifetime.h"
 #include "worker/doctor/topic_rules.h"
 #include "worker/doctor/visit.h"
 
@@ -9,14 +9,14 @@
 
 struct tour {
     struct findings *findings;
-    struct kafka_survey *survey;
+    struct kafka_inspector *survey;
     struct strings seen, found, to_read;
     int brokers;
 };
 
 static void tour_done(struct tour *tour)
 {
-    kafka_survey_free(tour->survey);
+    kafka_inspector_free(tour->survey);
     strings_done(&tour->seen);
     strings_done(&tour->found);
     strings_done(&tour->to_read);
@@ -43,10 +43,10 @@ static void examine_topic(struct tour *tour, const char *name, enum topic part)
     strings_add(&tour->seen, name);
     struct topic_facts facts;
     struct error err;
-    if (kafka_survey_topic(tour->survey, name, &facts, &err) < 0) {
+    if (kafka_inspector_topic(tour->survey, name, &facts, &err) < 0) {
         findings_fail(tour->findings, &err, CHECK_OPTIONS);
         if (err.code == ERR_UNREACHABLE)
-            kafka_survey_free(TAKE(tour->survey));
+            kafka_inspector_free(TAKE(tour->survey));
         return;
     }
     strings_add(&tour->found, name);
@@ -99,7 +99,7 @@ void examine_topics(struct visit *visit)
     visit->findings.check = "kafka";
     if (!visit->has_kafka)
         return;
-    if (kafka_survey_open(&visit->services.kafka, fleet, &tour.survey, &err) < 0) {
+    if (kafka_inspector_open(&visit->services.kafka, fleet, &tour.survey, &err) < 0) {
         findings_fail(&visit->findings, &err, CHECK_OPTIONS);
         return;
     }

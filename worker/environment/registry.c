@@ -5,7 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
-#include "shared/unit/ledger.h"
+#include "shared/store/registry_topic.h"
 
 /* A revocation must also reach requests that have waited in the window since before it. */
 #define STALE_AFTER_US 1000000
@@ -69,11 +69,12 @@ static void take(struct publication *publication, void *context)
 static void read_news(struct chore *chore)
 {
     struct registry *registry = CONTAINER_OF(chore, struct registry, read);
-    const struct ledger_source source = { registry->options.fleet, registry->options.trusted };
+    const struct registry_topic_source source = { registry->options.fleet,
+                                                  registry->options.trusted };
     registry->began_us = clock_monotonic_us();
     struct error err;
     registry->failure.code = ERR_NONE;
-    if (ledger_follow(registry->reader, &source, take, registry, &err) < 0)
+    if (registry_topic_follow(registry->reader, &source, take, registry, &err) < 0)
         registry->failure = err;
 }
 
@@ -133,7 +134,7 @@ int registry_open(const struct registry_options *options, struct registry **ret_
         .end.run = end_reading,
         .read = { read_news, &registry->end },
     };
-    if (ledger_open(options->kafka, options->fleet, &registry->reader, err) < 0)
+    if (registry_topic_open(options->kafka, options->fleet, &registry->reader, err) < 0)
         return -1;
     read_news(&registry->read);
     *err = registry->failure;

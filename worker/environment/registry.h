@@ -4,7 +4,7 @@
 #pragma once
 
 #include "shared/crypto/key.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 #include "shared/unit/catalog.h"
 #include "worker/loop/pool.h"
 

@@ -5,7 +5,7 @@
 
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 #include "worker/environment/attestation.h"
 
 struct remote {

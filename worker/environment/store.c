@@ -8,7 +8,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/path.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 #include "worker/sandbox/launcher/scratch.h"
 
 #define BLOCK_BYTES (4 * KIB)

@@ -9,7 +9,6 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/folder.h"
-#include "shared/unit/repository/repository.h"
 
 static int64_t version_of(const struct json *document)
 {

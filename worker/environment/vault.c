@@ -10,7 +10,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/policy/access.h"
-#include "shared/unit/secret_ref.h"
+#include "shared/record/secret_ref.h"
 
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"
 #define OPEN_TRIES 5

@@ -7,10 +7,10 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
+#include "shared/files/tree.h"
 #include "shared/format/base64.h"
-#include "shared/unit/mount.h"
-#include "shared/unit/tree.h"
+#include "shared/record/mount.h"
 #include "worker/files/replica.h"
 #include "worker/files/run_files.h"
 #include "worker/files/spool.h"
@@ -210,7 +210,7 @@ static int write_parcel(struct staging *staging, struct error *err)
         entry_write(out, &(struct entry){ ENTRY_COPY, .path = (char *)".",
                                           .note = (char *)UNIT_FILES_PATH });
     if (supply_deliver(&run_files->supply, &staging->writable, write_portion, out, err) < 0 ||
-        parcel_end(out, NULL, err) < 0)
+        entry_stream_end(out, NULL, err) < 0)
         return -1;
     rewind(out);
     return 0;

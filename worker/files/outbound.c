@@ -4,8 +4,8 @@
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "shared/files/entry_stream.h"
 #include "shared/files/mime.h"
-#include "shared/files/parcel.h"
 #include "shared/format/base64.h"
 #include "shared/record/result.h"
 #include "shared/record/topics.h"
@@ -163,7 +163,7 @@ int outbound_collect(struct run_files *run_files, const struct secrets *secrets,
     if (status < 0)
         return -1;
     json_put_boolean(result, "files_limit_hit",
-                     collection.is_at_limit || text_equal(entry.note, PARCEL_AT_LIMIT));
+                     collection.is_at_limit || text_equal(entry.note, ENTRY_STREAM_AT_LIMIT));
     *err = collection.shortfall;
     return err->code == ERR_NONE ? 0 : -1;
 }

@@ -8,7 +8,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
 #include "worker/files/compressed.h"
 #include "worker/files/replica.h"
 #include "worker/files/run_files.h"
@@ -141,7 +141,7 @@ static int read_snapshot(struct run_files *run_files, const struct secrets *secr
     }
     if (status < 0)
         return -1;
-    if (text_equal(entry.note, PARCEL_AT_LIMIT) ||
+    if (text_equal(entry.note, ENTRY_STREAM_AT_LIMIT) ||
         (git_folders.count > 0 && restore_folders(run_files, &git_folders, all, err) < 0) ||
         all->bytes > run_files->policy->workspace_bytes)
         return too_large(run_files, err);

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
 
 /* Not O_TMPFILE, which some file systems lack. */
 int spool_new(const struct store *store, struct error *err)
@@ -26,7 +26,7 @@ FILE *spool_read(int fd, struct error *err)
 int spool_next(FILE *in, int fd, struct entry *entry, struct blob_store_item *ret_content,
                struct error *err)
 {
-    int status = parcel_next(in, entry, err);
+    int status = entry_stream_next(in, entry, err);
     if (status <= 0 || entry->kind != ENTRY_FILE)
         return status;
 

@@ -8,6 +8,6 @@
 int spool_new(const struct store *store, struct error *err);
 /* Gives a stream that reads one from its start, or NULL. */
 FILE *spool_read(int fd, struct error *err);
-/* As parcel_next(), but passes over a file's content, and tells where in `fd` that lies. */
+/* As entry_stream_next(), but passes over a file's content, and tells where in `fd` that lies. */
 int spool_next(FILE *in, int fd, struct entry *entry, struct blob_store_item *ret_content,
                struct error *err);

@@ -1,7 +1,7 @@
 #include "worker/plan/access.h"
 
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 static void add_mounts(const struct json *mounts, struct plan *plan)
 {
@@ -10,7 +10,7 @@ static void add_mounts(const struct json *mounts, struct plan *plan)
                        mount_mode_of(mount));
 }
 
-void access_add_mounts(const struct order *order, struct plan *plan)
+void access_add_mounts(const struct plan_spec *order, struct plan *plan)
 {
     if (order->unit)
         add_mounts(json_get(order->unit->extras, "mounts"), plan);
@@ -27,7 +27,8 @@ static bool is_reserved(const struct unit *unit, const char *name)
     return text_equal(name, "PATH") || text_after(name, "RUNFLEET_") || text_after(name, "ZEROTH_");
 }
 
-static int add_to_step(const struct order *order, struct strings *environment, struct error *err)
+static int add_to_step(const struct plan_spec *order, struct strings *environment,
+                       struct error *err)
 {
     JSON_FOR_EACH(ref, json_get(order->request->document, "secrets")) {
         const char *name = json_key(ref);
@@ -43,7 +44,7 @@ static int add_to_step(const struct order *order, struct strings *environment, s
     return 0;
 }
 
-int access_add_secrets(const struct order *order, struct plan *plan, struct error *err)
+int access_add_secrets(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < plan->step_count; i++) {
         struct step_spec *step = &plan->steps[i].spec;

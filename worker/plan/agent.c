@@ -7,7 +7,7 @@
 
 #define COMPLAINT_SHOWN_BYTES_MAX 400
 
-static struct json *describe_secrets(const struct order *order)
+static struct json *describe_secrets(const struct plan_spec *order)
 {
     AUTO_STRINGS struct strings secrets = { 0 };
     access_list_secrets(order->request, order->unit, &secrets);
@@ -20,7 +20,7 @@ static struct json *describe_secrets(const struct order *order)
     return values;
 }
 
-int agent_write_input(const struct order *order, struct buffer *stdin_bytes, struct error *err)
+int agent_write_input(const struct plan_spec *order, struct buffer *stdin_bytes, struct error *err)
 {
     const struct request *request = order->request;
     if (json_get(request->input, "_secrets") || json_get(request->input, "_workspace"))

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/record/mount.h"
 #include "shared/record/result.h"
-#include "shared/unit/mount.h"
 #include "worker/plan/variables.h"
 #include "worker/plan/verdict.h"
 
@@ -21,7 +21,7 @@ void blocks_add_script(struct plan *plan, enum language language, size_t index, 
     json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, name, "/tmp")->input, code);
 }
 
-struct step *blocks_add_command(const struct order *order, struct plan *plan,
+struct step *blocks_add_command(const struct plan_spec *order, struct plan *plan,
                                 enum language language, size_t index, const char *directory)
 {
     AUTO_FREE char *name = script_name(language, index);
@@ -38,7 +38,7 @@ struct step *blocks_add_command(const struct order *order, struct plan *plan,
     return step;
 }
 
-int blocks_compile(const struct order *order, struct plan *plan, struct error *err)
+int blocks_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     if (code_blocks(order->request->body, &plan->blocks, err) < 0)
         return -1;

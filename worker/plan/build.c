@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "shared/base/path.h"
-#include "shared/unit/mount.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
+#include "shared/record/mount.h"
 #include "worker/plan/container.h"
 #include "worker/plan/python.h"
 #include "worker/plan/runtimes.h"

@@ -6,8 +6,7 @@
 #include "shared/base/path.h"
 #include "shared/policy/admission.h"
 #include "shared/record/large.h"
-#include "shared/unit/mount.h"
-#include "shared/unit/repository/repository.h"
+#include "shared/record/mount.h"
 #include "worker/plan/access.h"
 #include "worker/plan/agent.h"
 #include "worker/plan/blocks.h"
@@ -24,7 +23,7 @@
 
 #define INLINE_FILE_NAME "main.py"
 
-static int compile_exec(const struct order *order, struct plan *plan, struct error *err)
+static int compile_exec(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     const struct request *request = order->request;
     const char *cwd = json_get_string(request->body, "cwd");
@@ -76,7 +75,7 @@ static struct strings add_program(const struct manifest *manifest, const char *d
     return argv;
 }
 
-static int compile_unit(const struct order *order, struct plan *plan, struct error *err)
+static int compile_unit(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     const struct manifest *manifest = order->unit->manifest;
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
@@ -118,7 +117,7 @@ static bool is_stated(const struct json *value)
     return value && json_type(value) != JSON_NULL;
 }
 
-static bool requires_hard_isolation(const struct order *order)
+static bool requires_hard_isolation(const struct plan_spec *order)
 {
     const struct unit *unit = order->unit;
     for (int i = 0; i < LIMIT_COUNT; i++)
@@ -130,7 +129,7 @@ static bool requires_hard_isolation(const struct order *order)
             is_stated(json_at(unit->manifest->document, "/resource_limits/network_access")));
 }
 
-static int64_t demands_of(const struct order *order)
+static int64_t demands_of(const struct plan_spec *order)
 {
     const struct manifest *manifest = order->unit ? order->unit->manifest : NULL;
     bool is_foreign = manifest ? manifest->mode == MODE_INLINE || manifest->mode == MODE_REPOSITORY
@@ -140,14 +139,14 @@ static int64_t demands_of(const struct order *order)
 }
 
 /* A request cannot give a unit more than its manifest asks for. */
-static bool wants_network(const struct order *order)
+static bool wants_network(const struct plan_spec *order)
 {
     if (order->request->kind != KIND_UNIT)
         return order->request->asks_for_network;
     return unit_wants_network(order->unit) && !order->request->refuses_network;
 }
 
-static int compile_program(const struct order *order, struct plan *plan, struct error *err)
+static int compile_program(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     if (order->unit)
         return compile_unit(order, plan, err);
@@ -192,7 +191,7 @@ static int check_sizes(const struct plan *plan, struct error *err)
     return 0;
 }
 
-int plan_compile(const struct order *order, struct plan *plan, struct error *err)
+int plan_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     const struct unit *unit = order->unit;
     struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },

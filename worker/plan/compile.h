@@ -6,7 +6,7 @@
 #include "worker/plan/plan.h"
 #include "worker/plan/secrets.h"
 
-struct order {
+struct plan_spec {
     const struct request *request;
     const struct unit *unit; /* NULL for `exec`, `code` and `tool`. */
     const struct policy *policy;
@@ -22,7 +22,7 @@ struct order {
 };
 
 /* Whatever it returns, plan_done() follows. Every error means that the request is rejected. */
-int plan_compile(const struct order *order, struct plan *plan, struct error *err);
+int plan_compile(const struct plan_spec *order, struct plan *plan, struct error *err);
 
 /* Known only once the receipt is claimed. */
 void plan_set_attempt(struct plan *plan, int64_t attempt);

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
-#include "shared/unit/container.h"
-#include "shared/unit/mount.h"
+#include "shared/policy/container_grants.h"
+#include "shared/record/mount.h"
 
 const struct json *container_of(const struct unit *unit, const struct policy *policy)
 {
@@ -49,7 +49,7 @@ static void add_variables(const struct json *options, struct plan *plan)
 }
 
 /* `memory` and `cpus` count as limits that the unit states. */
-static void set_limits(const struct order *order, const struct json *options, struct plan *plan)
+static void set_limits(const struct plan_spec *order, const struct json *options, struct plan *plan)
 {
     const struct limits none = { 0 };
     struct limits stated = order->unit ? order->unit->limits : none;
@@ -81,7 +81,7 @@ static void set_directory(const char *workdir, struct plan *plan)
     }
 }
 
-int container_compile(const struct order *order, struct plan *plan, struct error *err)
+int container_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     const struct json *options = container_of(order->unit, order->policy);
     if (!options && order->has_containers)

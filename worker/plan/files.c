@@ -8,7 +8,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/listing.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 #define MOVING_TIMEOUT_MS (600 * MS_PER_SECOND)
 
@@ -39,7 +39,7 @@ char *files_host_mount_point(size_t index)
     return string_format("/tmp/.runfleet/%zu", index);
 }
 
-static void mount_file(const struct order *order, const struct file_order *file, size_t index,
+static void mount_file(const struct plan_spec *order, const struct file_order *file, size_t index,
                        struct plan *plan)
 {
     AUTO_FREE char *target =
@@ -60,7 +60,7 @@ static struct step *add_mover(struct plan *plan, enum step_kind kind, int64_t fi
     return step;
 }
 
-int files_compile_in(const struct order *order, struct plan *plan, struct error *err)
+int files_compile_in(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     const struct staged_files *staged_files = order->staged_files;
     const char *workspace = order->request->workspace;
@@ -124,7 +124,7 @@ static void leave_out(struct plan *plan, const char *path, bool is_mount, struct
     files_add_scaffold(plan, parent);
 }
 
-static void add_snapshot(const struct order *order, struct plan *plan)
+static void add_snapshot(const struct plan_spec *order, struct plan *plan)
 {
     struct step *step = add_mover(plan, STEP_SNAPSHOT, order->policy->workspace_bytes);
     step->output_fd = order->staged_files->snapshot_fd;
@@ -154,7 +154,7 @@ static int check_overlaps(const struct strings *targets, struct error *err)
     return 0;
 }
 
-int files_compile_out(const struct order *order, struct plan *plan, struct error *err)
+int files_compile_out(const struct plan_spec *order, struct plan *plan, struct error *err)
 {
     if (!order->staged_files)
         return 0;

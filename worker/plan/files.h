@@ -28,8 +28,8 @@ int64_t files_snapshot_limit(const struct policy *policy);
 char *files_host_mount_point(size_t index);
 
 /* The first comes before all other steps and mounts, and the second after them. */
-int files_compile_in(const struct order *order, struct plan *plan, struct error *err);
-int files_compile_out(const struct order *order, struct plan *plan, struct error *err);
+int files_compile_in(const struct plan_spec *order, struct plan *plan, struct error *err);
+int files_compile_out(const struct plan_spec *order, struct plan *plan, struct error *err);
 
 /* Notes that the plan makes this folder for its own needs, so that it is not saved while empty. */
 void files_add_scaffold(struct plan *plan, const char *folder);

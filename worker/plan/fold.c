@@ -4,7 +4,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 /* A step of its own would make its directory, so that must be the command's or one that exists. */
 static bool suits(const struct step *step, const struct step_spec *command)

@@ -7,7 +7,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 #include "worker/plan/files.h"
 
 #define RUNS_FOLDER "runs"
@@ -49,7 +49,7 @@ static bool program_names(const struct request *request, const char *variable)
 }
 
 /* A file of the request needs no such test, as the folders that lead to it are made with it. */
-static bool is_collected_from(const struct order *order, const char *folder)
+static bool is_collected_from(const struct plan_spec *order, const char *folder)
 {
     const struct collect_order *collect = order->staged_files ? order->staged_files->collect : NULL;
     for (size_t i = 0; collect && i < collect->globs.count; i++) {
@@ -75,7 +75,7 @@ static void make_folder(struct plan *plan, const char *folder)
 
 /* Sets the variable, and gives whether the program reaches the folder by it. It does not if the
  * variable was set already, and so names another. */
-static bool name_folder(const struct order *order, struct plan *plan, const char *variable,
+static bool name_folder(const struct plan_spec *order, struct plan *plan, const char *variable,
                         const char *folder)
 {
     if (strings_variable(&plan->steps[plan->main_step].spec.environment, variable))
@@ -86,7 +86,7 @@ static bool name_folder(const struct order *order, struct plan *plan, const char
     return *folder && program_names(order->request, variable);
 }
 
-static void add_run_folder(const struct order *order, struct plan *plan)
+static void add_run_folder(const struct plan_spec *order, struct plan *plan)
 {
     /* Nothing would ever remove it from a folder of the host. */
     bool is_apart = policy_pinned_folder(order->policy, order->request->workspace) != NULL;
@@ -106,7 +106,7 @@ static void add_run_folder(const struct order *order, struct plan *plan)
         make_folder(plan, buffer_text(&own));
 }
 
-void layout_add(const struct order *order, struct plan *plan)
+void layout_add(const struct plan_spec *order, struct plan *plan)
 {
     static const struct {
         const char *variable, *folder;

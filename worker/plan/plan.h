@@ -2,8 +2,8 @@
  * another. An outcome is what came of it. */
 #pragma once
 
+#include "shared/record/mount.h"
 #include "shared/record/request.h"
-#include "shared/unit/mount.h"
 #include "worker/sandbox/protocol.h"
 
 /* How much of a command's standard output, and of its standard error, is kept. */

@@ -4,8 +4,8 @@
 
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
+#include "shared/record/mount.h"
 #include "shared/unit/dependencies.h"
-#include "shared/unit/mount.h"
 
 #define VENV WORKSPACE_PATH "/.runfleet/venv"
 #define VENV_PYTHON VENV "/bin/python3"

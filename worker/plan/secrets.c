@@ -7,7 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
 #include "shared/format/escape.h"
-#include "shared/unit/secret_ref.h"
+#include "shared/record/secret_ref.h"
 
 /* Only a secret that repeats itself, in a text that does too, needs more steps. */
 #define STEPS_PER_BYTE 16

@@ -7,9 +7,9 @@
 #include "shared/base/text.h"
 #include "shared/policy/admission.h"
 #include "shared/record/files.h"
+#include "shared/record/mount.h"
 #include "shared/record/result.h"
 #include "shared/record/tool.h"
-#include "shared/unit/mount.h"
 #include "worker/plan/blocks.h"
 #include "worker/plan/excerpt.h"
 #include "worker/plan/variables.h"
@@ -26,7 +26,7 @@ static void add_cwd_check(const char *path, struct plan *plan)
         strings_add(&step->spec.argv, "-1");
 }
 
-static void compile_command(const struct order *order, const char *path, struct plan *plan)
+static void compile_command(const struct plan_spec *order, const char *path, struct plan *plan)
 {
     const struct json *arguments = json_get(order->request->body, "arguments");
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, path);
@@ -78,7 +78,7 @@ static void compile_helper(const struct json *call, const char *path, struct pla
         json_add_bytes_to(&step->input, json_get_string(arguments, "content"));
 }
 
-void tools_compile(const struct order *order, struct plan *plan)
+void tools_compile(const struct plan_spec *order, struct plan *plan)
 {
     const struct json *call = order->request->body;
     AUTO_FREE char *path = tool_path(call);

@@ -4,7 +4,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 static int check_outside(const char *path, const char *shown, const char *to_whom,
                          struct error *err)

@@ -4,7 +4,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/container.h"
+#include "shared/policy/container_grants.h"
 
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {

@@ -1,7 +1,7 @@
 #include "worker/process/services.h"
 
 #include "shared/base/clock.h"
-#include "shared/receipt/lifetime.h"
+#include "shared/store/receipt/lifetime.h"
 
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
 {

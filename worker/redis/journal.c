@@ -10,9 +10,9 @@
 #include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
-#include "shared/receipt/output_contract.h"
 #include "shared/record/presence.h"
 #include "shared/record/pulse.h"
+#include "shared/store/receipt/output_contract.h"
 #include "worker/core/notes.h"
 
 #define HANDOVER_LIFETIME_MS "2592000000" /* 30 days */

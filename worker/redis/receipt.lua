@@ -1,7 +1,7 @@
 -- Every change that a worker makes to a receipt, for several calls. A script that fails is not
 -- rolled back, so each path checks first and writes last; a call that fails between its writes is
 -- repeated. Results are opaque strings here, as Lua would change their numbers.
--- shared/receipt/continuity.lua goes in front of this.
+-- shared/store/receipt/continuity.lua goes in front of this.
 --
 --   state          claimed, started, retrying, completed, ambiguous or permitted
 --   owner, run_id  of the last claim

@@ -5,9 +5,9 @@
 #include "shared/audit/entry.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
-#include "shared/receipt/bookmark.h"
-#include "shared/receipt/key.h"
 #include "shared/record/topics.h"
+#include "shared/store/receipt/bookmark.h"
+#include "shared/store/receipt/key.h"
 
 /* Of each partition. */
 #define SPOT_CHECK_RECORDS 1000

@@ -3,7 +3,7 @@
  * the audit trail: a Redis that has gone back in time lacks those first. */
 #pragma once
 
-#include "shared/receipt/epoch.h"
+#include "shared/store/receipt/epoch.h"
 
 /* Returns 1 if Redis lacks one of them, and 0 if not. Blocks. */
 int spot_check_finds_loss(const struct epoch_homes *homes, struct error *err);

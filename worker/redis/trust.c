@@ -9,8 +9,8 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/kafka/ends.h"
-#include "shared/receipt/mend.h"
 #include "shared/record/topics.h"
+#include "shared/store/receipt/mend.h"
 #include "worker/redis/server_checks.h"
 #include "worker/redis/spot_check.h"
 

@@ -4,7 +4,7 @@
 
 #include "shared/crypto/key.h"
 #include "shared/policy/policy.h"
-#include "shared/receipt/bookmark.h"
+#include "shared/store/receipt/bookmark.h"
 
 struct trust;
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "shared/base/peers.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 #include "shared/redis/address.h"
 
 /* `once` may have none, and a service has checked these options before. */

@@ -30,7 +30,7 @@ struct server_watch {
     int patience_ms;
     struct strings configured;
     struct server_sources sources;
-    struct kafka_survey *kafka;
+    struct kafka_inspector *kafka;
     struct strings unresolved; /* The names that had no address in the last survey. */
 };
 
@@ -107,7 +107,7 @@ static void take_survey(struct chore *chore)
     strings_add_all(&survey.names, &watch->configured);
     look_up_new_names(&survey);
     if (watch->kafka && !watch->is_ending)
-        kafka_survey_brokers(watch->kafka, watch->patience_ms, &survey.names);
+        kafka_inspector_brokers(watch->kafka, watch->patience_ms, &survey.names);
     look_up_new_names(&survey);
     for (size_t i = 0; i < ARRAY_LENGTH(sources->redis) && !watch->is_ending; i++) {
         if (sources->redis[i] && !repeats_a_url(sources, i))
@@ -163,7 +163,7 @@ int server_watch_start(struct server_watch *watch, struct loop *loop, struct san
     watch->patience_ms = FIRST_PATIENCE_MS;
     if (pool_new(loop, 1, &watch->pool, err) < 0 ||
         (sources->kafka &&
-         kafka_survey_open(sources->kafka, sources->group, &watch->kafka, err) < 0))
+         kafka_inspector_open(sources->kafka, sources->group, &watch->kafka, err) < 0))
         return -1;
     if (sources->kafka) /* Otherwise there are only the names that were just looked up. */
         take_survey(&watch->chore);
@@ -182,7 +182,7 @@ void server_watch_free(struct server_watch *watch)
     peers_watch(-1);
     task_cancel(&watch->due);
     task_cancel(&watch->surveyed);
-    kafka_survey_free(watch->kafka);
+    kafka_inspector_free(watch->kafka);
     fd_close(&watch->wake.fd);
     strings_done(&watch->known);
     strings_done(&watch->configured);

@@ -4,7 +4,7 @@
  * a URL may hold a password. */
 #pragma once
 
-#include "shared/kafka/survey.h"
+#include "shared/kafka/inspector.h"
 #include "shared/redis/address.h"
 #include "worker/executor/sandbox.h"
 #include "worker/loop/pool.h"

@@ -5,7 +5,7 @@
 #include "producer/client/audit/starts.h"
 #include "shared/audit/verify.h"
 #include "shared/base/map.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 #include "shared/policy/policy.h"
 
 /* Zeroed, it is empty. */

@@ -11,7 +11,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/place.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 
 /* Folders and links are written as the files between them arrive, so all come in their order. */
 struct extraction {

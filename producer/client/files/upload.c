@@ -11,9 +11,9 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/glob.h"
+#include "shared/files/tree.h"
 #include "shared/files/walk.h"
 #include "shared/format/base64.h"
-#include "shared/unit/tree.h"
 
 #define INLINE_BYTES_MAX (64 * KIB)
 #define SPOOLED_BYTES_MAX (4096 * MIB)

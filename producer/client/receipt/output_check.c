@@ -6,10 +6,10 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/receipt/output_contract.h"
 #include "shared/record/request.h"
+#include "shared/store/receipt/output_contract.h"
+#include "shared/store/registry_topic.h"
 #include "shared/unit/folder.h"
-#include "shared/unit/ledger.h"
 
 struct search {
     const char *unit_id;
@@ -115,11 +115,11 @@ static int search_registry(struct search *search, const struct settings *setting
     AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
     if (keyring_load(&trusted, settings_list(settings, SETTING_TRUST), err) < 0)
         return -1;
-    const struct ledger_source source = { settings_text(settings, SETTING_FLEET),
-                                          trusted.count > 0 ? &trusted : NULL };
-    if (ledger_open(kafka, source.fleet, &reader, err) < 0)
+    const struct registry_topic_source source = { settings_text(settings, SETTING_FLEET),
+                                                  trusted.count > 0 ? &trusted : NULL };
+    if (registry_topic_open(kafka, source.fleet, &reader, err) < 0)
         return -1;
-    return ledger_follow(reader, &source, consider_publication, search, err);
+    return registry_topic_follow(reader, &source, consider_publication, search, err);
 }
 
 static int find_unit(struct search *search, const struct settings *settings,

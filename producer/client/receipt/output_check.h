@@ -3,7 +3,7 @@
 #pragma once
 
 #include "producer/client/receipt/receipt_client.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 /* A command that checks an output takes these, and --unit. */
 #define OUTPUT_CHECK_SETTINGS SETTING_UNITS, SETTING_TRUST

@@ -8,8 +8,8 @@
 #include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
-#include "shared/receipt/key.h"
 #include "shared/redis/scan.h"
+#include "shared/store/receipt/key.h"
 
 EMBED_TEXT(operator_script, "producer/client/receipt/receipt_client.lua");
 

@@ -1,7 +1,7 @@
 #include "producer/client/registry/difference.h"
 
 #include "shared/base/text.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 
 #define NAMED_MAX 4
 

@@ -38,13 +38,14 @@ void registry_client_done(struct registry_client *registry)
 
 int registry_client_read(struct registry_client *registry, struct error *err)
 {
-    const struct ledger_source source = { registry->publisher.fleet, registry->releases.is_checked
-                                                                         ? &registry->trusted
-                                                                         : NULL };
+    const struct registry_topic_source source = { registry->publisher.fleet,
+                                                  registry->releases.is_checked ? &registry->trusted
+                                                                                : NULL };
     if (!registry->reader &&
-        ledger_open(&registry->kafka, source.fleet, &registry->reader, err) < 0)
+        registry_topic_open(&registry->kafka, source.fleet, &registry->reader, err) < 0)
         return -1;
-    return ledger_follow(registry->reader, &source, releases_take, &registry->releases, err);
+    return registry_topic_follow(registry->reader, &source, releases_take, &registry->releases,
+                                 err);
 }
 
 int registry_client_append(struct registry_client *registry, const char *unit_id,

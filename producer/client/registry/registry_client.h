@@ -3,7 +3,7 @@
 
 #include "producer/client/registry/releases.h"
 #include "shared/settings/command.h"
-#include "shared/unit/ledger.h"
+#include "shared/store/registry_topic.h"
 
 #define REGISTRY_SETTINGS SETTING_TRUST, KAFKA_SETTINGS, SETTING_JSON
 

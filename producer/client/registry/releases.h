@@ -12,7 +12,7 @@ struct releases {
     bool is_checked;
 };
 
-/* Owns the publication. Fits ledger_follow(). */
+/* Owns the publication. Fits registry_topic_follow(). */
 void releases_take(struct publication *publication, void *releases);
 void releases_done(struct releases *releases);
 

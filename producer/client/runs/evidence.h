@@ -2,7 +2,7 @@
 #pragma once
 
 #include "shared/format/json.h"
-#include "shared/kafka/record.h"
+#include "shared/kafka/options.h"
 
 /* The best that one source has had so far. */
 struct sighting {

@@ -5,13 +5,13 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/format/table.h"
 #include "shared/record/context.h"
 #include "shared/record/deferred.h"
 #include "shared/record/large.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 #include "shared/record/topics.h"
+#include "shared/settings/output_table.h"
 
 #define UNDER_WAY_MAX 10000
 #define UNDER_WAY_BYTES_MAX (32 * MIB)
@@ -81,7 +81,7 @@ void sender_done(struct sender *sender)
     progress_clear(&sender->progress);
     kafka_writer_free(sender->writer);
     kafka_reader_free(sender->results);
-    kafka_survey_free(sender->survey);
+    kafka_inspector_free(sender->survey);
     kafka_options_done(&sender->kafka);
     map_done(&sender->awaited);
     free(sender->requests);
@@ -250,11 +250,12 @@ static bool find_all_committed(struct sender *sender)
     AUTO_FREE int64_t *committed = NULL;
     int32_t count = 0;
     struct error err;
-    if ((!sender->survey && kafka_survey_open(&sender->kafka, group, &sender->survey, &err) < 0) ||
-        kafka_survey_committed(sender->survey, sender->route->topic, &committed, &count, &err) <
+    if ((!sender->survey &&
+         kafka_inspector_open(&sender->kafka, group, &sender->survey, &err) < 0) ||
+        kafka_inspector_committed(sender->survey, sender->route->topic, &committed, &count, &err) <
             0) {
         log_debug("%s", err.message);
-        if (sender->survey && kafka_survey_is_denied(sender->survey))
+        if (sender->survey && kafka_inspector_is_denied(sender->survey))
             sender->survey_ms = INT64_MAX;
         return false;
     }

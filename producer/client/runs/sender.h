@@ -3,8 +3,8 @@
 
 #include "producer/options/route_flags.h"
 #include "producer/request/batch.h"
+#include "shared/kafka/inspector.h"
 #include "shared/kafka/reader.h"
-#include "shared/kafka/survey.h"
 #include "shared/kafka/writer.h"
 #include "shared/record/topics.h"
 #include "shared/settings/command.h"
@@ -33,13 +33,13 @@ struct sender {
 
     struct map awaited; /* Errands, by where their records lie. */
     int64_t sent_ms;
-    int64_t probe_ms;            /* When Kafka is next asked why no result comes. */
-    struct kafka_wait outage;    /* Since it last answered. */
-    struct kafka_survey *survey; /* Of the workers' group. Opened once a wait gets long. */
-    int64_t survey_ms;           /* When that is next asked. */
-    bool are_all_committed;      /* Every result that will ever come lies before the noted ends. */
-    bool is_running;      /* May be set: a run is known to be under way, so nothing is asked. */
-    bool knows_of_worker; /* Until then, a long silence gets a hint. */
+    int64_t probe_ms;               /* When Kafka is next asked why no result comes. */
+    struct kafka_wait outage;       /* Since it last answered. */
+    struct kafka_inspector *survey; /* Of the workers' group. Opened once a wait gets long. */
+    int64_t survey_ms;              /* When that is next asked. */
+    bool are_all_committed; /* Every result that will ever come lies before the noted ends. */
+    bool is_running;        /* May be set: a run is known to be under way, so nothing is asked. */
+    bool knows_of_worker;   /* Until then, a long silence gets a hint. */
     const char *more_to_check; /* May be set, to end that hint. */
 };
 

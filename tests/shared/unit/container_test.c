@@ -1,4 +1,4 @@
-#include "shared/unit/container.h"
+#include "shared/policy/container_grants.h"
 
 #include "tests/support/test.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "shared/base/text.h"
-#include "shared/unit/container.h"
+#include "shared/policy/container_grants.h"
 
 static int refuse_as_strict(const char *what, struct error *err)
 {

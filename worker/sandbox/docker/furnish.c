@@ -10,7 +10,7 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/path.h"
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
 
 #define LOOK_PATIENCE_MS (60 * MS_PER_SECOND)
 #define COPY_TIMEOUT_MS (300 * MS_PER_SECOND)
@@ -51,7 +51,7 @@ static enum walk_answer pack_visited(const struct entry *entry, int parent_fd, c
     AUTO_FREE char *path = path_join(WORKSPACE_PATH, entry->path);
     return layout_hides(packing->layout, path)
                ? WALK_AROUND
-               : parcel_add_visited(entry, parent_fd, name, packing->out, err);
+               : entry_stream_add_visited(entry, parent_fd, name, packing->out, err);
 }
 
 /* In a process of its own, as making a parcel blocks. */
@@ -62,7 +62,7 @@ static _Noreturn void pack(const struct layout *layout, int fd)
     if (!packing.out)
         _exit(EXIT_FAILED);
     if ((walk(layout->tree.fd, ".", ".", pack_visited, &packing, &err) < 0 ||
-         parcel_end(packing.out, NULL, &err) < 0) &&
+         entry_stream_end(packing.out, NULL, &err) < 0) &&
         !ferror(packing.out))
         log_warning("%s", err.message);
     _exit(EXIT_OK);

@@ -6,8 +6,8 @@
 #include "shared/base/file.h"
 #include "shared/base/map.h"
 #include "shared/base/text.h"
+#include "shared/files/entry_stream.h"
 #include "shared/files/glob.h"
-#include "shared/files/parcel.h"
 #include "worker/sandbox/guest/helper.h"
 
 struct gathering {
@@ -47,8 +47,8 @@ static int add_match(struct gathering *gathering, const struct entry *found, str
         return 0;
     room[GATHER_FILES]--;
     if (!is_file)
-        return parcel_add(gathering->out, &(struct entry){ ENTRY_LINK, .path = found->path }, -1,
-                          err);
+        return entry_stream_add(gathering->out, &(struct entry){ ENTRY_LINK, .path = found->path },
+                                -1, err);
 
     AUTO_FREE char *whole_size = string_format("%" PRId64, (int64_t)status.st_size);
     const struct entry entry = {
@@ -59,7 +59,7 @@ static int add_match(struct gathering *gathering, const struct entry *found, str
         .note = whole_size,
     };
     room[GATHER_TOTAL_BYTES] -= entry.size;
-    return parcel_add(gathering->out, &entry, fd, err);
+    return entry_stream_add(gathering->out, &entry, fd, err);
 }
 
 static enum walk_answer visit(const struct entry *entry, int parent_fd, const char *name,
@@ -88,5 +88,7 @@ int helper_gather(const struct strings *argv, struct error *err)
             status = walk(AT_FDCWD, ".", ".", visit, &gathering, err);
     }
     map_done(&gathering.seen);
-    return status < 0 ? -1 : parcel_end(out, gathering.is_full ? PARCEL_AT_LIMIT : NULL, err);
+    return status < 0
+               ? -1
+               : entry_stream_end(out, gathering.is_full ? ENTRY_STREAM_AT_LIMIT : NULL, err);
 }

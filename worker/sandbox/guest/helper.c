@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "shared/unit/tree.h"
+#include "shared/files/tree.h"
 
 /* Each page of the chunk is a fault, and most files here are small. */
 static int copy(int from_fd, int to_fd)

@@ -6,7 +6,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/path.h"
-#include "shared/files/parcel.h"
+#include "shared/files/entry_stream.h"
 #include "shared/files/place.h"
 #include "worker/sandbox/guest/helper.h"
 
@@ -82,7 +82,7 @@ static int put_entry(struct placement *placement, FILE *in, struct entry *entry,
     if (entry->kind != ENTRY_FILE)
         return place_entry(placement, entry, err);
     AUTO_CLOSE int fd = place_file(placement, entry, err);
-    if (fd < 0 || parcel_copy_content(in, entry, fd, err) < 0)
+    if (fd < 0 || entry_stream_copy_content(in, entry, fd, err) < 0)
         return -1;
     return place_seal(placement, entry, fd, err);
 }
@@ -102,7 +102,7 @@ int helper_put(struct error *err)
     if (!in)
         return error_errno(err, ERR_SYSTEM, "read the files");
     int status;
-    while ((status = parcel_next(in, &entry, err)) > 0)
+    while ((status = entry_stream_next(in, &entry, err)) > 0)
         if (put_entry(&placement, in, &entry, err) < 0)
             return explain(err);
     return status < 0 ? -1 : placement_finish(&placement, err);

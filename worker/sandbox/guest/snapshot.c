@@ -7,8 +7,8 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/files/parcel.h"
-#include "shared/unit/mount.h"
+#include "shared/files/entry_stream.h"
+#include "shared/record/mount.h"
 #include "worker/sandbox/guest/helper.h"
 
 struct snapshot {
@@ -74,7 +74,7 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
     entry.mode |= entry.kind == ENTRY_FOLDER ? S_IRUSR | S_IXUSR : S_IRUSR;
     if (entry.mode != found->mode && fchmodat(parent_fd, name, entry.mode, 0) < 0)
         return error_errno(err, ERR_SYSTEM, "make %.300s readable", entry.path);
-    return parcel_add_visited(&entry, parent_fd, name, snapshot->out, err);
+    return entry_stream_add_visited(&entry, parent_fd, name, snapshot->out, err);
 }
 
 /* One that has moved with its folder would be saved, in place of what lies beneath it. */
@@ -121,7 +121,7 @@ int helper_snapshot(const struct strings *argv, const struct strings *touched, s
     struct snapshot snapshot = { out, argv, touched, unit_fd, .entries_left = ENTRIES_MAX };
     text_to_integer(argv->items[0], &snapshot.bytes_left);
     if (check_mounts(argv, err) == 0 && add_all(&snapshot, err) == 0)
-        return parcel_end(out, NULL, err);
+        return entry_stream_end(out, NULL, err);
     bool is_at_limit = snapshot.bytes_left < 0 || snapshot.entries_left < 0;
-    return is_at_limit ? parcel_end(out, PARCEL_AT_LIMIT, err) : -1;
+    return is_at_limit ? entry_stream_end(out, ENTRY_STREAM_AT_LIMIT, err) : -1;
 }

@@ -10,7 +10,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 #include "worker/sandbox/launcher/git_config.h"
 
 static int make_own(const char *path, const struct identity *identity)

@@ -8,7 +8,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 
 #define SHOWN_PATHS_MAX 64
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "shared/policy/allowlist.h"
-#include "shared/unit/mount.h"
+#include "shared/record/mount.h"
 #include "worker/sandbox/protocol.h"
 
 /* Of one mount: the names that are searched for blocked ones, and those that are found. */

@@ -1,0 +1,47 @@
+/* A Kafka record, and what became of one that was sent, as plain data that needs no client. */
+#pragma once
+
+#include <stdint.h>
+
+#include "shared/base/buffer.h"
+
+#define KAFKA_ANY_PARTITION (-1)
+
+/* The offsets from `first` up to, and without, `end`. */
+struct kafka_range {
+    int64_t first, end;
+};
+
+struct kafka_header {
+    const char *name;
+    struct slice value;
+};
+
+/* A slice whose `data` is NULL is Kafka's null. */
+struct kafka_record {
+    const char *topic;
+    int32_t partition;
+    int64_t offset;
+    int64_t timestamp_ms;
+    struct slice key;
+    struct slice value;
+    const struct kafka_header *headers;
+    size_t header_count;
+};
+
+enum delivery_outcome {
+    DELIVERY_ACKNOWLEDGED,
+    DELIVERY_FAILED, /* An outage, or a missing topic or ACL: the same record may pass later. */
+    /* The same batch would be refused again. Any record in it may be the cause. */
+    DELIVERY_TOO_LARGE,
+    DELIVERY_INVALID, /* Such as a record without a key, on a compacted topic. */
+    DELIVERY_REFUSED, /* For another lasting cause, such as a timestamp. */
+};
+
+/* Copies a record and all that it points to into one block, which free() releases. */
+struct kafka_record *kafka_record_copy(const struct kafka_record *record);
+/* The size of that block. */
+size_t kafka_record_bytes(const struct kafka_record *record);
+
+/* The value of the last header of that name, or null. */
+struct slice kafka_record_header(const struct kafka_record *record, const char *name);
