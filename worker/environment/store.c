@@ -9,7 +9,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/files/tree.h"
-#include "worker/sandbox/launcher/scratch.h"
+#include "worker/sandbox/scratch.h"
 
 #define BLOCK_BYTES (4 * KIB)
 

@@ -163,9 +163,9 @@ struct step_spec {
     char *directory; /* Absolute. Under /workspace it is made if it is missing. */
     int64_t timeout_ms;
     int64_t is_last;
-    struct strings folders; /* Made beneath /workspace first, where that is possible. */
+    struct strings folders;        /* Made beneath /workspace first, where that is possible. */
     struct terminal_size terminal; /* With 0 rows it has none. */
-    int64_t output_bytes;   /* The most that a backend may write to a regular file for it. */
+    int64_t output_bytes;          /* The most that a backend may write to a regular file for it. */
     /* Files that a command's process writes before its program runs: a path, its content, and so
      * on. A container is sent none. */
     struct strings texts;

@@ -35,8 +35,8 @@ enum frame_type {
     FRAME_OUTPUT = 1, /* These two have the Engine API's numbers. */
     FRAME_ERRORS = 2,
     FRAME_HELLO,   /* A struct guest_hello. */
-    FRAME_LOOK,    /* Paths, each ended by NUL. */
-    FRAME_SIGHTS,  /* A struct sight for each. */
+    FRAME_INSPECT, /* Paths, each ended by NUL. */
+    FRAME_MOUNTS,  /* A struct mount_status for each. */
     FRAME_SPAWN,   /* That message of protocol.h, without its descriptors. */
     FRAME_MESSAGE, /* SIGNAL or RESIZE. */
     FRAME_INPUT,   /* An empty one ends the input. */
@@ -53,7 +53,7 @@ struct guest_hello {
     uint64_t network_namespace; /* Its inode. */
 };
 
-struct sight {
+struct mount_status {
     uint64_t device, inode;
     int64_t file_system; /* Its magic number, or 0 if the path cannot be seen. */
     int64_t is_read_only, can_write;

@@ -6,16 +6,16 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "worker/sandbox/backend.h"
-#include "worker/sandbox/docker/board.h"
+#include "worker/sandbox/dispatcher.h"
+#include "worker/sandbox/docker/lock_file.h"
 #include "worker/sandbox/docker/owner.h"
-#include "worker/sandbox/launcher/usher.h"
 
 static void helper_done(struct helper *helper)
 {
     api_done(&helper->api);
     denied_ranges_done(&helper->denied);
     free(helper->owner);
-    fd_close(&helper->board_fd);
+    fd_close(&helper->locks_fd);
 }
 
 static void serve_slot(const void *helper, int socket_fd)
@@ -33,11 +33,11 @@ static int reach_engine(struct helper *helper, const char *url, struct error *er
         }
         return -1;
     }
-    if (charter_check_engine(&helper->terms, &helper->api, err) < 0)
+    if (container_config_check_engine(&helper->rules, &helper->api, err) < 0)
         return -1;
     struct error obstacle;
-    const struct charter plain = { .has_filtered_network = helper->terms.grants_network };
-    if (charter_check_network(&helper->terms, &plain, &helper->api, &obstacle) < 0)
+    const struct container_config plain = { .has_filtered_network = helper->rules.grants_network };
+    if (container_config_check_network(&helper->rules, &plain, &helper->api, &obstacle) < 0)
         log_warning("runs with `network: true` will be rejected: %s", obstacle.message);
     owner_sweep(&helper->api, helper->owner, false);
     return 0;
@@ -46,7 +46,7 @@ static int reach_engine(struct helper *helper, const char *url, struct error *er
 static void clean_up(const struct helper *helper)
 {
     AUTO_STRINGS struct strings urls = { 0 };
-    board_list_engines(helper->board_fd, &urls);
+    lock_file_list_engines(helper->locks_fd, &urls);
     for (size_t i = 0; i < urls.count; i++) {
         DONE(api_done) struct api api;
         struct error err;
@@ -60,30 +60,30 @@ static void clean_up(const struct helper *helper)
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     const char *trees_path = operands->items[0];
-    if (!usher_has_worker())
+    if (!dispatcher_has_worker())
         return error_set(err, ERR_USAGE, "only a worker starts this; give it --backend docker");
     DONE(allowlist_done) struct allowlist mounts = { 0 };
     DONE(helper_done) struct helper helper = {
-        .terms = { settings_list(settings, SETTING_ALLOW_IMAGE),
+        .rules = { settings_list(settings, SETTING_ALLOW_IMAGE),
                    settings_list(settings, SETTING_ALLOW_CONTAINER),
                    settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings),
                    geteuid() == 0, },
-        .rules = { trees_path, &mounts },
+        .sources = { trees_path, &mounts },
         .owner = owner_of_process(),
         .secret = token_new(),
-        .board_fd = board_open(),
+        .locks_fd = lock_file_open(),
         .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
-    if (helper.board_fd < 0)
+    if (helper.locks_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
     if (allowlist_read_with_flags(settings, &mounts, err) < 0)
         return -1;
-    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    AUTO_CLOSE int trees_fd = dispatcher_hold_trees(trees_path, err);
     if (trees_fd < 0)
         return -1;
 
-    usher_reset_process("runfleet-docker");
+    dispatcher_reset_process("runfleet-docker");
     struct message ready = { .type = MESSAGE_READY };
     struct error failure;
     const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
@@ -91,7 +91,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
         reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
-        usher_serve(serve_slot, &helper);
+        dispatcher_serve(serve_slot, &helper);
         clean_up(&helper);
     }
     folder_remove(AT_FDCWD, trees_path);

@@ -13,17 +13,17 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/settings/command.h"
-#include "worker/sandbox/docker/charter.h"
-#include "worker/sandbox/launcher/network.h"
-#include "worker/sandbox/launcher/source.h"
+#include "worker/sandbox/docker/config.h"
+#include "worker/sandbox/filesystem/source.h"
+#include "worker/sandbox/network/network.h"
 
 struct helper {
-    struct charter_terms terms;
-    struct source_rules rules;
+    struct container_rules rules;
+    struct source_rules sources;
     struct api api; /* Of --docker-url. */
     char *owner;
     struct token secret; /* For pin.h. */
-    int board_fd;
+    int locks_fd;
     int64_t containers_max;
     struct denied_ranges denied;
     uid_t first_uid;

@@ -22,12 +22,12 @@ static bool suits(const struct json *image, const char *platform)
            (parts.count < 3 || !variant || !*variant || text_equal(parts.items[2], variant));
 }
 
-static int pull(const struct api *api, const char *name, const char *platform, struct inbox *inbox,
-                struct error *err)
+static int pull(const struct api *api, const char *name, const char *platform,
+                struct worker_link *worker, struct error *err)
 {
     log_info("pulling the image %s", name);
     AUTO_CALL struct call call = { "POST", .patience_ms = PULL_PATIENCE_MS,
-                                   .is_wanted = inbox_is_wanted, .context = inbox };
+                                   .is_wanted = worker_link_is_wanted, .context = worker };
     /* Without a tag the engine would pull them all. */
     int status = api_call(api, &call, err, "/images/create?fromImage=%s%s%s%s", name,
                           strchr(path_last(name), ':') ? "" : "&tag=latest",
@@ -43,7 +43,7 @@ static int pull(const struct api *api, const char *name, const char *platform, s
     return error_wrap(err, ERR_IMAGE_UNAVAILABLE, "cannot pull the image %s", name);
 }
 
-int image_ensure(const struct api *api, const struct json *options, struct inbox *inbox,
+int image_ensure(const struct api *api, const struct json *options, struct worker_link *worker,
                  struct json **ret_image, struct error *err)
 {
     const char *name = json_get_string(options, "image");
@@ -51,7 +51,7 @@ int image_ensure(const struct api *api, const struct json *options, struct inbox
     AUTO_CALL struct call call = { .method = "GET" };
     int status = api_call(api, &call, err, "/images/%s/json", name);
     if (call.status == HTTP_NOT_FOUND || (status == 0 && !suits(call.answer, platform))) {
-        if (pull(api, name, platform, inbox, err) < 0)
+        if (pull(api, name, platform, worker, err) < 0)
             return -1;
         status = api_call(api, &call, err, "/images/%s/json", name);
     }

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "worker/sandbox/docker/api.h"
-#include "worker/sandbox/docker/inbox.h"
+#include "worker/sandbox/docker/worker_link.h"
 
 /* Gives the engine's description of the image that the options name, which it pulls if it is
  * missing. Blocks. Fails with ERR_IMAGE_UNAVAILABLE if the engine answers but has none. */
-int image_ensure(const struct api *api, const struct json *options, struct inbox *inbox,
+int image_ensure(const struct api *api, const struct json *options, struct worker_link *worker,
                  struct json **ret_image, struct error *err);
 
 /* The digest under which a registry has it, or NULL. */

@@ -3,22 +3,22 @@
 
 #include <sys/stat.h>
 
-#include "worker/sandbox/docker/charter.h"
+#include "worker/sandbox/docker/config.h"
 #include "worker/sandbox/docker/frame.h"
-#include "worker/sandbox/launcher/source.h"
+#include "worker/sandbox/filesystem/source.h"
 
-#define LAYOUT_SPOTS_MAX 1024
+#define LAYOUT_MOUNTS_MAX 1024
 
-enum spot_kind {
-    SPOT_TMPFS,
-    SPOT_BIND,
-    SPOT_VOLUME,
-    SPOT_EMPTY_FILE, /* These two cover what is blocked. */
-    SPOT_EMPTY_FOLDER,
+enum layout_kind {
+    LAYOUT_TMPFS,
+    LAYOUT_BIND,
+    LAYOUT_VOLUME,
+    LAYOUT_EMPTY_FILE, /* These two cover what is blocked. */
+    LAYOUT_EMPTY_FOLDER,
 };
 
-struct spot {
-    enum spot_kind kind;
+struct layout_mount {
+    enum layout_kind kind;
     char *target;
     char *source; /* A path of the host, a volume's name, or the stated options of a tmpfs. */
     bool is_writable;
@@ -29,7 +29,7 @@ struct spot {
 
 /* Zeroed, it is empty. */
 struct layout {
-    struct spot *spots;
+    struct layout_mount *mounts;
     size_t count;
     struct source tree; /* What /workspace starts with, if it has a path. */
     char *user;         /* As the engine takes it. */
@@ -38,7 +38,7 @@ struct layout {
 /* Checks the plan's mounts. In a folder that is the workspace, it makes the mount points. Blocks.
  * Every error means that the run is rejected. Whatever it returns, layout_done() follows. */
 int layout_open(const struct source_rules *rules, const struct sandbox_spec *spec,
-                const struct charter *charter, struct layout *layout, struct error *err);
+                const struct container_config *config, struct layout *layout, struct error *err);
 /* An engine would give each volume that an image declares room on its disk, without a limit. */
 int layout_cover_volumes(struct layout *layout, const struct json *image, struct error *err);
 /* Podman binds a source with all that is mounted in it, and leaves that writable. Blocks. */
@@ -50,4 +50,5 @@ bool layout_hides(const struct layout *layout, const char *path);
 
 /* Holds what the guest sees of a spot against what was checked. Returns 1 if they are the same, and
  * 0 if the runtime hides which file it is. Fails with ERR_MOUNT_NOT_ALLOWED. */
-int layout_confirm(const struct spot *spot, const struct sight *sight, struct error *err);
+int layout_confirm(const struct layout_mount *mount, const struct mount_status *seen,
+                   struct error *err);

@@ -6,9 +6,9 @@
  * Everything here blocks, and every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
-#include "worker/sandbox/docker/box.h"
-#include "worker/sandbox/launcher/filter.h"
-#include "worker/sandbox/launcher/network.h"
+#include "worker/sandbox/docker/container.h"
+#include "worker/sandbox/isolation/filter.h"
+#include "worker/sandbox/network/network.h"
 
 /* What a slot prepares once, for its first container with such a network. The caller sets the first
  * two fields, and zeroes the rest. */
@@ -18,12 +18,12 @@ struct network_maker {
 
     struct identity identity;
     struct filters filters;
-    struct dock dock;
+    struct slirp_base base;
     bool is_ready;
 };
 
 /* Connects a container whose guest has said hello, and has run no step. It denies `also_denied`
  * too, and the addresses of the engine's host. Whatever it returns, network_close() follows. */
-int container_network_open(struct network_maker *maker, const struct box *box,
+int container_network_open(struct network_maker *maker, const struct container *container,
                            const struct strings *also_denied, struct network *network,
                            struct error *err);

@@ -123,24 +123,24 @@ static int pass_output(struct outlet *outlet, struct error *err)
 static int pass_wishes(struct progress *progress, struct error *err)
 {
     struct relay *relay = progress->relay;
-    struct inbox *inbox = relay->inbox;
-    if (inbox->is_gone || inbox->is_closed || (relay->is_ours && inbox->is_killed))
+    struct worker_link *worker = relay->worker;
+    if (worker->is_gone || worker->is_closed || (relay->is_ours && worker->is_killed))
         return error_set(err, ERR_CANCELLED, "the run was stopped");
     if (relay->is_ours)
         return 0;
-    if (inbox->is_killed && !progress->is_killed) {
+    if (worker->is_killed && !progress->is_killed) {
         int64_t soon_ms = clock_monotonic_ms() + RELAY_GRACE_MS;
         progress->deadline_ms = soon_ms < progress->deadline_ms ? soon_ms : progress->deadline_ms;
         progress->is_killed = true;
     }
-    for (; inbox->signals; inbox->signals &= inbox->signals - 1) {
+    for (; worker->signals; worker->signals &= worker->signals - 1) {
         const struct message signal = { .type = MESSAGE_SIGNAL,
-                                        .signal = __builtin_ctzll(inbox->signals) + 1 };
+                                        .signal = __builtin_ctzll(worker->signals) + 1 };
         if (tunnel_add_message(relay->tunnel, FRAME_MESSAGE, &signal, err) < 0)
             return -1;
     }
-    const struct message resize = { .type = MESSAGE_RESIZE, .resize = inbox->window };
-    inbox->window.rows = 0;
+    const struct message resize = { .type = MESSAGE_RESIZE, .resize = worker->window };
+    worker->window.rows = 0;
     return resize.resize.rows > 0 ? tunnel_add_message(relay->tunnel, FRAME_MESSAGE, &resize, err)
                                   : 0;
 }
@@ -164,7 +164,7 @@ static int carry(struct progress *progress, struct error *err)
         { progress->outlets[0].pending.size > 0 ? progress->outlets[0].fd : -1, POLLOUT, 0 },
         { progress->outlets[1].pending.size > 0 ? progress->outlets[1].fd : -1, POLLOUT, 0 },
         { has_room && !progress->has_exited ? progress->input_fd : -1, POLLIN, 0 },
-        { relay->inbox->socket_fd, POLLIN, 0 },
+        { relay->worker->socket_fd, POLLIN, 0 },
         tunnel_watch(relay->tunnel, !has_pending(progress)),
     };
     poll(events, ARRAY_LENGTH(events), left_ms < INT_MAX ? (int)left_ms : INT_MAX);
@@ -172,7 +172,7 @@ static int carry(struct progress *progress, struct error *err)
         if (events[i].revents && pass_output(&progress->outlets[i], err) < 0)
             return -1;
     if (events[3].revents)
-        inbox_read(relay->inbox, 0);
+        worker_link_read(relay->worker, 0);
     if ((events[2].revents && pass_input(progress, err) < 0) || pass_wishes(progress, err) < 0 ||
         tunnel_pump(relay->tunnel, &events[4], err) < 0)
         return -1;

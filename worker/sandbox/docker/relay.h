@@ -1,15 +1,15 @@
 /* One step in a container: its streams and signals go through the tunnel until it has ended. */
 #pragma once
 
-#include "worker/sandbox/docker/inbox.h"
 #include "worker/sandbox/docker/tunnel.h"
+#include "worker/sandbox/docker/worker_link.h"
 
 /* How long after a step's timeout, or after SIGKILL, the guest has to report its end. */
 #define RELAY_GRACE_MS 3000
 
 struct relay {
     struct tunnel *tunnel;
-    struct inbox *inbox;
+    struct worker_link *worker;
     const struct message *spawn;
     bool is_ours; /* Not the worker's: of the signals in the inbox, only SIGKILL is for it too. */
 

@@ -11,19 +11,21 @@ static const char *digest_or_null(const char *text)
     return text && text_is_hex(text_after(text, "sha256:"), DIGEST_DIGITS) ? text : NULL;
 }
 
-static struct json *list_gaps(const struct box *box, bool has_network, bool has_confirmed_mounts)
+static struct json *list_gaps(const struct container *container, bool has_network,
+                              bool has_confirmed_mounts)
 {
-    const struct api *api = box->api;
+    const struct api *api = container->api;
     const struct {
         const char *name;
         bool is_missing;
     } gaps[] = {
         { "memory_mb", !api->limits_memory },
         { "cpu_cores", !api->limits_cpu },
-        { "max_processes", !api->limits_processes || charter_uses_gvisor(box->charter, api) },
+        { "max_processes",
+          !api->limits_processes || container_config_uses_gvisor(container->config, api) },
         { "swap", !api->limits_swap },
         { "disk_total", true },
-        { "denied_ranges", has_network && !box->charter->has_filtered_network },
+        { "denied_ranges", has_network && !container->config->has_filtered_network },
         { "mount_identity", !has_confirmed_mounts },
     };
     struct json *list = json_new_array();
@@ -33,25 +35,25 @@ static struct json *list_gaps(const struct box *box, bool has_network, bool has_
     return list;
 }
 
-void report_write(const struct box *box, const struct sandbox_spec *spec, const struct json *image,
-                  bool has_confirmed_mounts, struct sandbox_end *end)
+void report_write(const struct container *container, const struct sandbox_spec *spec,
+                  const struct json *image, bool has_confirmed_mounts, struct sandbox_end *end)
 {
-    const struct api *api = box->api;
-    const char *name = json_get_string(box->charter->options, "image");
+    const struct api *api = container->api;
+    const char *name = json_get_string(container->config->options, "image");
     AUTO_JSON struct json *report = json_new_object();
     json_put_string(report, "engine", api->is_podman ? "podman" : "docker");
-    json_put_string(report, "id", box->id.text);
+    json_put_string(report, "id", container->id.text);
     json_put_string(report, "image", name);
     json_put_string(report, "image_id", digest_or_null(json_get_string(image, "Id")));
     json_put_string(report, "image_digest", digest_or_null(image_digest(image, name)));
-    json_put_integer(report, "uid", box->hello.uid);
-    json_put_boolean(report, "reused", box->is_reused);
-    json_add(report, "not_enforced", list_gaps(box, spec->has_network, has_confirmed_mounts));
+    json_put_integer(report, "uid", container->hello.uid);
+    json_put_boolean(report, "reused", container->is_reused);
+    json_add(report, "not_enforced", list_gaps(container, spec->has_network, has_confirmed_mounts));
     AUTO_FREE char *text = json_print(report, JSON_COMPACT);
     snprintf(end->container, sizeof end->container, "%s", text);
 
     end->has_cgroup = api->limits_memory || api->limits_cpu || api->limits_processes;
-    end->isolation = ISOLATION_NAMESPACES | (box->hello.has_seccomp ? ISOLATION_SECCOMP : 0);
+    end->isolation = ISOLATION_NAMESPACES | (container->hello.has_seccomp ? ISOLATION_SECCOMP : 0);
 }
 
 void report_usage(const struct guest_usage *usage, const struct sandbox_spec *spec,

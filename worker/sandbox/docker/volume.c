@@ -6,7 +6,7 @@
 #include <tar.h>
 
 #include "shared/base/text.h"
-#include "worker/sandbox/docker/blueprint.h"
+#include "worker/sandbox/docker/create_request.h"
 #include "worker/sandbox/docker/owner.h"
 
 #define TAR_BLOCK_BYTES 512
@@ -74,7 +74,7 @@ static int fill(const struct volume_maker *maker, const char *name, const char *
     struct json *host = json_add(body, "HostConfig", json_new_object());
     json_put_string(host, "NetworkMode", "none");
     json_add(host, "Mounts", json_new_array());
-    blueprint_add_volume(body, name, CONTAINER_GUEST_FOLDER, true);
+    create_request_add_volume(body, name, CONTAINER_GUEST_FOLDER, true);
 
     AUTO_CALL struct call made = { "POST", .body = body };
     if (api_call(maker->api, &made, err, "/containers/create") < 0)

@@ -1,10 +1,10 @@
 /* Our code inside a sandbox: init, and what it does to become each step. */
 #pragma once
 
-#include "worker/sandbox/launcher/attachments.h"
-#include "worker/sandbox/launcher/local.h"
-#include "worker/sandbox/launcher/netns.h"
-#include "worker/sandbox/launcher/slot_cgroup.h"
+#include "worker/sandbox/filesystem/attachments.h"
+#include "worker/sandbox/filesystem/local.h"
+#include "worker/sandbox/isolation/slot_cgroup.h"
+#include "worker/sandbox/network/netns.h"
 
 /* What the keeper has prepared for a run. In a container, which is confined already, it is zeroed.
  */
@@ -58,8 +58,8 @@ int view_attach(const struct guest *guest, struct error *err);
 /* Whether the run has used up its room for files. */
 bool view_is_full(void);
 
-/* The caller has blocked every signal, and is process 1 or has called family_adopt(). Leaves the
- * cause in errno. */
+/* The caller has blocked every signal, and is process 1 or has called descendants_adopt(). Leaves
+ * the cause in errno. */
 int steps_init(struct init *init, const struct guest *guest, int socket_fd);
 /* Runs a step until it has ended, with all that it started. If it `listens`, it heeds the socket
  * meanwhile. */

@@ -8,9 +8,9 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
-#include "worker/sandbox/guest/family.h"
+#include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
-#include "worker/sandbox/launcher/network.h"
+#include "worker/sandbox/network/network.h"
 
 #define UNPACK_TIMEOUT_MS (60 * MS_PER_SECOND)
 
@@ -41,7 +41,7 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
 /* It must outlive its keeper to end the run, which it does when the worker hangs up. */
 static int set_up_local(const struct init *init, struct error *err)
 {
-    if (family_adopt() < 0)
+    if (descendants_adopt() < 0)
         return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "keep track of the run's processes");
     int files_fd = init->guest->local_files_fd;
     return files_fd < 0 ? 0 : unpack_files(init, files_fd, err);

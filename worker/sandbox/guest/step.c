@@ -18,9 +18,9 @@
 #include "shared/base/path.h"
 #include "worker/sandbox/guest/guest.h"
 #include "worker/sandbox/guest/helper.h"
-#include "worker/sandbox/launcher/filter.h"
-#include "worker/sandbox/launcher/oom_score.h"
-#include "worker/sandbox/launcher/rlimit.h"
+#include "worker/sandbox/isolation/filter.h"
+#include "worker/sandbox/isolation/oom_score.h"
+#include "worker/sandbox/isolation/rlimit.h"
 
 #define OPEN_FILES_SOFT 1024
 #define OPEN_FILES_HARD 16384

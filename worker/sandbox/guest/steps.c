@@ -8,7 +8,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
-#include "worker/sandbox/guest/family.h"
+#include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
 #include "worker/sandbox/guest/terminal.h"
 
@@ -54,12 +54,12 @@ static void take_message(const struct init *init, const struct terminal *termina
     AUTO_MESSAGE struct message message = { 0 };
     bool has_come = message_receive(init->socket_fd, &message) > 0;
     if (has_come && message.type == MESSAGE_SIGNAL) {
-        family_signal((int)message.signal);
+        descendants_signal((int)message.signal);
     } else if (has_come && message.type == MESSAGE_RESIZE) {
         terminal_resize(terminal, &message.resize);
     } else if (!has_come || message.type != MESSAGE_DENY ||
                !obey_deny(init->guest, &message.deny)) {
-        family_end();
+        descendants_end();
         _exit(EXIT_FAILED);
     }
 }
@@ -74,7 +74,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
         int64_t left_ms = deadline_ms - clock_monotonic_ms();
         if (left_ms <= 0 && !exit->timed_out) {
             exit->timed_out = true;
-            family_signal(SIGKILL);
+            descendants_signal(SIGKILL);
         }
         int wait_ms = terminal_watch(terminal, events + 2);
         if (left_ms < wait_ms)
@@ -88,7 +88,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
         terminal_relay(terminal, events + 2);
     }
     exit->timed_out &= exit->signal == SIGKILL; /* It may have ended by itself just in time. */
-    family_end();
+    descendants_end();
 }
 
 struct step_exit steps_run(const struct init *init, const struct step_spec *step,

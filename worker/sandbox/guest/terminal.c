@@ -36,36 +36,37 @@ int terminal_open(struct terminal *terminal, const int streams[STREAM_COUNT],
         fcntl(streams[STDIN_FILENO], F_SETFL, O_NONBLOCK) < 0 ||
         fcntl(streams[STDOUT_FILENO], F_SETFL, O_NONBLOCK) < 0)
         return -1;
-    terminal->typed = (struct passage){ .from_fd = streams[STDIN_FILENO], .to_fd = master };
-    terminal->shown = (struct passage){ .from_fd = master, .to_fd = streams[STDOUT_FILENO] };
+    terminal->typed = (struct stream_copy){ .from_fd = streams[STDIN_FILENO], .to_fd = master };
+    terminal->shown = (struct stream_copy){ .from_fd = master, .to_fd = streams[STDOUT_FILENO] };
     terminal_resize(terminal, window);
     return 0;
 }
 
-static struct pollfd watch(const struct passage *passage)
+static struct pollfd watch(const struct stream_copy *stream_copy)
 {
-    return passage->start < passage->end ? (struct pollfd){ passage->to_fd, POLLOUT, 0 }
-                                         : (struct pollfd){ passage->from_fd, POLLIN, 0 };
+    return stream_copy->start < stream_copy->end
+               ? (struct pollfd){ stream_copy->to_fd, POLLOUT, 0 }
+               : (struct pollfd){ stream_copy->from_fd, POLLIN, 0 };
 }
 
 /* Returns whether its source has just ended. What nobody takes any more is dropped. */
-static bool move(struct passage *passage)
+static bool move(struct stream_copy *stream_copy)
 {
-    if (passage->start == passage->end) {
-        ssize_t size = read(passage->from_fd, passage->bytes, sizeof passage->bytes);
+    if (stream_copy->start == stream_copy->end) {
+        ssize_t size = read(stream_copy->from_fd, stream_copy->bytes, sizeof stream_copy->bytes);
         if (size == 0 || (size < 0 && errno != EAGAIN)) {
-            passage->from_fd = -1;
+            stream_copy->from_fd = -1;
             return true;
         }
-        passage->start = 0;
-        passage->end = size > 0 ? (size_t)size : 0;
+        stream_copy->start = 0;
+        stream_copy->end = size > 0 ? (size_t)size : 0;
     }
-    ssize_t size =
-        write(passage->to_fd, passage->bytes + passage->start, passage->end - passage->start);
+    ssize_t size = write(stream_copy->to_fd, stream_copy->bytes + stream_copy->start,
+                         stream_copy->end - stream_copy->start);
     if (size >= 0)
-        passage->start += (size_t)size;
+        stream_copy->start += (size_t)size;
     else if (errno != EAGAIN)
-        passage->start = passage->end;
+        stream_copy->start = stream_copy->end;
     return false;
 }
 

@@ -10,7 +10,7 @@
 #define TERMINAL_EVENT_COUNT 2
 
 /* Bytes on their way from one descriptor to another. */
-struct passage {
+struct stream_copy {
     int from_fd, to_fd;
     char bytes[4096];
     size_t start, end;
@@ -19,7 +19,7 @@ struct passage {
 struct terminal {
     int master_fd; /* -1 if the step has no terminal. */
     int slave_fd;
-    struct passage typed, shown;
+    struct stream_copy typed, shown;
     int64_t ends_again_ms; /* 0 until its input has ended. */
 };
 

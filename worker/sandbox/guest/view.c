@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "worker/sandbox/filesystem/limits_view.h"
 #include "worker/sandbox/guest/guest.h"
-#include "worker/sandbox/launcher/limits_view.h"
 
 #define SCRATCH WORKSPACE_PATH
 #define LAYERS "lowerdir=" SCRATCH "/files,upperdir=" SCRATCH "/changes,workdir=" SCRATCH "/work"

@@ -8,8 +8,8 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "worker/sandbox/guest/guest.h"
+#include "worker/sandbox/isolation/child.h"
 #include "worker/sandbox/launcher/launcher.h"
-#include "worker/sandbox/launcher/loan.h"
 #include "worker/sandbox/warm/parent.h"
 
 #define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
@@ -22,7 +22,7 @@ struct keeper {
     struct netns loopback;        /* For the runs that have no network. */
     struct error network_refusal; /* Why no run gets a network; then the next two are not made. */
     struct root networked_root;
-    struct dock dock;
+    struct slirp_base base;
     struct slot_cgroup cgroup;
     struct warm_parents warm;
     struct init_report report; /* Of the present run. */
@@ -52,7 +52,7 @@ static int prepare_for_networks(struct keeper *keeper, const struct root_parts *
                      "and a sidecar's --grant-network");
         return 0;
     }
-    if (dock_make(&keeper->identity, &keeper->dock, &keeper->network_refusal) < 0)
+    if (slirp_base_make(&keeper->identity, &keeper->base, &keeper->network_refusal) < 0)
         return 0;
     return root_build(parts, &keeper->networked_root, err);
 }
@@ -121,7 +121,7 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
     struct init_call call = { guest, keeper };
     int namespaces = guest->local ? 0 : CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS;
     struct rusage usage = { 0 };
-    int status = loan_run(namespaces, call_init, &call, &usage);
+    int status = child_run_sharing_memory(namespaces, call_init, &call, &usage);
     if (status < 0) {
         error_record(&end->error, ERR_ISOLATION_UNAVAILABLE, errno, "make the run's namespaces");
         return;
@@ -144,7 +144,7 @@ static void run_init_with_network(struct keeper *keeper, struct guest guest,
     struct network network = NETWORK_NONE;
     guest.netns = &network.netns;
     guest.deny = network_deny;
-    if (network_open(&keeper->dock, &keeper->launcher->denied, &network, &end->error) == 0 &&
+    if (network_open(&keeper->base, &keeper->launcher->denied, &network, &end->error) == 0 &&
         network_deny(&network.netns, &guest.spec->denied, &end->error) == 0 &&
         slot_cgroup_add(&keeper->cgroup, network.slirp.pid, &end->error) == 0)
         run_init(keeper, &guest, end);
@@ -195,7 +195,7 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
     const struct launcher *launcher = keeper->launcher;
     AUTO_CLOSE int files_fd = -1;
     DONE(local_folders_close) struct local_folders folders = { 0 };
-    if (terms_check_local(&launcher->terms, spec, &end->error) < 0 ||
+    if (requirements_check_local(&launcher->requirements, spec, &end->error) < 0 ||
         attachments_open_files(launcher->trees_path, spec, &files_fd, &end->error) < 0 ||
         local_folders_open(&launcher->local_base, &keeper->identity, &folders, &end->error) < 0)
         return;

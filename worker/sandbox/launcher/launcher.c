@@ -10,8 +10,8 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/sandbox/backend.h"
-#include "worker/sandbox/launcher/local.h"
-#include "worker/sandbox/launcher/shown.h"
+#include "worker/sandbox/filesystem/local.h"
+#include "worker/sandbox/filesystem/shown.h"
 
 static void keep_slot(const void *launcher, int socket_fd)
 {
@@ -24,7 +24,7 @@ static void check_capabilities(struct launcher *launcher)
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
     uint32_t effective = syscall(SYS_capget, &header, sets) < 0 ? 0 : sets[0].effective;
     if (geteuid() == 0)
-        terms_check_capabilities(launcher->backend, effective, &launcher->refusal);
+        requirements_check_capabilities(launcher->backend, effective, &launcher->refusal);
 }
 
 static int prepare_native(struct launcher *launcher, struct error *err)
@@ -38,7 +38,8 @@ static int prepare_native(struct launcher *launcher, struct error *err)
     struct error cause;
     const struct error *no_cgroup =
         cgroups_open(&launcher->cgroups, launcher->worker, &cause) < 0 ? &cause : NULL;
-    if (terms_check_native(&launcher->terms, no_cgroup, geteuid() == 0, &launcher->refusal) == 0 &&
+    if (requirements_check_native(&launcher->requirements, no_cgroup, geteuid() == 0,
+                                  &launcher->refusal) == 0 &&
         no_cgroup)
         log_warning("%s. Going on with rlimits: CPU is not limited, and of memory only what is "
                     "private to each process",
@@ -54,7 +55,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket pair");
     AUTO_CLOSE int ours = pair[0];
-    usher_start_slot(keep_slot, launcher, pair[1]);
+    dispatcher_start_slot(keep_slot, launcher, pair[1]);
     fd_close(&pair[1]);
 
     const struct message open = {
@@ -66,7 +67,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
                     message_send(ours, &(struct message){ .type = MESSAGE_CLOSE }) == 0 &&
                     message_receive(ours, &answer) > 0;
     shutdown(ours, SHUT_RDWR); /* The keeper has a copy of this end. */
-    usher_await_children();
+    dispatcher_await_children();
     *err = answer.closed.error;
     if (!answered)
         return error_set(err, ERR_SYSTEM, "a trial sandbox gave no answer");
@@ -101,7 +102,8 @@ static int prepare(struct launcher *launcher, struct error *err)
     if (warm_pool_open(&launcher->warm, launcher->warm_parents, launcher->python,
                        &launcher->python_prefixes, &cause) < 0)
         log_warning("Python starts cold: %s", cause.message);
-    if (!text_equal(backend, "auto") || launcher->terms.strictness != STRICTNESS_PERMISSIVE ||
+    if (!text_equal(backend, "auto") ||
+        launcher->requirements.strictness != STRICTNESS_PERMISSIVE ||
         try_native(launcher, &cause) == 0)
         return 0;
     log_warning("--backend auto falls back to local: %s", cause.message);
@@ -112,7 +114,7 @@ int launcher_init(struct launcher *launcher, const struct settings *settings, st
 {
     *launcher = (struct launcher){
         .wanted_backend = settings_text(settings, SETTING_BACKEND),
-        .terms = terms_read(settings),
+        .requirements = requirements_read(settings),
         .python = backend_python(settings),
         .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
@@ -131,7 +133,7 @@ void launcher_serve(struct launcher *launcher)
     if (prepare(launcher, &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0)
-        usher_serve(keep_slot, launcher);
+        dispatcher_serve(keep_slot, launcher);
 }
 
 void launcher_done(struct launcher *launcher)
@@ -165,17 +167,17 @@ int launcher_check(const struct settings *settings, struct error *err)
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     const char *trees_path = operands->items[0];
-    if (!usher_has_worker())
+    if (!dispatcher_has_worker())
         return error_set(err, ERR_USAGE,
                          "only a worker starts the launcher; `sidecar` runs it on its own");
     DONE(launcher_done) struct launcher launcher;
     if (launcher_init(&launcher, settings, err) < 0)
         return -1;
-    AUTO_CLOSE int trees_fd = usher_hold_trees(trees_path, err);
+    AUTO_CLOSE int trees_fd = dispatcher_hold_trees(trees_path, err);
     if (trees_fd < 0)
         return -1;
 
-    usher_reset_process(LAUNCHER_PROCESS_NAME);
+    dispatcher_reset_process(LAUNCHER_PROCESS_NAME);
     launcher.trees_path = launcher.staging_path = trees_path;
     launcher.worker = getppid();
     launcher_serve(&launcher);

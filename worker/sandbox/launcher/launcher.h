@@ -15,12 +15,12 @@
 
 #include "shared/policy/allowlist.h"
 #include "shared/settings/command.h"
-#include "worker/sandbox/launcher/cgroup.h"
-#include "worker/sandbox/launcher/etc.h"
-#include "worker/sandbox/launcher/filter.h"
-#include "worker/sandbox/launcher/network.h"
-#include "worker/sandbox/launcher/terms.h"
-#include "worker/sandbox/launcher/usher.h"
+#include "worker/sandbox/dispatcher.h"
+#include "worker/sandbox/filesystem/etc.h"
+#include "worker/sandbox/isolation/cgroup.h"
+#include "worker/sandbox/isolation/filter.h"
+#include "worker/sandbox/launcher/requirements.h"
+#include "worker/sandbox/network/network.h"
 #include "worker/sandbox/warm/pool.h"
 
 #define LAUNCHER_PROCESS_NAME "runfleet-launch"
@@ -32,7 +32,7 @@
 struct launcher {
     const char *wanted_backend; /* As --backend names it; NULL is native. */
     enum backend_kind backend;
-    struct terms terms;
+    struct requirements requirements;
     struct scratch local_base; /* Holds the folders of the local backend's runs. */
     const char *trees_path;    /* Absolute, and without links. */
     const char *staging_path;  /* Any folder that runs need not see; see root_build(). */

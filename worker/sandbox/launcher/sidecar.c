@@ -156,8 +156,8 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
     launcher.trees_path = trees_path;
     launcher.staging_path = STAGING_PATH;
     strings_add_all(&launcher.denied_texts, &hello->denied);
-    if (hello->strictness > launcher.terms.strictness)
-        launcher.terms.strictness = (enum strictness)hello->strictness;
+    if (hello->strictness > launcher.requirements.strictness)
+        launcher.requirements.strictness = (enum strictness)hello->strictness;
     log_info("serving a worker of user %u", peer);
     launcher_serve(&launcher);
     return EXIT_OK;
@@ -204,7 +204,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
 {
     (void)operands;
     DONE(sidecar_done) struct sidecar sidecar = { settings, .listen_fd = -1, .signals_fd = -1 };
-    usher_reset_process(LAUNCHER_PROCESS_NAME);
+    dispatcher_reset_process(LAUNCHER_PROCESS_NAME);
     if (read_settings(&sidecar, err) < 0 || launcher_check(settings, err) < 0 ||
         start_listening(&sidecar, err) < 0)
         return -1;
@@ -220,7 +220,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     unlink(sidecar.address.sun_path);
     fd_close(&sidecar.listen_fd);
     log_info("ending once every worker has left");
-    usher_await_children();
+    dispatcher_await_children();
     return EXIT_OK;
 }
 

@@ -5,18 +5,18 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "worker/sandbox/guest/family.h"
-#include "worker/sandbox/warm/order.h"
+#include "worker/sandbox/guest/descendants.h"
+#include "worker/sandbox/warm/fork_protocol.h"
 #include "worker/sandbox/warm/parent.h"
 
 #define FORK_TIMEOUT_MS 5000
 #define START_PATIENCE_MS 500
 
-static const char *const namespace_paths[ORDER_FD_FIRST_CGROUP] = {
-    [ORDER_FD_MOUNTS] = "/proc/self/ns/mnt",
-    [ORDER_FD_IPC] = "/proc/self/ns/ipc",
-    [ORDER_FD_UTS] = "/proc/self/ns/uts",
-    [ORDER_FD_NETWORK] = "/proc/self/ns/net",
+static const char *const namespace_paths[CONFINEMENT_FD_FIRST_CGROUP] = {
+    [CONFINEMENT_FD_MOUNTS] = "/proc/self/ns/mnt",
+    [CONFINEMENT_FD_IPC] = "/proc/self/ns/ipc",
+    [CONFINEMENT_FD_UTS] = "/proc/self/ns/uts",
+    [CONFINEMENT_FD_NETWORK] = "/proc/self/ns/net",
 };
 
 /* To wait for a parent that has just been started costs less than to start a second interpreter. */
@@ -26,7 +26,7 @@ static void await_ready(const struct warm_parent *parent, struct warm_state *sta
     char sign;
     if (left_ms > 0 &&
         poll(&(struct pollfd){ parent->socket_fd, POLLIN, 0 }, 1, (int)left_ms) > 0 &&
-        order_receive(parent->socket_fd, &sign, 1, NULL) == 0)
+        warm_receive(parent->socket_fd, &sign, 1, NULL) == 0)
         state->phase = WARM_READY;
 }
 
@@ -40,19 +40,19 @@ static int ask_for_child(const struct warm_parent *parent)
     DONE(descriptors_close) struct descriptors passed = { .count = FORK_FD_COUNT };
     passed.items[FORK_FD_PRIVATE] = pair[1];
     passed.items[FORK_FD_PID_NAMESPACE] = open("/proc/self/ns/pid", O_RDONLY | O_CLOEXEC);
-    return order_send(parent->socket_fd, "", 1, &passed) < 0 ? -1 : fd_take(&ours);
+    return warm_send(parent->socket_fd, "", 1, &passed) < 0 ? -1 : fd_take(&ours);
 }
 
 static int await_child(int private_fd, pid_t *ret_pid)
 {
     if (private_fd < 0 || poll(&(struct pollfd){ private_fd, POLLIN, 0 }, 1, FORK_TIMEOUT_MS) <= 0)
         return -1;
-    return order_receive(private_fd, ret_pid, sizeof *ret_pid, NULL);
+    return warm_receive(private_fd, ret_pid, sizeof *ret_pid, NULL);
 }
 
-static struct order order_of(const struct guest *guest)
+static struct confinement confinement_of(const struct guest *guest)
 {
-    return (struct order){
+    return (struct confinement){
         .memory_bytes = guest->spec->memory_bytes,
         .processes = guest->spec->processes,
         .has_network = guest->spec->has_network,
@@ -64,11 +64,12 @@ static struct order order_of(const struct guest *guest)
     };
 }
 
-static int send_order(int private_fd, const struct guest *guest, struct order *order)
+static int send_confinement(int private_fd, const struct guest *guest,
+                            struct confinement *confinement)
 {
-    if (order->filter_bytes > sizeof order->filter)
+    if (confinement->filter_bytes > sizeof confinement->filter)
         return -1;
-    memcpy(order->filter, guest->filter->data, order->filter_bytes);
+    memcpy(confinement->filter, guest->filter->data, confinement->filter_bytes);
 
     DONE(descriptors_close) struct descriptors opened = { 0 };
     for (size_t i = 0; i < ARRAY_LENGTH(namespace_paths); i++)
@@ -76,7 +77,7 @@ static int send_order(int private_fd, const struct guest *guest, struct order *o
     struct descriptors passed = opened;
     for (size_t i = 0; i < guest->cgroup->cgroups->hierarchies; i++)
         passed.items[passed.count++] = guest->cgroup->join_fds[i];
-    return order_send(private_fd, order, sizeof *order, &passed);
+    return warm_send(private_fd, confinement, sizeof *confinement, &passed);
 }
 
 static int send_step(int private_fd, const struct guest *guest, const struct step_spec *step,
@@ -89,22 +90,22 @@ static int send_step(int private_fd, const struct guest *guest, const struct ste
         [TEXT_DIRECTORY] = { (char *[]){ step->directory, NULL }, 1 },
         [TEXT_FILES] = step->texts,
     };
-    struct order order = order_of(guest);
+    struct confinement confinement = confinement_of(guest);
     for (size_t i = 0; i < TEXT_PART_COUNT; i++) {
-        order.part_counts[i] = parts[i].count;
-        order.text_bytes += strings_bytes(&parts[i]);
+        confinement.part_counts[i] = parts[i].count;
+        confinement.text_bytes += strings_bytes(&parts[i]);
     }
-    if (send_order(private_fd, guest, &order) < 0)
+    if (send_confinement(private_fd, guest, &confinement) < 0)
         return -1;
 
-    AUTO_FREE char *text = memory_zeroed(order.text_bytes, 1);
+    AUTO_FREE char *text = memory_zeroed(confinement.text_bytes, 1);
     char *next = text;
     for (size_t i = 0; i < TEXT_PART_COUNT; i++)
         for (size_t j = 0; j < parts[i].count; j++)
             next = stpcpy(next, parts[i].items[j]) + 1;
     const struct descriptors passed = { { streams[0], streams[1], streams[2] }, STREAM_COUNT };
-    int status = order_send(private_fd, text, order.text_bytes, &passed);
-    explicit_bzero(text, order.text_bytes); /* This memory is the keeper's. */
+    int status = warm_send(private_fd, text, confinement.text_bytes, &passed);
+    explicit_bzero(text, confinement.text_bytes); /* This memory is the keeper's. */
     return status;
 }
 
@@ -115,31 +116,31 @@ static int hand_over(int private_fd, const struct guest *guest, const struct ste
     char sign;
     return send_step(private_fd, guest, step, streams) < 0
                ? -1
-               : order_receive(private_fd, &sign, 1, NULL);
+               : warm_receive(private_fd, &sign, 1, NULL);
 }
 
 pid_t warm_fork(const struct guest *guest, const struct step_spec *step,
                 const int streams[STREAM_COUNT])
 {
     struct warm_parents *parents = guest->warm_parents;
-    struct warm_roster *roster = &parents->roster;
+    struct warm_slot *slot = &parents->slot;
     if (!warm_suits(parents->pool->python, parents->pool->prefixes, guest->spec, step))
         return -1;
-    roster->is_wanted = true;
-    roster->scripts++;
-    int place = warm_find(roster);
+    slot->is_wanted = true;
+    slot->scripts++;
+    int place = warm_find(slot);
     if (place < 0)
         return -1;
 
     const struct warm_parent *parent = &parents->items[place];
-    struct warm_state *state = &roster->parents[place];
+    struct warm_state *state = &slot->parents[place];
     if (state->phase == WARM_STARTING)
         await_ready(parent, state);
     if (state->phase != WARM_READY)
         return -1;
 
     state->forks++;
-    state->used_script = roster->scripts;
+    state->used_script = slot->scripts;
     state->used_ms = clock_monotonic_ms();
     pid_t pid;
     AUTO_CLOSE int private_fd = ask_for_child(parent);
@@ -147,6 +148,6 @@ pid_t warm_fork(const struct guest *guest, const struct step_spec *step,
         state->phase = WARM_BROKEN;
     else if (hand_over(private_fd, guest, step, streams) == 0)
         return pid;
-    family_end();
+    descendants_end();
     return -1;
 }

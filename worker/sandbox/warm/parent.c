@@ -15,8 +15,8 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "worker/sandbox/launcher/oom_score.h"
-#include "worker/sandbox/warm/order.h"
+#include "worker/sandbox/isolation/oom_score.h"
+#include "worker/sandbox/warm/fork_protocol.h"
 
 /* To enter a run's namespaces, and to give it its pipes. */
 #define CAPABILITIES (1U << CAP_SYS_ADMIN | 1U << CAP_SYS_CHROOT | 1U << CAP_CHOWN)
@@ -114,38 +114,38 @@ static int spawn(const struct warm_parents *parents, struct warm_parent *parent)
 /* A slot has a seat for as long as it has a parent. */
 static void release_seat(const struct warm_parents *parents)
 {
-    if (warm_count(&parents->roster) == 0)
+    if (warm_count(&parents->slot) == 0)
         warm_pool_leave_seat(parents->pool);
 }
 
 static void stop(struct warm_parents *parents, int place)
 {
     struct warm_parent *parent = &parents->items[place];
-    if (parents->roster.parents[place].phase == WARM_ABSENT)
+    if (parents->slot.parents[place].phase == WARM_ABSENT)
         return;
     kill(parent->pid, SIGKILL);
     waitpid(parent->pid, NULL, 0);
     fd_close(&parent->socket_fd);
     fd_close(&parent->complaints_fd);
-    parents->roster.parents[place].phase = WARM_ABSENT;
+    parents->slot.parents[place].phase = WARM_ABSENT;
     release_seat(parents);
 }
 
 static void start(struct warm_parents *parents, int place, int64_t now_ms)
 {
-    struct warm_roster *roster = &parents->roster;
+    struct warm_slot *slot = &parents->slot;
     stop(parents, place);
-    if (warm_count(roster) == 0 && !warm_pool_take_seat(parents->pool))
+    if (warm_count(slot) == 0 && !warm_pool_take_seat(parents->pool))
         return;
     if (spawn(parents, &parents->items[place]) == 0) {
-        struct warm_state *state = &roster->parents[place];
+        struct warm_state *state = &slot->parents[place];
         *state =
-            (struct warm_state){ WARM_STARTING, .used_ms = now_ms, .used_script = roster->scripts };
-        memcpy(state->tenant, roster->tenant, sizeof state->tenant);
+            (struct warm_state){ WARM_STARTING, .used_ms = now_ms, .used_script = slot->scripts };
+        memcpy(state->tenant, slot->tenant, sizeof state->tenant);
         return;
     }
     log_warning("Python starts cold in a slot, as no process can be made to keep it warm: %m");
-    roster->retry_ms = now_ms + WARM_RETRY_MS;
+    slot->retry_ms = now_ms + WARM_RETRY_MS;
     release_seat(parents);
 }
 
@@ -158,7 +158,7 @@ void warm_parents_stop(struct warm_parents *parents)
 /* For a parent that has served no run: the next would hardly do better. */
 static void back_off(struct warm_parents *parents, int place)
 {
-    parents->roster.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
+    parents->slot.retry_ms = clock_monotonic_ms() + WARM_RETRY_MS;
     AUTO_BUFFER struct buffer said = { 0 };
     AUTO_BUFFER struct buffer cause = { 0 };
     fd_read_some(parents->items[place].complaints_fd, COMPLAINT_BYTES_MAX, &said);
@@ -171,7 +171,7 @@ static void back_off(struct warm_parents *parents, int place)
 /* A parent says one thing, that it is ready. */
 static void listen_to(struct warm_parents *parents, int place)
 {
-    struct warm_state *state = &parents->roster.parents[place];
+    struct warm_state *state = &parents->slot.parents[place];
     char sign;
     ssize_t size = recv(parents->items[place].socket_fd, &sign, 1, MSG_DONTWAIT);
     if (size > 0)
@@ -185,30 +185,30 @@ static void listen_to(struct warm_parents *parents, int place)
 
 void warm_parents_offer(struct warm_parents *parents, struct guest *guest)
 {
-    struct warm_roster *roster = &parents->roster;
+    struct warm_slot *slot = &parents->slot;
     const char *tenant = guest->spec->tenant;
-    guest->bystanders = (int64_t)warm_count(roster);
-    if (parents->pool->seats == 0 || !*tenant || strlen(tenant) >= sizeof roster->tenant)
+    guest->bystanders = (int64_t)warm_count(slot);
+    if (parents->pool->seats == 0 || !*tenant || strlen(tenant) >= sizeof slot->tenant)
         return;
-    snprintf(roster->tenant, sizeof roster->tenant, "%s", tenant);
+    snprintf(slot->tenant, sizeof slot->tenant, "%s", tenant);
     guest->warm_parents = parents;
     guest->start_warm = warm_fork;
 }
 
 static void follow_rules(struct warm_parents *parents, int64_t now_ms)
 {
-    struct warm_roster *roster = &parents->roster;
+    struct warm_slot *slot = &parents->slot;
     for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
-        const struct warm_state *state = &roster->parents[i];
+        const struct warm_state *state = &slot->parents[i];
         if (state->phase == WARM_BROKEN && state->forks == 1)
             back_off(parents, i);
         if (warm_should_stop(state, now_ms))
             stop(parents, i);
     }
-    int place = warm_place_to_start(roster, now_ms);
+    int place = warm_place_to_start(slot, now_ms);
     if (place >= 0)
         start(parents, place, now_ms);
-    roster->is_wanted = false;
+    slot->is_wanted = false;
 }
 
 void warm_parents_tend(struct warm_parents *parents, int socket_fd)
@@ -216,13 +216,13 @@ void warm_parents_tend(struct warm_parents *parents, int socket_fd)
     for (;;) {
         int64_t now_ms = clock_monotonic_ms();
         follow_rules(parents, now_ms);
-        if (warm_count(&parents->roster) == 0)
+        if (warm_count(&parents->slot) == 0)
             return;
 
         int64_t least_used_ms = now_ms;
         struct pollfd events[1 + WARM_PARENTS_PER_SLOT] = { { socket_fd, POLLIN, 0 } };
         for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
-            const struct warm_state *state = &parents->roster.parents[i];
+            const struct warm_state *state = &parents->slot.parents[i];
             bool is_there = state->phase != WARM_ABSENT;
             events[1 + i] =
                 (struct pollfd){ is_there ? parents->items[i].socket_fd : -1, POLLIN, 0 };

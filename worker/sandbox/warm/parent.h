@@ -22,7 +22,7 @@ struct warm_parents {
     const struct identity *identity;
     const struct root *root;
     const struct netns *netns;
-    struct warm_roster roster;                       /* Init changes it too. */
+    struct warm_slot slot;                           /* Init changes it too. */
     struct warm_parent items[WARM_PARENTS_PER_SLOT]; /* Each counts unless it is WARM_ABSENT. */
 };
 

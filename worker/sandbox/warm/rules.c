@@ -4,7 +4,7 @@
 
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "worker/sandbox/warm/order.h"
+#include "worker/sandbox/warm/fork_protocol.h"
 
 /* How the variables begin that the loader, the C library, the interpreter or a common .pth file
  * reads before the script runs. */
@@ -71,34 +71,34 @@ bool warm_should_stop(const struct warm_state *state, int64_t now_ms)
             (state->forks >= WARM_FORKS_MAX || now_ms - state->used_ms >= WARM_UNUSED_MS_MAX));
 }
 
-size_t warm_count(const struct warm_roster *roster)
+size_t warm_count(const struct warm_slot *slot)
 {
     size_t count = 0;
     for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
-        count += roster->parents[i].phase != WARM_ABSENT;
+        count += slot->parents[i].phase != WARM_ABSENT;
     return count;
 }
 
-int warm_find(const struct warm_roster *roster)
+int warm_find(const struct warm_slot *slot)
 {
     for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
-        if (roster->parents[i].phase != WARM_ABSENT &&
-            text_equal(roster->parents[i].tenant, roster->tenant))
+        if (slot->parents[i].phase != WARM_ABSENT &&
+            text_equal(slot->parents[i].tenant, slot->tenant))
             return i;
     return -1;
 }
 
-int warm_place_to_start(const struct warm_roster *roster, int64_t now_ms)
+int warm_place_to_start(const struct warm_slot *slot, int64_t now_ms)
 {
-    if (!roster->is_wanted || now_ms < roster->retry_ms || warm_find(roster) >= 0)
+    if (!slot->is_wanted || now_ms < slot->retry_ms || warm_find(slot) >= 0)
         return -1;
     int idlest = 0;
     for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++) {
-        if (roster->parents[i].phase == WARM_ABSENT)
+        if (slot->parents[i].phase == WARM_ABSENT)
             return i;
-        if (roster->parents[i].used_script < roster->parents[idlest].used_script)
+        if (slot->parents[i].used_script < slot->parents[idlest].used_script)
             idlest = i;
     }
-    int64_t passed_by = roster->scripts - roster->parents[idlest].used_script;
+    int64_t passed_by = slot->scripts - slot->parents[idlest].used_script;
     return passed_by >= WARM_PASSED_BY_MAX ? idlest : -1;
 }

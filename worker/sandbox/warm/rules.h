@@ -37,7 +37,7 @@ struct warm_state {
 };
 
 /* Zeroed, a slot has no parent and wants none. */
-struct warm_roster {
+struct warm_slot {
     struct warm_state parents[WARM_PARENTS_PER_SLOT];
     char tenant[REQUEST_ID_BYTES_MAX + 1]; /* Of the present run, or else the last. */
     bool is_wanted;                        /* That run had a step that suits. */
@@ -45,10 +45,10 @@ struct warm_roster {
     int64_t retry_ms;                      /* No parent starts before this. */
 };
 
-size_t warm_count(const struct warm_roster *roster);
+size_t warm_count(const struct warm_slot *slot);
 /* The place of the parent that serves the roster's tenant, or -1. */
-int warm_find(const struct warm_roster *roster);
+int warm_find(const struct warm_slot *slot);
 bool warm_should_stop(const struct warm_state *state, int64_t now_ms);
 /* The place where a parent for the roster's tenant is to start now, or -1. Another may have to be
  * stopped there first. */
-int warm_place_to_start(const struct warm_roster *roster, int64_t now_ms);
+int warm_place_to_start(const struct warm_slot *slot, int64_t now_ms);

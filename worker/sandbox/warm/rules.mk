@@ -2,9 +2,9 @@
 # as the interpreter is not, and keeps only the functions that it reaches.
 
 PLUGIN_OUT := $(OUT)/warm-plugin
-PLUGIN_SOURCES := $(call sources,worker/sandbox/warm/plugin) worker/sandbox/warm/order.c worker/sandbox/guest/step.c \
+PLUGIN_SOURCES := $(call sources,worker/sandbox/warm/plugin) worker/sandbox/warm/fork_protocol.c worker/sandbox/guest/step.c \
 	worker/sandbox/guest/helper.c worker/sandbox/packet.c \
-	$(addprefix worker/sandbox/launcher/,filter.c oom_score.c rlimit.c) \
+	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c) \
 	$(addprefix shared/base/,buffer.c error.c file.c memory.c path.c strings.c text.c)
 PLUGIN_CFLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fPIC -fstack-protector-strong \
 	-fstack-clash-protection -fvisibility=hidden -ffunction-sections -fdata-sections

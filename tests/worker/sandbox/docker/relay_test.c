@@ -32,13 +32,13 @@ static int run_relay(struct slice guest_says, int input_fd, pid_t (*meanwhile)(v
     ck_assert_int_eq(fd_write_all(container_fd, buffer_slice(&wrapped)), 0);
 
     DONE(tunnel_close) struct tunnel tunnel = { .fd = streams[0] };
-    struct inbox inbox = { slot[0], .spawn = {
+    struct worker_link worker = { slot[0], .spawn = {
         .type = MESSAGE_SPAWN,
         .spawn = { .argv = { (char *[]){ "a", NULL }, 1 }, .timeout_ms = 60000, .output_bytes = 5 },
         .fds = { input_fd, output_fd, output_fd },
         .fd_count = STREAM_COUNT, }, };
     pid_t pid = meanwhile ? meanwhile() : 0;
-    struct relay relay = { &tunnel, &inbox, &inbox.spawn, .is_ours = false };
+    struct relay relay = { &tunnel, &worker, &worker.spawn, .is_ours = false };
     int status = relay_run(&relay, err);
     *ret_relay = (struct relay){ .exit = relay.exit };
     if (pid > 0)

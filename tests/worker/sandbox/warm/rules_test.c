@@ -65,26 +65,26 @@ TEST_ROWS(a_parent_lasts_while_it_is_used_and_for_so_many_forks, moments)
 
 TEST(a_parent_starts_for_a_tenant_that_wants_one_and_has_none)
 {
-    struct warm_roster roster = { .parents = { { WARM_READY, .tenant = "a" } },
-                                  .tenant = "ab",
-                                  .retry_ms = 5 };
-    ck_assert_int_eq(warm_find(&roster), -1);
-    ck_assert_int_eq(warm_place_to_start(&roster, 5), -1);
-    roster.is_wanted = true;
-    ck_assert_int_eq(warm_place_to_start(&roster, 4), -1);
-    ck_assert_int_eq(warm_place_to_start(&roster, 5), 1);
-    roster.parents[1] = (struct warm_state){ WARM_STARTING, .tenant = "ab" };
-    ck_assert_int_eq(warm_find(&roster), 1);
-    ck_assert_int_eq(warm_place_to_start(&roster, 5), -1);
+    struct warm_slot slot = { .parents = { { WARM_READY, .tenant = "a" } },
+                              .tenant = "ab",
+                              .retry_ms = 5 };
+    ck_assert_int_eq(warm_find(&slot), -1);
+    ck_assert_int_eq(warm_place_to_start(&slot, 5), -1);
+    slot.is_wanted = true;
+    ck_assert_int_eq(warm_place_to_start(&slot, 4), -1);
+    ck_assert_int_eq(warm_place_to_start(&slot, 5), 1);
+    slot.parents[1] = (struct warm_state){ WARM_STARTING, .tenant = "ab" };
+    ck_assert_int_eq(warm_find(&slot), 1);
+    ck_assert_int_eq(warm_place_to_start(&slot, 5), -1);
 }
 
 TEST(in_a_full_slot_only_a_parent_that_is_long_passed_by_makes_room)
 {
-    struct warm_roster roster = { .tenant = "new", .is_wanted = true };
+    struct warm_slot slot = { .tenant = "new", .is_wanted = true };
     for (int i = 0; i < WARM_PARENTS_PER_SLOT; i++)
-        roster.parents[i] = (struct warm_state){ WARM_READY, .used_script = i == 2 ? 1 : 9 };
-    roster.scripts = WARM_PASSED_BY_MAX;
-    ck_assert_int_eq(warm_place_to_start(&roster, 0), -1);
-    roster.scripts++;
-    ck_assert_int_eq(warm_place_to_start(&roster, 0), 2);
+        slot.parents[i] = (struct warm_state){ WARM_READY, .used_script = i == 2 ? 1 : 9 };
+    slot.scripts = WARM_PASSED_BY_MAX;
+    ck_assert_int_eq(warm_place_to_start(&slot, 0), -1);
+    slot.scripts++;
+    ck_assert_int_eq(warm_place_to_start(&slot, 0), 2);
 }

@@ -16,12 +16,12 @@
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "worker/sandbox/docker/frame.h"
-#include "worker/sandbox/docker/guest/ferry.h"
+#include "worker/sandbox/docker/guest/forwarder.h"
 #include "worker/sandbox/docker/guest/setuid.h"
-#include "worker/sandbox/guest/family.h"
+#include "worker/sandbox/filesystem/git_config.h"
+#include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
-#include "worker/sandbox/launcher/git_config.h"
-#include "worker/sandbox/launcher/oom_score.h"
+#include "worker/sandbox/isolation/oom_score.h"
 
 static void reset_process(void)
 {
@@ -85,7 +85,7 @@ int main(int argc, char **argv)
         return fail("keep runs out of the guest's memory");
     if (text_equal(job, GUEST_HOLDS))
         hold();
-    if (getpid() != 1 && family_adopt() < 0)
+    if (getpid() != 1 && descendants_adopt() < 0)
         return fail("follow the run's processes, which `name` needs and this runtime lacks");
 
     const struct guest_hello hello = { is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0,
@@ -107,7 +107,7 @@ int main(int argc, char **argv)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0 ||
         steps_init(&init, &confined_already, pair[0]) < 0)
         return fail("start the run's init");
-    if ((errno = pthread_create(&thread, NULL, ferry_main, &pair[1])) != 0)
+    if ((errno = pthread_create(&thread, NULL, forwarder_main, &pair[1])) != 0)
         return fail("start a thread");
     steps_serve(&init);
 }

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "worker/sandbox/warm/order.h"
+#include "worker/sandbox/warm/fork_protocol.h"
 #include "worker/sandbox/warm/plugin/cpython.h"
 
 #define SEARCHED_FDS 256
@@ -38,12 +38,12 @@ static int prepare(struct error *err)
 {
     if (environ != first_environment)
         return error_set(err, ERR_SYSTEM, "it sets variables as it starts");
-    if (script_prepare(err) < 0 || portrait_prepare(err) < 0)
+    if (script_prepare(err) < 0 || process_info_prepare(err) < 0)
         return -1;
     if (has_printed(STDOUT_FILENO) || has_printed(STDERR_FILENO) || holds_a_file())
         return error_set(err, ERR_SYSTEM, "it prints or keeps a file open as it starts");
     if (close(WARM_PLUGIN_FD) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
-        order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
+        warm_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
         return error_errno(err, ERR_SYSTEM, "report to its keeper");
     return 0;
 }
@@ -55,15 +55,15 @@ static _Noreturn void take_over(void)
         give_up(&err);
     py.PyOS_BeforeFork(); /* Once will do, as the parent runs no more Python. */
     heap_plug_holes();
-    nursery_serve();
+    fork_server_serve();
 
     /* After a failure init starts the step cold, which reports the cause if there still is one. */
     struct step_spec step;
-    if (nursery_confine(&step) < 0)
+    if (fork_server_confine(&step) < 0)
         _exit(EXIT_FAILED);
-    portrait_change(&step);
+    process_info_change(&step);
     py.PyOS_AfterFork_Child();
-    if (script_open(&step) < 0 || order_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
+    if (script_open(&step) < 0 || warm_send(WARM_SOCKET_FD, "", 1, NULL) < 0)
         _exit(EXIT_FAILED);
     close(WARM_SOCKET_FD);
     script_run();

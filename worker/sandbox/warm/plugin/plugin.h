@@ -11,15 +11,15 @@
 void plugin_start(void);
 
 /* Returns only in a child, which is in a run's PID namespace and has its private socket. */
-void nursery_serve(void);
+void fork_server_serve(void);
 /* In that child: enters the rest of the run's sandbox, and gives up all privilege. The step's
  * arguments and then its variables lie in one block, which is never freed. */
-int nursery_confine(struct step_spec *ret_step);
+int fork_server_confine(struct step_spec *ret_step);
 
 /* Notes the parent's layout, and fails if it has threads or is too large. */
-int portrait_prepare(struct error *err);
+int process_info_prepare(struct error *err);
 /* Makes the step's arguments and variables the process's, in /proc too. */
-void portrait_change(const struct step_spec *step);
+void process_info_change(const struct step_spec *step);
 
 /* In the parent, last of all. */
 void heap_plug_holes(void);

@@ -1,0 +1,163 @@
+#include "worker/sandbox/docker/guest/forwarder.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "shared/base/file.h"
+#include "worker/sandbox/docker/guest/inspect.h"
+#include "worker/sandbox/packet.h"
+#include "worker/sandbox/protocol.h"
+
+struct forwarder {
+    int socket_fd;
+    struct buffer heard, unsaid;
+    int streams[STREAM_COUNT]; /* Our ends of the step's pipes. */
+    struct buffer input;
+    bool has_all_input;
+    struct buffer exited;       /* Init's answer, which waits until the pipes are empty. */
+    struct guest_usage earlier; /* Of the runs that a named container had before. */
+};
+
+/* Nothing is lost if only a part is written, or nothing. Gives how much, or -1. */
+static ssize_t write_some(int fd, struct buffer *bytes)
+{
+    ssize_t size = write(fd, bytes->data, bytes->size);
+    if (size > 0)
+        buffer_drop_front(bytes, (size_t)size);
+    return size < 0 && errno == EAGAIN ? 0 : size;
+}
+
+static int spawn(struct forwarder *forwarder, struct slice message)
+{
+    int theirs[STREAM_COUNT];
+    for (int i = 0; i < STREAM_COUNT; i++) {
+        int ends[2];
+        if (pipe2(ends, O_CLOEXEC) < 0 || fcntl(ends[i == STDIN_FILENO], F_SETFL, O_NONBLOCK) < 0)
+            return -1;
+        forwarder->streams[i] = ends[i == STDIN_FILENO];
+        theirs[i] = ends[i != STDIN_FILENO];
+    }
+    forwarder->has_all_input = false;
+    int status = packet_send(forwarder->socket_fd, message, theirs, STREAM_COUNT);
+    for (int i = 0; i < STREAM_COUNT; i++)
+        fd_close(&theirs[i]);
+    return status;
+}
+
+static int obey(struct forwarder *forwarder, const struct frame *frame)
+{
+    if (frame->type == FRAME_SPAWN)
+        return spawn(forwarder, frame->content);
+    if (frame->type == FRAME_MESSAGE)
+        return send(forwarder->socket_fd, frame->content.data, frame->content.size, 0) < 0 ? -1 : 0;
+    if (frame->type == FRAME_INSPECT) {
+        AUTO_BUFFER struct buffer statuses = inspect_paths(frame->content);
+        frame_add(&forwarder->unsaid, FRAME_MOUNTS, statuses.data, statuses.size);
+        return 0;
+    }
+    if (frame->type != FRAME_INPUT)
+        return -1;
+    forwarder->has_all_input = frame->content.size == 0;
+    if (forwarder->streams[STDIN_FILENO] >= 0)
+        buffer_add_slice(&forwarder->input, frame->content);
+    return 0;
+}
+
+static int hear(struct forwarder *forwarder)
+{
+    ssize_t size = fd_read_some(STDIN_FILENO, FRAME_CHUNK_BYTES, &forwarder->heard);
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN ? 0 : -1;
+    struct frame frame;
+    int status;
+    while ((status = frame_peek(&forwarder->heard, &frame)) > 0) {
+        if (obey(forwarder, &frame) < 0)
+            return -1;
+        frame_drop(&forwarder->heard, &frame);
+    }
+    return status;
+}
+
+static void end_input(struct forwarder *forwarder)
+{
+    fd_close(&forwarder->streams[STDIN_FILENO]);
+    buffer_done(&forwarder->input);
+}
+
+static void feed(struct forwarder *forwarder)
+{
+    int64_t size = forwarder->input.size > 0
+                       ? write_some(forwarder->streams[STDIN_FILENO], &forwarder->input)
+                       : 0;
+    if (size > 0)
+        frame_add(&forwarder->unsaid, FRAME_TAKEN, &size, sizeof size);
+    if (size < 0 || (forwarder->has_all_input && forwarder->input.size == 0))
+        end_input(forwarder);
+}
+
+/* Once the step has ended, an empty pipe is at its end, whoever may still hold it. */
+static void drain(struct forwarder *forwarder, int stream)
+{
+    char chunk[FRAME_CHUNK_BYTES];
+    ssize_t size = read(forwarder->streams[stream], chunk, sizeof chunk);
+    if (size > 0)
+        frame_add(&forwarder->unsaid, stream == STDOUT_FILENO ? FRAME_OUTPUT : FRAME_ERRORS, chunk,
+                  (size_t)size);
+    else if (size == 0 || errno != EAGAIN || forwarder->exited.size > 0)
+        fd_close(&forwarder->streams[stream]);
+}
+
+static void report_end(struct forwarder *forwarder)
+{
+    struct guest_usage usage = inspect_usage();
+    usage.oom_kills -= forwarder->earlier.oom_kills;
+    usage.memory_refusals -= forwarder->earlier.memory_refusals;
+    usage.process_refusals -= forwarder->earlier.process_refusals;
+    end_input(forwarder);
+    frame_add(&forwarder->unsaid, FRAME_USAGE, &usage, sizeof usage);
+    frame_add(&forwarder->unsaid, FRAME_EXITED, forwarder->exited.data, forwarder->exited.size);
+    buffer_done(&forwarder->exited);
+}
+
+static int carry(struct forwarder *forwarder)
+{
+    bool has_room = forwarder->unsaid.size < FRAME_CHUNK_BYTES;
+    bool is_ending = forwarder->exited.size > 0;
+    struct pollfd events[] = {
+        { forwarder->input.size > 0 ? forwarder->streams[STDIN_FILENO] : -1, POLLOUT, 0 },
+        { has_room ? forwarder->streams[STDOUT_FILENO] : -1, POLLIN, 0 },
+        { has_room ? forwarder->streams[STDERR_FILENO] : -1, POLLIN, 0 },
+        { STDIN_FILENO, POLLIN, 0 },
+        { forwarder->socket_fd, POLLIN, 0 },
+        { forwarder->unsaid.size > 0 ? STDOUT_FILENO : -1, POLLOUT, 0 },
+    };
+    poll(events, ARRAY_LENGTH(events), is_ending && has_room ? 0 : -1);
+    if ((events[3].revents && hear(forwarder) < 0) ||
+        (events[4].revents && fd_read_some(forwarder->socket_fd, 4 * KIB, &forwarder->exited) <= 0))
+        return -1;
+    feed(forwarder);
+    for (int stream = STDOUT_FILENO; stream < STREAM_COUNT; stream++)
+        if (events[stream].revents || (is_ending && events[stream].fd >= 0))
+            drain(forwarder, stream);
+    if (forwarder->exited.size > 0 && forwarder->streams[STDOUT_FILENO] < 0 &&
+        forwarder->streams[STDERR_FILENO] < 0)
+        report_end(forwarder);
+    return forwarder->unsaid.size > 0 && write_some(STDOUT_FILENO, &forwarder->unsaid) < 0 ? -1 : 0;
+}
+
+void *forwarder_main(void *socket_fd)
+{
+    struct forwarder forwarder = {
+        .socket_fd = *(int *)socket_fd,
+        .streams = { -1, -1, -1 },
+        .earlier = inspect_usage(),
+    };
+    if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0 &&
+        fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0)
+        while (carry(&forwarder) == 0)
+            continue;
+    shutdown(forwarder.socket_fd, SHUT_RDWR);
+    return NULL;
+}

@@ -1,0 +1,28 @@
+/* What the worker has said on a slot's socket about one sandbox. Making a container takes long, and
+ * meanwhile the first step waits here, so that a stop behind it is heard. */
+#pragma once
+
+#include "worker/sandbox/network/netns.h"
+#include "worker/sandbox/protocol.h"
+
+struct worker_link {
+    int socket_fd;
+    struct message spawn; /* Counts if it has its descriptors. */
+    uint64_t signals;     /* For that step, and not yet passed on; signal 1 is the lowest bit. */
+    struct terminal_size window; /* Likewise, unless it has 0 rows. */
+    bool is_killed;              /* One of the signals was SIGKILL. */
+    bool is_closed;
+    bool is_gone;              /* The worker has hung up, or said what cannot be obeyed. */
+    struct strings denied;     /* The newest list. The inbox's owner releases it. */
+    const struct netns *netns; /* Once this is set, each DENY takes effect in it as it is read. */
+};
+
+/* Takes a message, if one comes within that time; -1 is for ever. */
+void worker_link_read(struct worker_link *worker, int timeout_ms);
+/* Takes all that has come, and gives whether the worker still wants the step. */
+bool worker_link_is_wanted(void *worker);
+/* Waits a little for something else. Fails with ERR_CANCELLED if the step is no longer wanted. */
+int worker_link_pause(struct worker_link *worker, int timeout_ms, struct error *err);
+
+/* Closes the step's streams, and makes room for the next. */
+void worker_link_end_step(struct worker_link *worker);

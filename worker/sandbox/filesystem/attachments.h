@@ -1,0 +1,42 @@
+/* What one run sees of the host: its unit's files, and the folders that it was granted. The keeper
+ * clones each as a mount that hangs nowhere, and the run's init attaches it. */
+#pragma once
+
+#include "worker/sandbox/filesystem/root.h"
+#include "worker/sandbox/filesystem/source.h"
+
+struct attached {
+    struct source source;
+    int fd;
+};
+
+struct attachments {
+    int tree_fd;         /* -1 if the workspace starts empty. */
+    bool tree_is_theirs; /* The run owns the files, so an overlay can make them writable. */
+    struct attached *mounts;
+    size_t mount_count;
+    struct strings mount_points; /* Made in the slot's root tree for this run. */
+};
+
+/* Where attachments come from, and for whom. */
+struct attachment_sources {
+    struct source_rules rules;
+    struct identity *identity;
+    const struct root *root;
+};
+
+/* Whatever it returns, attachments_close() follows. */
+int attachments_open(const struct attachment_sources *sources, const struct sandbox_spec *spec,
+                     struct attachments *attachments, struct error *err);
+void attachments_close(struct attachments *attachments, const struct root *root);
+
+/* For the local backend: opens the folder that the workspace starts with, if there is one. */
+int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
+                           struct error *err);
+
+/* Whether a target lies in what each run mounts for itself, and not in the root tree. */
+bool attachment_is_in_scratch(const char *target);
+
+/* Makes a place beneath `top_fd` for `mount_fd`, following no link, and opens it. Leaves the cause
+ * in errno. */
+int attachment_make_point(int top_fd, const char *target, int mount_fd);

@@ -1,0 +1,17 @@
+/* The memory that all runs together must leave to the worker.
+ *
+ * To be the kernel's first victims is not enough. A run's files are in memory, and outlast its
+ * killed processes for a moment. If the cgroup that the runs share with the worker is full then,
+ * the worker is the only victim left. So the runs' own cgroup has a lower limit, and fills first.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "worker/sandbox/isolation/cgroup.h"
+
+/* What the runs may take of a cgroup with that limit. */
+int64_t reserve_share_of_runs(int64_t limit_bytes);
+/* Does nothing unless the launcher's cgroup, or one above it, limits memory. Leaves the cause of a
+ * failure in errno. */
+int reserve_keep(const struct cgroups *cgroups);
