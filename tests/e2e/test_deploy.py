@@ -21,7 +21,7 @@ from harness import BIN, ROOT, as_line, checked, lines, run, until, write_files,
 DEPLOY = ROOT / "ops/deploy"
 KUBERNETES = DEPLOY / "kubernetes"
 IMAGE = "localhost/runfleet-worker:1"
-# What a worker may take to end after its drain, by docs/guarantees.md.
+# What a worker may take to end after its drain, by docs/deployment.md.
 SHUTDOWN_SECONDS = 8 + 5 + 6 * 2
 # By docs/limits.md: the ceiling of a timeout, and the time to stage, collect and save files.
 LONGEST_RUN_SECONDS = 3600 + 3 * 600

@@ -97,7 +97,7 @@ EXAMPLES = {
         "until runfleet top | jq -e '.workers[0]'; do sleep 0.1; done",
     ),
     "operations": Example(["topics create"], ['"check":"epoch"', '{"words":2}'], topics),
-    "policy": Example(["--config fleet.yaml"], ['"research"', "unit_not_allowed"], topics),
+    "policy": Example(["topics create"], ['"research"', "unit_not_allowed"], topics),
     "records": Example(["kcat -P", "--dry-run"], ['"admitted":true', SUCCEEDED], worker),
     "secrets": Example(["--secrets-dir"], ["[REDACTED:PAYMENTS_KEY]"]),
     "units": Example(["unit digest"], ['"valid":true', '"words":3']),
@@ -107,7 +107,9 @@ EXAMPLES = {
         worker,
         "cat fix.diff result.json; test -f copy/words.c; zcat out/large.json.gz | cmp - large.json",
     ),
-    "workspaces": Example(["count.json"], ['"1\\n"', '"2\\n"'], worker),
+    "workspaces": Example(
+        ["count.json", "demo-copy"], ['"1\\n"', '"2\\n"', '"x\\nx\\n"'], worker
+    ),
 }
 TYPED = {
     "runfleet workspace shell job": "exit",
@@ -128,6 +130,7 @@ NOT_RUN = {
     ("deployment", "kubectl apply"): "needs Kubernetes; test_deploy.py applies the manifests",
     ("first-unit", "ops/setup build"): "is the build that these tests run",
     ("mending", "receipt reset"): "needs a loss of its own; test_resolving.py has one",
+    ("policy", "--topic orders"): "needs the page's bound topics; test_routes.py sends to one",
     ("sandbox", "--show-path"): "shows flags only; test_etc.py has paths of its own",
     ("sandbox", "systemd-run"): "needs systemd",
     ("sandbox", "runfleet-worker sidecar"): "needs the user runfleet; test_sidecar.py has its own",
