@@ -132,7 +132,7 @@ static int store_files(const struct settings *settings, const struct unit_folder
         return 0;
     if (redis_reach(settings, SETTING_REDIS_URL, &redis, err) < 0)
         return -1;
-    return blob_store(redis, key, buffer_slice(&folder->pack), err);
+    return blob_upload(redis, key, buffer_slice(&folder->pack), err);
 }
 
 /* The audit record goes first, so that nothing is in the registry that the trail lacks. With

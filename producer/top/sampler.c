@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/pulse.h"
 #include "shared/record/topics.h"
+#include "shared/store/keys.h"
 
 #define INTERVAL_MS 1000
 

@@ -44,7 +44,7 @@ struct verifier {
     bool excuses_unknown_keys;
     verifier_witness *witness;
     void *context;
-    struct map strands;
+    struct map states;
     struct spill spill;
     struct list unchecked;
     size_t unchecked_bytes;

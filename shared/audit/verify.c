@@ -33,7 +33,7 @@ void verifier_free(struct verifier *verifier)
 {
     if (!verifier)
         return;
-    map_clear(&verifier->strands, chain_state_free);
+    map_clear(&verifier->states, chain_state_free);
     spill_done(&verifier->spill);
     json_free(verifier->faults);
     json_free(verifier->doubts);
@@ -53,12 +53,12 @@ void verifier_excuse_unknown_keys(struct verifier *verifier)
 
 static struct chain_state *chain_state_of(struct verifier *verifier, const char *id)
 {
-    struct chain_state *chain = map_get(&verifier->strands, slice_of(id));
+    struct chain_state *chain = map_get(&verifier->states, slice_of(id));
     if (!chain) {
         chain = NEW(struct chain_state);
         chain->verifier = verifier;
         snprintf(chain->id.text, sizeof chain->id.text, "%s", id);
-        map_put(&verifier->strands, slice_of(id), chain);
+        map_put(&verifier->states, slice_of(id), chain);
     }
     return chain;
 }
@@ -165,12 +165,6 @@ void verifier_add(struct verifier *verifier, struct slice bytes, struct place pl
              finding_new("fault", "unreadable", NULL, 0, &place, err.message));
 }
 
-static void end_chain_state(struct chain_state *chain)
-{
-    links_end(chain);
-    seals_end(chain);
-}
-
 /* `witness` has said how far the chain once went. Gives whether it still does. */
 static bool hold_against(struct chain_state *chain, const struct chain_point *bookmark,
                          const char *witness)
@@ -221,10 +215,8 @@ static void review_end(struct chain_state *chain)
               "its writer still runs or has crashed, or else the chain was cut here");
 }
 
-static void conclude(void *value, void *context)
+static void conclude(struct verifier *verifier, struct chain_state *chain)
 {
-    struct chain_state *chain = value;
-    struct verifier *verifier = context;
     if (chain->reached.length > 0) {
         review_start(chain);
         review_end(chain);
@@ -246,11 +238,13 @@ static void conclude(void *value, void *context)
 
 struct json *verifier_report(struct verifier *verifier)
 {
-    /* Ending a chain may bring others to light, which the map must not see while it is visited. */
-    AUTO_FREE void **strands = map_values(&verifier->strands);
-    for (void **chain = strands; *chain; chain++)
-        end_chain_state(*chain);
-    map_visit(&verifier->strands, conclude, verifier);
+    /* Ending a chain may bring others to light, which only the second loop sees. */
+    MAP_FOR_EACH(chain, &verifier->states, struct chain_state) {
+        links_end(chain);
+        seals_end(chain);
+    }
+    MAP_FOR_EACH(chain, &verifier->states, struct chain_state)
+        conclude(verifier, chain);
 
     struct json *report = json_new_object();
     json_put_boolean(report, "verified",
@@ -268,23 +262,20 @@ struct json *verifier_report(struct verifier *verifier)
     return report;
 }
 
-static void add_head(void *value, void *chains)
-{
-    const struct chain_state *chain = value;
-    if (chain->sealed.length == 0)
-        return;
-    struct json *bookmark = json_append(chains, json_new_object());
-    json_put_string(bookmark, "chain", chain->id.text);
-    json_put_integer(bookmark, "first", chain->sealed.first);
-    json_put_integer(bookmark, "length", chain->sealed.length);
-    json_put_string(bookmark, "head", chain->sealed.head.text);
-}
-
 struct json *verifier_checkpoint(const struct verifier *verifier, int64_t unix_ms)
 {
     struct json *checkpoint = json_new_object();
     json_put_string(checkpoint, "schema", CHECKPOINT_SCHEMA);
     json_put_string(checkpoint, "time", clock_format(unix_ms).text);
-    map_visit(&verifier->strands, add_head, json_add(checkpoint, "chains", json_new_array()));
+    struct json *heads = json_add(checkpoint, "chains", json_new_array());
+    MAP_FOR_EACH(chain, &verifier->states, const struct chain_state) {
+        if (chain->sealed.length == 0)
+            continue;
+        struct json *head = json_append(heads, json_new_object());
+        json_put_string(head, "chain", chain->id.text);
+        json_put_integer(head, "first", chain->sealed.first);
+        json_put_integer(head, "length", chain->sealed.length);
+        json_put_string(head, "head", chain->sealed.head.text);
+    }
     return checkpoint;
 }

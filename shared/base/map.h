@@ -20,6 +20,12 @@ void map_visit(const struct map *map, void (*visit)(void *value, void *context),
 
 /* The values in that order, and then NULL. The caller frees the array. */
 void **map_values(const struct map *map);
+/* Loops over the values that the map has at the start, so the body may change the map. */
+#define MAP_FOR_EACH(item, map, type)                                                              \
+    for (void **item##_all AUTO_FREE = map_values(map), **item##_at = item##_all; item##_at;       \
+         item##_at = NULL)                                                                         \
+        for (__typeof__(type) *item; (item = *item##_at++);)
+
 /* Empties the map, passing each value to `destroy` unless that is NULL. */
 void map_clear(struct map *map, void (*destroy)(void *value));
 void map_done(struct map *map);

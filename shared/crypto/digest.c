@@ -2,7 +2,6 @@
 
 #include <openssl/evp.h>
 #include <openssl/sha.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -16,13 +15,8 @@ static void write_hex(char *out, const unsigned char *bytes, size_t size)
     memcpy(out, buffer_text(&hex), hex.size + 1);
 }
 
-static EVP_MD *sha256;
-
-/* Looking it up costs more than hashing a record. */
-static void find_sha256(void)
-{
-    sha256 = memory_checked(EVP_MD_fetch(NULL, "SHA256", NULL));
-}
+/* Kept, as looking it up costs more than hashing a record. Threads that race get the same one. */
+static EVP_MD *_Atomic sha256;
 
 /* OpenSSL fails here only for want of memory. */
 static void insist(int status)
@@ -33,8 +27,8 @@ static void insist(int status)
 
 struct hasher *hasher_new(void)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, find_sha256);
+    if (!sha256)
+        sha256 = memory_checked(EVP_MD_fetch(NULL, "SHA256", NULL));
     EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
     insist(EVP_DigestInit_ex(context, sha256, NULL));
     return (struct hasher *)context;

@@ -97,19 +97,6 @@ int tree_add_dated(struct tree *tree, const char *path, enum tree_kind kind, str
                err);
 }
 
-struct lineup {
-    struct tree_entry **entries;
-    size_t count;
-};
-
-static void line_up(void *value, void *context)
-{
-    struct tree_entry *entry = value;
-    struct lineup *lineup = context;
-    if (entry->kind != TREE_FOLDER)
-        lineup->entries[lineup->count++] = entry;
-}
-
 static int compare_ages(const void *left, const void *right)
 {
     struct timespec a = (*(struct tree_entry *const *)left)->modified;
@@ -121,13 +108,14 @@ static int compare_ages(const void *left, const void *right)
 
 void tree_order_by_age(struct tree *tree)
 {
-    AUTO_FREE struct tree_entry **entries =
-        memory_zeroed(tree->entries.count + 1, sizeof(struct tree_entry *));
-    struct lineup lineup = { .entries = entries };
-    map_visit(&tree->entries, line_up, &lineup);
-    qsort(entries, lineup.count, sizeof(struct tree_entry *), compare_ages);
+    AUTO_FREE struct tree_entry **entries = memory_zeroed(tree->entries.count, sizeof(void *));
+    size_t count = 0;
+    MAP_FOR_EACH(entry, &tree->entries, struct tree_entry)
+        if (entry->kind != TREE_FOLDER)
+            entries[count++] = entry;
+    qsort(entries, count, sizeof(void *), compare_ages);
     int64_t tick = 0;
-    for (size_t i = 0; i < lineup.count; i++) {
+    for (size_t i = 0; i < count; i++) {
         tick += i > 0 && compare_ages(&entries[i - 1], &entries[i]) != 0;
         entries[i]->tick = tick;
     }
@@ -142,35 +130,19 @@ void tree_remove(struct tree *tree, const char *path)
     entry_free(map_remove(&tree->entries, slice_of(path)));
 }
 
-struct copying {
-    struct tree *to;
-    const char *to_folder, *from_folder, *skipped;
-    int status;
-    struct error *err;
-};
-
-static void copy_entry(void *value, void *context)
-{
-    const struct tree_entry *entry = value;
-    struct copying *copying = context;
-    const char *inner = text_equal(copying->from_folder, ".")
-                            ? entry->path
-                            : path_within(entry->path, copying->from_folder);
-    if (copying->status < 0 || !inner || !*inner ||
-        (copying->skipped && path_within(entry->path, copying->skipped)))
-        return;
-    AUTO_FREE char *path = path_join(copying->to_folder, inner);
-    if (!tree_get(copying->to, path))
-        copying->status =
-            add(copying->to, path, entry, buffer_slice(&entry->content), copying->err);
-}
-
 int tree_copy(struct tree *to, const char *to_folder, const struct tree *from,
               const char *from_folder, const char *skipped, struct error *err)
 {
-    struct copying copying = { to, to_folder, from_folder, skipped, .err = err };
-    map_visit(&from->entries, copy_entry, &copying);
-    return copying.status;
+    MAP_FOR_EACH(entry, &from->entries, const struct tree_entry) {
+        const char *inner =
+            text_equal(from_folder, ".") ? entry->path : path_within(entry->path, from_folder);
+        if (!inner || !*inner || (skipped && path_within(entry->path, skipped)))
+            continue;
+        AUTO_FREE char *path = path_join(to_folder, inner);
+        if (!tree_get(to, path) && add(to, path, entry, buffer_slice(&entry->content), err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 void tree_done(struct tree *tree)
@@ -179,9 +151,8 @@ void tree_done(struct tree *tree)
     tree->bytes = 0;
 }
 
-static void pack_entry(void *value, void *pack)
+static void pack_entry(const struct tree_entry *entry, struct buffer *pack)
 {
-    const struct tree_entry *entry = value;
     buffer_printf(pack, "%c %zu %zu", entry->kind, strlen(entry->path), entry->content.size);
     if (entry->tick > 0)
         buffer_printf(pack, " %" PRId64, entry->tick);
@@ -194,25 +165,22 @@ struct buffer tree_pack(const struct tree *tree)
     struct buffer pack = { 0 };
     buffer_reserve(&pack, tree->bytes);
     buffer_add_text(&pack, PACK_HEADER);
-    map_visit(&tree->entries, pack_entry, &pack);
+    MAP_FOR_EACH(entry, &tree->entries, const struct tree_entry)
+        pack_entry(entry, &pack);
     return pack;
-}
-
-static void send_entry(void *entry, void *context)
-{
-    int *fd = context;
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    pack_entry(entry, &bytes);
-    if (*fd >= 0 && fd_write_all(*fd, buffer_slice(&bytes)) < 0)
-        *fd = -1;
 }
 
 int tree_pack_to(const struct tree *tree, int fd)
 {
     if (fd_write_all(fd, slice_of(PACK_HEADER)) < 0)
         return -1;
-    map_visit(&tree->entries, send_entry, &fd);
-    return fd < 0 ? -1 : 0;
+    MAP_FOR_EACH(entry, &tree->entries, const struct tree_entry) {
+        AUTO_BUFFER struct buffer bytes = { 0 };
+        pack_entry(entry, &bytes);
+        if (fd_write_all(fd, buffer_slice(&bytes)) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* Takes as many bytes from the front of `rest` as the text `size` says. */

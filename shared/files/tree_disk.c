@@ -85,31 +85,18 @@ int tree_read_sources(struct tree *tree, int dir_fd, struct error *err)
     return read_folder(tree, dir_fd, ".", litter, err);
 }
 
-struct writing {
-    int dir_fd;
-    int status;
-    struct error *err;
-};
-
 /* Paths come in order, and a tree has none that leads through a link, so none is followed. */
-static void write_entry(void *value, void *context)
+static int write_entry(const struct tree_entry *entry, int fd, struct error *err)
 {
-    const struct tree_entry *entry = value;
-    struct writing *writing = context;
-    if (writing->status < 0)
-        return;
-
-    int fd = writing->dir_fd;
-    bool made = true;
+    bool made;
     if (entry->kind == TREE_FOLDER)
         made = mkdirat(fd, entry->path, 0755) == 0 && fchmodat(fd, entry->path, 0755, 0) == 0;
     else if (entry->kind == TREE_LINK)
         made = symlinkat(buffer_text(&entry->content), fd, entry->path) == 0;
     else
-        writing->status = file_create(fd, entry->path, entry->kind == TREE_PROGRAM ? 0755 : 0644,
-                                      buffer_slice(&entry->content), writing->err);
-    if (!made)
-        writing->status = error_errno(writing->err, ERR_SYSTEM, "create %s", entry->path);
+        return file_create(fd, entry->path, entry->kind == TREE_PROGRAM ? 0755 : 0644,
+                           buffer_slice(&entry->content), err);
+    return made ? 0 : error_errno(err, ERR_SYSTEM, "create %s", entry->path);
 }
 
 /* A folder or a commit has no order of age, and `make` takes a product that is as old as its source
@@ -123,21 +110,16 @@ static time_t time_of(const struct tree_entry *entry)
     return TREE_EPOCH_SECONDS + entry->tick;
 }
 
-static void date_entry(void *value, void *context)
-{
-    const struct tree_entry *entry = value;
-    struct writing *writing = context;
-    const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = time_of(entry) } };
-    if (writing->status == 0 &&
-        utimensat(writing->dir_fd, entry->path, times, AT_SYMLINK_NOFOLLOW) < 0)
-        writing->status = error_errno(writing->err, ERR_SYSTEM, "set the time of %s", entry->path);
-}
-
 int tree_write_folder(const struct tree *tree, int dir_fd, struct error *err)
 {
-    struct writing writing = { .dir_fd = dir_fd, .err = err };
-    map_visit(&tree->entries, write_entry, &writing);
-    map_visit(&tree->entries, date_entry,
-              &writing); /* Last, as filling a folder changes its time. */
-    return writing.status;
+    MAP_FOR_EACH(entry, &tree->entries, const struct tree_entry)
+        if (write_entry(entry, dir_fd, err) < 0)
+            return -1;
+    /* The times come last, as filling a folder changes its time. */
+    MAP_FOR_EACH(entry, &tree->entries, const struct tree_entry) {
+        const struct timespec times[] = { { .tv_nsec = UTIME_OMIT }, { .tv_sec = time_of(entry) } };
+        if (utimensat(dir_fd, entry->path, times, AT_SYMLINK_NOFOLLOW) < 0)
+            return error_errno(err, ERR_SYSTEM, "set the time of %s", entry->path);
+    }
+    return 0;
 }

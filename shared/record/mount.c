@@ -18,13 +18,13 @@ static const struct shape mount_members[] = {
 };
 const struct shape mount_shape = { .type = SHAPE_OBJECT, .members = mount_members };
 
-int grant_parse(const char *text, struct grant *ret_grant, struct error *err)
+/* A relative path starts at `here`, and fails if that is NULL. */
+static int parse_at(const char *here, const char *text, struct grant *ret_grant, struct error *err)
 {
     const char *colon = strrchr(text, ':');
     int mode = colon ? text_choice(colon + 1, mount_mode_names) : -1;
     AUTO_FREE char *given = memory_copy(text, mode >= 0 ? (size_t)(colon - text) : strlen(text));
-    AUTO_FREE char *here = given[0] == '/' ? NULL : get_current_dir_name();
-    AUTO_FREE char *absolute = path_join(here ? here : "", given);
+    AUTO_FREE char *absolute = path_join(here && given[0] != '/' ? here : "", given);
     AUTO_FREE char *path = path_normalise(absolute);
     if (!*given || !path || path[0] != '/')
         return error_set(err, ERR_USAGE, "the mount \"%s\" must be PATH or PATH:rw, without \"..\"",
@@ -33,10 +33,16 @@ int grant_parse(const char *text, struct grant *ret_grant, struct error *err)
     return 0;
 }
 
+int grant_parse(const char *text, struct grant *ret_grant, struct error *err)
+{
+    return parse_at(NULL, text, ret_grant, err);
+}
+
 int grant_add(struct strings *grants, const char *text, struct error *err)
 {
     DONE(grant_done) struct grant grant = { 0 };
-    if (grant_parse(text, &grant, err) < 0)
+    AUTO_FREE char *here = get_current_dir_name();
+    if (parse_at(here, text, &grant, err) < 0)
         return -1;
     strings_add_owned(grants, string_format("%s:%s", grant.path, mount_mode_names[grant.mode]));
     return 0;

@@ -1,5 +1,5 @@
 /* Files and folders of the host that a run may see. The worker judges them by their text alone; the
- * launcher judges them again, with their links resolved. No I/O happens here. */
+ * launcher judges them again, with their links resolved. Only grant_add() makes a system call. */
 #pragma once
 
 #include "shared/base/error.h"
@@ -26,9 +26,9 @@ struct grant {
     enum mount_mode mode;
 };
 
-/* Reads "PATH" or "PATH:MODE". Fails with ERR_USAGE. */
+/* Reads "PATH" or "PATH:MODE", with an absolute path. Fails with ERR_USAGE. */
 int grant_parse(const char *text, struct grant *ret_grant, struct error *err);
-/* Adds that text to a list in its one spelling, which is absolute. */
+/* Adds such a text to a list, normalised. Its path may be relative to the current folder. */
 int grant_add(struct strings *grants, const char *text, struct error *err);
 void grant_done(struct grant *grant);
 

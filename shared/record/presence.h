@@ -3,16 +3,8 @@
  * the keys of these lists. */
 #pragma once
 
-#include "shared/base/memory.h"
-
 #define PRESENCE_SCHEMA "runfleet.live/1"
 /* A change shows within the first. The list of a worker that has died goes after the second. */
 #define PRESENCE_INTERVAL_MS 250
 #define PRESENCE_LIFETIME_MS 5000
 #define PRESENCE_RUNS_MAX 4096
-
-/* The caller frees it. */
-static inline char *presence_index_key(const char *fleet)
-{
-    return string_format("%s:live", fleet);
-}

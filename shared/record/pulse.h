@@ -2,15 +2,7 @@
  * has the fields. A sorted set holds the keys of these records. */
 #pragma once
 
-#include "shared/base/memory.h"
-
 #define PULSE_SCHEMA "runfleet.pulse/1"
 #define PULSE_INTERVAL_MS 2000
 /* That of a worker which has died goes after this. */
 #define PULSE_LIFETIME_MS 7000
-
-/* The caller frees it. */
-static inline char *pulse_index_key(const char *fleet)
-{
-    return string_format("%s:pulse", fleet);
-}

@@ -5,11 +5,6 @@
 /* How long what an interrupted upload left behind stays. */
 #define PARTIAL_SECONDS "600"
 
-char *blob_key(const char *fleet, const struct digest *digest)
-{
-    return string_format("%s:blob:%s", fleet, digest->text);
-}
-
 struct slice blob_chunk(struct slice content, size_t index)
 {
     size_t start = index * BLOB_CHUNK_BYTES;
@@ -25,9 +20,9 @@ static int store_field(struct redis *redis, const char *key, const char *field, 
     return redis_await_all(redis, 2, err);
 }
 
-int blob_store(struct redis *redis, const char *key, struct slice content, struct error *err)
+int blob_upload(struct redis *redis, const char *key, struct slice content, struct error *err)
 {
-    AUTO_FREE char *partial = string_format("%s:partial:%s", key, token_new().text);
+    AUTO_FREE char *partial = blob_partial_key(key, token_new().text);
     int status = store_field(redis, partial, "version", slice_of(BLOB_VERSION), err);
     for (size_t i = 0; status == 0 && blob_chunk(content, i).size > 0; i++) {
         AUTO_FREE char *field = string_format("%zu", i);

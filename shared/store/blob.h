@@ -5,18 +5,16 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/redis/connection.h"
+#include "shared/store/keys.h"
 
 #define BLOB_VERSION "1"
 #define BLOB_CHUNK_BYTES (512 * KIB)
-
-/* The key of a blob that is kept for good. The caller frees it. */
-char *blob_key(const char *fleet, const struct digest *digest);
 
 /* Empty past the end. */
 struct slice blob_chunk(struct slice content, size_t index);
 
 /* Readers see the blob whole or not at all. It replaces whatever had the key. */
-int blob_store(struct redis *redis, const char *key, struct slice content, struct error *err);
+int blob_upload(struct redis *redis, const char *key, struct slice content, struct error *err);
 
 /* Fails with ERR_FILES_UNAVAILABLE if the blob is missing, has more than `limit` bytes, or does not
  * match `digest`. */

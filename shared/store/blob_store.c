@@ -20,34 +20,6 @@
 
 EMBED_TEXT(blob_store_script, "shared/store/blob_store.lua");
 
-struct number {
-    char text[24];
-};
-
-static struct number number(int64_t value)
-{
-    struct number digits;
-    snprintf(digits.text, sizeof digits.text, "%" PRId64, value);
-    return digits;
-}
-
-struct token blob_store_scope(const char *tenant)
-{
-    struct token scope = { "" };
-    memcpy(scope.text, digest_of(slice_of(tenant)).text, sizeof scope.text - 1);
-    return scope;
-}
-
-static char *key_of(const struct blob_store *blob_store, const char *name)
-{
-    return string_format("%s:stash:%s", blob_store->fleet, name);
-}
-
-static char *member_of(const struct blob_store *blob_store, const struct digest *digest)
-{
-    return string_format("%s:%s", blob_store->scope.text, digest->text);
-}
-
 struct action {
     const char *name;
     const char *member;
@@ -59,15 +31,15 @@ struct action {
 
 static void queue(struct blob_store *blob_store, struct action action)
 {
-    AUTO_FREE char *terms = key_of(blob_store, "terms");
-    AUTO_FREE char *index = key_of(blob_store, "index");
-    AUTO_FREE char *key = key_of(blob_store, action.member);
+    AUTO_FREE char *terms = blob_store_key(blob_store->fleet, "terms");
+    AUTO_FREE char *index = blob_store_key(blob_store->fleet, "index");
+    AUTO_FREE char *key = blob_store_key(blob_store->fleet, action.member);
     redis_queue(blob_store->redis,
                 REDIS_COMMAND(slice_of("EVALSHA"), slice_of(blob_store->script), slice_of("3"),
                               slice_of(terms), slice_of(index), slice_of(key),
                               slice_of(action.name), slice_of(action.member),
-                              slice_of(number(action.keep_ms).text), slice_of(action.first),
-                              action.second, slice_of(action.third)));
+                              slice_of(text_of_integer(action.keep_ms).text),
+                              slice_of(action.first), action.second, slice_of(action.third)));
 }
 
 static int call(struct blob_store *blob_store, struct action action, struct redis_reply *ret_reply,
@@ -86,8 +58,8 @@ static int64_t term(const struct redis_reply *terms, size_t index, enum setting_
 int blob_store_open(const struct redis_address *address, const char *fleet, const char *tenant,
                     struct blob_store *blob_store, struct error *err)
 {
-    *blob_store = (struct blob_store){ .fleet = fleet, .scope = blob_store_scope(tenant) };
-    AUTO_FREE char *key = key_of(blob_store, "terms");
+    *blob_store = (struct blob_store){ .fleet = fleet, .scope = tenant_scope(tenant) };
+    AUTO_FREE char *key = blob_store_key(blob_store->fleet, "terms");
     DONE(redis_reply_done) struct redis_reply sha = { 0 };
     DONE(redis_reply_done) struct redis_reply terms = { 0 };
     DONE(redis_reply_done) struct redis_reply memory = { 0 };
@@ -121,10 +93,11 @@ void blob_store_done(struct blob_store *blob_store)
 int blob_store_set_terms(struct blob_store *blob_store, int64_t budget, int64_t keep_ms,
                          struct error *err)
 {
-    AUTO_FREE char *key = key_of(blob_store, "terms");
+    AUTO_FREE char *key = blob_store_key(blob_store->fleet, "terms");
     return redis_call(blob_store->redis,
-                      REDIS_WORDS("HSET", key, "version", "1", "budget", number(budget).text,
-                                  "keep_ms", number(keep_ms).text),
+                      REDIS_WORDS("HSET", key, "version", "1", "budget",
+                                  text_of_integer(budget).text, "keep_ms",
+                                  text_of_integer(keep_ms).text),
                       NULL, err);
 }
 
@@ -182,7 +155,7 @@ static int read_chunk(const struct blob_store_item *item, int fd, int64_t chunk,
 static int send_item(struct upload *upload, const struct blob_store_item *item, struct error *err)
 {
     const char *name = item->path ? item->path : item->digest.text;
-    AUTO_FREE char *member = member_of(upload->blob_store, &item->digest);
+    AUTO_FREE char *member = blob_member(upload->blob_store->scope, item->digest.text);
     AUTO_CLOSE int own_fd = item->path ? openat(item->fd, item->path, O_RDONLY | O_CLOEXEC) : -1;
     AUTO_BUFFER struct buffer bytes = { 0 };
     AUTO_HASHER struct hasher *hasher = hasher_new();
@@ -196,7 +169,7 @@ static int send_item(struct upload *upload, const struct blob_store_item *item, 
         if (is_last && !text_equal(hasher_end(hasher).text, item->digest.text))
             return error_set(err, ERR_SYSTEM, "%.300s changed while it was sent; try again", name);
         queue(upload->blob_store,
-              (struct action){ "chunk", member, upload->keep_ms, number(chunk).text,
+              (struct action){ "chunk", member, upload->keep_ms, text_of_integer(chunk).text,
                                buffer_slice(&bytes), is_last ? "last" : "" });
         upload->under_way_bytes += (int64_t)bytes.size;
         if ((++upload->under_way >= UNDER_WAY_MAX ||
@@ -213,7 +186,7 @@ static int withdraw(struct blob_store *blob_store, const struct blob_store_item 
 {
     size_t asked = 0;
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *member = member_of(blob_store, &items[i].digest);
+        AUTO_FREE char *member = blob_member(blob_store->scope, items[i].digest.text);
         if (wanted[i])
             queue(blob_store, (struct action){ "withdraw", .member = member });
         asked += wanted[i];
@@ -227,11 +200,12 @@ static int offer(struct upload *upload, const struct blob_store_item *items, siz
 {
     struct blob_store *blob_store = upload->blob_store;
     for (size_t i = 0; i < count; i++) {
-        AUTO_FREE char *member = member_of(blob_store, &items[i].digest);
+        AUTO_FREE char *member = blob_member(blob_store->scope, items[i].digest.text);
         int64_t cost = items[i].size + items[i].size % CHUNK_BYTES / 4 + KEY_COST;
-        queue(blob_store,
-              (struct action){ "offer", member, upload->keep_ms, number(items[i].size).text,
-                               slice_of(number(cost).text), number(blob_store->budget).text });
+        queue(blob_store, (struct action){ "offer", member, upload->keep_ms,
+                                           text_of_integer(items[i].size).text,
+                                           slice_of(text_of_integer(cost).text),
+                                           text_of_integer(blob_store->budget).text });
     }
     bool is_full = false;
     for (size_t i = 0; i < count; i++) {
@@ -284,7 +258,7 @@ static int missing(const struct digest *digest, struct error *err)
 int blob_store_find(struct blob_store *blob_store, struct blob_store_item *item, int64_t keep_ms,
                     struct error *err)
 {
-    AUTO_FREE char *member = member_of(blob_store, &item->digest);
+    AUTO_FREE char *member = blob_member(blob_store->scope, item->digest.text);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (call(blob_store, (struct action){ "find", member, .keep_ms = keep_ms }, &reply, err) < 0)
         return -1;
@@ -311,9 +285,9 @@ static size_t ask(struct blob_store *blob_store, const struct blob_store_item *i
     size_t asked = 0;
     for (int64_t bytes = 0;
          next.item < count && asked < UNDER_WAY_MAX && bytes < UNDER_WAY_BYTES_MAX; asked++) {
-        AUTO_FREE char *member = member_of(blob_store, &items[next.item].digest);
-        AUTO_FREE char *key = key_of(blob_store, member);
-        redis_queue(blob_store->redis, REDIS_WORDS("HGET", key, number(next.chunk).text));
+        AUTO_FREE char *member = blob_member(blob_store->scope, items[next.item].digest.text);
+        AUTO_FREE char *key = blob_store_key(blob_store->fleet, member);
+        redis_queue(blob_store->redis, REDIS_WORDS("HGET", key, text_of_integer(next.chunk).text));
         bytes += chunk_size(&items[next.item], next.chunk);
         step(&next, items);
     }
@@ -323,7 +297,7 @@ static size_t ask(struct blob_store *blob_store, const struct blob_store_item *i
 /* Dropping it lets the next who has the content send it again. */
 static int damaged(struct blob_store *blob_store, const struct digest *digest, struct error *err)
 {
-    AUTO_FREE char *member = member_of(blob_store, digest);
+    AUTO_FREE char *member = blob_member(blob_store->scope, digest->text);
     call(blob_store, (struct action){ "drop", .member = member }, NULL, err);
     return error_set(err, ERR_FILES_UNAVAILABLE,
                      "the blob %s in Redis does not match its digest; send it again", digest->text);
@@ -402,20 +376,15 @@ struct blob_store_item blob_store_item_of(const struct entry *file)
     return item;
 }
 
-static char *artifact_of(const struct blob_store *blob_store, const char *name)
-{
-    return string_format("artifact:%s:%s", blob_store->scope.text, name);
-}
-
 int blob_store_add_artifact(struct blob_store *blob_store, const char *name,
                             const struct digest *digest, int64_t keep_ms, int64_t *ret_version,
                             struct error *err)
 {
-    AUTO_FREE char *member = artifact_of(blob_store, name);
+    AUTO_FREE char *member = artifact_member(blob_store->scope, name);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (call(blob_store,
              (struct action){ "add_artifact", member, keep_ms, digest->text,
-                              .second = slice_of(number(ARTIFACT_VERSIONS_KEPT).text) },
+                              .second = slice_of(text_of_integer(ARTIFACT_VERSIONS_KEPT).text) },
              &reply, err) < 0)
         return -1;
     *ret_version = redis_reply_integer(&reply, 0);
@@ -425,10 +394,11 @@ int blob_store_add_artifact(struct blob_store *blob_store, const char *name,
 int blob_store_find_artifact(struct blob_store *blob_store, const char *name, int64_t version,
                              int64_t keep_ms, struct blob_store_item *ret_item, struct error *err)
 {
-    AUTO_FREE char *member = artifact_of(blob_store, name);
+    AUTO_FREE char *member = artifact_member(blob_store->scope, name);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (call(blob_store,
-             (struct action){ "find_artifact", member, keep_ms, .first = number(version).text },
+             (struct action){ "find_artifact", member, keep_ms,
+                              .first = text_of_integer(version).text },
              &reply, err) < 0)
         return -1;
     if (!digest_parse(redis_reply_text(&reply, 0), &ret_item->digest))
@@ -450,13 +420,13 @@ int blob_store_now(struct blob_store *blob_store, int64_t *ret_ms, struct error 
 int blob_store_sweep(struct blob_store *blob_store, int64_t before_ms, const struct map *listed,
                      struct error *err)
 {
-    AUTO_FREE char *index = key_of(blob_store, "index");
+    AUTO_FREE char *index = blob_store_key(blob_store->fleet, "index");
     AUTO_FREE char *end = string_format("(%" PRId64, before_ms);
     for (int64_t passed = 0;;) {
         DONE(redis_reply_done) struct redis_reply page = { 0 };
         if (redis_call(blob_store->redis,
                        REDIS_WORDS("ZRANGEBYSCORE", index, "-inf", end, "LIMIT",
-                                   number(passed).text, SWEEP_PAGE),
+                                   text_of_integer(passed).text, SWEEP_PAGE),
                        &page, err) < 0)
             return -1;
         size_t dropped = 0;

@@ -8,6 +8,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/files/listing.h"
 #include "shared/redis/connection.h"
+#include "shared/store/keys.h"
 
 struct blob_store {
     struct redis *redis;
@@ -31,9 +32,6 @@ struct blob_store_item {
     int fd;
     int64_t offset;
 };
-
-/* What stands for a tenant in keys. */
-struct token blob_store_scope(const char *tenant);
 
 /* Borrows `fleet`. Whatever it returns, blob_store_done() follows. */
 int blob_store_open(const struct redis_address *address, const char *fleet, const char *tenant,

@@ -22,27 +22,18 @@ struct action {
     bool is_on_all;     /* The script also gets the entries of the worker's other signers. */
 };
 
-static char *entry_prefix(const struct cache *cache)
-{
-    return string_format("%s:cache:entry:", cache->fleet);
-}
-
-static char *entry_key(const struct cache *cache, const char *key, const char *signer)
-{
-    return string_format("%s:cache:entry:%s:%s", cache->fleet, key, signer);
-}
-
 static void add_keys(const struct cache *cache, const struct action *action, struct strings *keys)
 {
     const char *key = action->claim->key;
-    strings_add_owned(keys, string_format("%s:cache:index", cache->fleet));
-    strings_add_owned(keys, string_format("%s:cache:cleared", cache->fleet));
+    strings_add_owned(keys, cache_index_key(cache->fleet));
+    strings_add_owned(keys, cache_cleared_key(cache->fleet));
     if (!key)
         return;
-    strings_add_owned(
-        keys, entry_key(cache, key, action->signer ? action->signer : cache->signers->items[0]));
+    strings_add_owned(keys,
+                      cache_entry_key(cache->fleet, key,
+                                      action->signer ? action->signer : cache->signers->items[0]));
     for (size_t i = 1; action->is_on_all && i < cache->signers->count; i++)
-        strings_add_owned(keys, entry_key(cache, key, cache->signers->items[i]));
+        strings_add_owned(keys, cache_entry_key(cache->fleet, key, cache->signers->items[i]));
 }
 
 static int call(const struct cache *cache, const struct action *action,
@@ -55,7 +46,7 @@ static int call(const struct cache *cache, const struct action *action,
     strings_add(&words, action->claim->owner.text);
     strings_add(&words, text_of_integer(cache->lease_ms).text);
     strings_add(&words, text_of_integer(cache->lifetime_ms).text);
-    strings_add_owned(&words, entry_prefix(cache));
+    strings_add_owned(&words, cache_entry_prefix(cache->fleet));
 
     const struct slice head[] = { slice_of("EVAL"), slice_of(cache_script),
                                   slice_of(key_count.text) };
@@ -178,7 +169,7 @@ int cache_fetch(const struct cache *cache, const char *key, const char *signer,
                 const struct digest *digest, size_t limit, struct buffer *ret_content,
                 struct error *err)
 {
-    AUTO_FREE char *entry = entry_key(cache, key, signer);
+    AUTO_FREE char *entry = cache_entry_key(cache->fleet, key, signer);
     return blob_fetch(cache->redis, entry, digest, limit, ret_content, err);
 }
 
@@ -210,7 +201,7 @@ int cache_list(const struct cache *cache, struct json **ret_entries, struct erro
     if (call(cache, &(struct action){ .name = "list", &nobody }, &reply, err) < 0)
         return -1;
 
-    AUTO_FREE char *prefix = entry_prefix(cache);
+    AUTO_FREE char *prefix = cache_entry_prefix(cache->fleet);
     *ret_entries = json_new_array();
     for (size_t at = 0; at + FIELDS_PER_ROW <= reply.count; at += FIELDS_PER_ROW) {
         struct json *description = NULL;

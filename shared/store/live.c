@@ -3,19 +3,18 @@
 #include <stdlib.h>
 
 #include "shared/base/embed.h"
-#include "shared/store/blob_store.h"
+#include "shared/store/keys.h"
 
 EMBED_TEXT(live_script, "shared/store/live.lua");
 
 struct live_keys live_keys_new(const char *fleet, const char *tenant, const char *run_id)
 {
-    char *state = string_format("%s:live:%s:%s", fleet, blob_store_scope(tenant).text,
-                                digest_of(slice_of(run_id)).text);
+    char *state = live_state_key(fleet, tenant, run_id);
     return (struct live_keys){
         .state = state,
-        .output = string_format("%s:output", state),
-        .input = string_format("%s:input", state),
-        .ended = string_format("%s:live:ended", fleet),
+        .output = live_output_key(state),
+        .input = live_input_key(state),
+        .ended = live_ended_key(fleet),
     };
 }
 

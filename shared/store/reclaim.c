@@ -7,7 +7,7 @@ struct marking {
 
 static void mark(struct marking *marking, const char *digest)
 {
-    AUTO_FREE char *member = string_format("%s:%s", marking->blob_store->scope.text, digest);
+    AUTO_FREE char *member = blob_member(marking->blob_store->scope, digest);
     map_put(&marking->listed, slice_of(member), marking);
 }
 
@@ -29,7 +29,7 @@ static int mark_listing(struct marking *marking, const struct digest *digest, st
 static int mark_workspace(const struct workspace *workspace, void *context, struct error *err)
 {
     struct marking *marking = context;
-    marking->blob_store->scope = blob_store_scope(workspace->tenant);
+    marking->blob_store->scope = tenant_scope(workspace->tenant);
     if (mark_listing(marking, &workspace->listing, err) < 0)
         return -1;
     return mark_listing(marking, &workspace->pending, err);

@@ -32,16 +32,6 @@ enum place {
     AT_PINNED,
 };
 
-char *workspace_key(const char *fleet, const char *tenant, const char *name)
-{
-    return string_format("%s:workspace:%s:%s", fleet, blob_store_scope(tenant).text, name);
-}
-
-char *workspace_index_key(const char *fleet)
-{
-    return string_format("%s:workspaces", fleet);
-}
-
 void workspace_done(struct workspace *workspace)
 {
     free(workspace->tenant);

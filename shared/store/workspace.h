@@ -5,12 +5,9 @@
 
 #include "shared/crypto/digest.h"
 #include "shared/redis/connection.h"
+#include "shared/store/keys.h"
 
 extern const char workspace_script[] __attribute__((visibility("hidden")));
-
-/* The caller frees both. */
-char *workspace_key(const char *fleet, const char *tenant, const char *name);
-char *workspace_index_key(const char *fleet);
 
 enum workspace_state {
     WORKSPACE_ABSENT,

@@ -65,15 +65,11 @@ bool catalog_has(const struct catalog *catalog, const char *id, int64_t version)
     return pick(map_get(&catalog->by_id, slice_of(id)), version) != NULL;
 }
 
-static void offer_id(void *release, void *suggestion)
-{
-    suggestion_offer(suggestion, ((const struct release *)release)->id);
-}
-
 static int refuse_id(const struct catalog *catalog, const char *id, struct error *err)
 {
     struct suggestion suggestion = { .word = id };
-    map_visit(&catalog->by_id, offer_id, &suggestion);
+    MAP_FOR_EACH(release, &catalog->by_id, const struct release)
+        suggestion_offer(&suggestion, release->id);
     if (suggestion.best)
         return error_set(err, ERR_UNIT_NOT_FOUND,
                          "there is no unit \"%.256s\"; did you mean \"%s\"?", id, suggestion.best);
@@ -111,14 +107,10 @@ int catalog_find(const struct catalog *catalog, const char *id, int64_t version,
     return 0;
 }
 
-static void add_id(void *release, void *ids)
-{
-    strings_add(ids, ((const struct release *)release)->id);
-}
-
 void catalog_list(const struct catalog *catalog, struct strings *ids)
 {
-    map_visit(&catalog->by_id, add_id, ids);
+    MAP_FOR_EACH(release, &catalog->by_id, const struct release)
+        strings_add(ids, release->id);
 }
 
 static void free_releases(void *value)

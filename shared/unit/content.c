@@ -32,29 +32,20 @@ static char *working_directory(const struct review *review)
     return folder ? folder : string_copy(".");
 }
 
-struct module_search {
-    const char *stem; /* The module's path, without an extension. */
-    bool is_found;
-};
-
-/* A package, a source, a compiled module, or a link on the way, behind which any may lie. */
-static void match_module(void *value, void *context)
-{
-    const struct tree_entry *entry = value;
-    struct module_search *search = context;
-    const char *rest = text_after(entry->path, search->stem);
-    search->is_found |= (entry->kind == TREE_LINK && path_within(search->stem, entry->path)) ||
-                        (entry->kind == TREE_FOLDER && text_equal(rest, "")) ||
-                        text_equal(rest, ".py") || text_equal(rest, ".pyc") ||
-                        (text_after(rest, ".") && text_equal(strrchr(rest, '.'), ".so"));
-}
-
+/* Finds a package, a source, a compiled module, or a link on the way, behind which any may lie.
+ * `stem` is the module's path in `folder`, without an extension. */
 static bool has_module(const struct tree *files, const char *folder, const char *stem)
 {
     AUTO_FREE char *path = path_join(folder, stem);
-    struct module_search search = { .stem = path };
-    map_visit(&files->entries, match_module, &search);
-    return search.is_found;
+    MAP_FOR_EACH(entry, &files->entries, const struct tree_entry) {
+        const char *rest = text_after(entry->path, path);
+        if ((entry->kind == TREE_LINK && path_within(path, entry->path)) ||
+            (entry->kind == TREE_FOLDER && text_equal(rest, "")) || text_equal(rest, ".py") ||
+            text_equal(rest, ".pyc") ||
+            (text_after(rest, ".") && text_equal(strrchr(rest, '.'), ".so")))
+            return true;
+    }
+    return false;
 }
 
 /* Splits the reference as worker/sandbox/guest/native.py does. */
@@ -84,23 +75,17 @@ static void review_native(const struct review *review)
         require_module(review, callable);
 }
 
-static void review_link(void *value, void *context)
+static void review_links(const struct review *review)
 {
-    const struct tree_entry *entry = value;
-    const struct review *review = context;
-    if (entry->kind != TREE_LINK ||
-        tree_link_stays_inside(entry->path, buffer_text(&entry->content)))
-        return;
     AUTO_FREE char *folder = path_parent(review->path);
-    problems_add(
-        review->problems, folder, "", "invalid_files",
-        "the link %.200s leads out of the unit, to %.200s; put a copy of its target in its place",
-        entry->path, buffer_text(&entry->content));
-}
-
-static void review_links(struct review review)
-{
-    map_visit(&review.files->entries, review_link, &review);
+    MAP_FOR_EACH(entry, &review->files->entries, const struct tree_entry) {
+        const char *target = buffer_text(&entry->content);
+        if (entry->kind == TREE_LINK && !tree_link_stays_inside(entry->path, target))
+            problems_add(review->problems, folder, "", "invalid_files",
+                         "the link %.200s leads out of the unit, to %.200s; put a copy of its "
+                         "target in its place",
+                         entry->path, target);
+    }
 }
 
 static void arrange_project(const struct review *review)
@@ -158,7 +143,7 @@ void content_arrange(const struct json *manifest, const char *manifest_path, str
     const char *name = text_at(&review, "/onboarding_mode");
     int mode = name ? text_choice(name, unit_mode_names) : -1;
     if (mode != MODE_REPOSITORY) /* A checkout is the commit, with whatever links that has. */
-        review_links(review);
+        review_links(&review);
     if (mode >= 0 && by_mode[mode])
         by_mode[mode](&review);
     dependencies_review(json_get(manifest, "dependencies"), files, manifest_path, problems);

@@ -26,7 +26,15 @@ struct run_files *run_files_new(struct transfers *transfers, const struct policy
 
 static void drop_staged_files(struct run_files *run_files)
 {
-    staged_files_done(&run_files->staged_files);
+    struct staged_files *staged = &run_files->staged_files;
+    fd_close(&staged->parcel_fd);
+    fd_close(&staged->gathered_fd);
+    fd_close(&staged->snapshot_fd);
+    free(staged->workspace_tree);
+    free(staged->read_only_tree);
+    strings_done(&staged->unit_names);
+    map_done(&staged->folders);
+    *staged = STAGED_FILES_NONE;
     receiver_free(TAKE(run_files->gathered));
     receiver_free(TAKE(run_files->snapshot));
 }

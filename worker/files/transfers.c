@@ -13,7 +13,7 @@ static int reclaim_if_due(const struct transfers *transfers, struct error *err)
     DONE(blob_store_done) struct blob_store blob_store = { 0 };
     DONE(redis_reply_done) struct redis_reply turn = { 0 };
     AUTO(redis_free) struct redis *heads = NULL;
-    AUTO_FREE char *key = string_format("%s:stash:reclaimed", transfers->fleet);
+    AUTO_FREE char *key = blob_store_key(transfers->fleet, "reclaimed");
     AUTO_FREE char *rest = string_format("%d", (int)(SWEEP_INTERVAL_MS * 9 / 10));
     if (blob_store_open(transfers->blobs, transfers->fleet, "", &blob_store, err) < 0 ||
         redis_call(blob_store.redis, REDIS_WORDS("SET", key, "1", "NX", "PX", rest), &turn, err) <

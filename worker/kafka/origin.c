@@ -7,6 +7,7 @@
 #include "shared/kafka/writer.h"
 #include "shared/record/topics.h"
 #include "shared/redis/connection.h"
+#include "shared/store/keys.h"
 
 #define ORIGIN_SCHEMA "runfleet.origin/1"
 /* How far ahead of the clock the timestamps of history are looked for: 1 s, 4 s, and so on. */
@@ -105,7 +106,7 @@ static int settle(const char *topic, const struct kafka_options *kafka,
     json_put_string(ours, "schema", ORIGIN_SCHEMA);
     json_add(ours, "offsets", kafka_reader_ends(reader));
 
-    AUTO_FREE char *key = string_format("%s:origin:%s", fleet, topic);
+    AUTO_FREE char *key = origin_key(fleet, topic);
     AUTO_JSON struct json *agreed = NULL;
     if (agree(address, key, ours, &agreed, err) < 0 || add_times(reader, agreed, err) < 0)
         return -1;

@@ -4,25 +4,12 @@
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
-#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/listing.h"
 #include "shared/record/mount.h"
 
 #define MOVING_TIMEOUT_MS (600 * MS_PER_SECOND)
-
-void staged_files_done(struct staged_files *staged_files)
-{
-    fd_close(&staged_files->parcel_fd);
-    fd_close(&staged_files->gathered_fd);
-    fd_close(&staged_files->snapshot_fd);
-    free(staged_files->workspace_tree);
-    free(staged_files->read_only_tree);
-    strings_done(&staged_files->unit_names);
-    map_done(&staged_files->folders);
-    *staged_files = STAGED_FILES_NONE;
-}
 
 int64_t files_gathered_limit(const struct collect_order *collect)
 {

@@ -18,8 +18,6 @@ struct staged_files {
 #define STAGED_FILES_NONE                                                                          \
     ((struct staged_files){ .parcel_fd = -1, .gathered_fd = -1, .snapshot_fd = -1 })
 
-void staged_files_done(struct staged_files *staged_files);
-
 /* The most that a sandbox may write to `gathered_fd`, and to `snapshot_fd`. */
 int64_t files_gathered_limit(const struct collect_order *collect);
 int64_t files_snapshot_limit(const struct policy *policy);

@@ -12,6 +12,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/record/presence.h"
 #include "shared/record/pulse.h"
+#include "shared/store/keys.h"
 #include "shared/store/receipt/output_contract.h"
 #include "worker/core/notes.h"
 
@@ -163,9 +164,8 @@ static void ask(struct call details, const struct partition *partition, const ch
     journal->backlog += call->is_counted;
 
     AUTO_FREE char *number = string_format("%d", partition->number);
-    AUTO_FREE char *key =
-        string_format("%s:legacy:%s:%s", journal->fleet, partition->topic, number);
-    AUTO_FREE char *positions = string_format("%s:positions:%s", journal->fleet, partition->topic);
+    AUTO_FREE char *key = handover_key(journal->fleet, partition->topic, number);
+    AUTO_FREE char *positions = positions_key(journal->fleet, partition->topic);
     pipeline_send(journal->pipeline,
                   REDIS_COMMAND(slice_of("EVALSHA"), pipeline_script(journal->pipeline),
                                 slice_of("2"), slice_of(key), slice_of(positions), slice_of(action),
@@ -293,7 +293,7 @@ static void on_shown(void *context, struct redis_reply *reply)
 static void show(struct journal *journal, const char *index, int lifetime_ms,
                  const struct json *value)
 {
-    AUTO_FREE char *key = string_format("%s:%s", index, journal->name.text);
+    AUTO_FREE char *key = indexed_worker_key(index, journal->name.text);
     AUTO_FREE char *lifetime = string_format("%d", lifetime_ms);
     AUTO_FREE char *text = value ? json_print(value, JSON_COMPACT) : string_copy("");
     pipeline_send(journal->pipeline,

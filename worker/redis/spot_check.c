@@ -6,8 +6,8 @@
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
 #include "shared/record/topics.h"
+#include "shared/store/keys.h"
 #include "shared/store/receipt/bookmark.h"
-#include "shared/store/receipt/key.h"
 
 /* Of each partition. */
 #define SPOT_CHECK_RECORDS 1000

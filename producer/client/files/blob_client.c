@@ -14,7 +14,7 @@ struct blob_client blob_client_new(const struct settings *settings, const char *
     return (struct blob_client){
         .settings = settings,
         .tenant = tenant,
-        .scope = blob_store_scope(tenant),
+        .scope = tenant_scope(tenant),
     };
 }
 
@@ -67,7 +67,7 @@ int blob_client_connect(struct blob_client *blobs, struct error *err)
 void blob_client_use_tenant_of(struct blob_client *blobs, const struct json *result)
 {
     if (json_get_string(result, "tenant"))
-        blobs->scope = blob_store_scope(json_get_string(result, "tenant"));
+        blobs->scope = tenant_scope(json_get_string(result, "tenant"));
 }
 
 static int begin_moving(struct blob_client *blobs, const char *verb,

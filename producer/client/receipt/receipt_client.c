@@ -9,7 +9,7 @@
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
 #include "shared/redis/scan.h"
-#include "shared/store/receipt/key.h"
+#include "shared/store/keys.h"
 
 EMBED_TEXT(operator_script, "producer/client/receipt/receipt_client.lua");
 

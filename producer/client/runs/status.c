@@ -7,6 +7,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/record/presence.h"
+#include "shared/store/keys.h"
 
 /* By how much the clocks of a producer and a worker may differ. */
 #define SKEW_MS (60 * MS_PER_SECOND)

@@ -11,11 +11,6 @@
 EMBED_TEXT(continuity_script, "shared/store/receipt/continuity.lua");
 EMBED_TEXT(bookmark_script, "shared/store/receipt/bookmark.lua");
 
-char *bookmark_key(const char *fleet)
-{
-    return string_format("%s:bookmark", fleet);
-}
-
 /* With that first line, a Redis that cannot take writes refuses the script before it begins. */
 char *bookmark_script_with(const char *body)
 {

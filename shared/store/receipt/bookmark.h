@@ -6,8 +6,7 @@
 #include "shared/crypto/key.h"
 #include "shared/store/receipt/epoch.h"
 
-/* The caller frees both. The second is a script that may call what continuity.lua defines. */
-char *bookmark_key(const char *fleet);
+/* A script whose `body` may call what continuity.lua defines. The caller frees it. */
 char *bookmark_script_with(const char *body);
 
 /* What a worker knows, and goes by. */

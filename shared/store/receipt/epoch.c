@@ -5,16 +5,6 @@
 #include "shared/kafka/writer.h"
 #include "shared/record/topics.h"
 
-char *epoch_key(const char *fleet)
-{
-    return string_format("%s:epoch", fleet);
-}
-
-char *epoch_evictions_key(const char *fleet)
-{
-    return string_format("%s:epoch:evictions", fleet);
-}
-
 static int add_to_log(const struct kafka_record *record, void *log, struct error *err)
 {
     (void)err;

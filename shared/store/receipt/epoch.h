@@ -5,6 +5,7 @@
 
 #include "shared/kafka/options.h"
 #include "shared/redis/connection.h"
+#include "shared/store/keys.h"
 #include "shared/store/receipt/epoch_log.h"
 
 /* All of it is borrowed. */
@@ -13,11 +14,6 @@ struct epoch_homes {
     struct redis *redis;
     const char *fleet;
 };
-
-/* The caller frees it. */
-char *epoch_key(const char *fleet);
-/* That of Redis's count of evictions when it got its epoch. */
-char *epoch_evictions_key(const char *fleet);
 
 /* Both replace `log` with all that the topic then says. */
 int epoch_read_log(const struct epoch_homes *homes, struct epoch_log *log, struct error *err);

@@ -372,9 +372,7 @@ static bool has_ended(const struct history *history, const struct json *receipt)
 struct json *histories_conclude(struct histories *histories, bool only_ended)
 {
     struct json *receipts = json_new_array();
-    AUTO_FREE void **all = map_values(&histories->by_operation);
-    for (void **each = all; *each; each++) {
-        struct history *history = *each;
+    MAP_FOR_EACH(history, &histories->by_operation, struct history) {
         AUTO_JSON struct json *receipt = conclude(history);
         if (only_ended && !has_ended(history, receipt))
             continue;

@@ -4,11 +4,6 @@
 
 #define OUTPUT_CONTRACT_SCHEMA "runfleet.contract/1"
 
-char *output_contract_key(const char *fleet, const struct json *described)
-{
-    return string_format("%s:contract:%s", fleet, digest_of_json(described).text);
-}
-
 char *output_contract_print(const struct unit *unit)
 {
     AUTO_JSON struct json *document = json_new_object();

@@ -2,10 +2,8 @@
  * check an operator's output without having the unit. No I/O happens here. */
 #pragma once
 
+#include "shared/store/keys.h"
 #include "shared/unit/unit.h"
-
-/* `described` is what unit_describe() gives, and a receipt holds. The caller frees the key. */
-char *output_contract_key(const char *fleet, const struct json *described);
 
 /* The caller frees it. */
 char *output_contract_print(const struct unit *unit);

@@ -5,7 +5,7 @@
 #include "shared/base/embed.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/store/receipt/key.h"
+#include "shared/store/keys.h"
 
 #define WRITES_PER_BATCH 64
 #define COMMON_WORDS 6

@@ -21,10 +21,13 @@ TEST_ROWS(a_grant_is_an_absolute_path_and_a_mode, grants)
     AUTO_FREE char *here = get_current_dir_name();
     struct error err;
     ck_assert_int_eq(chdir("/usr"), 0);
-    int status = grant_parse(row->text, &grant, &err);
+    AUTO_STRINGS struct strings added = { 0 };
+    int status = grant_add(&added, row->text, &err);
     ck_assert_int_eq(chdir(here), 0);
     if (!row->path)
         ASSERT_FAILS(status, ERR_USAGE, "PATH or PATH:rw");
+    else
+        ck_assert_int_eq(grant_parse(added.items[0], &grant, &err), 0);
     ck_assert_pstr_eq(grant.path, row->path);
     ck_assert_int_eq(grant.mode == MOUNT_WRITE, row->writable);
 }
