@@ -5,7 +5,7 @@ VARIANT ?= release
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
-	libmicrohttpd
+	libmicrohttpd icu-uc
 
 OUT := build/$(VARIANT)
 ifeq ($(VARIANT),release)

@@ -58,7 +58,7 @@ static int put(const struct settings *settings, const struct strings *operands, 
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
         return -1;
     AUTO_BLOB_CLIENT struct blob_client blobs = blob_client_new(settings, route.tenant);
-    AUTO_CLOSE int fd = upload_open(name, err);
+    AUTO_CLOSE int fd = upload_open(name, SPOOLED_BYTES_MAX, err);
     if (fd < 0 || (artifact && check_artifact(artifact, upload_is_folder(fd), err) < 0))
         return -1;
     struct blob_store_item item;

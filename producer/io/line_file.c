@@ -64,19 +64,6 @@ int line_file_next(struct line_file *file, struct slice *ret_line, struct error 
     return status;
 }
 
-int line_file_whole(struct line_file *file, size_t limit, struct slice *ret_text, struct error *err)
-{
-    while (!file->at_end) {
-        if (read_more(file, err) < 0)
-            return -1;
-        if (file->bytes.size > limit)
-            return error_set(err, ERR_USAGE, "%s is longer than the limit of %zu MiB; split it",
-                             file->name, limit / MIB);
-    }
-    *ret_text = buffer_slice(&file->bytes);
-    return 0;
-}
-
 void line_file_done(struct line_file *file)
 {
     if (file->name)

@@ -1,5 +1,5 @@
-/* Reads a file a line at a time, as people save it: UTF-16, a byte order mark, CR, CRLF and blank
- * lines change nothing. Every error is ERR_USAGE. */
+/* Reads a file a line at a time. A byte order mark, CR, CRLF and blank lines change nothing. Every
+ * error is ERR_USAGE. */
 #pragma once
 
 #include "shared/base/encoding.h"
@@ -22,7 +22,4 @@ struct line_file {
 int line_file_open(const char *path, struct line_file *file, struct error *err);
 /* Returns 1 with a line, which lasts until the next call, or 0 at the end. */
 int line_file_next(struct line_file *file, struct slice *ret_line, struct error *err);
-/* Gives all of it instead, which lasts until it is done. */
-int line_file_whole(struct line_file *file, size_t limit, struct slice *ret_text,
-                    struct error *err);
 void line_file_done(struct line_file *file);

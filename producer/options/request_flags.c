@@ -170,7 +170,7 @@ int draft_set_input(struct blob_client *blobs, struct json *request, struct erro
     if (!given || *given != '@')
         return given ? parse_input(slice_of(given), request, err) : 0;
     const char *name = given + 1;
-    AUTO_CLOSE int fd = upload_open(name, err);
+    AUTO_CLOSE int fd = upload_open(name, LARGE_VALUE_BYTES_MAX, err);
     if (fd < 0)
         return error_wrap(err, err->code, "--input");
     if (upload_is_folder(fd) || upload_size(fd) > (int64_t)LARGE_VALUE_BYTES_MAX)

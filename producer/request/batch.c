@@ -2,13 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "producer/client/runs/bound.h"
-#include "producer/io/line_file.h"
-#include "producer/request/sequence.h"
+#include "shared/base/file.h"
+#include "shared/base/text.h"
 #include "shared/format/base64.h"
 #include "shared/record/large.h"
 #include "shared/record/request.h"
+#include "shared/record/sequence.h"
 #include "shared/record/topics.h"
 
 /* Moving less out of a request would hardly shorten it. */
@@ -177,49 +180,104 @@ static int read_flags(struct batch *batch, struct draft *draft, const char *unit
     return add_drafted(batch, draft, request, token_new().text, err);
 }
 
-/* Gives a digest of the requests that does not depend on how they were saved. */
-static int survey(const char *name, struct slice text, struct digest *ret_digest, struct error *err)
+/* Parses the item again at its own place, so that the message has the file's line and column. */
+static int explain(const struct sequence_item *item, struct error *err)
 {
-    struct sequence sequence = { .text = text };
+    AUTO_BUFFER struct buffer placed = { 0 };
+    AUTO_JSON struct json *none = NULL;
+    for (size_t line = 1; line < item->line; line++)
+        buffer_add_char(&placed, '\n');
+    for (size_t column = 1; column < item->column; column++)
+        buffer_add_char(&placed, ' ');
+    buffer_add_slice(&placed, item->evidence);
+    large_value_parse(buffer_slice(&placed), &none, err);
+    return error_wrap(err, ERR_USAGE, "line %zu starts no valid JSON", item->line);
+}
+
+/* Keeps the item as compact JSON, which does not depend on how the file was saved. */
+static int keep_item(struct batch *texts, const struct sequence_item *item, struct error *err)
+{
+    if (item->text.size > BATCH_REQUEST_BYTES_MAX)
+        return error_set(err, ERR_USAGE,
+                         "line %zu starts a request that passes the limit of %zu MiB; send large "
+                         "data as files, with --put",
+                         item->line, BATCH_REQUEST_BYTES_MAX / MIB);
+    AUTO_JSON struct json *document = NULL;
+    if (large_value_parse(item->text, &document, err) < 0)
+        return explain(item, err);
+    if (json_type(document) != JSON_OBJECT)
+        return error_set(err, ERR_USAGE, "line %zu: a request must be an object, not %s",
+                         item->line, json_type_name(json_type(document)));
+    struct batch_item text = { .line = item->line };
+    json_write(&text.value, document, JSON_COMPACT);
+    return append(texts, text, err);
+}
+
+/* Stops at the first fault, however much follows it. */
+static int read_texts(int fd, struct batch *texts, struct error *err)
+{
+    DONE(sequence_done) struct sequence sequence = { .limit = BATCH_REQUEST_BYTES_MAX };
+    AUTO_BUFFER struct buffer part = { 0 };
+    struct stat file = { 0 };
+    fstat(fd, &file);
+    for (size_t total = 0; !sequence.at_end; total += part.size) {
+        if (total > BATCH_BYTES_MAX || file.st_size > (off_t)BATCH_BYTES_MAX)
+            return error_set(err, ERR_USAGE, "it is longer than the limit of %zu MiB; split it",
+                             BATCH_BYTES_MAX / MIB);
+        buffer_truncate(&part, 0);
+        if (fd_read_some(fd, MIB, &part) < 0)
+            return error_errno(err, ERR_USAGE, "read it");
+        if (sequence_feed(&sequence, buffer_slice(&part), err) < 0)
+            return -1;
+        int status;
+        for (struct sequence_item item; (status = sequence_next(&sequence, &item, err)) != 0;)
+            if (status < 0 || keep_item(texts, &item, err) < 0)
+                return -1;
+    }
+    return 0;
+}
+
+/* Tells a batch that was interrupted from others, by its requests alone. */
+static struct digest digest_of_texts(const struct batch *texts)
+{
     struct digest digest = { 0 };
-    int status;
-    for (struct json *value; (status = sequence_next(&sequence, &value, err)) > 0;) {
-        AUTO_JSON struct json *document = value;
+    for (size_t i = 0; i < texts->count; i++) {
         AUTO_BUFFER struct buffer link = { 0 };
-        buffer_add_slice(&link, slice_of(digest.text));
-        json_write(&link, document, JSON_COMPACT);
+        buffer_add_text(&link, digest.text);
+        buffer_add_slice(&link, buffer_slice(&texts->items[i].value));
         digest = digest_of(buffer_slice(&link));
     }
-    if (status < 0)
-        return error_wrap(err, ERR_USAGE, "nothing was sent. %s, line %zu starts no valid JSON",
-                          name, sequence.line);
-    if (!*digest.text)
-        return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", name);
-    *ret_digest = digest;
-    return 0;
+    return digest;
 }
 
 static int read_file(struct batch *batch, struct draft *draft, const char *path, struct error *err)
 {
-    DONE(line_file_done) struct line_file file = { 0 };
-    struct sequence sequence = { 0 };
-    struct digest requests;
-    if (line_file_open(path, &file, err) < 0 ||
-        line_file_whole(&file, BATCH_BYTES_MAX, &sequence.text, err) < 0 ||
-        survey(file.name, sequence.text, &requests, err) < 0 ||
-        bookmark_open(draft->blobs->settings, &requests, &batch->bookmark, err) < 0)
+    bool is_stdin = text_equal(path, "-");
+    const char *name = is_stdin ? "standard input" : path;
+    AUTO_CLOSE int fd =
+        is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno(err, ERR_USAGE, "read %s", name);
+    AUTO_BATCH struct batch texts = { 0 };
+    if (read_texts(fd, &texts, err) < 0)
+        return error_wrap(err, ERR_USAGE, "nothing was sent. %s", name);
+    if (texts.count == 0)
+        return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", name);
+    const struct digest requests = digest_of_texts(&texts);
+    if (bookmark_open(draft->blobs->settings, &requests, &batch->bookmark, err) < 0)
         return -1;
 
-    int status;
-    for (struct json *value; (status = sequence_next(&sequence, &value, err)) > 0;) {
-        AUTO_JSON struct json *document = value;
+    for (size_t i = 0; i < texts.count; i++) {
+        AUTO_BUFFER struct buffer text = buffer_take(&texts.items[i].value);
+        AUTO_JSON struct json *document = NULL;
         AUTO_FREE char *run_id = string_format("%s-%zu", batch->bookmark.batch, batch->count + 1);
-        if (add_drafted(batch, draft, document, run_id, err) < 0)
-            return error_wrap(err, err->code, "nothing was sent. %s, line %zu", file.name,
-                              sequence.line);
-        batch->items[batch->count - 1].line = sequence.line;
+        if (json_parse(buffer_slice(&text), &document, err) < 0 ||
+            add_drafted(batch, draft, document, run_id, err) < 0)
+            return error_wrap(err, err->code, "nothing was sent. %s, line %zu", name,
+                              texts.items[i].line);
+        batch->items[batch->count - 1].line = texts.items[i].line;
     }
-    return status;
+    return 0;
 }
 
 int batch_read(struct batch *batch, struct draft *draft, const char *unit, struct error *err)

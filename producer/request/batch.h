@@ -6,6 +6,8 @@
 #include "shared/policy/policy.h"
 
 #define BATCH_BYTES_MAX (1024 * MIB)
+/* Of one request as it stands in a file: room for the largest input, and as much again. */
+#define BATCH_REQUEST_BYTES_MAX (256 * MIB)
 
 struct batch_item {
     char *run_id;

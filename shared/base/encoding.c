@@ -1,107 +1,117 @@
 #include "shared/base/encoding.h"
 
-#include <errno.h>
-#include <stdint.h>
 #include <string.h>
+#include <unicode/ucnv.h>
+#include <unicode/ustring.h>
 
 #include "shared/base/file.h"
+#include "shared/base/text.h"
 
-#define TELLING_BYTES 4
+#define LONGEST_MARK_BYTES 4
+#define PIECE_UNITS 4096
 
-/* In a pattern, "a" stands for any ASCII character but NUL. The first that fits counts. */
-static const struct {
-    const char *pattern;
-    size_t size, mark_size;
-    const char *name;
-} encodings[] = {
-    { "\xFF\xFE\0\0", 4, 4, "UTF-32LE" }, { "\0\0\xFE\xFF", 4, 4, "UTF-32BE" },
-    { "\xFF\xFE", 2, 2, "UTF-16LE" },     { "\xFE\xFF", 2, 2, "UTF-16BE" },
-    { "a\0a\0", 4, 0, "UTF-16LE" },       { "\0a\0a", 4, 0, "UTF-16BE" },
-    { "a\0\0\0", 4, 0, "UTF-32LE" },      { "\0\0\0a", 4, 0, "UTF-32BE" },
-    { "\xEF\xBB\xBF", 3, 3, "UTF-8" },    { "", 0, 0, "UTF-8" },
-};
-
-static bool fits(struct slice start, const char *pattern, size_t size)
+static int convert(struct decoder *decoder, struct slice part, bool is_end, struct buffer *out,
+                   struct error *err)
 {
-    for (size_t i = 0; i < size; i++) {
-        unsigned char byte = i < start.size ? (unsigned char)start.data[i] : 0x80;
-        if (pattern[i] == 'a' ? byte == 0 || byte >= 0x80 : byte != (unsigned char)pattern[i])
-            return false;
-    }
-    return true;
-}
-
-static int begin(struct decoder *decoder, struct error *err)
-{
-    size_t i = 0;
-    while (!fits(buffer_slice(&decoder->pending), encodings[i].pattern, encodings[i].size))
-        i++;
-    decoder->encoding = encodings[i].name;
-    decoder->offset = encodings[i].mark_size;
-    buffer_drop_front(&decoder->pending, encodings[i].mark_size);
-    if (strcmp(decoder->encoding, "UTF-8") == 0)
+    if (!decoder->converter) {
+        buffer_add_slice(out, part);
         return 0;
-    iconv_t converter = iconv_open("UTF-8", decoder->encoding);
-    if ((intptr_t)converter == -1)
-        return error_set(err, ERR_MALFORMED, "this host cannot read %s; save the text as UTF-8",
-                         decoder->encoding);
-    decoder->converter = converter;
+    }
+    /* ICU converts by way of UTF-16, where no byte becomes more than one unit, and no unit more
+     * than three bytes of UTF-8. */
+    const char *at = part.size > 0 ? part.data : "";
+    size_t left = part.size;
+    UErrorCode status = U_ZERO_ERROR;
+    do {
+        UChar units[PIECE_UNITS + LONGEST_MARK_BYTES], *end = units;
+        size_t size = left < PIECE_UNITS ? left : PIECE_UNITS;
+        left -= size;
+        ucnv_toUnicode(decoder->converter, &end, units + ARRAY_LENGTH(units), &at, at + size, NULL,
+                       is_end && left == 0, &status);
+        int32_t count = (int32_t)(end - units), written = 0;
+        u_strToUTF8(buffer_reserve(out, 3 * (size_t)count), 3 * count, &written, units, count,
+                    &(UErrorCode){ U_ZERO_ERROR });
+        buffer_commit(out, (size_t)written);
+    } while (left > 0 && U_SUCCESS(status));
+    if (U_FAILURE(status))
+        return error_set(err, ERR_MALFORMED,
+                         "the text starts as %s, but is broken or cut short; save it again, as "
+                         "UTF-8",
+                         ucnv_getName(decoder->converter, &(UErrorCode){ U_ZERO_ERROR }));
     return 0;
 }
 
-static int convert(struct decoder *decoder, bool is_end, struct buffer *out, struct error *err)
+/* Such a text has no mark. ICU would take "+/v8", with which a password may start, for UTF-7's. */
+static bool starts_with_ascii(struct slice text)
 {
-    char *in = decoder->pending.data;
-    size_t left = decoder->pending.size;
-    size_t room = 2 * left;
-    char *start = buffer_reserve(out, room);
-    char *end = start;
-    bool is_broken = left > 0 && iconv(decoder->converter, &in, &left, &end, &room) == (size_t)-1 &&
-                     (errno != EINVAL || is_end);
-    buffer_commit(out, (size_t)(end - start));
-    decoder->offset += decoder->pending.size - left;
-    buffer_drop_front(&decoder->pending, decoder->pending.size - left);
-    if (is_broken)
+    return text.size > 0 && text.data[0] != '\0' && (unsigned char)text.data[0] < 0x80;
+}
+
+/* Takes the byte order mark, if there is one, off the front of `text`. */
+static int read_mark(struct decoder *decoder, struct slice *text, struct error *err)
+{
+    UErrorCode status = U_ZERO_ERROR;
+    int32_t mark_size = 0;
+    int32_t size = text->size < LONGEST_MARK_BYTES ? (int32_t)text->size : LONGEST_MARK_BYTES;
+    const char *name = starts_with_ascii(*text)
+                           ? NULL
+                           : ucnv_detectUnicodeSignature(text->data, size, &mark_size, &status);
+    decoder->has_started = true;
+    if (!name && memchr(text->data, '\0', size < 2 ? (size_t)size : 2))
         return error_set(err, ERR_MALFORMED,
-                         "the text starts as %s, but is broken or cut short at byte %zu; save it "
-                         "again, as UTF-8",
-                         decoder->encoding, decoder->offset);
+                         "the text starts with a NUL byte, as binary data or UTF-16 without a byte "
+                         "order mark does; save it as UTF-8");
+    *text = slice_from(*text, (size_t)mark_size);
+    if (!name || text_equal(name, "UTF-8"))
+        return 0;
+    decoder->converter = ucnv_open(name, &status);
+    ucnv_setToUCallBack(decoder->converter, UCNV_TO_U_CALLBACK_STOP, NULL, NULL, NULL, &status);
+    if (U_FAILURE(status))
+        return error_set(err, ERR_MALFORMED, "the text is %s; save it as UTF-8", name);
     return 0;
 }
 
 int decoder_feed(struct decoder *decoder, struct slice part, struct buffer *out, struct error *err)
 {
-    buffer_add_slice(&decoder->pending, part);
-    struct slice start = buffer_slice(&decoder->pending);
-    bool is_plain = start.size > 1 && fits(start, "aa", 2); /* A typed line must not wait. */
-    if (!decoder->encoding && part.size > 0 && start.size < TELLING_BYTES && !is_plain)
-        return 0;
-    if (!decoder->encoding && begin(decoder, err) < 0)
-        return -1;
-    if (decoder->converter)
-        return convert(decoder, part.size == 0, out, err);
-    buffer_add_slice(out, buffer_slice(&decoder->pending));
-    buffer_truncate(&decoder->pending, 0);
-    return 0;
+    bool is_end = part.size == 0;
+    if (!decoder->has_started) {
+        buffer_add_slice(&decoder->start, part);
+        part = buffer_slice(&decoder->start);
+        /* A short line that is typed, such as "{}", must not wait for more. */
+        if (!is_end && part.size < (starts_with_ascii(part) ? 2 : LONGEST_MARK_BYTES))
+            return 0;
+        if (read_mark(decoder, &part, err) < 0)
+            return -1;
+    }
+    return convert(decoder, part, is_end, out, err);
 }
 
 void decoder_done(struct decoder *decoder)
 {
-    if (decoder->converter)
-        iconv_close(decoder->converter);
-    buffer_done(&decoder->pending);
+    ucnv_close(decoder->converter);
+    buffer_done(&decoder->start);
     *decoder = (struct decoder){ 0 };
+}
+
+static int check_utf8(struct slice text, struct error *err)
+{
+    uint32_t character;
+    for (size_t size, line = 1; text.size > 0; text = slice_from(text, size)) {
+        size = utf8_decode(text, &character);
+        if (size == 0 || character == '\0')
+            return error_set(err, ERR_MALFORMED, "line %zu %s; save the file as UTF-8", line,
+                             size == 0 ? "is not UTF-8" : "holds a NUL byte");
+        line += character == '\n';
+    }
+    return 0;
 }
 
 int text_decode(struct buffer *text, struct error *err)
 {
-    DONE(decoder_done) struct decoder decoder = { .pending = buffer_take(text) };
-    if (begin(&decoder, err) < 0)
+    DONE(decoder_done) struct decoder decoder = { .start = buffer_take(text) };
+    if (decoder_feed(&decoder, (struct slice){ 0 }, text, err) < 0)
         return -1;
-    if (decoder.converter)
-        return convert(&decoder, true, text, err);
-    *text = buffer_take(&decoder.pending);
-    return 0;
+    return check_utf8(buffer_slice(text), err);
 }
 
 int text_file_read(const char *path, size_t limit, struct buffer *out, struct error *err)

@@ -1,25 +1,25 @@
-/* Text as editors and shells save it, to UTF-8: with a byte order mark, or as UTF-16 or UTF-32.
- * Without a mark, those two must start with an ASCII character. Other bytes pass as they are. */
+/* Turns the bytes of a file into UTF-8 text. A file is UTF-8 unless it starts with a byte order
+ * mark. ICU reads the mark and converts; nothing is guessed. Errors never quote the text, which may
+ * be a password. This is the only module that knows ICU. */
 #pragma once
-
-#include <iconv.h>
 
 #include "shared/base/buffer.h"
 #include "shared/base/error.h"
 
-/* For text that comes in parts. Zeroed, it is at the start. */
+/* Decodes a text that comes in parts. A zeroed decoder is at the start of the text. */
 struct decoder {
-    const char *encoding; /* NULL until the first bytes have told. */
-    iconv_t converter;    /* NULL for UTF-8. */
-    struct buffer pending;
-    size_t offset; /* Of `pending` in the whole. */
+    bool has_started;             /* The mark is read, or there is none. */
+    struct buffer start;          /* The first bytes, while they may be part of a mark. */
+    struct UConverter *converter; /* NULL for UTF-8. */
 };
 
-/* Adds what it can to `out`. An empty part is the end. Fails with ERR_MALFORMED. */
+/* Adds the text of `part` to `out`. An empty part is the end. UTF-8 passes unchecked, so that the
+ * caller can refuse one bad line and go on. Fails with ERR_MALFORMED. */
 int decoder_feed(struct decoder *decoder, struct slice part, struct buffer *out, struct error *err);
 void decoder_done(struct decoder *decoder);
 
-/* Decodes a whole text in place. */
+/* Decodes a whole text in place. Fails with ERR_MALFORMED unless the outcome is UTF-8 without NUL.
+ * After a failure, `text` holds what could be decoded. */
 int text_decode(struct buffer *text, struct error *err);
-/* As file_read(), and then decodes. Blocks. */
+/* As file_read(), and then text_decode(). Blocks. */
 int text_file_read(const char *path, size_t limit, struct buffer *out, struct error *err);

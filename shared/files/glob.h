@@ -1,5 +1,8 @@
 /* Patterns for paths: * and ? within a name, ** for any depth, [a-z], [!a] or [^a], {a,b}, and a
- * backslash to escape. Names that start with a dot match like any other. No I/O happens here. */
+ * backslash to escape. Names that start with a dot match like any other. No I/O happens here.
+ *
+ * fnmatch() does not fit: it knows UTF-8 only through a locale's files, and globs are also matched
+ * inside containers, whose images need not have those. */
 #pragma once
 
 #include "shared/base/error.h"

@@ -1,4 +1,4 @@
-/* Base64, as RFC 4648 has it. */
+/* Base64, as RFC 4648 has it, through OpenSSL. Either form must be shorter than 2 GiB. */
 #pragma once
 
 #include "shared/base/buffer.h"

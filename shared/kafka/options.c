@@ -41,8 +41,6 @@ static int read_properties(const char *path, struct strings *properties, struct 
     AUTO_BUFFER struct buffer text = { 0 };
     if (text_file_read(path, PROPERTIES_BYTES_MAX, &text, err) < 0)
         return error_wrap(err, ERR_USAGE, "-F");
-    if (strlen(buffer_text(&text)) != text.size)
-        return error_set(err, ERR_USAGE, "%s holds NUL bytes; save it as UTF-8", path);
 
     const char *at = buffer_text(&text);
     for (size_t number = 1; *at; number++) {

@@ -186,6 +186,8 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
     url += strlen(scheme->prefix);
     const char *options = find_options(url);
     AUTO_FREE char *place = memory_copy(url, (size_t)(options - url));
+    if (strstr(place, "%00")) /* A password would end there, unnoticed. */
+        return refuse(scheme, "must not hold %00", err);
 
     const char *rest = place;
     parse_login(&rest, &address->login);

@@ -12,8 +12,6 @@ int password_read(const char *path, char **ret_password, struct error *err)
         err->code = ERR_USAGE;
         return -1;
     }
-    if (strlen(buffer_text(&text)) != text.size)
-        return error_set(err, ERR_USAGE, "%s holds NUL bytes; save it as UTF-8", path);
 
     const char *line = buffer_text(&text);
     size_t size = strcspn(line, "\r\n");

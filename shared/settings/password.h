@@ -5,8 +5,9 @@
 
 #define PASSWORD_BYTES_MAX (16 * KIB)
 
-/* Gives its one line, without a byte order mark or the line's end, for the caller to free. Spaces
- * count. Fails with ERR_USAGE, and never quotes the file. */
+/* Gives the file's one line, for the caller to free. A byte order mark and the line's end are
+ * dropped, and spaces count. A file without a mark gives its own bytes, which must be UTF-8. Fails
+ * with ERR_USAGE, and never quotes the file. */
 int password_read(const char *path, char **ret_password, struct error *err);
 /* For a message that quotes what a user typed: `://USER:PASSWORD@` becomes `://USER:*@`. */
 void password_hide_in_urls(char *text);

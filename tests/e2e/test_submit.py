@@ -1,11 +1,12 @@
-"""`submit --file` with files as people save them, after an interruption, and as a dry run."""
+"""Files of requests as people save them, too large, after an interruption, and as a dry run."""
 
 import json
+import select
 import signal
 import subprocess
 
 import pytest
-from harness import BIN, PATIENCE, once_text, rows, run, runfleet, until, write_unit
+from harness import BIN, PATIENCE, host_flags, once_text, rows, run, runfleet, until, write_unit
 
 REQUESTS = [{"unit": "echo", "input": {"name": name}} for name in ("Zoë", 'a]}"', "😀")]
 LINES = "".join(json.dumps(each, ensure_ascii=False) + "\n" for each in REQUESTS)
@@ -14,7 +15,7 @@ SAVED = [
     LINES.encode(),
     LINES.replace("\n", "\r\n \r\n").encode("utf-8-sig"),
     LINES.replace("\n", "\r").rstrip().encode("utf-16"),
-    LINES.encode("utf-16-be"),
+    ("\ufeff" + LINES).encode("utf-16-be"),
     LINES.encode("utf-32"),
     json.dumps(REQUESTS).encode(),
     json.dumps(REQUESTS, indent=4).replace("\n", "\r\n").encode("utf-16"),
@@ -44,10 +45,11 @@ def test_every_way_to_save_the_requests_sends_the_same(fleet):
         (json.dumps(REQUESTS, indent=1).encode()[:-1], ["line 1", "no closing bracket"]),
         (LINES.encode() + '{"unit": "café"}'.encode("cp1252"), ["line 4", "UTF-8"]),
         (LINES.encode("utf-16")[:-1], ["UTF-16LE", "cut short"]),
+        (LINES.encode("utf-16-le"), ["without a byte order mark", "save it as UTF-8"]),
         (b'[{"unit": "echo"},\n 7]', ["line 2", "not a number"]),
         (b"[]", ["holds no request"]),
     ],
-    ids=["brace", "array", "cp1252", "utf-16", "number", "empty"],
+    ids=["brace", "array", "cp1252", "utf-16", "unmarked", "number", "empty"],
 )
 def test_a_bad_file_is_refused_by_its_place_before_kafka_is_asked(folder, content, words):
     path = folder / "requests.json"
@@ -58,7 +60,7 @@ def test_a_bad_file_is_refused_by_its_place_before_kafka_is_asked(folder, conten
     assert not list(folder.glob(".local/state/runfleet/batches/*"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_manifests_settings_and_the_input_of_once_may_be_saved_so_too(folder, encoding):
     manifest = write_unit(folder / "units", "echo", ["cat"], metadata={"by": "Zoë"}) / "unit.json"
     digest = runfleet("unit", "digest", manifest).stdout
@@ -74,6 +76,101 @@ def test_manifests_settings_and_the_input_of_once_may_be_saved_so_too(folder, en
     for results in (plain, rows(run(*argv, stdin=LINES.encode(encoding)).stdout)):
         found = [(each["tenant"], each["output"]) for each in results]
         assert found == [("Zoë", each["input"]) for each in REQUESTS]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cause"), [("cp1252", "is not UTF-8"), ("utf-16-le", "without a byte order mark")]
+)
+def test_a_file_in_another_encoding_is_refused_with_the_remedy(folder, encoding, cause):
+    path = folder / "unit.json"
+    path.write_text('{"hunter": "Zoë"}', encoding)
+    commands = [
+        ["runfleet", "unit", "digest", path],
+        ["runfleet", "submit", "echo", f"--config={path}"],
+        ["runfleet", "submit", "echo", f"--input=@{path}"],
+        ["runfleet", "submit", "echo", "-F", path],
+        ["runfleet", "submit", "echo", f"-Xsasl.password.file={path}"],
+        ["runfleet", "cache", "list", f"--redis-url=redis://127.0.0.1:1?password_file={path}"],
+        ["runfleet-worker", "once", "--strictness=permissive", f"--mount-allowlist={path}"],
+    ]
+    for program, *arguments in commands:
+        done = run(BIN / program, *arguments, check=False, env={"HOME": str(folder)})
+        said = done.stdout + done.stderr
+        assert done.returncode != 0 and "hunter" not in said, said
+        assert all(words in said for words in (str(path), cause, "as UTF-8")), said
+
+
+def once_command(folder):
+    write_unit(folder / "units", "echo", ["cat"])
+    return [BIN / "runfleet-worker", "once", f"--units={folder / 'units'}", *host_flags()]
+
+
+def test_once_reads_every_way_to_save_the_requests(folder):
+    argv = once_command(folder)
+    offsets = []
+    for content in SAVED:
+        results = rows(run(*argv, stdin=content).stdout)
+        assert [each["output"] for each in results] == [each["input"] for each in REQUESTS]
+        offsets.append([each["source"]["offset"] for each in results])
+    assert offsets == [[1, 2, 3], [1, 3, 5], *[[1, 2, 3]] * 4, [2, 8, 14], [1, 7, 13]]
+
+
+def test_once_rejects_each_bad_line_and_runs_the_others(folder):
+    good = b'{"unit": "echo"}'
+    bad = [b'{"unit": "echo"', b'{"input":', b'{"unit": "ec', b"[INFO] hi", good + b"}", b"\xe9"]
+    results = rows(
+        run(
+            *once_command(folder), stdin=b"".join(b"%s\n%s\n" % (each, good) for each in bad)
+        ).stdout
+    )
+    assert [each["source"]["offset"] for each in results] == list(range(1, 13))
+    assert [each["reason"] for each in results] == ["invalid_request", None] * 6
+
+
+def test_once_answers_while_its_input_is_open_and_tells_of_an_array_that_is_cut_short(folder):
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(once_command(folder), encoding="utf-8", **pipes) as process:
+        process.stdin.write("[\n")
+        for request in REQUESTS:
+            process.stdin.write(json.dumps(request, indent=2) + ",\n")
+            process.stdin.flush()
+            assert select.select([process.stdout], [], [], PATIENCE)[0]
+            assert json.loads(process.stdout.readline())["output"] == request["input"]
+        last, said = process.communicate(json.dumps(REQUESTS[0]), timeout=PATIENCE)
+    assert json.loads(last)["status"] == "succeeded"
+    assert process.returncode == 1 and "the array on line 1 has no closing bracket" in said
+
+
+@pytest.mark.parametrize(
+    ("source", "flags", "cause", "most_mib"),
+    [
+        (":", "--file=huge", "limit of 1024 MiB", 0),
+        (":", "--file=- <huge", "limit of 1024 MiB", 0),
+        (":", "--file=/dev/zero", "NUL byte", 0),
+        ("yes", "--file=-", "line 1 starts no valid JSON", 0),
+        ("yes | tr -d '\\n'", "--file=-", "line 1 starts no valid JSON", 0),
+        ("""{ printf '{"input": "'; cat /dev/zero; }""", "--file=-", "limit of 256 MiB", 256),
+        (":", "echo --input=@huge", "at most 128 MB", 0),
+        (":", "echo --input=@/dev/zero", "limit of 128 MB", 128),
+        (":", "echo --put=huge", "huge is larger than the blob store", 0),
+        (":", "echo --put=.:all", "huge is larger than the blob store", 0),
+    ],
+)
+def test_what_is_too_large_is_refused_before_much_of_it_is_read(
+    fleet, source, flags, cause, most_mib
+):
+    work = fleet.folder / "work"
+    work.mkdir()
+    with (work / "huge").open("w") as huge:
+        huge.write(LINES)
+        huge.truncate(3 << 30)
+    # The kernel adds the bytes that a process has read to those of the shell that waits for it.
+    counted = f'"$0" submit {flags}; echo $?; grep rchar /proc/$$/io'
+    argv = ["sh", "-c", f'{source} | sh -c "$0" "$1"', counted, BIN / "runfleet"]
+    done = run(*argv, env=fleet.env, cwd=work)
+    status, _, read_bytes = done.stdout.split()
+    assert status == ("1" if "--put" in flags else "2") and cause in done.stderr, done.stderr
+    assert int(read_bytes) < (most_mib + 2) << 20
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

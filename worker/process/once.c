@@ -45,7 +45,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
 const struct command once_command = {
     "once",
     "",
-    .summary = "Run the requests on stdin, one a line, and print their results in that order. "
+    .summary = "Run the requests on stdin, as `submit --file` reads them, and print their results "
+               "in that order. "
                "Needs no Kafka, Redis or key.",
     .settings = SETTINGS(SETTING_TOPIC, HOST_SETTINGS, SERVICE_SETTINGS),
     .run = run,

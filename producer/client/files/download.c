@@ -3,8 +3,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "producer/client/files/tar.h"
 #include "producer/client/files/target.h"
-#include "producer/files/tar.h"
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
@@ -19,7 +19,7 @@ struct extraction {
     size_t prefix_bytes; /* What their paths lose in front. */
     size_t refused;
     bool is_within_file;
-    bool is_tar;
+    struct tar *tar;   /* NULL if the files go into a folder. */
     int64_t newest_ns; /* Folders and links get this time, so the same files give the same tar. */
     struct target target;       /* The tar, or else the file in hand. */
     struct placement placement; /* Unless it is a tar. */
@@ -27,6 +27,7 @@ struct extraction {
 
 static void extraction_done(struct extraction *extraction)
 {
+    tar_free(extraction->tar);
     target_done(&extraction->target);
     placement_done(&extraction->placement);
 }
@@ -40,12 +41,9 @@ static int begin_entry(struct extraction *extraction, struct error *err)
         extraction->refused++;
         return 0;
     }
-    if (extraction->is_tar) {
-        AUTO_BUFFER struct buffer header = { 0 };
-        int64_t modified_ns = entry.kind == ENTRY_FILE ? entry.modified_ns : extraction->newest_ns;
-        tar_add_header(&header, &entry, modified_ns / NS_PER_SECOND);
-        return target_write(&extraction->target, buffer_slice(&header), err);
-    }
+    int64_t modified_ns = entry.kind == ENTRY_FILE ? entry.modified_ns : extraction->newest_ns;
+    if (extraction->tar)
+        return tar_add_entry(extraction->tar, &entry, modified_ns / NS_PER_SECOND, err);
     if (entry.kind != ENTRY_FILE)
         return place_entry(&extraction->placement, &entry, err);
     int parent_fd = place_parent(&extraction->placement, entry.path, err);
@@ -67,8 +65,8 @@ static int end_file(struct extraction *extraction, struct error *err)
 {
     const struct entry *file = extraction->next - 1;
     extraction->is_within_file = false;
-    if (extraction->is_tar)
-        return target_write(&extraction->target, tar_padding(file->size), err);
+    if (extraction->tar)
+        return 0;
     int status = target_commit(&extraction->target, file->mode, err);
     target_done(&extraction->target);
     return status;
@@ -78,7 +76,9 @@ static int receive(size_t index, struct slice chunk, bool is_last, void *context
 {
     (void)index;
     struct extraction *extraction = context;
-    if (advance(extraction, err) < 0 || target_write(&extraction->target, chunk, err) < 0)
+    if (advance(extraction, err) < 0 ||
+        (extraction->tar ? tar_add_content(extraction->tar, chunk, err)
+                         : target_write(&extraction->target, chunk, err)) < 0)
         return -1;
     return is_last ? end_file(extraction, err) : 0;
 }
@@ -100,7 +100,6 @@ static int extract_as_tar(struct blob_client *blobs, struct extraction *extracti
                           const char *path, struct error *err)
 {
     struct target *target = &extraction->target;
-    extraction->is_tar = true;
     for (const struct entry *entry = extraction->next; entry < extraction->end; entry++)
         if (entry->modified_ns > extraction->newest_ns)
             extraction->newest_ns = entry->modified_ns;
@@ -108,7 +107,8 @@ static int extract_as_tar(struct blob_client *blobs, struct extraction *extracti
         return -1;
     if (target->writer.escapes)
         return error_set(err, ERR_USAGE, "a tar is not for a terminal; name a file, or use a pipe");
-    if (extract(blobs, extraction, err) < 0 || target_write(target, tar_end(), err) < 0)
+    if (tar_new(target, &extraction->tar, err) < 0 || extract(blobs, extraction, err) < 0 ||
+        tar_finish(extraction->tar, err) < 0)
         return -1;
     return target_commit(target, target_usual_mode(), err);
 }

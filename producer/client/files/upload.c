@@ -1,6 +1,7 @@
 #include "producer/client/files/upload.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -16,7 +17,6 @@
 #include "shared/format/base64.h"
 
 #define INLINE_BYTES_MAX (64 * KIB)
-#define SPOOLED_BYTES_MAX (4096 * MIB)
 
 /* A folder holds these for its owner, and seldom for whatever is to run on it. */
 static const char *const credentials[] = {
@@ -25,14 +25,14 @@ static const char *const credentials[] = {
     ".pgpass", "id_rsa",     "id_ecdsa",     "id_ed25519",      ".git-credentials",
 };
 
-static int spool(int from_fd, const char *name, struct error *err)
+static int spool(int from_fd, const char *name, size_t limit, struct error *err)
 {
     AUTO_FREE char *path = path_join(folder_temporary(), "runfleet.XXXXXX");
     AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0 || unlink(path) < 0)
         return error_errno(err, ERR_SYSTEM, "make a temporary file in TMPDIR, %s", path);
     AUTO_BUFFER struct buffer chunk = { 0 };
-    for (size_t total = 0; total <= SPOOLED_BYTES_MAX; total += chunk.size) {
+    for (size_t total = 0; total <= limit; total += chunk.size) {
         buffer_truncate(&chunk, 0);
         if (fd_read_some(from_fd, MIB, &chunk) < 0 || fd_write_all(fd, buffer_slice(&chunk)) < 0)
             return error_errno(err, ERR_SYSTEM, "copy %s to a temporary file", name);
@@ -40,10 +40,10 @@ static int spool(int from_fd, const char *name, struct error *err)
             return fd_take(&fd);
     }
     return error_set(err, ERR_USAGE, "%s passes the limit of %zu MB for what is not a regular file",
-                     name, SPOOLED_BYTES_MAX / MIB);
+                     name, limit / MIB);
 }
 
-int upload_open(const char *name, struct error *err)
+int upload_open(const char *name, size_t pipe_limit, struct error *err)
 {
     bool is_stdin = text_equal(name, "-");
     AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
@@ -56,7 +56,7 @@ int upload_open(const char *name, struct error *err)
         return fd_take(&fd);
     if (S_ISREG(status.st_mode) && pread(fd, &(char){ 0 }, 1, status.st_size) == 0)
         return fd_take(&fd);
-    return spool(fd, is_stdin ? "standard input" : name, err);
+    return spool(fd, is_stdin ? "standard input" : name, pipe_limit, err);
 }
 
 static struct stat status_of(int fd)
@@ -77,9 +77,15 @@ int64_t upload_size(int fd)
     return size > 0 ? size : 0;
 }
 
-/* Fills in the digest of an item that lies in its `fd`. */
-static int hash(struct blob_store_item *item, const char *name, struct error *err)
+/* Fills in the digest of an item that lies in its `fd`. Refuses unread what could never be sent. */
+static int hash(const struct blob_store *store, struct blob_store_item *item, const char *name,
+                struct error *err)
 {
+    if (item->size > store->budget)
+        return error_set(err, ERR_BLOB_STORE_FULL,
+                         "%.300s is larger than the blob store's %" PRId64
+                         " MB, which is --blob-mb or half of its Redis's maxmemory; raise that",
+                         name, store->budget / (int64_t)MIB);
     AUTO_HASHER struct hasher *hasher = hasher_new();
     AUTO_BUFFER struct buffer chunk = { 0 };
     for (size_t left = (size_t)item->size; left > 0; left -= chunk.size) {
@@ -98,12 +104,13 @@ int upload_file(struct blob_client *blobs, int fd, const char *name,
 {
     *ret_item = (struct blob_store_item){ .size = upload_size(fd), .fd = fd };
     ret_item->offset = lseek(fd, 0, SEEK_CUR);
-    if (blob_client_connect(blobs, err) < 0 || hash(ret_item, name, err) < 0)
+    if (blob_client_connect(blobs, err) < 0 || hash(&blobs->blob_store, ret_item, name, err) < 0)
         return -1;
     return blob_client_put(blobs, ret_item, 1, err);
 }
 
 struct survey {
+    const struct blob_store *store;
     const char *path; /* Of the folder, in the workspace. */
     bool takes_credentials;
     struct strings excluded;
@@ -168,7 +175,7 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
         AUTO_CLOSE int fd = item.fd = walk_open_file(parent_fd, name);
         if (fd < 0)
             return error_errno(err, ERR_SYSTEM, "read %.300s", entry.path);
-        if (hash(&item, entry.path, err) < 0)
+        if (hash(survey->store, &item, entry.path, err) < 0)
             return WALK_FAILED;
         entry.note = item.digest.text;
     }
@@ -199,7 +206,7 @@ static int send_listed(struct blob_client *blobs, int fd, const struct listing *
 int upload_folder(struct blob_client *blobs, int fd, const char *name, const char *path,
                   struct blob_store_item *ret_item, struct error *err)
 {
-    DONE(survey_done) struct survey survey = { .path = path };
+    DONE(survey_done) struct survey survey = { &blobs->blob_store, .path = path };
     survey.takes_credentials = settings_switch(blobs->settings, SETTING_WITH_CREDENTIALS);
     if (read_exclusions(settings_list(blobs->settings, SETTING_EXCLUDE), &survey.excluded, err) <
             0 ||
@@ -258,7 +265,7 @@ static int describe_file(struct blob_client *blobs, int fd, const char *name, st
 int upload_into(struct blob_client *blobs, const char *name, const char *path, struct json *files,
                 struct error *err)
 {
-    AUTO_CLOSE int fd = upload_open(name, err);
+    AUTO_CLOSE int fd = upload_open(name, SPOOLED_BYTES_MAX, err);
     AUTO_FREE char *chosen = NULL;
     if (fd < 0 || choose_path(name, upload_is_folder(fd), path, &chosen, err) < 0)
         return -1;

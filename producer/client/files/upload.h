@@ -5,10 +5,12 @@
 #include "producer/client/files/blob_client.h"
 
 #define UPLOAD_SETTINGS SETTING_EXCLUDE, SETTING_WITH_CREDENTIALS
+#define SPOOLED_BYTES_MAX (4096 * MIB)
 
 /* Opens a file or a folder that the user has named, or standard input for "-". What cannot be read
- * twice, such as a pipe, is first copied to a temporary file. Gives the descriptor. */
-int upload_open(const char *name, struct error *err);
+ * twice, such as a pipe, is first copied to a temporary file, and refused past `pipe_limit` bytes.
+ * Gives the descriptor. */
+int upload_open(const char *name, size_t pipe_limit, struct error *err);
 bool upload_is_folder(int fd);
 /* The bytes that are left of a file. */
 int64_t upload_size(int fd);

@@ -11,21 +11,25 @@
 static const struct {
     struct slice saved;
     const char *text; /* NULL if it is refused. */
+    const char *cause;
 } texts[] = {
-    { BYTES(CLEAN), CLEAN },
-    { BYTES("\xEF\xBB\xBF" CLEAN), CLEAN },
-    { BYTES("\xFF\xFE{\0\"\0\xE9\0\x3D\xD8\0\xDE\n\0"), CLEAN },
-    { BYTES("{\0\"\0\xE9\0\x3D\xD8\0\xDE\n\0"), CLEAN },
-    { BYTES("\xFE\xFF\0{\0\"\0\xE9\xD8\x3D\xDE\0\0\n"), CLEAN },
-    { BYTES("\0{\0\"\0\xE9\xD8\x3D\xDE\0\0\n"), CLEAN },
-    { BYTES("\xFF\xFE\0\0\xE9\0\0\0"), "é" },
-    { BYTES("\0\0\0{\0\0\0}"), "{}" },
-    { BYTES(""), "" },
-    { BYTES("1"), "1" },
-    { BYTES("\xFF\xFE"), "" },
-    { BYTES("caf\xE9"), "caf\xE9" },
-    { BYTES("\xFF\xFE{\0}"), NULL },
-    { BYTES("\xFF\xFE\x3D\xD8}\0"), NULL },
+    { BYTES(CLEAN), .text = CLEAN },
+    { BYTES("\xEF\xBB\xBF" CLEAN), .text = CLEAN },
+    { BYTES("\xFF\xFE{\0\"\0\xE9\0\x3D\xD8\0\xDE\n\0"), .text = CLEAN },
+    { BYTES("\xFE\xFF\0{\0\"\0\xE9\xD8\x3D\xDE\0\0\n"), .text = CLEAN },
+    { BYTES("\xFF\xFE\0\0\xE9\0\0\0"), .text = "é" },
+    { BYTES("\0\0\xFE\xFF\0\0\0\xE9"), .text = "é" },
+    { BYTES(""), .text = "" },
+    { BYTES("1"), .text = "1" },
+    { BYTES("é"), .text = "é" },
+    { BYTES("\xFF\xFE"), .text = "" },
+    { BYTES("+/v8-password"), .text = "+/v8-password" }, /* UTF-7's mark. */
+    { BYTES("{\0}\0"), .cause = "without a byte order mark" },
+    { BYTES("\0{\0}"), .cause = "without a byte order mark" },
+    { BYTES("\0\0\0{\0\0\0}"), .cause = "without a byte order mark" },
+    { BYTES("\xFF\xFE{\0}"), .cause = "UTF-16LE, but is broken or cut short" },
+    { BYTES("\xFF\xFE\x3D\xD8}\0"), .cause = "UTF-16LE, but is broken or cut short" },
+    { BYTES("\xFF\xFE\0\0\0\0\x11\0"), .cause = "UTF-32LE, but is broken or cut short" },
 };
 
 TEST_ROWS(a_text_is_the_same_however_it_was_saved_and_parted, texts)
@@ -45,5 +49,40 @@ TEST_ROWS(a_text_is_the_same_however_it_was_saved_and_parted, texts)
     if (row->text) {
         ck_assert_str_eq(buffer_text(&whole), row->text);
         ck_assert_str_eq(buffer_text(&parted), row->text);
+    } else {
+        assert_contains(err.message, row->cause);
     }
+}
+
+/* Every third place where the decoder's own pieces could end lies within a surrogate pair. */
+TEST(a_long_text_loses_no_character)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    AUTO_BUFFER struct buffer expected = { 0 };
+    buffer_add_text(&text, "\xFF\xFE");
+    for (size_t i = 0; i < 10000; i++) {
+        buffer_add(&text, "\xAC\x20\x3D\xD8\0\xDE", 6);
+        buffer_add_text(&expected, "€😀");
+    }
+    struct error err;
+    ASSERT_OK(text_decode(&text, &err));
+    ck_assert(slice_equal(buffer_slice(&text), buffer_slice(&expected)));
+}
+
+static const struct {
+    struct slice saved;
+    const char *message;
+} others[] = {
+    { BYTES("a\ncaf\xE9"), "line 2 is not UTF-8; save the file as UTF-8" },
+    { BYTES("\xEF\xBB\xBF\xE9"), "line 1 is not UTF-8; save the file as UTF-8" },
+    { BYTES("ab\0c"), "line 1 holds a NUL byte; save the file as UTF-8" },
+};
+
+TEST_ROWS(a_whole_text_that_is_not_utf8_is_refused_by_its_line, others)
+{
+    struct error err;
+    AUTO_BUFFER struct buffer text = { 0 };
+    buffer_add_slice(&text, row->saved);
+    ck_assert_int_eq(text_decode(&text, &err), -1);
+    ck_assert_str_eq(err.message, row->message);
 }

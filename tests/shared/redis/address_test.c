@@ -54,6 +54,7 @@ static const struct {
     { "redis://:secret@", "no host" },
     { "redis://:secret@[::1", "no host" },
     { "redis://u:secret", "has a port" },
+    { "redis://:secret%00more@h", "must not hold %00" },
     { "redis://:secret@h:", "has a port" },
     { "redis://:secret@h:0", "has a port" },
     { "redis://:secret@h:65536", "has a port" },
