@@ -194,8 +194,29 @@ static int explain(const struct sequence_item *item, struct error *err)
     return error_wrap(err, ERR_USAGE, "line %zu starts no valid JSON", item->line);
 }
 
-/* Keeps the item as compact JSON, which does not depend on how the file was saved. */
-static int keep_item(struct batch *texts, const struct sequence_item *item, struct error *err)
+/* The requests of a file as compact JSON, which does not depend on how the file was saved. They lie
+ * in one buffer, so that a file of tiny requests takes little more memory than its own size. */
+struct texts {
+    struct buffer bytes; /* For each request: a LF for each line further down, its JSON, a NUL. */
+    size_t last_line;
+};
+
+static void texts_done(struct texts *texts)
+{
+    buffer_done(&texts->bytes);
+}
+
+/* Takes the first request off the front of `rest`, and moves `line` on to that request's. */
+static struct slice take_text(struct slice *rest, size_t *line)
+{
+    size_t line_ends = strspn(rest->data, "\n");
+    struct slice text = slice_of(rest->data + line_ends);
+    *line += line_ends;
+    *rest = slice_from(*rest, line_ends + text.size + 1);
+    return text;
+}
+
+static int keep_item(struct texts *texts, const struct sequence_item *item, struct error *err)
 {
     if (item->text.size > BATCH_REQUEST_BYTES_MAX)
         return error_set(err, ERR_USAGE,
@@ -208,13 +229,15 @@ static int keep_item(struct batch *texts, const struct sequence_item *item, stru
     if (json_type(document) != JSON_OBJECT)
         return error_set(err, ERR_USAGE, "line %zu: a request must be an object, not %s",
                          item->line, json_type_name(json_type(document)));
-    struct batch_item text = { .line = item->line };
-    json_write(&text.value, document, JSON_COMPACT);
-    return append(texts, text, err);
+    for (; texts->last_line < item->line; texts->last_line++)
+        buffer_add_char(&texts->bytes, '\n');
+    json_write(&texts->bytes, document, JSON_COMPACT);
+    buffer_add_char(&texts->bytes, '\0');
+    return 0;
 }
 
 /* Stops at the first fault, however much follows it. */
-static int read_texts(int fd, struct batch *texts, struct error *err)
+static int read_texts(int fd, struct texts *texts, struct error *err)
 {
     DONE(sequence_done) struct sequence sequence = { .limit = BATCH_REQUEST_BYTES_MAX };
     AUTO_BUFFER struct buffer part = { 0 };
@@ -238,13 +261,14 @@ static int read_texts(int fd, struct batch *texts, struct error *err)
 }
 
 /* Tells a batch that was interrupted from others, by its requests alone. */
-static struct digest digest_of_texts(const struct batch *texts)
+static struct digest digest_of_texts(const struct texts *texts)
 {
     struct digest digest = { 0 };
-    for (size_t i = 0; i < texts->count; i++) {
+    size_t line = 0;
+    for (struct slice rest = buffer_slice(&texts->bytes); rest.size > 0;) {
         AUTO_BUFFER struct buffer link = { 0 };
         buffer_add_text(&link, digest.text);
-        buffer_add_slice(&link, buffer_slice(&texts->items[i].value));
+        buffer_add_slice(&link, take_text(&rest, &line));
         digest = digest_of(buffer_slice(&link));
     }
     return digest;
@@ -258,24 +282,23 @@ static int read_file(struct batch *batch, struct draft *draft, const char *path,
         is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, ERR_USAGE, "read %s", name);
-    AUTO_BATCH struct batch texts = { 0 };
+    DONE(texts_done) struct texts texts = { 0 };
     if (read_texts(fd, &texts, err) < 0)
         return error_wrap(err, ERR_USAGE, "nothing was sent. %s", name);
-    if (texts.count == 0)
+    if (texts.bytes.size == 0)
         return error_set(err, ERR_USAGE, "%s holds no request; write one on each line", name);
     const struct digest requests = digest_of_texts(&texts);
     if (bookmark_open(draft->blobs->settings, &requests, &batch->bookmark, err) < 0)
         return -1;
 
-    for (size_t i = 0; i < texts.count; i++) {
-        AUTO_BUFFER struct buffer text = buffer_take(&texts.items[i].value);
+    size_t line = 0;
+    for (struct slice rest = buffer_slice(&texts.bytes); rest.size > 0;) {
         AUTO_JSON struct json *document = NULL;
         AUTO_FREE char *run_id = string_format("%s-%zu", batch->bookmark.batch, batch->count + 1);
-        if (json_parse(buffer_slice(&text), &document, err) < 0 ||
+        if (json_parse(take_text(&rest, &line), &document, err) < 0 ||
             add_drafted(batch, draft, document, run_id, err) < 0)
-            return error_wrap(err, err->code, "nothing was sent. %s, line %zu", name,
-                              texts.items[i].line);
-        batch->items[batch->count - 1].line = texts.items[i].line;
+            return error_wrap(err, err->code, "nothing was sent. %s, line %zu", name, line);
+        batch->items[batch->count - 1].line = line;
     }
     return 0;
 }

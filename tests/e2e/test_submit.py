@@ -1,6 +1,7 @@
 """Files of requests as people save them, too large, after an interruption, and as a dry run."""
 
 import json
+import os
 import select
 import signal
 import subprocess
@@ -171,6 +172,17 @@ def test_what_is_too_large_is_refused_before_much_of_it_is_read(
     status, _, read_bytes = done.stdout.split()
     assert status == ("1" if "--put" in flags else "2") and cause in done.stderr, done.stderr
     assert int(read_bytes) < (most_mib + 2) << 20
+
+
+def test_tiny_requests_take_little_more_memory_than_their_file(folder):
+    path = folder / "tiny.jsonl"
+    path.write_text("{}\n" * 3_000_000 + "x")
+    argv = [BIN / "runfleet", "submit", f"--file={path}"]
+    quarantine = {"ASAN_OPTIONS": "quarantine_size_mb=1"}
+    with subprocess.Popen(argv, stderr=subprocess.PIPE, env=quarantine) as process:
+        assert b"line 3000001 starts no valid JSON" in process.stderr.read()
+        _, _, usage = os.wait4(process.pid, 0)
+    assert usage.ru_maxrss < 200 << 10
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
