@@ -107,9 +107,7 @@ EXAMPLES = {
         worker,
         "cat fix.diff result.json; test -f copy/words.c; zcat out/large.json.gz | cmp - large.json",
     ),
-    "workspaces": Example(
-        ["count.json", "demo-copy"], ['"1\\n"', '"2\\n"', '"x\\nx\\n"'], worker
-    ),
+    "workspaces": Example(["count.json", "demo-copy"], ['"1\\n"', '"2\\n"', '"x\\nx\\n"'], worker),
 }
 TYPED = {
     "runfleet workspace shell job": "exit",
