@@ -3,17 +3,18 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "producer/client/audit/run_counts.h"
-#include "producer/client/audit/verification.h"
+#include "producer/client/audit/report.h"
 #include "producer/commands/commands.h"
+#include "producer/options/audit_flags.h"
+#include "producer/options/fleet_flags.h"
 #include "producer/output/report_page.h"
-#include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/settings/output_table.h"
 
 #define TRAIL_SETTINGS VERIFICATION_SETTINGS, SETTING_EXPORT_FILE, KAFKA_SETTINGS, SETTING_JSON
-#define AUTO_VERIFICATION DONE(verification_done) struct verification
+/* `verify` and `checkpoint` need no period, so they do not look for expired records. */
+#define NO_TIME ((struct period){ INT64_MAX, INT64_MAX })
 
 static const struct column finding_columns[] = {
     { "SEVERITY", "/severity", 8 },
@@ -40,9 +41,11 @@ static int verify(const struct settings *settings, const struct strings *operand
                   struct error *err)
 {
     (void)operands;
-    AUTO_VERIFICATION verification = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
+    const struct fleet fleet = fleet_from_flags(settings);
+    DONE(verification_done)
+    struct verification verification = { verification_from_flags(settings), .needed = &NO_TIME };
     if (settings_require(settings, SETTING_PUBLIC_KEY, err) < 0 ||
-        verification_run(settings, &verification, err) < 0)
+        verification_run(&fleet, &verification, err) < 0)
         return -1;
 
     struct table table = table_new(settings, finding_columns);
@@ -57,7 +60,7 @@ static int verify(const struct settings *settings, const struct strings *operand
     return json_is_true(json_get(verification.report, "verified")) ? EXIT_OK : EXIT_FAILED;
 }
 
-/* To the file that the operand names, or else to standard output. */
+/* Writes to the file that the operand names, or else to standard output. */
 static int deliver(const struct strings *operands, struct slice bytes, struct error *err)
 {
     if (operands->count > 0)
@@ -66,7 +69,7 @@ static int deliver(const struct strings *operands, struct slice bytes, struct er
     return 0;
 }
 
-/* Said before the long work, and not after. */
+/* Is called first, so that a user need not wait for the verification to learn this. */
 static int check_is_new(const struct strings *operands, struct error *err)
 {
     if (operands->count > 0 && access(operands->items[0], F_OK) == 0)
@@ -79,19 +82,15 @@ static int check_is_new(const struct strings *operands, struct error *err)
 static int checkpoint(const struct settings *settings, const struct strings *operands,
                       struct error *err)
 {
-    AUTO_VERIFICATION verification = { .needed = &(struct period){ INT64_MAX, INT64_MAX } };
-    if (check_is_new(operands, err) < 0 || verification_run(settings, &verification, err) < 0)
+    const struct fleet fleet = fleet_from_flags(settings);
+    DONE(verification_done)
+    struct verification verification = { verification_from_flags(settings), .needed = &NO_TIME };
+    if (check_is_new(operands, err) < 0 || verification_run(&fleet, &verification, err) < 0)
         return -1;
 
-    AUTO_JSON struct json *heads = verifier_checkpoint(verification.verifier, clock_unix_ms());
-    if (!json_at(heads, "/chains/0"))
-        return error_set(
-            err, ERR_MALFORMED,
-            "the trail has no good seal, so there is nothing to keep; check --key and --fleet");
     AUTO_BUFFER struct buffer text = { 0 };
-    json_write(&text, heads, JSON_COMPACT);
-    buffer_add_char(&text, '\n');
-    if (deliver(operands, buffer_slice(&text), err) < 0)
+    if (verification_checkpoint(&verification, &text, err) < 0 ||
+        deliver(operands, buffer_slice(&text), err) < 0)
         return -1;
     if (verification_is_clean(&verification))
         return EXIT_OK;
@@ -114,39 +113,23 @@ static struct json *describe_scope(const struct settings *settings)
     return scope;
 }
 
-static struct json *summarise(const struct settings *settings,
-                              const struct verification *verification,
-                              const struct run_counts *counts)
-{
-    AUTO_FREE char *verdict = verification_verdict(verification);
-    struct json *summary = run_counts_describe(counts);
-    json_put_string(summary, "verdict", verdict);
-    json_put_string(summary, "made_at", clock_format(clock_unix_ms()).text);
-    json_put_boolean(summary, "has_expired", verification->has_expired);
-    json_add(summary, "scope", describe_scope(settings));
-    json_add(summary, "trail", json_copy(verification->report));
-    struct json *keys = json_add(summary, "keys", json_new_array());
-    for (size_t i = 0; i < verification->keys.count; i++)
-        json_append(keys, json_new_string(key_id(verification->keys.keys[i])));
-    return summary;
-}
-
 static int report(const struct settings *settings, const struct strings *operands,
                   struct error *err)
 {
     struct filter filter;
-    DONE(run_counts_done) struct run_counts counts = { .filter = &filter };
-    AUTO_VERIFICATION verification = { .witness = run_counts_take,
-                                       .context = &counts,
-                                       .needed = &filter.period };
+    const struct fleet fleet = fleet_from_flags(settings);
+    const struct verification_options options = verification_from_flags(settings);
     bool is_page = settings_switch(settings, SETTING_HTML);
     if (operands->count > 0 && !is_page)
         return error_set(err, ERR_USAGE, "a file is written only with --html");
-    if (check_is_new(operands, err) < 0 || filter_read(settings, &filter, err) < 0 ||
-        verification_run(settings, &verification, err) < 0)
+    if (check_is_new(operands, err) < 0 || filter_from_flags(settings, &filter, err) < 0)
         return -1;
 
-    AUTO_JSON struct json *summary = summarise(settings, &verification, &counts);
+    AUTO_JSON struct json *scope = describe_scope(settings);
+    AUTO_JSON struct json *summary = NULL;
+    bool is_sound;
+    if (audit_report(&fleet, &options, &filter, scope, &summary, &is_sound, err) < 0)
+        return -1;
     struct table table = table_new(settings, unit_columns);
     if (is_page) {
         AUTO_BUFFER struct buffer page = page_write(summary);
@@ -161,8 +144,7 @@ static int report(const struct settings *settings, const struct strings *operand
         printf("%s runs. %s\n", json_number_text(json_get(summary, "runs")),
                json_get_string(summary, "verdict"));
     }
-    return !verification_is_clean(&verification) || verification.has_expired ? EXIT_FAILED
-                                                                             : EXIT_OK;
+    return is_sound ? EXIT_OK : EXIT_FAILED;
 }
 
 const struct command audit_verify_command = {

@@ -1,9 +1,7 @@
 /* The commands that look after the fleet's cache of builds. */
 #include "shared/store/cache.h"
-
 #include "producer/commands/commands.h"
-#include "producer/io/redis.h"
-#include "shared/settings/output_table.h"
+#include "producer/output/rows.h"
 
 #define CACHE_SETTINGS SETTING_REDIS_URL, SETTING_CACHE_REDIS_URL, SETTING_FLEET, SETTING_JSON
 
@@ -28,7 +26,10 @@ static void cache_close(struct cache *cache)
 static int cache_open(const struct settings *settings, struct cache *cache, struct error *err)
 {
     cache->fleet = settings_text(settings, SETTING_FLEET);
-    return redis_reach(settings, SETTING_CACHE_REDIS_URL, &cache->redis, err);
+    DONE(redis_address_done) struct redis_address address = { 0 };
+    if (redis_address_read(settings, SETTING_CACHE_REDIS_URL, &address, err) < 0)
+        return -1;
+    return redis_connect(&address, &cache->redis, err);
 }
 
 static int list(const struct settings *settings, const struct strings *operands, struct error *err)
@@ -59,8 +60,7 @@ static int clear(const struct settings *settings, const struct strings *operands
         return -1;
     AUTO_JSON struct json *row = json_new_object();
     json_put_integer(row, "removed", removed);
-    struct table table = table_new(settings, cleared_columns);
-    table_print(&table, row);
+    print_only_row(settings, cleared_columns, row);
     return EXIT_OK;
 }
 

@@ -10,7 +10,7 @@
 static struct json *request_for(const struct strings *operands, size_t first)
 {
     struct json *request = json_new_object();
-    struct json *argv = json_put(draft_object(request, "exec"), "argv", json_new_array());
+    struct json *argv = json_put(object_under(request, "exec"), "argv", json_new_array());
     for (size_t i = first; i < operands->count; i++)
         json_append(argv, json_new_string(operands->items[i]));
     return request;
@@ -19,7 +19,7 @@ static struct json *request_for(const struct strings *operands, size_t first)
 static int exec(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     AUTO_JSON struct json *request = request_for(operands, 0);
-    if (draft_check_texts(operands, err) < 0)
+    if (request_check_texts(operands, err) < 0)
         return -1;
     return remote_run(settings, request, settings_switch(settings, SETTING_TERMINAL), err);
 }
@@ -29,7 +29,7 @@ static int exec_in_workspace(const struct settings *settings, const struct strin
 {
     AUTO_JSON struct json *request = request_for(operands, 1);
     json_put_string(request, "workspace", operands->items[0]);
-    if (draft_check_texts(operands, err) < 0)
+    if (request_check_texts(operands, err) < 0)
         return -1;
     return remote_run(settings, request, settings_switch(settings, SETTING_TERMINAL), err);
 }
@@ -37,10 +37,10 @@ static int exec_in_workspace(const struct settings *settings, const struct strin
 static int shell(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     AUTO_JSON struct json *request = json_new_object();
-    json_put_string(draft_object(request, "exec"), "shell", SHELL_CHOICE);
+    json_put_string(object_under(request, "exec"), "shell", SHELL_CHOICE);
     json_put_string(request, "workspace", operands->items[0]);
-    json_put_integer(draft_object(request, "limits"), "timeout_seconds", SHELL_SECONDS);
-    if (draft_check_texts(operands, err) < 0)
+    json_put_integer(object_under(request, "limits"), "timeout_seconds", SHELL_SECONDS);
+    if (request_check_texts(operands, err) < 0)
         return -1;
     return remote_run(settings, request, isatty(STDIN_FILENO), err);
 }

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "producer/commands/commands.h"
+#include "producer/output/rows.h"
 #include "shared/base/file.h"
 #include "shared/crypto/key.h"
-#include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
     { "KEY ID", "/key_id", 16 },
@@ -29,8 +29,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     json_put_string(row, "key_id", key_id(key));
     json_put_string(row, "private_key", path);
     json_put_string(row, "public_key", public_path);
-    struct table table = table_new(settings, columns);
-    table_print(&table, row);
+    print_only_row(settings, columns, row);
     return EXIT_OK;
 }
 

@@ -2,11 +2,11 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "producer/client/files/blob_client.h"
 #include "producer/commands/commands.h"
 #include "producer/live/terminal.h"
 #include "producer/live/verdict.h"
 #include "producer/live/watch.h"
+#include "producer/options/fleet_flags.h"
 #include "producer/options/route_flags.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
@@ -48,9 +48,10 @@ static int begin(const struct settings *settings, struct watch *watch, const cha
 {
     watch->as_events = settings_switch(settings, SETTING_AS_EVENTS);
     watch->feed.offset = settings_integer(settings, SETTING_FROM_OFFSET);
+    const struct fleet fleet = fleet_from_flags(settings);
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0 ||
-        feed_open(settings, route.tenant, run_id, &watch->feed, err) < 0)
+        feed_open(&fleet, route.tenant, run_id, &watch->feed, err) < 0)
         return -1;
     if (waits)
         return await_start(settings, watch, run_id, err);
@@ -152,7 +153,7 @@ static int attach(const struct settings *settings, const struct strings *operand
     bool terminates = settings_switch(settings, SETTING_TERMINATE);
     bool detaches = settings_switch(settings, SETTING_LEAVE);
     AUTO_WATCH struct watch watch = watch_new();
-    watch.types = !terminates;
+    watch.passes_input = !terminates;
     watch.input.keeps_open = detaches;
     if (begin(settings, &watch, operands->items[0], true, err) < 0 ||
         (terminates && terminate(settings, &watch, err) < 0))

@@ -1,9 +1,8 @@
 /* The commands that read the registry. */
 #include "producer/client/registry/registry_client.h"
 #include "producer/commands/commands.h"
+#include "producer/options/fleet_flags.h"
 #include "shared/base/log.h"
-#include "shared/base/text.h"
-#include "shared/record/request.h"
 #include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
@@ -16,29 +15,13 @@ static const struct column columns[] = {
     { 0 },
 };
 
-static int read_rows(const struct settings *settings, const char *unit_id, bool in_full,
-                     struct json **ret_rows, struct error *err)
-{
-    DONE(registry_client_done) struct registry_client registry = { 0 };
-    if (registry_client_open(settings, &registry, err) < 0 ||
-        registry_client_read(&registry, err) < 0)
-        return -1;
-    *ret_rows = releases_describe(&registry.releases, unit_id, in_full);
-
-    const char *signer = json_get_string(json_first(*ret_rows), "signer");
-    bool is_in_doubt = false;
-    JSON_FOR_EACH(row, *ret_rows)
-        is_in_doubt |= !text_equal(json_get_string(row, "signer"), signer) ||
-                       text_equal(json_get_string(row, "state"), "contested");
-    if (is_in_doubt && !registry.releases.is_checked)
-        log_info("several keys have signed here; give the workers' --trust to see what they see");
-    return 0;
-}
-
 static int list(const struct settings *settings, const struct strings *operands, struct error *err)
 {
+    const struct fleet fleet = fleet_from_flags(settings);
+    DONE(registry_client_done) struct registry_client registry = { 0 };
     AUTO_JSON struct json *rows = NULL;
-    if (read_rows(settings, operands->count > 0 ? operands->items[0] : NULL, false, &rows, err) < 0)
+    if (registry_client_open(&fleet, settings_list(settings, SETTING_TRUST), &registry, err) < 0 ||
+        registry_list(&registry, operands->count > 0 ? operands->items[0] : NULL, &rows, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
     JSON_FOR_EACH(row, rows)
@@ -48,39 +31,26 @@ static int list(const struct settings *settings, const struct strings *operands,
     return EXIT_OK;
 }
 
-static bool is_revoked(const struct json *row)
-{
-    return text_equal(json_get_string(row, "state"), "revoked");
-}
-
 static int show(const struct settings *settings, const struct strings *operands, struct error *err)
 {
-    int64_t version;
-    AUTO_FREE char *id = request_split_unit(operands->items[0], &version);
-    AUTO_JSON struct json *rows = NULL;
-    if (read_rows(settings, id, true, &rows, err) < 0)
+    const struct fleet fleet = fleet_from_flags(settings);
+    DONE(registry_client_done) struct registry_client registry = { 0 };
+    AUTO_JSON struct json *row = NULL;
+    if (registry_client_open(&fleet, settings_list(settings, SETTING_TRUST), &registry, err) < 0 ||
+        registry_show(&registry, operands->items[0], &row, err) < 0)
         return -1;
-
-    const struct json *found = NULL;
-    int64_t previous = 0;
-    JSON_FOR_EACH(row, rows) {
-        int64_t current = json_integer(json_get(row, "version"), 0);
-        if (current == previous)
-            continue; /* Another key's record of this version, which came later. */
-        previous = current;
-        if (version > 0 ? current == version : !found || is_revoked(found) || !is_revoked(row))
-            found = row;
-    }
-    if (!found)
-        return error_set(err, ERR_UNIT_NOT_FOUND,
-                         "%.300s is not published; `runfleet unit list` shows what is",
-                         operands->items[0]);
-    table_print_alone(settings, found);
+    table_print_alone(settings, row);
     return EXIT_OK;
 }
 
 const struct command unit_list_command = {
-    "unit list", "[ID]", 0, 1, "List the published units.", SETTINGS(REGISTRY_SETTINGS), list,
+    "unit list",
+    "[ID]",
+    0,
+    1,
+    "List the published units.",
+    SETTINGS(SETTING_TRUST, KAFKA_SETTINGS, SETTING_JSON),
+    list,
 };
 
 const struct command unit_show_command = {
@@ -89,6 +59,6 @@ const struct command unit_show_command = {
     1,
     1,
     "Show a published unit: its manifest, its contracts, and whether it has a side effect.",
-    SETTINGS(REGISTRY_SETTINGS),
+    SETTINGS(SETTING_TRUST, KAFKA_SETTINGS, SETTING_JSON),
     show,
 };

@@ -1,9 +1,12 @@
 /* `runfleet audit replay`. */
+#include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "producer/client/audit/trail.h"
 #include "producer/commands/commands.h"
+#include "producer/options/audit_flags.h"
+#include "producer/options/fleet_flags.h"
 #include "producer/output/csv.h"
 #include "shared/audit/chain.h"
 #include "shared/base/log.h"
@@ -67,7 +70,7 @@ struct replay {
     struct filter filter;
     enum format format;
     struct table table;
-    bool shows_seals, has_matched;
+    bool has_filter, shows_seals, has_matched;
 };
 
 static void print_csv(const struct json *row)
@@ -102,7 +105,7 @@ static void take(struct slice bytes, struct place place, void *context)
 {
     struct replay *replay = context;
     struct error err;
-    if (replay->format == FORMAT_JSONL && !replay->filter.is_set) {
+    if (replay->format == FORMAT_JSONL && !replay->has_filter) {
         if (audit_entry_read(bytes, place, &(struct audit_entry){ 0 }, &err) < 0)
             report_foreign(place, err.message);
         print_bytes(replay, bytes);
@@ -130,6 +133,12 @@ static void take(struct slice bytes, struct place place, void *context)
     }
 }
 
+static int flush(void *context, struct error *err)
+{
+    (void)context;
+    return fflush(stdout) == 0 ? 0 : error_errno(err, ERR_SYSTEM, "write to standard output");
+}
+
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
@@ -140,26 +149,31 @@ static int run(const struct settings *settings, const struct strings *operands, 
         replay.format = (enum format)text_choice(format, setting_table[SETTING_FORMAT].choices);
     replay.table.as_json = false;
     replay.shows_seals = replay.format == FORMAT_JSONL || settings->given[SETTING_ONLY_EVENT];
-    if (filter_read(settings, &replay.filter, err) < 0)
+    replay.has_filter = filter_is_given(settings);
+    if (filter_from_flags(settings, &replay.filter, err) < 0)
         return -1;
 
+    bool follows = settings_switch(settings, SETTING_FOLLOW);
+    struct fleet fleet = fleet_from_flags(settings);
+    if (isatty(STDOUT_FILENO)) /* A bar would get in the way of the records. */
+        fleet.on_progress = NULL;
     struct trail_reading reading = {
-        settings,
+        &fleet,
+        export_from_flag(settings),
         take,
         &replay,
         replay.filter.period,
         replay.filter.period,
-        .follows = settings_switch(settings, SETTING_FOLLOW),
-        .prints = true,
+        .keep_following = follows ? flush : NULL,
     };
-    if (reading.follows && (settings->given[SETTING_EXPORT_FILE] || settings->given[SETTING_UNTIL]))
+    if (follows && (settings->given[SETTING_EXPORT_FILE] || settings->given[SETTING_UNTIL]))
         return error_set(err, ERR_USAGE,
                          "--follow never ends, so it goes with neither --file nor --until");
     if (replay.format == FORMAT_CSV)
         print_csv(NULL);
     if (trail_read(&reading, err) < 0)
         return -1;
-    if (replay.filter.is_set && !replay.has_matched)
+    if (replay.has_filter && !replay.has_matched)
         log_info("no record matches");
     return reading.has_expired ? EXIT_FAILED : EXIT_OK;
 }

@@ -4,9 +4,11 @@
 #include "producer/client/files/collected.h"
 #include "producer/client/files/whole_result.h"
 #include "producer/client/runs/feed.h"
-#include "producer/client/runs/sender.h"
 #include "producer/commands/commands.h"
 #include "producer/live/terminal.h"
+#include "producer/options/fleet_flags.h"
+#include "producer/options/request_file.h"
+#include "producer/options/sender_flags.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/settings/output_table.h"
@@ -27,9 +29,12 @@ static const struct column verdict_columns[] = {
 };
 
 struct submission {
+    const struct settings *settings;
+    struct fleet fleet;
     struct route route;
     struct blob_client blobs;
     struct batch batch;
+    struct resume_file resume; /* Of a --file. */
     struct sender sender;
     struct table table;
     bool has_failures;
@@ -39,8 +44,15 @@ static void submission_done(struct submission *submission)
 {
     sender_done(&submission->sender);
     batch_done(&submission->batch);
+    resume_file_done(&submission->resume);
     blob_client_done(&submission->blobs);
     route_done(&submission->route);
+}
+
+static void print_text(struct slice text, void *context)
+{
+    (void)context;
+    fwrite(text.data, 1, text.size, stdout);
 }
 
 /* Whatever cannot be fetched, the result itself is still printed. */
@@ -51,7 +63,7 @@ static void print_result(struct submission *submission, struct json *result, boo
         progress_clear(&submission->sender.progress);
     if (fetches && !submission->table.is_terminal) {
         struct error err;
-        if (whole_result_print(&submission->blobs, result, with_files, &err) == 0)
+        if (whole_result_write(&submission->blobs, result, with_files, print_text, NULL, &err) == 0)
             return;
         log_error("%s", err.message);
         submission->has_failures = true;
@@ -64,12 +76,13 @@ static void print_result(struct submission *submission, struct json *result, boo
 static void take_result(struct submission *submission, struct json *result,
                         const struct batch_item *item)
 {
-    const char *folder = settings_text(submission->blobs.settings, SETTING_OUTPUT_DIR);
+    const char *folder = settings_text(submission->settings, SETTING_OUTPUT_DIR);
     submission->has_failures |= !text_equal(json_get_string(result, "status"), "succeeded");
     if (folder) {
         progress_clear(&submission->sender.progress);
         const char *inner = submission->batch.count > 1 ? item->run_id : ".";
-        submission->has_failures |= !collected_save(&submission->blobs, result, folder, inner);
+        const struct destination to = destination_folder(folder);
+        submission->has_failures |= !collected_save(&submission->blobs, result, &to, inner);
     }
     print_result(submission, result, item->wants_files_inline && !folder);
     fflush(stdout);
@@ -110,41 +123,48 @@ static int await_all(struct submission *submission, struct error *err)
             take_verdict(submission, result, item);
         else if (result)
             take_result(submission, result, item);
-        progress_show(&sender->progress, "finished", total - sender->awaited.count, total);
+        progress_report(&sender->progress, "finished", total - sender->awaited.count, total);
     }
     return submission->has_failures ? EXIT_FAILED : EXIT_OK;
 }
 
-/* Sending needs no Redis, so a failure here stops nothing. */
 static void expect_live_runs(const struct submission *submission)
 {
-    const struct blob_client *blobs = &submission->blobs;
     AUTO_STRINGS struct strings run_ids = { 0 };
     for (size_t i = 0; i < submission->batch.count; i++)
         if (submission->batch.items[i].is_live)
             strings_add(&run_ids, submission->batch.items[i].run_id);
-    struct error err;
-    if (run_ids.count > 0 && blob_client_is_configured(blobs) && blob_client_answers(blobs) &&
-        feed_expect_all(blobs->settings, blobs->tenant, &run_ids, &err) < 0)
-        log_debug("%s", err.message);
+    feed_expect_all(&submission->blobs, &run_ids);
+}
+
+static int open_sender(struct submission *submission, bool waits, struct error *err)
+{
+    const struct batch *batch = &submission->batch;
+    struct sender_options options = sender_from_flags(submission->settings, waits);
+    options.reports_progress = true;
+    options.is_interrupted = terminal_take_signal;
+    if (batch->binding)
+        options.more_to_check = ", and that `runfleet top` does not show it as held";
+    for (size_t i = 0; batch->binding && i < batch->count; i++)
+        options.has_dry_input |= batch->items[i].is_dry;
+    return sender_open(&submission->fleet, &submission->route, &options, &submission->sender, err);
 }
 
 static int send_all(struct submission *submission, bool waits, struct error *err)
 {
     struct sender *sender = &submission->sender;
-    struct bookmark *bookmark = &submission->batch.bookmark;
-    if (bookmark->is_resumed)
+    struct resume_file *resume = &submission->resume;
+    if (resume->is_resumed)
         log_info("an earlier submit of these requests did not finish, so they keep the batch name "
                  "%s, and repeat no side effect; another --batch runs them anew",
-                 bookmark->batch);
+                 resume->batch);
     expect_live_runs(submission);
     terminal_catch_signals();
-    sender->is_interrupted = terminal_take_signal;
-    bookmark_keep(bookmark);
+    resume_file_keep(resume);
     int status = sender_send(sender, &submission->batch, err);
     if (status == 0 && waits)
         return await_all(submission, err);
-    sender_print_sent(sender);
+    print_sent_requests(submission->settings, sender);
     if (status < 0)
         error_append(err, ". Of %zu requests, the %zu that are listed were sent%s",
                      submission->batch.count, sender->acknowledged,
@@ -158,11 +178,11 @@ static int send_all(struct submission *submission, bool waits, struct error *err
 static void advise(const struct submission *submission, struct error *err)
 {
     const struct batch *batch = &submission->batch;
-    const char *name = batch->bookmark.batch;
+    const char *name = submission->resume.batch;
     size_t sent = submission->sender.acknowledged;
     if (!name && sent > 0) {
         log_info("the request is sent, so do not send it again");
-        sender_refer_to_status(&submission->sender, err);
+        refer_to_status(submission->settings, &submission->sender, err);
     } else {
         log_info("to go on and repeat no side effect, run this again with --%s %s",
                  name ? "batch" : "run-id", name ? name : batch->items[0].run_id);
@@ -178,34 +198,31 @@ static int run(const struct settings *settings, const struct strings *operands, 
 
     DONE(submission_done)
     struct submission submission = {
+        .settings = settings,
+        .fleet = fleet_from_flags(settings),
         .batch.is_dry = is_dry,
-        .sender.progress = progress_new(),
         .table = table_new(settings, is_dry ? verdict_columns : result_columns),
     };
     if (route_find(settings, ROUTE_TO_SEND, &submission.route, err) < 0)
         return -1;
-    submission.blobs = blob_client_new(settings, submission.route.tenant);
+    submission.blobs = blob_client_new(&submission.fleet, submission.route.tenant);
     submission.batch.binding = route_bound_unit(&submission.route) ? submission.route.policy : NULL;
-    if (submission.batch.binding)
-        submission.sender.more_to_check = ", and that `runfleet top` does not show it as held";
-    AUTO_DRAFT struct draft draft = { .blobs = &submission.blobs };
+    DONE(request_flags_done) struct request_flags flags = { settings, .blobs = &submission.blobs };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
     submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];
     submission.batch.fetches = waits && !is_dry &&
                                settings_switch(settings, SETTING_LARGE_OUTPUT) &&
                                blob_client_answers(&submission.blobs);
-    if (batch_read(&submission.batch, &draft, unit, err) < 0)
+    if (requests_from_flags(&submission.batch, &flags, unit, &submission.resume, err) < 0)
         return -1;
-    for (size_t i = 0; submission.batch.binding && i < submission.batch.count; i++)
-        submission.sender.has_dry_input |= submission.batch.items[i].is_dry;
-    if (sender_open(settings, &submission.route, waits, &submission.sender, err) < 0)
+    if (open_sender(&submission, waits, err) < 0)
         return -1;
 
     int status = send_all(&submission, waits, err);
     if (status >= 0 && output_finish(err) < 0)
         status = -1;
     if (status >= 0)
-        bookmark_forget(&submission.batch.bookmark);
+        resume_file_forget(&submission.resume);
     else if (!is_dry)
         advise(&submission, err);
     return status;
@@ -218,7 +235,7 @@ const struct command submit_command = {
     .summary = "Send a request for UNIT, or the requests of a --file.",
     .settings = SETTINGS(SETTING_INPUT, SETTING_REQUEST_FILE, SETTING_BATCH, SETTING_DRY_RUN,
                          SETTING_WAIT, SETTING_RECORD_KEY, SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY,
-                         DRAFT_SETTINGS, SETTING_WORKSPACE, DRAFT_FILE_SETTINGS, SETTING_LIVE,
+                         REQUEST_SETTINGS, SETTING_WORKSPACE, REQUEST_FILE_SETTINGS, SETTING_LIVE,
                          SETTING_LARGE_OUTPUT, SENDER_SETTINGS, BLOB_SETTINGS, SETTING_JSON),
     .run = run,
 };

@@ -9,14 +9,13 @@
 #include <unistd.h>
 
 #include "producer/client/files/collected.h"
-#include "producer/io/operator.h"
+#include "producer/client/runs/cancel.h"
 #include "producer/live/terminal.h"
 #include "producer/live/verdict.h"
 #include "producer/live/watch.h"
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
-#include "shared/record/control.h"
 #include "shared/record/large.h"
 #include "shared/record/topics.h"
 
@@ -30,6 +29,7 @@
 
 struct remote {
     const struct settings *settings;
+    struct fleet fleet;
     char *run_id;
     struct route route;
     struct blob_client blobs;
@@ -37,8 +37,8 @@ struct remote {
     struct sender sender;
     struct watch watch;
     struct json *result;
-    int signal;       /* The one that has interrupted the command, or 0. */
-    int64_t leave_ms; /* When it then stops waiting for the result. */
+    int signal;       /* The signal that has interrupted the command, or 0. */
+    int64_t leave_ms; /* After that signal: when to stop waiting for the result. */
     bool has_noted_silence, has_lost_output;
 };
 
@@ -62,9 +62,9 @@ static bool is_live(const struct remote *remote)
 static int open_feed(struct remote *remote, bool is_needed, struct error *err)
 {
     struct feed *feed = &remote->watch.feed;
-    if (!is_needed && !blob_client_is_configured(&remote->blobs))
+    if (!is_needed && !remote->fleet.has_blob_redis)
         return 0;
-    if (feed_open(remote->settings, remote->route.tenant, remote->run_id, feed, err) < 0 ||
+    if (feed_open(&remote->fleet, remote->route.tenant, remote->run_id, feed, err) < 0 ||
         feed_expect(feed, err) < 0)
         return -1;
     if (feed->is_known && is_needed)
@@ -75,22 +75,17 @@ static int open_feed(struct remote *remote, bool is_needed, struct error *err)
     return 0;
 }
 
-/* Sending needs no Redis, so a failure here stops nothing. */
+/* Only a run id that the user chose can have been used before. */
 static void expect_unwatched(const struct remote *remote)
 {
-    AUTO_STRINGS struct strings run_ids = { 0 };
-    strings_add(&run_ids, remote->run_id);
-    struct error err;
-    if (remote->settings->given[SETTING_RUN_ID] && blob_client_is_configured(&remote->blobs) &&
-        blob_client_answers(&remote->blobs) &&
-        feed_expect_all(remote->settings, remote->route.tenant, &run_ids, &err) < 0)
-        log_debug("%s", err.message);
+    if (remote->settings->given[SETTING_RUN_ID])
+        feed_expect_all(&remote->blobs, settings_list(remote->settings, SETTING_RUN_ID));
 }
 
 static void ask_for_terminal(struct json *request)
 {
-    struct json *live = draft_object(request, "live");
-    struct json *variables = draft_object(json_get(request, "exec"), "env");
+    struct json *live = object_under(request, "live");
+    struct json *variables = object_under(json_get(request, "exec"), "env");
     struct terminal_size window;
     json_put_boolean(live, "terminal", true);
     if (terminal_window(&window)) {
@@ -132,7 +127,7 @@ static int arrange_input(struct remote *remote, struct json *request, struct err
             json_put(json_get(request, "exec"), "stdin", json_new_bytes(bytes));
         buffer_done(&input->unsent);
     } else if (is_live(remote)) {
-        json_put_boolean(draft_object(request, "live"), "stdin", true);
+        json_put_boolean(object_under(request, "live"), "stdin", true);
     } else if (bytes.size > 0) {
         return error_set(err, ERR_USAGE,
                          "standard input that is not text, or has over %zu bytes, goes through "
@@ -147,31 +142,21 @@ static int prepare(struct remote *remote, struct json *request, bool wants_termi
 {
     if (open_feed(remote, wants_terminal, err) < 0)
         return -1;
-    if (is_live(remote)) {
-        draft_object(request, "live");
-        remote->sender.more_to_check = ", and that --tenant and --blob-redis-url are its";
-    }
-    remote->watch.types = true;
+    if (is_live(remote))
+        object_under(request, "live");
+    remote->watch.passes_input = true;
     remote->watch.stops_at_gap = !wants_terminal;
     remote->batch.insists = true;
-    remote->batch.fetches = blob_client_is_configured(&remote->blobs) && !wants_terminal;
+    remote->batch.fetches = remote->fleet.has_blob_redis && !wants_terminal;
     return 0;
 }
 
 static int cancel(struct remote *remote, struct error *err)
 {
-    struct topic_name topic =
-        topic_name(settings_text(remote->settings, SETTING_FLEET), TOPIC_CONTROL);
-    AUTO_FREE char *who = operator_name();
-    AUTO_JSON struct json *order = control_new(CONTROL_CANCEL, remote->run_id, who);
-    if (remote->settings->given[SETTING_RUN_ID]) /* Other tenants may have chosen the same id. */
-        json_put_string(order, "tenant", remote->route.tenant);
-    json_put_string(order, "reason", "the command that waited for it was interrupted");
-    AUTO_FREE char *text = json_print(order, JSON_COMPACT);
-    const struct kafka_record record = { topic.text, .key = slice_of(remote->run_id),
-                                         .value = slice_of(text) };
-    kafka_options_set_impatient(&remote->sender.kafka);
-    return kafka_send_one(&remote->sender.kafka, &record, err);
+    /* If the user chose the run id, other tenants may have chosen the same. */
+    const char *tenant = remote->settings->given[SETTING_RUN_ID] ? remote->route.tenant : NULL;
+    return cancel_run_in_haste(&remote->fleet, &remote->sender.kafka, remote->run_id, tenant,
+                               "the command that waited for it was interrupted", err);
 }
 
 /* Gives 1 if the run is given its grace, and 0 if it is cancelled, which saves nothing. */
@@ -234,7 +219,7 @@ static int give_up(struct remote *remote, struct error *err)
 }
 
 /* Gives whether the run is given its grace, and so its result is still worth waiting for. */
-static bool heed(struct remote *remote, int signal)
+static bool stop_on_signal(struct remote *remote, int signal)
 {
     int64_t grace_seconds = settings_integer(remote->settings, SETTING_GRACE_SECONDS);
     struct error err;
@@ -259,7 +244,7 @@ static int await_result(struct remote *remote, struct error *err)
 {
     while (!remote->result) {
         int signal = terminal_take_signal();
-        if (signal && !heed(remote, signal))
+        if (signal && !stop_on_signal(remote, signal))
             return EXIT_BY_SIGNAL + signal;
         if (remote->signal && clock_monotonic_ms() > remote->leave_ms) {
             terminal_restore();
@@ -279,7 +264,7 @@ static int await_result(struct remote *remote, struct error *err)
         }
         if (sender_receive(&remote->sender, is_watching ? 0 : POLL_MS, &remote->result, NULL, err) <
             0)
-            return sender_refer_to_status(&remote->sender, err);
+            return refer_to_status(remote->settings, &remote->sender, err);
     }
     return 0;
 }
@@ -355,8 +340,9 @@ static int conclude(struct remote *remote, struct error *err)
     if (is_whole < 0)
         return -1;
     const char *folder = settings_text(remote->settings, SETTING_OUTPUT_DIR);
+    const struct destination to = destination_folder(folder ? folder : ".");
     if (remote->settings->given[SETTING_COLLECT])
-        is_whole &= collected_save(&remote->blobs, remote->result, folder ? folder : ".", ".");
+        is_whole &= collected_save(&remote->blobs, remote->result, &to, ".");
     if (remote->settings->given[SETTING_COLLECT] && !json_first(json_get(remote->result, "files")))
         log_warning("--collect has brought no file");
     verdict_report(remote->result);
@@ -368,8 +354,8 @@ static int conclude(struct remote *remote, struct error *err)
 static int abandon_sending(struct remote *remote, struct error *err)
 {
     if (err->code != ERR_CANCELLED)
-        return sender_refer_to_status(&remote->sender, err);
-    heed(remote, remote->sender.signal);
+        return refer_to_status(remote->settings, &remote->sender, err);
+    stop_on_signal(remote, remote->sender.signal);
     return EXIT_BY_SIGNAL + remote->signal;
 }
 
@@ -381,19 +367,20 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
     DONE(remote_done)
     struct remote remote = {
         .settings = settings,
+        .fleet = fleet_from_flags(settings),
         .run_id = string_copy(run_id ? run_id : token_new().text),
         .watch = watch_new(),
     };
     if (route_find(settings, ROUTE_TO_SEND, &remote.route, err) < 0 ||
         route_check_unbound(&remote.route, err) < 0)
         return -1;
-    remote.blobs = blob_client_new(settings, remote.route.tenant);
-    AUTO_DRAFT struct draft draft = { .blobs = &remote.blobs };
+    remote.blobs = blob_client_new(&remote.fleet, remote.route.tenant);
+    DONE(request_flags_done) struct request_flags flags = { settings, .blobs = &remote.blobs };
     if (settings->given[SETTING_OUTPUT_DIR] && (detaches || !settings->given[SETTING_COLLECT]))
         return error_set(err, ERR_USAGE, "--output-dir needs --collect, and no --detach");
     json_put_string(request, "run_id", remote.run_id);
-    if (draft_set_surroundings(settings, json_get(request, "exec"), err) < 0 ||
-        draft_apply(&draft, request, err) < 0 ||
+    if (request_flags_set_cwd_and_env(settings, json_get(request, "exec"), err) < 0 ||
+        request_flags_apply(&flags, request, err) < 0 ||
         (!detaches && prepare(&remote, request, wants_terminal, err) < 0))
         return -1;
     if (detaches)
@@ -401,19 +388,22 @@ int remote_run(const struct settings *settings, struct json *request, bool wants
     if (wants_terminal)
         ask_for_terminal(request);
     else if (detaches)
-        json_put_boolean(draft_object(request, "live"), "stdin", true);
+        json_put_boolean(object_under(request, "live"), "stdin", true);
     else if (arrange_input(&remote, request, err) < 0)
         return -1;
+    struct sender_options sending = sender_from_flags(settings, !detaches);
+    sending.is_interrupted = terminal_take_signal;
+    if (is_live(&remote))
+        sending.more_to_check = ", and that --tenant and --blob-redis-url are its";
     if (batch_add(&remote.batch, &remote.blobs, request, err) < 0 ||
-        sender_open(settings, &remote.route, !detaches, &remote.sender, err) < 0)
+        sender_open(&remote.fleet, &remote.route, &sending, &remote.sender, err) < 0)
         return -1;
 
     terminal_catch_signals();
-    remote.sender.is_interrupted = terminal_take_signal;
     if (sender_send(&remote.sender, &remote.batch, err) < 0)
         return abandon_sending(&remote, err);
     if (detaches) {
-        sender_print_sent(&remote.sender);
+        print_sent_requests(settings, &remote.sender);
         return EXIT_OK;
     }
     int status = await_result(&remote, err);

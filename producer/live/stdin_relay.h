@@ -1,4 +1,5 @@
-/* Carries our standard input to a live run. It reads only a little ahead of what the run takes. */
+/* Passes this process's standard input on to a live run. It reads only a little ahead of what the
+ * run takes. */
 #pragma once
 
 #include "producer/client/runs/feed.h"

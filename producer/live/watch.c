@@ -69,7 +69,7 @@ static int print_events(const struct watch *watch, const struct feed_entry *entr
 
 static bool is_at_terminal(const struct watch *watch)
 {
-    return watch->types && watch->feed.has_terminal;
+    return watch->passes_input && watch->feed.has_terminal;
 }
 
 /* It fails as a write would, if nobody reads any more. */
@@ -120,7 +120,7 @@ static int show(const struct feed_entry *entry, void *context, struct error *err
 static bool is_typing(const struct watch *watch)
 {
     const struct feed *feed = &watch->feed;
-    return watch->types && feed->redis && feed->has_stdin && !feed->has_ended &&
+    return watch->passes_input && feed->redis && feed->has_stdin && !feed->has_ended &&
            feed->silent_ms < WATCH_SILENCE_MS;
 }
 

@@ -11,7 +11,7 @@
 
 struct watch {
     /* These may be set. */
-    bool types;        /* It passes input on, and lets a run that has a terminal steer ours. */
+    bool passes_input; /* Also lets a run that has a terminal steer ours. */
     bool as_events;    /* It prints JSON Lines. */
     bool stops_at_gap; /* It shows nothing that follows dropped bytes. */
 

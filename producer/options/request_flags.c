@@ -11,9 +11,6 @@
 #include "shared/record/large.h"
 #include "shared/record/topics.h"
 
-#define NOT_TEXT                                                                                   \
-    "is not UTF-8, as a request must be; convert it, or pass such bytes in a file, with --put"
-
 static struct json *member(struct json *parent, const char *key, enum json_type type)
 {
     if (!json_is_set(json_get(parent, key)))
@@ -21,20 +18,21 @@ static struct json *member(struct json *parent, const char *key, enum json_type 
     return json_type(json_get(parent, key)) == type ? json_get(parent, key) : NULL;
 }
 
-struct json *draft_object(struct json *parent, const char *key)
+struct json *object_under(struct json *parent, const char *key)
 {
     return member(parent, key, JSON_OBJECT);
 }
 
-int draft_check_texts(const struct strings *texts, struct error *err)
+int request_check_texts(const struct strings *texts, struct error *err)
 {
     for (size_t i = 0; i < texts->count; i++)
-        if (!utf8_is_valid(slice_of(texts->items[i])))
-            return error_set(err, ERR_USAGE, "\"%.200s\" " NOT_TEXT, texts->items[i]);
+        if (request_check_text(texts->items[i], err) < 0)
+            return -1;
     return 0;
 }
 
-/* A tree would repair such bytes, and so make one idempotency key or workspace of two. */
+/* JSON would replace bytes that are not UTF-8, and so two idempotency keys or workspaces could
+ * become one. */
 static int check_flags(const struct settings *settings, struct error *err)
 {
     static const enum setting_id ids[] = {
@@ -42,14 +40,14 @@ static int check_flags(const struct settings *settings, struct error *err)
         SETTING_LABEL,           SETTING_COLLECT, SETTING_CWD,
     };
     for (size_t i = 0; i < ARRAY_LENGTH(ids); i++)
-        if (draft_check_texts(settings_list(settings, ids[i]), err) < 0)
+        if (request_check_texts(settings_list(settings, ids[i]), err) < 0)
             return error_wrap(err, ERR_USAGE, "--%s", setting_table[ids[i]].name);
     return 0;
 }
 
 static int add_labels(const struct strings *given, struct json *request, struct error *err)
 {
-    for (size_t i = 0; i < given->count && draft_object(request, "labels"); i++) {
+    for (size_t i = 0; i < given->count && object_under(request, "labels"); i++) {
         const char *value;
         AUTO_FREE char *name = text_split_pair(given->items[i], &value);
         if (!value || !*name)
@@ -63,7 +61,7 @@ static int add_labels(const struct strings *given, struct json *request, struct 
 static int add_limits(const struct settings *settings, struct json *request, struct error *err)
 {
     const struct strings *given = settings_list(settings, SETTING_LIMIT);
-    for (size_t i = 0; i < given->count && draft_object(request, "limits"); i++) {
+    for (size_t i = 0; i < given->count && object_under(request, "limits"); i++) {
         const char *value;
         AUTO_FREE char *name = text_split_pair(given->items[i], &value);
         struct json *amount = NULL;
@@ -76,7 +74,7 @@ static int add_limits(const struct settings *settings, struct json *request, str
     if (seconds && !json_is_number_text(seconds))
         return error_set(err, ERR_USAGE, "--timeout must be a number of seconds, not \"%s\"",
                          seconds);
-    if (seconds && draft_object(request, "limits"))
+    if (seconds && object_under(request, "limits"))
         json_put(json_get(request, "limits"), "timeout_seconds", json_new_number(seconds));
     return 0;
 }
@@ -93,34 +91,37 @@ static void add_collect(const struct strings *globs, struct json *request)
 }
 
 /* A colon may also be part of the local name. */
-static int put(struct blob_client *blobs, const char *given, bool is_for_unit, struct json *files,
-               struct error *err)
+static int put(const struct request_flags *flags, const char *given, bool is_for_unit,
+               struct json *files, struct error *err)
 {
     const char *colon = access(given, F_OK) == 0 ? NULL : strrchr(given, ':');
     AUTO_FREE char *name = memory_copy(given, colon ? (size_t)(colon - given) : strlen(given));
     const char *usual = is_for_unit ? INPUTS_FOLDER "/" : NULL;
-    if (upload_into(blobs, name, colon && colon[1] ? colon + 1 : usual, files, err) < 0)
+    AUTO_CLOSE int fd = local_file_open(name, SPOOLED_BYTES_MAX, err);
+    const struct upload upload = upload_from_flags(flags->settings, fd, name);
+    if (fd < 0 ||
+        upload_into(flags->blobs, &upload, colon && colon[1] ? colon + 1 : usual, files, err) < 0)
         return error_wrap(err, err->code, "--put");
     return 0;
 }
 
-static int add_files(struct draft *draft, struct json *request, struct error *err)
+static int add_files(struct request_flags *flags, struct json *request, struct error *err)
 {
-    const struct strings *given = settings_list(draft->blobs->settings, SETTING_PUT);
+    const struct strings *given = settings_list(flags->settings, SETTING_PUT);
     struct json *files = given->count > 0 ? member(request, "files", JSON_ARRAY) : NULL;
     bool is_for_unit = json_is_set(json_get(request, "unit"));
-    if (files && !draft->files[is_for_unit]) {
-        draft->files[is_for_unit] = json_new_array();
+    if (files && !flags->files[is_for_unit]) {
+        flags->files[is_for_unit] = json_new_array();
         for (size_t i = 0; i < given->count; i++)
-            if (put(draft->blobs, given->items[i], is_for_unit, draft->files[is_for_unit], err) < 0)
+            if (put(flags, given->items[i], is_for_unit, flags->files[is_for_unit], err) < 0)
                 return -1;
     }
-    JSON_FOR_EACH(file, files ? draft->files[is_for_unit] : NULL)
+    JSON_FOR_EACH(file, files ? flags->files[is_for_unit] : NULL)
         json_append(files, json_copy(file));
     return 0;
 }
 
-int draft_apply(struct draft *draft, struct json *request, struct error *err)
+int request_flags_apply(struct request_flags *flags, struct json *request, struct error *err)
 {
     static const struct {
         enum setting_id id;
@@ -130,7 +131,7 @@ int draft_apply(struct draft *draft, struct json *request, struct error *err)
         { SETTING_RUN_ID, "run_id" },
         { SETTING_WORKSPACE, "workspace" },
     };
-    const struct settings *settings = draft->blobs->settings;
+    const struct settings *settings = flags->settings;
     if (check_flags(settings, err) < 0)
         return -1;
     for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
@@ -145,13 +146,13 @@ int draft_apply(struct draft *draft, struct json *request, struct error *err)
     if (add_labels(settings_list(settings, SETTING_LABEL), request, err) < 0 ||
         add_limits(settings, request, err) < 0)
         return -1;
-    return add_files(draft, request, err);
+    return add_files(flags, request, err);
 }
 
-void draft_done(struct draft *draft)
+void request_flags_done(struct request_flags *flags)
 {
-    for (size_t i = 0; i < ARRAY_LENGTH(draft->files); i++)
-        json_free(TAKE(draft->files[i]));
+    for (size_t i = 0; i < ARRAY_LENGTH(flags->files); i++)
+        json_free(TAKE(flags->files[i]));
 }
 
 static int parse_input(struct slice text, struct json *request, struct error *err)
@@ -164,13 +165,14 @@ static int parse_input(struct slice text, struct json *request, struct error *er
 }
 
 /* A file that no record could hold is not even parsed here, so that it takes no memory. */
-int draft_set_input(struct blob_client *blobs, struct json *request, struct error *err)
+int request_flags_set_input(const struct request_flags *flags, struct json *request,
+                            struct error *err)
 {
-    const char *given = settings_text(blobs->settings, SETTING_INPUT);
+    const char *given = settings_text(flags->settings, SETTING_INPUT);
     if (!given || *given != '@')
         return given ? parse_input(slice_of(given), request, err) : 0;
     const char *name = given + 1;
-    AUTO_CLOSE int fd = upload_open(name, LARGE_VALUE_BYTES_MAX, err);
+    AUTO_CLOSE int fd = local_file_open(name, LARGE_VALUE_BYTES_MAX, err);
     if (fd < 0)
         return error_wrap(err, err->code, "--input");
     if (upload_is_folder(fd) || upload_size(fd) > (int64_t)LARGE_VALUE_BYTES_MAX)
@@ -178,7 +180,7 @@ int draft_set_input(struct blob_client *blobs, struct json *request, struct erro
                          LARGE_VALUE_BYTES_MAX / MIB, name);
     if (upload_size(fd) > (int64_t)RECORD_BYTES_MAX) {
         struct blob_store_item item;
-        if (upload_file(blobs, fd, name, &item, err) < 0)
+        if (upload_file(flags->blobs, fd, name, &item, err) < 0)
             return -1;
         json_put_string(request, "input_blob", item.digest.text);
         return 0;
@@ -191,7 +193,8 @@ int draft_set_input(struct blob_client *blobs, struct json *request, struct erro
     return parse_input(buffer_slice(&text), request, err);
 }
 
-int draft_set_surroundings(const struct settings *settings, struct json *exec, struct error *err)
+int request_flags_set_cwd_and_env(const struct settings *settings, struct json *exec,
+                                  struct error *err)
 {
     if (settings_text(settings, SETTING_CWD))
         json_put_string(exec, "cwd", settings_text(settings, SETTING_CWD));
@@ -203,8 +206,8 @@ int draft_set_surroundings(const struct settings *settings, struct json *exec, s
             return error_set(err, ERR_USAGE, "--env %s is not set here; write NAME=VALUE", name);
         /* The value may be a secret, so it is not quoted. */
         if (!utf8_is_valid(slice_of(name)) || !utf8_is_valid(slice_of(value)))
-            return error_set(err, ERR_USAGE, "--env %.200s " NOT_TEXT, name);
-        json_put_string(draft_object(exec, "env"), name, value);
+            return error_set(err, ERR_USAGE, "--env %.200s " REQUEST_NOT_TEXT, name);
+        json_put_string(object_under(exec, "env"), name, value);
     }
     return 0;
 }

@@ -33,8 +33,8 @@ static struct digest identify(const struct settings *settings, const struct dige
     return digest_of(slice_of(text));
 }
 
-/* One that is locked belongs to a command that is still at work. */
-static void take_file(const char *name, struct bookmark *bookmark)
+/* A file that is locked belongs to a command that is still at work. */
+static void take_file(const char *name, struct resume_file *resume)
 {
     AUTO_FREE char *folder = find_folder();
     if (!folder || folder_make(folder, 0700) < 0)
@@ -45,57 +45,56 @@ static void take_file(const char *name, struct bookmark *bookmark)
     if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 || fstat(fd, &status) < 0 ||
         status.st_nlink == 0)
         return;
-    bookmark->path = TAKE(path);
-    bookmark->fd = fd_take(&fd);
+    resume->path = TAKE(path);
+    resume->fd = fd_take(&fd);
 }
 
-int bookmark_open(const struct settings *settings, const struct digest *requests,
-                  struct bookmark *bookmark, struct error *err)
+int resume_file_open(const struct settings *settings, const struct digest *requests,
+                     struct resume_file *resume, struct error *err)
 {
     const char *given = settings_text(settings, SETTING_BATCH);
     if (given && (text_is_blank(given) || strlen(given) > BATCH_NAME_BYTES_MAX))
         return error_set(err, ERR_USAGE, "--batch takes a name of 1 to %d bytes",
                          BATCH_NAME_BYTES_MAX);
     if (!settings_switch(settings, SETTING_DRY_RUN))
-        take_file(identify(settings, requests).text, bookmark);
+        take_file(identify(settings, requests).text, resume);
 
     AUTO_BUFFER struct buffer kept = { 0 };
-    if (bookmark->path)
-        fd_read_all(bookmark->fd, sizeof HEADING + BATCH_NAME_BYTES_MAX, &kept);
+    if (resume->path)
+        fd_read_all(resume->fd, sizeof HEADING + BATCH_NAME_BYTES_MAX, &kept);
     const char *earlier = text_after(buffer_text(&kept), HEADING);
-    bookmark->is_resumed = !given && earlier && *earlier;
-    bookmark->batch = given || bookmark->is_resumed
-                          ? string_copy(given ? given : earlier)
-                          : memory_copy(token_new().text, NEW_NAME_DIGITS);
+    resume->is_resumed = !given && earlier && *earlier;
+    resume->batch = given || resume->is_resumed ? string_copy(given ? given : earlier)
+                                                : memory_copy(token_new().text, NEW_NAME_DIGITS);
     return 0;
 }
 
-void bookmark_keep(struct bookmark *bookmark)
+void resume_file_keep(struct resume_file *resume)
 {
-    if (!bookmark->path || bookmark->is_resumed)
+    if (!resume->path || resume->is_resumed)
         return;
-    AUTO_FREE char *text = string_format(HEADING "%s", bookmark->batch);
-    if (ftruncate(bookmark->fd, 0) < 0 || lseek(bookmark->fd, 0, SEEK_SET) < 0 ||
-        fd_write_all(bookmark->fd, slice_of(text)) < 0)
-        bookmark_forget(bookmark);
+    AUTO_FREE char *text = string_format(HEADING "%s", resume->batch);
+    if (ftruncate(resume->fd, 0) < 0 || lseek(resume->fd, 0, SEEK_SET) < 0 ||
+        fd_write_all(resume->fd, slice_of(text)) < 0)
+        resume_file_forget(resume);
 }
 
-void bookmark_forget(struct bookmark *bookmark)
+void resume_file_forget(struct resume_file *resume)
 {
-    if (!bookmark->path)
+    if (!resume->path)
         return;
-    unlink(bookmark->path);
-    fd_close(&bookmark->fd);
-    free(TAKE(bookmark->path));
+    unlink(resume->path);
+    fd_close(&resume->fd);
+    free(TAKE(resume->path));
 }
 
-void bookmark_done(struct bookmark *bookmark)
+void resume_file_done(struct resume_file *resume)
 {
     struct stat status;
-    if (bookmark->path && fstat(bookmark->fd, &status) == 0 && status.st_size == 0)
-        bookmark_forget(bookmark);
-    if (bookmark->path)
-        fd_close(&bookmark->fd);
-    free(bookmark->path);
-    free(bookmark->batch);
+    if (resume->path && fstat(resume->fd, &status) == 0 && status.st_size == 0)
+        resume_file_forget(resume);
+    if (resume->path)
+        fd_close(&resume->fd);
+    free(resume->path);
+    free(resume->batch);
 }

@@ -9,7 +9,7 @@
 #define BATCH_NAME_BYTES_MAX 200
 
 /* Zeroed, it is not open. */
-struct bookmark {
+struct resume_file {
     char *batch; /* What the run ids start with. */
     bool is_resumed;
     char *path; /* NULL if nothing is remembered. */
@@ -17,10 +17,10 @@ struct bookmark {
 };
 
 /* Names the batch of these requests. It does without a state folder, if it must. */
-int bookmark_open(const struct settings *settings, const struct digest *requests,
-                  struct bookmark *bookmark, struct error *err);
-/* Before the first request is sent. */
-void bookmark_keep(struct bookmark *bookmark);
+int resume_file_open(const struct settings *settings, const struct digest *requests,
+                     struct resume_file *resume, struct error *err);
+/* Writes the batch's name to the file. Call it before the first request is sent. */
+void resume_file_keep(struct resume_file *resume);
 /* The batch is finished, so the same requests would be a new one. */
-void bookmark_forget(struct bookmark *bookmark);
-void bookmark_done(struct bookmark *bookmark);
+void resume_file_forget(struct resume_file *resume);
+void resume_file_done(struct resume_file *resume);

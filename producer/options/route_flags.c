@@ -24,7 +24,8 @@ static int read_policies(const struct settings *settings, struct route *route, s
     return policies_read(&few, &route->policies, err);
 }
 
-/* A variable, or a line of a file that workers share, is not about this topic, and gives way. */
+/* Only a flag can contradict the policy. A variable, or a line of a file that the workers share,
+ * was not written for this topic, so the policy silently wins. */
 static int check_flag(const struct settings *settings, enum setting_id id, const char *topic,
                       const char *wanted, struct error *err)
 {
@@ -47,6 +48,7 @@ int route_find(const struct settings *settings, enum route_use use, struct route
     route->tenant = settings_text(settings, tenant_id);
     route->only_tenant = settings->given[tenant_id] ? route->tenant : NULL;
     route->named_tenant = route->only_tenant;
+    route->is_topic_named = settings->given[SETTING_TOPIC];
     if (route->only_tenant && !run_id_is_sound(slice_of(route->tenant)))
         return error_set(err, ERR_USAGE, "--tenant is UTF-8 text of 1 to %d bytes",
                          REQUEST_ID_BYTES_MAX);
@@ -56,8 +58,7 @@ int route_find(const struct settings *settings, enum route_use use, struct route
     if (!policy)
         return 0;
 
-    bool is_named = settings->given[SETTING_TOPIC];
-    bool overrules = is_named || use == ROUTE_TO_SEND;
+    bool overrules = route->is_topic_named || use == ROUTE_TO_SEND;
     if (overrules &&
         (check_flag(settings, tenant_id, route->topic, policy->tenant, err) < 0 ||
          check_flag(settings, SETTING_RESULTS_TOPIC, route->topic, policy->results_topic, err) < 0))
@@ -68,34 +69,11 @@ int route_find(const struct settings *settings, enum route_use use, struct route
     if (route->named_tenant || policy != route->policies.items ||
         !text_equal(route->tenant, setting_table[SETTING_TENANT].fallback))
         route->named_tenant = route->tenant;
-    if (is_named)
+    if (route->is_topic_named)
         route->only_tenant = policy->tenant;
     if (overrules || !settings->given[SETTING_RESULTS_TOPIC]) {
         free(route->results_topic);
         route->results_topic = string_copy(policy->results_topic);
     }
     return 0;
-}
-
-void route_done(struct route *route)
-{
-    free(route->topic);
-    free(route->results_topic);
-    policies_done(&route->policies);
-    *route = (struct route){ 0 };
-}
-
-const char *route_bound_unit(const struct route *route)
-{
-    return route->policy ? route->policy->bound_unit : NULL;
-}
-
-int route_check_unbound(const struct route *route, struct error *err)
-{
-    if (!route_bound_unit(route))
-        return 0;
-    return error_set(err, ERR_USAGE,
-                     "%.100s is bound to the unit %.100s, so its records are that unit's input, "
-                     "and it runs no command; name a --topic that takes requests",
-                     route->topic, route_bound_unit(route));
 }

@@ -12,12 +12,12 @@
 #define BAR_CELLS 30
 #define ERASE_LINE "\r\033[K"
 
-struct progress progress_new(void)
+static bool is_drawn;
+static int64_t drawn_ms;
+
+bool progress_bar_is_possible(void)
 {
-    return (struct progress){
-        .is_enabled = isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb"),
-        .began_ms = clock_monotonic_ms(),
-    };
+    return isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
 }
 
 static void add_bar(struct buffer *line, size_t done, size_t total)
@@ -28,23 +28,23 @@ static void add_bar(struct buffer *line, size_t done, size_t total)
     buffer_add_text(line, "] ");
 }
 
-static void show(struct progress *progress, const char *verb, size_t done, size_t total,
-                 bool counts_bytes)
+void progress_bar_draw(const struct progress *progress)
 {
+    size_t done = progress->done, total = progress->total;
     int64_t now_ms = clock_monotonic_ms();
-    if (!progress->is_enabled || (progress->is_drawn && now_ms - progress->drawn_ms < REDRAW_MS))
+    if (is_drawn && now_ms - drawn_ms < REDRAW_MS)
         return;
 
     AUTO_BUFFER struct buffer line = { 0 };
     if (total > 0)
         add_bar(&line, done, total);
-    if (counts_bytes)
+    if (progress->counts_bytes)
         buffer_printf(&line, "%.1f of %.1f MB", (double)done / MIB, (double)total / MIB);
     else if (total > 0)
         buffer_printf(&line, "%zu of %zu", done, total);
     else
         buffer_printf(&line, "%zu", done);
-    buffer_printf(&line, " %s, %.1f s", verb,
+    buffer_printf(&line, " %s, %.1f s", progress->verb,
                   (double)(now_ms - progress->began_ms) / MS_PER_SECOND);
 
     /* A line that wraps could not be erased. */
@@ -53,23 +53,13 @@ static void show(struct progress *progress, const char *verb, size_t done, size_
         buffer_truncate(&line, window.ws_col - 1U);
     fflush(stdout);
     fprintf(stderr, ERASE_LINE "%s", buffer_text(&line));
-    progress->is_drawn = true;
-    progress->drawn_ms = now_ms;
+    is_drawn = true;
+    drawn_ms = now_ms;
 }
 
-void progress_show(struct progress *progress, const char *verb, size_t done, size_t total)
+void progress_bar_erase(void)
 {
-    show(progress, verb, done, total, false);
-}
-
-void progress_show_bytes(struct progress *progress, const char *verb, size_t done, size_t total)
-{
-    show(progress, verb, done, total, true);
-}
-
-void progress_clear(struct progress *progress)
-{
-    if (progress->is_drawn)
+    if (is_drawn)
         fputs(ERASE_LINE, stderr);
-    progress->is_drawn = false;
+    is_drawn = false;
 }

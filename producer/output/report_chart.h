@@ -3,5 +3,5 @@
 
 #include "shared/format/json.h"
 
-/* `timeline` is a tally's, and has a step at least. */
+/* `timeline` is that of audit_report(), and has at least one step. */
 void chart_write(struct buffer *out, const struct json *timeline);

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "producer/client/audit/run_counts.h"
 #include "producer/output/report_chart.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"

@@ -3,5 +3,5 @@
 
 #include "shared/format/json.h"
 
-/* `summary` is a tally's, with "verdict", "made_at", "has_expired", "scope", "trail" and "keys". */
+/* `summary` is what audit_report() gives. */
 struct buffer page_write(const struct json *summary);

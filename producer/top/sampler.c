@@ -54,19 +54,19 @@ static void add_lag(struct json *rows, const char *topic, const struct topic_lag
 /* The deferred topic is nearly always empty, and then gets no row. */
 static int read_lags(struct sampler *sampler, struct json *rows, struct error *err)
 {
-    if (!sampler->survey &&
-        kafka_inspector_open(&sampler->kafka, sampler->fleet, &sampler->survey, err) < 0)
+    if (!sampler->inspector &&
+        kafka_inspector_open(&sampler->kafka, sampler->fleet, &sampler->inspector, err) < 0)
         return -1;
     struct topic_lag lag;
     for (size_t i = 0; i < sampler->policies.count; i++) {
         const struct policy *policy = &sampler->policies.items[i];
-        if (kafka_inspector_lag(sampler->survey, policy->topic, policy->starts_at_end, &lag, err) <
-            0)
+        if (kafka_inspector_lag(sampler->inspector, policy->topic, policy->starts_at_end, &lag,
+                                err) < 0)
             return -1;
         add_lag(rows, policy->topic, &lag);
     }
     struct topic_name deferred = topic_name(sampler->fleet, TOPIC_DEFERRED);
-    if (kafka_inspector_lag(sampler->survey, deferred.text, false, &lag, err) < 0)
+    if (kafka_inspector_lag(sampler->inspector, deferred.text, false, &lag, err) < 0)
         return -1;
     if (lag.records > 0)
         add_lag(rows, deferred.text, &lag);
@@ -137,7 +137,7 @@ void sampler_done(struct sampler *sampler)
     json_free(sampler->pulses.rows);
     json_free(sampler->lags.rows);
     redis_free(sampler->redis);
-    kafka_inspector_free(sampler->survey);
+    kafka_inspector_free(sampler->inspector);
     redis_address_done(&sampler->address);
     kafka_options_done(&sampler->kafka);
     policies_done(&sampler->policies);

@@ -17,7 +17,7 @@ struct sampler {
     struct policies policies;
     struct kafka_options kafka;
     struct redis_address address;
-    struct kafka_inspector *survey;
+    struct kafka_inspector *inspector;
     struct redis *redis;
 
     pthread_mutex_t lock; /* Of the two below. */

@@ -76,7 +76,7 @@ static char *busy_of(const struct json *row)
     return string_format("%.0f/%.0f", slots - number_at(row, "slots_free"), slots);
 }
 
-static void dress_worker(const struct json *snapshot, struct json *row)
+static void add_worker_cells(const struct json *snapshot, struct json *row)
 {
     const struct json *runs = json_get(row, "runs");
     double all = 0;
@@ -93,7 +93,7 @@ static void dress_worker(const struct json *snapshot, struct json *row)
     json_put_string(row, "state", trouble ? trouble : "ready");
 }
 
-static void dress_failure(const struct json *snapshot, struct json *row)
+static void add_failure_cells(const struct json *snapshot, struct json *row)
 {
     const struct json *unit = json_get(row, "unit_id");
     json_put(row, "what", json_copy(json_is_set(unit) ? unit : json_get(row, "kind")));
@@ -157,9 +157,9 @@ struct strings screen_lines(const struct json *snapshot, int height, int width)
     AUTO_JSON struct json *workers = json_copy(json_get(snapshot, "workers"));
     AUTO_JSON struct json *failures = json_copy(json_get(snapshot, "failures"));
     JSON_FOR_EACH(worker, workers)
-        dress_worker(snapshot, worker);
+        add_worker_cells(snapshot, worker);
     JSON_FOR_EACH(failure, failures)
-        dress_failure(snapshot, failure);
+        add_failure_cells(snapshot, failure);
 
     struct strings lines = { 0 };
     add_summary(&lines, snapshot, width);

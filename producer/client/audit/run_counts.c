@@ -12,8 +12,8 @@
 struct verdict {
     struct standing standing;
     int status;
-    const char *unit, *reason; /* Among the tally's words. */
-    struct json *details;      /* Of one that is ambiguous. */
+    const char *unit, *reason; /* Both point into `words`. */
+    struct json *details;      /* Only for an ambiguous verdict. */
 };
 
 /* A row of a table, or a step of the timeline. */
@@ -167,7 +167,7 @@ static void widen_span(void *value, void *context)
         sums->last_ms = verdict->standing.time_ms;
 }
 
-/* The shortest that people count in, and with which the span fits. */
+/* The shortest round step with which the span fits the timeline. */
 static int64_t choose_step(int64_t first_ms, int64_t last_ms)
 {
     static const int64_t seconds[] = { 1,   2,    5,    10,    30,    60,    120,   300,

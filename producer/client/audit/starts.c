@@ -160,7 +160,7 @@ static void report(const struct operation *operation, const struct start *start,
     json_append(findings, finding);
 }
 
-static void examine(void *value, void *findings)
+static void find_repeats_of(void *value, void *findings)
 {
     struct operation *operation = value;
     if (operation->count < 2)
@@ -185,6 +185,6 @@ static void examine(void *value, void *findings)
 struct json *starts_find_repeats(const struct starts *starts)
 {
     struct json *findings = json_new_array();
-    map_visit(&starts->by_operation, examine, findings);
+    map_visit(&starts->by_operation, find_repeats_of, findings);
     return findings;
 }

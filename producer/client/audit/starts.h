@@ -15,6 +15,6 @@ struct starts {
 void starts_take(struct starts *starts, const struct audit_entry *entry);
 void starts_done(struct starts *starts);
 
-/* Gives an array with a finding, as books.h has them, for each start that neither a permit nor an
- * idempotent unit explains. Only an idempotent unit is retried under a receipt. */
+/* Gives an array with a finding, as verdict_index.h has them, for each start that neither a permit
+ * nor an idempotent unit explains. Only an idempotent unit is retried under a receipt. */
 struct json *starts_find_repeats(const struct starts *starts);

@@ -8,7 +8,7 @@
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
 
-/* The maps need a pointer, and these two are all that they have to tell. */
+/* The values in `by_source` and `digests`. Only their addresses matter. */
 static char audited, answered;
 
 static struct slice key_of(const struct digest *digest)
@@ -201,7 +201,8 @@ static bool was_made_good(const struct verdict_index *index, const struct json *
     return false;
 }
 
-/* Whichever refusal is not NULL. Without its dead letter, a result cannot be made good. */
+/* At least one of the refusals is not NULL. A refused result is made good by a redrive, which needs
+ * the dead letter. */
 static struct json *check_refusals(const struct verdict_index *index,
                                    const struct kafka_record *record, const struct json *of_letter,
                                    const struct json *of_result)

@@ -1,5 +1,5 @@
-/* Holding requests and results against the verdicts of a trail. It keeps some 300 bytes for each
- * verdict. No I/O happens here. */
+/* An index of the verdicts on an audit trail, against which requests and results are checked. It
+ * keeps some 300 bytes for each verdict. No I/O happens here. */
 #pragma once
 
 #include "producer/client/audit/starts.h"
@@ -27,8 +27,9 @@ void verdict_index_take(const struct audit_entry *entry, bool is_evidence, void 
 void verdict_index_done(struct verdict_index *index);
 
 /* Both give a finding, {"finding", "topic", "partition", "offset", "run_id", "message"}, or NULL.
- * All results come first. A request is one that the group has committed. For a copy on the deferred
- * topic, `policy` is its origin's and `opened` what it stands for; otherwise `opened` is NULL. */
+ * Check all results before any request. A request is one that the group has committed. For a copy
+ * on the deferred topic, `policy` is its origin's and `opened` what it stands for; otherwise
+ * `opened` is NULL. */
 struct json *verdict_index_check_result(struct verdict_index *index,
                                         const struct kafka_record *record);
 struct json *verdict_index_check_request(const struct verdict_index *index,

@@ -3,10 +3,9 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
-#include "producer/client/audit/trail.h"
+#include "shared/base/clock.h"
 #include "shared/base/encoding.h"
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/text.h"
 
 #define CHECKPOINT_BYTES_MAX (64 * MIB)
@@ -32,39 +31,37 @@ static void take(struct slice bytes, struct place place, void *verifier)
     verifier_add(verifier, bytes, place);
 }
 
-int verification_prepare(const struct settings *settings, struct verification *verification,
-                         struct error *err)
+int verification_prepare(struct verification *verification, struct error *err)
 {
     struct keyring *keys = &verification->keys;
-    if (keyring_load(keys, settings_list(settings, SETTING_PUBLIC_KEY), err) < 0)
+    if (keyring_load(keys, &verification->options.public_keys, err) < 0)
         return -1;
     if (verification->own_key)
         keyring_add(keys, verification->own_key);
     verification->verifier = verifier_new(keys->count > 0 ? keys : NULL);
     verifier_set_witness(verification->verifier, verification->witness, verification->context);
 
-    const char *checkpoint = settings_text(settings, SETTING_CHECKPOINT);
+    const char *checkpoint = verification->options.checkpoint_path;
     return checkpoint ? expect(verification->verifier, checkpoint, err) : 0;
 }
 
-int verification_run(const struct settings *settings, struct verification *verification,
+int verification_run(const struct fleet *fleet, struct verification *verification,
                      struct error *err)
 {
-    if (verification_prepare(settings, verification, err) < 0)
+    if (verification_prepare(verification, err) < 0)
         return -1;
     struct trail_reading reading = {
-        settings,
-        take,
-        verification->verifier,
-        ALL_TIME,
-        .needed = verification->needed ? *verification->needed : ALL_TIME,
+        fleet,    verification->options.export,
+        take,     verification->verifier,
+        ALL_TIME, .needed = verification->needed ? *verification->needed : ALL_TIME,
     };
     if (trail_read(&reading, err) < 0)
         return -1;
     verification->has_expired = reading.has_expired;
     verification->report = verifier_report(verification->verifier);
     if (verification->keys.count == 0)
-        log_warning("no --key is given, so any seal passes, a forged one too");
+        fleet_notice(fleet, NOTICE_WARNING,
+                     "no --key is given, so any seal passes, a forged one too");
     return 0;
 }
 
@@ -100,4 +97,17 @@ char *verification_verdict(const struct verification *verification)
                    : NULL;
     return string_format("Verified: %" PRId64 " sealed records in %" PRId64 " chain%s%s.", sealed,
                          chains, plural(chains), rest ? rest : "");
+}
+
+int verification_checkpoint(const struct verification *verification, struct buffer *text,
+                            struct error *err)
+{
+    AUTO_JSON struct json *heads = verifier_checkpoint(verification->verifier, clock_unix_ms());
+    if (!json_at(heads, "/chains/0"))
+        return error_set(
+            err, ERR_MALFORMED,
+            "the trail has no good seal, so there is nothing to keep; check --key and --fleet");
+    json_write(text, heads, JSON_COMPACT);
+    buffer_add_char(text, '\n');
+    return 0;
 }

@@ -1,23 +1,38 @@
 #include "producer/client/audit/writer.h"
 
-#include "producer/io/operator.h"
-#include "shared/base/clock.h"
-#include "shared/base/log.h"
+#include <string.h>
 
-int audit_writer_open(const struct settings *settings, enum setting_id key_id,
-                      const struct kafka_options *kafka, struct audit_writer *audit,
-                      struct error *err)
+#include "shared/base/clock.h"
+#include "shared/base/text.h"
+#include "shared/record/control.h"
+
+int audit_check_reason(const char *reason, bool is_needed, struct error *err)
 {
-    if (settings_require(settings, key_id, err) < 0) {
-        error_append(err, ". It seals this command's audit record");
+    if (is_needed && (!reason || text_is_blank(reason)))
+        return error_set(err, ERR_USAGE, "say why with --reason TEXT; it goes on the audit trail");
+    if (reason && strlen(reason) > REASON_BYTES_MAX)
+        return error_set(err, ERR_USAGE, "--reason has %zu bytes and the limit is %d; shorten it",
+                         strlen(reason), REASON_BYTES_MAX);
+    return 0;
+}
+
+struct json *audit_operator_event(const struct fleet *fleet, const char *name)
+{
+    struct json *event = audit_event_new(name, clock_unix_ms());
+    json_put_string(event, "operator", fleet->operator_name);
+    return event;
+}
+
+int audit_writer_open(const struct fleet *fleet, const struct kafka_options *kafka,
+                      struct audit_writer *audit, struct error *err)
+{
+    if (fleet->load_audit_key(fleet, &audit->key, err) < 0)
         return -1;
-    }
-    audit->topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_AUDIT);
+    audit->fleet = fleet;
+    audit->topic = fleet_topic(fleet, TOPIC_AUDIT);
     audit->chain = chain_new();
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, audit->topic.text);
-    if (key_load_private(settings_text(settings, key_id), &audit->key, err) < 0)
-        return -1;
     return kafka_writer_open(kafka, &topics, &audit->writer, err);
 }
 
@@ -25,14 +40,6 @@ void audit_writer_done(struct audit_writer *audit)
 {
     kafka_writer_free(TAKE(audit->writer));
     key_free(TAKE(audit->key));
-}
-
-struct json *audit_writer_event(const char *name)
-{
-    AUTO_FREE char *who = operator_name();
-    struct json *event = audit_event_new(name, clock_unix_ms());
-    json_put_string(event, "operator", who);
-    return event;
 }
 
 /* Owns `bytes`. */
@@ -59,10 +66,13 @@ int audit_writer_record(struct audit_writer *audit, const struct json *event, st
 
 int audit_writer_end(struct audit_writer *audit, int status)
 {
-    AUTO_JSON struct json *event = audit_writer_event("command_ended");
+    if (!audit->may_end)
+        return status;
+    AUTO_JSON struct json *event = audit_operator_event(audit->fleet, "command_ended");
     json_put_boolean(event, "succeeded", status == 0);
     struct error err;
-    if (audit->may_end && audit_writer_record(audit, event, &err) < 0)
-        log_warning("the command's audit chain lacks its end: %s", err.message);
+    if (audit_writer_record(audit, event, &err) < 0)
+        fleet_notice(audit->fleet, NOTICE_WARNING, "the command's audit chain lacks its end: %s",
+                     err.message);
     return status;
 }

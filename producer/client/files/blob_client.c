@@ -2,17 +2,16 @@
 
 #include <errno.h>
 
-#include "shared/base/log.h"
 #include "shared/store/reclaim.h"
 
 #define PROBE_MS 1000
-/* Less moves too quickly for a bar. */
+/* A smaller transfer ends too soon for its progress to matter. */
 #define SHOWN_BYTES_LEAST MIB
 
-struct blob_client blob_client_new(const struct settings *settings, const char *tenant)
+struct blob_client blob_client_new(const struct fleet *fleet, const char *tenant)
 {
     return (struct blob_client){
-        .settings = settings,
+        .fleet = fleet,
         .tenant = tenant,
         .scope = tenant_scope(tenant),
     };
@@ -23,41 +22,33 @@ void blob_client_done(struct blob_client *blobs)
     blob_store_done(&blobs->blob_store);
 }
 
-bool blob_client_is_configured(const struct blob_client *blobs)
-{
-    return settings_text(blobs->settings, SETTING_BLOB_REDIS_URL) ||
-           settings_text(blobs->settings, SETTING_REDIS_URL);
-}
-
 bool blob_client_answers(const struct blob_client *blobs)
 {
     DONE(redis_address_done) struct redis_address address = { 0 };
     struct error err;
-    if (redis_address_read(blobs->settings, SETTING_BLOB_REDIS_URL, &address, &err) == 0 &&
+    if (blobs->fleet->read_redis_address(blobs->fleet, REDIS_FOR_BLOBS, &address, &err) == 0 &&
         redis_probe(&address, PROBE_MS, &err) == 0)
         return true;
-    log_debug("going on without the blob store: %s", err.message);
+    fleet_notice(blobs->fleet, NOTICE_DEBUG, "going on without the blob store: %s", err.message);
     return false;
 }
 
-static void show_progress(void *context, int64_t bytes)
+static void count_bytes(void *context, int64_t bytes)
 {
     struct blob_client *blobs = context;
     blobs->moved_bytes += (size_t)bytes;
     if (blobs->total_bytes >= SHOWN_BYTES_LEAST && blobs->moved_bytes <= blobs->total_bytes)
-        progress_show_bytes(&blobs->progress, blobs->verb, blobs->moved_bytes, blobs->total_bytes);
+        progress_report(&blobs->progress, blobs->verb, blobs->moved_bytes, blobs->total_bytes);
 }
 
 int blob_client_connect(struct blob_client *blobs, struct error *err)
 {
-    const struct settings *settings = blobs->settings;
     if (!blobs->blob_store.redis || !redis_is_idle(blobs->blob_store.redis)) {
         DONE(redis_address_done) struct redis_address address = { 0 };
         blob_store_done(&blobs->blob_store);
-        if (redis_address_read(settings, SETTING_BLOB_REDIS_URL, &address, err) < 0)
+        if (blobs->fleet->read_redis_address(blobs->fleet, REDIS_FOR_BLOBS, &address, err) < 0)
             return error_wrap(err, ERR_USAGE, "this needs the blob store");
-        if (blob_store_open(&address, settings_text(settings, SETTING_FLEET), "",
-                            &blobs->blob_store, err) < 0)
+        if (blob_store_open(&address, blobs->fleet->name, "", &blobs->blob_store, err) < 0)
             return -1;
     }
     blobs->blob_store.scope = blobs->scope;
@@ -75,9 +66,10 @@ static int begin_moving(struct blob_client *blobs, const char *verb,
 {
     if (blob_client_connect(blobs, err) < 0)
         return -1;
-    blobs->blob_store.on_progress = show_progress;
+    blobs->blob_store.on_progress = count_bytes;
     blobs->blob_store.context = blobs;
-    blobs->progress = progress_new();
+    blobs->progress = progress_new(blobs->fleet);
+    blobs->progress.counts_bytes = true;
     blobs->verb = verb;
     blobs->moved_bytes = blobs->total_bytes = 0;
     for (size_t i = 0; i < count; i++)
@@ -92,13 +84,15 @@ static int end_moving(struct blob_client *blobs, int status)
     return status;
 }
 
-/* Only the workspaces' heads say which blobs may go to make room. */
+/* To make room, blobs that no workspace needs may be deleted. Only the workspaces' Redis knows
+ * which. */
 int blob_client_put(struct blob_client *blobs, const struct blob_store_item *items, size_t count,
                     struct error *err)
 {
     DONE(redis_address_done) struct redis_address heads = { 0 };
-    bool may_reclaim = settings_text(blobs->settings, SETTING_REDIS_URL);
-    if ((may_reclaim && redis_address_read(blobs->settings, SETTING_REDIS_URL, &heads, err) < 0) ||
+    bool may_reclaim = blobs->fleet->has_redis;
+    if ((may_reclaim &&
+         blobs->fleet->read_redis_address(blobs->fleet, REDIS_FOR_RECEIPTS, &heads, err) < 0) ||
         begin_moving(blobs, "sent", items, count, err) < 0)
         return -1;
     struct blob_store *blob_store = &blobs->blob_store;
@@ -151,7 +145,8 @@ static int copy_chunk(size_t index, struct slice chunk, bool is_last, void *cont
     struct copy *copy = context;
     size_t skipped = copy->to_skip < chunk.size ? copy->to_skip : chunk.size;
     copy->to_skip -= skipped;
-    copy->blobs->progress.is_enabled &= !copy->writer->escapes; /* They would mingle. */
+    if (copy->writer->escapes) /* On a terminal, a progress bar would mingle with the bytes. */
+        copy->blobs->total_bytes = 0;
     return fd_writer_write(copy->writer, slice_from(chunk, skipped)) < 0
                ? error_errno(err, ERR_SYSTEM, "write the output")
                : 0;

@@ -1,18 +1,16 @@
-/* The blob store as a command uses it: reached only once it is needed, and with a progress bar.
- * Everything here blocks. */
+/* One tenant's part of the blob store. It connects only once it is needed, and reports the progress
+ * of large transfers. Everything here blocks. */
 #pragma once
 
 #include "producer/client/files/fd_writer.h"
-#include "producer/output/progress_bar.h"
+#include "producer/client/fleet/progress.h"
 #include "shared/store/blob_store.h"
 
-#define BLOB_SETTINGS SETTING_TENANT, SETTING_REDIS_URL, SETTING_BLOB_REDIS_URL
-
 struct blob_client {
-    const struct settings *settings;
+    const struct fleet *fleet;
     const char *tenant;
     struct token scope;
-    struct blob_store blob_store; /* After ferry_reach(). */
+    struct blob_store blob_store; /* After blob_client_connect(). */
     struct progress progress;
     const char *verb;
     size_t moved_bytes, total_bytes;
@@ -20,20 +18,18 @@ struct blob_client {
 
 #define AUTO_BLOB_CLIENT DONE(blob_client_done)
 
-/* It borrows both. */
-struct blob_client blob_client_new(const struct settings *settings, const char *tenant);
+/* Borrows both arguments. */
+struct blob_client blob_client_new(const struct fleet *fleet, const char *tenant);
 void blob_client_done(struct blob_client *blobs);
 
-/* Whether the settings say where it is. */
-bool blob_client_is_configured(const struct blob_client *blobs);
-/* Whether it is there, too. This takes a second at most. */
+/* Whether the blob store is configured and answers. This takes a second at most. */
 bool blob_client_answers(const struct blob_client *blobs);
 /* Connects, unless it has a sound connection. */
 int blob_client_connect(struct blob_client *blobs, struct error *err);
-/* A result's blobs are those of the tenant that it names, whatever --tenant says. */
+/* A result's blobs are those of the tenant that it names, which may not be this client's. */
 void blob_client_use_tenant_of(struct blob_client *blobs, const struct json *result);
 
-/* Sends those that Redis lacks. */
+/* Sends the items that Redis lacks. */
 int blob_client_put(struct blob_client *blobs, const struct blob_store_item *items, size_t count,
                     struct error *err);
 int blob_client_put_bytes(struct blob_client *blobs, struct slice bytes, struct digest *ret_digest,

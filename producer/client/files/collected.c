@@ -1,8 +1,6 @@
 #include "producer/client/files/collected.h"
 
-#include "producer/client/files/target.h"
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/place.h"
@@ -28,7 +26,8 @@ static int write_content(struct blob_client *blobs, const struct json *file, str
 }
 
 static int save(struct blob_client *blobs, const struct json *file, const char *name,
-                const char *inner, struct placement *placement, struct error *err)
+                const char *inner, unsigned usual_mode, struct placement *placement,
+                struct error *err)
 {
     if (json_get_string(file, "refused"))
         return error_set(err, ERR_MALFORMED, "%s", json_get_string(file, "refused"));
@@ -39,7 +38,7 @@ static int save(struct blob_client *blobs, const struct json *file, const char *
     AUTO_FREE char *path = path_join(inner, name);
     int64_t mode;
     if (entry_check_path(name, err) < 0 || entry_check_path(path, err) < 0 ||
-        file_mode_read(json_get(file, "mode"), target_usual_mode(), &mode, err) < 0)
+        file_mode_read(json_get(file, "mode"), usual_mode, &mode, err) < 0)
         return -1;
     AUTO_TARGET struct target target = { 0 };
     int parent_fd = place_parent(placement, path, err);
@@ -49,18 +48,19 @@ static int save(struct blob_client *blobs, const struct json *file, const char *
     return target_commit(&target, (unsigned)mode, err);
 }
 
-bool collected_save(struct blob_client *blobs, struct json *result, const char *folder,
+bool collected_save(struct blob_client *blobs, struct json *result, const struct destination *to,
                     const char *inner)
 {
     struct error err;
     bool are_whole = !json_is_true(json_get(result, "files_limit_hit"));
     if (!are_whole)
-        log_error("the files have reached a limit of `collect`, so some may be missing");
+        fleet_notice(blobs->fleet, NOTICE_ERROR,
+                     "the files have reached a limit of `collect`, so some may be missing");
     if (!json_first(json_get(result, "files")))
         return are_whole;
-    AUTO_CLOSE int fd = target_open_folder(folder, &err);
+    AUTO_CLOSE int fd = target_open_folder(to->path, &err);
     if (fd < 0) {
-        log_error("%s", err.message);
+        fleet_notice(blobs->fleet, NOTICE_ERROR, "%s", err.message);
         return false;
     }
 
@@ -68,8 +68,9 @@ bool collected_save(struct blob_client *blobs, struct json *result, const char *
     blob_client_use_tenant_of(blobs, result);
     JSON_FOR_EACH(file, json_get(result, "files")) {
         const char *name = json_get_string(file, "path") ? json_get_string(file, "path") : "";
-        if (save(blobs, file, name, inner, &placement, &err) < 0) {
-            log_error("%.300s is not written: %s", name, err.message);
+        if (save(blobs, file, name, inner, to->usual_mode, &placement, &err) < 0) {
+            fleet_notice(blobs->fleet, NOTICE_ERROR, "%.300s is not written: %s", name,
+                         err.message);
             are_whole = false;
             continue;
         }

@@ -4,24 +4,24 @@
 #include <sys/stat.h>
 
 #include "producer/client/files/tar.h"
-#include "producer/client/files/target.h"
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/place.h"
 #include "shared/files/tree.h"
 
-/* Folders and links are written as the files between them arrive, so all come in their order. */
+/* Writes a listing's entries in their order. Folders and links have no content to fetch, so they
+ * are written as the files between them arrive. */
 struct extraction {
     const struct entry *next, *end;
-    size_t prefix_bytes; /* What their paths lose in front. */
+    const struct fleet *fleet;
+    size_t prefix_bytes; /* How much is cut off the front of each path. */
     size_t refused;
     bool is_within_file;
     struct tar *tar;   /* NULL if the files go into a folder. */
     int64_t newest_ns; /* Folders and links get this time, so the same files give the same tar. */
-    struct target target;       /* The tar, or else the file in hand. */
+    struct target target;       /* The tar, or else the current file. */
     struct placement placement; /* Unless it is a tar. */
 };
 
@@ -37,7 +37,8 @@ static int begin_entry(struct extraction *extraction, struct error *err)
     struct entry entry = *extraction->next;
     entry.path += extraction->prefix_bytes;
     if (entry.kind == ENTRY_LINK && !tree_link_stays_inside(entry.path, entry.note)) {
-        log_error("the link %s is refused, as it leads out, to %s", entry.path, entry.note);
+        fleet_notice(extraction->fleet, NOTICE_ERROR,
+                     "the link %s is refused, as it leads out, to %s", entry.path, entry.note);
         extraction->refused++;
         return 0;
     }
@@ -97,20 +98,20 @@ static int extract(struct blob_client *blobs, struct extraction *extraction, str
 }
 
 static int extract_as_tar(struct blob_client *blobs, struct extraction *extraction,
-                          const char *path, struct error *err)
+                          const struct destination *to, struct error *err)
 {
     struct target *target = &extraction->target;
     for (const struct entry *entry = extraction->next; entry < extraction->end; entry++)
         if (entry->modified_ns > extraction->newest_ns)
             extraction->newest_ns = entry->modified_ns;
-    if (target_open(path, target, err) < 0)
+    if (target_open(to, target, err) < 0)
         return -1;
     if (target->writer.escapes)
         return error_set(err, ERR_USAGE, "a tar is not for a terminal; name a file, or use a pipe");
     if (tar_new(target, &extraction->tar, err) < 0 || extract(blobs, extraction, err) < 0 ||
         tar_finish(extraction->tar, err) < 0)
         return -1;
-    return target_commit(target, target_usual_mode(), err);
+    return target_commit(target, to->usual_mode, err);
 }
 
 static int extract_into_folder(struct blob_client *blobs, struct extraction *extraction,
@@ -122,11 +123,11 @@ static int extract_into_folder(struct blob_client *blobs, struct extraction *ext
     return placement_finish(&extraction->placement, err);
 }
 
-int download_blob(struct blob_client *blobs, const struct blob_store_item *item, const char *path,
-                  unsigned mode, struct error *err)
+int download_blob(struct blob_client *blobs, const struct blob_store_item *item,
+                  const struct destination *to, unsigned mode, struct error *err)
 {
     AUTO_TARGET struct target target = { 0 };
-    if (target_open(path, &target, err) < 0 ||
+    if (target_open(to, &target, err) < 0 ||
         blob_client_write_to(blobs, item, 0, &target.writer, err) < 0)
         return -1;
     return target_commit(&target, mode, err);
@@ -135,8 +136,8 @@ int download_blob(struct blob_client *blobs, const struct blob_store_item *item,
 static bool names_folder(const char *target)
 {
     struct stat status;
-    return !text_equal(target, "-") && ((*target && target[strlen(target) - 1] == '/') ||
-                                        (stat(target, &status) == 0 && S_ISDIR(status.st_mode)));
+    return target && ((*target && target[strlen(target) - 1] == '/') ||
+                      (stat(target, &status) == 0 && S_ISDIR(status.st_mode)));
 }
 
 /* `top` is NULL for all of the listing. */
@@ -157,7 +158,7 @@ static struct extraction choose(const struct listing *listing, const struct entr
 }
 
 int download(struct blob_client *blobs, const struct listing *listing, const char *path,
-             const char *target, bool as_tar, struct error *err)
+             const struct destination *to, bool as_tar, struct error *err)
 {
     const struct entry *top = listing_find(listing, path);
     if (!top && !text_equal(path, "."))
@@ -166,15 +167,17 @@ int download(struct blob_client *blobs, const struct listing *listing, const cha
         return error_set(err, ERR_MALFORMED,
                          "%.200s is a link, to %.200s; ask for that, or for the link's folder",
                          path, top->note);
-    if (top && top->kind == ENTRY_FILE && !as_tar && !names_folder(target)) {
+    if (top && top->kind == ENTRY_FILE && !as_tar && !names_folder(to->path)) {
         const struct blob_store_item item = blob_store_item_of(top);
-        return download_blob(blobs, &item, target, top->mode, err);
+        return download_blob(blobs, &item, to, top->mode, err);
     }
-    if (!as_tar && text_equal(target, "-"))
+    if (!as_tar && !to->path)
         return error_set(err, ERR_USAGE, "a folder goes to standard output only with --tar");
 
     DONE(extraction_done) struct extraction extraction = choose(listing, top);
-    if ((as_tar ? extract_as_tar : extract_into_folder)(blobs, &extraction, target, err) < 0)
+    extraction.fleet = blobs->fleet;
+    if ((as_tar ? extract_as_tar(blobs, &extraction, to, err)
+                : extract_into_folder(blobs, &extraction, to->path, err)) < 0)
         return -1;
     if (extraction.refused > 0)
         return error_set(err, ERR_MALFORMED, "all is written but the links that lead out: %zu",

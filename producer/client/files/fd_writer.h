@@ -1,5 +1,5 @@
-/* Passes a run's bytes on to standard output or standard error: exactly, unless that is a terminal,
- * which they must not steer. */
+/* Writes a run's bytes to a descriptor. They go out unchanged, unless the descriptor is a terminal:
+ * then control characters are escaped, so that the run cannot steer it. */
 #pragma once
 
 #include "shared/base/buffer.h"

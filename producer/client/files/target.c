@@ -7,7 +7,6 @@
 
 #include "shared/base/file.h"
 #include "shared/base/path.h"
-#include "shared/base/text.h"
 #include "shared/crypto/digest.h"
 
 #define OWN_FDS "/proc/self/fd"
@@ -36,20 +35,20 @@ int target_open_in(int folder_fd, const char *path, struct target *target, struc
     return target->writer.fd < 0 ? refuse(path, err) : 0;
 }
 
-int target_open(const char *path, struct target *target, struct error *err)
+int target_open(const struct destination *destination, struct target *target, struct error *err)
 {
-    bool is_stdout = text_equal(path, "-");
+    const char *path = destination->path;
     struct stat status;
-    if (!is_stdout && (lstat(path, &status) < 0 || S_ISREG(status.st_mode))) {
+    if (path && (lstat(path, &status) < 0 || S_ISREG(status.st_mode))) {
         AUTO_FREE char *parent = path_parent(path);
         AUTO_CLOSE int folder_fd = open(parent, O_PATH | O_DIRECTORY | O_CLOEXEC);
         return folder_fd < 0 ? refuse(path, err) : target_open_in(folder_fd, path, target, err);
     }
-    int fd = is_stdout ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                       : open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC);
+    int fd = path ? open(path, O_WRONLY | O_TRUNC | O_NOCTTY | O_CLOEXEC)
+                  : fcntl(destination->fd, F_DUPFD_CLOEXEC, 0);
     if (fd < 0)
-        return refuse(path, err);
-    *target = (struct target){ fd_writer_new(fd), string_copy(is_stdout ? "the output" : path),
+        return refuse(path ? path : "-", err);
+    *target = (struct target){ fd_writer_new(fd), string_copy(path ? path : "the output"),
                                .folder_fd = -1 };
     return 0;
 }
@@ -85,13 +84,6 @@ void target_done(struct target *target)
     fd_close(&target->folder_fd);
     free(TAKE(target->temporary_name));
     free(TAKE(target->name));
-}
-
-unsigned target_usual_mode(void)
-{
-    mode_t mask = umask(0);
-    umask(mask);
-    return 0666 & ~mask;
 }
 
 int target_open_folder(const char *path, struct error *err)

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/files/glob.h"
@@ -18,46 +17,12 @@
 
 #define INLINE_BYTES_MAX (64 * KIB)
 
-/* A folder holds these for its owner, and seldom for whatever is to run on it. */
+/* Names of files that usually hold their owner's credentials, which a run seldom needs. */
 static const char *const credentials[] = {
     ".env",    ".env.local", ".env.*.local", ".env.production", ".ssh",
     ".aws",    ".gnupg",     ".netrc",       ".npmrc",          ".pypirc",
     ".pgpass", "id_rsa",     "id_ecdsa",     "id_ed25519",      ".git-credentials",
 };
-
-static int spool(int from_fd, const char *name, size_t limit, struct error *err)
-{
-    AUTO_FREE char *path = path_join(folder_temporary(), "runfleet.XXXXXX");
-    AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0 || unlink(path) < 0)
-        return error_errno(err, ERR_SYSTEM, "make a temporary file in TMPDIR, %s", path);
-    AUTO_BUFFER struct buffer chunk = { 0 };
-    for (size_t total = 0; total <= limit; total += chunk.size) {
-        buffer_truncate(&chunk, 0);
-        if (fd_read_some(from_fd, MIB, &chunk) < 0 || fd_write_all(fd, buffer_slice(&chunk)) < 0)
-            return error_errno(err, ERR_SYSTEM, "copy %s to a temporary file", name);
-        if (chunk.size == 0 && lseek(fd, 0, SEEK_SET) == 0 && fchmod(fd, 0644) == 0)
-            return fd_take(&fd);
-    }
-    return error_set(err, ERR_USAGE, "%s passes the limit of %zu MB for what is not a regular file",
-                     name, limit / MIB);
-}
-
-int upload_open(const char *name, size_t pipe_limit, struct error *err)
-{
-    bool is_stdin = text_equal(name, "-");
-    AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                 : open(name, O_RDONLY | O_NOCTTY | O_CLOEXEC);
-    struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
-        return error_errno(err, ERR_USAGE, "read %s", name);
-    /* The files of /proc claim to be empty. */
-    if (S_ISDIR(status.st_mode) || (S_ISREG(status.st_mode) && status.st_blocks > 0))
-        return fd_take(&fd);
-    if (S_ISREG(status.st_mode) && pread(fd, &(char){ 0 }, 1, status.st_size) == 0)
-        return fd_take(&fd);
-    return spool(fd, is_stdin ? "standard input" : name, pipe_limit, err);
-}
 
 static struct stat status_of(int fd)
 {
@@ -109,7 +74,8 @@ int upload_file(struct blob_client *blobs, int fd, const char *name,
     return blob_client_put(blobs, ret_item, 1, err);
 }
 
-struct survey {
+struct folder_scan {
+    const struct fleet *fleet;
     const struct blob_store *store;
     const char *path; /* Of the folder, in the workspace. */
     bool takes_credentials;
@@ -117,10 +83,10 @@ struct survey {
     struct listing listing;
 };
 
-static void survey_done(struct survey *survey)
+static void folder_scan_done(struct folder_scan *scan)
 {
-    strings_done(&survey->excluded);
-    listing_done(&survey->listing);
+    strings_done(&scan->excluded);
+    listing_done(&scan->listing);
 }
 
 static int read_exclusions(const struct strings *globs, struct strings *patterns, struct error *err)
@@ -143,25 +109,27 @@ static bool is_credential(const char *path)
     return false;
 }
 
-static bool is_left_out(const struct survey *survey, const char *path)
+static bool is_left_out(const struct folder_scan *scan, const char *path)
 {
-    for (size_t i = 0; i < survey->excluded.count; i++)
-        if (glob_fit(survey->excluded.items[i], path) & GLOB_MATCHES)
+    for (size_t i = 0; i < scan->excluded.count; i++)
+        if (glob_fit(scan->excluded.items[i], path) & GLOB_MATCHES)
             return true;
-    if (survey->takes_credentials || !is_credential(path))
+    if (scan->takes_credentials || !is_credential(path))
         return false;
-    log_warning("%s is left out, as it may hold credentials; --with-credentials sends it", path);
+    fleet_notice(scan->fleet, NOTICE_WARNING,
+                 "%s is left out, as it may hold credentials; --with-credentials sends it", path);
     return true;
 }
 
-/* Times stay behind: a file that is put must be newer than what was built from the old one. */
+/* Modification times are not sent: a file that is put must be newer than what was built from the
+ * old one. */
 static enum walk_answer visit(const struct entry *found, int parent_fd, const char *name,
                               void *context, struct error *err)
 {
-    struct survey *survey = context;
-    if (is_left_out(survey, found->path))
+    struct folder_scan *scan = context;
+    if (is_left_out(scan, found->path))
         return WALK_AROUND;
-    AUTO_FREE char *path = path_join(survey->path, found->path);
+    AUTO_FREE char *path = path_join(scan->path, found->path);
     if (found->kind == ENTRY_LINK && !tree_link_stays_inside(path, found->note))
         return error_set(err, ERR_MALFORMED,
                          "the link %.200s, to %.200s, would leave the workspace; leave it out with "
@@ -175,11 +143,11 @@ static enum walk_answer visit(const struct entry *found, int parent_fd, const ch
         AUTO_CLOSE int fd = item.fd = walk_open_file(parent_fd, name);
         if (fd < 0)
             return error_errno(err, ERR_SYSTEM, "read %.300s", entry.path);
-        if (hash(survey->store, &item, entry.path, err) < 0)
+        if (hash(scan->store, &item, entry.path, err) < 0)
             return WALK_FAILED;
         entry.note = item.digest.text;
     }
-    return listing_add(&survey->listing, &entry, err) < 0 ? WALK_FAILED : WALK_ON;
+    return listing_add(&scan->listing, &entry, err) < 0 ? WALK_FAILED : WALK_ON;
 }
 
 /* The listing goes last, so that whoever finds it finds its files. */
@@ -203,19 +171,19 @@ static int send_listed(struct blob_client *blobs, int fd, const struct listing *
     return blob_client_put_bytes(blobs, buffer_slice(&bytes), ret_digest, err);
 }
 
-int upload_folder(struct blob_client *blobs, int fd, const char *name, const char *path,
+int upload_folder(struct blob_client *blobs, const struct upload *upload, const char *path,
                   struct blob_store_item *ret_item, struct error *err)
 {
-    DONE(survey_done) struct survey survey = { &blobs->blob_store, .path = path };
-    survey.takes_credentials = settings_switch(blobs->settings, SETTING_WITH_CREDENTIALS);
-    if (read_exclusions(settings_list(blobs->settings, SETTING_EXCLUDE), &survey.excluded, err) <
-            0 ||
+    DONE(folder_scan_done)
+    struct folder_scan scan = { blobs->fleet, &blobs->blob_store, .path = path };
+    scan.takes_credentials = upload->with_credentials;
+    if (read_exclusions(&upload->excluded, &scan.excluded, err) < 0 ||
         blob_client_connect(blobs, err) < 0)
         return -1;
-    if (walk(fd, ".", ".", visit, &survey, err) < 0 || listing_seal(&survey.listing, err) < 0)
-        return error_wrap(err, err->code, "in %.100s", name);
-    *ret_item = (struct blob_store_item){ .size = survey.listing.bytes };
-    return send_listed(blobs, fd, &survey.listing, &ret_item->digest, err);
+    if (walk(upload->fd, ".", ".", visit, &scan, err) < 0 || listing_seal(&scan.listing, err) < 0)
+        return error_wrap(err, err->code, "in %.100s", upload->name);
+    *ret_item = (struct blob_store_item){ .size = scan.listing.bytes };
+    return send_listed(blobs, upload->fd, &scan.listing, &ret_item->digest, err);
 }
 
 static int choose_path(const char *name, bool is_folder, const char *given, char **ret_path,
@@ -262,19 +230,19 @@ static int describe_file(struct blob_client *blobs, int fd, const char *name, st
     return 0;
 }
 
-int upload_into(struct blob_client *blobs, const char *name, const char *path, struct json *files,
-                struct error *err)
+int upload_into(struct blob_client *blobs, const struct upload *upload, const char *path,
+                struct json *files, struct error *err)
 {
-    AUTO_CLOSE int fd = upload_open(name, SPOOLED_BYTES_MAX, err);
+    bool is_folder = upload_is_folder(upload->fd);
     AUTO_FREE char *chosen = NULL;
-    if (fd < 0 || choose_path(name, upload_is_folder(fd), path, &chosen, err) < 0)
+    if (choose_path(upload->name, is_folder, path, &chosen, err) < 0)
         return -1;
     struct json *order = json_append(files, json_new_object());
     json_put_string(order, "path", chosen);
-    if (!upload_is_folder(fd))
-        return describe_file(blobs, fd, name, order, err);
+    if (!is_folder)
+        return describe_file(blobs, upload->fd, upload->name, order, err);
     struct blob_store_item tree;
-    if (upload_folder(blobs, fd, name, chosen, &tree, err) < 0)
+    if (upload_folder(blobs, upload, chosen, &tree, err) < 0)
         return -1;
     json_put_string(order, "tree", tree.digest.text);
     return 0;

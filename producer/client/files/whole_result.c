@@ -1,4 +1,5 @@
-/* The result is printed with a random mark for each blob, and the blobs go where the marks are. */
+/* The result is encoded with a random mark in the place of each blob, and the blobs are then
+ * written where the marks are. */
 #include "producer/client/files/whole_result.h"
 
 #include <stdlib.h>
@@ -24,8 +25,10 @@ struct whole_result {
     struct json *result;
     struct insert *inserts;
     size_t count;
-    enum form form;     /* Of the one in hand. */
-    struct buffer rest; /* What of it cannot be encoded before more comes. */
+    text_handler *write;
+    void *context;
+    enum form form;     /* Of the blob that is being written. */
+    struct buffer rest; /* What of that blob cannot be encoded before more comes. */
 };
 
 static void whole_result_done(struct whole_result *whole)
@@ -96,7 +99,7 @@ static int receive(size_t index, struct slice chunk, bool is_last, void *context
     buffer_add_slice(&whole->rest, chunk);
     buffer_drop_front(&whole->rest,
                       encode(whole->form, buffer_slice(&whole->rest), is_last, &text));
-    fwrite(buffer_text(&text), 1, text.size, stdout);
+    whole->write(buffer_slice(&text), whole->context);
     return 0;
 }
 
@@ -114,10 +117,11 @@ static const struct insert *find_first(const struct whole_result *whole, const c
     return first;
 }
 
-int whole_result_print(struct blob_client *blobs, const struct json *result, bool with_files,
-                       struct error *err)
+int whole_result_write(struct blob_client *blobs, const struct json *result, bool with_files,
+                       text_handler *write, void *context, struct error *err)
 {
-    DONE(whole_result_done) struct whole_result whole = { .result = json_copy(result) };
+    DONE(whole_result_done)
+    struct whole_result whole = { .result = json_copy(result), .write = write, .context = context };
     blob_client_use_tenant_of(blobs, result);
     if (mark(&whole, blobs, whole.result, "output_blob", "output", FORM_JSON, err) < 0 ||
         mark(&whole, blobs, whole.result, "stdout_blob", "stdout", FORM_STRING, err) < 0)
@@ -132,11 +136,13 @@ int whole_result_print(struct blob_client *blobs, const struct json *result, boo
     int status = 0;
     for (const struct insert *insert; status == 0 && (insert = find_first(&whole, rest, &place));) {
         size_t quote = insert->form == FORM_JSON;
-        fwrite(rest, 1, (size_t)(place - rest) - quote, stdout);
+        write((struct slice){ rest, (size_t)(place - rest) - quote }, context);
         rest = place + strlen(insert->mark.text) + quote;
         whole.form = insert->form;
         status = blob_client_get(blobs, &insert->item, 1, receive, &whole, err);
     }
-    puts(status == 0 ? rest : ""); /* Half a value must not pass for JSON. */
+    if (status == 0) /* Half a value must not pass for JSON. */
+        write(slice_of(rest), context);
+    write(slice_of("\n"), context);
     return status;
 }

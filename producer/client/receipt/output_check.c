@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "shared/base/file.h"
-#include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/record/request.h"
@@ -12,9 +11,11 @@
 #include "shared/unit/folder.h"
 
 struct search {
+    const struct fleet *fleet;
+    const struct contract_sources *sources;
     const char *unit_id;
     const struct json *ran; /* As unit_describe() gives it; NULL if the receipt does not say. */
-    int64_t version;        /* The operator's word for that case, or 0. */
+    int64_t version;        /* In that case the version that the operator names, or 0. */
     struct unit *found;
     bool has_rival; /* Another unit fits too. */
 };
@@ -25,10 +26,10 @@ static void search_done(struct search *search)
 }
 
 /* Gives whether Redis has the contract. */
-static int read_stored(const struct receipt_client *receipts, const struct json *ran,
+static int read_stored(const struct search *search, const struct receipt_client *receipts,
                        struct contracts *contracts, struct error *err)
 {
-    AUTO_FREE char *key = output_contract_key(receipts->fleet, ran);
+    AUTO_FREE char *key = output_contract_key(receipts->fleet, search->ran);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (redis_call(receipts->redis, REDIS_WORDS("GET", key), &reply, err) < 0)
         return -1;
@@ -37,7 +38,8 @@ static int read_stored(const struct receipt_client *receipts, const struct json 
         return 0;
     if (output_contract_parse(text, contracts, err) == 0)
         return 1;
-    log_warning("the contract in %s is passed over: %s", key, err->message);
+    fleet_notice(search->fleet, NOTICE_WARNING, "the contract in %s is passed over: %s", key,
+                 err->message);
     return 0;
 }
 
@@ -75,7 +77,8 @@ static void consider_folder(struct search *search, const char *path)
     unit_folder_read(path, &whole, &problems);
     struct error err;
     if (problems_to_error(&problems, ERR_MALFORMED, &err) < 0)
-        log_warning("the unit in %s does not load: %s", path, err.message);
+        fleet_notice(search->fleet, NOTICE_WARNING, "the unit in %s does not load: %s", path,
+                     err.message);
     consider(search, TAKE(whole.unit));
 }
 
@@ -108,28 +111,27 @@ static void consider_publication(struct publication *publication, void *context)
     publication_done(publication);
 }
 
-static int search_registry(struct search *search, const struct settings *settings,
-                           const struct kafka_options *kafka, struct error *err)
+static int search_registry(struct search *search, const struct kafka_options *kafka,
+                           struct error *err)
 {
     DONE(keyring_done) struct keyring trusted = { 0 };
     AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    if (keyring_load(&trusted, settings_list(settings, SETTING_TRUST), err) < 0)
+    if (keyring_load(&trusted, &search->sources->trusted_keys, err) < 0)
         return -1;
-    const struct registry_topic_source source = { settings_text(settings, SETTING_FLEET),
+    const struct registry_topic_source source = { search->fleet->name,
                                                   trusted.count > 0 ? &trusted : NULL };
     if (registry_topic_open(kafka, source.fleet, &reader, err) < 0)
         return -1;
     return registry_topic_follow(reader, &source, consider_publication, search, err);
 }
 
-static int find_unit(struct search *search, const struct settings *settings,
-                     const struct kafka_options *kafka, struct error *err)
+static int find_unit(struct search *search, const struct kafka_options *kafka, struct error *err)
 {
-    const char *folder = settings_text(settings, SETTING_UNITS);
+    const char *folder = search->sources->units_folder;
     if (folder && search_folders(search, folder, err) < 0)
         return -1;
     bool is_settled = search->found && (search->ran || search->version > 0);
-    if (!is_settled && search_registry(search, settings, kafka, err) < 0)
+    if (!is_settled && search_registry(search, kafka, err) < 0)
         return -1;
     if (search->has_rival)
         return error_set(err, ERR_USAGE,
@@ -154,21 +156,21 @@ static const struct json *unit_that_ran(const struct json *receipt)
     return json_is_set(ran) ? ran : NULL;
 }
 
-int output_check(const struct settings *settings, const struct receipt_client *receipts,
-                 const struct kafka_options *kafka, const struct json *receipt,
-                 const struct json *output, struct error *err)
+int output_check(const struct fleet *fleet, const struct contract_sources *sources,
+                 const struct receipt_client *receipts, const struct kafka_options *kafka,
+                 const struct json *receipt, const struct json *output, struct error *err)
 {
     DONE(search_done)
-    struct search search = { json_get_string(receipt, "unit_id"), .ran = unit_that_ran(receipt) };
+    struct search search = { fleet, sources, json_get_string(receipt, "unit_id"),
+                             .ran = unit_that_ran(receipt) };
     if (!search.unit_id)
         return 0; /* Only a unit has contracts. */
-    const char *named = settings_text(settings, SETTING_RECEIPT_UNIT);
-    if (named)
-        free(request_split_unit(named, &search.version));
+    if (sources->unit)
+        free(request_split_unit(sources->unit, &search.version));
 
     DONE(contracts_done) struct contracts stored = { 0 };
-    int is_stored = search.ran ? read_stored(receipts, search.ran, &stored, err) : 0;
-    if (is_stored < 0 || (!is_stored && find_unit(&search, settings, kafka, err) < 0))
+    int is_stored = search.ran ? read_stored(&search, receipts, &stored, err) : 0;
+    if (is_stored < 0 || (!is_stored && find_unit(&search, kafka, err) < 0))
         return -1;
     if (contracts_check(is_stored ? &stored : &search.found->contracts, SIDE_OUTPUT, output, err) ==
         0)

@@ -4,10 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "producer/io/redis.h"
 #include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
+#include "shared/record/request.h"
 #include "shared/redis/scan.h"
 #include "shared/store/keys.h"
 
@@ -28,11 +28,11 @@ enum field {
     FIELD_RESULT,
 };
 
-int receipt_client_open(const struct settings *settings, struct receipt_client *receipts,
+int receipt_client_open(const struct fleet *fleet, struct receipt_client *receipts,
                         struct error *err)
 {
-    receipts->fleet = settings_text(settings, SETTING_FLEET);
-    return redis_reach(settings, SETTING_REDIS_URL, &receipts->redis, err);
+    receipts->fleet = fleet->name;
+    return fleet_connect_redis(fleet, REDIS_FOR_RECEIPTS, &receipts->redis, err);
 }
 
 void receipt_client_done(struct receipt_client *receipts)
@@ -100,32 +100,83 @@ int receipt_read(const struct receipt_client *receipts, const char *operation_ke
     return 0;
 }
 
-int receipt_read_all(const struct receipt_client *receipts,
-                     void (*take)(struct json *receipt, void *context), void *context,
-                     struct error *err)
+static int find_operation_key(const struct receipt_name *name, struct digest *ret_key,
+                              struct error *err)
 {
-    AUTO_FREE char *pattern = receipt_key(receipts->fleet, "*");
-    DONE(redis_scan_done) struct redis_scan scan = { receipts->redis, .pattern = pattern };
+    if (name->operation_key && !name->idempotency_key && digest_parse(name->operation_key, ret_key))
+        return 0;
+    if (name->operation_key || !name->idempotency_key)
+        return error_set(err, ERR_USAGE,
+                         "name a receipt by its operation key of 64 hex digits, which `runfleet "
+                         "status RUN_ID` shows, or else by --unit and --idempotency-key");
+    const char *unit = name->unit ? name->unit : route_bound_unit(name->route);
+    AUTO_FREE char *id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
+    *ret_key = request_operation_key(name->route->tenant, id, name->idempotency_key);
+    return 0;
+}
+
+int receipt_find(const struct fleet *fleet, const struct receipt_name *name,
+                 struct receipt_client *receipts, struct json **ret_receipt, struct error *err)
+{
+    struct digest key;
+    AUTO_JSON struct json *receipt = NULL;
+    if (find_operation_key(name, &key, err) < 0 || receipt_client_open(fleet, receipts, err) < 0 ||
+        receipt_read(receipts, key.text, &receipt, err) < 0)
+        return -1;
+    if (!receipt)
+        return error_set(
+            err, ERR_MALFORMED,
+            "there is no receipt %s; `runfleet receipt list` shows those that there are", key.text);
+    const char *tenant = json_get_string(receipt, "tenant");
+    if (name->checks_tenant && tenant && !text_equal(tenant, name->route->tenant))
+        return error_set(
+            err, ERR_USAGE,
+            "the receipt belongs to the tenant %.100s, not to %.100s; check its operation "
+            "key, --tenant and --topic",
+            tenant, name->route->tenant);
+    *ret_receipt = TAKE(receipt);
+    return 0;
+}
+
+static bool matches(const struct json *receipt, const char *key, const char *wanted)
+{
+    return !wanted || text_equal(wanted, json_get_string(receipt, key));
+}
+
+int receipt_list(const struct fleet *fleet, const struct receipt_selection *selection,
+                 row_handler *take, void *context, struct error *err)
+{
+    DONE(receipt_client_done) struct receipt_client receipts = { 0 };
+    if (receipt_client_open(fleet, &receipts, err) < 0)
+        return -1;
+    AUTO_FREE char *unit_id =
+        selection->unit ? request_split_unit(selection->unit, &(int64_t){ 0 }) : NULL;
+    AUTO_FREE char *pattern = receipt_key(receipts.fleet, "*");
+    DONE(redis_scan_done) struct redis_scan scan = { receipts.redis, .pattern = pattern };
     int status;
     while ((status = redis_scan_next(&scan, err)) > 0) {
         for (size_t i = 0; i < scan.names.count; i++)
-            redis_queue(receipts->redis,
+            redis_queue(receipts.redis,
                         REDIS_WORDS("EVAL", operator_script, "1", scan.names.items[i], "read"));
         for (size_t i = 0; i < scan.names.count; i++) {
             DONE(redis_reply_done) struct redis_reply reply = { 0 };
-            if (redis_await(receipts->redis, &reply, err) < 0)
+            if (redis_await(receipts.redis, &reply, err) < 0)
                 return -1;
             AUTO_JSON struct json *receipt =
                 describe(scan.names.items[i] + strlen(pattern) - 1, &reply);
-            if (receipt)
-                take(receipt, context);
+            if (!receipt || !matches(receipt, "state", selection->state) ||
+                !matches(receipt, "unit_id", unit_id) ||
+                !matches(receipt, "tenant", selection->tenant))
+                continue;
+            json_free(json_remove(receipt, "result"));
+            take(receipt, context);
         }
     }
     return status;
 }
 
-int receipt_resolve(const struct receipt_client *receipts, const struct json *receipt,
-                    const struct json *result, struct error *err)
+int receipt_store_resolution(const struct receipt_client *receipts, const struct json *receipt,
+                             const struct json *result, struct error *err)
 {
     int64_t updated_ms = 0;
     clock_parse(json_get_string(receipt, "updated_at"), &updated_ms, NULL);

@@ -59,7 +59,7 @@ const struct publication *releases_first(const struct releases *releases, const 
     return entries ? first_in(entries, is_revocation, signer) : NULL;
 }
 
-struct survey {
+struct query {
     const struct releases *releases;
     const char *unit_id;
     bool in_full;
@@ -89,18 +89,18 @@ static void describe_unit(struct json *row, const struct publication *publish, b
 static void list_release(void *value, void *context)
 {
     const struct list *entries = value;
-    const struct survey *survey = context;
+    const struct query *query = context;
     LIST_FOR_EACH(entry, entries, struct release_record, link) {
         const struct publication *publish = &entry->publication;
-        const char *signer = survey->releases->is_checked ? NULL : publish->signer;
+        const char *signer = query->releases->is_checked ? NULL : publish->signer;
         if (first_in(entries, false, signer) != publish ||
-            (survey->unit_id && !text_equal(survey->unit_id, publish->unit_id)))
+            (query->unit_id && !text_equal(query->unit_id, publish->unit_id)))
             continue;
         const struct publication *revocation = first_in(entries, true, signer);
         bool is_contested = first_in(entries, true, NULL) ||
                             !text_equal(first_in(entries, false, NULL)->content, publish->content);
 
-        struct json *row = json_append(survey->rows, json_new_object());
+        struct json *row = json_append(query->rows, json_new_object());
         json_put_string(row, "unit_id", publish->unit_id);
         json_put_integer(row, "version", publish->version);
         json_put_string(row, "state",
@@ -113,13 +113,13 @@ static void list_release(void *value, void *context)
             json_put_string(row, "revoked_at", json_get_string(revocation->document, "time"));
             json_put_string(row, "reason", json_get_string(revocation->document, "reason"));
         }
-        describe_unit(row, publish, survey->in_full);
+        describe_unit(row, publish, query->in_full);
     }
 }
 
 struct json *releases_describe(const struct releases *releases, const char *unit_id, bool in_full)
 {
-    struct survey survey = { releases, unit_id, in_full, json_new_array() };
-    map_visit(&releases->by_release, list_release, &survey);
-    return survey.rows;
+    struct query query = { releases, unit_id, in_full, json_new_array() };
+    map_visit(&releases->by_release, list_release, &query);
+    return query.rows;
 }

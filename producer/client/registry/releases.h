@@ -8,7 +8,7 @@
 /* Zeroed, it is empty. */
 struct releases {
     struct map by_release;
-    /* Whether the records were held against --trust. If not, no signer overrules another. */
+    /* Whether only the records of trusted keys were taken. If not, no signer overrules another. */
     bool is_checked;
 };
 

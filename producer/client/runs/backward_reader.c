@@ -6,10 +6,11 @@
 #define STRETCH_LONGEST 131072
 
 /* How far back a partition has been read. */
-struct reach {
+struct partition_position {
     int64_t offset;
-    int64_t
-        newest_ms; /* Of its last stretch: one record with a wrong clock must not end the search. */
+    /* The newest time in the stretch that was read last, so that one record with a wrong clock does
+     * not end the search. */
+    int64_t newest_ms;
     bool has_records;
 };
 
@@ -18,9 +19,9 @@ static int connect_reader(struct backward_reader *self, struct error *err)
     if (kafka_reader_open(self->kafka, self->topic, READ_NOTHING, &self->reader, err) < 0)
         return -1;
     int32_t count = kafka_reader_partitions(self->reader);
-    self->reaches = memory_zeroed((size_t)count, sizeof *self->reaches);
+    self->positions = memory_zeroed((size_t)count, sizeof *self->positions);
     for (int32_t i = 0; i < count; i++)
-        self->reaches[i].offset = kafka_reader_range(self->reader, i).end;
+        self->positions[i].offset = kafka_reader_range(self->reader, i).end;
     self->stretch = STRETCH_FIRST;
     return 0;
 }
@@ -29,15 +30,16 @@ static int select_stretches(struct backward_reader *self, int64_t horizon_ms, st
 {
     int selected = 0;
     for (int32_t i = 0; i < kafka_reader_partitions(self->reader); i++) {
-        struct reach *reach = &self->reaches[i];
+        struct partition_position *position = &self->positions[i];
         int64_t oldest = kafka_reader_range(self->reader, i).first;
-        if (reach->offset <= oldest || (reach->has_records && reach->newest_ms < horizon_ms))
+        if (position->offset <= oldest ||
+            (position->has_records && position->newest_ms < horizon_ms))
             continue;
-        int64_t first = reach->offset - self->stretch;
-        struct kafka_range range = { first > oldest ? first : oldest, reach->offset };
+        int64_t first = position->offset - self->stretch;
+        struct kafka_range range = { first > oldest ? first : oldest, position->offset };
         if (kafka_reader_select(self->reader, i, range, err) < 0)
             return -1;
-        *reach = (struct reach){ .offset = range.first };
+        *position = (struct partition_position){ .offset = range.first };
         selected = 1;
     }
     if (self->stretch < STRETCH_LONGEST)
@@ -56,10 +58,10 @@ int backward_reader_step(struct backward_reader *self, int64_t horizon_ms, struc
             return -1;
         if (!record)
             break;
-        struct reach *reach = &self->reaches[record->partition];
-        if (!reach->has_records || record->timestamp_ms > reach->newest_ms)
-            reach->newest_ms = record->timestamp_ms;
-        reach->has_records = true;
+        struct partition_position *position = &self->positions[record->partition];
+        if (!position->has_records || record->timestamp_ms > position->newest_ms)
+            position->newest_ms = record->timestamp_ms;
+        position->has_records = true;
         self->records_read++;
         self->take(record, self->context);
     }
@@ -70,5 +72,5 @@ int backward_reader_step(struct backward_reader *self, int64_t horizon_ms, struc
 void backward_reader_done(struct backward_reader *self)
 {
     kafka_reader_free(TAKE(self->reader));
-    free(TAKE(self->reaches));
+    free(TAKE(self->positions));
 }

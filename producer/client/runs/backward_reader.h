@@ -12,7 +12,7 @@ struct backward_reader {
     void *context;
 
     struct kafka_reader *reader;
-    struct reach *reaches;
+    struct partition_position *positions;
     int64_t stretch;
     size_t records_read;
 };

@@ -4,29 +4,10 @@
 #include "shared/policy/binding.h"
 #include "shared/record/topics.h"
 
-static int refuse(const struct policy *policy, struct error *err)
+int bound_refuse(const struct policy *policy, struct error *err)
 {
     return error_wrap(err, ERR_USAGE, "%.100s is bound to the unit %.100s", policy->topic,
                       policy->bound_unit);
-}
-
-int bound_check_flags(const struct policy *policy, const struct settings *settings,
-                      struct error *err)
-{
-    static const enum setting_id ids[] = {
-        SETTING_WORKSPACE, SETTING_PUT,   SETTING_COLLECT, SETTING_LAYOUT,
-        SETTING_TIMEOUT,   SETTING_LIMIT, SETTING_LABEL,   SETTING_LIVE,
-    };
-    for (size_t i = 0; i < ARRAY_LENGTH(ids); i++) {
-        if (!settings->given[ids[i]])
-            continue;
-        error_record(err, ERR_USAGE, 0,
-                     "its records are only input, and cannot carry --%s; leave that out, or name a "
-                     "--topic that takes requests",
-                     setting_table[ids[i]].name);
-        return refuse(policy, err);
-    }
-    return 0;
 }
 
 static int refuse_size(struct error *err)
@@ -100,5 +81,5 @@ static int encode(const struct policy *policy, const struct json *request, struc
 int bound_encode(const struct policy *policy, const struct json *request, struct buffer *value,
                  struct error *err)
 {
-    return encode(policy, request, value, err) < 0 ? refuse(policy, err) : 0;
+    return encode(policy, request, value, err) < 0 ? bound_refuse(policy, err) : 0;
 }

@@ -4,9 +4,8 @@
 
 #include "shared/policy/policy.h"
 
-/* Fails if a flag asks for what such a record cannot carry. */
-int bound_check_flags(const struct policy *policy, const struct settings *settings,
-                      struct error *err);
+/* Puts before the message in `err` that the topic is bound to its unit. Returns -1. */
+int bound_refuse(const struct policy *policy, struct error *err);
 
 /* Writes the record's value. Fails unless a worker would run from it just what `request` asks for.
  * The request may leave its `unit` out. Its `run_id` and `dry_run` are for the caller to send as

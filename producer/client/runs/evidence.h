@@ -4,7 +4,7 @@
 #include "shared/format/json.h"
 #include "shared/kafka/options.h"
 
-/* The best that one source has had so far. */
+/* The most telling record of the run that one topic or list has had so far. */
 struct sighting {
     struct json *record; /* NULL if nothing. */
     int64_t time_ms;
@@ -34,7 +34,7 @@ void evidence_take_live(struct evidence *evidence, struct slice list);
 
 /* The time of the newest trace of the run, or INT64_MIN if there is none. */
 int64_t evidence_last_seen(const struct evidence *evidence);
-/* That of the operation, if the run is known to be guarded. */
+/* The operation key, if the run is known to be guarded. */
 const char *evidence_operation_key(const struct evidence *evidence);
 /* Gives an object whose "state" is "unknown" if nothing was found. */
 struct json *evidence_conclude(const struct evidence *evidence);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "producer/io/redis.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 
@@ -18,12 +17,12 @@ enum {
     ENTRY_ITEMS,
 };
 
-int feed_open(const struct settings *settings, const char *tenant, const char *run_id,
-              struct feed *feed, struct error *err)
+int feed_open(const struct fleet *fleet, const char *tenant, const char *run_id, struct feed *feed,
+              struct error *err)
 {
     DONE(redis_reply_done) struct redis_reply sha = { 0 };
-    feed->keys = live_keys_new(settings_text(settings, SETTING_FLEET), tenant, run_id);
-    if (redis_reach(settings, SETTING_BLOB_REDIS_URL, &feed->redis, err) < 0 ||
+    feed->keys = live_keys_new(fleet->name, tenant, run_id);
+    if (fleet_connect_redis(fleet, REDIS_FOR_BLOBS, &feed->redis, err) < 0 ||
         redis_call(feed->redis, REDIS_WORDS("SCRIPT", "LOAD", live_script), &sha, err) < 0)
         return -1;
     feed->script = string_copy(redis_reply_text(&sha, 0));
@@ -138,20 +137,27 @@ int feed_expect(struct feed *feed, struct error *err)
     return tell(feed, "expect", "", slice_of(""), err) < 0 ? -1 : feed_look(feed, err);
 }
 
-int feed_expect_all(const struct settings *settings, const char *tenant,
-                    const struct strings *run_ids, struct error *err)
+static int expect_each(const struct fleet *fleet, const char *tenant, const struct strings *run_ids,
+                       struct error *err)
 {
     DONE(feed_done) struct feed feed = { 0 };
-    if (feed_open(settings, tenant, run_ids->items[0], &feed, err) < 0)
+    if (feed_open(fleet, tenant, run_ids->items[0], &feed, err) < 0)
         return -1;
     for (size_t i = 0; i < run_ids->count; i++) {
         live_keys_done(&feed.keys);
-        feed.keys =
-            live_keys_new(settings_text(settings, SETTING_FLEET), tenant, run_ids->items[i]);
+        feed.keys = live_keys_new(fleet->name, tenant, run_ids->items[i]);
         if (tell(&feed, "expect", "", slice_of(""), err) < 0)
             return -1;
     }
     return 0;
+}
+
+void feed_expect_all(const struct blob_client *blobs, const struct strings *run_ids)
+{
+    struct error err;
+    if (run_ids->count > 0 && blobs->fleet->has_blob_redis && blob_client_answers(blobs) &&
+        expect_each(blobs->fleet, blobs->tenant, run_ids, &err) < 0)
+        fleet_notice(blobs->fleet, NOTICE_DEBUG, "%s", err.message);
 }
 
 int feed_type(struct feed *feed, struct slice bytes, struct error *err)

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
-#include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/record/context.h"
 #include "shared/record/deferred.h"
@@ -11,7 +10,6 @@
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 #include "shared/record/topics.h"
-#include "shared/settings/output_table.h"
 
 #define UNDER_WAY_MAX 10000
 #define UNDER_WAY_BYTES_MAX (32 * MIB)
@@ -20,13 +18,6 @@
 #define PROBE_PATIENCE_MS 1000
 #define SURVEY_INTERVAL_MS_MOST (30 * MS_PER_SECOND)
 #define HINT_AFTER_MS (15 * MS_PER_SECOND)
-
-static const struct column sent_columns[] = {
-    { "RUN ID", "/run_id", 38 },
-    { "PARTITION", "/partition", 9 },
-    { "OFFSET", "/offset", 0 },
-    { 0 },
-};
 
 struct sent_request {
     struct delivery delivery;
@@ -47,8 +38,8 @@ static void add_header(struct sender *sender, const char *name, const char *text
 static void choose_headers(struct sender *sender, const struct batch_item *item)
 {
     sender->header_count = 0;
-    add_header(sender, HEADER_TRACEPARENT, getenv("TRACEPARENT"));
-    add_header(sender, HEADER_TRACESTATE, getenv("TRACESTATE"));
+    add_header(sender, HEADER_TRACEPARENT, sender->options.traceparent);
+    add_header(sender, HEADER_TRACESTATE, sender->options.tracestate);
     add_header(sender, HEADER_LARGE_OUTPUT, sender->batch->fetches ? "1" : NULL);
     add_header(sender, HEADER_DRY_RUN, item->is_dry ? "1" : NULL);
     add_header(sender, HEADER_RUN_ID, item->run_id);
@@ -58,22 +49,24 @@ static void choose_headers(struct sender *sender, const struct batch_item *item)
 }
 
 /* The results' ends are noted before anything is sent, so none can be missed. */
-int sender_open(const struct settings *settings, const struct route *route, bool waits,
-                struct sender *sender, struct error *err)
+int sender_open(const struct fleet *fleet, const struct route *route,
+                const struct sender_options *options, struct sender *sender, struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
-    sender->settings = settings;
+    sender->fleet = fleet;
+    sender->options = *options;
+    sender->progress = progress_new(options->reports_progress ? fleet : NULL);
     sender->route = route;
-    sender->deferred_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEFERRED);
+    sender->deferred_topic = fleet_topic(fleet, TOPIC_DEFERRED);
     strings_add(&topics, sender->route->topic);
-    if (sender->has_dry_input)
+    if (options->has_dry_input)
         strings_add(&topics, sender->deferred_topic.text);
-    if (kafka_options_for_command(settings, &sender->kafka, err) < 0 ||
+    if (fleet->read_kafka_options(fleet, &sender->kafka, err) < 0 ||
         kafka_writer_open(&sender->kafka, &topics, &sender->writer, err) < 0)
         return -1;
-    return waits ? kafka_reader_open(&sender->kafka, route->results_topic, READ_FROM_END,
-                                     &sender->results, err)
-                 : 0;
+    return options->waits ? kafka_reader_open(&sender->kafka, route->results_topic, READ_FROM_END,
+                                              &sender->results, err)
+                          : 0;
 }
 
 void sender_done(struct sender *sender)
@@ -81,7 +74,7 @@ void sender_done(struct sender *sender)
     progress_clear(&sender->progress);
     kafka_writer_free(sender->writer);
     kafka_reader_free(sender->results);
-    kafka_inspector_free(sender->survey);
+    kafka_inspector_free(sender->inspector);
     kafka_options_done(&sender->kafka);
     map_done(&sender->awaited);
     free(sender->requests);
@@ -93,8 +86,8 @@ static char *place_of(int64_t partition, int64_t offset, const char *run_id)
     return string_format("%lld %lld %s", (long long)partition, (long long)offset, run_id);
 }
 
-/* A bound topic's other readers would take the input of a dry run for real. So it goes to the
- * deferred topic, as a copy that names partition 0 and offset 0 of the bound one. */
+/* A bound topic's other readers would take the input of a dry run for real. So that input goes to
+ * the deferred topic, as a copy that names partition 0 and offset 0 of the bound one. */
 static bool goes_as_copy(const struct sent_request *request)
 {
     return request->item->is_dry && request->sender->batch->binding;
@@ -118,13 +111,13 @@ static void on_report(struct delivery *delivery)
     map_put(&sender->awaited, slice_of(place), request);
 }
 
-/* Without a key of its own a request goes by its workspace, which keeps the changes to that in
- * order. Else it goes by its run id, which spreads a batch over the partitions and keeps a request
- * that is sent twice in order. */
+/* Without a key of its own a request goes by its workspace, which keeps the changes to the
+ * workspace in order. Else it goes by its run id, which spreads a batch over the partitions and
+ * keeps a request that is sent twice in order. */
 static void send_one(struct sender *sender, size_t index)
 {
     const struct batch_item *item = &sender->batch->items[index];
-    const char *key = settings_text(sender->settings, SETTING_RECORD_KEY);
+    const char *key = sender->options.record_key;
     const char *usual_key = item->workspace ? item->workspace : item->run_id;
     choose_headers(sender, item);
     struct sent_request *request = &sender->requests[index];
@@ -147,14 +140,15 @@ static void send_one(struct sender *sender, size_t index)
     kafka_writer_send(sender->writer, copy ? copy : &record, &request->delivery);
 }
 
-/* Logs a wait that has become long. */
+/* Gives notice of a wait that has become long. */
 static void note_outage(struct sender *sender, const char *what)
 {
     if (kafka_wait_decide(&sender->outage, KAFKA_NO_LIMIT, true, clock_monotonic_ms()) !=
         WAIT_LOG_AND_TRY_AGAIN)
         return;
     progress_clear(&sender->progress);
-    log_info("waiting for Kafka at %s: %s", sender->kafka.brokers, what);
+    fleet_notice(sender->fleet, NOTICE_INFO, "waiting for Kafka at %s: %s", sender->kafka.brokers,
+                 what);
 }
 
 static void poll_writer(struct sender *sender)
@@ -165,7 +159,7 @@ static void poll_writer(struct sender *sender)
         sender->outage = kafka_wait_begin(clock_monotonic_ms());
     else
         note_outage(sender, "it has not acknowledged every request yet");
-    progress_show(&sender->progress, "sent", sender->acknowledged, sender->batch->count);
+    progress_report(&sender->progress, "sent", sender->acknowledged, sender->batch->count);
 }
 
 int sender_send(struct sender *sender, const struct batch *batch, struct error *err)
@@ -179,7 +173,7 @@ int sender_send(struct sender *sender, const struct batch *batch, struct error *
     sender->outage = kafka_wait_begin(clock_monotonic_ms());
     int64_t deadline_ms = INT64_MAX;
     for (size_t next = 0; clock_monotonic_ms() < deadline_ms; poll_writer(sender)) {
-        int signal = sender->is_interrupted ? sender->is_interrupted() : 0;
+        int signal = sender->options.is_interrupted ? sender->options.is_interrupted() : 0;
         if (signal) {
             sender->signal = signal;
             error_record(&sender->failure, ERR_CANCELLED, 0, "interrupted");
@@ -198,9 +192,8 @@ int sender_send(struct sender *sender, const struct batch *batch, struct error *
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-void sender_print_sent(const struct sender *sender)
+void sender_list_sent(const struct sender *sender, row_handler *take, void *context)
 {
-    struct table table = table_new(sender->settings, sent_columns);
     for (size_t i = 0; i < sender->batch->count; i++) {
         const struct sent_request *request = &sender->requests[i];
         if (!request->item || request->delivery.outcome != DELIVERY_ACKNOWLEDGED)
@@ -211,7 +204,7 @@ void sender_print_sent(const struct sender *sender)
                         goes_as_copy(request) ? sender->deferred_topic.text : sender->route->topic);
         json_put_integer(row, "partition", request->delivery.partition);
         json_put_integer(row, "offset", request->delivery.offset);
-        table_print(&table, row);
+        take(row, context);
     }
 }
 
@@ -240,23 +233,23 @@ static const struct sent_request *take_result(struct sender *sender, struct slic
 static bool find_all_committed(struct sender *sender)
 {
     int64_t now_ms = clock_monotonic_ms();
-    if (now_ms < sender->survey_ms)
+    if (now_ms < sender->inspect_ms)
         return false;
     int64_t interval_ms = (now_ms - sender->sent_ms) / 4;
-    sender->survey_ms =
+    sender->inspect_ms =
         now_ms + (interval_ms < SURVEY_INTERVAL_MS_MOST ? interval_ms : SURVEY_INTERVAL_MS_MOST);
 
-    const char *group = settings_text(sender->settings, SETTING_FLEET);
+    const char *group = sender->fleet->name;
     AUTO_FREE int64_t *committed = NULL;
     int32_t count = 0;
     struct error err;
-    if ((!sender->survey &&
-         kafka_inspector_open(&sender->kafka, group, &sender->survey, &err) < 0) ||
-        kafka_inspector_committed(sender->survey, sender->route->topic, &committed, &count, &err) <
-            0) {
-        log_debug("%s", err.message);
-        if (sender->survey && kafka_inspector_is_denied(sender->survey))
-            sender->survey_ms = INT64_MAX;
+    if ((!sender->inspector &&
+         kafka_inspector_open(&sender->kafka, group, &sender->inspector, &err) < 0) ||
+        kafka_inspector_committed(sender->inspector, sender->route->topic, &committed, &count,
+                                  &err) < 0) {
+        fleet_notice(sender->fleet, NOTICE_DEBUG, "%s", err.message);
+        if (sender->inspector && kafka_inspector_is_denied(sender->inspector))
+            sender->inspect_ms = INT64_MAX;
         return false;
     }
     for (size_t i = 0; i < sender->batch->count; i++) {
@@ -270,7 +263,8 @@ static bool find_all_committed(struct sender *sender)
 }
 
 /* Silence may be a long run, an outage, or results that go to a partition or a topic that is not
- * being read. The questions are brief, as signals and --wait-seconds must still be heeded. */
+ * being read. The calls to Kafka get a short timeout, as signals and `wait_ms` must still be
+ * heeded. */
 static void probe(struct sender *sender)
 {
     int64_t usual_ms = atomic_exchange(&sender->kafka.patience->limit_ms, PROBE_PATIENCE_MS);
@@ -303,7 +297,7 @@ static int check_patience(struct sender *sender, struct error *err)
 {
     if (sender->are_all_committed && kafka_reader_is_at_noted_end(sender->results))
         return explain_missing_results(sender, err);
-    int64_t patience_ms = settings_integer(sender->settings, SETTING_WAIT_SECONDS) * MS_PER_SECOND;
+    int64_t patience_ms = sender->options.wait_ms;
     int64_t waited_ms = clock_monotonic_ms() - sender->sent_ms;
     if (patience_ms > 0 && waited_ms > patience_ms)
         return error_set(err, ERR_SYSTEM,
@@ -312,8 +306,10 @@ static int check_patience(struct sender *sender, struct error *err)
                          sender->awaited.count, sender->batch->count, sender->route->topic);
     if (waited_ms > HINT_AFTER_MS && !sender->knows_of_worker) {
         progress_clear(&sender->progress);
-        log_info("no result yet. If the runs are short, check that a worker serves %s%s",
-                 sender->route->topic, sender->more_to_check ? sender->more_to_check : "");
+        fleet_notice(sender->fleet, NOTICE_INFO,
+                     "no result yet. If the runs are short, check that a worker serves %s%s",
+                     sender->route->topic,
+                     sender->options.more_to_check ? sender->options.more_to_check : "");
         sender->knows_of_worker = true;
     }
     return 0;
@@ -345,19 +341,10 @@ int sender_receive(struct sender *sender, int timeout_ms, struct json **ret_resu
     return check_patience(sender, err);
 }
 
-int sender_refer_to_status(const struct sender *sender, struct error *err)
+const char *sender_first_unanswered(const struct sender *sender)
 {
-    size_t first = 0;
-    while (first < sender->batch->count && sender->requests[first].is_answered)
-        first++;
-    if (first == sender->batch->count)
-        return -1;
-    AUTO_BUFFER struct buffer flags = { 0 };
-    if (sender->settings->by_flag[SETTING_CONFIG])
-        buffer_printf(&flags, " --config %s", settings_text(sender->settings, SETTING_CONFIG));
-    if (sender->settings->given[SETTING_TOPIC])
-        buffer_printf(&flags, " --topic %s", sender->route->topic);
-    error_append(err, ". To learn what became of it, run `runfleet status %s%s`",
-                 sender->batch->items[first].run_id, buffer_text(&flags));
-    return -1;
+    for (size_t i = 0; sender->batch && i < sender->batch->count; i++)
+        if (!sender->requests[i].is_answered)
+            return sender->batch->items[i].run_id;
+    return NULL;
 }

@@ -1,67 +1,77 @@
-/* Takes a batch to its topic, and brings the results back. Everything here blocks. */
+/* Sends a batch of requests to their topic, and waits for the results. Everything here blocks.
+ *
+ * To submit: fill a batch with batch_add(), then call sender_open() and sender_send(). To wait:
+ * call sender_receive() until `awaited` is empty. */
 #pragma once
 
-#include "producer/options/route_flags.h"
-#include "producer/request/batch.h"
+#include "producer/client/fleet/progress.h"
+#include "producer/client/fleet/route.h"
+#include "producer/client/runs/batch.h"
 #include "shared/kafka/inspector.h"
 #include "shared/kafka/reader.h"
 #include "shared/kafka/writer.h"
-#include "shared/record/topics.h"
-#include "shared/settings/command.h"
 
-#define SENDER_SETTINGS SETTING_WAIT_SECONDS, ROUTE_SETTINGS, SETTING_RESULTS_TOPIC, KAFKA_SETTINGS
+/* Every member may be zero, and is borrowed. */
+struct sender_options {
+    bool waits;             /* sender_receive() will be called. */
+    int64_t wait_ms;        /* For all results, from the end of sending. 0 is no limit. */
+    const char *record_key; /* For every record, in place of its workspace or run id. */
+    const char *traceparent, *tracestate; /* The W3C trace context that the runs belong to. */
+    bool has_dry_input;                   /* The batch will have a dry run for a bound topic. */
+    bool reports_progress;
+    const char *more_to_check;   /* Ends the notice that no result has come yet. */
+    int (*is_interrupted)(void); /* Once it gives a signal's number, no more is sent. */
+};
 
 /* Zeroed, it is not open. It must not move. */
 struct sender {
-    const struct settings *settings;
-    struct kafka_options kafka;
+    const struct fleet *fleet;
     const struct route *route;
-    bool has_dry_input; /* Set before it opens, if a dry run is for a bound topic. */
+    struct sender_options options;
+    struct kafka_options kafka;
     struct topic_name deferred_topic;
     struct kafka_writer *writer;
-    struct kafka_reader *results; /* NULL unless it waits. */
-    struct progress progress;     /* These two may be set. */
-    int (*is_interrupted)(void);  /* If it gives a signal, no more is sent. */
-    int signal;                   /* What it gave. */
+    struct kafka_reader *results; /* NULL unless the sender waits. */
+    struct progress progress;
+    int signal; /* What `is_interrupted` gave. */
     struct kafka_header headers[7];
     size_t header_count;
 
     const struct batch *batch;
-    struct sent_request *requests; /* One for each request. */
+    struct sent_request *requests; /* One for each item of the batch. */
     size_t under_way, under_way_bytes, acknowledged;
     struct error failure;
 
-    struct map awaited; /* Errands, by where their records lie. */
+    struct map awaited; /* The requests without a result, by partition, offset and run id. */
     int64_t sent_ms;
-    int64_t probe_ms;               /* When Kafka is next asked why no result comes. */
-    struct kafka_wait outage;       /* Since it last answered. */
-    struct kafka_inspector *survey; /* Of the workers' group. Opened once a wait gets long. */
-    int64_t survey_ms;              /* When that is next asked. */
+    int64_t probe_ms;                  /* When Kafka is next asked why no result comes. */
+    struct kafka_wait outage;          /* Since Kafka last answered. */
+    struct kafka_inspector *inspector; /* Of the workers' group. Opened once a wait gets long. */
+    int64_t inspect_ms;                /* When the group's offsets are next fetched. */
     bool are_all_committed; /* Every result that will ever come lies before the noted ends. */
-    bool is_running;        /* May be set: a run is known to be under way, so nothing is asked. */
-    bool knows_of_worker;   /* Until then, a long silence gets a hint. */
-    const char *more_to_check; /* May be set, to end that hint. */
+
+    /* A caller that watches a live run may set these. */
+    bool is_running;      /* The run is known to be under way, so Kafka is not probed. */
+    bool knows_of_worker; /* Until a worker is known, a long silence gets a notice. */
 };
 
 #define AUTO_SENDER DONE(sender_done)
 
-/* It borrows the route. */
-int sender_open(const struct settings *settings, const struct route *route, bool waits,
-                struct sender *sender, struct error *err);
+/* Borrows the fleet and the route. */
+int sender_open(const struct fleet *fleet, const struct route *route,
+                const struct sender_options *options, struct sender *sender, struct error *err);
 void sender_done(struct sender *sender);
 
-/* Returns once all are acknowledged, or at most KAFKA_PATIENCE_MS after an interruption. It borrows
- * the batch, and forgets any earlier one. */
+/* Returns once all requests are acknowledged, or at most KAFKA_PATIENCE_MS after an interruption.
+ * It borrows the batch, and forgets any earlier one. */
 int sender_send(struct sender *sender, const struct batch *batch, struct error *err);
-/* Prints where the acknowledged requests lie. */
-void sender_print_sent(const struct sender *sender);
+/* Hands {"run_id", "topic", "partition", "offset"} of each acknowledged request to `take`. */
+void sender_list_sent(const struct sender *sender, row_handler *take, void *context);
 
 /* Gives an awaited result, or NULL if none came within `timeout_ms`. `ret_item` may be NULL. Fails
- * once --wait-seconds are over, or the workers have finished the requests and no result has come.
- * An outage of Kafka is logged, and is no failure. */
+ * once `wait_ms` is over, or if the workers have finished the requests and no result has come. An
+ * outage of Kafka gets a notice, and is no failure. */
 int sender_receive(struct sender *sender, int timeout_ms, struct json **ret_result,
                    const struct batch_item **ret_item, struct error *err);
-
-/* Ends the message of a failure to send or to receive with how to learn what became of the first
- * request that is still open. Returns -1. */
-int sender_refer_to_status(const struct sender *sender, struct error *err);
+/* The run id of the first request that has no result yet, or NULL. */
+const char *sender_first_unanswered(const struct sender *sender);

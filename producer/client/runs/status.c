@@ -1,16 +1,18 @@
 #include "producer/client/runs/status.h"
 
-#include "producer/client/audit/filter.h"
 #include "producer/client/receipt/receipt_client.h"
 #include "producer/client/runs/backward_reader.h"
 #include "producer/client/runs/evidence.h"
 #include "shared/base/clock.h"
-#include "shared/base/log.h"
+#include "shared/base/text.h"
 #include "shared/record/presence.h"
+#include "shared/record/request.h"
+#include "shared/record/run_id.h"
 #include "shared/store/keys.h"
 
 /* By how much the clocks of a producer and a worker may differ. */
 #define SKEW_MS (60 * MS_PER_SECOND)
+#define POLL_MS 200
 #define HINT_AFTER_MS (5 * MS_PER_SECOND)
 
 enum source {
@@ -24,7 +26,7 @@ enum source {
 
 struct status_search {
     struct kafka_options kafka;
-    struct route route;
+    const struct fleet *fleet;
     struct receipt_client receipts;
     struct evidence evidence;
     struct topic_name topics[SOURCE_COUNT];
@@ -38,18 +40,17 @@ static void status_search_done(struct status_search *search)
         backward_reader_done(&search->sources[i]);
     evidence_done(&search->evidence);
     receipt_client_done(&search->receipts);
-    route_done(&search->route);
     kafka_options_done(&search->kafka);
 }
 
-static int prepare(const struct settings *settings, const char *run_id,
+static int prepare(const struct fleet *fleet, const struct status_query *query,
                    struct status_search *search, struct error *err)
 {
-    const struct route *route = &search->route;
-    if (route_find(settings, ROUTE_TO_LOOK, &search->route, err) < 0)
-        return -1;
-    search->evidence = evidence_new(run_id, route->only_tenant);
-    search->evidence.topic = settings->given[SETTING_TOPIC] ? route->topic : NULL;
+    const struct route *route = query->route;
+    search->fleet = fleet;
+    search->since_ms = query->since_ms;
+    search->evidence = evidence_new(query->run_id, route->only_tenant);
+    search->evidence.topic = route->is_topic_named ? route->topic : NULL;
     search->evidence.is_bound = route_bound_unit(route) != NULL;
 
     const struct {
@@ -64,7 +65,7 @@ static int prepare(const struct settings *settings, const char *run_id,
         [SOURCE_DEFERRED] = { TOPIC_DEFERRED, NULL, evidence_take_copy },
     };
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
-        search->topics[i] = topic_name(settings_text(settings, SETTING_FLEET), layout[i].topic);
+        search->topics[i] = fleet_topic(fleet, layout[i].topic);
         search->sources[i] = (struct backward_reader){
             &search->kafka,
             layout[i].given ? layout[i].given : search->topics[i].text,
@@ -72,17 +73,14 @@ static int prepare(const struct settings *settings, const char *run_id,
             .context = &search->evidence,
         };
     }
-
-    search->since_ms = INT64_MIN;
-    if (filter_read_time(settings, SETTING_SINCE, &search->since_ms, err) < 0)
-        return -1;
-    return kafka_options_for_command(settings, &search->kafka, err);
+    return fleet->read_kafka_options(fleet, &search->kafka, err);
 }
 
-/* Kafka alone still knows of all but the runs that are in hand. */
+/* Kafka alone still knows of every run but those that a worker is busy with. */
 static void do_without_redis(struct status_search *search, const struct error *cause)
 {
-    log_warning("%s. A run that is under way will show as queued", cause->message);
+    fleet_notice(search->fleet, NOTICE_WARNING, "%s. A run that is under way will show as queued",
+                 cause->message);
     receipt_client_done(&search->receipts);
 }
 
@@ -134,22 +132,31 @@ static int search_topics(struct status_search *search, struct error *err)
             goes_on |= status > 0;
         }
         if (goes_on && clock_monotonic_ms() > hint_ms) {
-            log_info("the run is not a recent one, so the search goes on; --since bounds it");
+            fleet_notice(search->fleet, NOTICE_INFO,
+                         "the run is not a recent one, so the search goes on; --since bounds it");
             hint_ms = INT64_MAX;
         }
     }
     return 0;
 }
 
-int inquire(const struct settings *settings, const char *run_id, struct json **ret_answer,
-            struct error *err)
+int status_check_run_id(const char *run_id, struct error *err)
+{
+    if (run_id_is_sound(slice_of(run_id)))
+        return 0;
+    return error_set(err, ERR_USAGE, "a run id is UTF-8 text of 1 to %d bytes",
+                     REQUEST_ID_BYTES_MAX);
+}
+
+int status_find(const struct fleet *fleet, const struct status_query *query,
+                struct json **ret_answer, struct error *err)
 {
     DONE(status_search_done)
     struct status_search search = { 0 };
     struct evidence *evidence = &search.evidence;
-    if (prepare(settings, run_id, &search, err) < 0)
+    if (status_check_run_id(query->run_id, err) < 0 || prepare(fleet, query, &search, err) < 0)
         return -1;
-    if (receipt_client_open(settings, &search.receipts, err) < 0)
+    if (receipt_client_open(fleet, &search.receipts, err) < 0)
         do_without_redis(&search, err);
     ask_workers(&search);
     if (search_topics(&search, err) < 0)
@@ -171,4 +178,18 @@ int inquire(const struct settings *settings, const char *run_id, struct json **r
     *ret_answer = evidence_conclude(evidence);
     json_put_integer(*ret_answer, "records_read", (int64_t)records_read);
     return 0;
+}
+
+int status_await_end(const struct fleet *fleet, const struct status_query *query,
+                     int64_t deadline_ms, struct json **ret_answer, struct error *err)
+{
+    while (status_find(fleet, query, ret_answer, err) == 0) {
+        const char *state = json_get_string(*ret_answer, "state");
+        if (text_equal(state, "finished") || text_equal(state, "unknown") ||
+            clock_monotonic_ms() > deadline_ms)
+            return 0;
+        json_free(TAKE(*ret_answer));
+        clock_sleep_ms(POLL_MS);
+    }
+    return -1;
 }

@@ -27,7 +27,7 @@ static const struct {
 
 TEST_ROWS(a_report_names_the_last_resolution_that_is_not_void, races)
 {
-    const struct filter filter = { .settings = &(struct settings){ 0 }, .period = ALL_TIME };
+    const struct filter filter = { .period = ALL_TIME };
     DONE(run_counts_done) struct run_counts counts = { .filter = &filter };
     take(&counts, "finished", 0, '-');
     for (const char *at = row->story; *at; at += 2)

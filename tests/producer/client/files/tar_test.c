@@ -15,7 +15,7 @@ static struct buffer write_tar(const struct entry *entries, size_t count, bool f
     AUTO_TARGET struct target target = { 0 };
     struct tar *tar = NULL;
     struct error err;
-    ASSERT_OK(target_open(path, &target, &err));
+    ASSERT_OK(target_open(&(struct destination){ .path = path }, &target, &err));
     ASSERT_OK(tar_new(&target, &tar, &err));
     for (size_t i = 0; i < count; i++) {
         ASSERT_OK(tar_add_entry(tar, &entries[i], 1, &err));

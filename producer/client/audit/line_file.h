@@ -6,6 +6,11 @@
 
 #define LINE_BYTES_MAX (16 * MIB)
 
+struct line_source {
+    const char *name; /* The path to open; or, with `fd`, only what messages call the file. */
+    int fd;           /* Borrowed, or -1. */
+};
+
 /* Zeroed, it is not open. */
 struct line_file {
     const char *name;
@@ -18,8 +23,7 @@ struct line_file {
     bool at_end;
 };
 
-/* "-" is standard input. */
-int line_file_open(const char *path, struct line_file *file, struct error *err);
+int line_file_open(struct line_source source, struct line_file *file, struct error *err);
 /* Returns 1 with a line, which lasts until the next call, or 0 at the end. */
 int line_file_next(struct line_file *file, struct slice *ret_line, struct error *err);
 void line_file_done(struct line_file *file);

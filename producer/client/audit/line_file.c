@@ -1,17 +1,15 @@
-#include "producer/io/line_file.h"
-
-#include <unistd.h>
+#include "producer/client/audit/line_file.h"
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 
-int line_file_open(const char *path, struct line_file *file, struct error *err)
+int line_file_open(struct line_source source, struct line_file *file, struct error *err)
 {
-    bool is_stdin = text_equal(path, "-");
-    int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0) : open(path, O_RDONLY | O_CLOEXEC);
+    int fd = source.fd >= 0 ? fcntl(source.fd, F_DUPFD_CLOEXEC, 0)
+                            : open(source.name, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return error_errno(err, ERR_USAGE, "read %s", path);
-    *file = (struct line_file){ .name = is_stdin ? "standard input" : path, .fd = fd };
+        return error_errno(err, ERR_USAGE, "read %s", source.name);
+    *file = (struct line_file){ .name = source.name, .fd = fd };
     return 0;
 }
 
