@@ -64,10 +64,10 @@ static int read_mark(struct decoder *decoder, struct slice *text, struct error *
     *text = slice_from(*text, (size_t)mark_size);
     if (!name || text_equal(name, "UTF-8"))
         return 0;
-    decoder->converter = ucnv_open(name, &status);
+    if (!text_after(name, "UTF-16") && !text_after(name, "UTF-32"))
+        return error_set(err, ERR_MALFORMED, "the text starts as %s; save it as UTF-8", name);
+    decoder->converter = memory_checked(ucnv_open(name, &status));
     ucnv_setToUCallBack(decoder->converter, UCNV_TO_U_CALLBACK_STOP, NULL, NULL, NULL, &status);
-    if (U_FAILURE(status))
-        return error_set(err, ERR_MALFORMED, "the text is %s; save it as UTF-8", name);
     return 0;
 }
 

@@ -1,6 +1,6 @@
-/* Turns the bytes of a file into UTF-8 text. A file is UTF-8 unless it starts with a byte order
- * mark. ICU reads the mark and converts; nothing is guessed. Errors never quote the text, which may
- * be a password. This is the only module that knows ICU. */
+/* Turns the bytes of a file into UTF-8 text. A file is UTF-8 unless it starts with the byte order
+ * mark of UTF-16 or UTF-32. ICU reads the mark and converts; nothing is guessed. Errors never quote
+ * the text, which may be a password. This is the only module that knows ICU. */
 #pragma once
 
 #include "shared/base/buffer.h"

@@ -1,7 +1,7 @@
 #include "shared/record/sequence.h"
 
 #include "shared/base/text.h"
-#include "shared/format/json.h"
+#include "shared/record/large.h"
 
 #define BYTE_ORDER_MARK 0xFEFF
 #define DOS_END_OF_FILE 0x1A
@@ -142,14 +142,46 @@ static enum step step_in_object(struct sequence *self, char byte)
     return pass(self, 1);
 }
 
+/* The item's text up to `end`, without the white space there. */
+static struct slice text_until(const struct sequence *self, size_t end)
+{
+    struct slice text = { self->text.data + self->start.at, end - self->start.at };
+    if (text.size > self->limit)
+        return (struct slice){ text.data, self->limit + 1 };
+    while (is_blank(text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+/* The object that has just closed, without the gap behind it. */
+static struct slice object_text(const struct sequence *self)
+{
+    size_t end = self->here.at;
+    while (self->text.data[end - 1] != '}' && self->text.data[end - 1] != ']')
+        end--;
+    return text_until(self, end);
+}
+
+/* The brackets of bad lines may balance by chance, in the middle of a line or on a later one. Only
+ * the parser tells that from a request that really ends there. */
+static bool ends_by_chance(const struct sequence *self, char byte)
+{
+    bool is_in_doubt = self->restart.line > 0 || (byte != '\n' && self->array_line == 0);
+    AUTO_JSON struct json *value = NULL;
+    return is_in_doubt && !self->is_given &&
+           large_value_parse(object_text(self), &value, &(struct error){ 0 }) < 0;
+}
+
 /* With a "}" too early, as in {"exec": {}}, "limits": {}}, half a request must not run. */
 static enum step step_after_object(struct sequence *self, char byte)
 {
     if (byte != '\n' && gap_size(self) > 0)
         return pass(self, gap_size(self));
-    bool may_follow = self->array_line > 0 ? byte != '"' && byte != '}' : byte == '[';
-    if (may_follow || byte == '\n' || byte == '{')
+    bool may_follow = self->array_line > 0 && byte != '"' && byte != '}';
+    if ((may_follow || byte == '\n' || byte == '{') && !ends_by_chance(self, byte))
         return STEP_ITEM_ENDS;
+    if (self->restart.line > 0)
+        return STEP_OBJECT_BREAKS;
     self->state = SEQUENCE_IN_OTHER_TEXT;
     return STEP_GO_ON;
 }
@@ -182,29 +214,17 @@ static enum step take_step(struct sequence *self, char byte)
     return STEP_GO_ON;
 }
 
-/* The item's text up to `end`, without the white space there. */
-static struct slice text_until(const struct sequence *self, size_t end)
-{
-    struct slice text = { self->text.data + self->start.at, end - self->start.at };
-    if (text.size > self->limit)
-        return (struct slice){ text.data, self->limit + 1 };
-    while (is_blank(text.data[text.size - 1]))
-        text.size--;
-    return text;
-}
-
 static struct sequence_item make_item(const struct sequence *self, enum step step)
 {
-    size_t end = self->here.at, evidence_end = end;
-    if (self->state == SEQUENCE_AFTER_OBJECT && step == STEP_ITEM_ENDS) {
-        while (self->text.data[end - 1] != '}' && self->text.data[end - 1] != ']')
-            evidence_end = --end;
-    } else if (step == STEP_OBJECT_BREAKS) {
-        evidence_end = end + (end < self->text.size);
-        end = self->restart.line > 0 ? self->restart.at : evidence_end;
+    struct sequence_item item = { .line = self->start.line + 1, .column = self->start.column + 1 };
+    if (step == STEP_OBJECT_BREAKS) {
+        item.evidence = text_until(self, self->here.at + (self->here.at < self->text.size));
+        item.text = self->restart.line > 0 ? text_until(self, self->restart.at) : item.evidence;
+    } else {
+        bool is_object = step == STEP_ITEM_ENDS && self->state == SEQUENCE_AFTER_OBJECT;
+        item.text = item.evidence = is_object ? object_text(self) : text_until(self, self->here.at);
     }
-    return (struct sequence_item){ text_until(self, end), text_until(self, evidence_end),
-                                   self->start.line + 1, self->start.column + 1 };
+    return item;
 }
 
 static bool is_too_long(const struct sequence *self)

@@ -4,7 +4,7 @@
  *
  * Whatever is no request comes out as an item too, for the JSON parser to refuse, and reading goes
  * on behind it. A broken object takes with it the lines that are indented deeper than its first, so
- * that an object inside it never passes for a request. */
+ * that the objects on those lines do not pass for requests. */
 #pragma once
 
 #include "shared/base/encoding.h"

@@ -24,6 +24,8 @@ static const struct {
     { BYTES("é"), .text = "é" },
     { BYTES("\xFF\xFE"), .text = "" },
     { BYTES("+/v8-password"), .text = "+/v8-password" }, /* UTF-7's mark. */
+    { BYTES("\xFB\xEE\x28password"), .cause = "BOCU-1; save it as UTF-8" },
+    { BYTES("\xFF\xFE\0\0\x3D\xD8\0\0"), .cause = "UTF-32LE, but is broken or cut short" },
     { BYTES("{\0}\0"), .cause = "without a byte order mark" },
     { BYTES("\0{\0}"), .cause = "without a byte order mark" },
     { BYTES("\0\0\0{\0\0\0}"), .cause = "without a byte order mark" },
