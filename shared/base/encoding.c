@@ -27,7 +27,7 @@ static int convert(struct decoder *decoder, struct slice part, bool is_end, stru
         size_t size = left < PIECE_UNITS ? left : PIECE_UNITS;
         left -= size;
         ucnv_toUnicode(decoder->converter, &end, units + ARRAY_LENGTH(units), &at, at + size, NULL,
-                       is_end && left == 0, &status);
+                       (UBool)(is_end && left == 0), &status);
         int32_t count = (int32_t)(end - units), written = 0;
         u_strToUTF8(buffer_reserve(out, 3 * (size_t)count), 3 * count, &written, units, count,
                     &(UErrorCode){ U_ZERO_ERROR });

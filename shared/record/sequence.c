@@ -132,7 +132,7 @@ static enum step step_in_object(struct sequence *self, char byte)
     if (byte == '{' || byte == '[') {
         bool may_be_value = open->size == 0 || self->previous == ':' || self->previous == '[' ||
                             (self->previous == ',' && open->data[open->size - 1] == '[');
-        if (open->size > JSON_DEPTH_MAX || (!may_be_value && leaves_object(self, byte)))
+        if (open->size > JSON_RECORD_DEPTH_MAX || (!may_be_value && leaves_object(self, byte)))
             return STEP_OBJECT_BREAKS;
         buffer_add_char(open, byte);
     } else if (byte == '}' || byte == ']') {

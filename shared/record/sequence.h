@@ -51,8 +51,8 @@ struct sequence {
 };
 
 /* An empty part is the end of the file. */
-int sequence_feed(struct sequence *sequence, struct slice part, struct error *err);
+int sequence_feed(struct sequence *self, struct slice part, struct error *err);
 /* Gives 1 with an item, or 0 if the parts so far hold no more. Call it until then after each part.
  */
-int sequence_next(struct sequence *sequence, struct sequence_item *ret_item, struct error *err);
-void sequence_done(struct sequence *sequence);
+int sequence_next(struct sequence *self, struct sequence_item *ret_item, struct error *err);
+void sequence_done(struct sequence *self);

@@ -1,10 +1,10 @@
 """Files of requests as people save them, too large, after an interruption, and as a dry run."""
 
 import json
-import os
 import select
 import signal
 import subprocess
+import sys
 
 import pytest
 from harness import BIN, PATIENCE, host_flags, once_text, rows, run, runfleet, until, write_unit
@@ -177,12 +177,15 @@ def test_what_is_too_large_is_refused_before_much_of_it_is_read(
 def test_tiny_requests_take_little_more_memory_than_their_file(folder):
     path = folder / "tiny.jsonl"
     path.write_text("{}\n" * 3_000_000 + "x")
-    argv = [BIN / "runfleet", "submit", f"--file={path}"]
-    quarantine = {"ASAN_OPTIONS": "quarantine_size_mb=1"}
-    with subprocess.Popen(argv, stderr=subprocess.PIPE, env=quarantine) as process:
-        assert b"line 3000001 starts no valid JSON" in process.stderr.read()
-        _, _, usage = os.wait4(process.pid, 0)
-    assert usage.ru_maxrss < 200 << 10
+    # A child inherits its parent's peak of memory, so a fresh, small parent measures it.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:]); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    argv = [sys.executable, "-c", measure, BIN / "runfleet", "submit", f"--file={path}"]
+    done = run(*argv, env={"ASAN_OPTIONS": "quarantine_size_mb=1"})
+    assert "line 3000001 starts no valid JSON" in done.stderr
+    assert int(done.stdout) < 100 << 10
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

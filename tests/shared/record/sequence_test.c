@@ -114,3 +114,22 @@ TEST_ROWS(endless_text_is_one_item_and_is_not_kept, endless)
     ck_assert_uint_le(sequence.text.size + sequence.brackets.size, 3 * (size_t)LIMIT);
     ck_assert_ptr_eq(strchr(buffer_text(&found), '|'), found.data + found.size - 1);
 }
+
+/* The record of a bound topic, which `once` also reads, may be deeper than a request. */
+TEST(an_object_as_deep_as_a_record_may_be_comes_out_whole)
+{
+    AUTO_BUFFER struct buffer line = { 0 };
+    for (size_t i = 0; i < JSON_RECORD_DEPTH_MAX; i++)
+        buffer_add_text(&line, "{\"a\":");
+    buffer_add_char(&line, '1');
+    for (size_t i = 0; i < JSON_RECORD_DEPTH_MAX; i++)
+        buffer_add_char(&line, '}');
+    buffer_add_char(&line, '\n');
+
+    DONE(sequence_done) struct sequence sequence = { .limit = KIB };
+    struct sequence_item item;
+    struct error err;
+    ASSERT_OK(sequence_feed(&sequence, buffer_slice(&line), &err));
+    ck_assert_int_eq(sequence_next(&sequence, &item, &err), 1);
+    ck_assert_uint_eq(item.text.size, line.size - 1);
+}
