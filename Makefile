@@ -5,7 +5,7 @@ VARIANT ?= release
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
 LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
-	libmicrohttpd icu-uc
+	libmicrohttpd icu-uc libmd
 
 OUT := build/$(VARIANT)
 ifeq ($(VARIANT),release)
@@ -24,8 +24,9 @@ RF_CPPFLAGS = -std=gnu11 -D_GNU_SOURCE -I. \
 	$(patsubst -I%,-isystem %,$(call library,--cflags,$(LIBRARIES)))
 RF_WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wstrict-prototypes \
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
-RF_CFLAGS := -g -pthread -fPIE -fstack-protector-strong -fstack-clash-protection $(VARIANT_FLAGS)
-RF_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
+RF_CFLAGS := -g -pthread -fPIE -fstack-protector-strong -fstack-clash-protection \
+	-ffunction-sections -fdata-sections $(VARIANT_FLAGS)
+RF_LDFLAGS := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
 RF_LDLIBS = $(call library,--libs,$(LIBRARIES)) -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
@@ -42,7 +43,8 @@ $(OUT)/libshared.a: $(call objects,shared)
 	@rm -f $@ && $(AR) qcs $@ $^
 
 $(BIN)/runfleet: $(call objects,producer) $(OUT)/libshared.a
-$(BIN)/runfleet-worker: $(call objects,worker) $(OUT)/libshared.a
+$(BIN)/runfleet-worker: $(filter-out $(OUT)/worker/sandbox/launcher/%,$(call objects,worker)) \
+	$(OUT)/libshared.a
 $(OUT)/memory-broker: $(OUT)/ops/kafka/memory_broker.o
 $(OUT)/check-suites: $(call objects,tests) $(call parts,worker producer) $(OUT)/libshared.a
 $(OUT)/check-suites: RF_LDLIBS += $(call library,--libs,check)

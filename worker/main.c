@@ -1,8 +1,7 @@
 #include "worker/doctor/doctor.h"
 #include "worker/process/host.h"
 #include "worker/sandbox/docker/helper.h"
-#include "worker/sandbox/launcher/launcher.h"
-#include "worker/sandbox/launcher/sidecar.h"
+#include "worker/sandbox/launcher_program.h"
 
 int main(int argc, char **argv)
 {
@@ -10,8 +9,7 @@ int main(int argc, char **argv)
         .name = "runfleet-worker",
         .summary = "Runs requests from Kafka in sandboxes.",
         .commands = (const struct command *const[]){ &serve_command, &once_command, &doctor_command,
-                                                     &sidecar_command, &launcher_command,
-                                                     &docker_command, NULL },
+                                                     &sidecar_command, &docker_command, NULL },
     };
     return program_run(&program, argc, argv);
 }

@@ -84,11 +84,13 @@ struct error {
     int number;        /* The errno that caused it, or 0. */
 };
 
-/* These three are -1, so that one statement records an error and returns. They are macros so that
+/* These are -1, so that one statement records an error and returns. They are macros so that
  * the compiler and the analyser see that too. */
 #define error_set(err, code, ...) (error_record(err, code, 0, __VA_ARGS__), -1)
 /* The message becomes "cannot ACTION: what errno says". */
 #define error_errno(err, code, ...) (error_record(err, code, errno, __VA_ARGS__), -1)
+/* The same, for a system call that fails while a sandbox is made. */
+#define error_unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 /* Puts context and a colon before the message, and replaces the code. */
 #define error_wrap(err, code, ...) (error_prefix(err, code, __VA_ARGS__), -1)
 

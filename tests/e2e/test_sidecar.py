@@ -4,6 +4,7 @@ sandboxes hold is a leg of test_containment.py."""
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -194,15 +195,15 @@ def test_a_second_sidecar_leaves_the_socket_alone(site):
 
 
 def test_a_service_drains_through_its_sidecar(fleet):
-    state, socket = fleet.folder / "state", fleet.folder / "socket"
+    state, path = fleet.folder / "state", fleet.folder / "socket"
     state.mkdir(mode=0o700)
     fleet.gated_unit("gated")
     argv = [fleet.program, "sidecar", *host_flags(), f"--allow-mount={fleet.shared}:rw"]
-    argv += [f"--state-dir={state}", f"--launcher-socket={socket}"]
+    argv += [f"--state-dir={state}", f"--launcher-socket={path}"]
     with subprocess.Popen(argv, stderr=subprocess.PIPE, text=True) as sidecar:
         try:
             assert any("listening" in line for line in sidecar.stderr)
-            worker = fleet.start(f"--launcher-socket={socket}")
+            worker = fleet.start(f"--launcher-socket={path}")
             fleet.send({"unit": "gated", "run_id": "a"})
             fleet.await_starts(1)
             sidecar.terminate()
@@ -213,3 +214,30 @@ def test_a_service_drains_through_its_sidecar(fleet):
         finally:
             sidecar.kill()
     assert list(state.glob("*/*")) == []
+
+
+@pytest.mark.parametrize("greeting", [b"1|0|none||", b"2|0|0.0.1|none||", b"99|anything else"])
+def test_a_sidecar_of_another_release_is_refused(site, greeting):
+    """A greeting holds the version of the protocol and, since version 2, the release."""
+    with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as other:
+        other.bind(str(site.socket))
+        site.socket.chmod(0o666)
+        other.listen()
+        other.settimeout(PATIENCE)
+        options = {"stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE, **site.options}
+        with subprocess.Popen(site.argv, text=True, **options) as worker, other.accept()[0] as link:
+            link.send(greeting.replace(b"|", b"\0"))
+            assert worker.wait(PATIENCE) == 2
+            assert "the sidecar is of another release" in worker.stderr.read()
+            assert link.recv(100) == b""
+
+
+def test_the_sidecars_own_allowlist_grants_and_blocks(site):
+    for name in ("plain", "hidden", "token"):
+        (site.data / name).write_text(name)
+    allowlist = site.folder / "allowlist"
+    allowlist.write_text(f"roots: [{{path: {site.data}}}]\nblocked_patterns: [hid*]")
+    site.start(f"--mount-allowlist={allowlist}")
+    assert site.with_mount("cat /mnt/data/*", site.data)["stdout"] == "plaintoken"
+    refused = site.with_mount("true", f"{site.data}:rw", writable=True)
+    assert verdict(refused) == ("rejected", "mount_not_allowed")

@@ -59,13 +59,6 @@ static void send_or_give_up(struct slot *slot, const struct message *message)
                 "reach the sandbox");
 }
 
-/* That spares the worker a wake-up, but the step's time then includes the sandbox's end. */
-static bool can_end_quietly(const struct execution *execution)
-{
-    const struct plan *plan = execution->plan;
-    return execution->can_wait && !plan->is_for_container && !execution->console && !plan->blocks;
-}
-
 static void spawn_next(struct slot *slot)
 {
     const struct plan *plan = slot->execution->plan;
@@ -80,7 +73,6 @@ static void spawn_next(struct slot *slot)
                                .spawn = step->spec,
                                .fd_count = STREAM_COUNT };
     message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
-    message.spawn.ends_quietly = message.spawn.is_last && can_end_quietly(slot->execution);
     int64_t left_ms = plan->shared_timeout_ms - slot->commands_us / 1000;
     if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND &&
         left_ms < step->spec.timeout_ms)
@@ -125,8 +117,6 @@ static void on_socket(struct watch *watch)
 
     struct execution *execution = slot->execution;
     if (status > 0 && execution && message.type == MESSAGE_CLOSED) {
-        if (message.has_exited && execution->outcome.step_count + 1 == execution->plan->step_count)
-            on_exited(slot, &message.exited);
         execution->outcome.end = message.closed;
         finish(slot);
         if (message.closed.error.code == ERR_ISOLATION_UNAVAILABLE ||

@@ -2,9 +2,11 @@
 
 #include <string.h>
 
+#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/policy/container_grants.h"
+#include "worker/sandbox/launcher_program.h"
 
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {
@@ -38,37 +40,38 @@ static int connect_sidecar(const struct settings *settings, struct host *host, s
                            err);
 }
 
-static void add_flags(struct strings *arguments, enum setting_id id, const struct strings *values)
+/* The arguments that every backend takes, and then the settings in `passed`. */
+static void add_arguments(const struct settings *settings, const struct host *host,
+                          const enum setting_id *passed, struct strings *arguments)
 {
-    for (size_t i = 0; i < values->count; i++)
-        add_flag(arguments, id, values->items[i]);
-}
+    static const enum setting_id common[] = {
+        SETTING_STRICTNESS,      SETTING_FIRST_UID, SETTING_DENY_NETWORK,
+        SETTING_MOUNT_ALLOWLIST, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT,
+    };
+    strings_add(arguments, host->store.path);
+    for (size_t i = 0; i < ARRAY_LENGTH(common); i++)
+        settings_add_flags(settings, common[i], arguments);
+    for (; *passed; passed++)
+        settings_add_flags(settings, *passed, arguments);
 
-static void add_mount_grants(struct strings *arguments, const struct policies *policies)
-{
     AUTO_STRINGS struct strings grants = { 0 };
-    for (size_t i = 0; i < policies->count; i++)
-        policy_add_grants(&policies->items[i], &grants);
-    add_flags(arguments, SETTING_ALLOW_MOUNT, &grants);
+    for (size_t i = 0; i < host->policies.count; i++)
+        policy_add_grants(&host->policies.items[i], &grants);
+    for (size_t i = 0; i < grants.count; i++)
+        add_flag(arguments, SETTING_ALLOW_MOUNT, grants.items[i]);
+    if (launch_grants_network(&host->policies))
+        add_flag(arguments, SETTING_GRANT_NETWORK, "true");
 }
 
 static int start_launcher(const struct settings *settings, struct host *host, struct error *err)
 {
-    static const enum setting_id passed[] = {
-        SETTING_BACKEND,      SETTING_STRICTNESS,      SETTING_ALLOW_UNTRUSTED_LOCAL,
-        SETTING_FIRST_UID,    SETTING_LOG_LEVEL,       SETTING_LOG_FORMAT,
-        SETTING_DENY_NETWORK, SETTING_MOUNT_ALLOWLIST, SETTING_WARM_PYTHON,
-        SETTING_SHOW_PATH,
-    };
     AUTO_STRINGS struct strings arguments = { 0 };
-    strings_add(&arguments, host->store.path);
+    add_arguments(settings, host,
+                  SETTINGS(SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_WARM_PYTHON,
+                           SETTING_SHOW_PATH),
+                  &arguments);
     add_flag(&arguments, SETTING_PYTHON, host->python);
-    for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
-        settings_add_flags(settings, passed[i], &arguments);
-    add_mount_grants(&arguments, &host->policies);
-    if (launch_grants_network(&host->policies))
-        add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
-    return backend_start("launcher", &arguments, &host->backend, err);
+    return launcher_program_start(settings, &arguments, &host->backend, err);
 }
 
 /* A shell pattern that matches only `text`. */
@@ -80,7 +83,7 @@ static char *literal_pattern(const char *text)
     return buffer_take_text(&pattern);
 }
 
-/* A policy's own container is granted by being there. */
+/* The container that a policy itself defines needs no further grant. */
 static void add_container_grants(struct strings *arguments, const struct json *policy)
 {
     const struct json *own = json_get(policy, "container");
@@ -105,25 +108,19 @@ static void add_container_grants(struct strings *arguments, const struct json *p
 
 static int start_docker(const struct settings *settings, struct host *host, struct error *err)
 {
-    static const enum setting_id passed[] = {
-        SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS,  SETTING_STRICTNESS,   SETTING_LOG_LEVEL,
-        SETTING_LOG_FORMAT, SETTING_MOUNT_ALLOWLIST, SETTING_DENY_NETWORK, SETTING_FIRST_UID,
-    };
     /* A run in a further slot would only wait, where another worker could take it. */
     size_t containers = (size_t)settings_integer(settings, SETTING_MAX_CONTAINERS);
     if (!settings_text(settings, SETTING_SLOTS) && containers < host->engine.slots)
         host->engine.slots = containers;
 
     AUTO_STRINGS struct strings arguments = { 0 };
-    strings_add(&arguments, host->store.path);
-    for (size_t i = 0; i < ARRAY_LENGTH(passed); i++)
-        settings_add_flags(settings, passed[i], &arguments);
-    add_mount_grants(&arguments, &host->policies);
+    add_arguments(settings, host, SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS), &arguments);
     for (size_t i = 0; i < host->policies.count; i++)
         add_container_grants(&arguments, host->policies.items[i].document);
-    if (launch_grants_network(&host->policies))
-        add_flag(&arguments, SETTING_GRANT_NETWORK, "true");
-    return backend_start("docker", &arguments, &host->backend, err);
+    AUTO_CLOSE int program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
+    if (program_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "open the worker's own program");
+    return backend_start(program_fd, "docker", &arguments, NULL, &host->backend, err);
 }
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)

@@ -1,4 +1,5 @@
-/* The launcher or the helper for Docker, as the worker starts or finds it. */
+/* How the worker starts or finds its backend: the launcher, a sidecar or the helper for Docker.
+ * Also the settings that the worker and the backend must read alike. */
 #pragma once
 
 #include <sys/types.h>
@@ -10,25 +11,26 @@
 struct backend {
     pid_t pid;
     int control_fd;
-    bool is_sidecar; /* Then it has no pid, and leaves the store for the worker to remove. */
+    bool is_sidecar; /* A sidecar has no pid here, and does not remove the worker's store. */
 };
 
-/* Runs this program afresh as `COMMAND ARGUMENTS`, so that it inherits no credential, and blocks
- * until it is ready. Call it before any thread exists. */
-int backend_start(const char *command, const struct strings *arguments, struct backend *backend,
-                  struct error *err);
+/* Executes `program_fd` as `COMMAND ARGUMENTS`, and blocks until it is ready. It gets no variable
+ * but `environment`, which may be NULL, and so no credential. Call this before any thread exists.
+ */
+int backend_start(int program_fd, const char *command, const struct strings *arguments,
+                  char **environment, struct backend *backend, struct error *err);
 
 /* Uses the sidecar that listens on `path` instead, and blocks until it is ready. Fails with
  * ERR_UNREACHABLE if there is none. */
 int backend_connect(const char *path, const struct hello *hello, struct backend *backend,
                     struct error *err);
 
-/* What both ends make of --strictness and --python. Of the latter only the folder is resolved, as a
- * virtual environment is known by the path of its interpreter; the caller frees it. */
+/* The values of --strictness and --python. Only the folder of the interpreter is resolved, as
+ * Python finds its virtual environment by the interpreter's own path. The caller frees the path. */
 enum strictness backend_strictness(const struct settings *settings);
 char *backend_python(const struct settings *settings);
 
-/* For --slots and --warm-python, which go by the cores unless they are given. */
+/* For --slots and --warm-python, whose defaults depend on the number of cores. */
 size_t backend_count_of(const struct settings *settings, enum setting_id id);
 
 /* Blocks until the launcher has cleaned up, which it does once every slot's socket is closed. */

@@ -7,22 +7,31 @@
 
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "shared/base/version.h"
 #include "worker/sandbox/packet.h"
 
 #define BYTES_MAX (INT64_C(1) << 60)
 
-/* One description of each message serves both ways, so the two cannot drift apart. */
+/* Messages may hold secrets, so sending and receiving wipe this after use. On the stack, the probes
+ * against a stack clash would make every slot touch all of these pages. */
+static char encoded[MESSAGE_BYTES_MAX];
+
+/* One description of each message serves for writing and reading, so the two cannot drift apart. */
 struct wire {
-    struct buffer *out; /* NULL when reading. */
+    bool out;
+    size_t written; /* It passes the size of `encoded` if the message does not fit. */
     struct slice in;
     bool broken;
-    int64_t version;
+    bool is_foreign; /* The message comes from another release. */
 };
 
 static const char *pass_field(struct wire *wire, const char *text)
 {
     if (wire->out) {
-        buffer_add(wire->out, text ? text : "", (text ? strlen(text) : 0) + 1);
+        size_t size = (text ? strlen(text) : 0) + 1;
+        if (wire->written + size <= sizeof encoded)
+            memcpy(encoded + wire->written, text ? text : "", size);
+        wire->written += size;
         return text;
     }
     const char *field = wire->in.data;
@@ -71,7 +80,8 @@ static void pass_error(struct wire *wire, struct error *error)
     enum error_code code = ERR_NONE;
     while (code < ERROR_CODE_COUNT && strcmp(error_name(code), name) != 0)
         code++;
-    error_record(error, code < ERROR_CODE_COUNT ? code : ERR_SYSTEM, 0, "%s", text);
+    wire->broken |= code == ERROR_CODE_COUNT;
+    error_record(error, wire->broken ? ERR_SYSTEM : code, 0, "%s", text);
 }
 
 static void pass_fixed_text(struct wire *wire, char *text, size_t size)
@@ -120,7 +130,6 @@ static void pass_step(struct wire *wire, struct step_spec *spec)
     pass_window(wire, &spec->terminal);
     pass_number(wire, &spec->output_bytes, 0, BYTES_MAX);
     pass_list(wire, &spec->texts);
-    pass_number(wire, &spec->ends_quietly, 0, spec->is_last);
     wire->broken |= spec->argv.count == 0 || spec->texts.count % 2 != 0;
 }
 
@@ -132,9 +141,8 @@ static void pass_exit(struct wire *wire, struct step_exit *exit)
     pass_error(wire, &exit->error);
 }
 
-static void pass_end(struct wire *wire, struct message *message)
+static void pass_end(struct wire *wire, struct sandbox_end *end)
 {
-    struct sandbox_end *end = &message->closed;
     pass_error(wire, &end->error);
     pass_number(wire, &end->has_cgroup, 0, 1);
     pass_number(wire, &end->cpu_us, 0, INT64_MAX);
@@ -144,18 +152,19 @@ static void pass_end(struct wire *wire, struct message *message)
     pass_number(wire, &end->backend, 0, BACKEND_KIND_COUNT - 1);
     pass_number(wire, &end->limits_met, 0, MET_ALL);
     pass_fixed_text(wire, end->container, sizeof end->container);
-    pass_number(wire, &message->has_exited, 0, 1);
-    if (message->has_exited)
-        pass_exit(wire, &message->exited);
 }
 
 static void pass_message(struct wire *wire, struct message *message)
 {
-    pass_number(wire, &wire->version, 0, INT32_MAX);
+    int64_t version = PROTOCOL_VERSION;
+    pass_number(wire, &version, 1, INT32_MAX);
+    wire->is_foreign = !wire->broken && version != PROTOCOL_VERSION;
     pass_number(wire, &message->type, 0, MESSAGE_TYPE_COUNT - 1);
     size_t fd_count = 0;
     switch ((enum message_type)message->type) {
     case MESSAGE_READY:
+        wire->is_foreign |=
+            !text_equal(pass_field(wire, RUNFLEET_VERSION), RUNFLEET_VERSION) && !wire->broken;
         pass_error(wire, &message->ready);
         break;
     case MESSAGE_CONNECT:
@@ -175,7 +184,7 @@ static void pass_message(struct wire *wire, struct message *message)
         pass_exit(wire, &message->exited);
         break;
     case MESSAGE_CLOSED:
-        pass_end(wire, message);
+        pass_end(wire, &message->closed);
         break;
     case MESSAGE_RESIZE:
         pass_window(wire, &message->resize);
@@ -196,49 +205,52 @@ static void pass_message(struct wire *wire, struct message *message)
     wire->broken |= message->fd_count != fd_count;
 }
 
-int message_send(int socket_fd, const struct message *message)
+int message_encode(const struct message *message, struct slice *ret_bytes)
 {
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    struct wire wire = { .out = &bytes, .version = PROTOCOL_VERSION };
+    struct wire wire = { .out = true };
     pass_message(&wire, (struct message *)message); /* Writing changes nothing. */
-    if (wire.broken || bytes.size > MESSAGE_BYTES_MAX) {
+    if (wire.broken || wire.written > sizeof encoded) {
+        explicit_bzero(encoded, sizeof encoded);
         errno = wire.broken ? EPROTO : EMSGSIZE;
         return -1;
     }
+    *ret_bytes = (struct slice){ encoded, wire.written };
+    return 0;
+}
 
-    return packet_send(socket_fd, buffer_slice(&bytes), message->fds, message->fd_count);
+int message_decode(struct slice bytes, struct message *message)
+{
+    struct wire wire = { .in = bytes };
+    pass_message(&wire, message);
+    errno = wire.is_foreign ? EPROTONOSUPPORT : EPROTO;
+    return wire.is_foreign || wire.broken || wire.in.size > 0 ? -1 : 0;
+}
+
+int message_send(int socket_fd, const struct message *message)
+{
+    struct slice bytes;
+    if (message_encode(message, &bytes) < 0)
+        return -1;
+    int status = packet_send(socket_fd, bytes, message->fds, message->fd_count);
+    explicit_bzero(encoded, bytes.size);
+    return status;
 }
 
 int message_receive(int socket_fd, struct message *message)
 {
-    /* On the stack, the probes against a stack clash would make every slot pay for all of it. */
-    static char bytes[MESSAGE_BYTES_MAX];
     message->fd_count = STREAM_COUNT;
-    ssize_t size = packet_receive(socket_fd, bytes, sizeof bytes, message->fds, &message->fd_count);
+    ssize_t size =
+        packet_receive(socket_fd, encoded, sizeof encoded, message->fds, &message->fd_count);
     if (size <= 0)
         return (int)size;
-
-    struct wire wire = { .in = { bytes, (size_t)size } };
-    pass_message(&wire, message);
-    explicit_bzero(bytes, (size_t)size); /* A step's variables may be secrets. */
-    bool is_foreign = wire.version != 0 && wire.version != PROTOCOL_VERSION;
-    if (wire.broken || wire.in.size > 0 || wire.version != PROTOCOL_VERSION) {
-        errno = is_foreign ? EPROTONOSUPPORT : EPROTO;
-        return -1;
-    }
-    return 1;
+    int status = message_decode((struct slice){ encoded, (size_t)size }, message);
+    explicit_bzero(encoded, (size_t)size);
+    return status < 0 ? -1 : 1;
 }
 
 int64_t sandbox_cores(const struct sandbox_spec *spec)
 {
     return (spec->cpu_us_per_second - 1) / 1000000 + 1;
-}
-
-void hello_done(struct hello *hello)
-{
-    free(TAKE(hello->store));
-    free(TAKE(hello->python));
-    strings_done(&hello->denied);
 }
 
 void sandbox_spec_done(struct sandbox_spec *spec)
@@ -264,7 +276,9 @@ void step_spec_done(struct step_spec *spec)
 
 void message_done(struct message *message)
 {
-    hello_done(&message->hello);
+    free(TAKE(message->hello.store));
+    free(TAKE(message->hello.python));
+    strings_done(&message->hello.denied);
     sandbox_spec_done(&message->open);
     step_spec_done(&message->spawn);
     strings_done(&message->deny);

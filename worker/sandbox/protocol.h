@@ -10,11 +10,11 @@
  *                           -> DENY      puts more ranges out of reach of the sandbox's network
  *                           <- EXITED    the step has ended, and all that it started
  *                           -> CLOSE     needless after a SPAWN that was marked as the last
- *                           <- CLOSED    ends every OPEN, and may come at any time. It may stand
- *                                        in for the EXITED of a step that `ends_quietly`
+ *                           <- CLOSED    ends every OPEN, and may come at any time
  *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
- * fields that starts with the version and the type. Both ends must have the same version. */
+ * fields that starts with the version of the protocol and the type. READY also names the release.
+ * Both ends must have the same version and release, so the layout may change in any release. */
 #pragma once
 
 #include <stdint.h>
@@ -37,8 +37,9 @@
 /* The exit status of a step of our own whose files did not fit the run's limits. */
 #define HELPER_EXIT_NO_ROOM 28
 #define STREAM_COUNT 3
-/* Where the launcher finds its control socket. */
+/* A backend starts with its control socket, and with the program that it was executed from. */
 #define CONTROL_FD 3
+#define PROGRAM_FD 4
 
 enum message_type {
     MESSAGE_READY,
@@ -169,7 +170,6 @@ struct step_spec {
     /* Files that a command's process writes before its program runs: a path, its content, and so
      * on. A container is sent none. */
     struct strings texts;
-    int64_t ends_quietly; /* Only for a last step, and never in a container. */
 };
 
 struct step_exit {
@@ -200,7 +200,6 @@ struct message {
     int64_t signal;
     struct step_exit exited;
     struct sandbox_end closed;
-    int64_t has_exited; /* A CLOSED with this also has `exited`. */
     struct hello hello;
     struct terminal_size resize;
     struct strings deny; /* A newer `denied` for the sandbox. What was denied before may stay so. */
@@ -210,17 +209,19 @@ struct message {
 
 #define AUTO_MESSAGE DONE(message_done)
 
-/* Both leave the cause in errno, which is EPROTO for a message that breaks the rules, and
- * EPROTONOSUPPORT for one of another version. Receiving
- * returns 1, or 0 at the end of the connection; `message` is zeroed, and needs message_done().
- * Only one thread of a process may receive. */
+/* These leave the cause of a failure in errno: EPROTO for a message that breaks the rules, and
+ * EPROTONOSUPPORT for a message of another release. They share one buffer, so only one thread of a
+ * process may call them. */
 int message_send(int socket_fd, const struct message *message);
+/* Returns 1, or 0 at the end of the connection. `message` is zeroed, and needs message_done(). */
 int message_receive(int socket_fd, struct message *message);
+/* The same without a socket, and so without descriptors. The bytes last until the next call. */
+int message_encode(const struct message *message, struct slice *ret_bytes);
+int message_decode(struct slice bytes, struct message *message);
 void message_done(struct message *message);
 
 /* Its share of the CPU in whole cores, rounded up. */
 int64_t sandbox_cores(const struct sandbox_spec *spec);
 
-void hello_done(struct hello *hello);
 void sandbox_spec_done(struct sandbox_spec *spec);
 void step_spec_done(struct step_spec *spec);

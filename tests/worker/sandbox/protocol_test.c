@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "shared/base/version.h"
 #include "tests/support/test.h"
 
 #define LIST(...)                                                                                  \
@@ -59,33 +60,27 @@ static const struct {
     const char *wire;
     struct message message;
 } messages[] = {
-    { "2|0|none||", { .type = MESSAGE_READY } },
-    { "2|0|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
+    { "2|0|" RUNFLEET_VERSION "|none||", { .type = MESSAGE_READY } },
+    { "2|0|" RUNFLEET_VERSION "|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
     { "2|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
     { "2|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|3|{}|acme|1|10.0.0.1|",
       { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, 1, LIST("/from"), LIST("/to"), LIST("ro"),
                                 LIST("a", "b"), 3, "{}", "acme", LIST("10.0.0.1") } } },
-    { "2|3|2|2|echo||1|A=b|/workspace|500|1|0|0|0|0|0|0|",
+    { "2|3|2|2|echo||1|A=b|/workspace|500|1|0|0|0|0|0|",
       { MESSAGE_SPAWN,
         .spawn = { STEP_COLLECT, LIST("echo", ""), LIST("A=b"), "/workspace", 500, 1 },
         .fd_count = STREAM_COUNT } },
-    { "2|3|0|1|ls|0|/|500|0|0|0|0|0|2|main.py||0|",
+    { "2|3|0|1|ls|0|/|500|0|0|0|0|0|2|main.py||",
       { MESSAGE_SPAWN,
         .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, .texts = LIST("main.py", "") },
-        .fd_count = STREAM_COUNT } },
-    { "2|3|0|1|ls|0|/|500|1|0|0|0|0|0|1|",
-      { MESSAGE_SPAWN,
-        .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, 1, .ends_quietly = 1 },
         .fd_count = STREAM_COUNT } },
     { "2|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
     { "2|5|", { .type = MESSAGE_CLOSE } },
     { "2|10|2|10.0.0.1|10.1.0.0/16|", { MESSAGE_DENY, .deny = LIST("10.0.0.1", "10.1.0.0/16") } },
     { "2|6|-1|9|1|command_not_found|no|",
       { MESSAGE_EXITED, .exited = { -1, 9, 1, { ERR_COMMAND_NOT_FOUND, "no" } } } },
-    { "2|7|internal_error|oh|1|9223372036854775807|3|4|7|2|5||0|",
+    { "2|7|internal_error|oh|1|9223372036854775807|3|4|7|2|5||",
       { MESSAGE_CLOSED, .closed = { { ERR_SYSTEM, "oh" }, 1, INT64_MAX, 3, 4, 7, 2, 5 } } },
-    { "2|7|none||0|0|0|0|0|0|0||1|3|0|0|none||",
-      { MESSAGE_CLOSED, .has_exited = 1, .exited.code = 3 } },
 };
 
 TEST_ROWS(a_message_has_its_layout_and_survives_the_trip, messages)
@@ -131,10 +126,10 @@ static const char *const malformed[] = {
     "2|4|65|",
     "2|4|nine|",
     "2|6|256|0|0|none||",
-    "2|7|none||1|-1|0|0|0|0|0||0|",
-    "2|7|none||0|0|0|0|0|0|0||1|",             /* It promises an exit. */
+    "2|7|none||1|-1|0|0|0|0|0||",
+    "2|6|0|0|0|novel|why|",                    /* An unknown error. */
     "2|1|",                                    /* Without its descriptor. */
-    "2|3|0|1|ls|0|/|1|0|0|0|0|0|0|0|",         /* Likewise. */
+    "2|3|0|1|ls|0|/|1|0|0|0|0|0|0|",           /* Likewise. */
     "2|2||0|1|10000|1|0|0|0|0|0|0|0|||0|",     /* No memory. */
     "2|2||1|1|10000|1|1|/from|0|0|0|0|0|||0|", /* A mount without a target. */
     "2|2||1|1|10000|1|0|0|0|2|a|",             /* A list that ends early. */
@@ -150,21 +145,15 @@ TEST_ROWS(a_malformed_message_is_refused, malformed)
     ck_assert_int_eq(cause, EPROTO);
 }
 
-TEST(a_message_of_another_version_is_told_from_a_malformed_one)
+static const char *const foreign[] = { "1|0|none||", "3|", "2|0|0.0.1|none||" };
+
+TEST_ROWS(a_message_of_another_release_is_told_from_a_malformed_one, foreign)
 {
     AUTO_MESSAGE struct message message = { 0 };
-    int status = receive_raw("1|0|none||", &message);
+    int status = receive_raw(*row, &message);
     int cause = errno;
     ck_assert_int_eq(status, -1);
     ck_assert_int_eq(cause, EPROTONOSUPPORT);
-}
-
-TEST(an_unknown_error_name_is_still_an_error)
-{
-    AUTO_MESSAGE struct message message = { 0 };
-    ck_assert_int_eq(receive_raw("2|0|novel|why|", &message), 1);
-    ck_assert_int_eq(message.ready.code, ERR_SYSTEM);
-    ck_assert_str_eq(message.ready.message, "why");
 }
 
 static int why_unsent(const struct pair *pair, const struct message *message)

@@ -176,7 +176,7 @@ int api_attach(const struct api *api, const char *path, const char *body, int *r
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
         fd_write_all(fd, slice_of(request)) < 0 || read_head(fd, &head) < 0 ||
         fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "attach to the container");
+        return error_unavailable(err, "attach to the container");
     const char *status = strchrnul(buffer_text(&head), ' ');
     if (!text_after(status, " 101") && !text_after(status, " 200"))
         return error_set(err, ERR_ISOLATION_UNAVAILABLE,

@@ -7,7 +7,6 @@
 
 #define API_USUAL_URL "unix:///var/run/docker.sock"
 #define HTTP_NOT_FOUND 404
-#define HTTP_CONFLICT 409
 
 /* Zeroed, it is not open. */
 struct api {

@@ -52,7 +52,7 @@ static int add(struct layout *layout, struct layout_mount mount, struct error *e
     mount.fd = mount.kind == LAYOUT_BIND ? fcntl(mount.fd, F_DUPFD_CLOEXEC, 0) : -1;
     if (mount.kind == LAYOUT_BIND && fstat(mount.fd, &mount.status) < 0) {
         fd_close(&mount.fd);
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "mount %.300s", mount.source);
+        return error_unavailable(err, "mount %.300s", mount.source);
     }
     mount.target = string_copy(mount.target);
     mount.source = string_copy(mount.source);
@@ -136,7 +136,7 @@ static int add_read_only(struct layout *layout, const char *given, struct error 
     AUTO_CLOSE int fd =
         top ? source_open_beneath(in_mount ? holder->fd : layout->tree.fd, rest) : -1;
     if (fd < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "make %.200s read-only", given);
+        return error_unavailable(err, "make %.200s read-only", given);
     if (is_whole) {
         free(holder->target);
         free(holder->source);
@@ -166,9 +166,7 @@ static int make_point(const struct layout_mount *holder, const struct layout_mou
             fchownat(fd, "", holder->status.st_uid, holder->status.st_gid, AT_EMPTY_PATH) < 0)
             fd_close(&fd);
     }
-    return fd < 0 ? error_errno(err, ERR_ISOLATION_UNAVAILABLE, "make the mount point %.200s",
-                                mount->target)
-                  : 0;
+    return fd < 0 ? error_unavailable(err, "make the mount point %.200s", mount->target) : 0;
 }
 
 /* The engine makes the folders that lead to a mount point for root. So that the run may write in
@@ -268,7 +266,7 @@ int layout_cover_inner_mounts(struct layout *layout, struct error *err)
 {
     FILE *table = setmntent("/proc/self/mounts", "re");
     if (!table)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "list this host's mounts");
+        return error_unavailable(err, "list this host's mounts");
     AUTO_STRINGS struct strings paths = { 0 };
     for (const struct mntent *mount; (mount = getmntent(table));)
         strings_add(&paths, mount->mnt_dir);

@@ -11,8 +11,6 @@
 
 #define PROC_FILE_BYTES_MAX (64 * KIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static int prepare(struct network_maker *maker, struct error *err)
 {
     if (maker->is_ready)
@@ -37,7 +35,7 @@ static int open_engine(const struct container *container, struct error *err)
                          "needs --pid=host)");
     AUTO_FREE char *path = string_format("/proc/%d", peer.pid);
     int fd = folder_open(AT_FDCWD, path);
-    return fd < 0 ? unavailable(err, "open the engine's %s", path) : fd;
+    return fd < 0 ? error_unavailable(err, "open the engine's %s", path) : fd;
 }
 
 /* The engine numbers processes as its own /proc does. Behind a forwarded socket the number would be
@@ -51,7 +49,7 @@ static int open_container(const struct container *container, int engine_fd, stru
         string_format("root/proc/%" PRId64, json_integer(json_at(call.answer, "/State/Pid"), 0));
     AUTO_CLOSE int fd = folder_open(engine_fd, path);
     if (fd < 0 && errno != ENOENT)
-        return unavailable(err, "look at the engine's processes, which takes CAP_SYS_PTRACE");
+        return error_unavailable(err, "look at the engine's processes, which takes CAP_SYS_PTRACE");
     AUTO_BUFFER struct buffer cgroups = { 0 };
     if (fd < 0 || file_read(fd, "cgroup", PROC_FILE_BYTES_MAX, &cgroups, err) < 0 ||
         !strstr(buffer_text(&cgroups), container->id.text))
@@ -73,14 +71,14 @@ static int open_namespace(const struct container *container, int engine_fd, stru
         return -1;
     AUTO_CLOSE int fd = openat(container_fd, "ns/net", O_RDONLY | O_CLOEXEC);
     if (fd < 0)
-        return unavailable(err, "open its network namespace, which takes CAP_SYS_PTRACE");
+        return error_unavailable(err, "open its network namespace, which takes CAP_SYS_PTRACE");
     ino_t found = namespace_at(fd, "");
     if (found != container->hello.network_namespace || found == namespace_at(engine_fd, "ns/net") ||
         found == namespace_at(AT_FDCWD, "/proc/self/ns/net"))
         return error_set(err, ERR_ISOLATION_UNAVAILABLE,
                          "its runtime gives it no network namespace of this kernel");
     return netns_open(fd, ret_netns) < 0
-               ? unavailable(err, "enter its network namespace, which takes CAP_SYS_ADMIN")
+               ? error_unavailable(err, "enter its network namespace, which takes CAP_SYS_ADMIN")
                : 0;
 }
 
@@ -105,12 +103,12 @@ static int connect_container(struct network_maker *maker, const struct container
         prepare(maker, err) < 0)
         return -1;
     if (container->is_reused && netns_clear(&network->netns, SLIRP_DEVICE) < 0)
-        return unavailable(err, "remove the network of an earlier run");
+        return error_unavailable(err, "remove the network of an earlier run");
     if (network_attach(&maker->base, maker->denied, network, err) < 0)
         return -1;
     return child_run_sharing_fds(deny_engines_host, &(struct visit){ engine_fd, &network->netns }) <
                    0
-               ? unavailable(err, "keep it from the engine's host")
+               ? error_unavailable(err, "keep it from the engine's host")
                : 0;
 }
 

@@ -50,8 +50,8 @@ static int take_output(struct outlet *outlet, struct slice bytes, struct error *
 static int take_exit(struct progress *progress, const struct frame *frame, struct error *err)
 {
     AUTO_MESSAGE struct message message = { 0 };
-    if (tunnel_read_message(frame, &message, err) < 0)
-        return -1;
+    if (message_decode(frame->content, &message) < 0)
+        return tunnel_fail_as_forged(err);
     enum error_code code = message.exited.error.code;
     if (message.type != MESSAGE_EXITED ||
         (code != ERR_NONE && code != ERR_COMMAND_NOT_FOUND && code != ERR_STAGING_FAILED &&
@@ -120,7 +120,7 @@ static int pass_output(struct outlet *outlet, struct error *err)
     return 0;
 }
 
-static int pass_wishes(struct progress *progress, struct error *err)
+static int pass_signals(struct progress *progress, struct error *err)
 {
     struct relay *relay = progress->relay;
     struct worker_link *worker = relay->worker;
@@ -173,7 +173,7 @@ static int carry(struct progress *progress, struct error *err)
             return -1;
     if (events[3].revents)
         worker_link_read(relay->worker, 0);
-    if ((events[2].revents && pass_input(progress, err) < 0) || pass_wishes(progress, err) < 0 ||
+    if ((events[2].revents && pass_input(progress, err) < 0) || pass_signals(progress, err) < 0 ||
         tunnel_pump(relay->tunnel, &events[4], err) < 0)
         return -1;
     return take_frames(progress, err);
@@ -196,7 +196,7 @@ int relay_run(struct relay *relay, struct error *err)
         if (fcntl(spawn.fds[i], F_SETFL, fcntl(spawn.fds[i], F_GETFL) | O_NONBLOCK) < 0)
             return error_errno(err, ERR_SYSTEM, "use a step's streams");
     if (tunnel_add_message(relay->tunnel, FRAME_SPAWN, &spawn, err) < 0 ||
-        pass_wishes(&progress, err) < 0)
+        pass_signals(&progress, err) < 0)
         return -1;
     while (!progress.has_exited || has_pending(&progress))
         if (carry(&progress, err) < 0)

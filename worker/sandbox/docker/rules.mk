@@ -6,7 +6,7 @@ GUEST := $(GUEST_OUT)/runfleet-guest
 GUEST_SOURCES := $(call sources,worker/sandbox/docker/guest worker/sandbox/guest shared/base shared/files) \
 	worker/sandbox/docker/frame.c worker/sandbox/packet.c worker/sandbox/protocol.c \
 	worker/sandbox/filesystem/local.c \
-	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c)
+	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c setuid.c)
 GUEST_CFLAGS := -Os -pthread -fPIE -ffunction-sections -fdata-sections -fstack-protector-strong \
 	-fstack-clash-protection -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 

@@ -93,7 +93,7 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
     int ends[2];
     AUTO_CLOSE int errors_fd = memfd_create("runfleet-errors", MFD_CLOEXEC);
     if (errors_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "make a pipe");
+        return error_unavailable(err, "make a pipe");
     AUTO_CLOSE int parcel_fd = ends[0];
     pid_t pid = fork();
     if (pid == 0) {
@@ -102,7 +102,7 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
     }
     fd_close(&ends[1]);
     if (pid < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start a process");
+        return error_unavailable(err, "start a process");
 
     const struct message spawn = {
         .type = MESSAGE_SPAWN,

@@ -77,40 +77,14 @@ int tunnel_await(struct tunnel *tunnel, enum frame_type type, int64_t patience_m
     return 0;
 }
 
-static int open_pair(int *ret_from, int *ret_to, struct error *err)
-{
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0, pair) < 0)
-        return error_errno(err, ERR_SYSTEM, "make a socket pair");
-    *ret_from = pair[0];
-    *ret_to = pair[1];
-    return 0;
-}
-
 int tunnel_add_message(struct tunnel *tunnel, enum frame_type type, const struct message *message,
                        struct error *err)
 {
-    AUTO_CLOSE int from = -1;
-    AUTO_CLOSE int to = -1;
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    if (open_pair(&from, &to, err) < 0)
-        return -1;
-    if (message_send(from, message) < 0 || fd_read_some(to, MESSAGE_BYTES_MAX, &bytes) <= 0)
+    struct slice bytes;
+    if (message_encode(message, &bytes) < 0)
         return error_errno(err, ERR_SYSTEM, "pass a step on to the container");
     frame_add(&tunnel->unsaid, type, bytes.data, bytes.size);
     return 0;
-}
-
-int tunnel_read_message(const struct frame *frame, struct message *message, struct error *err)
-{
-    AUTO_CLOSE int from = -1;
-    AUTO_CLOSE int to = -1;
-    if (open_pair(&from, &to, err) < 0)
-        return -1;
-    return send(from, frame->content.data, frame->content.size, MSG_NOSIGNAL) <= 0 ||
-                   message_receive(to, message) <= 0
-               ? tunnel_fail_as_forged(err)
-               : 0;
 }
 
 void tunnel_close(struct tunnel *tunnel)

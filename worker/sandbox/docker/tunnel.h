@@ -25,11 +25,9 @@ int tunnel_pump(struct tunnel *tunnel, const struct pollfd *event, struct error 
 int tunnel_await(struct tunnel *tunnel, enum frame_type type, int64_t patience_ms,
                  struct buffer *ret_content, struct error *err);
 
-/* Messages of protocol.h as the content of frames. They pass through a socket of our own, so that
- * they are spelled and checked as everywhere else. */
+/* Adds a frame whose content is a message of protocol.h. */
 int tunnel_add_message(struct tunnel *tunnel, enum frame_type type, const struct message *message,
                        struct error *err);
-int tunnel_read_message(const struct frame *frame, struct message *message, struct error *err);
 
 /* Tells the guest to end, if that can be done at once, and hangs up. */
 void tunnel_close(struct tunnel *tunnel);

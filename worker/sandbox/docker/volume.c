@@ -1,66 +1,53 @@
 #include "worker/sandbox/docker/volume.h"
 
-#include <stdio.h>
+#include <archive.h>
+#include <archive_entry.h>
 #include <stdlib.h>
-#include <string.h>
-#include <tar.h>
 
 #include "shared/base/text.h"
 #include "worker/sandbox/docker/create_request.h"
 #include "worker/sandbox/docker/owner.h"
+#include "worker/sandbox/embedded.h"
 
-#define TAR_BLOCK_BYTES 512
-
-__asm__(".pushsection .rodata\nguest_start:\n.incbin \"" GUEST_NAME "\"\nguest_end:\n.popsection");
-extern const char guest_start[] __attribute__((visibility("hidden")));
-extern const char guest_end[] __attribute__((visibility("hidden")));
-
-struct tar_header {
-    char name[100], mode[8], uid[8], gid[8], size[12], time[12], sum[8], kind, link[100], magic[8];
-};
-
-static struct slice guest_program(void)
-{
-    return (struct slice){ guest_start, (uintptr_t)guest_end - (uintptr_t)guest_start };
-}
+EMBED_BUILT(guest_program, GUEST_NAME)
 
 struct digest volume_guest_digest(void)
 {
     return digest_of(guest_program());
 }
 
-static void pad(struct buffer *tar)
+/* A file or a folder of root's. Its name is ASCII. */
+struct member {
+    const char *name;
+    mode_t mode;
+    struct slice content;
+};
+
+static la_ssize_t keep_bytes(struct archive *writer, void *tar, const void *bytes, size_t size)
 {
-    while (tar->size % TAR_BLOCK_BYTES != 0)
-        buffer_add_char(tar, '\0');
+    (void)writer;
+    buffer_add(tar, bytes, size);
+    return (la_ssize_t)size;
 }
 
-/* The member belongs to root. */
-static void add_member(struct buffer *tar, const char *name, char kind, unsigned mode,
-                       struct slice content)
+/* Writing to memory cannot fail, and the engine refuses a tar that is damaged. */
+static struct buffer make_tar(const struct member *members, size_t count)
 {
-    struct tar_header header = { .uid = "0", .gid = "0", .time = "0", .kind = kind };
-    snprintf(header.name, sizeof header.name, "%s", name);
-    snprintf(header.mode, sizeof header.mode, "%07o", mode & 0777);
-    snprintf(header.size, sizeof header.size, "%011o", (unsigned)content.size);
-    memcpy(header.magic, TMAGIC "\0" TVERSION, sizeof header.magic);
-    memset(header.sum, ' ', sizeof header.sum);
-    unsigned sum = 0;
-    for (size_t i = 0; i < sizeof header; i++)
-        sum += ((const unsigned char *)&header)[i];
-    snprintf(header.sum, sizeof header.sum, "%06o", sum & 0777777);
-
-    buffer_add(tar, &header, sizeof header);
-    pad(tar);
-    buffer_add_slice(tar, content);
-    pad(tar);
-}
-
-static struct slice end_tar(struct buffer *tar)
-{
-    static const char end[2 * TAR_BLOCK_BYTES];
-    buffer_add(tar, end, sizeof end);
-    return buffer_slice(tar);
+    struct buffer tar = { 0 };
+    struct archive *writer = memory_checked(archive_write_new());
+    archive_write_set_format_pax_restricted(writer);
+    archive_write_open(writer, &tar, NULL, keep_bytes, NULL);
+    for (const struct member *member = members; member < members + count; member++) {
+        struct archive_entry *header = memory_checked(archive_entry_new());
+        archive_entry_copy_pathname(header, member->name);
+        archive_entry_set_mode(header, member->mode);
+        archive_entry_set_size(header, (la_int64_t)member->content.size);
+        archive_write_header(writer, header);
+        archive_write_data(writer, member->content.data, member->content.size);
+        archive_entry_free(header);
+    }
+    archive_write_free(writer);
+    return tar;
 }
 
 /* The volume is CONTAINER_GUEST_FOLDER, and the tar is unpacked in `folder`. */
@@ -116,13 +103,12 @@ int volume_ensure_guest(const struct volume_maker *maker, const char *hosts,
         return -1;
     bool is_new = !json_get(json_get(call.answer, "Labels"), OWNER_LABEL);
     if (is_new) {
-        AUTO_BUFFER struct buffer tar = { 0 };
-        add_member(&tar, GUEST_NAME, REGTYPE, 0555, guest_program());
-        if (hosts)
-            add_member(&tar, "hosts", REGTYPE, 0444, slice_of(hosts));
+        const struct member files[] = { { GUEST_NAME, AE_IFREG | 0555, guest_program() },
+                                        { "hosts", AE_IFREG | 0444, slice_of(hosts) } };
+        AUTO_BUFFER struct buffer tar = make_tar(files, hosts ? 2 : 1);
         /* If it was pruned just before a container named it, the engine has made an empty one. */
         if ((call.status != HTTP_NOT_FOUND && volume_remove(maker->api, name, err) < 0) ||
-            make(maker, name, maker->owner, CONTAINER_GUEST_FOLDER, end_tar(&tar), err) < 0 ||
+            make(maker, name, maker->owner, CONTAINER_GUEST_FOLDER, buffer_slice(&tar), err) < 0 ||
             (hosts && api_call(maker->api, &call, err, "/volumes/%s", name) < 0))
             return -1;
     }
@@ -146,9 +132,9 @@ int volume_ensure_named(const struct volume_maker *maker, const char *name, stru
     int status = api_call(maker->api, &call, err, "/volumes/%s", name);
     if (call.status != HTTP_NOT_FOUND)
         return status;
-    AUTO_BUFFER struct buffer tar = { 0 };
-    add_member(&tar, "." CONTAINER_GUEST_FOLDER "/", DIRTYPE, 0777, slice_of(""));
-    return make(maker, name, "", "/", end_tar(&tar), err);
+    const struct member folder = { "." CONTAINER_GUEST_FOLDER "/", AE_IFDIR | 0777, slice_of("") };
+    AUTO_BUFFER struct buffer tar = make_tar(&folder, 1);
+    return make(maker, name, "", "/", buffer_slice(&tar), err);
 }
 
 int volume_remove(const struct api *api, const char *name, struct error *err)
@@ -161,8 +147,7 @@ int volume_remove(const struct api *api, const char *name, struct error *err)
 int volume_put_file(const struct api *api, const char *container_id, const char *path,
                     struct slice content, struct error *err)
 {
-    AUTO_BUFFER struct buffer tar = { 0 };
-    add_member(&tar, path, REGTYPE, 0644, content);
-    AUTO_CALL struct call call = { "PUT", .archive = end_tar(&tar) };
+    AUTO_BUFFER struct buffer tar = make_tar(&(struct member){ path, AE_IFREG | 0644, content }, 1);
+    AUTO_CALL struct call call = { "PUT", .archive = buffer_slice(&tar) };
     return api_call(api, &call, err, "/containers/%s/archive?path=/", container_id);
 }

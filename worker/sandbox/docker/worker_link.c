@@ -17,7 +17,7 @@ static void deny(struct worker_link *worker, const struct strings *ranges)
     }
 }
 
-static bool take_message(struct worker_link *worker, int timeout_ms)
+bool worker_link_read(struct worker_link *worker, int timeout_ms)
 {
     struct pollfd event = { worker->socket_fd, POLLIN, 0 };
     if (worker->is_gone || worker->is_closed || poll(&event, 1, timeout_ms) <= 0)
@@ -44,22 +44,17 @@ static bool take_message(struct worker_link *worker, int timeout_ms)
     return true;
 }
 
-void worker_link_read(struct worker_link *worker, int timeout_ms)
-{
-    take_message(worker, timeout_ms);
-}
-
 bool worker_link_is_wanted(void *context)
 {
     struct worker_link *worker = context;
-    while (take_message(worker, 0))
+    while (worker_link_read(worker, 0))
         continue;
     return !worker->is_killed && !worker->is_closed && !worker->is_gone;
 }
 
 int worker_link_pause(struct worker_link *worker, int timeout_ms, struct error *err)
 {
-    take_message(worker, timeout_ms);
+    worker_link_read(worker, timeout_ms);
     return worker_link_is_wanted(worker)
                ? 0
                : error_set(err, ERR_CANCELLED, "the run was stopped before it began");

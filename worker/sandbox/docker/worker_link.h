@@ -17,8 +17,8 @@ struct worker_link {
     const struct netns *netns; /* Once this is set, each DENY takes effect in it as it is read. */
 };
 
-/* Takes a message, if one comes within that time; -1 is for ever. */
-void worker_link_read(struct worker_link *worker, int timeout_ms);
+/* Takes one message, and returns whether one came in time. A timeout of -1 waits for ever. */
+bool worker_link_read(struct worker_link *worker, int timeout_ms);
 /* Takes all that has come, and gives whether the worker still wants the step. */
 bool worker_link_is_wanted(void *worker);
 /* Waits a little for something else. Fails with ERR_CANCELLED if the step is no longer wanted. */

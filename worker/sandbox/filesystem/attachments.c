@@ -9,8 +9,6 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static int clone_source(const struct source *source)
 {
     bool writable = source->mode != MOUNT_READ;
@@ -37,11 +35,6 @@ static int map_owner(int mount_fd, struct identity *identity)
         return -1;
     struct mount_attr attributes = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)mapper };
     return mount_setattr(mount_fd, "", AT_EMPTY_PATH, &attributes, sizeof attributes);
-}
-
-bool attachment_is_in_scratch(const char *target)
-{
-    return path_within(target, WORKSPACE_PATH) || path_within(target, "/tmp");
 }
 
 int attachment_make_point(int top_fd, const char *target, int mount_fd)
@@ -85,16 +78,18 @@ static int open_mount(const struct attachment_sources *sources, const struct san
         return -1;
     int fd = mount->fd = clone_source(&mount->source);
     if (fd < 0)
-        return unavailable(err, "mount %s", mount->source.path);
+        return error_unavailable(err, "mount %s", mount->source.path);
 
     if (mount->source.mode != MOUNT_READ && map_owner(fd, sources->identity) < 0)
-        return unavailable(err,
-                           "mount %s for writing, which takes a file system with id-mapped "
-                           "mounts, such as ext4, XFS or Btrfs, and in a container CAP_SYS_PTRACE",
-                           mount->source.path);
-    if (!attachment_is_in_scratch(target) &&
+        return error_unavailable(
+            err,
+            "mount %s for writing, which takes a file system with id-mapped "
+            "mounts, such as ext4, XFS or Btrfs, and in a container CAP_SYS_PTRACE",
+            mount->source.path);
+    /* Each run mounts its own /workspace and /tmp, so init makes the mount points there. */
+    if (!path_within(target, WORKSPACE_PATH) && !path_within(target, "/tmp") &&
         add_mount_point(sources->root, target, fd, attachments) < 0)
-        return unavailable(err, "make the mount point %s", target);
+        return error_unavailable(err, "make the mount point %s", target);
     return 0;
 }
 
@@ -108,7 +103,7 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
             return -1;
         attachments->tree_fd = clone_source(&tree);
         if (attachments->tree_fd < 0)
-            return unavailable(err, "mount the run's files from %s", tree.path);
+            return error_unavailable(err, "mount the run's files from %s", tree.path);
         attachments->tree_is_theirs = map_owner(attachments->tree_fd, sources->identity) == 0;
     }
     attachments->mounts = memory_zeroed(spec->mount_sources.count + 1, sizeof(struct attached));
@@ -129,7 +124,7 @@ int attachments_open_files(const char *trees_path, const struct sandbox_spec *sp
         return -1;
     int fd = folder_open(tree.fd, ".");
     if (fd < 0)
-        return unavailable(err, "open the run's files in %s", trees_path);
+        return error_unavailable(err, "open the run's files in %s", trees_path);
     *ret_fd = fd;
     return 0;
 }

@@ -34,9 +34,6 @@ void attachments_close(struct attachments *attachments, const struct root *root)
 int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
                            struct error *err);
 
-/* Whether a target lies in what each run mounts for itself, and not in the root tree. */
-bool attachment_is_in_scratch(const char *target);
-
 /* Makes a place beneath `top_fd` for `mount_fd`, following no link, and opens it. Leaves the cause
  * in errno. */
 int attachment_make_point(int top_fd, const char *target, int mount_fd);

@@ -13,8 +13,6 @@
 
 #define ETC_BYTES_MAX (128 * MIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 struct job {
     const char *staging;
     const struct strings *shown;
@@ -31,7 +29,7 @@ static int do_in_child(int (*work)(void *job), struct job *job, struct error *er
     int status = child_run_sharing_memory(CLONE_FILES, work, job, NULL);
     signal(SIGCHLD, before);
     if (status < 0)
-        return unavailable(err, "start a process");
+        return error_unavailable(err, "start a process");
     if (status > 0 && job->err.code == ERR_NONE)
         return error_set(err, ERR_ISOLATION_UNAVAILABLE, "preparing /etc was cut short");
     *err = job->err;
@@ -46,10 +44,11 @@ static int enter_new_namespaces(struct etc *etc, struct error *err)
         etc->users_fd = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
     }
     if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return unavailable(err, "make a mount namespace (a container needs CAP_SYS_ADMIN for it, "
-                                "without which Docker's default seccomp profile forbids it too)");
+        return error_unavailable(err,
+                                 "make a mount namespace (a container needs CAP_SYS_ADMIN for it, "
+                                 "without which Docker's default seccomp profile forbids it too)");
     etc->mounts_fd = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-    return etc->mounts_fd < 0 ? unavailable(err, "open a mount namespace") : 0;
+    return etc->mounts_fd < 0 ? error_unavailable(err, "open a mount namespace") : 0;
 }
 
 static int make(struct job *job, struct error *err)
@@ -59,11 +58,11 @@ static int make(struct job *job, struct error *err)
     AUTO_FREE char *options = string_format("mode=755,size=%zu", ETC_BYTES_MAX);
     if (mount("etc", job->staging, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0 ||
         chdir(job->staging) < 0)
-        return unavailable(err, "mount the sandbox's /etc");
+        return error_unavailable(err, "mount the sandbox's /etc");
     if (etc_copy(job->shown, err) < 0)
         return -1;
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
-        return unavailable(err, "set the sandbox's /etc apart");
+        return error_unavailable(err, "set the sandbox's /etc apart");
     return 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include <fts.h>
 #include <limits.h>
-#include <openssl/evp.h>
+#include <md5.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -20,8 +20,6 @@
 #define ETC "/etc"
 #define DATABASE_BYTES_MAX (64 * MIB)
 #define ETC_FILE_BYTES_MAX (16 * MIB)
-
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
 /* The sandbox's own, where the operator does not show the host's. */
 static const char *const own_files[][2] = {
@@ -55,19 +53,15 @@ static int read_database(const char *path, void (*parse)(const char *text, struc
     AUTO_BUFFER struct buffer text = { 0 };
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0 ? errno != ENOENT : fd_read_all(fd, DATABASE_BYTES_MAX, &text) < 0)
-        return unavailable(err, "read %s, which says what packages ship in /etc", path);
+        return error_unavailable(err, "read %s, which says what packages ship in /etc", path);
     parse(buffer_text(&text), shipped);
     return 0;
 }
 
 static bool has_md5(struct slice content, const char *md5)
 {
-    unsigned char sum[EVP_MAX_MD_SIZE];
-    size_t size = 0;
-    AUTO_BUFFER struct buffer digits = { 0 };
-    EVP_Q_digest(NULL, "MD5", "-fips", content.data, content.size, sum, &size);
-    text_add_hex(&digits, sum, size);
-    return text_equal(buffer_text(&digits), md5);
+    char digits[MD5_DIGEST_STRING_LENGTH];
+    return text_equal(MD5Data((const uint8_t *)content.data, content.size, digits), md5);
 }
 
 static bool is_named(const struct copy *copy, const char *path)
@@ -97,7 +91,7 @@ static int write_file(const char *path, const struct stat *status, struct slice 
         return 0;
     if (file_create(AT_FDCWD, inner, status->st_mode & 0755, content, err) < 0)
         return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "copy /etc for the sandbox");
-    return utimensat(AT_FDCWD, inner, times, 0) < 0 ? unavailable(err, "copy %s", path) : 0;
+    return utimensat(AT_FDCWD, inner, times, 0) < 0 ? error_unavailable(err, "copy %s", path) : 0;
 }
 
 static int copy_file(const struct copy *copy, const char *path, struct error *err)
@@ -114,7 +108,7 @@ static int copy_file(const struct copy *copy, const char *path, struct error *er
     if (fd < 0 || fstat(fd, &status) < 0 || !(status.st_mode & S_IROTH))
         return 0;
     if (fd_read_all(fd, ETC_FILE_BYTES_MAX, &content) < 0)
-        return unavailable(err, "copy %s for the sandbox", path);
+        return error_unavailable(err, "copy %s for the sandbox", path);
 
     struct slice bytes = buffer_slice(&content);
     if (is_wanted || (!etc_holds_a_key(bytes) && (is_public || has_md5(bytes, md5))))
@@ -166,7 +160,7 @@ static bool can_be_followed(const struct copy *copy, const char *link)
 static int add_link(const char *target, const char *inner, struct error *err)
 {
     if (symlink(target, inner) < 0 && errno != EEXIST)
-        return unavailable(err, "create /etc/%s in the sandbox", inner);
+        return error_unavailable(err, "create /etc/%s in the sandbox", inner);
     return 0;
 }
 
@@ -215,7 +209,7 @@ int etc_copy(const struct strings *shown, struct error *err)
         link_to_slot(err) < 0)
         return -1;
     if (mkdir(path_within(ETC_ALTERNATIVES, ETC), 0755) < 0)
-        return unavailable(err, "create " ETC_ALTERNATIVES " in the sandbox");
+        return error_unavailable(err, "create " ETC_ALTERNATIVES " in the sandbox");
     for (size_t i = 0; i < shown->count; i++)
         if (path_within(shown->items[i], ETC) && copy_tree(&copy, shown->items[i], err) < 0)
             return -1;

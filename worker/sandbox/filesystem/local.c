@@ -37,8 +37,7 @@ int local_folders_open(const struct scratch *base, const struct identity *identi
     folders->temporary = path_join(folders->top, "tmp");
     if (mkdir(folders->top, 0711) < 0 || make_own(folders->workspace, identity) < 0 ||
         make_home(folders->temporary, identity, err) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "give the run its folders in %s",
-                           folders->top);
+        return error_unavailable(err, "give the run its folders in %s", folders->top);
     return 0;
 }
 

@@ -17,8 +17,6 @@
 #include "worker/sandbox/filesystem/shown.h"
 #include "worker/sandbox/network/network.h"
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static const char *const folders[] = {
     "dev", "dev/pts", "dev/shm", &ROOT_EMPTY_FOLDER[1], &ETC_OF_SLOT[1], "etc", "tmp", "workspace",
 };
@@ -94,7 +92,7 @@ static int show_each(const struct strings *paths, struct error *err)
 {
     for (size_t i = 0; i < paths->count; i++)
         if (!path_within(paths->items[i], "/etc") && show(paths->items[i], false) < 0)
-            return unavailable(err, "show %s in the sandbox", paths->items[i]);
+            return error_unavailable(err, "show %s in the sandbox", paths->items[i]);
     return 0;
 }
 
@@ -102,18 +100,18 @@ static int populate(const struct root_parts *parts, struct error *err)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
         if (mkdir(folders[i], 0755) < 0)
-            return unavailable(err, "create /%s in the sandbox", folders[i]);
+            return error_unavailable(err, "create /%s in the sandbox", folders[i]);
     for (size_t i = 0; i < ARRAY_LENGTH(links); i++)
         if (symlink(links[i][1], links[i][0]) < 0)
-            return unavailable(err, "create /%s in the sandbox", links[i][0]);
+            return error_unavailable(err, "create /%s in the sandbox", links[i][0]);
     if (move_mount(parts->etc_fd, "", AT_FDCWD, "etc", MOVE_MOUNT_F_EMPTY_PATH) < 0)
-        return unavailable(err, "mount the sandbox's /etc");
+        return error_unavailable(err, "mount the sandbox's /etc");
     if (limits_view_add(parts->cgroup) < 0)
-        return unavailable(err, "show the sandbox its limits in /sys");
+        return error_unavailable(err, "show the sandbox its limits in /sys");
     for (size_t i = 0; i < ARRAY_LENGTH(from_host); i++) {
         bool at_top = path_last(from_host[i]) == from_host[i] + 1;
         if (show(from_host[i], at_top && !text_equal(from_host[i], "/usr")) < 0)
-            return unavailable(err, "show %s in the sandbox", from_host[i]);
+            return error_unavailable(err, "show %s in the sandbox", from_host[i]);
     }
     if (show_each(parts->shown, err) < 0 || show_each(parts->python_prefixes, err) < 0)
         return -1;
@@ -125,27 +123,28 @@ int root_build(const struct root_parts *parts, struct root *ret_root, struct err
     AUTO_CLOSE int home = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (home < 0 || unshare(CLONE_NEWNS) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
-        return unavailable(err, "make a mount namespace (a container needs CAP_SYS_ADMIN for it)");
+        return error_unavailable(err,
+                                 "make a mount namespace (a container needs CAP_SYS_ADMIN for it)");
     const char *staging = parts->staging;
     if (mount("root", staging, "tmpfs", MS_NOSUID, "mode=755,size=1m") < 0 || chdir(staging) < 0)
-        return unavailable(err, "mount the sandbox's root");
+        return error_unavailable(err, "mount the sandbox's root");
     AUTO_CLOSE int writable = open_tree(AT_FDCWD, ".", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     if (writable < 0)
-        return unavailable(err, "clone a mount (that takes Linux 5.12)");
+        return error_unavailable(err, "clone a mount (that takes Linux 5.12)");
     if (populate(parts, err) < 0)
         return -1;
     if (!parts->for_network && locale_add_archive() < 0) /* Beside a network, it saves nothing. */
-        return unavailable(err, "give the sandbox its locale");
+        return error_unavailable(err, "give the sandbox its locale");
 
     struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID };
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-        return unavailable(err, "enter the sandbox's root");
+        return error_unavailable(err, "enter the sandbox's root");
     if (mount_setattr(AT_FDCWD, "/", AT_RECURSIVE, &sealed, sizeof sealed) < 0)
-        return unavailable(err, "make the sandbox's root read-only (that takes Linux 5.12)");
+        return error_unavailable(err, "make the sandbox's root read-only (that takes Linux 5.12)");
 
     AUTO_CLOSE int inside = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
     if (inside < 0 || setns(home, CLONE_NEWNS) < 0)
-        return unavailable(err, "leave the sandbox's root");
+        return error_unavailable(err, "leave the sandbox's root");
     *ret_root =
         (struct root){ .namespace_fd = fd_take(&inside), .writable_fd = fd_take(&writable) };
     return 0;
@@ -154,7 +153,7 @@ int root_build(const struct root_parts *parts, struct root *ret_root, struct err
 int root_set_cores(struct root *root, int64_t cores, struct error *err)
 {
     if (cores != root->cores && limits_view_set_cores(root->writable_fd, cores) < 0)
-        return unavailable(err, "show the run its cores");
+        return error_unavailable(err, "show the run its cores");
     root->cores = cores;
     return 0;
 }

@@ -15,8 +15,6 @@
 
 #define DEPTH_MAX 256
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 struct search {
     const struct strings *blocked;
     struct source *source;
@@ -52,7 +50,8 @@ int source_open_tree(const struct source_rules *rules, const char *name, struct 
     /* From the top, as the worker may own every folder on the way. */
     *source = (struct source){ path_join(rules->trees_path, clean), .is_tree = true };
     source->fd = source_open_beneath(AT_FDCWD, source->path);
-    return source->fd < 0 ? unavailable(err, "open the run's files in %s", rules->trees_path) : 0;
+    return source->fd < 0 ? error_unavailable(err, "open the run's files in %s", rules->trees_path)
+                          : 0;
 }
 
 /* The operator's own links are followed. But a grant within another could itself be a link that a
@@ -72,27 +71,27 @@ static char *resolve_grant(const struct strings *grants, const struct grant *gra
     return real ? path_join(real, path_within(grant->path, start)) : NULL;
 }
 
-static int resolve(const struct allowlist *terms, const char *given, struct source *source,
+static int resolve(const struct allowlist *mounts, const char *given, struct source *source,
                    struct error *err)
 {
     DONE(grant_done) struct grant grant = { 0 };
-    if (grant_find(&terms->grants, given, source->mode, &grant, err) < 0)
+    if (grant_find(&mounts->grants, given, source->mode, &grant, err) < 0)
         return -1;
-    AUTO_FREE char *root = resolve_grant(&terms->grants, &grant);
+    AUTO_FREE char *root = resolve_grant(&mounts->grants, &grant);
     AUTO_FREE char *real = root ? realpath(given, NULL) : NULL;
     if (!real)
-        return unavailable(err, "mount %.300s", given);
+        return error_unavailable(err, "mount %.300s", given);
     if (!path_within(real, root))
         return error_set(err, ERR_MOUNT_NOT_ALLOWED,
                          "the mount %.200s leads through a link out of %.200s; name the real path",
                          given, grant.path);
     if (source->mode != MOUNT_AS_WORKSPACE &&
-        (mount_check_source(&terms->blocked, given, err) < 0 ||
-         mount_check_source(&terms->blocked, real, err) < 0))
+        (mount_check_source(&mounts->blocked, given, err) < 0 ||
+         mount_check_source(&mounts->blocked, real, err) < 0))
         return -1;
     source->path = TAKE(real);
     source->fd = source_open_beneath(AT_FDCWD, source->path);
-    return source->fd < 0 ? unavailable(err, "mount %.300s", given) : 0;
+    return source->fd < 0 ? error_unavailable(err, "mount %.300s", given) : 0;
 }
 
 static int search_folder(struct search *search, int parent_fd, const char *name, size_t depth);

@@ -52,3 +52,9 @@ void descendants_end(void)
             continue;
     }
 }
+
+int64_t descendants_cpu_us(const struct rusage *usage)
+{
+    return (usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * INT64_C(1000000) +
+           usage->ru_utime.tv_usec + usage->ru_stime.tv_usec;
+}

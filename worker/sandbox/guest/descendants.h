@@ -2,6 +2,9 @@
  * else as their subreaper. */
 #pragma once
 
+#include <stdint.h>
+#include <sys/resource.h>
+
 /* For an init that has no PID namespace. Leaves the cause in errno. */
 int descendants_adopt(void);
 
@@ -10,3 +13,5 @@ void descendants_signal(int number);
 
 /* Kills and reaps them all. */
 void descendants_end(void);
+/* User and system time together, from what wait4() or getrusage() has reported. */
+int64_t descendants_cpu_us(const struct rusage *usage);

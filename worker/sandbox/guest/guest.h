@@ -33,8 +33,6 @@ struct guest {
 /* What init leaves in its keeper's memory. */
 struct init_report {
     struct error set_up_failure;
-    bool has_exit; /* Of a step that `ends_quietly`. */
-    struct step_exit exit;
     bool has_filled_disk;
 };
 

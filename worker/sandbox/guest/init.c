@@ -42,7 +42,7 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
 static int set_up_local(const struct init *init, struct error *err)
 {
     if (descendants_adopt() < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "keep track of the run's processes");
+        return error_unavailable(err, "keep track of the run's processes");
     int files_fd = init->guest->local_files_fd;
     return files_fd < 0 ? 0 : unpack_files(init, files_fd, err);
 }
@@ -51,7 +51,7 @@ static int set_up_native(struct init *init, struct error *err)
 {
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || setns(init->guest->netns->fd, CLONE_NEWNET) < 0 ||
         sethostname(RUN_HOST_NAME, sizeof RUN_HOST_NAME - 1) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
+        return error_unavailable(err, "start the run's init");
 
     AUTO_CLOSE int files_fd = -1;
     if (view_mount(init->guest, &files_fd, &init->changes_fd, err) < 0 ||
@@ -63,7 +63,7 @@ static int set_up_native(struct init *init, struct error *err)
 static int set_up(struct init *init, const struct guest *guest, int socket_fd, struct error *err)
 {
     if (steps_init(init, guest, socket_fd) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "start the run's init");
+        return error_unavailable(err, "start the run's init");
     return guest->local ? set_up_local(init, err) : set_up_native(init, err);
 }
 

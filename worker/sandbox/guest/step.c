@@ -26,8 +26,6 @@
 #define OPEN_FILES_HARD 16384
 #define EXIT_NOT_STARTED 127
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static int take_limits(const struct guest *guest, bool is_command)
 {
     if (!guest->cgroup)
@@ -121,19 +119,19 @@ int step_confine(const struct guest *guest, const struct step_spec *step,
     sigset_t none;
     sigemptyset(&none);
     if (take_limits(guest, step->kind == STEP_COMMAND) < 0)
-        return unavailable(err, "apply the run's limits");
+        return error_unavailable(err, "apply the run's limits");
     /* Without a session of its own, kill(0) would reach the launcher. */
     if (setsid() < 0 || take_streams(guest->identity, step, streams) < 0 ||
         close_range(first_closed_fd, ~0U, 0) < 0)
-        return unavailable(err, "give the run its streams");
+        return error_unavailable(err, "give the run its streams");
     if (guest->identity && drop_privilege(guest->identity, guest->reads_all) < 0)
-        return unavailable(err, "give up privilege");
+        return error_unavailable(err, "give up privilege");
     if (enter_directory(guest->local ? guest->local->workspace : WORKSPACE_PATH, step) < 0)
         return error_errno(err, ERR_STAGING_FAILED, "enter the working directory %.200s",
                            step->directory);
     if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         (guest->filter && filter_load(guest->filter) < 0))
-        return unavailable(err, "load the run's seccomp filter");
+        return error_unavailable(err, "load the run's seccomp filter");
     return write_texts(&step->texts, err);
 }
 
@@ -177,7 +175,7 @@ static pid_t start_command(const struct guest *guest, const struct step_spec *st
         become_command(guest, step, streams, err); /* NOLINT(*unix.Vfork) */
     environ = own_environment;
     if (pid < 0)
-        return unavailable(err, "start a process");
+        return error_unavailable(err, "start a process");
     if (err->code == ERR_NONE)
         return pid;
     waitpid(pid, NULL, 0);
@@ -213,5 +211,5 @@ pid_t step_start(const struct init *init, const struct step_spec *step,
     pid_t pid = is_brief(step, streams) ? vfork() : fork(); /* NOLINT(*API.vfork,*unix.Vfork) */
     if (pid == 0)
         become_helper(init, step, streams); /* NOLINT(*unix.Vfork) */
-    return pid < 0 ? unavailable(err, "start a process") : pid;
+    return pid < 0 ? error_unavailable(err, "start a process") : pid;
 }

@@ -126,12 +126,7 @@ static void answer_spawn(const struct init *init, struct message *request)
         init->report->has_filled_disk |= view_is_full();
     while (request->fd_count > 0)
         fd_close(&request->fds[--request->fd_count]);
-    if (request->spawn.ends_quietly && init->report) {
-        init->report->exit = answer.exited;
-        init->report->has_exit = true;
-    } else {
-        message_send(init->socket_fd, &answer);
-    }
+    message_send(init->socket_fd, &answer);
 }
 
 static void wipe(const struct strings *list)

@@ -19,8 +19,6 @@
 #define INODES_LEAST 1024
 #define TERMINALS_MAX "64"
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static int make_own(const char *folder, const struct identity *identity)
 {
     if (mkdir(folder, 0755) < 0)
@@ -39,7 +37,7 @@ static int mount_scratch(const struct guest *guest, struct error *err)
     snprintf(options, sizeof options, "mode=755,size=%" PRId64 ",nr_inodes=%" PRId64,
              guest->spec->disk_bytes, guest->spec->disk_bytes / BYTES_PER_INODE + INODES_LEAST);
     if (mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, options) < 0)
-        return unavailable(err, "mount the run's tmpfs");
+        return error_unavailable(err, "mount the run's tmpfs");
 
     if (make_own(SCRATCH "/tmp", guest->identity) < 0 ||
         make_own(SCRATCH "/shm", guest->identity) < 0 ||
@@ -51,7 +49,7 @@ static int mount_scratch(const struct guest *guest, struct error *err)
         return -1;
     }
     if (bind_folder(SCRATCH "/tmp", "/tmp") < 0 || bind_folder(SCRATCH "/shm", "/dev/shm") < 0)
-        return unavailable(err, "mount /tmp and /dev/shm");
+        return error_unavailable(err, "mount /tmp and /dev/shm");
     return 0;
 }
 
@@ -63,7 +61,7 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, int *re
         if (mkdir(SCRATCH "/files", 0755) < 0 || mkdir(SCRATCH "/work", 0755) < 0 ||
             move_mount(attachments->tree_fd, "", AT_FDCWD, SCRATCH "/files",
                        MOVE_MOUNT_F_EMPTY_PATH) < 0)
-            return unavailable(err, "mount the unit's files");
+            return error_unavailable(err, "mount the unit's files");
         const char *options =
             guest->identity->is_own ? LAYERS ",redirect_dir=on" : LAYERS ",userxattr";
         AUTO_CLOSE int changes_fd = folder_open(AT_FDCWD, SCRATCH "/changes");
@@ -74,10 +72,10 @@ static int mount_workspace(const struct guest *guest, int *ret_files_fd, int *re
         }
         *ret_files_fd = folder_open(AT_FDCWD, SCRATCH "/files");
         if (*ret_files_fd < 0)
-            return unavailable(err, "open the unit's files");
+            return error_unavailable(err, "open the unit's files");
     }
     return bind_folder(SCRATCH "/changes", WORKSPACE_PATH) < 0
-               ? unavailable(err, "mount /workspace")
+               ? error_unavailable(err, "mount /workspace")
                : 0;
 }
 
@@ -85,16 +83,17 @@ int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd
 {
     AUTO_CLOSE int cgroup_fd = -1;
     if (limits_view_open(guest->cgroup, &cgroup_fd) < 0)
-        return unavailable(err, "clone the mount of the run's cgroup");
+        return error_unavailable(err, "clone the mount of the run's cgroup");
     if (setns(guest->root->namespace_fd, CLONE_NEWNS) < 0 || unshare(CLONE_NEWNS) < 0)
-        return unavailable(err, "enter the run's mount namespace");
+        return error_unavailable(err, "enter the run's mount namespace");
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, "hidepid=ptraceable") < 0)
-        return unavailable(err, "mount /proc (a container must leave its own /proc unmasked)");
+        return error_unavailable(err,
+                                 "mount /proc (a container must leave its own /proc unmasked)");
     if (limits_view_attach(guest->cgroup, cgroup_fd) < 0)
-        return unavailable(err, "mount the run's cgroup");
+        return error_unavailable(err, "mount the run's cgroup");
     if (mount("devpts", "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC,
               "newinstance,ptmxmode=666,max=" TERMINALS_MAX) < 0)
-        return unavailable(err, "mount /dev/pts");
+        return error_unavailable(err, "mount /dev/pts");
     if (mount_scratch(guest, err) < 0)
         return -1;
     return mount_workspace(guest, ret_files_fd, ret_changes_fd, err);
@@ -160,13 +159,13 @@ int view_attach(const struct guest *guest, struct error *err)
         if (attach(mount->fd, point) < 0 ||
             cover_all(mount->fd, &mount->source.covered_files, ROOT_EMPTY_FILE) < 0 ||
             cover_all(mount->fd, &mount->source.covered_folders, ROOT_EMPTY_FOLDER) < 0)
-            return unavailable(err, "mount on %s", spec->mount_targets.items[i]);
+            return error_unavailable(err, "mount on %s", spec->mount_targets.items[i]);
     }
     for (size_t i = 0; i < spec->read_only_paths.count; i++) {
         const char *path = spec->read_only_paths.items[i];
         AUTO_CLOSE int top = folder_open(AT_FDCWD, WORKSPACE_PATH);
         if (cover(top, path, top, path) < 0)
-            return unavailable(err, "make %s read-only", path);
+            return error_unavailable(err, "make %s read-only", path);
     }
     return 0;
 }

@@ -14,8 +14,6 @@
 
 #define PROC_FILE_BYTES_MAX (16 * MIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu", "pids" };
 
 static int remove_base(int parent_fd, const char *name)
@@ -49,7 +47,7 @@ static int add_hierarchy(struct cgroups *cgroups, const char *path, struct error
     AUTO_CLOSE int own_fd = folder_open(AT_FDCWD, path);
     if (own_fd < 0 ||
         scratch_make(own_fd, 0755, remove_base, &cgroups->bases[cgroups->hierarchies]) < 0)
-        return unavailable(err, "make a cgroup in %s", path);
+        return error_unavailable(err, "make a cgroup in %s", path);
     size_t i = cgroups->hierarchies++;
     cgroups->own_fds[i] = fd_take(&own_fd);
     cgroups->base_paths[i] = path_join(path, cgroups->bases[i].name);
@@ -64,7 +62,7 @@ static int add_unified(struct cgroups *cgroups, const char *own, bool is_top, pi
         add_hierarchy(cgroups, path, err) < 0)
         return -1;
     if (delegation_enable(cgroups->bases[0].fd) < 0)
-        return unavailable(err, "enable the controllers in %s", path);
+        return error_unavailable(err, "enable the controllers in %s", path);
     return 0;
 }
 

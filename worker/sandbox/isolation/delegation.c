@@ -69,5 +69,5 @@ int delegation_take(const char *own, bool is_top, pid_t worker, char **ret_path,
     if (errno == EROFS)
         return error_set(err, ERR_ISOLATION_UNAVAILABLE,
                          "cannot make cgroups in %s, which a container must mount writable", path);
-    return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "make a cgroup in %s", path);
+    return error_unavailable(err, "make a cgroup in %s", path);
 }

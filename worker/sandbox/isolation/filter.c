@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "worker/sandbox/isolation/setuid.h"
 
 /* Left out on purpose, so they answer ENOSYS: the keyring, bpf, perf_event_open, userfaultfd,
  * io_uring, ptrace and other ways into another process's memory, modules, kexec, the clock, swap,
@@ -58,16 +59,6 @@ static const char always[] =
 static const char only_for_set_up[] =
     "mount mount_setattr move_mount open_tree openat2 pivot_root sethostname setns umount2 unshare";
 
-/* No run may leave a set-uid or set-gid file in a writable mount. */
-static const struct {
-    const char *name;
-    unsigned mode_argument;
-    int flags_argument; /* -1 if the mode always counts. */
-} with_modes[] = {
-    { "chmod", 1, -1 }, { "fchmod", 1, -1 },  { "fchmodat", 2, -1 }, { "creat", 1, -1 },
-    { "mknod", 1, -1 }, { "mknodat", 2, -1 }, { "open", 2, 1 },      { "openat", 3, 2 },
-};
-
 static const unsigned socket_families[] = { AF_UNIX, AF_INET, AF_INET6 };
 
 struct rules {
@@ -85,16 +76,15 @@ static struct scmp_arg_cmp equal(unsigned argument, uint64_t value)
     return (struct scmp_arg_cmp){ argument, SCMP_CMP_EQ, value, 0 };
 }
 
-static void add_rule(struct rules *rules, uint32_t action, const char *name,
+static void add_rule(struct rules *rules, uint32_t action, int number,
                      const struct scmp_arg_cmp *conditions, unsigned count)
 {
-    int number = seccomp_syscall_resolve_name(name);
     if (number >= 0 && rules->failure == 0) /* Not every architecture has every call. */
         rules->failure = seccomp_rule_add_array(rules->context, action, number, count, conditions);
 }
 
-#define RULE(rules, action, name, ...)                                                             \
-    add_rule(rules, action, name, (struct scmp_arg_cmp[]){ __VA_ARGS__ },                          \
+#define RULE(rules, action, number, ...)                                                           \
+    add_rule(rules, action, number, (struct scmp_arg_cmp[]){ __VA_ARGS__ },                        \
              sizeof((struct scmp_arg_cmp[]){ __VA_ARGS__ }) / sizeof(struct scmp_arg_cmp))
 
 static void add_each(struct rules *rules, uint32_t action, const char *names)
@@ -102,7 +92,7 @@ static void add_each(struct rules *rules, uint32_t action, const char *names)
     AUTO_STRINGS struct strings list = { 0 };
     strings_add_split(&list, names, ' ');
     for (size_t i = 0; i < list.count; i++)
-        add_rule(rules, action, list.items[i], NULL, 0);
+        add_rule(rules, action, seccomp_syscall_resolve_name(list.items[i]), NULL, 0);
 }
 
 static void add_slot_rules(struct rules *rules)
@@ -110,33 +100,32 @@ static void add_slot_rules(struct rules *rules)
     add_each(rules, SCMP_ACT_ALLOW, always);
     add_each(rules, SCMP_ACT_ALLOW, only_for_set_up);
 
-    for (size_t i = 0; i < ARRAY_LENGTH(with_modes); i++) {
-        const char *name = with_modes[i].name;
-        unsigned mode = with_modes[i].mode_argument;
-        RULE(rules, SCMP_ACT_ALLOW, name, masked(mode, S_ISUID | S_ISGID, 0));
-        if (with_modes[i].flags_argument >= 0) {
-            uint64_t creating = O_CREAT | (O_TMPFILE & ~O_DIRECTORY);
-            RULE(rules, SCMP_ACT_ALLOW, name,
-                 masked((unsigned)with_modes[i].flags_argument, creating, 0));
+    for (const struct mode_call *call = mode_calls; call->number; call++) {
+        int number = (int)call->number;
+        unsigned mode = (unsigned)call->mode_argument;
+        RULE(rules, SCMP_ACT_ALLOW, number, masked(mode, S_ISUID | S_ISGID, 0));
+        if (call->flags_argument != NO_ARGUMENT) {
+            RULE(rules, SCMP_ACT_ALLOW, number,
+                 masked((unsigned)call->flags_argument, CREATING_FLAGS, 0));
         } else {
-            RULE(rules, SCMP_ACT_ERRNO(EPERM), name, masked(mode, S_ISUID, S_ISUID));
-            RULE(rules, SCMP_ACT_ERRNO(EPERM), name, masked(mode, S_ISGID, S_ISGID));
+            RULE(rules, SCMP_ACT_ERRNO(EPERM), number, masked(mode, S_ISUID, S_ISUID));
+            RULE(rules, SCMP_ACT_ERRNO(EPERM), number, masked(mode, S_ISGID, S_ISGID));
         }
     }
 
-    RULE(rules, SCMP_ACT_ALLOW, "ioprio_set", equal(0, IOPRIO_WHO_PROCESS));
+    RULE(rules, SCMP_ACT_ALLOW, SYS_ioprio_set, equal(0, IOPRIO_WHO_PROCESS));
 
     for (size_t i = 0; i < ARRAY_LENGTH(socket_families); i++)
-        RULE(rules, SCMP_ACT_ALLOW, "socket", equal(0, socket_families[i]));
-    RULE(rules, SCMP_ACT_ALLOW, "socket", equal(0, AF_NETLINK), equal(2, NETLINK_ROUTE));
-    RULE(rules, SCMP_ACT_ALLOW, "socketpair", equal(0, AF_UNIX));
+        RULE(rules, SCMP_ACT_ALLOW, SYS_socket, equal(0, socket_families[i]));
+    RULE(rules, SCMP_ACT_ALLOW, SYS_socket, equal(0, AF_NETLINK), equal(2, NETLINK_ROUTE));
+    RULE(rules, SCMP_ACT_ALLOW, SYS_socketpair, equal(0, AF_UNIX));
 }
 
 /* Without capabilities, a user namespace is the only way to any other kind. */
 static void add_step_rules(struct rules *rules)
 {
     add_each(rules, SCMP_ACT_ERRNO(ENOSYS), only_for_set_up);
-    RULE(rules, SCMP_ACT_ERRNO(EPERM), "clone", masked(0, CLONE_NEWUSER, CLONE_NEWUSER));
+    RULE(rules, SCMP_ACT_ERRNO(EPERM), SYS_clone, masked(0, CLONE_NEWUSER, CLONE_NEWUSER));
 }
 
 static int compile(uint32_t otherwise, void (*add_rules)(struct rules *rules),
@@ -153,7 +142,7 @@ static int compile(uint32_t otherwise, void (*add_rules)(struct rules *rules),
     seccomp_release(rules.context);
     errno = -rules.failure;
     if (rules.failure < 0 || lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, MIB, program) < 0)
-        return error_errno(err, ERR_ISOLATION_UNAVAILABLE, "compile the seccomp filter");
+        return error_unavailable(err, "compile the seccomp filter");
     return 0;
 }
 

@@ -16,16 +16,14 @@
 #define LEASE_FOLDER "/run/runfleet"
 #define LEASE_FILE LEASE_FOLDER "/uids"
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 /* A lease is a lock on the byte whose offset is the uid, so it ends with its holder. */
 static int lease_uid(uid_t first_uid, uid_t *ret_uid, struct error *err)
 {
     if (mkdir(LEASE_FOLDER, 0700) < 0 && errno != EEXIST)
-        return unavailable(err, "create " LEASE_FOLDER ", where user ids are leased");
+        return error_unavailable(err, "create " LEASE_FOLDER ", where user ids are leased");
     AUTO_CLOSE int fd = open(LEASE_FILE, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (fd < 0)
-        return unavailable(err, "open " LEASE_FILE ", where user ids are leased");
+        return error_unavailable(err, "open " LEASE_FILE ", where user ids are leased");
 
     for (uid_t uid = first_uid; uid < first_uid + RUN_UID_COUNT; uid++) {
         struct flock lock = { .l_type = F_WRLCK, .l_start = uid, .l_len = 1 };
@@ -37,7 +35,7 @@ static int lease_uid(uid_t first_uid, uid_t *ret_uid, struct error *err)
         if (errno != EAGAIN && errno != EACCES)
             break;
     }
-    return unavailable(err, "lease a user id");
+    return error_unavailable(err, "lease a user id");
 }
 
 static int write_map(const char *process, const char *file, unsigned inside, unsigned outside)
@@ -71,7 +69,7 @@ int identity_take(uid_t first_uid, bool for_namespaces, struct identity *identit
     if (lease_uid(first_uid, &identity->uid, err) < 0)
         return -1;
     identity->gid = identity->uid;
-    return setgroups(0, NULL) < 0 ? unavailable(err, "give up root's groups") : 0;
+    return setgroups(0, NULL) < 0 ? error_unavailable(err, "give up root's groups") : 0;
 }
 
 /* A namespace can only be opened through a process that is in it. */

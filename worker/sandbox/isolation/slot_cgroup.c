@@ -20,8 +20,6 @@
 /* The kernel may give up on a cgroup that is this close to its limit. */
 #define LIMIT_MARGIN_BYTES ((int64_t)MIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 /* On v1, then on v2. Where v1 does not account for swap, its cgroups are never seen to be clean. */
 static const char *const gauge_files[GAUGE_COUNT][2] = {
     [GAUGE_HELD] = { "memory.memsw.usage_in_bytes", "memory.current" },
@@ -91,7 +89,7 @@ static int make_all(struct slot_cgroup *slot, struct error *err)
 {
     for (size_t i = 0; i < slot->cgroups->hierarchies; i++)
         if (make(slot, i) < 0)
-            return unavailable(err, "make the run's cgroup");
+            return error_unavailable(err, "make the run's cgroup");
     return 0;
 }
 
@@ -219,7 +217,7 @@ int slot_cgroup_begin(struct slot_cgroup *slot, const struct sandbox_spec *spec,
         return -1;
     take_shortage(slot);
     if (set_limits(slot, spec) < 0)
-        return unavailable(err, "set the limits of the run's cgroup");
+        return error_unavailable(err, "set the limits of the run's cgroup");
     return 0;
 }
 
@@ -228,7 +226,7 @@ int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err
     AUTO_FREE char *text = string_format("%d", pid);
     for (size_t i = 0; i < slot->cgroups->hierarchies; i++)
         if (fd_write_all(slot->join_fds[i], slice_of(text)) < 0)
-            return unavailable(err, "move a process into the run's cgroup");
+            return error_unavailable(err, "move a process into the run's cgroup");
     return 0;
 }
 

@@ -7,12 +7,11 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
 #include "worker/sandbox/isolation/child.h"
 #include "worker/sandbox/launcher/launcher.h"
 #include "worker/sandbox/warm/parent.h"
-
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
 
 struct keeper {
     const struct launcher *launcher;
@@ -32,14 +31,14 @@ struct keeper {
 static int restrict_descendants(const struct launcher *launcher, struct error *err)
 {
     if (launcher->warm.seats > 0 && warm_parent_reserve_capabilities() < 0)
-        return unavailable(err, "keep capabilities for warm Python (see --warm-python)");
+        return error_unavailable(err, "keep capabilities for warm Python (see --warm-python)");
     for (int capability = 0; prctl(PR_CAPBSET_READ, capability) >= 0; capability++)
         if (prctl(PR_CAPBSET_DROP, capability) < 0)
-            return unavailable(err, "drop the bounding set of capabilities");
+            return error_unavailable(err, "drop the bounding set of capabilities");
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0) < 0 ||
         setrlimit(RLIMIT_CORE, &(struct rlimit){ 0, 0 }) < 0 ||
         filter_load(&launcher->filters.slot) < 0)
-        return unavailable(err, "load the seccomp filter");
+        return error_unavailable(err, "load the seccomp filter");
     return 0;
 }
 
@@ -68,7 +67,7 @@ static int prepare_native(struct keeper *keeper, struct error *err)
         slot_cgroup_init(&keeper->cgroup, &launcher->cgroups, err) < 0)
         return -1;
     if (netns_make(-1, &keeper->loopback) < 0)
-        return unavailable(err, "make a network namespace");
+        return error_unavailable(err, "make a network namespace");
 
     struct root_parts parts = {
         .staging = launcher->staging_path,
@@ -97,12 +96,8 @@ static int prepare(struct keeper *keeper, struct error *err)
         return prepare_native(keeper, err);
     if (identity_take(launcher->first_uid, false, &keeper->identity, err) < 0)
         return -1;
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? unavailable(err, "set no_new_privs") : 0;
-}
-
-static int64_t microseconds(struct timeval time)
-{
-    return time.tv_sec * INT64_C(1000000) + time.tv_usec;
+    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? error_unavailable(err, "set no_new_privs")
+                                                      : 0;
 }
 
 struct init_call {
@@ -127,10 +122,9 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
         return;
     }
 
-    end->cpu_us = microseconds(usage.ru_utime) + microseconds(usage.ru_stime);
+    end->cpu_us = descendants_cpu_us(&usage);
     end->peak_memory_bytes = usage.ru_maxrss * (int64_t)KIB;
     end->limits_met |= keeper->report.has_filled_disk ? MET_DISK : 0;
-    keeper->report.has_exit &= status == 0; /* It may have been killed amid writing that. */
     if (keeper->report.set_up_failure.code != ERR_NONE)
         end->error = keeper->report.set_up_failure;
     else if (status != 0)
@@ -252,8 +246,6 @@ void keeper_main(const struct launcher *launcher, int socket_fd)
         else
             run_sandbox(&keeper, &request.open, &answer.closed);
         name_shortage(&answer.closed.error);
-        answer.has_exited = keeper.report.has_exit;
-        answer.exited = keeper.report.exit;
         keeper.report = (struct init_report){ 0 };
         message_send(socket_fd, &answer);
     }

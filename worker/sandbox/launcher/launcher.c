@@ -9,6 +9,7 @@
 #include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/record/mount.h"
 #include "worker/sandbox/backend.h"
 #include "worker/sandbox/filesystem/local.h"
 #include "worker/sandbox/filesystem/shown.h"
@@ -110,11 +111,14 @@ static int prepare(struct launcher *launcher, struct error *err)
     return prepare_local(launcher, err);
 }
 
-int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err)
+int launcher_init(struct launcher *launcher, const struct launcher_options *options,
+                  struct error *err)
 {
+    const struct settings *settings = &options->settings;
     *launcher = (struct launcher){
         .wanted_backend = settings_text(settings, SETTING_BACKEND),
-        .requirements = requirements_read(settings),
+        .requirements = { backend_strictness(settings),
+                          settings_switch(settings, SETTING_ALLOW_UNTRUSTED_LOCAL) },
         .python = backend_python(settings),
         .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
@@ -123,7 +127,13 @@ int launcher_init(struct launcher *launcher, const struct settings *settings, st
     };
     strings_add_all(&launcher->given_paths, settings_list(settings, SETTING_SHOW_PATH));
     strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
-    return allowlist_read_with_flags(settings, &launcher->mounts, err);
+    const struct strings *grants = settings_list(settings, SETTING_ALLOW_MOUNT);
+    for (size_t i = 0; i < grants->count; i++)
+        if (grant_add(&launcher->mounts.grants, grants->items[i], err) < 0)
+            return -1;
+    strings_add_all(&launcher->mounts.grants, &options->allowlist.grants);
+    strings_add_all(&launcher->mounts.blocked, &options->allowlist.blocked);
+    return 0;
 }
 
 void launcher_serve(struct launcher *launcher)
@@ -155,23 +165,19 @@ void launcher_done(struct launcher *launcher)
     free(TAKE(launcher->python));
 }
 
-int launcher_check(const struct settings *settings, struct error *err)
+int launcher_check(const struct launcher_options *options, struct error *err)
 {
     DONE(launcher_done) struct launcher launcher;
-    if (launcher_init(&launcher, settings, err) < 0 || prepare_native(&launcher, err) < 0)
+    if (launcher_init(&launcher, options, err) < 0 || prepare_native(&launcher, err) < 0)
         return -1;
     *err = launcher.refusal;
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+int launcher_main(const struct launcher_options *options, const char *trees_path, struct error *err)
 {
-    const char *trees_path = operands->items[0];
-    if (!dispatcher_has_worker())
-        return error_set(err, ERR_USAGE,
-                         "only a worker starts the launcher; `sidecar` runs it on its own");
     DONE(launcher_done) struct launcher launcher;
-    if (launcher_init(&launcher, settings, err) < 0)
+    if (launcher_init(&launcher, options, err) < 0)
         return -1;
     AUTO_CLOSE int trees_fd = dispatcher_hold_trees(trees_path, err);
     if (trees_fd < 0)
@@ -182,14 +188,5 @@ static int run(const struct settings *settings, const struct strings *operands, 
     launcher.worker = getppid();
     launcher_serve(&launcher);
     folder_remove(AT_FDCWD, trees_path);
-    return EXIT_OK;
+    return 0;
 }
-
-const struct command launcher_command = {
-    "launcher",
-    "TREES",
-    .operands_least = 1,
-    .operands_most = 1,
-    .settings = SETTINGS(LAUNCHER_SETTINGS, SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL),
-    .run = run,
-};

@@ -9,12 +9,12 @@
  *         step  has no privilege, and only descriptors 0, 1 and 2
  *
  * Each ends when its socket does or its parent dies, and a run dies whole with its init. All are
- * single-threaded. None reads a Kafka record or a file of a unit, and grants come from the
- * launcher's own command line. */
+ * single-threaded. None reads a Kafka record or a file of a unit, and grants come from what
+ * the launcher was started with. */
 #pragma once
 
 #include "shared/policy/allowlist.h"
-#include "shared/settings/command.h"
+#include "shared/settings/settings.h"
 #include "worker/sandbox/dispatcher.h"
 #include "worker/sandbox/filesystem/etc.h"
 #include "worker/sandbox/isolation/cgroup.h"
@@ -24,10 +24,11 @@
 #include "worker/sandbox/warm/pool.h"
 
 #define LAUNCHER_PROCESS_NAME "runfleet-launch"
-#define LAUNCHER_SETTINGS                                                                          \
-    SETTING_ALLOW_MOUNT, SETTING_MOUNT_ALLOWLIST, SETTING_GRANT_NETWORK, SETTING_DENY_NETWORK,     \
-        SETTING_STRICTNESS, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_WARM_PYTHON,                \
-        SETTING_SHOW_PATH
+/* What the launcher was started with. */
+struct launcher_options {
+    struct settings settings;
+    struct allowlist allowlist; /* The content of --mount-allowlist. */
+};
 
 struct launcher {
     const char *wanted_backend; /* As --backend names it; NULL is native. */
@@ -53,18 +54,21 @@ struct launcher {
     struct error refusal; /* Why no sandbox can be made, if that is known from the start. */
 };
 
-extern const struct command launcher_command;
+/* Serves the worker that has started this process, and then removes the worker's store. */
+int launcher_main(const struct launcher_options *options, const char *trees_path,
+                  struct error *err);
 
-/* Reads LAUNCHER_SETTINGS, in the directory where they were given. The caller then sets the two
- * paths. Whatever it returns, launcher_done() follows. */
-int launcher_init(struct launcher *launcher, const struct settings *settings, struct error *err);
+/* Relative paths in the options start at the working directory. The caller then sets `trees_path`
+ * and `staging_path`. Call launcher_done() even after a failure. */
+int launcher_init(struct launcher *launcher, const struct launcher_options *options,
+                  struct error *err);
 /* Says READY on the control socket, and serves it until the worker and its runs are gone. */
 void launcher_serve(struct launcher *launcher);
 void launcher_done(struct launcher *launcher);
 
-/* For a process that forks launchers: fails if they would all refuse to serve, and leaves it in a
- * cgroup where it is not in their way. */
-int launcher_check(const struct settings *settings, struct error *err);
+/* For a sidecar, before it forks launchers: fails if they would all refuse to serve. It also moves
+ * the caller to a cgroup where the caller does not keep them from making theirs. */
+int launcher_check(const struct launcher_options *options, struct error *err);
 
 /* Serves one slot, in a child of the launcher. */
 _Noreturn void keeper_main(const struct launcher *launcher, int socket_fd);

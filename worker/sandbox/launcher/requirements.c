@@ -2,17 +2,7 @@
 
 #include <linux/capability.h>
 
-#include "worker/sandbox/backend.h"
-
 #define refuse(err, ...) error_set(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
-struct requirements requirements_read(const struct settings *settings)
-{
-    return (struct requirements){
-        .strictness = backend_strictness(settings),
-        .allows_untrusted_local = settings_switch(settings, SETTING_ALLOW_UNTRUSTED_LOCAL),
-    };
-}
 
 int requirements_check_native(const struct requirements *requirements,
                               const struct error *no_cgroup, bool is_root, struct error *err)

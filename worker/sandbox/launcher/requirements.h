@@ -2,15 +2,12 @@
  * every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
-#include "shared/settings/settings.h"
 #include "worker/sandbox/protocol.h"
 
 struct requirements {
     enum strictness strictness;
     bool allows_untrusted_local;
 };
-
-struct requirements requirements_read(const struct settings *settings);
 
 /* `no_cgroup` is why there is none, or NULL. */
 int requirements_check_native(const struct requirements *requirements,

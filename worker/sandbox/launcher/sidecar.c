@@ -1,7 +1,6 @@
 #include "worker/sandbox/launcher/sidecar.h"
 
 #include <poll.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -15,16 +14,14 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "worker/sandbox/address.h"
-#include "worker/sandbox/launcher/launcher.h"
 
 #define BACKLOG 64
 /* Not the worker's folder, which it could swap for a link while a root tree is built on it. */
 #define STAGING_PATH "/tmp"
 
 struct sidecar {
-    const struct settings *settings;
-    struct strings peers; /* User ids, in decimal. */
-    char *state_path;     /* Holds no link. */
+    const struct launcher_options *options;
+    char *state_path; /* Holds no link. */
     struct sockaddr_un address;
     int listen_fd;
     int signals_fd;
@@ -32,36 +29,14 @@ struct sidecar {
 
 static void sidecar_done(struct sidecar *sidecar)
 {
-    strings_done(&sidecar->peers);
     free(TAKE(sidecar->state_path));
     fd_close(&sidecar->listen_fd);
     fd_close(&sidecar->signals_fd);
 }
 
-static int read_peers(struct sidecar *sidecar, struct error *err)
-{
-    const struct strings *users = settings_list(sidecar->settings, SETTING_ALLOW_PEER);
-    if (users->count == 0)
-        strings_add_owned(&sidecar->peers, string_format("%u", geteuid()));
-    for (size_t i = 0; i < users->count; i++) {
-        const struct passwd *entry = getpwnam(users->items[i]);
-        int64_t uid = entry ? entry->pw_uid : 0;
-        if (!entry && (!text_to_integer(users->items[i], &uid) || uid < 0 || uid >= UINT32_MAX))
-            return error_set(err, ERR_USAGE,
-                             "--allow-peer: there is no user \"%s\"; give a name or a user id",
-                             users->items[i]);
-        strings_add_owned(&sidecar->peers, string_format("%u", (uid_t)uid));
-    }
-    return 0;
-}
-
 static int read_settings(struct sidecar *sidecar, struct error *err)
 {
-    const struct settings *settings = sidecar->settings;
-    if (settings_require(settings, SETTING_LAUNCHER_SOCKET, err) < 0 ||
-        settings_require(settings, SETTING_STATE_DIR, err) < 0 || read_peers(sidecar, err) < 0)
-        return -1;
-
+    const struct settings *settings = &sidecar->options->settings;
     const char *state_dir = settings_text(settings, SETTING_STATE_DIR);
     sidecar->state_path = realpath(state_dir, NULL);
     if (!sidecar->state_path)
@@ -145,7 +120,7 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
     AUTO_FREE char *trees_path = NULL;
     DONE(launcher_done) struct launcher launcher;
     struct message refusal = { .type = MESSAGE_READY };
-    if (launcher_init(&launcher, sidecar->settings, &refusal.ready) < 0 ||
+    if (launcher_init(&launcher, sidecar->options, &refusal.ready) < 0 ||
         find_trees(sidecar, hello, peer, &trees_path, &refusal.ready) < 0 ||
         check_python(&launcher, hello, &refusal.ready) < 0) {
         log_warning("%s", refusal.ready.message);
@@ -189,7 +164,8 @@ static void admit(struct sidecar *sidecar)
 
     AUTO_FREE char *number = string_format("%u", peer);
     struct message greeting = { .type = MESSAGE_READY };
-    bool is_allowed = strings_contain(&sidecar->peers, number);
+    bool is_allowed =
+        strings_contain(settings_list(&sidecar->options->settings, SETTING_ALLOW_PEER), number);
     if (!is_allowed) {
         error_record(&greeting.ready, ERR_USAGE, 0,
                      "the sidecar does not serve user %u; start it with --allow-peer %u", peer,
@@ -200,12 +176,11 @@ static void admit(struct sidecar *sidecar)
         start_launcher(sidecar, fd, peer);
 }
 
-static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+int sidecar_main(const struct launcher_options *options, struct error *err)
 {
-    (void)operands;
-    DONE(sidecar_done) struct sidecar sidecar = { settings, .listen_fd = -1, .signals_fd = -1 };
+    DONE(sidecar_done) struct sidecar sidecar = { options, .listen_fd = -1, .signals_fd = -1 };
     dispatcher_reset_process(LAUNCHER_PROCESS_NAME);
-    if (read_settings(&sidecar, err) < 0 || launcher_check(settings, err) < 0 ||
+    if (read_settings(&sidecar, err) < 0 || launcher_check(options, err) < 0 ||
         start_listening(&sidecar, err) < 0)
         return -1;
 
@@ -221,15 +196,5 @@ static int run(const struct settings *settings, const struct strings *operands, 
     fd_close(&sidecar.listen_fd);
     log_info("ending once every worker has left");
     dispatcher_await_children();
-    return EXIT_OK;
+    return 0;
 }
-
-const struct command sidecar_command = {
-    "sidecar",
-    "",
-    .summary = "Make sandboxes for the workers that connect to --launcher-socket, so that they "
-               "need no privilege.",
-    .settings =
-        SETTINGS(SETTING_LAUNCHER_SOCKET, SETTING_ALLOW_PEER, SETTING_STATE_DIR, LAUNCHER_SETTINGS),
-    .run = run,
-};

@@ -6,6 +6,7 @@
  * Grants come from the sidecar's settings. What a worker says in its HELLO only tightens them. */
 #pragma once
 
-#include "shared/settings/command.h"
+#include "worker/sandbox/launcher/launcher.h"
 
-extern const struct command sidecar_command;
+/* Serves until SIGTERM, and then until its last worker has left. --allow-peer holds user ids. */
+int sidecar_main(const struct launcher_options *options, struct error *err);

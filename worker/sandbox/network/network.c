@@ -11,8 +11,6 @@
 
 #define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 static const char *const always_denied[] = {
     "0.0.0.0/8",
     /* A socket that is bound to the device passes the run's own loopback by, and slirp4netns would
@@ -84,7 +82,7 @@ int network_open(const struct slirp_base *base, const struct denied_ranges *deni
                  struct network *network, struct error *err)
 {
     if (netns_make(-1, &network->netns) < 0)
-        return unavailable(err, "make the run's network namespace");
+        return error_unavailable(err, "make the run's network namespace");
     return network_attach(base, denied, network, err);
 }
 
@@ -97,8 +95,9 @@ int network_attach(const struct slirp_base *base, const struct denied_ranges *de
 
     int device = netns_move_device(&base->netns, netns, SLIRP_DEVICE, SLIRP_MTU);
     if (device < 0 || netns_add_address(netns, device, address_of(SLIRP_GUEST)) < 0)
-        return unavailable(err, "give the run its network device");
-    return add_routes(netns, device, denied) < 0 ? unavailable(err, "set the run's routes") : 0;
+        return error_unavailable(err, "give the run its network device");
+    return add_routes(netns, device, denied) < 0 ? error_unavailable(err, "set the run's routes")
+                                                 : 0;
 }
 
 int network_deny(const struct netns *netns, const struct strings *ranges, struct error *err)
@@ -108,7 +107,7 @@ int network_deny(const struct netns *netns, const struct strings *ranges, struct
         if (range_parse(ranges->items[i], &range, err) < 0)
             return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "the backend got a malformed plan");
         if (netns_prohibit(netns, range) < 0)
-            return unavailable(err, "keep the run from %s", ranges->items[i]);
+            return error_unavailable(err, "keep the run from %s", ranges->items[i]);
     }
     return 0;
 }

@@ -33,14 +33,12 @@
 #define OPEN_FILES_MAX 4096
 #define DATA_BYTES_MAX (512 * (int64_t)MIB)
 
-#define unavailable(err, ...) error_errno(err, ERR_ISOLATION_UNAVAILABLE, __VA_ARGS__)
-
 int slirp_base_make(struct identity *identity, struct slirp_base *ret_base, struct error *err)
 {
     struct slirp_base base = { identity, .user_fd = identity_mapper(identity, 0, 0) };
     if (base.user_fd < 0 || netns_make(base.user_fd, &base.netns) < 0)
-        return unavailable(err, "make namespaces for slirp4netns (see the sysctls "
-                                "user.max_user_namespaces and user.max_net_namespaces)");
+        return error_unavailable(err, "make namespaces for slirp4netns (see the sysctls "
+                                      "user.max_user_namespaces and user.max_net_namespaces)");
     *ret_base = base;
     return 0;
 }
@@ -96,16 +94,17 @@ static int become_slirp(const struct slirp_base *base, int lifeline_fd, struct e
     oom_score_raise(); /* It works for a run. */
     if (base->filter &&
         (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || filter_load(base->filter) < 0))
-        return unavailable(err, "load its seccomp filter");
+        return error_unavailable(err, "load its seccomp filter");
     dev_t tun;
     if (find_tun(&tun, err) < 0)
         return -1;
     if (base->identity->is_own && make_own_tun(base->identity, tun) < 0)
-        return unavailable(err, "make its own " TUN_PATH " (a container needs CAP_MKNOD for it)");
+        return error_unavailable(err,
+                                 "make its own " TUN_PATH " (a container needs CAP_MKNOD for it)");
     if (setns(base->user_fd, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
-        return unavailable(err, "give up privilege");
+        return error_unavailable(err, "give up privilege");
     if (child_run_sharing_fds(make_device, base) < 0)
-        return unavailable(err, "make its device");
+        return error_unavailable(err, "make its device");
 
     /* Only these copies outlast the exec. */
     char *argv[] = {
@@ -124,7 +123,7 @@ static int become_slirp(const struct slirp_base *base, int lifeline_fd, struct e
     };
     if (rlimit_lower(RLIMIT_NOFILE, OPEN_FILES_MAX, OPEN_FILES_MAX) < 0 ||
         rlimit_lower(RLIMIT_DATA, DATA_BYTES_MAX, DATA_BYTES_MAX) < 0)
-        return unavailable(err, "apply its limits");
+        return error_unavailable(err, "apply its limits");
     static char *environment[] = { "PATH=" SEARCH_PATH, NULL };
     environ = environment;
     execvp(argv[0], argv);
@@ -168,17 +167,17 @@ int slirp_start(const struct slirp_base *base, struct slirp *slirp, struct error
 {
     int ends[2];
     if (pipe2(ends, O_NONBLOCK | O_CLOEXEC) < 0)
-        return unavailable(err, "make a pipe");
+        return error_unavailable(err, "make a pipe");
     AUTO_CLOSE int complaints = ends[0];
     AUTO_CLOSE int its_complaints = ends[1];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return unavailable(err, "make a socket pair");
+        return error_unavailable(err, "make a socket pair");
     AUTO_CLOSE int lifeline = ends[0];
 
     pid_t pid = spawn(base, ends[1], its_complaints);
     fd_close(&ends[1]);
     if (pid < 0)
-        return unavailable(err, "start a process for slirp4netns");
+        return error_unavailable(err, "start a process for slirp4netns");
     *slirp = (struct slirp){ pid, fd_take(&lifeline) };
     return becomes_ready(slirp) ? 0 : explain(complaints, err);
 }

@@ -50,9 +50,9 @@ static int await_child(int private_fd, pid_t *ret_pid)
     return warm_receive(private_fd, ret_pid, sizeof *ret_pid, NULL);
 }
 
-static struct confinement confinement_of(const struct guest *guest)
+static int send_confinement(int private_fd, const struct guest *guest)
 {
-    return (struct confinement){
+    struct confinement confinement = {
         .memory_bytes = guest->spec->memory_bytes,
         .processes = guest->spec->processes,
         .has_network = guest->spec->has_network,
@@ -62,14 +62,9 @@ static struct confinement confinement_of(const struct guest *guest)
         .has_own_uid = guest->identity->is_own,
         .filter_bytes = guest->filter->size,
     };
-}
-
-static int send_confinement(int private_fd, const struct guest *guest,
-                            struct confinement *confinement)
-{
-    if (confinement->filter_bytes > sizeof confinement->filter)
+    if (confinement.filter_bytes > sizeof confinement.filter)
         return -1;
-    memcpy(confinement->filter, guest->filter->data, confinement->filter_bytes);
+    memcpy(confinement.filter, guest->filter->data, confinement.filter_bytes);
 
     DONE(descriptors_close) struct descriptors opened = { 0 };
     for (size_t i = 0; i < ARRAY_LENGTH(namespace_paths); i++)
@@ -77,36 +72,7 @@ static int send_confinement(int private_fd, const struct guest *guest,
     struct descriptors passed = opened;
     for (size_t i = 0; i < guest->cgroup->cgroups->hierarchies; i++)
         passed.items[passed.count++] = guest->cgroup->join_fds[i];
-    return warm_send(private_fd, confinement, sizeof *confinement, &passed);
-}
-
-static int send_step(int private_fd, const struct guest *guest, const struct step_spec *step,
-                     const int streams[STREAM_COUNT])
-{
-    const struct strings parts[TEXT_PART_COUNT] = {
-        [TEXT_ARGV] = step->argv,
-        [TEXT_ENVIRONMENT] = step->environment,
-        [TEXT_FOLDERS] = step->folders,
-        [TEXT_DIRECTORY] = { (char *[]){ step->directory, NULL }, 1 },
-        [TEXT_FILES] = step->texts,
-    };
-    struct confinement confinement = confinement_of(guest);
-    for (size_t i = 0; i < TEXT_PART_COUNT; i++) {
-        confinement.part_counts[i] = parts[i].count;
-        confinement.text_bytes += strings_bytes(&parts[i]);
-    }
-    if (send_confinement(private_fd, guest, &confinement) < 0)
-        return -1;
-
-    AUTO_FREE char *text = memory_zeroed(confinement.text_bytes, 1);
-    char *next = text;
-    for (size_t i = 0; i < TEXT_PART_COUNT; i++)
-        for (size_t j = 0; j < parts[i].count; j++)
-            next = stpcpy(next, parts[i].items[j]) + 1;
-    const struct descriptors passed = { { streams[0], streams[1], streams[2] }, STREAM_COUNT };
-    int status = warm_send(private_fd, text, confinement.text_bytes, &passed);
-    explicit_bzero(text, confinement.text_bytes); /* This memory is the keeper's. */
-    return status;
+    return warm_send(private_fd, &confinement, sizeof confinement, &passed);
 }
 
 /* The wait has no timeout: to give up on a child that may have begun is to run the script twice. */
@@ -114,7 +80,10 @@ static int hand_over(int private_fd, const struct guest *guest, const struct ste
                      const int streams[STREAM_COUNT])
 {
     char sign;
-    return send_step(private_fd, guest, step, streams) < 0
+    const struct message spawn = { MESSAGE_SPAWN, .spawn = *step,
+                                   .fds = { streams[0], streams[1], streams[2] },
+                                   .fd_count = STREAM_COUNT };
+    return send_confinement(private_fd, guest) < 0 || message_send(private_fd, &spawn) < 0
                ? -1
                : warm_receive(private_fd, &sign, 1, NULL);
 }

@@ -5,7 +5,7 @@
  *                            init -> parent    a byte, with the descriptors of enum fork_fd
  *   On the private socket:   parent -> init    the child's process id, once it is init's child
  *                            init -> child     a struct confinement, with those of enum
- * confinement_fd init -> child     the step's text, with its streams child -> init     a byte: it
+ * confinement_fd init -> child     the step, as a SPAWN of protocol.h child -> init     a byte: it
  * is confined, and will run the script
  *
  * A child that hangs up without that byte has run nothing. */
@@ -37,22 +37,11 @@ enum confinement_fd {
     CONFINEMENT_FDS_MAX = CONFINEMENT_FD_FIRST_CGROUP + CONTROLLER_COUNT,
 };
 
-/* The parts of a step's text, each a row of strings with their NULs. */
-enum text_part {
-    TEXT_ARGV,
-    TEXT_ENVIRONMENT,
-    TEXT_FOLDERS,
-    TEXT_DIRECTORY,
-    TEXT_FILES,
-    TEXT_PART_COUNT,
-};
-
-/* All that step_confine() asks of a struct guest, and the shape of the text that follows. */
+/* All that step_confine() asks of a struct guest. */
 struct confinement {
     int64_t memory_bytes, processes, has_network, bystanders;
     int64_t uid, gid, has_own_uid;
-    size_t part_counts[TEXT_PART_COUNT];
-    size_t text_bytes, filter_bytes;
+    size_t filter_bytes;
     _Alignas(8) char filter[1024];
 };
 

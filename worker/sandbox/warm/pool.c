@@ -9,14 +9,11 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
+#include "worker/sandbox/embedded.h"
 
 #define PREFIX_NAMES_MAX 500000
 
-/* rules.mk tells the assembler where it is. */
-__asm__(".pushsection .rodata\nwarm_plugin:\n.incbin \"warm-plugin.so\"\nwarm_plugin_end:\n"
-        ".popsection");
-extern const char warm_plugin[] __attribute__((visibility("hidden")));
-extern const char warm_plugin_end[] __attribute__((visibility("hidden")));
+EMBED_BUILT(warm_plugin, "warm-plugin.so")
 
 static bool is_roots_alone(const struct stat *status)
 {
@@ -76,13 +73,9 @@ int warm_pool_open(struct warm_pool *pool, int64_t seats, const char *python,
         if (check_above(prefixes->items[i], err) < 0 || check_beneath(prefixes->items[i], err) < 0)
             return -1;
 
-    /* Runs have it mapped, so it is sealed. */
-    const struct slice plugin = { warm_plugin,
-                                  (uintptr_t)warm_plugin_end - (uintptr_t)warm_plugin };
-    AUTO_CLOSE int plugin_fd = memfd_create("runfleet-warm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    AUTO_CLOSE int plugin_fd = embedded_open("runfleet-warm", warm_plugin(), false);
     AUTO_CLOSE int seats_fd = memfd_create("runfleet-seats", MFD_CLOEXEC);
-    if (plugin_fd < 0 || seats_fd < 0 || fd_write_all(plugin_fd, plugin) < 0 ||
-        fcntl(plugin_fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
+    if (plugin_fd < 0 || seats_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
     *pool = (struct warm_pool){ seats, python, prefixes, fd_take(&plugin_fd), fd_take(&seats_fd) };
     return 0;

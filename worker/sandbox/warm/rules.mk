@@ -3,8 +3,8 @@
 
 PLUGIN_OUT := $(OUT)/warm-plugin
 PLUGIN_SOURCES := $(call sources,worker/sandbox/warm/plugin) worker/sandbox/warm/fork_protocol.c worker/sandbox/guest/step.c \
-	worker/sandbox/guest/helper.c worker/sandbox/packet.c \
-	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c) \
+	worker/sandbox/guest/helper.c worker/sandbox/packet.c worker/sandbox/protocol.c \
+	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c setuid.c) \
 	$(addprefix shared/base/,buffer.c error.c file.c memory.c path.c strings.c text.c)
 PLUGIN_CFLAGS := -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3 -fPIC -fstack-protector-strong \
 	-fstack-clash-protection -fvisibility=hidden -ffunction-sections -fdata-sections
@@ -19,7 +19,7 @@ $(PLUGIN_OUT)/warm-plugin.so: $(PLUGIN_SOURCES:%.c=$(PLUGIN_OUT)/%.o)
 		-Wl,-init,plugin_start,-u,plugin_start
 
 $(OUT)/worker/sandbox/warm/pool.o: $(PLUGIN_OUT)/warm-plugin.so
-$(OUT)/worker/sandbox/warm/pool.o: RF_CFLAGS += -Wa,-I$(PLUGIN_OUT)
+$(OUT)/worker/sandbox/warm/pool.o: private RF_CFLAGS += -Wa,-I$(PLUGIN_OUT)
 $(addsuffix /worker/sandbox/warm/plugin/script.o,$(OUT) $(PLUGIN_OUT)): worker/sandbox/warm/plugin/prepared.py \
 	worker/sandbox/guest/native.py
 

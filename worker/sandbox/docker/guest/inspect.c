@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "shared/base/file.h"
+#include "worker/sandbox/guest/descendants.h"
 
 #define CGROUPS "/sys/fs/cgroup/"
 
@@ -70,11 +71,6 @@ static int64_t find_full_tmpfs(void)
     return largest;
 }
 
-static int64_t microseconds(struct timeval time)
-{
-    return time.tv_sec * INT64_C(1000000) + time.tv_usec;
-}
-
 struct guest_usage inspect_usage(void)
 {
     struct rusage steps = { 0 };
@@ -84,7 +80,7 @@ struct guest_usage inspect_usage(void)
                                                 CGROUPS "memory.peak", "")
                                  : 0;
     return (struct guest_usage){
-        microseconds(steps.ru_utime) + microseconds(steps.ru_stime),
+        descendants_cpu_us(&steps),
         peak > 0 ? peak : steps.ru_maxrss * (int64_t)KIB,
         read_counter(CGROUPS "memory/memory.oom_control", CGROUPS "memory.events", "oom_kill "),
         count_memory_refusals(),

@@ -17,11 +17,11 @@
 #include "shared/base/text.h"
 #include "worker/sandbox/docker/frame.h"
 #include "worker/sandbox/docker/guest/forwarder.h"
-#include "worker/sandbox/docker/guest/setuid.h"
 #include "worker/sandbox/filesystem/git_config.h"
 #include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
 #include "worker/sandbox/isolation/oom_score.h"
+#include "worker/sandbox/isolation/setuid.h"
 
 static void reset_process(void)
 {

@@ -75,32 +75,15 @@ static int confine(struct confinement *confinement, const struct descriptors *pa
     return step_confine(&guest, step, streams, WARM_SOCKET_FD + 1, &err);
 }
 
-/* The strings stay where they came, one after the other. */
-static int receive_step(const struct confinement *confinement, struct step_spec *ret_step,
-                        struct descriptors *streams)
+/* Moves the strings to `place`, one after the other, and gives the end of the last. */
+static char *move_strings(const struct strings *list, char *place)
 {
-    static char *text; /* The process's arguments and variables, for as long as it lives. */
-    text = memory_zeroed(confinement->text_bytes, 1);
-    if (warm_receive(WARM_SOCKET_FD, text, confinement->text_bytes, streams) < 0 ||
-        streams->count != STREAM_COUNT)
-        return -1;
-    static struct strings parts[TEXT_PART_COUNT];
-    char *next = text;
-    for (size_t i = 0; i < TEXT_PART_COUNT; i++) {
-        parts[i].count = confinement->part_counts[i];
-        parts[i].items = memory_zeroed(parts[i].count + 1, sizeof(char *));
-        for (size_t j = 0; j < parts[i].count; j++, next += strlen(next) + 1)
-            parts[i].items[j] = next;
+    for (size_t i = 0; i < list->count; i++) {
+        AUTO_FREE char *old = list->items[i];
+        list->items[i] = place;
+        place = stpcpy(place, old) + 1;
     }
-    *ret_step = (struct step_spec){
-        .kind = STEP_COMMAND,
-        .argv = parts[TEXT_ARGV],
-        .environment = parts[TEXT_ENVIRONMENT],
-        .folders = parts[TEXT_FOLDERS],
-        .directory = parts[TEXT_DIRECTORY].items[0],
-        .texts = parts[TEXT_FILES],
-    };
-    return 0;
+    return place;
 }
 
 int fork_server_confine(struct step_spec *ret_step)
@@ -113,9 +96,13 @@ int fork_server_confine(struct step_spec *ret_step)
     for (size_t i = 0; i < ARRAY_LENGTH(namespace_kinds); i++)
         if (setns(passed.items[i], namespace_kinds[i]) < 0)
             return -1;
-    struct descriptors streams = { 0 };
-    if (receive_step(&confinement, ret_step, &streams) < 0 ||
-        confine(&confinement, &passed, ret_step, streams.items) < 0)
+    static struct message spawn;
+    const struct step_spec *step = &spawn.spawn;
+    if (message_receive(WARM_SOCKET_FD, &spawn) <= 0 || spawn.type != MESSAGE_SPAWN ||
+        confine(&confinement, &passed, step, spawn.fds) < 0)
         return -1;
+    char *block = memory_zeroed(strings_bytes(&step->argv) + strings_bytes(&step->environment), 1);
+    move_strings(&step->environment, move_strings(&step->argv, block));
+    *ret_step = *step;
     return prctl(PR_SET_DUMPABLE, 1); /* As after an exec; else /proc/self would be root's. */
 }

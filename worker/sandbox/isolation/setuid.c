@@ -1,7 +1,6 @@
-#include "worker/sandbox/docker/guest/setuid.h"
+#include "worker/sandbox/isolation/setuid.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -9,42 +8,31 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "shared/base/memory.h"
-
-#define NONE (-1)
-#define CREATING (O_CREAT | (O_TMPFILE & ~O_DIRECTORY))
 #define X32_BIT 0x40000000U
-
-struct call {
-    unsigned number;
-    int mode_argument;  /* NONE if a filter cannot see the mode. The call then seems missing. */
-    int flags_argument; /* NONE if the mode always counts. */
-};
 
 /* Since Linux 5.1 a new call has one number on all of these architectures. */
 #define FCHMODAT2 452
-static const struct call recent_calls[] = {
-    { FCHMODAT2, 2, NONE },
-    { SYS_openat2, NONE, NONE },
-    { SYS_io_uring_setup, NONE, NONE },
+static const struct mode_call recent_calls[] = {
+    { FCHMODAT2, FCHMODAT2, 2, NO_ARGUMENT },
+    { SYS_openat2, SYS_openat2, NO_ARGUMENT, NO_ARGUMENT },
+    { SYS_io_uring_setup, SYS_io_uring_setup, NO_ARGUMENT, NO_ARGUMENT },
+    { 0 },
 };
 
-static const struct call own_calls[] = {
-    { SYS_fchmod, 1, NONE },  { SYS_fchmodat, 2, NONE },
-    { SYS_mknodat, 2, NONE }, { SYS_openat, 3, 2 },
+const struct mode_call mode_calls[] = { { SYS_fchmod, 94, 1, NO_ARGUMENT },
+                                        { SYS_fchmodat, 306, 2, NO_ARGUMENT },
+                                        { SYS_mknodat, 297, 2, NO_ARGUMENT },
+                                        { SYS_openat, 295, 3, 2 },
 #ifdef SYS_open
-    { SYS_chmod, 1, NONE },   { SYS_creat, 1, NONE },
-    { SYS_mknod, 1, NONE },   { SYS_open, 2, 1 },
+                                        { SYS_chmod, 15, 1, NO_ARGUMENT },
+                                        { SYS_creat, 8, 1, NO_ARGUMENT },
+                                        { SYS_mknod, 14, 1, NO_ARGUMENT },
+                                        { SYS_open, 5, 2, 1 },
 #endif
-};
+                                        { 0 } };
 
 #if defined(__x86_64__)
 #define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
-/* The same calls in the same order, as a 32-bit program numbers them. */
-static const struct call i386_calls[] = {
-    { 94, 1, NONE }, { 306, 2, NONE }, { 297, 2, NONE }, { 295, 3, 2 },
-    { 15, 1, NONE }, { 8, 1, NONE },   { 14, 1, NONE },  { 5, 2, 1 },
-};
 #elif defined(__aarch64__)
 #define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
 #else
@@ -82,16 +70,16 @@ static void add_case(struct buffer *program, uint32_t value, struct buffer block
     buffer_done(&block);
 }
 
-static struct buffer check_call(const struct call *call)
+static struct buffer check_call(const struct mode_call *call)
 {
     struct buffer block = { 0 };
-    if (call->mode_argument == NONE) {
+    if (call->mode_argument == NO_ARGUMENT) {
         answer(&block, SECCOMP_RET_ERRNO | ENOSYS);
         return block;
     }
-    if (call->flags_argument != NONE) {
+    if (call->flags_argument != NO_ARGUMENT) {
         load_argument(&block, call->flags_argument);
-        add(&block, BPF_JMP | BPF_JSET | BPF_K, CREATING, 1, 0);
+        add(&block, BPF_JMP | BPF_JSET | BPF_K, CREATING_FLAGS, 1, 0);
         answer(&block, SECCOMP_RET_ALLOW);
     }
     load_argument(&block, call->mode_argument);
@@ -101,15 +89,15 @@ static struct buffer check_call(const struct call *call)
     return block;
 }
 
-static struct buffer check_architecture(const struct call *calls, size_t count)
+static struct buffer check_architecture(bool is_i386)
 {
     struct buffer block = { 0 };
     load(&block, offsetof(struct seccomp_data, nr));
     add(&block, BPF_ALU | BPF_AND | BPF_K, ~X32_BIT, 0, 0);
-    for (size_t i = 0; i < count; i++)
-        add_case(&block, calls[i].number, check_call(&calls[i]));
-    for (size_t i = 0; i < ARRAY_LENGTH(recent_calls); i++)
-        add_case(&block, recent_calls[i].number, check_call(&recent_calls[i]));
+    const struct mode_call *tables[] = { mode_calls, recent_calls };
+    for (size_t i = 0; i < ARRAY_LENGTH(tables); i++)
+        for (const struct mode_call *call = tables[i]; call->number; call++)
+            add_case(&block, is_i386 ? call->i386_number : call->number, check_call(call));
     answer(&block, SECCOMP_RET_ALLOW);
     return block;
 }
@@ -118,9 +106,9 @@ struct buffer setuid_filter(void)
 {
     struct buffer program = { 0 };
     load(&program, offsetof(struct seccomp_data, arch));
-    add_case(&program, OWN_ARCHITECTURE, check_architecture(own_calls, ARRAY_LENGTH(own_calls)));
+    add_case(&program, OWN_ARCHITECTURE, check_architecture(false));
 #if defined(__x86_64__)
-    add_case(&program, AUDIT_ARCH_I386, check_architecture(i386_calls, ARRAY_LENGTH(i386_calls)));
+    add_case(&program, AUDIT_ARCH_I386, check_architecture(true));
 #endif
     answer(&program, SECCOMP_RET_KILL_PROCESS);
     return program;
