@@ -188,12 +188,8 @@ static int await(struct client *client, struct topic_spec *spec, struct error *e
 int kafka_create_topics(const struct kafka_options *options, struct topic_spec *specs, size_t count,
                         struct error *err)
 {
-    static const char *const none[] = { NULL };
     DONE(client_done) struct client client = { 0 };
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&client, options, none, none, &conf, err) < 0 ||
-        client_start(&client, RD_KAFKA_PRODUCER, conf, err) < 0 ||
-        client_connect(&client, &(struct strings){ 0 }, NULL, err) < 0)
+    if (client_open(&client, options, RD_KAFKA_PRODUCER, NULL, err) < 0)
         return -1;
 
     for (size_t i = 0; i < count; i++)

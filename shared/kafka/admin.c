@@ -6,17 +6,6 @@
 
 #define DESCRIPTION_PATIENCE_MS 3000
 
-static int open_client(struct client *client, const struct kafka_options *options,
-                       const struct strings *topics, struct error *err)
-{
-    static const char *const none[] = { NULL };
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(client, options, none, none, &conf, err) < 0 ||
-        client_start(client, RD_KAFKA_PRODUCER, conf, err) < 0)
-        return -1;
-    return client_connect(client, topics, NULL, err);
-}
-
 /* Kafka deletes whole segments, so the first record of one outlives retention.ms by segment.ms. */
 static int64_t lifetime_of(const struct strings *settings)
 {
@@ -51,7 +40,7 @@ int kafka_longest_retention(const struct kafka_options *options, const struct st
                             int64_t *ret_ms, struct error *err)
 {
     DONE(client_done) struct client client = { 0 };
-    if (open_client(&client, options, topics, err) < 0)
+    if (client_open(&client, options, RD_KAFKA_PRODUCER, topics, err) < 0)
         return -1;
     int64_t longest = 0;
     for (size_t i = 0; i < topics->count; i++) {
@@ -61,39 +50,6 @@ int kafka_longest_retention(const struct kafka_options *options, const struct st
         longest = ms > longest ? ms : longest;
     }
     *ret_ms = longest;
-    return 0;
-}
-
-int kafka_committed_offsets(const struct kafka_options *options, const char *group,
-                            const char *topic, struct json **ret_offsets, struct error *err)
-{
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, topic);
-    DONE(client_done) struct client client = { 0 };
-    int32_t count = 0;
-    if (query_open_onlooker(&client, options, group, &topics, &count, err) < 0)
-        return -1;
-
-    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
-    rd_kafka_topic_partition_list_add_range(list, topic, 0, count - 1);
-    struct client_wait wait = client_wait_begin(&client, "fetch the group's offsets");
-    rd_kafka_resp_err_t code;
-    do {
-        code = query_committed(&client, list, wait.try_ms);
-        for (int i = 0; !code && i < list->cnt; i++)
-            code = list->elems[i].err;
-    } while (client_wait_again(&wait, code));
-    if (client_is_denial(code))
-        return client_deny(&client, "Describe", "group", group, err);
-    if (code)
-        return client_fail(&client, code, wait.action, err);
-
-    struct json *offsets = json_new_array();
-    for (int32_t i = 0; i < count; i++) {
-        const rd_kafka_topic_partition_t *each = rd_kafka_topic_partition_list_find(list, topic, i);
-        json_append(offsets, json_new_integer(each->offset < 0 ? -1 : each->offset));
-    }
-    *ret_offsets = offsets;
     return 0;
 }
 
@@ -143,10 +99,9 @@ static rd_kafka_resp_err_t fetch_from_ends(struct client *client, const struct s
 int kafka_find_unreadable(const struct kafka_options *options, const struct strings *topics,
                           struct strings *denied, struct error *err)
 {
-    static const char *const none[] = { NULL };
     DONE(client_done) struct client client = { 0 };
     rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&client, options, none, none, &conf, err) < 0)
+    if (client_configure(&client, options, NULL, NULL, &conf, err) < 0)
         return -1;
     /* These overrule a file of properties that was written for workers. */
     rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
@@ -154,7 +109,7 @@ int kafka_find_unreadable(const struct kafka_options *options, const struct stri
     rd_kafka_conf_set(conf, "enable.partition.eof", "true", NULL, 0);
     rd_kafka_conf_set(conf, "fetch.wait.max.ms", "20", NULL, 0);
     if (client_start(&client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
-        client_connect(&client, &(struct strings){ 0 }, NULL, err) < 0)
+        client_connect(&client, NULL, NULL, err) < 0)
         return -1;
 
     rd_kafka_resp_err_t code = fetch_from_ends(&client, topics, denied);

@@ -1,17 +1,12 @@
-/* Asking about topics and groups. Everything here blocks. */
+/* Asking about the settings and ACLs of topics. Everything here blocks. */
 #pragma once
 
-#include "shared/format/json.h"
 #include "shared/kafka/options.h"
 
 /* The longest that a record may stay on any of `topics`, or INT64_MAX if that is for ever. Fails
  * with ERR_NOT_SUPPORTED if the cluster is there, and does not tell. */
 int kafka_longest_retention(const struct kafka_options *options, const struct strings *topics,
                             int64_t *ret_ms, struct error *err);
-
-/* Gives an array with what a group has committed in each partition, or -1. It does not join. */
-int kafka_committed_offsets(const struct kafka_options *options, const char *group,
-                            const char *topic, struct json **ret_offsets, struct error *err);
 
 /* Adds to `denied` those of `topics` on which we lack the ACL Read. They are one or more, all
  * different, and have leaders. */

@@ -151,7 +151,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
     AUTO_STRINGS struct strings properties = { 0 };
     for (const char *const *property = common; *property; property++)
         strings_add(&properties, *property);
-    for (; *defaults; defaults++)
+    for (; defaults && *defaults; defaults++)
         strings_add(&properties, *defaults);
     strings_add_all(&properties, &options->properties);
     strings_add_owned(&properties, string_format("bootstrap.servers=%s", options->brokers));
@@ -161,7 +161,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
     for (size_t i = 0; status == 0 && i < properties.count; i++)
         if (!is_left_to_brokers(properties.items[i], options))
             status = set_property(conf, properties.items[i], err);
-    for (; status == 0 && *fixed; fixed++)
+    for (; status == 0 && fixed && *fixed; fixed++)
         status = set_fixed(conf, *fixed, options, err);
     if (status < 0) {
         rd_kafka_conf_destroy(conf);
@@ -385,7 +385,7 @@ int client_connect(struct client *client, const struct strings *topics, int32_t 
         return client_fail(client, code, "list the topics", err);
 
     int status = 0;
-    for (size_t i = 0; status == 0 && i < topics->count; i++) {
+    for (size_t i = 0; status == 0 && topics && i < topics->count; i++) {
         int32_t partitions = count_partitions(metadata, topics->items[i]);
         if (partitions == 0)
             status = error_set(err, ERR_SYSTEM,
@@ -400,6 +400,24 @@ int client_connect(struct client *client, const struct strings *topics, int32_t 
     if (client->patience)
         client->patience->has_connected = true;
     return status;
+}
+
+int client_count_partitions(struct client *client, const char *topic, int32_t *ret_count,
+                            struct error *err)
+{
+    return client_connect(client, &(struct strings){ (char *[]){ (char *)topic, NULL }, 1 },
+                          ret_count, err);
+}
+
+int client_open(struct client *client, const struct kafka_options *options, rd_kafka_type_t type,
+                const struct strings *topics, struct error *err)
+{
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(client, options, NULL, NULL, &conf, err) < 0)
+        return -1;
+    rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
+    return client_start(client, type, conf, err) < 0 ? -1
+                                                     : client_connect(client, topics, NULL, err);
 }
 
 int client_check_alive(struct client *client, struct error *err)

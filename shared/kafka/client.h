@@ -1,4 +1,4 @@
-/* What our librdkafka handles have in common. For the files of this folder alone. */
+/* What our librdkafka handles have in common. Only for modules that wrap librdkafka. */
 #pragma once
 
 #include <librdkafka/rdkafka.h>
@@ -34,9 +34,8 @@ struct client {
     int64_t refused_ms;                /* When a broker first refused us, or 0. */
 };
 
-/* `defaults` and `fixed` are NULL-ended lists of KEY=VALUE. Users may replace the first, and not
- * the second, on which guarantees rest. On success the caller passes *ret_conf to client_start().
- */
+/* `defaults` and `fixed` are NULL-ended lists of KEY=VALUE, or NULL. Users may replace a default,
+ * but no fixed property. On success the caller passes *ret_conf to client_start(). */
 int client_configure(struct client *client, const struct kafka_options *options,
                      const char *const *defaults, const char *const *fixed,
                      rd_kafka_conf_t **ret_conf, struct error *err);
@@ -50,9 +49,9 @@ void client_done(struct client *client);
 
 /* The tries of one call that blocks:
  *
- *     struct client_wait wait = client_wait_begin(client, "fetch the group's offsets");
+ *     struct client_wait wait = client_wait_begin(client, "list a topic's partitions");
  *     do
- *         code = query_committed(client, list, wait.try_ms);
+ *         code = query_leaders(client, topic, wait.try_ms, &count);
  *     while (client_wait_again(&wait, code));
  */
 struct client_wait {
@@ -72,9 +71,15 @@ bool client_wait_goes_on(struct client_wait *wait, rd_kafka_resp_err_t code);
 bool client_is_outage(rd_kafka_resp_err_t code);
 
 /* Blocks until the cluster answers, and checks that every one of `topics` exists. Gives the number
- * of partitions of the last; `ret_partitions` may be NULL. */
+ * of partitions of the last topic. `topics` and `ret_partitions` may be NULL. */
 int client_connect(struct client *client, const struct strings *topics, int32_t *ret_partitions,
                    struct error *err);
+int client_count_partitions(struct client *client, const char *topic, int32_t *ret_count,
+                            struct error *err);
+/* Configures, starts and connects a client that needs no group and no properties of its own. */
+int client_open(struct client *client, const struct kafka_options *options, rd_kafka_type_t type,
+                const struct strings *topics, struct error *err);
+
 /* Fails with a message that says what could not be done, where and why. */
 int client_fail(struct client *client, rd_kafka_resp_err_t code, const char *action,
                 struct error *err);

@@ -17,8 +17,12 @@ int kafka_inspector_open(const struct kafka_options *options, const char *group,
 {
     AUTO(kafka_inspector_free) struct kafka_inspector *inspector = NEW(struct kafka_inspector);
     inspector->group = string_copy(group);
-    if (query_open_onlooker(&inspector->client, options, group, &(struct strings){ 0 }, NULL, err) <
-        0)
+    AUTO_FREE char *group_property = string_format("group.id=%s", group);
+    const char *const fixed[] = { group_property, NULL };
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(&inspector->client, options, NULL, fixed, &conf, err) < 0 ||
+        client_start(&inspector->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+        client_connect(&inspector->client, NULL, NULL, err) < 0)
         return -1;
     *ret_inspector = TAKE(inspector);
     return 0;
@@ -49,10 +53,8 @@ void kafka_inspector_brokers(struct kafka_inspector *inspector, int timeout_ms,
 static int count_partitions(struct client *client, const char *topic, int32_t *ret_count,
                             struct error *err)
 {
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, topic);
     rd_kafka_poll(client->handle, 0); /* Or the errors of an outage would pile up. */
-    return client_connect(client, &topics, ret_count, err);
+    return client_count_partitions(client, topic, ret_count, err);
 }
 
 static void count_replicas(const rd_kafka_metadata_topic_t *topic, struct topic_facts *facts)
@@ -90,56 +92,44 @@ int kafka_inspector_topic(struct kafka_inspector *inspector, const char *topic,
     return 0;
 }
 
-/* In the order in which they are asked for, so that no committed offset lies past its end. */
-enum mark {
-    MARK_COMMITTED,
-    MARK_FIRST,
-    MARK_END,
-    MARK_COUNT
+/* An offset for each partition. */
+struct marks {
+    int32_t count;
+    int64_t *committed, *first, *end;
 };
 
-typedef int64_t partition_marks[MARK_COUNT];
-
-static rd_kafka_resp_err_t look_up(struct client *client, const char *topic, int32_t count,
-                                   enum mark mark, int timeout_ms, partition_marks *offsets)
+static void marks_done(struct marks *marks)
 {
-    AUTO_PARTITIONS *list = rd_kafka_topic_partition_list_new(count);
-    for (int32_t i = 0; i < count; i++)
-        rd_kafka_topic_partition_list_add(list, topic, i)->offset =
-            mark == MARK_END ? RD_KAFKA_OFFSET_END : RD_KAFKA_OFFSET_BEGINNING;
-    rd_kafka_resp_err_t code = mark == MARK_COMMITTED ? query_committed(client, list, timeout_ms)
-                                                      : query_offsets(client, list, timeout_ms);
-    for (int i = 0; !code && i < list->cnt; i++) {
-        code = list->elems[i].err;
-        offsets[list->elems[i].partition][mark] = list->elems[i].offset;
-    }
-    return code;
+    free(marks->committed);
+    free(marks->first);
+    free(marks->end);
 }
 
-/* A new partition has no leader for a moment, and a new group no coordinator. */
-static int find_marks(struct kafka_inspector *inspector, const char *topic,
-                      partition_marks **ret_offsets, int32_t *ret_count, struct error *err)
+static int look_up(struct kafka_inspector *inspector, struct client_wait *wait, const char *topic,
+                   int32_t count, int64_t when, int64_t **offsets, struct error *err)
 {
-    struct client *client = &inspector->client;
-    int32_t count = 0;
-    if (count_partitions(client, topic, &count, err) < 0)
+    *offsets = memory_zeroed((size_t)count, sizeof **offsets);
+    rd_kafka_resp_err_t code = query_offsets(wait, topic, count, when, *offsets);
+    inspector->is_denied = client_is_denial(code);
+    if (inspector->is_denied)
+        return client_deny(wait->client, "Describe", "group", inspector->group, err);
+    return code ? client_fail(wait->client, code, wait->action, err) : 0;
+}
+
+/* The ends are asked for last, so that no committed offset lies past its end. */
+static int find_marks(struct kafka_inspector *inspector, const char *topic, struct marks *marks,
+                      struct error *err)
+{
+    if (count_partitions(&inspector->client, topic, &marks->count, err) < 0)
         return -1;
-    AUTO_FREE partition_marks *offsets = memory_zeroed((size_t)count, sizeof *offsets);
     struct client_wait wait =
-        client_wait_begin(client, "compare the group's offsets with the ends");
-    for (enum mark mark = 0; mark < MARK_COUNT;) {
-        rd_kafka_resp_err_t code = look_up(client, topic, count, mark, wait.try_ms, offsets);
-        inspector->is_denied = client_is_denial(code);
-        if (!code)
-            mark++;
-        else if (inspector->is_denied)
-            return client_deny(client, "Describe", "group", inspector->group, err);
-        else if (!client_wait_again(&wait, code))
-            return client_fail(client, code, wait.action, err);
-    }
-    *ret_offsets = TAKE(offsets);
-    *ret_count = count;
-    return 0;
+        client_wait_begin(&inspector->client, "compare the group's offsets with the ends");
+    int32_t count = marks->count;
+    if (look_up(inspector, &wait, topic, count, RD_KAFKA_OFFSET_STORED, &marks->committed, err) <
+            0 ||
+        look_up(inspector, &wait, topic, count, RD_KAFKA_OFFSET_BEGINNING, &marks->first, err) < 0)
+        return -1;
+    return look_up(inspector, &wait, topic, count, RD_KAFKA_OFFSET_END, &marks->end, err);
 }
 
 bool kafka_inspector_is_denied(const struct kafka_inspector *inspector)
@@ -147,41 +137,53 @@ bool kafka_inspector_is_denied(const struct kafka_inspector *inspector)
     return inspector->is_denied;
 }
 
-static bool is_held(const partition_marks marks)
+static bool is_held(const struct marks *marks, int32_t i)
 {
-    return marks[MARK_COMMITTED] >= marks[MARK_FIRST] && marks[MARK_COMMITTED] <= marks[MARK_END];
+    return marks->committed[i] >= marks->first[i] && marks->committed[i] <= marks->end[i];
 }
 
 int kafka_inspector_committed(struct kafka_inspector *inspector, const char *topic,
                               int64_t **ret_offsets, int32_t *ret_count, struct error *err)
 {
-    AUTO_FREE partition_marks *offsets = NULL;
-    int32_t count = 0;
-    if (find_marks(inspector, topic, &offsets, &count, err) < 0)
+    DONE(marks_done) struct marks marks = { 0 };
+    if (find_marks(inspector, topic, &marks, err) < 0)
         return -1;
-
-    int64_t *committed = memory_zeroed((size_t)count, sizeof *committed);
-    for (int32_t i = 0; i < count; i++)
-        committed[i] = is_held(offsets[i]) ? offsets[i][MARK_COMMITTED] : -1;
-    *ret_offsets = committed;
-    *ret_count = count;
+    for (int32_t i = 0; i < marks.count; i++)
+        if (!is_held(&marks, i))
+            marks.committed[i] = -1;
+    *ret_offsets = TAKE(marks.committed);
+    *ret_count = marks.count;
     return 0;
 }
 
 int kafka_inspector_lag(struct kafka_inspector *inspector, const char *topic, bool starts_at_end,
                         struct topic_lag *ret_lag, struct error *err)
 {
-    AUTO_FREE partition_marks *offsets = NULL;
-    int32_t count = 0;
-    if (find_marks(inspector, topic, &offsets, &count, err) < 0)
+    DONE(marks_done) struct marks marks = { 0 };
+    if (find_marks(inspector, topic, &marks, err) < 0)
         return -1;
-
-    *ret_lag = (struct topic_lag){ .partitions = count };
-    for (int32_t i = 0; i < count; i++) {
-        const int64_t *marks = offsets[i];
-        if (marks[MARK_COMMITTED] >= 0 || !starts_at_end)
+    *ret_lag = (struct topic_lag){ .partitions = marks.count };
+    for (int32_t i = 0; i < marks.count; i++)
+        if (marks.committed[i] >= 0 || !starts_at_end)
             ret_lag->records +=
-                marks[MARK_END] - marks[is_held(marks) ? MARK_COMMITTED : MARK_FIRST];
-    }
+                marks.end[i] - (is_held(&marks, i) ? marks.committed : marks.first)[i];
+    return 0;
+}
+
+int kafka_committed_offsets(const struct kafka_options *options, const char *group,
+                            const char *topic, struct json **ret_offsets, struct error *err)
+{
+    AUTO(kafka_inspector_free) struct kafka_inspector *inspector = NULL;
+    AUTO_FREE int64_t *offsets = NULL;
+    int32_t count = 0;
+    if (kafka_inspector_open(options, group, &inspector, err) < 0 ||
+        count_partitions(&inspector->client, topic, &count, err) < 0)
+        return -1;
+    struct client_wait wait = client_wait_begin(&inspector->client, "fetch the group's offsets");
+    if (look_up(inspector, &wait, topic, count, RD_KAFKA_OFFSET_STORED, &offsets, err) < 0)
+        return -1;
+    *ret_offsets = json_new_array();
+    for (int32_t i = 0; i < count; i++)
+        json_append(*ret_offsets, json_new_integer(offsets[i] < 0 ? -1 : offsets[i]));
     return 0;
 }

@@ -2,6 +2,7 @@
  * group. Everything here blocks, and one thread at a time uses it. */
 #pragma once
 
+#include "shared/format/json.h"
 #include "shared/kafka/options.h"
 
 struct kafka_inspector;
@@ -41,3 +42,8 @@ bool kafka_inspector_is_denied(const struct kafka_inspector *inspector);
  * the group `starts_at_end`. */
 int kafka_inspector_lag(struct kafka_inspector *inspector, const char *topic, bool starts_at_end,
                         struct topic_lag *ret_lag, struct error *err);
+
+/* Gives an array with what a group has committed in each partition, or -1. Unlike
+ * kafka_inspector_committed(), it also gives an offset that the partition no longer holds. */
+int kafka_committed_offsets(const struct kafka_options *options, const char *group,
+                            const char *topic, struct json **ret_offsets, struct error *err);

@@ -250,10 +250,8 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
 
 int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err)
 {
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, topic);
     member->companion = string_copy(topic);
-    return client_connect(&member->client, &topics, NULL, err);
+    return client_count_partitions(&member->client, topic, NULL, err);
 }
 
 bool kafka_member_close(struct kafka_member *member, int timeout_ms)

@@ -13,24 +13,10 @@ static void drop_metadata(const rd_kafka_metadata_t *metadata)
 }
 DEFINE_AUTO(const rd_kafka_metadata_t *, drop_metadata)
 
-int query_open_onlooker(struct client *client, const struct kafka_options *options,
-                        const char *group, const struct strings *topics, int32_t *ret_partitions,
-                        struct error *err)
-{
-    AUTO_FREE char *group_property = string_format("group.id=%s", group);
-    const char *const none[] = { NULL };
-    const char *const fixed[] = { group_property, NULL };
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(client, options, none, fixed, &conf, err) < 0 ||
-        client_start(client, RD_KAFKA_CONSUMER, conf, err) < 0)
-        return -1;
-    return client_connect(client, topics, ret_partitions, err);
-}
-
 /* Who may not see a group is not told its coordinator. The call then only runs out of time, and the
  * cause comes as a message. */
-rd_kafka_resp_err_t query_committed(struct client *client, rd_kafka_topic_partition_list_t *list,
-                                    int timeout_ms)
+static rd_kafka_resp_err_t fetch_committed(struct client *client,
+                                           rd_kafka_topic_partition_list_t *list, int timeout_ms)
 {
     rd_kafka_resp_err_t code = rd_kafka_committed(client->handle, list, timeout_ms);
     AUTO_MESSAGE *message = code ? rd_kafka_consumer_poll(client->handle, 0) : NULL;
@@ -52,9 +38,10 @@ rd_kafka_resp_err_t query_leaders(struct client *client, const char *topic, int 
 }
 
 /* Unlike rd_kafka_query_watermark_offsets() before 2.3, this keeps to its timeout. A topic that was
- * deleted may only make it run out of time, which must not pass for an outage. */
-rd_kafka_resp_err_t query_offsets(struct client *client, rd_kafka_topic_partition_list_t *list,
-                                  int timeout_ms)
+ * deleted may only make it run out of time, which must not pass for an outage. Asking for the
+ * leaders tells the two apart, and lets the next try find a leader that has moved. */
+static rd_kafka_resp_err_t fetch_offsets(struct client *client,
+                                         rd_kafka_topic_partition_list_t *list, int timeout_ms)
 {
     rd_kafka_resp_err_t code = rd_kafka_offsets_for_times(client->handle, list, timeout_ms);
     for (int i = 0; !code && i < list->cnt; i++)
@@ -64,6 +51,32 @@ rd_kafka_resp_err_t query_offsets(struct client *client, rd_kafka_topic_partitio
     rd_kafka_resp_err_t cause =
         query_leaders(client, list->elems[0].topic, LEADERS_TIMEOUT_MS, &(int32_t){ 0 });
     return cause && !client_is_outage(cause) ? cause : code;
+}
+
+rd_kafka_topic_partition_list_t *query_list_partitions(const char *topic, int32_t count,
+                                                       int64_t when)
+{
+    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(count);
+    for (int32_t partition = 0; partition < count; partition++)
+        rd_kafka_topic_partition_list_add(list, topic, partition)->offset = when;
+    return list;
+}
+
+rd_kafka_resp_err_t query_offsets(struct client_wait *wait, const char *topic, int32_t count,
+                                  int64_t when, int64_t *offsets)
+{
+    rd_kafka_resp_err_t code;
+    do {
+        AUTO_PARTITIONS *list = query_list_partitions(topic, count, when);
+        code = when == RD_KAFKA_OFFSET_STORED ? fetch_committed(wait->client, list, wait->try_ms)
+                                              : fetch_offsets(wait->client, list, wait->try_ms);
+        for (int i = 0; !code && i < list->cnt; i++) {
+            code = list->elems[i].err;
+            offsets[list->elems[i].partition] = list->elems[i].offset;
+        }
+        rd_kafka_poll(wait->client->handle, 0); /* Or the errors of an outage would pile up. */
+    } while (client_wait_again(wait, code));
+    return code;
 }
 
 static rd_kafka_resp_err_t describe(struct client *client, int32_t broker, const char *topic,

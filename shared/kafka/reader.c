@@ -35,35 +35,16 @@ static const char *const following[] = { "fetch.wait.max.ms=500", "fetch.error.b
                                          NULL };
 static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
-static rd_kafka_topic_partition_list_t *list_partitions(const struct kafka_reader *reader,
-                                                        int64_t when)
-{
-    const char *topic = rd_kafka_topic_name(reader->topic);
-    rd_kafka_topic_partition_list_t *list = rd_kafka_topic_partition_list_new(reader->partitions);
-    for (int32_t partition = 0; partition < reader->partitions; partition++)
-        rd_kafka_topic_partition_list_add(list, topic, partition)->offset = when;
-    return list;
-}
-
-/* For each partition: its first offset that is not before a time, or one of its ends. A partition
- * that was just created, or is moving, has no leader for a moment. */
+/* For each partition: its first offset that is not before a time, or one of its ends. The caller
+ * frees the array, even after a failure. */
 static int look_up(struct kafka_reader *reader, int64_t when, int64_t **ret_offsets,
                    struct error *err)
 {
-    /* The caller frees them, whatever happens. */
-    int64_t *offsets = *ret_offsets = memory_zeroed((size_t)reader->partitions, sizeof *offsets);
+    *ret_offsets = memory_zeroed((size_t)reader->partitions, sizeof **ret_offsets);
     struct client_wait wait = client_wait_begin(&reader->client, "find a partition's offsets");
-    for (;;) {
-        AUTO_PARTITIONS *list = list_partitions(reader, when);
-        rd_kafka_resp_err_t code = query_offsets(&reader->client, list, wait.try_ms);
-        for (int i = 0; !code && i < list->cnt; i++)
-            offsets[list->elems[i].partition] = list->elems[i].offset;
-        if (!code)
-            return 0;
-        rd_kafka_poll(reader->client.handle, 0);
-        if (!client_wait_again(&wait, code))
-            return client_fail(&reader->client, code, wait.action, err);
-    }
+    rd_kafka_resp_err_t code = query_offsets(&wait, rd_kafka_topic_name(reader->topic),
+                                             reader->partitions, when, *ret_offsets);
+    return code ? client_fail(&reader->client, code, wait.action, err) : 0;
 }
 
 static int note_ends(struct kafka_reader *reader, struct error *err)
@@ -129,8 +110,6 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
                       enum reader_start start, struct kafka_reader **ret_reader, struct error *err)
 {
     AUTO(kafka_reader_free) struct kafka_reader *reader = NEW(struct kafka_reader);
-    AUTO_STRINGS struct strings topics = { 0 };
-    strings_add(&topics, topic);
     rd_kafka_conf_t *conf = NULL;
     if (client_configure(&reader->client, options, start == READ_AND_FOLLOW ? following : defaults,
                          fixed, &conf, err) < 0)
@@ -140,7 +119,7 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     rd_kafka_conf_set(conf, "topic.auto.commit.enable", "false", NULL, 0);
     rd_kafka_conf_set(conf, "auto.offset.reset", "earliest", NULL, 0);
     if (client_start(&reader->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
-        client_connect(&reader->client, &topics, &reader->partitions, err) < 0)
+        client_count_partitions(&reader->client, topic, &reader->partitions, err) < 0)
         return -1;
 
     reader->topic = memory_checked(rd_kafka_topic_new(reader->client.handle, topic, NULL));
@@ -306,7 +285,8 @@ bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader)
  * it. */
 static void nudge(struct kafka_reader *reader)
 {
-    AUTO_PARTITIONS *list = list_partitions(reader, RD_KAFKA_OFFSET_END);
+    AUTO_PARTITIONS *list = query_list_partitions(rd_kafka_topic_name(reader->topic),
+                                                  reader->partitions, RD_KAFKA_OFFSET_END);
     rd_kafka_offsets_for_times(reader->client.handle, list, NUDGE_AFTER_MS);
     reader->bytes_since_nudge = 0;
 }

@@ -169,3 +169,9 @@ int mount_check(const struct json *mount, struct strings *targets, struct error 
     strings_add_owned(targets, TAKE(target));
     return 0;
 }
+
+char *mount_python_prefix(const char *python)
+{
+    AUTO_FREE char *folder = path_parent(python);
+    return path_within(folder, "/usr") || text_equal(folder, "/bin") ? NULL : path_parent(folder);
+}

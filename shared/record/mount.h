@@ -50,3 +50,7 @@ enum mount_mode mount_mode_of(const struct json *mount);
 bool mounts_can_write(const struct json *mounts);
 /* Checks one that has its shape, and adds its target to those that it must not overlap. */
 int mount_check(const struct json *mount, struct strings *targets, struct error *err);
+
+/* The folder that holds an interpreter's `bin`, which every run must see; or NULL if that is among
+ * the system's folders. The caller frees it. */
+char *mount_python_prefix(const char *python);

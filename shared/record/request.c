@@ -330,5 +330,3 @@ char *request_split_unit(const char *reference, int64_t *ret_version)
     *ret_version = 0;
     return string_copy(reference);
 }
-
-/* Receipts hold both of these digests, so what goes into them can never change. */

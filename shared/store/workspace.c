@@ -70,11 +70,11 @@ static int call(const struct workspaces *all, const char *key, struct action act
                 struct redis_reply *ret_reply, struct error *err)
 {
     AUTO_FREE char *index = workspace_index_key(all->fleet);
-    AUTO_FREE char *ttl = string_format("%" PRId64, action.ttl_ms);
     if (redis_call(all->redis,
                    REDIS_COMMAND(slice_of("EVAL"), slice_of(workspace_script), slice_of("2"),
                                  slice_of(key), slice_of(index), slice_of(action.name),
-                                 slice_of(action.tenant), slice_of(action.workspace), slice_of(ttl),
+                                 slice_of(action.tenant), slice_of(action.workspace),
+                                 slice_of(text_of_integer(action.ttl_ms).text),
                                  slice_of(action.owner), slice_of(action.argument)),
                    ret_reply, err) < 0)
         return -1;

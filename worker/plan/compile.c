@@ -1,9 +1,9 @@
 #include "worker/plan/compile.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #include "shared/base/path.h"
+#include "shared/base/text.h"
 #include "shared/policy/admission.h"
 #include "shared/record/large.h"
 #include "shared/record/mount.h"
@@ -112,11 +112,6 @@ static int compile_unit(const struct plan_spec *order, struct plan *plan, struct
     return 0;
 }
 
-static bool is_stated(const struct json *value)
-{
-    return value && json_type(value) != JSON_NULL;
-}
-
 static bool requires_hard_isolation(const struct plan_spec *order)
 {
     const struct unit *unit = order->unit;
@@ -124,9 +119,9 @@ static bool requires_hard_isolation(const struct plan_spec *order)
         if (i != LIMIT_TIMEOUT_SECONDS &&
             (order->request->limits.amount[i] > 0 || (unit && unit->limits.amount[i] > 0)))
             return true;
-    return is_stated(json_at(order->request->document, "/limits/network_access")) ||
+    return json_is_set(json_at(order->request->document, "/limits/network_access")) ||
            (unit &&
-            is_stated(json_at(unit->manifest->document, "/resource_limits/network_access")));
+            json_is_set(json_at(unit->manifest->document, "/resource_limits/network_access")));
 }
 
 static int64_t demands_of(const struct plan_spec *order)
@@ -225,6 +220,5 @@ int plan_compile(const struct plan_spec *order, struct plan *plan, struct error 
 
 void plan_set_attempt(struct plan *plan, int64_t attempt)
 {
-    AUTO_FREE char *text = string_format("%" PRId64, attempt);
-    set_everywhere(plan, "RUNFLEET_ATTEMPT", text);
+    set_everywhere(plan, "RUNFLEET_ATTEMPT", text_of_integer(attempt).text);
 }

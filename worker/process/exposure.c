@@ -16,16 +16,11 @@ static int check_outside(const char *path, const char *shown, const char *to_who
                      shown, to_whom);
 }
 
-/* Runs see the folder that holds the interpreter's `bin`. A container's is a bare name. */
+/* The interpreter of a container is a bare name. */
 static int check_outside_python(const char *path, const char *python, struct error *err)
 {
-    if (!python || python[0] != '/')
-        return 0;
-    AUTO_FREE char *programs = path_parent(python);
-    AUTO_FREE char *prefix = path_parent(programs);
-    if (text_equal(programs, "/bin"))
-        return 0;
-    return check_outside(path, prefix, "every run sees, as --python lies there", err);
+    AUTO_FREE char *prefix = text_after(python, "/") ? mount_python_prefix(python) : NULL;
+    return prefix ? check_outside(path, prefix, "every run sees, as --python lies there", err) : 0;
 }
 
 static int check_outside_grants(const char *path, const struct policies *policies,

@@ -6,7 +6,7 @@
 #include "producer/client/audit/verdict_index.h"
 #include "producer/client/fleet/progress.h"
 #include "shared/base/text.h"
-#include "shared/kafka/admin.h"
+#include "shared/kafka/inspector.h"
 #include "shared/kafka/reader.h"
 #include "shared/record/deferred.h"
 

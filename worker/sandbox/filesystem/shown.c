@@ -113,10 +113,8 @@ static bool is_installation(const char *prefix)
 
 static int add_prefix(const char *program, struct strings *prefixes, struct error *err)
 {
-    AUTO_FREE char *folder = path_parent(program);
-    AUTO_FREE char *prefix = path_parent(folder);
-    if (path_within(folder, "/usr") || text_equal(folder, "/bin") ||
-        strings_contain(prefixes, prefix))
+    AUTO_FREE char *prefix = mount_python_prefix(program);
+    if (!prefix || strings_contain(prefixes, prefix))
         return 0;
     if (!is_installation(prefix) || !is_free_place(prefix))
         return error_set(err, ERR_USAGE,
