@@ -81,9 +81,9 @@ struct buffer chain_seal(struct chain *chain, const struct key *key, int64_t uni
 
 struct json *chain_describe(const struct chain *chain)
 {
-    struct json *bookmark = json_new_object();
-    json_put_string(bookmark, "chain", chain->id.text);
-    json_put_integer(bookmark, "length", chain->length);
-    json_put_string(bookmark, "head", chain->length > 0 ? chain->head.text : NULL);
-    return bookmark;
+    struct json *point = json_new_object();
+    json_put_string(point, "chain", chain->id.text);
+    json_put_integer(point, "length", chain->length);
+    json_put_string(point, "head", chain->length > 0 ? chain->head.text : NULL);
+    return point;
 }

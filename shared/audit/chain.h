@@ -9,7 +9,7 @@
 /* Ended by NULL. */
 extern const char *const audit_event_names[];
 
-/* A chain up to its newest record. It is plain data, so a copy is a bookmark. */
+/* A chain up to its newest record. It is plain data, so a copy remembers that point. */
 struct chain {
     struct token id;
     int64_t length;
@@ -25,5 +25,5 @@ struct json *audit_event_new(const char *name, int64_t unix_ms);
 struct buffer chain_add(struct chain *chain, struct slice event);
 struct buffer chain_seal(struct chain *chain, const struct key *key, int64_t unix_ms);
 
-/* Says, for the "abandons" list of a later chain, that nothing past this bookmark counts. */
+/* Says, for the "abandons" list of a later chain, that nothing past this point counts. */
 struct json *chain_describe(const struct chain *chain);

@@ -23,20 +23,20 @@ struct chain_state {
     struct audit_entry *stray; /* A record that did not fit, until those after it tell why. */
     bool has_passed_stray;
     int64_t blamed_end;        /* After a record that has been called edited already. */
-    struct chain_point branch; /* The last record of a rival line. */
+    struct chain_point branch; /* The last record of a fork. */
     struct json *branch_finding;
 
     struct list held; /* Seals that are not checked yet, and what waits for them. */
     struct link in_unchecked;
     int64_t unsealed; /* Records since the last seal. */
-    bool is_broken;   /* Some of those do not lead to the head. */
+    bool is_broken;   /* Some unsealed records do not lead to the head. */
     struct chain_point sealed;
 
     struct json *findings; /* Held back, as a later chain may abandon what they are about. */
     int64_t omitted;       /* Faults that `findings` had no room for. */
     bool is_abandoned;
-    struct chain_point sworn; /* By the chain that abandoned it. */
-    struct chain_point expected;
+    struct chain_point declared; /* Its end, as the chain that abandoned it says. */
+    struct chain_point expected; /* Its end, as the checkpoint says. */
 };
 
 struct verifier {
@@ -56,14 +56,14 @@ struct verifier {
 struct json *chain_state_fault(struct chain_state *chain, const char *name, int64_t seq,
                                const struct place *place, const char *format, ...)
     PRINTF_LIKE(5, 6);
-/* Takes the "abandons" of a record that is evidence. */
-void chain_state_take_oaths(const struct chain_state *chain, const struct audit_entry *entry);
+/* Notes the chains that a sealed record declares abandoned, in its "abandons". */
+void chain_state_note_abandoned(const struct chain_state *chain, const struct audit_entry *entry);
 
 /* links.c: finds each record's place in its chain. */
 void links_offer(struct chain_state *chain, const struct audit_entry *entry);
 void links_end(struct chain_state *chain);
 
-/* seals.c: takes the records that have found one. */
+/* seals.c: checks the seals over the records that links.c has placed. */
 void seals_add(struct chain_state *chain, const struct audit_entry *entry);
 /* The next record does not follow from the last. Gives whether that was a good seal. */
 bool seals_break(struct chain_state *chain);

@@ -57,7 +57,7 @@ static void release_first(struct chain_state *chain, bool is_evidence)
     AUTO_FREE struct held *held = LIST_POP(&chain->held, struct held, link);
     AUTO_FREE struct audit_entry *entry = held->entry;
     if (is_evidence && audit_entry_is(entry, "chain_restarted"))
-        chain_state_take_oaths(chain, entry);
+        chain_state_note_abandoned(chain, entry);
     if (verifier->witness && held->covers == 0)
         verifier->witness(entry, is_evidence, verifier->context);
 }

@@ -1,10 +1,10 @@
-/* The digests of the records that a chain has had, by which a repeat is told from a fork. All but
+/* The digests of a chain's records so far, which tell a repeated record from a fork. All but
  * the newest go to a temporary file, 24 bytes each, or stay in memory if there can be none. */
 #pragma once
 
 #include "shared/crypto/digest.h"
 
-/* What all chains share. Zeroed, it is empty. */
+/* The temporary file, which all chains share. Zeroed, it is empty. */
 struct spill {
     bool is_open;
     int fd; /* -1 once it is open means memory. */
@@ -24,7 +24,7 @@ enum seen_verdict {
     SEEN_OTHER
 };
 
-/* Numbers rise, but that the last may be given again, which replaces it. */
+/* `seq` must rise from call to call, or repeat the last one to replace its digest. */
 void seen_add(struct seen *seen, struct spill *spill, int64_t seq, const struct digest *digest);
 enum seen_verdict seen_compare(const struct seen *seen, const struct spill *spill, int64_t seq,
                                const struct digest *digest);

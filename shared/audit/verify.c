@@ -111,29 +111,29 @@ static void doubt(const struct chain_state *chain, const char *name, int64_t seq
 }
 
 /* Gives the chain that it is of, or NULL if it is no bookmark. */
-static struct chain_state *read_bookmark(struct verifier *verifier, const struct json *written,
-                                         struct chain_point *ret_bookmark)
+static struct chain_state *read_point(struct verifier *verifier, const struct json *written,
+                                      struct chain_point *ret_point)
 {
     const char *id = json_get_string(written, "chain");
-    struct chain_point bookmark = { .first = json_integer(json_get(written, "first"), INT64_MAX),
-                                    .length = json_integer(json_get(written, "length"), -1) };
-    if (!text_is_hex(id, sizeof(struct token) - 1) || bookmark.length < 0 ||
-        (bookmark.length > 0 && !digest_parse(json_get_string(written, "head"), &bookmark.head)))
+    struct chain_point point = { .first = json_integer(json_get(written, "first"), INT64_MAX),
+                                 .length = json_integer(json_get(written, "length"), -1) };
+    if (!text_is_hex(id, sizeof(struct token) - 1) || point.length < 0 ||
+        (point.length > 0 && !digest_parse(json_get_string(written, "head"), &point.head)))
         return NULL;
-    *ret_bookmark = bookmark;
+    *ret_point = point;
     return chain_state_of(verifier, id);
 }
 
-void chain_state_take_oaths(const struct chain_state *chain, const struct audit_entry *entry)
+void chain_state_note_abandoned(const struct chain_state *chain, const struct audit_entry *entry)
 {
     AUTO_JSON struct json *record = NULL;
     json_parse_record(entry->bytes, &record, &(struct error){ 0 });
     JSON_FOR_EACH(written, json_get(record, "abandons")) {
-        struct chain_point bookmark;
-        struct chain_state *other = read_bookmark(chain->verifier, written, &bookmark);
+        struct chain_point point;
+        struct chain_state *other = read_point(chain->verifier, written, &point);
         if (other && other != chain && !other->is_abandoned) {
             other->is_abandoned = true;
-            other->sworn = bookmark;
+            other->declared = point;
         }
     }
 }
@@ -144,11 +144,11 @@ int verifier_expect(struct verifier *verifier, const struct json *checkpoint, st
         json_type(json_get(checkpoint, "chains")) != JSON_ARRAY)
         return error_set(err, ERR_MALFORMED, "it is not what `runfleet audit checkpoint` writes");
     JSON_FOR_EACH(written, json_get(checkpoint, "chains")) {
-        struct chain_point bookmark;
-        struct chain_state *chain = read_bookmark(verifier, written, &bookmark);
+        struct chain_point point;
+        struct chain_state *chain = read_point(verifier, written, &point);
         if (!chain)
             return error_set(err, ERR_MALFORMED, "one of its chains is damaged; use another copy");
-        chain->expected = bookmark;
+        chain->expected = point;
     }
     return 0;
 }
@@ -166,17 +166,17 @@ void verifier_add(struct verifier *verifier, struct slice bytes, struct place pl
 }
 
 /* `witness` has said how far the chain once went. Gives whether it still does. */
-static bool hold_against(struct chain_state *chain, const struct chain_point *bookmark,
+static bool hold_against(struct chain_state *chain, const struct chain_point *point,
                          const char *witness)
 {
-    int64_t last = bookmark->length - 1;
-    if (chain->reached.length < bookmark->length) {
+    int64_t last = point->length - 1;
+    if (chain->reached.length < point->length) {
         chain_state_fault(chain, "truncated", chain->reached.length, &chain->head_place,
                           "the chain ends here, but %s says that it had %" PRId64 " records",
-                          witness, bookmark->length);
+                          witness, point->length);
         return false;
     }
-    if (seen_compare(&chain->seen, &chain->verifier->spill, last, &bookmark->head) == SEEN_OTHER)
+    if (seen_compare(&chain->seen, &chain->verifier->spill, last, &point->head) == SEEN_OTHER)
         chain_state_fault(chain, "edited", last,
                           last + 1 == chain->reached.length ? &chain->head_place : NULL,
                           "its digest is not the one that %s holds", witness);
@@ -187,7 +187,7 @@ static void review_start(struct chain_state *chain)
 {
     int64_t first = chain->reached.first;
     /* Kafka may have refused the start of its first batch, all of which a later chain repeats. */
-    bool was_never_acknowledged = chain->is_abandoned && chain->sworn.length == 0;
+    bool was_never_acknowledged = chain->is_abandoned && chain->declared.length == 0;
     if (chain->expected.length > 0 && chain->expected.first < first)
         chain_state_fault(chain, "truncated", chain->expected.first, &chain->first_place,
                           "the chain starts here, at record %" PRId64
@@ -202,10 +202,10 @@ static void review_end(struct chain_state *chain)
 {
     int64_t length = chain->reached.length;
     if (!hold_against(chain, &chain->expected, "the checkpoint") ||
-        !hold_against(chain, &chain->sworn, "a later chain"))
+        !hold_against(chain, &chain->declared, "a later chain"))
         return;
-    if (chain->is_abandoned && length > chain->sworn.length)
-        doubt(chain, "abandoned", chain->sworn.length, &chain->head_place,
+    if (chain->is_abandoned && length > chain->declared.length)
+        doubt(chain, "abandoned", chain->declared.length, &chain->head_place,
               "a delivery failed here, and a later chain repeats the rest");
     else if (chain->unsealed > 0)
         doubt(chain, "unsealed", length - chain->unsealed, &chain->head_place,
@@ -223,7 +223,7 @@ static void conclude(struct verifier *verifier, struct chain_state *chain)
     } else if (chain->expected.length > 0) {
         chain_state_fault(chain, "chain_missing", 0, NULL,
                           "the checkpoint has this chain, and the trail does not");
-    } else if (chain->sworn.length > 0) {
+    } else if (chain->declared.length > 0) {
         doubt(chain, "start_missing", 0, NULL,
               "a later chain names this one, which is wholly gone");
     }
@@ -231,7 +231,7 @@ static void conclude(struct verifier *verifier, struct chain_state *chain)
     /* A failed delivery may leave holes in the abandoned part. Nothing else excuses a fault. */
     JSON_FOR_EACH(finding, chain->findings)
         if (!chain->is_abandoned || !text_equal(json_get_string(finding, "finding"), "removed") ||
-            json_integer(json_get(finding, "seq"), 0) < chain->sworn.length)
+            json_integer(json_get(finding, "seq"), 0) < chain->declared.length)
             keep(verifier->faults, &verifier->fault_count, json_copy(finding));
     verifier->fault_count += chain->omitted;
 }

@@ -11,8 +11,8 @@
 
 struct verifier;
 
-/* Is told of each record that took a place in its chain, once it is known whether a good seal
- * covers it. Seals themselves are left out. */
+/* A callback for each record that fits into its chain. `is_evidence` says whether a valid seal
+ * covers the record. Seals themselves are left out. */
 typedef void verifier_witness(const struct audit_entry *entry, bool is_evidence, void *context);
 
 /* Borrows `trusted`. With NULL for it, every seal passes for good, and nothing is "verified". */
@@ -34,5 +34,5 @@ void verifier_add(struct verifier *verifier, struct slice bytes, struct place pl
  * "message"} and its place; a "fault" is evidence of change, and "unproven" marks what retention or
  * a crash also explains. A trail is verified when it has a sealed record and no fault. */
 struct json *verifier_report(struct verifier *verifier);
-/* After that: each chain's first number, and its last good seal. */
+/* After verifier_report(): each chain's first number, and its last good seal. */
 struct json *verifier_checkpoint(const struct verifier *verifier, int64_t unix_ms);

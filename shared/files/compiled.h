@@ -5,7 +5,7 @@
 
 #include "shared/base/buffer.h"
 
-/* So many of a file's first bytes are enough. */
+/* How many of a file's first bytes file_is_compiled() needs. */
 #define COMPILED_SIGNATURE_BYTES 8
 
 /* Goes by the first bytes, and by the extensions of formats that have no sure signature. */

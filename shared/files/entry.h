@@ -20,7 +20,7 @@ enum entry_kind {
     ENTRY_FILE = 'f',
     ENTRY_FOLDER = 'd',
     ENTRY_LINK = 'l', /* Its note is its target. */
-    /* The rest occur only in parcels. */
+    /* The rest occur only in an entry stream. */
     ENTRY_COPY = 'c', /* To be copied from the path in its note. */
     ENTRY_KEPT = 'k', /* As it was before the run, with all that lies in it. */
     ENTRY_END = 'e',

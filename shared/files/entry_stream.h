@@ -5,7 +5,7 @@
 
 #include "shared/files/walk.h"
 
-/* The note of the ENTRY_END of a parcel that its maker stopped at a limit. */
+/* The note of the ENTRY_END of a stream whose writer stopped at a limit. */
 #define ENTRY_STREAM_AT_LIMIT "limit"
 
 /* Adds an entry, and for a file its content, which is read from `content_fd`. */

@@ -31,7 +31,7 @@ struct tree_entry {
     char *path; /* Relative and normalised. */
     enum tree_kind kind;
     struct buffer content;
-    /* Its place in the order of age, which `make` goes by: 0 for the oldest, and for a folder. On
+    /* Its rank by age, which `make` goes by: 0 for the oldest, and for a folder. On
      * disk its time is so many seconds after TREE_EPOCH_SECONDS; a compiled file of tick 0 is a
      * second older still. */
     int64_t tick;

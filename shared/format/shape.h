@@ -1,5 +1,5 @@
-/* The shapes of our own documents, as tables. One walk checks a document against its table, fills
- * in defaults, and converts what people type for numbers and booleans ("30", 30.0, "yes"). */
+/* Schemas for our own documents, written as C tables. One walk checks a document against its table,
+ * fills in defaults, and converts what people type for numbers and booleans ("30", 30.0, "yes"). */
 #pragma once
 
 #include "shared/format/json.h"

@@ -1,4 +1,4 @@
-/* Looking at topics, and at how far a group has come in them. It changes nothing and joins no
+/* Reads the metadata of topics, and a group's offsets in them. It changes nothing and joins no
  * group. Everything here blocks, and one thread at a time uses it. */
 #pragma once
 
@@ -11,7 +11,7 @@ struct topic_facts {
     int brokers; /* Of the cluster. */
     int partitions;
     int leaderless;          /* Partitions. */
-    int replicas, in_sync;   /* The fewest that any partition has. */
+    int replicas, in_sync;   /* The fewest of any partition. */
     struct strings settings; /* NAME=value. Empty if Kafka does not tell. */
 };
 

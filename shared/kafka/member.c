@@ -173,7 +173,8 @@ static void member_free(struct kafka_member *member)
         rd_kafka_queue_io_event_enable(member->queue, -1, NULL, 0);
         rd_kafka_queue_destroy(member->queue);
     }
-    /* An older one aborts if it is destroyed before its first assignment (its issue 4312). */
+    /* An older librdkafka aborts if it is destroyed before its first assignment (its issue 4312).
+     */
     if (member->queue && !member->has_been_assigned && rd_kafka_version() < FIRST_SOUND_DESTROY)
         client_abandon(&member->client);
     client_done(&member->client);

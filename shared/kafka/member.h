@@ -53,7 +53,7 @@ void kafka_member_clear_fd(struct kafka_member *member);
 /* Gives a record for the caller to free(), or NULL if there is none now. With `ret_is_end` it has
  * no content, and says that its partition ends at its offset, or has an open transaction from
  * there. Never blocks. Call it every second or so even when idle, or the group expels the member.
- * An error is final. A missing ACL is one only until the first record has come. */
+ * An error is final. A missing ACL is an error only until the first record has come. */
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
                       bool *ret_is_end, struct error *err);
 /* Whether a connection has broken, or a fetch has been held up, since the last call. If so, that

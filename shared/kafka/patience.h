@@ -1,4 +1,4 @@
-/* How long a call that blocks waits for a cluster. No I/O happens here. */
+/* The timeouts ("patience") of calls that block on a cluster. No I/O happens here. */
 #pragma once
 
 #include <stdatomic.h>
@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 /* The limit for a cluster that has never answered, as its address may be wrong. It is also the
- * default for one that has. */
+ * default limit. */
 #define KAFKA_PATIENCE_MS 6000
 #define KAFKA_NO_LIMIT INT64_MAX
 /* A wait that may outlast KAFKA_PATIENCE_MS is logged after this long, and then at intervals. */
@@ -40,6 +40,6 @@ enum wait_step {
 
 struct kafka_wait kafka_wait_begin(int64_t now_ms);
 /* Decides after a failed try. A failure that is no outage, such as an unknown topic, may only be
- * news that has not spread yet, and never gets more than KAFKA_PATIENCE_MS. */
+ * metadata that has not spread yet, and never gets more than KAFKA_PATIENCE_MS. */
 enum wait_step kafka_wait_decide(struct kafka_wait *wait, int64_t limit_ms, bool is_outage,
                                  int64_t now_ms);

@@ -20,17 +20,18 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
 void kafka_reader_free(struct kafka_reader *reader);
 DEFINE_AUTO(struct kafka_reader *, kafka_reader_free)
 
-/* Where each partition ended when that was last noted, as an array. */
+/* The "noted ends", as an array: each partition's end offset when the reader was opened or last
+ * caught up. */
 struct json *kafka_reader_ends(const struct kafka_reader *reader);
 
 int32_t kafka_reader_partitions(const struct kafka_reader *reader);
-/* What a partition held when that was last noted. */
+/* The offsets that a partition held at that time. */
 struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t partition);
 /* For each partition, the first offset of that range whose timestamp is not before `unix_ms`, or
  * else its end. Blocks. The caller frees the array. */
 int kafka_reader_find_time(struct kafka_reader *reader, int64_t unix_ms, int64_t **ret_offsets,
                            struct error *err);
-/* Has kafka_reader_next_noted() give this part of that range, and no more, of a partition. */
+/* Limits kafka_reader_next_noted() to this part of a partition's range. */
 int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct kafka_range range,
                         struct error *err);
 /* Readable when a record has come. Clear it, then take records until there is none. */

@@ -36,13 +36,13 @@ void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *r
 /* Readable when reports wait. */
 int kafka_writer_fd(const struct kafka_writer *writer);
 /* Hands out the reports, waiting up to `timeout_ms` for the first. An error is final. A
- * missing ACL is one only until the first record is acknowledged. */
+ * missing ACL is an error only until the first record is acknowledged. */
 int kafka_writer_poll(struct kafka_writer *writer, int timeout_ms, struct error *err);
 
 /* Whether every record has been reported. */
 bool kafka_writer_is_idle(const struct kafka_writer *writer);
-/* Whether a new writer should take its place: it has worked and then failed for good, or so many
- * deliveries have failed that it one day would. */
+/* Whether to replace this writer: it has failed for good after working, or so many deliveries have
+ * failed that its producer epoch may wrap around. */
 bool kafka_writer_is_spent(const struct kafka_writer *writer);
 
 /* Makes a missing ACL no error from the start. */

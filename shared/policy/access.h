@@ -1,5 +1,6 @@
 /* The mounts and secrets that a run asks for, whether its unit or its request names them. No I/O
- * happens here. In each function `unit` may be NULL, and the request must not be shed. */
+ * happens here. In each function `unit` may be NULL, and request_shed() must not have been called.
+ */
 #pragma once
 
 #include "shared/policy/policy.h"

@@ -10,9 +10,10 @@
 int admit_manifest(const struct policy *policy, const struct manifest *manifest,
                    const char *trusted_digest, struct error *err);
 
-/* What can be said before the unit is looked up, so that a refusal tells nothing about units. */
+/* The checks that come before the unit is looked up, so that a refusal tells nothing about units.
+ */
 int admit_kind(const struct policy *policy, const struct request *request, struct error *err);
 
-/* The rest. `unit` is NULL for `exec`, `code` and `tool`. */
+/* The remaining checks. `unit` is NULL for `exec`, `code` and `tool`. */
 int admit_request(const struct policy *policy, const struct request *request,
                   const struct unit *unit, struct error *err);

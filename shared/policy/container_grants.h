@@ -5,7 +5,7 @@
 #include "shared/policy/policy.h"
 #include "shared/unit/container.h"
 
-/* Adds an OPTION=VALUE for everything in it that widens access, but for its image and `volumes`. */
+/* Adds an OPTION=VALUE for each option that widens access, except the image and `volumes`. */
 void container_list_needs(const struct json *container, struct strings *needs);
 /* Whether one of the shell patterns matches a need, or its option alone. */
 bool container_is_granted(const struct strings *grants, const char *need);

@@ -35,26 +35,26 @@ bool file_access_is_free(const struct policy *policy, const struct request *requ
 static int admit_file(const struct policy *policy, const struct json *file, bool is_free,
                       bool has_inputs, struct error *err)
 {
-    DONE(file_order_done) struct file_order order = { 0 };
+    DONE(file_spec_done) struct file_spec spec = { 0 };
     DONE(grant_done) struct grant grant = { 0 };
-    if (file_order_read(file, &order, err) < 0)
+    if (file_spec_read(file, &spec, err) < 0)
         return -1;
-    if (!is_free && (!path_within(order.path, INPUTS_FOLDER) || order.source == FILE_LINK ||
-                     order.source == FILE_FROM_WORKSPACE))
+    if (!is_free && (!path_within(spec.path, INPUTS_FOLDER) || spec.source == FILE_LINK ||
+                     spec.source == FILE_FROM_WORKSPACE))
         return refuse(err,
                       "this unit takes files only in " INPUTS_FOLDER ", and no links or copies of "
                       "its own, so not %.200s; put it there, " REMEDY,
-                      order.path);
-    if (has_inputs && path_within(order.path, INPUTS_FOLDER))
+                      spec.path);
+    if (has_inputs && path_within(spec.path, INPUTS_FOLDER))
         return refuse(err,
                       "the policy of %s shows a folder of the host as " INPUTS_FOLDER ", so there "
                       "is no room for %.200s; give it another `path`",
-                      policy->topic, order.path);
-    if (order.source != FILE_FROM_HOST)
+                      policy->topic, spec.path);
+    if (spec.source != FILE_FROM_HOST)
         return 0;
-    if (grant_find(&policy->mounts, order.value, MOUNT_READ, &grant, err) < 0)
+    if (grant_find(&policy->mounts, spec.value, MOUNT_READ, &grant, err) < 0)
         return -1;
-    return mount_check_source(&policy->blocked, order.value, err);
+    return mount_check_source(&policy->blocked, spec.value, err);
 }
 
 static int admit_mounts(const struct json *mounts, struct error *err)
@@ -72,16 +72,16 @@ static int admit_mounts(const struct json *mounts, struct error *err)
 
 static int admit_collect(const struct json *collect, struct error *err)
 {
-    DONE(collect_order_done) struct collect_order order = { 0 };
-    if (collect_order_read(collect, &order, err) < 0)
+    DONE(collect_spec_done) struct collect_spec spec = { 0 };
+    if (collect_spec_read(collect, &spec, err) < 0)
         return -1;
-    for (size_t i = 0; i < order.globs.count; i++)
-        if (!text_after(order.globs.items[i], OUTPUT_FOLDER "/"))
+    for (size_t i = 0; i < spec.globs.count; i++)
+        if (!text_after(spec.globs.items[i], OUTPUT_FOLDER "/"))
             return refuse(
                 err,
                 "this unit has secrets, mounts or a container, so only what is in " OUTPUT_FOLDER
                 "/ can be collected, and not %.200s; ask for that, " REMEDY,
-                order.globs.items[i]);
+                spec.globs.items[i]);
     return 0;
 }
 

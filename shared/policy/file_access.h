@@ -7,8 +7,9 @@
 #include "shared/policy/policy.h"
 #include "shared/unit/unit.h"
 
-/* Whether that gives the sender nothing new, or the unit's author accepts it. Otherwise a request
- * has only work/inputs. `unit` may be NULL. */
+/* Whether the request may put files anywhere in the workspace: true if that gives the sender no new
+ * rights, or the unit's author accepts it. Otherwise files may go only to work/inputs. `unit` may
+ * be NULL. */
 bool file_access_is_free(const struct policy *policy, const struct request *request,
                          const struct unit *unit);
 

@@ -6,7 +6,7 @@
 #include "shared/settings/settings.h"
 
 #define POLICIES_MAX 256
-/* Unless a policy says otherwise. */
+/* A workspace's size and lifetime, unless a policy says otherwise. */
 #define WORKSPACE_MB 256
 #define WORKSPACE_HOURS 168
 /* The flags that set the policy of the fleet's own request topic. */
@@ -24,7 +24,7 @@ struct policy {
     struct digest digest;  /* Of `document`. */
     const char *tenant;
     const char *results_topic;
-    bool names_results_topic; /* Otherwise it is the fleet's own. */
+    bool names_results_topic; /* False for the fleet's own results topic. */
     bool allows[KIND_COUNT];
     struct strings runtimes; /* An empty list allows all. */
     struct strings commands; /* Likewise. */
@@ -42,7 +42,7 @@ struct policy {
     bool keeps_source_key; /* A result has its record's key, and not the run id. */
 };
 
-/* The first is that of the fleet's own request topic. Zeroed, it is empty. */
+/* The first policy is that of the fleet's own request topic. Zeroed, it is empty. */
 struct policies {
     struct policy *items;
     size_t count;
@@ -56,7 +56,7 @@ const struct policy *policies_find(const struct policies *policies, const char *
 int policies_check_tenants(const struct policies *policies, struct error *err);
 void policies_done(struct policies *policies);
 
-/* Those of --ceiling alone. */
+/* Reads only the limits that --ceiling gives. */
 int policy_read_ceilings(const struct settings *settings, struct limits *ret_ceilings,
                          struct error *err);
 

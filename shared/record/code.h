@@ -17,5 +17,5 @@ extern const struct shape code_members[];
  * ERR_INVALID_REQUEST unless some block can run, and for a listed one that cannot. */
 int code_blocks(const struct json *code, struct json **ret_blocks, struct error *err);
 
-/* A block that "is_unclosed" has none, as half a program must not run. */
+/* Gives LANGUAGE_OTHER for a block that "is_unclosed", as half a program must not run. */
 enum language code_language(const struct json *block);

@@ -19,7 +19,7 @@ struct context {
 };
 
 /* Reads a record's headers: a trace, and an event in binary mode. What is unsound is passed over,
- * as the W3C has it. What `context` has already stays. */
+ * as the W3C has it. Values already in `context` stay. */
 void context_read_headers(const struct kafka_record *record, struct context *context);
 
 /* Fails with ERR_INVALID_REQUEST if the headers call it an event, and `context` has none. */
@@ -29,7 +29,7 @@ int context_check_event(const struct kafka_record *record, const struct context 
 /* Whether a value is an event in structured mode. */
 bool context_is_envelope(const struct json *value);
 void context_read_envelope(const struct json *envelope, struct context *context);
-/* Takes the data out of one. Fails with ERR_INVALID_REQUEST. */
+/* Takes the data out of an envelope. Fails with ERR_INVALID_REQUEST. */
 int context_unwrap(struct json *envelope, struct json **ret_data, struct error *err);
 
 /* Sets or removes `traceparent` and `cloudevent` in a result or an audit event. */

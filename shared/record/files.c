@@ -59,45 +59,45 @@ static int read_inner_path(const char *given, bool may_be_top, char **ret_path, 
     return -1;
 }
 
-static int read_artifact(const char *name, struct file_order *order, struct error *err)
+static int read_artifact(const char *name, struct file_spec *spec, struct error *err)
 {
     const char *at = strrchr(name, '@');
     bool has_version = at && at[1] && !at[1 + strspn(at + 1, "0123456789")];
-    order->source = FILE_FROM_ARTIFACT;
-    order->value = memory_copy(name, has_version ? (size_t)(at - name) : strlen(name));
-    if (!*order->value ||
-        (has_version && (!text_to_integer(at + 1, &order->version) || order->version < 1)))
+    spec->source = FILE_FROM_ARTIFACT;
+    spec->value = memory_copy(name, has_version ? (size_t)(at - name) : strlen(name));
+    if (!*spec->value ||
+        (has_version && (!text_to_integer(at + 1, &spec->version) || spec->version < 1)))
         return invalid(err, "an artifact is artifact://NAME, or NAME@VERSION from 1 on");
     return 0;
 }
 
-static int read_origin(const char *from, struct file_order *order, struct error *err)
+static int read_origin(const char *from, struct file_spec *spec, struct error *err)
 {
     const char *rest;
     if ((rest = text_after(from, "artifact://")))
-        return read_artifact(rest, order, err);
+        return read_artifact(rest, spec, err);
     if ((rest = text_after(from, "host://"))) {
-        order->source = FILE_FROM_HOST;
-        order->value = path_normalise(rest);
-        return order->value && order->value[0] == '/'
+        spec->source = FILE_FROM_HOST;
+        spec->value = path_normalise(rest);
+        return spec->value && spec->value[0] == '/'
                    ? 0
                    : invalid(err, "host:// takes an absolute path without \"..\", as in "
                                   "host:///data/in.csv");
     }
-    order->source = FILE_FROM_WORKSPACE;
+    spec->source = FILE_FROM_WORKSPACE;
     if ((rest = text_after(from, "workspace://")))
-        return read_inner_path(rest, false, &order->value, err);
+        return read_inner_path(rest, false, &spec->value, err);
     if (!(rest = text_after(from, "skill://")))
         return invalid(err,
                        "`from` must start with artifact://, host://, workspace:// or skill://");
     AUTO_FREE char *inner = NULL;
     if (read_inner_path(rest, false, &inner, err) < 0)
         return -1;
-    order->value = path_join("skills", inner);
+    spec->value = path_join("skills", inner);
     return 0;
 }
 
-static int read_source(const struct json *file, struct file_order *order, struct error *err)
+static int read_source(const struct json *file, struct file_spec *spec, struct error *err)
 {
     static const char *const keys[] = {
         "text", "base64", "blob", "tree", "link", "folder", "from"
@@ -106,66 +106,66 @@ static int read_source(const struct json *file, struct file_order *order, struct
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++) {
         const struct json *value = json_get(file, keys[i]);
         if (json_string(value) || json_is_true(value)) {
-            order->source = (enum file_source)i;
+            spec->source = (enum file_source)i;
             count++;
         }
     }
     if (count != 1)
         return invalid(err, "needs exactly one of text, base64, blob, tree, link, folder and from");
-    const char *value = json_get_string(file, keys[order->source]);
-    if (order->source > FILE_FOLDER)
-        return read_origin(value, order, err);
+    const char *value = json_get_string(file, keys[spec->source]);
+    if (spec->source > FILE_FOLDER)
+        return read_origin(value, spec, err);
 
-    order->value = string_copy(value);
+    spec->value = string_copy(value);
     AUTO_BUFFER struct buffer bytes = { 0 };
-    if (order->source == FILE_BASE64 && !base64_decode(&bytes, value))
+    if (spec->source == FILE_BASE64 && !base64_decode(&bytes, value))
         return invalid(err, "`base64` is not base64; for text as it is, use `text`");
-    if ((order->source == FILE_BLOB || order->source == FILE_TREE) &&
+    if ((spec->source == FILE_BLOB || spec->source == FILE_TREE) &&
         !text_is_hex(value, DIGEST_DIGITS))
         return invalid(err, "a blob is named by its SHA-256, in 64 lowercase hex digits");
     return 0;
 }
 
-int file_order_read(const struct json *file, struct file_order *order, struct error *err)
+int file_spec_read(const struct json *file, struct file_spec *spec, struct error *err)
 {
-    if (read_source(file, order, err) < 0)
+    if (read_source(file, spec, err) < 0)
         return -1;
-    enum file_source source = order->source;
+    enum file_source source = spec->source;
     const char *path = json_get_string(file, "path");
     if (!path && source < FILE_FROM_ARTIFACT)
         return invalid(err, "needs a `path`");
-    AUTO_FREE char *usual = path ? NULL : path_join(INPUTS_FOLDER, path_last(order->value));
-    order->is_read_only = json_is_true(json_get(file, "read_only"));
-    bool may_be_top = !order->is_read_only && (source == FILE_TREE || source >= FILE_FROM_HOST);
+    AUTO_FREE char *usual = path ? NULL : path_join(INPUTS_FOLDER, path_last(spec->value));
+    spec->is_read_only = json_is_true(json_get(file, "read_only"));
+    bool may_be_top = !spec->is_read_only && (source == FILE_TREE || source >= FILE_FROM_HOST);
     int64_t mode;
-    if (read_inner_path(path ? path : usual, may_be_top, &order->path, err) < 0 ||
+    if (read_inner_path(path ? path : usual, may_be_top, &spec->path, err) < 0 ||
         file_mode_read(json_get(file, "mode"), source == FILE_FOLDER ? 0755 : 0644, &mode, err) < 0)
         return -1;
-    order->mode = (unsigned)mode;
+    spec->mode = (unsigned)mode;
 
     if (json_is_set(json_get(file, "mode")) &&
         (source == FILE_TREE || source == FILE_LINK || source >= FILE_FROM_HOST))
         return invalid(err, "a copy or a whole folder keeps its own modes, and a link has none; "
                             "leave out `mode`");
-    if (order->is_read_only && (source == FILE_LINK || source == FILE_FROM_WORKSPACE))
+    if (spec->is_read_only && (source == FILE_LINK || source == FILE_FROM_WORKSPACE))
         return invalid(err, "a link, or a copy from the workspace, cannot be read-only; stage its "
                             "source so");
-    if (source == FILE_LINK && !tree_link_stays_inside(order->path, order->value))
+    if (source == FILE_LINK && !tree_link_stays_inside(spec->path, spec->value))
         return invalid(err, "the link to \"%.200s\" leaves the workspace; make it relative",
-                       order->value);
+                       spec->value);
     return 0;
 }
 
-void file_order_done(struct file_order *order)
+void file_spec_done(struct file_spec *spec)
 {
-    free(order->path);
-    free(order->value);
-    *order = (struct file_order){ 0 };
+    free(spec->path);
+    free(spec->value);
+    *spec = (struct file_spec){ 0 };
 }
 
-bool file_order_is_mounted(const struct file_order *order)
+bool file_spec_is_mounted(const struct file_spec *spec)
 {
-    return order->is_read_only || order->source == FILE_FROM_HOST;
+    return spec->is_read_only || spec->source == FILE_FROM_HOST;
 }
 
 static char *replace_variable(const char *glob)
@@ -193,28 +193,28 @@ static int read_limit(const struct json *collect, const char *key, int64_t fallb
     return *ret_limit > most ? invalid(err, "%s may be at most %lld", key, (long long)most) : 0;
 }
 
-int collect_order_read(const struct json *collect, struct collect_order *order, struct error *err)
+int collect_spec_read(const struct json *collect, struct collect_spec *spec, struct error *err)
 {
     JSON_FOR_EACH(each, json_get(collect, "globs")) {
         AUTO_FREE char *glob = replace_variable(json_string(each));
-        if (!text_is_blank(glob) && glob_expand(glob, &order->globs, err) < 0)
+        if (!text_is_blank(glob) && glob_expand(glob, &spec->globs, err) < 0)
             return error_wrap(err, ERR_INVALID_REQUEST, "the glob \"%.100s\"", json_string(each));
     }
-    order->is_inline = json_is_true(json_get(collect, "inline"));
-    order->saves = json_is_true(json_get(collect, "save"));
-    order->name_prefix = string_copy(json_get_string(collect, "name_template"));
-    if (read_limit(collect, "max_files", 100, COLLECT_FILES_MAX, &order->files, err) < 0 ||
-        read_limit(collect, "max_file_bytes", 4 * MIB, COLLECT_BYTES_MAX, &order->file_bytes, err) <
+    spec->is_inline = json_is_true(json_get(collect, "inline"));
+    spec->saves = json_is_true(json_get(collect, "save"));
+    spec->name_prefix = string_copy(json_get_string(collect, "name_template"));
+    if (read_limit(collect, "max_files", 100, COLLECT_FILES_MAX, &spec->files, err) < 0 ||
+        read_limit(collect, "max_file_bytes", 4 * MIB, COLLECT_BYTES_MAX, &spec->file_bytes, err) <
             0)
         return -1;
     int64_t usual_total =
-        order->file_bytes > (int64_t)(64 * MIB) ? order->file_bytes : (int64_t)(64 * MIB);
+        spec->file_bytes > (int64_t)(64 * MIB) ? spec->file_bytes : (int64_t)(64 * MIB);
     return read_limit(collect, "max_total_bytes", usual_total, COLLECT_BYTES_MAX,
-                      &order->total_bytes, err);
+                      &spec->total_bytes, err);
 }
 
-void collect_order_done(struct collect_order *order)
+void collect_spec_done(struct collect_spec *spec)
 {
-    strings_done(&order->globs);
-    free(TAKE(order->name_prefix));
+    strings_done(&spec->globs);
+    free(TAKE(spec->name_prefix));
 }

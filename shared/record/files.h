@@ -5,7 +5,7 @@
 #include "shared/format/shape.h"
 
 #define REQUEST_FILES_MAX 10000
-/* Of those that are read-only or come from the host, as each takes a mount. */
+/* The limit on files that are read-only or come from the host, as each takes a mount. */
 #define MOUNTED_FILES_MAX 32
 /* The most that `collect` may ask for. */
 #define COLLECT_FILES_MAX 1000
@@ -26,8 +26,8 @@ enum file_source {
     FILE_FROM_WORKSPACE,
 };
 
-/* Zeroed, it is empty. */
-struct file_order {
+/* One item of `files`. Zeroed, it is empty. */
+struct file_spec {
     enum file_source source;
     char *path; /* Normalised, and relative to the workspace; "." only for a whole folder. */
     /* Text, base64 or digest as it stands in the tree; a link's target; an artifact's name; or the
@@ -38,7 +38,7 @@ struct file_order {
     bool is_read_only;
 };
 
-struct collect_order {
+struct collect_spec {
     struct strings globs; /* As glob_expand() gives them. */
     int64_t files, file_bytes, total_bytes;
     bool is_inline, saves;
@@ -49,12 +49,12 @@ extern const struct shape file_shape;
 extern const struct shape collect_members[];
 
 /* Each takes a value that has its shape, and fails with ERR_INVALID_REQUEST. */
-int file_order_read(const struct json *file, struct file_order *order, struct error *err);
-int collect_order_read(const struct json *collect, struct collect_order *order, struct error *err);
+int file_spec_read(const struct json *file, struct file_spec *spec, struct error *err);
+int collect_spec_read(const struct json *collect, struct collect_spec *spec, struct error *err);
 /* A number, or octal digits in a string. Gives `fallback` if it is absent. */
 int file_mode_read(const struct json *value, int64_t fallback, int64_t *ret_mode,
                    struct error *err);
 
-void file_order_done(struct file_order *order);
-void collect_order_done(struct collect_order *order);
-bool file_order_is_mounted(const struct file_order *order);
+void file_spec_done(struct file_spec *spec);
+void collect_spec_done(struct collect_spec *spec);
+bool file_spec_is_mounted(const struct file_spec *spec);

@@ -3,11 +3,11 @@
 
 #include "shared/format/json.h"
 
-/* Its sender can fetch a large output. Unlike the field, it is nothing to a worker that predates
- * it. */
+/* This header says that the sender can fetch a large output. A request's own `large_output`
+ * overrules it. */
 #define HEADER_LARGE_OUTPUT "runfleet-large-output"
 #define LARGE_VALUE_BYTES_MAX (128 * MIB)
-/* A tree takes about 100 bytes for each, however short it is as text. */
+/* A tree takes about 100 bytes for each value, however short its text. */
 #define LARGE_VALUE_ITEMS_MAX 2000000
 
 /* As json_parse(), but fails past LARGE_VALUE_ITEMS_MAX. */

@@ -6,14 +6,14 @@
 #include "shared/base/strings.h"
 #include "shared/format/shape.h"
 
-/* Of a unit, and again of a request. */
+/* A unit may have this many mounts, and a request as many more. */
 #define MOUNTS_MAX 16
 #define WORKSPACE_PATH "/workspace"
 #define TEMPORARY_PATH "/tmp"
 /* Where a run on a workspace has its unit's own files, as they were published. */
 #define UNIT_FILES_PATH "/tmp/.runfleet/unit"
 
-/* In rising order. */
+/* In rising order of rights. */
 enum mount_mode {
     MOUNT_READ,
     MOUNT_WRITE,
@@ -44,11 +44,12 @@ int mount_check_source(const struct strings *blocked, const char *path, struct e
 /* Likewise, unless `target` is a place in the sandbox for a mount. */
 int mount_check_target(const char *target, struct error *err);
 
-/* One of a list of {"source", "target", "writable"}, as manifests and requests have it. */
+/* The shape of one mount, {"source", "target", "writable"}, as manifests and requests have it. */
 extern const struct shape mount_shape;
 enum mount_mode mount_mode_of(const struct json *mount);
 bool mounts_can_write(const struct json *mounts);
-/* Checks one that has its shape, and adds its target to those that it must not overlap. */
+/* Checks a mount that has that shape. Its target must not overlap `targets`, and is added to them.
+ */
 int mount_check(const struct json *mount, struct strings *targets, struct error *err);
 
 /* The folder that holds an interpreter's `bin`, which every run must see; or NULL if that is among

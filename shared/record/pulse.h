@@ -4,5 +4,5 @@
 
 #define PULSE_SCHEMA "runfleet.pulse/1"
 #define PULSE_INTERVAL_MS 2000
-/* That of a worker which has died goes after this. */
+/* A dead worker's record expires after this. */
 #define PULSE_LIFETIME_MS 7000

@@ -130,20 +130,20 @@ static void check_files(const struct json *document, struct problems *problems)
     size_t index = 0;
     size_t mounted = 0;
     JSON_FOR_EACH(file, json_get(document, "files")) {
-        DONE(file_order_done) struct file_order order = { 0 };
+        DONE(file_spec_done) struct file_spec spec = { 0 };
         AUTO_FREE char *pointer = string_format("/files/%zu", index++);
-        if (file_order_read(file, &order, &err) < 0)
+        if (file_spec_read(file, &spec, &err) < 0)
             complain(problems, pointer, "%s", err.message);
-        mounted += file_order_is_mounted(&order);
+        mounted += file_spec_is_mounted(&spec);
     }
     if (mounted > MOUNTED_FILES_MAX)
         complain(problems, "/files",
                  "at most %d may be read-only or come from the host; stage whole folders",
                  MOUNTED_FILES_MAX);
 
-    DONE(collect_order_done) struct collect_order collect = { 0 };
+    DONE(collect_spec_done) struct collect_spec collect = { 0 };
     if (json_get(document, "collect") &&
-        collect_order_read(json_get(document, "collect"), &collect, &err) < 0)
+        collect_spec_read(json_get(document, "collect"), &collect, &err) < 0)
         complain(problems, "/collect", "%s", err.message);
 }
 

@@ -33,7 +33,7 @@ struct liveness {
     int64_t rows, columns; /* Of its terminal; 0 if it has none. */
 };
 
-/* Zeroed, it is empty. All that it points to lies in `document`, unless it is not const. */
+/* Zeroed, it is empty. Its const pointers point into `document`; it owns the others. */
 struct request {
     struct json *document;
     enum request_kind kind;
@@ -50,7 +50,7 @@ struct request {
     struct digest input_blob;               /* "" unless the input is to be fetched. */
     bool allows_large_output;
     bool has_files;   /* It has `files` or `collect`. */
-    bool moves_files; /* It has any of those four. */
+    bool moves_files; /* It has files, a workspace, an input blob or a large output. */
     bool is_dry;      /* It asks only whether it would be admitted. */
     struct context context;
     struct liveness live;

@@ -35,8 +35,8 @@ struct standing {
     bool is_ambiguous;
 };
 
-/* The newer stands. But an ambiguous one gives way to a definite one, unless that is of an earlier
- * attempt. */
+/* Whether `one` replaces `other`. The newer verdict wins, but a definite verdict beats an ambiguous
+ * one of the same or an earlier attempt. */
 bool result_supersedes(struct standing one, struct standing other);
 
 /* The longest start of a text that takes at most `room` bytes as JSON, besides its quotes. */

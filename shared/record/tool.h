@@ -19,8 +19,8 @@ extern const struct shape tool_members[];
  * them if they came as text, as some models' do. */
 void tool_review(struct json *call, struct problems *problems);
 
-/* These take a call that has passed that. */
+/* These take a call that has passed tool_review(). */
 enum tool tool_of(const struct json *call);
-/* The file or folder that it works on, normalised and relative to the workspace. NULL if it leaves
- * that. The caller frees it. */
+/* The file or folder that it works on, normalised and relative to the workspace. NULL if the path
+ * leaves the workspace. The caller frees it. */
 char *tool_path(const struct json *call);

@@ -20,5 +20,5 @@ int64_t trailer_number(const struct kafka_record *copy, const char *name);
 /* `record` with `count` more headers. */
 struct kafka_record *trailer_append(const struct kafka_record *record,
                                     const struct kafka_header *headers, size_t count);
-/* A copy whose trailer is sound, without that and at the place that it names. */
+/* The original of a copy whose trailer is sound: without the trailer, and at its first place. */
 struct kafka_record *trailer_remove(const struct kafka_record *copy);

@@ -7,7 +7,7 @@
 #include "shared/base/buffer.h"
 #include "shared/redis/address.h"
 
-/* How long anything waits for a silent server before it gives the connection up. */
+/* How long a call waits for a silent server before it drops the connection. */
 #define REDIS_PATIENCE_MS 5000
 /* How long a server is taken for the master before the Sentinels are asked again. */
 #define REDIS_SENTINEL_TRUST_MS 1000
@@ -36,7 +36,7 @@ const struct slice *redis_words(const char *const *words, struct slice *slices);
 
 /* Blocks: finds the server, connects, logs in and selects the database. */
 int redis_connect(const struct redis_address *address, struct redis **ret_redis, struct error *err);
-/* Does the same, with less patience, only to see whether it can. */
+/* Connects with a timeout of `patience_ms`, only to see whether that works. */
 int redis_probe(const struct redis_address *address, int patience_ms, struct error *err);
 /* Asks the Sentinels of an address where its master is now. The caller frees that HOST:PORT. */
 int redis_locate_master(const struct redis_address *address, char **ret_label, struct error *err);
@@ -53,7 +53,7 @@ bool redis_has_unsent(const struct redis *redis);
 /* Whether it is fit for another command: it has not failed, no reply is left over from an earlier
  * one, and the server has not hung up. */
 bool redis_is_ready(const struct redis *redis);
-/* The same, and a Sentinel's word for it is still fresh. */
+/* The same, and a Sentinel named it the master within REDIS_SENTINEL_TRUST_MS, if there is one. */
 bool redis_is_idle(const struct redis *redis);
 int redis_receive(struct redis *redis, struct redis_reply *ret_reply, struct error *err);
 /* Fails with what an error reply means, and its remedy if there is one. */

@@ -9,6 +9,6 @@ int redis_dial(const struct redis_address *address, const char *host, const char
 /* Blocks while it connects to one of the address's Sentinels, and logs in. */
 int redis_connect_sentinel(const struct redis_address *address, size_t index, int patience_ms,
                            struct redis **ret_redis, struct error *err);
-/* As redis_connect(), with that much patience. */
+/* As redis_connect(), with a timeout of `patience_ms`. */
 int redis_connect_within(const struct redis_address *address, int patience_ms,
                          struct redis **ret_redis, struct error *err);

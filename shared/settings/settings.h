@@ -9,7 +9,7 @@
 /* Zeroed, it holds nothing. */
 struct settings {
     struct strings values[SETTING_COUNT];
-    bool accepted[SETTING_COUNT]; /* Those of the command in hand. */
+    bool accepted[SETTING_COUNT]; /* The settings that this command takes. */
     bool given[SETTING_COUNT];    /* Otherwise the value is the default. */
     bool by_flag[SETTING_COUNT];  /* Given, and neither by a variable nor by the file. */
 };

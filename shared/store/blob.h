@@ -1,6 +1,6 @@
-/* Large content in Redis, named by its digest. A blob is a hash with the field "version", and with
- * its chunks in the fields "0", "1" and so on, so that no one command holds the server up.
- * Everything here blocks. */
+/* The files of a published unit or a cached build in Redis; users' files are in blob_store.h. A
+ * blob is a hash with the field "version", and with its chunks in the fields "0", "1" and so on, so
+ * that no one command holds the server up. Everything here blocks. */
 #pragma once
 
 #include "shared/crypto/digest.h"

@@ -1,5 +1,5 @@
-/* The blob store of users' files: those of requests, results, artifacts and workspaces. A blob
- * belongs to a tenant and is named by its SHA-256. It stays for as long as it was asked to, or a
+/* The blob store holds users' files: those of requests, results, artifacts and workspaces. A blob
+ * belongs to a tenant and is named by its SHA-256. It stays until its lifetime is over and no
  * workspace lists it; see reclaim.h. Everything here blocks, and holds only a few chunks in memory.
  */
 #pragma once
@@ -15,9 +15,9 @@ struct blob_store {
     const char *fleet;
     struct token scope;
     char *script;
-    /* As the worker that started last has set them, or else its defaults. */
+    /* The store's size in bytes and a blob's lifetime, as the last worker to start set them. */
     int64_t budget, keep_ms;
-    /* May be set. It is told of each chunk that has moved, or had no need to. */
+    /* Optional. Called for the bytes that were moved, and for those that Redis already had. */
     void (*on_progress)(void *context, int64_t bytes);
     void *context;
 };
@@ -40,18 +40,18 @@ void blob_store_done(struct blob_store *blob_store);
 int blob_store_set_terms(struct blob_store *blob_store, int64_t budget, int64_t keep_ms,
                          struct error *err);
 
-/* Sends those that Redis lacks, and keeps them all for at least `keep_ms`. Fails with
+/* Sends the blobs that Redis lacks, and keeps all of them for at least `keep_ms`. Fails with
  * ERR_BLOB_STORE_FULL; reclaim_and_put() makes room first. */
 int blob_store_put(struct blob_store *blob_store, const struct blob_store_item *items, size_t count,
                    int64_t keep_ms, struct error *err);
 
-/* The rest fail with ERR_FILES_UNAVAILABLE for a blob that is missing or damaged. */
+/* The functions below fail with ERR_FILES_UNAVAILABLE for a blob that is missing or damaged. */
 /* Fills in the size, and keeps the blob for at least `keep_ms`. */
 int blob_store_find(struct blob_store *blob_store, struct blob_store_item *item, int64_t keep_ms,
                     struct error *err);
 
-/* Gets each item's chunks in order, and at least one. The one that `is_last` comes only once the
- * whole has matched its digest. */
+/* Is called with each item's chunks in order, at least once for each item. The last chunk comes
+ * only once the whole blob has matched its digest. */
 typedef int blob_store_receiver(size_t index, struct slice chunk, bool is_last, void *context,
                                 struct error *err);
 int blob_store_get(struct blob_store *blob_store, const struct blob_store_item *items, size_t count,
@@ -64,8 +64,8 @@ int blob_store_load_listing(struct blob_store *blob_store, const struct digest *
 /* The blob of a file in a listing. */
 struct blob_store_item blob_store_item_of(const struct entry *file);
 
-/* An artifact is a name for a row of blobs: its versions, from 1. Each is kept for `keep_ms` from
- * its last use. A `version` of 0 finds the newest. */
+/* An artifact is a name for a series of blobs: its versions, from 1. Each is kept for `keep_ms`
+ * from its last use. A `version` of 0 finds the newest. */
 int blob_store_add_artifact(struct blob_store *blob_store, const char *name,
                             const struct digest *digest, int64_t keep_ms, int64_t *ret_version,
                             struct error *err);
@@ -74,6 +74,6 @@ int blob_store_find_artifact(struct blob_store *blob_store, const char *name, in
 
 /* For reclaim.c: blobs of all tenants, each known as "SCOPE:DIGEST". */
 int blob_store_now(struct blob_store *blob_store, int64_t *ret_ms, struct error *err);
-/* Removes those whose time was over at `before_ms`, but for the keys of `listed`. */
+/* Removes the blobs that had expired at `before_ms`, except the keys of `listed`. */
 int blob_store_sweep(struct blob_store *blob_store, int64_t before_ms, const struct map *listed,
                      struct error *err);

@@ -24,13 +24,13 @@ enum cache_state {
     CACHE_YOURS, /* The caller has the lease. */
 };
 
-/* One worker's dealings with one entry. */
+/* One worker's claim on one entry. */
 struct cache_claim {
     const char *key;
     struct token owner;
 };
 
-/* An entry that is ready, as Redis tells of it. Zeroed, it is empty. */
+/* An entry that is ready. Zeroed, it is empty. */
 struct cache_offer {
     const char *signer; /* One of the cache's `signers`. */
     struct buffer description;
@@ -38,14 +38,14 @@ struct cache_offer {
 
 void cache_offer_done(struct cache_offer *offer);
 
-/* Takes the lease on the worker's own entry, unless that of any of its signers is ready or being
- * built. Fills in `ret_offer` for CACHE_READY. */
+/* Takes the lease on the worker's own entry, unless the entry of any of its signers is ready or
+ * being built. Fills in `ret_offer` for CACHE_READY. */
 int cache_acquire(const struct cache *cache, const struct cache_claim *claim,
                   enum cache_state *ret_state, struct cache_offer *ret_offer, struct error *err);
 /* Drops the entry that was offered. Gives 1 if it has, and 0 if the entry is gone or replaced. */
 int cache_discard(const struct cache *cache, const char *key, const struct cache_offer *offer,
                   struct error *err);
-/* Neither does anything once the lease is another's. */
+/* Both do nothing once another worker has the lease. */
 int cache_renew(const struct cache *cache, const struct cache_claim *claim, struct error *err);
 int cache_release(const struct cache *cache, const struct cache_claim *claim, struct error *err);
 

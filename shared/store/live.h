@@ -4,7 +4,7 @@
 
 #include "shared/base/buffer.h"
 
-/* Of one entry, either way. */
+/* The most in one entry of input or output. */
 #define LIVE_CHUNK_BYTES (16 * KIB)
 
 extern const char live_script[] __attribute__((visibility("hidden")));

@@ -1,9 +1,10 @@
 /* Frees the blobs that nothing needs: those whose time is over, and that no workspace lists. It
- * blocks, and is safe beside anything else, also when the two lie in different servers.
+ * blocks, and is safe beside anything else, also when blobs and workspaces lie in different
+ * servers.
  *
  * A sweep spares every blob that was offered after it began. And a run announces its new listing
  * before it offers that listing's blobs. So a blob that a head will name is either seen in the
- * head, or young. */
+ * head, or too new for this sweep. */
 #pragma once
 
 #include "shared/store/blob_store.h"

@@ -1,4 +1,4 @@
-/* Reading the registry's topic. Everything here blocks. */
+/* Reads the topic on which units are published and revoked. Everything here blocks. */
 #pragma once
 
 #include "shared/kafka/reader.h"
@@ -14,7 +14,7 @@ int registry_topic_open(const struct kafka_options *kafka, const char *fleet,
                         struct kafka_reader **ret_reader, struct error *err);
 
 /* Hands each valid record since the last call, up to the topic's end, over to `take`, which then
- * owns it. The others are logged. */
+ * owns it. Invalid records are logged. */
 int registry_topic_follow(struct kafka_reader *reader, const struct registry_topic_source *source,
                           void (*take)(struct publication *publication, void *context),
                           void *context, struct error *err);

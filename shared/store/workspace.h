@@ -1,6 +1,6 @@
 /* The heads of named workspaces, which lie beside the receipts: each names the listing that is the
  * workspace's present state, and who holds its lease. Only a receipt's completion moves a head to
- * another listing. Everything here but the first three blocks. */
+ * another listing. Every function that takes `workspaces` blocks. */
 #pragma once
 
 #include "shared/crypto/digest.h"
@@ -42,14 +42,14 @@ struct workspaces {
  * policy of its runs allows; 0 keeps what it has. */
 int workspace_find(const struct workspaces *all, const char *tenant, const char *name,
                    struct workspace *workspace, struct error *err);
-/* Keeps the files of one that is live, and starts an expired one afresh. */
+/* A live workspace keeps its files, and an expired one starts afresh. */
 int workspace_create(const struct workspaces *all, const char *tenant, const char *name,
                      int64_t ttl_ms, bool *ret_is_new, struct workspace *workspace,
                      struct error *err);
-/* Counts as a use of one that is live. */
+/* Counts as a use, if the workspace is live. */
 int workspace_touch(const struct workspaces *all, const char *tenant, const char *name,
                     int64_t ttl_ms, struct workspace *workspace, struct error *err);
-/* Gives it as it was. A run that holds it then ends in a conflict. */
+/* Gives the workspace as it was before. A run that holds it then ends in a conflict. */
 int workspace_delete(const struct workspaces *all, const char *tenant, const char *name,
                      struct workspace *workspace, struct error *err);
 
@@ -58,7 +58,7 @@ int workspace_delete(const struct workspaces *all, const char *tenant, const cha
 int workspace_announce(const struct workspaces *all, const char *key, const char *owner,
                        const struct digest *listing, struct error *err);
 
-/* Visits those of all tenants, in no order, and perhaps one of them twice. */
+/* Visits the workspaces of all tenants, in no order, and perhaps one of them twice. */
 typedef int workspace_visitor(const struct workspace *workspace, void *context, struct error *err);
 int workspaces_visit(const struct workspaces *all, workspace_visitor *visit, void *context,
                      struct error *err);

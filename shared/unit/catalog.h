@@ -21,7 +21,7 @@ bool catalog_has(const struct catalog *catalog, const char *id, int64_t version)
  * version runs in its stead. */
 void catalog_add_broken(struct catalog *catalog, const char *id, int64_t version, const char *why);
 
-/* For good, whether the version is there yet or not. */
+/* Revokes a version for good, even one that has not been added yet. */
 void catalog_revoke(struct catalog *catalog, const char *id, int64_t version);
 
 /* A version of 0 asks for the highest that is not revoked. Fails with ERR_UNIT_NOT_FOUND or

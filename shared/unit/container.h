@@ -27,5 +27,6 @@ bool container_user_ids(const char *user, int64_t *ret_uid, int64_t *ret_gid);
 bool container_turns_off(const struct json *container, const char *option);
 
 bool container_wants_network(const struct json *container);
-/* Whether a run in it could change something that outlasts the run, but for a network. */
+/* Whether a run in the container could change something that outlasts it. A network does not count
+ * here. */
 bool container_leaves_traces(const struct json *container);

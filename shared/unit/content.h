@@ -1,4 +1,4 @@
-/* Holding a unit's files against its manifest. No I/O happens here. */
+/* Checks a unit's files against its manifest. No I/O happens here. */
 #pragma once
 
 #include "shared/files/tree.h"

@@ -25,7 +25,7 @@ void unit_folder_read_manifest(const char *path, struct unit_folder *folder,
                                struct problems *problems);
 /* Reads and checks it all. Given a manifest file, it checks that alone. */
 void unit_folder_read(const char *path, struct unit_folder *folder, struct problems *problems);
-/* The same, and holds the manifest against its `integrity.digest`, which workers do for each run.
+/* The same, and checks the manifest against its `integrity.digest`, as workers do for each run.
  */
 void unit_folder_check(const char *path, struct unit_folder *folder, struct problems *problems);
 

@@ -1,5 +1,6 @@
-/* A manifest's rules are checked only once it has its shape. This finds the problems that a wrong
- * shape would so hide, to spare its author a second round. No I/O happens here. */
+/* A manifest's rules are checked only once all its fields have the right types. This finds the
+ * broken rules that a wrong type hides, so that the author sees all problems at once. No I/O
+ * happens here. */
 #pragma once
 
 #include "shared/format/json.h"

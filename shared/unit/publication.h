@@ -29,8 +29,8 @@ struct buffer publication_write(const struct publisher *publisher, const struct 
 struct buffer revocation_write(const struct publisher *publisher, const char *unit_id,
                                int64_t version, const char *reason);
 
-/* Fails with ERR_MALFORMED unless one of `trusted` has signed it for this fleet. With NULL for
- * that, the key that the record itself carries will do. */
+/* Fails with ERR_MALFORMED unless one of `trusted` has signed it for this fleet. If `trusted` is
+ * NULL, the key that the record itself carries will do. */
 int publication_read(struct slice bytes, const char *fleet, const struct keyring *trusted,
                      struct publication *publication, struct error *err);
 void publication_done(struct publication *publication);

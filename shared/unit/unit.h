@@ -25,15 +25,15 @@ enum side_effect {
 void unit_free(struct unit *unit);
 DEFINE_AUTO(struct unit *, unit_free)
 
-/* Whether a request can hold it, and would not take its end for a version. */
+/* Whether the id fits in a request, and does not end in what looks like "@VERSION". */
 bool unit_id_can_be_requested(const char *id);
 
 /* Adds every problem with a manifest, under the name `file`, and gives NULL if there is any. */
 struct unit *unit_new(const struct json *document, const char *file, struct problems *problems);
 
-/* The digest that its author vouches for: `integrity.digest`, or else the one that it has. */
+/* The digest that its author vouches for: `integrity.digest`, or else the manifest's own. */
 const char *unit_pinned_digest(const struct unit *unit);
-/* Adds a problem if that is not the one that it has. */
+/* Adds a problem if the pinned digest is not the manifest's own. */
 void unit_check_integrity(const struct unit *unit, const char *file, struct problems *problems);
 
 /* Tells apart units that could behave differently: it covers manifest, contracts and files. */

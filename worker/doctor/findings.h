@@ -12,7 +12,7 @@ enum grade {
 };
 
 struct findings {
-    const char *check; /* The name of the one in hand, which the caller sets. */
+    const char *check; /* The name of the current check, which the caller sets. */
     struct json *rows; /* {"check", "status", "message", "remedy"} each; NULL while it has none. */
     size_t counts[GRADE_COUNT];
     bool has_unreachable;
@@ -25,7 +25,7 @@ void findings_add_text(struct findings *findings, enum grade grade, const char *
 /* The same for a text that is known to have its remedy. */
 void findings_add(struct findings *findings, enum grade grade, const char *format, ...)
     PRINTF_LIKE(3, 4);
-/* For a cause that is not ours to take apart. */
+/* For a cause and a remedy that are already separate. */
 void findings_add_apart(struct findings *findings, enum grade grade, const char *cause,
                         const char *remedy);
 void findings_fail(struct findings *findings, const struct error *err, const char *fallback);

@@ -7,19 +7,19 @@
 
 #define CHECK_OPTIONS "check --brokers, the Kafka properties and the ACLs"
 
-struct tour {
+struct topic_check {
     struct findings *findings;
-    struct kafka_inspector *survey;
+    struct kafka_inspector *inspector;
     struct strings seen, found, to_read;
     int brokers;
 };
 
-static void tour_done(struct tour *tour)
+static void topic_check_done(struct topic_check *check)
 {
-    kafka_inspector_free(tour->survey);
-    strings_done(&tour->seen);
-    strings_done(&tour->found);
-    strings_done(&tour->to_read);
+    kafka_inspector_free(check->inspector);
+    strings_done(&check->seen);
+    strings_done(&check->found);
+    strings_done(&check->to_read);
 }
 
 void read_kafka_options(struct visit *visit)
@@ -36,42 +36,42 @@ void read_kafka_options(struct visit *visit)
         visit->has_kafka = true;
 }
 
-static void examine_topic(struct tour *tour, const char *name, enum topic part)
+static void examine_topic(struct topic_check *check, const char *name, enum topic part)
 {
-    if (!tour->survey || strings_contain(&tour->seen, name))
+    if (!check->inspector || strings_contain(&check->seen, name))
         return;
-    strings_add(&tour->seen, name);
+    strings_add(&check->seen, name);
     struct topic_facts facts;
     struct error err;
-    if (kafka_inspector_topic(tour->survey, name, &facts, &err) < 0) {
-        findings_fail(tour->findings, &err, CHECK_OPTIONS);
+    if (kafka_inspector_topic(check->inspector, name, &facts, &err) < 0) {
+        findings_fail(check->findings, &err, CHECK_OPTIONS);
         if (err.code == ERR_UNREACHABLE)
-            kafka_inspector_free(TAKE(tour->survey));
+            kafka_inspector_free(TAKE(check->inspector));
         return;
     }
-    strings_add(&tour->found, name);
+    strings_add(&check->found, name);
     if (part != TOPIC_DEAD && facts.leaderless == 0)
-        strings_add(&tour->to_read, name);
-    tour->brokers = facts.brokers;
-    topic_judge(name, part, &facts, tour->findings);
+        strings_add(&check->to_read, name);
+    check->brokers = facts.brokers;
+    topic_judge(name, part, &facts, check->findings);
     strings_done(&facts.settings);
 }
 
 /* A worker reads the audit and results topics only to mend Redis, which is late to find out. */
-static void examine_reading(struct tour *tour, const struct kafka_options *kafka)
+static void examine_reading(struct topic_check *check, const struct kafka_options *kafka)
 {
     AUTO_STRINGS struct strings denied = { 0 };
     struct error err;
-    if (tour->to_read.count == 0)
+    if (check->to_read.count == 0)
         return;
-    if (kafka_find_unreadable(kafka, &tour->to_read, &denied, &err) < 0)
-        findings_fail(tour->findings, &err, CHECK_OPTIONS);
+    if (kafka_find_unreadable(kafka, &check->to_read, &denied, &err) < 0)
+        findings_fail(check->findings, &err, CHECK_OPTIONS);
     else if (denied.count == 0)
-        findings_add(tour->findings, GRADE_OK,
+        findings_add(check->findings, GRADE_OK,
                      "the ACLs allow Read on the %zu topics that a worker reads",
-                     tour->to_read.count);
+                     check->to_read.count);
     for (size_t i = 0; i < denied.count; i++)
-        findings_add(tour->findings, GRADE_FAILED,
+        findings_add(check->findings, GRADE_FAILED,
                      "Kafka denies us Read on the topic %s; have that ACL added for our principal",
                      denied.items[i]);
 }
@@ -94,12 +94,12 @@ void examine_topics(struct visit *visit)
 {
     const char *fleet = settings_text(visit->settings, SETTING_FLEET);
     const struct policies *policies = &visit->host.policies;
-    DONE(tour_done) struct tour tour = { .findings = &visit->findings };
+    DONE(topic_check_done) struct topic_check check = { .findings = &visit->findings };
     struct error err;
     visit->findings.check = "kafka";
     if (!visit->has_kafka)
         return;
-    if (kafka_inspector_open(&visit->services.kafka, fleet, &tour.survey, &err) < 0) {
+    if (kafka_inspector_open(&visit->services.kafka, fleet, &check.inspector, &err) < 0) {
         findings_fail(&visit->findings, &err, CHECK_OPTIONS);
         return;
     }
@@ -108,18 +108,18 @@ void examine_topics(struct visit *visit)
     bool reads_units = settings_list(visit->settings, SETTING_TRUST)->count > 0;
     for (enum topic part = 0; part < TOPIC_COUNT; part++)
         if (part != TOPIC_UNITS || reads_units)
-            examine_topic(&tour, topic_name(fleet, part).text, part);
+            examine_topic(&check, topic_name(fleet, part).text, part);
     for (size_t i = 0; i < policies->count; i++)
-        examine_topic(&tour, policies->items[i].topic, TOPIC_REQUESTS);
+        examine_topic(&check, policies->items[i].topic, TOPIC_REQUESTS);
     for (size_t i = 0; i < policies->count; i++)
-        examine_topic(&tour, policies->items[i].results_topic, TOPIC_RESULTS);
-    if (!tour.survey)
+        examine_topic(&check, policies->items[i].results_topic, TOPIC_RESULTS);
+    if (!check.inspector)
         return;
-    examine_reading(&tour, &visit->services.kafka);
+    examine_reading(&check, &visit->services.kafka);
 
-    visit->has_epoch_topic = strings_contain(&tour.found, topic_name(fleet, TOPIC_EPOCH).text);
+    visit->has_epoch_topic = strings_contain(&check.found, topic_name(fleet, TOPIC_EPOCH).text);
     visit->findings.check = "kafka";
-    if (tour.brokers == 1)
+    if (check.brokers == 1)
         findings_add(&visit->findings, GRADE_WARNING,
                      "Kafka has one broker, so nothing is replicated; in production run three, and "
                      "give each topic three replicas");

@@ -6,7 +6,7 @@
 
 struct environment {
     struct environments *environments;
-    struct build_order order;
+    struct build_spec order;
     bool is_built;
     bool has_image;      /* It is built in a container. */
     struct list waiters; /* Requisitions. */

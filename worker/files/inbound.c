@@ -1,4 +1,5 @@
-/* A request's `files`. The writable ones become a parcel, and the read-only ones a tree to mount.
+/* A request's `files`. The writable ones become an entry stream, and the read-only ones a tree to
+ * mount.
  */
 #include <string.h>
 #include <sys/stat.h>
@@ -21,7 +22,7 @@ struct staging {
     struct listing writable, read_only;
     struct map links;
 
-    const struct file_order *order; /* The one in hand, and its place in the list. */
+    const struct file_spec *order; /* The one in hand, and its place in the list. */
     size_t index;
 };
 
@@ -144,7 +145,7 @@ static int add_tree(struct staging *staging, struct blob_store *blob_store,
 
 static int add_stored(struct staging *staging, struct error *err)
 {
-    const struct file_order *order = staging->order;
+    const struct file_spec *order = staging->order;
     int64_t keep_ms = staging->run_files->transfers->keep_ms;
     struct blob_store *blob_store = NULL;
     struct blob_store_item item = { 0 };
@@ -163,7 +164,7 @@ static int add_stored(struct staging *staging, struct error *err)
 
 static int add_order(struct staging *staging, struct error *err)
 {
-    const struct file_order *order = staging->order;
+    const struct file_spec *order = staging->order;
     AUTO_FREE char *mounted = files_host_mount_point(staging->index);
     switch (order->source) {
     case FILE_TEXT:
@@ -199,7 +200,7 @@ static int write_portion(const struct portion *portion, void *out, struct error 
 static int write_parcel(struct staging *staging, struct error *err)
 {
     struct run_files *run_files = staging->run_files;
-    int fd = run_files->staged_files.parcel_fd =
+    int fd = run_files->staged_files.incoming_fd =
         spool_new(run_files->transfers->tree_cache->store, err);
     if (fd < 0)
         return -1;
@@ -232,9 +233,9 @@ int inbound_stage(struct run_files *run_files, const struct json *files,
 {
     DONE(staging_done) struct staging staging = { run_files, .destination = destination };
     JSON_FOR_EACH(file, files) {
-        DONE(file_order_done) struct file_order order = { 0 };
+        DONE(file_spec_done) struct file_spec order = { 0 };
         staging.order = &order;
-        if (file_order_read(file, &order, err) < 0 || add_order(&staging, err) < 0)
+        if (file_spec_read(file, &order, err) < 0 || add_order(&staging, err) < 0)
             return err->code == ERR_MALFORMED ? error_wrap(err, ERR_INVALID_REQUEST, "/files") : -1;
         staging.index++;
     }

@@ -131,7 +131,7 @@ static int describe(struct collection *collection, const struct entry *entry,
 static int add_file(struct collection *collection, const struct entry *entry,
                     const struct blob_store_item *content, struct json *files, struct error *err)
 {
-    const struct collect_order *order = &collection->run_files->collect;
+    const struct collect_spec *order = &collection->run_files->collect;
     AUTO_JSON struct json *file = json_new_object();
     size_t path_size =
         printed_size(json_add(file, "path", new_redacted(collection->secrets, entry->path)));

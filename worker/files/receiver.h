@@ -1,5 +1,6 @@
-/* Takes a parcel from a sandbox into a spool, on a thread of its own. The run has had its effect by
- * then, so if the disk fails the parcel moves to memory, and nothing of it is lost. */
+/* Takes an entry stream from a sandbox into a spool, on a thread of its own. The run has had its
+ * effect by then, so if the disk fails the entry stream moves to memory, and nothing of it is lost.
+ */
 #pragma once
 
 #include "worker/environment/store.h"

@@ -27,7 +27,7 @@ struct run_files *run_files_new(struct transfers *transfers, const struct policy
 static void drop_staged_files(struct run_files *run_files)
 {
     struct staged_files *staged = &run_files->staged_files;
-    fd_close(&staged->parcel_fd);
+    fd_close(&staged->incoming_fd);
     fd_close(&staged->gathered_fd);
     fd_close(&staged->snapshot_fd);
     free(staged->workspace_tree);
@@ -50,7 +50,7 @@ void run_files_free(struct run_files *run_files)
     lease_done(&run_files->lease);
     supply_done(&run_files->supply);
     drop_staged_files(run_files);
-    collect_order_done(&run_files->collect);
+    collect_spec_done(&run_files->collect);
     listing_done(&run_files->before);
     listing_done(&run_files->after);
     strings_done(&run_files->left_out);
@@ -108,9 +108,9 @@ static int prepare_to_collect(struct run_files *run_files, const struct json *co
                               struct error *err)
 {
     struct blob_store *blob_store = NULL;
-    collect_order_done(&run_files->collect);
+    collect_spec_done(&run_files->collect);
     run_files->staged_files.collect = &run_files->collect;
-    if (collect_order_read(collect, &run_files->collect, err) < 0 ||
+    if (collect_spec_read(collect, &run_files->collect, err) < 0 ||
         ((run_files->collect.saves || !run_files->collect.is_inline) &&
          supply_blob_store(&run_files->supply, &blob_store, err) < 0))
         return -1;

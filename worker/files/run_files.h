@@ -25,7 +25,7 @@ struct run_files {
     struct receiver *gathered, *snapshot; /* At the other ends of the staged files's descriptors. */
     struct holding read_only;
     size_t staged_bytes; /* What the request's `files` take in the store. */
-    struct collect_order collect;
+    struct collect_spec collect;
 
     struct lease lease; /* Its name is NULL without a workspace. */
     bool is_pinned;

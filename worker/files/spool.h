@@ -1,4 +1,5 @@
-/* A parcel in a file without a name, on its way between the worker and a sandbox. It blocks. */
+/* An entry stream in a file without a name, on its way between the worker and a sandbox. It blocks.
+ */
 #pragma once
 
 #include "shared/store/blob_store.h"

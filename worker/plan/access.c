@@ -10,11 +10,11 @@ static void add_mounts(const struct json *mounts, struct plan *plan)
                        mount_mode_of(mount));
 }
 
-void access_add_mounts(const struct plan_spec *order, struct plan *plan)
+void access_add_mounts(const struct plan_spec *spec, struct plan *plan)
 {
-    if (order->unit)
-        add_mounts(json_get(order->unit->extras, "mounts"), plan);
-    add_mounts(json_get(order->request->document, "mounts"), plan);
+    if (spec->unit)
+        add_mounts(json_get(spec->unit->extras, "mounts"), plan);
+    add_mounts(json_get(spec->request->document, "mounts"), plan);
 }
 
 /* These are set later than the plan is made, by an image, or on an agent's stdin. */
@@ -27,29 +27,27 @@ static bool is_reserved(const struct unit *unit, const char *name)
     return text_equal(name, "PATH") || text_after(name, "RUNFLEET_") || text_after(name, "ZEROTH_");
 }
 
-static int add_to_step(const struct plan_spec *order, struct strings *environment,
-                       struct error *err)
+static int add_to_step(const struct plan_spec *spec, struct strings *environment, struct error *err)
 {
-    JSON_FOR_EACH(ref, json_get(order->request->document, "secrets")) {
+    JSON_FOR_EACH(ref, json_get(spec->request->document, "secrets")) {
         const char *name = json_key(ref);
-        if (is_reserved(order->unit, name) || strings_variable(environment, name))
+        if (is_reserved(spec->unit, name) || strings_variable(environment, name))
             return error_set(err, ERR_SECRET_NOT_ALLOWED,
                              "a secret cannot be called %.100s, as the sandbox, the unit or the "
                              "request sets that variable; choose another name",
                              name);
-        if (!unit_is_agent(order->unit))
-            strings_set_variable(environment, name,
-                                 secrets_value(order->secrets, json_string(ref)));
+        if (!unit_is_agent(spec->unit))
+            strings_set_variable(environment, name, secrets_value(spec->secrets, json_string(ref)));
     }
     return 0;
 }
 
-int access_add_secrets(const struct plan_spec *order, struct plan *plan, struct error *err)
+int access_add_secrets(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
     for (size_t i = 0; i < plan->step_count; i++) {
         struct step_spec *step = &plan->steps[i].spec;
         if ((step->kind == STEP_COMMAND || step->kind == STEP_TOOL) &&
-            add_to_step(order, &step->environment, err) < 0)
+            add_to_step(spec, &step->environment, err) < 0)
             return -1;
     }
     return 0;

@@ -7,22 +7,22 @@
 
 #define COMPLAINT_SHOWN_BYTES_MAX 400
 
-static struct json *describe_secrets(const struct plan_spec *order)
+static struct json *describe_secrets(const struct plan_spec *spec)
 {
     AUTO_STRINGS struct strings secrets = { 0 };
-    access_list_secrets(order->request, order->unit, &secrets);
+    access_list_secrets(spec->request, spec->unit, &secrets);
     struct json *values = json_new_object();
     for (size_t i = 0; i < secrets.count; i++) {
         char *ref = strchr(secrets.items[i], '=');
         *ref++ = '\0';
-        json_put_string(values, secrets.items[i], secrets_value(order->secrets, ref));
+        json_put_string(values, secrets.items[i], secrets_value(spec->secrets, ref));
     }
     return values;
 }
 
-int agent_write_input(const struct plan_spec *order, struct buffer *stdin_bytes, struct error *err)
+int agent_write_input(const struct plan_spec *spec, struct buffer *stdin_bytes, struct error *err)
 {
-    const struct request *request = order->request;
+    const struct request *request = spec->request;
     if (json_get(request->input, "_secrets") || json_get(request->input, "_workspace"))
         return error_set(err, ERR_INPUT_INVALID,
                          "an agent's `_secrets` and `_workspace` are not input; use the request's "
@@ -30,10 +30,10 @@ int agent_write_input(const struct plan_spec *order, struct buffer *stdin_bytes,
 
     AUTO_JSON struct json *payload = json_copy(request->input);
     if (!json_get(payload, "agent_id"))
-        json_put_string(payload, "agent_id", order->unit->manifest->unit_id);
+        json_put_string(payload, "agent_id", spec->unit->manifest->unit_id);
     if (!json_get(payload, "model"))
         json_put_string(payload, "model", "");
-    AUTO_JSON struct json *secrets = describe_secrets(order);
+    AUTO_JSON struct json *secrets = describe_secrets(spec);
     if (json_first(secrets))
         json_add(payload, "_secrets", TAKE(secrets));
     if (request->workspace)

@@ -8,7 +8,7 @@
 #define AGENT_END_MARKER "---OPENJARVIS_OUTPUT_END---"
 
 /* Adds what the agent reads to `stdin_bytes`. Fails with ERR_INPUT_INVALID. */
-int agent_write_input(const struct plan_spec *order, struct buffer *stdin_bytes, struct error *err);
+int agent_write_input(const struct plan_spec *spec, struct buffer *stdin_bytes, struct error *err);
 
 /* Gives {"content", "tool_results", "turns", "metadata"}, redacted, from the last pair of markers
  * that holds a JSON object. The time is linear in the output. Fails with ERR_AGENT_ERROR if the

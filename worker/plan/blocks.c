@@ -21,14 +21,14 @@ void blocks_add_script(struct plan *plan, enum language language, size_t index, 
     json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, name, "/tmp")->input, code);
 }
 
-struct step *blocks_add_command(const struct plan_spec *order, struct plan *plan,
+struct step *blocks_add_command(const struct plan_spec *spec, struct plan *plan,
                                 enum language language, size_t index, const char *directory)
 {
     AUTO_FREE char *name = script_name(language, index);
-    struct step *step = plan_add_command(plan, directory, order->python);
-    strings_add(&step->spec.argv, language == LANGUAGE_PYTHON ? order->python : "bash");
+    struct step *step = plan_add_command(plan, directory, spec->python);
+    strings_add(&step->spec.argv, language == LANGUAGE_PYTHON ? spec->python : "bash");
     strings_add_owned(&step->spec.argv, string_format("/tmp/%s", name));
-    variables_inherit(&step->spec.environment, order->variables, order->policy, NULL);
+    variables_inherit(&step->spec.environment, spec->variables, spec->policy, NULL);
     if (language == LANGUAGE_PYTHON) {
         /* It imports from where it runs, leaves no caches there, and loses no output if killed. */
         strings_set_variable(&step->spec.environment, "PYTHONPATH", directory);
@@ -38,9 +38,9 @@ struct step *blocks_add_command(const struct plan_spec *order, struct plan *plan
     return step;
 }
 
-int blocks_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
+int blocks_compile(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    if (code_blocks(order->request->body, &plan->blocks, err) < 0)
+    if (code_blocks(spec->request->body, &plan->blocks, err) < 0)
         return -1;
     size_t first = plan->step_count;
     size_t index = 0;
@@ -59,13 +59,13 @@ int blocks_compile(const struct plan_spec *order, struct plan *plan, struct erro
         if (code_language(block) == LANGUAGE_OTHER)
             continue;
         struct step *step =
-            blocks_add_command(order, plan, code_language(block), index, WORKSPACE_PATH);
+            blocks_add_command(spec, plan, code_language(block), index, WORKSPACE_PATH);
         plan->shared_timeout_ms = step->spec.timeout_ms;
         step_shorten(step, json_double(json_get(block, "timeout_seconds"), 0));
         step->output_limit = STREAM_BYTES_MAX / count;
-        step->runs_anyway = !json_is_true(json_get(order->request->body, "stop_on_failure"));
-        if (json_first(order->request->input) && plan->step_count == first + count + 1)
-            json_write(&step->input, order->request->input, JSON_SPACED);
+        step->runs_anyway = !json_is_true(json_get(spec->request->body, "stop_on_failure"));
+        if (json_first(spec->request->input) && plan->step_count == first + count + 1)
+            json_write(&step->input, spec->request->input, JSON_SPACED);
     }
     plan->main_step = first + count;
     plan->more_main_steps = count - 1;

@@ -7,10 +7,10 @@
 /* Adds the step that writes a script. `index` tells a plan's scripts apart. */
 void blocks_add_script(struct plan *plan, enum language language, size_t index, const char *code);
 /* Adds the command that runs it. */
-struct step *blocks_add_command(const struct plan_spec *order, struct plan *plan,
+struct step *blocks_add_command(const struct plan_spec *spec, struct plan *plan,
                                 enum language language, size_t index, const char *directory);
 
-int blocks_compile(const struct plan_spec *order, struct plan *plan, struct error *err);
+int blocks_compile(const struct plan_spec *spec, struct plan *plan, struct error *err);
 
 /* Fills in a result's verdict, output and streams, once the first block has started. */
 void blocks_write(const struct plan *plan, const struct outcome *outcome,

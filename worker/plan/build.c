@@ -39,17 +39,17 @@ struct cache_key cache_key_of(const struct json *parts)
     return key;
 }
 
-static bool has_network(const struct build_order *order)
+static bool has_network(const struct build_spec *spec)
 {
-    return policy_names_unit(order->policy, "build_network", order->unit->manifest->unit_id);
+    return policy_names_unit(spec->policy, "build_network", spec->unit->manifest->unit_id);
 }
 
-static struct json *identity_of(const struct build_order *order)
+static struct json *identity_of(const struct build_spec *spec)
 {
-    const struct manifest *manifest = order->unit->manifest;
+    const struct manifest *manifest = spec->unit->manifest;
     struct json *identity = json_new_object();
     AUTO_STRINGS struct strings variables = { 0 };
-    variables_inherit(&variables, order->variables, order->policy, order->unit);
+    variables_inherit(&variables, spec->variables, spec->policy, spec->unit);
     struct json *names = json_add(identity, "allowed_env_keys", json_new_array());
     for (size_t i = 0; i < variables.count; i++) {
         const char *entry = variables.items[i];
@@ -67,15 +67,15 @@ static struct json *identity_of(const struct build_order *order)
 
     struct json *scope = json_add(identity, "cache_identity", json_new_object());
     json_add(scope, "manifest", json_copy(json_get(manifest->document, "cache_identity_fields")));
-    json_put_string(scope, "tenant_id", order->policy->tenant);
+    json_put_string(scope, "tenant_id", spec->policy->tenant);
     json_add(scope, "workspace_id", NULL);
     return identity;
 }
 
-struct cache_key build_cache_key(const struct build_order *order, const char *toolchain,
+struct cache_key build_cache_key(const struct build_spec *spec, const char *toolchain,
                                  const char *architecture)
 {
-    const struct manifest *manifest = order->unit->manifest;
+    const struct manifest *manifest = spec->unit->manifest;
     AUTO_FREE char *version = string_format("%" PRId64, manifest->version);
     AUTO_JSON struct json *parts = json_new_object();
     json_add(parts, "runtime", json_copy(json_get(manifest->document, "runtime")));
@@ -85,61 +85,61 @@ struct cache_key build_cache_key(const struct build_order *order, const char *to
     json_add(parts, "sandbox_policy", json_copy(json_get(manifest->document, "resource_limits")));
 
     /* The formula leaves out all that tells two projects, or two hosts, apart. */
-    struct json *identity = json_add(parts, "identity", identity_of(order));
+    struct json *identity = json_add(parts, "identity", identity_of(spec));
     struct json *ours = json_add(identity, "runfleet", json_new_object());
     json_put_string(ours, "unit_id", manifest->unit_id);
-    json_put_string(ours, "files", order->unit->files.text);
-    json_put_string(ours, "working_directory", order->unit->working_directory);
+    json_put_string(ours, "files", spec->unit->files.text);
+    json_put_string(ours, "working_directory", spec->unit->working_directory);
     json_put_string(ours, "toolchain", toolchain);
-    json_put_string(ours, "python", order->python);
+    json_put_string(ours, "python", spec->python);
     json_put_string(ours, "architecture", architecture);
     json_put_integer(ours, "file_times", FILE_TIMES_VERSION);
     AUTO_STRINGS struct strings granted = { 0 };
-    variables_inherit(&granted, order->variables, order->policy, order->unit);
+    variables_inherit(&granted, spec->variables, spec->policy, spec->unit);
     json_add(ours, "granted_variables", json_new_strings(&granted));
-    json_put_boolean(ours, "network", has_network(order));
-    struct json *container = container_of_build(order->unit, order->policy);
+    json_put_boolean(ours, "network", has_network(spec));
+    struct json *container = container_of_build(spec->unit, spec->policy);
     if (container)
         json_add(ours, "container", container);
     return cache_key_of(parts);
 }
 
-static struct limits limits_of(const struct build_order *order)
+static struct limits limits_of(const struct build_spec *spec)
 {
-    struct limits limits = limits_read(json_get(order->unit->extras, "build_limits"));
+    struct limits limits = limits_read(json_get(spec->unit->extras, "build_limits"));
     for (int i = 0; i < LIMIT_COUNT; i++) {
-        double of_runs = order->unit->limits.amount[i];
+        double of_runs = spec->unit->limits.amount[i];
         if (limits.amount[i] <= 0)
             limits.amount[i] = of_runs > 0 ? of_runs : default_limits.amount[i];
     }
-    return limits_resolve(&limits, &(struct limits){ 0 }, &order->policy->ceilings);
+    return limits_resolve(&limits, &(struct limits){ 0 }, &spec->policy->ceilings);
 }
 
-void build_compile(const struct build_order *order, struct plan *plan)
+void build_compile(const struct build_spec *spec, struct plan *plan)
 {
-    const struct manifest *manifest = order->unit->manifest;
-    struct limits limits = limits_of(order);
-    plan_init(plan, &limits, order->unit->files.text);
-    plan->sandbox.has_network = has_network(order);
+    const struct manifest *manifest = spec->unit->manifest;
+    struct limits limits = limits_of(spec);
+    plan_init(plan, &limits, spec->unit->files.text);
+    plan->sandbox.has_network = has_network(spec);
     plan->shared_timeout_ms = llround(limits.amount[LIMIT_TIMEOUT_SECONDS] * 1e3);
 
     AUTO_STRINGS struct strings variables = { 0 };
-    variables_inherit(&variables, order->variables, order->policy, order->unit);
+    variables_inherit(&variables, spec->variables, spec->policy, spec->unit);
     variables_of_manifest(&variables, manifest, NULL);
     variables_of_map(&variables, json_at(manifest->document, "/build_config/environment"));
-    python_add_install(plan, order->unit, order->python, &variables, has_network(order));
+    python_add_install(plan, spec->unit, spec->python, &variables, has_network(spec));
 
     const struct json *command = json_at(manifest->document, "/build_config/command");
     if (manifest->mode == MODE_PROJECT && json_first(command)) {
-        const char *python = python_for(order->unit, order->python);
-        AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
-        struct step_spec *spec = &plan_add_command(plan, directory, python)->spec;
-        json_to_strings(command, &spec->argv);
-        python_substitute(&spec->argv, python);
-        strings_set_variables(&spec->environment, &variables);
+        const char *python = python_for(spec->unit, spec->python);
+        AUTO_FREE char *directory = path_join(WORKSPACE_PATH, spec->unit->working_directory);
+        struct step_spec *step = &plan_add_command(plan, directory, python)->spec;
+        json_to_strings(command, &step->argv);
+        python_substitute(&step->argv, python);
+        strings_set_variables(&step->environment, &variables);
     }
     plan_add_helper(plan, STEP_PACK, ".", WORKSPACE_PATH)->output_limit = PACK_BYTES_MAX;
-    container_compile_build(order->unit, order->policy, plan);
+    container_compile_build(spec->unit, spec->policy, plan);
     runtimes_inform(plan);
 }
 

@@ -12,7 +12,7 @@ struct cache_key {
 };
 
 /* A build belongs to no request, so nothing that a request says has a part in it. */
-struct build_order {
+struct build_spec {
     const struct unit *unit;
     const struct policy *policy;
     const char *python;
@@ -21,12 +21,12 @@ struct build_order {
 
 /* Zeroth's formula, over an object with up to its six parts. */
 struct cache_key cache_key_of(const struct json *parts);
-struct cache_key build_cache_key(const struct build_order *order, const char *toolchain,
+struct cache_key build_cache_key(const struct build_spec *spec, const char *toolchain,
                                  const char *architecture);
 
 /* The plan's last step prints the workspace as the build leaves it, as a pack. */
-void build_compile(const struct build_order *order, struct plan *plan);
+void build_compile(const struct build_spec *spec, struct plan *plan);
 
-/* Fails, and gives the step that is to blame, unless that last step did. */
+/* Fails if any step of the build failed, and then gives the index of that step. */
 int build_judge(const struct plan *plan, const struct outcome *outcome, size_t *ret_step,
                 struct error *err);

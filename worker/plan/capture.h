@@ -5,7 +5,7 @@
 #include "shared/unit/unit.h"
 #include "worker/plan/secrets.h"
 
-/* Of each part, as JSON. */
+/* The limit on each part, as JSON. */
 #define CAPTURE_BYTES_MAX (16 * KIB)
 #define CAPTURE_ALL_BYTES_MAX (5 * CAPTURE_BYTES_MAX)
 

@@ -23,9 +23,9 @@
 
 #define INLINE_FILE_NAME "main.py"
 
-static int compile_exec(const struct plan_spec *order, struct plan *plan, struct error *err)
+static int compile_exec(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct request *request = order->request;
+    const struct request *request = spec->request;
     const char *cwd = json_get_string(request->body, "cwd");
     const char *text = json_get_string(request->body, "stdin");
     AUTO_FREE char *clean = path_normalise(cwd ? cwd : ".");
@@ -36,14 +36,14 @@ static int compile_exec(const struct plan_spec *order, struct plan *plan, struct
                          "`exec` reads `input` on its standard input, so give that or /exec/stdin");
 
     AUTO_FREE char *directory = path_join(clean[0] == '/' ? "" : WORKSPACE_PATH, clean);
-    struct step *step = plan_add_command(plan, directory, order->python);
+    struct step *step = plan_add_command(plan, directory, spec->python);
     if (json_get(request->body, "shell")) {
         strings_add(&step->spec.argv, SHELL_PROGRAM);
         strings_add(&step->spec.argv, "-c");
         strings_add(&step->spec.argv, json_get_string(request->body, "shell"));
     }
     json_to_strings(json_get(request->body, "argv"), &step->spec.argv);
-    variables_inherit(&step->spec.environment, order->variables, order->policy, NULL);
+    variables_inherit(&step->spec.environment, spec->variables, spec->policy, NULL);
     variables_of_map(&step->spec.environment, json_get(request->body, "env"));
     if (text)
         json_add_bytes_to(&step->input, text);
@@ -75,31 +75,31 @@ static struct strings add_program(const struct manifest *manifest, const char *d
     return argv;
 }
 
-static int compile_unit(const struct plan_spec *order, struct plan *plan, struct error *err)
+static int compile_unit(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct manifest *manifest = order->unit->manifest;
-    AUTO_FREE char *directory = path_join(WORKSPACE_PATH, order->unit->working_directory);
+    const struct manifest *manifest = spec->unit->manifest;
+    AUTO_FREE char *directory = path_join(WORKSPACE_PATH, spec->unit->working_directory);
     AUTO_FREE char *input_path = path_join(directory, INPUT_FILE_NAME);
     DONE(injection_done) struct injection injection = { 0 };
-    bool is_agent = unit_is_agent(order->unit);
-    if ((is_agent ? agent_write_input(order, &injection.stdin_bytes, err)
-                  : input_inject(manifest->input_mode, order->request->input, input_path,
-                                 &injection, err)) < 0)
+    bool is_agent = unit_is_agent(spec->unit);
+    if ((is_agent ? agent_write_input(spec, &injection.stdin_bytes, err)
+                  : input_inject(manifest->input_mode, spec->request->input, input_path, &injection,
+                                 err)) < 0)
         return -1;
 
-    add_read_only_paths(order->unit, &plan->sandbox);
+    add_read_only_paths(spec->unit, &plan->sandbox);
     struct strings argv = add_program(manifest, directory, plan);
     if (injection.file.size > 0)
         plan_add_helper(plan, STEP_STAGE, INPUT_FILE_NAME, directory)->input =
             buffer_take(&injection.file);
 
-    const char *python = python_for(order->unit, order->python);
+    const char *python = python_for(spec->unit, spec->python);
     struct step *step = plan_add_command(plan, directory, python);
     step->spec.argv = argv;
     python_substitute(&step->spec.argv, python);
     strings_add_all(&step->spec.argv, &injection.arguments);
-    variables_inherit(&step->spec.environment, order->variables, order->policy, order->unit);
-    variables_of_manifest(&step->spec.environment, manifest, is_agent ? NULL : order->secrets);
+    variables_inherit(&step->spec.environment, spec->variables, spec->policy, spec->unit);
+    variables_of_manifest(&step->spec.environment, manifest, is_agent ? NULL : spec->secrets);
     if (injection.variables.count > 0)
         strings_set_variables(&step->spec.environment, &injection.variables);
     step->input = buffer_take(&injection.stdin_bytes);
@@ -112,42 +112,42 @@ static int compile_unit(const struct plan_spec *order, struct plan *plan, struct
     return 0;
 }
 
-static bool requires_hard_isolation(const struct plan_spec *order)
+static bool requires_hard_isolation(const struct plan_spec *spec)
 {
-    const struct unit *unit = order->unit;
+    const struct unit *unit = spec->unit;
     for (int i = 0; i < LIMIT_COUNT; i++)
         if (i != LIMIT_TIMEOUT_SECONDS &&
-            (order->request->limits.amount[i] > 0 || (unit && unit->limits.amount[i] > 0)))
+            (spec->request->limits.amount[i] > 0 || (unit && unit->limits.amount[i] > 0)))
             return true;
-    return json_is_set(json_at(order->request->document, "/limits/network_access")) ||
+    return json_is_set(json_at(spec->request->document, "/limits/network_access")) ||
            (unit &&
             json_is_set(json_at(unit->manifest->document, "/resource_limits/network_access")));
 }
 
-static int64_t demands_of(const struct plan_spec *order)
+static int64_t demands_of(const struct plan_spec *spec)
 {
-    const struct manifest *manifest = order->unit ? order->unit->manifest : NULL;
+    const struct manifest *manifest = spec->unit ? spec->unit->manifest : NULL;
     bool is_foreign = manifest ? manifest->mode == MODE_INLINE || manifest->mode == MODE_REPOSITORY
-                               : order->request->kind != KIND_EXEC;
-    return (requires_hard_isolation(order) ? DEMAND_HARD_ISOLATION : 0) |
+                               : spec->request->kind != KIND_EXEC;
+    return (requires_hard_isolation(spec) ? DEMAND_HARD_ISOLATION : 0) |
            (is_foreign ? DEMAND_DISTRUST : 0);
 }
 
 /* A request cannot give a unit more than its manifest asks for. */
-static bool wants_network(const struct plan_spec *order)
+static bool wants_network(const struct plan_spec *spec)
 {
-    if (order->request->kind != KIND_UNIT)
-        return order->request->asks_for_network;
-    return unit_wants_network(order->unit) && !order->request->refuses_network;
+    if (spec->request->kind != KIND_UNIT)
+        return spec->request->asks_for_network;
+    return unit_wants_network(spec->unit) && !spec->request->refuses_network;
 }
 
-static int compile_program(const struct plan_spec *order, struct plan *plan, struct error *err)
+static int compile_program(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    if (order->unit)
-        return compile_unit(order, plan, err);
+    if (spec->unit)
+        return compile_unit(spec, plan, err);
     if (plan->kind != KIND_TOOL)
-        return (plan->kind == KIND_CODE ? blocks_compile : compile_exec)(order, plan, err);
-    tools_compile(order, plan);
+        return (plan->kind == KIND_CODE ? blocks_compile : compile_exec)(spec, plan, err);
+    tools_compile(spec, plan);
     return 0;
 }
 
@@ -186,33 +186,33 @@ static int check_sizes(const struct plan *plan, struct error *err)
     return 0;
 }
 
-int plan_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
+int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct unit *unit = order->unit;
+    const struct unit *unit = spec->unit;
     struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
-                                          &order->request->limits, &order->policy->ceilings);
-    plan_init(plan, &limits, order->tree);
-    plan->kind = order->request->kind;
-    plan->sandbox.tenant = string_copy(order->policy->tenant);
-    plan->sandbox.demands = demands_of(order);
-    plan->sandbox.has_network = wants_network(order);
-    if (files_compile_in(order, plan, err) < 0 || compile_program(order, plan, err) < 0)
+                                          &spec->request->limits, &spec->policy->ceilings);
+    plan_init(plan, &limits, spec->tree);
+    plan->kind = spec->request->kind;
+    plan->sandbox.tenant = string_copy(spec->policy->tenant);
+    plan->sandbox.demands = demands_of(spec);
+    plan->sandbox.has_network = wants_network(spec);
+    if (files_compile_in(spec, plan, err) < 0 || compile_program(spec, plan, err) < 0)
         return -1;
-    layout_add(order, plan);
-    heed_request(order->request, plan);
-    access_add_mounts(order, plan);
-    if (container_compile(order, plan, err) < 0 || access_add_secrets(order, plan, err) < 0 ||
-        files_compile_out(order, plan, err) < 0)
+    layout_add(spec, plan);
+    heed_request(spec->request, plan);
+    access_add_mounts(spec, plan);
+    if (container_compile(spec, plan, err) < 0 || access_add_secrets(spec, plan, err) < 0 ||
+        files_compile_out(spec, plan, err) < 0)
         return -1;
-    set_everywhere(plan, "RUNFLEET_RUN_ID", order->run_id);
-    set_everywhere(plan, "RUNFLEET_OPERATION_KEY", order->operation_key);
-    const struct context *context = &order->request->context;
+    set_everywhere(plan, "RUNFLEET_RUN_ID", spec->run_id);
+    set_everywhere(plan, "RUNFLEET_OPERATION_KEY", spec->operation_key);
+    const struct context *context = &spec->request->context;
     if (*context->traceparent)
         set_everywhere(plan, "TRACEPARENT", context->traceparent);
     if (context->tracestate)
         set_everywhere(plan, "TRACESTATE", context->tracestate);
     runtimes_inform(plan);
-    plan->is_for_container = order->has_containers;
+    plan->is_for_container = spec->has_containers;
     if (!plan->is_for_container)
         plan_fold_texts(plan);
     return check_sizes(plan, err);

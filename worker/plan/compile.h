@@ -6,6 +6,7 @@
 #include "worker/plan/plan.h"
 #include "worker/plan/secrets.h"
 
+/* All that a plan is made from. Every member is borrowed. */
 struct plan_spec {
     const struct request *request;
     const struct unit *unit; /* NULL for `exec`, `code` and `tool`. */
@@ -22,7 +23,7 @@ struct plan_spec {
 };
 
 /* Whatever it returns, plan_done() follows. Every error means that the request is rejected. */
-int plan_compile(const struct plan_spec *order, struct plan *plan, struct error *err);
+int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *err);
 
-/* Known only once the receipt is claimed. */
+/* Separate, as the attempt is known only once the receipt is claimed. */
 void plan_set_attempt(struct plan *plan, int64_t attempt);

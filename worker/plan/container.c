@@ -49,10 +49,10 @@ static void add_variables(const struct json *options, struct plan *plan)
 }
 
 /* `memory` and `cpus` count as limits that the unit states. */
-static void set_limits(const struct plan_spec *order, const struct json *options, struct plan *plan)
+static void set_limits(const struct plan_spec *spec, const struct json *options, struct plan *plan)
 {
     const struct limits none = { 0 };
-    struct limits stated = order->unit ? order->unit->limits : none;
+    struct limits stated = spec->unit ? spec->unit->limits : none;
     struct limits given = none;
     given.amount[LIMIT_MEMORY_MB] = floor(json_double(json_get(options, "memory"), 0) / MIB);
     given.amount[LIMIT_CPU_CORES] = json_double(json_get(options, "cpus"), 0);
@@ -60,8 +60,7 @@ static void set_limits(const struct plan_spec *order, const struct json *options
         if (given.amount[i] > 0 && (stated.amount[i] <= 0 || given.amount[i] < stated.amount[i]))
             stated.amount[i] = given.amount[i];
 
-    struct limits limits =
-        limits_resolve(&stated, &order->request->limits, &order->policy->ceilings);
+    struct limits limits = limits_resolve(&stated, &spec->request->limits, &spec->policy->ceilings);
     DONE(plan_done) struct plan bare;
     plan_init(&bare, &limits, "");
     plan->limits.amount[LIMIT_MEMORY_MB] = limits.amount[LIMIT_MEMORY_MB];
@@ -81,20 +80,20 @@ static void set_directory(const char *workdir, struct plan *plan)
     }
 }
 
-int container_compile(const struct plan_spec *order, struct plan *plan, struct error *err)
+int container_compile(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct json *options = container_of(order->unit, order->policy);
-    if (!options && order->has_containers)
+    const struct json *options = container_of(spec->unit, spec->policy);
+    if (!options && spec->has_containers)
         return error_set(err, ERR_CONTAINER_NOT_ALLOWED,
                          "the run names no container, and the policy of %s has none for it; see "
                          "--container, or `container` in the policy",
-                         order->policy->topic);
+                         spec->policy->topic);
     if (!options)
         return 0;
 
     bool is_shared =
         json_get(options, "name") || json_get(json_get(options, "named_volumes"), WORKSPACE_PATH);
-    if (order->request->workspace && is_shared)
+    if (spec->request->workspace && is_shared)
         return error_set(err, ERR_CONTAINER_NOT_ALLOWED,
                          "the container keeps its " WORKSPACE_PATH " from one run to the next, and "
                          "that would end up in the workspace; use one without `name`, and without "
@@ -104,14 +103,14 @@ int container_compile(const struct plan_spec *order, struct plan *plan, struct e
     JSON_FOR_EACH(volume, json_get(options, "volumes"))
         plan_add_mount(plan, json_string(volume), json_key(volume), MOUNT_WRITE);
     /* A unit has a network only if it asks for one, as that decides whether it may be run again. */
-    if (!order->unit && container_wants_network(options))
-        sandbox->has_network = !order->request->refuses_network;
+    if (!spec->unit && container_wants_network(options))
+        sandbox->has_network = !spec->request->refuses_network;
     if (container_turns_off(options, "network"))
         sandbox->has_network = false;
-    set_limits(order, options, plan);
+    set_limits(spec, options, plan);
     set_directory(json_get_string(options, "workdir"), plan);
     add_variables(options, plan);
-    name_container(options, order->policy, sandbox);
+    name_container(options, spec->policy, sandbox);
     return 0;
 }
 

@@ -11,7 +11,7 @@
 const struct json *container_of(const struct unit *unit, const struct policy *policy);
 
 /* Comes last, when the plan has all its steps and mounts. */
-int container_compile(const struct plan_spec *order, struct plan *plan, struct error *err);
+int container_compile(const struct plan_spec *spec, struct plan *plan, struct error *err);
 
 /* The options that a unit's build has, or NULL: none that reaches beyond the container, and no
  * limit of a run. The caller frees them. */

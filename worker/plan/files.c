@@ -11,7 +11,7 @@
 
 #define MOVING_TIMEOUT_MS (600 * MS_PER_SECOND)
 
-int64_t files_gathered_limit(const struct collect_order *collect)
+int64_t files_gathered_limit(const struct collect_spec *collect)
 {
     return collect->total_bytes + (int64_t)LISTING_BYTES_MAX;
 }
@@ -26,7 +26,7 @@ char *files_host_mount_point(size_t index)
     return string_format("/tmp/.runfleet/%zu", index);
 }
 
-static void mount_file(const struct plan_spec *order, const struct file_order *file, size_t index,
+static void mount_file(const struct plan_spec *spec, const struct file_spec *file, size_t index,
                        struct plan *plan)
 {
     AUTO_FREE char *target =
@@ -34,7 +34,7 @@ static void mount_file(const struct plan_spec *order, const struct file_order *f
     AUTO_FREE char *source =
         file->source == FILE_FROM_HOST
             ? string_copy(file->value)
-            : string_format("%s/%zu", order->staged_files->read_only_tree, index);
+            : string_format("%s/%zu", spec->staged_files->read_only_tree, index);
     plan_add_mount(plan, source, target, MOUNT_READ);
 }
 
@@ -47,41 +47,41 @@ static struct step *add_mover(struct plan *plan, enum step_kind kind, int64_t fi
     return step;
 }
 
-int files_compile_in(const struct plan_spec *order, struct plan *plan, struct error *err)
+int files_compile_in(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct staged_files *staged_files = order->staged_files;
-    const char *workspace = order->request->workspace;
-    const char *pinned = workspace ? policy_pinned_folder(order->policy, workspace) : NULL;
+    const struct staged_files *staged_files = spec->staged_files;
+    const char *workspace = spec->request->workspace;
+    const char *pinned = workspace ? policy_pinned_folder(spec->policy, workspace) : NULL;
     if (pinned)
         plan_add_mount(plan, pinned, WORKSPACE_PATH, MOUNT_AS_WORKSPACE);
-    if (!order->unit && order->policy->inputs)
-        plan_add_mount(plan, order->policy->inputs, WORKSPACE_PATH "/" INPUTS_FOLDER, MOUNT_READ);
+    if (!spec->unit && spec->policy->inputs)
+        plan_add_mount(plan, spec->policy->inputs, WORKSPACE_PATH "/" INPUTS_FOLDER, MOUNT_READ);
     if (!staged_files)
         return 0;
 
     if (staged_files->unit_names.count > 0)
-        plan_add_mount(plan, order->tree, UNIT_FILES_PATH, MOUNT_READ);
+        plan_add_mount(plan, spec->tree, UNIT_FILES_PATH, MOUNT_READ);
     if (staged_files->workspace_tree) {
         free(plan->sandbox.tree);
         plan->sandbox.tree = string_copy(staged_files->workspace_tree);
     }
     size_t index = 0;
-    JSON_FOR_EACH(each, json_get(order->request->document, "files")) {
-        DONE(file_order_done) struct file_order file = { 0 };
-        if (file_order_read(each, &file, err) < 0)
+    JSON_FOR_EACH(each, json_get(spec->request->document, "files")) {
+        DONE(file_spec_done) struct file_spec file = { 0 };
+        if (file_spec_read(each, &file, err) < 0)
             return -1;
-        if (file_order_is_mounted(&file))
-            mount_file(order, &file, index, plan);
+        if (file_spec_is_mounted(&file))
+            mount_file(spec, &file, index, plan);
         index++;
     }
-    if (staged_files->parcel_fd >= 0)
-        add_mover(plan, STEP_PUT, 0)->input_fd = staged_files->parcel_fd;
+    if (staged_files->incoming_fd >= 0)
+        add_mover(plan, STEP_PUT, 0)->input_fd = staged_files->incoming_fd;
     return 0;
 }
 
 static void add_gather(const struct staged_files *staged_files, struct plan *plan)
 {
-    const struct collect_order *collect = staged_files->collect;
+    const struct collect_spec *collect = staged_files->collect;
     struct step *step = add_mover(plan, STEP_GATHER, collect->files);
     strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->file_bytes));
     strings_add_owned(&step->spec.argv, string_format("%" PRId64, collect->total_bytes));
@@ -111,12 +111,12 @@ static void leave_out(struct plan *plan, const char *path, bool is_mount, struct
     files_add_scaffold(plan, parent);
 }
 
-static void add_snapshot(const struct plan_spec *order, struct plan *plan)
+static void add_snapshot(const struct plan_spec *spec, struct plan *plan)
 {
-    struct step *step = add_mover(plan, STEP_SNAPSHOT, order->policy->workspace_bytes);
-    step->output_fd = order->staged_files->snapshot_fd;
-    step->spec.output_bytes = files_snapshot_limit(order->policy);
-    strings_add_all(&step->spec.argv, &order->staged_files->unit_names);
+    struct step *step = add_mover(plan, STEP_SNAPSHOT, spec->policy->workspace_bytes);
+    step->output_fd = spec->staged_files->snapshot_fd;
+    step->spec.output_bytes = files_snapshot_limit(spec->policy);
+    strings_add_all(&step->spec.argv, &spec->staged_files->unit_names);
     for (size_t i = 0; i < plan->sandbox.mount_targets.count; i++)
         leave_out(plan, plan->sandbox.mount_targets.items[i], true, &step->spec.argv);
     for (const struct step *each = plan->steps; each < step; each++) {
@@ -141,13 +141,13 @@ static int check_overlaps(const struct strings *targets, struct error *err)
     return 0;
 }
 
-int files_compile_out(const struct plan_spec *order, struct plan *plan, struct error *err)
+int files_compile_out(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    if (!order->staged_files)
+    if (!spec->staged_files)
         return 0;
-    if (order->staged_files->collect)
-        add_gather(order->staged_files, plan);
-    if (order->staged_files->workspace_tree)
-        add_snapshot(order, plan);
+    if (spec->staged_files->collect)
+        add_gather(spec->staged_files, plan);
+    if (spec->staged_files->workspace_tree)
+        add_snapshot(spec, plan);
     return check_overlaps(&plan->sandbox.mount_targets, err);
 }

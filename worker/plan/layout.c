@@ -49,9 +49,9 @@ static bool program_names(const struct request *request, const char *variable)
 }
 
 /* A file of the request needs no such test, as the folders that lead to it are made with it. */
-static bool is_collected_from(const struct plan_spec *order, const char *folder)
+static bool is_collected_from(const struct plan_spec *spec, const char *folder)
 {
-    const struct collect_order *collect = order->staged_files ? order->staged_files->collect : NULL;
+    const struct collect_spec *collect = spec->staged_files ? spec->staged_files->collect : NULL;
     for (size_t i = 0; collect && i < collect->globs.count; i++) {
         const char *inner = path_within(collect->globs.items[i], folder);
         if (inner && *inner)
@@ -75,7 +75,7 @@ static void make_folder(struct plan *plan, const char *folder)
 
 /* Sets the variable, and gives whether the program reaches the folder by it. It does not if the
  * variable was set already, and so names another. */
-static bool name_folder(const struct plan_spec *order, struct plan *plan, const char *variable,
+static bool name_folder(const struct plan_spec *spec, struct plan *plan, const char *variable,
                         const char *folder)
 {
     if (strings_variable(&plan->steps[plan->main_step].spec.environment, variable))
@@ -83,30 +83,30 @@ static bool name_folder(const struct plan_spec *order, struct plan *plan, const 
     AUTO_FREE char *path = path_join(*folder == '/' ? "" : WORKSPACE_PATH, folder);
     for (size_t i = plan->main_step; plan_is_main_step(plan, i); i++)
         strings_set_variable(&plan->steps[i].spec.environment, variable, path);
-    return *folder && program_names(order->request, variable);
+    return *folder && program_names(spec->request, variable);
 }
 
-static void add_run_folder(const struct plan_spec *order, struct plan *plan)
+static void add_run_folder(const struct plan_spec *spec, struct plan *plan)
 {
     /* Nothing would ever remove it from a folder of the host. */
-    bool is_apart = policy_pinned_folder(order->policy, order->request->workspace) != NULL;
+    bool is_apart = policy_pinned_folder(spec->policy, spec->request->workspace) != NULL;
     AUTO_BUFFER struct buffer own = { 0 };
-    struct timestamp time = clock_format(order->received_ms);
+    struct timestamp time = clock_format(spec->received_ms);
     buffer_add_text(&own, is_apart ? TEMPORARY_PATH "/run_" : RUNS_FOLDER "/run_");
     for (const char *at = time.text; *at; at++)
         if (!strchr("-:Z", *at))
             buffer_add_char(&own, *at);
-    buffer_printf(&own, "_%.8s", order->operation_key);
+    buffer_printf(&own, "_%.8s", spec->operation_key);
 
-    bool is_named = name_folder(order, plan, "RUN_DIR", buffer_text(&own));
-    bool wants_runs = wants_all(order->request) || is_collected_from(order, RUNS_FOLDER);
+    bool is_named = name_folder(spec, plan, "RUN_DIR", buffer_text(&own));
+    bool wants_runs = wants_all(spec->request) || is_collected_from(spec, RUNS_FOLDER);
     if (wants_runs || (is_named && !is_apart))
         make_folder(plan, RUNS_FOLDER);
     if (wants_runs || is_named)
         make_folder(plan, buffer_text(&own));
 }
 
-void layout_add(const struct plan_spec *order, struct plan *plan)
+void layout_add(const struct plan_spec *spec, struct plan *plan)
 {
     static const struct {
         const char *variable, *folder;
@@ -115,13 +115,13 @@ void layout_add(const struct plan_spec *order, struct plan *plan)
         { "WORK_DIR", "work" },
         { "OUTPUT_DIR", OUTPUT_FOLDER },
     };
-    if (!wants_all(order->request) &&
-        (order->unit || plan->steps[plan->main_step].spec.kind != STEP_COMMAND))
+    if (!wants_all(spec->request) &&
+        (spec->unit || plan->steps[plan->main_step].spec.kind != STEP_COMMAND))
         return;
-    name_folder(order, plan, "WORKSPACE_DIR", "");
+    name_folder(spec, plan, "WORKSPACE_DIR", "");
     for (size_t i = 0; i < ARRAY_LENGTH(usual); i++)
-        if (name_folder(order, plan, usual[i].variable, usual[i].folder) ||
-            wants_all(order->request) || is_collected_from(order, usual[i].folder))
+        if (name_folder(spec, plan, usual[i].variable, usual[i].folder) ||
+            wants_all(spec->request) || is_collected_from(spec, usual[i].folder))
             make_folder(plan, usual[i].folder);
-    add_run_folder(order, plan);
+    add_run_folder(spec, plan);
 }

@@ -8,4 +8,4 @@
 
 /* Call it once the main steps have their other variables. A unit or a file tool gets nothing unless
  * the request says `"layout": true`. */
-void layout_add(const struct plan_spec *order, struct plan *plan);
+void layout_add(const struct plan_spec *spec, struct plan *plan);

@@ -15,7 +15,7 @@ struct step {
     int input_fd, output_fd; /* Borrowed files that stand in for its pipes, or -1. */
     size_t output_limit;
     bool keeps_ends;  /* Of a stream that passes its limit, the end is kept instead of the start. */
-    bool keeps_tails; /* Or as well as the start, in the capture's `tail`. */
+    bool keeps_tails; /* Its end is kept besides the start, in the capture's `tail`. */
     bool runs_anyway; /* Also after a failure, provided that the main step has started. */
 };
 
@@ -26,7 +26,7 @@ struct plan {
     struct step *steps;
     size_t step_count, step_room;
     size_t main_step;          /* The one that the request is about; the others only serve it. */
-    size_t more_main_steps;    /* That follow it: the other blocks of `code`. */
+    size_t more_main_steps;    /* Steps after it that run the other blocks of `code`. */
     int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
     bool is_for_container;
 
@@ -59,8 +59,8 @@ struct outcome {
     size_t step_count; /* Those that were seen to end, or were skipped. */
     struct sandbox_end end;
     int64_t wall_us;
-    bool stopped;     /* At the worker's wish. */
-    bool interrupted; /* At a watcher's. No more commands start, but the other steps do. */
+    bool stopped;     /* The worker stopped the run. */
+    bool interrupted; /* By a live watcher. No more commands start, but the other steps do. */
     bool is_late;     /* Likewise, as the shared timeout is over. */
 };
 

@@ -3,10 +3,10 @@
 
 #include "shared/format/json.h"
 
-/* A value that is shorter takes with it the whole text that holds it, or it could be guessed from
- * the gap. */
+/* A text that holds a secret shorter than this is redacted whole, as the secret could be guessed
+ * from the gap. */
 #define SECRET_SHORT_BYTES 8
-/* So much of a value, or half of it, counts at the end of a text that is cut. */
+/* At the end of a text that is cut, this much of a secret, or half of it, is redacted too. */
 #define SECRET_CUT_BYTES 4
 
 /* Zeroed, it holds none. */

@@ -26,21 +26,21 @@ static void add_cwd_check(const char *path, struct plan *plan)
         strings_add(&step->spec.argv, "-1");
 }
 
-static void compile_command(const struct plan_spec *order, const char *path, struct plan *plan)
+static void compile_command(const struct plan_spec *spec, const char *path, struct plan *plan)
 {
-    const struct json *arguments = json_get(order->request->body, "arguments");
+    const struct json *arguments = json_get(spec->request->body, "arguments");
     AUTO_FREE char *directory = path_join(WORKSPACE_PATH, path);
     struct step *step;
     if (!text_equal(path, "."))
         add_cwd_check(path, plan);
-    if (tool_of(order->request->body) == TOOL_RUN_PYTHON) {
+    if (tool_of(spec->request->body) == TOOL_RUN_PYTHON) {
         blocks_add_script(plan, LANGUAGE_PYTHON, 0, json_get_string(arguments, "code"));
-        step = blocks_add_command(order, plan, LANGUAGE_PYTHON, 0, directory);
+        step = blocks_add_command(spec, plan, LANGUAGE_PYTHON, 0, directory);
     } else {
-        step = plan_add_command(plan, directory, order->python);
+        step = plan_add_command(plan, directory, spec->python);
         strings_add_split(&step->spec.argv, SHELL_PROGRAM " -c", ' ');
         strings_add(&step->spec.argv, json_get_string(arguments, "command"));
-        variables_inherit(&step->spec.environment, order->variables, order->policy, NULL);
+        variables_inherit(&step->spec.environment, spec->variables, spec->policy, NULL);
     }
     step_shorten(step, json_double(json_get(arguments, "timeout"), 0));
     plan->limits.amount[LIMIT_TIMEOUT_SECONDS] = (double)step->spec.timeout_ms / 1e3;
@@ -78,12 +78,12 @@ static void compile_helper(const struct json *call, const char *path, struct pla
         json_add_bytes_to(&step->input, json_get_string(arguments, "content"));
 }
 
-void tools_compile(const struct plan_spec *order, struct plan *plan)
+void tools_compile(const struct plan_spec *spec, struct plan *plan)
 {
-    const struct json *call = order->request->body;
+    const struct json *call = spec->request->body;
     AUTO_FREE char *path = tool_path(call);
     if (tool_of(call) == TOOL_SHELL || tool_of(call) == TOOL_RUN_PYTHON)
-        compile_command(order, path, plan);
+        compile_command(spec, path, plan);
     else
         compile_helper(call, path, plan);
     plan->steps[plan->main_step].keeps_tails = true;

@@ -3,7 +3,7 @@
 
 #include "worker/plan/compile.h"
 
-void tools_compile(const struct plan_spec *order, struct plan *plan);
+void tools_compile(const struct plan_spec *spec, struct plan *plan);
 
 /* Takes a result that has its verdict and streams, and adds the output. */
 void tools_write(const struct plan *plan, const struct outcome *outcome,

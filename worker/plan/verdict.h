@@ -21,8 +21,8 @@ int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, boo
 /* The same for one command, whatever came before it. */
 int verdict_of_command(const struct plan *plan, const struct outcome *outcome, size_t index,
                        bool any_end_will_do, struct error *err);
-/* Fails unless the step of that kind, which follows the main step, has done its work: with `code`
- * if it tried. */
+/* Fails unless the step of that kind, which follows the main step, has done its work. The error is
+ * `code` if the step ran and failed. */
 int verdict_of_helper(const struct plan *plan, const struct outcome *outcome, enum step_kind kind,
                       enum error_code code, struct error *err);
 

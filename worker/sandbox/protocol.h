@@ -126,11 +126,11 @@ enum step_kind {
     STEP_COLLECT, /* Prints the regular file argv[0]. */
     STEP_UNPACK,  /* Copies the folder that is its standard input to where it runs. */
     STEP_PACK,    /* Prints the folder where it runs, as a packed tree. */
-    STEP_PUT,     /* Writes the parcel that is its standard input to where it runs. */
-    STEP_GATHER,  /* Prints a parcel of the files that match globs. A file's note is its whole size,
-                   * and a link stands for a match that may not be read. */
-    STEP_SNAPSHOT, /* Prints where it runs as a parcel of at most argv[0] bytes of content. The
-                    * other arguments are paths that it gives as ENTRY_KEPT; one that starts
+    STEP_PUT,     /* Writes the entry stream that is its standard input to where it runs. */
+    STEP_GATHER, /* Prints an entry stream of the files that match globs. A file's note is its whole
+                  * size, and a link stands for a match that may not be read. */
+    STEP_SNAPSHOT, /* Prints where it runs as an entry stream of at most argv[0] bytes of content.
+                    * The other arguments are paths that it gives as ENTRY_KEPT; one that starts
                     * with a slash must still be a mount. */
     STEP_TOOL,     /* Reads, writes, patches or lists; content comes on its standard input. */
     STEP_KIND_COUNT,

@@ -1,7 +1,7 @@
 /* Keeps runs that have a network from the fleet's servers, as those come and move. It learns of an
- * address when the worker connects to it, and from a survey on a thread of its own, which asks
- * Kafka and Redis for their members and looks every name up anew. Sandboxes get only addresses, as
- * a URL may hold a password. */
+ * address when the worker connects to it, and from a periodic survey on a thread of its own, which
+ * asks Kafka and Redis for their members and looks every name up anew. Sandboxes get only
+ * addresses, as a URL may hold a password. */
 #pragma once
 
 #include "shared/kafka/inspector.h"
@@ -11,7 +11,8 @@
 
 #define SERVER_SURVEY_INTERVAL_MS 5000
 
-/* Whom a survey asks. All is borrowed. `once` has none of them, and only looks names up. */
+/* The servers that a survey asks. All members are borrowed. `once` has none of them, and only looks
+ * names up. */
 struct server_sources {
     const struct kafka_options *kafka;
     const char *group;

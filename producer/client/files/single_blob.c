@@ -4,13 +4,13 @@
 #include "shared/record/files.h"
 
 /* Reads artifact://NAME[@VERSION] as a request would. */
-static int read_artifact(const char *reference, struct file_order *order, struct error *err)
+static int read_artifact(const char *reference, struct file_spec *order, struct error *err)
 {
     AUTO_JSON struct json *file = json_new_object();
     json_put_string(file, "path", "artifact");
     json_put_string(file, "from", reference);
-    return file_order_read(file, order, err) < 0 ? error_wrap(err, ERR_USAGE, "%.200s", reference)
-                                                 : 0;
+    return file_spec_read(file, order, err) < 0 ? error_wrap(err, ERR_USAGE, "%.200s", reference)
+                                                : 0;
 }
 
 static int check_artifact(const char *name, bool is_folder, struct error *err)
@@ -64,7 +64,7 @@ int single_blob_find(struct blob_client *blobs, const char *reference,
     if (!text_after(reference, "artifact://"))
         return error_set(err, ERR_USAGE,
                          "name a blob by its 64 lowercase hex digits, or as artifact://NAME");
-    DONE(file_order_done) struct file_order order = { 0 };
+    DONE(file_spec_done) struct file_spec order = { 0 };
     if (read_artifact(reference, &order, err) < 0 || blob_client_connect(blobs, err) < 0)
         return -1;
     return blob_store_find_artifact(&blobs->blob_store, order.value, order.version,

@@ -9,29 +9,29 @@
 /* A script whose `body` may call what continuity.lua defines. The caller frees it. */
 char *bookmark_script_with(const char *body);
 
-/* What a worker knows, and goes by. */
+/* What the calling worker knows. */
 struct bookmark_terms {
-    struct epoch epoch;  /* Of the Redis in hand. */
+    struct epoch epoch;  /* Of the Redis that it uses. */
     int64_t starts_seen; /* In that epoch. */
     int64_t interval_ms; /* Between moves. */
 };
 
 struct bookmark_state {
     bool is_continuous;   /* Redis has lost nothing since the bookmark was set. */
-    bool is_due;          /* To be moved. */
+    bool is_due;          /* It is time to move the bookmark. */
     bool was_mended;      /* By workers, since an operator last did. */
-    int64_t starts;       /* Its count. */
+    int64_t starts;       /* Guarded starts that Redis has counted. */
     struct error trouble; /* Why the last mend failed; its code is ERR_NONE if none has. */
 };
 
 int bookmark_look(const struct epoch_homes *homes, const struct bookmark_terms *terms,
                   struct bookmark_state *ret_state, struct error *err);
-/* Lets any mender verify what `key` seals. A server that does not tell who it is may be another
- * than before, so a new connection to one puts the bookmark in doubt. */
+/* Stores the public half of `key`, so that a mend can verify its seals. A server that hides its
+ * identity may have been replaced, so a new connection to it calls for a mend. */
 int bookmark_greet(const struct epoch_homes *homes, const struct key *key, bool is_new_connection,
                    struct error *err);
 int bookmark_read_keys(const struct epoch_homes *homes, struct keyring *keys, struct error *err);
-/* Gives NULL if it has none. */
+/* Gives NULL if the bookmark has no offsets. */
 int bookmark_read_offsets(const struct epoch_homes *homes, struct json **ret_offsets,
                           struct error *err);
 /* Stops guarded runs on this Redis until it is mended. */
@@ -47,7 +47,7 @@ int bookmark_move(const struct epoch_homes *homes, const struct bookmark_terms *
 /* The lease to mend. From the moment that it is taken, no guarded run starts on this Redis. */
 struct mend_lease {
     struct token mender;
-    bool is_operator;     /* Takes it from any holder. */
+    bool is_operator;     /* Takes the lease from any holder. */
     struct json *offsets; /* Filled in: the bookmark's, or NULL if any receipt may be lost. */
 };
 

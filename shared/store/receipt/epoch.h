@@ -1,6 +1,6 @@
-/* The epoch: a name for one life of the receipts in Redis. Kafka keeps it for ever, and Redis
- * beside the receipts, so a Redis that has lost them is told from one that never had any.
- * Everything here blocks. */
+/* The epoch: a random name for one generation of the receipts in Redis. Both Kafka and Redis keep
+ * it, so a Redis that has lost its receipts can be told from that of a new fleet. Everything here
+ * blocks. */
 #pragma once
 
 #include "shared/kafka/options.h"
@@ -8,7 +8,7 @@
 #include "shared/store/keys.h"
 #include "shared/store/receipt/epoch_log.h"
 
-/* All of it is borrowed. */
+/* The two servers that hold the fleet's epoch. All members are borrowed. */
 struct epoch_homes {
     const struct kafka_options *kafka;
     struct redis *redis;
@@ -31,5 +31,5 @@ int epoch_count_evictions(const struct epoch_homes *homes, struct evictions *ret
 /* Takes the epoch out of a Redis that has evicted keys since it got it, and returns 1 if so.
  * Policies that evict only what expires would take receipts, and leave the epoch. */
 int epoch_void_if_evicted(const struct epoch_homes *homes, struct error *err);
-/* Notes that the evictions so far have been made good. */
+/* Notes that the evictions so far have been mended. */
 int epoch_forgive_evictions(const struct epoch_homes *homes, struct error *err);

@@ -8,14 +8,14 @@
 /* Zeroed, it is empty. */
 struct histories {
     struct map by_operation;
-    /* An event is passed over once this, and its own worker's lifetime for receipts, have passed.
+    /* An event is skipped once it is older than both this and its worker's lifetime for receipts.
      */
     int64_t lifetime_ms, now_ms;
     int64_t unproven_starts, unproven_resolutions;
 };
 
 /* Fits verifier_set_witness(). A start counts even if no good seal covers it, as believing one can
- * only stop a run. Nothing else does. */
+ * only stop a run. Every other event needs a good seal. */
 void histories_take(const struct audit_entry *entry, bool is_evidence, void *context);
 void histories_done(struct histories *histories);
 
@@ -27,7 +27,7 @@ void histories_done(struct histories *histories);
  *
  *   result           if it is completed
  *   result_digest, finished_ms, workspace
- *                    of the very result, for which that one stands in
+ *                    of the original result, for which `result` stands in
  *   overrules        an operator's decision, which replaces a stored failure
  *   claim            the only owner that may have started it
  *   may_be_running   it is ambiguous only for want of a verdict so far

@@ -1,5 +1,6 @@
-/* Mending a Redis that has lost receipts, from the audit trail. Workers do it by themselves, and
- * `receipt rebuild` and `receipt reset` do it for an operator. Everything here blocks.
+/* A mend restores the receipts that a Redis has lost, from the audit trail. Workers do it by
+ * themselves, and `receipt rebuild` and `receipt reset` do it for an operator. Everything here
+ * blocks.
  *
  * The steps are mend_begin(), mend_restore() and mend_finish(), and always mend_done(). A mend may
  * end at any instant: until the last step, no guarded run starts, and the next mend begins afresh.
@@ -15,7 +16,7 @@ struct kafka_reader;
 /* The caller sets the first group of fields, and zeroes the rest. */
 struct mend {
     struct epoch_homes homes;
-    const char *who; /* For the epoch topic. */
+    const char *who; /* Names the mender on the epoch topic. */
     bool is_operator;
     /* Is called often. It may fail, to end the mend. `total` is 0 while there is nothing to count.
      */

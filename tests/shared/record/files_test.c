@@ -54,10 +54,10 @@ static const struct {
 TEST_ROWS(a_file_is_read_with_its_defaults, orders)
 {
     AUTO_REQUEST struct request request = { 0 };
-    DONE(file_order_done) struct file_order order = { 0 };
+    DONE(file_spec_done) struct file_spec order = { 0 };
     struct error err;
     ASSERT_OK(adopt_file(row->text, &request, &err));
-    ASSERT_OK(file_order_read(json_at(request.document, "/files/0"), &order, &err));
+    ASSERT_OK(file_spec_read(json_at(request.document, "/files/0"), &order, &err));
     ck_assert_int_eq(order.source, row->source);
     ck_assert_str_eq(order.path, row->path);
     ck_assert_pstr_eq(order.value, row->value);
@@ -142,12 +142,12 @@ TEST_ROWS(a_limit_on_files_is_exact, sizes)
     }
 }
 
-static void read_collect(const char *members, struct collect_order *order)
+static void read_collect(const char *members, struct collect_spec *order)
 {
     AUTO_REQUEST struct request request = { 0 };
     struct error err;
     ASSERT_OK(adopt_collect(members, &request, &err));
-    ASSERT_OK(collect_order_read(json_get(request.document, "collect"), order, &err));
+    ASSERT_OK(collect_spec_read(json_get(request.document, "collect"), order, &err));
 }
 
 static const struct {
@@ -164,7 +164,7 @@ static const struct {
 TEST_ROWS(globs_lose_their_braces_and_variables, globs)
 {
     AUTO_FREE char *members = string_format("`globs`:[%s]", row->given);
-    DONE(collect_order_done) struct collect_order order = { 0 };
+    DONE(collect_spec_done) struct collect_spec order = { 0 };
     read_collect(members, &order);
     AUTO_FREE char *joined = strings_join(&order.globs, " ");
     ck_assert_str_eq(joined, row->globs);
@@ -181,7 +181,7 @@ static const struct {
 
 TEST_ROWS(the_total_makes_room_for_one_file_unless_it_is_given, limits)
 {
-    DONE(collect_order_done) struct collect_order order = { 0 };
+    DONE(collect_spec_done) struct collect_spec order = { 0 };
     read_collect(row->members, &order);
     ck_assert_int_eq(order.files, row->files);
     ck_assert_int_eq(order.file_bytes, row->file_bytes);

@@ -47,8 +47,8 @@ static struct cache_key key_with(const struct change *change)
     AUTO_STRINGS struct strings variables = { 0 };
     strings_add(&variables, given_or(change->variable, "CFLAGS=-O2"));
     const struct policy policy = { .document = granted, .tenant = given_or(change->tenant, "a") };
-    const struct build_order order = { unit, &policy, given_or(change->python, "/usr/bin/python3"),
-                                       &variables };
+    const struct build_spec order = { unit, &policy, given_or(change->python, "/usr/bin/python3"),
+                                      &variables };
     return build_cache_key(&order, given_or(change->toolchain, "image-1"),
                            given_or(change->architecture, "x86_64"));
 }

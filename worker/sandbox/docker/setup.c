@@ -94,10 +94,10 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
     AUTO_CLOSE int errors_fd = memfd_create("runfleet-errors", MFD_CLOEXEC);
     if (errors_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return error_unavailable(err, "make a pipe");
-    AUTO_CLOSE int parcel_fd = ends[0];
+    AUTO_CLOSE int incoming_fd = ends[0];
     pid_t pid = fork();
     if (pid == 0) {
-        fd_close(&parcel_fd);
+        fd_close(&incoming_fd);
         pack(layout, ends[1]);
     }
     fd_close(&ends[1]);
@@ -108,7 +108,7 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
         .type = MESSAGE_SPAWN,
         .spawn = { STEP_PUT, .argv = { (char *[]){ ".", NULL }, 1 }, .directory = WORKSPACE_PATH,
                    .timeout_ms = COPY_TIMEOUT_MS, .output_bytes = 4 * KIB, },
-        .fds = { parcel_fd, errors_fd, errors_fd },
+        .fds = { incoming_fd, errors_fd, errors_fd },
         .fd_count = STREAM_COUNT,
     };
     struct relay relay = { tunnel, worker, &spawn, .is_ours = true };
