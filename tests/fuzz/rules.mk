@@ -3,7 +3,7 @@ FUZZ_CC ?= clang
 FUZZ_OUT := build/fuzz
 FUZZ_TARGETS := $(filter-out fuzz,$(basename $(notdir $(wildcard tests/fuzz/*.c))))
 FUZZ_SOURCES := $(call sources,shared producer/repository/config) \
-	producer/request/sequence.c worker/sandbox/packet.c worker/sandbox/protocol.c
+	worker/sandbox/packet.c worker/sandbox/protocol.c
 FUZZ_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer -fno-sanitize-recover=all \
 	-fsanitize=fuzzer,address,undefined
 
