@@ -1,4 +1,4 @@
-# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|test|chaos|bench|fuzz|lint|format|clean]
+# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|check|test|sim|chaos|bench|fuzz|lint|format|clean]
 # make [PREFIX=/usr/local] [DESTDIR=] install|uninstall, or make deb
 
 VARIANT ?= release
@@ -31,11 +31,11 @@ RF_LDLIBS = $(call library,--libs,$(LIBRARIES)) -lm
 
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 objects = $(patsubst %.c,$(OUT)/%.o, \
-	$(filter-out worker/sandbox/docker/guest/% tests/fuzz/%,$(call sources,$(1))))
+	$(filter-out worker/sandbox/docker/guest/% tests/fuzz/% tests/sim/%,$(call sources,$(1))))
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 
-.PHONY: all test-programs libraries install uninstall deb demo test chaos bench lint format clean
+.PHONY: all test-programs libraries install uninstall deb demo check test chaos bench lint format clean
 all: $(BIN)/runfleet $(BIN)/runfleet-worker
 test-programs: all $(OUT)/check-suites $(OUT)/memory-broker
 
@@ -93,6 +93,11 @@ demo:
 	@$(call prepare,demo,all $(OUT)/memory-broker)
 	@ops/demo/run
 
+check: PARTS ?= suites simulator smoke
+check:
+	@$(call prepare,check,all $(OUT)/check-suites $(OUT)/simulator)
+	@PARTS='$(PARTS)' tests/run $(OUT) $(BIN)
+
 test:
 	@$(call prepare,test,test-programs)
 	@tests/run $(OUT) $(BIN)
@@ -107,7 +112,7 @@ bench:
 
 lint:
 	@ops/setup lint
-	@.ci/lint $(RF_CPPFLAGS)
+	@.ci/lint $(RF_CPPFLAGS) $(LUA_CPPFLAGS)
 
 format:
 	clang-format -i $$(git ls-files -co --exclude-standard '*.c' '*.h')

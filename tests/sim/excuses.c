@@ -1,0 +1,40 @@
+/* The causes for which docs/guarantees.md makes exceptions. */
+#include "tests/sim/checks.h"
+
+struct taker *job_taker(const struct job *job, const struct process *process)
+{
+    LIST_FOR_EACH(taker, &job->takers, struct taker, link)
+        if (taker->process == process)
+            return taker;
+    return NULL;
+}
+
+bool job_has_suffered(const struct job *job, unsigned mishaps)
+{
+    LIST_FOR_EACH(taker, &job->takers, struct taker, link)
+        if (process_has_suffered(taker->process, mishaps, job->first_polled_us))
+            return true;
+    return false;
+}
+
+bool operation_has_suffered(const struct operation *operation, unsigned mishaps)
+{
+    LIST_FOR_EACH(job, &operation->jobs, struct job, in_operation)
+        if (job_has_suffered(job, mishaps))
+            return true;
+    return false;
+}
+
+bool job_log_has_changed(const struct job *job)
+{
+    return job->log && job->log->cut_us > 0 &&
+           (job->log->cut_us >= job->send_us || job->offset < job->log->reused_end);
+}
+
+bool job_may_repeat(const struct job *job)
+{
+    return job->polls > 1 &&
+           (job_log_has_changed(job) ||
+            job_has_suffered(job, MISHAP_CRASH | MISHAP_EXPULSION | MISHAP_REFUSED_COMMIT |
+                                      MISHAP_KAFKA_AWAY | MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS));
+}

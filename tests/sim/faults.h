@@ -1,0 +1,42 @@
+/* What goes wrong, and when. */
+#pragma once
+
+#include "tests/sim/timeline.h"
+
+enum fault_kind {
+    FAULT_CRASH,
+    FAULT_FREEZE,
+    FAULT_DRAIN,         /* SIGTERM. */
+    FAULT_HURRIED_DRAIN, /* The same, and a second one after the duration. */
+    FAULT_REBALANCE,
+    FAULT_KAFKA_AWAY,
+    FAULT_KAFKA_LATE,
+    FAULT_KAFKA_LOSES, /* Deliveries fail, some of them after they were written. */
+    FAULT_COMMITS_REFUSED,
+    FAULT_LOG_CUT,
+    FAULT_REDIS_AWAY,
+    FAULT_REDIS_LATE,
+    FAULT_REDIS_LOSES,    /* Replies are lost. */
+    FAULT_REDIS_RESTART,  /* With all its data, after the duration. */
+    FAULT_REDIS_ROLLBACK, /* After the duration, Redis restarts with the data from before it. */
+    FAULT_REDIS_FAILOVER, /* The same, but a replica takes over at once. */
+    FAULT_REDIS_EMPTIED,
+    FAULT_DISK_FULL,
+    FAULT_REVOKE,
+    FAULT_KIND_COUNT,
+};
+
+struct fault {
+    enum fault_kind kind;
+    int64_t at_us, duration_us;
+    bool hits_all; /* An outage cuts off all workers, and otherwise one. */
+    int worker;    /* Which one, counted round the workers that there are. */
+
+    struct redis_snapshot *snapshot;
+};
+
+void fault_plan(struct fault fault);
+/* Plans faults of a few kinds, most of them just after a job is sent. */
+void faults_choose(void);
+/* When the last fault is over. */
+int64_t faults_end_us(void);

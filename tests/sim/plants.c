@@ -1,0 +1,106 @@
+#include "tests/sim/plants.h"
+
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "tests/sim/chance.h"
+#include "tests/sim/process.h"
+#include "tests/sim/trace.h"
+#include "tests/sim/wrap.h"
+#include "worker/core/window.h"
+#include "worker/kafka/trail.h"
+
+enum {
+    EARLY_COMMIT,
+    EARLY_START,
+    EARLY_RESULT,
+    EARLY_KEY,
+    LOST_WAKE_UP,
+    NO_PAUSE
+};
+
+const struct plant plants[] = {
+    [EARLY_COMMIT] = { "early-commit", .caught_as = "guarantee 1" },
+    [EARLY_START] = { "start-before-audit", .caught_as = "guarantee 3" },
+    [EARLY_RESULT] = { "result-before-audit", .caught_as = "guarantee 2" },
+    [EARLY_KEY] = { "early-key-release", .caught_as = "guarantee 5" },
+    [LOST_WAKE_UP] = { "lost-wake-up", .caught_as = "work does not end" },
+    [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
+    { "lost-run-starts-again", "guarantee 3", "if starts >= allowed and", "if false and" },
+    { "receipt-forgets-result", "guarantee 4",
+      "if state == 'completed' then\n        return 'completed'",
+      "if false then\n        return 'completed'" },
+    { "start-is-not-marked", "guarantee 6", "return start(starts, counted, round)",
+      "return 'yours', starts + 1" },
+    { "loss-goes-unnoticed", "guarantee 3",
+      "or server ~= (identify_server() or server) then\n        return false\n    end",
+      "then\n        return false\n    end\n    starts_seen = 0" },
+    { "commit-without-lease", "guarantee 8",
+      "if present_lessee ~= lessee or tonumber(present) ~= revision - 1 then", "if false then" },
+    { NULL, .caught_as = NULL },
+};
+
+const struct plant *plant;
+
+static bool takes_effect(int which)
+{
+    report->was_planted |= plant == &plants[which];
+    return plant == &plants[which];
+}
+
+char *plant_in_script(const char *source)
+{
+    const char *place = plant && plant->original ? strstr(source, plant->original) : NULL;
+    if (!place)
+        return string_copy(source);
+    report->was_planted = true;
+    return string_format("%.*s%s%s", (int)(place - source), source, plant->replacement,
+                         place + strlen(plant->original));
+}
+
+/* A record counts as finished once it is read. */
+WRAP(partition_commit_offset);
+int64_t WRAPPED(partition_commit_offset)(const struct partition *partition)
+{
+    return takes_effect(EARLY_COMMIT) ? partition->next_offset
+                                      : REAL(partition_commit_offset)(partition);
+}
+
+/* The run goes on without waiting for its audit record. */
+WRAP(trail_add);
+void WRAPPED(trail_add)(struct trail *trail, const struct json *event, struct task *done,
+                        bool is_urgent)
+{
+    const char *name = json_get_string(event, "event");
+    if ((text_equal(name, "started") && takes_effect(EARLY_START)) ||
+        (text_equal(name, "finished") && takes_effect(EARLY_RESULT)))
+        loop_post(current_process()->loop, TAKE(done));
+    REAL(trail_add)(trail, event, done, is_urgent);
+}
+
+/* The next record of a key is let go as soon as this one is handed out. */
+WRAP(window_take);
+struct ticket *WRAPPED(window_take)(struct window *window)
+{
+    struct ticket *ticket = REAL(window_take)(window);
+    if (ticket && takes_effect(EARLY_KEY))
+        ticket_release_key(ticket);
+    return ticket;
+}
+
+/* Now and then, one of several waiters is forgotten. */
+WRAP(loop_post_all);
+void WRAPPED(loop_post_all)(struct loop *loop, struct list *tasks)
+{
+    if (tasks->count > 1 && takes_effect(LOST_WAKE_UP) && chance_percent(1))
+        list_pop(tasks);
+    REAL(loop_post_all)(loop, tasks);
+}
+
+/* A partition is read on, however full its window is. */
+WRAP(partition_wants_pause);
+bool WRAPPED(partition_wants_pause)(const struct partition *partition)
+{
+    return !(partition->is_full && takes_effect(NO_PAUSE)) &&
+           REAL(partition_wants_pause)(partition);
+}

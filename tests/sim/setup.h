@@ -1,0 +1,21 @@
+/* The shape of the simulated fleet. The seed chooses it, and a scenario may change it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct setup {
+    bool is_once; /* One `runfleet-worker once` in place of a fleet. */
+    int workers;
+    int slots, window, lease_seconds;
+    int drain_seconds;  /* -1 leaves the flag out. */
+    bool uses_registry; /* Otherwise the workers have the units from their start. */
+
+    int partitions; /* Of each topic of requests. */
+    int records_per_fetch;
+    int64_t session_us, kafka_latency_us, redis_latency_us;
+};
+
+extern struct setup setup;
+
+void setup_choose(void);
