@@ -1,7 +1,6 @@
 /* A record that does not fit is set aside until the next of its chain comes. Whether that one
  * follows from it, or from the head, tells a hole or an edit from an insertion. */
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "shared/audit/chain_state.h"

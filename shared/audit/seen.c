@@ -1,7 +1,6 @@
 #include "shared/audit/seen.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "shared/base/clock.h"
 #include "shared/kafka/query.h"
 
 #define NUDGE_AFTER_MS 1

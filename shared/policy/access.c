@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "shared/base/path.h"
-#include "shared/base/text.h"
 #include "shared/record/mount.h"
 
 static int admit_sources(const struct policy *policy, const struct json *mounts, struct error *err)

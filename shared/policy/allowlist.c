@@ -1,9 +1,6 @@
 #include "shared/policy/allowlist.h"
 
-#include <stdlib.h>
-
 #include "shared/base/encoding.h"
-#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/yaml.h"

@@ -4,7 +4,6 @@
 #include <fnmatch.h>
 #include <string.h>
 
-#include "shared/base/text.h"
 #include "shared/record/mount.h"
 
 enum widens {

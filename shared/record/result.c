@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "shared/base/text.h"
 #include "shared/record/topics.h"
 
 const char *const result_status_names[] = {

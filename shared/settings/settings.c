@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "shared/base/encoding.h"
-#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/format/number.h"

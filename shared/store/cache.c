@@ -1,7 +1,6 @@
 #include "shared/store/cache.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/clock.h"

@@ -8,7 +8,6 @@
 #include "shared/base/text.h"
 #include "shared/policy/policy.h"
 #include "shared/redis/scan.h"
-#include "shared/store/blob_store.h"
 
 EMBED_TEXT(workspace_script, "shared/store/workspace.lua");
 

@@ -8,7 +8,6 @@
 #include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/path.h"
-#include "shared/base/text.h"
 #include "shared/format/yaml.h"
 #include "shared/unit/content.h"
 #include "shared/unit/hidden_problems.h"

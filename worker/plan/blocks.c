@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "shared/base/text.h"
 #include "shared/record/mount.h"
 #include "shared/record/result.h"
 #include "worker/plan/variables.h"

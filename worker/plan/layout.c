@@ -5,7 +5,6 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/path.h"
-#include "shared/base/text.h"
 #include "shared/format/base64.h"
 #include "shared/record/mount.h"
 #include "worker/plan/files.h"

@@ -1,7 +1,5 @@
 #include "shared/format/schema/message.h"
 
-#include <string.h>
-
 #include "shared/base/text.h"
 
 /* Together these leave room in a `struct error` for the complaint and the keyword. */
