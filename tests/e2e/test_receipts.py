@@ -149,7 +149,7 @@ def test_runs_that_were_claimed_ahead_and_then_held_up_are_announced_again(fleet
     for n in (1, 2, 3):
         fleet.await_starts(n)
         if not held:
-            time.sleep(1.1)  # LEAD_STALE_MS
+            time.sleep(1.1)  # EARLY_CLAIM_PATIENCE_MS
             begun = {*lines((fleet.shared / "effects").read_text()), *fleet.starts()}
             held = {each["run_id"] for each in fleet.audit("started")} - begun
         fleet.open_gate(f"slow-{n}")

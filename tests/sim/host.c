@@ -75,9 +75,9 @@ int folder_remove(int parent_fd, const char *name)
 }
 
 int run_files_load(struct run_files *run_files, struct request *request,
-                   const struct destination *destination, struct error *err)
+                   const struct file_target *target, struct error *err)
 {
-    (void)request, (void)destination;
+    (void)request, (void)target;
     if (store_check(run_files->transfers->tree_cache->store, err) < 0)
         return -1;
     if (now_us() < current_process()->redis_away_until_us)

@@ -159,11 +159,6 @@ struct sandboxes *sandboxes_new(struct loop *loop, int control_fd)
     return sandboxes;
 }
 
-size_t sandboxes_count_busy(const struct sandboxes *sandboxes)
-{
-    return sandboxes->busy;
-}
-
 void sandboxes_kill_all(const struct process *process)
 {
     LIST_FOR_EACH(slot, &open_slots, struct slot, link)

@@ -26,20 +26,20 @@ static struct json *find_for(const struct engine *engine, const char *tenant, co
 
 void run_note_cancel(struct run *run)
 {
-    if (!run->cancellation && !run->is_concluded)
+    if (!run->cancellation && !run->conclusion.has_begun)
         run->cancellation =
             find_for(run->engine, run->policy->tenant, run->id, run->ticket->record);
 }
 
 static void heed(struct run *run)
 {
-    if (!run->is_identified || run->cancellation)
+    if (!run->id || run->cancellation)
         return;
     run_note_cancel(run);
-    if (run->cancellation && run->is_parked)
-        run_wake(run);
-    else if (run->cancellation)
-        sandbox_stop(&run->execution);
+    if (!run->cancellation)
+        return;
+    run_interrupt(run);
+    execute_stop(run);
 }
 
 static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
@@ -63,7 +63,7 @@ static bool sweep_partition(struct engine *engine, struct partition *partition, 
     LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
         if (ticket->is_out || ticket->past.deaths > 0 || ticket->swept == engine->cancels.edition)
             continue;
-        if (*spent > SWEEP_BYTES || engine_is_congested(engine))
+        if (*spent > SWEEP_BYTES || scheduler_is_congested(engine))
             return false;
         ticket->swept = engine->cancels.edition;
         if (is_cancelled(engine, ticket, spent)) {
@@ -77,7 +77,7 @@ static bool sweep_partition(struct engine *engine, struct partition *partition, 
 
 static void sweep(struct task *task)
 {
-    struct engine *engine = CONTAINER_OF(task, struct engine, sweep);
+    struct engine *engine = CONTAINER_OF(task, struct engine, cancel_sweep);
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         heed(run);
 
@@ -87,14 +87,14 @@ static void sweep(struct task *task)
         if (is_whole && partition->state == PARTITION_ACTIVE)
             is_whole = sweep_partition(engine, partition, &spent);
     if (!is_whole && spent > SWEEP_BYTES)
-        loop_post_after(engine->loop, task, 1);
-    else if (clock_monotonic_ms() < engine->sweeps_until_ms)
-        loop_post_after(engine->loop, task, SWEEP_INTERVAL_MS);
+        engine_post_after(engine, task, 1);
+    else if (engine_now_ms(engine) < engine->sweeps_until_ms)
+        engine_post_after(engine, task, SWEEP_INTERVAL_MS);
 }
 
 void engine_heed_cancels(struct engine *engine)
 {
-    engine->sweep.run = sweep;
-    engine->sweeps_until_ms = clock_monotonic_ms() + SWEEP_SPAN_MS;
-    loop_post(engine->loop, &engine->sweep);
+    engine->cancel_sweep.run = sweep;
+    engine->sweeps_until_ms = engine_now_ms(engine) + SWEEP_SPAN_MS;
+    engine_post(engine, &engine->cancel_sweep);
 }

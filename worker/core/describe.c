@@ -1,5 +1,4 @@
-/* A run's result and audit events. No I/O happens here. */
-#include <stdlib.h>
+#include "worker/core/describe.h"
 
 #include "shared/audit/chain.h"
 #include "shared/base/clock.h"
@@ -12,8 +11,6 @@
 #include "worker/plan/tools.h"
 
 #define KEY_SHOWN_BYTES_MAX KIB
-/* A replay has other labels than the first result, and must not lose its output to them. */
-#define REPLAY_BYTES_MAX (RECORD_BYTES_MAX + 40000)
 
 static struct json *describe_source(const struct kafka_record *record)
 {
@@ -29,7 +26,8 @@ static struct json *describe_source(const struct kafka_record *record)
 
 static struct json *describe_labels(const struct run *run)
 {
-    return run->request.labels ? json_copy(run->request.labels) : json_new_object();
+    return run->admission.request.labels ? json_copy(run->admission.request.labels)
+                                         : json_new_object();
 }
 
 static void put_digest(struct json *object, const char *key, const struct digest *digest)
@@ -41,53 +39,53 @@ static struct json *describe_receipt(const struct run *run, const char *state)
 {
     struct json *receipt = json_new_object();
     json_put_string(receipt, "state", state);
-    json_put_boolean(receipt, "replayed", run->is_replay);
-    json_put_string(receipt, "operation_key", run->operation_key.text);
+    json_put_boolean(receipt, "replayed", run->guard.is_replay);
+    json_put_string(receipt, "operation_key", run->admission.operation_key.text);
     return receipt;
 }
 
-void run_describe_operation(struct run *run, const char *idempotency_key)
+char *describe_operation(const struct run *run)
 {
     AUTO_JSON struct json *about = json_new_object();
     json_put_string(about, "tenant", run->policy->tenant);
-    json_put_string(about, "kind", request_kind_names[run->request.kind]);
-    json_put_string(about, "unit_id", run->request.unit_id);
-    if (run->request.kind == KIND_UNIT)
-        json_add(about, "unit", unit_describe(run->unit));
-    json_put_string(about, "idempotency_key", idempotency_key);
+    json_put_string(about, "kind", request_kind_names[run->admission.request.kind]);
+    json_put_string(about, "unit_id", run->admission.request.unit_id);
+    if (run->admission.request.kind == KIND_UNIT)
+        json_add(about, "unit", unit_describe(run->admission.unit));
+    json_put_string(about, "idempotency_key", run->admission.idempotency_key);
     json_put_string(about, "worker", run->engine->worker_name);
     json_put(json_add(about, "source", describe_source(run->ticket->record)), "key", NULL);
     json_put_integer(about, "timestamp_ms", run->ticket->record->timestamp_ms);
-    run->about = json_print(about, JSON_COMPACT);
+    return json_print(about, JSON_COMPACT);
 }
 
-void run_describe_cancellation(const struct run *run, struct error *ret_verdict)
+void describe_cancellation(const struct run *run, struct error *ret_verdict)
 {
     const char *reason = json_get_string(run->cancellation, "reason");
-    const char *moment = run->was_executed ? "while it ran, so it may have done part of its work"
-                         : run->earlier_attempts > 0 ? "before its next attempt"
-                                                     : "before it started";
+    const char *moment = run->attempt.was_executed
+                             ? "while it ran, so it may have done part of its work"
+                         : guard_earlier_attempts(run) > 0 ? "before its next attempt"
+                                                           : "before it started";
     error_record(ret_verdict, ERR_CANCELLED, 0, "the run was cancelled %s%s%s", moment,
                  reason ? ": " : "", reason ? reason : "");
 }
 
 /* Gives the state in which the run leaves its receipt, or NULL if it leaves none. */
-static const char *write_outcome(struct run *run, bool is_judged, struct json *result)
+static const char *write_outcome(const struct run *run, bool is_judged, struct json *result)
 {
-    const struct outcome *outcome = &run->execution.outcome;
-    enum progress progress = run_progress(run);
+    const struct outcome *outcome = &run->attempt.execution.outcome;
+    enum progress progress = execute_progress(run);
     if (!is_judged)
-        verdict_write(&run->plan, outcome, run->unit, &run->secrets, result);
-    if (run->request.workspace)
-        json_put(result, "workspace", run_files_describe_workspace(run->run_files));
-    json_put_string(result, "started_at", clock_format(run->started_ms).text);
-    if (run->was_cut_short) {
+        verdict_write(&run->preparation.plan, outcome, run->admission.unit,
+                      &run->preparation.secrets, result);
+    json_put_string(result, "started_at", clock_format(run->attempt.started_ms).text);
+    if (run->attempt.was_cut_short) {
         struct error verdict;
-        run_describe_cancellation(run, &verdict);
+        describe_cancellation(run, &verdict);
         result_set_verdict(result, &verdict);
         json_put(result, "output", NULL);
     }
-    if (run->guard == GUARD_NONE || progress == PROGRESS_NEVER_STARTED)
+    if (!run->admission.is_guarded || progress == PROGRESS_NEVER_STARTED)
         return NULL;
     if (progress == PROGRESS_ENDED)
         return "completed";
@@ -102,64 +100,73 @@ static const char *write_outcome(struct run *run, bool is_judged, struct json *r
 static const char *write_refusal(struct run *run, struct json *result)
 {
     if (run->refusal.code == ERR_CANCELLED)
-        run_describe_cancellation(run, &run->refusal); /* The receipt may have told of attempts. */
-    if (run->earlier_attempts > 0 && error_means_nothing_ran(run->refusal.code))
+        describe_cancellation(run, &run->refusal); /* The receipt may have told of attempts. */
+    if (guard_earlier_attempts(run) > 0 && error_means_nothing_ran(run->refusal.code))
         error_prefix(&run->refusal, ERR_RETRY_REFUSED, "it has run, and may not run again (%s)",
                      error_name(run->refusal.code));
     result_set_verdict(result, &run->refusal);
-    if (run->guard == GUARD_RETRYING)
+    if (run->guard.duty == DUTY_END_RETRIES)
         return "completed";
     return run->refusal.code == ERR_WORKER_LOST ? "ambiguous" : NULL;
 }
 
 static void write_environment(const struct run *run, struct json *result)
 {
-    const struct tree_request *tree_request = &run->tree_request;
-    bool is_built = *tree_request->key.text;
+    const struct tree_request *tree = &run->preparation.tree;
+    bool is_built = *tree->key.text;
     if (run->refusal.code == ERR_BUILD_FAILED) {
-        verdict_write_stream(result, "stdout", &tree_request->output, &run->secrets);
-        verdict_write_stream(result, "stderr", &tree_request->errors, &run->secrets);
+        verdict_write_stream(result, "stdout", &tree->output, &run->preparation.secrets);
+        verdict_write_stream(result, "stderr", &tree->errors, &run->preparation.secrets);
     }
     struct json *sandbox = json_get(result, "sandbox");
     if (!json_is_set(sandbox))
         return;
-    json_put_string(sandbox, "cache_key", is_built ? tree_request->key.text : NULL);
-    json_put_string(sandbox, "cache",
-                    !is_built                    ? NULL
-                    : tree_request->caused_build ? "miss"
-                                                 : "hit");
+    json_put_string(sandbox, "cache_key", is_built ? tree->key.text : NULL);
+    json_put_string(sandbox, "cache", !is_built ? NULL : tree->caused_build ? "miss" : "hit");
 }
 
-/* A model reads only the text, and would otherwise build on files that are not there. */
+/* A model reads only a tool's text, and would otherwise build on files that are not there. */
 static void tell_model_of_workspace(const struct run *run, struct json *result)
 {
-    const char *workspace = run->request.workspace;
-    if (run->request.kind != KIND_TOOL || !workspace ||
-        policy_pinned_folder(run->policy, workspace))
+    const char *workspace = run->admission.request.workspace;
+    if (run->admission.request.kind != KIND_TOOL || policy_pinned_folder(run->policy, workspace))
         return;
-    if (run_progress(run) != PROGRESS_NEVER_STARTED)
-        tools_tell_of_saving(run->run_files->is_stored ? SAVING_DONE : SAVING_FAILED, result);
-    else if (run->refusal.code == ERR_WORKER_LOST)
+    if (execute_progress(run) != PROGRESS_NEVER_STARTED) {
+        bool is_stored = run->engine->ports->files.is_stored(run->preparation.files);
+        tools_tell_of_saving(is_stored ? SAVING_DONE : SAVING_FAILED, result);
+    } else if (run->refusal.code == ERR_WORKER_LOST) {
         tools_tell_of_saving(SAVING_UNKNOWN, result);
+    }
 }
 
-static struct json *describe_anew(struct run *run)
+void describe_workspace(const struct run *run, struct json *result)
 {
-    bool is_judged = run->unloaded != NULL;
-    struct json *result = is_judged ? TAKE(run->unloaded) : result_new();
-    const char *receipt_state =
-        run->was_executed ? write_outcome(run, is_judged, result) : write_refusal(run, result);
-    write_environment(run, result);
+    if (!run->admission.request.workspace)
+        return;
+    if (run->attempt.was_executed)
+        json_put(result, "workspace",
+                 run->engine->ports->files.describe_workspace(run->preparation.files));
     tell_model_of_workspace(run, result);
+}
+
+struct json *describe_result(struct run *run, struct json *judged)
+{
+    struct json *result = judged ? judged : result_new();
+    const char *receipt_state = run->attempt.was_executed
+                                    ? write_outcome(run, judged != NULL, result)
+                                    : write_refusal(run, result);
+    write_environment(run, result);
+    describe_workspace(run, result);
     if (receipt_state)
         put_digest(json_put(result, "receipt", describe_receipt(run, receipt_state)),
-                   "collect_digest", &run->collect_digest);
+                   "collect_digest", &run->admission.collect_digest);
     json_put_string(result, "tenant", run->policy->tenant);
-    json_put(result, "unit", unit_describe(run->unit));
-    json_put_integer(result, "attempt", run->was_executed ? run->attempt : run->earlier_attempts);
+    json_put(result, "unit", unit_describe(run->admission.unit));
+    json_put_integer(result, "attempt",
+                     run->attempt.was_executed ? run->guard.attempt : guard_earlier_attempts(run));
     json_put_string(result, "worker", run->engine->worker_name);
     json_put_string(result, "received_at", clock_format(run->received_ms).text);
-    json_put_string(result, "finished_at", clock_format(run->finished_ms).text);
+    json_put_string(result, "finished_at", clock_format(run->conclusion.finished_ms).text);
     return result;
 }
 
@@ -168,27 +175,25 @@ static struct json *describe_anew(struct run *run)
 static bool asks_for_other_files(const struct run *run, const struct json *stored)
 {
     const struct json *collected = json_at(stored, "/receipt/collect_digest");
-    return *run->collect_digest.text && collected &&
-           !text_equal(json_string(collected), run->collect_digest.text);
+    return *run->admission.collect_digest.text && collected &&
+           !text_equal(json_string(collected), run->admission.collect_digest.text);
 }
 
-static struct json *describe_replay(struct run *run)
+struct json *describe_replay(const struct run *run, struct slice stored, struct error *ret_refusal)
 {
     AUTO_JSON struct json *result = NULL;
-    if (json_parse_record(buffer_slice(&run->reply.result), &result, &(struct error){ 0 }) < 0 ||
+    if (json_parse_record(stored, &result, &(struct error){ 0 }) < 0 ||
         !json_get_string(result, "stdout") || !json_get_string(result, "stderr") ||
         !json_get_string(result, "status")) {
-        error_record(&run->refusal, ERR_WORKER_LOST, 0,
+        error_record(ret_refusal, ERR_WORKER_LOST, 0,
                      "the run has ended before, but the result in its receipt is damaged");
-        return describe_anew(run);
+        return NULL;
     }
     if (asks_for_other_files(run, result)) {
-        run->is_replay = false;
-        run->earlier_attempts = 0;
-        error_record(&run->refusal, ERR_IDEMPOTENCY_CONFLICT, 0,
+        error_record(ret_refusal, ERR_IDEMPOTENCY_CONFLICT, 0,
                      "a request with another `collect`, or none, has used this idempotency key, "
                      "which is the run_id unless given; send that one again, or use a new key");
-        return describe_anew(run);
+        return NULL;
     }
 
     /* A receipt that no run has completed says who has. */
@@ -202,36 +207,39 @@ static struct json *describe_replay(struct run *run)
     return TAKE(result);
 }
 
-struct json *run_event(const struct run *run, const char *name)
+struct json *describe_event(const struct run *run, const char *name)
 {
-    struct json *event = audit_event_new(name, clock_unix_ms());
+    struct json *event = audit_event_new(name, engine_unix_ms(run->engine));
     json_put_string(event, "run_id", run->id);
     json_put_string(event, "tenant", run->policy->tenant);
-    json_put_string(event, "kind",
-                    *run->input_digest.text ? request_kind_names[run->request.kind] : NULL);
-    json_put_string(event, "unit_id", run->request.unit_id);
-    json_add(event, "unit", unit_describe(run->unit));
+    json_put_string(
+        event, "kind",
+        *run->admission.input_digest.text ? request_kind_names[run->admission.request.kind] : NULL);
+    json_put_string(event, "unit_id", run->admission.request.unit_id);
+    json_add(event, "unit", unit_describe(run->admission.unit));
     json_put_string(event, "signer",
-                    run->unit && *run->unit->signer.text ? run->unit->signer.text : NULL);
+                    run->admission.unit && *run->admission.unit->signer.text
+                        ? run->admission.unit->signer.text
+                        : NULL);
     json_put_string(event, "worker", run->engine->worker_name);
     json_put_integer(event, "sent_ms", run->ticket->record->timestamp_ms);
     json_add(event, "source", describe_source(run->ticket->record));
     if (run->provenance.opened)
         json_add(event, "origin", describe_source(run->provenance.opened));
     json_add(event, "labels", describe_labels(run));
-    if (run->request.workspace)
-        json_put_string(event, "workspace", run->request.workspace);
-    context_describe(&run->request.context, event);
-    json_put_integer(event, "attempt", run->attempt);
+    if (run->admission.request.workspace)
+        json_put_string(event, "workspace", run->admission.request.workspace);
+    context_describe(&run->admission.request.context, event);
+    json_put_integer(event, "attempt", run->guard.attempt);
     put_digest(event, "policy_digest", &run->policy->digest);
-    put_digest(event, "request_digest", &run->record_digest);
-    put_digest(event, "input_digest", &run->input_digest);
+    put_digest(event, "request_digest", &run->admission.record_digest);
+    put_digest(event, "input_digest", &run->admission.input_digest);
     struct slice origin = kafka_record_header(run->ticket->record, HEADER_REDRIVE);
     if (origin.data)
         json_add(event, "redriven_from", json_new_bytes(utf8_prefix(origin, REQUEST_ID_BYTES_MAX)));
-    if (run->guard != GUARD_NONE) {
-        put_digest(event, "operation_key", &run->operation_key);
-        put_digest(event, "request_hash", &run->request_hash);
+    if (run->admission.is_guarded) {
+        put_digest(event, "operation_key", &run->admission.operation_key);
+        put_digest(event, "request_hash", &run->admission.request_hash);
         json_put_integer(event, "receipt_days", run->engine->receipts->lifetime_ms / MS_PER_DAY);
     }
     return event;
@@ -247,19 +255,20 @@ static struct json *describe_canceller(const struct json *cancellation)
 }
 
 /* Without its unit nobody knows what that would have kept. */
-static void add_content(struct run *run, const struct json *result)
+static void add_content(struct run *run, const struct json *result, struct json *event)
 {
-    if (!run->policy->audits_content || run->is_undecodable ||
-        (run->request.kind == KIND_UNIT && !run->unit) ||
-        run_read_request(run, &(struct error){ 0 }) < 0)
+    if (!run->policy->audits_content || run->admission.is_undecodable ||
+        (run->admission.request.kind == KIND_UNIT && !run->admission.unit) ||
+        admit_restore_input(run, &(struct error){ 0 }) < 0)
         return;
-    bool lacks_secrets = access_has_secrets(&run->request, run->unit) &&
-                         run->plan.step_count == 0 && !run->was_executed;
+    bool lacks_secrets = access_has_secrets(&run->admission.request, run->admission.unit) &&
+                         run->preparation.plan.step_count == 0 && !run->attempt.was_executed;
     struct json *content =
-        capture_content(&run->request, run->unit, lacks_secrets ? NULL : &run->secrets, result);
+        capture_content(&run->admission.request, run->admission.unit,
+                        lacks_secrets ? NULL : &run->preparation.secrets, result);
     if (content)
-        json_add(run->finished_event, "content", content);
-    request_shed(&run->request);
+        json_add(event, "content", content);
+    admit_drop_input(run);
 }
 
 static void add_files(const struct json *result, struct json *event)
@@ -273,14 +282,9 @@ static void add_files(const struct json *result, struct json *event)
         json_put_string(event, "files_digest", digest_of_json(json_get(result, "files")).text);
 }
 
-/* Only the bytes are kept, as the tree may take forty times as much. */
-static void keep(struct run *run, struct json *result, size_t limit)
+struct json *describe_finished(struct run *run, const struct json *result, struct slice bytes)
 {
-    buffer_done(&run->result_bytes);
-    run->result_bytes = result_fit(result, limit);
-
-    json_free(run->finished_event);
-    struct json *event = run->finished_event = run_event(run, "finished");
+    struct json *event = describe_event(run, "finished");
     /* These come from the result, which for a replay tells of the first run. */
     json_put_copies(event, result, "status", "reason", "exit_code", "signal", "unit", "attempt",
                     "receipt", "usage", "worker", NULL);
@@ -291,44 +295,20 @@ static void keep(struct run *run, struct json *result, size_t limit)
     struct digest output_digest =
         json_is_set(output) ? digest_of_json(output) : (struct digest){ 0 };
     digest_parse(json_string(json_at(result, "/output_blob/output_digest")), &output_digest);
-    struct digest result_digest = digest_of(buffer_slice(&run->result_bytes));
+    struct digest result_digest = digest_of(bytes);
     put_digest(event, "output_digest", &output_digest);
     put_digest(event, "result_digest", &result_digest);
     add_files(result, event);
-    add_content(run, result);
+    add_content(run, result, event);
+    return event;
 }
 
-void run_describe(struct run *run)
+void describe_request(const struct run *run, struct json *result)
 {
-    AUTO_JSON struct json *result = run->is_replay ? describe_replay(run) : describe_anew(run);
     json_put_string(result, "run_id", run->id);
     struct json *source = json_put(result, "source", describe_source(run->provenance.record));
     if (run->policy != run->provenance.policy)
         json_put(source, "key", NULL); /* This results topic may be another tenant's. */
     json_put(result, "labels", describe_labels(run));
-    context_describe(&run->request.context, result);
-    buffer_done(&run->reply.result);
-    keep(run, result, run->is_replay ? REPLAY_BYTES_MAX : RECORD_BYTES_MAX);
-}
-
-void run_describe_within(struct run *run, size_t limit)
-{
-    AUTO_JSON struct json *result = NULL;
-    if (json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 }) == 0)
-        keep(run, result, limit);
-}
-
-void run_describe_conflict(struct run *run)
-{
-    AUTO_JSON struct json *result = NULL;
-    struct error conflict;
-    run->run_files->next_head = (struct workspace){ 0 };
-    if (json_parse_record(buffer_slice(&run->result_bytes), &result, &conflict) < 0)
-        result = describe_anew(run);
-    lease_describe_loss(&conflict);
-    result_set_verdict(result, &conflict);
-    run->run_files->is_stored = false;
-    json_put(result, "workspace", run_files_describe_workspace(run->run_files));
-    tell_model_of_workspace(run, result);
-    keep(run, result, RECORD_BYTES_MAX);
+    context_describe(&run->admission.request.context, result);
 }

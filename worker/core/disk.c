@@ -2,7 +2,7 @@
  * the disk. A run whose own files do not fit waits alone, as smaller ones may. */
 #include "worker/core/disk.h"
 
-#include "shared/base/log.h"
+#include "worker/core/fault.h"
 #include "worker/core/run.h"
 
 #define CHECK_INTERVAL_MS 2000
@@ -14,21 +14,23 @@ static void look(struct chore *chore)
 {
     struct disk *disk = CONTAINER_OF(chore, struct disk, chore);
     struct error err;
-    bool has_failed = store_check(disk->hold.engine->environments->store, &err) < 0;
-    disk->finding = has_failed && store_is_at_fault(&err) ? err : (struct error){ 0 };
+    const struct engine *engine = disk->hold.engine;
+    bool has_failed = engine->ports->disk.check(engine->environments, &err) < 0;
+    disk->finding = has_failed && fault_is_disks(&err) ? err : (struct error){ 0 };
 }
 
 static void check(struct task *task)
 {
     struct disk *disk = CONTAINER_OF(task, struct disk, check);
     disk->is_checking = true;
-    pool_submit(disk->hold.engine->pool, &disk->chore);
+    disk->hold.engine->ports->offload(disk->hold.engine->pool, &disk->chore);
 }
 
 /* On a disk that is read-only or broken, the cache is worth more than ever. */
 static bool make_room(struct disk *disk, const struct error *cause)
 {
-    return store_is_full(cause) && tree_cache_shrink(&disk->hold.engine->environments->tree_cache);
+    const struct engine *engine = disk->hold.engine;
+    return fault_is_full_disk(cause) && engine->ports->disk.shrink_cache(engine->environments);
 }
 
 static void on_checked(struct task *task)
@@ -40,19 +42,20 @@ static void on_checked(struct task *task)
     int64_t wait_ms = CHECK_INTERVAL_MS;
     if (disk_is_failing(disk)) {
         if (!was_failing)
-            log_warning("%s. Runs that need the --state-dir wait, and the others go on; make room "
-                        "there, or mend the disk",
-                        disk->fault.message);
+            engine_log(disk->hold.engine, WARNING,
+                       "%s. Runs that need the --state-dir wait, and the others go on; make room "
+                       "there, or mend the disk",
+                       disk->fault.message);
         wait_ms = make_room(disk, &disk->fault) ? REMOVAL_MS : FAILING_CHECK_INTERVAL_MS;
     } else if (was_failing) {
-        log_info("the --state-dir takes files again");
+        engine_log(disk->hold.engine, INFO, "the --state-dir takes files again");
         hold_try_kept_back(&disk->hold);
     }
     if (disk->has_shrunk && !disk_is_failing(disk)) {
         disk->has_shrunk = false;
         hold_try(&disk->hold);
     }
-    loop_post_after(disk->hold.engine->loop, &disk->check, wait_ms);
+    engine_post_after(disk->hold.engine, &disk->check, wait_ms);
 }
 
 void disk_init(struct disk *disk, struct engine *engine)
@@ -68,7 +71,7 @@ void disk_init(struct disk *disk, struct engine *engine)
 void disk_watch(struct disk *disk)
 {
     disk->is_watched = true;
-    loop_post(disk->hold.engine->loop, &disk->check);
+    engine_post(disk->hold.engine, &disk->check);
 }
 
 void disk_done(struct disk *disk)
@@ -89,25 +92,25 @@ const struct error *disk_trouble(const struct disk *disk)
     return disk->hold.runs > 0 ? &disk->hold.cause : NULL;
 }
 
-enum stage run_await_disk(struct run *run)
+struct next disk_await_repair(struct run *run)
 {
     struct disk *disk = &run->engine->disk;
-    enum stage stage = run_keep_back(run, &disk->hold);
+    struct next next = hold_run(run, &disk->hold, NULL);
     disk->hold.cause = disk->fault;
-    return stage;
+    return next;
 }
 
-bool run_was_failed_by_disk(const struct run *run, const struct error *cause)
+bool disk_has_caused(const struct disk *disk, const struct error *cause)
 {
-    return run->engine->disk.is_watched && store_is_at_fault(cause) && !store_is_too_small(cause);
+    return disk->is_watched && fault_is_disks(cause) && !fault_is_small_disk(cause);
 }
 
-enum stage run_await_room(struct run *run, const struct error *cause)
+struct next disk_await_room(struct run *run, const struct error *cause)
 {
     struct disk *disk = &run->engine->disk;
-    enum stage stage = run_hold(run, &disk->hold, cause); /* It gives back what it had written. */
+    struct next next = hold_run(run, &disk->hold, cause); /* This frees what the run had written. */
     disk->has_shrunk |= make_room(disk, &disk->hold.cause);
     if (!disk->is_checking && !disk_is_failing(disk))
-        loop_post_after(run->engine->loop, &disk->check, REMOVAL_MS);
-    return stage;
+        engine_post_after(run->engine, &disk->check, REMOVAL_MS);
+    return next;
 }

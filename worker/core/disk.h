@@ -3,7 +3,6 @@
 #pragma once
 
 #include "worker/core/hold.h"
-#include "worker/loop/pool.h"
 
 /* Until disk_watch(), no run waits for it: each fails with its own error. It must not move. */
 struct disk {
@@ -27,3 +26,10 @@ void disk_done(struct disk *disk);
 bool disk_is_failing(const struct disk *disk);
 /* Why runs that need it would wait now, or NULL. */
 const struct error *disk_trouble(const struct disk *disk);
+
+/* Holds a run that needs the disk while disk_is_failing(). */
+run_step disk_await_repair;
+/* Whether a run that has failed for `cause` may succeed once the disk is mended, or has room. */
+bool disk_has_caused(const struct disk *disk, const struct error *cause);
+/* Holds such a run, and makes room for it. */
+struct next disk_await_room(struct run *run, const struct error *cause);

@@ -1,5 +1,7 @@
 #include "worker/core/fault.h"
 
+#include <errno.h>
+
 bool fault_is_operators(enum error_code code)
 {
     switch (code) {
@@ -67,6 +69,29 @@ bool fault_is_operators(enum error_code code)
         break;
     }
     return false;
+}
+
+bool fault_is_full_disk(const struct error *err)
+{
+    return err->code != ERR_NONE && (err->number == ENOSPC || err->number == EDQUOT);
+}
+
+bool fault_is_small_disk(const struct error *err)
+{
+    return err->code == ERR_STAGING_FAILED && err->number == EFBIG;
+}
+
+bool fault_is_disks(const struct error *err)
+{
+    return fault_is_full_disk(err) || fault_is_small_disk(err) ||
+           (err->code != ERR_NONE && (err->number == EROFS || err->number == EIO));
+}
+
+void fault_describe_lost_lease(struct error *ret_verdict)
+{
+    error_record(ret_verdict, ERR_WORKSPACE_CONFLICT, 0,
+                 "the run's changes are not saved, as the workspace was deleted, or passed to "
+                 "another run while this worker was silent; look at it, and send a new request");
 }
 
 int64_t fault_wait_ms(int64_t lasted_ms, bool is_costly)

@@ -1,9 +1,15 @@
-/* Runs that wait until a fault is mended: those of one bound topic, or those that need the disk. */
+/* Runs that wait until a fault is mended: those of one bound topic, or those that need the disk.
+ *
+ * A held run keeps its record, and with that its key and its partition's offset, but no slot, claim
+ * or lease. Now and then one run of a hold is tried, from the start. If it gets past the fault, the
+ * hold is lifted. While a topic is held, its new runs join the hold without a try of their own. */
 #pragma once
 
-#include "worker/loop/loop.h"
+#include "shared/base/error.h"
+#include "worker/core/step.h"
+#include "worker/loop/task.h"
 
-/* It is in force while it has runs. Others may read the first group of fields. */
+/* A hold is in force while it has runs. Others may read the first group of fields. */
 struct hold {
     const char *topic; /* NULL for the disk's. */
     size_t runs;       /* Those that wait, and those that are being tried. */
@@ -11,19 +17,39 @@ struct hold {
     int64_t since_ms; /* On the monotonic clock. */
 
     struct engine *engine;
-    bool is_costly; /* As fault_wait_ms() has it. */
+    bool is_costly; /* A try fetches, builds, or opens a sandbox, so tries are rarer. */
     /* How long the fault took to show in a sandbox, or -1 if it showed before one was opened. */
     int64_t shows_after_ms;
     int64_t tried_ms;
     struct task review;
 };
 
-/* It needs no clean-up once its runs are gone. */
-void hold_init(struct hold *hold, struct engine *engine, const char *topic);
+/* A run's part in a hold. */
+struct hold_member {
+    struct hold *hold; /* NULL unless the run waits in one, or is being tried. */
+    bool is_kept_back; /* The run has not met the fault itself. */
+    int64_t since_ms;
+};
 
+/* A hold needs no clean-up once its runs are gone. */
+void hold_init(struct hold *hold, struct engine *engine, const char *topic);
 /* Tries one of its runs now. */
 void hold_try(struct hold *hold);
 /* Tries all its runs that have not met the fault themselves. */
 void hold_try_kept_back(struct hold *hold);
-/* Lets all its runs go on, in the order in which they began. */
-void hold_lift(struct hold *hold);
+
+/* These two forget the run's attempt, and make the run wait. Without a `cause` it is kept back. */
+struct next hold_run(struct run *run, struct hold *hold, const struct error *cause);
+struct next hold_topic(struct run *run, const struct error *cause);
+/* Holds the topic of a run for which hold_note_end() has given true. */
+run_step hold_for_sandbox_fault;
+void hold_leave(struct run *run);
+
+/* Whether the run's topic is held, and the run is not the one that is being tried. */
+bool hold_keeps_back(const struct run *run);
+/* Whether a refusal for `cause` holds the run's topic, instead of rejecting the record. */
+bool hold_is_due_for(const struct run *run, const struct error *cause);
+/* Call it when the run opens its sandbox. */
+void hold_note_opening(struct run *run);
+/* Call it when the attempt has ended. True if it failed in a way that holds the run's topic. */
+bool hold_note_end(struct run *run);

@@ -1,111 +1,254 @@
-/* The stages between admission and the claim: the input's contract, the workspace's tree, the
- * secrets and the plan. Each only notes a refusal, as the receipt still has the first word. */
-#include "shared/policy/access.h"
-#include "worker/core/run.h"
-#include "worker/plan/compile.h"
+#include "worker/core/prepare.h"
 
-static void check_input(struct run *run)
+#include "shared/policy/file_access.h"
+#include "worker/core/fault.h"
+#include "worker/core/run.h"
+
+#define LEASE_POLL_LONGEST_MS 100
+
+/* The unit's files. */
+
+static struct tree_request *tree_request_of(struct run *run)
 {
-    struct error err;
-    if (contracts_check(&run->unit->contracts, SIDE_INPUT, run->request.input, &err) < 0)
-        run->refusal = err;
+    struct tree_request *tree = &run->preparation.tree;
+    tree->unit = run->admission.unit;
+    tree->policy = run->policy;
+    tree->arrived_us = run->ticket->arrived_us;
+    tree->done = &run->task;
+    return tree;
 }
 
-/* For `receipt resolve`. A receipt's life starts anew when it changes, so the contract gets two. */
-static void show_contract(const struct run *run)
+static bool needs_fetching(struct run *run)
 {
     const struct engine *engine = run->engine;
-    if (engine->journal && run->guard != GUARD_NONE && run->request.kind == KIND_UNIT)
-        journal_show_contract(engine->journal, run->unit, 2 * engine->receipts->lifetime_ms);
+    return run->admission.unit &&
+           engine->ports->units.needs_fetching(engine->environments, tree_request_of(run));
 }
 
-enum stage stage_check(struct run *run)
+static struct next on_tree(struct run *run)
 {
-    if (run->refusal.code != ERR_NONE || !run->unit)
-        return STAGE_PREPARE;
-    show_contract(run);
-    run->tree_request = (struct tree_request){
-        .unit = run->unit,
-        .policy = run->policy,
-        .arrived_us = run->ticket->arrived_us,
-        .done = &run->task,
-    };
-    if (!run->unit->contracts.schemas[SIDE_INPUT] || *run->request.input_blob.text)
-        return STAGE_PREPARE;
-    return run_compute(run, check_input, true, STAGE_PREPARE);
-}
-
-enum stage stage_prepare(struct run *run)
-{
-    if (run_is_refused(run))
-        return STAGE_CLAIM;
-    if (run_is_unwanted(run))
-        return STAGE_GIVE_UP;
-    if (run->guard == GUARD_WANTED && !run->has_peeked &&
-        (run->request.moves_files ||
-         (run->unit && environments_has_work_for(run->engine->environments, &run->tree_request))))
-        return STAGE_PEEK;
-    if (!run->unit || run->tree_request.is_answered || run->request.is_dry)
-        return STAGE_PLAN;
-
-    if (disk_is_failing(&run->engine->disk) &&
-        environments_has_work_for(run->engine->environments, &run->tree_request))
-        return run_await_disk(run);
-    environments_request(run->engine->environments, &run->tree_request);
-    if (run->tree_request.is_answered)
-        return STAGE_PREPARED;
-    request_shed(&run->request);
-    return run_park(run, STAGE_PREPARED);
-}
-
-enum stage stage_prepared(struct run *run)
-{
-    if (run_is_unwanted(run))
-        return STAGE_GIVE_UP;
+    struct tree_request *tree = &run->preparation.tree;
     if (run->cancellation) {
-        tree_request_done(&run->tree_request);
-        return STAGE_CLAIM;
+        run->engine->ports->units.release_tree(tree);
+        return go_to(prepare_next);
     }
-    if (run_was_failed_by_disk(run, &run->tree_request.failure))
-        return run_await_room(run, &run->tree_request.failure);
-    run->refusal = run->tree_request.failure;
-    return run_with_slot(run, STAGE_PLAN);
+    if (disk_has_caused(&run->engine->disk, &tree->failure))
+        return disk_await_room(run, &tree->failure);
+    if (tree->failure.code != ERR_NONE)
+        return guard_refuse_with(run, &tree->failure);
+    return go_to(prepare_next);
 }
+
+static struct next get_tree(struct run *run)
+{
+    struct engine *engine = run->engine;
+    if (disk_is_failing(&engine->disk) && needs_fetching(run))
+        return go_to(disk_await_repair);
+    engine->ports->units.request_tree(engine->environments, tree_request_of(run));
+    if (run->preparation.tree.is_answered)
+        return go_to(on_tree);
+    admit_drop_input(run);
+    return run_wait(run, WAIT_BUILD, on_tree);
+}
+
+/* The workspace's lease. */
+
+static struct next on_lease(struct run *run)
+{
+    struct error err;
+    int status = run->engine->ports->files.check_lease(run->preparation.files, &err);
+    if (status < 0)
+        return guard_refuse_with(run, &err);
+    if (status > 0) {
+        run->preparation.files_state = FILES_LEASED;
+        return go_to(prepare_next);
+    }
+    admit_drop_input(run);
+    run_poll_later(run, LEASE_POLL_LONGEST_MS);
+    return run_wait(run, WAIT_WORKSPACE, prepare_next);
+}
+
+static struct next get_lease(struct run *run)
+{
+    struct preparation *self = &run->preparation;
+    struct engine *engine = run->engine;
+    const char *workspace = run->admission.request.workspace;
+    bool needs_disk = run->admission.request.has_files ||
+                      (workspace && !policy_pinned_folder(run->policy, workspace));
+    if (needs_disk && disk_is_failing(&engine->disk))
+        return go_to(disk_await_repair);
+    if (!self->files)
+        self->files = engine->ports->files.open(engine->transfers, run->policy, workspace);
+    if (!workspace) {
+        self->files_state = FILES_LEASED;
+        return go_to(prepare_next);
+    }
+    if (!engine->ports->files.lock(self->files, &run->task)) {
+        admit_drop_input(run);
+        return run_wait(run, WAIT_WORKSPACE, prepare_next);
+    }
+    engine->ports->files.ask_for_lease(self->files, &run->task);
+    return run_wait(run, WAIT_REPLY, on_lease);
+}
+
+/* The request's files, and the workspace's. */
+
+static int try_to_load(struct run *run, struct error *err)
+{
+    struct request *request = &run->admission.request;
+    if (admit_restore_input(run, err) < 0)
+        return -1;
+    const struct file_target target = {
+        .unit_tree = run->preparation.tree.tree.text,
+        .takes_links = file_access_is_free(run->policy, request, run->admission.unit),
+        .disk_bytes = (int64_t)(run->place.demand.limits.amount[LIMIT_DISK_MB] * (double)MIB),
+    };
+    if (run->engine->ports->files.load(run->preparation.files, request, &target, err) < 0)
+        return -1;
+    return *request->input_blob.text ? admit_blob_input(run, err) : 0;
+}
+
+static void load(struct run *run)
+{
+    struct error err;
+    bool has_failed = try_to_load(run, &err) < 0;
+    run->preparation.load_failure = has_failed ? err : (struct error){ 0 };
+    if (has_failed)
+        admit_drop_input(run);
+}
+
+static struct next on_loaded(struct run *run)
+{
+    struct preparation *self = &run->preparation;
+    struct engine *engine = run->engine;
+    const struct error *failure = &self->load_failure;
+    if (failure->code == ERR_UNREACHABLE) {
+        engine_post_after(engine, &run->task, FAULT_OUTAGE_WAIT_MS);
+        return run_wait(run, WAIT_REDIS, prepare_next);
+    }
+    if (engine->disk.is_watched && fault_is_disks(failure))
+        engine->ports->files.drop_copy(self->files);
+    if (disk_has_caused(&engine->disk, failure))
+        return disk_await_room(run, failure);
+    if (failure->code != ERR_NONE)
+        return guard_refuse_with(run, failure);
+    self->files_state = FILES_LOADED;
+    return go_to(prepare_next);
+}
+
+static struct next get_files(struct run *run)
+{
+    if (!run_has_slot(run))
+        return run_await_slot(run, prepare_next);
+    run->engine->ports->files.make_room(run->preparation.files);
+    return run_transfer(run, load, on_loaded);
+}
+
+/* The plan. */
 
 static void compile(struct run *run)
 {
-    const struct plan_spec order = {
-        .request = &run->request,
-        .unit = run->unit,
+    struct preparation *self = &run->preparation;
+    const struct engine *engine = run->engine;
+    const struct plan_spec spec = {
+        .request = &run->admission.request,
+        .unit = run->admission.unit,
         .policy = run->policy,
-        .tree = run->tree_request.tree.text,
-        .staged_files = run->run_files ? &run->run_files->staged_files : NULL,
+        .tree = self->tree.tree.text,
+        .staged_files = self->files ? engine->ports->files.staged(self->files) : NULL,
         .received_ms = run->received_ms,
-        .python = run->engine->python,
-        .has_containers = run->engine->has_containers,
-        .variables = run->engine->variables,
-        .secrets = &run->secrets,
+        .python = engine->python,
+        .has_containers = engine->has_containers,
+        .variables = engine->variables,
+        .secrets = &self->secrets,
         .run_id = run->id,
-        .operation_key = run->operation_key.text,
+        .operation_key = run->admission.operation_key.text,
     };
     struct error err;
-    if ((!run->request.input && run_read_request(run, &err) < 0) ||
-        vault_read(run->engine->vault, &run->request, run->unit, &run->secrets, &err) < 0 ||
-        plan_compile(&order, &run->plan, &err) < 0)
+    if (admit_restore_input(run, &err) < 0 ||
+        engine->ports->units.read_secrets(engine->vault, spec.request, spec.unit, &self->secrets,
+                                          &err) < 0 ||
+        plan_compile(&spec, &self->plan, &err) < 0)
         run->refusal = err;
     else
-        image_require(&run->plan, &run->tree_request.image);
-    request_shed(&run->request);
+        image_require(&self->plan, &self->tree.image);
+    admit_drop_input(run);
 }
 
-enum stage stage_plan(struct run *run)
+/* Without a slot, only a small plan may be kept. A record that may have killed a worker does all
+ * its work in its slot. */
+static bool can_claim_early(const struct run *run)
 {
+    return run->admission.is_guarded && !run_is_large(run) && !run->ticket->past.is_watched;
+}
+
+static struct next get_plan(struct run *run)
+{
+    if (!run_has_slot(run) && !(can_claim_early(run) && scheduler_ask_to_claim_early(run)))
+        return run_await_slot(run, prepare_next);
+    bool is_heavy = run->preparation.files || run_is_large(run) || run->admission.has_secrets;
+    return run_compute(run, compile, is_heavy, guard_begin);
+}
+
+struct next prepare_next(struct run *run)
+{
+    const struct preparation *self = &run->preparation;
+    const struct request *request = &run->admission.request;
     if (run_is_unwanted(run))
-        return STAGE_GIVE_UP;
+        return go_to(run_give_up);
     if (run_is_refused(run))
-        return STAGE_CLAIM;
-    if (run->request.moves_files && !run->is_loaded && !run->request.is_dry)
-        return STAGE_LEASE;
-    return run_compute(run, compile, run->run_files || run->has_secrets || run_is_large(run),
-                       STAGE_CLAIM);
+        return go_to(guard_refuse);
+    if (request->is_dry)
+        return go_to(get_plan);
+
+    /* What has run before needs no build and no files, so the receipt is asked first. */
+    bool lacks_tree = run->admission.unit && !self->tree.is_answered;
+    if (run->admission.is_guarded && !run->guard.has_peeked &&
+        (request->moves_files || (lacks_tree && needs_fetching(run))))
+        return go_to(guard_peek);
+    if (lacks_tree)
+        return go_to(get_tree);
+    if (request->moves_files && self->files_state != FILES_LOADED)
+        return go_to(self->files_state == FILES_WANTED ? get_lease : get_files);
+    return go_to(get_plan);
+}
+
+static void close_files(struct run *run)
+{
+    struct preparation *self = &run->preparation;
+    if (self->files)
+        run->engine->ports->files.close(TAKE(self->files));
+    self->files_state = FILES_WANTED;
+    plan_done(&self->plan);
+}
+
+void prepare_drop_files(struct run *run)
+{
+    close_files(run);
+    secrets_done(&run->preparation.secrets);
+}
+
+void prepare_release(struct run *run)
+{
+    close_files(run);
+    run->engine->ports->units.release_tree(&run->preparation.tree);
+}
+
+void prepare_done(struct run *run)
+{
+    prepare_release(run);
+    secrets_done(&run->preparation.secrets);
+    run->preparation = (struct preparation){ 0 };
+}
+
+const struct plan *prepare_plan_for(struct run *run, int64_t attempt)
+{
+    plan_set_attempt(&run->preparation.plan, attempt);
+    return &run->preparation.plan;
+}
+
+struct commit prepare_commit(const struct run *run)
+{
+    const struct run_files *files = run->preparation.files;
+    return files ? run->engine->ports->files.commit(files) : (struct commit){ 0 };
 }

@@ -1,4 +1,5 @@
-/* Showing operators the runs that a worker has in hand. */
+#include "worker/core/presence.h"
+
 #include <string.h>
 
 #include "shared/base/clock.h"
@@ -8,38 +9,37 @@
 #define SHOWINGS_PER_LIFETIME 3
 #define MANY_HELD 256
 
+/* The value of `waits_for`, for each long wait but that for a retry. */
+static const char *const wait_names[WAIT_RETRY + 1] = {
+    [WAIT_SLOT] = "slot",           [WAIT_REGISTRY] = "registry", [WAIT_BUILD] = "build",
+    [WAIT_WORKSPACE] = "workspace", [WAIT_OWNER] = "owner",       [WAIT_REDIS] = "redis",
+    [WAIT_OPERATOR] = "operator",   [WAIT_DISK] = "disk",
+};
+
+/* A held run that is being tried still counts as waiting, until it has a sandbox. */
 static const char *awaited_by(const struct run *run)
 {
-    if (run->hold)
-        return run->hold->topic ? "operator" : "disk";
-    if (run->in_slot_queue.list)
-        return "slot";
-    switch (run->resume_at) {
-    case STAGE_LEASE:
-        return "workspace";
-    case STAGE_ADMIT:
-    case STAGE_ANNOUNCED:
-        return "registry";
-    case STAGE_PREPARED:
-        return "build";
-    case STAGE_START:
-        return run->has_slot ? "registry" : "redis";
-    default:
-        return run->reply.answer == ANSWER_BUSY ? "owner" : "redis";
-    }
+    const struct hold *hold = run->held.hold;
+    if (hold && run->wait != WAIT_SANDBOX)
+        return wait_names[hold->topic ? WAIT_OPERATOR : WAIT_DISK];
+    return wait_names[run->wait];
+}
+
+static bool is_retrying(const struct run *run)
+{
+    return !run->cancellation &&
+           (run->wait == WAIT_RETRY || run->retry_at_ms > engine_unix_ms(run->engine));
 }
 
 static const char *state_of(const struct run *run)
 {
-    if (run->hold && !run->execution.slot)
-        return "waiting";
-    if (run->is_concluded)
-        return "finishing";
-    if (run->execution.slot)
+    if (run->wait == WAIT_SANDBOX)
         return "running";
-    if (run->retry_at_ms > clock_unix_ms() && !run->cancellation)
-        return "retrying";
-    return run->is_parked ? "waiting" : "starting";
+    if (awaited_by(run))
+        return "waiting";
+    if (run->conclusion.has_begun)
+        return "finishing";
+    return is_retrying(run) ? "retrying" : "starting";
 }
 
 /* No topic has a space in its name. */
@@ -50,25 +50,23 @@ static const char *name_of(const struct hold *hold)
 
 static struct json *describe(const struct run *run)
 {
-    const char *state = state_of(run);
-    bool is_running = run->execution.slot != NULL;
-    bool is_retrying = *state == 'r' && !is_running;
+    bool is_running = run->wait == WAIT_SANDBOX;
     struct json *row = json_new_object();
     json_put_string(row, "run_id", run->id);
     json_put_string(row, "tenant", run->policy->tenant);
-    json_put_string(row, "state", state);
-    json_put_integer(row, "attempt", is_running ? run->attempt : run->ticket->past.attempts);
+    json_put_string(row, "state", state_of(run));
+    json_put_integer(row, "attempt", is_running ? run->guard.attempt : run->ticket->past.attempts);
     json_put_string(row, "received_at", clock_format(run->received_ms).text);
-    if (run->unit)
-        json_put_string(row, "unit_id", run->unit->manifest->unit_id);
+    if (run->admission.unit)
+        json_put_string(row, "unit_id", run->admission.unit->manifest->unit_id);
     if (is_running)
-        json_put_string(row, "started_at", clock_format(run->started_ms).text);
-    else if (is_retrying)
-        json_put_string(row, "retry_at", clock_format(run->retry_at_ms).text);
-    else if (run->is_parked || run->hold)
+        json_put_string(row, "started_at", clock_format(run->attempt.started_ms).text);
+    else if (awaited_by(run))
         json_put_string(row, "waits_for", awaited_by(run));
-    if (run->hold && !is_running)
-        json_put_string(row, "hold", name_of(run->hold));
+    else if (is_retrying(run))
+        json_put_string(row, "retry_at", clock_format(run->retry_at_ms).text);
+    if (run->held.hold && !is_running)
+        json_put_string(row, "hold", name_of(run->held.hold));
     return row;
 }
 
@@ -88,17 +86,17 @@ enum rank {
 
 static enum rank rank_of(const struct run *run)
 {
-    if (run->has_slot)
+    if (run_has_slot(run))
         return RANK_IN_SLOT;
-    return run->hold ? RANK_HELD : RANK_WAITING;
+    return run->held.hold ? RANK_HELD : RANK_WAITING;
 }
 
 /* A run that is younger than the interval will mostly be over before anybody could look. */
 static void add_runs(const struct engine *engine, enum rank rank, struct json *rows, size_t *count)
 {
-    int64_t newest_ms = clock_unix_ms() - PRESENCE_INTERVAL_MS / 2;
+    int64_t newest_ms = engine_unix_ms(engine) - PRESENCE_INTERVAL_MS / 2;
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
-        if (run->is_identified && rank_of(run) == rank && run->received_ms < newest_ms &&
+        if (run->id && rank_of(run) == rank && run->received_ms < newest_ms &&
             *count < PRESENCE_RUNS_MAX) {
             json_append(rows, describe(run));
             ++*count;
@@ -108,7 +106,8 @@ static void add_runs(const struct engine *engine, enum rank rank, struct json *r
 
 static bool is_stale(const struct engine *engine)
 {
-    return clock_monotonic_ms() - engine->shown_ms > PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
+    return engine_now_ms(engine) - engine->presence.shown_ms >
+           PRESENCE_LIFETIME_MS / SHOWINGS_PER_LIFETIME;
 }
 
 static void write_list(struct engine *engine)
@@ -127,10 +126,10 @@ static void write_list(struct engine *engine)
         add_cause(&engine->topic_holds[i], causes);
 
     struct digest digest = count > 0 ? digest_of_json(list) : (struct digest){ "" };
-    if ((count > 0 && is_stale(engine)) || strcmp(digest.text, engine->shown.text) != 0) {
-        journal_show(engine->journal, count > 0 ? list : NULL);
-        engine->shown = digest;
-        engine->shown_ms = clock_monotonic_ms();
+    if ((count > 0 && is_stale(engine)) || strcmp(digest.text, engine->presence.shown.text) != 0) {
+        engine->ports->journal.show_runs(engine->journal, count > 0 ? list : NULL);
+        engine->presence.shown = digest;
+        engine->presence.shown_ms = engine_now_ms(engine);
     }
 }
 
@@ -145,17 +144,17 @@ static size_t count_held(const struct engine *engine)
 /* Thousands of runs may be held for hours. While there are no others, the list is only renewed. */
 static void show(struct task *task)
 {
-    struct engine *engine = CONTAINER_OF(task, struct engine, show);
+    struct engine *engine = CONTAINER_OF(task, struct engine, presence.task);
     size_t held = count_held(engine);
     if (held < MANY_HELD || held < engine->runs.count || is_stale(engine))
         write_list(engine);
     if (engine->runs.count > 0)
-        loop_post_after(engine->loop, task, PRESENCE_INTERVAL_MS);
+        engine_post_after(engine, task, PRESENCE_INTERVAL_MS);
 }
 
-void engine_show_soon(struct engine *engine)
+void presence_update_soon(struct engine *engine)
 {
-    engine->show.run = show;
-    if (engine->journal && !task_is_waiting(&engine->show))
-        loop_post_after(engine->loop, &engine->show, PRESENCE_INTERVAL_MS);
+    engine->presence.task.run = show;
+    if (engine->journal && !task_is_waiting(&engine->presence.task))
+        engine_post_after(engine, &engine->presence.task, PRESENCE_INTERVAL_MS);
 }

@@ -1,15 +1,10 @@
-/* The last stages: the audit record, then the dead letter, then the result. Only when each is
- * acknowledged, or refused for good and audited as such, is the record finished.
- *
- * The next record of a key starts before all that, or a key would get one run for each batch of the
- * trail. Runs whose records must stay in order therefore take turns to send them; see key_order.h.
- */
+#include "worker/core/publish.h"
+
 #include <stdlib.h>
 
-#include "shared/base/clock.h"
-#include "shared/base/log.h"
 #include "shared/record/dead.h"
 #include "shared/record/run_id.h"
+#include "worker/core/describe.h"
 #include "worker/core/run.h"
 #include "worker/plan/capture.h"
 
@@ -17,10 +12,49 @@
 /* Runs of one key that wait to publish. Each takes a round trip, and a handover waits for all. */
 #define KEY_BACKLOG_MAX 256
 
+enum reaction publication_react(enum delivery_outcome outcome, bool is_at_fault)
+{
+    switch (outcome) {
+    case DELIVERY_ACKNOWLEDGED:
+        return REACT_GO_ON;
+    case DELIVERY_FAILED:
+        return REACT_WAIT;
+    case DELIVERY_TOO_LARGE:
+        return is_at_fault ? REACT_SHRINK : REACT_SEND_ALONE;
+    case DELIVERY_INVALID:
+    case DELIVERY_REFUSED:
+        return is_at_fault ? REACT_GIVE_UP : REACT_SEND_ALONE;
+    }
+    abort();
+}
+
+size_t publication_next_cut(struct publication *publication, size_t size)
+{
+    static const size_t cuts[] = { 256 * KIB, 64 * KIB, 12 * KIB, 2 * KIB };
+    while (publication->cuts_tried < ARRAY_LENGTH(cuts)) {
+        size_t cut = cuts[publication->cuts_tried++];
+        if (cut < size)
+            return cut;
+    }
+    return 0;
+}
+
+bool publication_shrink_dead_letter(struct publication *publication)
+{
+    if (publication->dead_content == DEAD_WITH_CAUSE)
+        return false;
+    bool holds_result =
+        publication->dead_content == DEAD_WITH_RESULT && publication->result_refusal;
+    publication->dead_content = holds_result ? DEAD_WITH_REQUEST : DEAD_WITH_CAUSE;
+    return true;
+}
+
+static run_step send_dead_letter, on_dead_letter_report, send_result, on_result_report;
+
 /* Whoever has reported a run as ambiguous has moved on, so only its late owner can correct that. */
 static bool is_gone(const struct run *run)
 {
-    return !run->is_overdue &&
+    return !run->guard.is_overdue &&
            (!run->ticket->is_publishing || run->ticket->partition->state == PARTITION_GONE);
 }
 
@@ -29,10 +63,10 @@ static void end_broadcast(struct run *run)
 {
     AUTO_JSON struct json *result = NULL;
     if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT || run->refusal.code == ERR_TENANT_MISMATCH ||
-        run->request.is_dry || !run_broadcast(run))
+        run->admission.request.is_dry || !run_broadcast(run))
         return;
-    json_parse_record(buffer_slice(&run->result_bytes), &result, &(struct error){ 0 });
-    broadcast_end(TAKE(run->broadcast), result);
+    json_parse_record(buffer_slice(&run->conclusion.result), &result, &(struct error){ 0 });
+    run->engine->ports->live.end(TAKE(run->broadcast), result);
 }
 
 static struct run *run_of(struct turn *turn)
@@ -47,116 +81,109 @@ static void release_key(struct run *run)
     engine_wake(run->engine);
 }
 
-/* If not, the run's task is posted once it has. */
-static bool has_turn(struct run *run)
-{
-    run->publication.awaits_turn = !turn_has_come(&run->publication.turn);
-    return !run->publication.awaits_turn;
-}
-
 static void pass_turn(struct run *run)
 {
-    struct queue_ends rest = key_order_leave(&run->engine->sink->order, &run->publication.turn);
+    struct queue_ends rest = key_order_leave(&run->engine->key_order, &run->publication.turn);
     if (!rest.first)
         return;
     struct run *next = run_of(rest.first);
-    if (next->publication.awaits_turn) {
-        next->publication.awaits_turn = false;
-        loop_post(run->engine->loop, &next->task);
-    }
+    if (next->wait == WAIT_KEY)
+        engine_post(run->engine, &next->task);
     release_key(run_of(rest.last));
 }
 
 /* The partition's next owner publishes instead, so that a key's results stay in order. */
-static enum stage leave(struct run *run)
+static struct next leave(struct run *run)
 {
     pass_turn(run);
-    return STAGE_LEFT;
+    return go_to(run_leave);
 }
 
-static enum stage finish(struct run *run)
+static struct next finish(struct run *run)
 {
-    const char *reason = json_get_string(run->finished_event, "reason");
-    log_line(log_is_json() ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "run %s: %s%s%s", run->id,
-             json_get_string(run->finished_event, "status"), reason ? ", " : "",
-             reason ? reason : "");
-    meter_add(&run->engine->meter, run->finished_event);
+    const char *reason = json_get_string(run->conclusion.event, "reason");
+    run->engine->ports->log.line(
+        run->engine->ports->log.is_json() ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "run %s: %s%s%s",
+        run->id, json_get_string(run->conclusion.event, "status"), reason ? ", " : "",
+        reason ? reason : "");
+    meter_add(&run->engine->meter, run->conclusion.event);
     pass_turn(run);
-    return STAGE_FINISHED;
+    return go_to(run_finish);
 }
 
-enum stage stage_record(struct run *run)
+struct next publish_begin(struct run *run)
 {
+    struct publication *self = &run->publication;
     ticket_begin_publishing(run->ticket);
-    if (is_gone(run) && !run->was_executed)
-        return STAGE_LEFT;
+    if (is_gone(run) && !run->attempt.was_executed)
+        return go_to(run_leave);
 
     struct engine *engine = run->engine;
-    bool has_content = json_get(run->finished_event, "content") != NULL;
-    run->unpublished_bytes = run->result_bytes.size + (has_content ? CAPTURE_ALL_BYTES_MAX : 0);
-    engine->unpublished_bytes += run->unpublished_bytes;
+    bool has_content = json_get(run->conclusion.event, "content") != NULL;
+    self->size = run->conclusion.result.size + (has_content ? CAPTURE_ALL_BYTES_MAX : 0);
+    self->began_ms = engine_now_ms(engine);
+    engine->unpublished_bytes += self->size;
     engine->unpublished_runs++;
-    run->recorded_ms = clock_monotonic_ms();
     end_broadcast(run);
-    run_drop_run_files(run);
-    tree_request_done(&run->tree_request);
-    plan_done(&run->plan);
-    outcome_done(&run->execution.outcome);
-    sink_audit(engine->sink, run->finished_event, &run->task);
+    execute_release(run);
+    prepare_release(run);
+    sink_audit(engine->sink, run->conclusion.event, &run->task);
 
-    if (run->policy->keeps_source_key || run->is_dead_letter)
-        key_order_join(&engine->sink->order, run->ticket->record, &run->publication.turn);
+    if (run->policy->keeps_source_key || run->conclusion.is_dead_letter)
+        key_order_join(&engine->key_order, run->ticket->record, &run->publication.turn);
     release_key(run);
-    return run_later(run, run->is_dead_letter ? STAGE_BURY : STAGE_PUBLISH);
+    return run_wait(run, WAIT_KAFKA,
+                    run->conclusion.is_dead_letter ? send_dead_letter : send_result);
 }
 
-static enum stage send_letter(struct run *run, const struct kafka_record *record, enum stage then)
+static struct next send_record(struct run *run, const struct kafka_record *record, run_step *then)
 {
-    run->letter = (struct letter){
+    run->publication.outgoing = (struct outgoing){
         .record = *record,
         .spare_key = slice_of(run->id),
-        .answers = then == STAGE_PUBLISHED ? run->ticket : NULL,
+        .answers = then == on_result_report ? run->ticket : NULL,
         .keeps_order = turn_queue_length(&run->publication.turn) > 0,
         .goes_alone = run->publication.goes_alone,
         .done = &run->task,
     };
-    run->letter.record.partition = KAFKA_ANY_PARTITION;
-    run->engine->sink->send(run->engine->sink, &run->letter);
-    return run_later(run, then);
+    run->publication.outgoing.record.partition = KAFKA_ANY_PARTITION;
+    run->engine->sink->send(run->engine->sink, &run->publication.outgoing);
+    return run_wait(run, WAIT_KAFKA, then);
 }
 
-static enum stage resend_later(struct run *run, const char *topic, enum stage stage)
+static struct next resend_later(struct run *run, const char *topic, run_step *again)
 {
-    log_warning("Kafka did not acknowledge a record of run %s on %s: %s; trying again", run->id,
-                topic, run->letter.delivery.cause);
-    loop_post_after(run->engine->loop, &run->task, RESEND_DELAY_MS);
-    return run_later(run, stage);
+    engine_log(run->engine, WARNING,
+               "Kafka did not acknowledge a record of run %s on %s: %s; trying again", run->id,
+               topic, run->publication.outgoing.delivery.cause);
+    engine_post_after(run->engine, &run->task, RESEND_DELAY_MS);
+    return run_wait(run, WAIT_KAFKA, again);
 }
 
-static enum stage resend_alone(struct run *run, enum stage stage)
+static struct next resend_alone(struct run *run, run_step *again)
 {
     run->publication.goes_alone = true;
-    return stage;
+    return go_to(again);
 }
 
-/* Goes on at `stage` once the refusal of the last letter is in the trail. */
-static enum stage audit_refusal(struct run *run, const char *record, const char *topic,
-                                enum stage stage)
+/* Goes on at `again` once Kafka's refusal of the last record is in the trail. */
+static struct next audit_refusal(struct run *run, const char *record, const char *topic,
+                                 run_step *again)
 {
-    AUTO_JSON struct json *event = run_event(run, "delivery_refused");
+    AUTO_JSON struct json *event = describe_event(run, "delivery_refused");
     json_put_string(event, "record", record);
     json_put_string(event, "topic", topic);
-    json_put_string(event, "cause", run->letter.delivery.cause);
-    sink_audit_urgently(run->engine->sink, event, &run->task);
-    return run_later(run, stage);
+    json_put_string(event, "cause", run->publication.outgoing.delivery.cause);
+    run->engine->sink->audit(run->engine->sink, event, &run->task, true);
+    return run_wait(run, WAIT_KAFKA, again);
 }
 
-enum stage stage_bury(struct run *run)
+static struct next send_dead_letter(struct run *run)
 {
     if (is_gone(run))
         return leave(run);
-    if (!has_turn(run))
-        return run_later(run, STAGE_BURY);
+    if (!turn_has_come(&run->publication.turn))
+        return run_wait(run, WAIT_KEY, send_dead_letter);
 
     const struct publication *publication = &run->publication;
     struct dead_letter dead = {
@@ -171,10 +198,10 @@ enum stage stage_bury(struct run *run)
                      run->policy->results_topic, publication->result_refusal);
         dead.cause = &refusal;
         if (publication->dead_content == DEAD_WITH_RESULT)
-            dead.result = buffer_slice(&run->result_bytes);
+            dead.result = buffer_slice(&run->conclusion.result);
     }
     AUTO_FREE struct kafka_record *record = dead_letter_record(&dead, run->engine->dead_topic.text);
-    return send_letter(run, record, STAGE_BURIED);
+    return send_record(run, record, on_dead_letter_report);
 }
 
 static void end_burial(struct run *run)
@@ -187,29 +214,31 @@ static void end_burial(struct run *run)
     }
 }
 
-static enum stage give_up_dead_letter(struct run *run)
+static struct next give_up_dead_letter(struct run *run)
 {
     const char *topic = run->engine->dead_topic.text;
-    log_error("%s has refused the dead letter of run %s for good: %s. Its request is only at its "
-              "source, which the audit trail names; mend the topic's settings",
-              topic, run->id, run->letter.delivery.cause);
+    engine_log(run->engine, ERROR,
+               "%s has refused the dead letter of run %s for good: %s. Its request is only at its "
+               "source, which the audit trail names; mend the topic's settings",
+               topic, run->id, run->publication.outgoing.delivery.cause);
     run->engine->meter.refused_dead_letters++;
     end_burial(run);
-    return audit_refusal(run, "dead_letter", topic, STAGE_PUBLISH);
+    return audit_refusal(run, "dead_letter", topic, send_result);
 }
 
-enum stage stage_buried(struct run *run)
+static struct next on_dead_letter_report(struct run *run)
 {
-    switch (publication_react(run->letter.delivery.outcome, run->letter.is_at_fault)) {
+    switch (publication_react(run->publication.outgoing.delivery.outcome,
+                              run->publication.outgoing.is_at_fault)) {
     case REACT_GO_ON:
         end_burial(run);
-        return STAGE_PUBLISH;
+        return go_to(send_result);
     case REACT_WAIT:
-        return resend_later(run, run->engine->dead_topic.text, STAGE_BURY);
+        return resend_later(run, run->engine->dead_topic.text, send_dead_letter);
     case REACT_SEND_ALONE:
-        return resend_alone(run, STAGE_BURY);
+        return resend_alone(run, send_dead_letter);
     case REACT_SHRINK:
-        return publication_shrink_dead_letter(&run->publication) ? STAGE_BURY
+        return publication_shrink_dead_letter(&run->publication) ? go_to(send_dead_letter)
                                                                  : give_up_dead_letter(run);
     case REACT_GIVE_UP:
         return give_up_dead_letter(run);
@@ -221,80 +250,91 @@ enum stage stage_buried(struct run *run)
  * and so the same idempotency key. */
 static size_t fill_result_headers(struct run *run)
 {
-    const struct context *context = &run->request.context;
+    const struct context *context = &run->admission.request.context;
     const struct policy *next = policies_find(run->engine->policies, run->policy->results_topic);
     if (next && !json_get(next->document, "idempotency_key_from"))
-        run->next_run_id = run_id_after(run->finished_event, run->operation_key.text);
-    const struct kafka_header all[ARRAY_LENGTH(run->result_headers)] = {
+        run->publication.next_run_id =
+            run_id_after(run->conclusion.event, run->admission.operation_key.text);
+    const struct kafka_header all[ARRAY_LENGTH(run->publication.headers)] = {
         { HEADER_TRACEPARENT, slice_of(context->traceparent) },
         { HEADER_TRACESTATE, slice_of(context->tracestate) },
-        { HEADER_RUN_ID, slice_of(run->next_run_id.text) },
-        { HEADER_DRY_RUN, slice_of(next && run->request.is_dry ? "1" : "") },
+        { HEADER_RUN_ID, slice_of(run->publication.next_run_id.text) },
+        { HEADER_DRY_RUN, slice_of(next && run->admission.request.is_dry ? "1" : "") },
     };
     size_t count = 0;
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
         if (all[i].value.size > 0)
-            run->result_headers[count++] = all[i];
+            run->publication.headers[count++] = all[i];
     return count;
 }
 
-enum stage stage_publish(struct run *run)
+static struct next send_result(struct run *run)
 {
     if (run->publication.result_refusal)
         return finish(run);
     if (is_gone(run))
         return leave(run);
-    if (!has_turn(run))
-        return run_later(run, STAGE_PUBLISH);
+    if (!turn_has_come(&run->publication.turn))
+        return run_wait(run, WAIT_KEY, send_result);
 
     const struct kafka_record record = {
-        .headers = run->result_headers,
+        .headers = run->publication.headers,
         .header_count = fill_result_headers(run),
         .topic = run->policy->results_topic,
         .key = run->policy->keeps_source_key ? run->provenance.record->key : slice_of(run->id),
-        .value = buffer_slice(&run->result_bytes),
+        .value = buffer_slice(&run->conclusion.result),
     };
-    return send_letter(run, &record, STAGE_PUBLISHED);
+    return send_record(run, &record, on_result_report);
 }
 
 /* A request that has had a dead letter gets no second one, or a redrive would send it twice. */
-static enum stage give_up_result(struct run *run)
+static struct next give_up_result(struct run *run)
 {
     struct publication *publication = &run->publication;
     const char *topic = run->policy->results_topic;
-    log_error("%s has refused the result of run %s for good: %s. Mend the topic's settings, then "
-              "use `runfleet dead redrive`",
-              topic, run->id, run->letter.delivery.cause);
+    engine_log(run->engine, ERROR,
+               "%s has refused the result of run %s for good: %s. Mend the topic's settings, then "
+               "use `runfleet dead redrive`",
+               topic, run->id, run->publication.outgoing.delivery.cause);
     run->engine->meter.refused_results++;
-    publication->result_refusal = run->letter.delivery.cause;
+    publication->result_refusal = run->publication.outgoing.delivery.cause;
     publication->goes_alone = false;
-    return audit_refusal(run, "result", topic, publication->is_buried ? STAGE_PUBLISH : STAGE_BURY);
+    return audit_refusal(run, "result", topic,
+                         publication->is_buried ? send_result : send_dead_letter);
 }
 
-static enum stage cut_result(struct run *run)
+static struct next cut_result(struct run *run)
 {
-    size_t limit = publication_next_cut(&run->publication, run->result_bytes.size);
+    size_t limit = publication_next_cut(&run->publication, run->conclusion.result.size);
     if (limit == 0)
         return give_up_result(run);
     /* It is another result then, and needs its own audit record. */
-    run_describe_within(run, limit);
-    sink_audit_urgently(run->engine->sink, run->finished_event, &run->task);
-    return run_later(run, STAGE_PUBLISH);
+    conclude_within(run, limit);
+    run->engine->sink->audit(run->engine->sink, run->conclusion.event, &run->task, true);
+    return run_wait(run, WAIT_KAFKA, send_result);
 }
 
-enum stage stage_published(struct run *run)
+static struct next on_result_report(struct run *run)
 {
-    switch (publication_react(run->letter.delivery.outcome, run->letter.is_at_fault)) {
+    switch (publication_react(run->publication.outgoing.delivery.outcome,
+                              run->publication.outgoing.is_at_fault)) {
     case REACT_GO_ON:
         return finish(run);
     case REACT_WAIT:
-        return resend_later(run, run->policy->results_topic, STAGE_PUBLISH);
+        return resend_later(run, run->policy->results_topic, send_result);
     case REACT_SEND_ALONE:
-        return resend_alone(run, STAGE_PUBLISH);
+        return resend_alone(run, send_result);
     case REACT_SHRINK:
         return is_gone(run) ? leave(run) : cut_result(run);
     case REACT_GIVE_UP:
         return give_up_result(run);
     }
     abort();
+}
+
+void publish_done(struct run *run)
+{
+    run->engine->unpublished_runs -= run->publication.size > 0;
+    run->engine->unpublished_bytes -= run->publication.size;
+    run->publication = (struct publication){ 0 };
 }

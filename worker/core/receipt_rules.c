@@ -1,9 +1,9 @@
 #include "worker/core/receipt_rules.h"
 
-/* A run without a slot only looks, or its claim might run out while it waits for one. */
+/* A run that may not claim yet only looks, or its claim might run out while it waits for a slot. */
 enum receipt_action receipt_question(const struct claimant *claimant)
 {
-    if (claimant->is_refused || !claimant->has_slot)
+    if (claimant->is_refused || !claimant->may_claim)
         return RECEIPT_PEEK;
     return claimant->is_idempotent ? RECEIPT_RECLAIM : RECEIPT_CLAIM;
 }

@@ -32,7 +32,7 @@ enum receipt_answer {
 struct claimant {
     bool is_refused; /* It will not start, whatever the receipt says. */
     bool is_idempotent;
-    bool has_slot;
+    bool may_claim; /* It has a slot, or may claim early. */
 };
 
 enum receipt_move {

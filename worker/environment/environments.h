@@ -5,7 +5,6 @@
 #include "worker/environment/remote.h"
 #include "worker/environment/tree_cache.h"
 #include "worker/executor/sandbox.h"
-#include "worker/kafka/sink.h"
 #include "worker/plan/build.h"
 #include "worker/plan/image.h"
 
@@ -31,26 +30,6 @@ struct environments {
     size_t builds, image_questions; /* Under way. */
     struct digest host_toolchain;   /* "" until a build needs it. */
     int64_t cache_rests_until_ms;
-};
-
-/* A run's need of a tree. The caller zeroes it, and sets the first group of fields. */
-struct tree_request {
-    const struct unit *unit;
-    const struct policy *policy;
-    int64_t arrived_us; /* A `cache clear` before this moment counts. */
-    struct task *done;
-
-    bool is_answered;
-    struct error failure;
-    struct capture output, errors; /* The ends of those of a build that failed. */
-    struct digest tree;
-    struct cache_key key;   /* "" unless the unit is built. */
-    struct image_pin image; /* The one that `key` names, if the unit is built in a container. */
-    bool caused_build;
-
-    int64_t asked_us;
-    struct link link;
-    struct cached_tree *held;
 };
 
 int environments_start(struct environments *environments, struct error *err);

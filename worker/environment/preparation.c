@@ -16,6 +16,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/unit/retry.h"
+#include "worker/core/fault.h"
 #include "worker/environment/environment.h"
 #include "worker/environment/toolchain.h"
 
@@ -98,7 +99,7 @@ static void finish(struct task *task)
 
 static void fail(struct environment *self, const struct error *cause)
 {
-    if (!store_is_at_fault(cause)) /* The runs tell of that, once. */
+    if (!fault_is_disks(cause)) /* The runs tell of that, once. */
         log_warning("the unit %s: %s", self->order.unit->manifest->unit_id, cause->message);
     self->failure = *cause;
     if (self->is_built)
@@ -177,7 +178,7 @@ static void store(struct chore *chore)
     self->fetched = digest_of(pack);
     self->signer = NULL;
     /* A build that this disk has no room for is shared all the same, and fetched again later. */
-    bool is_sound = unpack(self, pack) == 0 || store_is_at_fault(&self->trouble);
+    bool is_sound = unpack(self, pack) == 0 || fault_is_disks(&self->trouble);
     if (!is_sound || !self->has_lease || was_unconfined(self))
         return;
 
@@ -195,7 +196,7 @@ static void store(struct chore *chore)
 static void on_stored(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    audit_build(self, store_is_at_fault(&self->trouble) ? &(struct error){ 0 } : &self->trouble);
+    audit_build(self, fault_is_disks(&self->trouble) ? &(struct error){ 0 } : &self->trouble);
     deliver(self);
 }
 

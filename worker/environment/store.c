@@ -9,6 +9,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/files/tree.h"
+#include "worker/core/fault.h"
 #include "worker/sandbox/scratch.h"
 
 #define BLOCK_BYTES (4 * KIB)
@@ -64,15 +65,10 @@ int store_check(const struct store *store, struct error *err)
     return 0;
 }
 
-bool store_is_full(const struct error *err)
-{
-    return err->code != ERR_NONE && (err->number == ENOSPC || err->number == EDQUOT);
-}
-
 void store_explain_failure(const struct store *store, size_t bytes, struct error *err)
 {
     struct statvfs disk;
-    if (!store_is_full(err) || fstatvfs(store->fd, &disk) < 0 || disk.f_blocks == 0)
+    if (!fault_is_full_disk(err) || fstatvfs(store->fd, &disk) < 0 || disk.f_blocks == 0)
         return;
     size_t reserved_blocks = disk.f_bfree - disk.f_bavail;
     size_t capacity = (disk.f_blocks - reserved_blocks) * disk.f_frsize;
@@ -83,17 +79,6 @@ void store_explain_failure(const struct store *store, size_t bytes, struct error
                  "MB; send less, or give the workers a larger one",
                  (bytes + MIB - 1) / MIB, capacity / MIB);
     err->number = EFBIG;
-}
-
-bool store_is_too_small(const struct error *err)
-{
-    return err->code == ERR_STAGING_FAILED && err->number == EFBIG;
-}
-
-bool store_is_at_fault(const struct error *err)
-{
-    return store_is_full(err) || store_is_too_small(err) ||
-           (err->code != ERR_NONE && (err->number == EROFS || err->number == EIO));
 }
 
 static int fill(const struct store *store, const char *name, const struct tree *tree,

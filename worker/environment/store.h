@@ -20,14 +20,9 @@ void store_done(struct store *store);
 
 /* Fails unless it takes a small file, and has STORE_ROOM_LEAST bytes free. Blocks. */
 int store_check(const struct store *store, struct error *err);
-/* Whether a failure to write there was the disk's: it is full, too small, read-only or broken. */
-bool store_is_at_fault(const struct error *err);
-/* Whether it was for lack of bytes or inodes, which removing trees may mend. */
-bool store_is_full(const struct error *err);
 /* For a failure to write `bytes` there. If they would not fit even the empty disk, it becomes
- * ERR_STAGING_FAILED, and one of which store_is_too_small() holds. Blocks. */
+ * ERR_STAGING_FAILED, and one of which fault_is_small_disk() holds. Blocks. */
 void store_explain_failure(const struct store *store, size_t bytes, struct error *err);
-bool store_is_too_small(const struct error *err);
 
 /* A tree under a name that no run can ask for. */
 struct draft {

@@ -9,6 +9,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/unit/folder.h"
+#include "worker/core/fault.h"
 
 static int64_t version_of(const struct json *document)
 {
@@ -59,7 +60,7 @@ static int load_one(const char *path, const struct store *store, struct catalog 
     if (problems_to_error(&problems, ERR_MALFORMED, err) < 0 ||
         (folder.pack.size > 0 &&
          store_add(store, &folder.unit->files, buffer_slice(&folder.pack), err) < 0)) {
-        if (store_is_at_fault(err))
+        if (fault_is_disks(err))
             return error_wrap(err, ERR_SYSTEM, "the --state-dir cannot take the unit in %s", path);
         refuse(catalog, path, folder.document, err);
         return 0;

@@ -160,7 +160,6 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     slot->execution = execution;
     slot->opened_us = clock_monotonic_us();
     slot->commands_us = 0;
-    slot->streams.is_lazy = execution->can_wait;
     execution->slot = slot;
     outcome_init(&execution->outcome, execution->plan);
 
@@ -181,11 +180,6 @@ void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges)
     LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
         if (slot->execution->plan->sandbox.has_network)
             send_or_give_up(slot, &message);
-}
-
-size_t sandboxes_count_busy(const struct sandboxes *sandboxes)
-{
-    return sandboxes->busy.count;
 }
 
 void sandbox_stop(struct execution *execution)

@@ -1,19 +1,8 @@
 /* Carries out plans on a backend: the worker's only way into a sandbox. It never blocks. */
 #pragma once
 
+#include "worker/core/ports.h"
 #include "worker/executor/streams.h"
-
-struct sandboxes;
-
-/* The caller sets `plan` and `done`, and keeps both alive until `done` has run. */
-struct execution {
-    const struct plan *plan;
-    struct task *done;
-    struct console *console; /* It may set this too, */
-    bool can_wait;           /* and this, if the cores have other work. */
-    struct outcome outcome;
-    struct slot *slot; /* NULL unless it is under way. */
-};
 
 /* Borrows the control socket, and fails the loop if the backend closes it. */
 struct sandboxes *sandboxes_new(struct loop *loop, int control_fd);
@@ -25,8 +14,6 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
 /* Keeps every network from `ranges`, also those of the sandboxes that are open. One that cannot be
  * told is killed. For later sandboxes, the list replaces the last one. */
 void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges);
-/* The executions that are under way. */
-size_t sandboxes_count_busy(const struct sandboxes *sandboxes);
 /* Kills the step that runs, and skips the rest. `done` still follows. */
 void sandbox_stop(struct execution *execution);
 

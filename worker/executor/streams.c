@@ -7,7 +7,6 @@
 #define CHUNK_BYTES (64 * KIB)
 /* A step may have grown its pipe to the system's usual limit. */
 #define CHUNKS_IN_PIPE_MAX (MIB / CHUNK_BYTES + 1)
-#define LAZY_WAITS_PER_TIMEOUT 100
 
 /* Gives how much the pipe has taken. It closes one whose reader has gone. */
 static size_t offer(struct watch *watch, struct slice bytes)
@@ -90,19 +89,10 @@ static void take_more(struct watch *watch)
     take_chunk(CONTAINER_OF(watch, struct outlet, watch));
 }
 
-static void watch_outputs(struct task *task)
-{
-    struct streams *streams = CONTAINER_OF(task, struct streams, listen);
-    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
-        if (streams->outputs[i].watch.fd >= 0)
-            loop_watch(streams->loop, &streams->outputs[i].watch, EPOLLIN);
-}
-
 void streams_init(struct streams *streams, struct loop *loop)
 {
     *streams = (struct streams){
         .loop = loop,
-        .listen.run = watch_outputs,
         .input.watch = { feed_more, -1 },
         .outputs = { { { take_more, -1 }, .streams = streams },
                      { { take_more, -1 }, .streams = streams } },
@@ -120,14 +110,6 @@ static int open_pipe(struct watch *ours, bool we_write, int file_fd, int *ret_th
     ours->fd = ends[we_write];
     *ret_theirs = ends[!we_write];
     return fcntl(ours->fd, F_SETFL, O_NONBLOCK);
-}
-
-/* The wait counts towards the step's time. Much input is a sign of much output. */
-static bool can_listen_late(const struct streams *streams, const struct step *step)
-{
-    return streams->is_lazy && step->spec.kind == STEP_COMMAND && !streams->console &&
-           step->spec.timeout_ms >= LAZY_WAITS_PER_TIMEOUT * (int64_t)STREAMS_LAZY_MS &&
-           streams->input.rest.size == 0;
 }
 
 int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
@@ -153,10 +135,9 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
         return -1;
 
     streams_feed(streams);
-    if (can_listen_late(streams, step))
-        loop_post_after(streams->loop, &streams->listen, STREAMS_LAZY_MS);
-    else
-        watch_outputs(&streams->listen);
+    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
+        if (streams->outputs[i].watch.fd >= 0)
+            loop_watch(streams->loop, &streams->outputs[i].watch, EPOLLIN);
     ret_fds[STDIN_FILENO] = fd_take(&input);
     ret_fds[STDOUT_FILENO] = fd_take(&output);
     ret_fds[STDERR_FILENO] = fd_take(&errors);
@@ -165,7 +146,6 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
 
 void streams_close(struct streams *streams)
 {
-    task_cancel(&streams->listen);
     fd_close(&streams->input.watch.fd);
     for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++) {
         struct outlet *outlet = &streams->outputs[i];

@@ -4,8 +4,6 @@
 #include "worker/loop/loop.h"
 #include "worker/plan/plan.h"
 
-#define STREAMS_LAZY_MS 15
-
 /* Whoever follows a run's main steps while they run. */
 struct console {
     void (*hear)(struct console *console, bool is_errors, struct slice bytes);
@@ -33,10 +31,6 @@ struct streams {
     struct console *console; /* NULL if nobody follows this step. */
     struct feed input;
     struct outlet outputs[2];
-    /* A command's output then lies in its pipes for STREAMS_LAZY_MS. One that ends sooner has not
-     * woken the worker for it, and one that fills a pipe waits. */
-    bool is_lazy;
-    struct task listen;
 };
 
 void streams_init(struct streams *streams, struct loop *loop);

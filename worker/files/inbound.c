@@ -18,7 +18,7 @@
 
 struct staging {
     struct run_files *run_files;
-    const struct destination *destination;
+    const struct file_target *target;
     struct listing writable, read_only;
     struct map links;
 
@@ -46,7 +46,7 @@ static bool leads_through_link(const struct staging *staging, const char *path)
 static int check_against_unit(const struct staging *staging, const struct entry *entry,
                               struct error *err)
 {
-    AUTO_FREE char *rival = path_join(staging->destination->unit_tree, entry->path);
+    AUTO_FREE char *rival = path_join(staging->target->unit_tree, entry->path);
     struct stat status;
     if (leads_through_link(staging, entry->path))
         return error_set(err, ERR_FILES_NOT_ALLOWED,
@@ -63,20 +63,20 @@ static int check_against_unit(const struct staging *staging, const struct entry 
 
 static int check_entry(const struct staging *staging, const struct entry *entry, struct error *err)
 {
-    const struct destination *destination = staging->destination;
+    const struct file_target *target = staging->target;
     if (entry->kind == ENTRY_LINK && !tree_link_stays_inside(entry->path, entry->note))
         return error_set(err, ERR_INVALID_REQUEST,
                          "the link %.200s leaves the workspace; make it relative, or remove it",
                          entry->path);
-    if (entry->kind == ENTRY_LINK && !destination->takes_links)
+    if (entry->kind == ENTRY_LINK && !target->takes_links)
         return error_set(err, ERR_FILES_NOT_ALLOWED,
                          "%.200s is a link, which this unit does not take; send the file itself",
                          entry->path);
-    if (entry->size > destination->disk_bytes - staging->writable.bytes - staging->read_only.bytes)
+    if (entry->size > target->disk_bytes - staging->writable.bytes - staging->read_only.bytes)
         return error_set(err, ERR_STAGING_FAILED,
                          "the files take more than the run's %lld MB; raise disk_mb",
-                         (long long)(destination->disk_bytes / (int64_t)MIB));
-    return *destination->unit_tree ? check_against_unit(staging, entry, err) : 0;
+                         (long long)(target->disk_bytes / (int64_t)MIB));
+    return *target->unit_tree ? check_against_unit(staging, entry, err) : 0;
 }
 
 /* A read-only file is not the run's own, so the run has only the rights of others. */
@@ -229,9 +229,9 @@ static int write_tree(struct staging *staging, struct error *err)
 }
 
 int inbound_stage(struct run_files *run_files, const struct json *files,
-                  const struct destination *destination, struct error *err)
+                  const struct file_target *target, struct error *err)
 {
-    DONE(staging_done) struct staging staging = { run_files, .destination = destination };
+    DONE(staging_done) struct staging staging = { run_files, .target = target };
     JSON_FOR_EACH(file, files) {
         DONE(file_spec_done) struct file_spec order = { 0 };
         staging.order = &order;

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/text.h"
 
 #define RENEWALS_PER_LEASE 3
@@ -33,7 +34,7 @@ void lease_init(struct lease *lease, struct leases *leases, const struct policy 
     };
 }
 
-bool lease_take_local_lock(struct lease *lease, struct task *task)
+bool lease_lock(struct lease *lease, struct task *task)
 {
     if (lease->local_lock)
         return true;
@@ -118,11 +119,18 @@ void lease_note_commit(struct lease *lease, const struct workspace *head, struct
         lease->local_lock->copy = tree_cache_share(copy);
 }
 
-void lease_describe_loss(struct error *ret_verdict)
+int lease_check(const struct lease *lease, struct error *err)
 {
-    error_record(ret_verdict, ERR_WORKSPACE_CONFLICT, 0,
-                 "the run's changes are not saved, as the workspace was deleted, or passed to "
-                 "another run while this worker was silent; look at it, and send a new request");
+    if (lease->answer == LEASE_EXPIRED)
+        return error_set(err, ERR_WORKSPACE_EXPIRED,
+                         "the workspace \"%.256s\" lay unused until %s, and its files are gone; "
+                         "`runfleet workspace create` starts it afresh",
+                         lease->name, clock_format(lease->head.expires_ms).text);
+    if (lease->answer == LEASE_LATER_RELEASE)
+        return error_set(err, ERR_NOT_SUPPORTED,
+                         "the workspace \"%.256s\" is of a later release; upgrade this worker",
+                         lease->name);
+    return lease->answer == LEASE_YOURS || lease->answer == LEASE_CREATED;
 }
 
 static void leave_local_lock(struct lease *lease)

@@ -44,13 +44,13 @@ void lease_init(struct lease *lease, struct leases *leases, const struct policy 
                 const char *name);
 /* Gives whether the run has the local lock. If not, `task` is posted when that is worth another
  * try. */
-bool lease_take_local_lock(struct lease *lease, struct task *task);
+bool lease_lock(struct lease *lease, struct task *task);
 /* Takes a local lock. Fills in `answer` and `head`, and posts `done`. Then it renews itself. */
 void lease_acquire(struct lease *lease, struct task *done);
+/* After that: 1 if the run has the lease, 0 if it should ask again, or -1 if it never will. */
+int lease_check(const struct lease *lease, struct error *err);
 /* Tells of a commit. Without Redis, the head and the files in `copy` are all that there is. */
 void lease_note_commit(struct lease *lease, const struct workspace *head, struct cached_tree *copy);
-/* The verdict on a run that has lost it. */
-void lease_describe_loss(struct error *ret_verdict);
 /* Gives everything back. */
 void lease_done(struct lease *lease);
 

@@ -6,6 +6,7 @@
 #include "shared/base/log.h"
 #include "shared/record/large.h"
 #include "shared/record/result.h"
+#include "worker/core/fault.h"
 #include "worker/files/replica.h"
 #include "worker/plan/verdict.h"
 
@@ -120,15 +121,14 @@ static int prepare_to_collect(struct run_files *run_files, const struct json *co
 }
 
 int run_files_load(struct run_files *run_files, struct request *request,
-                   const struct destination *destination, struct error *err)
+                   const struct file_target *target, struct error *err)
 {
     const struct json *collect = json_get(request->document, "collect");
     drop_staged_files(run_files);
     bool has_failed =
         (*request->input_blob.text && load_input(run_files, request, err) < 0) ||
-        (run_files->copy.cached_tree &&
-         load_workspace(run_files, destination->unit_tree, err) < 0) ||
-        inbound_stage(run_files, json_get(request->document, "files"), destination, err) < 0 ||
+        (run_files->copy.cached_tree && load_workspace(run_files, target->unit_tree, err) < 0) ||
+        inbound_stage(run_files, json_get(request->document, "files"), target, err) < 0 ||
         (collect && prepare_to_collect(run_files, collect, err) < 0);
     supply_done(&run_files->supply);
     if (!has_failed)
@@ -162,7 +162,7 @@ static int save(struct run_files *run_files, const struct plan *plan, const stru
         return 0;
     if (err->code != ERR_WORKSPACE_CONFLICT)
         return error_wrap(err, err->code, "the workspace keeps its last state");
-    lease_describe_loss(err);
+    fault_describe_lost_lease(err);
     return -1;
 }
 

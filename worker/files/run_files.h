@@ -5,6 +5,7 @@
 #pragma once
 
 #include "shared/record/files.h"
+#include "worker/core/ports.h"
 #include "worker/files/receiver.h"
 #include "worker/files/supply.h"
 #include "worker/plan/files.h"
@@ -40,13 +41,6 @@ struct run_files {
     int64_t left_out_count;
 };
 
-/* What a request's files have to fit in with. */
-struct destination {
-    const char *unit_tree; /* "" if there is none. */
-    bool takes_links;
-    int64_t disk_bytes;
-};
-
 /* The loop's. */
 struct run_files *run_files_new(struct transfers *transfers, const struct policy *policy,
                                 const char *workspace);
@@ -59,7 +53,7 @@ void run_files_drop_copy(struct run_files *run_files);
 /* The pool's. Fetches the request's input, files and workspace, and fills in `staged_files`. A
  * failure leaves that empty. */
 int run_files_load(struct run_files *run_files, struct request *request,
-                   const struct destination *destination, struct error *err);
+                   const struct file_target *target, struct error *err);
 /* Stores what the run has left, and adds that to its result. Any failure but ERR_UNREACHABLE goes
  * into the result, and that too unless it `may_retry`. */
 int run_files_unload(struct run_files *run_files, const struct plan *plan,
@@ -73,7 +67,7 @@ struct json *run_files_describe_workspace(const struct run_files *run_files);
 
 /* The parts of loading and unloading, for this folder alone. */
 int inbound_stage(struct run_files *run_files, const struct json *files,
-                  const struct destination *destination, struct error *err);
+                  const struct file_target *target, struct error *err);
 int outbound_collect(struct run_files *run_files, const struct secrets *secrets,
                      struct json *result, struct error *err);
 int outbound_move_large(struct run_files *run_files, const struct capture *output,

@@ -68,7 +68,8 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
                const struct origins *origins, struct group **ret_group, struct error *err)
 {
     AUTO_STRINGS struct strings topics = { 0 };
-    engine_list_topics(engine, &topics);
+    for (size_t i = 0; i < engine->policies->count; i++)
+        strings_add(&topics, engine->policies->items[i].topic);
     struct kafka_member *member = NULL;
     if (kafka_member_open(options, name, &topics, &member, err) < 0)
         return -1;

@@ -30,12 +30,13 @@ struct destination {
 /* A letter that waits to go alone, with a copy of its record. */
 struct suspect {
     struct link link;
-    struct letter *letter;
+    struct outgoing *outgoing;
     struct kafka_record *record;
 };
 
 struct kafka_sink {
     struct sink sink;
+    struct loop *loop;
     struct channel *events, *bulk, *small, *single;
     struct strings topics;
     struct map destinations; /* By topic. */
@@ -53,38 +54,39 @@ static void note_queue(struct sink *sink, bool has_queue)
     trail_note_queue(CONTAINER_OF(sink, struct kafka_sink, sink)->trail, has_queue);
 }
 
-static void send_through(struct channel *channel, struct letter *letter, struct kafka_record record,
-                         void (*report)(struct delivery *delivery))
+static void send_through(struct channel *channel, struct outgoing *outgoing,
+                         struct kafka_record record, void (*report)(struct delivery *delivery))
 {
-    if (!record.key.data && letter->destination->needs_keys)
-        record.key = letter->spare_key;
-    letter->went_keyless = !record.key.data;
-    letter->delivery = (struct delivery){ .report = report };
-    channel_send(channel, &record, &letter->delivery);
+    if (!record.key.data && outgoing->destination->needs_keys)
+        record.key = outgoing->spare_key;
+    outgoing->went_keyless = !record.key.data;
+    outgoing->delivery = (struct delivery){ .report = report };
+    channel_send(channel, &record, &outgoing->delivery);
 }
 
 /* Kafka does not say what makes a record invalid. Mostly it lacks a key, on a compacted topic. */
-static bool may_lack_key(const struct letter *letter)
+static bool may_lack_key(const struct outgoing *outgoing)
 {
-    return letter->delivery.outcome == DELIVERY_INVALID && letter->went_keyless;
+    return outgoing->delivery.outcome == DELIVERY_INVALID && outgoing->went_keyless;
 }
 
 static void on_report(struct delivery *delivery)
 {
-    struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
-    struct destination *destination = letter->destination;
-    if (may_lack_key(letter) && !destination->needs_keys) {
+    struct outgoing *outgoing = CONTAINER_OF(delivery, struct outgoing, delivery);
+    struct destination *destination = outgoing->destination;
+    if (may_lack_key(outgoing) && !destination->needs_keys) {
         log_warning("%s has refused a record without a key, as a compacted topic does, so such "
                     "records now get their run id as their key",
                     destination->topic);
         destination->needs_keys = true;
     }
-    loop_post(destination->sink->sink.loop, letter->done);
+    loop_post(destination->sink->loop, outgoing->done);
 }
 
 static void on_bulk_report(struct delivery *delivery)
 {
-    struct destination *destination = CONTAINER_OF(delivery, struct letter, delivery)->destination;
+    struct destination *destination =
+        CONTAINER_OF(delivery, struct outgoing, delivery)->destination;
     if (delivery->outcome == DELIVERY_TOO_LARGE && !destination->sink->was_bulk_refused) {
         log_warning("%s has refused a request as too large, so this worker's results now go in "
                     "small ones, which cost more CPU; raise its max.message.bytes, and restart",
@@ -106,39 +108,40 @@ static void send_first_suspect(struct destination *destination)
 {
     struct suspect *suspect = LIST_FIRST(&destination->suspects, struct suspect, link);
     if (suspect)
-        send_through(destination->sink->single, suspect->letter, *suspect->record,
+        send_through(destination->sink->single, suspect->outgoing, *suspect->record,
                      on_single_report);
 }
 
 static void on_single_report(struct delivery *delivery)
 {
-    struct letter *letter = CONTAINER_OF(delivery, struct letter, delivery);
-    letter->is_at_fault = !may_lack_key(letter);
+    struct outgoing *outgoing = CONTAINER_OF(delivery, struct outgoing, delivery);
+    outgoing->is_at_fault = !may_lack_key(outgoing);
     on_report(delivery);
-    suspect_free(LIST_POP(&letter->destination->suspects, struct suspect, link));
-    send_first_suspect(letter->destination);
+    suspect_free(LIST_POP(&outgoing->destination->suspects, struct suspect, link));
+    send_first_suspect(outgoing->destination);
 }
 
-static void send_alone(struct letter *letter)
+static void send_alone(struct outgoing *outgoing)
 {
     struct suspect *suspect = NEW(struct suspect);
-    *suspect = (struct suspect){ .letter = letter, .record = kafka_record_copy(&letter->record) };
-    list_append(&letter->destination->suspects, &suspect->link);
-    if (letter->destination->suspects.count == 1)
-        send_first_suspect(letter->destination);
+    *suspect =
+        (struct suspect){ .outgoing = outgoing, .record = kafka_record_copy(&outgoing->record) };
+    list_append(&outgoing->destination->suspects, &suspect->link);
+    if (outgoing->destination->suspects.count == 1)
+        send_first_suspect(outgoing->destination);
 }
 
-static void send_letter(struct sink *sink, struct letter *letter)
+static void send_record(struct sink *sink, struct outgoing *outgoing)
 {
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
-    letter->destination = map_get(&self->destinations, slice_of(letter->record.topic));
-    letter->is_at_fault = false;
-    if (letter->goes_alone)
-        send_alone(letter);
-    else if (letter->keeps_order || self->was_bulk_refused)
-        send_through(self->small, letter, letter->record, on_report);
+    outgoing->destination = map_get(&self->destinations, slice_of(outgoing->record.topic));
+    outgoing->is_at_fault = false;
+    if (outgoing->goes_alone)
+        send_alone(outgoing);
+    else if (outgoing->keeps_order || self->was_bulk_refused)
+        send_through(self->small, outgoing, outgoing->record, on_report);
     else
-        send_through(self->bulk, letter, letter->record, on_bulk_report);
+        send_through(self->bulk, outgoing, outgoing->record, on_bulk_report);
 }
 
 static void destination_free(void *value)
@@ -157,7 +160,6 @@ static void destroy(struct sink *sink)
     channel_free(self->bulk);
     channel_free(self->events);
     trail_free(self->trail);
-    key_order_done(&sink->order);
     map_clear(&self->destinations, destination_free);
     strings_done(&self->topics);
     free(self);
@@ -186,7 +188,8 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
                                             .fixed_property = PROMPT_PROPERTY };
 
     struct kafka_sink *self = NEW(struct kafka_sink);
-    self->sink = (struct sink){ audit, send_letter, destroy, note_queue, .loop = loop };
+    self->sink = (struct sink){ audit, send_record, destroy, note_queue, NULL };
+    self->loop = loop;
     self->events = channel_new(loop, &events);
     self->bulk = channel_new(loop, &bulk);
     self->small = channel_new(loop, &prompt);

@@ -5,6 +5,7 @@
 
 #include "shared/base/log.h"
 #include "shared/kafka/reader.h"
+#include "worker/loop/loop.h"
 
 #define RECORDS_PER_TURN 256
 /* librdkafka's own queue of events is emptied only by a poll. */

@@ -2,6 +2,7 @@
  * worker reads all of it, outside the group, so neither a rebalance nor a drain stops that. */
 #pragma once
 
+#include "shared/kafka/options.h"
 #include "worker/core/engine.h"
 
 struct listener;

@@ -13,6 +13,8 @@
 #include "worker/core/drain.h"
 #include "worker/kafka/group.h"
 #include "worker/kafka/search.h"
+#include "worker/loop/pool.h"
+#include "worker/redis/journal.h"
 
 enum rebalance {
     REBALANCE_NONE,

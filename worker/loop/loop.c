@@ -80,16 +80,6 @@ void loop_post_all(struct loop *loop, struct list *tasks)
         list_append(&loop->posted, tasks->first);
 }
 
-void task_cancel(struct task *task)
-{
-    link_remove(&task->link);
-}
-
-bool task_is_waiting(const struct task *task)
-{
-    return task->link.list != NULL;
-}
-
 /* Posts the timers that are due, and gives how long the loop may sleep. */
 static int expire_timers(struct loop *loop)
 {

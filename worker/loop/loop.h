@@ -8,17 +8,9 @@
 #include <sys/epoll.h>
 
 #include "shared/base/error.h"
-#include "shared/base/list.h"
+#include "worker/loop/task.h"
 
 struct loop;
-
-/* Its owner sets `run`, embeds it, and cancels it before freeing it. It waits in at most one place:
- * posting it again moves it. */
-struct task {
-    void (*run)(struct task *task);
-    struct link link;
-    int64_t due_ms;
-};
 
 /* `ready` may be called needlessly, also just after the descriptor was closed. So a watch outlives
  * the turn in which it is closed, and its descriptor never blocks. */
@@ -39,8 +31,6 @@ void loop_post(struct loop *loop, struct task *task);
 void loop_post_after(struct loop *loop, struct task *task, int64_t delay_ms);
 /* Posts every task that waits in `tasks`. */
 void loop_post_all(struct loop *loop, struct list *tasks);
-void task_cancel(struct task *task);
-bool task_is_waiting(const struct task *task);
 
 /* Runs until loop_stop(), or until loop_fail(), whose error it then gives. */
 int loop_run(struct loop *loop, struct error *err);

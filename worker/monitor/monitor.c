@@ -6,7 +6,10 @@
 #include "shared/base/text.h"
 #include "shared/record/deferred.h"
 #include "shared/record/pulse.h"
+#include "worker/core/fault.h"
+#include "worker/environment/environments.h"
 #include "worker/monitor/report.h"
+#include "worker/redis/journal.h"
 
 #define HTTP_NOT_FOUND 404
 #define HTTP_UNAVAILABLE 503
@@ -27,8 +30,8 @@ static const char *find_trouble(const struct monitor *monitor, const struct vita
         return "Redis is not trusted with receipts";
     if (!vitals->disk_trouble)
         return NULL;
-    return store_is_full(vitals->disk_trouble) ? "its --state-dir is full"
-                                               : "its --state-dir cannot be written";
+    return fault_is_full_disk(vitals->disk_trouble) ? "its --state-dir is full"
+                                                    : "its --state-dir cannot be written";
 }
 
 static void add_bindings(const struct engine *engine, struct vitals *vitals)
@@ -54,7 +57,7 @@ static struct vitals take_vitals(const struct monitor *monitor)
     struct build_refusals refusals = remote_refusals(engine->environments->remote);
     struct vitals vitals = {
         .slots = (int64_t)engine->slots,
-        .slots_free = (int64_t)(engine->slots - engine->slots_taken),
+        .slots_free = (int64_t)(engine->slots - engine->scheduler.holding.count),
         .partitions = (int64_t)engine->window.all.count - has_deferred,
         .lag = group_lag(monitor->group),
         .waiting = waiting.count,

@@ -11,10 +11,14 @@
 #include "shared/base/text.h"
 #include "shared/kafka/member.h"
 #include "worker/core/budget.h"
+#include "worker/environment/registry.h"
 #include "worker/environment/units.h"
+#include "worker/live/broadcast.h"
 #include "worker/process/exposure.h"
 #include "worker/process/launch.h"
+#include "worker/process/ports.h"
 #include "worker/process/privilege.h"
+#include "worker/redis/journal.h"
 
 #define SLOTS_PER_BUILD 4
 #define POOL_THREADS 4
@@ -78,6 +82,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     size_t budget = engine->slots * BUDGET_BYTES_PER_SLOT;
     engine->window.budget =
         (budget > BUDGET_BYTES_LEAST ? budget : BUDGET_BYTES_LEAST) - MEMBER_QUEUE_BYTES;
+    engine->ports = &worker_ports;
     engine->catalog = &host->catalog;
     engine->environments = &host->environments;
     engine->transfers = &host->transfers;

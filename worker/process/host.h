@@ -3,7 +3,10 @@
 
 #include "shared/settings/command.h"
 #include "worker/core/engine.h"
+#include "worker/environment/environments.h"
 #include "worker/environment/store.h"
+#include "worker/environment/vault.h"
+#include "worker/files/transfers.h"
 #include "worker/sandbox/backend.h"
 #include "worker/servers/watch.h"
 

@@ -3,6 +3,8 @@
 
 #include "worker/process/host.h"
 #include "worker/stdio/lines.h"
+#include "worker/stdio/memory_receipts.h"
+#include "worker/stdio/printer.h"
 
 struct once {
     struct lines lines;

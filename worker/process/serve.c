@@ -10,7 +10,6 @@
 #include "shared/base/log.h"
 #include "shared/base/version.h"
 #include "worker/core/drain.h"
-#include "worker/core/stopping.h"
 #include "worker/monitor/monitor.h"
 #include "worker/process/services.h"
 #include "worker/process/trial.h"

@@ -2,6 +2,11 @@
 
 #include "shared/base/clock.h"
 #include "shared/store/receipt/lifetime.h"
+#include "worker/environment/registry.h"
+#include "worker/kafka/sink.h"
+#include "worker/live/broadcast.h"
+#include "worker/redis/journal.h"
+#include "worker/redis/receipts.h"
 
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
 {

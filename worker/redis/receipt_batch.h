@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shared/base/text.h"
+#include "shared/store/workspace.h"
 #include "worker/redis/receipts.h"
 
 /* Enough for the claims that share a seal. Each may be answered with a whole result. */

@@ -202,10 +202,8 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     receipt_batch_add(&self->receipt_batch, key, request, lease_ms);
     if (receipt_batch_is_full(&self->receipt_batch))
         send_receipt_batch(&self->send);
-    else if (!request->can_wait)
+    else
         loop_post_after(self->loop, &self->send, 0); /* With all the calls of this turn. */
-    else if (!task_is_waiting(&self->send))
-        loop_post_after(self->loop, &self->send, RECEIPT_GATHER_MS);
 }
 
 static void await(struct receipts *receipts, enum receipt_action action, struct task *task)

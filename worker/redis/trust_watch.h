@@ -2,6 +2,7 @@
  * has trust.h's checks and mends done on a thread of its own. */
 #pragma once
 
+#include "worker/loop/pool.h"
 #include "worker/redis/pipeline.h"
 #include "worker/redis/receipts.h"
 

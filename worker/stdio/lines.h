@@ -4,6 +4,7 @@
 
 #include "shared/record/sequence.h"
 #include "worker/core/engine.h"
+#include "worker/loop/loop.h"
 
 /* The caller sets the first four fields. `done` is posted once every request has its result. If the
  * input cannot be read to its end, the loop fails at that point instead. */

@@ -1,10 +1,11 @@
-/* Receipts for a single process, where no owner can vanish and so no lease ever ends. */
+#include "worker/stdio/memory_receipts.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/map.h"
 #include "shared/crypto/digest.h"
-#include "worker/redis/receipts.h"
+#include "worker/loop/loop.h"
 
 /* Past this, the oldest completed receipts are forgotten. */
 #define KEPT_BYTES_MAX (64 * MIB)
@@ -16,6 +17,7 @@ struct receipt {
     struct digest request_hash;
     enum receipt_answer state; /* What another request is told. */
     int64_t starts;
+    bool has_started; /* Under the present claim. */
     struct buffer result;
 };
 
@@ -72,6 +74,7 @@ static enum receipt_answer inspect(struct memory_receipts *self, struct receipt 
         map_put(&self->by_key, slice_of(receipt->key.text), receipt);
     }
     receipt->state = ANSWER_BUSY;
+    receipt->has_started = false;
     return ANSWER_YOURS;
 }
 
@@ -86,6 +89,7 @@ static enum receipt_answer apply(struct memory_receipts *self,
         return inspect(self, receipt, request);
     case RECEIPT_START:
         receipt->starts++;
+        receipt->has_started = true;
         break;
     case RECEIPT_RENEW:
         break;
@@ -96,7 +100,10 @@ static enum receipt_answer apply(struct memory_receipts *self,
         receipt->state = ANSWER_ABSENT;
         break;
     case RECEIPT_RELEASE:
-        forget(self, receipt);
+        receipt->starts -= receipt->has_started;
+        receipt->state = ANSWER_ABSENT;
+        if (receipt->starts == 0) /* Otherwise it still counts the earlier attempts. */
+            forget(self, receipt);
         break;
     case RECEIPT_FORSAKE:
         receipt->state = ANSWER_AMBIGUOUS;

@@ -1,13 +1,15 @@
-/* The sink of `once`. A result waits until those of all earlier lines are printed. */
+#include "worker/stdio/printer.h"
+
 #include <stdlib.h>
 
 #include "shared/base/file.h"
-#include "worker/kafka/sink.h"
+#include "worker/loop/loop.h"
 
 struct printer {
     struct sink sink;
+    struct loop *loop;
     int fd;
-    struct map held; /* Letters, by the address of their ticket. */
+    struct map held; /* Results that wait for earlier ones, by the address of their ticket. */
     const struct partition *partition;
     struct task print;
 };
@@ -24,40 +26,40 @@ static void print_next(struct task *task)
         return;
     const struct ticket *oldest =
         LIST_FIRST(&self->partition->unfinished, struct ticket, in_unfinished);
-    struct letter *letter = map_remove(&self->held, key_of(&oldest));
-    if (!letter)
+    struct outgoing *outgoing = map_remove(&self->held, key_of(&oldest));
+    if (!outgoing)
         return;
 
     AUTO_BUFFER struct buffer line = { 0 };
-    buffer_add_slice(&line, letter->record.value);
+    buffer_add_slice(&line, outgoing->record.value);
     buffer_add_char(&line, '\n');
     if (fd_write_all(self->fd, buffer_slice(&line)) < 0) {
         struct error err;
         error_record(&err, ERR_SYSTEM, errno, "print a result");
-        loop_fail(self->sink.loop, &err);
+        loop_fail(self->loop, &err);
     }
     /* In this order, so that the ticket is finished before the next look. */
-    loop_post(self->sink.loop, letter->done);
-    loop_post(self->sink.loop, task);
+    loop_post(self->loop, outgoing->done);
+    loop_post(self->loop, task);
 }
 
 static void audit(struct sink *sink, const struct json *event, struct task *done, bool is_urgent)
 {
     (void)event, (void)is_urgent;
-    loop_post(sink->loop, done);
+    loop_post(CONTAINER_OF(sink, struct printer, sink)->loop, done);
 }
 
-static void send_letter(struct sink *sink, struct letter *letter)
+static void send_record(struct sink *sink, struct outgoing *outgoing)
 {
     struct printer *self = CONTAINER_OF(sink, struct printer, sink);
-    letter->delivery.outcome = DELIVERY_ACKNOWLEDGED;
-    if (!letter->answers) {
-        loop_post(sink->loop, letter->done);
+    outgoing->delivery.outcome = DELIVERY_ACKNOWLEDGED;
+    if (!outgoing->answers) {
+        loop_post(self->loop, outgoing->done);
         return;
     }
-    self->partition = letter->answers->partition;
-    map_put(&self->held, key_of(&letter->answers), letter);
-    loop_post(sink->loop, &self->print);
+    self->partition = outgoing->answers->partition;
+    map_put(&self->held, key_of(&outgoing->answers), outgoing);
+    loop_post(self->loop, &self->print);
 }
 
 static void destroy(struct sink *sink)
@@ -65,16 +67,14 @@ static void destroy(struct sink *sink)
     struct printer *self = CONTAINER_OF(sink, struct printer, sink);
     task_cancel(&self->print);
     map_done(&self->held);
-    key_order_done(&sink->order);
     free(self);
 }
 
 struct sink *sink_new_printer(struct loop *loop, int fd)
 {
     struct printer *self = NEW(struct printer);
-    *self =
-        (struct printer){ { audit, send_letter, destroy, .loop = loop, .on_skip = &self->print },
-                          fd,
-                          .print.run = print_next };
+    *self = (struct printer){
+        { audit, send_record, destroy, .on_skip = &self->print }, loop, fd, .print.run = print_next
+    };
     return &self->sink;
 }

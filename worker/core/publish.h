@@ -1,9 +1,14 @@
-/* What publish.c keeps about a run, and what it does about a delivery report. No I/O happens here.
+/* The last stage: sends the audit record, then a dead letter if one is due, then the result. Only
+ * when each is acknowledged, or refused for good and audited as such, is the record finished.
+ *
+ * The next record of a key starts before all that, or a key would get one run for each batch of the
+ * trail. Runs whose records must stay in order therefore take turns to send them; see key_order.h.
  */
 #pragma once
 
-#include "shared/kafka/writer.h"
 #include "worker/core/key_order.h"
+#include "worker/core/ports.h"
+#include "worker/core/step.h"
 
 /* What a dead letter holds. Each step down is for a topic that has refused the one before. */
 enum dead_content {
@@ -14,15 +19,24 @@ enum dead_content {
 
 /* Zeroed, nothing has been sent. */
 struct publication {
+    size_t size; /* What it adds to the engine's count of unpublished bytes. */
+    int64_t began_ms;
     struct turn turn;
-    bool awaits_turn;
-    bool goes_alone; /* The record in hand was in a batch that Kafka refused. */
-    bool is_buried;  /* It has had its dead letter. */
+    struct outgoing outgoing;
+    struct kafka_header headers[4];
+    struct token next_run_id; /* For the unit that the results topic is bound to. */
+    bool goes_alone;          /* The record in hand was in a batch that Kafka refused. */
+    bool is_buried;           /* It has had its dead letter. */
     unsigned cuts_tried;
     enum dead_content dead_content;
     const char *result_refusal; /* Kafka's words, once it has refused the result for good. */
 };
 
+/* Leads to run_finish(), or to run_leave() if the partition has another owner by then. */
+run_step publish_begin;
+void publish_done(struct run *run);
+
+/* What a run does about a delivery report. */
 enum reaction {
     REACT_GO_ON,
     REACT_WAIT,       /* And then send the same record again. */
@@ -31,7 +45,7 @@ enum reaction {
     REACT_GIVE_UP,
 };
 
-/* `is_at_fault` is as struct letter has it. */
+/* `is_at_fault` is as struct outgoing has it. */
 enum reaction publication_react(enum delivery_outcome outcome, bool is_at_fault);
 
 /* The next size that a result of `size` bytes is to be cut to, or 0 if all have been tried. */

@@ -1,4 +1,4 @@
-#include "worker/core/publication.h"
+#include "worker/core/publish.h"
 
 #include "tests/support/test.h"
 

@@ -1,0 +1,221 @@
+#include "worker/core/admit.h"
+
+#include <stdlib.h>
+
+#include "shared/policy/access.h"
+#include "shared/policy/admission.h"
+#include "shared/policy/binding.h"
+#include "shared/record/large.h"
+#include "shared/record/run_id.h"
+#include "worker/core/run.h"
+
+#define INLINE_UNIT_ID "inline"
+
+/* Gives 0 for a record that its bound topic skips, and 1 for any other that can be read. */
+static int read_request(struct run *run, struct error *err)
+{
+    struct request *request = &run->admission.request;
+    const struct policy *policy = run->provenance.policy;
+    const struct kafka_record *record = run->provenance.record;
+    request_done(request);
+    if (provenance_check(&run->provenance, err) < 0)
+        return -1;
+    int status = policy->bound_unit ? binding_read(policy->document, record, request, err)
+                 : request_decode(record->value, request, err) < 0 ? -1
+                                                                   : 1;
+    context_read_headers(run->ticket->record, &request->context);
+    if (provenance_crosses_tenants(&run->provenance)) { /* Its rejection would repeat these. */
+        request->labels = NULL;
+        context_done(&request->context);
+    }
+    if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
+        request_offer_large_output(request);
+    if (kafka_record_header(run->ticket->record, HEADER_DRY_RUN).data)
+        request->is_dry = true;
+    return status;
+}
+
+static void identify_operation(struct run *run)
+{
+    struct admission *self = &run->admission;
+    const struct request *request = &self->request;
+    char *key = string_copy(request->idempotency_key);
+    if (!key && run->policy->dedupes_events)
+        key = context_event_key(&request->context);
+    self->idempotency_key = key ? key : string_copy(self->decoded_id);
+    self->operation_key =
+        request_operation_key(run->policy->tenant, request->unit_id, self->idempotency_key);
+    self->request_hash = request_hash(request);
+    self->input_digest = digest_of_json(request->input);
+    if (json_get(request->document, "collect"))
+        self->collect_digest = digest_of_json(json_get(request->document, "collect"));
+}
+
+static void make_inline_unit(struct run *run)
+{
+    const char *source = json_get_string(run->admission.request.body, "source");
+    AUTO_JSON struct json *manifest = manifest_for_source(INLINE_UNIT_ID, source, NULL);
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    run->admission.inline_unit = unit_new(manifest, "", &problems);
+    problems_to_error(&problems, ERR_INVALID_REQUEST, &run->refusal);
+}
+
+static void decode(struct run *run)
+{
+    struct admission *self = &run->admission;
+    const struct kafka_record *record = run->ticket->record;
+    self->record_digest = digest_of(record->value);
+    int status = suspect_check_deaths(run, DEATHS_TO_IGNORE, &run->refusal) < 0
+                     ? -1
+                     : read_request(run, &run->refusal);
+    self->is_skipped = status == 0;
+    self->is_undecodable = status < 0;
+    self->decoded_id = self->request.run_id ? string_copy(self->request.run_id)
+                                            : run_id_derive(record, &self->record_digest);
+    if (status <= 0 || provenance_check_tenant(&run->provenance, &run->refusal) < 0)
+        return;
+    identify_operation(run);
+    if (self->request.kind == KIND_INLINE)
+        make_inline_unit(run);
+}
+
+static int check_policy(struct run *run, struct error *err)
+{
+    struct admission *self = &run->admission;
+    const struct request *request = &self->request;
+    if (admit_kind(run->policy, request, err) < 0)
+        return -1;
+    if (run->policy->dedupes_events &&
+        context_check_event(run->ticket->record, &request->context, err) < 0)
+        return -1;
+    if (request->live.is_wanted && !run->engine->broadcaster)
+        return error_set(err, ERR_NOT_SUPPORTED,
+                         "`runfleet-worker once` has no Redis, so nobody could watch a `live` "
+                         "run; leave that out, or send the request to a fleet");
+    self->unit = self->inline_unit;
+    if (request->kind == KIND_UNIT && catalog_find(run->engine->catalog, request->unit_id,
+                                                   request->unit_version, &self->unit, err) < 0)
+        return -1;
+    if (admit_request(run->policy, request, self->unit, err) < 0)
+        return -1;
+    return suspect_check_deaths(run, DEATHS_TO_REFUSE, err);
+}
+
+/* A unit that is not found may have run before, and may have had a side effect then. */
+static bool may_have_side_effect(const struct request *request, const struct unit *unit)
+{
+    return request->kind != KIND_UNIT || !unit || request->workspace || access_can_write(request) ||
+           unit_side_effect(unit) != SIDE_EFFECT_NO;
+}
+
+static void check_input(struct run *run)
+{
+    const struct admission *self = &run->admission;
+    struct error err;
+    if (contracts_check(&self->unit->contracts, SIDE_INPUT, self->request.input, &err) < 0)
+        run->refusal = err;
+}
+
+/* For `receipt resolve`. A receipt's life starts anew when it changes, so the contract gets two. */
+static void show_contract(const struct run *run)
+{
+    const struct engine *engine = run->engine;
+    if (engine->journal && run->admission.is_guarded && run->admission.request.kind == KIND_UNIT)
+        engine->ports->journal.show_contract(engine->journal, run->admission.unit,
+                                             2 * engine->receipts->lifetime_ms);
+}
+
+static struct next judge(struct run *run)
+{
+    struct admission *self = &run->admission;
+    const struct request *request = &self->request;
+    run_note_cancel(run);
+    if (hold_keeps_back(run))
+        return hold_topic(run, NULL);
+    if (!admit_knows_registry(run))
+        return run_wait(run, WAIT_REGISTRY, judge);
+
+    struct error err;
+    int status = check_policy(run, &err);
+    self->is_guarded = !request->is_dry && may_have_side_effect(request, self->unit);
+    self->has_secrets = access_has_secrets(request, self->unit);
+    if (status < 0)
+        return guard_refuse_with(run, &err);
+
+    const struct limits *of_unit = self->unit ? &self->unit->limits : &(struct limits){ 0 };
+    struct limits limits = limits_resolve(of_unit, &request->limits, &run->policy->ceilings);
+    scheduler_set_demand(run, (struct slot_demand){ run->policy->tenant, limits });
+    show_contract(run);
+    if (self->unit && self->unit->contracts.schemas[SIDE_INPUT] && !*request->input_blob.text)
+        return run_compute(run, check_input, true, prepare_next);
+    return go_to(prepare_next);
+}
+
+static struct next on_decoded(struct run *run)
+{
+    if (!run->id)
+        run->id = TAKE(run->admission.decoded_id);
+    /* No receipt is asked: the record names no operation, or one of another tenant. */
+    if (run->refusal.code != ERR_NONE)
+        return go_to(conclude_begin);
+    if (run->admission.is_skipped) {
+        engine_post(run->engine, run->engine->sink->on_skip);
+        return go_to(run_finish);
+    }
+    return go_to(run_is_unwanted(run) ? run_give_up : judge);
+}
+
+struct next admit_begin(struct run *run)
+{
+    if (run_is_unwanted(run))
+        return go_to(run_give_up);
+    if (!run->cancellation && !scheduler_ask_to_begin(run))
+        return run_wait(run, WAIT_SLOT, admit_begin);
+    if (suspect_accuse(run))
+        return run_wait(run, WAIT_REPLY, admit_begin);
+    return run_compute(run, decode, run_is_large(run), on_decoded);
+}
+
+void admit_done(struct run *run)
+{
+    struct admission *self = &run->admission;
+    request_done(&self->request);
+    unit_free(self->inline_unit);
+    free(self->decoded_id);
+    free(self->idempotency_key);
+    *self = (struct admission){ 0 };
+}
+
+void admit_drop_input(struct run *run)
+{
+    request_shed(&run->admission.request);
+}
+
+int admit_restore_input(struct run *run, struct error *err)
+{
+    return run->admission.request.input ? 0 : read_request(run, err);
+}
+
+int admit_blob_input(struct run *run, struct error *err)
+{
+    struct admission *self = &run->admission;
+    self->input_digest = digest_of_json(self->request.input);
+    return self->unit
+               ? contracts_check(&self->unit->contracts, SIDE_INPUT, self->request.input, err)
+               : 0;
+}
+
+bool admit_knows_registry(struct run *run)
+{
+    const struct engine *engine = run->engine;
+    return run->admission.request.kind != KIND_UNIT || !engine->registry ||
+           engine->ports->units.is_current(engine->registry, run->ticket->arrived_us, &run->task);
+}
+
+bool admit_is_revoked(const struct run *run, struct error *ret_cause)
+{
+    const struct unit *unit = run->admission.unit;
+    return run->admission.request.kind == KIND_UNIT &&
+           catalog_find(run->engine->catalog, unit->manifest->unit_id, unit->manifest->version,
+                        &unit, ret_cause) < 0;
+}

@@ -1,0 +1,16 @@
+/* Shows operators the runs that a worker has in hand, for `status` and `top`. */
+#pragma once
+
+#include "shared/crypto/digest.h"
+#include "worker/loop/task.h"
+
+struct engine;
+
+struct presence {
+    struct task task;
+    struct digest shown; /* Of the last list. */
+    int64_t shown_ms;
+};
+
+/* Keeps the list fresh for as long as there are runs. */
+void presence_update_soon(struct engine *engine);

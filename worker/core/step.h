@@ -1,0 +1,53 @@
+/* A run advances in steps. Each step does a little work, and then either names the next step or
+ * makes the run wait. A run waits for one thing at a time, and always says what that is. */
+#pragma once
+
+#include <stdbool.h>
+
+struct run;
+
+/* What a step returns: go_to(), or whatever run_wait() has returned. */
+struct next {
+    struct next (*step)(struct run *run); /* NULL if the run waits, or is over. */
+};
+
+typedef struct next run_step(struct run *run);
+
+static inline struct next go_to(run_step *step)
+{
+    return (struct next){ step };
+}
+
+enum wait {
+    WAIT_NOTHING,
+
+    /* These end only with their answer. */
+    WAIT_THREAD,   /* Work that was offloaded. */
+    WAIT_REPLY,    /* A call to Redis. */
+    WAIT_KAFKA,    /* The acknowledgement of an audit record, a result or a dead letter. */
+    WAIT_SANDBOX,  /* The run itself. */
+    WAIT_TO_STORE, /* Redis is away, and the run has an outcome that must not be lost. */
+    WAIT_KEY,      /* An earlier run of the same key publishes first. */
+
+    /* These come before the start and may be long. A cancellation or a handover ends them early. */
+    WAIT_SLOT,
+    WAIT_REGISTRY,
+    /* During the rest, the run leaves its slot to others. */
+    WAIT_BUILD,
+    WAIT_WORKSPACE,
+    WAIT_OWNER, /* Another run has the receipt. */
+    WAIT_REDIS,
+    WAIT_OPERATOR,
+    WAIT_DISK,
+    WAIT_RETRY,
+};
+
+static inline bool wait_is_long(enum wait wait)
+{
+    return wait >= WAIT_SLOT;
+}
+
+static inline bool wait_frees_slot(enum wait wait)
+{
+    return wait >= WAIT_BUILD;
+}

@@ -1,0 +1,103 @@
+#include "worker/process/ports.h"
+
+#include "shared/base/clock.h"
+#include "worker/environment/environments.h"
+#include "worker/environment/registry.h"
+#include "worker/environment/vault.h"
+#include "worker/executor/sandbox.h"
+#include "worker/files/run_files.h"
+#include "worker/live/broadcast.h"
+#include "worker/redis/journal.h"
+
+static int check_disk(const struct environments *environments, struct error *err)
+{
+    return store_check(environments->store, err);
+}
+
+static bool shrink_cache(struct environments *environments)
+{
+    return tree_cache_shrink(&environments->tree_cache);
+}
+
+static void offload_transfer(struct transfers *transfers, struct chore *chore)
+{
+    pool_submit(transfers->pool, chore);
+}
+
+static bool lock_workspace(struct run_files *files, struct task *task)
+{
+    return lease_lock(&files->lease, task);
+}
+
+static void ask_for_lease(struct run_files *files, struct task *done)
+{
+    lease_acquire(&files->lease, done);
+}
+
+static int check_lease(const struct run_files *files, struct error *err)
+{
+    return lease_check(&files->lease, err);
+}
+
+static const struct staged_files *staged(const struct run_files *files)
+{
+    return &files->staged_files;
+}
+
+static bool is_stored(const struct run_files *files)
+{
+    return files->is_stored;
+}
+
+static struct commit commit_of(const struct run_files *files)
+{
+    if (files->next_head.state != WORKSPACE_LIVE)
+        return (struct commit){ 0 };
+    return (struct commit){ files->lease.key, files->lease.owner.text, &files->next_head };
+}
+
+static void end_commit(struct run_files *files, bool has_succeeded)
+{
+    if (has_succeeded) {
+        lease_note_commit(&files->lease, &files->next_head, files->copy.cached_tree);
+    } else {
+        files->next_head = (struct workspace){ 0 };
+        files->is_stored = false;
+    }
+}
+
+const struct ports worker_ports = {
+    .timers = { clock_monotonic_ms, clock_unix_ms, loop_post, loop_post_after },
+    .offload = pool_submit,
+    .random_token = token_new,
+    .log = { log_line, log_set_run, log_is_json },
+    .executor = { sandbox_execute, sandbox_stop },
+    .units = {
+        .is_current = registry_await,
+        .needs_fetching = environments_has_work_for,
+        .request_tree = environments_request,
+        .release_tree = tree_request_done,
+        .read_secrets = vault_read,
+    },
+    .disk = { check_disk, shrink_cache },
+    .files = {
+        .open = run_files_new,
+        .close = run_files_free,
+        .lock = lock_workspace,
+        .ask_for_lease = ask_for_lease,
+        .check_lease = check_lease,
+        .make_room = run_files_make_room,
+        .drop_copy = run_files_drop_copy,
+        .staged = staged,
+        .is_stored = is_stored,
+        .commit = commit_of,
+        .end_commit = end_commit,
+        .describe_workspace = run_files_describe_workspace,
+        .offload = offload_transfer,
+        .load = run_files_load,
+        .unload = run_files_unload,
+        .update_copy = run_files_catch_up,
+    },
+    .live = { broadcast_new, broadcast_attach, broadcast_detach, broadcast_end },
+    .journal = { journal_mark, journal_show, journal_show_contract },
+};
