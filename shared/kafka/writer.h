@@ -1,21 +1,9 @@
 /* An idempotent producer. One thread uses it. */
 #pragma once
 
-#include "shared/base/list.h"
 #include "shared/kafka/options.h"
 
 struct kafka_writer;
-
-/* The caller sets `report`, and keeps this alive until kafka_writer_poll() has called it. */
-struct delivery {
-    void (*report)(struct delivery *delivery);
-    enum delivery_outcome outcome;
-    bool maybe_written; /* A failed record may be on the topic all the same. */
-    const char *cause;  /* Static. */
-    int32_t partition;
-    int64_t offset;
-    struct link link;
-};
 
 /* Blocks until the cluster answers, and fails unless all of `topics` exist. It sends to no other.
  */

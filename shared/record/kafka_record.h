@@ -4,6 +4,7 @@
 #include <stdint.h>
 
 #include "shared/base/buffer.h"
+#include "shared/base/list.h"
 
 #define KAFKA_ANY_PARTITION (-1)
 
@@ -36,6 +37,17 @@ enum delivery_outcome {
     DELIVERY_TOO_LARGE,
     DELIVERY_INVALID, /* Such as a record without a key, on a compacted topic. */
     DELIVERY_REFUSED, /* For another lasting cause, such as a timestamp. */
+};
+
+/* The caller sets `report`, and keeps this alive until the writer has called that. */
+struct delivery {
+    void (*report)(struct delivery *delivery);
+    enum delivery_outcome outcome;
+    bool maybe_written; /* A failed record may be on the topic all the same. */
+    const char *cause;  /* Static. */
+    int32_t partition;
+    int64_t offset;
+    struct link link;
 };
 
 /* Copies a record and all that it points to into one block, which free() releases. */

@@ -1,4 +1,4 @@
-/* Which records the window has room for, and whose turn it is to fetch. No I/O happens here.
+/* Which records the window has room for, and whose turn it is to fetch.
  *
  * One budget bounds the bytes of all unfinished records. A topic's allowance is half of what the
  * other topics leave, so one whose records wait for hours stops no other. Half of an allowance goes

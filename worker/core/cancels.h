@@ -1,4 +1,4 @@
-/* The runs that operators have cancelled. No I/O happens here. A zeroed set is empty. */
+/* The runs that operators have cancelled. A zeroed set is empty. */
 #pragma once
 
 #include "shared/base/list.h"

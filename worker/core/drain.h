@@ -1,5 +1,5 @@
 /* The way in which a worker gives partitions up, be it some in a rebalance or all at its end. Time
- * is an argument, and no I/O happens here.
+ * is an argument.
  *
  * Each phase ends when it has nothing left to wait for, or when its patience is over. */
 #pragma once

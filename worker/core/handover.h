@@ -1,6 +1,5 @@
 /* What a partition's last owner left for the next: which records past the committed offset are
- * finished, which it has kept to run to their end, and which were in hand when workers died. No I/O
- * happens here.
+ * finished, which that owner is still running, and which were in hand when workers died.
  *
  * Notes are the JSON object {"base", "end", "open"}. Each record from `base` up to `end` is
  * finished unless `open` has it, as [offset, fingerprint, attempts]. They count only from the first
@@ -10,18 +9,16 @@
 #include "shared/format/json.h"
 #include "shared/record/kafka_record.h"
 
-/* A record with so many deaths against it runs beside no other suspect; beside no other record; not
- * at all; and at last is not even decoded. */
-#define DEATHS_TO_SUSPECT 1
-#define DEATHS_TO_ISOLATE 2
-#define DEATHS_TO_REFUSE 3
-#define DEATHS_TO_IGNORE 4
+/* What becomes of a record that was in hand when so many workers died; see suspect.h. */
+#define DEATHS_TO_SUSPECT 1 /* It runs beside no other suspect. */
+#define DEATHS_TO_ISOLATE 2 /* It runs alone. */
+#define DEATHS_TO_REFUSE 3  /* It becomes a dead letter. */
+#define DEATHS_TO_IGNORE 4  /* It is not even decoded for that. */
 
 struct fingerprint {
     char text[17];
 };
 
-/* Zeroed, it says nothing. */
 struct handover {
     struct json *notes;
     const struct json *next_open;
@@ -31,7 +28,7 @@ struct handover {
     size_t suspects;     /* How many of the next records may have killed the last owner. */
 };
 
-/* What it says about one record. */
+/* What a handover says about one record. */
 struct past {
     bool is_finished;
     bool is_kept;    /* An earlier owner is still running it, and will publish its result. */

@@ -1,4 +1,4 @@
-/* Queues of runs that take turns to publish, one queue for each key. No I/O happens here.
+/* Queues of runs that take turns to publish, one queue for each key.
  *
  * A producer keeps the order of records only while none fails: Kafka may refuse one record and take
  * the next. So where order matters, a run sends only when all runs before it are done. */

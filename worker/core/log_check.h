@@ -1,5 +1,4 @@
-/* Makes sure that what a partition delivers goes on from what it delivered before. No I/O happens
- * here.
+/* Makes sure that what a partition delivers goes on from what it delivered before.
  *
  * Whenever fetching was interrupted, the log may have been replaced meanwhile. So reading starts
  * again at the newest sample of the partition's position, and nothing counts until that has come
@@ -36,10 +35,10 @@ struct arrival {
 
 enum check_move {
     CHECK_IGNORE,
-    CHECK_TAKE,    /* It goes on from what came before. */
-    CHECK_SEEK,    /* Drop it, and read from check_seek_offset(). */
+    CHECK_TAKE,    /* The record follows what came before. */
+    CHECK_SEEK,    /* Drop the record, and read from check_seek_offset(). */
     CHECK_SEARCH,  /* The log may have changed. Reading has stopped. */
-    CHECK_CHANGED, /* It has. Reading has stopped. */
+    CHECK_CHANGED, /* The log has changed. Reading has stopped. */
 };
 
 /* Starts reading, or starts it again, which then goes on from check_seek_offset(). */

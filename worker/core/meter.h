@@ -1,4 +1,4 @@
-/* What a worker has done since it started. No I/O happens here.
+/* What a worker has done since it started.
  *
  * Every label is an operator's or ours, and none a request's, so their number is bounded. */
 #pragma once

@@ -7,7 +7,6 @@
 #pragma once
 
 #include "shared/base/log.h"
-#include "shared/kafka/writer.h"
 #include "worker/core/receipt_rules.h"
 #include "worker/core/window.h"
 #include "worker/loop/task.h"

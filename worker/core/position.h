@@ -1,4 +1,4 @@
-/* How far a partition has been read, and which records were seen on the way. No I/O happens here.
+/* How far a partition has been read, and which records were seen on the way.
  *
  * An offset names another record once its topic is made anew, or once a broker has lost the tail of
  * the log. librdkafka 2.0 cannot tell, so a position keeps samples: the fingerprints of some

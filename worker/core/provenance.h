@@ -1,5 +1,5 @@
 /* Where a record comes from, and so which policy it runs under. A copy on the deferred topic stands
- * for a record of another topic. No I/O happens here. */
+ * for a record of another topic. */
 #pragma once
 
 #include "shared/policy/policy.h"

@@ -1,4 +1,4 @@
-/* What a guarded run asks of its receipt, and what it makes of each answer. No I/O happens here. */
+/* What a guarded run asks of its receipt, and what it makes of each answer. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,8 +1,9 @@
-/* Decides which record runs next, which offset may be committed, and which partition must pause.
- * No I/O happens here.
+/* The window holds the records that have been read and are not finished. It decides which record
+ * runs next, which offset may be committed, and which partition must pause.
  *
- * Records that share a key in a partition are handed out one at a time, in order. All others are
- * handed out as they come, and the partitions take turns. */
+ * Each unfinished record has a ticket. A ticket is "ready" when no earlier record of its key is in
+ * the way, and "out" while a run has it. So records that share a key in a partition run one at a
+ * time, in order. All others are handed out as they come, and the partitions take turns. */
 #pragma once
 
 #include "shared/base/list.h"
@@ -11,12 +12,13 @@
 #include "worker/core/log_check.h"
 
 #define WINDOW_BYTES_MAX (8 * MIB)
-/* Partitions that have tickets ready share one window for those, but each may have this many. */
+/* Ready tickets lack only a slot, and are called stock. All partitions together stop reading at
+ * `size` of them, but each partition may have this many. */
 #define STOCK_LEAST 128
 
 enum partition_state {
     PARTITION_ACTIVE,
-    PARTITION_DRAINING, /* Hands out no more. What finishes still counts. */
+    PARTITION_DRAINING, /* No new run begins. What finishes is still committed. */
     PARTITION_DETACHED, /* Given up, but the tickets that are out still publish their results. */
     PARTITION_CLOSED,   /* Only the results that are on their way may still be published. */
     PARTITION_GONE,     /* Lives on only until its last ticket is back. */
@@ -24,8 +26,8 @@ enum partition_state {
 
 /* What the partitions of one topic hold, in bytes. */
 struct account {
-    size_t bytes; /* Tickets and credit. */
-    size_t stock; /* Tickets that are ready, and credit that is about to bring such. */
+    size_t bytes; /* Its tickets, and its credit: room for records to come. */
+    size_t stock; /* The part of that for tickets that are ready, or will be. */
     size_t partitions;
 };
 
@@ -35,8 +37,8 @@ struct partition {
     int32_t number;
     enum partition_state state;
     int64_t next_offset; /* After the last record that came; -1 if unknown. */
-    bool is_full;        /* From when its window fills until it is half empty. */
-    bool is_stocked;     /* The same for its share of ready tickets: more would only wait. */
+    bool is_full;        /* From when it reaches a limit until it is down to half. */
+    bool is_stocked;     /* The same for its share of the stock. */
     size_t tickets_out, tickets_publishing;
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
@@ -47,17 +49,19 @@ struct partition {
     int64_t credited_ms;
     bool credit_is_stock;
 
-    /* The source keeps these. */
+    /* The rest of this group belongs to the adapters for Kafka and Redis. */
     struct handover handover; /* Filled in before the first record. */
-    struct json *draft_notes; /* Until the offset that they start from is committed. */
+    struct json *draft_notes; /* Wait here until the offset they start from is committed. */
     struct check check;
     int64_t stored_offset;
     int64_t recalled_offset;         /* The commit offset that Redis had, or -1. */
     int64_t noted_end, noted_offset; /* The position's end and the commit offset, as in Redis. */
-    bool is_paused, is_heard, is_at_end;
-    bool has_changed; /* Its log is known to have, and the search has yet to say where. */
-    bool is_held, awaits_handover, has_notes; /* As the journal has it. */
-    bool has_news;                            /* Set here, when its notes would change. */
+    bool is_paused, is_at_end;
+    bool is_heard;    /* It has delivered a record, or the news that it has none. */
+    bool has_changed; /* Its log has changed, and the search has yet to say from where on. */
+    bool is_held;     /* The journal names this worker as its owner. */
+    bool awaits_handover, has_notes;
+    bool has_news; /* Its notes in Redis are out of date. */
 
     struct window *window;
     struct list unfinished; /* In order of offset. */
@@ -75,18 +79,18 @@ struct ticket {
     struct past past;
     bool is_out, is_publishing;
 
-    /* Others keep these, to spare themselves work. */
+    /* Caches, for notes.c and cancel.c. */
     struct fingerprint fingerprint;
     char *run_id;
-    size_t swept;
+    size_t swept; /* The edition of the cancellations that it was last checked against. */
 
-    int64_t resume_offset; /* After the record before it. */
+    int64_t resume_offset; /* The offset to commit while it is the oldest. */
     struct link in_unfinished, in_ready;
     struct ticket *previous_of_key, *next_of_key;
     bool holds_key;
 };
 
-/* Zeroed but for `size` and `budget`, it is empty. */
+/* Its owner sets `size` and `budget`, and zeroes the rest. */
 struct window {
     size_t size;   /* Unfinished records at which a partition is full. */
     size_t budget; /* In bytes, as budget.h shares it out. */
@@ -114,27 +118,27 @@ struct partition *window_next_changed(struct window *window);
 /* Removes every partition. */
 void window_done(struct window *window);
 
-/* Owns `record`. One that came before, as after a rewind, or that an earlier owner finished, is
- * dropped. */
+/* Takes over `record`. Drops a record that has come before, as after a rewind, or that an earlier
+ * owner of the partition has finished. */
 void partition_offer(struct partition *partition, struct kafka_record *record, int64_t now_us);
-/* Notes that no record lies before `offset` that has not come yet. */
+/* Notes that all records before `offset` have come. */
 void partition_skip_to(struct partition *partition, int64_t offset);
 bool partition_wants_pause(const struct partition *partition);
-/* It wants to pause for as long as it is in `list`, and loses its credit. NULL takes it out. */
+/* A partition in `list` wants to pause, and loses its credit. A `list` of NULL takes it out. */
 void partition_set_aside(struct partition *partition, struct list *list);
 /* Counts room for records that have not come yet against its topic's account. */
 void partition_set_credit(struct partition *partition, size_t credit, bool is_stock);
 /* Everything before this offset is finished; -1 if that is unknown. */
 int64_t partition_commit_offset(const struct partition *partition);
+/* These four move a partition to DRAINING, CLOSED, GONE and DETACHED. */
 void partition_drain(struct partition *partition);
 void partition_close(struct partition *partition);
 void partition_remove(struct partition *partition);
-/* Removes it too, but lets the runs of the tickets that are out go on to their results. */
 void partition_detach(struct partition *partition);
 
 /* What a ticket for `record` counts against the budget. */
 size_t ticket_bytes(const struct kafka_record *record);
-/* For a ticket in `kept`: its earlier owner has finished it, or else has left it to this one. */
+/* For a ticket in `kept`: the earlier owner has finished it, or has left it to this worker. */
 void ticket_end_keeping(struct ticket *ticket, bool is_finished);
 /* Hands out a waiting ticket ahead of its turn, for a record that will not run. */
 void ticket_take_now(struct ticket *ticket);
