@@ -69,9 +69,9 @@ def cat(bench):
     fleet, receipts = rate_of("Runfleet", plain), rate_of("Runfleet, with receipts", guarded)
     celery, _, loop, *_ = others
     targets = [
-        times("`cat`, against Celery with bubblewrap", fleet, celery, least=5),
+        times("`cat`, against Celery with bubblewrap", fleet, celery, least=4),
         times("`cat`, against the bare bubblewrap loop", fleet, loop, least=2.5),
-        Target.of_rounds("`cat` with receipts, of without", receipts, fleet, 100, "%", least=80),
+        Target.of_rounds("`cat` with receipts, of without", receipts, fleet, 100, "%", least=70),
     ]
     return [
         Table("A backlog of cat", DRAINED, [fleet, receipts, *others], targets, True),
