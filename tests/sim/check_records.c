@@ -71,7 +71,7 @@ struct sighting *check_sent(const struct process *process, const struct kafka_re
     return sighting;
 }
 
-bool sighting_is_result(const struct sighting *sighting)
+static bool sighting_is_result(const struct sighting *sighting)
 {
     return sighting->kind == RECORD_RESULT;
 }
@@ -89,7 +89,7 @@ void check_written(struct sighting *sighting)
     const char *reason = json_get_string(sighting->content, "reason");
     trace_detail("kafka", "has the result of %s from %s: %s %s", sighting->job->id,
                  sighting->process->name, status, reason ? reason : "");
-    check_result_arrival(sighting->job, status);
+    check_result_arrival(sighting->job, reason ? reason : status);
 }
 
 void check_written_unknowingly(const struct sighting *sighting)

@@ -70,9 +70,8 @@ static bool is_explained(const struct job *job, const char *reason)
         { "isolation_unavailable", job->fate == FATE_NO_ISOLATION },
         { "too_many_crashes", job_has_suffered(job, LOSS_OF_WORKER | MISHAP_EXPULSION | SILENCE) },
         { "workspace_conflict", job->workspace && operation_has_suffered(operation, SILENCE) },
-        { "workspace_not_saved",
-          job->workspace &&
-              (has_twin(job, is_cancelled) || operation_has_suffered(operation, MISHAP_HURRY)) },
+        { "workspace_not_saved", job->workspace && (has_twin(job, is_cancelled) ||
+                                                    operation_has_suffered(operation, HURRY)) },
         { "worker_lost",
           operation && (has_twin(job, breaks_down) ||
                         operation_has_suffered(operation, LOSS_OF_WORKER | SILENCE)) },
@@ -159,9 +158,8 @@ static void check_order(const struct job *job)
         lane->latest_answered = job;
 }
 
-void check_result_arrival(struct job *job, const char *status)
+void check_result_arrival(struct job *job, const char *verdict)
 {
-    bool is_ambiguous = text_equal(status, "ambiguous");
     /* A worker that has lost its lease still publishes the definite result. */
     bool is_correction =
         job->operation && job->operation->lapsed_us > 0 && job_has_suffered(job, SILENCE);
@@ -172,9 +170,24 @@ void check_result_arrival(struct job *job, const char *status)
     } else if (job->lane && routes[job->route].keeps_result_order) {
         check_order(job);
     }
-    if (is_ambiguous)
+    if (text_equal(verdict, "worker_lost"))
         tally(TALLY_AMBIGUOUS);
-    job->status = string_copy(status);
+    job->verdict = string_copy(verdict);
+}
+
+void check_expectation(const struct job *job)
+{
+    const struct expectation *expected = &job->expected;
+    if (!expected->verdict)
+        return;
+    if (!text_equal(job->verdict, expected->verdict))
+        fail("%s has ended as %s, and not as %s", job->id, job->verdict, expected->verdict);
+    if (expected->starts != ANY_NUMBER && job->starts != expected->starts)
+        fail("%s has started %d times, and not %d", job->id, job->starts, expected->starts);
+    if (expected->repeats != ANY_NUMBER && job->results != 1 + expected->repeats)
+        fail("%s has %d results, and not %d", job->id, job->results, 1 + expected->repeats);
+    if (expected->by_us && job->answered_us > expected->by_us)
+        fail("%s was not answered within %d s", job->id, (int)(expected->by_us / SECONDS));
 }
 
 void check_once_output(struct slice output)

@@ -128,7 +128,8 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
         check_workspace_is_free(attempt);
     if (job->log)
         check_window(job);
-    job->starts++;
+    if (job->starts++ == 0)
+        job->first_started_us = now_us();
     list_append(&running, &attempt->link);
 }
 

@@ -16,7 +16,7 @@ void check_written(struct sighting *sighting);
 void check_written_unknowingly(const struct sighting *sighting);
 /* Ends the sighting. */
 void check_reported(struct sighting *sighting, bool is_acknowledged);
-bool sighting_is_result(const struct sighting *sighting);
+
 /* Whether its topic refuses it for good. */
 bool sighting_is_unwelcome(const struct sighting *sighting);
 
@@ -31,7 +31,9 @@ void check_trail(void);
 
 void check_result(struct job *job, const struct json *result);
 /* For each result that reaches its topic. */
-void check_result_arrival(struct job *job, const char *status);
+void check_result_arrival(struct job *job, const char *verdict);
+/* At the end. */
+void check_expectation(const struct job *job);
 void check_once_output(struct slice output);
 
 /* check_runs.c: guarantees 3, 5, 6 and 7, on what starts in a sandbox. */
@@ -56,7 +58,9 @@ struct digest check_listing_made(struct attempt *attempt, const struct token *le
 
 /* After any of these a lease in Redis may run out, or be gone. */
 #define SILENCE (MISHAP_FREEZE | MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS)
-#define LOSS_OF_WORKER (MISHAP_CRASH | MISHAP_HURRY)
+/* After these a worker kills its guarded runs. */
+#define HURRY (MISHAP_SECOND_SIGNAL | MISHAP_TIMED_DRAIN)
+#define LOSS_OF_WORKER (MISHAP_CRASH | HURRY)
 
 /* The entry of a worker that has been given the job's record, or NULL. */
 struct taker *job_taker(const struct job *job, const struct process *process);

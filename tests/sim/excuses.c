@@ -33,8 +33,9 @@ bool job_log_has_changed(const struct job *job)
 
 bool job_may_repeat(const struct job *job)
 {
-    return job->polls > 1 &&
-           (job_log_has_changed(job) ||
-            job_has_suffered(job, MISHAP_CRASH | MISHAP_EXPULSION | MISHAP_REFUSED_COMMIT |
-                                      MISHAP_KAFKA_AWAY | MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS));
+    return job->polls > 1 && (job_log_has_changed(job) ||
+                              job_has_suffered(job, MISHAP_CRASH | MISHAP_SECOND_SIGNAL |
+                                                        MISHAP_EXPULSION | MISHAP_REFUSED_COMMIT |
+                                                        MISHAP_KAFKA_AWAY | MISHAP_STALLED_TOPIC |
+                                                        MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS));
 }

@@ -11,7 +11,10 @@
 /* A worker connects again within this time after an outage. */
 #define RECONNECT_US SECONDS
 
+#define AMBUSH_US (8 * SECONDS)
+
 static int64_t end_us;
+static struct list ambushes; /* Faults that wait for their moment. */
 
 static int milliseconds(int64_t duration_us)
 {
@@ -34,6 +37,11 @@ static void cut_off_redis(struct process *process, int64_t duration_us)
 {
     extend(&process->redis_away_until_us, duration_us);
     process_suffer(process, MISHAP_REDIS_AWAY, now_us() + duration_us + RECONNECT_US);
+}
+
+static void note_stall(struct process *process, int64_t duration_us)
+{
+    process_suffer(process, MISHAP_STALLED_TOPIC, now_us() + duration_us + RECONNECT_US);
 }
 
 static void note_redis_loss(struct process *process, int64_t duration_us)
@@ -82,8 +90,10 @@ static void send_sigterm(void *subject)
     if (victim->has_ended)
         return;
     trace_headline(victim->name, "FAULT: gets %s SIGTERM", victim->stopped_us ? "another" : "a");
-    if (victim->stopped_us || setup.drain_seconds >= 0)
-        process_suffer(victim, MISHAP_HURRY, NEVER);
+    if (victim->stopped_us)
+        process_suffer(victim, MISHAP_SECOND_SIGNAL, NEVER);
+    if (setup.drain_seconds >= 0)
+        process_suffer(victim, MISHAP_TIMED_DRAIN, NEVER);
     kernel_send_sigterm(victim);
 }
 
@@ -111,12 +121,24 @@ static void revoke_a_version(void)
     fleet_revoke(version--);
 }
 
+/* NULL if no worker is left. */
+static struct process *choose_victim(const struct fault *fault)
+{
+    if (fault->victim && !fault->victim->has_ended)
+        return fault->victim;
+    if (!fault->target)
+        return fleet_size() > 0 ? fleet_worker(fault->worker % fleet_size()) : NULL;
+    if (!fault->target->runner || fault->target->runner->has_ended)
+        fail("a fault finds no worker that runs %s", fault->target->id);
+    return fault->target->runner;
+}
+
 static void inject(void *subject)
 {
     struct fault *fault = subject;
-    if (fleet_size() == 0)
+    struct process *victim = choose_victim(fault);
+    if (!victim)
         return;
-    struct process *victim = fleet_worker(fault->worker % fleet_size());
     struct process *cut_off = fault->hits_all ? NULL : victim;
     int64_t duration_us = fault->duration_us, until_us = now_us() + duration_us;
 
@@ -141,8 +163,11 @@ static void inject(void *subject)
         break;
     case FAULT_REBALANCE:
         tally(TALLY_REBALANCE);
-        trace_headline("kafka", "FAULT: shuffles the partitions");
-        group_shuffle();
+        trace_headline("kafka", "FAULT: moves partitions");
+        if (fault->target)
+            group_move(fault->target->log);
+        else
+            group_shuffle();
         break;
     case FAULT_KAFKA_AWAY:
         tally(TALLY_KAFKA_AWAY);
@@ -155,6 +180,13 @@ static void inject(void *subject)
         break;
     case FAULT_KAFKA_LOSES:
         writers_fail(CHANCE_PICK(2, 10, 50), until_us);
+        break;
+    case FAULT_TOPIC_STALLS:
+        tally(TALLY_KAFKA_AWAY);
+        trace_headline("kafka", "FAULT: %s takes no records for %d ms", fault->topic,
+                       milliseconds(duration_us));
+        extend(&cluster_topic(fault->topic)->stalled_until_us, duration_us);
+        strike(NULL, note_stall, duration_us);
         break;
     case FAULT_COMMITS_REFUSED:
         trace_headline("kafka", "FAULT: refuses commits for %d ms", milliseconds(duration_us));
@@ -195,7 +227,7 @@ static void inject(void *subject)
         tally(TALLY_DISK_FULL);
         trace_headline(victim->name, "FAULT: has a full disk for %d ms", milliseconds(duration_us));
         extend(&victim->disk_full_until_us, duration_us);
-        process_suffer(victim, MISHAP_FULL_DISK, until_us);
+
         break;
     case FAULT_REVOKE:
         revoke_a_version();
@@ -205,13 +237,40 @@ static void inject(void *subject)
     }
 }
 
+static void end_ambush(void *subject)
+{
+    struct fault *fault = subject;
+    if (!fault->link.list)
+        return;
+    link_remove(&fault->link);
+    timeline_after(chance_percent(50) ? 0 : chance_scaled(10, 10 * MILLISECONDS), inject, fault);
+}
+
+static void begin_ambush(void *subject)
+{
+    struct fault *fault = subject;
+    list_append(&ambushes, &fault->link);
+    timeline_after(AMBUSH_US, end_ambush, fault);
+}
+
+void faults_notice(enum moment moment, struct process *process)
+{
+    LIST_FOR_EACH(fault, &ambushes, struct fault, link) {
+        if (fault->awaits != moment)
+            continue;
+        fault->victim = process;
+        end_ambush(fault);
+    }
+}
+
 void fault_plan(struct fault fault)
 {
     struct fault *planned = NEW(struct fault);
     *planned = fault;
-    timeline_at(fault.at_us, inject, planned);
-    if (end_us < fault.at_us + fault.duration_us)
-        end_us = fault.at_us + fault.duration_us;
+    timeline_at(fault.at_us, fault.awaits ? begin_ambush : inject, planned);
+    int64_t over_us = fault.at_us + fault.duration_us + (fault.awaits ? AMBUSH_US + SECONDS : 0);
+    if (end_us < over_us)
+        end_us = over_us;
 }
 
 void faults_choose(void)
@@ -232,6 +291,9 @@ void faults_choose(void)
             chance_scaled(100 * MILLISECONDS, chance_percent(10) ? 60 * SECONDS : 15 * SECONDS);
         fault.hits_all = chance_percent(50);
         fault.worker = chance_index(12);
+        fault.awaits = chance_percent(60) ? (enum moment)chance_index(MOMENT_COUNT) : MOMENT_NONE;
+        fault.topic =
+            fault.hits_all ? FLEET ".audit" : routes[chance_index(ROUTE_COUNT)].results_topic;
         fault_plan(fault);
     }
 }

@@ -1,7 +1,20 @@
 /* What goes wrong, and when. */
 #pragma once
 
-#include "tests/sim/timeline.h"
+#include "tests/sim/process.h"
+
+/* Races have narrow windows, which a fault at a random time would seldom hit. So a fault may lie in
+ * wait for one of these, and then strike the worker that has come to it. */
+enum moment {
+    MOMENT_NONE,
+    MOMENT_RUN_STARTS,
+    MOMENT_RUN_ENDS,
+    MOMENT_FILES_STORED, /* The commit of a workspace comes next. */
+    MOMENT_REPORT_COMES, /* Of a delivery to Kafka. */
+    MOMENT_REBALANCE,
+    MOMENT_EPOCH_WRITTEN, /* The first or the last step of a mend. */
+    MOMENT_COUNT,
+};
 
 enum fault_kind {
     FAULT_CRASH,
@@ -11,7 +24,8 @@ enum fault_kind {
     FAULT_REBALANCE,
     FAULT_KAFKA_AWAY,
     FAULT_KAFKA_LATE,
-    FAULT_KAFKA_LOSES, /* Deliveries fail, some of them after they were written. */
+    FAULT_KAFKA_LOSES,  /* Deliveries fail, some of them after they were written. */
+    FAULT_TOPIC_STALLS, /* One topic takes no records. */
     FAULT_COMMITS_REFUSED,
     FAULT_LOG_CUT,
     FAULT_REDIS_AWAY,
@@ -32,11 +46,20 @@ struct fault {
     bool hits_all; /* An outage cuts off all workers, and otherwise one. */
     int worker;    /* Which one, counted round the workers that there are. */
 
+    const struct job *target; /* If set, it hits this job's worker, or moves its partition. */
+    const char *topic;        /* That stalls. */
+
+    enum moment awaits; /* For some seconds from `at_us` on. Then it strikes anyway. */
+
+    struct link link;
+    struct process *victim;
     struct redis_snapshot *snapshot;
 };
 
 void fault_plan(struct fault fault);
 /* Plans faults of a few kinds, most of them just after a job is sent. */
 void faults_choose(void);
+/* The models call it. */
+void faults_notice(enum moment moment, struct process *process);
 /* When the last fault is over. */
 int64_t faults_end_us(void);

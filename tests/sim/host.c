@@ -8,6 +8,7 @@
 #include "shared/record/result.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/trace.h"
 #include "worker/environment/units.h"
 #include "worker/files/run_files.h"
@@ -110,6 +111,7 @@ static int save(struct run_files *run_files, const struct plan *plan, const stru
     const struct digest listing = check_listing_made(attempt, &run_files->lease.owner);
     if (announce(run_files, &listing, err) < 0)
         return -1;
+    faults_notice(MOMENT_FILES_STORED, current_process());
     run_files->next_head = (struct workspace){ .state = WORKSPACE_LIVE,
                                                .revision = run_files->lease.head.revision + 1,
                                                .listing = listing };

@@ -7,6 +7,7 @@
 #define FLEET "runfleet"
 #define ATTEMPTS_OF_RETRIED_UNITS 3
 #define JOB_MEMORY_MB 48
+#define ANY_NUMBER (-1)
 
 enum job_kind {
     JOB_PURE,         /* A unit without a side effect, and so unguarded. */
@@ -30,6 +31,7 @@ enum fate {
     FATE_NOT_FOUND,    /* It provably never starts. */
     FATE_NO_ISOLATION, /* The same, as no sandbox can be made. */
     FATE_BREAKS_DOWN,  /* The sandbox is lost while it runs. */
+    FATE_KILLS_WORKER,
 };
 
 /* A topic of requests, and its policy. */
@@ -70,6 +72,14 @@ struct taker {
     int announcements; /* Its acknowledged `started` records that no start has used yet. */
 };
 
+/* What a scenario expects of a job, beyond the guarantees. */
+struct expectation {
+    const char *verdict; /* The reason of its last result, or "succeeded". NULL expects nothing. */
+    int starts;          /* ANY_NUMBER if that does not matter. */
+    int repeats;         /* Results after the first. Likewise. */
+    int64_t by_us;       /* When it is answered at the latest, or 0. */
+};
+
 struct job {
     /* What is asked. A field that is 0 is left out of the request. */
     enum job_kind kind;
@@ -86,6 +96,8 @@ struct job {
     enum fate fate;
     bool is_unwelcome; /* The results topic refuses its result for good. */
 
+    struct expectation expected;
+
     /* job_add() sets these. */
     char id[12];
     int number;
@@ -99,9 +111,10 @@ struct job {
     bool was_cut; /* From its log. */
     struct list takers;
     int polls;
-    int64_t first_polled_us, answered_us;
+    int64_t first_polled_us, first_started_us, answered_us;
+    struct process *runner; /* Of its latest attempt. */
     int starts, results;
-    const char *status;     /* Of its latest result. */
+    const char *verdict;    /* Of its latest result, as an expectation names it. */
     struct strings audited; /* The results that acknowledged `finished` records name, by digest. */
     bool is_answered; /* Its result is acknowledged, or else an audit record of the refusal. */
     bool has_dead_letter;

@@ -26,6 +26,7 @@ struct cluster_topic {
     int32_t count;
     struct log logs[PARTITIONS_MOST];
     struct list followers;
+    int64_t stalled_until_us; /* Until then, what workers send to it waits. */
 };
 
 /* Is told of each record that is added to a topic. */
@@ -55,13 +56,13 @@ int cluster_round_trip(const struct kafka_options *options, struct error *err);
 /* Until that time, this share of all batches is reported late, or fails. */
 void writers_delay(int percent, int64_t until_us);
 void writers_fail(int percent, int64_t until_us);
-/* Until that time, only the audit trail and the epoch are written: results wait. */
-void writers_hold_results(int64_t until_us);
 
 /* kafka_member.c */
 
 /* Moves partitions between the members at random. */
 void group_shuffle(void);
+/* Moves one partition to another member. */
+void group_move(const struct log *log);
 void group_refuse_commits(int64_t until_us);
 /* Breaks every member's connection, as the failover of a broker does. */
 void group_interrupt(void);

@@ -8,6 +8,7 @@
 #include "shared/kafka/member.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/kafka.h"
 #include "tests/sim/kernel.h"
 #include "tests/sim/setup.h"
@@ -106,6 +107,15 @@ void group_shuffle(void)
         one->heir = other->heir;
         other->heir = heir;
     }
+}
+
+void group_move(const struct log *log)
+{
+    struct seat *seat = &group.seats[seat_of(log->topic->name, log->number)];
+    group.generation++;
+    LIST_FOR_EACH(member, &group.members, struct kafka_member, in_group)
+        if (member != seat->owner)
+            seat->heir = member;
 }
 
 static void remove_member(struct kafka_member *member)
@@ -369,6 +379,7 @@ static bool offer_change(struct kafka_member *member, enum change_kind kind)
     if (kind == CHANGE_ASSIGN)
         member->generation = group.generation;
     member->has_change = true;
+    faults_notice(MOMENT_REBALANCE, member->process);
     descriptor_set_readable(member->descriptor);
     return true;
 }

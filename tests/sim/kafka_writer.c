@@ -6,6 +6,7 @@
 #include "shared/kafka/writer.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/kafka.h"
 #include "tests/sim/kernel.h"
 #include "tests/sim/trace.h"
@@ -35,7 +36,6 @@ struct spell {
 };
 
 static struct spell delays, failures;
-static int64_t results_held_until_us;
 
 void writers_delay(int percent, int64_t until_us)
 {
@@ -45,11 +45,6 @@ void writers_delay(int percent, int64_t until_us)
 void writers_fail(int percent, int64_t until_us)
 {
     failures = (struct spell){ percent, until_us };
-}
-
-void writers_hold_results(int64_t until_us)
-{
-    results_held_until_us = until_us;
 }
 
 static bool strikes(const struct spell *spell)
@@ -65,6 +60,7 @@ static void report_batch(void *subject)
     while (writer->batch.first)
         list_append(&writer->reports, writer->batch.first);
     descriptor_set_readable(writer->descriptor);
+    faults_notice(MOMENT_REPORT_COMES, writer->process);
     depart(writer);
 }
 
@@ -168,7 +164,7 @@ static void depart(void *subject)
     if (!writer->is_busy)
         return;
     if (!cluster_is_reachable(writer->process) ||
-        (now_us() < results_held_until_us && sighting_is_result(first->sighting))) {
+        now_us() < cluster_topic(first->record->topic)->stalled_until_us) {
         expire_waiting(writer);
         timeline_after(RETRY_US, depart, writer);
         return;
@@ -282,6 +278,7 @@ int kafka_send_one(const struct kafka_options *options, const struct kafka_recor
     kafka_writer_send(writer, record, &delivery);
     while (delivery.report)
         kafka_writer_poll(writer, 5, err);
+    faults_notice(MOMENT_EPOCH_WRITTEN, writer->process);
     if (delivery.outcome != DELIVERY_ACKNOWLEDGED)
         return error_set(err, ERR_UNREACHABLE, "Kafka did not acknowledge a record");
     return 0;

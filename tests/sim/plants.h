@@ -8,6 +8,7 @@ struct plant {
     const char *caught_as; /* How the failure that it causes begins. */
     /* For a plant in a script: the text, and what takes its place. */
     const char *original, *replacement;
+    const char *scenario; /* In which the self-test looks for it. NULL leaves that to the seeds. */
 };
 
 /* A name of NULL ends them. */

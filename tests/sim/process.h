@@ -9,15 +9,16 @@
 enum mishap {
     MISHAP_CRASH = 1 << 0,
     MISHAP_FREEZE = 1 << 1,
-    MISHAP_HURRY = 1 << 2,     /* It was told to stop without waiting for its guarded runs. */
+    MISHAP_SECOND_SIGNAL = 1 << 2,
     MISHAP_EXPULSION = 1 << 3, /* From the consumer group. */
     MISHAP_REFUSED_COMMIT = 1 << 4,
     MISHAP_KAFKA_AWAY = 1 << 5, /* This and the next include lost and late replies. */
     MISHAP_REDIS_AWAY = 1 << 6,
     MISHAP_REDIS_LOSS = 1 << 7, /* Redis has gone back in time. */
-    MISHAP_FULL_DISK = 1 << 8,
+    MISHAP_STALLED_TOPIC = 1 << 8,
+    MISHAP_TIMED_DRAIN = 1 << 9, /* SIGTERM with --drain-seconds. */
 };
-#define MISHAP_KINDS 9
+#define MISHAP_KINDS 10
 
 struct process {
     char name[8];

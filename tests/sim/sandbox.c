@@ -5,6 +5,7 @@
 
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/faults.h"
 #include "tests/sim/kernel.h"
 #include "tests/sim/trace.h"
 #include "worker/executor/sandbox.h"
@@ -62,6 +63,7 @@ static void exit_normally(struct slot *slot)
         AUTO_FREE char *output = attempt_print(attempt);
         buffer_add_text(&execution->outcome.steps[execution->plan->main_step].output.bytes, output);
         attempt->has_exited = true;
+        faults_notice(MOMENT_RUN_ENDS, slot->sandboxes->process);
     }
     end_steps(slot, (struct step_exit){ .code = attempt ? attempt->exit_code : 0 });
     close_slot(slot, attempt && attempt->exit_code ? "fails" : "succeeds");
@@ -84,6 +86,10 @@ static void meet_fate(void *subject)
     case FATE_NO_ISOLATION:
         error_record(&outcome->end.error, ERR_ISOLATION_UNAVAILABLE, 0, "no sandbox can be made");
         break;
+    case FATE_KILLS_WORKER:
+        trace_headline(slot->sandboxes->process->name, "is killed by %s", slot->job->id);
+        process_kill(slot->sandboxes->process);
+        return;
     case FATE_BREAKS_DOWN:
         outcome->step_count = slot->execution->plan->main_step;
         error_record(&outcome->end.error, ERR_SYSTEM, 0, "the sandbox has broken down");
@@ -97,6 +103,8 @@ static void start_attempt(struct slot *slot, const struct plan *plan)
     const struct strings *argv = &plan->steps[plan->main_step].spec.argv;
     struct attempt *attempt = slot->attempt = attempt_new(slot->job, slot->sandboxes->process);
     attempt->exit_code = slot->job->starts < slot->job->failures;
+    faults_notice(MOMENT_RUN_STARTS, slot->sandboxes->process);
+    slot->job->runner = slot->sandboxes->process;
     digest_parse(plan->sandbox.tree, &attempt->base);
     check_attempt_start(attempt, argv->count > 1 ? (int)strtol(argv->items[1], NULL, 10) : 0,
                         plan->sandbox.memory_bytes);
@@ -117,7 +125,7 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     check_busy_slots(sandboxes->process, ++sandboxes->busy);
 
     bool starts =
-        slot->job && (slot->job->fate == FATE_RUNS || slot->job->fate == FATE_BREAKS_DOWN);
+        slot->job && slot->job->fate != FATE_NOT_FOUND && slot->job->fate != FATE_NO_ISOLATION;
     if (starts)
         start_attempt(slot, plan);
     timeline_after(starts ? slot->job->duration_us : MILLISECONDS, meet_fate, slot);

@@ -3,9 +3,18 @@
 #include "shared/base/text.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/redis.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/workload.h"
+
+#define SEND_US (3 * SECONDS)
+#define SUCCEEDED "succeeded"
+#define STALL_END_US (14 * SECONDS)
+#define LARGE_BYTES 700000
+/* As docs/limits.md states them. */
+#define WAITING_RESULTS_LIMIT 4096
+#define TOPIC_BYTES_LIMIT (32 * (int64_t)MIB)
 
 static void prepare_fleet(void)
 {
@@ -37,10 +46,285 @@ static void prepare_slow_after_quick(void)
     add_jobs(2, (struct job){ JOB_EXEC, .duration_us = 2 * MILLISECONDS });
 }
 
+/* The scenarios of a fleet. Their jobs are sent at SEND_US, when the group has settled. */
+
+static void use_fleet(int workers)
+{
+    setup.workers = workers;
+    setup.partitions = 1;
+    setup.slots = 8;
+    setup.window = 1024;
+    setup.lease_seconds = 3;
+    setup.drain_seconds = -1;
+    setup.session_us = 6 * SECONDS;
+}
+
+static const struct job *add_run(enum job_kind kind, int key, int seconds,
+                                 struct expectation expected)
+{
+    return job_add((struct job){ kind, .key = key, .send_us = SEND_US,
+                                 .duration_us = seconds * SECONDS, .expected = expected });
+}
+
+/* Each runs once and has one result. */
+static void add_quick_runs(int count, int sent_seconds, int answered_seconds)
+{
+    add_jobs(count,
+             (struct job){ JOB_PURE, .send_us = sent_seconds * SECONDS,
+                           .duration_us = 5 * MILLISECONDS,
+                           .expected = { SUCCEEDED, 1, .by_us = answered_seconds * SECONDS } });
+}
+
+static void strike(enum fault_kind kind, const struct job *target, int at_seconds, int for_seconds)
+{
+    fault_plan((struct fault){ kind, at_seconds * SECONDS, for_seconds * SECONDS,
+                               .hits_all = !target, .target = target });
+}
+
+/* What has finished behind a slow run is not run again, not even by the owner after the next. */
+static void prepare_behind_slow_run(void)
+{
+    use_fleet(1);
+    setup.window = 16;
+    setup.drain_seconds = 0;
+    const struct job *slow =
+        add_run(JOB_PURE, 1, 60, (struct expectation){ SUCCEEDED, .starts = 3 });
+    add_run(JOB_PURE, 1, 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+    add_quick_runs(60, 3, 9);
+    strike(chance_percent(50) ? FAULT_CRASH : FAULT_DRAIN, slow, 10, 0);
+    strike(FAULT_DRAIN, slow, 30, 0);
+}
+
+static void verify_notes_are_gone(void)
+{
+    if (*redis_peek(FLEET ":legacy:" FLEET ".requests:0", "notes"))
+        fail("the notes of a partition outlast the records that they tell of");
+}
+
+/* Notes that began beyond the committed offset would be ignored, so the older ones must stay. */
+static void prepare_notes_await_commit(void)
+{
+    use_fleet(1);
+    add_run(JOB_PURE, 0, 4, (struct expectation){ SUCCEEDED, 2, .repeats = 1 });
+    add_quick_runs(20, 3, 5);
+    const struct job *slow =
+        add_run(JOB_PURE, 0, 30, (struct expectation){ SUCCEEDED, .starts = 2 });
+    add_quick_runs(1, 3, 5);
+    strike(FAULT_COMMITS_REFUSED, NULL, 6, 5);
+    strike(FAULT_CRASH, slow, 10, 0);
+}
+
+/* When its partition moves, a guarded run finishes, and an unguarded one runs again. */
+static void prepare_partition_moves(void)
+{
+    use_fleet(2);
+    const struct job *guarded =
+        add_run(JOB_CHARGE, 0, 20, (struct expectation){ SUCCEEDED, .starts = 1 });
+    add_run(JOB_PURE, 0, 20, (struct expectation){ SUCCEEDED, .starts = 2 });
+    add_quick_runs(1, 3, 4);
+    strike(FAULT_REBALANCE, guarded, 5, 0);
+}
+
+/* Workers that are replaced under load repeat nothing. */
+static void prepare_rolling_restart(void)
+{
+    use_fleet(3);
+    setup.partitions = 4;
+    for (int i = 0; i < 300; i++)
+        job_add((struct job){
+            i % 2 ? JOB_PURE : JOB_CHARGE, .key = i % 7, .send_us = SEND_US + i / 30 * SECONDS,
+            .duration_us = 50 * MILLISECONDS, .expected = { SUCCEEDED, .starts = 1 } });
+    for (int second = 4; second < 14; second += 3)
+        fault_plan(
+            (struct fault){ FAULT_DRAIN, .at_us = second * SECONDS + chance_between(0, SECONDS) });
+}
+
+/* A stopping worker hands its partitions over at once, keeps its runs, and holds their keys. */
+static void prepare_stop_hands_over(void)
+{
+    use_fleet(2);
+    const struct job *kept =
+        add_run(JOB_CHARGE, 1, 20, (struct expectation){ SUCCEEDED, .starts = 1 });
+    add_run(JOB_CHARGE, 1, 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+    add_run(JOB_PURE, 2, 20, (struct expectation){ SUCCEEDED, .starts = 1 });
+    strike(FAULT_DRAIN, kept, 5, 0);
+    add_quick_runs(1, 6, 10);
+}
+
+/* The last worker kills an unguarded run after 25 s, and waits for a guarded one however long. */
+static void prepare_last_worker_stops(void)
+{
+    use_fleet(1);
+    const struct job *guarded =
+        add_run(JOB_CHARGE, 0, 60, (struct expectation){ SUCCEEDED, 1, .by_us = 65 * SECONDS });
+    add_run(JOB_PURE, 0, 30, (struct expectation){ SUCCEEDED, .starts = 2 });
+    add_run(JOB_PURE, 0, 25, (struct expectation){ SUCCEEDED, 1, .by_us = 30 * SECONDS });
+    strike(FAULT_DRAIN, guarded, 5, 0);
+}
+
+/* A run that a stopping worker has kept gets one result, however it ends. */
+static struct job *add_kept_run(const char *verdict)
+{
+    use_fleet(2);
+    add_run(JOB_CHARGE, 0, 100, (struct expectation){ verdict, 1, .by_us = 20 * SECONDS });
+    strike(FAULT_DRAIN, job_at(0), 5, 0);
+    add_quick_runs(1, 20, 22);
+    return job_at(0);
+}
+
+static void prepare_kept_run_cancelled(void)
+{
+    add_kept_run("cancel_requested")->cancel_us = 10 * SECONDS;
+}
+
+static void prepare_kept_run_stopped(void)
+{
+    strike(FAULT_DRAIN, add_kept_run("worker_lost"), 10, 0);
+}
+
+static void prepare_kept_run_killed(void)
+{
+    strike(FAULT_CRASH, add_kept_run("worker_lost"), 10, 0);
+}
+
+/* With --drain-seconds a guarded run is killed too, and is ambiguous without waiting for its lease.
+ */
+static void prepare_drain_seconds(void)
+{
+    use_fleet(1);
+    setup.drain_seconds = 1;
+    setup.lease_seconds = 3600;
+    strike(FAULT_DRAIN,
+           add_run(JOB_CHARGE, 0, 100,
+                   (struct expectation){ "worker_lost", 1, .by_us = 20 * SECONDS }),
+           5, 0);
+}
+
+/* Requests that kill their workers become dead letters, and a slow neighbour does not. */
+static void prepare_deadly_requests(void)
+{
+    use_fleet(1);
+    setup.slots = 2;
+    setup.lease_seconds = 1;
+    add_run(JOB_PURE, 0, 2, (struct expectation){ SUCCEEDED, ANY_NUMBER, .repeats = ANY_NUMBER });
+    add_jobs(2,
+             (struct job){ JOB_UPSERT, .send_us = SEND_US, .duration_us = 100 * MILLISECONDS,
+                           .fate = FATE_KILLS_WORKER,
+                           .expected = { "too_many_crashes", ANY_NUMBER, .repeats = ANY_NUMBER } });
+}
+
+/* A worker that was frozen past its lease corrects the ambiguous result. */
+static void prepare_late_owner(void)
+{
+    use_fleet(2);
+    const struct job *late =
+        add_run(JOB_CHARGE, 0, 5, (struct expectation){ SUCCEEDED, 1, .repeats = 1 });
+    strike(FAULT_FREEZE, late, 4, 20);
+    job_add((struct job){ JOB_CHARGE, .repeats = late, .send_us = 30 * SECONDS,
+                          .expected = { SUCCEEDED, .starts = 0 } });
+}
+
+/* Without Redis, guarded runs wait without a slot, and the others go on. */
+static void prepare_redis_away(void)
+{
+    use_fleet(1);
+    setup.slots = 2;
+    add_run(JOB_CHARGE, 0, 2, (struct expectation){ SUCCEEDED, .starts = 1 });
+    strike(FAULT_REDIS_RESTART, NULL, 4, 30);
+    add_jobs(3, (struct job){ JOB_CHARGE, .send_us = 6 * SECONDS,
+                              .expected = { SUCCEEDED, .starts = 1 } });
+    add_quick_runs(5, 7, 9);
+}
+
+/* A version is revoked while its runs wait for Kafka to take their `started` records. */
+static void prepare_revoked_after_claim(void)
+{
+    use_fleet(1);
+    fault_plan(
+        (struct fault){ FAULT_TOPIC_STALLS, 2 * SECONDS, 6 * SECONDS, .topic = FLEET ".audit" });
+    job_add((struct job){ JOB_REVOCABLE, .version = 2, .send_us = SEND_US,
+                          .expected = { "unit_revoked", .starts = 0 } });
+    add_run(JOB_REVOCABLE, 0, 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+    strike(FAULT_REVOKE, NULL, 5, 0);
+}
+
+/* A worker that has lost a workspace's lease to another run saves nothing, even if it was about to.
+ */
+static void prepare_workspace_taken_over(void)
+{
+    use_fleet(2);
+    job_add(
+        (struct job){ JOB_WORKSPACE, .workspace = 1, .send_us = SEND_US, .duration_us = SECONDS });
+    fault_plan(
+        (struct fault){ FAULT_FREEZE, SEND_US, 20 * SECONDS, .awaits = MOMENT_FILES_STORED });
+    job_add((struct job){ JOB_WORKSPACE, .workspace = 1, .send_us = 15 * SECONDS,
+                          .expected = { SUCCEEDED, 1, ANY_NUMBER, 20 * SECONDS } });
+}
+
+/* No run begins while too many results wait for Kafka. */
+static void prepare_results_pile_up(void)
+{
+    use_fleet(1);
+    setup.partitions = 6;
+    setup.slots = 16;
+    fault_plan((struct fault){ FAULT_TOPIC_STALLS, 2 * SECONDS, STALL_END_US - 2 * SECONDS,
+                               .topic = FLEET ".results" });
+    add_quick_runs(WAITING_RESULTS_LIMIT + 500, 3, 0);
+}
+
+static void verify_runs_have_waited(void)
+{
+    int started = 0;
+    for (int i = 0; i < job_count(); i++)
+        started += job_at(i)->first_started_us < STALL_END_US;
+    if (started > WAITING_RESULTS_LIMIT + setup.slots)
+        fail("guarantee 7: %d runs have begun while Kafka took no result", started);
+}
+
+/* A topic's records may fill half of the budget of bytes. */
+static void prepare_large_backlog(void)
+{
+    use_fleet(1);
+    setup.partitions = 6;
+    setup.records_per_fetch = 1;
+    for (int i = 0; i < 6 * 12; i++)
+        job_add((struct job){ JOB_PURE, .key = 1 + i % 6, .padding_bytes = LARGE_BYTES,
+                              .send_us = SEND_US, .duration_us = i < 6 ? STALL_END_US : 0,
+                              .expected = { SUCCEEDED, .starts = 1 } });
+}
+
+/* Each partition also reads a record for which it then finds no room. */
+static void verify_budget(void)
+{
+    int read = 0;
+    for (int i = 0; i < job_count(); i++)
+        read += job_at(i)->first_polled_us < STALL_END_US;
+    if ((read - setup.partitions) * (int64_t)LARGE_BYTES > TOPIC_BYTES_LIMIT)
+        fail("guarantee 7: a worker has read %d large records of one topic, and finished none",
+             read);
+}
+
 const struct scenario scenarios[] = {
     { "fleet", prepare_fleet, NULL },
     { "once", prepare_once, NULL },
     { "slow-after-quick", prepare_slow_after_quick, NULL },
+    { "behind-slow-run", prepare_behind_slow_run, verify_notes_are_gone },
+    { "notes-await-commit", prepare_notes_await_commit, NULL },
+    { "partition-moves", prepare_partition_moves, NULL },
+    { "rolling-restart", prepare_rolling_restart, NULL },
+    { "stop-hands-over", prepare_stop_hands_over, NULL },
+    { "last-worker-stops", prepare_last_worker_stops, NULL },
+    { "kept-run-cancelled", prepare_kept_run_cancelled, NULL },
+    { "kept-run-stopped", prepare_kept_run_stopped, NULL },
+    { "kept-run-killed", prepare_kept_run_killed, NULL },
+    { "drain-seconds", prepare_drain_seconds, NULL },
+    { "deadly-requests", prepare_deadly_requests, NULL },
+    { "late-owner", prepare_late_owner, NULL },
+    { "redis-away", prepare_redis_away, NULL },
+    { "revoked-after-claim", prepare_revoked_after_claim, NULL },
+    { "workspace-taken-over", prepare_workspace_taken_over, NULL },
+    { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
+    { "large-backlog", prepare_large_backlog, verify_budget },
     { NULL, NULL, NULL },
 };
 

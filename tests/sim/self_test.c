@@ -5,7 +5,8 @@
 #include "shared/base/text.h"
 #include "tests/sim/plants.h"
 
-#define SEEDS_PER_SCENARIO 5
+#define SEEDS_PER_SCENARIO 10
+#define REQUESTS_PER_SCENARIO 2000
 #define REPEATED_SEEDS 10
 /* A count and not a time, so that a busy machine gets the same verdict. These take under a minute.
  */
@@ -32,8 +33,8 @@ static void test_seeds(const struct series *seeds)
 
 static void test_scenario(const struct scenario *scenario, int jobs)
 {
-    struct totals totals = series_run(
-        &(struct series){ scenario, 1, SEEDS_PER_SCENARIO, .failures = 1, .jobs = jobs });
+    struct totals totals = series_run(&(struct series){
+        scenario, 1, SEEDS_PER_SCENARIO, REQUESTS_PER_SCENARIO, .failures = 1, .jobs = jobs });
     conclude(totals.failures == 0, "the scenario %s", scenario->name);
 }
 
@@ -55,8 +56,8 @@ static void test_plant(const struct plant *planted)
     bool was_planted = false;
     for (uint64_t seed = 1;
          seed <= SEEDS_PER_PLANT && !text_after(totals.failure, plant->caught_as); seed++) {
-        totals = series_run(
-            &(struct series){ .first_seed = seed, .seeds = 1, .jobs = 1, .is_quiet = true });
+        totals = series_run(&(struct series){ scenario_named(plant->scenario), seed, .seeds = 1,
+                                              .jobs = 1, .is_quiet = true });
         seconds += totals.seconds;
         was_planted |= totals.was_planted;
     }

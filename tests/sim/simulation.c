@@ -128,6 +128,8 @@ void simulate(const struct scenario *scenario, uint64_t seed)
         run_once();
     else
         run_fleet();
+    for (int i = 0; i < job_count(); i++)
+        check_expectation(job_at(i));
     if (scenario->verify)
         scenario->verify();
     report->has_passed = true;
