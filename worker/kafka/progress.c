@@ -87,13 +87,19 @@ static void store_all(struct task *task)
             progress_flush(group, partition);
 }
 
+/* The position goes first. Notes that reached past it would still count after the log had lost
+ * those records, and the next owner would skip the new ones at their offsets. */
 static void write_notes(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, progress.note);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
-        if (partition->is_held &&
-            journal_note(group->engine->journal, partition, committed_of(group, partition)))
+    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+        if (!partition->is_held)
+            continue;
+        if (partition->noteworthy_end > partition->noted_end)
+            progress_flush(group, partition);
+        if (journal_note(group->engine->journal, partition, committed_of(group, partition)))
             loop_post_after(group->engine->loop, task, NOTE_INTERVAL_MS);
+    }
 }
 
 void progress_review(struct group *group, struct partition *partition)
