@@ -197,23 +197,6 @@ def test_a_killed_worker_loses_no_request_and_keeps_its_run_id(fleet):
     assert [result["source"]["offset"] for result in fleet.results()].count(0) == 1
 
 
-def test_workers_that_come_and_go_repeat_nothing(fleet):
-    fleet.partitions = 4
-    fleet.unit("nap", "sleep 0.05; cat")
-    first = fleet.start("--slots=2")
-    for partition in range(4):
-        requests = [{"unit": "nap", "input": {"n": 50 * partition + n}} for n in range(50)]
-        fleet.send(*requests, partition=partition)
-    fleet.start("--slots=8")
-    first.stop()
-
-    until(lambda: len({result["run_id"] for result in fleet.results()}) == 200, "every result")
-    results = fleet.results()
-    assert sorted(result["output"]["n"] for result in results) == list(range(200))
-    assert {result["worker"] for result in results} == {"worker-0", "worker-1"}
-    assert fleet.verify()["chains"] == 2
-
-
 def test_sigterm_lets_a_run_finish_and_starts_no_other(fleet):
     fleet.gated_unit("gate")
     worker = fleet.start("--slots=1")

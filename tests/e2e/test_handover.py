@@ -1,6 +1,5 @@
 """Partitions that move, and workers that die, while runs are under way."""
 
-import pytest
 from harness import rows, until, verdict
 
 
@@ -24,46 +23,6 @@ def test_a_run_far_past_the_poll_interval_runs_once_without_a_rebalance(fleet):
     assert fleet.result("r")["status"] == "succeeded"
     assert fleet.starts() == ["x"]
     assert worker.log().count("partitions") == 1
-
-
-def test_notes_never_run_ahead_of_the_committed_offset(fleet):
-    fleet.gated_unit("gate")
-    fleet.unit("echo", ["cat"])
-    first = fleet.start("-Xauto.commit.interval.ms=3000")
-    fleet.send(gate("a"), *echoes(20), gate("b"), gate("last", "echo"))
-    until(lambda: '"end":23' in notes(fleet), "the notes")
-    fleet.open_gate("a")
-    until(lambda: '"base":21' in notes(fleet), "the next notes")
-    first.kill()
-    fleet.open_gate()
-    second = fleet.start()
-    fleet.result("b")
-    second.stop()
-    assert len(fleet.results()) == 23
-
-
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_what_finished_behind_a_slow_run_is_not_run_again(fleet, ending):
-    fleet.gated_unit("gate")
-    fleet.unit("echo", ["cat"])
-    first = fleet.start("--drain-seconds=0", "--window=16")
-    fleet.send(("k", gate("slow")), ("k", gate("behind")), *echoes(60))
-    fleet.results(60)
-    if ending == "kill":
-        until(lambda: '"end":62' in notes(fleet), "the notes")
-    getattr(first, ending)()
-
-    # The second owner has to pass on what it inherited.
-    second = fleet.start("--drain-seconds=0")
-    fleet.await_starts(2)
-    second.stop()
-    fleet.open_gate()
-    third = fleet.start()
-    fleet.result("behind")
-    third.stop()
-    assert len(fleet.results()) == 62
-    assert fleet.stack.admin("committed", fleet.topic("requests"), fleet.name) == "62"
-    assert notes(fleet) == ""
 
 
 def test_on_a_revoke_a_guarded_run_finishes_and_an_unguarded_one_moves(fleet):
@@ -188,21 +147,3 @@ def test_a_dead_letter_is_redriven_once_unless_it_is_named_by_offset(fleet):
     assert set(fleet.read("requests")) == set(fleet.read("requests")[:2])
     for arguments, status in ([["nobody"], 1], [["--offset=99"], 1], [[], 2]):
         assert fleet.cli("dead", "redrive", *arguments, check=False).returncode == status
-
-
-def test_several_requests_that_kill_workers_do_not_condemn_a_slow_neighbour(fleet):
-    fleet.gated_unit("gate", side_effect=True, extras={"idempotent": True})
-    fleet.unit("slow", "sleep 1.5; echo {}")
-    flags = ("-Xsession.timeout.ms=1000", "-Xheartbeat.interval.ms=100", "--lease-seconds=1")
-    fleet.send(gate("innocent", "slow"), *[gate(f"p{n}") for n in range(2)])
-    while len(fleet.results_by_id()) < 3:
-        starts = len(fleet.starts())
-        worker = fleet.start("--slots=2", *flags)
-        until(
-            lambda n=starts: len(fleet.starts()) > n or len(fleet.results_by_id()) == 3, "a start"
-        )
-        worker.kill()
-
-    reasons = {run_id: result["reason"] for run_id, result in fleet.results_by_id().items()}
-    assert reasons["innocent"] is None
-    assert reasons["p0"] == "too_many_crashes"

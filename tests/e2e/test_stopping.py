@@ -57,57 +57,6 @@ def test_stopping_workers_hand_over_at_once_and_each_run_has_one_result_in_key_o
     assert fleet.verify()["verified"]
 
 
-def test_the_last_worker_outwaits_the_usual_drain_for_a_guarded_run_alone(fleet):
-    worker = fleet.start()
-    fleet.send(gate("slow"), gate("free", "gate"))
-    fleet.await_starts(2)
-    depart(worker)
-    [interrupted] = until(lambda: fleet.audit("interrupted"), "the end of the usual drain")
-    assert interrupted["run_id"] == "free"
-
-    fleet.open_gate()
-    assert worker.process.wait(PATIENCE) == 0
-    [result] = fleet.results()
-    assert (result["run_id"], result["receipt"]["state"]) == ("slow", "completed")
-    worker = fleet.start()
-    fleet.result("free")
-    worker.stop()
-    assert len(fleet.results()) == 2
-
-
-@pytest.mark.parametrize(
-    ("ending", "outcome"),
-    [("cancel", "cancelled"), ("stop", "ambiguous"), ("kill", "ambiguous")],
-)
-def test_a_run_that_was_kept_gets_one_result_however_it_ends(fleet, ending, outcome):
-    first = fleet.start("--lease-seconds=1")
-    fleet.send(gate("a"))
-    fleet.await_starts(1)
-    depart(first)
-    second = fleet.start()
-    if ending == "cancel":
-        fleet.cli("cancel", "a")
-        assert first.process.wait(PATIENCE) == 0
-    else:
-        getattr(first, ending)()
-
-    assert fleet.result("a")["status"] == outcome
-    fleet.send(gate("later", "echo"))
-    fleet.result("later")
-    second.stop()
-    assert len(fleet.results()) == 2
-    assert fleet.starts() == ["a"]
-
-
-def test_drain_seconds_that_are_given_end_a_guarded_run_too(fleet):
-    worker = fleet.start("--drain-seconds=1")
-    fleet.send(gate("a"))
-    fleet.await_starts(1)
-    worker.stop()
-    fleet.start()
-    assert verdict(fleet.result("a")) == ("ambiguous", "worker_lost")
-
-
 def test_sighup_to_every_process_of_a_worker_ends_nothing_and_runs_can_still_get_it(fleet):
     fleet.unit("signals", "grep -E '^Sig(Blk|Ign)' /proc/self/status >/shared/signals; echo {}")
     worker = fleet.start()

@@ -190,7 +190,7 @@ void check_commit(const struct process *process, const struct log *log, int64_t 
              log->topic->name, log->number, offset);
     for (int64_t at = log->committed < 0 ? 0 : log->committed; at < offset && at < log->end; at++) {
         const struct job *job = job_of_record(log->records[at]);
-        bool is_in_doubt = job->send_us >= log->cut_us && offset <= log->reused_end;
+        bool is_in_doubt = job->reuses_offset && offset <= log->reused_end;
         if (!job_is_done(job) && !is_in_doubt)
             fail("guarantee 1: %s commits %s/%d at %" PRId64 ", but %s at %" PRId64
                  " is not finished",

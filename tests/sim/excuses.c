@@ -27,8 +27,7 @@ bool operation_has_suffered(const struct operation *operation, unsigned mishaps)
 
 bool job_log_has_changed(const struct job *job)
 {
-    return job->log && job->log->cut_us > 0 &&
-           (job->log->cut_us >= job->send_us || job->offset < job->log->reused_end);
+    return job->log && (job->log->cut_us >= job->send_us || job->reuses_offset);
 }
 
 bool job_may_repeat(const struct job *job)

@@ -97,13 +97,13 @@ static void send_sigterm(void *subject)
     kernel_send_sigterm(victim);
 }
 
-static void cut_a_log(void)
+static void cut_a_log(const struct job *first_lost)
 {
-    const struct job *job = job_at(chance_index(job_count()));
+    const struct job *job = first_lost ? first_lost : job_at(chance_index(job_count()));
     struct log *log = job->log ? job->log : job_at(0)->log;
     if (!log || log->end == 0)
         return;
-    int64_t end = log->end - chance_scaled(1, log->end);
+    int64_t end = first_lost ? first_lost->offset : log->end - chance_scaled(1, log->end);
     for (int64_t offset = end; offset < log->end; offset++)
         job_of_record(log->records[offset])->was_cut = true;
     tally(TALLY_LOG_CUT);
@@ -136,7 +136,7 @@ static struct process *choose_victim(const struct fault *fault)
 static void inject(void *subject)
 {
     struct fault *fault = subject;
-    struct process *victim = choose_victim(fault);
+    struct process *victim = fault->kind == FAULT_LOG_CUT ? fleet_template() : choose_victim(fault);
     if (!victim)
         return;
     struct process *cut_off = fault->hits_all ? NULL : victim;
@@ -193,7 +193,7 @@ static void inject(void *subject)
         group_refuse_commits(until_us);
         break;
     case FAULT_LOG_CUT:
-        cut_a_log();
+        cut_a_log(fault->target);
         break;
     case FAULT_REDIS_AWAY:
         tally(TALLY_REDIS_AWAY);

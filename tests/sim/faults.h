@@ -46,7 +46,7 @@ struct fault {
     bool hits_all; /* An outage cuts off all workers, and otherwise one. */
     int worker;    /* Which one, counted round the workers that there are. */
 
-    const struct job *target; /* If set, it hits this job's worker, or moves its partition. */
+    const struct job *target; /* If set, it hits this job's worker, partition or record. */
     const char *topic;        /* That stalls. */
 
     enum moment awaits; /* For some seconds from `at_us` on. Then it strikes anyway. */

@@ -108,7 +108,8 @@ struct job {
     /* What has been seen. */
     struct log *log; /* NULL until it is sent, and with `once`. */
     int64_t offset;
-    bool was_cut; /* From its log. */
+    bool was_cut;       /* From its log. */
+    bool reuses_offset; /* A record that was cut has had the same one. */
     struct list takers;
     int polls;
     int64_t first_polled_us, first_started_us, answered_us;

@@ -114,6 +114,19 @@ static void prepare_notes_await_commit(void)
     strike(FAULT_CRASH, slow, 10, 0);
 }
 
+/* A worker notes records as finished and dies. They are cut from the log, and new ones take their
+ * offsets, for which the notes must not count. */
+static void prepare_cut_behind_notes(void)
+{
+    use_fleet(1);
+    const struct job *slow =
+        add_run(JOB_PURE, 0, 20, (struct expectation){ SUCCEEDED, .starts = 2 });
+    add_quick_runs(5, 6, 7);
+    fault_plan((struct fault){ FAULT_CRASH, 6600 * MILLISECONDS, .target = slow });
+    strike(FAULT_LOG_CUT, job_at(1), 9, 0);
+    add_quick_runs(8, 10, 0);
+}
+
 /* When its partition moves, a guarded run finishes, and an unguarded one runs again. */
 static void prepare_partition_moves(void)
 {
@@ -310,6 +323,7 @@ const struct scenario scenarios[] = {
     { "slow-after-quick", prepare_slow_after_quick, NULL },
     { "behind-slow-run", prepare_behind_slow_run, verify_notes_are_gone },
     { "notes-await-commit", prepare_notes_await_commit, NULL },
+    { "cut-behind-notes", prepare_cut_behind_notes, NULL },
     { "partition-moves", prepare_partition_moves, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },
