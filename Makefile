@@ -67,7 +67,7 @@ $(OUT)/shared/store/receipt/restore.o: shared/store/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/redis/journal.o: worker/redis/journal.lua
 $(OUT)/worker/plan/python.o: worker/sandbox/guest/native.py
-$(OUT)/worker/redis/redis_receipts.o: worker/redis/receipt.lua
+$(OUT)/worker/redis/receipts.o: worker/redis/receipt.lua
 
 # Parts that are also built into a program of their own have their rules beside them.
 include $(wildcard worker/sandbox/*/rules.mk tests/*/rules.mk)

@@ -75,57 +75,56 @@ int folder_remove(int parent_fd, const char *name)
     return 0;
 }
 
-int run_files_load(struct run_files *run_files, struct request *request,
+int run_files_load(struct run_files *files, struct request *request,
                    const struct file_target *target, struct error *err)
 {
     (void)request, (void)target;
-    if (store_check(run_files->transfers->tree_cache->store, err) < 0)
+    if (store_check(files->transfers->cache->store, err) < 0)
         return -1;
     if (now_us() < current_process()->redis_away_until_us)
         return error_set(err, ERR_UNREACHABLE, "the blob store is away");
-    free(run_files->staged_files.workspace_tree);
-    run_files->staged_files.workspace_tree = string_copy(run_files->lease.head.listing.text);
+    free(files->staged.workspace_tree);
+    files->staged.workspace_tree = string_copy(files->lease.head.listing.text);
     return 0;
 }
 
-static int announce(const struct run_files *run_files, const struct digest *listing,
-                    struct error *err)
+static int announce(const struct run_files *files, const struct digest *listing, struct error *err)
 {
-    const struct transfers *transfers = run_files->transfers;
+    const struct transfers *transfers = files->transfers;
     AUTO(redis_free) struct redis *redis = NULL;
     if (!transfers->heads)
         return 0;
     if (redis_connect(transfers->heads, &redis, err) < 0)
         return -1;
-    return workspace_announce(&(struct workspaces){ redis, transfers->fleet }, run_files->lease.key,
-                              run_files->lease.owner.text, listing, err);
+    return workspace_announce(&(struct workspaces){ redis, transfers->fleet }, files->lease.key,
+                              files->lease.owner.text, listing, err);
 }
 
-static int save(struct run_files *run_files, const struct plan *plan, const struct outcome *outcome,
+static int save(struct run_files *files, const struct plan *plan, const struct outcome *outcome,
                 struct error *err)
 {
     if (outcome->step_count < plan->step_count)
         return error_set(err, ERR_WORKSPACE_NOT_SAVED, "the run was stopped");
     struct attempt *attempt =
         attempt_of_output(buffer_text(&outcome->steps[plan->main_step].output.bytes));
-    const struct digest listing = check_listing_made(attempt, &run_files->lease.owner);
-    if (announce(run_files, &listing, err) < 0)
+    const struct digest listing = check_listing_made(attempt, &files->lease.owner);
+    if (announce(files, &listing, err) < 0)
         return -1;
     faults_notice(MOMENT_FILES_STORED, current_process());
-    run_files->next_head = (struct workspace){ .state = WORKSPACE_LIVE,
-                                               .revision = run_files->lease.head.revision + 1,
-                                               .listing = listing };
+    files->next_head = (struct workspace){ .state = WORKSPACE_LIVE,
+                                           .revision = files->lease.head.revision + 1,
+                                           .listing = listing };
     return 0;
 }
 
-int run_files_unload(struct run_files *run_files, const struct plan *plan,
+int run_files_unload(struct run_files *files, const struct plan *plan,
                      const struct outcome *outcome, const struct secrets *secrets, bool may_retry,
                      struct json *result, struct error *err)
 {
     (void)secrets;
     take_a_while();
-    run_files->is_stored = save(run_files, plan, outcome, err) == 0;
-    if (run_files->is_stored)
+    files->is_stored = save(files, plan, outcome, err) == 0;
+    if (files->is_stored)
         return 0;
     if (err->code == ERR_UNREACHABLE && may_retry)
         return -1;
@@ -135,8 +134,8 @@ int run_files_unload(struct run_files *run_files, const struct plan *plan,
     return 0;
 }
 
-void run_files_catch_up(struct run_files *run_files)
+void run_files_update_copy(struct run_files *files)
 {
-    (void)run_files;
+    (void)files;
     take_a_while();
 }

@@ -3,30 +3,30 @@
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
-#include "worker/environment/environment.h"
+#include "worker/environment/preparation.h"
 #include "worker/plan/container.h"
 
 #define TRANSFER_THREADS 3
 
-int environments_start(struct environments *environments, struct error *err)
+int environments_start(struct environments *self, struct error *err)
 {
-    if (pool_new(environments->loop, TRANSFER_THREADS, &environments->transfers, err) < 0 ||
-        pool_new(environments->loop, 1, &environments->renewals, err) < 0)
+    if (pool_new(self->loop, TRANSFER_THREADS, &self->transfers, err) < 0 ||
+        pool_new(self->loop, 1, &self->renewals, err) < 0)
         return -1;
-    environments->tree_cache = (struct tree_cache){
-        .loop = environments->loop,
-        .pool = environments->transfers,
-        .store = environments->store,
-        .budget = environments->disk_budget,
+    self->tree_cache = (struct tree_cache){
+        .loop = self->loop,
+        .pool = self->transfers,
+        .store = self->store,
+        .budget = self->disk_budget,
     };
-    tree_cache_init(&environments->tree_cache);
+    tree_cache_init(&self->tree_cache);
     return 0;
 }
 
-void environments_stop(struct environments *environments)
+void environments_stop(struct environments *self)
 {
-    pool_free(TAKE(environments->transfers));
-    pool_free(TAKE(environments->renewals));
+    pool_free(TAKE(self->transfers));
+    pool_free(TAKE(self->renewals));
 }
 
 static void environment_free(void *value)
@@ -38,14 +38,14 @@ static void environment_free(void *value)
     free(environment);
 }
 
-void environments_done(struct environments *environments)
+void environments_done(struct environments *self)
 {
-    map_clear(&environments->by_key, environment_free);
-    tree_cache_done(&environments->tree_cache);
+    map_clear(&self->by_key, environment_free);
+    tree_cache_done(&self->tree_cache);
 }
 
 /* Gives NULL for a unit that runs from the files that the worker started with. */
-static struct environment *environment_for(struct environments *environments,
+static struct environment *environment_for(struct environments *self,
                                            const struct tree_request *wanted)
 {
     const struct unit *unit = wanted->unit;
@@ -55,19 +55,19 @@ static struct environment *environment_for(struct environments *environments,
 
     const void *identity[] = { unit, is_built ? wanted->policy : NULL };
     struct slice key = { (const char *)identity, sizeof identity };
-    struct environment *environment = map_get(&environments->by_key, key);
+    struct environment *environment = map_get(&self->by_key, key);
     if (!environment) {
         environment = NEW(struct environment);
         *environment = (struct environment){
-            .environments = environments,
-            .order = { unit, wanted->policy, environments->python, environments->variables },
+            .parent = self,
+            .spec = { unit, wanted->policy, self->python, self->variables },
             .is_built = is_built,
             .has_image = is_built && container_of(unit, wanted->policy),
             .claim = { environment->key.text, token_new() },
         };
         if (!is_built)
             environment->tree = unit->files;
-        map_put(&environments->by_key, key, environment);
+        map_put(&self->by_key, key, environment);
     }
     return environment;
 }
@@ -77,7 +77,7 @@ static bool is_checked_for(const struct environment *environment, const struct t
 {
     if (environment->has_image)
         return environment->image_checked_us >= wanted->asked_us;
-    return !environment->is_built || !environment->environments->remote ||
+    return !environment->is_built || !environment->parent->fleet_cache ||
            environment->checked_us > wanted->arrived_us;
 }
 
@@ -88,45 +88,41 @@ static void copy_capture(struct capture *to, const struct capture *from)
 }
 
 /* Returns whether there is an answer. */
-static bool fill(struct environment *environment, struct tree_request *tree_request,
-                 bool has_failed)
+static bool fill(struct environment *environment, struct tree_request *wanted, bool has_failed)
 {
     if (has_failed) {
-        tree_request->failure = environment->failure;
-        copy_capture(&tree_request->output, &environment->output);
-        copy_capture(&tree_request->errors, &environment->errors);
+        wanted->failure = environment->failure;
+        copy_capture(&wanted->output, &environment->output);
+        copy_capture(&wanted->errors, &environment->errors);
     } else {
-        tree_request->held =
-            tree_cache_hold(&environment->environments->tree_cache, &environment->tree);
-        tree_request->tree = environment->tree;
+        wanted->held = tree_cache_hold(&environment->parent->tree_cache, &environment->tree);
+        wanted->tree = environment->tree;
     }
-    tree_request->key = environment->key;
-    tree_request->image = environment->image;
-    return tree_request->is_answered = has_failed || tree_request->held;
+    wanted->key = environment->key;
+    wanted->image = environment->image;
+    return wanted->is_answered = has_failed || wanted->held;
 }
 
-bool environments_has_work_for(struct environments *environments,
-                               const struct tree_request *tree_request)
+bool environments_need_fetching(struct environments *self, const struct tree_request *wanted)
 {
-    const struct environment *environment = environment_for(environments, tree_request);
-    return environment &&
-           !map_get(&environments->tree_cache.by_digest, slice_of(environment->tree.text));
+    const struct environment *environment = environment_for(self, wanted);
+    return environment && !map_get(&self->tree_cache.by_digest, slice_of(environment->tree.text));
 }
 
-void environments_request(struct environments *environments, struct tree_request *tree_request)
+void environments_request_tree(struct environments *self, struct tree_request *wanted)
 {
-    struct environment *environment = environment_for(environments, tree_request);
+    struct environment *environment = environment_for(self, wanted);
     if (!environment) {
-        tree_request->tree = tree_request->unit->files;
-        tree_request->is_answered = true;
+        wanted->tree = wanted->unit->files;
+        wanted->is_answered = true;
         return;
     }
-    tree_request->asked_us = clock_monotonic_us();
+    wanted->asked_us = clock_monotonic_us();
     bool has_failed = clock_monotonic_ms() < environment->failure_holds_until_ms;
-    if (!environment->is_preparing && (has_failed || is_checked_for(environment, tree_request)) &&
-        fill(environment, tree_request, has_failed))
+    if (!environment->is_preparing && (has_failed || is_checked_for(environment, wanted)) &&
+        fill(environment, wanted, has_failed))
         return;
-    list_append(&environment->waiters, &tree_request->link);
+    list_append(&environment->waiters, &wanted->link);
     if (!environment->is_preparing)
         preparation_begin(environment);
 }
@@ -134,14 +130,14 @@ void environments_request(struct environments *environments, struct tree_request
 void environment_answer(struct environment *environment)
 {
     bool has_failed = !environment->held;
-    LIST_FOR_EACH(tree_request, &environment->waiters, struct tree_request, link) {
-        if (!has_failed && !is_checked_for(environment, tree_request))
+    LIST_FOR_EACH(wanted, &environment->waiters, struct tree_request, link) {
+        if (!has_failed && !is_checked_for(environment, wanted))
             continue;
-        fill(environment, tree_request, has_failed);
-        tree_request->caused_build = environment->has_built;
+        fill(environment, wanted, has_failed);
+        wanted->caused_build = environment->has_built;
         environment->has_built = false;
-        link_remove(&tree_request->link);
-        loop_post(environment->environments->loop, tree_request->done);
+        link_remove(&wanted->link);
+        loop_post(environment->parent->loop, wanted->done);
     }
     tree_cache_release(TAKE(environment->held));
     environment->is_preparing = false;
@@ -149,10 +145,10 @@ void environment_answer(struct environment *environment)
         preparation_begin(environment);
 }
 
-void tree_request_done(struct tree_request *tree_request)
+void environments_release_tree(struct tree_request *wanted)
 {
-    link_remove(&tree_request->link);
-    tree_cache_release(TAKE(tree_request->held));
-    buffer_done(&tree_request->output.bytes);
-    buffer_done(&tree_request->errors.bytes);
+    link_remove(&wanted->link);
+    tree_cache_release(TAKE(wanted->held));
+    buffer_done(&wanted->output.bytes);
+    buffer_done(&wanted->errors.bytes);
 }

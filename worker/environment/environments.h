@@ -2,7 +2,7 @@
  * a build is fetched or made, once for all the runs that wait. It lives on the loop's thread. */
 #pragma once
 
-#include "worker/environment/remote.h"
+#include "worker/environment/fleet_cache.h"
 #include "worker/environment/tree_cache.h"
 #include "worker/executor/sandbox.h"
 #include "worker/plan/build.h"
@@ -20,8 +20,8 @@ struct environments {
     const struct strings *variables;
     size_t disk_budget;
     size_t builds_at_once;
-    struct sink *sink;     /* These two may be set later, before the first tree request. */
-    struct remote *remote; /* NULL without Redis. */
+    struct sink *sink; /* These two may be set later, before the first tree request. */
+    struct fleet_cache *fleet_cache; /* NULL without Redis. */
 
     struct pool *transfers;
     struct pool *renewals; /* Of the leases of builds, which must not queue behind a transfer. */
@@ -32,16 +32,15 @@ struct environments {
     int64_t cache_rests_until_ms;
 };
 
-int environments_start(struct environments *environments, struct error *err);
+int environments_start(struct environments *self, struct error *err);
 /* Waits for the transfers that are under way. */
-void environments_stop(struct environments *environments);
+void environments_stop(struct environments *self);
 /* Both pools have stopped, and no tree request is left. */
-void environments_done(struct environments *environments);
+void environments_done(struct environments *self);
 
-/* Whether environments_request() could take longer than a word with Redis. */
-bool environments_has_work_for(struct environments *environments,
-                               const struct tree_request *tree_request);
+/* Whether environments_request_tree() could take longer than a word with Redis. */
+bool environments_need_fetching(struct environments *self, const struct tree_request *wanted);
 /* Answers at once, or else posts `done` when it has. */
-void environments_request(struct environments *environments, struct tree_request *tree_request);
+void environments_request_tree(struct environments *self, struct tree_request *wanted);
 /* Gives the tree back, or stops waiting for it. */
-void tree_request_done(struct tree_request *tree_request);
+void environments_release_tree(struct tree_request *wanted);

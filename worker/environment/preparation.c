@@ -17,7 +17,7 @@
 #include "shared/base/text.h"
 #include "shared/unit/retry.h"
 #include "worker/core/fault.h"
-#include "worker/environment/environment.h"
+#include "worker/environment/preparation.h"
 #include "worker/environment/toolchain.h"
 
 #define BUSY_POLL_MS 100
@@ -37,24 +37,24 @@
 static void transfer(struct environment *self, void (*work)(struct chore *),
                      void (*then)(struct task *))
 {
-    self->trouble.code = ERR_NONE;
-    self->draft = (struct draft){ 0 };
+    self->chore_error.code = ERR_NONE;
+    self->unpacked = (struct unpacked_tree){ 0 };
     self->task.run = then;
     self->chore = (struct chore){ .work = work, .done = &self->task };
-    pool_submit(self->environments->transfers, &self->chore);
+    pool_submit(self->parent->transfers, &self->chore);
 }
 
 static void later(struct environment *self, void (*then)(struct task *), int64_t delay_ms)
 {
     self->task.run = then;
-    loop_post_after(self->environments->loop, &self->task, delay_ms);
+    loop_post_after(self->parent->loop, &self->task, delay_ms);
 }
 
 static void renew(struct chore *chore)
 {
     struct environment *self = CONTAINER_OF(chore, struct environment, renew);
     const struct cache_claim claim = { self->renewed_key.text, self->claim.owner };
-    remote_renew(self->environments->remote, &claim);
+    fleet_cache_renew(self->parent->fleet_cache, &claim);
 }
 
 static void on_renewed(struct task *task)
@@ -65,22 +65,22 @@ static void on_renewed(struct task *task)
 static void keep_lease(struct task *task)
 {
     struct environment *self = CONTAINER_OF(task, struct environment, renewal);
-    struct environments *environments = self->environments;
-    loop_post_after(environments->loop, task,
-                    remote_lease_ms(environments->remote) / RENEWALS_PER_LEASE);
+    struct environments *parent = self->parent;
+    loop_post_after(parent->loop, task,
+                    fleet_cache_lease_ms(parent->fleet_cache) / RENEWALS_PER_LEASE);
     if (self->is_renewing)
         return;
     self->is_renewing = true;
     self->renewed_key = self->key;
     self->renewed.run = on_renewed;
     self->renew = (struct chore){ .work = renew, .done = &self->renewed };
-    pool_submit(environments->renewals, &self->renew);
+    pool_submit(parent->renewals, &self->renew);
 }
 
 static void release(struct chore *chore)
 {
     struct environment *self = OF_CHORE(chore);
-    remote_release(self->environments->remote, &self->claim);
+    fleet_cache_release(self->parent->fleet_cache, &self->claim);
     self->has_lease = false;
 }
 
@@ -100,7 +100,7 @@ static void finish(struct task *task)
 static void fail(struct environment *self, const struct error *cause)
 {
     if (!fault_is_disks(cause)) /* The runs tell of that, once. */
-        log_warning("the unit %s: %s", self->order.unit->manifest->unit_id, cause->message);
+        log_warning("the unit %s: %s", self->spec.unit->manifest->unit_id, cause->message);
     self->failure = *cause;
     if (self->is_built)
         self->tree = (struct digest){ 0 };
@@ -113,19 +113,19 @@ static void fail(struct environment *self, const struct error *cause)
 static int unpack(struct environment *self, struct slice pack)
 {
     struct error err;
-    if (store_draft(self->environments->store, pack, &self->draft, &err) == 0)
+    if (store_unpack(self->parent->store, pack, &self->unpacked, &err) == 0)
         return 0;
-    self->trouble = err;
-    return error_wrap(&self->trouble, ERR_STAGING_FAILED,
+    self->chore_error = err;
+    return error_wrap(&self->chore_error, ERR_STAGING_FAILED,
                       "the worker cannot keep the unit's files");
 }
 
 /* Returns false, having ended the preparation, unless the last chore made a draft. */
-static bool shelve(struct environment *self, struct cached_tree **ret_tree)
+static bool adopt_tree(struct environment *self, struct cached_tree **ret_tree)
 {
-    struct error err = self->trouble;
-    if (err.code == ERR_NONE && tree_cache_adopt(&self->environments->tree_cache, &self->fetched,
-                                                 &self->draft, ret_tree, &err) == 0)
+    struct error err = self->chore_error;
+    if (err.code == ERR_NONE && tree_cache_adopt(&self->parent->tree_cache, &self->fetched,
+                                                 &self->unpacked, ret_tree, &err) == 0)
         return true;
     fail(self, &err);
     return false;
@@ -134,19 +134,19 @@ static bool shelve(struct environment *self, struct cached_tree **ret_tree)
 /* All who wait have caused this tree, or waited for it, so it is new enough for them. */
 static void deliver(struct environment *self)
 {
-    if (!shelve(self, &self->held))
+    if (!adopt_tree(self, &self->held))
         return;
     self->tree = self->fetched;
-    self->mark = self->new_mark;
+    self->clear_mark = self->new_clear_mark;
     self->checked_us = clock_monotonic_us();
     finish(&self->task);
 }
 
 static struct json *describe_build(const struct environment *self, struct json *record)
 {
-    json_add(record, "unit", unit_describe(self->order.unit));
-    json_put_string(record, "tenant", self->order.policy->tenant);
-    json_put_string(record, "worker", self->environments->worker_name);
+    json_add(record, "unit", unit_describe(self->spec.unit));
+    json_put_string(record, "tenant", self->spec.policy->tenant);
+    json_put_string(record, "worker", self->parent->worker_name);
     return record;
 }
 
@@ -164,10 +164,10 @@ static void audit_build(const struct environment *self, const struct error *verd
     json_put_string(event, "reason", has_failed ? error_name(verdict->code) : NULL);
     json_put_string(event, "cache_key", self->key.text);
     json_put_string(event, "products_digest", has_failed ? NULL : self->fetched.text);
-    json_put_string(event, "policy_digest", self->order.policy->digest.text);
+    json_put_string(event, "policy_digest", self->spec.policy->digest.text);
     json_put_boolean(event, "network_access",
                      self->plan.sandbox.has_network || was_unconfined(self));
-    sink_audit(self->environments->sink, event, NULL);
+    sink_audit(self->parent->sink, event, NULL);
 }
 
 static void store(struct chore *chore)
@@ -178,17 +178,17 @@ static void store(struct chore *chore)
     self->fetched = digest_of(pack);
     self->signer = NULL;
     /* A build that this disk has no room for is shared all the same, and fetched again later. */
-    bool is_sound = unpack(self, pack) == 0 || fault_is_disks(&self->trouble);
+    bool is_sound = unpack(self, pack) == 0 || fault_is_disks(&self->chore_error);
     if (!is_sound || !self->has_lease || was_unconfined(self))
         return;
 
     AUTO_JSON struct json *description = describe_build(self, json_new_object());
     json_put_string(description, "built_at", clock_format(clock_unix_ms()).text);
     struct error err;
-    if (remote_store(self->environments->remote, &self->claim, description, &self->fetched, pack,
-                     &err) < 0)
+    if (fleet_cache_store(self->parent->fleet_cache, &self->claim, description, &self->fetched,
+                          pack, &err) < 0)
         log_warning("the build of %s is not shared with the fleet: %s",
-                    self->order.unit->manifest->unit_id, err.message);
+                    self->spec.unit->manifest->unit_id, err.message);
     else
         self->has_lease = false;
 }
@@ -196,7 +196,8 @@ static void store(struct chore *chore)
 static void on_stored(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    audit_build(self, fault_is_disks(&self->trouble) ? &(struct error){ 0 } : &self->trouble);
+    audit_build(self,
+                fault_is_disks(&self->chore_error) ? &(struct error){ 0 } : &self->chore_error);
     deliver(self);
 }
 
@@ -216,7 +217,7 @@ static bool build_again_later(struct environment *self, const struct error *caus
     int64_t wait_ms = retry_after_shortage(&setback);
     if (wait_ms < 0)
         return false;
-    log_warning("%s will be built again: %s", self->order.unit->manifest->unit_id, cause->message);
+    log_warning("%s will be built again: %s", self->spec.unit->manifest->unit_id, cause->message);
     audit_build(self, cause);
     plan_done(&self->plan);
     outcome_done(&self->execution.outcome);
@@ -227,7 +228,7 @@ static bool build_again_later(struct environment *self, const struct error *caus
 static void on_built(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    self->environments->builds--;
+    self->parent->builds--;
     self->has_built = true;
 
     size_t culprit;
@@ -253,18 +254,18 @@ static void begin_look_up(struct task *task);
 static void await_room(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->environments->builds < self->environments->builds_at_once ||
+    if (self->parent->builds < self->parent->builds_at_once ||
         clock_monotonic_ms() >= self->next_look_up_ms)
         begin_look_up(task);
     else
         later(self, await_room, BUSY_POLL_MS);
 }
 
-static void step_aside(struct environment *self)
+static void yield_build(struct environment *self)
 {
     if (!self->has_queued)
         log_info("the build of %s waits for room here, or for another worker",
-                 self->order.unit->manifest->unit_id);
+                 self->spec.unit->manifest->unit_id);
     self->has_queued = true;
     self->next_look_up_ms = clock_monotonic_ms() + QUEUED_LOOK_UP_MS;
     task_cancel(&self->renewal);
@@ -277,20 +278,20 @@ static void step_aside(struct environment *self)
 static void build(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    struct environments *environments = self->environments;
-    if (environments->builds == environments->builds_at_once) {
-        step_aside(self);
+    struct environments *parent = self->parent;
+    if (parent->builds == parent->builds_at_once) {
+        yield_build(self);
         return;
     }
-    log_info("building %s as %s", self->order.unit->manifest->unit_id, self->key.text);
-    environments->builds++;
-    build_compile(&self->order, &self->plan);
+    log_info("building %s as %s", self->spec.unit->manifest->unit_id, self->key.text);
+    parent->builds++;
+    build_compile(&self->spec, &self->plan);
     image_require(&self->plan, &self->image);
     for (size_t i = 0; i < self->plan.step_count; i++)
         self->plan.steps[i].keeps_ends = self->plan.steps[i].spec.kind == STEP_COMMAND;
     task->run = on_built;
     self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(environments->sandboxes, &self->execution);
+    sandbox_execute(parent->sandboxes, &self->execution);
 }
 
 static void fetch(struct chore *chore)
@@ -298,16 +299,16 @@ static void fetch(struct chore *chore)
     struct environment *self = OF_CHORE(chore);
     AUTO_BUFFER struct buffer pack = { 0 };
     struct error err;
-    self->fetched = self->order.unit->files;
-    if (remote_fetch_files(self->environments->remote, &self->fetched, &pack, &err) == 0) {
+    self->fetched = self->spec.unit->files;
+    if (fleet_cache_fetch_files(self->parent->fleet_cache, &self->fetched, &pack, &err) == 0) {
         unpack(self, buffer_slice(&pack));
         return;
     }
-    self->trouble = err;
+    self->chore_error = err;
     if (err.code == ERR_FILES_UNAVAILABLE)
-        error_append(&self->trouble, "; publish the unit again to restore its files");
+        error_append(&self->chore_error, "; publish the unit again to restore its files");
     else
-        self->trouble.code = ERR_UNREACHABLE;
+        self->chore_error.code = ERR_UNREACHABLE;
 }
 
 static void find_source(struct task *task);
@@ -315,13 +316,13 @@ static void find_source(struct task *task);
 static void on_fetched(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->trouble.code == ERR_UNREACHABLE) {
-        log_warning("%s. Runs of %s wait for its files", self->trouble.message,
-                    self->order.unit->manifest->unit_id);
+    if (self->chore_error.code == ERR_UNREACHABLE) {
+        log_warning("%s. Runs of %s wait for its files", self->chore_error.message,
+                    self->spec.unit->manifest->unit_id);
         later(self, find_source, FETCH_RETRY_MS);
     } else if (!self->is_built) {
         deliver(self);
-    } else if (shelve(self, &self->source)) {
+    } else if (adopt_tree(self, &self->source)) {
         build(task);
     }
 }
@@ -329,41 +330,41 @@ static void on_fetched(struct task *task)
 static void find_source(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    const struct unit *unit = self->order.unit;
+    const struct unit *unit = self->spec.unit;
     if (self->is_built &&
         (!unit->is_published || !*unit->files.text || self->source ||
-         (self->source = tree_cache_hold(&self->environments->tree_cache, &unit->files))))
+         (self->source = tree_cache_hold(&self->parent->tree_cache, &unit->files))))
         build(task);
     else
         transfer(self, fetch, on_fetched);
 }
 
-static void name_build(struct environment *self)
+static void compute_key(struct environment *self)
 {
-    const char *given = self->environments->toolchain;
+    const char *given = self->parent->toolchain;
     /* In a container, the build sees none of this host's tools. */
     AUTO_FREE char *image = string_format("%s %s", self->image.id, given ? given : "");
     if (self->has_image)
         given = image;
     if (!given && !*self->toolchain.text)
-        self->toolchain = toolchain_digest(self->environments->python);
+        self->toolchain = toolchain_digest(self->parent->python);
     AUTO_FREE char *architecture = toolchain_architecture();
-    self->key = build_cache_key(&self->order, given ? given : self->toolchain.text, architecture);
+    self->key = build_cache_key(&self->spec, given ? given : self->toolchain.text, architecture);
 }
 
 static bool is_still_good(const struct environment *self)
 {
-    return self->held && text_equal(self->new_mark.text, self->mark.text);
+    return self->held && text_equal(self->new_clear_mark.text, self->clear_mark.text);
 }
 
 static void look_up(struct chore *chore)
 {
     struct environment *self = OF_CHORE(chore);
-    struct remote *remote = self->environments->remote;
+    struct fleet_cache *fleet_cache = self->parent->fleet_cache;
     if (!*self->key.text)
-        name_build(self);
+        compute_key(self);
     self->began_us = clock_monotonic_us();
-    self->new_mark = self->mark;
+    self->new_clear_mark = self->clear_mark;
     self->state = CACHE_YOURS;
     if (!self->uses_cache)
         return;
@@ -371,12 +372,13 @@ static void look_up(struct chore *chore)
     AUTO_BUFFER struct buffer pack = { 0 };
     struct cached_build found = { 0 };
     struct error err;
-    if (remote_touch(remote, self->key.text, self->signer, &self->new_mark, &err) < 0 ||
+    if (fleet_cache_touch(fleet_cache, self->key.text, self->signer, &self->new_clear_mark, &err) <
+            0 ||
         (!is_still_good(self) &&
-         remote_acquire(remote, &self->claim, &self->state, &found, &pack, &err) < 0)) {
+         fleet_cache_acquire(fleet_cache, &self->claim, &self->state, &found, &pack, &err) < 0)) {
         log_warning("%s. The worker goes on without the fleet's cache", err.message);
         self->state = CACHE_YOURS;
-        self->trouble = err;
+        self->chore_error = err;
     } else if (self->state == CACHE_READY) {
         self->fetched = found.digest;
         self->signer = found.signer;
@@ -389,14 +391,14 @@ static void look_up(struct chore *chore)
 /* A lease is not signed, so it holds a worker up for no longer than the build could take. */
 static bool keeps_waiting(struct environment *self)
 {
-    const char *id = self->order.unit->manifest->unit_id;
+    const char *id = self->spec.unit->manifest->unit_id;
     if (!self->has_waited) {
         log_info("waiting for another worker's build of %s", id);
         DONE(plan_done) struct plan plan = { 0 };
-        build_compile(&self->order, &plan);
+        build_compile(&self->spec, &plan);
         self->has_waited = true;
         self->waits_until_ms = clock_monotonic_ms() + plan.shared_timeout_ms +
-                               remote_lease_ms(self->environments->remote);
+                               fleet_cache_lease_ms(self->parent->fleet_cache);
     }
     if (clock_monotonic_ms() < self->waits_until_ms)
         return true;
@@ -410,9 +412,9 @@ static bool keeps_waiting(struct environment *self)
 static void on_looked_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    self->environments->host_toolchain = self->toolchain;
-    if (self->state == CACHE_YOURS && self->trouble.code != ERR_NONE)
-        self->environments->cache_rests_until_ms = clock_monotonic_ms() + CACHE_REST_MS;
+    self->parent->host_toolchain = self->toolchain;
+    if (self->state == CACHE_YOURS && self->chore_error.code != ERR_NONE)
+        self->parent->cache_rests_until_ms = clock_monotonic_ms() + CACHE_REST_MS;
     if (is_still_good(self)) {
         self->checked_us = self->began_us;
         finish(task);
@@ -436,10 +438,9 @@ static void on_looked_up(struct task *task)
 static void begin_look_up(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    struct environments *environments = self->environments;
-    self->toolchain = environments->host_toolchain;
-    self->uses_cache =
-        environments->remote && clock_monotonic_ms() >= environments->cache_rests_until_ms;
+    struct environments *parent = self->parent;
+    self->toolchain = parent->host_toolchain;
+    self->uses_cache = parent->fleet_cache && clock_monotonic_ms() >= parent->cache_rests_until_ms;
     transfer(self, look_up, on_looked_up);
 }
 
@@ -449,7 +450,7 @@ static void on_image_known(struct task *task)
     struct image_pin image = { 0 };
     struct error err;
     int status = image_read_answer(&self->execution.outcome, &image, &err);
-    self->environments->image_questions--;
+    self->parent->image_questions--;
     plan_done(&self->plan);
     outcome_done(&self->execution.outcome);
     if (!text_equal(image.id, self->image.id)) {
@@ -467,42 +468,42 @@ static void on_image_known(struct task *task)
 static void ask_for_image(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->environments->image_questions == IMAGE_QUESTIONS_AT_ONCE) {
+    if (self->parent->image_questions == IMAGE_QUESTIONS_AT_ONCE) {
         later(self, ask_for_image, BUSY_POLL_MS);
         return;
     }
-    self->environments->image_questions++;
+    self->parent->image_questions++;
     self->image_checked_us = clock_monotonic_us();
-    build_compile(&self->order, &self->plan);
+    build_compile(&self->spec, &self->plan);
     image_ask(&self->plan);
     task->run = on_image_known;
     self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(self->environments->sandboxes, &self->execution);
+    sandbox_execute(self->parent->sandboxes, &self->execution);
 }
 
-void preparation_begin(struct environment *environment)
+void preparation_begin(struct environment *self)
 {
-    environment->is_preparing = true;
-    environment->has_built = environment->has_waited = environment->has_queued = false;
-    environment->shortages = 0;
-    buffer_done(&environment->output.bytes);
-    buffer_done(&environment->errors.bytes);
-    environment->output = environment->errors = (struct capture){ 0 };
-    if (!environment->is_built) {
-        find_source(&environment->task);
+    self->is_preparing = true;
+    self->has_built = self->has_waited = self->has_queued = false;
+    self->shortages = 0;
+    buffer_done(&self->output.bytes);
+    buffer_done(&self->errors.bytes);
+    self->output = self->errors = (struct capture){ 0 };
+    if (!self->is_built) {
+        find_source(&self->task);
         return;
     }
-    environment->held = tree_cache_hold(&environment->environments->tree_cache, &environment->tree);
-    (environment->has_image ? ask_for_image : begin_look_up)(&environment->task);
+    self->held = tree_cache_hold(&self->parent->tree_cache, &self->tree);
+    (self->has_image ? ask_for_image : begin_look_up)(&self->task);
 }
 
-void preparation_abandon(struct environment *environment)
+void preparation_abandon(struct environment *self)
 {
-    task_cancel(&environment->task);
-    task_cancel(&environment->renewal);
-    task_cancel(&environment->renewed);
-    if (environment->has_lease)
-        release(&environment->chore);
-    plan_done(&environment->plan);
-    outcome_done(&environment->execution.outcome);
+    task_cancel(&self->task);
+    task_cancel(&self->renewal);
+    task_cancel(&self->renewed);
+    if (self->has_lease)
+        release(&self->chore);
+    plan_done(&self->plan);
+    outcome_done(&self->execution.outcome);
 }

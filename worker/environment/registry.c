@@ -12,7 +12,7 @@
 #define RETRY_DELAY_MS 500
 
 /* A valid record, on its way from the pool to the catalog. */
-struct news {
+struct update {
     struct link link;
     struct publication publication;
     struct unit *unit;
@@ -31,15 +31,15 @@ struct registry {
     struct kafka_reader *reader;
     int64_t began_us;
     struct map seen; /* Each version that has a record, and each that has a revocation. */
-    struct list news;
+    struct list updates;
     struct error failure;
 };
 
-static void news_free(struct news *news)
+static void update_free(struct update *update)
 {
-    publication_done(&news->publication);
-    unit_free(news->unit);
-    free(news);
+    publication_done(&update->publication);
+    unit_free(update->unit);
+    free(update);
 }
 
 static bool is_first(struct registry *registry, const struct publication *publication,
@@ -59,14 +59,14 @@ static void take(struct publication *publication, void *context)
         publication_done(publication);
         return;
     }
-    struct news *news = NEW(struct news);
-    news->publication = *publication;
+    struct update *update = NEW(struct update);
+    update->publication = *publication;
     if (!publication->is_revocation)
-        publication_load(publication, &news->unit, &news->why_broken);
-    list_append(&registry->news, &news->link);
+        publication_load(publication, &update->unit, &update->why_broken);
+    list_append(&registry->updates, &update->link);
 }
 
-static void read_news(struct chore *chore)
+static void read_updates(struct chore *chore)
 {
     struct registry *registry = CONTAINER_OF(chore, struct registry, read);
     const struct registry_topic_source source = { registry->options.fleet,
@@ -78,12 +78,12 @@ static void read_news(struct chore *chore)
         registry->failure = err;
 }
 
-static void enter(struct registry *registry, struct news *news)
+static void enter(struct registry *registry, struct update *update)
 {
     struct catalog *catalog = registry->options.catalog;
-    const char *id = news->publication.unit_id;
-    int64_t version = news->publication.version;
-    if (news->publication.is_revocation) {
+    const char *id = update->publication.unit_id;
+    int64_t version = update->publication.version;
+    if (update->publication.is_revocation) {
         catalog_revoke(catalog, id, version);
     } else if (catalog_has(catalog, id, version)) {
         log_warning("the registry's %s@%" PRId64 " is ignored, as --units has that version", id,
@@ -91,11 +91,11 @@ static void enter(struct registry *registry, struct news *news)
     } else if (registry->record_count >= REGISTRY_RECORDS_MAX) {
         log_error("%s@%" PRId64 " is ignored: the registry has passed its limit of %d records", id,
                   version, REGISTRY_RECORDS_MAX);
-    } else if (news->unit) {
-        catalog_add(catalog, TAKE(news->unit));
+    } else if (update->unit) {
+        catalog_add(catalog, TAKE(update->unit));
     } else {
-        log_warning("%s@%" PRId64 " does not load: %s", id, version, news->why_broken.message);
-        catalog_add_broken(catalog, id, version, news->why_broken.message);
+        log_warning("%s@%" PRId64 " does not load: %s", id, version, update->why_broken.message);
+        catalog_add_broken(catalog, id, version, update->why_broken.message);
     }
     registry->record_count++;
 }
@@ -103,8 +103,9 @@ static void enter(struct registry *registry, struct news *news)
 static void end_reading(struct task *task)
 {
     struct registry *registry = CONTAINER_OF(task, struct registry, end);
-    for (struct news *news; (news = LIST_POP(&registry->news, struct news, link)); news_free(news))
-        enter(registry, news);
+    for (struct update *update; (update = LIST_POP(&registry->updates, struct update, link));
+         update_free(update))
+        enter(registry, update);
     if (registry->failure.code != ERR_NONE) {
         log_warning("%s. Units wait until the registry can be read", registry->failure.message);
         loop_post_after(registry->options.loop, &registry->begin, RETRY_DELAY_MS);
@@ -132,11 +133,11 @@ int registry_open(const struct registry_options *options, struct registry **ret_
         .options = *options,
         .begin.run = begin_reading,
         .end.run = end_reading,
-        .read = { read_news, &registry->end },
+        .read = { read_updates, &registry->end },
     };
     if (registry_topic_open(options->kafka, options->fleet, &registry->reader, err) < 0)
         return -1;
-    read_news(&registry->read);
+    read_updates(&registry->read);
     *err = registry->failure;
     if (err->code != ERR_NONE)
         return -1;
@@ -151,14 +152,14 @@ void registry_free(struct registry *registry)
         return;
     task_cancel(&registry->begin);
     task_cancel(&registry->end);
-    while (registry->news.first)
-        news_free(LIST_POP(&registry->news, struct news, link));
+    while (registry->updates.first)
+        update_free(LIST_POP(&registry->updates, struct update, link));
     map_done(&registry->seen);
     kafka_reader_free(registry->reader);
     free(registry);
 }
 
-bool registry_await(struct registry *registry, int64_t moment_us, struct task *task)
+bool registry_is_current(struct registry *registry, int64_t moment_us, struct task *task)
 {
     if (registry->current_at_us > moment_us &&
         clock_monotonic_us() - registry->answered_at_us < STALE_AFTER_US)

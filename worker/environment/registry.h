@@ -31,4 +31,4 @@ void registry_free(struct registry *registry);
 
 /* Whether the catalog holds all that was on the topic at that time of the monotonic clock, and all
  * that was there a second ago. If not, posts `task` when it is worth asking again. */
-bool registry_await(struct registry *registry, int64_t moment_us, struct task *task);
+bool registry_is_current(struct registry *registry, int64_t moment_us, struct task *task);

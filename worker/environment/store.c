@@ -90,8 +90,8 @@ static int fill(const struct store *store, const char *name, const struct tree *
     return tree_write_folder(tree, fd, err);
 }
 
-int store_draft(const struct store *store, struct slice pack, struct draft *ret_draft,
-                struct error *err)
+int store_unpack(const struct store *store, struct slice pack, struct unpacked_tree *ret_tree,
+                 struct error *err)
 {
     AUTO_TREE struct tree tree = { 0 };
     if (tree_unpack(&tree, pack, err) < 0)
@@ -104,19 +104,19 @@ int store_draft(const struct store *store, struct slice pack, struct draft *ret_
         store_explain_failure(store, bytes, err);
         return -1;
     }
-    *ret_draft = (struct draft){ name, bytes };
+    *ret_tree = (struct unpacked_tree){ name, bytes };
     return 0;
 }
 
 int store_add(const struct store *store, const struct digest *digest, struct slice pack,
               struct error *err)
 {
-    struct draft draft;
+    struct unpacked_tree unpacked;
     if (faccessat(store->fd, digest->text, F_OK, 0) == 0)
         return 0;
-    if (store_draft(store, pack, &draft, err) < 0)
+    if (store_unpack(store, pack, &unpacked, err) < 0)
         return -1;
-    if (renameat(store->fd, draft.name.text, store->fd, digest->text) < 0)
+    if (renameat(store->fd, unpacked.name.text, store->fd, digest->text) < 0)
         return error_errno(err, ERR_SYSTEM, "rename a folder in %s", store->path);
     return 0;
 }

@@ -25,14 +25,14 @@ int store_check(const struct store *store, struct error *err);
 void store_explain_failure(const struct store *store, size_t bytes, struct error *err);
 
 /* A tree under a name that no run can ask for. */
-struct draft {
+struct unpacked_tree {
     struct token name;
     size_t bytes; /* About what it takes on disk. */
 };
 
 /* Blocks; any thread may call it. A failure leaves nothing behind. */
-int store_draft(const struct store *store, struct slice pack, struct draft *ret_draft,
-                struct error *err);
+int store_unpack(const struct store *store, struct slice pack, struct unpacked_tree *ret_tree,
+                 struct error *err);
 
 /* For start-up: unpacks a tree under its digest, unless it is there. Blocks. */
 int store_add(const struct store *store, const struct digest *digest, struct slice pack,

@@ -19,18 +19,18 @@ static size_t offer(struct watch *watch, struct slice bytes)
 
 void streams_feed(struct streams *streams)
 {
-    struct feed *feed = &streams->input;
+    struct input_pipe *input = &streams->input;
     struct console *console = streams->console;
-    feed->rest = slice_from(feed->rest, offer(&feed->watch, feed->rest));
-    if (console && feed->rest.size == 0 && console->typed.size > 0)
-        buffer_drop_front(&console->typed, offer(&feed->watch, buffer_slice(&console->typed)));
+    input->rest = slice_from(input->rest, offer(&input->watch, input->rest));
+    if (console && input->rest.size == 0 && console->typed.size > 0)
+        buffer_drop_front(&console->typed, offer(&input->watch, buffer_slice(&console->typed)));
 
-    bool has_more = feed->rest.size > 0 || (console && console->typed.size > 0);
+    bool has_more = input->rest.size > 0 || (console && console->typed.size > 0);
     if (!has_more && !(console && console->is_open))
-        fd_close(&feed->watch.fd);
-    if (feed->watch.fd >= 0 && has_more != feed->is_watched) /* Most input fits the pipe. */
-        loop_watch(streams->loop, &feed->watch, has_more ? EPOLLOUT : 0);
-    feed->is_watched = has_more && feed->watch.fd >= 0;
+        fd_close(&input->watch.fd);
+    if (input->watch.fd >= 0 && has_more != input->is_watched) /* Most input fits the pipe. */
+        loop_watch(streams->loop, &input->watch, has_more ? EPOLLOUT : 0);
+    input->is_watched = has_more && input->watch.fd >= 0;
 }
 
 static void feed_more(struct watch *watch)
@@ -46,47 +46,47 @@ static void add_to_end(struct buffer *kept, struct slice chunk, size_t limit)
         buffer_drop_front(kept, kept->size - limit / 2);
 }
 
-static void keep(struct outlet *outlet, struct slice chunk)
+static void keep(struct output_pipe *output, struct slice chunk)
 {
-    struct capture *capture = outlet->capture;
-    size_t room = outlet->limit - capture->bytes.size;
+    struct capture *capture = output->capture;
+    size_t room = output->limit - capture->bytes.size;
     bool overflows = chunk.size > room;
-    if (overflows && outlet->keeps_tail) {
+    if (overflows && output->keeps_tail) {
         if (!capture->truncated) /* The tail may reach back into the head. */
             buffer_add_slice(&capture->tail, buffer_slice(&capture->bytes));
-        add_to_end(&capture->tail, chunk, outlet->limit);
+        add_to_end(&capture->tail, chunk, output->limit);
     }
     capture->truncated |= overflows;
     capture->printed_bytes += chunk.size;
-    if (outlet->keeps_end)
-        add_to_end(&capture->bytes, chunk, outlet->limit);
+    if (output->keeps_end)
+        add_to_end(&capture->bytes, chunk, output->limit);
     else
         buffer_add(&capture->bytes, chunk.data, overflows ? room : chunk.size);
 }
 
 /* Returns whether there may be more right now. */
-static bool take_chunk(struct outlet *outlet)
+static bool take_chunk(struct output_pipe *output)
 {
-    if (outlet->watch.fd < 0)
+    if (output->watch.fd < 0)
         return false;
     char chunk[CHUNK_BYTES];
-    ssize_t size = TEMP_FAILURE_RETRY(read(outlet->watch.fd, chunk, sizeof chunk));
+    ssize_t size = TEMP_FAILURE_RETRY(read(output->watch.fd, chunk, sizeof chunk));
     if (size == 0 || (size < 0 && errno != EAGAIN))
-        fd_close(&outlet->watch.fd);
+        fd_close(&output->watch.fd);
     if (size <= 0)
         return false;
 
-    struct console *console = outlet->streams->console;
+    struct console *console = output->streams->console;
     if (console)
-        console->hear(console, outlet != outlet->streams->outputs,
+        console->hear(console, output != output->streams->outputs,
                       (struct slice){ chunk, (size_t)size });
-    keep(outlet, (struct slice){ chunk, (size_t)size });
+    keep(output, (struct slice){ chunk, (size_t)size });
     return true;
 }
 
 static void take_more(struct watch *watch)
 {
-    take_chunk(CONTAINER_OF(watch, struct outlet, watch));
+    take_chunk(CONTAINER_OF(watch, struct output_pipe, watch));
 }
 
 void streams_init(struct streams *streams, struct loop *loop)
@@ -148,10 +148,10 @@ void streams_close(struct streams *streams)
 {
     fd_close(&streams->input.watch.fd);
     for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++) {
-        struct outlet *outlet = &streams->outputs[i];
-        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(outlet); chunks++)
+        struct output_pipe *output = &streams->outputs[i];
+        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(output); chunks++)
             continue;
-        fd_close(&outlet->watch.fd);
+        fd_close(&output->watch.fd);
     }
     streams->console = NULL;
 }

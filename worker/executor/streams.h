@@ -11,14 +11,14 @@ struct console {
     bool is_open;        /* More may be typed. */
 };
 
-struct feed {
+struct input_pipe {
     struct watch watch;
     struct slice rest;
     bool is_watched;
 };
 
 /* What comes past the limit is read and dropped, so that a step never blocks on a full pipe. */
-struct outlet {
+struct output_pipe {
     struct watch watch;
     struct capture *capture;
     size_t limit;
@@ -29,8 +29,8 @@ struct outlet {
 struct streams {
     struct loop *loop;
     struct console *console; /* NULL if nobody follows this step. */
-    struct feed input;
-    struct outlet outputs[2];
+    struct input_pipe input;
+    struct output_pipe outputs[2];
 };
 
 void streams_init(struct streams *streams, struct loop *loop);

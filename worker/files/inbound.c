@@ -1,4 +1,4 @@
-/* A request's `files`. The writable ones become an entry stream, and the read-only ones a tree to
+/* A request's `specs`. The writable ones become an entry stream, and the read-only ones a tree to
  * mount.
  */
 #include <string.h>
@@ -17,12 +17,12 @@
 #include "worker/files/spool.h"
 
 struct staging {
-    struct run_files *run_files;
+    struct run_files *files;
     const struct file_target *target;
     struct listing writable, read_only;
     struct map links;
 
-    const struct file_spec *order; /* The one in hand, and its place in the list. */
+    const struct file_spec *spec; /* The one in hand, and its place in the list. */
     size_t index;
 };
 
@@ -46,16 +46,16 @@ static bool leads_through_link(const struct staging *staging, const char *path)
 static int check_against_unit(const struct staging *staging, const struct entry *entry,
                               struct error *err)
 {
-    AUTO_FREE char *rival = path_join(staging->target->unit_tree, entry->path);
+    AUTO_FREE char *unit_path = path_join(staging->target->unit_tree, entry->path);
     struct stat status;
     if (leads_through_link(staging, entry->path))
         return error_set(err, ERR_FILES_NOT_ALLOWED,
                          "%.200s leads through a link of the request, and so perhaps to one of the "
                          "unit's own files; give its real path",
                          entry->path);
-    if (fstatat(staging->run_files->transfers->tree_cache->store->fd, rival, &status,
+    if (fstatat(staging->files->transfers->cache->store->fd, unit_path, &status,
                 AT_SYMLINK_NOFOLLOW) == 0 &&
-        (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->order->is_read_only))
+        (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->spec->is_read_only))
         return error_set(err, ERR_FILES_NOT_ALLOWED,
                          "%.200s is one of the unit's own files; choose another path", entry->path);
     return 0;
@@ -80,7 +80,7 @@ static int check_entry(const struct staging *staging, const struct entry *entry,
 }
 
 /* A read-only file is not the run's own, so the run has only the rights of others. */
-static unsigned open_to_all(const struct entry *entry)
+static unsigned readable_by_all(const struct entry *entry)
 {
     return entry->mode | 0444 | (entry->kind == ENTRY_FOLDER || entry->mode & S_IXUSR ? 0111 : 0);
 }
@@ -88,23 +88,23 @@ static unsigned open_to_all(const struct entry *entry)
 /* `inner` is its path within the order's. */
 static int add(struct staging *staging, struct entry entry, const char *inner, struct error *err)
 {
-    AUTO_FREE char *path = path_join(staging->order->path, inner);
+    AUTO_FREE char *path = path_join(staging->spec->path, inner);
     entry.path = path;
     if (!text_equal(path, ".") && entry_check_path(path, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu", staging->index);
     if (check_entry(staging, &entry, err) < 0)
         return -1;
-    if (!staging->order->is_read_only) {
+    if (!staging->spec->is_read_only) {
         if (entry.kind == ENTRY_FOLDER)
-            map_put(&staging->run_files->staged_files.folders, slice_of(path), staging->run_files);
+            map_put(&staging->files->staged.folders, slice_of(path), staging->files);
         if (entry.kind == ENTRY_LINK)
             map_put(&staging->links, slice_of(path), staging);
         return listing_add(&staging->writable, &entry, err);
     }
     AUTO_FREE char *top = string_format("%zu", staging->index);
-    AUTO_FREE char *apart = path_join(top, inner);
-    entry.path = apart;
-    entry.mode = open_to_all(&entry);
+    AUTO_FREE char *mounted_path = path_join(top, inner);
+    entry.path = mounted_path;
+    entry.mode = readable_by_all(&entry);
     return listing_add(&staging->read_only, &entry, err);
 }
 
@@ -112,29 +112,29 @@ static int add_file(struct staging *staging, const struct blob_store_item *item,
 {
     struct digest digest = item->digest;
     return add(staging,
-               (struct entry){ ENTRY_FILE, staging->order->mode, item->size, .note = digest.text },
+               (struct entry){ ENTRY_FILE, staging->spec->mode, item->size, .note = digest.text },
                "", err);
 }
 
 static int add_inline(struct staging *staging, struct error *err)
 {
     AUTO_BUFFER struct buffer bytes = { 0 };
-    if (staging->order->source == FILE_TEXT)
-        json_add_bytes_to(&bytes, staging->order->value);
+    if (staging->spec->source == FILE_TEXT)
+        json_add_bytes_to(&bytes, staging->spec->value);
     else
-        base64_decode(&bytes, staging->order->value);
-    return add_file(staging, supply_add_bytes(&staging->run_files->supply, &bytes), err);
+        base64_decode(&bytes, staging->spec->value);
+    return add_file(staging, contents_add_bytes(&staging->files->contents, &bytes), err);
 }
 
-static int add_tree(struct staging *staging, struct blob_store *blob_store,
-                    const struct digest *digest, struct error *err)
+static int add_tree(struct staging *staging, struct blob_store *blobs, const struct digest *digest,
+                    struct error *err)
 {
     AUTO_LISTING struct listing tree = { 0 };
-    if (blob_store_load_listing(blob_store, digest, &tree, err) < 0)
+    if (blob_store_load_listing(blobs, digest, &tree, err) < 0)
         return err->code == ERR_MALFORMED
                    ? error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu/tree", staging->index)
                    : -1;
-    if (!text_equal(staging->order->path, ".") &&
+    if (!text_equal(staging->spec->path, ".") &&
         add(staging, (struct entry){ ENTRY_FOLDER, .mode = 0755 }, "", err) < 0)
         return -1;
     for (size_t i = 0; i < tree.count; i++)
@@ -145,41 +145,40 @@ static int add_tree(struct staging *staging, struct blob_store *blob_store,
 
 static int add_stored(struct staging *staging, struct error *err)
 {
-    const struct file_spec *order = staging->order;
-    int64_t keep_ms = staging->run_files->transfers->keep_ms;
-    struct blob_store *blob_store = NULL;
+    const struct file_spec *spec = staging->spec;
+    int64_t keep_ms = staging->files->transfers->keep_ms;
+    struct blob_store *blobs = NULL;
     struct blob_store_item item = { 0 };
-    if (supply_blob_store(&staging->run_files->supply, &blob_store, err) < 0)
+    if (contents_blob_store(&staging->files->contents, &blobs, err) < 0)
         return -1;
-    digest_parse(order->value, &item.digest);
-    if (order->source == FILE_TREE)
-        return add_tree(staging, blob_store, &item.digest, err);
-    if ((order->source == FILE_BLOB
-             ? blob_store_find(blob_store, &item, keep_ms, err)
-             : blob_store_find_artifact(blob_store, order->value, order->version, keep_ms, &item,
-                                        err)) < 0)
+    digest_parse(spec->value, &item.digest);
+    if (spec->source == FILE_TREE)
+        return add_tree(staging, blobs, &item.digest, err);
+    if ((spec->source == FILE_BLOB ? blob_store_find(blobs, &item, keep_ms, err)
+                                   : blob_store_find_artifact(blobs, spec->value, spec->version,
+                                                              keep_ms, &item, err)) < 0)
         return -1;
     return add_file(staging, &item, err);
 }
 
-static int add_order(struct staging *staging, struct error *err)
+static int add_spec(struct staging *staging, struct error *err)
 {
-    const struct file_spec *order = staging->order;
+    const struct file_spec *spec = staging->spec;
     AUTO_FREE char *mounted = files_host_mount_point(staging->index);
-    switch (order->source) {
+    switch (spec->source) {
     case FILE_TEXT:
     case FILE_BASE64:
         return add_inline(staging, err);
     case FILE_LINK:
-        return add(staging, (struct entry){ ENTRY_LINK, 0777, .note = order->value }, "", err);
+        return add(staging, (struct entry){ ENTRY_LINK, 0777, .note = spec->value }, "", err);
     case FILE_FOLDER:
-        return add(staging, (struct entry){ ENTRY_FOLDER, .mode = order->mode }, "", err);
+        return add(staging, (struct entry){ ENTRY_FOLDER, .mode = spec->mode }, "", err);
     case FILE_FROM_HOST:
-        if (order->is_read_only) /* The plan mounts it. */
-            return check_entry(staging, &(struct entry){ ENTRY_COPY, .path = order->path }, err);
+        if (spec->is_read_only) /* The plan mounts it. */
+            return check_entry(staging, &(struct entry){ ENTRY_COPY, .path = spec->path }, err);
         return add(staging, (struct entry){ ENTRY_COPY, .note = mounted }, "", err);
     case FILE_FROM_WORKSPACE:
-        return add(staging, (struct entry){ ENTRY_COPY, .note = order->value }, "", err);
+        return add(staging, (struct entry){ ENTRY_COPY, .note = spec->value }, "", err);
     case FILE_BLOB:
     case FILE_TREE:
     case FILE_FROM_ARTIFACT:
@@ -197,20 +196,19 @@ static int write_portion(const struct portion *portion, void *out, struct error 
     return ferror(out) ? error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir") : 0;
 }
 
-static int write_parcel(struct staging *staging, struct error *err)
+static int write_entry_stream(struct staging *staging, struct error *err)
 {
-    struct run_files *run_files = staging->run_files;
-    int fd = run_files->staged_files.incoming_fd =
-        spool_new(run_files->transfers->tree_cache->store, err);
+    struct run_files *files = staging->files;
+    int fd = files->staged.incoming_fd = spool_new(files->transfers->cache->store, err);
     if (fd < 0)
         return -1;
     AUTO_STREAM FILE *out = stream_open(fd, "w");
     if (!out)
         return error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir");
-    if (run_files->staged_files.unit_names.count > 0)
+    if (files->staged.unit_names.count > 0)
         entry_write(out, &(struct entry){ ENTRY_COPY, .path = (char *)".",
                                           .note = (char *)UNIT_FILES_PATH });
-    if (supply_deliver(&run_files->supply, &staging->writable, write_portion, out, err) < 0 ||
+    if (contents_deliver(&files->contents, &staging->writable, write_portion, out, err) < 0 ||
         entry_stream_end(out, NULL, err) < 0)
         return -1;
     rewind(out);
@@ -219,30 +217,29 @@ static int write_parcel(struct staging *staging, struct error *err)
 
 static int write_tree(struct staging *staging, struct error *err)
 {
-    struct run_files *run_files = staging->run_files;
-    run_files->staged_files.read_only_tree =
-        string_format("%s/" REPLICA_FILES, run_files->read_only.key.text);
+    struct run_files *files = staging->files;
+    files->staged.read_only_tree = string_format("%s/" REPLICA_FILES, files->read_only.key.text);
     if (listing_seal(&staging->read_only, err) < 0)
         return -1;
-    return replica_update(run_files->transfers->tree_cache->store, &run_files->read_only.key,
-                          &(struct listing){ 0 }, &staging->read_only, &run_files->supply, err);
+    return replica_update(files->transfers->cache->store, &files->read_only.key,
+                          &(struct listing){ 0 }, &staging->read_only, &files->contents, err);
 }
 
-int inbound_stage(struct run_files *run_files, const struct json *files,
+int inbound_stage(struct run_files *files, const struct json *specs,
                   const struct file_target *target, struct error *err)
 {
-    DONE(staging_done) struct staging staging = { run_files, .target = target };
-    JSON_FOR_EACH(file, files) {
-        DONE(file_spec_done) struct file_spec order = { 0 };
-        staging.order = &order;
-        if (file_spec_read(file, &order, err) < 0 || add_order(&staging, err) < 0)
+    DONE(staging_done) struct staging staging = { files, .target = target };
+    JSON_FOR_EACH(file, specs) {
+        DONE(file_spec_done) struct file_spec spec = { 0 };
+        staging.spec = &spec;
+        if (file_spec_read(file, &spec, err) < 0 || add_spec(&staging, err) < 0)
             return err->code == ERR_MALFORMED ? error_wrap(err, ERR_INVALID_REQUEST, "/files") : -1;
         staging.index++;
     }
-    run_files->staged_bytes = (size_t)staging.writable.bytes +
-                              (staging.read_only.count > 0 ? replica_bytes(&staging.read_only) : 0);
-    if ((staging.writable.count > 0 || run_files->staged_files.unit_names.count > 0) &&
-        write_parcel(&staging, err) < 0)
+    files->staged_bytes = (size_t)staging.writable.bytes +
+                          (staging.read_only.count > 0 ? replica_bytes(&staging.read_only) : 0);
+    if ((staging.writable.count > 0 || files->staged.unit_names.count > 0) &&
+        write_entry_stream(&staging, err) < 0)
         return -1;
     return staging.read_only.count > 0 ? write_tree(&staging, err) : 0;
 }

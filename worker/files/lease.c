@@ -17,9 +17,9 @@ struct local_lock {
 
 static void local_lock_free(void *value)
 {
-    struct local_lock *local_lock = value;
-    tree_cache_release(local_lock->copy);
-    free(local_lock);
+    struct local_lock *lock = value;
+    tree_cache_release(lock->copy);
+    free(lock);
 }
 
 void lease_init(struct lease *lease, struct leases *leases, const struct policy *policy,
@@ -36,18 +36,17 @@ void lease_init(struct lease *lease, struct leases *leases, const struct policy 
 
 bool lease_lock(struct lease *lease, struct task *task)
 {
-    if (lease->local_lock)
+    if (lease->lock)
         return true;
-    struct local_lock *local_lock = map_get(&lease->leases->local_locks, slice_of(lease->key));
-    if (!local_lock)
-        map_put(&lease->leases->local_locks, slice_of(lease->key),
-                local_lock = NEW(struct local_lock));
-    if (local_lock->is_taken) {
-        list_append(&local_lock->waiters, &task->link);
+    struct local_lock *lock = map_get(&lease->leases->local_locks, slice_of(lease->key));
+    if (!lock)
+        map_put(&lease->leases->local_locks, slice_of(lease->key), lock = NEW(struct local_lock));
+    if (lock->is_taken) {
+        list_append(&lock->waiters, &task->link);
         return false;
     }
-    local_lock->is_taken = true;
-    lease->local_lock = local_lock;
+    lock->is_taken = true;
+    lease->lock = lock;
     return true;
 }
 
@@ -103,7 +102,7 @@ void lease_acquire(struct lease *lease, struct task *done)
         send_action(lease, "acquire", on_acquired);
         return;
     }
-    struct workspace *head = &lease->local_lock->head;
+    struct workspace *head = &lease->lock->head;
     lease->answer = head->state == WORKSPACE_ABSENT ? LEASE_CREATED : LEASE_YOURS;
     head->state = WORKSPACE_LIVE;
     lease->head = *head;
@@ -114,9 +113,9 @@ void lease_note_commit(struct lease *lease, const struct workspace *head, struct
 {
     if (lease->leases->pipeline)
         return;
-    lease->local_lock->head = *head;
-    if (!lease->local_lock->copy)
-        lease->local_lock->copy = tree_cache_share(copy);
+    lease->lock->head = *head;
+    if (!lease->lock->copy)
+        lease->lock->copy = tree_cache_share(copy);
 }
 
 int lease_check(const struct lease *lease, struct error *err)
@@ -133,11 +132,11 @@ int lease_check(const struct lease *lease, struct error *err)
     return lease->answer == LEASE_YOURS || lease->answer == LEASE_CREATED;
 }
 
-static void leave_local_lock(struct lease *lease)
+static void unlock(struct lease *lease)
 {
     struct leases *leases = lease->leases;
-    lease->local_lock->is_taken = false;
-    loop_post_all(leases->loop, &lease->local_lock->waiters);
+    lease->lock->is_taken = false;
+    loop_post_all(leases->loop, &lease->lock->waiters);
     if (!leases->pipeline)
         return;
     if (lease->done)
@@ -148,8 +147,8 @@ static void leave_local_lock(struct lease *lease)
 void lease_done(struct lease *lease)
 {
     task_cancel(&lease->renewal);
-    if (lease->local_lock)
-        leave_local_lock(lease);
+    if (lease->lock)
+        unlock(lease);
     workspace_done(&lease->head);
     free(lease->name);
     free(lease->key);

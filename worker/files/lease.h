@@ -33,7 +33,7 @@ struct lease {
     const struct policy *policy;
     char *name, *key;
     struct token owner;
-    struct local_lock *local_lock;
+    struct local_lock *lock;
     struct task renewal, *done;
 
     enum lease_answer answer;

@@ -21,11 +21,11 @@
 #define REDACTED_BYTES_MAX ((int64_t)(16 * MIB))
 
 struct collection {
-    struct run_files *run_files;
+    struct run_files *files;
     const struct secrets *secrets;
     size_t inline_room, description_room;
     bool is_at_limit;
-    struct error shortfall; /* What fails the run, though the other files are delivered. */
+    struct error late_failure; /* What fails the run, though the other files are delivered. */
 };
 
 static size_t printed_size(const struct json *value)
@@ -58,19 +58,19 @@ static bool try_inline(struct collection *collection, struct slice content, stru
 static int save(struct collection *collection, const struct blob_store_item *item,
                 struct json *file, struct error *err)
 {
-    struct run_files *run_files = collection->run_files;
+    struct run_files *files = collection->files;
     const char *path = json_get_string(file, "path");
     if (json_is_true(json_get(file, "truncated"))) {
-        error_record(&collection->shortfall, ERR_COLLECT_FAILED, 0,
+        error_record(&collection->late_failure, ERR_COLLECT_FAILED, 0,
                      "%.300s is cut at a limit, and so is not saved; raise max_file_bytes or "
                      "max_total_bytes",
                      path);
         return 0;
     }
-    AUTO_FREE char *name = string_format("%s%s", run_files->collect.name_prefix, path);
+    AUTO_FREE char *name = string_format("%s%s", files->collect.name_prefix, path);
     int64_t version;
-    if (blob_store_add_artifact(&run_files->supply.blob_store, name, &item->digest,
-                                run_files->transfers->keep_ms, &version, err) < 0)
+    if (blob_store_add_artifact(&files->contents.blobs, name, &item->digest,
+                                files->transfers->keep_ms, &version, err) < 0)
         return -1;
     json_put_string(file, "saved_as", name);
     json_put_integer(file, "version", version);
@@ -81,17 +81,17 @@ static int save(struct collection *collection, const struct blob_store_item *ite
 static int deliver(struct collection *collection, const struct blob_store_item *item,
                    struct slice start, struct json *file, struct error *err)
 {
-    struct run_files *run_files = collection->run_files;
+    struct run_files *files = collection->files;
     json_put_string(file, "digest", item->digest.text);
     json_put_string(file, "mime_type", mime_sniff(start));
-    bool is_inline = run_files->collect.is_inline && (int64_t)start.size == item->size &&
+    bool is_inline = files->collect.is_inline && (int64_t)start.size == item->size &&
                      start.size <= collection->inline_room && try_inline(collection, start, file);
-    if ((!is_inline || run_files->collect.saves) &&
-        supply_upload(&run_files->supply, item, 1, run_files->transfers->keep_ms, err) < 0)
+    if ((!is_inline || files->collect.saves) &&
+        contents_upload(&files->contents, item, 1, files->transfers->keep_ms, err) < 0)
         return error_wrap(err, err->code, "%.200s", json_get_string(file, "path"));
     if (!is_inline)
         json_put_string(file, "blob", item->digest.text);
-    return run_files->collect.saves ? save(collection, item, file, err) : 0;
+    return files->collect.saves ? save(collection, item, file, err) : 0;
 }
 
 static int describe(struct collection *collection, const struct entry *entry,
@@ -129,13 +129,13 @@ static int describe(struct collection *collection, const struct entry *entry,
 }
 
 static int add_file(struct collection *collection, const struct entry *entry,
-                    const struct blob_store_item *content, struct json *files, struct error *err)
+                    const struct blob_store_item *content, struct json *list, struct error *err)
 {
-    const struct collect_spec *order = &collection->run_files->collect;
+    const struct collect_spec *spec = &collection->files->collect;
     AUTO_JSON struct json *file = json_new_object();
     size_t path_size =
         printed_size(json_add(file, "path", new_redacted(collection->secrets, entry->path)));
-    size_t size = 320 + path_size + (order->saves ? path_size + strlen(order->name_prefix) : 0);
+    size_t size = 320 + path_size + (spec->saves ? path_size + strlen(spec->name_prefix) : 0);
     if (size > collection->description_room) {
         collection->is_at_limit = true;
         return 0;
@@ -143,16 +143,16 @@ static int add_file(struct collection *collection, const struct entry *entry,
     collection->description_room -= size;
     if (describe(collection, entry, content, file, err) < 0)
         return -1;
-    json_append(files, TAKE(file));
+    json_append(list, TAKE(file));
     return 0;
 }
 
-int outbound_collect(struct run_files *run_files, const struct secrets *secrets,
-                     struct json *result, struct error *err)
+int outbound_collect(struct run_files *files, const struct secrets *secrets, struct json *result,
+                     struct error *err)
 {
-    struct collection collection = { run_files, secrets, INLINE_BYTES_MAX,
+    struct collection collection = { files, secrets, INLINE_BYTES_MAX,
                                      .description_room = DESCRIPTIONS_BYTES_MAX };
-    int fd = receiver_finish(run_files->gathered, err);
+    int fd = receiver_finish(files->gathered, err);
     AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
     AUTO_ENTRY struct entry entry = { 0 };
     struct blob_store_item content = { 0 };
@@ -164,16 +164,16 @@ int outbound_collect(struct run_files *run_files, const struct secrets *secrets,
         return -1;
     json_put_boolean(result, "files_limit_hit",
                      collection.is_at_limit || text_equal(entry.note, ENTRY_STREAM_AT_LIMIT));
-    *err = collection.shortfall;
+    *err = collection.late_failure;
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-static int put_blob(struct run_files *run_files, const char *key, struct slice bytes,
+static int put_blob(struct run_files *files, const char *key, struct slice bytes,
                     struct json *result, struct error *err)
 {
     const struct blob_store_item item = { digest_of(bytes), (int64_t)bytes.size,
                                           .bytes = bytes.data };
-    if (supply_upload(&run_files->supply, &item, 1, run_files->transfers->keep_ms, err) < 0)
+    if (contents_upload(&files->contents, &item, 1, files->transfers->keep_ms, err) < 0)
         return -1;
     struct json *reference = json_put(result, key, json_new_object());
     json_put_string(reference, "blob", item.digest.text);
@@ -191,7 +191,7 @@ static void keep_preview(struct json *result)
     json_put_boolean(result, "stdout_truncated", true);
 }
 
-int outbound_move_large(struct run_files *run_files, const struct capture *output,
+int outbound_move_large(struct run_files *files, const struct capture *output,
                         const struct secrets *secrets, struct json *result, struct error *err)
 {
     AUTO_BUFFER struct buffer made = { 0 };
@@ -201,13 +201,13 @@ int outbound_move_large(struct run_files *run_files, const struct capture *outpu
         made = secrets_redact(secrets, buffer_slice(&output->bytes), true);
     struct slice bytes = buffer_slice(output && secrets->count == 0 ? &output->bytes : &made);
     if (bytes.size <=
-        (output || run_files->staged_files.collect ? INLINE_BYTES_MAX : INLINE_OUTPUT_BYTES_MAX))
+        (output || files->staged.collect ? INLINE_BYTES_MAX : INLINE_OUTPUT_BYTES_MAX))
         return 0;
 
     struct digest canonical = digest_of_json(json_get(result, "output"));
     json_put(result, "output", NULL);
     keep_preview(result);
-    if (put_blob(run_files, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
+    if (put_blob(files, output ? "stdout_blob" : "output_blob", bytes, result, err) < 0)
         return -1;
     if (!output)
         json_put_string(json_get(result, "output_blob"), "output_digest", canonical.text);

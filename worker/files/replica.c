@@ -36,14 +36,14 @@ static bool is_closed_folder(const struct entry *entry)
 
 /* What is only moved or copied needs no fetching. A failure here costs no more than that. */
 static void keep_spares(int fd, int spares_fd, const struct listing *before,
-                        const struct listing *after, struct supply *supply)
+                        const struct listing *after, struct contents *contents)
 {
     DONE(map_done) struct map wanted = { 0 };
     for (size_t i = 0; i < after->count && before->count > 0; i++) {
         const struct entry *new = &after->entries[i];
-        if (new->size > 0 && !supply_find(supply, new->note) &&
+        if (new->size > 0 && !contents_find(contents, new->note) &&
             !has_same_content(listing_find(before, new->path), new))
-            map_put(&wanted, slice_of(new->note), supply);
+            map_put(&wanted, slice_of(new->note), contents);
     }
     for (size_t i = 0; i < before->count && wanted.count > 0; i++) {
         const struct entry *old = &before->entries[i];
@@ -53,7 +53,7 @@ static void keep_spares(int fd, int spares_fd, const struct listing *before,
         struct blob_store_item item = blob_store_item_of(old);
         item.path = old->note;
         item.fd = spares_fd;
-        supply_add(supply, &item);
+        contents_add(contents, &item);
     }
 }
 
@@ -112,7 +112,7 @@ static int restamp(const struct placement *placement, const struct entry *file, 
 }
 
 static int add_fresh(int fd, const struct listing *before, const struct listing *after,
-                     struct supply *supply, struct error *err)
+                     struct contents *contents, struct error *err)
 {
     DONE(writing_done) struct writing writing = { placement_new(fd), -1 };
     AUTO_LISTING struct listing fresh = { 0 };
@@ -127,14 +127,14 @@ static int add_fresh(int fd, const struct listing *before, const struct listing 
                                                  : listing_add(&fresh, new, err)) < 0)
             return -1;
     }
-    if (supply_deliver(supply, &fresh, write_portion, &writing, err) < 0)
+    if (contents_deliver(contents, &fresh, write_portion, &writing, err) < 0)
         return -1;
     return placement_finish(&writing.placement, err);
 }
 
 int replica_update(const struct store *store, const struct digest *key,
-                   const struct listing *before, const struct listing *after, struct supply *supply,
-                   struct error *err)
+                   const struct listing *before, const struct listing *after,
+                   struct contents *contents, struct error *err)
 {
     AUTO_CLOSE int top = folder_open_beneath(store->fd, key->text, true);
     if (top < 0 || folder_remove(top, LISTING_NAME) < 0 ||
@@ -144,10 +144,10 @@ int replica_update(const struct store *store, const struct digest *key,
     AUTO_CLOSE int spares_fd = folder_open_beneath(top, SPARES_NAME, true);
     if (fd < 0 || spares_fd < 0 || fchmod(top, 0755) < 0 || fchmod(fd, 0755) < 0)
         return error_errno(err, ERR_SYSTEM, "create a folder in %s", store->path);
-    keep_spares(fd, spares_fd, before, after, supply);
+    keep_spares(fd, spares_fd, before, after, contents);
     bool has_failed =
-        remove_stale(fd, before, after, err) < 0 || add_fresh(fd, before, after, supply, err) < 0;
-    supply_done(supply);
+        remove_stale(fd, before, after, err) < 0 || add_fresh(fd, before, after, contents, err) < 0;
+    contents_done(contents);
     folder_remove(top, SPARES_NAME);
     if (has_failed)
         return -1;

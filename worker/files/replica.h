@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "worker/files/supply.h"
+#include "worker/files/contents.h"
 
 #define REPLICA_FILES "files"
 
@@ -15,8 +15,8 @@ void replica_read(const struct store *store, const struct digest *key, struct li
 /* Turns it from `before`, as replica_read() gave that, into `after`, and touches only what differs.
  * After a failure it has no listing. It empties the supply. */
 int replica_update(const struct store *store, const struct digest *key,
-                   const struct listing *before, const struct listing *after, struct supply *supply,
-                   struct error *err);
+                   const struct listing *before, const struct listing *after,
+                   struct contents *contents, struct error *err);
 
 /* About what it takes on disk. */
 size_t replica_bytes(const struct listing *listing);

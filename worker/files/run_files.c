@@ -13,21 +13,21 @@
 struct run_files *run_files_new(struct transfers *transfers, const struct policy *policy,
                                 const char *workspace)
 {
-    struct run_files *run_files = NEW(struct run_files);
-    run_files->transfers = transfers;
-    run_files->policy = policy;
-    run_files->supply = (struct supply){ transfers, .tenant = policy->tenant };
-    run_files->staged_files = STAGED_FILES_NONE;
+    struct run_files *files = NEW(struct run_files);
+    files->transfers = transfers;
+    files->policy = policy;
+    files->contents = (struct contents){ transfers, .tenant = policy->tenant };
+    files->staged = STAGED_FILES_NONE;
     if (workspace) {
-        lease_init(&run_files->lease, &transfers->leases, policy, workspace);
-        run_files->is_pinned = policy_pinned_folder(policy, workspace) != NULL;
+        lease_init(&files->lease, &transfers->leases, policy, workspace);
+        files->is_pinned = policy_pinned_folder(policy, workspace) != NULL;
     }
-    return run_files;
+    return files;
 }
 
-static void drop_staged_files(struct run_files *run_files)
+static void drop_staged_files(struct run_files *files)
 {
-    struct staged_files *staged = &run_files->staged_files;
+    struct staged_files *staged = &files->staged;
     fd_close(&staged->incoming_fd);
     fd_close(&staged->gathered_fd);
     fd_close(&staged->snapshot_fd);
@@ -36,106 +36,104 @@ static void drop_staged_files(struct run_files *run_files)
     strings_done(&staged->unit_names);
     map_done(&staged->folders);
     *staged = STAGED_FILES_NONE;
-    receiver_free(TAKE(run_files->gathered));
-    receiver_free(TAKE(run_files->snapshot));
+    receiver_free(TAKE(files->gathered));
+    receiver_free(TAKE(files->snapshot));
 }
 
-void run_files_free(struct run_files *run_files)
+void run_files_free(struct run_files *files)
 {
-    if (!run_files)
+    if (!files)
         return;
-    tree_cache_discard(run_files->read_only.cached_tree);
-    if (run_files->copy.bytes > 0)
-        tree_cache_weigh(run_files->copy.cached_tree, run_files->copy.bytes);
-    tree_cache_release(run_files->copy.cached_tree);
-    lease_done(&run_files->lease);
-    supply_done(&run_files->supply);
-    drop_staged_files(run_files);
-    collect_spec_done(&run_files->collect);
-    listing_done(&run_files->before);
-    listing_done(&run_files->after);
-    strings_done(&run_files->left_out);
-    free(run_files);
+    tree_cache_discard(files->read_only.tree);
+    if (files->copy.bytes > 0)
+        tree_cache_weigh(files->copy.tree, files->copy.bytes);
+    tree_cache_release(files->copy.tree);
+    lease_done(&files->lease);
+    contents_done(&files->contents);
+    drop_staged_files(files);
+    collect_spec_done(&files->collect);
+    listing_done(&files->before);
+    listing_done(&files->after);
+    strings_done(&files->left_out);
+    free(files);
 }
 
-static void hold(struct tree_cache *tree_cache, const char *name, struct holding *holding)
+static void hold(struct tree_cache *cache, const char *name, struct held_folder *folder)
 {
-    if (holding->cached_tree)
+    if (folder->tree)
         return;
     AUTO_FREE char *identity = string_format("runfleet-replica\n%s", name);
-    holding->key = digest_of(slice_of(identity));
-    holding->cached_tree = tree_cache_reserve(tree_cache, &holding->key);
+    folder->key = digest_of(slice_of(identity));
+    folder->tree = tree_cache_reserve(cache, &folder->key);
 }
 
-void run_files_make_room(struct run_files *run_files)
+void run_files_make_room(struct run_files *files)
 {
-    hold(run_files->transfers->tree_cache, token_new().text, &run_files->read_only);
-    if (run_files->lease.name && !run_files->is_pinned)
-        hold(run_files->transfers->tree_cache, run_files->lease.key, &run_files->copy);
+    hold(files->transfers->cache, token_new().text, &files->read_only);
+    if (files->lease.name && !files->is_pinned)
+        hold(files->transfers->cache, files->lease.key, &files->copy);
 }
 
-void run_files_drop_copy(struct run_files *run_files)
+void run_files_drop_copy(struct run_files *files)
 {
-    tree_cache_discard(run_files->copy.cached_tree);
-    run_files->copy = (struct holding){ 0 };
+    tree_cache_discard(files->copy.tree);
+    files->copy = (struct held_folder){ 0 };
 }
 
-static int load_input(struct run_files *run_files, struct request *request, struct error *err)
+static int load_input(struct run_files *files, struct request *request, struct error *err)
 {
-    struct blob_store *blob_store = NULL;
+    struct blob_store *blobs = NULL;
     AUTO_BUFFER struct buffer bytes = { 0 };
-    if (supply_blob_store(&run_files->supply, &blob_store, err) < 0 ||
-        blob_store_load(blob_store, &request->input_blob, LARGE_VALUE_BYTES_MAX, &bytes, err) < 0)
+    if (contents_blob_store(&files->contents, &blobs, err) < 0 ||
+        blob_store_load(blobs, &request->input_blob, LARGE_VALUE_BYTES_MAX, &bytes, err) < 0)
         return -1;
     return request_take_input(request, &bytes, err);
 }
 
-static int load_workspace(struct run_files *run_files, const char *unit_tree, struct error *err)
+static int load_workspace(struct run_files *files, const char *unit_tree, struct error *err)
 {
-    const struct store *store = run_files->transfers->tree_cache->store;
-    struct staged_files *staged_files = &run_files->staged_files;
-    if (revision_fetch(run_files, err) < 0)
-        return error_wrap(err, err->code, "the workspace \"%.100s\"", run_files->lease.name);
-    staged_files->workspace_tree = string_format("%s/" REPLICA_FILES, run_files->copy.key.text);
-    digest_parse(unit_tree, &run_files->unit_tree);
+    const struct store *store = files->transfers->cache->store;
+    struct staged_files *staged = &files->staged;
+    if (revision_fetch(files, err) < 0)
+        return error_wrap(err, err->code, "the workspace \"%.100s\"", files->lease.name);
+    staged->workspace_tree = string_format("%s/" REPLICA_FILES, files->copy.key.text);
+    digest_parse(unit_tree, &files->unit_tree);
     AUTO_CLOSE int fd = *unit_tree ? folder_open(store->fd, unit_tree) : -1;
-    if (*unit_tree && (fd < 0 || folder_list(fd, &staged_files->unit_names) < 0))
+    if (*unit_tree && (fd < 0 || folder_list(fd, &staged->unit_names) < 0))
         return error_errno(err, ERR_SYSTEM, "list the unit's files");
-    return receiver_open(store, files_snapshot_limit(run_files->policy), &run_files->snapshot,
-                         &staged_files->snapshot_fd, err);
+    return receiver_open(store, files_snapshot_limit(files->policy), &files->snapshot,
+                         &staged->snapshot_fd, err);
 }
 
-static int prepare_to_collect(struct run_files *run_files, const struct json *collect,
+static int prepare_to_collect(struct run_files *files, const struct json *collect,
                               struct error *err)
 {
-    struct blob_store *blob_store = NULL;
-    collect_spec_done(&run_files->collect);
-    run_files->staged_files.collect = &run_files->collect;
-    if (collect_spec_read(collect, &run_files->collect, err) < 0 ||
-        ((run_files->collect.saves || !run_files->collect.is_inline) &&
-         supply_blob_store(&run_files->supply, &blob_store, err) < 0))
+    struct blob_store *blobs = NULL;
+    collect_spec_done(&files->collect);
+    files->staged.collect = &files->collect;
+    if (collect_spec_read(collect, &files->collect, err) < 0 ||
+        ((files->collect.saves || !files->collect.is_inline) &&
+         contents_blob_store(&files->contents, &blobs, err) < 0))
         return -1;
-    return receiver_open(run_files->transfers->tree_cache->store,
-                         files_gathered_limit(&run_files->collect), &run_files->gathered,
-                         &run_files->staged_files.gathered_fd, err);
+    return receiver_open(files->transfers->cache->store, files_gathered_limit(&files->collect),
+                         &files->gathered, &files->staged.gathered_fd, err);
 }
 
-int run_files_load(struct run_files *run_files, struct request *request,
+int run_files_load(struct run_files *files, struct request *request,
                    const struct file_target *target, struct error *err)
 {
     const struct json *collect = json_get(request->document, "collect");
-    drop_staged_files(run_files);
-    bool has_failed =
-        (*request->input_blob.text && load_input(run_files, request, err) < 0) ||
-        (run_files->copy.cached_tree && load_workspace(run_files, target->unit_tree, err) < 0) ||
-        inbound_stage(run_files, json_get(request->document, "files"), target, err) < 0 ||
-        (collect && prepare_to_collect(run_files, collect, err) < 0);
-    supply_done(&run_files->supply);
+    drop_staged_files(files);
+    bool has_failed = (*request->input_blob.text && load_input(files, request, err) < 0) ||
+                      (files->copy.tree && load_workspace(files, target->unit_tree, err) < 0) ||
+                      inbound_stage(files, json_get(request->document, "files"), target, err) < 0 ||
+                      (collect && prepare_to_collect(files, collect, err) < 0);
+    contents_done(&files->contents);
     if (!has_failed)
         return 0;
-    drop_staged_files(run_files);
-    store_explain_failure(run_files->transfers->tree_cache->store,
-                          replica_bytes(&run_files->before) + run_files->staged_bytes, err);
+    drop_staged_files(files);
+    store_explain_failure(files->transfers->cache->store,
+                          replica_bytes(&files->before) + files->staged_bytes, err);
     return -1;
 }
 
@@ -152,13 +150,13 @@ static int note_failure(struct error *err, enum error_code code, bool may_retry,
     return 0;
 }
 
-static int save(struct run_files *run_files, const struct plan *plan, const struct outcome *outcome,
+static int save(struct run_files *files, const struct plan *plan, const struct outcome *outcome,
                 const struct secrets *secrets, struct error *err)
 {
-    run_files->is_stored =
+    files->is_stored =
         verdict_of_helper(plan, outcome, STEP_SNAPSHOT, ERR_WORKSPACE_NOT_SAVED, err) == 0 &&
-        revision_store(run_files, &plan->scaffold, secrets, err) == 0;
-    if (run_files->is_stored)
+        revision_store(files, &plan->scaffold, secrets, err) == 0;
+    if (files->is_stored)
         return 0;
     if (err->code != ERR_WORKSPACE_CONFLICT)
         return error_wrap(err, err->code, "the workspace keeps its last state");
@@ -166,68 +164,67 @@ static int save(struct run_files *run_files, const struct plan *plan, const stru
     return -1;
 }
 
-static int unload(struct run_files *run_files, const struct plan *plan,
-                  const struct outcome *outcome, const struct secrets *secrets, bool may_retry,
-                  struct json *result, struct error *err)
+static int unload(struct run_files *files, const struct plan *plan, const struct outcome *outcome,
+                  const struct secrets *secrets, bool may_retry, struct json *result,
+                  struct error *err)
 {
     const struct capture *output =
         plan->kind == KIND_EXEC ? &outcome->steps[plan->main_step].output : NULL;
-    if (run_files->copy.cached_tree && save(run_files, plan, outcome, secrets, err) < 0 &&
+    if (files->copy.tree && save(files, plan, outcome, secrets, err) < 0 &&
         note_failure(err, ERR_WORKSPACE_NOT_SAVED, may_retry, true, result) < 0)
         return -1;
-    if (plan->has_large_output &&
-        outbound_move_large(run_files, output, secrets, result, err) < 0 &&
+    if (plan->has_large_output && outbound_move_large(files, output, secrets, result, err) < 0 &&
         note_failure(err, ERR_OUTPUT_TOO_LARGE, may_retry, false, result) < 0)
         return -1;
-    if (run_files->staged_files.collect &&
+    if (files->staged.collect &&
         (verdict_of_helper(plan, outcome, STEP_GATHER, ERR_COLLECT_FAILED, err) < 0 ||
-         outbound_collect(run_files, secrets, result, err) < 0))
+         outbound_collect(files, secrets, result, err) < 0))
         return note_failure(err, ERR_COLLECT_FAILED, may_retry, false, result);
     return 0;
 }
 
-int run_files_unload(struct run_files *run_files, const struct plan *plan,
+int run_files_unload(struct run_files *files, const struct plan *plan,
                      const struct outcome *outcome, const struct secrets *secrets, bool may_retry,
                      struct json *result, struct error *err)
 {
-    supply_done(&run_files->supply);
-    int status = unload(run_files, plan, outcome, secrets, may_retry, result, err);
-    supply_hang_up(&run_files->supply);
+    contents_done(&files->contents);
+    int status = unload(files, plan, outcome, secrets, may_retry, result, err);
+    contents_disconnect(&files->contents);
     if (secrets->count > 0) /* It may name a file that the run has named. */
         json_put(result, "message", secrets_redact_json(secrets, json_get(result, "message")));
     return status;
 }
 
-void run_files_catch_up(struct run_files *run_files)
+void run_files_update_copy(struct run_files *files)
 {
     struct error err;
-    run_files->copy.bytes = replica_bytes(&run_files->after);
-    if (replica_update(run_files->transfers->tree_cache->store, &run_files->copy.key,
-                       &run_files->before, &run_files->after, &run_files->supply, &err) < 0)
+    files->copy.bytes = replica_bytes(&files->after);
+    if (replica_update(files->transfers->cache->store, &files->copy.key, &files->before,
+                       &files->after, &files->contents, &err) < 0)
         log_warning("this worker's copy of a workspace is lost: %s", err.message);
 }
 
-struct json *run_files_describe_workspace(const struct run_files *run_files)
+struct json *run_files_describe_workspace(const struct run_files *files)
 {
     struct json *workspace = json_new_object();
-    json_put_string(workspace, "name", run_files->lease.name);
-    if (run_files->is_pinned) {
+    json_put_string(workspace, "name", files->lease.name);
+    if (files->is_pinned) {
         json_put_boolean(workspace, "pinned", true);
         return workspace;
     }
-    bool has_changed = run_files->next_head.state == WORKSPACE_LIVE;
-    const struct workspace *head = has_changed ? &run_files->next_head : &run_files->lease.head;
+    bool has_changed = files->next_head.state == WORKSPACE_LIVE;
+    const struct workspace *head = has_changed ? &files->next_head : &files->lease.head;
     json_put_integer(workspace, "revision", head->revision);
     json_put_boolean(workspace, "changed", has_changed);
-    json_put_boolean(workspace, "created", run_files->lease.answer == LEASE_CREATED);
+    json_put_boolean(workspace, "created", files->lease.answer == LEASE_CREATED);
     json_put_string(workspace, "listing", *head->listing.text ? head->listing.text : NULL);
     json_put_integer(workspace, "bytes", head->bytes);
     json_put_integer(workspace, "entries", head->entries);
-    json_put_integer(workspace, "fetched_bytes", run_files->fetched_bytes);
-    json_put_integer(workspace, "uploaded_bytes", run_files->uploaded_bytes);
-    if (run_files->is_stored && run_files->left_out_count > 0) {
-        json_add(workspace, "left_out", json_new_strings(&run_files->left_out));
-        json_put_integer(workspace, "left_out_count", run_files->left_out_count);
+    json_put_integer(workspace, "fetched_bytes", files->fetched_bytes);
+    json_put_integer(workspace, "uploaded_bytes", files->uploaded_bytes);
+    if (files->is_stored && files->left_out_count > 0) {
+        json_add(workspace, "left_out", json_new_strings(&files->left_out));
+        json_put_integer(workspace, "left_out_count", files->left_out_count);
     }
     return workspace;
 }

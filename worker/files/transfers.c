@@ -10,33 +10,32 @@
 /* Of all the workers that wake in an interval, the first does it. */
 static int reclaim_if_due(const struct transfers *transfers, struct error *err)
 {
-    DONE(blob_store_done) struct blob_store blob_store = { 0 };
+    DONE(blob_store_done) struct blob_store blobs = { 0 };
     DONE(redis_reply_done) struct redis_reply turn = { 0 };
     AUTO(redis_free) struct redis *heads = NULL;
     AUTO_FREE char *key = blob_store_key(transfers->fleet, "reclaimed");
     AUTO_FREE char *rest = string_format("%d", (int)(SWEEP_INTERVAL_MS * 9 / 10));
-    if (blob_store_open(transfers->blobs, transfers->fleet, "", &blob_store, err) < 0 ||
-        redis_call(blob_store.redis, REDIS_WORDS("SET", key, "1", "NX", "PX", rest), &turn, err) <
-            0)
+    if (blob_store_open(transfers->blobs, transfers->fleet, "", &blobs, err) < 0 ||
+        redis_call(blobs.redis, REDIS_WORDS("SET", key, "1", "NX", "PX", rest), &turn, err) < 0)
         return -1;
     if (!*redis_reply_text(&turn, 0))
         return 0;
     if (redis_connect(transfers->heads, &heads, err) < 0)
         return -1;
-    return reclaim(&blob_store, &(struct workspaces){ heads, transfers->fleet }, err);
+    return reclaim(&blobs, &(struct workspaces){ heads, transfers->fleet }, err);
 }
 
 static void sweep(struct chore *chore)
 {
     struct error err;
-    if (reclaim_if_due(CONTAINER_OF(chore, struct transfers, sweeping), &err) < 0)
+    if (reclaim_if_due(CONTAINER_OF(chore, struct transfers, sweep_chore), &err) < 0)
         log_warning("blobs are not reclaimed for now: %s", err.message);
 }
 
 static void begin_sweep(struct task *task)
 {
     struct transfers *transfers = CONTAINER_OF(task, struct transfers, sweep);
-    pool_submit(transfers->pool, &transfers->sweeping);
+    pool_submit(transfers->pool, &transfers->sweep_chore);
 }
 
 static void schedule_sweep(struct task *task)
@@ -50,7 +49,7 @@ int transfers_start(struct transfers *transfers, struct error *err)
     transfers->leases.loop = transfers->loop;
     transfers->sweep.run = begin_sweep;
     transfers->swept.run = schedule_sweep;
-    transfers->sweeping = (struct chore){ .work = sweep, .done = &transfers->swept };
+    transfers->sweep_chore = (struct chore){ .work = sweep, .done = &transfers->swept };
     return pool_new(transfers->loop, THREADS, &transfers->pool, err);
 }
 
@@ -64,10 +63,10 @@ int transfers_connect(struct transfers *transfers, const struct transfers_option
     transfers->keep_ms = options->keep_ms;
     transfers->leases.lease_ms = options->lease_ms;
 
-    DONE(blob_store_done) struct blob_store blob_store = { 0 };
-    if (blob_store_open(options->blobs, options->fleet, "", &blob_store, err) < 0)
+    DONE(blob_store_done) struct blob_store blobs = { 0 };
+    if (blob_store_open(options->blobs, options->fleet, "", &blobs, err) < 0)
         return -1;
-    if (blob_store_set_terms(&blob_store, options->budget, options->keep_ms, err) < 0)
+    if (blob_store_set_terms(&blobs, options->budget, options->keep_ms, err) < 0)
         log_warning("commands cannot learn this worker's --blob-mb: %s", err->message);
     schedule_sweep(&transfers->swept);
     const struct pipeline_options pipeline = {

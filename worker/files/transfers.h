@@ -10,7 +10,7 @@
  * It must not move. */
 struct transfers {
     struct loop *loop;
-    struct tree_cache *tree_cache;
+    struct tree_cache *cache;
 
     struct pool *pool;
     struct leases leases;
@@ -18,7 +18,7 @@ struct transfers {
     const char *fleet;
     int64_t budget, keep_ms;
     struct task sweep, swept;
-    struct chore sweeping;
+    struct chore sweep_chore;
 };
 
 /* All of it is borrowed. */

@@ -13,7 +13,7 @@
 #define RETRY_DELAY_MS 1000
 #define BATCH_BYTES (384 * KIB)
 /* A broker refuses a request whole. After that, batches are such as any sane topic takes. */
-#define WARY_BATCH_BYTES (14 * KIB)
+#define SMALL_BATCH_BYTES (14 * KIB)
 #define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
 #define ABANDONED_CHAINS_MAX 100
 
@@ -24,7 +24,7 @@ struct event {
     bool holds_a_run;
 };
 
-struct parcel {
+struct sent_record {
     struct delivery delivery;
     struct trail *trail;
 };
@@ -50,8 +50,8 @@ struct trail {
     struct task send;
     int64_t sent_ms;
     size_t sent_events;
-    struct parcel *parcels; /* NULL unless a batch is under way. */
-    size_t parcel_count;
+    struct sent_record *records; /* NULL unless a batch is under way. */
+    size_t record_count;
     size_t reports_due;
 
     struct list gathered; /* The tasks of acknowledged events, which go on to send results. */
@@ -67,7 +67,7 @@ static void event_free(struct event *event)
 
 static void schedule(struct trail *trail)
 {
-    if (trail->parcels || trail->events.count == 0)
+    if (trail->records || trail->events.count == 0)
         return;
     int64_t now_ms = clock_monotonic_ms();
     int64_t due_ms = trail->sent_ms;
@@ -90,7 +90,7 @@ static void release(struct task *task)
 static void confirm_batch(struct trail *trail)
 {
     trail->acknowledged = trail->chain;
-    trail->partition = trail->parcels[0].delivery.partition;
+    trail->partition = trail->records[0].delivery.partition;
     json_free(TAKE(trail->abandoned));
     bool was_hurried = false;
     for (; trail->sent_events > 0; trail->sent_events--) {
@@ -136,7 +136,7 @@ static bool trim_refused_event(struct trail *trail)
     struct event *event = LIST_FIRST(&trail->events, struct event, link);
     size_t size = event->text.size;
     const char *dropped =
-        trail->sent_events == 1 && size > WARY_BATCH_BYTES ? trim_event(&event->text) : NULL;
+        trail->sent_events == 1 && size > SMALL_BATCH_BYTES ? trim_event(&event->text) : NULL;
     if (dropped)
         log_warning("%s has refused an audit record of %zu bytes, which now goes without its %s; "
                     "raise the topic's max.message.bytes",
@@ -146,14 +146,14 @@ static bool trim_refused_event(struct trail *trail)
 
 static void on_report(struct delivery *delivery)
 {
-    struct trail *trail = CONTAINER_OF(delivery, struct parcel, delivery)->trail;
+    struct trail *trail = CONTAINER_OF(delivery, struct sent_record, delivery)->trail;
     if (--trail->reports_due > 0)
         return;
 
     const char *failure = NULL;
     bool left_records = false, was_too_large = false;
-    for (size_t i = 0; i < trail->parcel_count; i++) {
-        const struct delivery *each = &trail->parcels[i].delivery;
+    for (size_t i = 0; i < trail->record_count; i++) {
+        const struct delivery *each = &trail->records[i].delivery;
         failure = each->outcome == DELIVERY_ACKNOWLEDGED ? failure : each->cause;
         left_records |= each->maybe_written;
         was_too_large |= each->outcome == DELIVERY_TOO_LARGE;
@@ -163,18 +163,18 @@ static void on_report(struct delivery *delivery)
     else
         confirm_batch(trail);
     if (was_too_large)
-        trail->batch_bytes = WARY_BATCH_BYTES;
+        trail->batch_bytes = SMALL_BATCH_BYTES;
     if (was_too_large && trim_refused_event(trail))
         trail->retry_ms = 0;
-    free(TAKE(trail->parcels));
+    free(TAKE(trail->records));
     schedule(trail);
 }
 
 /* Owns `bytes`. */
 static void send_record(struct trail *trail, struct buffer bytes)
 {
-    struct parcel *parcel = &trail->parcels[trail->parcel_count++];
-    *parcel = (struct parcel){ .delivery.report = on_report, .trail = trail };
+    struct sent_record *sent = &trail->records[trail->record_count++];
+    *sent = (struct sent_record){ .delivery.report = on_report, .trail = trail };
     trail->reports_due++;
     const struct kafka_record record = {
         .topic = trail->topic,
@@ -182,7 +182,7 @@ static void send_record(struct trail *trail, struct buffer bytes)
         .key = slice_of(trail->chain.id.text),
         .value = buffer_slice(&bytes),
     };
-    channel_send(trail->channel, &record, &parcel->delivery);
+    channel_send(trail->channel, &record, &sent->delivery);
     buffer_done(&bytes);
 }
 
@@ -205,8 +205,8 @@ static void send_batch(struct task *task)
     trail->sent_ms = clock_monotonic_ms();
     trail->sent_events = count_batch(trail);
     trail->is_behind = trail->sent_events < trail->events.count;
-    trail->parcels = memory_zeroed(trail->sent_events + 2, sizeof *trail->parcels);
-    trail->parcel_count = 0;
+    trail->records = memory_zeroed(trail->sent_events + 2, sizeof *trail->records);
+    trail->record_count = 0;
 
     if (trail->abandoned) {
         AUTO_JSON struct json *restart = audit_event_new("chain_restarted", clock_unix_ms());
@@ -249,7 +249,7 @@ void trail_free(struct trail *trail)
     while (trail->events.first)
         event_free(LIST_POP(&trail->events, struct event, link));
     json_free(trail->abandoned);
-    free(trail->parcels);
+    free(trail->records);
     free(trail->topic);
     free(trail);
 }

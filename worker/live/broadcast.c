@@ -9,7 +9,7 @@
 #include "worker/live/outbox.h"
 
 #define EXCHANGE_INTERVAL_MS 25
-#define LAST_WORDS_MS (60 * MS_PER_SECOND)
+#define FLUSH_PATIENCE_MS (60 * MS_PER_SECOND)
 #define TYPED_BYTES_MAX (256 * KIB)
 
 /* The places in the script's answer. Each input takes three. */
@@ -38,7 +38,7 @@ struct broadcast {
     struct outbox outbox;
     struct list batch; /* Of dispatches that Redis has not confirmed. */
     struct token batch_name;
-    char *heard; /* The id of the last input that it has taken. */
+    char *last_input_id; /* The id of the last input that it has taken. */
 
     struct console console;
     struct execution *execution;
@@ -52,13 +52,13 @@ static void broadcast_free(struct broadcast *self)
     task_cancel(&self->exchange);
     live_keys_done(&self->keys);
     outbox_done(&self->outbox);
-    dispatches_free(&self->batch);
+    outbox_entries_free(&self->batch);
     buffer_done(&self->console.typed);
-    free(self->heard);
+    free(self->last_input_id);
     free(self);
 }
 
-static void heed_window(struct broadcast *self, const struct redis_reply *reply)
+static void apply_window(struct broadcast *self, const struct redis_reply *reply)
 {
     struct terminal_size window = { redis_reply_integer(reply, AT_ROWS),
                                     redis_reply_integer(reply, AT_COLUMNS) };
@@ -69,7 +69,7 @@ static void heed_window(struct broadcast *self, const struct redis_reply *reply)
         self->window = window;
 }
 
-static void heed_termination(struct broadcast *self, const struct redis_reply *reply)
+static void apply_termination(struct broadcast *self, const struct redis_reply *reply)
 {
     int64_t grace_ms;
     if (!text_to_integer(redis_reply_text(reply, AT_GRACE), &grace_ms) || grace_ms > MS_PER_DAY)
@@ -80,12 +80,12 @@ static void heed_termination(struct broadcast *self, const struct redis_reply *r
         self->kills_at_ms = due_ms;
 }
 
-static void heed_input(struct broadcast *self, const struct redis_reply *reply)
+static void apply_input(struct broadcast *self, const struct redis_reply *reply)
 {
     struct console *console = &self->console;
     for (size_t i = AT_INPUTS; i + 2 < reply->count; i += 3) {
-        free(self->heard);
-        self->heard = string_copy(redis_reply_text(reply, i));
+        free(self->last_input_id);
+        self->last_input_id = string_copy(redis_reply_text(reply, i));
         console->is_open &= text_equal(redis_reply_text(reply, i + 1), "stdin");
         if (console->is_open)
             buffer_add_slice(&console->typed, buffer_slice(&reply->items[i + 2]));
@@ -105,11 +105,11 @@ static void on_reply(void *context, struct redis_reply *reply)
     bool is_taken = reply && !reply->is_error;
     self->is_exchanging = false;
     if (is_taken)
-        dispatches_free(&self->batch);
+        outbox_entries_free(&self->batch);
     if (is_taken && self->execution) {
-        heed_window(self, reply);
-        heed_input(self, reply);
-        heed_termination(self, reply);
+        apply_window(self, reply);
+        apply_input(self, reply);
+        apply_termination(self, reply);
     }
     bool is_hurried = is_taken && (self->gives_up_ms > 0 || reply->count > AT_INPUTS);
     loop_post_after(self->broadcaster->loop, &self->exchange,
@@ -130,7 +130,7 @@ static void send_batch(struct broadcast *self)
         slice_of(keys->ended),
         slice_of("exchange"),
         slice_of(self->batch_name.text),
-        slice_of(self->heard),
+        slice_of(self->last_input_id),
         slice_of(has_room ? "1" : "0"),
     };
     AUTO_FREE struct slice *command =
@@ -138,9 +138,9 @@ static void send_batch(struct broadcast *self)
     size_t count = 0;
     for (; count < ARRAY_LENGTH(start); count++)
         command[count] = start[count];
-    LIST_FOR_EACH(dispatch, &self->batch, struct dispatch, link) {
-        command[count++] = slice_of(dispatch->kind);
-        command[count++] = buffer_slice(&dispatch->data);
+    LIST_FOR_EACH(entry, &self->batch, struct outbox_entry, link) {
+        command[count++] = slice_of(entry->kind);
+        command[count++] = buffer_slice(&entry->data);
     }
     self->is_exchanging = true;
     pipeline_send(self->broadcaster->pipeline, command, count, on_reply, self);
@@ -181,7 +181,7 @@ struct broadcast *broadcast_new(struct broadcaster *broadcaster, const char *ten
     self->broadcaster = broadcaster;
     self->keys = live_keys_new(broadcaster->fleet, tenant, run_id);
     self->exchange.run = exchange;
-    self->heard = string_copy("0-1");
+    self->last_input_id = string_copy("0-1");
     self->console.hear = hear;
     list_append(&broadcaster->broadcasts, &self->link);
     return self;
@@ -191,7 +191,7 @@ void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
                       struct execution *execution, const struct secrets *secrets)
 {
     const char abilities[] = { liveness->has_stdin ? '1' : '0', liveness->rows > 0 ? '1' : '0', 0 };
-    outbox_add_word(&self->outbox, "start", abilities);
+    outbox_add_event(&self->outbox, "start", abilities);
     self->outbox.secrets = secrets;
     self->console.is_open = liveness->has_stdin;
     self->window = (struct terminal_size){ liveness->rows, liveness->columns };
@@ -216,8 +216,8 @@ void broadcast_end(struct broadcast *self, const struct json *result)
     AUTO_FREE char *text = json_print(verdict, JSON_COMPACT);
     broadcast_detach(self);
     if (result)
-        outbox_add_word(&self->outbox, "end", text);
-    self->gives_up_ms = clock_monotonic_ms() + LAST_WORDS_MS;
+        outbox_add_event(&self->outbox, "end", text);
+    self->gives_up_ms = clock_monotonic_ms() + FLUSH_PATIENCE_MS;
     exchange_soon(self);
 }
 

@@ -7,42 +7,42 @@
 
 static const char *const stream_names[] = { "stdout", "stderr" };
 
-static struct dispatch *dispatch_new(const char *kind, struct list *list)
+static struct outbox_entry *entry_new(const char *kind, struct list *list)
 {
-    struct dispatch *dispatch = NEW(struct dispatch);
-    dispatch->kind = kind;
-    list_append(list, &dispatch->link);
-    return dispatch;
+    struct outbox_entry *entry = NEW(struct outbox_entry);
+    entry->kind = kind;
+    list_append(list, &entry->link);
+    return entry;
 }
 
-static void dispatch_free(struct dispatch *dispatch)
+static void entry_free(struct outbox_entry *entry)
 {
-    link_remove(&dispatch->link);
-    buffer_done(&dispatch->data);
-    free(dispatch);
+    link_remove(&entry->link);
+    buffer_done(&entry->data);
+    free(entry);
 }
 
-void dispatches_free(struct list *dispatches)
+void outbox_entries_free(struct list *entries)
 {
-    LIST_FOR_EACH(dispatch, dispatches, struct dispatch, link)
-        dispatch_free(dispatch);
+    LIST_FOR_EACH(entry, entries, struct outbox_entry, link)
+        entry_free(entry);
 }
 
-void outbox_add_word(struct outbox *outbox, const char *kind, const char *data)
+void outbox_add_event(struct outbox *outbox, const char *kind, const char *data)
 {
-    buffer_add_text(&dispatch_new(kind, &outbox->waiting)->data, data);
+    buffer_add_text(&entry_new(kind, &outbox->waiting)->data, data);
 }
 
 static void drop_oldest(struct outbox *outbox)
 {
-    LIST_FOR_EACH(dispatch, &outbox->waiting, struct dispatch, link) {
+    LIST_FOR_EACH(entry, &outbox->waiting, struct outbox_entry, link) {
         if (outbox->bytes <= OUTBOX_BYTES_MAX && outbox->waiting.count <= OUTBOX_DISPATCHES_MAX)
             return;
-        if (!dispatch->is_output)
+        if (!entry->is_output)
             continue;
-        outbox->bytes -= dispatch->data.size;
-        outbox->dropped_bytes += dispatch->data.size;
-        dispatch_free(dispatch);
+        outbox->bytes -= entry->data.size;
+        outbox->dropped_bytes += entry->data.size;
+        entry_free(entry);
     }
 }
 
@@ -51,9 +51,9 @@ static void enqueue(struct outbox *outbox, bool is_errors, struct slice bytes)
     outbox->bytes += bytes.size;
     while (bytes.size > 0) {
         struct link *link = outbox->waiting.last;
-        struct dispatch *last = link ? CONTAINER_OF(link, struct dispatch, link) : NULL;
+        struct outbox_entry *last = link ? CONTAINER_OF(link, struct outbox_entry, link) : NULL;
         if (!last || last->kind != stream_names[is_errors] || last->data.size == LIVE_CHUNK_BYTES)
-            last = dispatch_new(stream_names[is_errors], &outbox->waiting);
+            last = entry_new(stream_names[is_errors], &outbox->waiting);
         size_t room = LIVE_CHUNK_BYTES - last->data.size;
         size_t size = bytes.size < room ? bytes.size : room;
         last->is_output = true;
@@ -105,19 +105,19 @@ void outbox_end_output(struct outbox *outbox)
 /* The gap comes after a start, which may begin the offsets anew. */
 void outbox_take(struct outbox *outbox, struct list *batch)
 {
-    LIST_FOR_EACH(dispatch, &outbox->waiting, struct dispatch, link) {
-        if (outbox->dropped_bytes > 0 && strcmp(dispatch->kind, "start") != 0) {
-            buffer_printf(&dispatch_new("dropped", batch)->data, "%zu", outbox->dropped_bytes);
+    LIST_FOR_EACH(entry, &outbox->waiting, struct outbox_entry, link) {
+        if (outbox->dropped_bytes > 0 && strcmp(entry->kind, "start") != 0) {
+            buffer_printf(&entry_new("dropped", batch)->data, "%zu", outbox->dropped_bytes);
             outbox->dropped_bytes = 0;
         }
-        list_append(batch, &dispatch->link);
+        list_append(batch, &entry->link);
     }
     outbox->bytes = 0;
 }
 
 void outbox_done(struct outbox *outbox)
 {
-    dispatches_free(&outbox->waiting);
+    outbox_entries_free(&outbox->waiting);
     buffer_done(&outbox->lines[0].text);
     buffer_done(&outbox->lines[1].text);
 }

@@ -11,7 +11,7 @@
 #define OUTBOX_LINE_BYTES_MAX (128 * KIB)
 
 /* A kind and its data, as live.lua takes them. */
-struct dispatch {
+struct outbox_entry {
     struct link link;
     const char *kind;
     struct buffer data;
@@ -29,7 +29,7 @@ struct outbox {
     } lines[2];
 };
 
-void outbox_add_word(struct outbox *outbox, const char *kind, const char *data);
+void outbox_add_event(struct outbox *outbox, const char *kind, const char *data);
 void outbox_add_output(struct outbox *outbox, bool is_errors, struct slice bytes);
 /* Lets out the unfinished lines, and forgets the secrets. */
 void outbox_end_output(struct outbox *outbox);
@@ -37,4 +37,4 @@ void outbox_end_output(struct outbox *outbox);
 /* Moves all that waits to `batch`. */
 void outbox_take(struct outbox *outbox, struct list *batch);
 void outbox_done(struct outbox *outbox);
-void dispatches_free(struct list *dispatches);
+void outbox_entries_free(struct list *entries);

@@ -16,30 +16,29 @@ struct endpoint {
     struct task serve;
     endpoint_handler *handler;
     void *context;
-    struct list visitors; /* The oldest first. */
+    struct list clients; /* The oldest first. */
 };
 
-struct visitor {
+struct client {
     struct link link;
     int fd;
 };
 
 /* The oldest connection makes room for a new one, so clients that are stuck keep no probe out. */
-static void on_connection(void *context, struct MHD_Connection *connection, void **visitor_place,
+static void on_connection(void *context, struct MHD_Connection *connection, void **ret_client,
                           enum MHD_ConnectionNotificationCode event)
 {
-    struct list *visitors = &((struct endpoint *)context)->visitors;
+    struct list *clients = &((struct endpoint *)context)->clients;
     if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
-        link_remove(&((struct visitor *)*visitor_place)->link);
-        free(*visitor_place);
+        link_remove(&((struct client *)*ret_client)->link);
+        free(*ret_client);
         return;
     }
-    if (visitors->count == ENDPOINT_CONNECTIONS_MAX)
-        shutdown(LIST_POP(visitors, struct visitor, link)->fd, SHUT_RDWR);
-    struct visitor *visitor = *visitor_place = NEW(struct visitor);
-    visitor->fd =
-        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    list_append(visitors, &visitor->link);
+    if (clients->count == ENDPOINT_CONNECTIONS_MAX)
+        shutdown(LIST_POP(clients, struct client, link)->fd, SHUT_RDWR);
+    struct client *client = *ret_client = NEW(struct client);
+    client->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    list_append(clients, &client->link);
 }
 
 static enum MHD_Result

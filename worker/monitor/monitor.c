@@ -15,7 +15,7 @@
 #define HTTP_UNAVAILABLE 503
 #define KAFKA_SILENCE_MS 10000
 
-static const char *find_trouble(const struct monitor *monitor, const struct vitals *vitals)
+static const char *find_trouble(const struct monitor *monitor, const struct worker_state *state)
 {
     const struct engine *engine = monitor->engine;
     if (group_is_leaving(monitor->group))
@@ -26,20 +26,20 @@ static const char *find_trouble(const struct monitor *monitor, const struct vita
         return "Kafka does not take its records";
     if (!journal_is_reachable(engine->journal))
         return "Redis does not answer";
-    if (!vitals->has_receipts)
+    if (!state->has_receipts)
         return "Redis is not trusted with receipts";
-    if (!vitals->disk_trouble)
+    if (!state->disk_trouble)
         return NULL;
-    return fault_is_full_disk(vitals->disk_trouble) ? "its --state-dir is full"
-                                                    : "its --state-dir cannot be written";
+    return fault_is_full_disk(state->disk_trouble) ? "its --state-dir is full"
+                                                   : "its --state-dir cannot be written";
 }
 
-static void add_bindings(const struct engine *engine, struct vitals *vitals)
+static void add_bindings(const struct engine *engine, struct worker_state *state)
 {
     for (size_t i = 0; i < engine->policies->count; i++) {
         const struct hold *hold = &engine->topic_holds[i];
         if (engine->policies->items[i].bound_unit)
-            vitals->bindings[vitals->binding_count++] = (struct binding_state){
+            state->bindings[state->binding_count++] = (struct binding_state){
                 hold->topic,
                 hold->runs > 0 ? &hold->cause : NULL,
                 clock_monotonic_ms() - hold->since_ms,
@@ -47,15 +47,15 @@ static void add_bindings(const struct engine *engine, struct vitals *vitals)
     }
 }
 
-static struct vitals take_vitals(const struct monitor *monitor)
+static struct worker_state read_state(const struct monitor *monitor)
 {
     const struct engine *engine = monitor->engine;
     struct waiting waiting = engine_waiting(engine);
     int64_t age_ms = clock_unix_ms() - waiting.oldest_ms;
     bool has_deferred =
         window_find(&engine->window, engine->deferred_topic.text, DEFERRED_PARTITION);
-    struct build_refusals refusals = remote_refusals(engine->environments->remote);
-    struct vitals vitals = {
+    struct build_refusals refusals = fleet_cache_refusals(engine->environments->fleet_cache);
+    struct worker_state state = {
         .slots = (int64_t)engine->slots,
         .slots_free = (int64_t)(engine->slots - engine->scheduler.holding.count),
         .partitions = (int64_t)engine->window.all.count - has_deferred,
@@ -67,9 +67,9 @@ static struct vitals take_vitals(const struct monitor *monitor)
         .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
         .disk_trouble = disk_trouble(&engine->disk),
     };
-    add_bindings(engine, &vitals);
-    vitals.trouble = find_trouble(monitor, &vitals);
-    return vitals;
+    add_bindings(engine, &state);
+    state.trouble = find_trouble(monitor, &state);
+    return state;
 }
 
 static void answer(const char *path, void *context, struct page *page)
@@ -78,14 +78,14 @@ static void answer(const char *path, void *context, struct page *page)
     if (text_equal(path, "/healthz")) {
         buffer_add_text(&page->body, "ok\n");
     } else if (text_equal(path, "/readyz")) {
-        const char *trouble = take_vitals(monitor).trouble;
+        const char *trouble = read_state(monitor).trouble;
         page->status = trouble ? HTTP_UNAVAILABLE : page->status;
         buffer_printf(&page->body, "%s%s\n", trouble ? "not ready: " : "ok",
                       trouble ? trouble : "");
     } else if (text_equal(path, "/metrics")) {
-        struct vitals vitals = take_vitals(monitor);
+        struct worker_state state = read_state(monitor);
         page->content_type = "text/plain; version=0.0.4; charset=utf-8";
-        page->body = report_metrics(&monitor->engine->meter, &vitals);
+        page->body = report_metrics(&monitor->engine->meter, &state);
     } else {
         page->status = HTTP_NOT_FOUND;
         buffer_add_text(&page->body, "there are /metrics, /healthz and /readyz\n");
@@ -96,18 +96,18 @@ static void beat(struct task *task)
 {
     struct monitor *monitor = CONTAINER_OF(task, struct monitor, beat);
     struct engine *engine = monitor->engine;
-    struct vitals vitals = take_vitals(monitor);
+    struct worker_state state = read_state(monitor);
     int64_t now_ms = clock_monotonic_ms();
     double rate = (double)(engine->meter.runs - monitor->beat_runs) * 1e3 /
                   (double)(now_ms - monitor->beat_ms + 1);
     monitor->beat_ms = now_ms;
     monitor->beat_runs = engine->meter.runs;
 
-    AUTO_JSON struct json *pulse = report_pulse(&engine->meter, &vitals);
+    AUTO_JSON struct json *pulse = report_pulse(&engine->meter, &state);
     json_put_string(pulse, "worker", engine->worker_name);
     json_put_string(pulse, "started_at", clock_format(monitor->started_ms).text);
     json_add(pulse, "runs_per_second", json_new_double(round(rate * 10) / 10));
-    journal_pulse(engine->journal, pulse);
+    journal_show_pulse(engine->journal, pulse);
     loop_post_after(engine->loop, task, PULSE_INTERVAL_MS);
 }
 
@@ -129,7 +129,7 @@ void monitor_start(struct monitor *monitor, struct group *group)
 void monitor_sign_off(struct monitor *monitor)
 {
     task_cancel(&monitor->beat);
-    journal_pulse(monitor->engine->journal, NULL);
+    journal_show_pulse(monitor->engine->journal, NULL);
 }
 
 void monitor_done(struct monitor *monitor)

@@ -77,51 +77,51 @@ static void add_counters(struct buffer *out, const struct meter *meter)
                   "Time from a record's timestamp to its first start.");
 }
 
-static void add_holds(struct buffer *out, const struct vitals *vitals)
+static void add_holds(struct buffer *out, const struct worker_state *state)
 {
     add_heading(out, "topic_held", "gauge", "1 if a bound topic waits for an operator.");
-    for (size_t i = 0; i < vitals->binding_count; i++) {
-        add_label(out, "runfleet_topic_held{topic", vitals->bindings[i].topic);
-        buffer_printf(out, "} %d\n", vitals->bindings[i].fault != NULL);
+    for (size_t i = 0; i < state->binding_count; i++) {
+        add_label(out, "runfleet_topic_held{topic", state->bindings[i].topic);
+        buffer_printf(out, "} %d\n", state->bindings[i].fault != NULL);
     }
 }
 
-static void add_refused_builds(struct buffer *out, const struct vitals *vitals)
+static void add_refused_builds(struct buffer *out, const struct worker_state *state)
 {
     add_heading(out, "refused_builds_total", "counter", "Cached builds that did not verify.");
     buffer_printf(out, "runfleet_refused_builds_total{cause=\"signature\"} %" PRId64 "\n",
-                  vitals->unsigned_builds);
+                  state->unsigned_builds);
     buffer_printf(out, "runfleet_refused_builds_total{cause=\"content\"} %" PRId64 "\n",
-                  vitals->altered_builds);
+                  state->altered_builds);
 }
 
-struct buffer report_metrics(const struct meter *meter, const struct vitals *vitals)
+struct buffer report_metrics(const struct meter *meter, const struct worker_state *state)
 {
     const struct {
         const char *name;
         double value;
         const char *help;
     } gauges[] = {
-        { "slots", (double)vitals->slots, "Runs that may be under way at once." },
-        { "slots_free", (double)vitals->slots_free, "Slots without a run." },
-        { "partitions", (double)vitals->partitions, "Partitions that this worker has." },
-        { "lag_records", (double)vitals->lag, "Unfinished records in them, as of its last fetch." },
-        { "waiting_requests", (double)vitals->waiting, "Requests in hand that have not started." },
-        { "oldest_waiting_seconds", (double)vitals->oldest_waiting_ms / 1e3,
+        { "slots", (double)state->slots, "Runs that may be under way at once." },
+        { "slots_free", (double)state->slots_free, "Slots without a run." },
+        { "partitions", (double)state->partitions, "Partitions that this worker has." },
+        { "lag_records", (double)state->lag, "Unfinished records in them, as of its last fetch." },
+        { "waiting_requests", (double)state->waiting, "Requests in hand that have not started." },
+        { "oldest_waiting_seconds", (double)state->oldest_waiting_ms / 1e3,
           "The age of the oldest of those." },
-        { "receipts_available", vitals->has_receipts, "1 if Redis answers and is trusted." },
-        { "disk_available", !vitals->disk_trouble,
+        { "receipts_available", state->has_receipts, "1 if Redis answers and is trusted." },
+        { "disk_available", !state->disk_trouble,
           "1 if the state folder takes the files of runs." },
-        { "ready", !vitals->trouble, "1 if /readyz answers 200." },
+        { "ready", !state->trouble, "1 if /readyz answers 200." },
     };
     struct buffer out = { 0 };
     add_heading(&out, "build_info", "gauge", "The release.");
     buffer_add_text(&out, "runfleet_build_info{version=\"" RUNFLEET_VERSION "\"} 1\n");
     for (size_t i = 0; i < ARRAY_LENGTH(gauges); i++)
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
-    add_holds(&out, vitals);
+    add_holds(&out, state);
     add_counters(&out, meter);
-    add_refused_builds(&out, vitals);
+    add_refused_builds(&out, state);
     return out;
 }
 
@@ -132,11 +132,11 @@ static void add_to_status(void *value, void *runs)
                      json_integer(json_get(runs, verdict->status), 0) + verdict->count);
 }
 
-static struct json *list_holds(const struct vitals *vitals)
+static struct json *list_holds(const struct worker_state *state)
 {
     struct json *holds = json_new_array();
-    for (size_t i = 0; i < vitals->binding_count; i++) {
-        const struct binding_state *binding = &vitals->bindings[i];
+    for (size_t i = 0; i < state->binding_count; i++) {
+        const struct binding_state *binding = &state->bindings[i];
         if (!binding->fault)
             continue;
         struct json *hold = json_append(holds, json_new_object());
@@ -148,20 +148,20 @@ static struct json *list_holds(const struct vitals *vitals)
     return holds;
 }
 
-struct json *report_pulse(const struct meter *meter, const struct vitals *vitals)
+struct json *report_pulse(const struct meter *meter, const struct worker_state *state)
 {
     struct json *pulse = json_new_object();
     json_put_string(pulse, "schema", PULSE_SCHEMA);
     json_put_string(pulse, "version", RUNFLEET_VERSION);
     json_put_string(pulse, "time", clock_format(clock_unix_ms()).text);
-    json_put_string(pulse, "trouble", vitals->trouble);
-    json_put_integer(pulse, "slots", vitals->slots);
-    json_put_integer(pulse, "slots_free", vitals->slots_free);
-    json_put_integer(pulse, "partitions", vitals->partitions);
-    json_put_integer(pulse, "lag", vitals->lag);
-    json_put_integer(pulse, "waiting", vitals->waiting);
-    json_put_integer(pulse, "oldest_waiting_ms", vitals->oldest_waiting_ms);
-    json_add(pulse, "holds", list_holds(vitals));
+    json_put_string(pulse, "trouble", state->trouble);
+    json_put_integer(pulse, "slots", state->slots);
+    json_put_integer(pulse, "slots_free", state->slots_free);
+    json_put_integer(pulse, "partitions", state->partitions);
+    json_put_integer(pulse, "lag", state->lag);
+    json_put_integer(pulse, "waiting", state->waiting);
+    json_put_integer(pulse, "oldest_waiting_ms", state->oldest_waiting_ms);
+    json_add(pulse, "holds", list_holds(state));
     map_visit(&meter->verdicts, add_to_status, json_add(pulse, "runs", json_new_object()));
     struct json *failures = json_add(pulse, "failures", json_new_array());
     for (size_t age = 1; age <= METER_FAILURES_KEPT && age <= meter->failure_count; age++)

@@ -12,7 +12,7 @@ struct binding_state {
 };
 
 /* How things stand now. */
-struct vitals {
+struct worker_state {
     int64_t slots, slots_free;
     int64_t partitions;
     int64_t lag;     /* Records of its partitions that are not finished. */
@@ -27,6 +27,6 @@ struct vitals {
 };
 
 /* In the text format 0.0.4. */
-struct buffer report_metrics(const struct meter *meter, const struct vitals *vitals);
+struct buffer report_metrics(const struct meter *meter, const struct worker_state *state);
 /* All of a pulse but what names the worker and its rate. */
-struct json *report_pulse(const struct meter *meter, const struct vitals *vitals);
+struct json *report_pulse(const struct meter *meter, const struct worker_state *state);

@@ -99,8 +99,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
-    host->transfers =
-        (struct transfers){ engine->loop, .tree_cache = &host->environments.tree_cache };
+    host->transfers = (struct transfers){ engine->loop, .cache = &host->environments.tree_cache };
     return start_environments(settings, host, err) < 0 ? -1
                                                        : transfers_start(&host->transfers, err);
 }
@@ -185,7 +184,7 @@ void host_done(struct host *host)
     broadcaster_free(engine->broadcaster);
     transfers_done(&host->transfers);
     environments_done(&host->environments);
-    remote_free(host->environments.remote);
+    fleet_cache_free(host->environments.fleet_cache);
     registry_free(engine->registry);
     if (engine->sink)
         engine->sink->free(engine->sink);

@@ -41,7 +41,7 @@ static int check_lease(const struct run_files *files, struct error *err)
 
 static const struct staged_files *staged(const struct run_files *files)
 {
-    return &files->staged_files;
+    return &files->staged;
 }
 
 static bool is_stored(const struct run_files *files)
@@ -59,7 +59,7 @@ static struct commit commit_of(const struct run_files *files)
 static void end_commit(struct run_files *files, bool has_succeeded)
 {
     if (has_succeeded) {
-        lease_note_commit(&files->lease, &files->next_head, files->copy.cached_tree);
+        lease_note_commit(&files->lease, &files->next_head, files->copy.tree);
     } else {
         files->next_head = (struct workspace){ 0 };
         files->is_stored = false;
@@ -73,10 +73,10 @@ const struct ports worker_ports = {
     .log = { log_line, log_set_run, log_is_json },
     .executor = { sandbox_execute, sandbox_stop },
     .units = {
-        .is_current = registry_await,
-        .needs_fetching = environments_has_work_for,
-        .request_tree = environments_request,
-        .release_tree = tree_request_done,
+        .is_current = registry_is_current,
+        .needs_fetching = environments_need_fetching,
+        .request_tree = environments_request_tree,
+        .release_tree = environments_release_tree,
         .read_secrets = vault_read,
     },
     .disk = { check_disk, shrink_cache },
@@ -96,8 +96,8 @@ const struct ports worker_ports = {
         .offload = offload_transfer,
         .load = run_files_load,
         .unload = run_files_unload,
-        .update_copy = run_files_catch_up,
+        .update_copy = run_files_update_copy,
     },
     .live = { broadcast_new, broadcast_attach, broadcast_detach, broadcast_end },
-    .journal = { journal_mark, journal_show, journal_show_contract },
+    .journal = { journal_count_deaths, journal_show_runs, journal_show_contract },
 };

@@ -56,7 +56,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
     };
-    const struct remote_options remote = {
+    const struct fleet_cache_options fleet_cache = {
         .receipts = &services->redis,
         .cache = &services->cache_redis,
         .fleet = fleet,
@@ -68,7 +68,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
     };
     if (receipts_open_redis(engine->loop, &receipts, &engine->receipts, err) < 0)
         return -1;
-    return remote_open(&remote, &host->environments.remote, err);
+    return fleet_cache_open(&fleet_cache, &host->environments.fleet_cache, err);
 }
 
 static int connect_blobs(const struct settings *settings, const struct services *services,

@@ -41,9 +41,9 @@ struct call {
     struct journal *journal;
     bool is_counted;
     struct task *done;
-    struct partition *heir;
+    struct partition *taken;
     int64_t committed;
-    struct window *onlooker; /* Of a look. The partition may be gone when the answer comes. */
+    struct window *window; /* Of a look. The partition may be gone when the answer comes. */
     char *topic;
     int32_t number;
 };
@@ -105,24 +105,24 @@ static void inherit_kept(struct handover *handover, const struct redis_reply *fi
 }
 
 /* The position comes first. Its offset stands in for one that Kafka has expired. */
-static void inherit(struct partition *heir, const struct redis_reply *fields, int64_t committed)
+static void inherit(struct partition *taken, const struct redis_reply *fields, int64_t committed)
 {
     for (size_t i = 0; i + 1 < fields->count; i += 2) {
         const char *name = redis_reply_text(fields, i);
         struct slice value = buffer_slice(&fields->items[i + 1]);
         if (text_equal(name, "position"))
-            heir->recalled_offset = position_parse(value, &heir->check.position);
+            taken->recalled_offset = position_parse(value, &taken->check.position);
         else if (text_equal(name, "holder"))
-            heir->handover.suspects = heir->window->size;
+            taken->handover.suspects = taken->window->size;
         else if (text_equal(name, "notes"))
-            handover_take_notes(&heir->handover, value,
-                                committed < 0 ? heir->recalled_offset : committed);
+            handover_take_notes(&taken->handover, value,
+                                committed < 0 ? taken->recalled_offset : committed);
         else if (isdigit((unsigned char)*name) && !strstr(name, KEPT_SUFFIX))
-            handover_take_deaths(&heir->handover, name, redis_reply_integer(fields, i + 1));
-        heir->has_notes |= text_equal(name, "notes");
+            handover_take_deaths(&taken->handover, name, redis_reply_integer(fields, i + 1));
+        taken->has_notes |= text_equal(name, "notes");
     }
     /* Whoever has moved the group's offset back wants finished records to run again. */
-    inherit_kept(&heir->handover, fields, committed < 0 || committed >= heir->recalled_offset);
+    inherit_kept(&taken->handover, fields, committed < 0 || committed >= taken->recalled_offset);
 }
 
 static void review_kept(struct partition *partition, const struct redis_reply *fields)
@@ -142,12 +142,12 @@ static void on_reply(void *context, struct redis_reply *reply)
     AUTO(call_free) struct call *call = context;
     struct journal *journal = call->journal;
     link_remove(&call->link);
-    if (call->heir)
-        call->heir->awaits_handover = false;
-    if (call->heir && reply)
-        inherit(call->heir, reply, call->committed);
+    if (call->taken)
+        call->taken->awaits_handover = false;
+    if (call->taken && reply)
+        inherit(call->taken, reply, call->committed);
     struct partition *looked_at =
-        call->onlooker ? window_find(call->onlooker, call->topic, call->number) : NULL;
+        call->window ? window_find(call->window, call->topic, call->number) : NULL;
     if (looked_at)
         review_kept(looked_at, reply);
     journal->backlog -= call->is_counted;
@@ -179,7 +179,7 @@ void journal_take(struct journal *journal, struct partition *partition, int64_t 
     const struct call call = {
         .journal = journal,
         .is_counted = true,
-        .heir = partition,
+        .taken = partition,
         .committed = committed,
     };
     AUTO_FREE char *offset = string_format("%" PRId64, committed);
@@ -270,15 +270,15 @@ void journal_look(struct journal *journal, const struct partition *partition, st
     const struct call call = {
         .journal = journal,
         .done = done,
-        .onlooker = partition->window,
+        .window = partition->window,
         .topic = string_copy(partition->topic),
         .number = partition->number,
     };
     ask(call, partition, "look", "", "");
 }
 
-void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
-                  struct task *done)
+void journal_count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                          struct task *done)
 {
     AUTO_FREE char *mark = handover_mark(ticket->record);
     AUTO_FREE char *count = deaths > 0 ? string_format("%" PRId64, deaths) : string_copy("");
@@ -302,13 +302,13 @@ static void show(struct journal *journal, const char *index, int lifetime_ms,
                   on_shown, journal);
 }
 
-void journal_show(struct journal *journal, const struct json *runs)
+void journal_show_runs(struct journal *journal, const struct json *runs)
 {
     AUTO_FREE char *index = presence_index_key(journal->fleet);
     show(journal, index, PRESENCE_LIFETIME_MS, runs);
 }
 
-void journal_pulse(struct journal *journal, const struct json *pulse)
+void journal_show_pulse(struct journal *journal, const struct json *pulse)
 {
     AUTO_FREE char *index = pulse_index_key(journal->fleet);
     show(journal, index, PULSE_LIFETIME_MS, pulse);

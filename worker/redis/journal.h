@@ -38,13 +38,13 @@ void journal_end_keeping(struct journal *journal, const struct ticket *ticket, b
 void journal_look(struct journal *journal, const struct partition *partition, struct task *done);
 
 /* Sets how many deaths the next owner will hold against a record. `done` may be NULL. */
-void journal_mark(struct journal *journal, const struct ticket *ticket, int64_t deaths,
-                  struct task *done);
+void journal_count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                          struct task *done);
 
 /* Replaces this worker's list of runs, which lasts PRESENCE_LIFETIME_MS. NULL removes it. */
-void journal_show(struct journal *journal, const struct json *runs);
+void journal_show_runs(struct journal *journal, const struct json *runs);
 /* Likewise its pulse, which lasts PULSE_LIFETIME_MS. */
-void journal_pulse(struct journal *journal, const struct json *pulse);
+void journal_show_pulse(struct journal *journal, const struct json *pulse);
 /* Whether Redis has taken the last of either. */
 bool journal_is_reachable(const struct journal *journal);
 

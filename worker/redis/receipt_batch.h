@@ -33,12 +33,11 @@ struct receipt_batch_terms {
 };
 
 /* Copies the request, which is about the receipt in `key`. The receipt batch is not full. */
-void receipt_batch_add(struct receipt_batch *receipt_batch, const char *key,
+void receipt_batch_add(struct receipt_batch *batch, const char *key,
                        const struct receipt_request *request, int64_t lease_ms);
-bool receipt_batch_is_full(const struct receipt_batch *receipt_batch);
+bool receipt_batch_is_full(const struct receipt_batch *batch);
 /* Gives the number of words. They borrow from the receipt batch and the terms. */
-size_t receipt_batch_spell(struct receipt_batch *receipt_batch,
-                           const struct receipt_batch_terms *terms,
-                           struct slice ret_command[static RECEIPT_BATCH_COMMAND_WORDS]);
+size_t receipt_batch_command(struct receipt_batch *batch, const struct receipt_batch_terms *terms,
+                             struct slice ret_command[static RECEIPT_BATCH_COMMAND_WORDS]);
 /* Leaves it empty. */
-void receipt_batch_done(struct receipt_batch *receipt_batch);
+void receipt_batch_done(struct receipt_batch *batch);

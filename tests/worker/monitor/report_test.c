@@ -22,7 +22,7 @@ TEST_ROWS(a_bucket_holds_all_up_to_its_bound, durations)
 {
     DONE(meter_done) struct meter meter = { 0 };
     histogram_add(&meter.duration, row->seconds);
-    AUTO_BUFFER struct buffer text = report_metrics(&meter, &(struct vitals){ 0 });
+    AUTO_BUFFER struct buffer text = report_metrics(&meter, &(struct worker_state){ 0 });
     assert_contains(buffer_text(&text), row->lines);
 }
 
@@ -30,7 +30,7 @@ TEST(a_tenant_cannot_break_out_of_its_label)
 {
     DONE(meter_done) struct meter meter = { 0 };
     finish(&meter, "{`tenant`: `a\\`\\\\\\n`, `status`: `ambiguous`, `reason`: `worker_lost`}");
-    AUTO_BUFFER struct buffer text = report_metrics(&meter, &(struct vitals){ 0 });
+    AUTO_BUFFER struct buffer text = report_metrics(&meter, &(struct worker_state){ 0 });
     assert_contains(buffer_text(&text), "{tenant=\"a\\\"\\\\\\n\",status=\"ambiguous\"");
     assert_contains(buffer_text(&text), "\nrunfleet_ambiguous_receipts_total 1\n");
 }
@@ -45,7 +45,7 @@ TEST(a_pulse_has_the_last_failures_and_no_dry_run)
     }
     finish(&meter, "{`tenant`: `t`, `status`: `rejected`, `reason`: `dry_run`}");
     finish(&meter, "{`tenant`: `t`, `status`: `succeeded`, `reason`: null}");
-    AUTO_JSON struct json *pulse = report_pulse(&meter, &(struct vitals){ 0 });
+    AUTO_JSON struct json *pulse = report_pulse(&meter, &(struct worker_state){ 0 });
     assert_json(json_get(pulse, "runs"), "{`failed`:25,`rejected`:1,`succeeded`:1}");
     ck_assert_uint_eq(json_count(json_get(pulse, "failures")), METER_FAILURES_KEPT);
     ck_assert_str_eq(json_string(json_at(pulse, "/failures/0/run_id")), "24");

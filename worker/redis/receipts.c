@@ -31,7 +31,7 @@ struct pending {
     enum receipt_action action;
     struct receipt_reply *reply;
     struct task *done;
-    bool ends_receipt_batch;
+    bool ends_batch;
     struct epoch epoch; /* With that: the one that the receipt batch was sent under. */
 };
 
@@ -43,7 +43,7 @@ struct redis_receipts {
     struct pipeline *pipeline;
     char *epoch_key, *evictions_key, *bookmark_key;
     struct list unanswered; /* In order. The last are those in the receipt batch. */
-    struct receipt_batch receipt_batch;
+    struct receipt_batch batch;
     struct task send;
     int64_t next_complaint_ms;
 
@@ -150,7 +150,7 @@ static void on_reply(void *context, struct redis_reply *from)
     size_t at = 0;
     bool was_refused = false;
     LIST_FOR_EACH(pending, &self->unanswered, struct pending, link) {
-        bool is_last = pending->ends_receipt_batch;
+        bool is_last = pending->ends_batch;
         was_refused |= from && text_equal(redis_reply_text(from, at), "untrusted");
         if (is_last && from)
             trust_watch_note_reply(&self->trust, &pending->epoch, was_refused,
@@ -162,11 +162,11 @@ static void on_reply(void *context, struct redis_reply *from)
     }
 }
 
-static void send_receipt_batch(struct task *task)
+static void send_batch(struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, send);
     struct pending *last = CONTAINER_OF(self->unanswered.last, struct pending, link);
-    last->ends_receipt_batch = true;
+    last->ends_batch = true;
     last->epoch = trust_watch_epoch(&self->trust);
     const struct receipt_batch_terms terms = {
         .script = pipeline_script(self->pipeline),
@@ -179,9 +179,9 @@ static void send_receipt_batch(struct task *task)
         .starts_seen = self->trust.starts_seen,
     };
     struct slice command[RECEIPT_BATCH_COMMAND_WORDS];
-    size_t count = receipt_batch_spell(&self->receipt_batch, &terms, command);
+    size_t count = receipt_batch_command(&self->batch, &terms, command);
     pipeline_send(self->pipeline, command, count, on_reply, self);
-    receipt_batch_done(&self->receipt_batch);
+    receipt_batch_done(&self->batch);
     task_cancel(task);
 }
 
@@ -199,9 +199,9 @@ static void call(struct receipts *receipts, const struct receipt_request *reques
     int64_t lease_ms = request->action == RECEIPT_DEFER ? request->wait_ms : self->options.lease_ms;
     AUTO_FREE char *key = receipt_key(self->options.trust.fleet, request->operation_key);
     list_append(&self->unanswered, &pending->link);
-    receipt_batch_add(&self->receipt_batch, key, request, lease_ms);
-    if (receipt_batch_is_full(&self->receipt_batch))
-        send_receipt_batch(&self->send);
+    receipt_batch_add(&self->batch, key, request, lease_ms);
+    if (receipt_batch_is_full(&self->batch))
+        send_batch(&self->send);
     else
         loop_post_after(self->loop, &self->send, 0); /* With all the calls of this turn. */
 }
@@ -226,7 +226,7 @@ static void destroy(struct receipts *receipts)
     for (size_t i = 0; i < ARRAY_LENGTH(lists); i++)
         while (lists[i]->first)
             free(LIST_POP(lists[i], struct pending, link));
-    receipt_batch_done(&self->receipt_batch);
+    receipt_batch_done(&self->batch);
     free(self->epoch_key);
     free(self->evictions_key);
     free(self->bookmark_key);
@@ -261,7 +261,7 @@ int receipts_open_redis(struct loop *loop, const struct receipts_options *option
         .bookmark_key = bookmark_key(options->trust.fleet),
         .epoch_key = epoch_key(options->trust.fleet),
         .evictions_key = epoch_evictions_key(options->trust.fleet),
-        .send.run = send_receipt_batch,
+        .send.run = send_batch,
         .replicate.run = replicate,
     };
     if (begin(self, err) < 0) {

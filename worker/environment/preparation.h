@@ -5,8 +5,8 @@
 #include "worker/environment/environments.h"
 
 struct environment {
-    struct environments *environments;
-    struct build_spec order;
+    struct environments *parent;
+    struct build_spec spec;
     bool is_built;
     bool has_image;      /* It is built in a container. */
     struct list waiters; /* Requisitions. */
@@ -15,8 +15,8 @@ struct environment {
     struct digest tree;
     /* Of the cache's entry that the tree came from; NULL for the worker's own. */
     const char *signer;
-    struct token mark;  /* The cache's, when the tree was made. */
-    int64_t checked_us; /* Nobody had cleared the cache since, at this moment. */
+    struct token clear_mark; /* The cache's, when the tree was made. */
+    int64_t checked_us;      /* Nobody had cleared the cache since, at this moment. */
     struct image_pin image;
     int64_t image_checked_us; /* The image's name led to `image`, at this moment or later. */
     struct error failure;
@@ -47,16 +47,16 @@ struct environment {
     bool uses_cache, has_lease;
     enum cache_state state;
     int64_t began_us;
-    struct token new_mark;
+    struct token new_clear_mark;
     struct digest fetched;
-    struct draft draft; /* Of `fetched`, if it has a name. */
-    struct error trouble;
+    struct unpacked_tree unpacked; /* Of `fetched`, if it has a name. */
+    struct error chore_error;
 };
 
 /* Ends in environment_answer(). */
-void preparation_begin(struct environment *environment);
+void preparation_begin(struct environment *self);
 /* Drops what a preparation that will never go on has. Blocks to give its lease back. */
-void preparation_abandon(struct environment *environment);
+void preparation_abandon(struct environment *self);
 
 /* Hands `held`, or `failure`, to those who wait. */
-void environment_answer(struct environment *environment);
+void environment_answer(struct environment *self);

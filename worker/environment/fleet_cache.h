@@ -5,10 +5,10 @@
 #include "shared/crypto/key.h"
 #include "shared/store/cache.h"
 
-struct remote;
+struct fleet_cache;
 
 /* All of it is borrowed. */
-struct remote_options {
+struct fleet_cache_options {
     const struct redis_address *receipts; /* It holds the files of published units too. */
     const struct redis_address *cache;
     const char *fleet;
@@ -32,28 +32,29 @@ struct cached_build {
 };
 
 /* Fails unless the cache's Redis answers. */
-int remote_open(const struct remote_options *options, struct remote **ret_remote,
-                struct error *err);
-void remote_free(struct remote *remote);
+int fleet_cache_open(const struct fleet_cache_options *options, struct fleet_cache **ret_cache,
+                     struct error *err);
+void fleet_cache_free(struct fleet_cache *self);
 /* These two do not block. */
-int64_t remote_lease_ms(const struct remote *remote);
-struct build_refusals remote_refusals(struct remote *remote);
+int64_t fleet_cache_lease_ms(const struct fleet_cache *self);
+struct build_refusals fleet_cache_refusals(struct fleet_cache *self);
 
 /* Fails with ERR_FILES_UNAVAILABLE if asking again would not help. */
-int remote_fetch_files(struct remote *remote, const struct digest *digest, struct buffer *ret_pack,
-                       struct error *err);
+int fleet_cache_fetch_files(struct fleet_cache *self, const struct digest *digest,
+                            struct buffer *ret_pack, struct error *err);
 
 /* As cache_touch(). A `signer` of NULL stands for this worker. */
-int remote_touch(struct remote *remote, const char *key, const char *signer, struct token *ret_mark,
-                 struct error *err);
+int fleet_cache_touch(struct fleet_cache *self, const char *key, const char *signer,
+                      struct token *ret_mark, struct error *err);
 /* As cache_acquire(), and fetches what is ready. An entry that does not verify is dropped, logged
  * and counted. */
-int remote_acquire(struct remote *remote, const struct cache_claim *claim,
-                   enum cache_state *ret_state, struct cached_build *ret_build,
-                   struct buffer *ret_pack, struct error *err);
+int fleet_cache_acquire(struct fleet_cache *self, const struct cache_claim *claim,
+                        enum cache_state *ret_state, struct cached_build *ret_build,
+                        struct buffer *ret_pack, struct error *err);
 /* Adds to `description`, and signs it. */
-int remote_store(struct remote *remote, const struct cache_claim *claim, struct json *description,
-                 const struct digest *digest, struct slice pack, struct error *err);
+int fleet_cache_store(struct fleet_cache *self, const struct cache_claim *claim,
+                      struct json *description, const struct digest *digest, struct slice pack,
+                      struct error *err);
 /* A failure of these two only lets the lease run out. */
-void remote_renew(struct remote *remote, const struct cache_claim *claim);
-void remote_release(struct remote *remote, const struct cache_claim *claim);
+void fleet_cache_renew(struct fleet_cache *self, const struct cache_claim *claim);
+void fleet_cache_release(struct fleet_cache *self, const struct cache_claim *claim);

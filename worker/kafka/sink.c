@@ -24,11 +24,11 @@ struct destination {
     struct kafka_sink *sink;
     const char *topic;
     bool needs_keys;
-    struct list suspects; /* The first is under way. */
+    struct list lone_records; /* The first is under way. */
 };
 
 /* A letter that waits to go alone, with a copy of its record. */
-struct suspect {
+struct lone_record {
     struct link link;
     struct outgoing *outgoing;
     struct kafka_record *record;
@@ -96,20 +96,19 @@ static void on_bulk_report(struct delivery *delivery)
     on_report(delivery);
 }
 
-static void suspect_free(struct suspect *suspect)
+static void lone_record_free(struct lone_record *lone)
 {
-    free(suspect->record);
-    free(suspect);
+    free(lone->record);
+    free(lone);
 }
 
 static void on_single_report(struct delivery *delivery);
 
-static void send_first_suspect(struct destination *destination)
+static void send_next_alone(struct destination *destination)
 {
-    struct suspect *suspect = LIST_FIRST(&destination->suspects, struct suspect, link);
-    if (suspect)
-        send_through(destination->sink->single, suspect->outgoing, *suspect->record,
-                     on_single_report);
+    struct lone_record *lone = LIST_FIRST(&destination->lone_records, struct lone_record, link);
+    if (lone)
+        send_through(destination->sink->single, lone->outgoing, *lone->record, on_single_report);
 }
 
 static void on_single_report(struct delivery *delivery)
@@ -117,18 +116,18 @@ static void on_single_report(struct delivery *delivery)
     struct outgoing *outgoing = CONTAINER_OF(delivery, struct outgoing, delivery);
     outgoing->is_at_fault = !may_lack_key(outgoing);
     on_report(delivery);
-    suspect_free(LIST_POP(&outgoing->destination->suspects, struct suspect, link));
-    send_first_suspect(outgoing->destination);
+    lone_record_free(LIST_POP(&outgoing->destination->lone_records, struct lone_record, link));
+    send_next_alone(outgoing->destination);
 }
 
 static void send_alone(struct outgoing *outgoing)
 {
-    struct suspect *suspect = NEW(struct suspect);
-    *suspect =
-        (struct suspect){ .outgoing = outgoing, .record = kafka_record_copy(&outgoing->record) };
-    list_append(&outgoing->destination->suspects, &suspect->link);
-    if (outgoing->destination->suspects.count == 1)
-        send_first_suspect(outgoing->destination);
+    struct lone_record *lone = NEW(struct lone_record);
+    *lone = (struct lone_record){ .outgoing = outgoing,
+                                  .record = kafka_record_copy(&outgoing->record) };
+    list_append(&outgoing->destination->lone_records, &lone->link);
+    if (outgoing->destination->lone_records.count == 1)
+        send_next_alone(outgoing->destination);
 }
 
 static void send_record(struct sink *sink, struct outgoing *outgoing)
@@ -147,8 +146,8 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
 static void destination_free(void *value)
 {
     struct destination *destination = value;
-    while (destination->suspects.first)
-        suspect_free(LIST_POP(&destination->suspects, struct suspect, link));
+    while (destination->lone_records.first)
+        lone_record_free(LIST_POP(&destination->lone_records, struct lone_record, link));
     free(destination);
 }
 
