@@ -329,6 +329,13 @@ char *redis_info_field(const struct redis_reply *reply, const char *name)
     return value ? memory_copy(value, strcspn(value, "\r\n")) : NULL;
 }
 
+char *redis_ask_info(struct redis *redis, const char *section, const char *name)
+{
+    DONE(redis_reply_done) struct redis_reply reply = { 0 };
+    redis_call(redis, REDIS_WORDS("INFO", section), &reply, &(struct error){ 0 });
+    return redis_info_field(&reply, name);
+}
+
 const char *redis_reply_text(const struct redis_reply *reply, size_t index)
 {
     return index < reply->count ? buffer_text(&reply->items[index]) : "";

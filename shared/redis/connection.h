@@ -26,12 +26,12 @@ struct redis_reply {
     (const struct slice[]){ __VA_ARGS__ },                                                         \
         sizeof((const struct slice[]){ __VA_ARGS__ }) / sizeof(struct slice)
 
-/* The same, of up to eight strings. */
+/* The same, of up to REDIS_WORDS_MAX strings. */
 #define REDIS_WORDS(...)                                                                           \
     redis_words((const char *const[REDIS_WORDS_MAX]){ __VA_ARGS__ },                               \
                 (struct slice[REDIS_WORDS_MAX]){ 0 }),                                             \
         sizeof((const char *const[]){ __VA_ARGS__ }) / sizeof(const char *)
-#define REDIS_WORDS_MAX 8
+#define REDIS_WORDS_MAX 12
 const struct slice *redis_words(const char *const *words, struct slice *slices);
 
 /* Blocks: finds the server, connects, logs in and selects the database. */
@@ -72,4 +72,6 @@ const char *redis_reply_text(const struct redis_reply *reply, size_t index);
 int64_t redis_reply_integer(const struct redis_reply *reply, size_t index);
 /* A field of the reply to INFO, for the caller to free, or NULL. */
 char *redis_info_field(const struct redis_reply *reply, const char *name);
+/* Blocks. Asks for one field of INFO. Gives NULL if the server will not tell. */
+char *redis_ask_info(struct redis *redis, const char *section, const char *name);
 void redis_reply_done(struct redis_reply *reply);

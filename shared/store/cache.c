@@ -119,9 +119,7 @@ int cache_release(const struct cache *cache, const struct cache_claim *claim, st
 /* A server that will not tell is taken to have no limit. */
 static size_t leave_room_for_receipts(struct redis *redis, size_t budget)
 {
-    DONE(redis_reply_done) struct redis_reply info = { 0 };
-    redis_call(redis, REDIS_WORDS("INFO", "memory"), &info, &(struct error){ 0 });
-    AUTO_FREE char *text = redis_info_field(&info, "maxmemory");
+    AUTO_FREE char *text = redis_ask_info(redis, "memory", "maxmemory");
     int64_t most = 0;
     if (!text || !text_to_integer(text, &most) || most <= 0)
         return budget;

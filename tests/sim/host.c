@@ -79,7 +79,7 @@ int run_files_load(struct run_files *files, struct request *request,
                    const struct file_target *target, struct error *err)
 {
     (void)request, (void)target;
-    if (store_check(files->transfers->cache->store, err) < 0)
+    if (store_check(files->transfers->store, err) < 0)
         return -1;
     if (now_us() < current_process()->redis_away_until_us)
         return error_set(err, ERR_UNREACHABLE, "the blob store is away");

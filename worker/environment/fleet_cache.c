@@ -170,23 +170,15 @@ int fleet_cache_acquire(struct fleet_cache *self, const struct cache_claim *clai
                      claim->key);
 }
 
-/* NULL if the server will not tell. */
-static char *server_id(struct redis *redis)
-{
-    DONE(redis_reply_done) struct redis_reply info = { 0 };
-    redis_call(redis, REDIS_WORDS("INFO", "server"), &info, &(struct error){ 0 });
-    return redis_info_field(&info, "run_id");
-}
-
-/* One server may have many addresses, so both are asked who they are. In doubt, they are one. */
+/* One server may have many addresses, so compare run ids. In doubt, assume that it is shared. */
 static bool shares_receipts_server(const struct fleet_cache_options *options, struct redis *cache)
 {
     AUTO(redis_free) struct redis *receipts = NULL;
     if (text_equal(options->cache->label, options->receipts->label) ||
         redis_connect(options->receipts, &receipts, &(struct error){ 0 }) < 0)
         return true;
-    AUTO_FREE char *one = server_id(receipts);
-    AUTO_FREE char *other = server_id(cache);
+    AUTO_FREE char *one = redis_ask_info(receipts, "server", "run_id");
+    AUTO_FREE char *other = redis_ask_info(cache, "server", "run_id");
     return !one || !other || text_equal(one, other);
 }
 

@@ -47,6 +47,14 @@ void store_done(struct store *store)
     free(TAKE(store->path));
 }
 
+/* Not O_TMPFILE, which some file systems lack. */
+int store_new_file(const struct store *store)
+{
+    struct token name = token_new();
+    AUTO_CLOSE int fd = openat(store->fd, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return fd < 0 || unlinkat(store->fd, name.text, 0) < 0 ? -1 : fd_take(&fd);
+}
+
 /* Quotas and broken disks show only to a write. Some file systems tell no size at all. */
 int store_check(const struct store *store, struct error *err)
 {
@@ -57,10 +65,8 @@ int store_check(const struct store *store, struct error *err)
         error_record(err, ERR_SYSTEM, ENOSPC, "write to %s", store->path);
         return -1;
     }
-    struct token name = token_new();
-    AUTO_CLOSE int fd = openat(store->fd, name.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || unlinkat(store->fd, name.text, 0) < 0 ||
-        fd_write_all(fd, (struct slice){ block, sizeof block }) < 0)
+    AUTO_CLOSE int fd = store_new_file(store);
+    if (fd < 0 || fd_write_all(fd, (struct slice){ block, sizeof block }) < 0)
         return error_errno(err, ERR_SYSTEM, "write to %s", store->path);
     return 0;
 }

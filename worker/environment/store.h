@@ -18,7 +18,9 @@ struct store {
 int store_open(const char *state_dir, struct store *store, struct error *err);
 void store_done(struct store *store);
 
-/* Fails unless it takes a small file, and has STORE_ROOM_LEAST bytes free. Blocks. */
+/* Gives the descriptor of an empty file without a name, or -1 with errno. */
+int store_new_file(const struct store *store);
+/* Fails unless a small file can be written, and STORE_ROOM_LEAST bytes are free. Blocks. */
 int store_check(const struct store *store, struct error *err);
 /* For a failure to write `bytes` there. If they would not fit even the empty disk, it becomes
  * ERR_STAGING_FAILED, and one of which fault_is_small_disk() holds. Blocks. */

@@ -18,7 +18,7 @@
 #define TYPE_OFFSET_DELTA 6
 #define TYPE_NAME_DELTA 7
 
-/* The size of a repository's object names if this is the name of a pack, and otherwise 0. */
+/* If `file_name` names a git pack, gives the size of its object names; otherwise 0. */
 static size_t name_bytes_of_pack(const char *file_name)
 {
     const char *digits = text_after(file_name, "pack-");
@@ -27,7 +27,7 @@ static size_t name_bytes_of_pack(const char *file_name)
     return has_name && text_equal(digits + count, ".pack") ? count / 2 : 0;
 }
 
-/* The first two digits of its name are its folder. */
+/* A loose object lies in a folder that is named after the first two digits of its name. */
 static bool is_loose_object(const char *folder_name, const char *file_name)
 {
     return text_is_hex(folder_name, 2) && (text_is_hex(file_name, 2 * SHA1_BYTES - 2) ||
@@ -59,7 +59,7 @@ static size_t skip_number(struct slice header, size_t at)
     return at + 1;
 }
 
-/* An object's type and size come before its stream, and then the base of a difference. */
+/* The header has an object's type and size, and for a delta also names its base. */
 static size_t object_header_size(struct slice header, size_t name_bytes)
 {
     size_t size = skip_number(header, 0);
@@ -69,7 +69,7 @@ static size_t object_header_size(struct slice header, size_t name_bytes)
     return type == TYPE_NAME_DELTA ? size + name_bytes : size;
 }
 
-/* A checksum as long as a name ends the pack. */
+/* A pack ends in a checksum that is as long as an object name. */
 static int read_pack(struct file_range pack, size_t name_bytes, gzip_visitor *visit, void *context)
 {
     pack.at += PACK_HEADER_BYTES;

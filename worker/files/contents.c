@@ -19,33 +19,26 @@ static void local_item_free(void *value)
     free(local);
 }
 
-int contents_blob_store(struct contents *contents, struct blob_store **ret_blob_store,
-                        struct error *err)
+int contents_connect(struct contents *contents, struct error *err)
 {
     const struct transfers *transfers = contents->transfers;
     if (!transfers->blobs)
         return error_set(err, ERR_NOT_SUPPORTED,
                          "`runfleet-worker once` has no blob store; keep files small and inline, "
                          "or send the request to a fleet");
-    if (contents->blobs.script && !redis_is_idle(contents->blobs.redis))
-        contents_disconnect(contents);
-    if (!contents->blobs.script && blob_store_open(transfers->blobs, transfers->fleet,
-                                                   contents->tenant, &contents->blobs, err) < 0) {
-        contents_disconnect(contents);
-        return -1;
-    }
-    *ret_blob_store = &contents->blobs;
-    return 0;
-}
-
-void contents_disconnect(struct contents *contents)
-{
-    blob_store_done(&contents->blobs);
+    struct blob_store *blobs = &contents->blobs;
+    if (blobs->script && redis_is_idle(blobs->redis))
+        return 0;
+    blob_store_done(blobs);
+    if (blob_store_open(transfers->blobs, transfers->fleet, contents->tenant, blobs, err) == 0)
+        return 0;
+    blob_store_done(blobs);
+    return -1;
 }
 
 void contents_done(struct contents *contents)
 {
-    contents_disconnect(contents);
+    blob_store_done(&contents->blobs);
     map_clear(&contents->local_items, local_item_free);
 }
 
@@ -117,11 +110,11 @@ static int pass_on_local(struct cursor *cursor, struct error *err)
     if (item->bytes)
         return pass_on(cursor, (struct slice){ item->bytes, (size_t)item->size }, true, err);
     AUTO_CLOSE int own_fd = item->path ? openat(item->fd, item->path, O_RDONLY | O_CLOEXEC) : -1;
+    int fd = item->path ? own_fd : item->fd;
     for (int64_t done = 0, size; done < item->size; done += size) {
         AUTO_BUFFER struct buffer bytes = { 0 };
         size = item->size - done < PORTION_BYTES ? item->size - done : PORTION_BYTES;
-        if (fd_read_at(item->path ? own_fd : item->fd, item->offset + done, (size_t)size, &bytes) <
-            0)
+        if (fd_read_at(fd, item->offset + done, (size_t)size, &bytes) < 0)
             return error_errno(err, ERR_SYSTEM, "read %.300s", entry->path);
         if (pass_on(cursor, buffer_slice(&bytes), done + size == item->size, err) < 0)
             return -1;
@@ -157,23 +150,21 @@ int contents_deliver(struct contents *contents, const struct listing *listing,
         if (is_remote(contents, &listing->entries[i]))
             items[count++] = blob_store_item_of(&listing->entries[i]);
 
-    struct cursor cursor = {
-        contents, listing->entries, listing->entries + listing->count, false, receive, context,
-    };
-    struct blob_store *blobs = NULL;
+    struct cursor cursor = { contents, listing->entries, listing->entries + listing->count,
+                             false,    receive,          context };
     if (pass_on_until_remote(&cursor, err) < 0 ||
-        (count > 0 && contents_blob_store(contents, &blobs, err) < 0))
+        (count > 0 && contents_connect(contents, err) < 0))
         return -1;
-    return count > 0 ? blob_store_get(blobs, items, count, on_chunk, &cursor, err) : 0;
+    return count > 0 ? blob_store_get(&contents->blobs, items, count, on_chunk, &cursor, err) : 0;
 }
 
 int contents_upload(struct contents *contents, const struct blob_store_item *items, size_t count,
                     int64_t keep_ms, struct error *err)
 {
-    struct blob_store *blobs = NULL;
     if (count == 0)
         return 0;
-    if (contents_blob_store(contents, &blobs, err) < 0)
+    if (contents_connect(contents, err) < 0)
         return -1;
-    return reclaim_and_put(blobs, contents->transfers->heads, items, count, keep_ms, err);
+    return reclaim_and_put(&contents->blobs, contents->transfers->heads, items, count, keep_ms,
+                           err);
 }

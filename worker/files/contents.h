@@ -1,11 +1,11 @@
-/* The content of one run's files, by digest: what is at hand, and else the blob store's. Everything
- * here blocks. ERR_UNREACHABLE means that it is worth another try. */
+/* Finds the content of one run's files by digest: on this worker if it is here, and otherwise in
+ * the blob store. Everything here blocks. After ERR_UNREACHABLE, a call is worth another try. */
 #pragma once
 
 #include "shared/store/blob_store.h"
 #include "worker/files/transfers.h"
 
-/* Its owner sets the first two, and zeroes the rest. */
+/* The owner sets the first two fields, and zeroes the rest. */
 struct contents {
     const struct transfers *transfers;
     const char *tenant;
@@ -14,29 +14,28 @@ struct contents {
     int64_t fetched_bytes;
 };
 
-/* Connects, if it has not yet. Without Redis it fails with ERR_NOT_SUPPORTED. */
-int contents_blob_store(struct contents *contents, struct blob_store **ret_blob_store,
-                        struct error *err);
-void contents_disconnect(struct contents *contents);
+/* Opens `blobs`, unless it is open. Fails with ERR_NOT_SUPPORTED in a worker without Redis. */
+int contents_connect(struct contents *contents, struct error *err);
 void contents_done(struct contents *contents);
 
-/* Content that lies in a descriptor, which stays open, or with a `path` in that folder under its
- * digest. Gives false if it had that already. */
+/* Notes local content. It lies in the item's descriptor, which must stay open; or, if the item has
+ * a `path`, in that folder under its digest. Gives false if the content was known already. */
 bool contents_add(struct contents *contents, const struct blob_store_item *item);
-/* NULL unless it is at hand. */
+/* Gives NULL unless the content is local. */
 const struct blob_store_item *contents_find(const struct contents *contents, const char *digest);
-/* Takes the bytes. */
+/* Notes local content that is in memory, and takes over `bytes`. */
 const struct blob_store_item *contents_add_bytes(struct contents *contents, struct buffer *bytes);
 
-/* A part of an entry. Each has at least one, which is empty unless it is a file. */
+/* A part of an entry. Every entry has at least one part, and only those of files have bytes. */
 struct portion {
     const struct entry *entry;
     struct slice bytes;
     bool is_first, is_last;
 };
 
-/* Passes on the entries of a listing, which need not be sealed, in their order. */
 typedef int contents_receiver(const struct portion *portion, void *context, struct error *err);
+/* Passes each entry of a listing, with its content, to `receive`. The listing need not be sealed.
+ */
 int contents_deliver(struct contents *contents, const struct listing *listing,
                      contents_receiver *receive, void *context, struct error *err);
 

@@ -1,6 +1,5 @@
-/* A request's `specs`. The writable ones become an entry stream, and the read-only ones a tree to
- * mount.
- */
+/* Stages a request's `files`: the writable ones become an entry stream, and the read-only ones a
+ * tree to mount. */
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,7 +13,6 @@
 #include "shared/record/mount.h"
 #include "worker/files/replica.h"
 #include "worker/files/run_files.h"
-#include "worker/files/spool.h"
 
 struct staging {
     struct run_files *files;
@@ -22,7 +20,7 @@ struct staging {
     struct listing writable, read_only;
     struct map links;
 
-    const struct file_spec *spec; /* The one in hand, and its place in the list. */
+    const struct file_spec *spec; /* The item of `files` that is being staged, and its index. */
     size_t index;
 };
 
@@ -53,8 +51,8 @@ static int check_against_unit(const struct staging *staging, const struct entry 
                          "%.200s leads through a link of the request, and so perhaps to one of the "
                          "unit's own files; give its real path",
                          entry->path);
-    if (fstatat(staging->files->transfers->cache->store->fd, unit_path, &status,
-                AT_SYMLINK_NOFOLLOW) == 0 &&
+    if (fstatat(staging->files->transfers->store->fd, unit_path, &status, AT_SYMLINK_NOFOLLOW) ==
+            0 &&
         (entry->kind != ENTRY_FOLDER || !S_ISDIR(status.st_mode) || staging->spec->is_read_only))
         return error_set(err, ERR_FILES_NOT_ALLOWED,
                          "%.200s is one of the unit's own files; choose another path", entry->path);
@@ -79,13 +77,13 @@ static int check_entry(const struct staging *staging, const struct entry *entry,
     return *target->unit_tree ? check_against_unit(staging, entry, err) : 0;
 }
 
-/* A read-only file is not the run's own, so the run has only the rights of others. */
+/* The run does not own a read-only file, so it has only the rights of "others". */
 static unsigned readable_by_all(const struct entry *entry)
 {
     return entry->mode | 0444 | (entry->kind == ENTRY_FOLDER || entry->mode & S_IXUSR ? 0111 : 0);
 }
 
-/* `inner` is its path within the order's. */
+/* `inner` is the entry's path below that of the current spec. */
 static int add(struct staging *staging, struct entry entry, const char *inner, struct error *err)
 {
     AUTO_FREE char *path = path_join(staging->spec->path, inner);
@@ -126,11 +124,10 @@ static int add_inline(struct staging *staging, struct error *err)
     return add_file(staging, contents_add_bytes(&staging->files->contents, &bytes), err);
 }
 
-static int add_tree(struct staging *staging, struct blob_store *blobs, const struct digest *digest,
-                    struct error *err)
+static int add_tree(struct staging *staging, const struct digest *digest, struct error *err)
 {
     AUTO_LISTING struct listing tree = { 0 };
-    if (blob_store_load_listing(blobs, digest, &tree, err) < 0)
+    if (blob_store_load_listing(&staging->files->contents.blobs, digest, &tree, err) < 0)
         return err->code == ERR_MALFORMED
                    ? error_wrap(err, ERR_INVALID_REQUEST, "/files/%zu/tree", staging->index)
                    : -1;
@@ -147,13 +144,13 @@ static int add_stored(struct staging *staging, struct error *err)
 {
     const struct file_spec *spec = staging->spec;
     int64_t keep_ms = staging->files->transfers->keep_ms;
-    struct blob_store *blobs = NULL;
+    struct blob_store *blobs = &staging->files->contents.blobs;
     struct blob_store_item item = { 0 };
-    if (contents_blob_store(&staging->files->contents, &blobs, err) < 0)
+    if (contents_connect(&staging->files->contents, err) < 0)
         return -1;
     digest_parse(spec->value, &item.digest);
     if (spec->source == FILE_TREE)
-        return add_tree(staging, blobs, &item.digest, err);
+        return add_tree(staging, &item.digest, err);
     if ((spec->source == FILE_BLOB ? blob_store_find(blobs, &item, keep_ms, err)
                                    : blob_store_find_artifact(blobs, spec->value, spec->version,
                                                               keep_ms, &item, err)) < 0)
@@ -199,9 +196,9 @@ static int write_portion(const struct portion *portion, void *out, struct error 
 static int write_entry_stream(struct staging *staging, struct error *err)
 {
     struct run_files *files = staging->files;
-    int fd = files->staged.incoming_fd = spool_new(files->transfers->cache->store, err);
+    int fd = files->staged.incoming_fd = store_new_file(files->transfers->store);
     if (fd < 0)
-        return -1;
+        return error_errno(err, ERR_SYSTEM, "create a file in %s", files->transfers->store->path);
     AUTO_STREAM FILE *out = stream_open(fd, "w");
     if (!out)
         return error_errno(err, ERR_SYSTEM, "keep the files in the --state-dir");
@@ -221,8 +218,8 @@ static int write_tree(struct staging *staging, struct error *err)
     files->staged.read_only_tree = string_format("%s/" REPLICA_FILES, files->read_only.key.text);
     if (listing_seal(&staging->read_only, err) < 0)
         return -1;
-    return replica_update(files->transfers->cache->store, &files->read_only.key,
-                          &(struct listing){ 0 }, &staging->read_only, &files->contents, err);
+    return replica_update(files->transfers->store, &files->read_only.key, &(struct listing){ 0 },
+                          &staging->read_only, &files->contents, err);
 }
 
 int inbound_stage(struct run_files *files, const struct json *specs,

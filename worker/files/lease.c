@@ -11,7 +11,8 @@
 struct local_lock {
     bool is_taken;
     struct list waiters;
-    struct workspace head; /* These two only without Redis. The head has no names. */
+    /* Without Redis, `head` and `copy` are the workspace. The head owns no strings. */
+    struct workspace head;
     struct cached_tree *copy;
 };
 
@@ -54,16 +55,14 @@ static void send_action(struct lease *lease, const char *action, pipeline_handle
 {
     struct leases *leases = lease->leases;
     AUTO_FREE char *index = workspace_index_key(leases->fleet);
-    AUTO_FREE char *ttl = string_format("%" PRId64, lease->policy->workspace_ms);
-    AUTO_FREE char *span = string_format("%" PRId64, leases->lease_ms);
-    pipeline_send(
-        leases->pipeline,
-        REDIS_COMMAND(slice_of("EVALSHA"), pipeline_script(leases->pipeline), slice_of("2"),
-                      slice_of(lease->key), slice_of(index), slice_of(action),
-                      slice_of(lease->policy->tenant), slice_of(lease->name), slice_of(ttl),
-                      slice_of(lease->owner.text), slice_of(span),
-                      slice_of(policy_pinned_folder(lease->policy, lease->name) ? "1" : "0")),
-        handler, lease);
+    const struct policy *policy = lease->policy;
+    pipeline_send(leases->pipeline,
+                  REDIS_WORDS("EVALSHA", pipeline_script(leases->pipeline), "2", lease->key, index,
+                              action, policy->tenant, lease->name,
+                              text_of_integer(policy->workspace_ms).text, lease->owner.text,
+                              text_of_integer(leases->lease_ms).text,
+                              policy_pinned_folder(policy, lease->name) ? "1" : "0"),
+                  handler, lease);
 }
 
 static void schedule_renewal(struct lease *lease)
@@ -72,7 +71,7 @@ static void schedule_renewal(struct lease *lease)
                     lease->leases->lease_ms / RENEWALS_PER_LEASE);
 }
 
-/* A renewal that fails changes nothing here: the commit decides. */
+/* A failed renewal is ignored, because the commit checks the lease. */
 static void renew(struct task *task)
 {
     struct lease *lease = CONTAINER_OF(task, struct lease, renewal);

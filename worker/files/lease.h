@@ -1,7 +1,6 @@
-/* One run at a time has a workspace. Among a worker's runs that is a local lock, which also guards
- * the worker's copy of the files; among workers it is a lease in Redis. It lives on the loop's
- * thread.
- */
+/* Lets one run at a time use a workspace. Within a worker a local lock ensures that, and also
+ * guards the worker's copy of the files. Between workers it is a lease in Redis. For the loop's
+ * thread only. */
 #pragma once
 
 #include "shared/policy/policy.h"
@@ -9,7 +8,8 @@
 #include "worker/environment/tree_cache.h"
 #include "worker/redis/pipeline.h"
 
-/* Zeroed but for `loop`, it does without Redis, and keeps every head itself. */
+/* All leases of a worker. With only `loop` set, it works without Redis and keeps heads in
+ * memory. */
 struct leases {
     struct loop *loop;
     struct pipeline *pipeline;
@@ -20,14 +20,14 @@ struct leases {
 
 enum lease_answer {
     LEASE_YOURS,
-    LEASE_CREATED, /* So it is, and the workspace is new. */
+    LEASE_CREATED, /* Lease acquired; the workspace was created. */
     LEASE_BUSY,
     LEASE_EXPIRED,
     LEASE_LATER_RELEASE,
     LEASE_UNAVAILABLE,
 };
 
-/* Zeroed, it is empty. It must not move. */
+/* One run's lease. A zeroed struct is empty. It must not move. */
 struct lease {
     struct leases *leases;
     const struct policy *policy;
@@ -42,16 +42,15 @@ struct lease {
 
 void lease_init(struct lease *lease, struct leases *leases, const struct policy *policy,
                 const char *name);
-/* Gives whether the run has the local lock. If not, `task` is posted when that is worth another
- * try. */
+/* True if the run now has the local lock. Otherwise posts `task` when the lock is released. */
 bool lease_lock(struct lease *lease, struct task *task);
-/* Takes a local lock. Fills in `answer` and `head`, and posts `done`. Then it renews itself. */
+/* Needs the local lock. Fills in `answer` and `head`, posts `done`, and keeps the lease renewed. */
 void lease_acquire(struct lease *lease, struct task *done);
-/* After that: 1 if the run has the lease, 0 if it should ask again, or -1 if it never will. */
+/* After `done`: 1 if the run has the lease, 0 if it should ask again, or -1 if it is refused. */
 int lease_check(const struct lease *lease, struct error *err);
-/* Tells of a commit. Without Redis, the head and the files in `copy` are all that there is. */
+/* Call it after a commit. Without Redis, this keeps the head and `copy` for the next run. */
 void lease_note_commit(struct lease *lease, const struct workspace *head, struct cached_tree *copy);
-/* Gives everything back. */
+/* Releases the lease and the lock. */
 void lease_done(struct lease *lease);
 
 void leases_done(struct leases *leases);

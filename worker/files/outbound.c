@@ -1,5 +1,5 @@
-/* What a run has made, on its way into the result or the blob store: collected files, and output
- * that is too large for a record. */
+/* Puts what a run has made into its result or the blob store: collected files, and output that is
+ * too large for a record. */
 #include <string.h>
 
 #include "shared/base/file.h"
@@ -10,12 +10,11 @@
 #include "shared/record/result.h"
 #include "shared/record/topics.h"
 #include "worker/files/run_files.h"
-#include "worker/files/spool.h"
 
-/* As JSON: of all the content in a result, and of all else that it says about files. */
+/* Limits on a result's JSON: for the content of all files, and for their descriptions. */
 #define INLINE_BYTES_MAX (256 * KIB)
 #define DESCRIPTIONS_BYTES_MAX (512 * KIB)
-/* All else in a result takes less than the rest, but for collected files. */
+/* The other fields of a result fit into the 24 KiB, unless it has collected files. */
 #define INLINE_OUTPUT_BYTES_MAX (RECORD_BYTES_MAX - 24 * KIB)
 #define PREVIEW_BYTES (4 * KIB)
 #define REDACTED_BYTES_MAX ((int64_t)(16 * MIB))
@@ -25,7 +24,7 @@ struct collection {
     const struct secrets *secrets;
     size_t inline_room, description_room;
     bool is_at_limit;
-    struct error late_failure; /* What fails the run, though the other files are delivered. */
+    struct error late_failure; /* Fails the run, once the other files are delivered. */
 };
 
 static size_t printed_size(const struct json *value)
@@ -77,7 +76,7 @@ static int save(struct collection *collection, const struct blob_store_item *ite
     return 0;
 }
 
-/* `start` is all of the content if that could fit inline. */
+/* `start` is the whole content if that might fit into the result, and otherwise its start. */
 static int deliver(struct collection *collection, const struct blob_store_item *item,
                    struct slice start, struct json *file, struct error *err)
 {
@@ -152,12 +151,11 @@ int outbound_collect(struct run_files *files, const struct secrets *secrets, str
 {
     struct collection collection = { files, secrets, INLINE_BYTES_MAX,
                                      .description_room = DESCRIPTIONS_BYTES_MAX };
-    int fd = receiver_finish(files->gathered, err);
-    AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
+    AUTO_STREAM FILE *in = receiver_finish(files->gathered, err);
     AUTO_ENTRY struct entry entry = { 0 };
     struct blob_store_item content = { 0 };
     int status = -1;
-    while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0)
+    while (in && (status = receiver_next(files->gathered, in, &entry, &content, err)) > 0)
         if (add_file(&collection, &entry, &content, json_get(result, "files"), err) < 0)
             return -1;
     if (status < 0)

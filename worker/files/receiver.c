@@ -9,7 +9,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
-#include "worker/files/spool.h"
+#include "shared/files/entry_stream.h"
 
 #define CHUNK_BYTES (64 * KIB)
 
@@ -17,7 +17,7 @@ struct receiver {
     /* Not a pipe, which would not end while a backend kept a copy of its other end. */
     int socket_fd;
     pthread_t thread;
-    bool is_receiving; /* The thread owns what follows. */
+    bool is_receiving; /* While true, the thread owns the fields below. */
 
     int spool_fd;
     bool is_in_memory;
@@ -29,14 +29,14 @@ static int move_to_memory(struct receiver *receiver)
 {
     log_warning("cannot keep a run's files in the --state-dir: %s; they pass through memory",
                 strerrordesc_np(errno));
-    AUTO_CLOSE int fd = memfd_create("parcel", MFD_CLOEXEC);
+    AUTO_CLOSE int fd = memfd_create("run-files", MFD_CLOEXEC);
     if (fd < 0)
         return -1;
     for (int64_t done = 0; done < receiver->bytes; done += (int64_t)CHUNK_BYTES) {
         AUTO_BUFFER struct buffer chunk = { 0 };
         size_t left = (size_t)(receiver->bytes - done);
-        if (fd_read_at(receiver->spool_fd, done, left < CHUNK_BYTES ? left : CHUNK_BYTES, &chunk) <
-                0 ||
+        size_t size = left < CHUNK_BYTES ? left : CHUNK_BYTES;
+        if (fd_read_at(receiver->spool_fd, done, size, &chunk) < 0 ||
             fd_write_all(fd, buffer_slice(&chunk)) < 0)
             return -1;
     }
@@ -57,7 +57,7 @@ static int keep(struct receiver *receiver, struct slice chunk, struct error *err
     return 0;
 }
 
-/* After a failure it reads on, so that the sandbox can end. */
+/* After a failure the thread keeps reading, so that the sandbox does not block. */
 static void *receive(void *context)
 {
     struct receiver *receiver = context;
@@ -69,7 +69,7 @@ static void *receive(void *context)
     return NULL;
 }
 
-/* What was sent before is still read. */
+/* The thread still reads what was sent before the shutdown. */
 static void stop(struct receiver *receiver)
 {
     if (!receiver->is_receiving)
@@ -96,10 +96,10 @@ int receiver_open(const struct store *store, int64_t limit_bytes, struct receive
 {
     AUTO(receiver_free) struct receiver *receiver = NEW(struct receiver);
     *receiver =
-        (struct receiver){ -1, .spool_fd = spool_new(store, err), .limit_bytes = limit_bytes };
+        (struct receiver){ -1, .spool_fd = store_new_file(store), .limit_bytes = limit_bytes };
     int ends[2];
     if (receiver->spool_fd < 0)
-        return -1;
+        return error_errno(err, ERR_SYSTEM, "create a file in %s", store->path);
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket for the run's files");
     receiver->socket_fd = ends[0];
@@ -112,11 +112,38 @@ int receiver_open(const struct store *store, int64_t limit_bytes, struct receive
     return 0;
 }
 
-int receiver_finish(struct receiver *receiver, struct error *err)
+FILE *receiver_finish(struct receiver *receiver, struct error *err)
 {
     stop(receiver);
-    if (receiver->failure.code == ERR_NONE)
-        return receiver->spool_fd;
-    *err = receiver->failure;
-    return -1;
+    if (receiver->failure.code != ERR_NONE) {
+        *err = receiver->failure;
+        return NULL;
+    }
+    FILE *in =
+        lseek(receiver->spool_fd, 0, SEEK_SET) < 0 ? NULL : stream_open(receiver->spool_fd, "r");
+    if (!in)
+        error_record(err, ERR_SYSTEM, errno, "read the run's files");
+    return in;
+}
+
+int receiver_next(const struct receiver *receiver, FILE *in, struct entry *entry,
+                  struct blob_store_item *ret_content, struct error *err)
+{
+    int status = entry_stream_next(in, entry, err);
+    if (status <= 0 || entry->kind != ENTRY_FILE)
+        return status;
+
+    *ret_content = (struct blob_store_item){ .size = entry->size,
+                                             .fd = receiver->spool_fd,
+                                             .offset = ftello(in) };
+    AUTO_HASHER struct hasher *hasher = hasher_new();
+    char chunk[64 * KIB];
+    for (size_t left = (size_t)entry->size, size; left > 0; left -= size) {
+        size = fread(chunk, 1, left < sizeof chunk ? left : sizeof chunk, in);
+        if (size == 0)
+            return error_set(err, ERR_MALFORMED, "%.300s is cut short", entry->path);
+        hasher_add(hasher, (struct slice){ chunk, size });
+    }
+    ret_content->digest = hasher_end(hasher);
+    return 1;
 }

@@ -34,7 +34,8 @@ static bool is_closed_folder(const struct entry *entry)
     return entry->kind == ENTRY_FOLDER && (entry->mode & S_IRWXU) != S_IRWXU;
 }
 
-/* What is only moved or copied needs no fetching. A failure here costs no more than that. */
+/* Links aside the content that is only moved or copied, so that it need not be fetched. If that
+ * fails, the content is fetched after all. */
 static void keep_spares(int fd, int spares_fd, const struct listing *before,
                         const struct listing *after, struct contents *contents)
 {

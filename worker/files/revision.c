@@ -1,5 +1,5 @@
-/* From a workspace's head to its files on this disk, and from what a run has left to the next head.
- */
+/* Fetches a workspace's newest revision to this disk, and makes the next revision from what a run
+ * has left. */
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,16 +13,15 @@
 #include "worker/files/replica.h"
 #include "worker/files/run_files.h"
 #include "worker/files/screening.h"
-#include "worker/files/spool.h"
 
-/* Whoever has read a head may take this long to fetch its listing. */
+/* A replaced listing is kept this long, for readers who have just read the old head. */
 #define OLD_LISTING_KEEP_MS (600 * MS_PER_SECOND)
 #define LEFT_OUT_NAMED_MAX 20
 #define LEFT_OUT_PATH_BYTES_MAX 200
 
 int revision_fetch(struct run_files *files, struct error *err)
 {
-    const struct store *store = files->transfers->cache->store;
+    const struct store *store = files->transfers->store;
     const struct digest *wanted = &files->lease.head.listing;
     AUTO_LISTING struct listing present = { 0 };
     struct digest digest;
@@ -34,9 +33,9 @@ int revision_fetch(struct run_files *files, struct error *err)
         return 0;
     }
 
-    struct blob_store *blobs = NULL;
-    if (*wanted->text && (contents_blob_store(&files->contents, &blobs, err) < 0 ||
-                          blob_store_load_listing(blobs, wanted, &files->before, err) < 0))
+    if (*wanted->text &&
+        (contents_connect(&files->contents, err) < 0 ||
+         blob_store_load_listing(&files->contents.blobs, wanted, &files->before, err) < 0))
         return -1;
     files->copy.bytes = replica_bytes(&files->before);
     int status =
@@ -76,8 +75,8 @@ static void note_left_out(struct run_files *files, const struct secrets *secrets
     strings_add_owned(&files->left_out, memory_copy(shown.data, shown.size));
 }
 
-/* A repository that lacks one object is broken, so all changes to its git folder are left out.
- * `git_folders` has the paths of those as its keys. */
+/* A repository that lacks one object is broken, so all changes to its git folder are left out. The
+ * paths of such folders become keys of `git_folders`. */
 static void leave_out(struct run_files *files, const struct secrets *secrets, const char *path,
                       struct map *git_folders)
 {
@@ -95,7 +94,7 @@ static bool lies_in_any(const struct map *folders, const char *path)
     return false;
 }
 
-/* Makes `folders` in `all` what they were before the run. */
+/* Puts each of `folders` in `all` back to its state before the run. */
 static int restore_folders(const struct run_files *files, const struct map *folders,
                            struct listing *all, struct error *err)
 {
@@ -117,12 +116,11 @@ static int read_snapshot(struct run_files *files, const struct secrets *secrets,
 {
     DONE(screening_done) struct screening screening = screening_new(secrets, &files->before);
     DONE(map_done) struct map git_folders = { 0 };
-    int fd = receiver_finish(files->snapshot, err);
-    AUTO_STREAM FILE *in = fd < 0 ? NULL : spool_read(fd, err);
+    AUTO_STREAM FILE *in = receiver_finish(files->snapshot, err);
     AUTO_ENTRY struct entry entry = { 0 };
     struct blob_store_item content;
     int status = -1;
-    while (in && (status = spool_next(in, fd, &entry, &content, err)) > 0) {
+    while (in && (status = receiver_next(files->snapshot, in, &entry, &content, err)) > 0) {
         struct entry listed = entry;
         int holds_secret = screening_finds_secret(&screening, &entry, &content, err);
         if (holds_secret < 0)
@@ -153,7 +151,7 @@ static bool is_folder_of_unit(const struct run_files *files, const char *path)
         return false;
     AUTO_FREE char *own = path_join(files->unit_tree.text, path);
     struct stat status;
-    return fstatat(files->transfers->cache->store->fd, own, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+    return fstatat(files->transfers->store->fd, own, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
            S_ISDIR(status.st_mode);
 }
 
@@ -165,7 +163,7 @@ static bool is_made_by_plan(const struct run_files *files, const struct strings 
            (strings_contain(scaffold, entry->path) || is_folder_of_unit(files, entry->path));
 }
 
-/* Whether it is a folder that only the plan has made, and that holds nothing else. */
+/* Whether the entry is a folder that only the plan has made, and that holds nothing else. */
 static bool is_scaffold(const struct run_files *files, const struct strings *scaffold,
                         const struct listing *all, const struct entry *entry)
 {
@@ -204,7 +202,7 @@ static int announce(const struct run_files *files, const struct digest *listing,
                               files->lease.key, files->lease.owner.text, listing, err);
 }
 
-/* In the order that reclaim.h relies on: the announcement, the listing, its files. */
+/* Keeps the order that reclaim.h relies on: the announcement, the listing, and then its files. */
 static int upload(struct run_files *files, const struct blob_store_item *listing, struct error *err)
 {
     DONE(map_done) struct map stored = { 0 };
@@ -222,9 +220,9 @@ static int upload(struct run_files *files, const struct blob_store_item *listing
         }
     }
 
-    struct blob_store *blobs = NULL;
+    struct blob_store *blobs = &files->contents.blobs;
     struct blob_store_item old = { .digest = files->lease.head.listing };
-    if (contents_blob_store(&files->contents, &blobs, err) < 0 ||
+    if (contents_connect(&files->contents, err) < 0 ||
         (*old.digest.text && blob_store_find(blobs, &old, OLD_LISTING_KEEP_MS, err) < 0) ||
         (listing && (announce(files, &listing->digest, err) < 0 ||
                      contents_upload(&files->contents, listing, 1, 0, err) < 0)) ||

@@ -82,17 +82,17 @@ void run_files_drop_copy(struct run_files *files)
 
 static int load_input(struct run_files *files, struct request *request, struct error *err)
 {
-    struct blob_store *blobs = NULL;
     AUTO_BUFFER struct buffer bytes = { 0 };
-    if (contents_blob_store(&files->contents, &blobs, err) < 0 ||
-        blob_store_load(blobs, &request->input_blob, LARGE_VALUE_BYTES_MAX, &bytes, err) < 0)
+    if (contents_connect(&files->contents, err) < 0 ||
+        blob_store_load(&files->contents.blobs, &request->input_blob, LARGE_VALUE_BYTES_MAX, &bytes,
+                        err) < 0)
         return -1;
     return request_take_input(request, &bytes, err);
 }
 
 static int load_workspace(struct run_files *files, const char *unit_tree, struct error *err)
 {
-    const struct store *store = files->transfers->cache->store;
+    const struct store *store = files->transfers->store;
     struct staged_files *staged = &files->staged;
     if (revision_fetch(files, err) < 0)
         return error_wrap(err, err->code, "the workspace \"%.100s\"", files->lease.name);
@@ -108,14 +108,13 @@ static int load_workspace(struct run_files *files, const char *unit_tree, struct
 static int prepare_to_collect(struct run_files *files, const struct json *collect,
                               struct error *err)
 {
-    struct blob_store *blobs = NULL;
     collect_spec_done(&files->collect);
     files->staged.collect = &files->collect;
     if (collect_spec_read(collect, &files->collect, err) < 0 ||
         ((files->collect.saves || !files->collect.is_inline) &&
-         contents_blob_store(&files->contents, &blobs, err) < 0))
+         contents_connect(&files->contents, err) < 0))
         return -1;
-    return receiver_open(files->transfers->cache->store, files_gathered_limit(&files->collect),
+    return receiver_open(files->transfers->store, files_gathered_limit(&files->collect),
                          &files->gathered, &files->staged.gathered_fd, err);
 }
 
@@ -132,7 +131,7 @@ int run_files_load(struct run_files *files, struct request *request,
     if (!has_failed)
         return 0;
     drop_staged_files(files);
-    store_explain_failure(files->transfers->cache->store,
+    store_explain_failure(files->transfers->store,
                           replica_bytes(&files->before) + files->staged_bytes, err);
     return -1;
 }
@@ -189,8 +188,8 @@ int run_files_unload(struct run_files *files, const struct plan *plan,
 {
     contents_done(&files->contents);
     int status = unload(files, plan, outcome, secrets, may_retry, result, err);
-    contents_disconnect(&files->contents);
-    if (secrets->count > 0) /* It may name a file that the run has named. */
+    blob_store_done(&files->contents.blobs);
+    if (secrets->count > 0) /* The message may quote a file name that holds a secret. */
         json_put(result, "message", secrets_redact_json(secrets, json_get(result, "message")));
     return status;
 }
@@ -199,8 +198,8 @@ void run_files_update_copy(struct run_files *files)
 {
     struct error err;
     files->copy.bytes = replica_bytes(&files->after);
-    if (replica_update(files->transfers->cache->store, &files->copy.key, &files->before,
-                       &files->after, &files->contents, &err) < 0)
+    if (replica_update(files->transfers->store, &files->copy.key, &files->before, &files->after,
+                       &files->contents, &err) < 0)
         log_warning("this worker's copy of a workspace is lost: %s", err.message);
 }
 

@@ -1,7 +1,4 @@
-/* The files of one attempt of a run: those that go in, those that come out, and its workspace.
- *
- * Each function says whose it is. The loop's never block. The pool's do, and after ERR_UNREACHABLE
- * may be called again. */
+/* The files of one attempt of a run: those that go in, those that come out, and its workspace. */
 #pragma once
 
 #include "shared/record/files.h"
@@ -11,7 +8,7 @@
 #include "worker/plan/files.h"
 #include "worker/plan/secrets.h"
 
-/* A folder of the store, and the hold on it. */
+/* A folder in the store, which the tree cache keeps while the run holds it. */
 struct held_folder {
     struct cached_tree *tree; /* NULL if there is none. */
     struct digest key;
@@ -23,46 +20,47 @@ struct run_files {
     const struct policy *policy;
     struct contents contents;
     struct staged_files staged;
-    struct receiver *gathered, *snapshot; /* At the other ends of the staged files's descriptors. */
+    struct receiver *gathered, *snapshot; /* They read what the sandbox writes to `staged`. */
     struct held_folder read_only;
     size_t staged_bytes; /* What the request's `specs` take in the store. */
     struct collect_spec collect;
 
-    struct lease lease; /* Its name is NULL without a workspace. */
+    struct lease lease; /* `lease.name` is NULL unless the run has a workspace. */
     bool is_pinned;
-    struct held_folder copy;
+    struct held_folder copy; /* This worker's copy of the workspace. */
     struct digest unit_tree; /* Of a unit whose files lie over the workspace's, or "". */
     struct listing before, after;
     struct workspace next_head; /* Absent unless there is something to commit. */
     int64_t fetched_bytes, uploaded_bytes;
-    bool is_stored; /* What the run left is in the blob store, and awaits only the commit. */
-    /* The first few of the paths whose changes are not saved, as they hold a secret; redacted. */
+    bool is_stored; /* The run's changes are in the blob store, and await only the commit. */
+    /* The first few paths whose changes are not saved because they hold a secret. Redacted. */
     struct strings left_out;
     int64_t left_out_count;
 };
 
-/* The loop's. */
+/* For the loop's thread; these never block. `workspace` may be NULL. */
 struct run_files *run_files_new(struct transfers *transfers, const struct policy *policy,
                                 const char *workspace);
 void run_files_free(struct run_files *files);
-/* Before run_files_load(), and with the lease if it needs one. */
+/* Reserves the run's folders. Call it before run_files_load(), and after any lease is acquired. */
 void run_files_make_room(struct run_files *files);
 /* Removes this worker's copy of the workspace, which the blob store has too. */
 void run_files_drop_copy(struct run_files *files);
 
-/* The pool's. Fetches the request's input, files and workspace, and fills in `staged`. A
- * failure leaves that empty. */
+/* The next three block, so they are for a pool. After ERR_UNREACHABLE they may be called again.
+ *
+ * Fetches the request's input, files and workspace, and fills in `staged`, unless it fails. */
 int run_files_load(struct run_files *files, struct request *request,
                    const struct file_target *target, struct error *err);
-/* Stores what the run has left, and adds that to its result. Any failure but ERR_UNREACHABLE goes
- * into the result, and that too unless it `may_retry`. */
+/* Stores what the run has left, and adds it to the result. A failure goes into the result too,
+ * except that ERR_UNREACHABLE is returned if the caller `may_retry`. */
 int run_files_unload(struct run_files *files, const struct plan *plan,
                      const struct outcome *outcome, const struct secrets *secrets, bool may_retry,
                      struct json *result, struct error *err);
 /* Brings this worker's copy up to `next_head`, once that is committed. */
 void run_files_update_copy(struct run_files *files);
 
-/* Anybody's. The `workspace` of a result. */
+/* Gives the `workspace` field of a result. Any thread may call it. */
 struct json *run_files_describe_workspace(const struct run_files *files);
 
 /* The parts of loading and unloading, for this folder alone. */

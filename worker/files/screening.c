@@ -6,7 +6,8 @@
 
 #define PIECE_BYTES (4 * MIB)
 #define DECOMPRESSED_BYTES_MAX (1024 * MIB) /* Of all of a run's files together. */
-#define STREAM_COUNTS_BYTES KIB             /* At least, as even an empty one takes time. */
+/* The least that a stream counts for, as even an empty one takes time. */
+#define STREAM_COUNTS_BYTES KIB
 
 struct screening screening_new(const struct secrets *secrets, const struct listing *before)
 {

@@ -18,7 +18,7 @@ struct screening screening_new(const struct secrets *secrets, const struct listi
 void screening_done(struct screening *screening);
 
 /* Gives 1 if saving the entry would add a secret to the workspace: in its path, a link's target or
- * a file's `content`, also as compressed.h reads that. What the workspace holds already adds none,
- * so a run may move it. Blocks. */
+ * a file's `content`, also when decompressed (see compressed.h). What the workspace already holds
+ * does not count, so a run may move it. Blocks. */
 int screening_finds_secret(struct screening *screening, const struct entry *entry,
                            const struct blob_store_item *content, struct error *err);

@@ -2,21 +2,23 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
+#include "shared/base/text.h"
 #include "shared/store/reclaim.h"
 
 #define THREADS 4
 #define SWEEP_INTERVAL_MS (600 * MS_PER_SECOND)
 
-/* Of all the workers that wake in an interval, the first does it. */
+/* Only the first worker that wakes in an interval reclaims blobs. */
 static int reclaim_if_due(const struct transfers *transfers, struct error *err)
 {
     DONE(blob_store_done) struct blob_store blobs = { 0 };
     DONE(redis_reply_done) struct redis_reply turn = { 0 };
     AUTO(redis_free) struct redis *heads = NULL;
     AUTO_FREE char *key = blob_store_key(transfers->fleet, "reclaimed");
-    AUTO_FREE char *rest = string_format("%d", (int)(SWEEP_INTERVAL_MS * 9 / 10));
+    struct digits rest = text_of_integer(SWEEP_INTERVAL_MS * 9 / 10);
     if (blob_store_open(transfers->blobs, transfers->fleet, "", &blobs, err) < 0 ||
-        redis_call(blobs.redis, REDIS_WORDS("SET", key, "1", "NX", "PX", rest), &turn, err) < 0)
+        redis_call(blobs.redis, REDIS_WORDS("SET", key, "1", "NX", "PX", rest.text), &turn, err) <
+            0)
         return -1;
     if (!*redis_reply_text(&turn, 0))
         return 0;
@@ -53,28 +55,20 @@ int transfers_start(struct transfers *transfers, struct error *err)
     return pool_new(transfers->loop, THREADS, &transfers->pool, err);
 }
 
-int transfers_connect(struct transfers *transfers, const struct transfers_options *options,
+int transfers_connect(struct transfers *transfers, int64_t budget, int64_t lease_ms,
                       struct error *err)
 {
-    transfers->blobs = options->blobs;
-    transfers->heads = options->heads;
-    transfers->fleet = transfers->leases.fleet = options->fleet;
-    transfers->budget = options->budget;
-    transfers->keep_ms = options->keep_ms;
-    transfers->leases.lease_ms = options->lease_ms;
+    transfers->leases.fleet = transfers->fleet;
+    transfers->leases.lease_ms = lease_ms;
 
     DONE(blob_store_done) struct blob_store blobs = { 0 };
-    if (blob_store_open(options->blobs, options->fleet, "", &blobs, err) < 0)
+    if (blob_store_open(transfers->blobs, transfers->fleet, "", &blobs, err) < 0)
         return -1;
-    if (blob_store_set_terms(&blobs, options->budget, options->keep_ms, err) < 0)
+    if (blob_store_set_terms(&blobs, budget, transfers->keep_ms, err) < 0)
         log_warning("commands cannot learn this worker's --blob-mb: %s", err->message);
     schedule_sweep(&transfers->swept);
-    const struct pipeline_options pipeline = {
-        transfers->loop,
-        options->heads,
-        workspace_script,
-        "Runs on workspaces wait until Redis is back",
-    };
+    const struct pipeline_options pipeline = { transfers->loop, transfers->heads, workspace_script,
+                                               "Runs on workspaces wait until Redis is back" };
     return pipeline_open(&pipeline, &transfers->leases.pipeline, err);
 }
 

@@ -5,11 +5,11 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 
-/* In case each new producer fails at once, as it does without any ACL to write. */
+/* Limits renewals if each new producer fails at once, as it does without an ACL to write. */
 #define RENEWAL_INTERVAL_MS 1000
 
 struct producer {
-    struct kafka_writer *writer; /* NULL while this place is empty. */
+    struct kafka_writer *writer; /* NULL until started, and after retiring. */
     struct watch reports;
     struct task poll;
     struct channel *channel;
@@ -17,7 +17,7 @@ struct producer {
 
 struct channel {
     struct loop *loop;
-    struct kafka_options kafka; /* Only the properties are its own. */
+    struct kafka_options kafka; /* Owns its properties, and borrows the rest. */
     struct strings topics;
     struct producer producers[2];
     struct producer *current, *retired;

@@ -1,9 +1,9 @@
-/* Handing all partitions over while their runs go on, as a worker does that is told to stop.
+/* Hands all partitions over while their runs go on, as a worker does when it is told to stop.
  *
  * The worker keeps each record that is running: it says so in the journal, and publishes the result
  * itself. The partition's next owner, if there is one, holds back that record and the later ones of
- * its key until the journal says that it is finished. If the worker dies instead, its word runs out
- * like a lease, and the owner takes the record as any other. */
+ * its key until the journal says that it is finished. If the worker dies instead, its journal entry
+ * expires like a lease, and the owner takes the record as any other. */
 #include "shared/base/clock.h"
 #include "worker/kafka/membership.h"
 
@@ -11,8 +11,8 @@
 #define LOOK_INTERVAL_MS 250
 #define RENEWALS_PER_LEASE 3
 
-/* Short runs end where they are. Then comes the commit: Kafka refuses the one that is part of
- * leaving if another rebalance is under way. */
+/* Before leaving, the worker lets short runs end, and then waits for its commit. Leaving commits
+ * too, but Kafka refuses that commit if another rebalance is under way. */
 static const struct drain before_leaving = {
     .patience_ms = { [DRAIN_RUNS] = 1000, [DRAIN_NOTES] = 2000 },
 };
@@ -92,7 +92,7 @@ void departure_end(struct group *group)
 static void look(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, departure.look);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         if (partition->kept.count > 0)
             journal_look(group->engine->journal, partition, &group->departure.looked);
 }
@@ -100,7 +100,7 @@ static void look(struct task *task)
 static void on_looked(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, departure.looked);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         if (partition->kept.count > 0)
             departure_await(group);
     engine_wake(group->engine);

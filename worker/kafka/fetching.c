@@ -1,4 +1,4 @@
-/* Taking what the partitions deliver, and starting and stopping their fetching. */
+/* Takes the records that partitions deliver, and starts and stops their fetching. */
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
@@ -6,8 +6,8 @@
 #include "worker/kafka/membership.h"
 
 #define WATCH_INTERVAL_MS 400
-/* A fetch costs the broker and us for each partition that it names, and brings only a few large
- * records. So under a backlog of those, many partitions take turns to be in it. */
+/* A fetch costs the broker and the worker something for each partition that it names, and brings
+ * only a few large records. So under a backlog of large records, many partitions take turns. */
 #define LARGE_RECORD_BYTES (8 * KIB)
 #define MANY_PARTITIONS 96
 #define BACKLOG_RECORDS 64
@@ -33,7 +33,7 @@ static bool is_fetch_crowded(const struct group *group)
 {
     size_t fetching = 0;
     int64_t unread = 0;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (!check_is_stopped(&partition->check)) {
             fetching++;
             unread += count_unread(group, partition);
@@ -53,7 +53,7 @@ static void thin_out(struct group *group, const struct kafka_record *large)
         return;
     if (group->fetching.resting.count == 0)
         group->fetching.woken_ms = now_ms;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (check_is_stopped(&partition->check) || partition->credit > 0)
             continue;
         if (partition->is_at_end) {
@@ -92,7 +92,7 @@ bool fetching_take(struct group *group, struct kafka_record *record, bool is_end
     if (!partition)
         return true;
     partition->is_heard = true;
-    /* A worker that is leaving no longer holds it, and may have ended its audit trail. */
+    /* A worker that is leaving no longer holds the partition, and may have ended its trail. */
     if (check_is_stopped(&partition->check) || !partition->is_held)
         return true;
 
@@ -166,7 +166,7 @@ void fetching_review(struct group *group, struct partition **partitions, size_t 
         kafka_member_seek(group->member, seeks.items, seeks.count);
 }
 
-/* One that has delivered nothing yet is still to be checked, and may not take a seek. */
+/* A partition that has delivered nothing yet is checked anyway, and may not accept a seek. */
 static void restart(struct partition *partition, enum reading stopped)
 {
     if (!partition->is_heard && !check_is_stopped(&partition->check))
@@ -183,7 +183,7 @@ static bool is_idle(const struct partition *partition)
            (reading == READING_ON && partition->is_at_end);
 }
 
-/* A check fetches a whole batch again, and many at once would crowd out the new records. So of many
+/* A check fetches a whole batch again, and many at once would crowd out new records. So with many
  * partitions, the idle ones are checked when they have something new, or else by check_late(). */
 void fetching_restart(struct group *group)
 {
@@ -202,11 +202,11 @@ static bool has_failed_fetch(const struct group *group, const struct partition *
            group_range(group, partition).end < partition->next_offset;
 }
 
-/* A log that was replaced by one of the same length seems to have nothing new. */
+/* Checks a few idle partitions, as a log that was replaced by one of the same length looks idle. */
 static void check_late(struct group *group)
 {
     size_t left = LATE_CHECKS_PER_WATCH;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (left > 0 && partition->check.reading == READING_WOKEN) {
             restart(partition, READING_STOPPED);
             left--;
@@ -214,8 +214,8 @@ static void check_late(struct group *group)
     }
 }
 
-/* librdkafka reports no failed fetch, as that of a deleted topic. But the partition's range is then
- * unknown for MEMBER_BACKOFF_MS, which whoever looks more often than that cannot miss. */
+/* librdkafka does not report a failed fetch, such as that of a deleted topic. But the partition's
+ * range is then unknown for MEMBER_BACKOFF_MS, so looking more often than that cannot miss it. */
 bool fetching_watch(struct group *group)
 {
     struct fetching *fetching = &group->fetching;
@@ -227,7 +227,7 @@ bool fetching_watch(struct group *group)
         return false;
 
     fetching->watched_ms = now_ms;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (has_failed_fetch(group, partition))
             restart(partition, READING_STOPPED);
         budget_expire(partition, now_ms);

@@ -109,7 +109,7 @@ bool group_is_leaving(const struct group *group)
 int64_t group_lag(const struct group *group)
 {
     int64_t lag = 0;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         int64_t end = group_range(group, partition).end;
         lag += (int64_t)partition->unfinished.count;
         if (partition->next_offset >= 0 && end > partition->next_offset)
@@ -122,7 +122,7 @@ void group_drain(struct group *group, struct task *on_progress)
 {
     group->is_leaving = true;
     group->on_progress = on_progress;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         partition_drain(partition);
     engine_reconsider(group->engine);
 }
@@ -130,11 +130,11 @@ void group_drain(struct group *group, struct task *on_progress)
 void group_hand_over(struct group *group)
 {
     departure_end(group);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         partition_close(partition);
     engine_reconsider(group->engine);
 
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         progress_flush(group, partition);
         if (partition->is_held && !partition->awaits_handover)
             journal_leave(group->engine->journal, partition);
@@ -152,7 +152,7 @@ bool group_leave(struct group *group)
 {
     if (!group)
         return true;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         partition->is_held = false; /* The loop has ended, so nothing reaches Redis. */
         progress_flush(group, partition);
         partition_set_aside(partition, NULL);

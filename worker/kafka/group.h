@@ -13,19 +13,19 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
 
 bool group_has_joined(const struct group *group);
 bool group_is_leaving(const struct group *group);
-/* The unfinished records of its partitions, as far as their last fetches have told. */
+/* How many records of its partitions are unfinished, as far as the last fetches have told. */
 int64_t group_lag(const struct group *group);
 
 /* Hands out no more records. From then on, posts `on_progress` whenever a ticket is back. */
 void group_drain(struct group *group, struct task *on_progress);
-/* After that: soon leaves the group, so that other workers serve its partitions. The runs that are
- * still going on publish their results from here. */
+/* Call it after group_drain(). Soon leaves the group, so that other workers serve the partitions.
+ * The runs that are still going on publish their results from this worker. */
 void group_depart(struct group *group);
-/* Publishes no more, and writes down for the next owners how far each partition has come. */
+/* Stops publishing, and records for the next owners how far each partition has come. */
 void group_hand_over(struct group *group);
-/* How much of that Kafka and Redis have yet to confirm. */
+/* How many of those offsets and notes Kafka and Redis have yet to confirm. */
 size_t group_unconfirmed(const struct group *group);
 
-/* Commits, leaves and frees; blocks for a few seconds at most. The pool has stopped. Returns false
- * if the Kafka client is stuck, and then the process should end without waiting for it. */
+/* Commits, leaves the group and frees it, within a few seconds. Stop the pool first. Returns false
+ * if the Kafka client is stuck; the process should then end without waiting for it. */
 bool group_leave(struct group *group);

@@ -7,7 +7,7 @@
 
 struct listener;
 
-/* Blocks until it has read what the topic holds. */
+/* Blocks until the whole topic has been read. */
 int listener_open(struct engine *engine, const struct kafka_options *kafka, const char *fleet,
                   struct listener **ret_listener, struct error *err);
 void listener_free(struct listener *listener);

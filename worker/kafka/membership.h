@@ -1,4 +1,4 @@
-/* A worker's place in the consumer group, for the files that keep it:
+/* A worker's membership of the consumer group. Only these files share the struct:
  *
  *   group.c      polls, and ties the others to the loop
  *   fetching.c   takes what the partitions deliver, and starts and stops their fetching
@@ -18,9 +18,9 @@
 
 enum rebalance {
     REBALANCE_NONE,
-    REBALANCE_LOCATING,
-    REBALANCE_INHERITING,
-    REBALANCE_DRAINING,
+    REBALANCE_LOCATING,   /* Asking Kafka for the offsets of new partitions. */
+    REBALANCE_INHERITING, /* Asking Redis what their last owners left. */
+    REBALANCE_DRAINING,   /* Waiting for the runs of revoked partitions. */
 };
 
 struct fetching {
@@ -30,7 +30,7 @@ struct fetching {
 
 struct recheck {
     struct list doubtful; /* Partitions that wait for a search. */
-    struct list searched; /* Those of the search that is under way. */
+    struct list searched; /* Partitions in the search that is under way. */
     struct task begin, end;
     struct chore chore;
     char *topic; /* NULL unless a search is under way. */
@@ -73,22 +73,25 @@ struct group {
     struct task revoke_due;
 
     bool has_joined, is_leaving;
-    struct task *on_progress; /* Of whoever drains it. */
+    struct task *on_progress; /* NULL until group_drain() sets it. */
 };
 
+#define FOR_EACH_PARTITION(each, group)                                                            \
+    LIST_FOR_EACH(each, &(group)->engine->window.all, struct partition, in_all)
+
+/* The first and the end offset of a partition, as its last fetch has told. */
 struct kafka_range group_range(const struct group *group, const struct partition *partition);
 
-/* Owns `record`. Gives false if its partition has stopped, which fetching_review() should soon see.
- */
+/* Owns `record`. False if its partition has stopped; fetching_review() should then run soon. */
 bool fetching_take(struct group *group, struct kafka_record *record, bool is_end);
-/* Pauses and resumes those of `partitions` for which that is due. */
+/* Pauses, resumes or seeks each of `partitions`, as its state requires. */
 void fetching_review(struct group *group, struct partition **partitions, size_t count);
 /* Looks for signs that fetching was interrupted. Call it before each poll. Gives true about twice a
  * second, when it has looked at every partition. */
 bool fetching_watch(struct group *group);
-/* Has every partition checked, and read from its next offset again. */
+/* Makes every partition check its log, and read again from its next offset. */
 void fetching_restart(struct group *group);
-/* For a partition that is given up, as a pause would outlive the assignment. */
+/* Resumes a partition that is being given up, as a pause would outlive the assignment. */
 void fetching_release(struct group *group, struct partition *partition);
 
 void recheck_init(struct group *group);
@@ -100,19 +103,19 @@ void progress_init(struct group *group);
 void progress_done(struct group *group);
 /* Call it when a partition's commit offset or its notes may have changed. */
 void progress_review(struct group *group, struct partition *partition);
-/* Stores its commit offset at once, and writes its position. */
+/* Stores a partition's commit offset at once, and writes its position to Redis. */
 void progress_flush(struct group *group, struct partition *partition);
 /* The same, for a partition that has gone back in a log that changed. */
 void progress_rewind(struct group *group, struct partition *partition);
 /* Repeats what Kafka or Redis may have missed. Call it about twice a second. */
 void progress_repeat(struct group *group);
-/* Passes the offsets before `offset`, which have no record, and audits those that had one. */
+/* Skips the offsets before `offset`, which have no record. Audits those that retention deleted. */
 void progress_skip_to(struct group *group, struct partition *partition, int64_t offset);
 /* How many partitions have come further than Kafka has confirmed. */
 size_t progress_unconfirmed(const struct group *group);
 
 void rebalance_init(struct group *group);
-/* Begins one that waits, or takes the one that is under way as far as it can go. */
+/* Begins a pending rebalance, or takes the one that is under way as far as it can go. */
 void rebalance_advance(struct group *group);
 
 void departure_init(struct group *group);
@@ -121,5 +124,5 @@ void departure_done(struct group *group);
 void departure_detach(struct group *group, struct partition *partition);
 /* Leaves the kept records that are still unfinished to their partitions' owners. */
 void departure_end(struct group *group);
-/* Call it for a partition that has tickets which an earlier owner has kept. */
+/* Call it when a partition has tickets that an earlier owner is still running. */
 void departure_await(struct group *group);

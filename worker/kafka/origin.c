@@ -14,7 +14,7 @@
 #define LEAD_FACTOR 4
 #define LONGEST_LEAD_MS (100000 * MS_PER_DAY)
 
-/* What is no offset would be read as "from the start". */
+/* Checked strictly, as a value that is not an offset would be read as "from the start". */
 static bool are_counts(const struct json *numbers)
 {
     JSON_FOR_EACH(number, numbers)
@@ -29,7 +29,7 @@ static bool is_origin(const struct json *origin)
            are_counts(json_get(origin, "offsets"));
 }
 
-/* Of several for one topic, the first counts. */
+/* If a topic has several origins, the first counts. */
 static int take_written(const struct kafka_record *record, void *context, struct error *err)
 {
     (void)err;

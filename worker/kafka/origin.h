@@ -1,8 +1,8 @@
-/* Where the fleet starts to read a topic whose policy says `start: latest`. What lies before that
- * origin is history, which never runs, whatever becomes of the group's offsets or of the log.
+/* The origin is where the fleet starts to read a topic whose policy says `start: latest`. Records
+ * before the origin are history, and never run, whatever becomes of the group's offsets or the log.
  *
- * The first worker notes each partition's end, and a time that no record before that end has
- * reached. Workers that start together agree through Redis. The origin then goes to the epoch
+ * The first worker notes each partition's end, and a time that is later than every record before
+ * that end. Workers that start together agree through Redis. The origin then goes to the epoch
  * topic, where it outlasts Redis. */
 #pragma once
 
@@ -26,7 +26,7 @@ void origins_done(struct origins *origins);
 bool origins_have(const struct origins *origins, const char *topic);
 
 /* Gives the offset at which history ends in each partition of `reader`, which reads `topic`. That
- * is before the origin if newer records have taken the place of history. A partition without an
- * origin, as one that was added since, has no history. Blocks. The caller frees the array. */
+ * offset lies before the origin if newer records have replaced history. A partition without an
+ * origin, such as one that was added later, has no history. Blocks. The caller frees the array. */
 int origins_find_floors(const struct origins *origins, const char *topic,
                         struct kafka_reader *reader, int64_t **ret_floors, struct error *err);

@@ -1,15 +1,15 @@
-/* Decides when a batch of audit events or of results leaves.
+/* Decides when a batch of audit events or of results is sent.
  *
- * A request costs the broker far more than a record in it does, and a seal costs a signature. While
- * requests queue for a slot, what is finished therefore gathers: the CPU that this saves shortens
- * the queue. It gathers for a share of the time that the queue has lasted, so a short burst hardly
- * waits, and nothing gathers on a worker that keeps up. */
+ * A request costs the broker far more than a record in it does, and a seal costs a signature. So
+ * while requests queue for a slot, finished work is held back to form batches: the CPU that this
+ * saves shortens the queue. The delay is a share of the time that the queue has lasted, so a short
+ * burst hardly waits, and nothing waits on a worker that keeps up. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Zeroed, it says that no request queues. */
+/* A zeroed struct means that no request queues. */
 struct pace {
     int64_t queued_since_ms;
 };

@@ -1,4 +1,4 @@
-/* Telling Kafka and Redis how far each partition has come.
+/* Tells Kafka and Redis how far each partition has come.
  *
  * An offset is committed only after a position that reaches it has been sent to Redis, so that the
  * next owner can check the log up to there. */
@@ -10,10 +10,10 @@
 #include "shared/base/log.h"
 #include "worker/kafka/membership.h"
 
-/* What finished within twice this before a crash runs again. */
+/* A record that finished less than twice this long before a crash runs again. */
 #define NOTE_INTERVAL_MS 500
 #define STORE_DELAY_MS 100
-/* How old the offset in a position may be. It counts only once Kafka has expired the group's. */
+/* How stale the offset in a position may be. It is used only if Kafka has expired the group's. */
 #define POSITION_INTERVAL_MS 2000
 /* Positions are written again this often, in case Redis has lost them. */
 #define REFRESH_INTERVAL_MS 60000
@@ -43,8 +43,8 @@ static void store(struct group *group, struct partition *partition)
                        partition->stored_offset);
 }
 
-/* After a rewind, Kafka still has an offset of the old log. Until that is mended, the old position
- * stays too, as it is what shows the next owner that the offset does not hold. */
+/* After a rewind, Kafka still has an offset of the old log. Until a commit replaces that offset,
+ * the old position stays too, because it shows the next owner that the offset is wrong. */
 static bool is_overshot(const struct group *group, const struct partition *partition)
 {
     return committed_of(group, partition) > partition_commit_offset(partition);
@@ -70,8 +70,8 @@ static void commit_by_hand(struct group *group, const struct partition *partitio
         kafka_member_commit(group->member, partition->topic, partition->number, offset);
 }
 
-/* Kafka drops the offsets of a deleted topic unseen. If the partition came back to its old offset
- * before the next commit, nothing would seem to be left to commit. */
+/* Kafka silently drops the offsets of a deleted topic. If the partition came back to its old offset
+ * before the next commit, there would seem to be nothing to commit. So commit at once. */
 void progress_rewind(struct group *group, struct partition *partition)
 {
     progress_flush(group, partition);
@@ -82,7 +82,7 @@ void progress_rewind(struct group *group, struct partition *partition)
 static void store_all(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, progress.store);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         if (partition_commit_offset(partition) > partition->stored_offset)
             progress_flush(group, partition);
 }
@@ -92,7 +92,7 @@ static void store_all(struct task *task)
 static void write_notes(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, progress.note);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (!partition->is_held)
             continue;
         if (partition->noteworthy_end > partition->noted_end)
@@ -130,7 +130,7 @@ void progress_repeat(struct group *group)
 {
     bool notes_news = take_if_due(&group->progress.noted_ms, POSITION_INTERVAL_MS);
     bool notes_all = take_if_due(&group->progress.refreshed_ms, REFRESH_INTERVAL_MS);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all) {
+    FOR_EACH_PARTITION(partition, group) {
         if (partition->stored_offset < 0 || !can_store(group, partition))
             continue;
         int64_t committed = committed_of(group, partition);
@@ -154,7 +154,7 @@ void progress_repeat(struct group *group)
 size_t progress_unconfirmed(const struct group *group)
 {
     size_t count = 0;
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         count += can_store(group, partition) &&
                  partition_commit_offset(partition) != committed_of(group, partition);
     return count;
@@ -186,8 +186,8 @@ static void audit_gap(struct group *group, const struct partition *partition, in
     sink_audit(group->engine->sink, event, &gap->audited);
 }
 
-/* librdkafka skips in silence what retention has taken. Where the group has no offset, that may
- * have run long ago, unless the fleet is new; and on a bound topic it was never a request. */
+/* librdkafka silently skips records that retention has deleted. If the group has no offset, they
+ * may have run long ago, unless the fleet is new; and on a bound topic they were never requests. */
 void progress_skip_to(struct group *group, struct partition *partition, int64_t offset)
 {
     if (offset <= partition->next_offset)

@@ -1,4 +1,4 @@
-/* Taking partitions, and giving them up. The group stands still until a rebalance is settled. */
+/* Takes partitions, and gives them up. The whole group waits until a rebalance is settled. */
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
@@ -10,10 +10,10 @@ static const struct drain brief = {
 };
 /* The runs of a worker that departs go on, so nothing waits for them. */
 static const struct drain departing = { .patience_ms = { [DRAIN_NOTES] = 1000 } };
-/* What is lost has another owner already. */
+/* Lost partitions have another owner already, so nothing waits. */
 static const struct drain at_once = { .phase = DRAIN_NONE };
 
-/* Those of the change in hand that the window has, one after another. */
+/* Gives the next partition of the current rebalance that is in the window, or NULL. */
 static struct partition *next_changing(struct group *group, size_t *index)
 {
     const struct kafka_change *change = kafka_member_change(group->member);
@@ -110,7 +110,8 @@ static void on_located(struct task *task)
     rebalance_advance(group);
 }
 
-/* Kafka expires the offsets of a group that has had no member for a week. */
+/* Falls back on the offsets in Redis, as Kafka expires those of a group that is empty for a
+ * week. */
 static void end_assign(struct group *group)
 {
     struct window *window = &group->engine->window;
@@ -124,7 +125,7 @@ static void end_assign(struct group *group)
     if (change->count > 0)
         log_info("took %zu partitions, and has %zu", change->count, window->all.count);
     settle(group);
-    LIST_FOR_EACH(partition, &group->engine->window.all, struct partition, in_all)
+    FOR_EACH_PARTITION(partition, group)
         progress_review(group, partition);
 }
 

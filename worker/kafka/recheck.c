@@ -1,4 +1,4 @@
-/* Going back in a log that has changed: its topic was made anew, or a broker has lost its tail. */
+/* Goes back in a log that has changed: its topic was made anew, or a broker has lost its tail. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@
 #include "shared/base/text.h"
 #include "worker/kafka/membership.h"
 
-/* The partitions of a topic fall into doubt together, and share one search. */
+/* A topic's partitions usually need a search at the same time, so wait a little and share one. */
 #define GATHER_MS 100
 #define RETRY_MS 1000
 

@@ -21,8 +21,8 @@ static int compare(const struct kafka_record *record, void *context, struct erro
     return 0;
 }
 
-/* Asks for the record at the newest sample that lies within the log, or else settles the search.
- * A sample that retention has taken cannot be checked, and is believed. */
+/* Asks for the record at the newest sample that lies within the log, or else settles the search. A
+ * sample that retention has deleted cannot be checked, and counts as intact. */
 static int ask(struct kafka_reader *reader, struct search *search, struct error *err)
 {
     struct kafka_range held = kafka_reader_range(reader, search->partition);

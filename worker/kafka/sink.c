@@ -1,12 +1,12 @@
-/* A worker's producers. Large batches are far cheaper, but a broker refuses a batch whole, for its
- * size or for one record in it.
+/* A worker's four producers. Large batches are far cheaper, but a broker refuses a whole batch, for
+ * its size or for one record in it. The last three carry results and dead letters.
  *
- *   events   carries only the audit trail, so that no slow topic holds the trail up.
- *   bulk     carries letters in large batches, until a topic has refused one for its size.
- *   small    carries letters in small batches after that, and always those that keep an order. As
- *            the next letter of a key waits for this one's report, these linger for no others.
- *   single   carries letters that were refused, one at a time for each topic, which shows whether a
- *            letter or its neighbour was at fault. It starts only when it is needed. */
+ *   events   only the audit trail, so that no slow topic holds the trail up.
+ *   bulk     large batches, until a topic has refused one for its size.
+ *   small    small batches after that, and always the records that keep an order. The next record
+ *            of a key waits for the previous one's report, so this producer does not linger.
+ *   single   records that were refused, one at a time for each topic, which shows whether a record
+ *            or its neighbour was at fault. It starts only when it is needed. */
 #include <stdlib.h>
 
 #include "shared/base/log.h"
@@ -15,19 +15,19 @@
 #include "worker/kafka/trail.h"
 
 /* librdkafka has one request under way for a partition, and spins on a core while the next waits.
- * This holds a batch of the trail, and the results that gather for a partition. */
+ * So a request is made large enough for a batch of the trail, or for the results that gather. */
 #define BULK_PROPERTY "batch.size=524288"
 #define PROMPT_PROPERTY "linger.ms=0"
 
-/* A topic that letters go to. */
+/* A topic that results or dead letters go to. */
 struct destination {
     struct kafka_sink *sink;
-    const char *topic;
+    char *topic;
     bool needs_keys;
     struct list lone_records; /* The first is under way. */
 };
 
-/* A letter that waits to go alone, with a copy of its record. */
+/* A record that waits to be sent alone. `record` is a copy. */
 struct lone_record {
     struct link link;
     struct outgoing *outgoing;
@@ -38,7 +38,6 @@ struct kafka_sink {
     struct sink sink;
     struct loop *loop;
     struct channel *events, *bulk, *small, *single;
-    struct strings topics;
     struct map destinations; /* By topic. */
     bool was_bulk_refused;
     struct trail *trail;
@@ -130,10 +129,21 @@ static void send_alone(struct outgoing *outgoing)
         send_next_alone(outgoing->destination);
 }
 
+static struct destination *destination_of(struct kafka_sink *self, const char *topic)
+{
+    struct destination *destination = map_get(&self->destinations, slice_of(topic));
+    if (!destination) {
+        destination = NEW(struct destination);
+        *destination = (struct destination){ self, .topic = string_copy(topic) };
+        map_put(&self->destinations, slice_of(topic), destination);
+    }
+    return destination;
+}
+
 static void send_record(struct sink *sink, struct outgoing *outgoing)
 {
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
-    outgoing->destination = map_get(&self->destinations, slice_of(outgoing->record.topic));
+    outgoing->destination = destination_of(self, outgoing->record.topic);
     outgoing->is_at_fault = false;
     if (outgoing->goes_alone)
         send_alone(outgoing);
@@ -148,6 +158,7 @@ static void destination_free(void *value)
     struct destination *destination = value;
     while (destination->lone_records.first)
         lone_record_free(LIST_POP(&destination->lone_records, struct lone_record, link));
+    free(destination->topic);
     free(destination);
 }
 
@@ -160,18 +171,7 @@ static void destroy(struct sink *sink)
     channel_free(self->events);
     trail_free(self->trail);
     map_clear(&self->destinations, destination_free);
-    strings_done(&self->topics);
     free(self);
-}
-
-static void add_destinations(struct kafka_sink *self, const struct strings *topics)
-{
-    strings_add_all(&self->topics, topics);
-    for (size_t i = 0; i < self->topics.count; i++) {
-        struct destination *destination = NEW(struct destination);
-        *destination = (struct destination){ .sink = self, .topic = self->topics.items[i] };
-        map_put(&self->destinations, slice_of(destination->topic), destination);
-    }
 }
 
 int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
@@ -194,9 +194,8 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
     self->small = channel_new(loop, &prompt);
     self->single = channel_new(loop, &prompt);
     self->trail = trail_new(loop, self->events, options->audit_topic, options->key);
-    add_destinations(self, options->topics);
 
-    /* Letters wait for a missing ACL, because by the time of the first one a run has been made. */
+    /* Results wait for a missing ACL and do not stop the worker, as their runs have been made. */
     if (channel_connect(self->events, false, err) < 0 ||
         channel_connect(self->bulk, true, err) < 0 || channel_connect(self->small, true, err) < 0) {
         destroy(&self->sink);

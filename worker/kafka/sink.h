@@ -1,4 +1,4 @@
-/* The sink of a fleet: sends results, dead letters and the audit trail to Kafka. */
+/* The sink of a fleet: sends results, dead records and the audit trail to Kafka. */
 #pragma once
 
 #include "shared/crypto/key.h"
@@ -7,7 +7,7 @@
 
 struct kafka_sink_options {
     const struct kafka_options *kafka; /* Borrowed. */
-    const struct strings *topics;      /* All that it will send letters to. */
+    const struct strings *topics;      /* Every topic for results or dead letters. */
     const char *audit_topic;
     const struct key *key; /* Borrowed. */
 };

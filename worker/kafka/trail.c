@@ -12,7 +12,7 @@
 
 #define RETRY_DELAY_MS 1000
 #define BATCH_BYTES (384 * KIB)
-/* A broker refuses a request whole. After that, batches are such as any sane topic takes. */
+/* Once the broker has refused a batch as too large, batches have a size that any topic takes. */
 #define SMALL_BATCH_BYTES (14 * KIB)
 #define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
 #define ABANDONED_CHAINS_MAX 100
@@ -41,7 +41,7 @@ struct trail {
     struct json *abandoned;    /* Chains that no acknowledged record has named yet. */
 
     struct list events; /* The first `sent_events` are under way. */
-    size_t runs_held;   /* By those events. */
+    size_t runs_held;   /* How many of the events a run is waiting for. */
     struct pace pace;
     size_t batch_bytes;
     bool is_behind; /* The last batch had no room for all events. */
@@ -128,9 +128,8 @@ static void restart_chain(struct trail *trail, const char *cause, bool left_reco
     trail->retry_ms = clock_monotonic_ms() + RETRY_DELAY_MS;
 }
 
-/* An event that is larger than a wary batch goes without other events, so it is the cause of a
- * refusal for size. It must not hold up the events behind it for ever. Gives whether it was
- * trimmed. */
+/* An event that is larger than a small batch is sent without others, so a refusal for size is its
+ * own. It must not hold up the events behind it for ever. Gives whether it was trimmed. */
 static bool trim_refused_event(struct trail *trail)
 {
     struct event *event = LIST_FIRST(&trail->events, struct event, link);
@@ -264,7 +263,7 @@ void trail_note_queue(struct trail *trail, bool has_queue)
 
 void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent)
 {
-    /* Verifiers take whatever follows that event for a forgery. */
+    /* Verifiers take whatever follows `worker_stopped` for a forgery. */
     if (trail->is_closed)
         return;
     const char *name = json_get_string(event, "event");

@@ -1,5 +1,5 @@
-/* A worker's audit chain on its way to Kafka. One sealed batch is under way at a time, and what
- * comes meanwhile makes the next, so the busier the worker, the fewer signatures a run costs. */
+/* Sends a worker's audit chain to Kafka. One sealed batch is under way at a time, and events that
+ * come meanwhile form the next. So the busier the worker, the fewer signatures a run costs. */
 #pragma once
 
 #include "shared/crypto/key.h"
@@ -12,8 +12,9 @@ struct trail;
 /* Borrows the channel and the key. */
 struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
                         const struct key *key);
-/* The channel goes first. */
+/* Free the channel first. */
 void trail_free(struct trail *trail);
 
+/* These two are `note_queue` and `audit` of struct sink. */
 void trail_note_queue(struct trail *trail, bool has_queue);
 void trail_add(struct trail *trail, const struct json *event, struct task *done, bool is_urgent);

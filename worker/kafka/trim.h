@@ -1,4 +1,4 @@
-/* Making an audit event smaller, for a topic that has refused it. No I/O happens here. */
+/* Makes an audit event smaller, for a topic that has refused it. No I/O happens here. */
 #pragma once
 
 #include "shared/base/buffer.h"

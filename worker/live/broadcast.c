@@ -12,7 +12,7 @@
 #define FLUSH_PATIENCE_MS (60 * MS_PER_SECOND)
 #define TYPED_BYTES_MAX (256 * KIB)
 
-/* The places in the script's answer. Each input takes three. */
+/* Indexes into the script's answer. Each input takes three items. */
 enum {
     AT_GRACE,
     AT_ROWS,
@@ -33,17 +33,17 @@ struct broadcast {
     struct live_keys keys;
     struct task exchange;
     bool is_exchanging;
-    int64_t gives_up_ms; /* 0 until it has ended. */
+    int64_t gives_up_ms; /* 0 until the run has ended. */
 
     struct outbox outbox;
-    struct list batch; /* Of dispatches that Redis has not confirmed. */
+    struct list batch; /* The entries that Redis has not confirmed. */
     struct token batch_name;
-    char *last_input_id; /* The id of the last input that it has taken. */
+    char *last_input_id;
 
     struct console console;
     struct execution *execution;
     struct terminal_size window;
-    int64_t kills_at_ms; /* 0 until it has been told to end. */
+    int64_t kills_at_ms; /* 0 until a watcher asks to end the run. */
 };
 
 static void broadcast_free(struct broadcast *self)
@@ -98,7 +98,7 @@ static bool has_more(const struct broadcast *self)
     return self->batch.first || self->outbox.waiting.first;
 }
 
-/* It may be called from within exchange(), so what it starts only posts tasks. */
+/* This may be called from within exchange(), so whatever it starts must only post tasks. */
 static void on_reply(void *context, struct redis_reply *reply)
 {
     struct broadcast *self = context;
@@ -122,7 +122,7 @@ static void send_batch(struct broadcast *self)
     bool has_room = self->execution && self->console.typed.size < TYPED_BYTES_MAX;
     const struct slice start[] = {
         slice_of("EVALSHA"),
-        pipeline_script(self->broadcaster->pipeline),
+        slice_of(pipeline_script(self->broadcaster->pipeline)),
         slice_of("4"),
         slice_of(keys->state),
         slice_of(keys->output),
@@ -221,13 +221,14 @@ void broadcast_end(struct broadcast *self, const struct json *result)
     exchange_soon(self);
 }
 
-int broadcaster_open(struct pipeline_options options, const char *fleet,
+int broadcaster_open(struct loop *loop, const struct redis_address *address, const char *fleet,
                      struct broadcaster **ret_broadcaster, struct error *err)
 {
+    const struct pipeline_options options = {
+        loop, address, live_script, "Runs that need blobs wait, and live runs cannot be watched"
+    };
     AUTO_FREE struct broadcaster *broadcaster = NEW(struct broadcaster);
-    *broadcaster = (struct broadcaster){ options.loop, .fleet = fleet };
-    options.script = live_script;
-    options.consequence = "Runs that need blobs wait, and live runs cannot be watched";
+    *broadcaster = (struct broadcaster){ loop, .fleet = fleet };
     if (pipeline_open(&options, &broadcaster->pipeline, err) < 0)
         return -1;
     *ret_broadcaster = TAKE(broadcaster);

@@ -1,5 +1,5 @@
-/* A run that can be watched and typed to, through Redis. A slow or absent Redis costs the watchers
- * output, and never holds up the run. It lives on the loop's thread. */
+/* A broadcast lets others watch a run and type to it, through Redis. A slow or absent Redis costs
+ * the watchers output, and never holds up the run. For the loop's thread only. */
 #pragma once
 
 #include "shared/record/request.h"
@@ -10,18 +10,18 @@
 struct broadcaster;
 struct broadcast;
 
-/* Blocks until Redis answers. It gives the options their script, and borrows `fleet`. */
-int broadcaster_open(struct pipeline_options options, const char *fleet,
+/* Blocks until Redis answers. Borrows `address` and `fleet`. */
+int broadcaster_open(struct loop *loop, const struct redis_address *address, const char *fleet,
                      struct broadcaster **ret_broadcaster, struct error *err);
-/* Accepts NULL. No run is left. */
+/* Call it when no run is left. Accepts NULL. */
 void broadcaster_free(struct broadcaster *broadcaster);
 
 struct broadcast *broadcast_new(struct broadcaster *broadcaster, const char *tenant,
                                 const char *run_id);
-/* Before an execution starts, and when it has ended. Meanwhile it borrows both. */
+/* Attach before an execution starts, and detach after it. Borrows `execution` and `secrets`. */
 void broadcast_attach(struct broadcast *self, const struct liveness *liveness,
                       struct execution *execution, const struct secrets *secrets);
 void broadcast_detach(struct broadcast *self);
-/* Hands it over, to send what is left. With NULL for `result`, the run goes on elsewhere. Accepts
- * NULL. */
+/* Sends what is left, and then frees the broadcast, which may be NULL. A `result` of NULL means
+ * that the run goes on in another worker. */
 void broadcast_end(struct broadcast *self, const struct json *result);

@@ -102,7 +102,7 @@ void outbox_end_output(struct outbox *outbox)
     outbox->secrets = NULL;
 }
 
-/* The gap comes after a start, which may begin the offsets anew. */
+/* Dropped output is reported after a `start` event, because a start may reset the offsets. */
 void outbox_take(struct outbox *outbox, struct list *batch)
 {
     LIST_FOR_EACH(entry, &outbox->waiting, struct outbox_entry, link) {

@@ -1,13 +1,13 @@
-/* What a live run has to tell its watchers, until that is sent. No I/O happens here. */
+/* Queues a live run's output and events until they are sent to Redis. No I/O happens here. */
 #pragma once
 
 #include "shared/base/list.h"
 #include "worker/plan/secrets.h"
 
-/* Past either, the oldest output is dropped. */
+/* Past either limit, the oldest output is dropped. */
 #define OUTBOX_BYTES_MAX MIB
 #define OUTBOX_DISPATCHES_MAX 2048
-/* With secrets, a longer line is dropped. */
+/* If the run has secrets, a longer line is dropped. */
 #define OUTBOX_LINE_BYTES_MAX (128 * KIB)
 
 /* A kind and its data, as live.lua takes them. */
@@ -20,7 +20,7 @@ struct outbox_entry {
 
 /* Zeroed, it is empty. */
 struct outbox {
-    const struct secrets *secrets; /* If it has any, output passes by whole lines. */
+    const struct secrets *secrets; /* With secrets, output is redacted line by line. */
     struct list waiting;
     size_t bytes, dropped_bytes;
     struct open_line {
@@ -31,7 +31,7 @@ struct outbox {
 
 void outbox_add_event(struct outbox *outbox, const char *kind, const char *data);
 void outbox_add_output(struct outbox *outbox, bool is_errors, struct slice bytes);
-/* Lets out the unfinished lines, and forgets the secrets. */
+/* Queues the unfinished lines, and forgets the secrets. */
 void outbox_end_output(struct outbox *outbox);
 
 /* Moves all that waits to `batch`. */

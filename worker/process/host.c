@@ -99,7 +99,8 @@ static int start_engine(const struct settings *settings, struct host *host, stru
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
-    host->transfers = (struct transfers){ engine->loop, .cache = &host->environments.tree_cache };
+    host->transfers =
+        (struct transfers){ engine->loop, &host->store, .cache = &host->environments.tree_cache };
     return start_environments(settings, host, err) < 0 ? -1
                                                        : transfers_start(&host->transfers, err);
 }

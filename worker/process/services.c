@@ -35,9 +35,8 @@ static int connect_redis(const struct settings *settings, struct services *servi
 {
     struct engine *engine = &host->engine;
     const char *fleet = settings_text(settings, SETTING_FLEET);
-    const struct pipeline_options pipeline = { engine->loop, .address = &services->redis };
     int64_t lifetime_ms;
-    if (journal_open(&pipeline, fleet, &engine->journal, err) < 0 ||
+    if (journal_open(engine->loop, &services->redis, fleet, &engine->journal, err) < 0 ||
         receipt_lifetime(settings, &services->kafka, &host->policies, &lifetime_ms, err) < 0)
         return -1;
 
@@ -75,18 +74,16 @@ static int connect_blobs(const struct settings *settings, const struct services 
                          struct host *host, struct error *err)
 {
     struct engine *engine = &host->engine;
-    const struct pipeline_options pipeline = { engine->loop, .address = &services->blob_redis };
-    const struct transfers_options transfers = {
-        .blobs = &services->blob_redis,
-        .heads = &services->redis,
-        .fleet = settings_text(settings, SETTING_FLEET),
-        .budget = settings_integer(settings, SETTING_BLOB_MB) * (int64_t)MIB,
-        .keep_ms = settings_integer(settings, SETTING_BLOB_HOURS) * MS_PER_HOUR,
-        .lease_ms = engine->receipts->lease_ms,
-    };
-    if (transfers_connect(&host->transfers, &transfers, err) < 0)
+    struct transfers *transfers = &host->transfers;
+    transfers->blobs = &services->blob_redis;
+    transfers->heads = &services->redis;
+    transfers->fleet = settings_text(settings, SETTING_FLEET);
+    transfers->keep_ms = settings_integer(settings, SETTING_BLOB_HOURS) * MS_PER_HOUR;
+    int64_t budget = settings_integer(settings, SETTING_BLOB_MB) * (int64_t)MIB;
+    if (transfers_connect(transfers, budget, engine->receipts->lease_ms, err) < 0)
         return -1;
-    return broadcaster_open(pipeline, transfers.fleet, &engine->broadcaster, err);
+    return broadcaster_open(engine->loop, transfers->blobs, transfers->fleet, &engine->broadcaster,
+                            err);
 }
 
 static int open_sink(const char *fleet, const struct services *services, struct host *host,

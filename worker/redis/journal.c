@@ -41,32 +41,31 @@ struct call {
     struct journal *journal;
     bool is_counted;
     struct task *done;
-    struct partition *taken;
+    struct partition *taken; /* Set by journal_take(). */
     int64_t committed;
-    struct window *window; /* Of a look. The partition may be gone when the answer comes. */
+    struct window *window; /* Set by journal_look(), as the partition may be gone by the answer. */
     char *topic;
     int32_t number;
 };
 
 static void call_free(struct call *call)
 {
-    if (call)
-        free(call->topic);
+    link_remove(&call->link);
+    free(call->topic);
     free(call);
 }
-DEFINE_AUTO(struct call *, call_free)
 
-int journal_open(const struct pipeline_options *redis, const char *fleet,
+int journal_open(struct loop *loop, const struct redis_address *address, const char *fleet,
                  struct journal **ret_journal, struct error *err)
 {
-    struct pipeline_options options = *redis;
-    options.script = journal_script;
-    options.consequence = "Until it is back, a rebalance may repeat finished runs";
+    const struct pipeline_options options = {
+        loop, address, journal_script, "Until it is back, a rebalance may repeat finished runs"
+    };
     struct pipeline *pipeline = NULL;
     if (pipeline_open(&options, &pipeline, err) < 0)
         return -1;
     *ret_journal = NEW(struct journal);
-    **ret_journal = (struct journal){ options.loop, pipeline, fleet, .name = token_new() };
+    **ret_journal = (struct journal){ loop, pipeline, fleet, .name = token_new() };
     return 0;
 }
 
@@ -75,8 +74,8 @@ void journal_free(struct journal *journal)
     if (!journal)
         return;
     pipeline_free(journal->pipeline);
-    while (journal->calls.first)
-        call_free(LIST_POP(&journal->calls, struct call, link));
+    LIST_FOR_EACH(call, &journal->calls, struct call, link)
+        call_free(call);
     map_clear(&journal->contracts, free);
     free(journal);
 }
@@ -104,7 +103,7 @@ static void inherit_kept(struct handover *handover, const struct redis_reply *fi
     }
 }
 
-/* The position comes first. Its offset stands in for one that Kafka has expired. */
+/* The reply begins with the position, whose offset stands in for one that Kafka has expired. */
 static void inherit(struct partition *taken, const struct redis_reply *fields, int64_t committed)
 {
     for (size_t i = 0; i + 1 < fields->count; i += 2) {
@@ -139,9 +138,8 @@ static void review_kept(struct partition *partition, const struct redis_reply *f
 
 static void on_reply(void *context, struct redis_reply *reply)
 {
-    AUTO(call_free) struct call *call = context;
+    struct call *call = context;
     struct journal *journal = call->journal;
-    link_remove(&call->link);
     if (call->taken)
         call->taken->awaits_handover = false;
     if (call->taken && reply)
@@ -152,6 +150,7 @@ static void on_reply(void *context, struct redis_reply *reply)
         review_kept(looked_at, reply);
     journal->backlog -= call->is_counted;
     loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
+    call_free(call);
 }
 
 static void ask(struct call details, const struct partition *partition, const char *action,
@@ -163,31 +162,25 @@ static void ask(struct call details, const struct partition *partition, const ch
     list_append(&journal->calls, &call->link);
     journal->backlog += call->is_counted;
 
-    AUTO_FREE char *number = string_format("%d", partition->number);
-    AUTO_FREE char *key = handover_key(journal->fleet, partition->topic, number);
+    struct digits number = text_of_integer(partition->number);
+    AUTO_FREE char *key = handover_key(journal->fleet, partition->topic, number.text);
     AUTO_FREE char *positions = positions_key(journal->fleet, partition->topic);
     pipeline_send(journal->pipeline,
-                  REDIS_COMMAND(slice_of("EVALSHA"), pipeline_script(journal->pipeline),
-                                slice_of("2"), slice_of(key), slice_of(positions), slice_of(action),
-                                slice_of(HANDOVER_LIFETIME_MS), slice_of(first), slice_of(second),
-                                slice_of(number)),
+                  REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline), "2", key, positions,
+                              action, HANDOVER_LIFETIME_MS, first, second, number.text),
                   on_reply, call);
 }
 
 void journal_take(struct journal *journal, struct partition *partition, int64_t committed)
 {
     const struct call call = {
-        .journal = journal,
-        .is_counted = true,
-        .taken = partition,
-        .committed = committed,
+        .journal = journal, .is_counted = true, .taken = partition, .committed = committed
     };
-    AUTO_FREE char *offset = string_format("%" PRId64, committed);
     partition->awaits_handover = true;
-    ask(call, partition, "take", offset, journal->name.text);
+    ask(call, partition, "take", text_of_integer(committed).text, journal->name.text);
 }
 
-/* Until the last owner's notes have met their first record, they are the best that there are. */
+/* The last owner's notes stay until a record has confirmed them, as nothing better is known. */
 static bool may_replace_notes(const struct partition *partition)
 {
     return !partition->handover.notes || partition->handover.is_confirmed;
@@ -210,8 +203,8 @@ static void write_draft_if_due(struct journal *journal, struct partition *partit
     write_notes(journal, partition, notes);
 }
 
-/* Notes that are ahead of the committed offset would be ignored, so the old ones stay until then.
- */
+/* Notes that are ahead of the committed offset would be ignored, so new ones wait for the
+ * commit. */
 bool journal_note(struct journal *journal, struct partition *partition, int64_t committed)
 {
     write_draft_if_due(journal, partition, committed);
@@ -256,8 +249,7 @@ static void set_kept(struct journal *journal, const struct ticket *ticket, const
 
 void journal_keep(struct journal *journal, const struct ticket *ticket, int64_t lease_ms)
 {
-    AUTO_FREE char *lease = string_format("%" PRId64, lease_ms);
-    set_kept(journal, ticket, "keep", lease);
+    set_kept(journal, ticket, "keep", text_of_integer(lease_ms).text);
 }
 
 void journal_end_keeping(struct journal *journal, const struct ticket *ticket, bool is_finished)
@@ -294,11 +286,10 @@ static void show(struct journal *journal, const char *index, int lifetime_ms,
                  const struct json *value)
 {
     AUTO_FREE char *key = indexed_worker_key(index, journal->name.text);
-    AUTO_FREE char *lifetime = string_format("%d", lifetime_ms);
     AUTO_FREE char *text = value ? json_print(value, JSON_COMPACT) : string_copy("");
     pipeline_send(journal->pipeline,
-                  REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline).data, "2", key, index,
-                              "show", lifetime, text),
+                  REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline), "2", key, index,
+                              "show", text_of_integer(lifetime_ms).text, text),
                   on_shown, journal);
 }
 

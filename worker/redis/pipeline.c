@@ -19,7 +19,7 @@ struct pending {
 
 struct pipeline {
     struct pipeline_options options;
-    struct pool *pool; /* Its own, as connecting to a silent host blocks for seconds. */
+    struct pool *pool; /* Not shared, as connecting to a silent host blocks for seconds. */
     char *script_sha;
 
     struct redis *redis; /* NULL while there is no connection. */
@@ -39,8 +39,8 @@ struct pipeline {
     struct task connected;
     struct task *on_reconnect;
 
-    struct task ask, asked; /* The Sentinels, if there are any. */
-    struct chore locate;    /* Owns the next while it is under way. */
+    struct task ask, asked; /* For asking the Sentinels, if there are any. */
+    struct chore locate;    /* Owns `master` while it is under way. */
     char *master;
 };
 
@@ -78,7 +78,7 @@ static void flush(struct task *task)
     }
 }
 
-/* An error reply (full, read-only, script forgotten) is met like an outage: by starting afresh. */
+/* An error reply (full, read-only, script forgotten) is handled like an outage: by reconnecting. */
 static int take_reply(struct pipeline *pipeline, struct error *err)
 {
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
@@ -180,8 +180,8 @@ static void ask_sentinels(struct task *task)
     pool_submit(pipeline->pool, &pipeline->locate);
 }
 
-/* A master that has been replaced goes on taking writes until it is told, which takes Sentinel ten
- * seconds or more, and then drops them all. */
+/* A replaced master keeps taking writes until Sentinel tells it, ten seconds or more later, and
+ * then drops them all. So the pipeline leaves it as soon as a Sentinel names another. */
 static void on_asked(struct task *task)
 {
     struct pipeline *pipeline = CONTAINER_OF(task, struct pipeline, asked);
@@ -264,9 +264,9 @@ void pipeline_send(struct pipeline *pipeline, const struct slice *command, size_
     expect_reply(pipeline);
 }
 
-struct slice pipeline_script(const struct pipeline *pipeline)
+const char *pipeline_script(const struct pipeline *pipeline)
 {
-    return slice_of(pipeline->script_sha);
+    return pipeline->script_sha;
 }
 
 void pipeline_await(struct pipeline *pipeline, struct task *task)

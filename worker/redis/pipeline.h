@@ -13,11 +13,11 @@ struct pipeline_options {
     struct loop *loop;
     const struct redis_address *address;
     const char *script;
-    const char *consequence; /* Of an outage, for the log. */
+    const char *consequence; /* What an outage means, for the log. */
 };
 
-/* `reply` is NULL if the command may or may not have been carried out. That call may come from
- * within pipeline_send(), so a handler only notes the reply and posts a task. */
+/* `reply` is NULL if it is unknown whether the command was carried out. That may happen inside
+ * pipeline_send(), so a handler should only note the reply and post a task. */
 typedef void pipeline_handler(void *context, struct redis_reply *reply);
 
 /* Blocks until Redis answers. */
@@ -29,11 +29,11 @@ void pipeline_free(struct pipeline *pipeline);
 /* Handlers are called in the order of their commands. `handler` may be NULL. */
 void pipeline_send(struct pipeline *pipeline, const struct slice *command, size_t count,
                    pipeline_handler *handler, void *context);
-/* What EVALSHA takes. */
-struct slice pipeline_script(const struct pipeline *pipeline);
+/* The script's digest, for EVALSHA. */
+const char *pipeline_script(const struct pipeline *pipeline);
 /* Posts `task` once there is a connection. */
 void pipeline_await(struct pipeline *pipeline, struct task *task);
-/* Starts afresh, as after an outage. `cause` is for the log. */
+/* Drops the connection and makes a new one, as after an outage. `cause` is for the log. */
 void pipeline_reconnect(struct pipeline *pipeline, const char *cause);
-/* From now on `task` is run, not posted, before anything is sent on a new connection. */
+/* After each reconnection, runs `task` directly, before anything is sent. */
 void pipeline_notify(struct pipeline *pipeline, struct task *task);

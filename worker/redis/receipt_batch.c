@@ -12,7 +12,7 @@ static const char *const action_names[] = {
     "peek", "claim", "reclaim", "start", "renew", "complete", "defer", "release", "forsake",
 };
 
-/* The script parts it at the spaces. */
+/* The script splits this text at its spaces. */
 static char *format_commit(const struct commit *commit)
 {
     const struct workspace *head = commit->head;

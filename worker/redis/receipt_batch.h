@@ -1,12 +1,12 @@
-/* Calls that go to receipt.lua as one command, and so share what it looks up about Redis itself.
- * No I/O happens here. */
+/* A batch of calls that go to receipt.lua as one command, and so share the script's checks of Redis
+ * itself. No I/O happens here. */
 #pragma once
 
 #include "shared/base/text.h"
 #include "shared/store/workspace.h"
 #include "worker/redis/receipts.h"
 
-/* Enough for the claims that share a seal. Each may be answered with a whole result. */
+/* Limits the size of a reply, as each call may be answered with a whole result. */
 #define RECEIPT_BATCH_CALLS_MAX 64
 #define RECEIPT_BATCH_FULL_BYTES (256 * KIB)
 #define RECEIPT_BATCH_WORDS_PER_CALL 10
@@ -22,7 +22,7 @@ struct receipt_batch {
     struct digits key_count, lifetime, starts_seen;
 };
 
-/* What its calls have in common. */
+/* What all calls of a batch have in common. */
 struct receipt_batch_terms {
     struct slice script;
     const char *epoch_key, *evictions_key, *bookmark_key;
@@ -32,12 +32,12 @@ struct receipt_batch_terms {
     int64_t starts_seen;
 };
 
-/* Copies the request, which is about the receipt in `key`. The receipt batch is not full. */
+/* Copies a request about the receipt in `key`. The batch must not be full. */
 void receipt_batch_add(struct receipt_batch *batch, const char *key,
                        const struct receipt_request *request, int64_t lease_ms);
 bool receipt_batch_is_full(const struct receipt_batch *batch);
-/* Gives the number of words. They borrow from the receipt batch and the terms. */
+/* Writes the command, and gives its number of words. They borrow from the batch and the terms. */
 size_t receipt_batch_command(struct receipt_batch *batch, const struct receipt_batch_terms *terms,
                              struct slice ret_command[static RECEIPT_BATCH_COMMAND_WORDS]);
-/* Leaves it empty. */
+/* Empties the batch. */
 void receipt_batch_done(struct receipt_batch *batch);

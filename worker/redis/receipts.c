@@ -14,8 +14,8 @@
 
 #define RETRY_DELAY_MS 1000
 #define COMPLAINT_INTERVAL_MS 60000
-/* WAIT holds up the pipeline, so it may take only this share of a lease, and of the pipeline's
- * patience. */
+/* WAIT blocks the pipeline, so it may take only a fifth of a lease, or of the pipeline's
+ * timeout. */
 #define WAITS_PER_LEASE 5
 
 EMBED_TEXT(receipt_script, "worker/redis/receipt.lua");
@@ -32,7 +32,7 @@ struct pending {
     struct receipt_reply *reply;
     struct task *done;
     bool ends_batch;
-    struct epoch epoch; /* With that: the one that the receipt batch was sent under. */
+    struct epoch epoch; /* With `ends_batch`: the epoch that the batch was sent under. */
 };
 
 struct redis_receipts {
@@ -42,7 +42,7 @@ struct redis_receipts {
     char *script;
     struct pipeline *pipeline;
     char *epoch_key, *evictions_key, *bookmark_key;
-    struct list unanswered; /* In order. The last are those in the receipt batch. */
+    struct list unanswered; /* In order. The last ones are still in `batch`. */
     struct receipt_batch batch;
     struct task send;
     int64_t next_complaint_ms;
@@ -80,8 +80,8 @@ static void on_replicated(void *context, struct redis_reply *reply)
     loop_post(self->loop, &self->replicate);
 }
 
-/* WAIT covers all earlier writes of its connection. A pipeline that has lost the one that carried
- * these starts has no other yet, as this comes before it reconnects. */
+/* WAIT covers all earlier writes on its connection. It cannot go to a newer connection than the
+ * starts did, because this task runs before the pipeline reconnects. */
 static void replicate(struct task *task)
 {
     struct redis_receipts *self = CONTAINER_OF(task, struct redis_receipts, replicate);
@@ -91,12 +91,14 @@ static void replicate(struct task *task)
         list_append(&self->replicating, self->unreplicated.first);
     int64_t span_ms =
         self->options.lease_ms < REDIS_PATIENCE_MS ? self->options.lease_ms : REDIS_PATIENCE_MS;
-    AUTO_FREE char *count = string_format("%" PRId64, self->options.replicas);
-    AUTO_FREE char *patience = string_format("%" PRId64, span_ms / WAITS_PER_LEASE);
-    pipeline_send(self->pipeline, REDIS_WORDS("WAIT", count, patience), on_replicated, self);
+    struct digits count = text_of_integer(self->options.replicas);
+    struct digits patience = text_of_integer(span_ms / WAITS_PER_LEASE);
+    pipeline_send(self->pipeline, REDIS_WORDS("WAIT", count.text, patience.text), on_replicated,
+                  self);
 }
 
-/* Only this run waits: before its start as for another owner, and after it with its outcome. */
+/* Handles a receipt that Redis cannot use. Only its run waits: before the start as if another run
+ * had the receipt, and after the start with its outcome in hand. */
 static void put_off(struct pending *pending, const char *cause)
 {
     struct redis_receipts *self = pending->self;
@@ -114,7 +116,7 @@ static void put_off(struct pending *pending, const char *cause)
     finish(pending);
 }
 
-/* Its items begin at `at`. */
+/* The answer's items begin at index `at`. `from` is NULL if Redis has not answered. */
 static void take_answer(struct pending *pending, struct redis_reply *from, size_t at)
 {
     struct redis_receipts *self = pending->self;
@@ -169,7 +171,7 @@ static void send_batch(struct task *task)
     last->ends_batch = true;
     last->epoch = trust_watch_epoch(&self->trust);
     const struct receipt_batch_terms terms = {
-        .script = pipeline_script(self->pipeline),
+        .script = slice_of(pipeline_script(self->pipeline)),
         .epoch_key = self->epoch_key,
         .evictions_key = self->evictions_key,
         .bookmark_key = self->bookmark_key,
@@ -237,10 +239,8 @@ static void destroy(struct receipts *receipts)
 static int begin(struct redis_receipts *self, struct error *err)
 {
     const struct pipeline_options pipeline = {
-        self->loop,
-        self->options.trust.address,
-        self->script,
-        "Guarded runs wait until Redis is back; the others go on",
+        self->loop, self->options.trust.address, self->script,
+        "Guarded runs wait until Redis is back; the others go on"
     };
     if (pipeline_open(&pipeline, &self->pipeline, err) < 0)
         return -1;

@@ -6,10 +6,10 @@
 
 struct receipts_options {
     struct trust_options trust;
-    struct sink *sink; /* For the record of a mend. */
+    struct sink *sink; /* For the audit event of a mend. */
     int64_t lease_ms;
     int64_t lifetime_ms;
-    int64_t replicas; /* That must have a start before it counts. */
+    int64_t replicas; /* How many replicas must have a start before it counts. */
 };
 
 /* Blocks until Redis and Kafka answer. Later it reconnects by itself. */

@@ -2,14 +2,7 @@
 
 #include "shared/base/text.h"
 
-/* These two give NULL where the server will not tell. */
-static char *from_info(struct redis *redis, const char *section, const char *field)
-{
-    DONE(redis_reply_done) struct redis_reply reply = { 0 };
-    redis_call(redis, REDIS_WORDS("INFO", section), &reply, &(struct error){ 0 });
-    return redis_info_field(&reply, field);
-}
-
+/* Gives NULL if the server will not tell. */
 static char *from_config(struct redis *redis, const char *name)
 {
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
@@ -19,7 +12,7 @@ static char *from_config(struct redis *redis, const char *name)
 
 int server_check_eviction(struct redis *redis, const char *label, struct error *err)
 {
-    AUTO_FREE char *policy = from_info(redis, "memory", "maxmemory_policy");
+    AUTO_FREE char *policy = redis_ask_info(redis, "memory", "maxmemory_policy");
     if (!policy)
         policy = from_config(redis, "maxmemory-policy");
     if (!policy && redis_call(redis, REDIS_WORDS("PING"), NULL, err) < 0)
@@ -39,7 +32,7 @@ int server_check_eviction(struct redis *redis, const char *label, struct error *
 
 int server_check_durability(struct redis *redis, const char *label, struct error *err)
 {
-    AUTO_FREE char *has_log = from_info(redis, "persistence", "aof_enabled");
+    AUTO_FREE char *has_log = redis_ask_info(redis, "persistence", "aof_enabled");
     AUTO_FREE char *sync = from_config(redis, "appendfsync");
     if (text_equal(has_log, "0") || (sync && !text_equal(sync, "always")))
         return error_set(err, ERR_MALFORMED,

@@ -1,5 +1,5 @@
-/* Whether a Redis is set up to keep what it is given. Everything here blocks, changes nothing, and
- * fails with ERR_MALFORMED if the answer is no. */
+/* Checks that a Redis is set up to keep what it is given. Both functions block, change nothing, and
+ * fail with ERR_MALFORMED if it is not. */
 #pragma once
 
 #include "shared/redis/connection.h"

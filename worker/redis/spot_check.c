@@ -9,16 +9,16 @@
 #include "shared/store/keys.h"
 #include "shared/store/receipt/bookmark.h"
 
-/* Of each partition. */
+/* How many of the newest records are read from each partition. */
 #define SPOT_CHECK_RECORDS 1000
 
-/* A run whose receipt was completed before this was recorded. Its attempt is 0 if there is none. */
+/* A run whose receipt was completed before its audit record. `attempt` is 0 if none was found. */
 struct verdict {
     struct digest operation_key;
     int64_t attempt;
 };
 
-/* No seal is asked for, as a false record can only cause a mend. */
+/* Seals are not checked, as a forged record can only cause a mend. */
 static int note_verdict(const struct kafka_record *record, void *newest, struct error *err)
 {
     (void)err;

@@ -14,11 +14,10 @@
 #include "worker/redis/server_checks.h"
 #include "worker/redis/spot_check.h"
 
-/* Claims check Redis themselves. This is for a worker that has none, and for the bookmark. */
+/* Each claim checks Redis itself. This interval is for an idle worker, and to move the bookmark. */
 #define LOOK_INTERVAL_MS 4000
-/* The bookmark moves once in each lease, within these bounds. A claim that is older than that may
- * have to be made again, and a mend reads up to twice that span of the trail besides what was lost.
- */
+/* The bookmark moves once per lease, within these bounds. An older claim may have to be made again,
+ * and a mend reads up to twice this span of the trail besides what was lost. */
 #define MOVE_INTERVAL_LEAST_MS 5000
 #define MOVE_INTERVAL_LONGEST_MS 30000
 /* Long enough for a failover, and short enough not to hold a stop up. */
@@ -27,7 +26,7 @@
 struct trust {
     struct trust_options options;
     int64_t lease_ms, lifetime_ms;
-    struct kafka_options kafka; /* The worker's, with that property. */
+    struct kafka_options kafka; /* The worker's options, with DELIVERY_PROPERTY. */
     struct epoch_homes homes;   /* Owns its connection, which may be NULL. */
     bool is_new_connection;
     struct kafka_ends *ends;
@@ -38,7 +37,7 @@ struct trust {
     struct bookmark_terms terms;
     struct bookmark_state bookmark;
     bool was_spot_checked;
-    int64_t next_look_ms; /* 0 unless the last look found it sound. */
+    int64_t next_look_ms; /* 0 unless the last look found Redis sound. */
 
     struct mend mend;
     atomic_bool is_interrupted;
@@ -135,9 +134,9 @@ static int find_trail_ends(struct trust *trust, struct json **ret_ends, struct e
     return kafka_ends_of_topic(trust->ends, topic.text, ret_ends, err);
 }
 
-/* The first bookmark of a fleet. No run starts before Kafka tells of one, so ends that were noted
- * before that are safe, however many workers do this at once. Redis goes first, so that they all
- * propose the same epoch, and one that dies in between leaves nothing that looks like a loss. */
+/* Writes a fleet's first bookmark. No run starts before Kafka tells of one, so trail ends that were
+ * noted earlier are safe, however many workers do this at once. Redis is written first, so that all
+ * propose the same epoch, and one that dies in between leaves nothing like a loss. */
 static enum trust_level begin_bookmark(struct trust *trust, struct error *err)
 {
     const struct epoch_homes *homes = &trust->homes;
@@ -234,7 +233,8 @@ static int read_bookmark(struct trust *trust, const struct trust_inquiry *inquir
     return trust->options.allows_eviction ? 0 : server_check_eviction(homes->redis, label, err);
 }
 
-/* Redis was looked at after the notice was read, so the notice is not about this one. */
+/* Objects to a notice of a mend. This Redis was found sound after the notice was read, so the
+ * notice is about another Redis. */
 static int object(struct trust *trust, struct error *err)
 {
     log_warning("somebody would mend another Redis than the one at %s, which is sound, so this "
@@ -311,7 +311,7 @@ static int heed_interruption(struct mend *mend, const char *what, size_t done, s
     return 0;
 }
 
-/* The keys are read last, as other workers name theirs once they have heard the notice. */
+/* Signing keys are read last, as other workers add theirs once they have seen the notice. */
 static int mend_redis(struct trust *trust, struct json **ret_event, struct error *err)
 {
     int status = mend_begin(&trust->mend, &trust->terms.epoch, err);

@@ -1,5 +1,5 @@
-/* Whether a Redis holds every receipt that it was given, and making it so if it does not.
- * Everything here blocks, and one thread at a time uses it. */
+/* Checks whether a Redis holds every receipt that it was given, and mends it from the audit trail
+ * if it does not. Everything here blocks, and only one thread at a time may use it. */
 #pragma once
 
 #include "shared/crypto/key.h"
@@ -31,28 +31,27 @@ struct trust_inquiry {
     bool has_doubt;       /* Redis has refused a claim or a start. */
     bool has_reconnected; /* The receipts' connection may lead to another server than before. */
     struct epoch epoch_seen;
-    int64_t starts_seen; /* In that epoch. */
+    int64_t starts_seen; /* The highest count of starts seen in `epoch_seen`. */
 
     enum trust_level level;
-    struct error cause;     /* Unless it is sound. */
-    struct epoch epoch;     /* If it is sound: its epoch, */
+    struct error cause;     /* Set unless the level is TRUST_SOUND. */
+    struct epoch epoch;     /* For a sound Redis: its epoch, */
     int64_t start_count;    /* its count of starts, */
-    int64_t valid_until_ms; /* and for how long runs may start on it. */
+    int64_t valid_until_ms; /* and until when runs may start on it. */
     struct json *event;     /* The audit event of a mend that has succeeded. The caller frees it. */
 };
 
 struct trust *trust_new(const struct trust_options *options, int64_t lease_ms, int64_t lifetime_ms);
 void trust_free(struct trust *trust);
-/* Any thread may call it. A mend that is under way ends soon. */
+/* Makes a mend that is under way end soon. Any thread may call it. */
 void trust_interrupt(struct trust *trust);
 
-/* Call it every second. It also moves the bookmark, and objects if another Redis would take over.
- */
+/* Call it every second. It also moves the bookmark, and objects to a takeover by another Redis. */
 void trust_check(struct trust *trust, struct trust_inquiry *inquiry);
-/* After TRUST_NEEDS_MEND. Does nothing while another worker mends. */
+/* Call it after TRUST_NEEDS_MEND. Does nothing while another worker mends. */
 void trust_mend(struct trust *trust, struct trust_inquiry *inquiry);
 
-/* What the fleet's epochs and a Redis's bookmark say of that Redis. No I/O happens here. */
+/* Judges a Redis by the fleet's epochs and its own bookmark. No I/O happens here. */
 enum trust_level trust_judge(const struct epoch_log *log, const struct epoch *in_redis,
                              const struct bookmark_state *bookmark, const char *label,
                              struct error *ret_cause);

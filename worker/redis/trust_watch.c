@@ -45,7 +45,7 @@ static void check_after(struct trust_watch *watch, int64_t delay_ms)
 static void log_cause(struct trust_watch *watch)
 {
     const struct error *cause = &watch->inquiry.cause;
-    /* An outage is told once, whatever the words for it. */
+    /* An outage is logged once, even if its message changes. */
     bool is_known =
         watch->logged.code == cause->code &&
         (cause->code == ERR_UNREACHABLE || text_equal(watch->logged.message, cause->message));
@@ -66,7 +66,7 @@ static void accept_redis(struct trust_watch *watch)
         watch->starts_seen = inquiry->start_count;
     watch->epoch = inquiry->epoch;
     watch->valid_until_ms = inquiry->valid_until_ms;
-    /* One name has led the two connections to different servers. */
+    /* The same host name has led the pipeline and the check to different servers. */
     if (inquiry->has_doubt && is_same_epoch)
         pipeline_reconnect(watch->pipeline, "Redis refuses claims, although it looks sound");
     loop_post_all(watch->loop, &watch->waiters);

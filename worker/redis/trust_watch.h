@@ -1,5 +1,5 @@
-/* Keeps track of whether runs may start on the receipts' Redis. It lives on the loop's thread, and
- * has trust.h's checks and mends done on a thread of its own. */
+/* Tracks whether runs may start on the receipts' Redis. For the loop's thread only; the checks and
+ * mends of trust.h run on a thread of their own. */
 #pragma once
 
 #include "worker/loop/pool.h"
@@ -10,7 +10,7 @@
 struct trust_watch {
     struct loop *loop;
     const struct receipts_options *options;
-    struct receipts *receipts; /* Whose `is_trusted` it keeps up to date. */
+    struct receipts *receipts; /* The watch keeps its `is_trusted` up to date. */
     struct pipeline *pipeline;
 
     int64_t starts_seen; /* The highest count in the bookmark, in this epoch. */
@@ -29,10 +29,10 @@ struct trust_watch {
     struct trust_inquiry inquiry;
 };
 
-/* Blocks for the first check. A Redis that is not to be trusted is no failure, as the runs that
- * need none can be served. */
+/* Blocks for the first check. An untrusted Redis is not a failure, as unguarded runs can still be
+ * served. */
 int trust_watch_start(struct trust_watch *watch, struct error *err);
-/* Accepts one that is zeroed. */
+/* Accepts a zeroed watch. */
 void trust_watch_done(struct trust_watch *watch);
 
 bool trust_watch_allows(const struct trust_watch *watch);
@@ -40,6 +40,6 @@ bool trust_watch_allows(const struct trust_watch *watch);
 struct epoch trust_watch_epoch(const struct trust_watch *watch);
 /* Posts `task` once runs may start. */
 void trust_watch_await(struct trust_watch *watch, struct task *task);
-/* Takes what the receipts' script has answered to calls that were sent under `epoch`. */
+/* Notes what receipt.lua has answered to calls that were sent under `epoch`. */
 void trust_watch_note_reply(struct trust_watch *watch, const struct epoch *epoch, bool was_refused,
                             int64_t start_count);

@@ -48,9 +48,7 @@ int epoch_in_redis(const struct epoch_homes *homes, struct epoch *ret_epoch, str
 /* Gives NULL where the server will not tell. */
 static char *count_evictions(const struct epoch_homes *homes)
 {
-    DONE(redis_reply_done) struct redis_reply info = { 0 };
-    redis_call(homes->redis, REDIS_WORDS("INFO", "stats"), &info, &(struct error){ 0 });
-    return redis_info_field(&info, "evicted_keys");
+    return redis_ask_info(homes->redis, "stats", "evicted_keys");
 }
 
 int epoch_forgive_evictions(const struct epoch_homes *homes, struct error *err)
