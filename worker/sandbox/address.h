@@ -11,5 +11,5 @@ int address_of_socket(const char *path, struct sockaddr_un *ret_address, struct 
 
 /* Both leave the cause in errno. */
 int address_connect(const struct sockaddr_un *address);
-/* Who the other end was when it connected or began to listen. */
+/* The user that the other end was when it connected or began to listen. */
 int address_peer(int socket_fd, uid_t *ret_uid);

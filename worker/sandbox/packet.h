@@ -9,6 +9,7 @@
 
 int packet_send(int socket_fd, struct slice bytes, const int *fds, size_t fd_count);
 
-/* Gives its size, or 0 at the end. `*fd_count` is the room in `fds`, and becomes how many came. The
- * caller closes those, also when a packet or its descriptors do not fit, which is EPROTO. */
+/* Gives the packet's size, or 0 at the end. `*fd_count` is the room in `fds`, and becomes the
+ * number received. The caller closes those, even after EPROTO, which means that something did not
+ * fit. */
 ssize_t packet_receive(int socket_fd, void *bytes, size_t room, int *fds, size_t *fd_count);

@@ -86,7 +86,7 @@ enum isolation {
 
 /* Bits: the limits that a run came up against. */
 enum limit_met {
-    MET_MEMORY = 1, /* Without it, whatever was killed for memory fell to the host's shortage. */
+    MET_MEMORY = 1, /* If absent, any kill for memory was due to the host's shortage. */
     MET_PROCESSES = 2,
     MET_DISK = 4,
     MET_ALL = 7,
@@ -124,14 +124,14 @@ enum step_kind {
     STEP_COMMAND,
     STEP_STAGE,   /* Writes its standard input to the file argv[0]. */
     STEP_COLLECT, /* Prints the regular file argv[0]. */
-    STEP_UNPACK,  /* Copies the folder that is its standard input to where it runs. */
-    STEP_PACK,    /* Prints the folder where it runs, as a packed tree. */
-    STEP_PUT,     /* Writes the entry stream that is its standard input to where it runs. */
-    STEP_GATHER, /* Prints an entry stream of the files that match globs. A file's note is its whole
-                  * size, and a link stands for a match that may not be read. */
-    STEP_SNAPSHOT, /* Prints where it runs as an entry stream of at most argv[0] bytes of content.
-                    * The other arguments are paths that it gives as ENTRY_KEPT; one that starts
-                    * with a slash must still be a mount. */
+    STEP_UNPACK,  /* Copies the folder on its standard input into its directory. */
+    STEP_PACK,    /* Prints its directory as a packed tree. */
+    STEP_PUT,     /* Unpacks the entry stream on its standard input into its directory. */
+    STEP_GATHER,  /* Prints an entry stream of the files that match globs. The note of a file is its
+                     whole size, and a link stands for a match that may not be read. */
+    STEP_SNAPSHOT, /* Prints its directory as an entry stream of at most argv[0] bytes of content.
+                      The other arguments are paths to report as ENTRY_KEPT; a path that starts with
+                      a slash must still be a mount. */
     STEP_TOOL,     /* Reads, writes, patches or lists; content comes on its standard input. */
     STEP_KIND_COUNT,
 };
@@ -188,10 +188,10 @@ struct sandbox_end {
     int64_t isolation;
     int64_t backend;
     int64_t limits_met;
-    char container[1024]; /* What the result says of it, as a JSON object; or "". */
+    char container[1024]; /* The result's `sandbox.container` as JSON, or "". */
 };
 
-/* Only the part that its type names counts. One that is received owns its parts. */
+/* Only the member that `type` names is used. A received message owns its members. */
 struct message {
     int64_t type;
     struct error ready;
@@ -220,7 +220,7 @@ int message_encode(const struct message *message, struct slice *ret_bytes);
 int message_decode(struct slice bytes, struct message *message);
 void message_done(struct message *message);
 
-/* Its share of the CPU in whole cores, rounded up. */
+/* The sandbox's share of the CPU in whole cores, rounded up. */
 int64_t sandbox_cores(const struct sandbox_spec *spec);
 
 void sandbox_spec_done(struct sandbox_spec *spec);

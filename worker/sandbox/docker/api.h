@@ -27,7 +27,7 @@ struct call {
     bool (*is_wanted)(void *context);
     void *context;
 
-    /* What came of it. */
+    /* Results. */
     long status;         /* 0 without an answer. */
     struct json *answer; /* NULL unless it is JSON. Of a stream of lines, the last. */
 };
@@ -35,7 +35,7 @@ struct call {
 #define AUTO_CALL DONE(call_done)
 void call_done(struct call *call);
 
-/* Asks the engine what it is and what it can enforce. Whatever it returns, api_done() follows. */
+/* Asks the engine what it is and what it can enforce. Call api_done() even after a failure. */
 int api_open(struct api *api, const char *url, struct error *err);
 void api_done(struct api *api);
 

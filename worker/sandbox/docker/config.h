@@ -1,5 +1,5 @@
-/* What a plan says of its container, held against the helper's own settings: the worker is not
- * trusted to have checked it. No I/O happens here. */
+/* The container options of a plan, checked against the helper's own settings, as the worker is not
+ * trusted to have checked them. No I/O happens here. */
 #pragma once
 
 #include "shared/format/json.h"
@@ -18,7 +18,7 @@ struct container_rules {
 
 /* Zeroed, it is empty. */
 struct container_config {
-    struct json *document; /* The rest lies in it. */
+    struct json *document; /* The other members point into it. */
     const struct json *options;
     const char *tenant;
     const char *name;          /* Or NULL. */
@@ -27,7 +27,7 @@ struct container_config {
     bool has_filtered_network; /* It has a network, and names none of the engine's. */
 };
 
-/* Every error means that the run is rejected. Whatever it returns, container_config_done() follows.
+/* Every error means that the run is rejected. Call container_config_done() even after a failure.
  */
 int container_config_read(const struct container_rules *rules, const struct sandbox_spec *spec,
                           struct container_config *config, struct error *err);
@@ -36,14 +36,13 @@ void container_config_done(struct container_config *config);
 /* Judges by the name of the runtime. */
 bool container_config_uses_gvisor(const struct container_config *config, const struct api *api);
 
-/* Fails with ERR_ISOLATION_UNAVAILABLE if the engine enforces less than the terms accept. */
+/* Fails with ERR_ISOLATION_UNAVAILABLE if the engine enforces less than `rules` require. */
 int container_config_check_engine(const struct container_rules *rules, const struct api *api,
                                   struct error *err);
-/* Likewise, if the run needs a filtered network that the helper cannot give or the run could undo.
- */
+/* Fails likewise if the helper cannot give the run a filtered network, or the run could undo it. */
 int container_config_check_network(const struct container_rules *rules,
                                    const struct container_config *config, const struct api *api,
                                    struct error *err);
-/* Likewise, for the user that the container turns out to have. */
+/* Fails likewise if `rules` forbid the user that the container turns out to have. */
 int container_config_check_user(const struct container_rules *rules, int64_t uid,
                                 struct error *err);

@@ -1,7 +1,5 @@
 #include "worker/sandbox/docker/container.h"
 
-#include <string.h>
-
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"

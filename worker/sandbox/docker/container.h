@@ -24,7 +24,7 @@ struct container {
 
 /* Completes `body`, which create_request_build() gave, and makes the container. One that has the
  * name already is used if the same tenant made it from the same body, once no other run is in it.
- * Every error means that the run is rejected. Whatever it returns, container_close() follows. */
+ * Every error means that the run is rejected. Call container_close() even after a failure. */
 int container_open(struct container *container, struct json *body, struct error *err);
 
 /* Whether the engine says that the kernel killed the container for its memory. */

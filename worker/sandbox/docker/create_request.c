@@ -222,8 +222,8 @@ char *create_request_hosts_file(const struct create_request *request)
 }
 
 /* A filtered network is added from outside; see network.h. Podman takes no name server for a
- * container with only a loopback, so box.c writes its resolv.conf. Docker would show the host's
- * even to a run that has no network. */
+ * container with only a loopback, so container.c writes its resolv.conf. Docker would show the
+ * host's even to a run that has no network. */
 static void add_loopback(const struct create_request *request, struct json *body)
 {
     struct json *host = json_get(body, "HostConfig");

@@ -1,5 +1,5 @@
-/* The request that makes a run's container. It holds no variable and no argument of the run, so the
- * engine can show none. No I/O happens here. */
+/* Builds the Engine API's request that creates a run's container. The request holds no variable and
+ * no argument of the run, so the engine can show none. No I/O happens here. */
 #pragma once
 
 #include "shared/unit/container.h"
@@ -17,8 +17,8 @@ struct create_request {
     int64_t host_processes; /* The most that RLIMIT_NPROC may be here, or -1. */
 };
 
-/* It lacks only what differs between workers: labels, and the guest's volume. Every error means
- * that the run is rejected. */
+/* The body lacks only what differs between workers: labels, and the guest's volume. Every error
+ * means that the run is rejected. */
 int create_request_build(const struct create_request *request, struct json **ret_body,
                          struct error *err);
 

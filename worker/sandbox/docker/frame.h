@@ -1,7 +1,7 @@
 /* What the helper and the guest in a container say to each other, over its standard streams.
  *
  *   <- HELLO             once
- *   -> LOOK, <- SIGHTS   what is mounted on some paths
+ *   -> INSPECT           asks what is mounted on some paths; <- MOUNTS answers
  *   -> SPAWN             starts a step; then -> INPUT, MESSAGE and <- TAKEN, OUTPUT, ERRORS
  *   <- USAGE, EXITED     ends it
  *   -> END

@@ -36,7 +36,7 @@ static struct layout_mount *find_holder(const struct layout *layout, const char 
     return holder;
 }
 
-/* Copies what `spot` points to. */
+/* Copies the strings and the descriptor of `mount`. */
 static int add(struct layout *layout, struct layout_mount mount, struct error *err)
 {
     if (layout->count == LAYOUT_MOUNTS_MAX)

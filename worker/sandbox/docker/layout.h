@@ -36,19 +36,20 @@ struct layout {
 };
 
 /* Checks the plan's mounts. In a folder that is the workspace, it makes the mount points. Blocks.
- * Every error means that the run is rejected. Whatever it returns, layout_done() follows. */
+ * Every error means that the run is rejected. Call layout_done() even after a failure. */
 int layout_open(const struct source_rules *rules, const struct sandbox_spec *spec,
                 const struct container_config *config, struct layout *layout, struct error *err);
-/* An engine would give each volume that an image declares room on its disk, without a limit. */
+/* Mounts a tmpfs on each volume that the image declares. The engine would otherwise give the volume
+ * room on its disk, without a limit. */
 int layout_cover_volumes(struct layout *layout, const struct json *image, struct error *err);
-/* Podman binds a source with all that is mounted in it, and leaves that writable. Blocks. */
+/* Covers the mounts inside each source, which Podman would bind too and leave writable. Blocks. */
 int layout_cover_inner_mounts(struct layout *layout, struct error *err);
 void layout_done(struct layout *layout);
 
 /* Whether a path shows something that the unit's files must not be written into. */
 bool layout_hides(const struct layout *layout, const char *path);
 
-/* Holds what the guest sees of a spot against what was checked. Returns 1 if they are the same, and
- * 0 if the runtime hides which file it is. Fails with ERR_MOUNT_NOT_ALLOWED. */
+/* Compares what the guest sees of a mount with what was checked. Returns 1 if they are the same,
+ * and 0 if the runtime hides which file it is. Fails with ERR_MOUNT_NOT_ALLOWED. */
 int layout_confirm(const struct layout_mount *mount, const struct mount_status *seen,
                    struct error *err);

@@ -21,7 +21,7 @@ enum {
 
 int lock_file_open(void)
 {
-    return memfd_create("runfleet-board", MFD_CLOEXEC);
+    return memfd_create("runfleet-locks", MFD_CLOEXEC);
 }
 
 static bool set_lock(int fd, short type, off_t start, off_t count)

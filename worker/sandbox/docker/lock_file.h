@@ -1,5 +1,5 @@
-/* What a helper's slots share: locks, and a list of the engines that they have used. It is a file
- * in memory, so a lock ends with the process that holds it. */
+/* The locks that a helper's slots share, and the list of the engines that they have used. Both are
+ * in a file in memory, so a lock ends with the process that holds it. */
 #pragma once
 
 #include "worker/sandbox/docker/worker_link.h"
@@ -7,12 +7,13 @@
 /* Leaves the cause in errno. */
 int lock_file_open(void);
 
-/* Each of these waits, and fails with ERR_CANCELLED if the run is stopped meanwhile. */
+/* These lock a container's name, one of the --max-containers places, or the volumes. Each waits,
+ * and fails with ERR_CANCELLED if the run is stopped meanwhile. */
 int lock_file_take_name(int locks_fd, const char *name, struct worker_link *worker,
                         struct error *err);
 int lock_file_take_place(int locks_fd, int64_t places, struct worker_link *worker,
                          struct error *err);
-/* For making volumes, and noting engines. */
+/* This lock also guards the list of engines. */
 int lock_file_take_volumes(int locks_fd, struct worker_link *worker, struct error *err);
 
 void lock_file_release_volumes(int locks_fd);

@@ -1,7 +1,7 @@
 /* The network of a container that names none of the engine's: the one that a native run gets.
  *
  * The engine makes the container with only a loopback. Before the first step, the slot opens that
- * namespace from outside, and gives it the device and the routes of launcher/network.h. So the
+ * namespace from outside, and gives it the device and the routes of network/network.h. So the
  * run's connections start in a slirp4netns on the worker's host, and pass no bridge of the engine.
  * Everything here blocks, and every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
@@ -23,7 +23,7 @@ struct network_maker {
 };
 
 /* Connects a container whose guest has said hello, and has run no step. It denies `also_denied`
- * too, and the addresses of the engine's host. Whatever it returns, network_close() follows. */
+ * too, and the addresses of the engine's host. Call network_close() even after a failure. */
 int container_network_open(struct network_maker *maker, const struct container *container,
                            const struct strings *also_denied, struct network *network,
                            struct error *err);

@@ -1,7 +1,6 @@
 #include "worker/sandbox/docker/relay.h"
 
 #include <limits.h>
-#include <signal.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -85,13 +84,13 @@ static int take_frame(struct progress *progress, const struct frame *frame, stru
 
 static int take_frames(struct progress *progress, struct error *err)
 {
-    struct buffer *heard = &progress->relay->tunnel->heard;
+    struct buffer *incoming = &progress->relay->tunnel->incoming;
     struct frame frame;
     int status = 0;
-    while (!progress->has_exited && (status = frame_peek(heard, &frame)) > 0) {
+    while (!progress->has_exited && (status = frame_peek(incoming, &frame)) > 0) {
         if (take_frame(progress, &frame, err) < 0)
             return -1;
-        frame_drop(heard, &frame);
+        frame_drop(incoming, &frame);
     }
     return status < 0 ? tunnel_fail_as_forged(err) : 0;
 }
@@ -102,7 +101,7 @@ static int pass_input(struct progress *progress, struct error *err)
     ssize_t size = read(progress->input_fd, chunk, sizeof chunk);
     if (size < 0)
         return errno == EAGAIN ? 0 : error_errno(err, ERR_SYSTEM, "read a step's input");
-    frame_add(&progress->relay->tunnel->unsaid, FRAME_INPUT, chunk, (size_t)size);
+    frame_add(&progress->relay->tunnel->outgoing, FRAME_INPUT, chunk, (size_t)size);
     progress->input_underway += (size_t)size;
     if (size == 0)
         progress->input_fd = -1;
@@ -159,7 +158,7 @@ static int carry(struct progress *progress, struct error *err)
                          "the container did not end a step in time");
     /* What a container only claims to have taken must not pile up here. */
     bool has_room = progress->input_underway < FRAME_WINDOW_BYTES &&
-                    relay->tunnel->unsaid.size < FRAME_CHUNK_BYTES;
+                    relay->tunnel->outgoing.size < FRAME_CHUNK_BYTES;
     struct pollfd events[] = {
         { progress->outlets[0].pending.size > 0 ? progress->outlets[0].fd : -1, POLLOUT, 0 },
         { progress->outlets[1].pending.size > 0 ? progress->outlets[1].fd : -1, POLLOUT, 0 },

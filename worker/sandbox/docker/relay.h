@@ -11,9 +11,9 @@ struct relay {
     struct tunnel *tunnel;
     struct worker_link *worker;
     const struct message *spawn;
-    bool is_ours; /* Not the worker's: of the signals in the inbox, only SIGKILL is for it too. */
+    bool is_ours; /* The helper's own step. Of the worker's signals, only SIGKILL reaches it. */
 
-    /* What came of it. */
+    /* Results. */
     struct step_exit exit;
     struct guest_usage usage;
 };

@@ -1,4 +1,4 @@
-/* What CLOSED says of a container, which is all that a result knows of it. No I/O happens here. */
+/* Fills in what CLOSED, and so the run's result, says of a container. No I/O happens here. */
 #pragma once
 
 #include "worker/sandbox/docker/container.h"

@@ -12,7 +12,7 @@
 #include "shared/base/path.h"
 #include "shared/files/entry_stream.h"
 
-#define LOOK_PATIENCE_MS (60 * MS_PER_SECOND)
+#define INSPECT_PATIENCE_MS (60 * MS_PER_SECOND)
 #define COPY_TIMEOUT_MS (300 * MS_PER_SECOND)
 
 int setup_confirm_mounts(struct tunnel *tunnel, const struct layout *layout, struct error *err)
@@ -21,8 +21,8 @@ int setup_confirm_mounts(struct tunnel *tunnel, const struct layout *layout, str
     AUTO_BUFFER struct buffer statuses = { 0 };
     for (size_t i = 0; i < layout->count; i++)
         buffer_add(&paths, layout->mounts[i].target, strlen(layout->mounts[i].target) + 1);
-    frame_add(&tunnel->unsaid, FRAME_INSPECT, paths.data, paths.size);
-    if (tunnel_await(tunnel, FRAME_MOUNTS, LOOK_PATIENCE_MS, &statuses, err) < 0)
+    frame_add(&tunnel->outgoing, FRAME_INSPECT, paths.data, paths.size);
+    if (tunnel_await(tunnel, FRAME_MOUNTS, INSPECT_PATIENCE_MS, &statuses, err) < 0)
         return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot check the container's mounts");
     if (statuses.size != layout->count * sizeof(struct mount_status))
         return error_set(err, ERR_ISOLATION_UNAVAILABLE, "the container has another guest");
@@ -54,7 +54,7 @@ static enum walk_answer pack_visited(const struct entry *entry, int parent_fd, c
                : entry_stream_add_visited(entry, parent_fd, name, packing->out, err);
 }
 
-/* In a process of its own, as making a parcel blocks. */
+/* In a process of its own, as reading the files blocks. */
 static _Noreturn void pack(const struct layout *layout, int fd)
 {
     struct packing packing = { layout, stream_open(fd, "w") };
@@ -94,10 +94,10 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
     AUTO_CLOSE int errors_fd = memfd_create("runfleet-errors", MFD_CLOEXEC);
     if (errors_fd < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return error_unavailable(err, "make a pipe");
-    AUTO_CLOSE int incoming_fd = ends[0];
+    AUTO_CLOSE int entries_fd = ends[0];
     pid_t pid = fork();
     if (pid == 0) {
-        fd_close(&incoming_fd);
+        fd_close(&entries_fd);
         pack(layout, ends[1]);
     }
     fd_close(&ends[1]);
@@ -108,7 +108,7 @@ int setup_workspace(struct tunnel *tunnel, struct worker_link *worker, const str
         .type = MESSAGE_SPAWN,
         .spawn = { STEP_PUT, .argv = { (char *[]){ ".", NULL }, 1 }, .directory = WORKSPACE_PATH,
                    .timeout_ms = COPY_TIMEOUT_MS, .output_bytes = 4 * KIB, },
-        .fds = { incoming_fd, errors_fd, errors_fd },
+        .fds = { entries_fd, errors_fd, errors_fd },
         .fd_count = STREAM_COUNT,
     };
     struct relay relay = { tunnel, worker, &spawn, .is_ours = true };

@@ -5,8 +5,8 @@
 #include "worker/sandbox/docker/layout.h"
 #include "worker/sandbox/docker/relay.h"
 
-/* The engine mounts by path, later than the check. So the guest looks at what it got. Returns
- * whether it could tell for every mount that this is what was checked, or -1. */
+/* The engine mounts by path, after the check, so a path could have changed. Asks the guest what was
+ * mounted. Returns 1 if every mount is what was checked, 0 if that cannot be told, or -1. */
 int setup_confirm_mounts(struct tunnel *tunnel, const struct layout *layout, struct error *err);
 
 /* Copies the layout's tree to /workspace. */

@@ -10,14 +10,14 @@
 struct tunnel {
     int fd;                  /* From api_attach(), or -1. */
     struct buffer wrapped;   /* As the engine sends it. */
-    struct buffer heard;     /* The guest's frames. */
-    struct buffer unsaid;    /* Add frames here. */
+    struct buffer incoming;  /* The guest's frames. */
+    struct buffer outgoing;  /* Add frames here. */
     struct buffer complaint; /* The start of the container's own standard error. */
 };
 
 #define TUNNEL_NONE ((struct tunnel){ .fd = -1 })
 
-/* Says what to poll for, and acts on what came of it. Neither blocks. */
+/* tunnel_watch() gives what to poll for, and tunnel_pump() acts on the result. Neither blocks. */
 struct pollfd tunnel_watch(const struct tunnel *tunnel, bool wants_more);
 int tunnel_pump(struct tunnel *tunnel, const struct pollfd *event, struct error *err);
 

@@ -1,5 +1,5 @@
 /* Volumes. One of them brings the guest into every container, wherever the engine is and whatever
- * the image holds. Everything here blocks, and needs the board's lock on volumes. */
+ * the image holds. Everything here blocks, and needs lock_file_take_volumes(). */
 #pragma once
 
 #include "shared/crypto/digest.h"
@@ -22,7 +22,7 @@ struct guest_volume {
 
 /* Makes the owner's volume with the guest, and with a file of `hosts` unless that is NULL. Each
  * image has its own, as an image has a say in what is copied through its container. Returns 1 if it
- * was not there yet. Whatever it returns, guest_volume_done() follows. */
+ * was not there yet. Call guest_volume_done() even after a failure. */
 int volume_ensure_guest(const struct volume_maker *maker, const char *hosts,
                         struct guest_volume *volume, struct error *err);
 void guest_volume_done(struct guest_volume *volume);

@@ -1,5 +1,5 @@
 /* What one run sees of the host: its unit's files, and the folders that it was granted. The keeper
- * clones each as a mount that hangs nowhere, and the run's init attaches it. */
+ * clones each as a detached mount, and the run's init attaches it. */
 #pragma once
 
 #include "worker/sandbox/filesystem/root.h"
@@ -25,7 +25,7 @@ struct attachment_sources {
     const struct root *root;
 };
 
-/* Whatever it returns, attachments_close() follows. */
+/* Call attachments_close() even after a failure. */
 int attachments_open(const struct attachment_sources *sources, const struct sandbox_spec *spec,
                      struct attachments *attachments, struct error *err);
 void attachments_close(struct attachments *attachments, const struct root *root);

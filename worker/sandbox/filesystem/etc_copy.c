@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <md5.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

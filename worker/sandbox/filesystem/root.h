@@ -6,7 +6,7 @@
 #include "worker/sandbox/isolation/identity.h"
 #include "worker/sandbox/isolation/slot_cgroup.h"
 
-/* What covers the blocked parts of a mount. */
+/* These are mounted over the blocked files and folders of a mount. */
 #define ROOT_EMPTY_FILE "/dev/.empty-file"
 #define ROOT_EMPTY_FOLDER "/dev/.empty-folder"
 
@@ -17,7 +17,7 @@ struct root {
 };
 
 struct root_parts {
-    const char *staging; /* Any folder. It is covered for a moment, where nobody else sees that. */
+    const char *staging; /* Any folder. The tree is built on it, in a private mount namespace. */
     const struct strings *shown, *python_prefixes; /* Besides /usr; see shown.h. */
     int etc_fd;                                    /* From etc_open(). It serves one tree. */
     const struct identity *identity;

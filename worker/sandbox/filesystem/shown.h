@@ -4,7 +4,7 @@
 #include "shared/base/error.h"
 #include "shared/base/strings.h"
 
-/* It is shown and not copied, so that it keeps up with /usr. */
+/* This folder is mounted instead of copied, so that its links keep matching /usr. */
 #define ETC_ALTERNATIVES "/etc/alternatives"
 
 /* Adds what packages generate outside /usr and /etc, and then the paths of --show-path. None of

@@ -1,5 +1,5 @@
-/* What a plan's mount stands for on this host. Every backend that mounts asks here. It blocks, and
- * reads names but no content. */
+/* Checks a plan's mount against the grants, and opens its source on this host. Every backend that
+ * mounts uses this. It blocks, and reads the names of files but not their content. */
 #pragma once
 
 #include "shared/policy/allowlist.h"

@@ -1,5 +1,5 @@
-/* All the processes of a run, as its init reaches them: by its PID namespace if it has one, and
- * else as their subreaper. */
+/* All the processes of a run. Init reaches them through its PID namespace if it has one, and
+ * otherwise as their subreaper. */
 #pragma once
 
 #include <stdint.h>

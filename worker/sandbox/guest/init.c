@@ -1,6 +1,6 @@
 /* Process 1 of a run. It keeps its privilege, and stays outside the run's cgroup. When it ends, the
  * kernel kills whatever is left. On the local backend it is an ordinary process, and does that
- * itself. Its memory is the keeper's, on loan. */
+ * itself. Init shares the keeper's memory; see isolation/child.h. */
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>

@@ -1,7 +1,5 @@
 /* Files going into a workspace. */
-#include <stdlib.h>
 #include <sys/sendfile.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"

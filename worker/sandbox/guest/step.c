@@ -38,7 +38,7 @@ static int take_limits(const struct guest *guest, bool is_command)
         return -1;
 
     /* In a user namespace the keeper and init count as the same user's. slirp4netns always does. */
-    int64_t processes = guest->spec->processes + guest->spec->has_network + guest->bystanders +
+    int64_t processes = guest->spec->processes + guest->spec->has_network + guest->other_processes +
                         (guest->identity->is_own ? 0 : 2);
     int64_t memory = guest->spec->memory_bytes;
     if (hierarchies == 0 && is_command &&

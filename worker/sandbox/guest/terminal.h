@@ -30,7 +30,8 @@ int terminal_open(struct terminal *terminal, const int streams[STREAM_COUNT],
                   const struct terminal_size *window);
 void terminal_resize(const struct terminal *terminal, const struct terminal_size *window);
 
-/* Says what to poll for and for how long at most, and acts on what came of it. */
+/* terminal_watch() fills in what to poll for, and gives the longest wait in milliseconds.
+ * terminal_relay() acts on the result. */
 int terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT]);
 void terminal_relay(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENT_COUNT]);
 

@@ -15,7 +15,7 @@ enum controller {
 
 extern const char *const controller_names[CONTROLLER_COUNT];
 
-/* The launcher's. Zeroed, it has none. */
+/* The launcher's cgroups, which hold those of its slots. Zeroed, there are none. */
 struct cgroups {
     size_t hierarchies; /* 1 for v2, and one a controller for v1. */
     int own_fds[CONTROLLER_COUNT];

@@ -1,5 +1,5 @@
-/* Readies a v2 cgroup to have limited children. One that hands its controllers down can hold no
- * process, so those in it move to a leaf, where the limits that it has itself still bind them. */
+/* Prepares a v2 cgroup to have child cgroups with limits. A cgroup that passes controllers down may
+ * hold no process, so its processes move to a leaf, where its own limits still apply. */
 #pragma once
 
 #include <sys/types.h>

@@ -1,4 +1,4 @@
-/* Who a slot's runs are. Every error is ERR_ISOLATION_UNAVAILABLE. */
+/* The user and group that a slot's runs have. Every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
 #include <stdbool.h>

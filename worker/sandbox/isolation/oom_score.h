@@ -1,4 +1,4 @@
-/* Which processes the kernel kills first when memory runs out: those of runs. */
+/* Makes the kernel kill the processes of runs first when memory runs out. */
 #pragma once
 
 #define RUN_OOM_SCORE 1000

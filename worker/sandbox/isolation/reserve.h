@@ -10,7 +10,7 @@
 
 #include "worker/sandbox/isolation/cgroup.h"
 
-/* What the runs may take of a cgroup with that limit. */
+/* The memory that all runs together may use, where they share `limit_bytes` with the worker. */
 int64_t reserve_share_of_runs(int64_t limit_bytes);
 /* Does nothing unless the launcher's cgroup, or one above it, limits memory. Leaves the cause of a
  * failure in errno. */

@@ -5,7 +5,6 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdint.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #define X32_BIT 0x40000000U

@@ -24,10 +24,10 @@ struct slot_cgroup {
     int join_fds[CONTROLLER_COUNT]; /* A process joins by writing "0" to each that is open. */
     int gauge_fds[GAUGE_COUNT];
     int64_t limits[CONTROLLER_COUNT]; /* As they are set; 0 where that is not known. */
-    bool has_killed;                  /* The kernel's count of that cannot be reset. */
+    bool has_killed;                  /* The kernel cannot reset its count of OOM kills. */
     int refusals_fd;                  /* Counts the forks that the limit on processes refused. */
-    int64_t refusals;                 /* That count, when the last run ended. */
-    int shortages_fd; /* On v1, it is told when a cgroup above runs out of memory. */
+    int64_t refusals;                 /* The number of refused forks when the last run ended. */
+    int shortages_fd; /* On v1: an eventfd for when a cgroup above runs out of memory. */
 };
 
 /* Makes the cgroup. Nothing frees `slot`, which lasts as long as the keeper. */
@@ -39,5 +39,5 @@ int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err
  * and the limits that it met. */
 void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end);
 
-/* Whether so much may stay charged to a cgroup whose next run has that limit. */
+/* Whether a cgroup that is still charged `held_bytes` may be reused for a run with this limit. */
 bool slot_cgroup_is_clean(int64_t held_bytes, int64_t limit_bytes);

@@ -9,8 +9,9 @@ struct userns_facts {
     bool has_seccomp_filter; /* As a container does. */
 };
 
-/* Of this host and this process. */
+/* Reads the facts about this host and this process. */
 struct userns_facts userns_facts_read(void);
 
-/* `cause` is the errno. If the namespace `was_made`, it is its set-up that failed. */
+/* Gives the cause and the remedy. `cause` is an errno; `was_made` means that the namespace was made
+ * and only its set-up failed. */
 const char *userns_explain(struct userns_facts facts, int cause, bool was_made);

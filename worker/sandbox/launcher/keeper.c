@@ -1,6 +1,5 @@
 /* One slot: what its runs share is made once, and each OPEN gets an init in new namespaces. */
 #include <sched.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>

@@ -37,7 +37,7 @@ struct launcher {
     struct scratch local_base; /* Holds the folders of the local backend's runs. */
     const char *trees_path;    /* Absolute, and without links. */
     const char *staging_path;  /* Any folder that runs need not see; see root_build(). */
-    pid_t worker;              /* If it shares the launcher's cgroup, and else 0. */
+    pid_t worker;              /* The worker if it shares the launcher's cgroup, else 0. */
     char *python;
     struct allowlist mounts;
     int64_t warm_parents;

@@ -1,5 +1,5 @@
-/* The isolation that an operator insists on, and what falls short of it. No I/O happens here, and
- * every error is ERR_ISOLATION_UNAVAILABLE. */
+/* Checks a backend against the isolation that --strictness requires. No I/O happens here, and every
+ * error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
 
 #include "worker/sandbox/protocol.h"
@@ -9,7 +9,7 @@ struct requirements {
     bool allows_untrusted_local;
 };
 
-/* `no_cgroup` is why there is none, or NULL. */
+/* `no_cgroup` says why the launcher has no cgroup, and is NULL if it has one. */
 int requirements_check_native(const struct requirements *requirements,
                               const struct error *no_cgroup, bool is_root, struct error *err);
 /* For a launcher that is root. `effective` is the first word of its set of capabilities. */

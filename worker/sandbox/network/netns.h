@@ -12,10 +12,10 @@ struct netns {
 
 #define NETNS_NONE ((struct netns){ -1, -1 })
 
-/* It has only a loopback, which is up. It belongs to the user namespace `owner_fd`, or to the
- * caller's if that is -1. */
+/* Makes a namespace with only a loopback, which is up. The namespace belongs to the user namespace
+ * `owner_fd`, or to the caller's if that is -1. */
 int netns_make(int owner_fd, struct netns *ret_netns);
-/* Takes hold of one that exists. It borrows `fd`. */
+/* Opens the existing namespace `fd`, which stays the caller's. */
 int netns_open(int fd, struct netns *ret_netns);
 void netns_done(struct netns *netns);
 

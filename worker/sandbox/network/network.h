@@ -27,8 +27,8 @@ int denied_ranges_read(const struct strings *texts, struct denied_ranges *denied
                        struct error *err);
 void denied_ranges_done(struct denied_ranges *denied);
 
-/* Also denies every address that the host has now. Fails with ERR_ISOLATION_UNAVAILABLE. Whatever
- * it returns, network_close() follows. */
+/* Makes a run's network, which also denies every address that the host has now. Fails with
+ * ERR_ISOLATION_UNAVAILABLE. Call network_close() even after a failure. */
 int network_open(const struct slirp_base *base, const struct denied_ranges *denied,
                  struct network *network, struct error *err);
 /* The same for a namespace with only a loopback, which the caller has put into `network`. */
@@ -45,5 +45,5 @@ bool network_close(struct network *network);
 /* A run's resolv.conf, given the host's. Without `servers` it names slirp4netns. The caller frees
  * it. */
 char *network_resolver_file(const struct strings *servers, const char *hosts_own);
-/* The same, after reading the host's. */
+/* Calls network_resolver_file() with the host's /etc/resolv.conf. */
 char *network_make_resolver_file(const struct strings *servers);

@@ -18,7 +18,6 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
-#include "shared/base/text.h"
 #include "worker/sandbox/isolation/child.h"
 #include "worker/sandbox/isolation/filter.h"
 #include "worker/sandbox/isolation/oom_score.h"

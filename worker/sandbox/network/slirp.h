@@ -3,8 +3,8 @@
  * It parses what the run sends, so it has only the run's uid, in a PID namespace of its own and
  * under the slot's seccomp filter, and adds its own sandbox and filter. That sandbox takes being
  * root in a user namespace. The run's network cannot belong to that namespace, as a run with the
- * uid of its owner could then change the routes. So slirp4netns takes hold of its device in a
- * network that is only a dock, and the keeper moves it from there.
+ * uid of its owner could then change the routes. So slirp4netns opens its device in an
+ * otherwise unused network namespace, and the keeper moves the device into the run's.
  *
  * Every error is ERR_ISOLATION_UNAVAILABLE. */
 #pragma once
@@ -21,7 +21,7 @@
 #define SLIRP_NAME_SERVER "169.254.77.3"
 #define SLIRP_GUEST "169.254.77.100"
 
-/* Where a slot's slirp4netns processes start. It keeps nothing from one for the next. */
+/* The namespaces in which a slot's slirp4netns processes start. No state passes between them. */
 struct slirp_base {
     const struct identity *identity;
     int user_fd; /* A user namespace whose root is the runs' user. */
@@ -32,15 +32,15 @@ struct slirp_base {
 /* Zeroed, it is not running. */
 struct slirp {
     pid_t pid;
-    int lifeline_fd; /* It ends when this is closed, as at the keeper's death. */
+    int lifeline_fd; /* slirp4netns ends when this is closed, as at the keeper's death. */
 };
 
 /* Lasts as long as the process. Without root, call it while the process is dumpable. */
 int slirp_base_make(struct identity *identity, struct slirp_base *ret_base, struct error *err);
 
-/* Blocks until SLIRP_DEVICE is in the dock. Whatever it returns, slirp_stop() follows. */
+/* Blocks until SLIRP_DEVICE is in the base's namespace. Call slirp_stop() even after a failure. */
 int slirp_start(const struct slirp_base *base, struct slirp *slirp, struct error *err);
 
-/* Gives it a moment to pass on what the run sent last, and blocks until it is gone. Returns false
- * if it had ended before its time. */
+/* Gives slirp4netns a moment to pass on what the run sent last, then kills it and waits. Returns
+ * false if it had already died. */
 bool slirp_stop(struct slirp *slirp);

@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "shared/base/file.h"
 #include "worker/sandbox/guest/descendants.h"
@@ -56,7 +55,7 @@ static int send_confinement(int private_fd, const struct guest *guest)
         .memory_bytes = guest->spec->memory_bytes,
         .processes = guest->spec->processes,
         .has_network = guest->spec->has_network,
-        .bystanders = guest->bystanders,
+        .other_processes = guest->other_processes,
         .uid = guest->identity->uid,
         .gid = guest->identity->gid,
         .has_own_uid = guest->identity->is_own,

@@ -39,7 +39,7 @@ enum confinement_fd {
 
 /* All that step_confine() asks of a struct guest. */
 struct confinement {
-    int64_t memory_bytes, processes, has_network, bystanders;
+    int64_t memory_bytes, processes, has_network, other_processes;
     int64_t uid, gid, has_own_uid;
     size_t filter_bytes;
     _Alignas(8) char filter[1024];

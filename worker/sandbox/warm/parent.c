@@ -187,7 +187,7 @@ void warm_parents_offer(struct warm_parents *parents, struct guest *guest)
 {
     struct warm_slot *slot = &parents->slot;
     const char *tenant = guest->spec->tenant;
-    guest->bystanders = (int64_t)warm_count(slot);
+    guest->other_processes = (int64_t)warm_count(slot);
     if (parents->pool->seats == 0 || !*tenant || strlen(tenant) >= sizeof slot->tenant)
         return;
     snprintf(slot->tenant, sizeof slot->tenant, "%s", tenant);

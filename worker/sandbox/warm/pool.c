@@ -1,7 +1,6 @@
 #include "worker/sandbox/warm/pool.h"
 
 #include <fts.h>
-#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>

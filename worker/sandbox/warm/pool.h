@@ -1,5 +1,5 @@
-/* What the warm parents of one launcher have in common: their plugin, and a number of seats.
- * A slot needs a seat to have parents. */
+/* What the warm parents of one launcher share: their plugin, and the seats. --warm-python sets the
+ * number of seats, and a slot must hold a seat to have parents. */
 #pragma once
 
 #include <stdint.h>

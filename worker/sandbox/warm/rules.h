@@ -12,7 +12,7 @@
 /* A parent makes room for another tenant's once its slot has run so many scripts without it. To
  * start one costs several cold starts, so tenants that take turns must not push each other out. */
 #define WARM_PASSED_BY_MAX 64
-/* Then its seat is of more use to another slot. */
+/* A parent that is unused for so long is stopped, which frees its seat for another slot. */
 #define WARM_UNUSED_MS_MAX (600 * MS_PER_SECOND)
 #define WARM_RETRY_MS (60 * MS_PER_SECOND)
 
@@ -40,15 +40,15 @@ struct warm_state {
 struct warm_slot {
     struct warm_state parents[WARM_PARENTS_PER_SLOT];
     char tenant[REQUEST_ID_BYTES_MAX + 1]; /* Of the present run, or else the last. */
-    bool is_wanted;                        /* That run had a step that suits. */
-    int64_t scripts;                       /* How many steps have suited. */
+    bool is_wanted;                        /* That run had a step that can start warm. */
+    int64_t scripts;                       /* How many steps could have started warm. */
     int64_t retry_ms;                      /* No parent starts before this. */
 };
 
 size_t warm_count(const struct warm_slot *slot);
-/* The place of the parent that serves the roster's tenant, or -1. */
+/* The index of the parent that serves the slot's present tenant, or -1. */
 int warm_find(const struct warm_slot *slot);
 bool warm_should_stop(const struct warm_state *state, int64_t now_ms);
-/* The place where a parent for the roster's tenant is to start now, or -1. Another may have to be
- * stopped there first. */
+/* The index at which to start a parent for the slot's present tenant now, or -1. The caller first
+ * stops any parent that is there. */
 int warm_place_to_start(const struct warm_slot *slot, int64_t now_ms);

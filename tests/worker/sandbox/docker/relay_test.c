@@ -93,11 +93,11 @@ static pid_t play_deaf_guest(void)
     pid_t pid = fork();
     if (pid != 0)
         return pid;
-    struct buffer heard = { 0 }, exit = { 0 }, wrapped = { 0 };
+    struct buffer incoming = { 0 }, exit = { 0 }, wrapped = { 0 };
     struct frame frame = { 0 };
-    for (size_t input = 0; frame.type != FRAME_MESSAGE; frame_drop(&heard, &frame)) {
-        while (frame_peek(&heard, &frame) == 0)
-            fd_read_some(container_fd, MIB, &heard);
+    for (size_t input = 0; frame.type != FRAME_MESSAGE; frame_drop(&incoming, &frame)) {
+        while (frame_peek(&incoming, &frame) == 0)
+            fd_read_some(container_fd, MIB, &incoming);
         input += frame.type == FRAME_INPUT ? frame.content.size : 0;
         if (input > FRAME_WINDOW_BYTES)
             buffer_add_text(&exit, "too much input");

@@ -1,7 +1,6 @@
 #include "worker/sandbox/docker/guest/forwarder.h"
 
 #include <poll.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -12,7 +11,7 @@
 
 struct forwarder {
     int socket_fd;
-    struct buffer heard, unsaid;
+    struct buffer incoming, outgoing;
     int streams[STREAM_COUNT]; /* Our ends of the step's pipes. */
     struct buffer input;
     bool has_all_input;
@@ -54,7 +53,7 @@ static int obey(struct forwarder *forwarder, const struct frame *frame)
         return send(forwarder->socket_fd, frame->content.data, frame->content.size, 0) < 0 ? -1 : 0;
     if (frame->type == FRAME_INSPECT) {
         AUTO_BUFFER struct buffer statuses = inspect_paths(frame->content);
-        frame_add(&forwarder->unsaid, FRAME_MOUNTS, statuses.data, statuses.size);
+        frame_add(&forwarder->outgoing, FRAME_MOUNTS, statuses.data, statuses.size);
         return 0;
     }
     if (frame->type != FRAME_INPUT)
@@ -65,17 +64,17 @@ static int obey(struct forwarder *forwarder, const struct frame *frame)
     return 0;
 }
 
-static int hear(struct forwarder *forwarder)
+static int receive(struct forwarder *forwarder)
 {
-    ssize_t size = fd_read_some(STDIN_FILENO, FRAME_CHUNK_BYTES, &forwarder->heard);
+    ssize_t size = fd_read_some(STDIN_FILENO, FRAME_CHUNK_BYTES, &forwarder->incoming);
     if (size <= 0)
         return size < 0 && errno == EAGAIN ? 0 : -1;
     struct frame frame;
     int status;
-    while ((status = frame_peek(&forwarder->heard, &frame)) > 0) {
+    while ((status = frame_peek(&forwarder->incoming, &frame)) > 0) {
         if (obey(forwarder, &frame) < 0)
             return -1;
-        frame_drop(&forwarder->heard, &frame);
+        frame_drop(&forwarder->incoming, &frame);
     }
     return status;
 }
@@ -92,7 +91,7 @@ static void feed(struct forwarder *forwarder)
                        ? write_some(forwarder->streams[STDIN_FILENO], &forwarder->input)
                        : 0;
     if (size > 0)
-        frame_add(&forwarder->unsaid, FRAME_TAKEN, &size, sizeof size);
+        frame_add(&forwarder->outgoing, FRAME_TAKEN, &size, sizeof size);
     if (size < 0 || (forwarder->has_all_input && forwarder->input.size == 0))
         end_input(forwarder);
 }
@@ -103,8 +102,8 @@ static void drain(struct forwarder *forwarder, int stream)
     char chunk[FRAME_CHUNK_BYTES];
     ssize_t size = read(forwarder->streams[stream], chunk, sizeof chunk);
     if (size > 0)
-        frame_add(&forwarder->unsaid, stream == STDOUT_FILENO ? FRAME_OUTPUT : FRAME_ERRORS, chunk,
-                  (size_t)size);
+        frame_add(&forwarder->outgoing, stream == STDOUT_FILENO ? FRAME_OUTPUT : FRAME_ERRORS,
+                  chunk, (size_t)size);
     else if (size == 0 || errno != EAGAIN || forwarder->exited.size > 0)
         fd_close(&forwarder->streams[stream]);
 }
@@ -116,14 +115,14 @@ static void report_end(struct forwarder *forwarder)
     usage.memory_refusals -= forwarder->earlier.memory_refusals;
     usage.process_refusals -= forwarder->earlier.process_refusals;
     end_input(forwarder);
-    frame_add(&forwarder->unsaid, FRAME_USAGE, &usage, sizeof usage);
-    frame_add(&forwarder->unsaid, FRAME_EXITED, forwarder->exited.data, forwarder->exited.size);
+    frame_add(&forwarder->outgoing, FRAME_USAGE, &usage, sizeof usage);
+    frame_add(&forwarder->outgoing, FRAME_EXITED, forwarder->exited.data, forwarder->exited.size);
     buffer_done(&forwarder->exited);
 }
 
 static int carry(struct forwarder *forwarder)
 {
-    bool has_room = forwarder->unsaid.size < FRAME_CHUNK_BYTES;
+    bool has_room = forwarder->outgoing.size < FRAME_CHUNK_BYTES;
     bool is_ending = forwarder->exited.size > 0;
     struct pollfd events[] = {
         { forwarder->input.size > 0 ? forwarder->streams[STDIN_FILENO] : -1, POLLOUT, 0 },
@@ -131,10 +130,10 @@ static int carry(struct forwarder *forwarder)
         { has_room ? forwarder->streams[STDERR_FILENO] : -1, POLLIN, 0 },
         { STDIN_FILENO, POLLIN, 0 },
         { forwarder->socket_fd, POLLIN, 0 },
-        { forwarder->unsaid.size > 0 ? STDOUT_FILENO : -1, POLLOUT, 0 },
+        { forwarder->outgoing.size > 0 ? STDOUT_FILENO : -1, POLLOUT, 0 },
     };
     poll(events, ARRAY_LENGTH(events), is_ending && has_room ? 0 : -1);
-    if ((events[3].revents && hear(forwarder) < 0) ||
+    if ((events[3].revents && receive(forwarder) < 0) ||
         (events[4].revents && fd_read_some(forwarder->socket_fd, 4 * KIB, &forwarder->exited) <= 0))
         return -1;
     feed(forwarder);
@@ -144,7 +143,8 @@ static int carry(struct forwarder *forwarder)
     if (forwarder->exited.size > 0 && forwarder->streams[STDOUT_FILENO] < 0 &&
         forwarder->streams[STDERR_FILENO] < 0)
         report_end(forwarder);
-    return forwarder->unsaid.size > 0 && write_some(STDOUT_FILENO, &forwarder->unsaid) < 0 ? -1 : 0;
+    return forwarder->outgoing.size > 0 && write_some(STDOUT_FILENO, &forwarder->outgoing) < 0 ? -1
+                                                                                               : 0;
 }
 
 void *forwarder_main(void *socket_fd)

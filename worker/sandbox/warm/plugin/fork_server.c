@@ -69,7 +69,7 @@ static int confine(struct confinement *confinement, const struct descriptors *pa
         .cgroup = &cgroup,
         .filter =
             &(struct buffer){ .data = confinement->filter, .size = confinement->filter_bytes },
-        .bystanders = confinement->bystanders,
+        .other_processes = confinement->other_processes,
     };
     struct error err;
     return step_confine(&guest, step, streams, WARM_SOCKET_FD + 1, &err);

@@ -1,7 +1,6 @@
 /* Starting leaves small holes all over the interpreter's two heaps. A child that allocated in them
  * would copy a page for each, so the parent plugs them, and its children allocate side by side. */
 #include <malloc.h>
-#include <stdlib.h>
 
 #include "worker/sandbox/warm/plugin/cpython.h"
 #include "worker/sandbox/warm/plugin/plugin.h"
