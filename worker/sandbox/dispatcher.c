@@ -50,19 +50,24 @@ int dispatcher_hold_trees(const char *trees_path, struct error *err)
     return fd_take(&fd);
 }
 
-void dispatcher_start_slot(slot_server *serve, const void *context, int socket_fd)
+bool dispatcher_fork(const char *what)
 {
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid < 0)
-        log_error("cannot start a slot's process: %m");
-    if (pid != 0)
+        log_error("cannot start %s: %m", what);
+    if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent))
+        _exit(EXIT_FAILED);
+    return pid == 0;
+}
+
+void dispatcher_start_slot(slot_server *serve, const void *context, int socket_fd)
+{
+    if (!dispatcher_fork("a slot's process"))
         return;
     close(CONTROL_FD);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent) {
-        signal(SIGCHLD, SIG_DFL);
-        serve(context, socket_fd);
-    }
+    signal(SIGCHLD, SIG_DFL);
+    serve(context, socket_fd);
     _exit(EXIT_FAILED);
 }
 

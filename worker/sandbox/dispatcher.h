@@ -16,6 +16,9 @@ bool dispatcher_has_worker(void);
  * descriptor. Also closes PROGRAM_FD and changes the working directory to /. */
 int dispatcher_hold_trees(const char *trees_path, struct error *err);
 
+/* Returns true in a new child, which dies with the caller. Logs a failure to start `what`. */
+bool dispatcher_fork(const char *what);
+
 /* Serves a slot's socket, and does not return. */
 typedef void slot_server(const void *context, int socket_fd);
 /* Forks a process that calls `serve`, and that dies with the caller. */

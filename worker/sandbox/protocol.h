@@ -32,6 +32,10 @@
 /* Of a file that STEP_COLLECT prints. */
 #define COLLECTED_BYTES_MAX (16 * MIB)
 #define SANDBOX_MOUNTS_MAX 96
+#define OPEN_FILES_SOFT 1024
+#define OPEN_FILES_HARD 16384
+#define BYTES_PER_INODE 4096
+#define INODES_LEAST 1024
 /* As a command's argv[0]: what the container's image runs by itself. */
 #define IMAGE_ENTRY_POINT "@entrypoint"
 /* The exit status of a step of our own whose files did not fit the run's limits. */

@@ -6,10 +6,6 @@
 #include "shared/base/text.h"
 #include "worker/sandbox/network/network.h"
 
-#define OPEN_FILES_SOFT 1024
-#define OPEN_FILES_HARD 16384
-#define BYTES_PER_INODE 4096
-#define INODES_LEAST 1024
 #define CPU_PERIOD_US 100000
 /* The cgroup counts gVisor's own threads, and it dies if it cannot start one. It was seen to need
  * about 70, and up to 10 for each process in it. */

@@ -13,14 +13,8 @@
 static void helper_done(struct helper *helper)
 {
     api_done(&helper->api);
-    denied_ranges_done(&helper->denied);
     free(helper->owner);
     fd_close(&helper->locks_fd);
-}
-
-static void serve_slot(const void *helper, int socket_fd)
-{
-    slot_main(helper, socket_fd);
 }
 
 static int reach_engine(struct helper *helper, const char *url, struct error *err)
@@ -73,7 +67,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
         .secret = token_new(),
         .locks_fd = lock_file_open(),
         .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
-        .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+        .denied = settings_list(settings, SETTING_DENY_NETWORK),
+.first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
     if (helper.locks_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
@@ -86,12 +81,11 @@ static int run(const struct settings *settings, const struct strings *operands, 
     dispatcher_reset_process("runfleet-docker");
     struct message ready = { .type = MESSAGE_READY };
     struct error failure;
-    const struct strings *denied = settings_list(settings, SETTING_DENY_NETWORK);
-    if (denied_ranges_read(denied, &helper.denied, &failure) < 0 ||
+    if (network_check_denied(helper.denied, &failure) < 0 ||
         reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
-        dispatcher_serve(serve_slot, &helper);
+        dispatcher_serve(slot_main, &helper);
         clean_up(&helper);
     }
     folder_remove(AT_FDCWD, trees_path);

@@ -25,11 +25,11 @@ struct helper {
     struct token secret; /* For pin.h. */
     int locks_fd;
     int64_t containers_max;
-    struct denied_ranges denied;
+    const struct strings *denied;
     uid_t first_uid;
 };
 
 extern const struct command docker_command;
 
-/* Serves one slot, in a child of the helper. */
-_Noreturn void slot_main(const struct helper *helper, int socket_fd);
+/* Serves one slot, in a child of the helper. `context` is the struct helper. */
+_Noreturn void slot_main(const void *context, int socket_fd);

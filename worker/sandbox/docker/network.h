@@ -13,7 +13,7 @@
 /* What a slot prepares once, for its first container with such a network. The caller sets the first
  * two fields, and zeroes the rest. */
 struct network_maker {
-    const struct denied_ranges *denied;
+    const struct strings *denied;
     uid_t first_uid;
 
     struct identity identity;

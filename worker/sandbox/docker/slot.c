@@ -234,9 +234,10 @@ static bool serve_sandbox(const struct helper *helper, struct network_maker *net
     return !run.worker.is_gone;
 }
 
-void slot_main(const struct helper *helper, int socket_fd)
+void slot_main(const void *context, int socket_fd)
 {
-    struct network_maker network_maker = { &helper->denied, .first_uid = helper->first_uid };
+    const struct helper *helper = context;
+    struct network_maker network_maker = { helper->denied, .first_uid = helper->first_uid };
     for (;;) {
         AUTO_MESSAGE struct message request = { 0 };
         if (message_receive(socket_fd, &request) <= 0 ||

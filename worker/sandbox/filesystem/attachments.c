@@ -11,16 +11,8 @@
 
 static int clone_source(const struct source *source)
 {
-    bool writable = source->mode != MOUNT_READ;
-    unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
-    struct mount_attr attributes = {
-        .attr_set = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | (writable ? 0 : MOUNT_ATTR_RDONLY),
-        .propagation = MS_PRIVATE,
-    };
-    AUTO_CLOSE int fd = open_tree(source->fd, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (fd < 0 || mount_setattr(fd, "", whole, &attributes, sizeof attributes) < 0)
-        return -1;
-    return fd_take(&fd);
+    uint64_t read_only = source->mode == MOUNT_READ ? MOUNT_ATTR_RDONLY : 0;
+    return source_clone(source->fd, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | read_only);
 }
 
 /* Shows the files of the mount's owner as the run's, and stores the run's as the owner's. */
@@ -110,22 +102,6 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
     for (size_t i = 0; i < spec->mount_sources.count; i++)
         if (open_mount(sources, spec, i, attachments, err) < 0)
             return -1;
-    return 0;
-}
-
-int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
-                           struct error *err)
-{
-    if (!*spec->tree)
-        return 0;
-    DONE(source_done) struct source tree = { 0 };
-    if (source_open_tree(&(struct source_rules){ .trees_path = trees_path }, spec->tree, &tree,
-                         err) < 0)
-        return -1;
-    int fd = folder_open(tree.fd, ".");
-    if (fd < 0)
-        return error_unavailable(err, "open the run's files in %s", trees_path);
-    *ret_fd = fd;
     return 0;
 }
 

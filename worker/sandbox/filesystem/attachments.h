@@ -30,10 +30,6 @@ int attachments_open(const struct attachment_sources *sources, const struct sand
                      struct attachments *attachments, struct error *err);
 void attachments_close(struct attachments *attachments, const struct root *root);
 
-/* For the local backend: opens the folder that the workspace starts with, if there is one. */
-int attachments_open_files(const char *trees_path, const struct sandbox_spec *spec, int *ret_fd,
-                           struct error *err);
-
 /* Makes a place beneath `top_fd` for `mount_fd`, following no link, and opens it. Leaves the cause
  * in errno. */
 int attachment_make_point(int top_fd, const char *target, int mount_fd);

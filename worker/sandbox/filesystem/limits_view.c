@@ -8,6 +8,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/path.h"
+#include "worker/sandbox/filesystem/source.h"
 
 #define CGROUPS "sys/fs/cgroup"
 #define CORES "sys/devices/system/cpu"
@@ -77,13 +78,8 @@ int limits_view_open(const struct slot_cgroup *slot, int *ret_fd)
 {
     if (slot->cgroups->hierarchies == 0)
         return 0;
-    struct mount_attr attributes = { .attr_set = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE };
-    AUTO_CLOSE int fd = open_tree(slot->fds[CONTROLLER_MEMORY], "",
-                                  AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH, &attributes, sizeof attributes) < 0)
-        return -1;
-    *ret_fd = fd_take(&fd);
-    return 0;
+    *ret_fd = source_clone(slot->fds[CONTROLLER_MEMORY], MOUNT_ATTR_RDONLY);
+    return *ret_fd < 0 ? -1 : 0;
 }
 
 int limits_view_attach(const struct slot_cgroup *slot, int fd)

@@ -4,6 +4,7 @@
 #include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,6 +30,15 @@ int source_open_beneath(int folder_fd, const char *path)
         .resolve = RESOLVE_NO_SYMLINKS | (path[0] == '/' ? 0 : RESOLVE_BENEATH),
     };
     return (int)syscall(SYS_openat2, folder_fd, path, &how, sizeof how);
+}
+
+int source_clone(int fd, uint64_t attributes)
+{
+    unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+    struct mount_attr change = { .attr_set = attributes, .propagation = MS_PRIVATE };
+    AUTO_CLOSE int copy = open_tree(fd, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return copy < 0 || mount_setattr(copy, "", whole, &change, sizeof change) < 0 ? -1
+                                                                                  : fd_take(&copy);
 }
 
 void source_done(struct source *source)

@@ -36,3 +36,5 @@ void source_done(struct source *source);
 
 /* Opens a path beneath a folder with O_PATH, through no link. Leaves the cause in errno. */
 int source_open_beneath(int folder_fd, const char *path);
+/* Gives a detached mount of `fd` with these MOUNT_ATTR flags. Leaves the cause in errno. */
+int source_clone(int fd, uint64_t attributes);

@@ -12,7 +12,7 @@ struct guest {
     const struct sandbox_spec *spec;
     const struct identity *identity;
     const struct local_folders *local; /* Only for the local backend, which sets none below. */
-    int local_files_fd;                /* Local backend: the unit's files, or -1. */
+    const struct source *local_files;  /* Local backend: the unit's files, if it has a path. */
     const struct root *root;
     const struct netns *netns;
     const struct attachments *attachments;

@@ -43,8 +43,11 @@ static int set_up_local(const struct init *init, struct error *err)
 {
     if (descendants_adopt() < 0)
         return error_unavailable(err, "keep track of the run's processes");
-    int files_fd = init->guest->local_files_fd;
-    return files_fd < 0 ? 0 : unpack_files(init, files_fd, err);
+    if (!init->guest->local_files->path)
+        return 0;
+    AUTO_CLOSE int files_fd = folder_open(init->guest->local_files->fd, ".");
+    return files_fd < 0 ? error_unavailable(err, "open the run's files")
+                        : unpack_files(init, files_fd, err);
 }
 
 static int set_up_native(struct init *init, struct error *err)

@@ -2,7 +2,6 @@
  */
 #include <linux/capability.h>
 #include <linux/magic.h>
-#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
@@ -22,8 +21,6 @@
 #include "worker/sandbox/isolation/oom_score.h"
 #include "worker/sandbox/isolation/rlimit.h"
 
-#define OPEN_FILES_SOFT 1024
-#define OPEN_FILES_HARD 16384
 #define EXIT_NOT_STARTED 127
 
 static int take_limits(const struct guest *guest, bool is_command)
@@ -196,20 +193,13 @@ static _Noreturn void become_helper(const struct init *init, const struct step_s
     _exit(EXIT_NOT_STARTED);
 }
 
-/* Such a step waits for nothing and writes no more than a pipe holds, so init can wait for it. */
-static bool is_brief(const struct step_spec *step, const int streams[STREAM_COUNT])
-{
-    struct pollfd input = { .fd = streams[STDIN_FILENO] };
-    return step->kind == STEP_STAGE && poll(&input, 1, 0) > 0 && (input.revents & POLLHUP);
-}
-
 pid_t step_start(const struct init *init, const struct step_spec *step,
                  const int streams[STREAM_COUNT], struct error *err)
 {
     if (step->kind == STEP_COMMAND)
         return start_command(init->guest, step, streams, err);
-    pid_t pid = is_brief(step, streams) ? vfork() : fork(); /* NOLINT(*API.vfork,*unix.Vfork) */
+    pid_t pid = fork();
     if (pid == 0)
-        become_helper(init, step, streams); /* NOLINT(*unix.Vfork) */
+        become_helper(init, step, streams);
     return pid < 0 ? error_unavailable(err, "start a process") : pid;
 }

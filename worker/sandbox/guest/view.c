@@ -15,8 +15,6 @@
 
 #define SCRATCH WORKSPACE_PATH
 #define LAYERS "lowerdir=" SCRATCH "/files,upperdir=" SCRATCH "/changes,workdir=" SCRATCH "/work"
-#define BYTES_PER_INODE 4096
-#define INODES_LEAST 1024
 #define TERMINALS_MAX "64"
 
 static int make_own(const char *folder, const struct identity *identity)
@@ -112,13 +110,7 @@ static int cover(int top_fd, const char *path, int from_fd, const char *shown)
 {
     AUTO_CLOSE int point = source_open_beneath(top_fd, path);
     AUTO_CLOSE int source = point < 0 ? -1 : source_open_beneath(from_fd, shown);
-    if (source < 0)
-        return -1;
-    unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
-    AUTO_CLOSE int copy = open_tree(source, "", whole | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    struct mount_attr attributes = { .attr_set = MOUNT_ATTR_RDONLY };
-    if (copy < 0 || mount_setattr(copy, "", whole, &attributes, sizeof attributes) < 0)
-        return -1;
+    AUTO_CLOSE int copy = source < 0 ? -1 : source_clone(source, MOUNT_ATTR_RDONLY);
     return attach(copy, point);
 }
 

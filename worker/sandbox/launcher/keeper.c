@@ -186,17 +186,18 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
                         struct sandbox_end *end)
 {
     const struct launcher *launcher = keeper->launcher;
-    AUTO_CLOSE int files_fd = -1;
     DONE(local_folders_close) struct local_folders folders = { 0 };
+    DONE(source_done) struct source files = { 0 };
+    const struct source_rules rules = { .trees_path = launcher->trees_path };
     if (requirements_check_local(&launcher->requirements, spec, &end->error) < 0 ||
-        attachments_open_files(launcher->trees_path, spec, &files_fd, &end->error) < 0 ||
+        (*spec->tree && source_open_tree(&rules, spec->tree, &files, &end->error) < 0) ||
         local_folders_open(&launcher->local_base, &keeper->identity, &folders, &end->error) < 0)
         return;
     const struct guest guest = {
         .spec = spec,
         .identity = &keeper->identity,
         .local = &folders,
-        .local_files_fd = files_fd,
+        .local_files = &files,
     };
     run_init(keeper, &guest, end);
 }
@@ -210,8 +211,9 @@ static void name_shortage(struct error *err)
     error_append(err, "; give the workers more memory or fewer --slots");
 }
 
-void keeper_main(const struct launcher *launcher, int socket_fd)
+void keeper_main(const void *context, int socket_fd)
 {
+    const struct launcher *launcher = context;
     struct keeper keeper = { .launcher = launcher, .socket_fd = socket_fd };
     keeper.warm = (struct warm_parents){ .pool = &launcher->warm,
                                          .identity = &keeper.identity,

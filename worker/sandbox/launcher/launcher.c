@@ -14,11 +14,6 @@
 #include "worker/sandbox/filesystem/local.h"
 #include "worker/sandbox/filesystem/shown.h"
 
-static void keep_slot(const void *launcher, int socket_fd)
-{
-    keeper_main(launcher, socket_fd);
-}
-
 static void check_capabilities(struct launcher *launcher)
 {
     struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -30,9 +25,9 @@ static void check_capabilities(struct launcher *launcher)
 
 static int prepare_native(struct launcher *launcher, struct error *err)
 {
-    if (shown_find(&launcher->given_paths, launcher->trees_path, &launcher->shown, err) < 0 ||
+    if (shown_find(launcher->given_paths, launcher->trees_path, &launcher->shown, err) < 0 ||
         shown_find_python(launcher->python, &launcher->python_prefixes, err) < 0 ||
-        denied_ranges_read(&launcher->denied_texts, &launcher->denied, err) < 0 ||
+        network_check_denied(&launcher->denied, err) < 0 ||
         filters_compile(&launcher->filters, err) < 0)
         return -1;
 
@@ -56,7 +51,7 @@ static int try_native(const struct launcher *launcher, struct error *err)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket pair");
     AUTO_CLOSE int ours = pair[0];
-    dispatcher_start_slot(keep_slot, launcher, pair[1]);
+    dispatcher_start_slot(keeper_main, launcher, pair[1]);
     fd_close(&pair[1]);
 
     const struct message open = {
@@ -123,10 +118,10 @@ int launcher_init(struct launcher *launcher, const struct launcher_options *opti
         .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
         .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+        .given_paths = settings_list(settings, SETTING_SHOW_PATH),
         .etc = ETC_NONE,
     };
-    strings_add_all(&launcher->given_paths, settings_list(settings, SETTING_SHOW_PATH));
-    strings_add_all(&launcher->denied_texts, settings_list(settings, SETTING_DENY_NETWORK));
+    strings_add_all(&launcher->denied, settings_list(settings, SETTING_DENY_NETWORK));
     const struct strings *grants = settings_list(settings, SETTING_ALLOW_MOUNT);
     for (size_t i = 0; i < grants->count; i++)
         if (grant_add(&launcher->mounts.grants, grants->items[i], err) < 0)
@@ -143,7 +138,7 @@ void launcher_serve(struct launcher *launcher)
     if (prepare(launcher, &failure) < 0)
         ready.ready = failure;
     if (message_send(CONTROL_FD, &ready) == 0)
-        dispatcher_serve(keep_slot, launcher);
+        dispatcher_serve(keeper_main, launcher);
 }
 
 void launcher_done(struct launcher *launcher)
@@ -156,10 +151,8 @@ void launcher_done(struct launcher *launcher)
     filters_done(&launcher->filters);
     warm_pool_done(&launcher->warm);
     allowlist_done(&launcher->mounts);
-    denied_ranges_done(&launcher->denied);
-    strings_done(&launcher->denied_texts);
+    strings_done(&launcher->denied);
     strings_done(&launcher->python_prefixes);
-    strings_done(&launcher->given_paths);
     strings_done(&launcher->shown);
     etc_done(&launcher->etc);
     free(TAKE(launcher->python));

@@ -43,10 +43,10 @@ struct launcher {
     int64_t warm_parents;
     struct warm_pool warm;
     bool grants_network;
-    struct strings denied_texts;
-    struct denied_ranges denied;
+    struct strings denied;
     struct strings python_prefixes;
-    struct strings given_paths, shown; /* As --show-path has them, and as shown_find() gives. */
+    const struct strings *given_paths; /* Of --show-path. */
+    struct strings shown;              /* From shown_find(). */
     struct etc etc;
     uid_t first_uid;
     struct filters filters;
@@ -70,5 +70,5 @@ void launcher_done(struct launcher *launcher);
  * the caller to a cgroup where the caller does not keep them from making theirs. */
 int launcher_check(const struct launcher_options *options, struct error *err);
 
-/* Serves one slot, in a child of the launcher. */
-_Noreturn void keeper_main(const struct launcher *launcher, int socket_fd);
+/* Serves one slot, in a child of the launcher. `context` is the struct launcher. */
+_Noreturn void keeper_main(const void *context, int socket_fd);

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -130,7 +129,7 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
 
     launcher.trees_path = trees_path;
     launcher.staging_path = STAGING_PATH;
-    strings_add_all(&launcher.denied_texts, &hello->denied);
+    strings_add_all(&launcher.denied, &hello->denied);
     if (hello->strictness > launcher.requirements.strictness)
         launcher.requirements.strictness = (enum strictness)hello->strictness;
     log_info("serving a worker of user %u", peer);
@@ -140,16 +139,11 @@ static int serve_worker(const struct sidecar *sidecar, uid_t peer)
 
 static void start_launcher(struct sidecar *sidecar, int socket_fd, uid_t peer)
 {
-    pid_t parent = getpid();
-    pid_t pid = fork();
-    if (pid < 0)
-        log_error("cannot start a launcher: %m");
-    if (pid != 0)
+    if (!dispatcher_fork("a launcher"))
         return;
     fd_close(&sidecar->listen_fd);
     fd_close(&sidecar->signals_fd);
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent ||
-        dup2(socket_fd, CONTROL_FD) < 0 || close_range(CONTROL_FD + 1, ~0U, 0) < 0)
+    if (dup2(socket_fd, CONTROL_FD) < 0 || close_range(CONTROL_FD + 1, ~0U, 0) < 0)
         _exit(EXIT_FAILED);
     _exit(serve_worker(sidecar, peer));
 }

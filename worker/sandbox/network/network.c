@@ -11,7 +11,7 @@
 
 #define RESOLVER_FILE_BYTES_MAX (64 * KIB)
 
-static const char *const always_denied[] = {
+static char *always_denied[] = {
     "0.0.0.0/8",
     /* A socket that is bound to the device passes the run's own loopback by, and slirp4netns would
      * deliver to the host's. */
@@ -19,27 +19,17 @@ static const char *const always_denied[] = {
     "224.0.0.0/3",                   /* Multicast, reserved and broadcast. */
 };
 
-int denied_ranges_read(const struct strings *texts, struct denied_ranges *denied, struct error *err)
+int network_check_denied(const struct strings *ranges, struct error *err)
 {
-    if (texts->count > DENIED_RANGES_MAX)
+    if (ranges->count > DENIED_RANGES_MAX)
         return error_set(err, ERR_USAGE,
                          "--deny-network: that is more than %d ranges; use wider ones",
                          DENIED_RANGES_MAX);
 
-    size_t fixed = ARRAY_LENGTH(always_denied);
-    denied->items = memory_zeroed(fixed + texts->count, sizeof *denied->items);
-    for (size_t i = 0; i < fixed + texts->count; i++) {
-        const char *text = i < fixed ? always_denied[i] : texts->items[i - fixed];
-        if (range_parse(text, &denied->items[denied->count++], err) < 0)
+    for (size_t i = 0; i < ranges->count; i++)
+        if (range_parse(ranges->items[i], &(struct range){ 0 }, err) < 0)
             return error_wrap(err, ERR_USAGE, "--deny-network");
-    }
     return 0;
-}
-
-void denied_ranges_done(struct denied_ranges *denied)
-{
-    free(denied->items);
-    *denied = (struct denied_ranges){ 0 };
 }
 
 static struct in_addr address_of(const char *constant)
@@ -65,20 +55,23 @@ int network_deny_host(const struct netns *netns)
 }
 
 /* In this order, denying everything replaces the default route, and nothing denies DNS. */
-static int add_routes(const struct netns *netns, int device, const struct denied_ranges *denied)
+static int add_routes(const struct netns *netns, int device, const struct strings *denied,
+                      struct error *err)
 {
     const struct in_addr gateway = address_of(SLIRP_GATEWAY);
     const struct range everything = { 0 };
     const struct range name_server = { address_of(SLIRP_NAME_SERVER), ADDRESS_BITS };
+    const struct strings special = { always_denied, ARRAY_LENGTH(always_denied) };
     if (netns_route(netns, everything, device, gateway) < 0 || network_deny_host(netns) < 0)
+        return error_unavailable(err, "set the run's routes");
+    if (network_deny(netns, &special, err) < 0 || network_deny(netns, denied, err) < 0)
         return -1;
-    for (size_t i = 0; i < denied->count; i++)
-        if (netns_prohibit(netns, denied->items[i]) < 0)
-            return -1;
-    return netns_route(netns, name_server, device, gateway);
+    return netns_route(netns, name_server, device, gateway) < 0
+               ? error_unavailable(err, "set the run's routes")
+               : 0;
 }
 
-int network_open(const struct slirp_base *base, const struct denied_ranges *denied,
+int network_open(const struct slirp_base *base, const struct strings *denied,
                  struct network *network, struct error *err)
 {
     if (netns_make(-1, &network->netns) < 0)
@@ -86,7 +79,7 @@ int network_open(const struct slirp_base *base, const struct denied_ranges *deni
     return network_attach(base, denied, network, err);
 }
 
-int network_attach(const struct slirp_base *base, const struct denied_ranges *denied,
+int network_attach(const struct slirp_base *base, const struct strings *denied,
                    struct network *network, struct error *err)
 {
     const struct netns *netns = &network->netns;
@@ -96,8 +89,7 @@ int network_attach(const struct slirp_base *base, const struct denied_ranges *de
     int device = netns_move_device(&base->netns, netns, SLIRP_DEVICE, SLIRP_MTU);
     if (device < 0 || netns_add_address(netns, device, address_of(SLIRP_GUEST)) < 0)
         return error_unavailable(err, "give the run its network device");
-    return add_routes(netns, device, denied) < 0 ? error_unavailable(err, "set the run's routes")
-                                                 : 0;
+    return add_routes(netns, device, denied, err);
 }
 
 int network_deny(const struct netns *netns, const struct strings *ranges, struct error *err)

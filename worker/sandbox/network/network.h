@@ -9,12 +9,6 @@
 #define RUN_HOST_NAME "runfleet"
 #define RUN_HOSTS_FILE "127.0.0.1 localhost " RUN_HOST_NAME "\n::1 localhost\n"
 
-/* Zeroed, it is empty. */
-struct denied_ranges {
-    struct range *items;
-    size_t count;
-};
-
 struct network {
     struct netns netns;
     struct slirp slirp;
@@ -22,17 +16,15 @@ struct network {
 
 #define NETWORK_NONE ((struct network){ .netns = NETNS_NONE })
 
-/* Reads `texts`, and adds the ranges that are always denied. Fails with ERR_USAGE. */
-int denied_ranges_read(const struct strings *texts, struct denied_ranges *denied,
-                       struct error *err);
-void denied_ranges_done(struct denied_ranges *denied);
+/* Checks the ranges of --deny-network. Fails with ERR_USAGE. */
+int network_check_denied(const struct strings *ranges, struct error *err);
 
-/* Makes a run's network, which also denies every address that the host has now. Fails with
- * ERR_ISOLATION_UNAVAILABLE. Call network_close() even after a failure. */
-int network_open(const struct slirp_base *base, const struct denied_ranges *denied,
+/* Makes a run's network, which also denies the special ranges and the addresses that the host has
+ * now. Fails with ERR_ISOLATION_UNAVAILABLE. Call network_close() even after a failure. */
+int network_open(const struct slirp_base *base, const struct strings *denied,
                  struct network *network, struct error *err);
 /* The same for a namespace with only a loopback, which the caller has put into `network`. */
-int network_attach(const struct slirp_base *base, const struct denied_ranges *denied,
+int network_attach(const struct slirp_base *base, const struct strings *denied,
                    struct network *network, struct error *err);
 /* Denies the addresses of the caller's own network namespace. Leaves the cause in errno. */
 int network_deny_host(const struct netns *netns);

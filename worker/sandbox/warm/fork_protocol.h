@@ -4,9 +4,9 @@
  *   On the parent's socket:  parent -> keeper  a byte, once it is prepared
  *                            init -> parent    a byte, with the descriptors of enum fork_fd
  *   On the private socket:   parent -> init    the child's process id, once it is init's child
- *                            init -> child     a struct confinement, with those of enum
- * confinement_fd init -> child     the step, as a SPAWN of protocol.h child -> init     a byte: it
- * is confined, and will run the script
+ *                            init -> child     a struct confinement, with its descriptors
+ *                            init -> child     the step, as a SPAWN of protocol.h
+ *                            child -> init     a byte: it is confined, and will run the script
  *
  * A child that hangs up without that byte has run nothing. */
 #pragma once

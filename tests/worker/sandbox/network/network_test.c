@@ -23,13 +23,11 @@ TEST_ROWS(a_run_keeps_the_hosts_search_list_and_not_its_name_servers, resolvers)
 TEST(the_denied_ranges_are_bounded)
 {
     AUTO_STRINGS struct strings texts = { 0 };
-    DONE(denied_ranges_done) struct denied_ranges denied = { 0 };
     struct error err;
     while (texts.count < DENIED_RANGES_MAX)
         strings_add(&texts, "192.0.2.1");
-    ASSERT_OK(denied_ranges_read(&texts, &denied, &err));
-    denied_ranges_done(&denied);
+    ASSERT_OK(network_check_denied(&texts, &err));
 
     strings_add(&texts, "192.0.2.1");
-    ASSERT_FAILS(denied_ranges_read(&texts, &denied, &err), ERR_USAGE, "more than 1024");
+    ASSERT_FAILS(network_check_denied(&texts, &err), ERR_USAGE, "more than 1024");
 }
