@@ -9,7 +9,8 @@ int main(int argc, char **argv)
         .name = "runfleet-worker",
         .summary = "Runs requests from Kafka in sandboxes.",
         .commands = (const struct command *const[]){ &serve_command, &once_command, &doctor_command,
-                                                     &sidecar_command, &docker_command, NULL },
+                                                     &sidecar_command, &launcher_command,
+                                                     &docker_command, NULL },
     };
     return program_run(&program, argc, argv);
 }

@@ -2,11 +2,9 @@
 
 #include <string.h>
 
-#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/policy/container_grants.h"
-#include "worker/sandbox/launcher_program.h"
 
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {
@@ -71,7 +69,7 @@ static int start_launcher(const struct settings *settings, struct host *host, st
                            SETTING_SHOW_PATH),
                   &arguments);
     add_flag(&arguments, SETTING_PYTHON, host->python);
-    return launcher_program_start(settings, &arguments, &host->backend, err);
+    return backend_start("launcher", &arguments, &host->backend, err);
 }
 
 /* A shell pattern that matches only `text`. */
@@ -117,10 +115,7 @@ static int start_docker(const struct settings *settings, struct host *host, stru
     add_arguments(settings, host, SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS), &arguments);
     for (size_t i = 0; i < host->policies.count; i++)
         add_container_grants(&arguments, host->policies.items[i].document);
-    AUTO_CLOSE int program_fd = open("/proc/self/exe", O_PATH | O_CLOEXEC);
-    if (program_fd < 0)
-        return error_errno(err, ERR_SYSTEM, "open the worker's own program");
-    return backend_start(program_fd, "docker", &arguments, NULL, &host->backend, err);
+    return backend_start("docker", &arguments, &host->backend, err);
 }
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)

@@ -16,25 +16,20 @@
 #define SLOTS_PER_CORE 4
 
 /* In a session of its own, the backend gets no Ctrl-C, and no run can reach the terminal. */
-static int spawn(int program_fd, char **argv, char **environment, int control_fd, pid_t *ret_pid)
+static int spawn(char **argv, int control_fd, pid_t *ret_pid)
 {
-    AUTO_FREE char *path = string_format("/proc/self/fd/%d", PROGRAM_FD);
-    AUTO_CLOSE int above_control_fd = fcntl(program_fd, F_DUPFD_CLOEXEC, PROGRAM_FD);
-    if (above_control_fd < 0)
-        return -1;
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&files);
     posix_spawn_file_actions_adddup2(&files, control_fd, CONTROL_FD);
-    posix_spawn_file_actions_adddup2(&files, above_control_fd, PROGRAM_FD);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, PROGRAM_FD + 1);
+    posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_FD + 1);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
-    int cause = posix_spawn(ret_pid, path, &files, &attributes, argv,
-                            environment ? environment : (char *[]){ NULL });
+    int cause =
+        posix_spawn(ret_pid, "/proc/self/exe", &files, &attributes, argv, (char *[]){ NULL });
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     errno = cause;
@@ -57,8 +52,8 @@ static int await_ready(int control_fd, struct error *err)
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-int backend_start(int program_fd, const char *command, const struct strings *arguments,
-                  char **environment, struct backend *backend, struct error *err)
+int backend_start(const char *command, const struct strings *arguments, struct backend *backend,
+                  struct error *err)
 {
     AUTO_STRINGS struct strings argv = { 0 };
     strings_add(&argv, program_invocation_short_name);
@@ -69,7 +64,7 @@ int backend_start(int program_fd, const char *command, const struct strings *arg
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket pair");
     AUTO_CLOSE int ours = pair[0];
-    int status = spawn(program_fd, argv.items, environment, pair[1], &backend->pid);
+    int status = spawn(argv.items, pair[1], &backend->pid);
     fd_close(&pair[1]);
     if (status < 0)
         return error_errno(err, ERR_SYSTEM, "start the launcher");

@@ -14,11 +14,10 @@ struct backend {
     bool is_sidecar; /* A sidecar has no pid here, and does not remove the worker's store. */
 };
 
-/* Executes `program_fd` as `COMMAND ARGUMENTS`, and blocks until it is ready. It gets no variable
- * but `environment`, which may be NULL, and so no credential. Call this before any thread exists.
- */
-int backend_start(int program_fd, const char *command, const struct strings *arguments,
-                  char **environment, struct backend *backend, struct error *err);
+/* Starts this program again as `COMMAND ARGUMENTS`, with no variable and so no credential, and
+ * blocks until it is ready. Call this before any thread exists. */
+int backend_start(const char *command, const struct strings *arguments, struct backend *backend,
+                  struct error *err);
 
 /* Uses the sidecar that listens on `path` instead, and blocks until it is ready. Fails with
  * ERR_UNREACHABLE if there is none. */

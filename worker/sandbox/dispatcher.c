@@ -43,7 +43,6 @@ bool dispatcher_has_worker(void)
 
 int dispatcher_hold_trees(const char *trees_path, struct error *err)
 {
-    close(PROGRAM_FD);
     AUTO_CLOSE int fd = folder_open(AT_FDCWD, trees_path);
     if (fd < 0 || flock(fd, LOCK_SH) < 0 || chdir("/") < 0)
         return error_errno(err, ERR_SYSTEM, "use %s", trees_path);

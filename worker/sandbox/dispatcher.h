@@ -13,7 +13,7 @@ void dispatcher_await_children(void);
 /* Whether a worker has started this process, with its control socket. */
 bool dispatcher_has_worker(void);
 /* Locks the worker's store, so that no other worker removes it as abandoned, and gives the lock's
- * descriptor. Also closes PROGRAM_FD and changes the working directory to /. */
+ * descriptor. Also changes the working directory to /. */
 int dispatcher_hold_trees(const char *trees_path, struct error *err);
 
 /* Returns true in a new child, which dies with the caller. Logs a failure to start `what`. */

@@ -7,17 +7,27 @@
 #include "shared/base/file.h"
 #include "shared/base/text.h"
 #include "shared/policy/allowlist.h"
+#include "worker/sandbox/dispatcher.h"
 #include "worker/sandbox/embedded.h"
+#include "worker/sandbox/protocol.h"
 
 EMBED_BUILT(launcher_bytes, "runfleet-launcher")
 
-/* Adds the allow-list to the program's environment, and gives a descriptor to execute. */
-static int open_program(const struct settings *settings, struct strings *environment,
-                        struct error *err)
+/* Adds the settings to `environment`, and returns only if it fails. */
+static int become_launcher(const struct settings *settings, struct strings *environment,
+                           struct error *err)
 {
+    AUTO_BUFFER struct buffer line = { 0 };
     DONE(allowlist_done) struct allowlist list = { 0 };
-    if (allowlist_read(settings, &list, err) < 0)
+    if (allowlist_read(settings, &list, err) < 0 ||
+        file_read(AT_FDCWD, "/proc/self/cmdline", (size_t)sysconf(_SC_ARG_MAX), &line, err) < 0)
         return -1;
+    AUTO_STRINGS struct strings argv = { 0 };
+    for (size_t at = 0; at < line.size; at += strlen(line.data + at) + 1)
+        strings_add(&argv, line.data + at);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (settings->accepted[id] && id != SETTING_ALLOW_PEER && id != SETTING_CONFIG)
+            settings_add_flags(settings, id, environment);
     for (size_t i = 0; i < list.grants.count; i++)
         strings_add_owned(environment,
                           string_format(FLAG_ALLOWLIST_ROOT "%s", list.grants.items[i]));
@@ -25,20 +35,28 @@ static int open_program(const struct settings *settings, struct strings *environ
         strings_add_owned(environment,
                           string_format(FLAG_ALLOWLIST_BLOCKED "%s", list.blocked.items[i]));
 
-    int fd = embedded_open("runfleet-launcher", launcher_bytes(), true);
+    AUTO_CLOSE int fd = embedded_open("runfleet-launcher", launcher_bytes(), true);
     if (fd < 0 && errno == EACCES)
         return error_set(err, ERR_USAGE,
                          "this host forbids programs in memory, and the launcher is one; set the "
                          "sysctl vm.memfd_noexec to 1 or 0");
-    return fd < 0 ? error_errno(err, ERR_SYSTEM, "copy the launcher's program to memory") : fd;
+    if (fd >= 0)
+        fexecve(fd, argv.items, environment->items);
+    return error_errno(err, ERR_SYSTEM, "start the launcher");
 }
 
-int launcher_program_start(const struct settings *settings, const struct strings *arguments,
-                           struct backend *backend, struct error *err)
+static int run_launcher(const struct settings *settings, const struct strings *operands,
+                        struct error *err)
 {
+    if (!dispatcher_has_worker())
+        return error_set(err, ERR_USAGE,
+                         "only a worker starts the launcher; `sidecar` runs it on its own");
     AUTO_STRINGS struct strings environment = { 0 };
-    AUTO_CLOSE int fd = open_program(settings, &environment, err);
-    return fd < 0 ? -1 : backend_start(fd, "launcher", arguments, environment.items, backend, err);
+    strings_add_owned(&environment, string_format(FLAG_STORE "%s", operands->items[0]));
+    struct message refusal = { .type = MESSAGE_READY };
+    become_launcher(settings, &environment, &refusal.ready);
+    message_send(CONTROL_FD, &refusal);
+    return EXIT_FAILED;
 }
 
 /* Names are looked up here, as the C library may load modules of its own to do so. */
@@ -58,36 +76,33 @@ static int add_peer_ids(const struct strings *users, struct strings *flags, stru
     return 0;
 }
 
-static int run(const struct settings *settings, const struct strings *operands, struct error *err)
+static int run_sidecar(const struct settings *settings, const struct strings *operands,
+                       struct error *err)
 {
     (void)operands;
     AUTO_STRINGS struct strings environment = { 0 };
-    AUTO_BUFFER struct buffer typed = { 0 };
     if (settings_require(settings, SETTING_LAUNCHER_SOCKET, err) < 0 ||
         settings_require(settings, SETTING_STATE_DIR, err) < 0 ||
-        add_peer_ids(settings_list(settings, SETTING_ALLOW_PEER), &environment, err) < 0 ||
-        file_read(AT_FDCWD, "/proc/self/cmdline", (size_t)sysconf(_SC_ARG_MAX), &typed, err) < 0)
+        add_peer_ids(settings_list(settings, SETTING_ALLOW_PEER), &environment, err) < 0)
         return -1;
-    const enum setting_id *id = SETTINGS(SIDECAR_SETTINGS, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT);
-    for (; *id; id++)
-        if (*id != SETTING_ALLOW_PEER)
-            settings_add_flags(settings, *id, &environment);
-    AUTO_STRINGS struct strings argv = { 0 };
-    for (size_t at = 0; at < typed.size; at += strlen(typed.data + at) + 1)
-        strings_add(&argv, typed.data + at);
-
-    AUTO_CLOSE int fd = open_program(settings, &environment, err);
-    if (fd < 0)
-        return -1;
-    fexecve(fd, argv.items, environment.items);
-    return error_errno(err, ERR_SYSTEM, "start the launcher");
+    return become_launcher(settings, &environment, err);
 }
+
+const struct command launcher_command = {
+    "launcher",
+    "TREES",
+    .operands_least = 1,
+    .operands_most = 1,
+    .settings = SETTINGS(LAUNCHER_SETTINGS, SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL),
+    .run = run_launcher,
+};
 
 const struct command sidecar_command = {
     "sidecar",
     "",
     .summary = "Make sandboxes for the workers that connect to --launcher-socket, so that they "
                "need no privilege.",
-    .settings = SETTINGS(SIDECAR_SETTINGS),
-    .run = run,
+    .settings =
+        SETTINGS(SETTING_LAUNCHER_SOCKET, SETTING_ALLOW_PEER, SETTING_STATE_DIR, LAUNCHER_SETTINGS),
+    .run = run_sidecar,
 };

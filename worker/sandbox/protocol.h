@@ -41,9 +41,8 @@
 /* The exit status of a step of our own whose files did not fit the run's limits. */
 #define HELPER_EXIT_NO_ROOM 28
 #define STREAM_COUNT 3
-/* A backend starts with its control socket, and with the program that it was executed from. */
+/* Where a backend finds its control socket. */
 #define CONTROL_FD 3
-#define PROGRAM_FD 4
 
 enum message_type {
     MESSAGE_READY,

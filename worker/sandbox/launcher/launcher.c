@@ -167,8 +167,9 @@ int launcher_check(const struct launcher_options *options, struct error *err)
     return err->code == ERR_NONE ? 0 : -1;
 }
 
-int launcher_main(const struct launcher_options *options, const char *trees_path, struct error *err)
+int launcher_main(const struct launcher_options *options, struct error *err)
 {
+    const char *trees_path = options->trees_path;
     DONE(launcher_done) struct launcher launcher;
     if (launcher_init(&launcher, options, err) < 0)
         return -1;

@@ -28,6 +28,7 @@
 struct launcher_options {
     struct settings settings;
     struct allowlist allowlist; /* The content of --mount-allowlist. */
+    const char *trees_path;     /* The worker's store; NULL for a sidecar. */
 };
 
 struct launcher {
@@ -55,8 +56,7 @@ struct launcher {
 };
 
 /* Serves the worker that has started this process, and then removes the worker's store. */
-int launcher_main(const struct launcher_options *options, const char *trees_path,
-                  struct error *err);
+int launcher_main(const struct launcher_options *options, struct error *err);
 
 /* Relative paths in the options start at the working directory. The caller then sets `trees_path`
  * and `staging_path`. Call launcher_done() even after a failure. */

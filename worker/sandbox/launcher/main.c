@@ -11,14 +11,19 @@
 
 static int read_flag(const char *flag, struct launcher_options *options, struct error *err)
 {
+    if (text_after(flag, FLAG_STORE)) {
+        options->trees_path = text_after(flag, FLAG_STORE);
+        return 0;
+    }
     bool is_root = text_after(flag, FLAG_ALLOWLIST_ROOT);
     if (is_root || text_after(flag, FLAG_ALLOWLIST_BLOCKED)) {
         struct allowlist *list = &options->allowlist;
         strings_add(is_root ? &list->grants : &list->blocked, strchr(flag, '=') + 1);
         return 0;
     }
-    const enum setting_id *id = SETTINGS(SIDECAR_SETTINGS, SETTING_BACKEND, SETTING_LOG_LEVEL,
-                                         SETTING_LOG_FORMAT, SETTING_ALLOW_UNTRUSTED_LOCAL);
+    const enum setting_id *id = SETTINGS(
+        LAUNCHER_SETTINGS, SETTING_LAUNCHER_SOCKET, SETTING_ALLOW_PEER, SETTING_STATE_DIR,
+        SETTING_BACKEND, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT, SETTING_ALLOW_UNTRUSTED_LOCAL);
     for (; *id; id++) {
         AUTO_FREE char *start = string_format("--%s=", setting_table[*id].name);
         if (text_after(flag, start))
@@ -27,36 +32,26 @@ static int read_flag(const char *flag, struct launcher_options *options, struct 
     return error_set(err, ERR_USAGE, "only runfleet-worker starts the launcher");
 }
 
-static int read_flags(char **flags, struct launcher_options *options, struct error *err)
-{
-    for (; *flags; flags++)
-        if (read_flag(*flags, options, err) < 0)
-            return -1;
-    return 0;
-}
-
-static int run(int argc, char **argv, struct launcher_options *options, struct error *err)
+static int run(struct launcher_options *options, struct error *err)
 {
     const struct settings *settings = &options->settings;
-    if (read_flags(environ, options, err) < 0)
-        return -1;
-    bool is_sidecar = settings_text(settings, SETTING_LAUNCHER_SOCKET);
-    if (!is_sidecar && (argc < 3 || !dispatcher_has_worker()))
+    for (char **flag = environ; *flag; flag++)
+        if (read_flag(*flag, options, err) < 0)
+            return -1;
+    if (!settings_text(settings, SETTING_LOG_LEVEL))
         return error_set(err, ERR_USAGE, "only runfleet-worker starts the launcher");
-    if (!is_sidecar && read_flags(argv + 3, options, err) < 0)
-        return -1;
 
     int level = text_choice(settings_text(settings, SETTING_LOG_LEVEL), log_level_names);
     log_set_level((enum log_level)level);
     log_use_json(text_equal(settings_text(settings, SETTING_LOG_FORMAT), "json"));
-    return is_sidecar ? sidecar_main(options, err) : launcher_main(options, argv[2], err);
+    return options->trees_path ? launcher_main(options, err) : sidecar_main(options, err);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     static struct launcher_options options;
     struct error err;
-    if (run(argc, argv, &options, &err) == 0)
+    if (run(&options, &err) == 0)
         return EXIT_OK;
     log_error("%s", err.message);
     return (int)error_exit_status(&err);
