@@ -1,5 +1,6 @@
 /* The causes for which docs/guarantees.md makes exceptions. */
 #include "tests/sim/checks.h"
+#include "tests/sim/fleet.h"
 
 struct taker *job_taker(const struct job *job, const struct process *process)
 {
@@ -25,16 +26,21 @@ bool operation_has_suffered(const struct operation *operation, unsigned mishaps)
     return false;
 }
 
+/* A Redis that goes back may bring back a position in the old log, and the change is met again. */
 bool job_log_has_changed(const struct job *job)
 {
-    return job->log && (job->log->cut_us >= job->send_us || job->reuses_offset);
+    const struct log *log = job->log;
+    return log && log->cut_us > 0 &&
+           (log->cut_us >= job->send_us || job->reuses_offset ||
+            process_has_suffered(fleet_template(), MISHAP_REDIS_LOSS, log->cut_us));
 }
 
+/* Until a worker learns that it has lost a partition, it may overwrite the next owner's notes. */
 bool job_may_repeat(const struct job *job)
 {
-    return job->polls > 1 && (job_log_has_changed(job) ||
-                              job_has_suffered(job, MISHAP_CRASH | MISHAP_SECOND_SIGNAL |
-                                                        MISHAP_EXPULSION | MISHAP_REFUSED_COMMIT |
-                                                        MISHAP_KAFKA_AWAY | MISHAP_STALLED_TOPIC |
-                                                        MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS));
+    const unsigned causes = MISHAP_CRASH | MISHAP_SECOND_SIGNAL | MISHAP_EXPULSION |
+                            MISHAP_REFUSED_COMMIT | MISHAP_KAFKA_AWAY | MISHAP_STALLED_TOPIC |
+                            MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS;
+    return job->polls > 1 && (job_has_suffered(job, causes) || job_log_has_changed(job) ||
+                              job->log->lost_us >= job->first_polled_us);
 }

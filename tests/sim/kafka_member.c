@@ -450,6 +450,8 @@ void kafka_member_settle(struct kafka_member *member)
         struct view *view = &member->views[seat];
         if (kind == CHANGE_REVOKE)
             commit_stored(member, seat);
+        if (kind == CHANGE_LOSE)
+            group.seats[seat].log->lost_us = now_us();
         if (kind == CHANGE_ASSIGN)
             view->of_group = each->committed;
         else if (group.seats[seat].owner == member)
