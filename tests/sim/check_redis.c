@@ -46,7 +46,7 @@ void check_before_script(const char *key)
         operation->counted = peek_integer(key, "starts");
         if (text_equal(redis_peek(key, "state"), "started") &&
             peek_integer(key, "lease_until") <= unix_us_at(now_us()) / MILLISECONDS)
-            operation->lapsed_us = now_us();
+            operation->has_lapsed = true;
     } else if (text_after(key, FLEET ":workspace:")) {
         struct head *head = NEW(struct head);
         *head = read_head(key);

@@ -73,8 +73,8 @@ static bool is_explained(const struct job *job, const char *reason)
         { "workspace_not_saved", job->workspace && (has_twin(job, is_cancelled) ||
                                                     operation_has_suffered(operation, HURRY)) },
         { "worker_lost",
-          operation && (has_twin(job, breaks_down) ||
-                        operation_has_suffered(operation, LOSS_OF_WORKER | SILENCE)) },
+          operation && (has_twin(job, breaks_down) || operation_has_suffered(operation, HURRY) ||
+                        operation_has_lost_lease(operation)) },
     };
     for (size_t i = 0; i < ARRAY_LENGTH(causes); i++)
         if (text_equal(reason, causes[i].reason))
@@ -90,7 +90,7 @@ static void check_same_answer(const struct job *job, struct attempt *attempt)
     if (!operation->answer)
         operation->answer = attempt;
     if (operation->answer != attempt &&
-        !(job->kind == JOB_UPSERT && operation_has_suffered(operation, SILENCE)))
+        !(job->kind == JOB_UPSERT && operation_has_lost_lease(operation)))
         fail("guarantee 4: the result of %s is not the stored one, which %s made", job->id,
              operation->answer->job->id);
 }
@@ -161,8 +161,8 @@ static void check_order(const struct job *job)
 void check_result_arrival(struct job *job, const char *verdict)
 {
     /* A worker that has lost its lease still publishes the definite result. */
-    bool is_correction =
-        job->operation && job->operation->lapsed_us > 0 && job_has_suffered(job, SILENCE);
+    bool is_correction = job->operation && operation_has_lost_lease(job->operation) &&
+                         job_has_suffered(job, SILENCE);
     if (job->results++ > 0) {
         tally(TALLY_REPEATS);
         if (!job_may_repeat(job) && !job->was_written_unknowingly && !is_correction)

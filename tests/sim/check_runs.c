@@ -29,7 +29,7 @@ static void check_at_most_once(const struct attempt *attempt)
         fail("guarantee 3: %s starts, although its operation has started before (its first request "
              "is %s)",
              job->id, LIST_FIRST(&operation->jobs, struct job, in_operation)->id);
-    if (operation->answer && !operation_has_suffered(operation, SILENCE))
+    if (operation->answer && !operation_has_lost_lease(operation))
         fail("guarantee 4: %s starts, although the result of %s is stored", job->id,
              operation->answer->job->id);
     if (setup.is_once)
@@ -49,9 +49,9 @@ static bool is_astray(const struct attempt *attempt)
     if (job_log_has_changed(job))
         return true;
     if (job->operation)
-        return (job->operation->lapsed_us > 0 && operation_has_suffered(job->operation, SILENCE)) ||
-               job_has_suffered(job, MISHAP_REDIS_LOSS);
-    return group_owner(job->log) != attempt->process &&
+        return operation_has_lost_lease(job->operation) &&
+               operation_has_suffered(job->operation, SILENCE);
+    return coordinator_owner(job->log) != attempt->process &&
            job_has_suffered(job, MISHAP_EXPULSION | SILENCE);
 }
 

@@ -68,6 +68,8 @@ struct taker *job_taker(const struct job *job, const struct process *process);
 bool job_has_suffered(const struct job *job, unsigned mishaps);
 /* The same for any job of the operation. */
 bool operation_has_suffered(const struct operation *operation, unsigned mishaps);
+/* Whether Redis has found its lease over after a crash or a silence, or has lost it. */
+bool operation_has_lost_lease(const struct operation *operation);
 bool job_log_has_changed(const struct job *job);
 /* Whether its record may have been taken for unfinished although it was not. */
 bool job_may_repeat(const struct job *job);

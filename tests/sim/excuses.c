@@ -26,6 +26,12 @@ bool operation_has_suffered(const struct operation *operation, unsigned mishaps)
     return false;
 }
 
+bool operation_has_lost_lease(const struct operation *operation)
+{
+    return operation_has_suffered(operation, operation->has_lapsed ? MISHAP_CRASH | HURRY | SILENCE
+                                                                   : MISHAP_REDIS_LOSS);
+}
+
 /* A Redis that goes back may bring back a position in the old log, and the change is met again. */
 bool job_log_has_changed(const struct job *job)
 {

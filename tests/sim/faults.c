@@ -165,9 +165,9 @@ static void inject(void *subject)
         tally(TALLY_REBALANCE);
         trace_headline("kafka", "FAULT: moves partitions");
         if (fault->target)
-            group_move(fault->target->log);
+            coordinator_move(fault->target->log);
         else
-            group_shuffle();
+            coordinator_shuffle();
         break;
     case FAULT_KAFKA_AWAY:
         tally(TALLY_KAFKA_AWAY);
@@ -190,7 +190,7 @@ static void inject(void *subject)
         break;
     case FAULT_COMMITS_REFUSED:
         trace_headline("kafka", "FAULT: refuses commits for %d ms", milliseconds(duration_us));
-        group_refuse_commits(until_us);
+        coordinator_refuse_commits(until_us);
         break;
     case FAULT_LOG_CUT:
         cut_a_log(fault->target);

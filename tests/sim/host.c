@@ -69,9 +69,9 @@ int store_check(const struct store *store, struct error *err)
     return error_errno(err, ERR_SYSTEM, "write to %s", store->path);
 }
 
-int folder_remove(int parent_fd, const char *name)
+int folder_remove(int dir_fd, const char *name)
 {
-    (void)parent_fd, (void)name;
+    (void)dir_fd, (void)name;
     return 0;
 }
 

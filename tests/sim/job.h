@@ -55,7 +55,7 @@ struct operation {
     int starts;             /* In a sandbox. */
     int marks;              /* How often Redis has counted a start in its receipt. */
     int64_t counted;        /* The count of starts that its receipt had last. */
-    int64_t lapsed_us;      /* When its receipt was last found with its lease over, or 0. */
+    bool has_lapsed;        /* Its receipt has been found started, with its lease over. */
     struct attempt *answer; /* The attempt whose outcome was first published, or NULL. */
     char state[12];         /* Of its receipt, for the trace. */
 };

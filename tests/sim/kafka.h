@@ -1,6 +1,5 @@
-/* The model of Kafka. Workers reach it through the functions of shared/kafka/, which
- * kafka_writer.c, kafka_reader.c and kafka_member.c define again. This header is the world's side
- * of it. */
+/* The model of Kafka. Workers reach it through the functions of shared/kafka/, which the files
+ * kafka_*.c define again. This header is the world's side of it. */
 #pragma once
 
 #include "shared/kafka/options.h"
@@ -8,6 +7,8 @@
 #include "tests/sim/process.h"
 
 #define PARTITIONS_MOST 8
+/* How often a client tries again while Kafka is out of reach. */
+#define RETRY_US (100 * MILLISECONDS)
 
 /* One partition. Retention takes nothing, so it starts at offset 0. */
 struct log {
@@ -58,14 +59,14 @@ int cluster_round_trip(const struct kafka_options *options, struct error *err);
 void writers_delay(int percent, int64_t until_us);
 void writers_fail(int percent, int64_t until_us);
 
-/* kafka_member.c */
+/* kafka_group.c */
 
 /* Moves partitions between the members at random. */
-void group_shuffle(void);
+void coordinator_shuffle(void);
 /* Moves one partition to another member. */
-void group_move(const struct log *log);
-void group_refuse_commits(int64_t until_us);
+void coordinator_move(const struct log *log);
+void coordinator_refuse_commits(int64_t until_us);
 /* Breaks every member's connection, as the failover of a broker does. */
-void group_interrupt(void);
+void coordinator_interrupt(void);
 /* The process that the coordinator takes for the partition's owner, or NULL. */
-const struct process *group_owner(const struct log *log);
+const struct process *coordinator_owner(const struct log *log);

@@ -9,8 +9,6 @@
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
 
-#define RETRY_US (100 * MILLISECONDS)
-
 static struct list topics;
 
 struct cluster_topic *cluster_create(const char *name, int32_t partitions)
@@ -72,7 +70,7 @@ void cluster_cut(struct log *log, int64_t end)
         log->reused_end = log->end;
     log->end = end;
     log->cut_us = now_us();
-    group_interrupt();
+    coordinator_interrupt();
 }
 
 int64_t cluster_latency_us(void)

@@ -8,7 +8,6 @@
 #include "tests/sim/kafka.h"
 #include "tests/sim/kernel.h"
 
-#define RETRY_US (100 * MILLISECONDS)
 #define RECORDS_PER_FETCH 200
 
 struct kafka_reader {

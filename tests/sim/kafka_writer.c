@@ -11,7 +11,6 @@
 #include "tests/sim/kernel.h"
 #include "tests/sim/trace.h"
 
-#define RETRY_US (100 * MILLISECONDS)
 #define MESSAGE_TIMEOUT_US (15 * SECONDS)
 
 struct message {

@@ -90,14 +90,6 @@ int WRAPPED(getentropy)(void *ret_bytes, size_t size)
     return 0;
 }
 
-/* The load of the real machine must not steer a simulation. */
-WRAP(pread64);
-ssize_t WRAPPED(pread64)(int fd, void *ret_bytes, size_t size, off64_t offset)
-{
-    (void)fd, (void)ret_bytes, (void)size, (void)offset;
-    return 0;
-}
-
 /* Threads. Mutexes stay real: no thread waits while it holds one, so none is ever contended. */
 
 WRAP(pthread_create);

@@ -42,12 +42,13 @@ static void note_departure(const struct context *to)
     (void)to;
 }
 
-static void note_arrival(void)
+static void note_arrival(bool is_from_world)
 {
 #ifdef __SANITIZE_ADDRESS__
-    __sanitizer_finish_switch_fiber(NULL, running ? &world.stack : NULL,
-                                    running ? &world.stack_size : NULL);
+    __sanitizer_finish_switch_fiber(NULL, is_from_world ? &world.stack : NULL,
+                                    is_from_world ? &world.stack_size : NULL);
 #endif
+    (void)is_from_world;
 }
 
 /* Not swapcontext(), which AddressSanitizer replaces by a slow one that warns. */
@@ -60,7 +61,7 @@ static void switch_context(struct context *from, const struct context *to)
         note_departure(to);
         setcontext(&to->registers);
     }
-    note_arrival();
+    note_arrival(from != &world);
 }
 
 static void resume(void *subject);
@@ -84,15 +85,15 @@ static void resume(void *subject)
     }
     running = thread;
     switch_context(&world, &thread->context);
+    running = NULL;
     if (process->has_ended)
         process->on_end(process);
 }
 
 void thread_wait(int64_t deadline_us)
 {
-    struct thread *thread = TAKE(running);
-    wake_at(thread, deadline_us);
-    switch_context(&thread->context, &world);
+    wake_at(running, deadline_us);
+    switch_context(&running->context, &world);
 }
 
 void thread_wake(struct thread *thread)
@@ -134,7 +135,7 @@ void thread_join(struct thread *thread)
 
 static void enter_thread(void)
 {
-    note_arrival();
+    note_arrival(true);
     running->main(running->argument);
     running->has_ended = true;
     thread_notify(running, true);
