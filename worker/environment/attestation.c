@@ -4,7 +4,7 @@
 #include "shared/crypto/signed.h"
 
 #define BUILD_SCHEMA "runfleet.build/2"
-/* Far more than a worker writes. What is longer is not parsed. */
+/* Far more than a worker writes. A longer document is not parsed. */
 #define DOCUMENT_BYTES_MAX (64 * KIB)
 
 struct buffer attestation_write(struct json *description, const char *fleet, const char *cache_key,

@@ -6,7 +6,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/crypto/key.h"
 
-/* Adds to `description`, and gives its signed text. */
+/* Adds the statement to `description`, and gives the signed text. */
 struct buffer attestation_write(struct json *description, const char *fleet, const char *cache_key,
                                 const struct digest *products, const struct key *key);
 

@@ -13,13 +13,7 @@ int environments_start(struct environments *self, struct error *err)
     if (pool_new(self->loop, TRANSFER_THREADS, &self->transfers, err) < 0 ||
         pool_new(self->loop, 1, &self->renewals, err) < 0)
         return -1;
-    self->tree_cache = (struct tree_cache){
-        .loop = self->loop,
-        .pool = self->transfers,
-        .store = self->store,
-        .budget = self->disk_budget,
-    };
-    tree_cache_init(&self->tree_cache);
+    tree_cache_init(&self->tree_cache, self->loop, self->transfers, self->store, self->disk_budget);
     return 0;
 }
 
@@ -61,6 +55,7 @@ static struct environment *environment_for(struct environments *self,
         *environment = (struct environment){
             .parent = self,
             .spec = { unit, wanted->policy, self->python, self->variables },
+            .unit_id = unit->manifest->unit_id,
             .is_built = is_built,
             .has_image = is_built && container_of(unit, wanted->policy),
             .claim = { environment->key.text, token_new() },
@@ -72,7 +67,7 @@ static struct environment *environment_for(struct environments *self,
     return environment;
 }
 
-/* An image is checked for each attempt, as the one of an earlier attempt may be gone. */
+/* The image is checked for each attempt, as an earlier attempt's image may be gone. */
 static bool is_checked_for(const struct environment *environment, const struct tree_request *wanted)
 {
     if (environment->has_image)

@@ -1,5 +1,5 @@
-/* Gives each run the tree that its workspace starts from. A published unit's files are fetched, and
- * a build is fetched or made, once for all the runs that wait. It lives on the loop's thread. */
+/* Gives each run the tree of files that it starts from. A published unit's files are fetched, and a
+ * build is fetched or made, once for all the runs that wait. For the loop's thread only. */
 #pragma once
 
 #include "worker/environment/fleet_cache.h"
@@ -8,8 +8,8 @@
 #include "worker/plan/build.h"
 #include "worker/plan/image.h"
 
-/* Its owner fills in the first group of fields, which it keeps alive, and calls
- * environments_start(). It must not move. */
+/* The owner sets the first group of fields, keeps them alive, and calls environments_start(). The
+ * struct must not move. */
 struct environments {
     struct loop *loop;
     struct sandboxes *sandboxes;
@@ -24,7 +24,7 @@ struct environments {
     struct fleet_cache *fleet_cache; /* NULL without Redis. */
 
     struct pool *transfers;
-    struct pool *renewals; /* Of the leases of builds, which must not queue behind a transfer. */
+    struct pool *renewals; /* For leases of builds, which must not queue behind a transfer. */
     struct tree_cache tree_cache;
     struct map by_key;
     size_t builds, image_questions; /* Under way. */
@@ -35,12 +35,12 @@ struct environments {
 int environments_start(struct environments *self, struct error *err);
 /* Waits for the transfers that are under way. */
 void environments_stop(struct environments *self);
-/* Both pools have stopped, and no tree request is left. */
+/* Call it after environments_stop(), when no tree request is left. */
 void environments_done(struct environments *self);
 
-/* Whether environments_request_tree() could take longer than a word with Redis. */
+/* Whether the tree has to be fetched or built, which takes longer than one call to Redis. */
 bool environments_need_fetching(struct environments *self, const struct tree_request *wanted);
-/* Answers at once, or else posts `done` when it has. */
+/* Either sets `is_answered` at once, or posts `done` when the answer is there. */
 void environments_request_tree(struct environments *self, struct tree_request *wanted);
 /* Gives the tree back, or stops waiting for it. */
 void environments_release_tree(struct tree_request *wanted);

@@ -11,7 +11,7 @@
 struct fleet_cache {
     struct fleet_cache_options options;
     pthread_mutex_t lock;
-    struct redis *idle; /* To the cache, which is asked often. */
+    struct redis *idle; /* A connection to reuse, as the cache is asked often. */
     struct build_refusals refusals;
     /* These two never change: the worker's own key first, then the other builders'. */
     struct keyring trusted;
@@ -118,7 +118,7 @@ int fleet_cache_touch(struct fleet_cache *self, const char *key, const char *sig
     return cache_touch(&connection.cache, key, signer, ret_mark, err);
 }
 
-/* Gives 1 with the build, or 0 if the entry is no good, and is then gone. */
+/* Gives 1 with the build, or 0 if the entry was bad and has been removed. */
 static int take_offer(struct connection *connection, const char *key,
                       const struct cache_offer *offer, struct digest *ret_digest,
                       struct buffer *ret_pack, struct error *err)
@@ -153,7 +153,7 @@ int fleet_cache_acquire(struct fleet_cache *self, const struct cache_claim *clai
     AUTO_CONNECTION connection = { 0 };
     if (connection_take(self, &connection, err) < 0)
         return -1;
-    /* Each signer's entry may be bad once. After that, somebody keeps writing them. */
+    /* Each signer's entry may be bad once. More refusals mean that somebody keeps writing them. */
     for (size_t refused = 0; refused <= self->signers.count; refused++) {
         DONE(cache_offer_done) struct cache_offer offer = { 0 };
         if (cache_acquire(&connection.cache, claim, ret_state, &offer, err) < 0)

@@ -1,5 +1,6 @@
-/* What a worker exchanges with the fleet through Redis: published files, and builds. These have
- * connections of their own, so that none delays a receipt. Every call blocks, on any thread. */
+/* What a worker shares with the fleet through Redis: the files of published units, and builds. It
+ * has its own connections, so it never delays a receipt. Any thread may call it, and calls
+ * block. */
 #pragma once
 
 #include "shared/crypto/key.h"
@@ -16,19 +17,19 @@ struct fleet_cache_options {
     int64_t lifetime_ms;
     size_t budget;
     const struct key *key;          /* Signs this worker's builds. */
-    const struct keyring *builders; /* Whose builds it takes besides. */
+    const struct keyring *builders; /* Others whose builds it accepts. */
 };
 
 /* How many cached builds the worker has refused, by what was wrong. */
 struct build_refusals {
     int64_t signature; /* No trusted key has signed it for this fleet and this cache key. */
-    int64_t content;   /* It is not what was signed. */
+    int64_t content;   /* The bytes differ from what was signed. */
 };
 
 /* A build in the cache. */
 struct cached_build {
     struct digest digest;
-    const char *signer; /* The id of a key. It lasts as long as the remote. */
+    const char *signer; /* A key's id, which lasts as long as the fleet_cache. */
 };
 
 /* Fails unless the cache's Redis answers. */
@@ -51,10 +52,10 @@ int fleet_cache_touch(struct fleet_cache *self, const char *key, const char *sig
 int fleet_cache_acquire(struct fleet_cache *self, const struct cache_claim *claim,
                         enum cache_state *ret_state, struct cached_build *ret_build,
                         struct buffer *ret_pack, struct error *err);
-/* Adds to `description`, and signs it. */
+/* Signs a build's `description`, and stores it with the build. */
 int fleet_cache_store(struct fleet_cache *self, const struct cache_claim *claim,
                       struct json *description, const struct digest *digest, struct slice pack,
                       struct error *err);
-/* A failure of these two only lets the lease run out. */
+/* If one of these two fails, the lease simply expires. */
 void fleet_cache_renew(struct fleet_cache *self, const struct cache_claim *claim);
 void fleet_cache_release(struct fleet_cache *self, const struct cache_claim *claim);

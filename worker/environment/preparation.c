@@ -1,14 +1,13 @@
 /* The steps by which an environment gets its tree. Each chore runs on a transfer thread, and the
- * function after it goes on from there on the loop's.
+ * function after it continues on the loop's thread.
  *
- *   look up in the cache --- ready ----------------------------------------------> shelve
- *          | busy: again     yours --> fetch the source --> build --> store -----------^
+ *   look up in the cache --- ready -----------------------------------------> adopt the tree
+ *          | busy: again     yours --> fetch the source --> build --> store -------^
  *
- * A build in a container first asks the backend which image its name leads to, for its key.
- * A worker that has no room for another build gives the lease back, so that an idle one can take
- * it, and looks up again later.
- * A unit that is not built starts at the fetch, and ends there. Without the cache's Redis, the
- * worker builds for itself. */
+ * A build in a container first asks the backend for the id of its image, which is part of its key.
+ * A worker that has no room for another build gives the lease back, so that an idle worker can take
+ * it, and looks up again later. For a unit that is not built, the fetch is the only step. Without
+ * the cache's Redis, the worker builds for itself. */
 #include <stdlib.h>
 
 #include "shared/audit/chain.h"
@@ -23,12 +22,12 @@
 #define BUSY_POLL_MS 100
 #define QUEUED_LOOK_UP_MS 1000
 #define FETCH_RETRY_MS 1000
-/* How long a cache that did not answer is left alone, and a failed build stands for the next. */
+/* How long a cache that did not answer is left alone, and how long a failed build is remembered. */
 #define CACHE_REST_MS 10000
 #define FAILURE_HOLDS_MS 5000
 #define LOG_BYTES_KEPT (8 * KIB)
 #define RENEWALS_PER_LEASE 3
-/* Each takes a process of the backend. */
+/* Each question takes a process of the backend. */
 #define IMAGE_QUESTIONS_AT_ONCE 8
 
 #define OF_TASK(pointer) CONTAINER_OF(pointer, struct environment, task)
@@ -65,16 +64,15 @@ static void on_renewed(struct task *task)
 static void keep_lease(struct task *task)
 {
     struct environment *self = CONTAINER_OF(task, struct environment, renewal);
-    struct environments *parent = self->parent;
-    loop_post_after(parent->loop, task,
-                    fleet_cache_lease_ms(parent->fleet_cache) / RENEWALS_PER_LEASE);
+    int64_t lease_ms = fleet_cache_lease_ms(self->parent->fleet_cache);
+    loop_post_after(self->parent->loop, task, lease_ms / RENEWALS_PER_LEASE);
     if (self->is_renewing)
         return;
     self->is_renewing = true;
     self->renewed_key = self->key;
     self->renewed.run = on_renewed;
     self->renew = (struct chore){ .work = renew, .done = &self->renewed };
-    pool_submit(parent->renewals, &self->renew);
+    pool_submit(self->parent->renewals, &self->renew);
 }
 
 static void release(struct chore *chore)
@@ -99,8 +97,8 @@ static void finish(struct task *task)
 
 static void fail(struct environment *self, const struct error *cause)
 {
-    if (!fault_is_disks(cause)) /* The runs tell of that, once. */
-        log_warning("the unit %s: %s", self->spec.unit->manifest->unit_id, cause->message);
+    if (!fault_is_disks(cause)) /* The runs log a failed disk, once. */
+        log_warning("the unit %s: %s", self->unit_id, cause->message);
     self->failure = *cause;
     if (self->is_built)
         self->tree = (struct digest){ 0 };
@@ -109,7 +107,7 @@ static void fail(struct environment *self, const struct error *cause)
     finish(&self->task);
 }
 
-/* Any thread. The worker's own disk is to blame for a failure, unless the pack is malformed. */
+/* Any thread may call it. A failure is the local disk's, unless the pack is malformed. */
 static int unpack(struct environment *self, struct slice pack)
 {
     struct error err;
@@ -120,7 +118,7 @@ static int unpack(struct environment *self, struct slice pack)
                       "the worker cannot keep the unit's files");
 }
 
-/* Returns false, having ended the preparation, unless the last chore made a draft. */
+/* Puts the unpacked tree into the tree cache. On failure, ends the preparation and gives false. */
 static bool adopt_tree(struct environment *self, struct cached_tree **ret_tree)
 {
     struct error err = self->chore_error;
@@ -131,7 +129,7 @@ static bool adopt_tree(struct environment *self, struct cached_tree **ret_tree)
     return false;
 }
 
-/* All who wait have caused this tree, or waited for it, so it is new enough for them. */
+/* Every waiting request has caused this tree or waited for it, so it is new enough for them. */
 static void deliver(struct environment *self)
 {
     if (!adopt_tree(self, &self->held))
@@ -150,7 +148,7 @@ static struct json *describe_build(const struct environment *self, struct json *
     return record;
 }
 
-/* Such a build had the host's files and network, which its key does not say. */
+/* A local build had the host's files and network, which its cache key does not record. */
 static bool was_unconfined(const struct environment *self)
 {
     return self->execution.outcome.end.backend == BACKEND_LOCAL;
@@ -177,7 +175,7 @@ static void store(struct chore *chore)
         buffer_slice(&self->execution.outcome.steps[self->plan.step_count - 1].output.bytes);
     self->fetched = digest_of(pack);
     self->signer = NULL;
-    /* A build that this disk has no room for is shared all the same, and fetched again later. */
+    /* A build that does not fit this disk is still shared, and is fetched again later. */
     bool is_sound = unpack(self, pack) == 0 || fault_is_disks(&self->chore_error);
     if (!is_sound || !self->has_lease || was_unconfined(self))
         return;
@@ -187,8 +185,7 @@ static void store(struct chore *chore)
     struct error err;
     if (fleet_cache_store(self->parent->fleet_cache, &self->claim, description, &self->fetched,
                           pack, &err) < 0)
-        log_warning("the build of %s is not shared with the fleet: %s",
-                    self->spec.unit->manifest->unit_id, err.message);
+        log_warning("the build of %s is not shared with the fleet: %s", self->unit_id, err.message);
     else
         self->has_lease = false;
 }
@@ -217,7 +214,7 @@ static bool build_again_later(struct environment *self, const struct error *caus
     int64_t wait_ms = retry_after_shortage(&setback);
     if (wait_ms < 0)
         return false;
-    log_warning("%s will be built again: %s", self->spec.unit->manifest->unit_id, cause->message);
+    log_warning("%s will be built again: %s", self->unit_id, cause->message);
     audit_build(self, cause);
     plan_done(&self->plan);
     outcome_done(&self->execution.outcome);
@@ -264,8 +261,7 @@ static void await_room(struct task *task)
 static void yield_build(struct environment *self)
 {
     if (!self->has_queued)
-        log_info("the build of %s waits for room here, or for another worker",
-                 self->spec.unit->manifest->unit_id);
+        log_info("the build of %s waits for room here, or for another worker", self->unit_id);
     self->has_queued = true;
     self->next_look_up_ms = clock_monotonic_ms() + QUEUED_LOOK_UP_MS;
     task_cancel(&self->renewal);
@@ -275,23 +271,27 @@ static void yield_build(struct environment *self)
         later(self, await_room, BUSY_POLL_MS);
 }
 
+static void execute(struct environment *self, void (*then)(struct task *))
+{
+    self->task.run = then;
+    self->execution = (struct execution){ .plan = &self->plan, .done = &self->task };
+    sandbox_execute(self->parent->sandboxes, &self->execution);
+}
+
 static void build(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    struct environments *parent = self->parent;
-    if (parent->builds == parent->builds_at_once) {
+    if (self->parent->builds == self->parent->builds_at_once) {
         yield_build(self);
         return;
     }
-    log_info("building %s as %s", self->spec.unit->manifest->unit_id, self->key.text);
-    parent->builds++;
+    log_info("building %s as %s", self->unit_id, self->key.text);
+    self->parent->builds++;
     build_compile(&self->spec, &self->plan);
     image_require(&self->plan, &self->image);
     for (size_t i = 0; i < self->plan.step_count; i++)
         self->plan.steps[i].keeps_ends = self->plan.steps[i].spec.kind == STEP_COMMAND;
-    task->run = on_built;
-    self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(parent->sandboxes, &self->execution);
+    execute(self, on_built);
 }
 
 static void fetch(struct chore *chore)
@@ -317,8 +317,7 @@ static void on_fetched(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     if (self->chore_error.code == ERR_UNREACHABLE) {
-        log_warning("%s. Runs of %s wait for its files", self->chore_error.message,
-                    self->spec.unit->manifest->unit_id);
+        log_warning("%s. Runs of %s wait for its files", self->chore_error.message, self->unit_id);
         later(self, find_source, FETCH_RETRY_MS);
     } else if (!self->is_built) {
         deliver(self);
@@ -388,12 +387,11 @@ static void look_up(struct chore *chore)
     }
 }
 
-/* A lease is not signed, so it holds a worker up for no longer than the build could take. */
+/* Anyone can write a lease, so a worker waits on one only as long as the build could take. */
 static bool keeps_waiting(struct environment *self)
 {
-    const char *id = self->spec.unit->manifest->unit_id;
     if (!self->has_waited) {
-        log_info("waiting for another worker's build of %s", id);
+        log_info("waiting for another worker's build of %s", self->unit_id);
         DONE(plan_done) struct plan plan = { 0 };
         build_compile(&self->spec, &plan);
         self->has_waited = true;
@@ -405,7 +403,7 @@ static bool keeps_waiting(struct environment *self)
     if (!self->has_queued)
         log_warning("the lease on the build of %s has outlasted the build's timeout, so the worker "
                     "builds it for itself. If that recurs, run `runfleet cache clear`",
-                    id);
+                    self->unit_id);
     return false;
 }
 
@@ -476,9 +474,7 @@ static void ask_for_image(struct task *task)
     self->image_checked_us = clock_monotonic_us();
     build_compile(&self->spec, &self->plan);
     image_ask(&self->plan);
-    task->run = on_image_known;
-    self->execution = (struct execution){ .plan = &self->plan, .done = task };
-    sandbox_execute(self->parent->sandboxes, &self->execution);
+    execute(self, on_image_known);
 }
 
 void preparation_begin(struct environment *self)
@@ -489,12 +485,12 @@ void preparation_begin(struct environment *self)
     buffer_done(&self->output.bytes);
     buffer_done(&self->errors.bytes);
     self->output = self->errors = (struct capture){ 0 };
-    if (!self->is_built) {
+    if (self->is_built) {
+        self->held = tree_cache_hold(&self->parent->tree_cache, &self->tree);
+        (self->has_image ? ask_for_image : begin_look_up)(&self->task);
+    } else {
         find_source(&self->task);
-        return;
     }
-    self->held = tree_cache_hold(&self->parent->tree_cache, &self->tree);
-    (self->has_image ? ask_for_image : begin_look_up)(&self->task);
 }
 
 void preparation_abandon(struct environment *self)

@@ -1,5 +1,5 @@
-/* One unit's tree under one policy, and the work of getting it. For environments.c and
- * preparation.c. */
+/* An environment is one unit's tree of files under one policy, and a preparation is the work of
+ * fetching or building that tree. Only environments.c and preparation.c share the struct. */
 #pragma once
 
 #include "worker/environment/environments.h"
@@ -7,18 +7,19 @@
 struct environment {
     struct environments *parent;
     struct build_spec spec;
+    const char *unit_id;
     bool is_built;
-    bool has_image;      /* It is built in a container. */
-    struct list waiters; /* Requisitions. */
+    bool has_image;      /* The unit is built in a container. */
+    struct list waiters; /* Of struct tree_request. */
 
     /* What the last preparation left. */
     struct digest tree;
-    /* Of the cache's entry that the tree came from; NULL for the worker's own. */
+    /* Who signed the cached build; NULL for this worker. */
     const char *signer;
-    struct token clear_mark; /* The cache's, when the tree was made. */
-    int64_t checked_us;      /* Nobody had cleared the cache since, at this moment. */
+    struct token clear_mark; /* The cache's, when the tree was made. `cache clear` changes it. */
+    int64_t checked_us;      /* When the mark was last seen unchanged. */
     struct image_pin image;
-    int64_t image_checked_us; /* The image's name led to `image`, at this moment or later. */
+    int64_t image_checked_us; /* The image's name led to `image` at this time or later. */
     struct error failure;
     struct capture output, errors;
     int64_t failure_holds_until_ms;
@@ -40,23 +41,23 @@ struct environment {
     bool is_renewing;
 
     struct cache_key key;     /* "" until it is looked up, and again once the image has changed. */
-    struct cache_claim claim; /* Its owner never changes, so the renewal may read that. */
+    struct cache_claim claim; /* Its owner never changes, so a renewal may read it. */
 
-    struct chore chore; /* Owns what follows while it is under way. */
+    struct chore chore; /* Owns the fields below while it is under way. */
     struct digest toolchain;
     bool uses_cache, has_lease;
     enum cache_state state;
     int64_t began_us;
     struct token new_clear_mark;
     struct digest fetched;
-    struct unpacked_tree unpacked; /* Of `fetched`, if it has a name. */
+    struct unpacked_tree unpacked; /* The files of `fetched`, once they have a name. */
     struct error chore_error;
 };
 
 /* Ends in environment_answer(). */
 void preparation_begin(struct environment *self);
-/* Drops what a preparation that will never go on has. Blocks to give its lease back. */
+/* Frees what an unfinished preparation holds. Blocks to give its lease back. */
 void preparation_abandon(struct environment *self);
 
-/* Hands `held`, or `failure`, to those who wait. */
+/* Answers the waiting requests with `held`, or else with `failure`. */
 void environment_answer(struct environment *self);

@@ -27,7 +27,7 @@ struct registry {
     bool is_reading;
     struct task begin, end;
 
-    struct chore read; /* Owns what follows while it is under way. */
+    struct chore read; /* Owns the fields below while it is under way. */
     struct kafka_reader *reader;
     int64_t began_us;
     struct map seen; /* Each version that has a record, and each that has a revocation. */

@@ -1,6 +1,5 @@
-/* Keeps a catalog up with the registry's topic. It asks Kafka only when a request needs to know, so
- * a request sees every publish and revocation that came before it, and an idle worker pays nothing.
- */
+/* Keeps a catalog up to date with the registry's topic. It asks Kafka only when a request needs to
+ * know, so a request sees every earlier publish and revocation, and an idle worker pays nothing. */
 #pragma once
 
 #include "shared/crypto/key.h"
@@ -8,7 +7,7 @@
 #include "shared/unit/catalog.h"
 #include "worker/loop/pool.h"
 
-/* Of publishes and revocations together. Past it only revocations are taken. */
+/* Counts publishes and revocations together. Past it, only revocations are taken. */
 #define REGISTRY_RECORDS_MAX 100000
 
 struct registry;
@@ -26,9 +25,9 @@ struct registry_options {
 /* Blocks until it has read the whole topic. */
 int registry_open(const struct registry_options *options, struct registry **ret_registry,
                   struct error *err);
-/* The pool has stopped. */
+/* Call it when the pool has stopped. */
 void registry_free(struct registry *registry);
 
-/* Whether the catalog holds all that was on the topic at that time of the monotonic clock, and all
- * that was there a second ago. If not, posts `task` when it is worth asking again. */
+/* True if the catalog has all that was on the topic at `moment_us` of the monotonic clock, and all
+ * that was there a second ago. Otherwise posts `task` after a refresh. */
 bool registry_is_current(struct registry *registry, int64_t moment_us, struct task *task);

@@ -55,7 +55,7 @@ int store_new_file(const struct store *store)
     return fd < 0 || unlinkat(store->fd, name.text, 0) < 0 ? -1 : fd_take(&fd);
 }
 
-/* Quotas and broken disks show only to a write. Some file systems tell no size at all. */
+/* Only a write reveals a quota or a broken disk. Some file systems report no size at all. */
 int store_check(const struct store *store, struct error *err)
 {
     static const char block[BLOCK_BYTES];

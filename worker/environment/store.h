@@ -1,5 +1,5 @@
-/* The trees that runs start from, on local disk, each in a folder that its digest names. They last
- * as long as the worker does: the launcher removes them. */
+/* The store is this worker's folder on local disk. It has the trees that runs start from, each in a
+ * folder named by its digest. They last as long as the worker does: the launcher removes them. */
 #pragma once
 
 #include "shared/base/buffer.h"
@@ -8,7 +8,7 @@
 
 #define STORE_ROOM_LEAST MIB
 
-/* Zeroed, it is not open. */
+/* A zeroed struct is not open. */
 struct store {
     char *path;
     int fd;
@@ -22,14 +22,14 @@ void store_done(struct store *store);
 int store_new_file(const struct store *store);
 /* Fails unless a small file can be written, and STORE_ROOM_LEAST bytes are free. Blocks. */
 int store_check(const struct store *store, struct error *err);
-/* For a failure to write `bytes` there. If they would not fit even the empty disk, it becomes
- * ERR_STAGING_FAILED, and one of which fault_is_small_disk() holds. Blocks. */
+/* Call it after a failure to write `bytes`. If they would not fit even the empty disk, turns `err`
+ * into an ERR_STAGING_FAILED for which fault_is_small_disk() is true. Blocks. */
 void store_explain_failure(const struct store *store, size_t bytes, struct error *err);
 
-/* A tree under a name that no run can ask for. */
+/* A tree on disk under a random name, which no run can ask for. */
 struct unpacked_tree {
     struct token name;
-    size_t bytes; /* About what it takes on disk. */
+    size_t bytes; /* Roughly what it takes on disk. */
 };
 
 /* Blocks; any thread may call it. A failure leaves nothing behind. */

@@ -6,7 +6,7 @@
 #include "shared/base/file.h"
 #include "shared/base/path.h"
 
-/* They change when a library or its headers are installed, removed or upgraded. */
+/* These files change when a library or its headers are installed, removed or upgraded. */
 static const char *const inventories[] = {
     "/var/lib/dpkg/status",      "/lib/apk/db/installed",
     "/var/lib/rpm/rpmdb.sqlite", "/usr/lib/sysimage/rpm/rpmdb.sqlite",
@@ -17,7 +17,7 @@ static const char *const programs[] = {
     "cc", "c++", "gcc", "clang", "ld", "make", "cmake", "go", "rustc", "javac", "node",
 };
 
-/* A piece at a time, as a compiler may be larger than all that a worker keeps in memory. */
+/* Reads a piece at a time, as a compiler may be larger than all the worker's other memory. */
 static void add_file(struct buffer *summary, const char *path)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);

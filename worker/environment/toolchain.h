@@ -1,9 +1,9 @@
-/* What tells apart hosts whose builds are not interchangeable. */
+/* Tells apart hosts whose builds are not interchangeable. */
 #pragma once
 
 #include "shared/crypto/digest.h"
 
-/* Of the distribution's name, the C library's version, the installed packages, and the bytes of the
+/* A digest of the distribution's name, the C library's version, the installed packages, and the
  * compilers and build tools that a sandbox sees. Blocks. */
 struct digest toolchain_digest(const char *python);
 

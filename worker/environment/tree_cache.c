@@ -22,7 +22,7 @@ static void remove_trash(struct chore *chore)
         folder_remove(cache->store->fd, cache->removing.items[i]);
 }
 
-/* Names change only on this thread, so a tree is never removed after it has come back. */
+/* Renames the folder on the loop's thread, so the pool never removes a tree that has come back. */
 static void evict(struct tree_cache *cache, struct cached_tree *tree)
 {
     struct token name = token_new();
@@ -54,10 +54,12 @@ static void on_removed(struct task *task)
     loop_post(cache->loop, &cache->trim);
 }
 
-void tree_cache_init(struct tree_cache *cache)
+void tree_cache_init(struct tree_cache *cache, struct loop *loop, struct pool *pool,
+                     const struct store *store, size_t budget)
 {
-    cache->trim.run = trim;
-    cache->removed.run = on_removed;
+    *cache = (struct tree_cache){
+        loop, pool, store, budget, .trim.run = trim, .removed.run = on_removed
+    };
     cache->remove_trash = (struct chore){ .work = remove_trash, .done = &cache->removed };
 }
 

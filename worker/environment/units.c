@@ -31,7 +31,7 @@ static void refuse(struct catalog *catalog, const char *path, const struct json 
     catalog_add_broken(catalog, id ? id : path_last(path), version_of(document), cause->message);
 }
 
-/* Only a commit can be pinned, so these files as they lie are no unit, and no broken one either. */
+/* A repository becomes a unit only at a commit, so its working files are not even a broken unit. */
 static bool is_repository(const char *path)
 {
     AUTO_FREE char *config = path_join(path, REPOSITORY_CONFIG_FILE);
@@ -84,7 +84,7 @@ int units_load(const char *path, const struct store *store, struct catalog *cata
     if (fd < 0 || folder_list(fd, &names) < 0)
         return error_errno(err, ERR_USAGE, "read the --units folder %s", path);
 
-    /* Whoever is writing one unit names its folder. */
+    /* Somebody who works on one unit may name its folder directly. */
     if (unit_folder_has_manifest(path) || is_repository(path))
         return load_one(path, store, catalog, err) < 0 ? -1 : 0;
     size_t loaded = 0;

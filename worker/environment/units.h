@@ -1,4 +1,4 @@
-/* The operator's --units folder, which is read once. Later changes to it reach no run. */
+/* Loads the operator's --units folder, once. Later changes to the folder reach no run. */
 #pragma once
 
 #include "shared/unit/catalog.h"

@@ -15,8 +15,8 @@
 #define VARIABLE_PREFIX "RUNFLEET_SECRET_"
 #define OPEN_TRIES 5
 
-/* An editor's or echo's newline is no part of a token, but a key of several lines may need its.
- * A NUL follows `text`. */
+/* Drops a byte order mark, and the newline that an editor or `echo` puts after a single line. A
+ * value of several lines, such as a key, keeps its last newline. A NUL must follow `text`. */
 static struct slice without_editors_marks(struct slice text)
 {
     text = utf8_skip_mark(text);
@@ -74,7 +74,7 @@ static void list_granted(const struct policies *policies, struct strings *refs)
                     strings_add(refs, json_string(ref));
 }
 
-/* Otherwise the grant of one secret would give away another. */
+/* Refuses two secrets that map to one variable, as a grant of one would give away the other. */
 static int check_variables(const struct vault *vault, const struct strings *refs, struct error *err)
 {
     AUTO_STRINGS struct strings owners = { 0 };

@@ -1,5 +1,4 @@
-/* Where a worker finds secrets: in a folder with a file for each, or else in its own environment.
- */
+/* Finds secrets: in a folder with one file for each, or else in the worker's environment. */
 #pragma once
 
 #include "shared/policy/policy.h"
@@ -8,11 +7,11 @@
 
 #define SECRET_BYTES_MAX (64 * KIB)
 
-/* Zeroed, it is empty. It never changes once it is open, so any thread may use it. */
+/* A zeroed struct is empty. It never changes once it is open, so any thread may use it. */
 struct vault {
     char *folder;
     struct strings variables; /* The RUNFLEET_SECRET_* ones. */
-    struct strings at_start;  /* REF=content, of the files as they were then. */
+    struct strings at_start;  /* REF=content, for the files as they were at the start. */
 };
 
 /* Call it before giving up root, and before any thread exists: it reads the files that the policies
@@ -21,7 +20,8 @@ int vault_open(const char *folder, const struct policies *policies, struct vault
                struct error *err);
 void vault_done(struct vault *vault);
 
-/* Adds each secret that a request or its unit, which may be NULL, refers to. A file is read anew,
- * so that it can be rotated, unless only root may. Blocks. Fails with ERR_SECRET_NOT_FOUND. */
+/* Adds each secret that a request or its unit, which may be NULL, refers to. Files are read each
+ * time, so that they can be rotated, unless only root may read them. Blocks. Fails with
+ * ERR_SECRET_NOT_FOUND. */
 int vault_read(const struct vault *vault, const struct request *request, const struct unit *unit,
                struct secrets *secrets, struct error *err);

@@ -24,7 +24,7 @@ struct slot {
     struct streams streams;
     struct execution *execution;
     int64_t opened_us, spawned_us;
-    int64_t commands_us; /* What its commands have taken so far. */
+    int64_t commands_us; /* The time that its commands have taken so far. */
 };
 
 static void finish(struct slot *slot)
@@ -69,9 +69,7 @@ static void spawn_next(struct slot *slot)
     }
 
     const struct step *step = &plan->steps[outcome->step_count];
-    struct message message = { .type = MESSAGE_SPAWN,
-                               .spawn = step->spec,
-                               .fd_count = STREAM_COUNT };
+    struct message message = { MESSAGE_SPAWN, .spawn = step->spec, .fd_count = STREAM_COUNT };
     message.spawn.is_last = outcome->step_count + 1 == plan->step_count;
     int64_t left_ms = plan->shared_timeout_ms - slot->commands_us / 1000;
     if (plan->shared_timeout_ms > 0 && step->spec.kind == STEP_COMMAND &&

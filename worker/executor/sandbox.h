@@ -6,18 +6,18 @@
 
 /* Borrows the control socket, and fails the loop if the backend closes it. */
 struct sandboxes *sandboxes_new(struct loop *loop, int control_fd);
-/* Every sandbox that is left dies. */
+/* Kills every sandbox that is still open. */
 void sandboxes_free(struct sandboxes *sandboxes);
 
-/* Uses a slot that is idle, or makes one: the caller limits how many run at once. */
+/* Uses an idle slot, or makes one: the caller limits how many run at once. */
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
-/* Keeps every network from `ranges`, also those of the sandboxes that are open. One that cannot be
- * told is killed. For later sandboxes, the list replaces the last one. */
+/* Denies `ranges` to every sandbox, also to those that are open; one that cannot be told is killed.
+ * For later sandboxes, the list replaces the previous one. */
 void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges);
 /* Kills the step that runs, and skips the rest. `done` still follows. */
 void sandbox_stop(struct execution *execution);
 
-/* For the owner of the console. The two that answer say whether a main step was there to tell. */
+/* For the owner of the console. Those that return bool say whether a main step was running. */
 void sandbox_pass_typed(struct execution *execution);
 bool sandbox_resize(struct execution *execution, const struct terminal_size *window);
 /* Signals the step's processes, and skips the commands that are left. */

@@ -8,7 +8,7 @@
 /* A step may have grown its pipe to the system's usual limit. */
 #define CHUNKS_IN_PIPE_MAX (MIB / CHUNK_BYTES + 1)
 
-/* Gives how much the pipe has taken. It closes one whose reader has gone. */
+/* Writes what the pipe takes, and gives that size. Closes a pipe whose reader has gone. */
 static size_t offer(struct watch *watch, struct slice bytes)
 {
     ssize_t size = bytes.size > 0 && watch->fd >= 0 ? write(watch->fd, bytes.data, bytes.size) : 0;

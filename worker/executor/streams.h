@@ -4,10 +4,10 @@
 #include "worker/loop/loop.h"
 #include "worker/plan/plan.h"
 
-/* Whoever follows a run's main steps while they run. */
+/* Lets somebody watch a run's main steps, and type to them, while they run. */
 struct console {
     void (*hear)(struct console *console, bool is_errors, struct slice bytes);
-    struct buffer typed; /* It follows a step's own input. */
+    struct buffer typed; /* Sent after the step's own input. */
     bool is_open;        /* More may be typed. */
 };
 
@@ -17,7 +17,7 @@ struct input_pipe {
     bool is_watched;
 };
 
-/* What comes past the limit is read and dropped, so that a step never blocks on a full pipe. */
+/* Output past the limit is read and dropped, so that a step never blocks on a full pipe. */
 struct output_pipe {
     struct watch watch;
     struct capture *capture;

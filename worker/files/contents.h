@@ -34,8 +34,7 @@ struct portion {
 };
 
 typedef int contents_receiver(const struct portion *portion, void *context, struct error *err);
-/* Passes each entry of a listing, with its content, to `receive`. The listing need not be sealed.
- */
+/* Passes each entry of a listing, which need not be sealed, to `receive` with its content. */
 int contents_deliver(struct contents *contents, const struct listing *listing,
                      contents_receiver *receive, void *context, struct error *err);
 

@@ -18,7 +18,7 @@ struct outbox_entry {
     bool is_output;
 };
 
-/* Zeroed, it is empty. */
+/* A zeroed struct is empty. */
 struct outbox {
     const struct secrets *secrets; /* With secrets, output is redacted line by line. */
     struct list waiting;

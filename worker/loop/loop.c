@@ -15,6 +15,7 @@ struct loop {
     struct list posted;
     struct list timers; /* The earliest first. */
     bool stopped;
+    struct task stop;
     struct error failure;
 };
 
@@ -116,6 +117,17 @@ int loop_run(struct loop *loop, struct error *err)
 void loop_stop(struct loop *loop)
 {
     loop->stopped = true;
+}
+
+static void stop(struct task *task)
+{
+    loop_stop(CONTAINER_OF(task, struct loop, stop));
+}
+
+struct task *loop_stop_task(struct loop *loop)
+{
+    loop->stop.run = stop;
+    return &loop->stop;
 }
 
 void loop_fail(struct loop *loop, const struct error *err)

@@ -12,8 +12,8 @@
 
 struct loop;
 
-/* `ready` may be called needlessly, also just after the descriptor was closed. So a watch outlives
- * the turn in which it is closed, and its descriptor never blocks. */
+/* A descriptor that the loop watches; it must be non-blocking. `ready` may be called needlessly,
+ * even just after the descriptor was closed, so keep the watch alive until that turn is over. */
 struct watch {
     void (*ready)(struct watch *watch);
     int fd;
@@ -35,4 +35,6 @@ void loop_post_all(struct loop *loop, struct list *tasks);
 /* Runs until loop_stop(), or until loop_fail(), whose error it then gives. */
 int loop_run(struct loop *loop, struct error *err);
 void loop_stop(struct loop *loop);
+/* Gives a task, owned by the loop, that calls loop_stop(). */
+struct task *loop_stop_task(struct loop *loop);
 void loop_fail(struct loop *loop, const struct error *err);

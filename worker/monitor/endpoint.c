@@ -24,7 +24,7 @@ struct client {
     int fd;
 };
 
-/* The oldest connection makes room for a new one, so clients that are stuck keep no probe out. */
+/* The oldest connection makes room for a new one, so stuck clients cannot keep a probe out. */
 static void on_connection(void *context, struct MHD_Connection *connection, void **ret_client,
                           enum MHD_ConnectionNotificationCode event)
 {

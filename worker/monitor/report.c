@@ -18,6 +18,11 @@ static void add_single(struct buffer *out, const char *name, const char *type, d
     buffer_printf(out, "runfleet_%s %.15g\n", name, value);
 }
 
+static void add_count(struct buffer *out, const char *series, int64_t count)
+{
+    buffer_printf(out, "runfleet_%s %" PRId64 "\n", series, count);
+}
+
 static void add_label(struct buffer *out, const char *before, const char *value)
 {
     buffer_printf(out, "%s=\"", before);
@@ -62,15 +67,11 @@ static void add_counters(struct buffer *out, const struct meter *meter)
                "Runs that were reported as ambiguous.");
     add_heading(out, "cache_lookups_total", "counter",
                 "Runs that needed a build, by whether it was there.");
-    buffer_printf(out, "runfleet_cache_lookups_total{outcome=\"hit\"} %" PRId64 "\n",
-                  meter->cache_hits);
-    buffer_printf(out, "runfleet_cache_lookups_total{outcome=\"miss\"} %" PRId64 "\n",
-                  meter->cache_misses);
+    add_count(out, "cache_lookups_total{outcome=\"hit\"}", meter->cache_hits);
+    add_count(out, "cache_lookups_total{outcome=\"miss\"}", meter->cache_misses);
     add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
-    buffer_printf(out, "runfleet_refused_records_total{record=\"result\"} %" PRId64 "\n",
-                  meter->refused_results);
-    buffer_printf(out, "runfleet_refused_records_total{record=\"dead_letter\"} %" PRId64 "\n",
-                  meter->refused_dead_letters);
+    add_count(out, "refused_records_total{record=\"result\"}", meter->refused_results);
+    add_count(out, "refused_records_total{record=\"dead_letter\"}", meter->refused_dead_letters);
     add_histogram(out, "run_duration_seconds", &meter->duration,
                   "Time in the sandbox, of each attempt.");
     add_histogram(out, "queue_wait_seconds", &meter->queue_wait,
@@ -84,15 +85,6 @@ static void add_holds(struct buffer *out, const struct worker_state *state)
         add_label(out, "runfleet_topic_held{topic", state->bindings[i].topic);
         buffer_printf(out, "} %d\n", state->bindings[i].fault != NULL);
     }
-}
-
-static void add_refused_builds(struct buffer *out, const struct worker_state *state)
-{
-    add_heading(out, "refused_builds_total", "counter", "Cached builds that did not verify.");
-    buffer_printf(out, "runfleet_refused_builds_total{cause=\"signature\"} %" PRId64 "\n",
-                  state->unsigned_builds);
-    buffer_printf(out, "runfleet_refused_builds_total{cause=\"content\"} %" PRId64 "\n",
-                  state->altered_builds);
 }
 
 struct buffer report_metrics(const struct meter *meter, const struct worker_state *state)
@@ -121,7 +113,9 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
     add_holds(&out, state);
     add_counters(&out, meter);
-    add_refused_builds(&out, state);
+    add_heading(&out, "refused_builds_total", "counter", "Cached builds that did not verify.");
+    add_count(&out, "refused_builds_total{cause=\"signature\"}", state->unsigned_builds);
+    add_count(&out, "refused_builds_total{cause=\"content\"}", state->altered_builds);
     return out;
 }
 

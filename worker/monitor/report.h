@@ -7,16 +7,16 @@
 /* A bound topic. */
 struct binding_state {
     const char *topic;
-    const struct error *fault; /* What holds it, or NULL. */
+    const struct error *fault; /* Why it waits for an operator, or NULL. */
     int64_t held_ms;
 };
 
-/* How things stand now. */
+/* A snapshot of a worker. */
 struct worker_state {
     int64_t slots, slots_free;
     int64_t partitions;
     int64_t lag;     /* Records of its partitions that are not finished. */
-    int64_t waiting; /* Those of them that it has in hand, and that have not started. */
+    int64_t waiting; /* Those that are fetched, and have not started. */
     int64_t oldest_waiting_ms;
     int64_t unsigned_builds, altered_builds; /* Refused in the cache, since the worker started. */
     bool has_receipts;
@@ -26,7 +26,7 @@ struct worker_state {
     const char *trouble; /* Why it is not ready, or NULL. */
 };
 
-/* In the text format 0.0.4. */
+/* In Prometheus's text format 0.0.4. */
 struct buffer report_metrics(const struct meter *meter, const struct worker_state *state);
-/* All of a pulse but what names the worker and its rate. */
+/* Gives a pulse, except for the worker's name, start time and rate. */
 struct json *report_pulse(const struct meter *meter, const struct worker_state *state);

@@ -165,8 +165,8 @@ void host_stop_pool(struct host *host)
     environments_stop(&host->environments);
 }
 
-/* By descriptor, as a worker that has given up root may not enter the state folder. The next start
- * then removes the empty store. */
+/* Uses the descriptor, as a worker that has given up root may not enter the state folder. In that
+ * case the next start removes the empty store. */
 static void empty_store(const struct store *store)
 {
     AUTO_STRINGS struct strings names = { 0 };

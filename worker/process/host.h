@@ -24,8 +24,8 @@
         SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS, SETTING_BLOB_REDIS_URL, SETTING_BLOB_MB,        \
         SETTING_BLOB_HOURS, SETTING_METRICS_LISTEN
 
-/* Zeroed, it is not open. It must not move. The caller gives the engine its receipts, journal,
- * broadcaster and registry, and the environments its remote, which the host then owns. */
+/* A zeroed host is not open. It must not move. The caller adds the engine's receipts, journal,
+ * broadcaster and registry, and the fleet cache of `environments`; the host then owns them. */
 struct host {
     struct policies policies;
     struct catalog catalog;
@@ -54,10 +54,10 @@ enum host_step {
     HOST_STEP_COUNT,
 };
 
-/* Starts the launcher, reads the units, gives up root, and only then starts threads. Whatever needs
- * root to be read, the caller reads first. */
+/* Starts the launcher, reads the units, gives up root, and only then starts threads. The caller
+ * first reads any file of its own that only root may read. */
 int host_open(const struct settings *settings, struct host *host, struct error *err);
-/* One step of that, for whoever goes on after a failure. They are taken in order. */
+/* One step of host_open(), for the doctor, which goes on after a failure. Take them in order. */
 int host_take_step(const struct settings *settings, struct host *host, enum host_step step,
                    struct error *err);
 

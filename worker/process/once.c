@@ -6,16 +6,6 @@
 #include "worker/stdio/memory_receipts.h"
 #include "worker/stdio/printer.h"
 
-struct once {
-    struct lines lines;
-    struct task done;
-};
-
-static void finish(struct task *task)
-{
-    loop_stop(CONTAINER_OF(task, struct once, done)->lines.engine->loop);
-}
-
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
@@ -32,18 +22,15 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);
     engine->receipts = receipts_new_in_memory(engine->loop);
     host_set_sink(&host, sink_new_printer(engine->loop, STDOUT_FILENO));
-    struct once once = {
-        .lines = { engine, topic ? topic : host.policies.items[0].topic, STDIN_FILENO, &once.done },
-        .done.run = finish,
-    };
-    lines_start(&once.lines);
+    struct lines lines = { engine, topic ? topic : host.policies.items[0].topic, STDIN_FILENO,
+                           .done = loop_stop_task(engine->loop) };
+    lines_start(&lines);
     int status = loop_run(engine->loop, err);
-    lines_done(&once.lines);
-    task_cancel(&once.done);
+    lines_done(&lines);
     return status;
 }
 
-/* It takes the service's flags and ignores them, so that one command line serves both. */
+/* `once` accepts and ignores the flags of a serving worker, so one command line serves both. */
 const struct command once_command = {
     "once",
     "",

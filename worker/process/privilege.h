@@ -1,4 +1,4 @@
-/* What the worker's own process may do. */
+/* Limits the rights of the worker's own process, and raises its limit on descriptors. */
 #pragma once
 
 #include <stddef.h>

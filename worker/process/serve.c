@@ -14,7 +14,7 @@
 #include "worker/process/services.h"
 #include "worker/process/trial.h"
 
-/* For the last receipts, results and audit records, and again for the offsets and the notes. */
+/* The time for the last receipts, results and audit records; and again for offsets and notes. */
 #define LAST_WORDS_MS 4000
 /* The failover of a broker takes 10 to 20 s. */
 #define START_PATIENCE_MS (60 * MS_PER_SECOND)
@@ -38,7 +38,7 @@ struct service {
     bool is_audited;
 };
 
-/* So that an auditor can read what a digest stands for. Those that do not fit are left out. */
+/* Adds the policies, so that an auditor can read what a digest stands for, as far as they fit. */
 static void add_policies(const struct policies *policies, struct json *event)
 {
     struct json *shown = json_add(event, "policies", json_new_object());
@@ -50,7 +50,7 @@ static void add_policies(const struct policies *policies, struct json *event)
     }
 }
 
-/* `done` is NULL at its start. */
+/* `done` is NULL for `worker_started`, which also shows the policies. */
 static void audit_worker(struct service *service, const char *name, struct task *done)
 {
     const struct host *host = &service->host;
@@ -109,7 +109,7 @@ static struct drain_load weigh(const struct service *service)
     } };
 }
 
-/* The last guarded run leaves the usual time for its result. */
+/* Extends the drain while guarded runs go on, so the last has the usual time for its result. */
 static void wait_for_guarded(struct service *service, int64_t now_ms)
 {
     struct engine *engine = &service->host.engine;

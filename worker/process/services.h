@@ -5,7 +5,7 @@
 #include "worker/kafka/listener.h"
 #include "worker/process/host.h"
 
-/* Zeroed, it is empty. It must outlive the host. */
+/* A zeroed struct is empty. It must outlive the host. */
 struct services {
     struct kafka_options kafka;
     struct kafka_patience patience;
@@ -16,9 +16,9 @@ struct services {
     struct listener *listener; /* To be freed before the host is. */
 };
 
-/* Reads what may take root to read. */
+/* Reads keys and credentials. Call it before giving up root. */
 int services_read(const struct settings *settings, struct services *services, struct error *err);
-/* Blocks until all have answered, and gives the host its connections. */
+/* Blocks until Kafka and every Redis have answered, and gives the host its connections. */
 int services_connect(const struct settings *settings, struct services *services, struct host *host,
                      struct group **ret_group, struct error *err);
 void services_done(struct services *services);

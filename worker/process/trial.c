@@ -5,16 +5,6 @@
 
 #include "worker/plan/verdict.h"
 
-struct ending {
-    struct task done;
-    struct loop *loop;
-};
-
-static void end(struct task *task)
-{
-    loop_stop(CONTAINER_OF(task, struct ending, done)->loop);
-}
-
 static void keep(const struct outcome *outcome, size_t step, struct trial *trial)
 {
     const char *output = buffer_text(&outcome->steps[step].output.bytes);
@@ -36,22 +26,22 @@ int trial_run(struct host *host, struct trial *trial, struct error *err)
     for (const char *const *word = trial->argv; *word; word++)
         strings_add(&step->spec.argv, *word);
 
-    struct ending ending = { .done.run = end, .loop = host->engine.loop };
-    struct execution execution = { .plan = &plan, .done = &ending.done };
+    struct execution execution = { .plan = &plan, .done = loop_stop_task(host->engine.loop) };
     sandbox_execute(host->engine.sandboxes, &execution);
-    int status = loop_run(ending.loop, err);
+    int status = loop_run(host->engine.loop, err);
     if (status < 0)
         sandboxes_free(TAKE(host->engine.sandboxes));
     else if ((status = verdict_of_steps(&plan, &execution.outcome, false, err)) == 0)
         keep(&execution.outcome, plan.main_step, trial);
-    task_cancel(&ending.done);
+    task_cancel(execution.done);
     outcome_done(&execution.outcome);
     return status;
 }
 
 int trial_of_sandbox(struct host *host, struct error *err)
 {
-    if (host->engine.has_containers) /* The backend has asked its engine, and knows of no image. */
+    /* The backend has checked its engine, and has no image to try. */
+    if (host->engine.has_containers)
         return 0;
     struct trial trial = { .argv = (const char *const[]){ "true", NULL } };
     if (trial_run(host, &trial, err) == 0)

@@ -1,5 +1,5 @@
 #!lua flags=allow-oom
--- A partition's legacy is a hash: `holder` is there while it has an owner, and stays if that dies;
+-- A partition's handover is a hash: `holder`, which names its owner and stays if the owner dies;
 -- `notes`; and a count of deaths for each record that is watched, under OFFSET:FINGERPRINT.
 -- OFFSET:FINGERPRINT:kept is there for a record whose run goes on in a worker that is stopping. It
 -- holds the time at which that worker counts as dead, and at last the word `finished`.
