@@ -246,7 +246,7 @@ static void remove_as(struct partition *partition, enum partition_state state)
         list_append(&partition->window->detached, &partition->in_all);
     map_done(&partition->last_of_key);
     handover_done(&partition->handover);
-    json_free(TAKE(partition->draft_notes));
+    json_free(TAKE(partition->pending_notes));
     LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
         ticket->holds_key = false;
         if (!ticket->is_out)

@@ -50,8 +50,8 @@ struct partition {
     bool credit_is_stock;
 
     /* The rest of this group belongs to the adapters for Kafka and Redis. */
-    struct handover handover; /* Filled in before the first record. */
-    struct json *draft_notes; /* Wait here until the offset they start from is committed. */
+    struct handover handover;   /* Filled in before the first record. */
+    struct json *pending_notes; /* They wait until their first offset is committed. */
     struct check check;
     int64_t stored_offset;
     int64_t recalled_offset;         /* The commit offset that Redis had, or -1. */

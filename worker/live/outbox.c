@@ -36,7 +36,7 @@ void outbox_add_event(struct outbox *outbox, const char *kind, const char *data)
 static void drop_oldest(struct outbox *outbox)
 {
     LIST_FOR_EACH(entry, &outbox->waiting, struct outbox_entry, link) {
-        if (outbox->bytes <= OUTBOX_BYTES_MAX && outbox->waiting.count <= OUTBOX_DISPATCHES_MAX)
+        if (outbox->bytes <= OUTBOX_BYTES_MAX && outbox->waiting.count <= OUTBOX_ENTRIES_MAX)
             return;
         if (!entry->is_output)
             continue;

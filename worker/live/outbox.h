@@ -6,7 +6,7 @@
 
 /* Past either limit, the oldest output is dropped. */
 #define OUTBOX_BYTES_MAX MIB
-#define OUTBOX_DISPATCHES_MAX 2048
+#define OUTBOX_ENTRIES_MAX 2048
 /* If the run has secrets, a longer line is dropped. */
 #define OUTBOX_LINE_BYTES_MAX (128 * KIB)
 

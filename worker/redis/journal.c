@@ -194,12 +194,12 @@ static void write_notes(struct journal *journal, struct partition *partition,
     partition->has_notes = notes != NULL;
 }
 
-static void write_draft_if_due(struct journal *journal, struct partition *partition,
-                               int64_t committed)
+static void write_pending_if_due(struct journal *journal, struct partition *partition,
+                                 int64_t committed)
 {
-    if (json_integer(json_get(partition->draft_notes, "base"), INT64_MAX) > committed)
+    if (json_integer(json_get(partition->pending_notes, "base"), INT64_MAX) > committed)
         return;
-    AUTO_JSON struct json *notes = TAKE(partition->draft_notes);
+    AUTO_JSON struct json *notes = TAKE(partition->pending_notes);
     write_notes(journal, partition, notes);
 }
 
@@ -207,17 +207,17 @@ static void write_draft_if_due(struct journal *journal, struct partition *partit
  * commit. */
 bool journal_note(struct journal *journal, struct partition *partition, int64_t committed)
 {
-    write_draft_if_due(journal, partition, committed);
-    if (partition->draft_notes || !partition->has_news || !may_replace_notes(partition))
-        return partition->draft_notes != NULL;
+    write_pending_if_due(journal, partition, committed);
+    if (partition->pending_notes || !partition->has_news || !may_replace_notes(partition))
+        return partition->pending_notes != NULL;
 
-    partition->draft_notes = notes_write(partition);
-    bool are_void = !partition->draft_notes && partition->has_notes;
+    partition->pending_notes = notes_write(partition);
+    bool are_void = !partition->pending_notes && partition->has_notes;
     if (are_void && committed >= partition_commit_offset(partition))
         write_notes(journal, partition, NULL);
-    write_draft_if_due(journal, partition, committed);
+    write_pending_if_due(journal, partition, committed);
     partition->has_news = are_void && partition->has_notes;
-    return partition->draft_notes || partition->has_news;
+    return partition->pending_notes || partition->has_news;
 }
 
 void journal_leave(struct journal *journal, struct partition *partition)
