@@ -48,7 +48,7 @@ def test_the_helper_tells_which_limit_a_run_met_and_that_a_shortage_was_the_host
     def run(script, memory_mb):
         open_sandbox(say, memory_mb, 1, 3)
         with open(os.devnull, "r+b") as nothing:
-            step = COMMAND, 3, "sh", "-c", script, 0, "/workspace", 60000, 1, 0, 0, 0, 0, 0, 0
+            step = COMMAND, 3, "sh", "-c", script, 0, "/workspace", 60000, 1, 0, 0, 0, 0, 0
             say(SPAWN, *step, fds=[nothing.fileno()] * 3)
         return end()
 

@@ -238,7 +238,7 @@ def open_sandbox(say, memory_mb, disk_mb, processes):
 
 def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engine, folder):
     def spawn(kind, argv, streams, rows=0):
-        fields = kind, len(argv), *argv, 0, "/workspace", 60000, 0, 0, rows, 80, 0, 0, 0
+        fields = kind, len(argv), *argv, 0, "/workspace", 60000, 0, 0, rows, 80, 0, 0
         say(SPAWN, *fields, fds=[each.fileno() for each in streams])
 
     def ending():

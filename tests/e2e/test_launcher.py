@@ -63,7 +63,9 @@ def test_root_maps_few_shared_objects(as_root):
     for pid in as_root:
         mapped = shared_objects(pid)
         assert "libc.so.6" in mapped and len(mapped) <= SHARED_OBJECTS_MAX, mapped
-        assert not re.search("rdkafka|curl|xml|ssl|crypto|archive|icu|yaml|json|nss", " ".join(mapped)), mapped
+        assert not re.search(
+            "rdkafka|curl|xml|ssl|crypto|archive|icu|yaml|json|nss", " ".join(mapped)
+        ), mapped
 
 
 @needs_root
