@@ -127,6 +127,18 @@ static void prepare_cut_behind_notes(void)
     add_quick_runs(8, 10, 0);
 }
 
+/* The same, but the worker lives to notice the cut, and to write down a position in the new log. */
+static void prepare_notes_of_old_log(void)
+{
+    use_fleet(1);
+    const struct job *slow =
+        add_run(JOB_PURE, 0, 20, (struct expectation){ SUCCEEDED, .starts = ANY_NUMBER });
+    add_quick_runs(5, 4, 5);
+    strike(FAULT_LOG_CUT, job_at(1), 7, 0);
+    strike(FAULT_CRASH, slow, 11, 0);
+    add_quick_runs(8, 12, 0);
+}
+
 /* When its partition moves, a guarded run finishes, and an unguarded one runs again. */
 static void prepare_partition_moves(void)
 {
@@ -325,6 +337,7 @@ const struct scenario scenarios[] = {
     { "behind-slow-run", prepare_behind_slow_run, verify_notes_are_gone },
     { "notes-await-commit", prepare_notes_await_commit, NULL },
     { "cut-behind-notes", prepare_cut_behind_notes, NULL },
+    { "notes-of-old-log", prepare_notes_of_old_log, NULL },
     { "partition-moves", prepare_partition_moves, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },

@@ -61,7 +61,8 @@ struct partition {
     bool has_changed; /* Its log has changed, and the search has yet to say from where on. */
     bool is_held;     /* The journal names this worker as its owner. */
     bool awaits_handover, has_notes;
-    bool has_news; /* Its notes in Redis are out of date. */
+    bool has_stale_notes; /* Redis may still have notes from before its log changed. */
+    bool has_news;        /* Its notes in Redis are out of date. */
 
     struct window *window;
     struct list unfinished; /* In order of offset. */

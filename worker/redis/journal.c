@@ -43,7 +43,9 @@ struct call {
     struct task *done;
     struct partition *taken; /* Set by journal_take(). */
     int64_t committed;
-    struct window *window; /* Set by journal_look(), as the partition may be gone by the answer. */
+    /* If set, it is given the partition, unless that is gone by the time of the answer. */
+    void (*on_answer)(struct partition *partition, const struct redis_reply *reply);
+    struct window *window;
     char *topic;
     int32_t number;
 };
@@ -144,10 +146,10 @@ static void on_reply(void *context, struct redis_reply *reply)
         call->taken->awaits_handover = false;
     if (call->taken && reply)
         inherit(call->taken, reply, call->committed);
-    struct partition *looked_at =
-        call->window ? window_find(call->window, call->topic, call->number) : NULL;
-    if (looked_at)
-        review_kept(looked_at, reply);
+    struct partition *partition =
+        call->on_answer ? window_find(call->window, call->topic, call->number) : NULL;
+    if (partition)
+        call->on_answer(partition, reply);
     journal->backlog -= call->is_counted;
     loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
     call_free(call);
@@ -159,6 +161,9 @@ static void ask(struct call details, const struct partition *partition, const ch
     struct journal *journal = details.journal;
     struct call *call = NEW(struct call);
     *call = details;
+    call->window = partition->window;
+    call->topic = string_copy(partition->topic);
+    call->number = partition->number;
     list_append(&journal->calls, &call->link);
     journal->backlog += call->is_counted;
 
@@ -186,11 +191,19 @@ static bool may_replace_notes(const struct partition *partition)
     return !partition->handover.notes || partition->handover.is_confirmed;
 }
 
+static void on_notes_written(struct partition *partition, const struct redis_reply *reply)
+{
+    partition->has_stale_notes &= reply == NULL;
+}
+
 static void write_notes(struct journal *journal, struct partition *partition,
                         const struct json *notes)
 {
     AUTO_FREE char *text = notes ? json_print(notes, JSON_COMPACT) : string_copy("");
-    ask((struct call){ .journal = journal, .is_counted = true }, partition, "set", "notes", text);
+    const struct call call = { .journal = journal,
+                               .is_counted = true,
+                               .on_answer = on_notes_written };
+    ask(call, partition, "set", "notes", text);
     partition->has_notes = notes != NULL;
 }
 
@@ -229,8 +242,11 @@ void journal_leave(struct journal *journal, struct partition *partition)
         journal->name.text, "");
 }
 
+/* A position in a changed log would vouch for the notes of the old one, so those go first. */
 void journal_note_position(struct journal *journal, struct partition *partition)
 {
+    if (partition->has_stale_notes)
+        write_notes(journal, partition, NULL);
     partition->noted_end = partition->check.position.end;
     partition->noted_offset = partition_commit_offset(partition);
     AUTO_FREE char *text = position_print(&partition->check.position, partition->noted_offset);
@@ -259,13 +275,7 @@ void journal_end_keeping(struct journal *journal, const struct ticket *ticket, b
 
 void journal_look(struct journal *journal, const struct partition *partition, struct task *done)
 {
-    const struct call call = {
-        .journal = journal,
-        .done = done,
-        .window = partition->window,
-        .topic = string_copy(partition->topic),
-        .number = partition->number,
-    };
+    const struct call call = { .journal = journal, .done = done, .on_answer = review_kept };
     ask(call, partition, "look", "", "");
 }
 
