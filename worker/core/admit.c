@@ -116,7 +116,8 @@ static void check_input(struct run *run)
         run->refusal = err;
 }
 
-/* For `receipt resolve`. A receipt's life starts anew when it changes, so the contract gets two. */
+/* `receipt resolve` checks an output against this. Each change of a receipt starts its lifetime
+ * anew, so the contract is kept for two lifetimes. */
 static void show_contract(const struct run *run)
 {
     const struct engine *engine = run->engine;

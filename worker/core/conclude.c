@@ -71,8 +71,9 @@ static void make_result(struct run *run)
         self->sequel = self->retry_wait_ms >= 0 ? SEQUEL_RETRY : SEQUEL_PUBLISH;
 }
 
-/* A dead letter can be sent again. During a deploy, some workers may lack a new unit. */
-static bool deserves_another_chance(const struct run *run)
+/* A dead letter lets an operator send the request again. That helps with a unit that is not found,
+ * as some workers may lack a new unit during a deploy. */
+static bool needs_dead_letter(const struct run *run)
 {
     bool lacks_unit = run->refusal.code == ERR_UNIT_NOT_FOUND && guard_earlier_attempts(run) == 0 &&
                       !run->admission.request.is_dry;
@@ -96,7 +97,7 @@ struct next conclude_begin(struct run *run)
     struct conclusion *self = &run->conclusion;
     self->has_begun = true;
     self->finished_ms = engine_unix_ms(run->engine);
-    self->is_dead_letter = deserves_another_chance(run);
+    self->is_dead_letter = needs_dead_letter(run);
     if (hold_note_end(run))
         self->sequel = SEQUEL_HOLD;
     return run_compute(run, make_result, is_heavy(run), guard_settle);

@@ -18,7 +18,7 @@ static void unload(struct run *run)
     verdict_write(&prepared->plan, outcome, run->admission.unit, &prepared->secrets, result);
     struct error err;
     if (run->engine->ports->files.unload(prepared->files, &prepared->plan, outcome,
-                                         &prepared->secrets, self->may_wait, result, &err) == 0)
+                                         &prepared->secrets, self->may_retry, result, &err) == 0)
         self->result = TAKE(result);
 }
 
@@ -42,7 +42,7 @@ static struct next on_unloaded(struct run *run)
 
 static struct next store_files(struct run *run)
 {
-    run->attempt.may_wait = !run->engine->is_stopping;
+    run->attempt.may_retry = !run->engine->is_stopping;
     return run_transfer(run, unload, on_unloaded);
 }
 

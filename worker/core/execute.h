@@ -12,8 +12,8 @@ struct attempt {
     bool was_cut_short; /* By a cancellation. */
 
     struct json *result; /* For a run that moves files: its verdict and its files, once stored. */
-    bool may_wait;       /* For the blob store. */
-    bool is_stranded;    /* It does so without a slot. */
+    bool may_retry;      /* Storing those is tried again if the blob store is away. */
+    bool is_stranded;    /* The run waits for the blob store, and has left its slot to others. */
 };
 
 /* For a run that has its slot, and that its receipt lets start. Leads to conclude_begin(). */

@@ -69,7 +69,7 @@ static struct claimant claimant_of(const struct run *run)
     return (struct claimant){
         .is_refused = run->refusal.code != ERR_NONE,
         .is_idempotent = is_idempotent(run),
-        .may_claim = run_has_slot(run) || run->place.claims_early,
+        .may_claim = run_has_slot(run) || run_claims_early(run),
     };
 }
 
@@ -128,7 +128,8 @@ static void renew(struct task *task)
     engine_post_after(run->engine, task, run->engine->receipts->lease_ms / RENEWALS_PER_LEASE);
 }
 
-/* Such a run gives its claim back and asks its receipt afresh, which then ends the retries. */
+/* A later attempt that is refused gives its claim back and asks the receipt afresh. The answer then
+ * tells it to store the refusal there, so that nobody else waits for the retry. */
 static bool is_refused_retry(struct run *run)
 {
     return run->guard.attempt > 1 && run_is_refused(run);

@@ -101,7 +101,7 @@ static int try_to_load(struct run *run, struct error *err)
     const struct file_target target = {
         .unit_tree = run->preparation.tree.tree.text,
         .takes_links = file_access_is_free(run->policy, request, run->admission.unit),
-        .disk_bytes = (int64_t)(run->place.demand.limits.amount[LIMIT_DISK_MB] * (double)MIB),
+        .disk_bytes = (int64_t)(run->scheduling.demand.limits.amount[LIMIT_DISK_MB] * (double)MIB),
     };
     if (run->engine->ports->files.load(run->preparation.files, request, &target, err) < 0)
         return -1;

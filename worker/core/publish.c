@@ -51,8 +51,9 @@ bool publication_shrink_dead_letter(struct publication *publication)
 
 static run_step send_dead_letter, on_dead_letter_report, send_result, on_result_report;
 
-/* Whoever has reported a run as ambiguous has moved on, so only its late owner can correct that. */
-static bool is_gone(const struct run *run)
+/* A run whose partition has moved publishes no more, unless the next owner has reported it as
+ * ambiguous: only this worker can correct that. */
+static bool is_left_to_next_owner(const struct run *run)
 {
     return !run->guard.is_overdue &&
            (!run->ticket->is_publishing || run->ticket->partition->state == PARTITION_GONE);
@@ -93,7 +94,7 @@ static void pass_turn(struct run *run)
 }
 
 /* The partition's next owner publishes instead, so that a key's results stay in order. */
-static struct next leave(struct run *run)
+static struct next stop_publishing(struct run *run)
 {
     pass_turn(run);
     return go_to(run_leave);
@@ -115,7 +116,7 @@ struct next publish_begin(struct run *run)
 {
     struct publication *self = &run->publication;
     ticket_begin_publishing(run->ticket);
-    if (is_gone(run) && !run->attempt.was_executed)
+    if (is_left_to_next_owner(run) && !run->attempt.was_executed)
         return go_to(run_leave);
 
     struct engine *engine = run->engine;
@@ -180,8 +181,8 @@ static struct next audit_refusal(struct run *run, const char *record, const char
 
 static struct next send_dead_letter(struct run *run)
 {
-    if (is_gone(run))
-        return leave(run);
+    if (is_left_to_next_owner(run))
+        return stop_publishing(run);
     if (!turn_has_come(&run->publication.turn))
         return run_wait(run, WAIT_KEY, send_dead_letter);
 
@@ -204,9 +205,9 @@ static struct next send_dead_letter(struct run *run)
     return send_record(run, record, on_dead_letter_report);
 }
 
-static void end_burial(struct run *run)
+static void end_dead_letter(struct run *run)
 {
-    run->publication.is_buried = true;
+    run->publication.has_dead_letter = true;
     run->publication.goes_alone = false;
     if (!run->policy->keeps_source_key) {
         pass_turn(run);
@@ -222,7 +223,7 @@ static struct next give_up_dead_letter(struct run *run)
                "source, which the audit trail names; mend the topic's settings",
                topic, run->id, run->publication.outgoing.delivery.cause);
     run->engine->meter.refused_dead_letters++;
-    end_burial(run);
+    end_dead_letter(run);
     return audit_refusal(run, "dead_letter", topic, send_result);
 }
 
@@ -231,7 +232,7 @@ static struct next on_dead_letter_report(struct run *run)
     switch (publication_react(run->publication.outgoing.delivery.outcome,
                               run->publication.outgoing.is_at_fault)) {
     case REACT_GO_ON:
-        end_burial(run);
+        end_dead_letter(run);
         return go_to(send_result);
     case REACT_WAIT:
         return resend_later(run, run->engine->dead_topic.text, send_dead_letter);
@@ -272,8 +273,8 @@ static struct next send_result(struct run *run)
 {
     if (run->publication.result_refusal)
         return finish(run);
-    if (is_gone(run))
-        return leave(run);
+    if (is_left_to_next_owner(run))
+        return stop_publishing(run);
     if (!turn_has_come(&run->publication.turn))
         return run_wait(run, WAIT_KEY, send_result);
 
@@ -300,7 +301,7 @@ static struct next give_up_result(struct run *run)
     publication->result_refusal = run->publication.outgoing.delivery.cause;
     publication->goes_alone = false;
     return audit_refusal(run, "result", topic,
-                         publication->is_buried ? send_result : send_dead_letter);
+                         publication->has_dead_letter ? send_result : send_dead_letter);
 }
 
 static struct next cut_result(struct run *run)
@@ -325,7 +326,7 @@ static struct next on_result_report(struct run *run)
     case REACT_SEND_ALONE:
         return resend_alone(run, send_result);
     case REACT_SHRINK:
-        return is_gone(run) ? leave(run) : cut_result(run);
+        return is_left_to_next_owner(run) ? stop_publishing(run) : cut_result(run);
     case REACT_GIVE_UP:
         return give_up_result(run);
     }

@@ -26,7 +26,7 @@ struct publication {
     struct kafka_header headers[4];
     struct token next_run_id; /* For the unit that the results topic is bound to. */
     bool goes_alone;          /* The record in hand was in a batch that Kafka refused. */
-    bool is_buried;           /* It has had its dead letter. */
+    bool has_dead_letter;
     unsigned cuts_tried;
     enum dead_content dead_content;
     const char *result_refusal; /* Kafka's words, once it has refused the result for good. */

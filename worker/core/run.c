@@ -95,7 +95,10 @@ void run_interrupt(struct run *run)
 
 struct next run_await_slot(struct run *run, run_step *then)
 {
-    scheduler_ask_for_slot(run);
+    if (!scheduler_ask_for_slot(run)) {
+        admit_drop_input(run);
+        suspect_note_pause(run);
+    }
     return run_wait(run, WAIT_SLOT, then);
 }
 

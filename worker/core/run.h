@@ -40,7 +40,7 @@ struct run {
     void (*offloaded)(struct run *run);
     int64_t poll_ms; /* The last delay of run_poll_later(). */
 
-    struct place place;
+    struct scheduling scheduling;
     struct hold_member held;
     bool is_accused;             /* See suspect.h. */
     struct json *cancellation;   /* The control record, if an operator has cancelled the run. */
@@ -48,7 +48,7 @@ struct run {
     int64_t retry_at_ms;         /* 0 unless an attempt has failed. */
 
     /* The rest belongs to one attempt. */
-    struct error refusal; /* Why it does not start. Any stage up to the start may set this. */
+    struct error refusal; /* Why it does not start. The one thing that any stage may set. */
     struct admission admission;
     struct preparation preparation;
     struct guard guard;
@@ -91,10 +91,10 @@ void run_note_cancel(struct run *run);
 /* Gives its broadcast, which is made if need be, or NULL unless the run is live. */
 struct broadcast *run_broadcast(struct run *run);
 
-/* The three ways in which a run ends. */
+/* A run ends with one of these three steps. */
 /* The record is done with, and its offset may be committed. */
 run_step run_finish;
-/* The record is left to the partition's next owner. */
+/* The record is left to the partition's next owner, and nothing is owed to Redis or Kafka. */
 run_step run_leave;
-/* The same, after settling a receipt that the run has claimed, and auditing an interruption. */
+/* Leads to run_leave(), after settling a claimed receipt and auditing an interrupted sandbox. */
 run_step run_give_up;

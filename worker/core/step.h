@@ -24,19 +24,19 @@ enum wait {
     /* These end only with their answer. */
     WAIT_THREAD,   /* Work that was offloaded. */
     WAIT_REPLY,    /* A call to Redis. */
-    WAIT_KAFKA,    /* The acknowledgement of an audit record, a result or a dead letter. */
+    WAIT_KAFKA,    /* Kafka has yet to take an audit record, a result or a dead letter. */
     WAIT_SANDBOX,  /* The run itself. */
-    WAIT_TO_STORE, /* Redis is away, and the run has an outcome that must not be lost. */
+    WAIT_TO_STORE, /* Redis or the blob store is away, and the run keeps its outcome. */
     WAIT_KEY,      /* An earlier run of the same key publishes first. */
 
     /* These come before the start and may be long. A cancellation or a handover ends them early. */
-    WAIT_SLOT,
+    WAIT_SLOT, /* Also for a free slot to be admitted for. */
     WAIT_REGISTRY,
     /* During the rest, the run leaves its slot to others. */
     WAIT_BUILD,
     WAIT_WORKSPACE,
     WAIT_OWNER, /* Another run has the receipt. */
-    WAIT_REDIS,
+    WAIT_REDIS, /* Or the blob store, which is a Redis too. */
     WAIT_OPERATOR,
     WAIT_DISK,
     WAIT_RETRY,

@@ -57,7 +57,7 @@ static struct worker_state read_state(const struct monitor *monitor)
     struct build_refusals refusals = fleet_cache_refusals(engine->environments->fleet_cache);
     struct worker_state state = {
         .slots = (int64_t)engine->slots,
-        .slots_free = (int64_t)(engine->slots - engine->scheduler.holding.count),
+        .slots_free = (int64_t)scheduler_count_free_slots(engine),
         .partitions = (int64_t)engine->window.all.count - has_deferred,
         .lag = group_lag(monitor->group),
         .waiting = waiting.count,

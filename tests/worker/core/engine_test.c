@@ -98,8 +98,9 @@ TEST(the_scheduler_knows_the_tenant_and_the_limits_of_a_run_that_waits_for_a_slo
     fake_send("a", "charge", "", 10, "\"limits\":{\"memory_mb\":64}");
     fake_send("b", "plain", "", 5000, "");
     fake_run_for(1000);
-    const struct place *waiting = LIST_FIRST(&fake.engine.scheduler.queue, struct place, link);
-    ck_assert_ptr_eq(waiting, &first_run()->place);
+    const struct scheduling *waiting =
+        LIST_FIRST(&fake.engine.scheduler.queue, struct scheduling, link);
+    ck_assert_ptr_eq(waiting, &first_run()->scheduling);
     ck_assert_int_eq(first_run()->wait, WAIT_SLOT);
     ck_assert_str_eq(waiting->demand.tenant, "acme");
     ck_assert_double_eq(waiting->demand.limits.amount[LIMIT_MEMORY_MB], 64);
@@ -123,7 +124,7 @@ TEST(long_runs_leave_the_backlog_in_the_window_and_unclaimed)
         fake_run_for(10);
         ck_assert_uint_le(fake.engine.scheduler.holding.count, 4);
         ck_assert_uint_eq(fake.engine.scheduler.queue.count, 0);
-        ck_assert_uint_eq(fake.engine.scheduler.early_claims, 0);
+        ck_assert_uint_eq(fake.engine.scheduler.claiming.count, 0);
     }
     ck_assert_int_eq(partition_commit_offset(fake.partition), 20);
     fake_stop();
@@ -175,5 +176,72 @@ TEST(a_handover_kills_unguarded_runs_and_lets_guarded_ones_complete)
     ck_assert_str_eq(FAKE_EFFECTS, "plain:interrupted guarded:complete guarded:finished ");
     ck_assert_uint_eq(fake.engine.runs.count, 0);
     ck_assert_int_eq(partition_commit_offset(fake.partition), 0);
+    fake_stop();
+}
+
+TEST(short_unguarded_runs_leave_the_backlog_in_the_window_too)
+{
+    fake_start(8);
+    send_many("a", "plain", 100, 2);
+    send_many("b", "plain", 20, 5000);
+    fake_run_for(1000);
+    ck_assert_uint_eq(fake.engine.runs.count, 8);
+    fake_run_for(20000);
+    fake_stop();
+}
+
+TEST(early_claims_that_wait_for_kafka_keep_no_slot_from_other_runs)
+{
+    fake_start(2);
+    send_many("a", "plain", 20, 2);
+    send_many("b", "charge", 10, 2);
+    send_many("c", "plain", 2, 2);
+    fake.ack_ms = 5000;
+    fake_run_for(100);
+    ck_assert_uint_eq(fake.engine.scheduler.claiming.count, 10);
+    ck_assert_int_ge(fake_find("c1:execute"), 0);
+    fake_run_for(30000);
+    fake_stop();
+}
+
+static void watch_tickets(int64_t offset_of_suspect, int64_t deaths)
+{
+    LIST_FOR_EACH(ticket, &fake.partition->unfinished, struct ticket, in_unfinished) {
+        ticket->past.is_watched = true;
+        ticket->past.deaths = ticket->record->offset == offset_of_suspect ? deaths : 0;
+    }
+}
+
+TEST(a_suspect_on_its_last_chance_runs_after_the_earlier_runs_and_before_the_later_ones)
+{
+    fake_start(8);
+    send_many("a", "plain", 2, 10);
+    fake_send("suspect", "plain", "", 100, "");
+    fake_send("later", "plain", "", 10, "");
+    watch_tickets(2, DEATHS_TO_ISOLATE);
+    fake_run_for(1000);
+    ck_assert_int_gt(fake_find("2:deaths=3"), fake_find("a1:finished"));
+    ck_assert_int_gt(fake_find("suspect:execute"), fake_find("2:deaths=3"));
+    ck_assert_int_gt(fake_find("3:deaths=1"), fake_find("suspect:finished"));
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 4);
+    fake_stop();
+}
+
+TEST(no_death_is_counted_against_a_suspect_while_it_waits_for_a_slot)
+{
+    fake_start(1);
+    fake.answers[fake.answer_count++] = ANSWER_UNAVAILABLE;
+    fake_send("suspect", "charge", "", 10, "");
+    watch_tickets(0, DEATHS_TO_SUSPECT);
+    fake_run_for(100);
+    fake_send("long", "plain", "", 60000, "");
+    fake_run_for(100);
+    ck_assert_int_gt(fake_find("0:deaths=1"), fake_find("0:deaths=2"));
+    buffer_truncate(&fake.effects, 0);
+    fake_run_for(30000);
+    ck_assert_str_eq(FAKE_EFFECTS, "suspect:peek ");
+    fake_run_for(60000);
+    ck_assert_int_gt(fake_find("0:deaths=2"), fake_find("long:finished"));
+    ck_assert_int_gt(fake_find("suspect:execute"), fake_find("0:deaths=2"));
     fake_stop();
 }

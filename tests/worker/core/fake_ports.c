@@ -160,12 +160,21 @@ static int read_no_secrets(const struct vault *vault, const struct request *requ
     return 0;
 }
 
+static void count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
+                         struct task *done)
+{
+    (void)journal;
+    buffer_printf(&fake.effects, "%d:deaths=%d ", (int)ticket->record->offset, (int)deaths);
+    post_after(NULL, done, 1);
+}
+
 static const struct ports ports = {
     .timers = { now_ms, now_ms, post, post_after },
     .random_token = token_new,
     .log = { log_line, log_set_run, log_is_json },
     .executor = { execute, stop },
     .units = { NULL, needs_no_fetching, give_tree, release_tree, read_no_secrets },
+    .journal.count_deaths = count_deaths,
 };
 
 static void add_unit(const char *id, bool has_side_effect)

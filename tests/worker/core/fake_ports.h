@@ -9,7 +9,7 @@ extern struct fake {
     struct engine engine;
     struct partition *partition;
     int64_t now_ms;
-    /* Words such as "a:claim" or "a:started", each followed by a space. */
+    /* Words such as "RUN_ID:claim" or "OFFSET:deaths=1", each followed by a space. */
     struct buffer effects;
     size_t running, most_running;
 
