@@ -58,9 +58,10 @@ static int read_mark(struct decoder *decoder, struct slice *text, struct error *
                            : ucnv_detectUnicodeSignature(text->data, size, &mark_size, &status);
     decoder->has_started = true;
     if (!name && memchr(text->data, '\0', size < 2 ? (size_t)size : 2))
-        return error_set(err, ERR_MALFORMED,
-                         "the text starts with a NUL byte, as binary data or UTF-16 without a byte "
-                         "order mark does; save it as UTF-8");
+        return error_set(
+            err, ERR_MALFORMED,
+            "the text has a NUL byte near its start, as binary data or UTF-16 without a byte "
+            "order mark does; save it as UTF-8");
     *text = slice_from(*text, (size_t)mark_size);
     if (!name || text_equal(name, "UTF-8"))
         return 0;

@@ -172,11 +172,23 @@ static bool ends_by_chance(const struct sequence *self, char byte)
            large_value_parse(object_text(self), &value, &(struct error){ 0 }) < 0;
 }
 
-/* With a "}" too early, as in {"exec": {}}, "limits": {}}, half a request must not run. */
+/* Whether the line that has closed an object looks as if more of that object follows. */
+static bool may_go_on(const struct sequence *self)
+{
+    return self->previous == ',' || self->here.indent > self->start.indent;
+}
+
+/* With a "}" too early, as in {"exec": {}}, "limits": {}}, half a request must not run. If the end
+ * of the line leaves that in doubt, the next text decides. */
 static enum step step_after_object(struct sequence *self, char byte)
 {
-    if (byte != '\n' && gap_size(self) > 0)
+    if (byte == '\n' && may_go_on(self))
+        self->state = SEQUENCE_BELOW_OBJECT;
+    if ((byte != '\n' || self->state == SEQUENCE_BELOW_OBJECT) && gap_size(self) > 0)
         return pass(self, gap_size(self));
+    if (self->state == SEQUENCE_BELOW_OBJECT)
+        return byte == '"' || byte == '}' || ends_by_chance(self, '\n') ? STEP_OBJECT_BREAKS
+                                                                        : STEP_ITEM_ENDS;
     bool may_follow = self->array_line > 0 && byte != '"' && byte != '}';
     if ((may_follow || byte == '\n' || byte == '{') && !ends_by_chance(self, byte))
         return STEP_ITEM_ENDS;
@@ -202,6 +214,7 @@ static enum step take_step(struct sequence *self, char byte)
     case SEQUENCE_IN_OBJECT:
         return step_in_object(self, byte);
     case SEQUENCE_AFTER_OBJECT:
+    case SEQUENCE_BELOW_OBJECT:
         return step_after_object(self, byte);
     case SEQUENCE_IN_OTHER_TEXT:
         return step_in_other_text(self, byte);
@@ -214,6 +227,12 @@ static enum step take_step(struct sequence *self, char byte)
     return STEP_GO_ON;
 }
 
+static enum step step_at_end(const struct sequence *self)
+{
+    bool is_whole = self->state == SEQUENCE_BELOW_OBJECT && !ends_by_chance(self, '\n');
+    return is_whole ? STEP_ITEM_ENDS : STEP_OBJECT_BREAKS;
+}
+
 static struct sequence_item make_item(const struct sequence *self, enum step step)
 {
     struct sequence_item item = { .line = self->start.line + 1, .column = self->start.column + 1 };
@@ -221,7 +240,7 @@ static struct sequence_item make_item(const struct sequence *self, enum step ste
         item.evidence = text_until(self, self->here.at + (self->here.at < self->text.size));
         item.text = self->restart.line > 0 ? text_until(self, self->restart.at) : item.evidence;
     } else {
-        bool is_object = step == STEP_ITEM_ENDS && self->state == SEQUENCE_AFTER_OBJECT;
+        bool is_object = step == STEP_ITEM_ENDS && self->state != SEQUENCE_IN_OTHER_TEXT;
         item.text = item.evidence = is_object ? object_text(self) : text_until(self, self->here.at);
     }
     return item;
@@ -237,9 +256,10 @@ static bool is_too_long(const struct sequence *self)
 int sequence_next(struct sequence *self, struct sequence_item *ret_item, struct error *err)
 {
     size_t end = utf8_whole_characters(buffer_slice(&self->text)).size;
-    while (self->here.at < end || (self->at_end && self->state == SEQUENCE_IN_OBJECT)) {
+    while (self->here.at < end || (self->at_end && (self->state == SEQUENCE_IN_OBJECT ||
+                                                    self->state == SEQUENCE_BELOW_OBJECT))) {
         enum step step = self->here.at < end ? take_step(self, self->text.data[self->here.at])
-                                             : STEP_OBJECT_BREAKS;
+                                             : step_at_end(self);
         if (step == STEP_GO_ON && !is_too_long(self))
             continue;
         bool is_new = !self->is_given;

@@ -4,7 +4,8 @@
  *
  * Whatever is no request comes out as an item too, for the JSON parser to refuse, and reading goes
  * on behind it. A broken object takes with it the lines that are indented deeper than its first, so
- * that the objects on those lines do not pass for requests. */
+ * that the objects on those lines do not pass for requests. Without indentation nothing tells such
+ * an object from a JSON line. */
 #pragma once
 
 #include "shared/base/encoding.h"
@@ -29,6 +30,7 @@ enum sequence_state {
     SEQUENCE_AFTER_BRACKET, /* It may open an array of requests. */
     SEQUENCE_IN_OBJECT,
     SEQUENCE_AFTER_OBJECT, /* The rest of the line may yet spoil the object. */
+    SEQUENCE_BELOW_OBJECT, /* So may the next line that is not blank. */
     SEQUENCE_IN_OTHER_TEXT,
     SEQUENCE_IN_BROKEN_OBJECT,
 };

@@ -128,12 +128,26 @@ def test_once_rejects_each_bad_line_and_runs_the_others(folder):
     assert [each["reason"] for each in results] == ["invalid_request", None] * 6
 
 
+def test_once_runs_no_half_of_a_request_that_closes_too_early(folder):
+    text = '{\n  "unit": "echo",\n  "labels": {}},\n  "dry_run": true\n}\n'
+    [result] = rows(run(*once_command(folder), stdin=text.encode()).stdout)
+    assert result["reason"] == "invalid_request"
+
+
+def test_once_does_not_count_indentation_against_the_size_of_a_request(folder):
+    request = {"unit": "echo", "input": {"numbers": [1] * 100_000}}
+    text = json.dumps(request, indent=8)
+    assert len(text) > 2_000_000
+    [result] = rows(run(*once_command(folder), stdin=text.encode()).stdout)
+    assert result["output"] == request["input"]
+
+
 def test_once_answers_while_its_input_is_open_and_tells_of_an_array_that_is_cut_short(folder):
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(once_command(folder), encoding="utf-8", **pipes) as process:
         process.stdin.write("[\n")
-        for request in REQUESTS:
-            process.stdin.write(json.dumps(request, indent=2) + ",\n")
+        for comma, request in zip(["", ",\n", ",\n"], REQUESTS, strict=True):
+            process.stdin.write(comma + json.dumps(request, indent=2) + "\n")
             process.stdin.flush()
             assert select.select([process.stdout], [], [], PATIENCE)[0]
             assert json.loads(process.stdout.readline())["output"] == request["input"]

@@ -4,14 +4,34 @@
 #include "shared/base/file.h"
 #include "shared/record/topics.h"
 
+/* The indentation of a pretty-printed request may make it this long. */
+#define INDENTED_BYTES_MAX (8 * MIB)
+
+/* No JSON string spans lines, so this changes no value. It keeps enough of a request that is still
+ * too large to have that refused. */
+static void add_without_indentation(struct buffer *out, struct slice text)
+{
+    bool is_line_start = false;
+    for (size_t i = 0; i < text.size && out->size <= RECORD_BYTES_MAX; i++) {
+        char byte = text.data[i];
+        if (!is_line_start || (byte != ' ' && byte != '\t')) {
+            buffer_add_char(out, byte);
+            is_line_start = byte == '\n';
+        }
+    }
+}
+
 static void offer(struct lines *lines, const struct sequence_item *item)
 {
+    AUTO_BUFFER struct buffer shorter = { 0 };
+    if (item->text.size > RECORD_BYTES_MAX)
+        add_without_indentation(&shorter, item->text);
     int64_t line = (int64_t)item->line;
     lines->last_offset = line > lines->last_offset ? line : lines->last_offset + 1;
     const struct kafka_record record = {
         .topic = lines->partition->topic,
         .offset = lines->last_offset,
-        .value = item->text,
+        .value = shorter.size > 0 ? buffer_slice(&shorter) : item->text,
     };
     partition_offer(lines->partition, kafka_record_copy(&record), clock_monotonic_us());
 }
@@ -65,7 +85,7 @@ void lines_start(struct lines *lines)
     lines->partition = window_add(&engine->window, lines->topic, 0, 1);
     lines->readable = (struct watch){ read_more, lines->fd };
     lines->review.run = review;
-    lines->requests.limit = RECORD_BYTES_MAX;
+    lines->requests.limit = INDENTED_BYTES_MAX;
     engine->on_progress = &lines->review;
     engine_wake(engine);
 }

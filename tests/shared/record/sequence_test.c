@@ -41,6 +41,11 @@ static const char *const files[][2] = {
     { "{}]", "1={}]|" },
     { "{`a`:{}}, `b`:{}}\n{}", "1={`a`:{}}, `b`:{}}|2={}|" },
     { "[{`a`:{}}, `b`:1}]", "1={`a`:{}}, `b`:1}|" },
+    { "{\n `a`: {}},\n `b`: [\n  {}\n ]\n}\n{}", "1={\n `a`: {}},\n `|7={}|" },
+    { "{\n `a`: {\n  }\n }\n `b`: 1\n}\n{}", "1={\n `a`: {\n  }\n }\n `|7={}|" },
+    { "[\n {\n  `a`: {}},\n  `b`: 1\n },\n {}\n]", "2={\n  `a`: {}},\n  `|6={}|" },
+    { "{`a`:{}},\n `b`:1}\n{}", "1={`a`:{}},\n `|3={}|" },
+    { "{`a`:1,\n `b`:2}\n\n{`a`:1,\n `b`:2}", "1={`a`:1,\n `b`:2}|4={`a`:1,\n `b`:2}|" },
     { "{\n `a`: `b,\n `c`:\n {}\n}\n{}", "1={\n `a`: `b,|6={}|" },
     { "{\n `a`: [\n  {}\n}\n{}", "1={\n `a`: [\n  {}\n}|5={}|" },
 
@@ -88,7 +93,7 @@ TEST_ROWS(items_are_found_with_their_lines_however_the_file_is_parted, files)
     }
 }
 
-static const char *const whole_lines[] = { "{}\n", "{}\r", "x\n", "{\n}\n", "[{},\n", "{\"a\n" };
+static const char *const whole_lines[] = { "{}\n", "{}\r", "x\n", "{\n}\n", "[{}\n", "{\"a\n" };
 
 TEST_ROWS(an_item_comes_out_with_the_end_of_its_line, whole_lines)
 {
