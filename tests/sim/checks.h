@@ -70,6 +70,8 @@ bool job_has_suffered(const struct job *job, unsigned mishaps);
 bool operation_has_suffered(const struct operation *operation, unsigned mishaps);
 /* Whether Redis has found its lease over after a crash or a silence, or has lost it. */
 bool operation_has_lost_lease(const struct operation *operation);
+/* Whether it was committed past in a changed log, of which Redis may have had no position. */
+bool job_is_lost_with_position(const struct job *job);
 bool job_log_has_changed(const struct job *job);
 /* Whether its record may have been taken for unfinished although it was not. */
 bool job_may_repeat(const struct job *job);

@@ -41,6 +41,15 @@ bool job_log_has_changed(const struct job *job)
             process_has_suffered(fleet_template(), MISHAP_REDIS_LOSS, log->cut_us));
 }
 
+bool job_is_lost_with_position(const struct job *job)
+{
+    if (!job->reuses_offset || job->log->committed <= job->offset)
+        return false;
+    return process_has_suffered(fleet_template(), MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS,
+                                job->cut_us) &&
+           job->log->moved_us >= job->cut_us;
+}
+
 /* Until a worker learns that it has lost a partition, it may overwrite the next owner's notes. */
 bool job_may_repeat(const struct job *job)
 {

@@ -110,6 +110,7 @@ struct job {
     int64_t offset;
     bool was_cut;       /* From its log. */
     bool reuses_offset; /* A record that was cut has had the same one. */
+    int64_t cut_us;     /* Of that record. */
     struct list takers;
     int polls;
     int64_t first_polled_us, first_started_us, answered_us;

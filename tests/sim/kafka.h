@@ -19,6 +19,7 @@ struct log {
     int64_t committed;  /* The group's offset, or -1. */
     int64_t cut_us;     /* When its tail was last cut, or 0. */
     int64_t lost_us;    /* When a member last learnt that it had lost the partition, or 0. */
+    int64_t moved_us;   /* When it last got an owner. */
     int64_t reused_end; /* Offsets before this one may have belonged to records that were cut. */
 };
 

@@ -268,6 +268,8 @@ void kafka_member_settle(struct kafka_member *member)
         struct view *view = &member->views[seat];
         if (kind == CHANGE_REVOKE)
             commit_stored(member, seat);
+        if (kind == CHANGE_ASSIGN)
+            seats[seat].log->moved_us = now_us();
         if (kind == CHANGE_LOSE)
             seats[seat].log->lost_us = now_us();
         if (kind == CHANGE_ASSIGN)

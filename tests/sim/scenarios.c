@@ -139,6 +139,20 @@ static void prepare_notes_of_old_log(void)
     add_quick_runs(8, 12, 0);
 }
 
+/* The same, but the cut comes while the next owner is partway through the noted records. */
+static void prepare_cut_under_notes(void)
+{
+    use_fleet(1);
+    setup.records_per_fetch = 1;
+    setup.kafka_latency_us = 40 * MILLISECONDS;
+    const struct job *slow = add_run(
+        JOB_PURE, 0, 60, (struct expectation){ SUCCEEDED, ANY_NUMBER, .repeats = ANY_NUMBER });
+    add_jobs(200, (struct job){ JOB_PURE, .send_us = SEND_US });
+    strike(FAULT_CRASH, slow, 20, 0);
+    strike(FAULT_LOG_CUT, job_at(190), 30, 0);
+    add_quick_runs(20, 31, 0);
+}
+
 /* When its partition moves, a guarded run finishes, and an unguarded one runs again. */
 static void prepare_partition_moves(void)
 {
@@ -338,6 +352,7 @@ const struct scenario scenarios[] = {
     { "notes-await-commit", prepare_notes_await_commit, NULL },
     { "cut-behind-notes", prepare_cut_behind_notes, NULL },
     { "notes-of-old-log", prepare_notes_of_old_log, NULL },
+    { "cut-under-notes", prepare_cut_under_notes, NULL },
     { "partition-moves", prepare_partition_moves, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },

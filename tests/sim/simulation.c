@@ -40,8 +40,10 @@ static struct backlog weigh_backlog(void)
 {
     struct backlog backlog = { 0 };
     for (int i = job_count(); i-- > 0;) {
-        backlog.size += !job_is_done(job_at(i));
-        backlog.job = job_is_done(job_at(i)) ? backlog.job : job_at(i);
+        if (job_is_done(job_at(i)) || job_is_lost_with_position(job_at(i)))
+            continue;
+        backlog.size++;
+        backlog.job = job_at(i);
     }
     for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {
         const struct cluster_topic *topic = cluster_topic(route->topic);

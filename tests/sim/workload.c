@@ -134,6 +134,7 @@ static void send_job(void *subject)
     });
     job->log = &cluster_topic(sent->topic)->logs[sent->partition];
     job->offset = sent->offset;
+    job->cut_us = job->log->cut_us;
     job->reuses_offset = sent->offset < job->log->reused_end;
     trace_detail("client", "sends %s to %s/%d@%" PRId64 "%s%s: %.200s", job->id, sent->topic,
                  sent->partition, sent->offset, key ? " with " : "", key ? key : "", value);

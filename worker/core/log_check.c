@@ -58,7 +58,8 @@ static enum check_move go_on(struct check *check, int64_t next_offset,
     check->reading = READING_ON;
     check->has_passed = true;
     if (arrival->record) {
-        position_add(&check->position, arrival->record, arrival->unix_ms);
+        if (!arrival->is_under_notes || arrival->offset >= check->position.end)
+            position_add(&check->position, arrival->record, arrival->unix_ms);
     } else if (check->position.end >= next_offset) {
         position_cut(&check->position, arrival->offset);
         check->position.end = arrival->offset;

@@ -31,6 +31,9 @@ struct arrival {
     int64_t offset;
     int64_t first_offset; /* The oldest that the log has, or -1 if that is unknown. */
     int64_t unix_ms;
+    /* An earlier owner's notes are in force. They hold only while the position reaches their end,
+     * so a record that is read again must not take the position back. */
+    bool is_under_notes;
 };
 
 enum check_move {

@@ -100,6 +100,7 @@ bool fetching_take(struct group *group, struct kafka_record *record, bool is_end
     const struct arrival arrival = {
         .record = is_end ? NULL : record,
         .offset = record->offset,
+        .is_under_notes = partition->handover.notes != NULL,
         .first_offset = is_usual ? -1 : group_range(group, partition).first,
         .unix_ms = clock_unix_ms(),
     };

@@ -13,7 +13,8 @@ static enum check_move deliver(struct check *check, int64_t next_offset, enum ki
                                int64_t offset, int64_t first_offset)
 {
     const struct kafka_record record = { .offset = offset, .timestamp_ms = kind };
-    const struct arrival arrival = { kind == END ? NULL : &record, offset, first_offset, 0 };
+    const struct arrival arrival = { kind == END ? NULL : &record, offset,
+                                     .first_offset = first_offset };
     return check_judge(check, next_offset, &arrival);
 }
 
