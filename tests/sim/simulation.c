@@ -70,9 +70,10 @@ static void await_end_of_work(void)
         if (backlog.job)
             fail("work does not end: %s is still not finished, %d s after the last progress",
                  backlog.job->id, (int)(STALL_US / SECONDS));
-        fail("work does not end: %s/%d ends at %" PRId64 ", and stays committed at %" PRId64,
-             backlog.log->topic->name, backlog.log->number, backlog.log->end,
-             backlog.log->committed);
+        if (backlog.log)
+            fail("work does not end: %s/%d ends at %" PRId64 ", and stays committed at %" PRId64,
+                 backlog.log->topic->name, backlog.log->number, backlog.log->end,
+                 backlog.log->committed);
     }
 }
 
