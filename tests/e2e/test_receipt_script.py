@@ -14,6 +14,7 @@ BOOKMARK = CONTINUITY + (ROOT / "shared/store/receipt/bookmark.lua").read_text()
 RESTORE = (ROOT / "shared/store/receipt/restore.lua").read_text()
 OPERATOR = (ROOT / "producer/client/receipt/receipt_client.lua").read_text()
 HEADS = (ROOT / "shared/store/workspace.lua").read_text()
+JOURNAL = (ROOT / "worker/redis/journal.lua").read_text()
 
 
 def call_of(key, action, owner, payload="", commit=("", ""), attempt=0):
@@ -357,3 +358,16 @@ def test_a_mend_does_not_put_back_a_failure_that_an_operator_has_resolved(redis,
     keys = ("script-test:bookmark", f"script-test:{name}")
     assert redis("EVAL", RESTORE, 2, *keys, "m", "result", "d", "the very failure") == "kept"
     assert redis("HGET", keys[1], "state") == state
+
+
+def test_the_last_owner_of_a_partition_writes_its_position_even_if_redis_missed_its_take(redis):
+    keys = ("script-test:handover", "script-test:positions")
+
+    def write(worker, taken_ms):
+        redis("EVAL", JOURNAL, 2, *keys, "position", HOUR, f"of {worker}", worker, 0, taken_ms)
+        return redis("HGET", keys[1], 0)
+
+    redis("EVAL", JOURNAL, 2, *keys, "take", HOUR, 0, "first", 0, 1000)
+    assert write("first", 1000) == "of first"
+    assert write("second", 2000) == "of second"
+    assert write("first", 1000) == "of second"

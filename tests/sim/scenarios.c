@@ -311,13 +311,13 @@ static void prepare_results_pile_up(void)
     add_quick_runs(WAITING_RESULTS_LIMIT + 500, 3, 0);
 }
 
-/* The runs that had begun by then go on: one in each slot, and as many that wait for a slot. */
+/* The runs that had begun by then go on, one in each slot. */
 static void verify_runs_have_waited(void)
 {
     int started = 0;
     for (int i = 0; i < job_count(); i++)
         started += job_at(i)->first_started_us < STALL_END_US;
-    if (started > WAITING_RESULTS_LIMIT + 2 * setup.slots)
+    if (started > WAITING_RESULTS_LIMIT + setup.slots)
         fail("guarantee 7: %d runs have begun while Kafka took no result", started);
 }
 

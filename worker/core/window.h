@@ -59,6 +59,7 @@ struct partition {
     bool is_paused, is_at_end;
     bool is_heard;    /* It has delivered a record, or the news that it has none. */
     bool has_changed; /* Its log has changed, and the search has yet to say from where on. */
+    int64_t taken_ms; /* When this worker became its owner. */
     bool is_held;     /* The journal names this worker as its owner. */
     bool awaits_handover, has_notes;
     bool has_stale_notes; /* Redis may still have notes from before its log changed. */

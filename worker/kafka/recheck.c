@@ -74,6 +74,7 @@ static void go_back(struct group *group, struct partition *old, const struct sea
 
     struct partition *fresh = window_add(old->window, old->topic, old->number, offset);
     fresh->check = (struct check){ .position = found->position, .has_passed = true };
+    fresh->taken_ms = old->taken_ms;
     fresh->is_paused = old->is_paused;
     fresh->is_held = fresh->has_stale_notes = fresh->is_heard = true;
     old->is_held = false;

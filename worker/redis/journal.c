@@ -172,7 +172,8 @@ static void ask(struct call details, const struct partition *partition, const ch
     AUTO_FREE char *positions = positions_key(journal->fleet, partition->topic);
     pipeline_send(journal->pipeline,
                   REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline), "2", key, positions,
-                              action, HANDOVER_LIFETIME_MS, first, second, number.text),
+                              action, HANDOVER_LIFETIME_MS, first, second, number.text,
+                              text_of_integer(partition->taken_ms).text),
                   on_reply, call);
 }
 
@@ -182,6 +183,7 @@ void journal_take(struct journal *journal, struct partition *partition, int64_t 
         .journal = journal, .is_counted = true, .taken = partition, .committed = committed
     };
     partition->awaits_handover = true;
+    partition->taken_ms = clock_unix_ms();
     ask(call, partition, "take", text_of_integer(committed).text, journal->name.text);
 }
 

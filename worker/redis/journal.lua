@@ -1,6 +1,7 @@
 #!lua flags=allow-oom
 -- A partition's handover is a hash: `holder`, which names its owner and stays if the owner dies;
--- `notes`; and a count of deaths for each record that is watched, under OFFSET:FINGERPRINT.
+-- `taken_ms`, when that owner took it, by its own clock; `notes`; and a count of deaths for each
+-- record that is watched, under OFFSET:FINGERPRINT.
 -- OFFSET:FINGERPRINT:kept is there for a record whose run goes on in a worker that is stopping. It
 -- holds the time at which that worker counts as dead, and at last the word `finished`.
 -- The second key is a hash of positions, by partition. It never expires.
@@ -46,7 +47,12 @@ end
 if action == 'look' then
     return read(0)
 elseif action == 'position' then
-    local holder = redis.call('HGET', key, 'holder')
+    local holder, taken_ms = unpack(redis.call('HMGET', key, 'holder', 'taken_ms'))
+    -- Redis has missed this owner's `take`, or has gone back to before it.
+    if holder and holder ~= second and tonumber(ARGV[6]) > (tonumber(taken_ms) or math.huge) then
+        redis.call('HSET', key, 'holder', second, 'taken_ms', ARGV[6])
+        holder = second
+    end
     if not holder or holder == second then
         redis.call('HSET', KEYS[2], ARGV[5], first)
     end
@@ -58,7 +64,7 @@ if action == 'take' then
     found = read(tonumber(first))
     table.insert(found, 1, 'position')
     table.insert(found, 2, redis.call('HGET', KEYS[2], ARGV[5]) or '')
-    redis.call('HSET', key, 'holder', second)
+    redis.call('HSET', key, 'holder', second, 'taken_ms', ARGV[6])
 elseif action == 'keep' then
     redis.call('HSET', key, first, string.format('%d', now_ms() + second))
 elseif action == 'leave' then
