@@ -99,7 +99,9 @@ class Blobs:
 
     def call(self, action, name, *arguments):
         keys = (f"{self.prefix}:terms", f"{self.prefix}:index", self.key(name))
-        return self.redis("EVAL", BLOB_STORE, 3, *keys, action, f"{self.scope}:{name}", HOUR, *arguments)
+        return self.redis(
+            "EVAL", BLOB_STORE, 3, *keys, action, f"{self.scope}:{name}", HOUR, *arguments
+        )
 
     def put(self, content):
         name = digest(content)

@@ -60,4 +60,4 @@ void preparation_begin(struct environment *self);
 void preparation_abandon(struct environment *self);
 
 /* Answers the waiting requests with `held`, or else with `failure`. */
-void environment_answer(struct environment *self);
+void environment_answer(struct environment *environment);
