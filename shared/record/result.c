@@ -24,8 +24,8 @@ struct json *result_new(void)
     json_add(result, "stderr_truncated", json_new_boolean(false));
     json_add(result, "files", json_new_array());
     static const char *const circumstances[] = {
-        "unit",   "usage",  "sandbox",     "receipt",    "attempt",     "worker",
-        "source", "labels", "received_at", "started_at", "finished_at",
+        "unit",   "usage",  "sandbox",   "receipt",     "attempt",    "worker",
+        "source", "labels", "queued_ms", "received_at", "started_at", "finished_at",
     };
     for (size_t i = 0; i < ARRAY_LENGTH(circumstances); i++)
         json_add(result, circumstances[i], NULL);

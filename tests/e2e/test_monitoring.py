@@ -27,8 +27,13 @@ class Watched:
             return answer.status, answer.read().decode()
 
     def metrics(self):
-        samples = re.findall(r"^runfleet_(.*) (\S+)$", self.get("/metrics")[1], re.MULTILINE)
-        return {name: float(value) for name, value in samples}
+        """Each series, and the sums `without (topic, unit)` of those that have both labels."""
+        found = {}
+        for name, value in re.findall(r"^runfleet_(.*) (\S+)$", self.get("/metrics")[1], re.M):
+            summed = re.sub(r'topic="[^"]*",unit="[^"]*",?', "", name).removesuffix("{}")
+            for each in {name, summed}:
+                found[each] = found.get(each, 0) + float(value)
+        return found
 
     def await_metric(self, name, value):
         return until(lambda: (now := self.metrics()).get(name) == value and now, f"{name} {value}")
@@ -60,6 +65,10 @@ def test_metrics_count_what_happens_in_series_that_no_request_adds_to(fleet):
     assert before['cache_lookups_total{outcome="hit"}'] == 1
     assert before['cache_lookups_total{outcome="miss"}'] == 1
     assert before["run_duration_seconds_count"] == before["queue_wait_seconds_count"] == 4
+
+    of_built = f'{{topic="{fleet.topic("requests")}",unit="built"'
+    assert before["runs_total" + of_built + ',tenant="default",status="succeeded",reason=""}'] == 2
+    assert before["run_duration_seconds_count" + of_built + "}"] == 2
 
     odd = [f'x{number}"}} 1\\' for number in range(20)]
     fleet.send(*[{"unit": name, "labels": {name: name}} for name in odd], *odd)

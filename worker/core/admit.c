@@ -7,6 +7,7 @@
 #include "shared/policy/binding.h"
 #include "shared/record/large.h"
 #include "shared/record/run_id.h"
+#include "worker/core/measure.h"
 #include "worker/core/run.h"
 
 #define INLINE_UNIT_ID "inline"
@@ -160,6 +161,7 @@ static struct next on_decoded(struct run *run)
     if (run->refusal.code != ERR_NONE)
         return go_to(conclude_begin);
     if (run->admission.is_skipped) {
+        measure_skip(run);
         engine_post(run->engine, run->engine->sink->on_skip);
         return go_to(run_finish);
     }

@@ -147,8 +147,8 @@ static struct next back_off(struct run *run)
 /* Until its next attempt the run keeps its record's key, but no slot and hardly any memory. */
 static struct next retry(struct run *run)
 {
-    static const char *const copied[] = { "status", "reason", "exit_code",
-                                          "signal", "usage",  "content" };
+    static const char *const copied[] = { "status", "reason",    "exit_code", "signal",
+                                          "usage",  "queued_ms", "content" };
     struct conclusion *self = &run->conclusion;
     struct json *event = describe_event(run, "retrying");
     for (size_t i = 0; i < ARRAY_LENGTH(copied); i++)

@@ -6,6 +6,7 @@
 #include "shared/policy/access.h"
 #include "shared/record/deferred.h"
 #include "shared/record/result.h"
+#include "worker/core/measure.h"
 #include "worker/core/run.h"
 #include "worker/plan/capture.h"
 #include "worker/plan/tools.h"
@@ -287,7 +288,7 @@ struct json *describe_finished(struct run *run, const struct json *result, struc
     struct json *event = describe_event(run, "finished");
     /* These come from the result, which for a replay tells of the first run. */
     json_put_copies(event, result, "status", "reason", "exit_code", "signal", "unit", "attempt",
-                    "receipt", "usage", "worker", NULL);
+                    "receipt", "usage", "queued_ms", "worker", NULL);
     if (run->cancellation)
         json_add(event, "cancellation", describe_canceller(run->cancellation));
 
@@ -303,8 +304,19 @@ struct json *describe_finished(struct run *run, const struct json *result, struc
     return event;
 }
 
+/* Whether `result` is a stored one that was made for this very record. */
+static bool has_answered(const struct json *result, const struct kafka_record *record)
+{
+    const struct json *source = json_get(result, "source");
+    return text_equal(json_get_string(source, "topic"), record->topic) &&
+           json_integer(json_get(source, "partition"), -1) == record->partition &&
+           json_integer(json_get(source, "offset"), -1) == record->offset;
+}
+
 void describe_request(const struct run *run, struct json *result)
 {
+    if (!json_is_set(json_get(result, "queued_ms")) || !has_answered(result, run->ticket->record))
+        json_put_integer(result, "queued_ms", measure_queued_ms(run));
     json_put_string(result, "run_id", run->id);
     struct json *source = json_put(result, "source", describe_source(run->provenance.record));
     if (run->policy != run->provenance.policy)

@@ -2,6 +2,7 @@
 
 #include "shared/record/result.h"
 #include "worker/core/fault.h"
+#include "worker/core/measure.h"
 #include "worker/core/run.h"
 
 /* So many runs may wait for the blob store, with their files, and leave their slots to others. */
@@ -46,26 +47,13 @@ static struct next store_files(struct run *run)
     return run_transfer(run, unload, on_unloaded);
 }
 
-static void count_attempt(const struct run *run)
-{
-    struct meter *meter = &run->engine->meter;
-    const struct tree_request *tree = &run->preparation.tree;
-    int64_t sent_ms = run->ticket->record->timestamp_ms;
-    int64_t took_us = run->attempt.execution.outcome.wall_us;
-    scheduler_count_end(run->engine, took_us / 1000);
-    histogram_add(&meter->duration, (double)took_us / 1e6);
-    if (run->guard.attempt == 1 && sent_ms > 0)
-        histogram_add(&meter->queue_wait, (double)(run->attempt.started_ms - sent_ms) / 1e3);
-    if (*tree->key.text)
-        ++*(tree->caused_build ? &meter->cache_misses : &meter->cache_hits);
-}
-
 static struct next on_executed(struct run *run)
 {
     struct attempt *self = &run->attempt;
     const struct plan *plan = &run->preparation.plan;
     const struct outcome *outcome = &self->execution.outcome;
-    count_attempt(run);
+    scheduler_count_end(run->engine, outcome->wall_us / 1000);
+    measure_attempt(run);
     if (run->broadcast)
         run->engine->ports->live.detach(run->broadcast);
 

@@ -5,6 +5,7 @@
 #include "shared/record/dead.h"
 #include "shared/record/run_id.h"
 #include "worker/core/describe.h"
+#include "worker/core/measure.h"
 #include "worker/core/run.h"
 #include "worker/plan/capture.h"
 
@@ -107,7 +108,7 @@ static struct next finish(struct run *run)
         run->engine->ports->log.is_json() ? LOG_LEVEL_INFO : LOG_LEVEL_DEBUG, "run %s: %s%s%s",
         run->id, json_get_string(run->conclusion.event, "status"), reason ? ", " : "",
         reason ? reason : "");
-    meter_add(&run->engine->meter, run->conclusion.event);
+    measure_result(run);
     pass_turn(run);
     return go_to(run_finish);
 }

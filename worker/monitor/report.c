@@ -34,33 +34,76 @@ static void add_label(struct buffer *out, const char *before, const char *value)
     buffer_add_char(out, '"');
 }
 
-static void add_verdict(void *value, void *out)
+/* Leaves the braces open for more labels. */
+static void begin_series(struct buffer *out, const char *name, const char *suffix,
+                         const struct unit_meter *unit)
 {
-    const struct verdict_count *verdict = value;
-    add_label(out, "runfleet_runs_total{tenant", verdict->tenant);
-    add_label(out, ",status", verdict->status);
-    add_label(out, ",reason", verdict->reason);
-    buffer_printf(out, "} %" PRId64 "\n", verdict->count);
+    buffer_printf(out, "runfleet_%s%s", name, suffix);
+    add_label(out, "{topic", unit->topic);
+    add_label(out, ",unit", unit->unit);
 }
 
-static void add_histogram(struct buffer *out, const char *name, const struct histogram *histogram,
-                          const char *help)
+#define FOR_EACH_UNIT(unit, meter)                                                                 \
+    MAP_FOR_EACH(topic, &(meter)->topics, struct topic_meter)                                      \
+        MAP_FOR_EACH(unit, &topic->units, struct unit_meter)
+
+static void add_verdicts(struct buffer *out, const struct unit_meter *unit)
 {
-    add_heading(out, name, "histogram", help);
+    for (const struct verdict_count *verdict = unit->verdicts; verdict; verdict = verdict->next) {
+        begin_series(out, "runs_total", "", unit);
+        add_label(out, ",tenant", verdict->tenant);
+        add_label(out, ",status", verdict->status);
+        add_label(out, ",reason", verdict->reason);
+        buffer_printf(out, "} %" PRId64 "\n", verdict->count);
+    }
+}
+
+static void add_histogram(struct buffer *out, const char *name, const struct unit_meter *unit,
+                          const struct histogram *histogram)
+{
     int64_t count = 0;
-    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++)
-        buffer_printf(out, "runfleet_%s_bucket{le=\"%g\"} %" PRId64 "\n", name, histogram_bounds[i],
+    for (size_t i = 0; i < HISTOGRAM_BOUNDS; i++) {
+        begin_series(out, name, "_bucket", unit);
+        buffer_printf(out, ",le=\"%g\"} %" PRId64 "\n", histogram_bounds[i],
                       count += histogram->counts[i]);
+    }
     count += histogram->counts[HISTOGRAM_BOUNDS];
-    buffer_printf(out, "runfleet_%s_bucket{le=\"+Inf\"} %" PRId64 "\n", name, count);
-    buffer_printf(out, "runfleet_%s_sum %.6f\n", name, histogram->sum);
-    buffer_printf(out, "runfleet_%s_count %" PRId64 "\n", name, count);
+    begin_series(out, name, "_bucket", unit);
+    buffer_printf(out, ",le=\"+Inf\"} %" PRId64 "\n", count);
+    begin_series(out, name, "_sum", unit);
+    buffer_printf(out, "} %.6f\n", histogram->sum);
+    begin_series(out, name, "_count", unit);
+    buffer_printf(out, "} %" PRId64 "\n", count);
+}
+
+static void add_units(struct buffer *out, const struct meter *meter)
+{
+    add_heading(out, "runs_total", "counter", "Results, by their verdict.");
+    FOR_EACH_UNIT(unit, meter)
+        add_verdicts(out, unit);
+    add_heading(out, "run_duration_seconds", "histogram", "Time in the sandbox, of each attempt.");
+    FOR_EACH_UNIT(unit, meter)
+        add_histogram(out, "run_duration_seconds", unit, &unit->duration);
+    add_heading(out, "queue_wait_seconds", "histogram",
+                "Time from when a request was due to its first start.");
+    FOR_EACH_UNIT(unit, meter)
+        add_histogram(out, "queue_wait_seconds", unit, &unit->queue_wait);
+}
+
+static void add_skips(struct buffer *out, const struct meter *meter,
+                      const struct worker_state *state)
+{
+    add_heading(out, "skipped_records_total", "counter", "Records that a bound topic has skipped.");
+    for (size_t i = 0; i < state->binding_count; i++) {
+        const char *name = state->bindings[i].topic;
+        const struct topic_meter *topic = map_get(&meter->topics, slice_of(name));
+        add_label(out, "runfleet_skipped_records_total{topic", name);
+        buffer_printf(out, "} %" PRId64 "\n", topic ? topic->skipped : 0);
+    }
 }
 
 static void add_counters(struct buffer *out, const struct meter *meter)
 {
-    add_heading(out, "runs_total", "counter", "Results, by their verdict.");
-    map_visit(&meter->verdicts, add_verdict, out);
     add_single(out, "replays_total", "counter", (double)meter->replays,
                "Results that came from a receipt.");
     add_single(out, "ambiguous_receipts_total", "counter", (double)meter->ambiguous,
@@ -72,10 +115,6 @@ static void add_counters(struct buffer *out, const struct meter *meter)
     add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
     add_count(out, "refused_records_total{record=\"result\"}", meter->refused_results);
     add_count(out, "refused_records_total{record=\"dead_letter\"}", meter->refused_dead_letters);
-    add_histogram(out, "run_duration_seconds", &meter->duration,
-                  "Time in the sandbox, of each attempt.");
-    add_histogram(out, "queue_wait_seconds", &meter->queue_wait,
-                  "Time from a record's timestamp to its first start.");
 }
 
 static void add_holds(struct buffer *out, const struct worker_state *state)
@@ -112,6 +151,8 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     for (size_t i = 0; i < ARRAY_LENGTH(gauges); i++)
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
     add_holds(&out, state);
+    add_units(&out, meter);
+    add_skips(&out, meter, state);
     add_counters(&out, meter);
     add_heading(&out, "refused_builds_total", "counter", "Cached builds that did not verify.");
     add_count(&out, "refused_builds_total{cause=\"signature\"}", state->unsigned_builds);
@@ -119,11 +160,14 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     return out;
 }
 
-static void add_to_status(void *value, void *runs)
+static struct json *count_by_status(const struct meter *meter)
 {
-    const struct verdict_count *verdict = value;
-    json_put_integer(runs, verdict->status,
-                     json_integer(json_get(runs, verdict->status), 0) + verdict->count);
+    struct json *runs = json_new_object();
+    FOR_EACH_UNIT(unit, meter)
+        for (const struct verdict_count *each = unit->verdicts; each; each = each->next)
+            json_put_integer(runs, each->status,
+                             json_integer(json_get(runs, each->status), 0) + each->count);
+    return runs;
 }
 
 static struct json *list_holds(const struct worker_state *state)
@@ -156,7 +200,7 @@ struct json *report_pulse(const struct meter *meter, const struct worker_state *
     json_put_integer(pulse, "waiting", state->waiting);
     json_put_integer(pulse, "oldest_waiting_ms", state->oldest_waiting_ms);
     json_add(pulse, "holds", list_holds(state));
-    map_visit(&meter->verdicts, add_to_status, json_add(pulse, "runs", json_new_object()));
+    json_add(pulse, "runs", count_by_status(meter));
     struct json *failures = json_add(pulse, "failures", json_new_array());
     for (size_t age = 1; age <= METER_FAILURES_KEPT && age <= meter->failure_count; age++)
         json_append(failures,

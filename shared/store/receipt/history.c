@@ -221,7 +221,7 @@ static struct json *result_of_verdict(const struct json *verdict)
 {
     struct json *result = result_new();
     json_put_copies(result, verdict, "run_id", "tenant", "status", "reason", "exit_code", "signal",
-                    "unit", "usage", "attempt", "worker", NULL);
+                    "unit", "usage", "queued_ms", "attempt", "worker", NULL);
     if (json_at(verdict, "/receipt/first_run_id"))
         json_put(result, "run_id", json_copy(json_at(verdict, "/receipt/first_run_id")));
     json_put_string(result, "received_at", json_get_string(verdict, "time"));
