@@ -94,8 +94,9 @@ static int check_policy(struct run *run, struct error *err)
                          "`runfleet-worker once` has no Redis, so nobody could watch a `live` "
                          "run; leave that out, or send the request to a fleet");
     self->unit = self->inline_unit;
-    if (request->kind == KIND_UNIT && catalog_find(run->engine->catalog, request->unit_id,
-                                                   request->unit_version, &self->unit, err) < 0)
+    if (request->kind == KIND_UNIT &&
+        catalog_find(&run->engine->generation->catalog, request->unit_id, request->unit_version,
+                     &self->unit, err) < 0)
         return -1;
     if (admit_request(run->policy, request, self->unit, err) < 0)
         return -1;
@@ -131,6 +132,8 @@ static struct next judge(struct run *run)
 {
     struct admission *self = &run->admission;
     const struct request *request = &self->request;
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     run_note_cancel(run);
     if (hold_keeps_back(run))
         return hold_topic(run, NULL);
@@ -155,6 +158,8 @@ static struct next judge(struct run *run)
 
 static struct next on_decoded(struct run *run)
 {
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     if (!run->id)
         run->id = TAKE(run->admission.decoded_id);
     /* No receipt is asked: the record names no operation, or one of another tenant. */
@@ -168,15 +173,41 @@ static struct next on_decoded(struct run *run)
     return go_to(run_is_unwanted(run) ? run_give_up : judge);
 }
 
+static void take_current_policy(struct run *run)
+{
+    const struct engine *engine = run->engine;
+    provenance_done(&run->provenance);
+    run->provenance =
+        provenance_find(engine->policies, engine->deferred_topic.text, run->ticket->record);
+    run->provenance.generation = generation_hold(engine->generation);
+    run->policy = run->provenance.answered_under;
+}
+
 struct next admit_begin(struct run *run)
 {
     if (run_is_unwanted(run))
         return go_to(run_give_up);
+    if (!run->provenance.generation)
+        run->provenance.generation = generation_hold(run->engine->generation);
+    if (admit_is_outdated(run))
+        take_current_policy(run);
     if (!run->cancellation && !scheduler_ask_to_begin(run))
         return run_wait(run, WAIT_SLOT, admit_begin);
     if (suspect_accuse(run))
         return run_wait(run, WAIT_REPLY, admit_begin);
     return run_compute(run, decode, run_is_large(run), on_decoded);
+}
+
+struct next admit_again(struct run *run)
+{
+    run_forget_attempt(run);
+    scheduler_remove(run);
+    return go_to(admit_begin);
+}
+
+bool admit_is_outdated(const struct run *run)
+{
+    return run->provenance.generation != run->engine->generation;
 }
 
 void admit_done(struct run *run)
@@ -219,6 +250,6 @@ bool admit_is_revoked(const struct run *run, struct error *ret_cause)
 {
     const struct unit *unit = run->admission.unit;
     return run->admission.request.kind == KIND_UNIT &&
-           catalog_find(run->engine->catalog, unit->manifest->unit_id, unit->manifest->version,
-                        &unit, ret_cause) < 0;
+           catalog_find(&run->provenance.generation->catalog, unit->manifest->unit_id,
+                        unit->manifest->version, &unit, ret_cause) < 0;
 }

@@ -21,6 +21,11 @@ struct admission {
 };
 
 run_step admit_begin;
+/* For a run that has neither started nor a claim: forgets its attempt, and admits it anew. */
+run_step admit_again;
+/* Whether the config has been reloaded since the run was admitted. If so, the run must not start.
+ */
+bool admit_is_outdated(const struct run *run);
 void admit_done(struct run *run);
 
 /* A decoded input may take forty times the memory of its record, so a run that waits drops it. */

@@ -8,9 +8,8 @@ void engine_init(struct engine *engine)
 {
     scheduler_init(&engine->scheduler);
     disk_init(&engine->disk, engine);
-    engine->topic_holds = memory_zeroed(engine->policies->count + 1, sizeof *engine->topic_holds);
-    for (size_t i = 0; i < engine->policies->count; i++)
-        hold_init(&engine->topic_holds[i], engine, engine->policies->items[i].topic);
+    engine->policies = &engine->generation->policies;
+    holds_follow_policies(engine);
 }
 
 void engine_done(struct engine *engine)
@@ -22,12 +21,23 @@ void engine_done(struct engine *engine)
     task_cancel(&engine->scheduler.task);
     task_cancel(&engine->cancel_sweep);
     task_cancel(&engine->presence.task);
-    free(engine->topic_holds);
+    map_clear(&engine->topic_holds, free);
     disk_done(&engine->disk);
     key_order_done(&engine->key_order);
     meter_done(&engine->meter);
     cancels_done(&engine->cancels);
     window_done(&engine->window);
+}
+
+void engine_reload(struct engine *engine, struct generation *generation)
+{
+    engine->generation = generation;
+    engine->policies = &generation->policies;
+    holds_follow_policies(engine);
+    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
+        if (run->wait == WAIT_BUILD) /* The build may be of a unit that has been replaced. */
+            run_interrupt(run);
+    engine_wake(engine);
 }
 
 void engine_wake(struct engine *engine)

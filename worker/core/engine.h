@@ -3,9 +3,9 @@
 #pragma once
 
 #include "shared/record/topics.h"
-#include "shared/unit/catalog.h"
 #include "worker/core/cancels.h"
 #include "worker/core/disk.h"
+#include "worker/core/generation.h"
 #include "worker/core/key_order.h"
 #include "worker/core/meter.h"
 #include "worker/core/ports.h"
@@ -22,15 +22,12 @@ struct engine {
     struct sandboxes *sandboxes;
     struct environments *environments;
     struct transfers *transfers;
-    const struct vault *vault;
     struct registry *registry;       /* NULL if no signer is trusted. */
     struct journal *journal;         /* NULL without Redis. */
     struct broadcaster *broadcaster; /* NULL without Redis. */
     struct task *on_progress; /* The source's. It is posted whenever the window may have changed. */
 
-    const struct catalog *catalog;
-    const struct policies *policies;
-    const struct strings *variables; /* Those of the worker's own that some policy grants. */
+    struct generation *generation; /* The current one. engine_reload() replaces it. */
     const char *worker_name;
     const char *python;
     bool has_containers; /* The backend is Docker. */
@@ -38,10 +35,12 @@ struct engine {
     size_t slots;
     struct window window;
 
+    /* Those of `generation`. A reload frees them, so keep state by the names of topics. */
+    const struct policies *policies;
     struct list runs;
     struct scheduler scheduler;
     struct cancels cancels;
-    struct hold *topic_holds; /* One for each policy. */
+    struct map topic_holds; /* Of struct hold, by topic. */
     struct disk disk;
     struct key_order key_order;
     struct presence presence;
@@ -56,6 +55,10 @@ struct engine {
 void engine_init(struct engine *engine);
 /* Drops the runs that are left. The pool has stopped, and the loop will not run again. */
 void engine_done(struct engine *engine);
+
+/* Makes `generation` the current one; the caller keeps holding it. Every run that has not started
+ * is judged again under its policies, and each held topic is tried at once. */
+void engine_reload(struct engine *engine, struct generation *generation);
 
 /* Call it when there may be new tickets. */
 void engine_wake(struct engine *engine);

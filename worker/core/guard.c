@@ -152,6 +152,11 @@ static struct next on_started(struct run *run)
     return go_to(execute_begin);
 }
 
+static bool has_lost_admission(const struct run *run)
+{
+    return admit_is_outdated(run) || admit_is_revoked(run, &(struct error){ 0 });
+}
+
 static struct next start(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -162,7 +167,7 @@ static struct next start(struct run *run)
         return run_await_slot(run, start);
     if (!admit_knows_registry(run))
         return run_wait(run, WAIT_REGISTRY, start);
-    if (admit_is_revoked(run, &(struct error){ 0 }))
+    if (has_lost_admission(run))
         return go_to(give_claim_back);
     return call(run, RECEIPT_START, on_started);
 }
@@ -289,7 +294,7 @@ static struct next on_agent_announced(struct run *run)
         return go_to(execute_begin);
     if (!admit_knows_registry(run))
         return run_wait(run, WAIT_REGISTRY, on_agent_announced);
-    if (!admit_is_revoked(run, &(struct error){ 0 }))
+    if (!has_lost_admission(run))
         return go_to(execute_begin);
     return run_audit(run, describe_event(run, "released"), guard_begin);
 }
@@ -308,6 +313,8 @@ struct next guard_begin(struct run *run)
     const struct request *request = &run->admission.request;
     if (run_is_unwanted(run))
         return go_to(run_give_up);
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     if (run_is_refused(run))
         return go_to(guard_refuse);
     if (!admit_knows_registry(run))
@@ -317,9 +324,7 @@ struct next guard_begin(struct run *run)
     if (admit_is_revoked(run, &err)) {
         if (request->unit_version > 0)
             return guard_refuse_with(run, &err);
-        run_forget_attempt(run); /* It named no version, so it gets the one before. */
-        scheduler_remove(run);
-        return go_to(admit_begin);
+        return go_to(admit_again); /* It named no version, so it gets the one before. */
     }
     if (request->is_dry) {
         error_record(&err, ERR_DRY_RUN, 0,
@@ -334,6 +339,8 @@ struct next guard_refuse(struct run *run)
     admit_drop_input(run);
     if (run_is_unwanted(run))
         return go_to(run_give_up);
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     if (hold_is_due_for(run, &run->refusal)) {
         if (!run->cancellation)
             return hold_topic(run, &run->refusal);

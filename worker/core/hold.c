@@ -1,5 +1,8 @@
 #include "worker/core/hold.h"
 
+#include <stdlib.h>
+#include <string.h>
+
 #include "shared/base/text.h"
 #include "worker/core/fault.h"
 #include "worker/core/run.h"
@@ -79,6 +82,34 @@ void hold_init(struct hold *hold, struct engine *engine, const char *topic)
     *hold = (struct hold){ topic, .engine = engine, .review.run = review };
 }
 
+/* The name lies behind the hold, so that free() frees both. */
+static void add_topic_hold(struct engine *engine, const char *topic)
+{
+    size_t size = strlen(topic) + 1;
+    struct hold *hold = memory_zeroed(1, sizeof *hold + size);
+    hold_init(hold, engine, memcpy(hold + 1, topic, size));
+    map_put(&engine->topic_holds, slice_of(topic), hold);
+}
+
+void holds_follow_policies(struct engine *engine)
+{
+    MAP_FOR_EACH(hold, &engine->topic_holds, struct hold) {
+        const struct policy *policy = policies_find(engine->policies, hold->topic);
+        if (policy && policy->bound_unit) {
+            hold_try(hold);
+            continue;
+        }
+        if (hold->runs > 0)
+            lift(hold);
+        free(map_remove(&engine->topic_holds, slice_of(hold->topic)));
+    }
+    for (size_t i = 0; i < engine->policies->count; i++) {
+        const struct policy *policy = &engine->policies->items[i];
+        if (policy->bound_unit && !map_get(&engine->topic_holds, slice_of(policy->topic)))
+            add_topic_hold(engine, policy->topic);
+    }
+}
+
 void hold_leave(struct run *run)
 {
     struct hold *hold = TAKE(run->held.hold);
@@ -154,17 +185,20 @@ struct next hold_run(struct run *run, struct hold *hold, const struct error *cau
 }
 
 /* NULL unless a fault would hold the run. `once` has nobody to mend a fault, and a dry run is there
- * to show it. */
+ * to show it. A reload may have unbound the topic since the run was admitted. */
 static struct hold *topic_hold_of(const struct run *run)
 {
     struct engine *engine = run->engine;
     if (!run->policy->bound_unit || !engine->journal || run->admission.request.is_dry)
         return NULL;
-    return &engine->topic_holds[run->policy - engine->policies->items];
+    return map_get(&engine->topic_holds, slice_of(run->policy->topic));
 }
 
 struct next hold_topic(struct run *run, const struct error *cause)
 {
+    /* A fault that an older config has caused may be mended already. */
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     return hold_run(run, topic_hold_of(run), cause);
 }
 

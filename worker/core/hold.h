@@ -33,6 +33,9 @@ struct hold_member {
 
 /* A hold needs no clean-up once its runs are gone. */
 void hold_init(struct hold *hold, struct engine *engine, const char *topic);
+/* Gives each bound topic of the engine's policies a hold, and tries each hold that is in force.
+ * Lifts the holds of topics that are no longer bound. */
+void holds_follow_policies(struct engine *engine);
 /* Tries one of its runs now. */
 void hold_try(struct hold *hold);
 /* Tries all its runs that have not met the fault themselves. */

@@ -150,6 +150,7 @@ static void compile(struct run *run)
 {
     struct preparation *self = &run->preparation;
     const struct engine *engine = run->engine;
+    const struct generation *generation = run->provenance.generation;
     const struct plan_spec spec = {
         .request = &run->admission.request,
         .unit = run->admission.unit,
@@ -159,15 +160,15 @@ static void compile(struct run *run)
         .received_ms = run->received_ms,
         .python = engine->python,
         .has_containers = engine->has_containers,
-        .variables = engine->variables,
+        .variables = &generation->variables,
         .secrets = &self->secrets,
         .run_id = run->id,
         .operation_key = run->admission.operation_key.text,
     };
     struct error err;
     if (admit_restore_input(run, &err) < 0 ||
-        engine->ports->units.read_secrets(engine->vault, spec.request, spec.unit, &self->secrets,
-                                          &err) < 0 ||
+        engine->ports->units.read_secrets(generation->vault, spec.request, spec.unit,
+                                          &self->secrets, &err) < 0 ||
         plan_compile(&spec, &self->plan, &err) < 0)
         run->refusal = err;
     else
@@ -196,6 +197,8 @@ struct next prepare_next(struct run *run)
     const struct request *request = &run->admission.request;
     if (run_is_unwanted(run))
         return go_to(run_give_up);
+    if (admit_is_outdated(run))
+        return go_to(admit_again);
     if (run_is_refused(run))
         return go_to(guard_refuse);
     if (request->is_dry)

@@ -122,8 +122,8 @@ static void write_list(struct engine *engine)
 
     struct json *causes = json_add(list, "holds", json_new_object());
     add_cause(&engine->disk.hold, causes);
-    for (size_t i = 0; i < engine->policies->count; i++)
-        add_cause(&engine->topic_holds[i], causes);
+    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
+        add_cause(hold, causes);
 
     struct digest digest = count > 0 ? digest_of_json(list) : (struct digest){ "" };
     if ((count > 0 && is_stale(engine)) || strcmp(digest.text, engine->presence.shown.text) != 0) {
@@ -136,8 +136,8 @@ static void write_list(struct engine *engine)
 static size_t count_held(const struct engine *engine)
 {
     size_t count = engine->disk.hold.runs;
-    for (size_t i = 0; i < engine->policies->count; i++)
-        count += engine->topic_holds[i].runs;
+    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
+        count += hold->runs;
     return count;
 }
 

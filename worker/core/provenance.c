@@ -66,6 +66,7 @@ bool provenance_crosses_tenants(const struct provenance *provenance)
 
 void provenance_done(struct provenance *provenance)
 {
+    generation_release(provenance->generation);
     free(provenance->opened);
     *provenance = (struct provenance){ 0 };
 }

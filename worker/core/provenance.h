@@ -2,8 +2,8 @@
  * for a record of another topic. */
 #pragma once
 
-#include "shared/policy/policy.h"
 #include "shared/record/kafka_record.h"
+#include "worker/core/generation.h"
 
 struct provenance {
     const struct kafka_record *record; /* `opened`, or else the record that was read. */
@@ -12,6 +12,7 @@ struct provenance {
     /* Gives the tenant and the results topic. It is `policy`, except for a record that cannot run
      * and whose sender could not see a rejection there: then it is that of the fleet's requests. */
     const struct policy *answered_under;
+    struct generation *generation; /* Held once the run is being admitted. It has the policies. */
 };
 
 /* `record` must outlive the answer. */

@@ -15,10 +15,10 @@ static int admit(const struct host *host, const struct policy *policy, const cha
     DONE(secrets_done) struct secrets secrets = { 0 };
     const struct unit *unit = NULL;
     if (request_adopt(document, &request, err) < 0 || admit_kind(policy, &request, err) < 0 ||
-        catalog_find(&host->catalog, request.unit_id, request.unit_version, &unit, err) < 0 ||
+        catalog_find(host_catalog(host), request.unit_id, request.unit_version, &unit, err) < 0 ||
         admit_request(policy, &request, unit, err) < 0)
         return -1;
-    return vault_read(&host->vault, &request, unit, &secrets, err);
+    return vault_read(&host->config->vault, &request, unit, &secrets, err);
 }
 
 static void examine_policy(struct visit *visit, const struct policy *policy)
@@ -51,16 +51,16 @@ static bool examine_unit(struct visit *visit, const char *id)
     const struct host *host = &visit->host;
     struct error cause = { 0 };
     struct error err;
-    if (catalog_find(&host->catalog, id, 0, &(const struct unit *){ NULL }, &err) < 0) {
+    if (catalog_find(host_catalog(host), id, 0, &(const struct unit *){ NULL }, &err) < 0) {
         findings_add(&visit->findings, GRADE_FAILED,
                      "requests for the unit %s would be rejected, as it does not load; " VALIDATE,
                      id);
         return false;
     }
-    for (size_t i = 0; i < host->policies.count; i++) {
-        if (!could_ask_for(&host->policies.items[i], id))
+    for (size_t i = 0; i < host_policies(host)->count; i++) {
+        if (!could_ask_for(&host_policies(host)->items[i], id))
             continue;
-        if (admit(host, &host->policies.items[i], id, &err) == 0)
+        if (admit(host, &host_policies(host)->items[i], id, &err) == 0)
             return true;
         if (cause.code == ERR_NONE || cause.code == ERR_UNIT_NOT_ALLOWED ||
             cause.code == ERR_KIND_NOT_ALLOWED)
@@ -78,12 +78,12 @@ void examine_grants(struct visit *visit)
 {
     const struct host *host = &visit->host;
     visit->findings.check = "policy";
-    for (size_t i = 0; visit->has_taken[HOST_UNITS] && i < host->policies.count; i++)
-        examine_policy(visit, &host->policies.items[i]);
+    for (size_t i = 0; visit->has_taken[HOST_UNITS] && i < host_policies(host)->count; i++)
+        examine_policy(visit, &host_policies(host)->items[i]);
 
     visit->findings.check = "units";
     AUTO_STRINGS struct strings ids = { 0 };
-    catalog_list(&host->catalog, &ids);
+    catalog_list(host_catalog(host), &ids);
     size_t admitted = 0;
     for (size_t i = 0; i < ids.count; i++)
         admitted += examine_unit(visit, ids.items[i]);

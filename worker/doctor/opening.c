@@ -64,7 +64,7 @@ void examine_host(struct visit *visit)
             visit->has_taken[step] = true;
             describe_success(visit, step);
         }
-        if (!visit->has_taken[HOST_POLICIES])
-            policies_done(&visit->host.policies); /* The others go on as if nothing were granted. */
+        if (!visit->has_taken[HOST_POLICIES]) /* The others go on as if nothing were granted. */
+            policies_done(host_policies(&visit->host));
     }
 }

@@ -83,7 +83,7 @@ static void examine_lifetime(struct visit *visit)
     int64_t lifetime_ms;
     visit->findings.check = "receipts";
     if (visit->has_taken[HOST_POLICIES] &&
-        receipt_lifetime(visit->settings, &visit->services.kafka, &visit->host.policies,
+        receipt_lifetime(visit->settings, &visit->services.kafka, host_policies(&visit->host),
                          &lifetime_ms, &(struct error){ 0 }) == 0 &&
         findings_faults(&visit->findings) == faults)
         findings_add(&visit->findings, GRADE_OK, "receipts last %lld days",
@@ -93,7 +93,7 @@ static void examine_lifetime(struct visit *visit)
 void examine_topics(struct visit *visit)
 {
     const char *fleet = settings_text(visit->settings, SETTING_FLEET);
-    const struct policies *policies = &visit->host.policies;
+    const struct policies *policies = host_policies(&visit->host);
     DONE(topic_check_done) struct topic_check check = { .findings = &visit->findings };
     struct error err;
     visit->findings.check = "kafka";

@@ -46,7 +46,7 @@ static void try_network(struct host *host, struct findings *findings)
     findings->check = "network";
     struct trial trial = { nothing, .has_network = true };
     struct error err;
-    if (!launch_grants_network(&host->policies))
+    if (!launch_grants_network(host_policies(host)))
         findings_add(
             findings, GRADE_SKIPPED,
             "no policy grants a network; --allow-network UNIT would have slirp4netns tried");

@@ -36,15 +36,12 @@ static const char *find_trouble(const struct monitor *monitor, const struct work
 
 static void add_bindings(const struct engine *engine, struct worker_state *state)
 {
-    for (size_t i = 0; i < engine->policies->count; i++) {
-        const struct hold *hold = &engine->topic_holds[i];
-        if (engine->policies->items[i].bound_unit)
-            state->bindings[state->binding_count++] = (struct binding_state){
-                hold->topic,
-                hold->runs > 0 ? &hold->cause : NULL,
-                clock_monotonic_ms() - hold->since_ms,
-            };
-    }
+    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
+        state->bindings[state->binding_count++] = (struct binding_state){
+            hold->topic,
+            hold->runs > 0 ? &hold->cause : NULL,
+            clock_monotonic_ms() - hold->since_ms,
+        };
 }
 
 static struct worker_state read_state(const struct monitor *monitor)

@@ -46,17 +46,6 @@ static int find_python(const struct settings *settings, struct host *host, struc
     return 0;
 }
 
-static void keep_granted_variables(struct host *host)
-{
-    for (size_t i = 0; i < host->policies.count; i++) {
-        JSON_FOR_EACH(name, json_get(host->policies.items[i].document, "environment")) {
-            const char *value = getenv(json_string(name));
-            if (value)
-                strings_set_variable(&host->variables, json_string(name), value);
-        }
-    }
-}
-
 static int start_environments(const struct settings *settings, struct host *host, struct error *err)
 {
     const struct engine *engine = &host->engine;
@@ -67,7 +56,7 @@ static int start_environments(const struct settings *settings, struct host *host
         .worker_name = host->worker_name,
         .python = host->python,
         .toolchain = settings_text(settings, SETTING_TOOLCHAIN),
-        .variables = &host->variables,
+        .variables = &host->config->generation.variables,
         .disk_budget = (size_t)settings_integer(settings, SETTING_DISK_CACHE_MB) * MIB,
         .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
     };
@@ -83,12 +72,9 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->window.budget =
         (budget > BUDGET_BYTES_LEAST ? budget : BUDGET_BYTES_LEAST) - MEMBER_QUEUE_BYTES;
     engine->ports = &worker_ports;
-    engine->catalog = &host->catalog;
+    engine->generation = &host->config->generation;
     engine->environments = &host->environments;
     engine->transfers = &host->transfers;
-    engine->vault = &host->vault;
-    engine->variables = &host->variables;
-    engine->policies = &host->policies;
     engine->worker_name = host->worker_name;
     engine->python = host->python;
     engine->has_containers = text_equal(settings_text(settings, SETTING_BACKEND), "docker");
@@ -113,9 +99,8 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_POLICIES:
         signal(SIGPIPE, SIG_IGN);
         signal(SIGHUP, SIG_IGN); /* A closed terminal, or a supervisor that asks for a reload. */
-        return policies_read(settings, &host->policies, err) < 0
-                   ? -1
-                   : policies_check_tenants(&host->policies, err);
+        host->config = config_new();
+        return config_read_policies(host->config, settings, err);
     case HOST_PYTHON:
         return find_python(settings, host, err);
     case HOST_SLOTS:
@@ -126,17 +111,16 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_BACKEND:
         return launch_backend(settings, host, err);
     case HOST_UNITS:
-        return units ? units_load(units, &host->store, &host->catalog, err) : 0;
+        return units ? units_load(units, &host->store, host_catalog(host), err) : 0;
     case HOST_SECRETS:
-        if (exposure_check(settings, &host->policies, host->python, err) < 0)
+        if (exposure_check(settings, host_policies(host), host->python, err) < 0)
             return -1;
-        return vault_open(settings_text(settings, SETTING_SECRETS_DIR), &host->policies,
-                          &host->vault, err);
+        return vault_open(settings_text(settings, SETTING_SECRETS_DIR), host_policies(host),
+                          &host->config->vault, err);
     case HOST_USER:
         return privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err);
     case HOST_ENGINE:
         host->worker_name = name_worker(settings);
-        keep_granted_variables(host);
         return start_engine(settings, host, err);
     case HOST_STEP_COUNT:
         break;
@@ -197,10 +181,8 @@ void host_done(struct host *host)
     if (host->backend.is_sidecar)
         empty_store(&host->store);
     store_done(&host->store);
-    vault_done(&host->vault);
-    strings_done(&host->variables);
-    catalog_done(&host->catalog);
-    policies_done(&host->policies);
+    if (host->config)
+        generation_release(&host->config->generation);
     free(host->worker_name);
     free(host->python);
 }

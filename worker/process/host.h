@@ -5,8 +5,8 @@
 #include "worker/core/engine.h"
 #include "worker/environment/environments.h"
 #include "worker/environment/store.h"
-#include "worker/environment/vault.h"
 #include "worker/files/transfers.h"
+#include "worker/process/config.h"
 #include "worker/sandbox/backend.h"
 #include "worker/servers/watch.h"
 
@@ -27,11 +27,8 @@
 /* A zeroed host is not open. It must not move. The caller adds the engine's receipts, journal,
  * broadcaster and registry, and the fleet cache of `environments`; the host then owns them. */
 struct host {
-    struct policies policies;
-    struct catalog catalog;
+    struct config *config; /* The current one. NULL before the first step. */
     struct store store;
-    struct vault vault;
-    struct strings variables;
     struct environments environments;
     struct transfers transfers;
     struct backend backend;
@@ -40,6 +37,16 @@ struct host {
     char *python;
     struct engine engine;
 };
+
+static inline struct policies *host_policies(const struct host *host)
+{
+    return &host->config->generation.policies;
+}
+
+static inline struct catalog *host_catalog(const struct host *host)
+{
+    return &host->config->generation.catalog;
+}
 
 enum host_step {
     HOST_POLICIES,

@@ -53,11 +53,11 @@ static void add_arguments(const struct settings *settings, const struct host *ho
         settings_add_flags(settings, *passed, arguments);
 
     AUTO_STRINGS struct strings grants = { 0 };
-    for (size_t i = 0; i < host->policies.count; i++)
-        policy_add_grants(&host->policies.items[i], &grants);
+    for (size_t i = 0; i < host_policies(host)->count; i++)
+        policy_add_grants(&host_policies(host)->items[i], &grants);
     for (size_t i = 0; i < grants.count; i++)
         add_flag(arguments, SETTING_ALLOW_MOUNT, grants.items[i]);
-    if (launch_grants_network(&host->policies))
+    if (launch_grants_network(host_policies(host)))
         add_flag(arguments, SETTING_GRANT_NETWORK, "true");
 }
 
@@ -113,14 +113,14 @@ static int start_docker(const struct settings *settings, struct host *host, stru
 
     AUTO_STRINGS struct strings arguments = { 0 };
     add_arguments(settings, host, SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS), &arguments);
-    for (size_t i = 0; i < host->policies.count; i++)
-        add_container_grants(&arguments, host->policies.items[i].document);
+    for (size_t i = 0; i < host_policies(host)->count; i++)
+        add_container_grants(&arguments, host_policies(host)->items[i].document);
     return backend_start("docker", &arguments, &host->backend, err);
 }
 
 int launch_backend(const struct settings *settings, struct host *host, struct error *err)
 {
-    if (launch_grants_network(&host->policies) &&
+    if (launch_grants_network(host_policies(host)) &&
         server_watch_open(settings, &host->servers, err) < 0)
         return -1;
     if (settings_text(settings, SETTING_LAUNCHER_SOCKET))

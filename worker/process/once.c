@@ -18,12 +18,12 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (server_watch_start(host.servers, engine->loop, engine->sandboxes, &nobody, err) < 0)
         return -1;
     const char *topic = settings_text(settings, SETTING_TOPIC);
-    if (topic && !policies_find(&host.policies, topic))
+    if (topic && !policies_find(host_policies(&host), topic))
         return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);
     engine->receipts = receipts_new_in_memory(engine->loop);
     host_set_sink(&host, sink_new_printer(engine->loop, STDOUT_FILENO));
-    struct lines lines = { engine, topic ? topic : host.policies.items[0].topic, STDIN_FILENO,
-                           .done = loop_stop_task(engine->loop) };
+    struct lines lines = { engine, topic ? topic : host_policies(&host)->items[0].topic,
+                           STDIN_FILENO, .done = loop_stop_task(engine->loop) };
     lines_start(&lines);
     int status = loop_run(engine->loop, err);
     lines_done(&lines);

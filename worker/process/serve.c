@@ -59,11 +59,11 @@ static void audit_worker(struct service *service, const char *name, struct task 
     json_put_string(event, "version", RUNFLEET_VERSION);
     json_put_string(event, "key_id", key_id(service->services.key));
     struct json *policies = json_add(event, "policy_digests", json_new_object());
-    for (size_t i = 0; i < host->policies.count; i++)
-        json_put_string(policies, host->policies.items[i].topic,
-                        host->policies.items[i].digest.text);
+    for (size_t i = 0; i < host_policies(host)->count; i++)
+        json_put_string(policies, host_policies(host)->items[i].topic,
+                        host_policies(host)->items[i].digest.text);
     if (!done)
-        add_policies(&host->policies, event);
+        add_policies(host_policies(host), event);
     sink_audit(host->engine.sink, event, done);
 }
 
@@ -216,8 +216,8 @@ static int serve(struct service *service, struct error *err)
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
     monitor_start(&service->monitor, service->group);
     audit_worker(service, "worker_started", NULL);
-    log_info("worker %s serves %s with %zu slots", host->worker_name, host->policies.items[0].topic,
-             host->engine.slots);
+    log_info("worker %s serves %s with %zu slots", host->worker_name,
+             host_policies(host)->items[0].topic, host->engine.slots);
     return loop_run(host->engine.loop, err);
 }
 

@@ -37,7 +37,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
     const char *fleet = settings_text(settings, SETTING_FLEET);
     int64_t lifetime_ms;
     if (journal_open(engine->loop, &services->redis, fleet, &engine->journal, err) < 0 ||
-        receipt_lifetime(settings, &services->kafka, &host->policies, &lifetime_ms, err) < 0)
+        receipt_lifetime(settings, &services->kafka, host_policies(host), &lifetime_ms, err) < 0)
         return -1;
 
     const struct receipts_options receipts = {
@@ -47,7 +47,7 @@ static int connect_redis(const struct settings *settings, struct services *servi
             .fleet = fleet,
             .allows_eviction = settings_switch(settings, SETTING_ALLOW_EVICTION),
             .key = services->key,
-            .policies = &host->policies,
+            .policies = host_policies(host),
             .worker_name = host->worker_name,
         },
         .sink = engine->sink,
@@ -92,9 +92,9 @@ static int open_sink(const char *fleet, const struct services *services, struct 
     struct topic_name audit_topic = topic_name(fleet, TOPIC_AUDIT);
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, host->engine.dead_topic.text);
-    for (size_t i = 0; i < host->policies.count; i++)
-        if (!strings_contain(&topics, host->policies.items[i].results_topic))
-            strings_add(&topics, host->policies.items[i].results_topic);
+    for (size_t i = 0; i < host_policies(host)->count; i++)
+        if (!strings_contain(&topics, host_policies(host)->items[i].results_topic))
+            strings_add(&topics, host_policies(host)->items[i].results_topic);
 
     const struct kafka_sink_options options = { &services->kafka, &topics, audit_topic.text,
                                                 services->key };
@@ -111,10 +111,11 @@ int services_connect(const struct settings *settings, struct services *services,
     struct engine *engine = &host->engine;
     const char *fleet = settings_text(settings, SETTING_FLEET);
     const struct registry_options registry = {
-        engine->loop, engine->pool, &services->kafka, fleet, &services->publishers, &host->catalog,
+        engine->loop, engine->pool,          &services->kafka,
+        fleet,        &services->publishers, host_catalog(host),
     };
     if (open_sink(fleet, services, host, err) < 0 ||
-        origins_settle(&host->policies, &services->kafka, &services->redis, fleet,
+        origins_settle(host_policies(host), &services->kafka, &services->redis, fleet,
                        &services->origins, err) < 0 ||
         connect_redis(settings, services, host, err) < 0 ||
         connect_blobs(settings, services, host, err) < 0 ||

@@ -10,8 +10,6 @@
 struct fake fake;
 
 static struct list tasks; /* In the order in which they are due. */
-static struct policies policies;
-static struct catalog catalog;
 
 static void note(const char *run_id, const char *effect)
 {
@@ -177,43 +175,64 @@ static const struct ports ports = {
     .journal.count_deaths = count_deaths,
 };
 
-static void add_unit(const char *id, bool has_side_effect)
+static void add_unit(struct catalog *catalog, const char *id, bool has_side_effect)
 {
     AUTO_JSON struct json *manifest = manifest_for_source(id, "print(1)", NULL);
     json_put_boolean(manifest, "side_effect", has_side_effect);
     AUTO_PROBLEMS struct problems problems = { 0 };
     struct unit *unit = unit_new(manifest, "", &problems);
     ck_assert_ptr_nonnull(unit);
-    catalog_add(&catalog, unit);
+    catalog_add(catalog, unit);
+}
+
+static void free_generation(struct generation *generation)
+{
+    policies_done(&generation->policies);
+    catalog_done(&generation->catalog);
+    free(generation);
+    fake.generations--;
+}
+
+static struct generation *make_generation(enum setting_id flag, const char *value)
+{
+    struct generation *generation = NEW(struct generation);
+    *generation = (struct generation){ .holders = 1, .free = free_generation };
+    DONE(settings_done) struct settings settings = { 0 };
+    struct error err;
+    ASSERT_OK(settings_add(&settings, SETTING_TENANT, "acme", "--tenant", &err));
+    ASSERT_OK(settings_add(&settings, flag, value, "the test", &err));
+    ASSERT_OK(settings_complete(&settings, &err));
+    ASSERT_OK(policies_read(&settings, &generation->policies, &err));
+    add_unit(&generation->catalog, "plain", false);
+    add_unit(&generation->catalog, "charge", true);
+    fake.generations++;
+    return generation;
+}
+
+void fake_reload(enum setting_id flag, const char *value)
+{
+    struct generation *old = fake.engine.generation;
+    engine_reload(&fake.engine, make_generation(flag, value));
+    generation_release(old);
 }
 
 void fake_start(size_t slots)
 {
     static struct receipts receipts = { call_receipt, await_receipts, .lease_ms = 30000 };
     static struct sink sink = { .audit = audit, .send = send_record };
-    static const struct strings variables;
-    DONE(settings_done) struct settings settings = { 0 };
-    struct error err;
-    ASSERT_OK(settings_add(&settings, SETTING_TENANT, "acme", "--tenant", &err));
-    ASSERT_OK(settings_complete(&settings, &err));
-    ASSERT_OK(policies_read(&settings, &policies, &err));
-    add_unit("plain", false);
-    add_unit("charge", true);
     fake = (struct fake){ .now_ms = 1000000, .ack_ms = 5 };
     fake.engine = (struct engine){
         .ports = &ports,
         .receipts = &receipts,
         .sink = &sink,
-        .catalog = &catalog,
-        .policies = &policies,
-        .variables = &variables,
+        .generation = make_generation(SETTING_TENANT, "acme"),
         .worker_name = "worker",
         .python = "/usr/bin/python3",
         .slots = slots,
         .window.size = 1024,
     };
     engine_init(&fake.engine);
-    fake.partition = window_add(&fake.engine.window, policies.items[0].topic, 0, 0);
+    fake.partition = window_add(&fake.engine.window, fake.engine.policies->items[0].topic, 0, 0);
 }
 
 void fake_send(const char *run_id, const char *unit, const char *key, int duration_ms,
@@ -223,7 +242,7 @@ void fake_send(const char *run_id, const char *unit, const char *key, int durati
         string_format("{\"run_id\":\"%s\",\"unit\":\"%s\",\"labels\":{\"ms\":\"%d\"}%s%s}", run_id,
                       unit, duration_ms, *members ? "," : "", members);
     const struct kafka_record record = {
-        .topic = policies.items[0].topic,
+        .topic = fake.engine.policies->items[0].topic,
         .offset = fake.partition->next_offset,
         .key = slice_of(key),
         .value = slice_of(value),
@@ -241,7 +260,6 @@ int fake_find(const char *effect)
 void fake_stop(void)
 {
     engine_done(&fake.engine);
-    policies_done(&policies);
-    catalog_done(&catalog);
+    generation_release(fake.engine.generation);
     buffer_done(&fake.effects);
 }

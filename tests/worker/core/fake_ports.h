@@ -12,6 +12,7 @@ extern struct fake {
     /* Words such as "RUN_ID:claim" or "OFFSET:deaths=1", each followed by a space. */
     struct buffer effects;
     size_t running, most_running;
+    size_t generations; /* Those that have not been freed. */
 
     int64_t ack_ms; /* How long Kafka takes. */
     /* The answers to the next calls to receipts. After those, every claim is granted. */
@@ -24,6 +25,8 @@ void fake_start(size_t slots);
 /* The run takes `duration_ms`. `key` and `members`, which are more of the request, may be "". */
 void fake_send(const char *run_id, const char *unit, const char *key, int duration_ms,
                const char *members);
+/* Reloads with one flag of the policy, whose tenant is "acme" unless the flag says otherwise. */
+void fake_reload(enum setting_id flag, const char *value);
 void fake_run_for(int64_t duration_ms);
 /* Where an effect first shows, or -1. */
 int fake_find(const char *effect);

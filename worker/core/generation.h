@@ -1,0 +1,34 @@
+/* A generation is what a worker has read of its config: at its start, or in one reload. The engine
+ * has one current generation, and an older one lives until the last run or build lets go of it.
+ *
+ * Only the loop's thread holds and releases a generation. Any thread may read the policies, the
+ * variables, the vault and each unit of a generation that is held. */
+#pragma once
+
+#include "shared/policy/policy.h"
+#include "shared/unit/catalog.h"
+
+struct vault;
+
+struct generation {
+    struct policies policies;
+    struct catalog catalog;
+    struct strings variables; /* Those of the worker's own that some policy grants. */
+    const struct vault *vault;
+
+    size_t holders;
+    void (*free)(struct generation *generation);
+};
+
+static inline struct generation *generation_hold(struct generation *generation)
+{
+    generation->holders++;
+    return generation;
+}
+
+/* Accepts NULL. */
+static inline void generation_release(struct generation *generation)
+{
+    if (generation && --generation->holders == 0)
+        generation->free(generation);
+}
