@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define DELAYED_PARTITIONS 4
 #define PARTITIONS 4
 
 int main(void)
@@ -23,6 +24,7 @@ int main(void)
     }
     for (size_t i = 0; i < sizeof topics / sizeof *topics; i++)
         rd_kafka_mock_topic_create(cluster, topics[i], i == 0 ? PARTITIONS : 1, 1);
+    rd_kafka_mock_topic_create(cluster, "runfleet.delayed", DELAYED_PARTITIONS, 1);
 
     printf("listening on %s\n", rd_kafka_mock_cluster_bootstraps(cluster));
     fflush(stdout);

@@ -9,6 +9,7 @@
 #include "producer/options/fleet_flags.h"
 #include "producer/options/request_file.h"
 #include "producer/options/sender_flags.h"
+#include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/settings/output_table.h"
@@ -137,6 +138,20 @@ static void expect_live_runs(const struct submission *submission)
     feed_expect_all(&submission->blobs, &run_ids);
 }
 
+/* Only the workers know their --blob-hours, so this goes by the default. */
+static void warn_of_expiring_blobs(const struct batch *batch)
+{
+    int64_t expiry_ms = clock_unix_ms() + MS_PER_DAY;
+    for (size_t i = 0; i < batch->count; i++) {
+        if (batch->items[i].names_blobs && batch->items[i].not_before_ms > expiry_ms) {
+            log_warning("the run %s is due in more than a day, and needs the blob store; it is "
+                        "rejected then unless the workers' --blob-hours last that long",
+                        batch->items[i].run_id);
+            return;
+        }
+    }
+}
+
 static int open_sender(struct submission *submission, bool waits, struct error *err)
 {
     const struct batch *batch = &submission->batch;
@@ -215,6 +230,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
                                blob_client_answers(&submission.blobs);
     if (requests_from_flags(&submission.batch, &flags, unit, &submission.resume, err) < 0)
         return -1;
+    warn_of_expiring_blobs(&submission.batch);
     if (open_sender(&submission, waits, err) < 0)
         return -1;
 
@@ -233,9 +249,10 @@ const struct command submit_command = {
     "[UNIT]",
     .operands_most = 1,
     .summary = "Send a request for UNIT, or the requests of a --file.",
-    .settings = SETTINGS(SETTING_INPUT, SETTING_REQUEST_FILE, SETTING_BATCH, SETTING_DRY_RUN,
-                         SETTING_WAIT, SETTING_RECORD_KEY, SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY,
-                         REQUEST_SETTINGS, SETTING_WORKSPACE, REQUEST_FILE_SETTINGS, SETTING_LIVE,
-                         SETTING_LARGE_OUTPUT, SENDER_SETTINGS, BLOB_SETTINGS, SETTING_JSON),
+    .settings =
+        SETTINGS(SETTING_INPUT, SETTING_REQUEST_FILE, SETTING_BATCH, SETTING_DRY_RUN, SETTING_WAIT,
+                 SETTING_RECORD_KEY, SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, REQUEST_SETTINGS,
+                 SETTING_WORKSPACE, REQUEST_FILE_SETTINGS, SETTING_LIVE, SETTING_AT, SETTING_DELAY,
+                 SETTING_LARGE_OUTPUT, SENDER_SETTINGS, BLOB_SETTINGS, SETTING_JSON),
     .run = run,
 };

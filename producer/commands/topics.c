@@ -4,13 +4,20 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/policy/policy.h"
+#include "shared/record/delayed.h"
 #include "shared/settings/output_table.h"
 
 static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
 static const char *const for_ever[] = {
     "cleanup.policy", "delete", "retention.ms", "-1", "retention.bytes", "-1", NULL,
 };
-/* A dead letter or a deferred record is a whole request, which may have been too large, and some
+/* A worker reads this topic whenever it takes a partition, so finished requests should go soon.
+ * Kafka compacts only closed segments, and managed services allow none that are much smaller. */
+static const char *const compacted[] = {
+    "cleanup.policy",      "compact", "segment.ms", "14400000", "segment.bytes", "104857600",
+    "delete.retention.ms", "3600000", NULL,
+};
+/* A dead letter or a copy is a whole request, which may have been too large, and some
  * headers. Managed services allow no more than these 8 MiB. */
 #define ROOMY_BYTES "8388608"
 
@@ -20,10 +27,15 @@ static const struct {
     const char *const *configs;
     const char *record_bytes;
 } layout[TOPIC_COUNT] = {
-    [TOPIC_REQUESTS] = { 0, ordinary }, [TOPIC_RESULTS] = { 4, ordinary },
-    [TOPIC_AUDIT] = { 4, for_ever },    [TOPIC_DEAD] = { 1, ordinary, ROOMY_BYTES },
-    [TOPIC_UNITS] = { 1, for_ever },    [TOPIC_CONTROL] = { 1, ordinary },
-    [TOPIC_EPOCH] = { 1, for_ever },    [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
+    [TOPIC_REQUESTS] = { 0, ordinary },
+    [TOPIC_RESULTS] = { 4, ordinary },
+    [TOPIC_AUDIT] = { 4, for_ever },
+    [TOPIC_DEAD] = { 1, ordinary, ROOMY_BYTES },
+    [TOPIC_UNITS] = { 1, for_ever },
+    [TOPIC_CONTROL] = { 1, ordinary },
+    [TOPIC_EPOCH] = { 1, for_ever },
+    [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
+    [TOPIC_DELAYED] = { DELAYED_PARTITIONS, compacted, ROOMY_BYTES },
 };
 
 static const struct column columns[] = {

@@ -1,12 +1,15 @@
 #include "producer/options/request_flags.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
 #include "shared/base/encoding.h"
 #include "shared/base/file.h"
 #include "shared/base/text.h"
+#include "shared/record/delayed.h"
 #include "shared/record/files.h"
 #include "shared/record/large.h"
 #include "shared/record/topics.h"
@@ -79,6 +82,50 @@ static int add_limits(const struct settings *settings, struct json *request, str
     return 0;
 }
 
+static int read_delay(const char *text, int64_t *ret_unix_ms, struct error *err)
+{
+    static const char units[] = "smhd";
+    static const int64_t unit_ms[] = { MS_PER_SECOND, 60 * MS_PER_SECOND, MS_PER_HOUR, MS_PER_DAY };
+    size_t size = strlen(text);
+    const char *unit = size > 0 ? strchr(units, text[size - 1]) : NULL;
+    AUTO_FREE char *number = memory_copy(text, unit ? size - 1 : size);
+    if (!json_is_number_text(number) || *number == '-')
+        return error_set(err, ERR_USAGE,
+                         "--delay must be such as 90s, 15m, 2h or 7d, not \"%.60s\"", text);
+    double delay_ms = ceil(strtod(number, NULL) * (double)unit_ms[unit ? unit - units : 0]);
+    if (delay_ms > (double)(DELAY_DAYS_MAX * MS_PER_DAY))
+        return error_set(err, ERR_USAGE, "--delay is at most %dd, not %.60s", DELAY_DAYS_MAX, text);
+    *ret_unix_ms = clock_unix_ms() + (int64_t)delay_ms;
+    return 0;
+}
+
+static int read_time(const char *text, int64_t *ret_unix_ms, struct error *err)
+{
+    bool has_zone = false;
+    if (clock_parse(text, ret_unix_ms, &has_zone) && has_zone)
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "--at must be a time with its zone, such as 2030-01-31T12:00Z or "
+                     "2030-01-31T12:00+01:00, not \"%.60s\"",
+                     text);
+}
+
+/* All requests of a batch get the same time. */
+static int add_not_before(struct request_flags *flags, struct json *request, struct error *err)
+{
+    const char *at = settings_text(flags->settings, SETTING_AT);
+    const char *delay = settings_text(flags->settings, SETTING_DELAY);
+    if (!at && !delay)
+        return 0;
+    if (at && delay)
+        return error_set(err, ERR_USAGE, "give either --at or --delay");
+    if (flags->not_before_ms == 0 && (at ? read_time(at, &flags->not_before_ms, err)
+                                         : read_delay(delay, &flags->not_before_ms, err)) < 0)
+        return -1;
+    json_put_string(request, "not_before", clock_format(flags->not_before_ms).text);
+    return 0;
+}
+
 /* Whoever names files wants all of them, whole. */
 static void add_collect(const struct strings *globs, struct json *request)
 {
@@ -144,7 +191,7 @@ int request_flags_apply(struct request_flags *flags, struct json *request, struc
         json_put_boolean(request, "layout", true);
     add_collect(settings_list(settings, SETTING_COLLECT), request);
     if (add_labels(settings_list(settings, SETTING_LABEL), request, err) < 0 ||
-        add_limits(settings, request, err) < 0)
+        add_limits(settings, request, err) < 0 || add_not_before(flags, request, err) < 0)
         return -1;
     return add_files(flags, request, err);
 }

@@ -15,6 +15,7 @@ struct request_flags {
     /* The `files` that --put gives, once a request has needed them: [1] for units, [0] for other
      * kinds. */
     struct json *files[2];
+    int64_t not_before_ms; /* What --at or --delay gives, once a request has needed it. */
 };
 
 /* Adds to a request what the flags say. The flags win over what the request has already. */

@@ -8,6 +8,7 @@ const char *const audit_event_names[] = {
     "released",
     "interrupted",
     "retrying",
+    "delayed",
     "finished",
     "built",
     "worker_started",

@@ -38,6 +38,7 @@
     X(ERR_IDEMPOTENCY_CONFLICT, "idempotency_conflict", true)                                      \
     X(ERR_ISOLATION_UNAVAILABLE, "isolation_unavailable", true)                                    \
     X(ERR_DEADLINE_PASSED, "deadline_passed", true)                                                \
+    X(ERR_TOO_MANY_DELAYED, "too_many_delayed", true)                                              \
     X(ERR_DRY_RUN, "dry_run", true)                                                                \
     X(ERR_NONZERO_EXIT, "nonzero_exit", false)                                                     \
     X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false)                                             \

@@ -1,10 +1,12 @@
 #include "shared/policy/binding.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 #include "shared/format/number.h"
+#include "shared/record/delayed.h"
 #include "shared/record/submitted.h"
 #include "shared/record/topics.h"
 
@@ -17,6 +19,7 @@ const struct shape binding_members[] = {
     { "when", .type = SHAPE_MAP },
     { "input_from", .type = SHAPE_STRING },
     { "idempotency_key_from", .type = SHAPE_STRING },
+    { "delay_seconds", .type = SHAPE_NUMBER },
     { 0 },
 };
 
@@ -30,8 +33,31 @@ static int check_pointer(const char *key, const char *pointer, struct error *err
                      pointer, pointer);
 }
 
+int64_t binding_delay_ms(const struct json *policy)
+{
+    return (int64_t)ceil(json_double(json_get(policy, "delay_seconds"), 0) * MS_PER_SECOND);
+}
+
+static int check_delay(const struct json *policy, struct error *err)
+{
+    const int64_t longest = DELAY_DAYS_MAX * MS_PER_DAY / MS_PER_SECOND;
+    const struct json *given = json_get(policy, "delay_seconds");
+    if (given && !json_get(policy, "unit"))
+        return error_set(err, ERR_USAGE,
+                         "delay_seconds is for a topic that is bound to a unit; add `unit: ID`, or "
+                         "give each request a `not_before`");
+    double seconds = json_double(given, 0);
+    if (seconds >= 0 && seconds <= (double)longest)
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "delay_seconds must be from 0 to %" PRId64 ", which is %d days, not %.10g",
+                     longest, DELAY_DAYS_MAX, seconds);
+}
+
 int binding_check(const struct json *policy, struct error *err)
 {
+    if (check_delay(policy, err) < 0)
+        return -1;
     if (!json_get(policy, "unit")) {
         bool binds = json_get(policy, "when") || json_get(policy, pointer_keys[0]) ||
                      json_get(policy, pointer_keys[1]);

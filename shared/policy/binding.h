@@ -20,3 +20,6 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
  * and then fills in that request, so that its sender can find the rejection. */
 int binding_read(const struct json *policy, const struct kafka_record *record,
                  struct request *request, struct error *err);
+
+/* How long after its timestamp a record of the topic is due. 0 without `delay_seconds`. */
+int64_t binding_delay_ms(const struct json *policy);

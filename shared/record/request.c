@@ -59,6 +59,7 @@ static const struct shape members[] = {
     { "idempotency_key", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
     { "limits", SHAPE_OBJECT, .members = limits_members, .more_members = network_member },
     { "deadline", .type = SHAPE_STRING },
+    { "not_before", .type = SHAPE_STRING },
     { "labels", SHAPE_MAP, .size_max = LABELS_MAX, .items = &label },
     { "files", SHAPE_LIST, .size_max = REQUEST_FILES_MAX, .items = &file_shape },
     { "collect", SHAPE_OBJECT, .members = collect_members },
@@ -186,14 +187,25 @@ static void read_input_blob(struct request *request, struct problems *problems)
         complain(problems, "/input_blob", "stands for `input`, so give only one of them");
 }
 
-static void read_deadline(struct request *request, struct problems *problems)
+static void read_time(const struct json *document, const char *pointer, int64_t *ret_unix_ms,
+                      struct problems *problems)
 {
-    const char *deadline = json_get_string(request->document, "deadline");
+    const char *text = json_string(json_at(document, pointer));
+    int64_t unix_ms;
     bool has_zone = false;
-    if (deadline && !(clock_parse(deadline, &request->deadline_ms, &has_zone) && has_zone))
-        complain(problems, "/deadline",
-                 "must be a time with its zone, such as 2030-01-31T12:00:00Z, not \"%.60s\"",
-                 deadline);
+    if (text && clock_parse(text, &unix_ms, &has_zone) && has_zone)
+        *ret_unix_ms = unix_ms;
+    else if (text)
+        complain(problems, pointer,
+                 "must be a time with its zone, such as 2030-01-31T12:00:00Z, not \"%.60s\"", text);
+}
+
+static void read_times(struct request *request, struct problems *problems)
+{
+    read_time(request->document, "/deadline", &request->deadline_ms, problems);
+    read_time(request->document, "/not_before", &request->not_before_ms, problems);
+    if (request->not_before_ms != 0 && request->deadline_ms <= request->not_before_ms)
+        complain(problems, "/deadline", "must be after `not_before`, or the run could never start");
 }
 
 static bool is_sound(const struct problems *problems, const char *pointer)
@@ -220,7 +232,7 @@ int request_adopt(struct json *document, struct request *request, struct error *
     AUTO_PROBLEMS struct problems problems = { 0 };
     if (shape_apply(&request_shape, document, "", "", &problems)) {
         read_kind(request, &problems);
-        read_deadline(request, &problems);
+        read_times(request, &problems);
         read_liveness(request, &problems);
         read_input_blob(request, &problems);
         check_body(request, &problems);

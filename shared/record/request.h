@@ -54,7 +54,8 @@ struct request {
     bool is_dry;      /* It asks only whether it would be admitted. */
     struct context context;
     struct liveness live;
-    int64_t deadline_ms; /* INT64_MAX if it has none. */
+    int64_t deadline_ms;   /* INT64_MAX if it has none. */
+    int64_t not_before_ms; /* 0 if it has none. */
 };
 
 /* Both fail with ERR_INVALID_REQUEST. Even then `run_id` and `labels` are filled in where they are
@@ -77,7 +78,7 @@ char *request_split_unit(const char *reference, int64_t *ret_version);
 
 /* Tells apart requests that must not share an idempotency key. It covers what runs and on what
  * input, files, workspace, mounts and secrets, but not the unit's version, the run id, labels,
- * limits or deadline. */
+ * limits, deadline or `not_before`. */
 struct digest request_hash(const struct request *request);
 
 /* Names a side effect to Redis, and to whatever the unit calls. `unit_id` may be NULL. */

@@ -21,6 +21,7 @@ enum topic {
     TOPIC_CONTROL,
     TOPIC_EPOCH,
     TOPIC_DEFERRED,
+    TOPIC_DELAYED,
     TOPIC_COUNT,
 };
 

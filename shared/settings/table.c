@@ -237,6 +237,10 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "the longest that the run may take" },
     [SETTING_LIMIT] = { "limit", TYPE_WORDS, "LIMIT=VALUE", .flag_only = true,
         .help = "another limit of the run, such as memory_mb=2048 or disk_mb=1024" },
+    [SETTING_AT] = { "at", TYPE_TEXT, "TIME", .flag_only = true,
+        .help = "start no earlier than this, such as 2030-01-31T12:00+01:00; it needs a zone" },
+    [SETTING_DELAY] = { "delay", TYPE_TEXT, "DURATION", .flag_only = true,
+        .help = "start no earlier than this long from now, such as 90s, 15m, 2h or 7d" },
     [SETTING_LIVE] = { "live", TYPE_SWITCH, .flag_only = true,
         .help = "let `runfleet logs` show the output while it runs" },
 

@@ -117,6 +117,8 @@ enum setting_id {
     SETTING_TIMEOUT,
     SETTING_LIMIT,
     SETTING_LIVE,
+    SETTING_AT,
+    SETTING_DELAY,
 
     SETTING_CWD,
     SETTING_ENV,

@@ -9,7 +9,7 @@ from conftest import scratch_folder
 from harness import BROKERS, ROOT, Stack, rows, run, runfleet, until
 from test_doctor import Report
 
-PARTS = ["requests", "results", "audit", "dead", "units", "control", "epoch", "deferred"]
+PARTS = ["requests", "results", "audit", "dead", "units", "control", "epoch", "deferred", "delayed"]
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +90,7 @@ def test_a_topic_does_without_a_setting_that_is_refused_and_keeps_the_others(man
         {"created"},
         {3},
     )
-    assert done.stderr.count("in place of max.message.bytes=8388608, as") == 2
+    assert done.stderr.count("in place of max.message.bytes=8388608, as") == 3
     assert "small.dead" in done.stderr and "at most 2 MiB" in done.stderr
     assert managed.admin("get", "small.dead", "min.insync.replicas") == "2"
 

@@ -5,6 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/delayed.h"
 #include "shared/record/topics.h"
 
 /* For a record's key and headers, and the batch around it. Kafka's default has this room. */
@@ -34,6 +35,10 @@ static void judge_partitions(const char *name, enum topic part, const struct top
         findings_add(findings, GRADE_FAILED,
                      "%s has %d partitions, so its records have no order; make it anew with one",
                      name, facts->partitions);
+    if (part == TOPIC_DELAYED && facts->partitions < DELAYED_PARTITIONS)
+        findings_add(findings, GRADE_FAILED,
+                     "%s has too few partitions for workers to use it; raise their number to %d",
+                     name, DELAYED_PARTITIONS);
     if (part == TOPIC_REQUESTS && facts->partitions == 1)
         findings_add(findings, GRADE_WARNING,
                      "%s has one partition, so only one worker can serve it; add partitions while "
@@ -90,6 +95,7 @@ static void judge_size(const char *name, enum topic part, const struct topic_fac
         [TOPIC_DEAD] = "large dead letters lose their content",
         [TOPIC_UNITS] = "large units cannot be published",
         [TOPIC_DEFERRED] = "large requests cannot be redriven or resent",
+        [TOPIC_DELAYED] = "large delayed requests hold back their keys and offsets",
     };
     int64_t most = number_of(facts, "max.message.bytes", INT64_MAX);
     int64_t wanted = (int64_t)(RECORD_BYTES_MAX + FRAME_BYTES);
@@ -131,11 +137,23 @@ static void judge_retention(const char *name, enum topic part, const struct topi
                      name);
 }
 
+static void judge_compaction(const char *name, const struct topic_facts *facts,
+                             struct findings *findings)
+{
+    if (mentions(facts, "cleanup.policy", "delete"))
+        findings_add(findings, GRADE_FAILED,
+                     "%s must keep each request until it has run, and no longer; set its "
+                     "cleanup.policy to compact",
+                     name);
+}
+
 static void describe(const char *name, const struct topic_facts *facts, struct findings *findings)
 {
     int64_t kept_ms = number_of(facts, "retention.ms", -1);
-    AUTO_FREE char *kept = kept_ms < 0 ? string_copy("ever")
-                                       : string_format("%.4g days", (double)kept_ms / MS_PER_DAY);
+    AUTO_FREE char *kept = mentions(facts, "cleanup.policy", "compact")
+                               ? string_copy("as long as they wait")
+                           : kept_ms < 0 ? string_copy("ever")
+                                         : string_format("%.4g days", (double)kept_ms / MS_PER_DAY);
     findings_add(findings, GRADE_OK,
                  "%s has %d partition%s of %d replica%s, and keeps records of up to %" PRId64
                  " bytes for %s",
@@ -150,7 +168,10 @@ void topic_judge(const char *name, enum topic part, const struct topic_facts *fa
     judge_partitions(name, part, facts, findings);
     judge_replicas(name, facts, findings);
     judge_size(name, part, facts, findings);
-    judge_retention(name, part, facts, findings);
+    if (part == TOPIC_DELAYED)
+        judge_compaction(name, facts, findings);
+    else
+        judge_retention(name, part, facts, findings);
     if (facts->settings.count == 0)
         findings_add(findings, GRADE_SKIPPED,
                      "%s is there, but Kafka does not tell its size limit and its retention; grant "

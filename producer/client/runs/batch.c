@@ -6,7 +6,9 @@
 #include "producer/client/runs/bound.h"
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
+#include "shared/policy/binding.h"
 #include "shared/record/context.h"
+#include "shared/record/delayed.h"
 #include "shared/record/large.h"
 #include "shared/record/request.h"
 #include "shared/record/topics.h"
@@ -94,9 +96,12 @@ static int add_input(struct batch *batch, const struct json *request, struct err
     AUTO_BUFFER struct buffer value = { 0 };
     if (bound_encode(batch->binding, request, &value, err) < 0)
         return -1;
+    bool is_dry = json_is_true(json_get(request, "dry_run"));
+    int64_t delay_ms = is_dry ? 0 : binding_delay_ms(batch->binding->document);
     const struct batch_item item = {
         .run_id = string_copy(json_get_string(request, "run_id")),
-        .is_dry = json_is_true(json_get(request, "dry_run")),
+        .is_dry = is_dry,
+        .not_before_ms = delay_ms > 0 ? clock_unix_ms() + delay_ms : 0,
         .value = buffer_take(&value),
     };
     return append(batch, item, err);
@@ -108,6 +113,14 @@ static void make_dry(struct json *request)
     AUTO_FREE char *id = string_format("dry-run-%s", token_new().text);
     json_put_string(request, "run_id", id);
     json_put_boolean(request, "dry_run", true);
+}
+
+static bool names_blobs(const struct request *request)
+{
+    JSON_FOR_EACH(file, json_get(request->document, "files"))
+        if (json_get(file, "blob") || json_get(file, "tree"))
+            return true;
+    return *request->input_blob.text;
 }
 
 /* A request is checked as the very bytes that a worker will get. */
@@ -126,7 +139,8 @@ int batch_add(struct batch *batch, struct blob_client *blobs, struct json *docum
     DONE(request_done) struct request request = { 0 };
     if (encode(blobs, document, &value, err) < 0)
         return -1;
-    if (request_decode(buffer_slice(&value), &request, err) < 0) {
+    if (request_decode(buffer_slice(&value), &request, err) < 0 ||
+        delay_check_distance(request.not_before_ms, clock_unix_ms(), err) < 0) {
         err->code = ERR_USAGE;
         return -1;
     }
@@ -136,6 +150,8 @@ int batch_add(struct batch *batch, struct blob_client *blobs, struct json *docum
         .wants_files_inline = json_is_true(json_at(request.document, "/collect/inline")),
         .is_dry = request.is_dry,
         .is_live = request.live.is_wanted,
+        .names_blobs = names_blobs(&request),
+        .not_before_ms = request.is_dry ? 0 : request.not_before_ms,
         .value = buffer_take(&value),
     };
     return append(batch, item, err);

@@ -228,12 +228,23 @@ static const struct sent_request *take_result(struct sender *sender, struct slic
     return request;
 }
 
-/* A worker commits a request only after Kafka has acknowledged its result. The group's offsets take
+/* The latest time before which an unanswered request may not start, or 0. */
+static int64_t find_last_due(const struct sender *sender)
+{
+    int64_t last_ms = 0;
+    for (size_t i = 0; i < sender->batch->count; i++)
+        if (!sender->requests[i].is_answered && sender->batch->items[i].not_before_ms > last_ms)
+            last_ms = sender->batch->items[i].not_before_ms;
+    return last_ms;
+}
+
+/* A worker commits a request only after Kafka has acknowledged its result, unless the request is
+ * delayed. The group's offsets take
  * an ACL that a sender may lack, so a failure is no error. */
 static bool find_all_committed(struct sender *sender)
 {
     int64_t now_ms = clock_monotonic_ms();
-    if (now_ms < sender->inspect_ms)
+    if (now_ms < sender->inspect_ms || find_last_due(sender) > 0)
         return false;
     int64_t interval_ms = (now_ms - sender->sent_ms) / 4;
     sender->inspect_ms =
@@ -293,6 +304,20 @@ static int explain_missing_results(const struct sender *sender, struct error *er
                                      "--config would tell this command");
 }
 
+static void explain_silence(struct sender *sender)
+{
+    int64_t due_ms = find_last_due(sender);
+    progress_clear(&sender->progress);
+    if (due_ms > clock_unix_ms())
+        fleet_notice(sender->fleet, NOTICE_INFO, "no result yet; the last request is due at %s",
+                     clock_format(due_ms).text);
+    else
+        fleet_notice(sender->fleet, NOTICE_INFO,
+                     "no result yet. If the runs are short, check that a worker serves %s%s",
+                     sender->route->topic,
+                     sender->options.more_to_check ? sender->options.more_to_check : "");
+}
+
 static int check_patience(struct sender *sender, struct error *err)
 {
     if (sender->are_all_committed && kafka_reader_is_at_noted_end(sender->results))
@@ -305,11 +330,7 @@ static int check_patience(struct sender *sender, struct error *err)
                          "stay on %s, and may still run",
                          sender->awaited.count, sender->batch->count, sender->route->topic);
     if (waited_ms > HINT_AFTER_MS && !sender->knows_of_worker) {
-        progress_clear(&sender->progress);
-        fleet_notice(sender->fleet, NOTICE_INFO,
-                     "no result yet. If the runs are short, check that a worker serves %s%s",
-                     sender->route->topic,
-                     sender->options.more_to_check ? sender->options.more_to_check : "");
+        explain_silence(sender);
         sender->knows_of_worker = true;
     }
     return 0;

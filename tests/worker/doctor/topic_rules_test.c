@@ -37,6 +37,10 @@ static const struct {
     { "cleanup.policy=compact", "failed", "cleanup.policy", .part = TOPIC_DEFERRED },
     { "retention.bytes=1000000", "warning", "retention.bytes", .part = TOPIC_DEFERRED },
     { "max.message.bytes=1000000", "warning", "max.message.bytes", .part = TOPIC_DEFERRED },
+    { "cleanup.policy=compact", "ok", .part = TOPIC_DELAYED, .partitions = 4 },
+    { "cleanup.policy=compact", "failed", "to 4", TOPIC_DELAYED, .partitions = 3 },
+    { "cleanup.policy=compact,delete", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
+    { "", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
     { NULL, "skipped", "DescribeConfigs", .part = TOPIC_AUDIT },
 };
 
