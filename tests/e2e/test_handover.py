@@ -25,29 +25,55 @@ def test_a_run_far_past_the_poll_interval_runs_once_without_a_rebalance(fleet):
     assert worker.log().count("partitions") == 1
 
 
-def test_on_a_revoke_a_guarded_run_finishes_and_an_unguarded_one_moves(fleet):
+def test_scaling_out_lets_runs_finish_where_they_are(fleet):
     fleet.partitions = 2
     fleet.gated_unit("gate")
     fleet.gated_unit("charge", side_effect=True)
     fleet.unit("echo", ["cat"])
     fleet.start()
     for n in range(2):
-        requests = gate(f"u{n}"), gate(f"g{n}", "charge"), gate(f"e{n}", "echo")
-        fleet.send(*requests, partition=n)
+        behind = ("k", gate(f"behind{n}", "echo"))
+        fleet.send(("k", gate(f"u{n}")), gate(f"g{n}", "charge"), behind, partition=n)
     fleet.await_starts(4)
-    fleet.results(2)
     fleet.start()
 
-    moved = fleet.await_starts(5)[4]
-    assert moved in ("u0", "u1")
+    for n in range(2):
+        fleet.send(("other", gate(f"other{n}", "echo")), partition=n)
+    early = fleet.results_by_id(2)
+    assert {run_id: each["worker"] for run_id, each in early.items()} in (
+        {"other0": "worker-0", "other1": "worker-1"},
+        {"other0": "worker-1", "other1": "worker-0"},
+    )
+    fleet.open_gate()
+    results = fleet.results_by_id(8)
+    for n in range(2):
+        assert results[f"u{n}"]["worker"] == results[f"g{n}"]["worker"] == "worker-0"
+        assert not results[f"g{n}"]["receipt"]["replayed"]
+        assert results[f"behind{n}"]["worker"] == early[f"other{n}"]["worker"]
+        assert results[f"behind{n}"]["started_at"] >= results[f"u{n}"]["finished_at"]
+    fleet.close()
+    assert len(fleet.results()) == 8
+    assert len(fleet.starts()) == 4
+
+
+def test_the_runs_of_a_killed_keeper_start_again_on_the_partitions_owners(fleet):
+    fleet.partitions = 3
+    fleet.gated_unit("gate")
+    flags = ("--lease-seconds=3", "-Xsession.timeout.ms=3000", "-Xheartbeat.interval.ms=200")
+    keeper = fleet.start(*flags)
+    for n in range(3):
+        fleet.send(("k", gate(f"first{n}")), ("k", gate(f"second{n}")), partition=n)
+    fleet.await_starts(3)
+    for _ in range(2):
+        fleet.start(*flags)
+    keeper.kill()
+
+    assert sorted(fleet.await_starts(6)) == sorted(2 * ["first0", "first1", "first2"])
     fleet.open_gate()
     results = fleet.results_by_id(6)
-    assert results[moved]["worker"] == "worker-1"
-    guarded = results[moved.replace("u", "g")]
-    assert (guarded["worker"], guarded["receipt"]["replayed"]) == ("worker-0", True)
-    fleet.close()
-    assert len(fleet.results()) == 6
-    assert len(fleet.starts()) == 5
+    for n in range(3):
+        assert results[f"second{n}"]["started_at"] >= results[f"first{n}"]["finished_at"]
+    assert len(fleet.starts()) == 9
 
 
 def test_notes_do_not_hold_for_a_topic_that_was_made_anew(fleet):

@@ -2,14 +2,13 @@
 
 #include "shared/base/text.h"
 #include "tests/sim/chance.h"
-#include "tests/sim/faults.h"
+#include "tests/sim/moves.h"
 #include "tests/sim/redis.h"
 #include "tests/sim/setup.h"
+#include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/workload.h"
 
-#define SEND_US (3 * SECONDS)
-#define SUCCEEDED "succeeded"
 #define STALL_END_US (14 * SECONDS)
 #define LARGE_BYTES 700000
 /* As docs/limits.md states them. */
@@ -28,12 +27,6 @@ static void prepare_once(void)
     workload_choose((int)chance_scaled(20, 500));
 }
 
-static void add_jobs(int count, struct job job)
-{
-    while (count-- > 0)
-        job_add(job);
-}
-
 /* `once --slots 8` with 32 `true`, 8 `sleep 1.2` and 2 `true`. The last two were claimed ahead of
  * their slots and then waited for over a second, after which they never got their claims again. */
 static void prepare_slow_after_quick(void)
@@ -44,41 +37,6 @@ static void prepare_slow_after_quick(void)
     add_jobs(32, (struct job){ JOB_EXEC, .duration_us = 2 * MILLISECONDS });
     add_jobs(8, (struct job){ JOB_EXEC, .duration_us = 1200 * MILLISECONDS });
     add_jobs(2, (struct job){ JOB_EXEC, .duration_us = 2 * MILLISECONDS });
-}
-
-/* The scenarios of a fleet. Their jobs are sent at SEND_US, when the group has settled. */
-
-static void use_fleet(int workers)
-{
-    setup.workers = workers;
-    setup.partitions = 1;
-    setup.slots = 8;
-    setup.window = 1024;
-    setup.lease_seconds = 3;
-    setup.drain_seconds = -1;
-    setup.session_us = 6 * SECONDS;
-}
-
-static const struct job *add_run(enum job_kind kind, int key, int seconds,
-                                 struct expectation expected)
-{
-    return job_add((struct job){ kind, .key = key, .send_us = SEND_US,
-                                 .duration_us = seconds * SECONDS, .expected = expected });
-}
-
-/* Each runs once and has one result. */
-static void add_quick_runs(int count, int sent_seconds, int answered_seconds)
-{
-    add_jobs(count,
-             (struct job){ JOB_PURE, .send_us = sent_seconds * SECONDS,
-                           .duration_us = 5 * MILLISECONDS,
-                           .expected = { SUCCEEDED, 1, .by_us = answered_seconds * SECONDS } });
-}
-
-static void strike(enum fault_kind kind, const struct job *target, int at_seconds, int for_seconds)
-{
-    fault_plan((struct fault){ kind, at_seconds * SECONDS, for_seconds * SECONDS,
-                               .hits_all = !target, .target = target });
 }
 
 /* What has finished behind a slow run is not run again, not even by the owner after the next. */
@@ -151,17 +109,6 @@ static void prepare_cut_under_notes(void)
     strike(FAULT_CRASH, slow, 20, 0);
     strike(FAULT_LOG_CUT, job_at(190), 30, 0);
     add_quick_runs(20, 31, 0);
-}
-
-/* When its partition moves, a guarded run finishes, and an unguarded one runs again. */
-static void prepare_partition_moves(void)
-{
-    use_fleet(2);
-    const struct job *guarded =
-        add_run(JOB_CHARGE, 0, 20, (struct expectation){ SUCCEEDED, .starts = 1 });
-    add_run(JOB_PURE, 0, 20, (struct expectation){ SUCCEEDED, .starts = 2 });
-    add_quick_runs(1, 3, 4);
-    strike(FAULT_REBALANCE, guarded, 5, 0);
 }
 
 /* Workers that are replaced under load repeat nothing. */
@@ -354,6 +301,15 @@ const struct scenario scenarios[] = {
     { "notes-of-old-log", prepare_notes_of_old_log, NULL },
     { "cut-under-notes", prepare_cut_under_notes, NULL },
     { "partition-moves", prepare_partition_moves, NULL },
+    { "partition-comes-back", prepare_partition_comes_back, NULL },
+    { "partition-moves-on", prepare_partition_moves_on, NULL },
+    { "keeper-dies", prepare_keeper_dies, NULL },
+    { "keeper-stops", prepare_keeper_stops, NULL },
+    { "moved-run-cancelled", prepare_moved_run_cancelled, NULL },
+    { "moved-run-retried", prepare_moved_run_retried, NULL },
+    { "keeper-loses-redis", prepare_keeper_loses_redis, NULL },
+    { "move-without-redis", prepare_move_without_redis, NULL },
+    { "moved-run-ends-in-outage", prepare_moved_run_ends_in_outage, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },
     { "last-worker-stops", prepare_last_worker_stops, NULL },

@@ -60,10 +60,10 @@ void engine_reconsider(struct engine *engine)
     engine_wake(engine);
 }
 
-void engine_stop_unguarded(struct engine *engine)
+void engine_stop_unguarded(struct engine *engine, const struct ticket *only)
 {
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
-        if (!run->admission.is_guarded)
+        if (!run->admission.is_guarded && (!only || run->ticket == only))
             execute_stop(run);
 }
 

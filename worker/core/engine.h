@@ -68,8 +68,8 @@ void engine_heed_cancels(struct engine *engine);
  * a partition is closed, its unguarded runs are killed, and its guarded ones finish their receipts.
  */
 void engine_reconsider(struct engine *engine);
-/* Kills the runs that no receipt guards. They may run again elsewhere. */
-void engine_stop_unguarded(struct engine *engine);
+/* Kills the runs that no receipt guards, or `only` that ticket's. They may run again elsewhere. */
+void engine_stop_unguarded(struct engine *engine, const struct ticket *only);
 /* Kills every run. The guarded ones become ambiguous. */
 void engine_stop(struct engine *engine);
 

@@ -25,7 +25,7 @@ static void review(struct task *task)
         changed[i] = window_next_changed(&engine->window);
         progress_review(group, changed[i]);
         if (changed[i]->kept.count > 0)
-            departure_await(group);
+            keeping_await(group);
     }
     fetching_review(group, changed, count);
     engine->sink->note_queue(engine->sink, engine->window.turns.count > 0);
@@ -86,7 +86,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     };
     recheck_init(group);
     progress_init(group);
-    departure_init(group);
+    keeping_init(group);
     rebalance_init(group);
     engine->on_progress = &group->review;
     journal_notify(engine->journal, &group->review);
@@ -129,7 +129,7 @@ void group_drain(struct group *group, struct task *on_progress)
 
 void group_hand_over(struct group *group)
 {
-    departure_end(group);
+    keeping_end(group);
     FOR_EACH_PARTITION(partition, group)
         partition_close(partition);
     engine_reconsider(group->engine);
@@ -145,7 +145,8 @@ void group_hand_over(struct group *group)
 /* Leaving commits too, but a rebalance that is under way makes Kafka refuse that. */
 size_t group_unconfirmed(const struct group *group)
 {
-    return journal_backlog(group->engine->journal) + progress_unconfirmed(group);
+    return journal_backlog(group->engine->journal) + group->keeping.unconfirmed.count +
+           progress_unconfirmed(group);
 }
 
 bool group_leave(struct group *group)
@@ -159,7 +160,8 @@ bool group_leave(struct group *group)
     }
     recheck_done(group);
     progress_done(group);
-    departure_done(group);
+    keeping_done(group);
+    task_cancel(&group->departure.advance);
     struct task *tasks[] = { &group->poll, &group->review, &group->located, &group->revoke_due };
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++)
         task_cancel(tasks[i]);

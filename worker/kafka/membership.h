@@ -5,7 +5,8 @@
  *   recheck.c    goes back in a log that has changed
  *   progress.c   tells Kafka and Redis how far each partition has come
  *   rebalance.c  takes partitions, and gives them up
- *   departure.c  hands all partitions over while their runs go on
+ *   keeping.c    lets running records finish after their partition has moved
+ *   departure.c  leaves the group while the runs go on
  */
 #pragma once
 
@@ -15,6 +16,9 @@
 #include "worker/kafka/search.h"
 #include "worker/loop/pool.h"
 #include "worker/redis/journal.h"
+
+/* How long Redis may take to confirm that a record is kept. Its partition waits for that. */
+#define KEEPING_PATIENCE_MS 2000
 
 enum rebalance {
     REBALANCE_NONE,
@@ -48,7 +52,13 @@ struct progress {
 struct departure {
     bool has_begun;
     struct drain drain;
-    struct task advance, renew, look, looked;
+    struct task advance;
+};
+
+struct keeping {
+    struct map by_ticket;               /* The kept records that have not ended. */
+    struct list unconfirmed, confirmed; /* By whether Redis knows how they stand. */
+    struct task look, looked;
 };
 
 struct group {
@@ -63,6 +73,7 @@ struct group {
     struct fetching fetching;
     struct recheck recheck;
     struct progress progress;
+    struct keeping keeping;
     struct departure departure;
 
     enum rebalance rebalance;
@@ -118,11 +129,13 @@ void rebalance_init(struct group *group);
 /* Begins a pending rebalance, or takes the one that is under way as far as it can go. */
 void rebalance_advance(struct group *group);
 
-void departure_init(struct group *group);
-void departure_done(struct group *group);
+void keeping_init(struct group *group);
+void keeping_done(struct group *group);
 /* Gives a partition up, and keeps the records that are running. */
-void departure_detach(struct group *group, struct partition *partition);
+void keeping_detach(struct group *group, struct partition *partition);
+/* Renews the leases of all kept records now. */
+void keeping_renew(struct group *group);
 /* Leaves the kept records that are still unfinished to their partitions' owners. */
-void departure_end(struct group *group);
+void keeping_end(struct group *group);
 /* Call it when a partition has tickets that an earlier owner is still running. */
-void departure_await(struct group *group);
+void keeping_await(struct group *group);

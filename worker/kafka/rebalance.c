@@ -4,12 +4,18 @@
 #include "shared/base/text.h"
 #include "worker/kafka/membership.h"
 
-/* No partition delivers while a revoke waits, not even those that stay. */
+/* No partition delivers while a revoke waits, not even those that stay. So only short runs get the
+ * time to end, and the worker keeps the others. */
+#define NOTES_PATIENCE_MS (KEEPING_PATIENCE_MS + 200)
 static const struct drain brief = {
-    .patience_ms = { [DRAIN_RUNS] = 3000, [DRAIN_RESULTS] = 2000, [DRAIN_NOTES] = 1000 },
+    .patience_ms = { [DRAIN_RUNS] = 500, [DRAIN_NOTES] = NOTES_PATIENCE_MS },
 };
-/* The runs of a worker that departs go on, so nothing waits for them. */
-static const struct drain departing = { .patience_ms = { [DRAIN_NOTES] = 1000 } };
+/* Without Redis the next owner learns of no kept record, so more is worth waiting for. */
+static const struct drain without_redis = {
+    .patience_ms = { [DRAIN_RUNS] = 3000, [DRAIN_NOTES] = NOTES_PATIENCE_MS },
+};
+/* A worker that departs has waited for its short runs already. */
+static const struct drain departing = { .patience_ms = { [DRAIN_NOTES] = NOTES_PATIENCE_MS } };
 /* Lost partitions have another owner already, so nothing waits. */
 static const struct drain at_once = { .phase = DRAIN_NONE };
 
@@ -94,6 +100,8 @@ static void on_located(struct task *task)
         return;
     }
 
+    /* A partition may be coming back, and Redis may have lost what this worker keeps of it. */
+    keeping_renew(group);
     const struct kafka_change *change = kafka_member_change(group->member);
     for (size_t i = 0; i < change->count; i++) {
         struct kafka_partition *each = &change->partitions[i];
@@ -131,17 +139,11 @@ static void end_assign(struct group *group)
 
 static struct drain_load weigh(struct group *group)
 {
-    struct drain_load load = { .left[DRAIN_NOTES] = journal_backlog(group->engine->journal) };
-    FOR_EACH_CHANGING(partition, group) {
+    size_t notes = journal_backlog(group->engine->journal) + group->keeping.unconfirmed.count;
+    struct drain_load load = { .left[DRAIN_NOTES] = notes };
+    FOR_EACH_CHANGING(partition, group)
         load.left[DRAIN_RUNS] += partition->tickets_out;
-        load.left[DRAIN_RESULTS] += partition->tickets_publishing;
-    }
     return load;
-}
-
-static bool keeps_runs(struct group *group)
-{
-    return group->departure.has_begun && kafka_member_change(group->member)->kind != CHANGE_LOSE;
 }
 
 static void give_up(struct group *group, struct partition *partition, bool is_lost)
@@ -151,8 +153,8 @@ static void give_up(struct group *group, struct partition *partition, bool is_lo
     if (!is_lost && partition->is_held)
         journal_leave(group->engine->journal, partition);
     fetching_release(group, partition);
-    if (keeps_runs(group) && partition->is_held)
-        departure_detach(group, partition);
+    if (!is_lost && partition->is_held)
+        keeping_detach(group, partition);
     else
         partition_remove(partition);
 }
@@ -166,8 +168,6 @@ static void enter_phase(struct group *group)
             partition_drain(partition);
         else if (group->revoke.phase != DRAIN_RESULTS)
             give_up(group, partition, is_lost);
-        else if (!keeps_runs(group))
-            partition_close(partition);
     }
     engine_reconsider(group->engine);
     if (group->revoke.phase != DRAIN_OVER)
@@ -199,7 +199,10 @@ static void begin(struct group *group, const struct kafka_change *change)
         return;
     }
     group->rebalance = REBALANCE_DRAINING;
-    group->revoke = change->kind == CHANGE_LOSE ? at_once : keeps_runs(group) ? departing : brief;
+    group->revoke = change->kind == CHANGE_LOSE                    ? at_once
+                    : group->departure.has_begun                   ? departing
+                    : journal_is_reachable(group->engine->journal) ? brief
+                                                                   : without_redis;
     drain_begin(&group->revoke, clock_monotonic_ms());
     enter_phase(group);
 }

@@ -116,7 +116,7 @@ static void wait_for_guarded(struct service *service, int64_t now_ms)
     if (engine_count_unsettled(engine) > 0)
         drain_extend(&service->drain, now_ms);
     if (now_ms >= service->unguarded_end_ms)
-        engine_stop_unguarded(engine);
+        engine_stop_unguarded(engine, NULL);
 }
 
 static void advance(struct task *task)

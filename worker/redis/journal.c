@@ -14,13 +14,13 @@
 #include "shared/record/pulse.h"
 #include "shared/store/keys.h"
 #include "shared/store/receipt/output_contract.h"
+#include "worker/core/kept.h"
 #include "worker/core/notes.h"
 
 #define HANDOVER_LIFETIME_MS "2592000000" /* 30 days */
 /* Redis may have missed or lost a contract, so one that is in use is written again this often. */
 #define CONTRACT_REPEAT_MS 10000
 #define KEPT_SUFFIX ":kept"
-#define KEPT_FINISHED "finished"
 
 EMBED_TEXT(journal_script, "worker/redis/journal.lua");
 
@@ -32,6 +32,7 @@ struct journal {
     struct list calls;
     size_t backlog;
     bool is_unreachable;
+    int64_t unreachable_ms; /* Since when, on the monotonic clock. */
     struct task *on_progress;
     struct map contracts; /* By the address of a unit, the time at which to write it again. */
 };
@@ -43,6 +44,8 @@ struct call {
     struct task *done;
     struct partition *taken; /* Set by journal_take(). */
     int64_t committed;
+    bool *is_written;    /* Set by journal_keep(). */
+    int64_t patience_ms; /* Set by journal_look(). */
     /* If set, it is given the partition, unless that is gone by the time of the answer. */
     void (*on_answer)(struct partition *partition, const struct redis_reply *reply);
     struct window *window;
@@ -128,27 +131,40 @@ static void inherit(struct partition *taken, const struct redis_reply *fields, i
 
 static void review_kept(struct partition *partition, const struct redis_reply *fields)
 {
-    DONE(handover_done) struct handover present = { 0 };
-    if (fields)
-        inherit_kept(&present, fields, true);
+    DONE(kept_done) struct kept present = { 0 };
+    for (size_t i = 0; fields && i + 1 < fields->count; i += 2)
+        kept_add(&present, redis_reply_text(fields, i), redis_reply_text(fields, i + 1));
     LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready) {
-        struct past past = handover_consult(&present, ticket->record);
-        if (!past.is_kept)
-            ticket_end_keeping(ticket, past.is_finished);
+        struct kept_state state = kept_consult(&present, ticket->record);
+        if (state.attempts > ticket->past.attempts)
+            ticket_count_attempts(ticket, state.attempts);
+        if (!state.must_wait)
+            ticket_end_keeping(ticket, state.is_finished);
     }
+}
+
+static void note_answer(void *context, struct redis_reply *reply)
+{
+    struct journal *journal = context;
+    if (!reply && !journal->is_unreachable)
+        journal->unreachable_ms = clock_monotonic_ms();
+    journal->is_unreachable = !reply;
 }
 
 static void on_reply(void *context, struct redis_reply *reply)
 {
     struct call *call = context;
     struct journal *journal = call->journal;
+    note_answer(journal, reply);
+    if (call->is_written)
+        *call->is_written = reply != NULL;
     if (call->taken)
         call->taken->awaits_handover = false;
     if (call->taken && reply)
         inherit(call->taken, reply, call->committed);
     struct partition *partition =
         call->on_answer ? window_find(call->window, call->topic, call->number) : NULL;
-    if (partition)
+    if (partition && (reply || clock_monotonic_ms() - journal->unreachable_ms >= call->patience_ms))
         call->on_answer(partition, reply);
     journal->backlog -= call->is_counted;
     loop_post(journal->loop, call->is_counted ? journal->on_progress : call->done);
@@ -256,28 +272,50 @@ void journal_note_position(struct journal *journal, struct partition *partition)
         journal->name.text);
 }
 
-static void set_kept(struct journal *journal, const struct ticket *ticket, const char *action,
-                     const char *value)
+struct journal_entry journal_entry_of(const struct ticket *ticket, int64_t lease_ms)
 {
-    AUTO_FREE char *mark = handover_mark(ticket->record);
-    AUTO_FREE char *field = string_format("%s" KEPT_SUFFIX, mark);
-    ask((struct call){ .journal = journal, .is_counted = true }, ticket->partition, action, field,
-        value);
+    const struct kafka_record *record = ticket->record;
+    return (struct journal_entry){
+        .lease_ms = lease_ms,
+        .topic = string_copy(ticket->partition->topic),
+        .partition = ticket->partition->number,
+        .record_field = kept_name(KEPT_RECORD, record),
+        .tried_field = kept_name(KEPT_TRIED, record),
+        .key_field = record->key.size > 0 ? kept_name(KEPT_KEY, record) : NULL,
+    };
 }
 
-void journal_keep(struct journal *journal, const struct ticket *ticket, int64_t lease_ms)
+void journal_entry_done(struct journal_entry *entry)
 {
-    set_kept(journal, ticket, "keep", text_of_integer(lease_ms).text);
+    free(entry->topic);
+    free(entry->record_field);
+    free(entry->tried_field);
+    free(entry->key_field);
 }
 
-void journal_end_keeping(struct journal *journal, const struct ticket *ticket, bool is_finished)
+void journal_keep(struct journal *journal, struct journal_entry *entry, struct task *done)
 {
-    set_kept(journal, ticket, "set", is_finished ? KEPT_FINISHED : "");
+    struct call *call = NEW(struct call);
+    *call = (struct call){ .journal = journal, .done = done, .is_written = &entry->is_written };
+    list_append(&journal->calls, &call->link);
+
+    AUTO_FREE char *key =
+        handover_key(journal->fleet, entry->topic, text_of_integer(entry->partition).text);
+    pipeline_send(journal->pipeline,
+                  REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline), "1", key, "keep",
+                              HANDOVER_LIFETIME_MS, text_of_integer(entry->lease_ms).text,
+                              entry->key_field ? entry->key_field : "", entry->record_field,
+                              entry->is_finished ? KEPT_FINISHED : "", entry->tried_field,
+                              text_of_integer(entry->attempts).text),
+                  on_reply, call);
 }
 
-void journal_look(struct journal *journal, const struct partition *partition, struct task *done)
+void journal_look(struct journal *journal, const struct partition *partition, int64_t patience_ms,
+                  struct task *done)
 {
-    const struct call call = { .journal = journal, .done = done, .on_answer = review_kept };
+    const struct call call = {
+        .journal = journal, .done = done, .patience_ms = patience_ms, .on_answer = review_kept
+    };
     ask(call, partition, "look", "", "");
 }
 
@@ -289,11 +327,6 @@ void journal_count_deaths(struct journal *journal, const struct ticket *ticket, 
     ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
 }
 
-static void on_shown(void *context, struct redis_reply *reply)
-{
-    ((struct journal *)context)->is_unreachable = !reply;
-}
-
 static void show(struct journal *journal, const char *index, int lifetime_ms,
                  const struct json *value)
 {
@@ -302,7 +335,7 @@ static void show(struct journal *journal, const char *index, int lifetime_ms,
     pipeline_send(journal->pipeline,
                   REDIS_WORDS("EVALSHA", pipeline_script(journal->pipeline), "2", key, index,
                               "show", text_of_integer(lifetime_ms).text, text),
-                  on_shown, journal);
+                  note_answer, journal);
 }
 
 void journal_show_runs(struct journal *journal, const struct json *runs)

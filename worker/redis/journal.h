@@ -14,7 +14,7 @@ int journal_open(struct loop *loop, const struct redis_address *address, const c
                  struct journal **ret_journal, struct error *err);
 void journal_free(struct journal *journal);
 
-/* How many calls await their answer, from journal_take() down to journal_end_keeping() below. */
+/* How many calls await their answer, from journal_take() down to journal_note_position() below. */
 size_t journal_backlog(const struct journal *journal);
 /* `task` is posted whenever that number falls. */
 void journal_notify(struct journal *journal, struct task *task);
@@ -28,13 +28,29 @@ bool journal_note(struct journal *journal, struct partition *partition, int64_t 
 void journal_leave(struct journal *journal, struct partition *partition);
 /* Writes a partition's position and commit offset, unless it has another owner by now. */
 void journal_note_position(struct journal *journal, struct partition *partition);
-/* Tells the partition's next owners to leave a record to this worker, for `lease_ms`. */
-void journal_keep(struct journal *journal, const struct ticket *ticket, int64_t lease_ms);
-void journal_end_keeping(struct journal *journal, const struct ticket *ticket, bool is_finished);
 
-/* Asks about the tickets that an earlier owner of the partition was still running, and ends the
- * wait for each that no longer runs there. If Redis does not answer, ends the wait for all. */
-void journal_look(struct journal *journal, const struct partition *partition, struct task *done);
+/* What this worker says of a record that it keeps; see worker/core/kept.h. */
+struct journal_entry {
+    int64_t lease_ms; /* 0 once the record has ended here. Only then do the next two count. */
+    bool is_finished;
+    int64_t attempts;
+    bool is_written; /* Redis has confirmed the last write. */
+
+    char *topic;
+    int32_t partition;
+    char *record_field, *tried_field;
+    char *key_field; /* NULL for a record without a key. */
+};
+
+struct journal_entry journal_entry_of(const struct ticket *ticket, int64_t lease_ms);
+void journal_entry_done(struct journal_entry *entry);
+/* Writes the entry, which must last until `done` has run. */
+void journal_keep(struct journal *journal, struct journal_entry *entry, struct task *done);
+
+/* Asks about the tickets that wait for an earlier owner of the partition, and ends each wait that
+ * is over. If Redis has not answered for `patience_ms`, ends them all. */
+void journal_look(struct journal *journal, const struct partition *partition, int64_t patience_ms,
+                  struct task *done);
 
 /* Sets how many workers' deaths the next owner will count against a record. `done` may be NULL. */
 void journal_count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
@@ -44,7 +60,7 @@ void journal_count_deaths(struct journal *journal, const struct ticket *ticket, 
 void journal_show_runs(struct journal *journal, const struct json *runs);
 /* The same for the worker's pulse, which lasts PULSE_LIFETIME_MS. */
 void journal_show_pulse(struct journal *journal, const struct json *pulse);
-/* Whether Redis has answered the last of those two calls. */
+/* Whether Redis has answered the last call. */
 bool journal_is_reachable(const struct journal *journal);
 
 /* Stores a unit's output contract in Redis for `lifetime_ms`, unless that was just done. The unit

@@ -2,8 +2,7 @@
 -- A partition's handover is a hash: `holder`, which names its owner and stays if the owner dies;
 -- `taken_ms`, when that owner took it, by its own clock; `notes`; and a count of deaths for each
 -- record that is watched, under OFFSET:FINGERPRINT.
--- OFFSET:FINGERPRINT:kept is there for a record whose run goes on in a worker that is stopping. It
--- holds the time at which that worker counts as dead, and at last the word `finished`.
+-- worker/core/kept.h describes the fields of the records that earlier owners are still running.
 -- The second key is a hash of positions, by partition. It never expires.
 local key, action, lifetime_ms, first, second = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
 
@@ -28,11 +27,25 @@ local function now_ms()
     return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
+-- When a lease ends that begins now; '' for a length of 0.
+local function lease(length_ms)
+    return length_ms == '0' and '' or string.format('%d', now_ms() + length_ms)
+end
+
+-- An empty value deletes the field.
+local function put(field, value)
+    if value == '' then
+        redis.call('HDEL', key, field)
+    elseif field ~= '' then
+        redis.call('HSET', key, field, value)
+    end
+end
+
 -- Gives the fields that still hold, and deletes the others.
 local function read(committed)
     local all, found, now = redis.call('HGETALL', key), {}, now_ms()
     for i = 1, #all, 2 do
-        local offset = tonumber(string.match(all[i], '^(%d+):'))
+        local offset = tonumber(string.match(all[i], '^%a*:?(%d+):'))
         local deadline = string.match(all[i], ':kept$') and tonumber(all[i + 1])
         if (offset and offset < committed) or (deadline and deadline < now) then
             redis.call('HDEL', key, all[i])
@@ -66,15 +79,17 @@ if action == 'take' then
     table.insert(found, 2, redis.call('HGET', KEYS[2], ARGV[5]) or '')
     redis.call('HSET', key, 'holder', second, 'taken_ms', ARGV[6])
 elseif action == 'keep' then
-    redis.call('HSET', key, first, string.format('%d', now_ms() + second))
+    local record_field, ending, tried_field, attempts = unpack(ARGV, 5, 8)
+    local lease_end = lease(first)
+    put(second, lease_end)
+    put(record_field, lease_end == '' and ending or lease_end)
+    put(tried_field, ending == '' and attempts ~= '0' and attempts or '')
 elseif action == 'leave' then
     if redis.call('HGET', key, 'holder') == first then
         redis.call('HDEL', key, 'holder')
     end
-elseif second == '' then
-    redis.call('HDEL', key, first)
 else
-    redis.call('HSET', key, first, second)
+    put(first, second)
 end
 redis.call('HSET', key, 'version', '1')
 redis.call('PEXPIRE', key, lifetime_ms)

@@ -1,0 +1,105 @@
+#include "tests/sim/moves.h"
+
+#include "tests/sim/chance.h"
+#include "tests/sim/setup.h"
+#include "tests/sim/staging.h"
+
+#define MOVE_SECOND 5
+
+static const struct expectation once = { SUCCEEDED, .starts = 1 };
+static const struct expectation twice = { SUCCEEDED, .starts = 2 };
+
+/* A run of 20 s whose partition moves, and behind it another of its key. */
+static struct job *add_moved_run(enum job_kind kind, struct expectation expected)
+{
+    struct job *moved = add_run(kind, 1, 20, expected);
+    add_run(JOB_PURE, 1, 0, once);
+    strike(FAULT_REBALANCE, moved, MOVE_SECOND, 0);
+    return moved;
+}
+
+static enum job_kind either_kind(void)
+{
+    return chance_percent(50) ? JOB_PURE : JOB_CHARGE;
+}
+
+/* The runs finish where they are, and the new owner serves the other keys meanwhile. */
+void prepare_partition_moves(void)
+{
+    const struct expectation in_time = { SUCCEEDED, 1, .by_us = 24 * SECONDS };
+    use_fleet(2);
+    add_moved_run(JOB_PURE, in_time);
+    add_run(JOB_CHARGE, 2, 20, in_time);
+    add_run(JOB_PURE, 0, 20, in_time);
+    add_quick_runs(1, 3, 4);
+    add_quick_runs(5, 6, 8);
+}
+
+void prepare_partition_comes_back(void)
+{
+    use_fleet(2);
+    strike(FAULT_REBALANCE, add_moved_run(either_kind(), once), 10, 0);
+    add_quick_runs(5, 11, 14);
+}
+
+void prepare_partition_moves_on(void)
+{
+    use_fleet(4);
+    const struct job *moved = add_moved_run(either_kind(), once);
+    for (int second = 8; second < 30; second += 3)
+        strike(FAULT_REBALANCE, moved, second, 0);
+}
+
+/* The run starts again once the lease has ended, and the group has settled. */
+void prepare_keeper_dies(void)
+{
+    use_fleet(2);
+    const struct expectation again = { SUCCEEDED, 2, .by_us = 40 * SECONDS };
+    strike(FAULT_CRASH, add_moved_run(JOB_PURE, again), 10, 0);
+}
+
+void prepare_keeper_stops(void)
+{
+    use_fleet(2);
+    strike(FAULT_DRAIN, add_moved_run(either_kind(), once), 10, 0);
+}
+
+void prepare_moved_run_cancelled(void)
+{
+    use_fleet(2);
+    const struct expectation cancelled = { "cancel_requested", 1, .by_us = 11 * SECONDS };
+    add_moved_run(either_kind(), cancelled)->cancel_us = 10 * SECONDS;
+}
+
+/* The attempt that failed on the keeper counts. */
+void prepare_moved_run_retried(void)
+{
+    use_fleet(2);
+    const struct expectation spent = { "nonzero_exit", .starts = ATTEMPTS_OF_RETRIED_UNITS };
+    add_moved_run(chance_percent(50) ? JOB_PURE_RETRIED : JOB_UPSERT, spent)->failures = 100;
+}
+
+/* The keeper kills its run before the owner takes the lease for ended. */
+void prepare_keeper_loses_redis(void)
+{
+    use_fleet(2);
+    strike(FAULT_REDIS_AWAY, add_moved_run(JOB_PURE, twice), 10, 30);
+}
+
+/* No record can be kept, so the unguarded run starts again. The other keys go on. */
+void prepare_move_without_redis(void)
+{
+    use_fleet(2);
+    add_moved_run(JOB_PURE, (struct expectation){ SUCCEEDED, 2, .by_us = 36 * SECONDS });
+    strike(FAULT_REDIS_AWAY, NULL, (int)chance_between(4, MOVE_SECOND), 60);
+    add_quick_runs(5, 12, 14);
+}
+
+/* An outage that is shorter than a lease costs nothing, even if the run ends during it. */
+void prepare_moved_run_ends_in_outage(void)
+{
+    use_fleet(2);
+    setup.lease_seconds = 30;
+    add_moved_run(JOB_PURE, once);
+    strike(FAULT_REDIS_RESTART, NULL, 20, 6);
+}

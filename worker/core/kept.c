@@ -1,0 +1,88 @@
+#include "worker/core/kept.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+#include "worker/core/handover.h"
+
+#define LEASE_SUFFIX ":kept"
+#define KEY_PREFIX "key:"
+#define TRIED_PREFIX "tried:"
+
+static char *name_key(const struct kafka_record *record)
+{
+    return string_format("%.16s" LEASE_SUFFIX, digest_of(record->key).text);
+}
+
+char *kept_name(enum kept_field field, const struct kafka_record *record)
+{
+    AUTO_FREE char *subject = field == KEPT_KEY ? name_key(record) : handover_mark(record);
+    switch (field) {
+    case KEPT_RECORD:
+        return string_format("%s" LEASE_SUFFIX, subject);
+    case KEPT_KEY:
+        return string_format(KEY_PREFIX "%" PRId64 ":%s", record->offset, subject);
+    case KEPT_TRIED:
+        return string_format(TRIED_PREFIX "%s", subject);
+    }
+    abort();
+}
+
+static int64_t number_at(const struct kept *kept, const char *name)
+{
+    const char *text = map_get(&kept->fields, slice_of(name));
+    return text ? strtoll(text, NULL, 10) : 0;
+}
+
+bool kept_add(struct kept *kept, const char *name, const char *value)
+{
+    bool is_key = text_after(name, KEY_PREFIX) != NULL;
+    bool is_tried = text_after(name, TRIED_PREFIX) != NULL;
+    if (!is_tried && !strstr(name, LEASE_SUFFIX))
+        return false;
+
+    const char *digits = is_key || is_tried ? strchr(name, ':') + 1 : name;
+    char *rest = NULL;
+    int64_t offset = strtoll(digits, &rest, 10);
+    if (*rest != ':' || offset == INT64_MAX)
+        return true;
+    if (offset >= kept->end)
+        kept->end = offset + 1;
+    if (!is_key)
+        free(map_put(&kept->fields, slice_of(name), string_copy(value)));
+    else if (offset > number_at(kept, rest + 1))
+        free(map_put(&kept->fields, slice_of(rest + 1), string_copy(digits)));
+    return true;
+}
+
+static bool is_key_leased(const struct kept *kept, const struct kafka_record *record)
+{
+    AUTO_FREE char *name = name_key(record);
+    return record->offset < number_at(kept, name);
+}
+
+struct kept_state kept_consult(const struct kept *kept, const struct kafka_record *record)
+{
+    bool has_key = record->key.size > 0;
+    if (record->offset >= kept->end)
+        return (struct kept_state){ .must_wait = has_key && kept->is_unknown };
+
+    AUTO_FREE char *own = kept_name(KEPT_RECORD, record);
+    AUTO_FREE char *tried = kept_name(KEPT_TRIED, record);
+    const char *lease = map_get(&kept->fields, slice_of(own));
+    if (text_equal(lease, KEPT_FINISHED))
+        return (struct kept_state){ .is_finished = true };
+    return (struct kept_state){
+        .must_wait = lease || (has_key && is_key_leased(kept, record)),
+        .attempts = number_at(kept, tried),
+    };
+}
+
+void kept_done(struct kept *kept)
+{
+    map_clear(&kept->fields, free);
+    *kept = (struct kept){ 0 };
+}
