@@ -44,6 +44,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
         printf("%s\n%s: %s requests, %s results and %s verdicts, with %s findings.\n", verdict,
                is_reconciled ? "Reconciled" : "NOT reconciled", count(summary, "requests"),
                count(summary, "results"), count(summary, "verdicts"), count(summary, "findings"));
+    if (!table.as_json && json_integer(json_get(summary, "delayed"), 0) > 0)
+        printf("Delayed requests that still wait: %s.\n", count(summary, "delayed"));
     return is_reconciled ? EXIT_OK : EXIT_FAILED;
 }
 

@@ -1,7 +1,9 @@
-/* A worker seals a verdict before it sends the result, and commits the request last. So this notes
- * the commits first, then the ends of the results, then the end of the trail. In that order, a
- * fleet that is at work gives no false finding. */
+/* A worker seals a verdict before it sends the result, and last commits the request or removes its
+ * delayed copy. So this notes the commits first, then the copies, then the ends of the results, and
+ * then the end of the trail. In that order, a fleet that is at work gives no false finding. */
 #include "producer/client/audit/reconcile.h"
+
+#include <inttypes.h>
 
 #include "producer/client/audit/verdict_index.h"
 #include "producer/client/fleet/progress.h"
@@ -26,6 +28,7 @@ struct reconciliation {
     struct source sources[POLICIES_MAX];
     struct topic_name deferred_topic;
     struct json *deferred_committed;
+    struct error delayed_failure; /* It matters only if a request was ever delayed. */
     struct verdict_index index;
     struct verification verification;
     struct progress progress;
@@ -61,6 +64,13 @@ static int open_results(struct reconciliation *self, struct source *source, stru
     return 0;
 }
 
+static int take_delayed_copy(const struct kafka_record *record, void *index, struct error *err)
+{
+    (void)err;
+    delay_index_take_copy(index, record);
+    return 0;
+}
+
 static int open_sources(struct reconciliation *self, const char *fleet, struct error *err)
 {
     for (size_t i = 0; i < self->policies->count; i++) {
@@ -74,6 +84,9 @@ static int open_sources(struct reconciliation *self, const char *fleet, struct e
     if (kafka_committed_offsets(&self->kafka, fleet, self->deferred_topic.text,
                                 &self->deferred_committed, err) < 0)
         return -1;
+    if (kafka_read_all(&self->kafka, topic_name(fleet, TOPIC_DELAYED).text, take_delayed_copy,
+                       &self->index.delays, err) < 0)
+        self->delayed_failure = *err;
     for (size_t i = 0; i < self->policies->count; i++)
         if (open_results(self, &self->sources[i], err) < 0)
             return -1;
@@ -155,8 +168,35 @@ static int check_requests(struct reconciliation *self, const char *topic,
     return check_topic(self, reader, committed, err);
 }
 
+static bool is_committed(const struct reconciliation *self, const struct audited_delay *delay)
+{
+    const struct policy *policy = policies_find(self->policies, delay->topic);
+    const struct json *offsets = policy ? self->sources[policy - self->policies->items].committed
+                                 : text_equal(delay->topic, self->deferred_topic.text)
+                                     ? self->deferred_committed
+                                     : NULL;
+    AUTO_FREE char *pointer = string_format("/%" PRId64, delay->partition);
+    return delay->offset < json_integer(json_at(offsets, pointer), -1);
+}
+
+static int check_delays(struct reconciliation *self, struct error *err)
+{
+    if (self->index.delays.audited.count > 0 && self->delayed_failure.code != ERR_NONE) {
+        *err = self->delayed_failure;
+        return -1;
+    }
+    MAP_FOR_EACH(delay, &self->index.delays.audited, struct audited_delay) {
+        AUTO_JSON struct json *finding =
+            is_committed(self, delay) ? verdict_index_check_delay(&self->index, delay) : NULL;
+        report(self, finding);
+    }
+    return 0;
+}
+
 static int check_sources(struct reconciliation *self, struct error *err)
 {
+    if (check_delays(self, err) < 0)
+        return -1;
     for (size_t i = 0; i < self->policies->count; i++)
         if (self->sources[i].results && check_topic(self, self->sources[i].results, NULL, err) < 0)
             return -1;
@@ -195,6 +235,7 @@ static struct json *summarise(const struct reconciliation *self)
     json_put_integer(summary, "requests", (int64_t)self->requests);
     json_put_integer(summary, "results", (int64_t)self->results);
     json_put_integer(summary, "verdicts", (int64_t)self->index.verdicts);
+    json_put_integer(summary, "delayed", (int64_t)self->index.delays.waiting.count);
     json_put_integer(summary, "findings", (int64_t)self->findings);
     json_put(summary, "unchecked_topics", json_new_strings(&unchecked));
     return summary;

@@ -12,7 +12,7 @@ struct reconcile_options {
     void *context;
 };
 
-/* Gives {"reconciled", "verified", "requests", "results", "verdicts", "findings",
+/* Gives {"reconciled", "verified", "requests", "results", "verdicts", "delayed", "findings",
  * "unchecked_topics"}, and the sentence of verification_verdict(). The caller frees both. */
 int audit_reconcile(const struct fleet *fleet, const struct reconcile_options *options,
                     struct json **ret_summary, char **ret_verdict, struct error *err);

@@ -16,18 +16,11 @@ static struct slice key_of(const struct digest *digest)
     return (struct slice){ digest->text, DIGEST_DIGITS / 2 };
 }
 
-static struct digest name_of(const char *topic, int64_t partition, int64_t offset, const char *more)
-{
-    AUTO_FREE char *text = string_format("%s %" PRId64 " %" PRId64 " %s", topic ? topic : "",
-                                         partition, offset, more ? more : "");
-    return digest_of(slice_of(text));
-}
-
 static struct digest name_of_source(const struct json *record, const char *more)
 {
-    return name_of(json_string(json_at(record, "/source/topic")),
-                   json_integer(json_at(record, "/source/partition"), -1),
-                   json_integer(json_at(record, "/source/offset"), -1), more);
+    return request_name(json_string(json_at(record, "/source/topic")),
+                        json_integer(json_at(record, "/source/partition"), -1),
+                        json_integer(json_at(record, "/source/offset"), -1), more);
 }
 
 static struct json *finding_new(const char *name, const struct kafka_record *record,
@@ -45,7 +38,7 @@ static struct json *finding_new(const char *name, const struct kafka_record *rec
 
 static struct digest name_of_run(const struct json *record)
 {
-    return name_of(json_get_string(record, "tenant"), 0, 0, json_get_string(record, "run_id"));
+    return request_name(json_get_string(record, "tenant"), 0, 0, json_get_string(record, "run_id"));
 }
 
 static void note_redrive(struct verdict_index *index, const struct json *verdict)
@@ -79,7 +72,7 @@ static void take_verdict(struct verdict_index *index, const struct json *record)
 
     int64_t offset = json_integer(json_at(record, "/source/offset"), 0);
     struct digest partition =
-        name_of(topic, json_integer(json_at(record, "/source/partition"), -1), 0, NULL);
+        request_name(topic, json_integer(json_at(record, "/source/partition"), -1), 0, NULL);
     const int64_t *lowest = map_get(&index->lowest, key_of(&partition));
     if (!lowest || offset < *lowest)
         free(map_put(&index->lowest, key_of(&partition), memory_copy(&offset, sizeof offset)));
@@ -108,6 +101,11 @@ static void take_refusal(struct verdict_index *index, const struct json *record)
     json_free(map_put(&index->refusals, key_of(&name), kept));
 }
 
+static void take_delay(struct verdict_index *index, const struct json *record)
+{
+    delay_index_take_event(&index->delays, record);
+}
+
 void verdict_index_take(const struct audit_entry *entry, bool is_evidence, void *context)
 {
     static const struct {
@@ -115,6 +113,7 @@ void verdict_index_take(const struct audit_entry *entry, bool is_evidence, void 
         void (*take)(struct verdict_index *index, const struct json *record);
     } takers[] = {
         { "finished", take_verdict },
+        { "delayed", take_delay },
         { "offsets_expired", take_gap },
         { "delivery_refused", take_refusal },
     };
@@ -143,6 +142,7 @@ void verdict_index_done(struct verdict_index *index)
     map_clear(&index->copies, free);
     map_clear(&index->redrives, free_json);
     map_clear(&index->refusals, free_json);
+    delay_index_done(&index->delays);
     starts_done(&index->starts);
     strings_done(&index->topics);
     json_free(TAKE(index->expired));
@@ -176,7 +176,7 @@ struct json *verdict_index_check_result(struct verdict_index *index,
 static bool was_passed_over(const struct verdict_index *index, const struct policy *policy,
                             const struct kafka_record *record, const struct kafka_record *opened)
 {
-    struct digest partition = name_of(record->topic, record->partition, 0, NULL);
+    struct digest partition = request_name(record->topic, record->partition, 0, NULL);
     const int64_t *lowest = map_get(&index->lowest, key_of(&partition));
     if (!opened && policy->starts_at_end && (!lowest || record->offset < *lowest))
         return true;
@@ -188,7 +188,7 @@ static bool was_passed_over(const struct verdict_index *index, const struct poli
 static const struct json *find_refusal(const struct verdict_index *index,
                                        const struct kafka_record *record, const char *what)
 {
-    struct digest name = name_of(record->topic, record->partition, record->offset, what);
+    struct digest name = request_name(record->topic, record->partition, record->offset, what);
     return map_get(&index->refusals, key_of(&name));
 }
 
@@ -226,11 +226,16 @@ struct json *verdict_index_check_request(const struct verdict_index *index,
                                          const struct kafka_record *record,
                                          const struct kafka_record *opened)
 {
-    struct digest source = name_of(record->topic, record->partition, record->offset, NULL);
-    struct digest request =
-        name_of(record->topic, record->partition, record->offset, digest_of(record->value).text);
+    struct digest source = request_name(record->topic, record->partition, record->offset, NULL);
+    struct digest request = request_name(record->topic, record->partition, record->offset,
+                                         digest_of(record->value).text);
     const char *known = map_get(&index->by_source, key_of(&source));
     bool is_same = map_get(&index->digests, key_of(&request));
+    /* While a copy is there, its result may still be on its way. A lost copy has its own finding.
+     */
+    if (delay_index_has_event(&index->delays, &request) &&
+        (!is_same || delay_index_has_copy(&index->delays, &request)))
+        return NULL;
     if (is_same && index->refusals.count > 0) {
         const struct json *of_letter = find_refusal(index, record, "dead_letter");
         const struct json *of_result =
@@ -251,4 +256,16 @@ struct json *verdict_index_check_request(const struct verdict_index *index,
         return finding_new("request_mismatch", record, run_id,
                            "its digest is not the one that was audited");
     return finding_new("no_result", record, run_id, "it has a verdict, but no result matches that");
+}
+
+struct json *verdict_index_check_delay(const struct verdict_index *index,
+                                       const struct audited_delay *delay)
+{
+    if (delay_index_has_copy(&index->delays, &delay->name) ||
+        map_get(&index->digests, key_of(&delay->name)))
+        return NULL;
+    const struct kafka_record origin = { delay->topic, (int32_t)delay->partition,
+                                         .offset = delay->offset };
+    return finding_new("delay_lost", &origin, delay->run_id,
+                       "it was delayed and has no verdict, but its copy is gone; send it again");
 }

@@ -2,6 +2,7 @@
  * keeps some 300 bytes for each verdict. No I/O happens here. */
 #pragma once
 
+#include "producer/client/audit/delay_index.h"
 #include "producer/client/audit/starts.h"
 #include "shared/audit/verify.h"
 #include "shared/base/map.h"
@@ -19,6 +20,7 @@ struct verdict_index {
     struct strings topics; /* Of the verdicts; for a copy, that of its origin. */
     struct json *expired;  /* Findings. */
     struct starts starts;
+    struct delay_index delays;
     size_t verdicts;
 };
 
@@ -36,3 +38,6 @@ struct json *verdict_index_check_request(const struct verdict_index *index,
                                          const struct policy *policy, bool has_every_result,
                                          const struct kafka_record *record,
                                          const struct kafka_record *opened);
+/* The same for a delayed request that the group has committed. Its own topic may have lost it. */
+struct json *verdict_index_check_delay(const struct verdict_index *index,
+                                       const struct audited_delay *delay);

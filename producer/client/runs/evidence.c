@@ -217,13 +217,31 @@ static bool is_copy_pending(const struct evidence *evidence, const struct sighti
     return place && !is_answered && (!verdict->record || evidence->copy.time_ms > verdict->time_ms);
 }
 
-struct json *evidence_conclude(const struct evidence *evidence)
+/* Whether a worker has put the run off since its last verdict, until a time that is still ahead. */
+static bool is_delayed(const struct evidence *evidence, const struct sighting *verdict,
+                       int64_t now_ms)
+{
+    const char *not_before = json_get_string(evidence->event.record, "not_before");
+    int64_t due_ms;
+    return not_before && clock_parse(not_before, &due_ms, NULL) && due_ms > now_ms &&
+           (!verdict->record || evidence->event.time_ms > verdict->time_ms);
+}
+
+static void write_delay(const struct json *event, struct json *answer)
+{
+    json_put_string(answer, "state", "waiting");
+    json_put_string(answer, "waits_for", "time");
+    json_put_copies(answer, event, "not_before", "tenant", "unit_id", "source", NULL);
+    json_put(answer, "last_event", json_copy(event));
+}
+
+struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
 {
     static const char *const fields[] = {
         "run_id",        "state",           "status",     "reason",   "message",
         "waits_for",     "tenant",          "unit_id",    "attempt",  "worker",
         "source",        "received_at",     "started_at", "retry_at", "finished_at",
-        "operation_key", "cancel_asked_at", "last_event", "result",
+        "operation_key", "cancel_asked_at", "last_event", "result",   "not_before",
     };
     struct json *answer = json_new_object();
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
@@ -233,8 +251,10 @@ struct json *evidence_conclude(const struct evidence *evidence)
     const struct sighting *verdict =
         evidence->result.record ? &evidence->result : &evidence->finished;
     bool is_deferred = is_copy_pending(evidence, verdict);
-    if (verdict->record && !is_deferred &&
-        !(evidence->live.record && evidence->live.time_ms > verdict->time_ms)) {
+    if (is_delayed(evidence, verdict, now_ms)) {
+        write_delay(evidence->event.record, answer);
+    } else if (verdict->record && !is_deferred &&
+               !(evidence->live.record && evidence->live.time_ms > verdict->time_ms)) {
         write_verdict(evidence, verdict, answer);
     } else if (evidence->live.record) {
         copy_known(answer, evidence->live.record);

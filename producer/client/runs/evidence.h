@@ -37,4 +37,4 @@ int64_t evidence_last_seen(const struct evidence *evidence);
 /* The operation key, if the run is known to be guarded. */
 const char *evidence_operation_key(const struct evidence *evidence);
 /* Gives an object whose "state" is "unknown" if nothing was found. */
-struct json *evidence_conclude(const struct evidence *evidence);
+struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms);

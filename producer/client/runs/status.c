@@ -175,7 +175,7 @@ int status_find(const struct fleet *fleet, const struct status_query *query,
     size_t records_read = 0;
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         records_read += search.sources[i].records_read;
-    *ret_answer = evidence_conclude(evidence);
+    *ret_answer = evidence_conclude(evidence, clock_unix_ms());
     json_put_integer(*ret_answer, "records_read", (int64_t)records_read);
     return 0;
 }
