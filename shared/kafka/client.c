@@ -216,6 +216,20 @@ static void destroy_or_abandon(rd_kafka_t *handle)
     pthread_detach(thread);
 }
 
+int client_start_reading(struct client *client, const struct kafka_options *options,
+                         const char *const *defaults, struct error *err)
+{
+    static const char *const fixed[] = { "enable.partition.eof=true", NULL };
+    rd_kafka_conf_t *conf = NULL;
+    if (client_configure(client, options, defaults, fixed, &conf, err) < 0)
+        return -1;
+    /* These overrule a file of properties that was written for workers. */
+    rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
+    rd_kafka_conf_set(conf, "topic.auto.commit.enable", "false", NULL, 0);
+    rd_kafka_conf_set(conf, "auto.offset.reset", "earliest", NULL, 0);
+    return client_start(client, RD_KAFKA_CONSUMER, conf, err);
+}
+
 void client_abandon(struct client *client)
 {
     rd_kafka_set_log_level(TAKE(client->handle), LOG_EMERG);

@@ -42,6 +42,9 @@ int client_configure(struct client *client, const struct kafka_options *options,
 /* Owns `conf`. */
 int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *conf,
                  struct error *err);
+/* Configures and starts a consumer that joins no group, and is told where each partition ends. */
+int client_start_reading(struct client *client, const struct kafka_options *options,
+                         const char *const *defaults, struct error *err);
 /* Leaves the handle to the end of the process. client_done() still follows. */
 void client_abandon(struct client *client);
 /* Accepts one that is zeroed or half made. Blocks for two seconds at most. */

@@ -32,7 +32,6 @@ static const char *const defaults[] = {
 };
 static const char *const following[] = { "fetch.wait.max.ms=500", "fetch.error.backoff.ms=100",
                                          NULL };
-static const char *const fixed[] = { "enable.partition.eof=true", NULL };
 
 /* For each partition: its first offset that is not before a time, or one of its ends. The caller
  * frees the array, even after a failure. */
@@ -109,15 +108,8 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
                       enum reader_start start, struct kafka_reader **ret_reader, struct error *err)
 {
     AUTO(kafka_reader_free) struct kafka_reader *reader = NEW(struct kafka_reader);
-    rd_kafka_conf_t *conf = NULL;
-    if (client_configure(&reader->client, options, start == READ_AND_FOLLOW ? following : defaults,
-                         fixed, &conf, err) < 0)
-        return -1;
-    /* These overrule a file of properties that was written for workers. */
-    rd_kafka_conf_set(conf, "group.id", NULL, NULL, 0);
-    rd_kafka_conf_set(conf, "topic.auto.commit.enable", "false", NULL, 0);
-    rd_kafka_conf_set(conf, "auto.offset.reset", "earliest", NULL, 0);
-    if (client_start(&reader->client, RD_KAFKA_CONSUMER, conf, err) < 0 ||
+    if (client_start_reading(&reader->client, options,
+                             start == READ_AND_FOLLOW ? following : defaults, err) < 0 ||
         client_count_partitions(&reader->client, topic, &reader->partitions, err) < 0)
         return -1;
 

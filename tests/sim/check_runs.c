@@ -1,6 +1,8 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
+#include "tests/sim/wrap.h"
+#include "worker/core/window.h"
 
 /* A worker goes by what it has read of the registry within the last second. The rest is the time
  * that this reading and the start take. */
@@ -109,7 +111,7 @@ static void check_permission(const struct attempt *attempt, int version, int64_t
         fail("guarantee 6: %s starts with version %d, which is revoked", job->id, version);
 }
 
-/* A worker holds no more of a partition's unfinished records than its window. */
+/* A worker takes no record while a window of others lacks nothing but a slot. */
 static void check_window(const struct job *job)
 {
     int window = setup.window > 2 * setup.slots ? setup.window : 2 * setup.slots;
@@ -117,12 +119,23 @@ static void check_window(const struct job *job)
     int64_t first = log->committed < 0 ? 0 : log->committed;
     if (log->cut_us > 0 || job->offset - first < window)
         return;
-    int unfinished = 0;
-    for (int64_t at = first; at < job->offset; at++)
-        unfinished += !job_is_done(job_of_record(log->records[at]));
-    if (unfinished >= window)
-        fail("guarantee 7: %s starts behind %d unfinished records, in a window of %d", job->id,
-             unfinished, window);
+    int ready = 0;
+    for (int64_t at = first; at < job->offset; at++) {
+        const struct job *earlier = job_of_record(log->records[at]);
+        ready += earlier->kind == JOB_PURE && !earlier->lane && !job_is_done(earlier);
+    }
+    if (ready >= window)
+        fail("guarantee 7: %s is taken behind %d records that could run, in a window of %d",
+             job->id, ready, window);
+}
+
+WRAP(partition_offer);
+void WRAPPED(partition_offer)(struct partition *partition, struct kafka_record *record,
+                              int64_t now_us)
+{
+    if (!setup.is_once)
+        check_window(job_of_record(record));
+    REAL(partition_offer)(partition, record, now_us);
 }
 
 void check_attempt_start(struct attempt *attempt, int version, int64_t memory_bytes)
@@ -137,8 +150,6 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
         check_key_order(attempt);
     if (job->workspace)
         check_workspace_is_free(attempt);
-    if (job->log)
-        check_window(job);
     if (job->starts++ == 0)
         job->first_started_us = now_us();
     list_append(&running, &attempt->link);

@@ -81,13 +81,12 @@ void WRAPPED(trail_add)(struct trail *trail, const struct json *event, struct ta
 }
 
 /* The next record of a key is let go as soon as this one is handed out. */
-WRAP(window_take);
-struct ticket *WRAPPED(window_take)(struct window *window)
+WRAP(ticket_take_now);
+void WRAPPED(ticket_take_now)(struct ticket *ticket)
 {
-    struct ticket *ticket = REAL(window_take)(window);
-    if (ticket && takes_effect(EARLY_KEY))
+    REAL(ticket_take_now)(ticket);
+    if (takes_effect(EARLY_KEY))
         ticket_release_key(ticket);
-    return ticket;
 }
 
 /* Now and then, one of several waiters is forgotten. */

@@ -12,7 +12,7 @@ test-programs: $(OUT)/simulator
 $(SIM_OBJECTS): private RF_CPPFLAGS += $(LUA_CPPFLAGS)
 
 # Only these may define a name that the worker has too. Elsewhere that would be an accident.
-SIM_MODELS := $(addprefix %/,kafka_group.o kafka_fetching.o kafka_reader.o kafka_writer.o \
+SIM_MODELS := $(addprefix %/,kafka_group.o kafka_fetching.o kafka_picker.o kafka_reader.o kafka_writer.o \
 	redis_sockets.o sandbox.o host.o fleet.o)
 defined_names = nm --defined-only --extern-only $(1) | awk '$$2 ~ /[BDRT]/ { print $$3 }' | sort -u
 

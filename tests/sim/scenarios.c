@@ -53,6 +53,25 @@ static void prepare_behind_slow_run(void)
     strike(FAULT_DRAIN, slow, 30, 0);
 }
 
+/* Far more records wait than the window holds: for their key, or for Redis. Others pass
+ * them, and the next owner runs none of those again. */
+static void prepare_many_wait(void)
+{
+    use_fleet(1);
+    setup.window = 16;
+    setup.drain_seconds = 0;
+    const struct job *slow =
+        add_run(JOB_PURE, 1, 50, (struct expectation){ SUCCEEDED, .starts = ANY_NUMBER });
+    for (int i = 0; i < 150; i++) {
+        add_run(JOB_PURE, 1, 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+        add_run(JOB_CHARGE, i % 2 * (i + 2), 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+        add_quick_runs(1, 3, 18);
+    }
+    fault_plan(
+        (struct fault){ FAULT_REDIS_AWAY, SEND_US - SECONDS / 2, 20 * SECONDS, .hits_all = true });
+    strike(FAULT_DRAIN, slow, 40, 0);
+}
+
 static void verify_notes_are_gone(void)
 {
     if (*redis_peek(FLEET ":legacy:" FLEET ".requests:0", "notes"))
@@ -275,8 +294,8 @@ static void prepare_large_backlog(void)
     setup.partitions = 6;
     setup.records_per_fetch = 1;
     for (int i = 0; i < 6 * 12; i++)
-        job_add((struct job){ JOB_PURE, .key = 1 + i % 6, .padding_bytes = LARGE_BYTES,
-                              .send_us = SEND_US, .duration_us = i < 6 ? STALL_END_US : 0,
+        job_add((struct job){ JOB_PURE, .padding_bytes = LARGE_BYTES,
+                              .send_us = SEND_US, .duration_us = STALL_END_US,
                               .expected = { SUCCEEDED, .starts = 1 } });
 }
 
@@ -296,6 +315,7 @@ const struct scenario scenarios[] = {
     { "once", prepare_once, NULL },
     { "slow-after-quick", prepare_slow_after_quick, NULL },
     { "behind-slow-run", prepare_behind_slow_run, verify_notes_are_gone },
+    { "many-wait", prepare_many_wait, verify_notes_are_gone },
     { "notes-await-commit", prepare_notes_await_commit, NULL },
     { "cut-behind-notes", prepare_cut_behind_notes, NULL },
     { "notes-of-old-log", prepare_notes_of_old_log, NULL },

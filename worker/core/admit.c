@@ -146,6 +146,8 @@ static struct next judge(struct run *run)
     self->has_secrets = access_has_secrets(request, self->unit);
     if (status < 0)
         return guard_refuse_with(run, &err);
+    if (guard_is_backed_up(run))
+        return go_to(guard_queue);
 
     const struct limits *of_unit = self->unit ? &self->unit->limits : &(struct limits){ 0 };
     struct limits limits = limits_resolve(of_unit, &request->limits, &run->policy->ceilings);

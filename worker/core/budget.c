@@ -4,6 +4,8 @@
 #define TURN_RECORDS 64
 #define TURN_BYTES (512 * KIB)
 #define CREDIT_PATIENCE_MS 1000
+/* A partition may have this many windows of spare tickets, of which one is for new records. */
+#define SPARE_WINDOWS 4
 
 static size_t smaller(size_t a, size_t b)
 {
@@ -15,11 +17,21 @@ static size_t larger(size_t a, size_t b)
     return a > b ? a : b;
 }
 
+static size_t minus(size_t a, size_t b)
+{
+    return a - smaller(a, b);
+}
+
+static size_t active_bytes(const struct partition *partition)
+{
+    return partition->held[CHARGE_ACTIVE].bytes;
+}
+
 static size_t allowance_of(const struct partition *partition)
 {
     const struct window *window = partition->window;
     size_t others = window->bytes - partition->account->bytes;
-    return (window->budget - smaller(others, window->budget)) / 2;
+    return minus(window->budget, others) / 2;
 }
 
 /* A partition's part of the half that is not for those who come first. */
@@ -48,9 +60,9 @@ static size_t room_for(const struct partition *partition, size_t size)
 
     /* Only half of its share, so that its turns are not for one record each. */
     size_t share = share_of(partition);
-    if (partition->bytes > 0 && partition->bytes + size > share / 2)
+    if (active_bytes(partition) > 0 && active_bytes(partition) + size > share / 2)
         return 0;
-    return larger(size, smaller(turn, smaller(share - partition->bytes, allowance - used)));
+    return larger(size, smaller(turn, smaller(share - active_bytes(partition), allowance - used)));
 }
 
 void budget_enqueue(struct partition *partition, const struct kafka_record *like)
@@ -68,7 +80,7 @@ bool budget_admit(struct partition *partition, const struct kafka_record *record
     }
     partition_set_credit(partition, 0, false);
     /* All that pass the queue in this way make up at most half of the stock. */
-    bool is_slight = partition->bytes + size <= share_of(partition) / 4;
+    bool is_slight = active_bytes(partition) + size <= share_of(partition) / 4;
     if ((is_slight || !has_enough_stock(partition)) && room_for(partition, size) > 0)
         return true;
     budget_enqueue(partition, record);
@@ -92,4 +104,93 @@ void budget_expire(struct partition *partition, int64_t now_ms)
 {
     if (now_ms - partition->credited_ms >= CREDIT_PATIENCE_MS)
         partition_set_credit(partition, partition->credit, false);
+    if (partition->is_full) /* Other partitions may have made room for its entries. */
+        partition_note_change(partition);
+}
+
+void budget_replace_bytes(struct partition *partition, size_t before, size_t after)
+{
+    partition->account->bytes = partition->account->bytes - before + after;
+    partition->window->bytes = partition->window->bytes - before + after;
+}
+
+static void move_between(struct holding *held, const struct ticket *ticket, enum charge charge)
+{
+    if (ticket->charge != CHARGE_NONE) {
+        held[ticket->charge].tickets--;
+        held[ticket->charge].bytes -= ticket->bytes;
+    }
+    if (charge != CHARGE_NONE) {
+        held[charge].tickets++;
+        held[charge].bytes += ticket->bytes;
+    }
+}
+
+void budget_charge(struct ticket *ticket, enum charge charge)
+{
+    struct partition *partition = ticket->partition;
+    move_between(partition->held, ticket, charge);
+    move_between(partition->window->held, ticket, charge);
+    budget_replace_bytes(partition, ticket->charge == CHARGE_ACTIVE ? ticket->bytes : 0,
+                         charge == CHARGE_ACTIVE ? ticket->bytes : 0);
+    ticket->charge = charge;
+}
+
+void budget_count_entries(struct partition *partition, int64_t change)
+{
+    partition->account->entries += (size_t)change;
+    partition->window->entries += (size_t)change;
+}
+
+/* Each partition may have a window of entries. One that was full waits for room for many. */
+bool budget_has_room_for_entries(const struct partition *partition)
+{
+    const struct window *window = partition->window;
+    size_t used = partition->account->entries;
+    size_t allowance = minus(LEDGER_ENTRIES_MAX, window->entries - used) / 2;
+    return partition->ledger.unfinished < window->size ||
+           used + (partition->is_full ? window->size : 0) < allowance;
+}
+
+bool budget_has_room_for_runs(const struct window *window, size_t count, size_t bytes)
+{
+    const struct holding *waiting = &window->held[CHARGE_WAITING];
+    return waiting->tickets + count <= window->size / 2 &&
+           waiting->bytes + bytes <= WAITING_RUNS_BYTES_MAX / 2;
+}
+
+bool budget_has_room_to_wait(const struct ticket *ticket, bool is_first)
+{
+    const struct window *window = ticket->partition->window;
+    const struct holding *waiting = &window->held[CHARGE_WAITING];
+    if (!is_first)
+        return budget_has_room_for_runs(window, 1, ticket->bytes);
+    return waiting->tickets < window->size && waiting->bytes < WAITING_RUNS_BYTES_MAX;
+}
+
+/* As with an allowance, half goes to whichever partitions come first, and half in equal shares. */
+static size_t spare_bytes_left(const struct partition *partition)
+{
+    const struct window *window = partition->window;
+    size_t used = partition->held[CHARGE_SPARE].bytes;
+    size_t for_first = smaller(minus(SPARE_BYTES_MAX / 2, window->held[CHARGE_SPARE].bytes),
+                               minus(SPARE_BYTES_MAX / 4, used));
+    return larger(for_first, minus(SPARE_BYTES_MAX / 2 / window->all.count, used));
+}
+
+bool budget_has_spare_room(const struct ticket *ticket, bool is_due_soon)
+{
+    const struct partition *partition = ticket->partition;
+    const struct holding *spare = &partition->held[CHARGE_SPARE];
+    size_t windows = is_due_soon ? SPARE_WINDOWS : 1;
+    return spare->tickets < windows * partition->window->size &&
+           ticket->bytes + (is_due_soon ? 0 : spare->bytes) <= spare_bytes_left(partition);
+}
+
+size_t budget_count_look_ahead(const struct partition *partition)
+{
+    size_t places =
+        minus(SPARE_WINDOWS * partition->window->size, partition->held[CHARGE_SPARE].tickets);
+    size_t fitting = spare_bytes_left(partition) / larger(partition->shed_bytes, 1);
+    return minus(smaller(places, fitting), partition->wanted.count);
 }

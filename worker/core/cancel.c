@@ -10,6 +10,9 @@
 #define SWEEP_SPAN_MS 30000
 /* Of records whose ids one turn of the loop finds out. */
 #define SWEEP_BYTES (256 * KIB)
+/* Parked records whose ids may be cancelled are fetched again, this many of a partition at once. */
+#define SWEEP_WANTED 1024
+#define REFILL_INTERVAL_MS 50
 
 /* An operator who sends a request out again overrules an earlier cancellation. */
 static struct json *find_for(const struct engine *engine, const char *tenant, const char *run_id,
@@ -42,7 +45,8 @@ static void heed(struct run *run)
     execute_stop(run);
 }
 
-static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
+/* Finds out the ticket's `run_id`, and gives its tenant. */
+static const char *identify(const struct engine *engine, struct ticket *ticket, size_t *spent)
 {
     DONE(provenance_done)
     struct provenance provenance =
@@ -52,15 +56,33 @@ static bool is_cancelled(const struct engine *engine, struct ticket *ticket, siz
         *spent += kafka_record_bytes(ticket->record);
     if (!ticket->run_id)
         ticket->run_id = run_id_of(ticket->record, policy->bound_unit != NULL);
-    AUTO_JSON struct json *cancellation =
-        find_for(engine, policy->tenant, ticket->run_id, ticket->record);
+    return policy->tenant;
+}
+
+static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
+{
+    const char *tenant = identify(engine, ticket, spent);
+    AUTO_JSON struct json *cancellation = find_for(engine, tenant, ticket->run_id, ticket->record);
     return cancellation != NULL;
 }
 
-/* Gives false if it had to stop early. A cancelled record needs no slot, and no turn of its key. */
-static bool sweep_partition(struct engine *engine, struct partition *partition, size_t *spent)
+/* A record that a sweep has looked at in vain gets no hash, or each sweep would fetch it again. */
+uint32_t ticket_hash_run_id(struct ticket *ticket)
 {
-    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
+    struct engine *engine = CONTAINER_OF(ticket->partition->window, struct engine, window);
+    if (ticket->past.deaths > 0)
+        return 0;
+    if (!ticket->run_id)
+        identify(engine, ticket, &(size_t){ 0 });
+    uint32_t hash = cancels_hash(ticket->run_id);
+    bool is_swept = ticket->swept == engine->cancels.edition;
+    return is_swept && cancels_may_have(&engine->cancels, hash) ? 0 : hash;
+}
+
+/* Gives false if it had to stop early. A cancelled record needs no slot, and no turn of its key. */
+static bool sweep_tickets(struct engine *engine, struct partition *partition, size_t *spent)
+{
+    LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition) {
         if (ticket->is_out || ticket->past.deaths > 0 || ticket->swept == engine->cancels.edition)
             continue;
         if (*spent > SWEEP_BYTES || scheduler_is_congested(engine))
@@ -68,11 +90,44 @@ static bool sweep_partition(struct engine *engine, struct partition *partition, 
         ticket->swept = engine->cancels.edition;
         if (is_cancelled(engine, ticket, spent)) {
             *spent += kafka_record_bytes(ticket->record);
+            ticket->may_be_cancelled = false;
             ticket_take_now(ticket);
             run_begin(engine, ticket);
+        } else if (ticket->may_be_cancelled) {
+            ticket_put_back(ticket);
         }
     }
     return true;
+}
+
+/* Has the parked records fetched again whose ids may be cancelled. Gives whether any is on its way.
+ */
+static bool sweep_ledger(struct engine *engine, struct partition *partition)
+{
+    size_t wanted = 0;
+    LEDGER_FOR_EACH(entry, &partition->ledger)
+    {
+        if ((entry->has_ticket && entry->ticket->record) ||
+            !cancels_may_have(&engine->cancels, entry->run_hash))
+            continue;
+        partition_want(partition, entry)->may_be_cancelled = true;
+        if (++wanted == SWEEP_WANTED)
+            break;
+    }
+    return wanted > 0;
+}
+
+static void sweep_ledgers(struct engine *engine, int64_t now_ms)
+{
+    if (now_ms - engine->ledgers_swept_ms < REFILL_INTERVAL_MS)
+        return;
+    engine->ledgers_swept_ms = now_ms;
+    engine->awaits_cancelled = false;
+    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all)
+        if (partition->state == PARTITION_ACTIVE)
+            engine->awaits_cancelled |= sweep_ledger(engine, partition);
+    if (engine->awaits_cancelled)
+        engine_wake(engine);
 }
 
 static void sweep(struct task *task)
@@ -85,10 +140,15 @@ static void sweep(struct task *task)
     bool is_whole = true;
     LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all)
         if (is_whole && partition->state == PARTITION_ACTIVE)
-            is_whole = sweep_partition(engine, partition, &spent);
+            is_whole = sweep_tickets(engine, partition, &spent);
+    int64_t now_ms = engine_now_ms(engine);
+    if (is_whole)
+        sweep_ledgers(engine, now_ms);
     if (!is_whole && spent > SWEEP_BYTES)
         engine_post_after(engine, task, 1);
-    else if (engine_now_ms(engine) < engine->sweeps_until_ms)
+    else if (engine->awaits_cancelled)
+        engine_post_after(engine, task, REFILL_INTERVAL_MS);
+    else if (now_ms < engine->sweeps_until_ms)
         engine_post_after(engine, task, SWEEP_INTERVAL_MS);
 }
 

@@ -3,12 +3,14 @@
 #include <stdlib.h>
 
 #include "shared/record/control.h"
+#include "worker/core/fingerprint.h"
 
 struct cancel {
     struct link link;
     char *key;
     char *record;
     size_t size;
+    uint32_t hash;
 };
 
 /* No tenant has the name "", which so stands for all of them. */
@@ -39,11 +41,13 @@ bool cancels_add(struct cancels *cancels, struct slice record)
     cancel->key = key_of(json_get_string(read, "tenant"), json_get_string(read, "run_id"));
     cancel->record = memory_copy(record.data, record.size);
     cancel->size = record.size;
+    cancel->hash = cancels_hash(json_get_string(read, "run_id"));
     forget(cancels, map_get(&cancels->by_run, slice_of(cancel->key)));
     map_put(&cancels->by_run, slice_of(cancel->key), cancel);
     list_append(&cancels->by_age, &cancel->link);
     cancels->bytes += cancel->size;
     cancels->edition++;
+    free(TAKE(cancels->hashes));
     while (cancels->by_age.count > CANCELS_MAX || cancels->bytes > CANCELS_BYTES_MAX)
         forget(cancels, LIST_FIRST(&cancels->by_age, struct cancel, link));
     return true;
@@ -61,8 +65,33 @@ struct json *cancels_find(const struct cancels *cancels, const char *tenant, con
     return NULL;
 }
 
+uint32_t cancels_hash(const char *run_id)
+{
+    return (uint32_t)short_hash(slice_of(run_id));
+}
+
+static int compare_hashes(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool cancels_may_have(struct cancels *cancels, uint32_t hash)
+{
+    if (!cancels->hashes) {
+        size_t count = 0;
+        cancels->hashes = memory_zeroed(cancels->by_age.count + 1, sizeof hash);
+        LIST_FOR_EACH(cancel, &cancels->by_age, struct cancel, link)
+            cancels->hashes[count++] = cancel->hash;
+        qsort(cancels->hashes, count, sizeof hash, compare_hashes);
+    }
+    return bsearch(&hash, cancels->hashes, cancels->by_age.count, sizeof hash, compare_hashes);
+}
+
 void cancels_done(struct cancels *cancels)
 {
+    free(TAKE(cancels->hashes));
     while (cancels->by_age.first)
         forget(cancels, LIST_FIRST(&cancels->by_age, struct cancel, link));
 }

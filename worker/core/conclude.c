@@ -95,6 +95,7 @@ static bool is_heavy(const struct run *run)
 struct next conclude_begin(struct run *run)
 {
     struct conclusion *self = &run->conclusion;
+    parking_leave_line(run);
     self->has_begun = true;
     self->finished_ms = engine_unix_ms(run->engine);
     self->is_dead_letter = needs_dead_letter(run);
@@ -138,10 +139,7 @@ struct next conclude_without_workspace(struct run *run)
 static struct next back_off(struct run *run)
 {
     run_note_cancel(run);
-    if (run->cancellation)
-        return go_to(admit_begin);
-    engine_post_after(run->engine, &run->task, run->retry_at_ms - engine_unix_ms(run->engine));
-    return run_wait(run, WAIT_RETRY, admit_begin);
+    return parking_wait_until(run, WAIT_RETRY, run->retry_at_ms, admit_begin);
 }
 
 /* Until its next attempt the run keeps its record's key, but no slot and hardly any memory. */

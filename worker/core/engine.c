@@ -7,6 +7,9 @@
 void engine_init(struct engine *engine)
 {
     scheduler_init(&engine->scheduler);
+    parking_init(&engine->parking);
+    engine->window.seed = short_hash(slice_of(engine->ports->random_token().text));
+    engine->window.hash_run_id = ticket_hash_run_id;
     disk_init(&engine->disk, engine);
     engine->policies = &engine->generation->policies;
     holds_follow_policies(engine);
@@ -19,6 +22,7 @@ void engine_done(struct engine *engine)
         run_free(run);
     }
     task_cancel(&engine->scheduler.task);
+    parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);
     task_cancel(&engine->presence.task);
     map_clear(&engine->topic_holds, free);
@@ -42,6 +46,7 @@ void engine_reload(struct engine *engine, struct generation *generation)
 
 void engine_wake(struct engine *engine)
 {
+    engine_post(engine, &engine->parking.review);
     engine_post(engine, &engine->scheduler.task);
     engine_post(engine, engine->on_progress);
 }
@@ -92,10 +97,12 @@ static void note_waiting(const struct ticket *ticket, struct waiting *waiting)
 struct waiting engine_waiting(const struct engine *engine)
 {
     struct waiting waiting = { .oldest_ms = INT64_MAX };
-    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all)
-        LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished)
+    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all) {
+        waiting.count += (int64_t)(partition->ledger.unfinished - partition->tickets.count);
+        LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition)
             if (!ticket->is_out)
                 note_waiting(ticket, &waiting);
+    }
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         if (wait_is_long(run->wait) && run->retry_at_ms == 0)
             note_waiting(run->ticket, &waiting);

@@ -8,6 +8,7 @@
 #include "worker/core/generation.h"
 #include "worker/core/key_order.h"
 #include "worker/core/meter.h"
+#include "worker/core/parking.h"
 #include "worker/core/ports.h"
 #include "worker/core/presence.h"
 #include "worker/core/scheduler.h"
@@ -39,6 +40,7 @@ struct engine {
     const struct policies *policies;
     struct list runs;
     struct scheduler scheduler;
+    struct parking parking;
     struct cancels cancels;
     struct map topic_holds; /* Of struct hold, by topic. */
     struct disk disk;
@@ -49,7 +51,8 @@ struct engine {
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;
     struct task cancel_sweep;
-    int64_t sweeps_until_ms;
+    int64_t sweeps_until_ms, ledgers_swept_ms;
+    bool awaits_cancelled; /* Parked records that may be cancelled are being fetched again. */
 };
 
 void engine_init(struct engine *engine);

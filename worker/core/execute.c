@@ -82,6 +82,7 @@ struct next execute_begin(struct run *run)
     self->was_executed = true;
     self->execution =
         (struct execution){ prepare_plan_for(run, run->guard.attempt), .done = &run->task };
+    parking_leave_line(run);
     hold_note_opening(run);
     if (run_broadcast(run))
         engine->ports->live.attach(run->broadcast, &run->admission.request.live, &self->execution,

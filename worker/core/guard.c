@@ -7,6 +7,7 @@
 
 #define OWNER_POLL_LONGEST_MS 500
 #define RENEWALS_PER_LEASE 3
+#define RECEIPTS_SUBJECT "receipts"
 
 /* Calls to the receipt. */
 
@@ -42,7 +43,18 @@ static struct next call(struct run *run, enum receipt_action action, run_step *t
 static struct next await_redis(struct run *run, enum wait wait, run_step *then)
 {
     run->engine->receipts->await(run->engine->receipts, run->guard.asked, &run->task);
-    return run_wait(run, wait, then);
+    return wait == WAIT_REDIS ? parking_wait(run, wait, RECEIPTS_SUBJECT, then)
+                              : run_wait(run, wait, then);
+}
+
+bool guard_is_backed_up(const struct run *run)
+{
+    return run->admission.is_guarded && parking_is_backed_up(run, WAIT_REDIS, RECEIPTS_SUBJECT);
+}
+
+struct next guard_queue(struct run *run)
+{
+    return parking_wait(run, WAIT_REDIS, RECEIPTS_SUBJECT, prepare_next);
 }
 
 /* After ANSWER_BUSY or ANSWER_UNAVAILABLE: waits until it is worth asking again. */
@@ -51,7 +63,7 @@ static struct next await_receipt(struct run *run, run_step *then)
     if (run->guard.reply.answer == ANSWER_UNAVAILABLE)
         return await_redis(run, WAIT_REDIS, then);
     run_poll_later(run, OWNER_POLL_LONGEST_MS);
-    return run_wait(run, WAIT_OWNER, then);
+    return parking_wait(run, WAIT_OWNER, run->admission.operation_key.text, then);
 }
 
 static bool has_to_ask_again(const struct run *run)

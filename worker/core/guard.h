@@ -32,6 +32,10 @@ struct guard {
     bool is_overdue; /* Another worker has reported this run as ambiguous meanwhile. */
 };
 
+/* Whether parked runs of its topic wait for Redis. If so, guard_queue() parks the run behind them,
+ * which saves preparing it for a call that would fail. */
+bool guard_is_backed_up(const struct run *run);
+run_step guard_queue;
 /* Looks at the receipt without claiming it, and returns to prepare_next() if the run may start. */
 run_step guard_peek;
 /* For a run that has its plan. Leads to execute_begin(), unless the receipt answers instead. */

@@ -1,60 +1,25 @@
 #include "worker/core/handover.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 #include "shared/base/text.h"
-#include "shared/crypto/digest.h"
-
-#define SAMPLE_BYTES KIB
-
-static void add_sample(struct buffer *text, struct slice bytes)
-{
-    buffer_printf(text, " %zu ", bytes.size);
-    buffer_add(text, bytes.data, bytes.size < SAMPLE_BYTES ? bytes.size : SAMPLE_BYTES);
-}
-
-struct fingerprint fingerprint_of(const struct kafka_record *record)
-{
-    AUTO_BUFFER struct buffer text = { 0 };
-    buffer_printf(&text, "%" PRId64, record->timestamp_ms);
-    add_sample(&text, record->key);
-    add_sample(&text, record->value);
-    struct fingerprint fingerprint = { "" };
-    memcpy(fingerprint.text, digest_of(buffer_slice(&text)).text, sizeof fingerprint.text - 1);
-    return fingerprint;
-}
 
 char *handover_mark(const struct kafka_record *record)
 {
     return string_format("%" PRId64 ":%s", record->offset, fingerprint_of(record).text);
 }
 
-static int64_t offset_of(const struct json *entry)
+static void forget_notes(struct handover *handover)
 {
-    return json_integer(json_first(entry), -1);
-}
-
-static bool is_in_order(const struct json *open)
-{
-    int64_t last = -1;
-    JSON_FOR_EACH(entry, open) {
-        if (offset_of(entry) <= last)
-            return false;
-        last = offset_of(entry);
-    }
-    return true;
+    notes_free(TAKE(handover->notes));
+    handover->is_confirmed = false;
 }
 
 void handover_take_notes(struct handover *handover, struct slice notes, int64_t committed)
 {
-    AUTO_JSON struct json *parsed = NULL;
-    if (json_parse(notes, &parsed, &(struct error){ 0 }) < 0 || committed < 0 ||
-        committed < json_integer(json_get(parsed, "base"), INT64_MAX) ||
-        !is_in_order(json_get(parsed, "open")))
-        return;
-    handover->next_open = json_first(json_get(parsed, "open"));
-    handover->notes = TAKE(parsed);
+    handover->notes = notes_read(notes, &handover->next_open);
+    if (handover->notes && (committed < 0 || committed < handover->notes->base))
+        forget_notes(handover);
 }
 
 void handover_take_deaths(struct handover *handover, const char *mark, int64_t count)
@@ -71,13 +36,6 @@ void handover_take_kept(struct handover *handover, const char *mark, bool is_fin
     json_put_boolean(handover->kept, mark, is_finished);
 }
 
-static void forget_notes(struct handover *handover)
-{
-    json_free(TAKE(handover->notes));
-    handover->next_open = NULL;
-    handover->is_confirmed = false;
-}
-
 void handover_done(struct handover *handover)
 {
     forget_notes(handover);
@@ -85,34 +43,64 @@ void handover_done(struct handover *handover)
     json_free(TAKE(handover->kept));
 }
 
-int64_t handover_end(const struct handover *handover)
+static bool needs_anchor(const struct handover *handover)
 {
-    return json_integer(json_get(handover->notes, "end"), 0);
+    return notes_have_more(&handover->next_open) && !*handover->next_open.span.fingerprint.text;
 }
 
-int64_t handover_next_unfinished(const struct handover *handover)
+/* The next owner can only check notes by a record with a fingerprint, so it has to read one. */
+int64_t handover_commit_offset(const struct handover *handover, int64_t next_offset)
 {
-    return handover->next_open ? offset_of(handover->next_open) : handover_end(handover);
+    if (!handover->is_confirmed || next_offset >= handover->notes->end)
+        return next_offset;
+    if (needs_anchor(handover))
+        return handover->anchor.first;
+    int64_t noted = handover->next_open.span.first;
+    return noted > next_offset ? noted : next_offset;
+}
+
+void handover_pass_on(const struct handover *handover, struct notes_writer *writer)
+{
+    if (!handover->is_confirmed)
+        return;
+    if (writer->listed_count == 0 && needs_anchor(handover))
+        notes_writer_add(writer, &handover->anchor);
+    for (struct notes_cursor cursor = handover->next_open; notes_have_more(&cursor);
+         notes_advance(&cursor))
+        notes_writer_add(writer, &cursor.span);
+}
+
+static void skip_to(struct notes_cursor *cursor, int64_t offset)
+{
+    while (notes_have_more(cursor) && cursor->span.end <= offset)
+        notes_advance(cursor);
+    if (notes_have_more(cursor) && cursor->span.first < offset)
+        cursor->span.first = offset;
 }
 
 static void consult_notes(struct handover *handover, const struct kafka_record *record,
                           struct past *past)
 {
-    while (handover->next_open && offset_of(handover->next_open) < record->offset)
-        handover->next_open = json_next(handover->next_open);
-
-    int64_t end = handover_end(handover);
-    const struct json *entry = handover->next_open;
-    if (offset_of(entry) != record->offset) {
-        past->is_finished = handover->is_confirmed && record->offset < end;
-    } else if (text_equal(json_string(json_at(entry, "/1")), fingerprint_of(record).text)) {
+    skip_to(&handover->next_open, record->offset);
+    const struct open_span *span = &handover->next_open.span;
+    bool is_noted = notes_have_more(&handover->next_open) && span->first == record->offset;
+    if (is_noted && *span->fingerprint.text) {
+        if (!text_equal(span->fingerprint.text, fingerprint_of(record).text)) {
+            forget_notes(handover);
+            return;
+        }
         handover->is_confirmed = true;
-        handover->next_open = json_next(entry);
-        past->attempts = json_integer(json_at(entry, "/2"), 0);
-    } else {
-        forget_notes(handover);
     }
-    if (record->offset + 1 >= end)
+    if (handover->is_confirmed) {
+        past->is_finished = is_noted ? span->is_finished : record->offset < handover->notes->end;
+        past->attempts = is_noted ? span->attempts : 0;
+    }
+
+    skip_to(&handover->next_open, record->offset + 1);
+    if (needs_anchor(handover))
+        handover->anchor = (struct open_span){ record->offset, record->offset + 1, 0,
+                                               fingerprint_of(record), .is_finished = true };
+    if (record->offset + 1 >= handover->notes->end)
         forget_notes(handover);
 }
 

@@ -1,13 +1,9 @@
 /* What a partition's last owner left for the next: which records past the committed offset are
- * finished, which that owner is still running, and which were in hand when workers died.
- *
- * Notes are the JSON object {"base", "end", "open"}. Each record from `base` up to `end` is
- * finished unless `open` has it, as [offset, fingerprint, attempts]. They count only from the first
- * record that matches its fingerprint, so those of a topic that was made anew never do. */
+ * finished (see notes.h), which that owner is still running, and which were in hand when workers
+ * died. */
 #pragma once
 
-#include "shared/format/json.h"
-#include "shared/record/kafka_record.h"
+#include "worker/core/notes.h"
 
 /* What becomes of a record that was in hand when so many workers died; see suspect.h. */
 #define DEATHS_TO_SUSPECT 1 /* It runs beside no other suspect. */
@@ -15,17 +11,17 @@
 #define DEATHS_TO_REFUSE 3  /* It becomes a dead letter. */
 #define DEATHS_TO_IGNORE 4  /* It is not even decoded for that. */
 
-struct fingerprint {
-    char text[17];
-};
-
 struct handover {
-    struct json *notes;
-    const struct json *next_open;
+    struct notes *notes;
+    struct notes_cursor next_open;
+    struct open_span anchor; /* The last record that came, while `next_open` has no fingerprint. */
     bool is_confirmed;
     struct json *deaths; /* Counts, by handover_mark(). */
     struct json *kept;   /* Whether each is finished by now, by handover_mark(). */
     size_t suspects;     /* How many of the next records may have killed the last owner. */
+    /* The killer may also lie behind many records that wait. So each run that gets a slot is
+     * watched too, until this many have ended. */
+    size_t watched_ends;
 };
 
 /* What a handover says about one record. */
@@ -37,7 +33,6 @@ struct past {
     int64_t deaths;
 };
 
-struct fingerprint fingerprint_of(const struct kafka_record *record);
 /* Names a record in `deaths` and `kept`. The caller frees it. */
 char *handover_mark(const struct kafka_record *record);
 
@@ -48,9 +43,10 @@ void handover_take_deaths(struct handover *handover, const char *mark, int64_t c
 void handover_take_kept(struct handover *handover, const char *mark, bool is_finished);
 void handover_done(struct handover *handover);
 
-/* Where notes that are confirmed end, and the first record from here on that they leave open. */
-int64_t handover_end(const struct handover *handover);
-int64_t handover_next_unfinished(const struct handover *handover);
+/* The offset to commit once all records before `next_offset` are finished. */
+int64_t handover_commit_offset(const struct handover *handover, int64_t next_offset);
+/* Adds what the last owner noted of records that have not come yet, which still holds. */
+void handover_pass_on(const struct handover *handover, struct notes_writer *writer);
 
 /* Records come in order of their offsets. */
 struct past handover_consult(struct handover *handover, const struct kafka_record *record);

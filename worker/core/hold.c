@@ -181,7 +181,7 @@ struct next hold_run(struct run *run, struct hold *hold, const struct error *cau
     run_note_cancel(run);
     if (run->cancellation)
         return go_to(try_again);
-    return run_wait(run, hold->topic ? WAIT_OPERATOR : WAIT_DISK, try_again);
+    return parking_wait(run, hold->topic ? WAIT_OPERATOR : WAIT_DISK, "", try_again);
 }
 
 /* NULL unless a fault would hold the run. `once` has nobody to mend a fault, and a dry run is there

@@ -48,7 +48,7 @@ static struct next get_tree(struct run *run)
     if (run->preparation.tree.is_answered)
         return go_to(on_tree);
     admit_drop_input(run);
-    return run_wait(run, WAIT_BUILD, on_tree);
+    return parking_wait(run, WAIT_BUILD, run->admission.unit->manifest->unit_id, on_tree);
 }
 
 /* The workspace's lease. */
@@ -65,7 +65,7 @@ static struct next on_lease(struct run *run)
     }
     admit_drop_input(run);
     run_poll_later(run, LEASE_POLL_LONGEST_MS);
-    return run_wait(run, WAIT_WORKSPACE, prepare_next);
+    return parking_wait(run, WAIT_WORKSPACE, run->admission.request.workspace, prepare_next);
 }
 
 static struct next get_lease(struct run *run)
@@ -85,7 +85,7 @@ static struct next get_lease(struct run *run)
     }
     if (!engine->ports->files.lock(self->files, &run->task)) {
         admit_drop_input(run);
-        return run_wait(run, WAIT_WORKSPACE, prepare_next);
+        return parking_wait(run, WAIT_WORKSPACE, run->admission.request.workspace, prepare_next);
     }
     engine->ports->files.ask_for_lease(self->files, &run->task);
     return run_wait(run, WAIT_REPLY, on_lease);
@@ -124,7 +124,7 @@ static struct next on_loaded(struct run *run)
     const struct error *failure = &self->load_failure;
     if (failure->code == ERR_UNREACHABLE) {
         engine_post_after(engine, &run->task, FAULT_OUTAGE_WAIT_MS);
-        return run_wait(run, WAIT_REDIS, prepare_next);
+        return parking_wait(run, WAIT_REDIS, "blobs", prepare_next);
     }
     if (engine->disk.is_watched && fault_is_disks(failure))
         engine->ports->files.drop_copy(self->files);

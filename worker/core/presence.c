@@ -10,10 +10,20 @@
 #define MANY_HELD 256
 
 /* The value of `waits_for`, for each long wait but that for a retry. */
-static const char *const wait_names[WAIT_RETRY + 1] = {
-    [WAIT_SLOT] = "slot",           [WAIT_REGISTRY] = "registry", [WAIT_BUILD] = "build",
-    [WAIT_WORKSPACE] = "workspace", [WAIT_OWNER] = "owner",       [WAIT_REDIS] = "redis",
-    [WAIT_OPERATOR] = "operator",   [WAIT_DISK] = "disk",
+static const char *const wait_names[WAIT_COUNT] = {
+    [WAIT_SLOT] = "slot",
+    [WAIT_REGISTRY] = "registry",
+    [WAIT_BUILD] = "build",
+    [WAIT_WORKSPACE] = "workspace",
+    [WAIT_OWNER] = "owner",
+    [WAIT_REDIS] = "redis",
+    [WAIT_OPERATOR] = "operator",
+    [WAIT_DISK] = "disk",
+    [WAIT_MEMORY] = "memory",
+    [WAIT_THROTTLE] = "throttle",
+    [WAIT_CONCURRENCY] = "concurrency",
+    [WAIT_TIME] = "time",
+    [WAIT_PAUSE] = "pause",
 };
 
 /* A held run that is being tried still counts as waiting, until it has a sandbox. */

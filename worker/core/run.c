@@ -22,6 +22,7 @@ static void resume(struct task *task)
     struct run *run = CONTAINER_OF(task, struct run, task);
     enum wait wait = run->wait;
     run->wait = WAIT_NOTHING;
+    ticket_end_wait(run->ticket);
     scheduler_stop_waiting(run);
     if (wait_is_long(wait) && run_is_unwanted(run))
         advance(run, run_give_up);

@@ -16,6 +16,7 @@
 #include "worker/core/engine.h"
 #include "worker/core/execute.h"
 #include "worker/core/guard.h"
+#include "worker/core/parking.h"
 #include "worker/core/prepare.h"
 #include "worker/core/provenance.h"
 #include "worker/core/publish.h"
@@ -39,6 +40,7 @@ struct run {
     struct chore chore;
     void (*offloaded)(struct run *run);
     int64_t poll_ms; /* The last delay of run_poll_later(). */
+    struct appointment appointment;
 
     struct scheduling scheduling;
     struct hold_member held;
@@ -88,6 +90,8 @@ bool run_is_refused(struct run *run);
 bool run_is_large(const struct run *run);
 /* Sets `cancellation`, if there is one and the run has no result yet. */
 void run_note_cancel(struct run *run);
+/* For the window's `hash_run_id`. */
+uint32_t ticket_hash_run_id(struct ticket *ticket);
 /* Gives its broadcast, which is made if need be, or NULL unless the run is live. */
 struct broadcast *run_broadcast(struct run *run);
 

@@ -27,7 +27,7 @@ enum wait {
     WAIT_KAFKA,    /* Kafka has yet to take an audit record, a result or a dead letter. */
     WAIT_SANDBOX,  /* The run itself. */
     WAIT_TO_STORE, /* Redis or the blob store is away, and the run keeps its outcome. */
-    WAIT_KEY,      /* An earlier run of the same key publishes first. */
+    WAIT_KEY,      /* An earlier record of the same key runs, or publishes, first. */
 
     /* These come before the start and may be long. A cancellation or a handover ends them early. */
     WAIT_SLOT, /* Also for a free slot to be admitted for. */
@@ -39,8 +39,15 @@ enum wait {
     WAIT_REDIS, /* Or the blob store, which is a Redis too. */
     WAIT_OPERATOR,
     WAIT_DISK,
+    WAIT_MEMORY,
+    WAIT_THROTTLE,
+    WAIT_CONCURRENCY,
+    WAIT_TIME,
+    WAIT_PAUSE,
     WAIT_RETRY,
 };
+
+#define WAIT_COUNT (WAIT_RETRY + 1)
 
 static inline bool wait_is_long(enum wait wait)
 {

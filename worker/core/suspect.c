@@ -33,7 +33,8 @@ static void count_deaths(const struct run *run, int64_t deaths, struct task *don
 
 bool suspect_accuse(struct run *run)
 {
-    const struct past *past = &run->ticket->past;
+    struct past *past = &run->ticket->past;
+    past->is_watched |= run_has_slot(run) && run->ticket->partition->handover.watched_ends > 0;
     if (!past->is_watched || run->is_accused || !scheduler_is_active(run))
         return false;
     run->is_accused = true;

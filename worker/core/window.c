@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "worker/core/budget.h"
+#include "worker/core/line.h"
+
 struct partition *window_add(struct window *window, const char *topic, int32_t number,
                              int64_t next_offset)
 {
@@ -13,8 +16,11 @@ struct partition *window_add(struct window *window, const char *topic, int32_t n
     partition->stored_offset = partition->recalled_offset = partition->noted_offset = -1;
     partition->window = window;
     partition->account = map_get(&window->accounts, slice_of(topic));
-    if (!partition->account)
+    partition->ledger.seed = window->seed;
+    if (!partition->account) {
         map_put(&window->accounts, slice_of(topic), partition->account = NEW(struct account));
+        partition->account->topic = string_copy(topic);
+    }
     partition->account->partitions++;
     list_append(&window->all, &partition->in_all);
     return partition;
@@ -32,7 +38,7 @@ static bool has_stock(const struct partition *partition)
 {
     const struct window *window = partition->window;
     size_t ready = partition->ready.count * (partition->is_stocked ? 2 : 1);
-    return ready >= STOCK_LEAST && ready * window->turns.count >= window->size;
+    return ready >= STOCK_LEAST && ready * window->ready_partitions >= window->size;
 }
 
 bool partition_wants_pause(const struct partition *partition)
@@ -40,30 +46,23 @@ bool partition_wants_pause(const struct partition *partition)
     return partition->is_full || partition->is_stocked || partition->in_aside.list;
 }
 
-static void note_change(struct partition *partition)
+void partition_note_change(struct partition *partition)
 {
-    partition->is_stocked = has_stock(partition);
+    if (partition_is_removed(partition))
+        return;
+    const struct holding *active = &partition->held[CHARGE_ACTIVE];
     size_t share = partition->is_full ? 2 : 1;
-    partition->is_full = partition->unfinished.count * share >= partition->window->size ||
-                         partition->bytes * share >= WINDOW_BYTES_MAX;
+    partition->is_stocked = has_stock(partition);
+    partition->is_full = active->tickets * share >= partition->window->size ||
+                         active->bytes * share >= WINDOW_BYTES_MAX ||
+                         !budget_has_room_for_entries(partition);
     if (!partition->in_changed.list)
         list_append(&partition->window->changed, &partition->in_changed);
 }
 
-size_t ticket_bytes(const struct kafka_record *record)
-{
-    return sizeof(struct ticket) + kafka_record_bytes(record);
-}
-
-static void replace_charge(struct partition *partition, size_t before, size_t after)
-{
-    partition->account->bytes = partition->account->bytes - before + after;
-    partition->window->bytes = partition->window->bytes - before + after;
-}
-
 void partition_set_credit(struct partition *partition, size_t credit, bool is_stock)
 {
-    replace_charge(partition, partition->credit, credit);
+    budget_replace_bytes(partition, partition->credit, credit);
     partition->account->stock -= partition->credit_is_stock ? partition->credit : 0;
     partition->account->stock += is_stock ? credit : 0;
     partition->credit = credit;
@@ -77,36 +76,39 @@ void partition_set_aside(struct partition *partition, struct list *list)
         list_append(list, &partition->in_aside);
         partition_set_credit(partition, 0, false);
     }
-    note_change(partition);
+    partition_note_change(partition);
 }
 
-static void make_ready(struct ticket *ticket)
+void partition_review_turn(struct partition *partition)
 {
-    struct partition *partition = ticket->partition;
-    if (ticket->past.is_kept && partition->state == PARTITION_ACTIVE) {
-        /* It counts as out, so that nothing takes it meanwhile. */
-        list_append(&partition->kept, &ticket->in_ready);
-        ticket->is_out = true;
-        partition->tickets_out++;
+    struct window *window = partition->window;
+    struct account *account = partition->account;
+    bool has_turn = partition->state == PARTITION_ACTIVE && partition->ready.count > 0;
+    if (has_turn == (partition->in_turn.list != NULL))
         return;
+    if (has_turn) {
+        list_append(&account->turns, &partition->in_turn);
+        window->ready_partitions++;
+    } else {
+        link_remove(&partition->in_turn);
+        window->ready_partitions--;
     }
-    list_append(&partition->ready, &ticket->in_ready);
-    partition->account->stock += ticket_bytes(ticket->record);
-    if (partition->state == PARTITION_ACTIVE && !partition->in_turn.list)
-        list_append(&partition->window->turns, &partition->in_turn);
+    if (account->turns.count == 0)
+        link_remove(&account->in_turn);
+    else if (!account->in_turn.list)
+        list_append(&window->turns, &account->in_turn);
 }
 
-static void leave_ready(struct ticket *ticket)
+void partition_ask_for_refill(struct partition *partition)
 {
-    if (ticket->in_ready.list == &ticket->partition->ready)
-        ticket->partition->account->stock -= ticket_bytes(ticket->record);
-    link_remove(&ticket->in_ready);
+    if (partition->state == PARTITION_ACTIVE && !partition->in_wanting.list)
+        list_append(&partition->window->wanting, &partition->in_wanting);
 }
 
-static void note_progress(struct partition *partition, const struct kafka_record *record)
+void partition_note_progress(struct partition *partition, int64_t offset)
 {
-    if (record->offset >= partition->noteworthy_end)
-        partition->noteworthy_end = record->offset + 1;
+    if (offset >= partition->noteworthy_end)
+        partition->noteworthy_end = offset + 1;
     partition->has_news = true;
 }
 
@@ -116,36 +118,15 @@ void partition_offer(struct partition *partition, struct kafka_record *record, i
         free(record);
         return;
     }
-    int64_t resume_offset = partition->next_offset;
     struct past past = handover_consult(&partition->handover, record);
     partition->next_offset = record->offset + 1;
     if (past.is_finished || past.attempts > 0)
-        note_progress(partition, record);
-    if (past.is_finished) {
+        partition_note_progress(partition, record->offset);
+    if (past.is_finished)
         free(record);
-        note_change(partition);
-        return;
-    }
-
-    struct ticket *ticket = NEW(struct ticket);
-    *ticket = (struct ticket){ record,
-                               partition,
-                               now_us,
-                               past,
-                               .resume_offset = resume_offset,
-                               .holds_key = record->key.size > 0 };
-    list_append(&partition->unfinished, &ticket->in_unfinished);
-    partition->bytes += ticket_bytes(record);
-    replace_charge(partition, 0, ticket_bytes(record));
-
-    struct ticket *ahead =
-        ticket->holds_key ? map_put(&partition->last_of_key, record->key, ticket) : NULL;
-    ticket->previous_of_key = ahead;
-    if (ahead)
-        ahead->next_of_key = ticket;
     else
-        make_ready(ticket);
-    note_change(partition);
+        ticket_add(partition, record, past, now_us);
+    partition_note_change(partition);
 }
 
 void partition_skip_to(struct partition *partition, int64_t offset)
@@ -153,28 +134,23 @@ void partition_skip_to(struct partition *partition, int64_t offset)
     if (offset <= partition->next_offset)
         return;
     partition->next_offset = offset;
-    note_change(partition);
+    partition_note_change(partition);
 }
 
-static struct ticket *hand_out(struct ticket *ticket)
+struct ticket *account_take(struct account *account)
 {
-    ticket->is_out = true;
-    ticket->partition->tickets_out++;
-    if (ticket->partition->is_stocked)
-        note_change(ticket->partition);
+    struct partition *partition = LIST_FIRST(&account->turns, struct partition, in_turn);
+    list_append(&account->turns, &partition->in_turn);
+    list_append(&partition->window->turns, &account->in_turn);
+    struct ticket *ticket = LIST_FIRST(&partition->ready, struct ticket, in_ready);
+    ticket_take_now(ticket);
     return ticket;
 }
 
 struct ticket *window_take(struct window *window)
 {
-    struct partition *partition = LIST_POP(&window->turns, struct partition, in_turn);
-    if (!partition)
-        return NULL;
-    struct ticket *ticket = LIST_FIRST(&partition->ready, struct ticket, in_ready);
-    leave_ready(ticket);
-    if (partition->ready.count > 0)
-        list_append(&window->turns, &partition->in_turn);
-    return hand_out(ticket);
+    struct account *account = LIST_FIRST(&window->turns, struct account, in_turn);
+    return account ? account_take(account) : NULL;
 }
 
 struct partition *window_next_changed(struct window *window)
@@ -184,19 +160,47 @@ struct partition *window_next_changed(struct window *window)
 
 int64_t partition_commit_offset(const struct partition *partition)
 {
-    const struct ticket *oldest = LIST_FIRST(&partition->unfinished, struct ticket, in_unfinished);
-    if (oldest)
-        return oldest->resume_offset;
-    int64_t noted =
-        partition->handover.is_confirmed ? handover_next_unfinished(&partition->handover) : -1;
-    return noted > partition->next_offset ? noted : partition->next_offset;
+    const struct ledger_entry *oldest = ledger_next(&partition->ledger, NULL);
+    return oldest ? oldest->offset
+                  : handover_commit_offset(&partition->handover, partition->next_offset);
+}
+
+static void add_to_notes(struct notes_writer *writer, const struct ledger_entry *entry)
+{
+    struct ticket *ticket = entry->has_ticket ? entry->ticket : NULL;
+    struct open_span span = { entry->offset, entry->offset + 1,
+                              .attempts = ticket ? ticket->past.attempts : entry->attempts };
+    if (notes_writer_lists(writer))
+        span.fingerprint =
+            ticket ? *ticket_fingerprint(ticket) : fingerprint_unpack(entry->fingerprint);
+    notes_writer_add(writer, &span);
+}
+
+struct json *partition_write_notes(struct partition *partition)
+{
+    const struct handover *handover = &partition->handover;
+    int64_t end = handover->is_confirmed ? handover->notes->end : partition->noteworthy_end;
+    size_t size = partition->window->size;
+    struct notes_writer writer = { .listed_limit =
+                                       size < NOTES_LISTED_MAX ? size : NOTES_LISTED_MAX };
+    LEDGER_FOR_EACH(entry, &partition->ledger)
+    {
+        if (entry->offset >= end)
+            break;
+        add_to_notes(&writer, entry);
+    }
+    handover_pass_on(handover, &writer);
+    return notes_writer_end(&writer, partition_commit_offset(partition), end);
 }
 
 void partition_drain(struct partition *partition)
 {
-    if (partition->state == PARTITION_ACTIVE)
-        partition->state = PARTITION_DRAINING;
-    link_remove(&partition->in_turn);
+    if (partition->state != PARTITION_ACTIVE)
+        return;
+    partition->state = PARTITION_DRAINING;
+    partition_review_turn(partition);
+    link_remove(&partition->in_wanting);
+    partition_leave_lines(partition);
     LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready)
         ticket_end_keeping(ticket, false);
 }
@@ -207,31 +211,42 @@ void partition_close(struct partition *partition)
     partition->state = PARTITION_CLOSED;
 }
 
-static void ticket_free(struct ticket *ticket)
+bool partition_is_removed(const struct partition *partition)
 {
-    ticket->partition->bytes -= ticket_bytes(ticket->record);
-    replace_charge(ticket->partition, ticket_bytes(ticket->record), 0);
-    link_remove(&ticket->in_unfinished);
-    leave_ready(ticket);
-    free(ticket->run_id);
-    free(ticket->record);
-    free(ticket);
+    return partition->state == PARTITION_DETACHED || partition->state == PARTITION_GONE;
 }
 
-static void free_if_unused(struct partition *partition)
+void partition_free_if_unused(struct partition *partition)
 {
-    if (partition->tickets_out > 0)
+    if (!partition_is_removed(partition) || partition->tickets_out > 0)
         return;
     link_remove(&partition->in_all);
-    if (--partition->account->partitions == 0)
+    if (--partition->account->partitions == 0) {
+        free(partition->account->topic);
         free(map_remove(&partition->window->accounts, slice_of(partition->topic)));
+    }
+    ledger_done(&partition->ledger);
     free(partition->topic);
     free(partition);
 }
 
-static bool is_removed(const struct partition *partition)
+/* The tickets that are out get a new ledger, in which they have no keys. */
+static void drop_waiting_records(struct partition *partition)
 {
-    return partition->state == PARTITION_DETACHED || partition->state == PARTITION_GONE;
+    struct ledger rest = { 0 };
+    LEDGER_FOR_EACH(entry, &partition->ledger)
+    {
+        if (entry->has_ticket && entry->ticket->is_out) {
+            struct ledger_entry *copy = ledger_add(&rest, entry->offset, (struct slice){ 0 });
+            copy->ticket = entry->ticket;
+            copy->has_ticket = true;
+        } else if (entry->has_ticket) {
+            ticket_free(entry->ticket);
+        }
+    }
+    budget_count_entries(partition, -(int64_t)(partition->ledger.unfinished - rest.unfinished));
+    ledger_done(&partition->ledger);
+    partition->ledger = rest;
 }
 
 static void remove_as(struct partition *partition, enum partition_state state)
@@ -244,15 +259,10 @@ static void remove_as(struct partition *partition, enum partition_state state)
     link_remove(&partition->in_aside);
     if (state == PARTITION_DETACHED)
         list_append(&partition->window->detached, &partition->in_all);
-    map_done(&partition->last_of_key);
     handover_done(&partition->handover);
     json_free(TAKE(partition->pending_notes));
-    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
-        ticket->holds_key = false;
-        if (!ticket->is_out)
-            ticket_free(ticket);
-    }
-    free_if_unused(partition);
+    drop_waiting_records(partition);
+    partition_free_if_unused(partition);
 }
 
 void partition_remove(struct partition *partition)
@@ -269,96 +279,5 @@ void window_done(struct window *window)
 {
     LIST_FOR_EACH(partition, &window->all, struct partition, in_all)
         partition_remove(partition);
-}
-
-static void leave_key(struct ticket *ticket)
-{
-    ticket->holds_key = false;
-    ticket->previous_of_key->next_of_key = ticket->next_of_key;
-    if (ticket->next_of_key)
-        ticket->next_of_key->previous_of_key = ticket->previous_of_key;
-    else
-        map_put(&ticket->partition->last_of_key, ticket->record->key, ticket->previous_of_key);
-}
-
-/* The first of its key keeps the key, as the last owner may still be running it. */
-void ticket_take_now(struct ticket *ticket)
-{
-    struct partition *partition = ticket->partition;
-    if (!ticket->in_ready.list)
-        leave_key(ticket);
-    leave_ready(ticket);
-    if (partition->ready.count == 0)
-        link_remove(&partition->in_turn);
-    hand_out(ticket);
-}
-
-void ticket_count_attempts(struct ticket *ticket, int64_t attempts)
-{
-    ticket->past.attempts = attempts;
-    note_progress(ticket->partition, ticket->record);
-    if (!is_removed(ticket->partition))
-        note_change(ticket->partition);
-}
-
-void ticket_begin_publishing(struct ticket *ticket)
-{
-    if (ticket->is_publishing || ticket->partition->state >= PARTITION_CLOSED)
-        return;
-    ticket->is_publishing = true;
-    ticket->partition->tickets_publishing++;
-}
-
-void ticket_release_key(struct ticket *ticket)
-{
-    if (!ticket->holds_key)
-        return;
-    ticket->holds_key = false;
-    if (ticket->next_of_key)
-        make_ready(ticket->next_of_key);
-    else
-        map_remove(&ticket->partition->last_of_key, ticket->record->key);
-}
-
-static void take_back(struct ticket *ticket, bool finished)
-{
-    struct partition *partition = ticket->partition;
-    partition->tickets_out--;
-    partition->tickets_publishing -= ticket->is_publishing;
-    ticket->is_out = ticket->is_publishing = false;
-    if (finished)
-        note_progress(partition, ticket->record);
-    const struct window *window = partition->window;
-    if (partition->state == PARTITION_DETACHED && window->on_late_return)
-        window->on_late_return(ticket, finished, window->context);
-    if (finished || is_removed(partition))
-        ticket_free(ticket);
-    if (is_removed(partition))
-        free_if_unused(partition);
-    else
-        note_change(partition);
-}
-
-void ticket_finish(struct ticket *ticket)
-{
-    ticket_release_key(ticket);
-    take_back(ticket, true);
-}
-
-void ticket_give_up(struct ticket *ticket)
-{
-    take_back(ticket, false);
-}
-
-void ticket_end_keeping(struct ticket *ticket, bool is_finished)
-{
-    ticket->past.is_kept = false;
-    leave_ready(ticket);
-    if (is_finished) {
-        ticket_finish(ticket);
-        return;
-    }
-    ticket->is_out = false;
-    ticket->partition->tickets_out--;
-    make_ready(ticket);
+    window_drop_lines(window);
 }

@@ -1,15 +1,22 @@
 /* The window holds the records that have been read and are not finished. It decides which record
  * runs next, which offset may be committed, and which partition must pause.
  *
- * Each unfinished record has a ticket. A ticket is "ready" when no earlier record of its key is in
- * the way, and "out" while a run has it. So records that share a key in a partition run one at a
- * time, in order. All others are handed out as they come, and the partitions take turns. */
+ * Each unfinished record has an entry in its partition's ledger, and a ticket while its bytes are
+ * in memory or on their way. A ticket is "ready" when no earlier record of its key is in the way,
+ * and "out" while a run has it. So records that share a key in a partition run one at a time, in
+ * order. All others are handed out as they come, and topics and their partitions take turns.
+ *
+ * A record that waits for more than a slot does not fill the window, so reading goes on past it.
+ * It keeps its ticket only if budget.h has room to spare, and else refill.h fetches it again. */
 #pragma once
 
 #include "shared/base/list.h"
 #include "shared/base/map.h"
 #include "worker/core/handover.h"
+#include "worker/core/heap.h"
+#include "worker/core/ledger.h"
 #include "worker/core/log_check.h"
+#include "worker/loop/task.h"
 
 #define WINDOW_BYTES_MAX (8 * MIB)
 /* Ready tickets lack only a slot, and are called stock. All partitions together stop reading at
@@ -24,11 +31,28 @@ enum partition_state {
     PARTITION_GONE,     /* Lives on only until its last ticket is back. */
 };
 
-/* What the partitions of one topic hold, in bytes. */
+/* What the partitions of one topic hold. */
 struct account {
-    size_t bytes; /* Its tickets, and its credit: room for records to come. */
-    size_t stock; /* The part of that for tickets that are ready, or will be. */
-    size_t partitions;
+    char *topic;
+    size_t bytes;    /* Its active tickets, and its credit: room for records to come. */
+    size_t stock;    /* The part of that for tickets that are ready, or will be. */
+    size_t refilled; /* Of the tickets that were fetched again for their turn, and still wait. */
+    size_t partitions, entries;
+    struct list turns; /* Its partitions that have a ticket ready. */
+    struct link in_turn;
+};
+
+/* What the memory of a ticket counts against; see budget.h. */
+enum charge {
+    CHARGE_NONE,
+    CHARGE_ACTIVE,  /* It is ready, or its run is under way. */
+    CHARGE_WAITING, /* Its run waits, without a slot. */
+    CHARGE_SPARE,   /* It is blocked or parked, and could be fetched again instead. */
+    CHARGE_COUNT,
+};
+
+struct holding {
+    size_t tickets, bytes;
 };
 
 /* Others may read the first group of fields. */
@@ -42,17 +66,27 @@ struct partition {
     size_t tickets_out, tickets_publishing;
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
+    struct ledger ledger;
+    struct list tickets; /* Those that have their records, in no order. */
+    struct list wanted;  /* Those whose records are to be fetched again. */
 
     /* budget.h keeps these. */
     struct account *account;
     size_t credit, awaited_bytes;
     int64_t credited_ms;
     bool credit_is_stock;
+    struct holding held[CHARGE_COUNT];
+    size_t shed_bytes; /* Of the last ticket that found no room. */
+
+    /* line.h keeps these. */
+    struct heap sleepers; /* Ranked by their time, and tagged with their line if they have one. */
+    size_t woken;         /* Sleepers that are due, and not taken yet. */
 
     /* The rest of this group belongs to the adapters for Kafka and Redis. */
     struct handover handover;   /* Filled in before the first record. */
     struct json *pending_notes; /* They wait until their first offset is committed. */
     struct check check;
+    int64_t notes_due_ms; /* Long notes are written less often. */
     int64_t stored_offset;
     int64_t recalled_offset;         /* The commit offset that Redis had, or -1. */
     int64_t noted_end, noted_offset; /* The position's end and the commit offset, as in Redis. */
@@ -66,43 +100,62 @@ struct partition {
     bool has_news;        /* Its notes in Redis are out of date. */
 
     struct window *window;
-    struct list unfinished; /* In order of offset. */
     struct list ready;
-    struct map last_of_key;
-    size_t bytes;
-    struct link in_all, in_turn, in_changed, in_aside;
+    struct link in_all, in_turn, in_changed, in_aside, in_wanting, in_sleepy;
 };
 
 /* A record that is not finished. Others may read the first group of fields. */
 struct ticket {
-    struct kafka_record *record;
+    struct kafka_record *record; /* NULL while the ticket is in its partition's `wanted`. */
     struct partition *partition;
+    int64_t offset;
     int64_t arrived_us; /* On the monotonic clock. */
     struct past past;
     bool is_out, is_publishing;
 
-    /* Caches, for notes.c and cancel.c. */
-    struct fingerprint fingerprint;
+    /* cancel.c keeps these. */
     char *run_id;
-    size_t swept; /* The edition of the cancellations that it was last checked against. */
+    size_t swept;          /* The edition of the cancellations that it was last checked against. */
+    bool may_be_cancelled; /* It is fetched again only to find that out. */
 
-    int64_t resume_offset; /* The offset to commit while it is the oldest. */
-    struct link in_unfinished, in_ready;
-    struct ticket *previous_of_key, *next_of_key;
-    bool holds_key;
+    /* line.h and parking.h keep these. */
+    struct line *line; /* NULL unless it is at the front of one. */
+    struct link in_line;
+    int64_t rank;
+    struct task *waiter; /* Its run's, while that waits without a slot. */
+    bool awaits_turn;    /* `waiter` is posted once it is first in its line. */
+
+    struct fingerprint fingerprint;
+    size_t bytes;
+    enum charge charge;
+    bool was_refilled, was_woken;
+    struct link in_partition, in_ready;
 };
 
-/* Its owner sets `size` and `budget`, and zeroes the rest. */
+/* Its owner sets the first group of fields, and zeroes the rest. */
 struct window {
-    size_t size;   /* Unfinished records at which a partition is full. */
+    size_t size;   /* Active tickets at which a partition is full. */
     size_t budget; /* In bytes, as budget.h shares it out. */
+    bool parks;    /* Records can be fetched again. Otherwise all tickets stay, and are active. */
+    uint64_t seed; /* Random. */
+    uint32_t (*hash_run_id)(struct ticket *ticket); /* For a ledger's entry. May be NULL. */
+
     struct list all;
-    struct list turns;    /* Partitions that have a ticket ready. */
-    struct list changed;  /* Partitions that the source has to look at again. */
-    struct list queue;    /* Partitions that are set aside until their turn to fetch. */
-    struct list detached; /* No longer in `all`. */
-    struct map accounts;  /* By topic. */
-    size_t bytes;         /* Of all accounts. */
+    struct list turns;     /* Accounts that have a ticket ready. */
+    struct list wanting;   /* Partitions that may have records to fetch again. */
+    struct list sleepy;    /* Partitions that have sleepers. */
+    struct list changed;   /* Partitions that the source has to look at again. */
+    struct list queue;     /* Partitions that are set aside until their turn to fetch. */
+    struct list detached;  /* No longer in `all`. */
+    struct map accounts;   /* By topic. */
+    size_t bytes, entries; /* Of all accounts. */
+    size_t ready_partitions;
+    struct holding held[CHARGE_COUNT];
+
+    /* line.h keeps these. */
+    struct map lines; /* By name. */
+    struct list stirred;
+    int64_t last_rank;
 
     /* If set, it is told of each ticket that comes back to a detached partition. */
     void (*on_late_return)(const struct ticket *ticket, bool is_finished, void *context);
@@ -113,7 +166,10 @@ struct partition *window_add(struct window *window, const char *topic, int32_t n
                              int64_t next_offset);
 struct partition *window_find(const struct window *window, const char *topic, int32_t number);
 
-/* NULL if no ticket is ready. Each goes back through ticket_finish() or ticket_give_up(). */
+/* Hands out the next ticket of an account in `turns`. Each goes back through ticket_finish(),
+ * ticket_give_up() or line.h. */
+struct ticket *account_take(struct account *account);
+/* The same for the account whose turn it is. NULL if no ticket is ready. */
 struct ticket *window_take(struct window *window);
 /* Gives a partition whose commit offset, fullness or tickets out may have changed, or NULL. */
 struct partition *window_next_changed(struct window *window);
@@ -132,6 +188,8 @@ void partition_set_aside(struct partition *partition, struct list *list);
 void partition_set_credit(struct partition *partition, size_t credit, bool is_stock);
 /* Everything before this offset is finished; -1 if that is unknown. */
 int64_t partition_commit_offset(const struct partition *partition);
+/* The notes for its next owner; NULL if the commit offset says all that there is to say. */
+struct json *partition_write_notes(struct partition *partition);
 /* These four move a partition to DRAINING, CLOSED, GONE and DETACHED. */
 void partition_drain(struct partition *partition);
 void partition_close(struct partition *partition);
@@ -140,6 +198,8 @@ void partition_detach(struct partition *partition);
 
 /* What a ticket for `record` counts against the budget. */
 size_t ticket_bytes(const struct kafka_record *record);
+struct ledger_entry *ticket_entry(const struct ticket *ticket);
+const struct fingerprint *ticket_fingerprint(struct ticket *ticket);
 /* For a ticket in `kept`: the earlier owner has finished it, or has left it to this worker. */
 void ticket_end_keeping(struct ticket *ticket, bool is_finished);
 /* Hands out a waiting ticket ahead of its turn, for a record that will not run. */
@@ -153,3 +213,32 @@ void ticket_release_key(struct ticket *ticket);
 void ticket_finish(struct ticket *ticket);
 /* Leaves the record to the partition's next owner. The partition is not active. */
 void ticket_give_up(struct ticket *ticket);
+
+/* The rest is for this folder's files that keep the window's state. */
+
+void partition_note_change(struct partition *partition);
+void partition_note_progress(struct partition *partition, int64_t offset);
+/* Puts the partition and its account into their `turns`, or takes them out. */
+void partition_review_turn(struct partition *partition);
+bool partition_is_removed(const struct partition *partition);
+void partition_free_if_unused(struct partition *partition);
+void partition_ask_for_refill(struct partition *partition);
+/* Gives the entry's ticket. If it had none, its record is fetched again. */
+struct ticket *partition_want(struct partition *partition, struct ledger_entry *entry);
+/* Gives a parked record its turn. NULL if it is not parked any more. */
+struct ticket *partition_unpark(struct partition *partition, int64_t offset);
+
+/* Both take over `record`. */
+void ticket_add(struct partition *partition, struct kafka_record *record, struct past past,
+                int64_t now_us);
+void ticket_refill(struct ticket *ticket, struct kafka_record *record, int64_t now_us);
+/* For a ticket that `may_be_cancelled`, and is not. This may free it. */
+void ticket_put_back(struct ticket *ticket);
+/* Its run waits without a slot. If it `is_set_aside`, it does not fill the window meanwhile. */
+void ticket_note_wait(struct ticket *ticket, enum wait wait, struct task *waiter,
+                      bool is_set_aside);
+void ticket_end_wait(struct ticket *ticket);
+/* Takes back a ticket that is out, until partition_unpark(). This may free it. */
+void ticket_park(struct ticket *ticket, enum wait wait);
+/* Leaves its entry to the caller. */
+void ticket_free(struct ticket *ticket);

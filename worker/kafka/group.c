@@ -28,6 +28,7 @@ static void review(struct task *task)
             keeping_await(group);
     }
     fetching_review(group, changed, count);
+    refetch_review(group);
     engine->sink->note_queue(engine->sink, engine->window.turns.count > 0);
     rebalance_advance(group);
     loop_post(engine->loop, group->on_progress);
@@ -93,6 +94,8 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     loop_watch(engine->loop, &group->wake, EPOLLIN);
     loop_post(engine->loop, &group->poll);
     *ret_group = group;
+    if (refetch_init(group, err) < 0)
+        return -1;
     return kafka_member_add_companion(member, engine->deferred_topic.text, err);
 }
 
@@ -111,7 +114,7 @@ int64_t group_lag(const struct group *group)
     int64_t lag = 0;
     FOR_EACH_PARTITION(partition, group) {
         int64_t end = group_range(group, partition).end;
-        lag += (int64_t)partition->unfinished.count;
+        lag += (int64_t)partition->ledger.unfinished;
         if (partition->next_offset >= 0 && end > partition->next_offset)
             lag += end - partition->next_offset;
     }
@@ -158,6 +161,7 @@ bool group_leave(struct group *group)
         progress_flush(group, partition);
         partition_set_aside(partition, NULL);
     }
+    refetch_done(group);
     recheck_done(group);
     progress_done(group);
     keeping_done(group);

@@ -140,7 +140,7 @@ static void begin_keep(struct group *group, const struct ticket *ticket)
 
 void keeping_detach(struct group *group, struct partition *partition)
 {
-    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished)
+    LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition)
         if (ticket->is_out)
             begin_keep(group, ticket);
     partition_detach(partition);

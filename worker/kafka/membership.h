@@ -2,6 +2,7 @@
  *
  *   group.c      polls, and ties the others to the loop
  *   fetching.c   takes what the partitions deliver, and starts and stops their fetching
+ *   refetch.c    fetches parked records again
  *   recheck.c    goes back in a log that has changed
  *   progress.c   tells Kafka and Redis how far each partition has come
  *   rebalance.c  takes partitions, and gives them up
@@ -11,7 +12,9 @@
 #pragma once
 
 #include "shared/kafka/member.h"
+#include "shared/kafka/picker.h"
 #include "worker/core/drain.h"
+#include "worker/core/refill.h"
 #include "worker/kafka/group.h"
 #include "worker/kafka/search.h"
 #include "worker/loop/pool.h"
@@ -30,6 +33,17 @@ enum rebalance {
 struct fetching {
     struct list resting; /* Partitions with nothing new, while others have a backlog. */
     int64_t watched_ms, woken_ms, thinned_ms;
+};
+
+struct refetch {
+    struct pool *pool;
+    struct kafka_picker *picker; /* NULL while it is not needed. The pool's thread uses it. */
+    struct list busy;            /* The partition that `pick` is for. */
+    struct kafka_pick pick;
+    struct error error;
+    struct chore chore;
+    struct task end, retry, idle;
+    bool is_under_way;
 };
 
 struct recheck {
@@ -71,6 +85,7 @@ struct group {
     struct task review;
 
     struct fetching fetching;
+    struct refetch refetch;
     struct recheck recheck;
     struct progress progress;
     struct keeping keeping;
@@ -105,6 +120,11 @@ void fetching_restart(struct group *group);
 /* Resumes a partition that is being given up, as a pause would outlive the assignment. */
 void fetching_release(struct group *group, struct partition *partition);
 
+int refetch_init(struct group *group, struct error *err);
+void refetch_done(struct group *group);
+/* Begins to fetch the records that the window wants, unless a fetch is under way. */
+void refetch_review(struct group *group);
+
 void recheck_init(struct group *group);
 void recheck_done(struct group *group);
 /* Sets a partition aside until a search has shown whether, and from where on, its log differs. */
@@ -122,6 +142,9 @@ void progress_rewind(struct group *group, struct partition *partition);
 void progress_repeat(struct group *group);
 /* Skips the offsets before `offset`, which have no record. Audits those that retention deleted. */
 void progress_skip_to(struct group *group, struct partition *partition, int64_t offset);
+/* Audits that Kafka has deleted these records, although they are unfinished. */
+void progress_audit_gap(struct group *group, const struct partition *partition, int64_t first,
+                        int64_t last);
 /* How many partitions have come further than Kafka has confirmed. */
 size_t progress_unconfirmed(const struct group *group);
 

@@ -168,8 +168,8 @@ static void on_gap_audited(struct task *task)
 }
 
 /* No offset is stored until Kafka has acknowledged the event. */
-static void audit_gap(struct group *group, const struct partition *partition, int64_t first,
-                      int64_t last)
+void progress_audit_gap(struct group *group, const struct partition *partition, int64_t first,
+                        int64_t last)
 {
     log_warning("%s partition %d: offsets %" PRId64 " to %" PRId64 " were deleted before any "
                 "worker had committed them; add workers, or lengthen the topic's retention",
@@ -199,7 +199,7 @@ void progress_skip_to(struct group *group, struct partition *partition, int64_t 
     int64_t oldest = group_range(group, partition).first;
     int64_t end = oldest < offset ? oldest : offset;
     if (is_owed && first < end)
-        audit_gap(group, partition, first, end - 1);
+        progress_audit_gap(group, partition, first, end - 1);
     partition_skip_to(partition, offset);
 }
 

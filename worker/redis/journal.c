@@ -15,11 +15,12 @@
 #include "shared/store/keys.h"
 #include "shared/store/receipt/output_contract.h"
 #include "worker/core/kept.h"
-#include "worker/core/notes.h"
 
 #define HANDOVER_LIFETIME_MS "2592000000" /* 30 days */
 /* Redis may have missed or lost a contract, so one that is in use is written again this often. */
 #define CONTRACT_REPEAT_MS 10000
+/* Notes of many scattered records are long, and Redis writes each version to its disk. */
+#define NOTES_BYTES_PER_MS 200
 #define KEPT_SUFFIX ":kept"
 
 EMBED_TEXT(journal_script, "worker/redis/journal.lua");
@@ -117,7 +118,7 @@ static void inherit(struct partition *taken, const struct redis_reply *fields, i
         if (text_equal(name, "position"))
             taken->recalled_offset = position_parse(value, &taken->check.position);
         else if (text_equal(name, "holder"))
-            taken->handover.suspects = taken->window->size;
+            taken->handover.suspects = taken->handover.watched_ends = taken->window->size;
         else if (text_equal(name, "notes"))
             handover_take_notes(&taken->handover, value,
                                 committed < 0 ? taken->recalled_offset : committed);
@@ -242,7 +243,13 @@ bool journal_note(struct journal *journal, struct partition *partition, int64_t 
     if (partition->pending_notes || !partition->has_news || !may_replace_notes(partition))
         return partition->pending_notes != NULL;
 
-    partition->pending_notes = notes_write(partition);
+    int64_t now_ms = clock_monotonic_ms();
+    if (now_ms < partition->notes_due_ms)
+        return true;
+
+    partition->pending_notes = partition_write_notes(partition);
+    struct slice spans = slice_of(json_get_string(partition->pending_notes, "spans"));
+    partition->notes_due_ms = now_ms + (int64_t)(spans.size / NOTES_BYTES_PER_MS);
     bool are_void = !partition->pending_notes && partition->has_notes;
     if (are_void && committed >= partition_commit_offset(partition))
         write_notes(journal, partition, NULL);
@@ -253,7 +260,7 @@ bool journal_note(struct journal *journal, struct partition *partition, int64_t 
 
 void journal_leave(struct journal *journal, struct partition *partition)
 {
-    AUTO_JSON struct json *notes = notes_write(partition);
+    AUTO_JSON struct json *notes = partition_write_notes(partition);
     if (may_replace_notes(partition))
         write_notes(journal, partition, notes);
     ask((struct call){ .journal = journal, .is_counted = true }, partition, "leave",

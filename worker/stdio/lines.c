@@ -71,7 +71,7 @@ static void review(struct task *task)
     }
     if (lines->is_file && wants_more)
         read_more(&lines->readable);
-    if (!lines->at_end || lines->partition->unfinished.count > 0)
+    if (!lines->at_end || lines->partition->ledger.unfinished > 0)
         return;
     if (lines->has_failed)
         loop_fail(loop, &lines->failure);

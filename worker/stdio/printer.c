@@ -24,8 +24,7 @@ static void print_next(struct task *task)
     struct printer *self = CONTAINER_OF(task, struct printer, print);
     if (self->held.count == 0)
         return;
-    const struct ticket *oldest =
-        LIST_FIRST(&self->partition->unfinished, struct ticket, in_unfinished);
+    const struct ticket *oldest = ledger_next(&self->partition->ledger, NULL)->ticket;
     struct outgoing *outgoing = map_remove(&self->held, key_of(&oldest));
     if (!outgoing)
         return;

@@ -49,7 +49,7 @@ static void hold_all(struct window *window, size_t size)
 static void finish_and_end(struct window *window)
 {
     LIST_FOR_EACH(partition, &window->all, struct partition, in_all)
-        LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished)
+        LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition)
             if (ticket->is_out)
                 ticket_finish(ticket);
     window_done(window);
@@ -80,7 +80,7 @@ TEST_ROWS(topics_whose_records_are_held_leave_room_for_another, sizes)
     for (size_t i = 0; i < ARRAY_LENGTH(topics); i++) {
         add_topic(&window, topics[i], 50);
         hold_all(&window, *row);
-        ck_assert_uint_gt(window_find(&window, topics[i], 0)->unfinished.count, 0);
+        ck_assert_uint_gt(window_find(&window, topics[i], 0)->ledger.unfinished, 0);
         ck_assert_uint_le(window.bytes, BUDGET + (i + 1) * LARGEST);
     }
     finish_and_end(&window);
@@ -95,7 +95,7 @@ TEST(partitions_whose_records_are_held_leave_room_for_the_others_of_their_topic)
             budget_serve(&window, 0);
             has_grown = deliver(partition, 80000);
         }
-        ck_assert_uint_gt(partition->unfinished.count, 0);
+        ck_assert_uint_gt(partition->ledger.unfinished, 0);
     }
     finish_and_end(&window);
 }

@@ -206,7 +206,7 @@ TEST(early_claims_that_wait_for_kafka_keep_no_slot_from_other_runs)
 
 static void watch_tickets(int64_t offset_of_suspect, int64_t deaths)
 {
-    LIST_FOR_EACH(ticket, &fake.partition->unfinished, struct ticket, in_unfinished) {
+    LIST_FOR_EACH(ticket, &fake.partition->tickets, struct ticket, in_partition) {
         ticket->past.is_watched = true;
         ticket->past.deaths = ticket->record->offset == offset_of_suspect ? deaths : 0;
     }

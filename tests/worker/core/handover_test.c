@@ -1,10 +1,10 @@
 #include <stdlib.h>
 
 #include "tests/support/test.h"
-#include "worker/core/notes.h"
+#include "worker/core/refill.h"
 
 #define RECORDS 120
-#define WINDOW 12
+#define WINDOW 4
 
 /* One partition, and owners that come and go. Its offsets have holes. */
 struct world {
@@ -33,12 +33,25 @@ static int64_t index_of(const struct world *world, const struct ticket *ticket)
     return ticket->record->timestamp_ms - world->birth_ms;
 }
 
+static void refill(const struct world *world, struct window *window)
+{
+    struct list busy = { 0 };
+    struct refill wanted;
+    struct partition *partition = refill_begin(window, &busy, &wanted);
+    if (!partition)
+        return;
+    for (size_t i = 0; i < wanted.count; i++)
+        ck_assert(refill_take(partition, record_at(world, (wanted.offsets[i] * 2 + 2) / 3), 0));
+    free(wanted.offsets);
+    refill_end(partition);
+}
+
 static void hand_over(struct world *world, struct partition *partition)
 {
     world->committed = partition_commit_offset(partition);
     if (partition->handover.notes && !partition->handover.is_confirmed)
         return;
-    AUTO_JSON struct json *notes = notes_write(partition);
+    AUTO_JSON struct json *notes = partition_write_notes(partition);
     free(world->notes);
     world->notes = notes ? json_print(notes, JSON_COMPACT) : NULL;
     ck_assert_uint_le(json_count(json_get(notes, "open")), WINDOW + 1);
@@ -58,7 +71,7 @@ static void end_ticket(struct world *world, struct ticket **place)
 /* The first place is seldom served, so its run is a slow one. */
 static void own(struct world *world, size_t moves, bool dies)
 {
-    DONE(window_done) struct window window = { .size = WINDOW };
+    DONE(window_done) struct window window = { .size = WINDOW, .parks = true };
     struct partition *partition = window_add(&window, "t", 0, world->committed);
     handover_take_notes(&partition->handover, slice_of(world->notes), world->committed);
     struct ticket *out[4] = { 0 };
@@ -75,6 +88,8 @@ static void own(struct world *world, size_t moves, bool dies)
                 partition_offer(partition, record_at(world, next++), 0);
         } else if (roll < 40) {
             hand_over(world, partition);
+        } else if (roll < 45) {
+            refill(world, &window);
         } else if (*place) {
             end_ticket(world, place);
         } else if ((*place = window_take(&window)) && world->is_noted) {

@@ -47,7 +47,7 @@ TEST_LOOP(a_ticket_that_is_taken_early_leaves_the_others_of_its_key_in_order, 3,
     struct partition *partition = window_add(&window, "t", 0, 0);
     for (int64_t offset = 0; offset < 3; offset++)
         offer(partition, offset, "a");
-    LIST_FOR_EACH(ticket, &partition->unfinished, struct ticket, in_unfinished) {
+    LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition) {
         if (ticket->record->offset == _i) {
             ticket_take_now(ticket);
             ticket_finish(ticket);
@@ -107,7 +107,7 @@ TEST(records_that_wait_for_their_key_are_no_stock)
         struct partition *partition = window_add(&window, "t", number, 0);
         while (!partition_wants_pause(partition))
             offer(partition, partition->next_offset, "a");
-        ck_assert_uint_eq(partition->unfinished.count, window.size);
+        ck_assert_uint_eq(partition->ledger.unfinished, window.size);
     }
 }
 
@@ -259,10 +259,10 @@ static void check_lane(const struct model *model, struct lane *lane)
          entry++) {
         if (entry->lane != lane)
             continue;
+        if (unfinished == 0)
+            commit = entry->offset + (entry->fate == FINISHED);
         unfinished += entry->fate != FINISHED;
         out += entry->fate == OUT;
-        if (unfinished == 0)
-            commit = entry->offset + 1;
     }
     lane->full = unfinished >= (lane->full ? WINDOW / 2 : WINDOW);
     int64_t got = partition_commit_offset(lane->partition);

@@ -1,0 +1,120 @@
+#include "worker/core/refill.h"
+
+#include <stdlib.h>
+
+#include "shared/base/text.h"
+#include "worker/core/budget.h"
+
+#define REFILL_BYTES (2 * MIB)
+#define LOOK_AHEAD_RECORDS 256
+
+/* Whether the next records of the ticket's key will soon have their turn. */
+static bool leads_key(const struct ticket *ticket)
+{
+    const struct ledger_entry *entry = ticket_entry(ticket);
+    return entry->holds_key && entry->next_of_key != 0 &&
+           (entry->wait == WAIT_NOTHING || entry->wait == WAIT_SLOT);
+}
+
+static void add_leaders(const struct list *tickets, struct ticket **leaders, size_t *count)
+{
+    LIST_FOR_EACH(ticket, tickets, struct ticket, in_partition)
+        if (leads_key(ticket))
+            leaders[(*count)++] = ticket;
+}
+
+/* All keys get the same depth, so that they run out together and share the next fetch. */
+static void look_ahead(struct partition *partition)
+{
+    AUTO_FREE struct ticket **leaders = memory_zeroed(
+        partition->tickets.count + partition->wanted.count + 1, sizeof(struct ticket *));
+    size_t count = 0;
+    add_leaders(&partition->wanted, leaders, &count);
+    add_leaders(&partition->tickets, leaders, &count);
+
+    size_t room = budget_count_look_ahead(partition);
+    size_t depth = count > 0 ? room / count + 1 : 0;
+    for (size_t i = 0; i < count; i++) {
+        struct ledger_entry *entry = ticket_entry(leaders[i]);
+        for (size_t step = 0; step < depth && step < LOOK_AHEAD_RECORDS && room > 0; step++) {
+            if (!(entry = ledger_follower(&partition->ledger, entry)))
+                break;
+            room -= !entry->has_ticket;
+            partition_want(partition, entry);
+        }
+    }
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    int64_t a = *(const int64_t *)left;
+    int64_t b = *(const int64_t *)right;
+    return (a > b) - (a < b);
+}
+
+static struct refill plan(const struct partition *partition)
+{
+    const struct window *window = partition->window;
+    struct refill refill = { memory_zeroed(partition->wanted.count, sizeof *refill.offsets),
+                             .byte_limit = window->bytes < window->budget ? REFILL_BYTES : 0 };
+    LIST_FOR_EACH(ticket, &partition->wanted, struct ticket, in_partition)
+        refill.offsets[refill.count++] = ticket->offset;
+    qsort(refill.offsets, refill.count, sizeof *refill.offsets, compare_offsets);
+    return refill;
+}
+
+/* A topic gets more only when most of what it has got is taken. */
+static bool may_refill(const struct partition *partition)
+{
+    const struct window *window = partition->window;
+    return partition->account->refilled <= (window->bytes < window->budget ? REFILL_BYTES / 2 : 0);
+}
+
+struct partition *refill_begin(struct window *window, struct list *busy, struct refill *ret_refill)
+{
+    LIST_FOR_EACH(partition, &window->wanting, struct partition, in_wanting) {
+        if (!may_refill(partition))
+            continue;
+        look_ahead(partition);
+        link_remove(&partition->in_wanting);
+        if (partition->wanted.count > 0) {
+            list_append(busy, &partition->in_wanting);
+            *ret_refill = plan(partition);
+            return partition;
+        }
+    }
+    return NULL;
+}
+
+static struct ticket *find_wanted(const struct partition *partition, int64_t offset)
+{
+    const struct ledger_entry *entry = ledger_find(&partition->ledger, offset);
+    return entry && entry->has_ticket && !entry->ticket->record ? entry->ticket : NULL;
+}
+
+bool refill_take(struct partition *partition, struct kafka_record *record, int64_t now_us)
+{
+    struct ticket *ticket = find_wanted(partition, record->offset);
+    bool is_same = !ticket || text_equal(fingerprint_of(record).text, ticket->fingerprint.text);
+    if (ticket && is_same)
+        ticket_refill(ticket, record, now_us);
+    else
+        free(record);
+    return is_same;
+}
+
+void refill_give_up(struct partition *partition, int64_t offset)
+{
+    struct ticket *ticket = find_wanted(partition, offset);
+    if (!ticket)
+        return;
+    ticket_take_now(ticket);
+    ticket_finish(ticket);
+}
+
+void refill_end(struct partition *partition)
+{
+    link_remove(&partition->in_wanting);
+    if (partition->wanted.count > 0)
+        partition_ask_for_refill(partition);
+}
