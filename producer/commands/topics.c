@@ -11,6 +11,7 @@ static const char *const ordinary[] = { "cleanup.policy", "delete", NULL };
 static const char *const for_ever[] = {
     "cleanup.policy", "delete", "retention.ms", "-1", "retention.bytes", "-1", NULL,
 };
+static const char *const newest_for_ever[] = { "cleanup.policy", "compact", NULL };
 /* A worker reads this topic whenever it takes a partition, so finished requests should go soon.
  * Kafka compacts only closed segments, and managed services allow none that are much smaller. */
 static const char *const compacted[] = {
@@ -35,6 +36,7 @@ static const struct {
     [TOPIC_CONTROL] = { 1, ordinary },
     [TOPIC_EPOCH] = { 1, for_ever },
     [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
+    [TOPIC_PAUSES] = { 1, newest_for_ever },
     [TOPIC_DELAYED] = { DELAYED_PARTITIONS, compacted, ROOMY_BYTES },
 };
 

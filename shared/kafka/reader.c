@@ -17,6 +17,7 @@ struct position {
 struct kafka_reader {
     struct client client;
     rd_kafka_topic_t *topic;
+    rd_kafka_topic_t *companion; /* May be NULL. */
     rd_kafka_queue_t *queue;
     struct position *positions;
     int32_t partitions;
@@ -184,6 +185,17 @@ void kafka_reader_clear_fd(struct kafka_reader *reader)
     client_clear_wake(&reader->client);
 }
 
+int kafka_reader_add_companion(struct kafka_reader *reader, const char *topic, int64_t offset,
+                               struct error *err)
+{
+    if (client_count_partitions(&reader->client, topic, NULL, err) < 0)
+        return -1;
+    reader->companion = memory_checked(rd_kafka_topic_new(reader->client.handle, topic, NULL));
+    if (rd_kafka_consume_start_queue(reader->companion, 0, offset, reader->queue) < 0)
+        return client_fail(&reader->client, rd_kafka_last_error(), "read a partition", err);
+    return 0;
+}
+
 void kafka_reader_rest(struct kafka_reader *reader)
 {
     for (int32_t partition = 0; reader->positions && partition < reader->partitions; partition++)
@@ -209,6 +221,10 @@ void kafka_reader_free(struct kafka_reader *reader)
     if (!reader)
         return;
     kafka_reader_rest(reader);
+    if (reader->companion) {
+        rd_kafka_consume_stop(reader->companion, 0);
+        rd_kafka_topic_destroy(reader->companion);
+    }
     if (reader->queue) {
         rd_kafka_queue_io_event_enable(reader->queue, -1, NULL, 0);
         rd_kafka_queue_destroy(reader->queue);
@@ -229,7 +245,8 @@ static bool is_harmless(rd_kafka_resp_err_t code)
 /* Offsets have holes, so only the end-of-partition mark may show that the end is passed. */
 static void advance(struct kafka_reader *reader, const rd_kafka_message_t *message)
 {
-    if (message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF)
+    if ((message->err && message->err != RD_KAFKA_RESP_ERR__PARTITION_EOF) ||
+        (reader->companion && message->rkt == reader->companion))
         return;
     struct position *position = &reader->positions[message->partition];
     position->next = message->offset + !message->err;
@@ -253,8 +270,8 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
     }
     AUTO_MESSAGE *message = fetched;
     if (client_is_denial(message->err))
-        return client_deny(&reader->client, "Read", "topic", rd_kafka_topic_name(reader->topic),
-                           err);
+        return client_deny(&reader->client, "Read", "topic",
+                           rd_kafka_topic_name(message->rkt ? message->rkt : reader->topic), err);
     if (message->err && !is_harmless(message->err))
         return client_fail(&reader->client, message->err, "read a topic", err);
 

@@ -38,6 +38,11 @@ int kafka_reader_select(struct kafka_reader *reader, int32_t partition, struct k
 int kafka_reader_fd(struct kafka_reader *reader);
 void kafka_reader_clear_fd(struct kafka_reader *reader);
 
+/* Also follows partition 0 of a second topic from `offset` on, which costs no fetch of its own.
+ * After this call, only kafka_reader_next() may read. */
+int kafka_reader_add_companion(struct kafka_reader *reader, const char *topic, int64_t offset,
+                               struct error *err);
+
 /* Stops fetching, so that the reader costs nothing until it catches up. */
 void kafka_reader_rest(struct kafka_reader *reader);
 /* Notes the ends anew, and fetches from the partitions that have grown. A reader that was opened

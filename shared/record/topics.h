@@ -22,6 +22,7 @@ enum topic {
     TOPIC_EPOCH,
     TOPIC_DEFERRED,
     TOPIC_DELAYED,
+    TOPIC_PAUSES,
     TOPIC_COUNT,
 };
 

@@ -118,6 +118,8 @@ def needs(fleet, role, acl):
         case _, ".epoch":
             fleet.stack.redis("DEL", f"{fleet.name}:epoch")
             return "receipt", "reset", "--reason=drill", sealed
+        case _, ".pauses":
+            return "pause", fleet.topic("requests"), sealed
         case ("Write", ".deferred") | ("Read", ".dead"):
             return "dead", "redrive", "--offset=0", sealed
         case "Write", _:
@@ -152,7 +154,7 @@ def test_a_command_names_the_acl_that_it_lacks(broker, used, role, acl):
 
 
 WAITS_FOR = [("Write", "topic", ".results"), ("Write", "topic", ".dead")]
-WARNS_OF = [("Read", "topic", ".control")]
+WARNS_OF = [("Read", "topic", ".control"), ("Read", "topic", ".pauses")]
 MENDS_WITH = [("Read", "topic", ".audit"), ("Read", "topic", ".results")]
 
 

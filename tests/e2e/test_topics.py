@@ -10,6 +10,7 @@ from harness import BROKERS, ROOT, Stack, rows, run, runfleet, until
 from test_doctor import Report
 
 PARTS = ["requests", "results", "audit", "dead", "units", "control", "epoch", "deferred", "delayed"]
+PARTS += ["pauses"]
 
 
 @pytest.fixture(scope="module")

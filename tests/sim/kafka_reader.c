@@ -19,6 +19,10 @@ struct kafka_reader {
     int64_t noted_end[PARTITIONS_MOST];
     struct kafka_range wanted[PARTITIONS_MOST]; /* What is still to be given. */
     int fetched;                                /* Records that need no further round trip. */
+
+    const struct log *companion; /* May be NULL. */
+    struct follower companion_follower;
+    struct kafka_range companion_wanted;
 };
 
 /* A reader that follows its topic wants all that it has been told of. */
@@ -33,6 +37,8 @@ static void fetch_news(void *subject)
     }
     for (int32_t i = 0; i < reader->topic->count; i++)
         reader->wanted[i].end = reader->topic->logs[i].end;
+    if (reader->companion)
+        reader->companion_wanted.end = reader->companion->end;
     descriptor_set_readable(reader->descriptor);
 }
 
@@ -66,11 +72,30 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     return 0;
 }
 
+static void on_companion_append(struct follower *follower)
+{
+    on_append(&CONTAINER_OF(follower, struct kafka_reader, companion_follower)->follower);
+}
+
+int kafka_reader_add_companion(struct kafka_reader *reader, const char *topic, int64_t offset,
+                               struct error *err)
+{
+    if (cluster_round_trip(reader->options, err) < 0)
+        return -1;
+    reader->companion = cluster_topic(topic)->logs;
+    reader->companion_wanted = (struct kafka_range){ offset, offset };
+    reader->companion_follower.on_append = on_companion_append;
+    list_append(&cluster_topic(topic)->followers, &reader->companion_follower.link);
+    on_append(&reader->follower);
+    return 0;
+}
+
 void kafka_reader_free(struct kafka_reader *reader)
 {
     if (!reader)
         return;
     link_remove(&reader->follower.link);
+    link_remove(&reader->companion_follower.link);
     descriptor_close(reader->descriptor);
 }
 
@@ -154,6 +179,9 @@ int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_
     (void)timeout_ms;
     int32_t partition = next_partition(reader);
     *ret_record = NULL;
+    if (partition < 0 && reader->companion_wanted.first < reader->companion_wanted.end)
+        *ret_record =
+            kafka_record_copy(reader->companion->records[reader->companion_wanted.first++]);
     if (partition < 0)
         return 0;
     const struct log *log = &reader->topic->logs[partition];

@@ -30,6 +30,7 @@ void engine_done(struct engine *engine)
     key_order_done(&engine->key_order);
     meter_done(&engine->meter);
     cancels_done(&engine->cancels);
+    pauses_done(&engine->pauses);
     window_done(&engine->window);
 }
 

@@ -2,6 +2,7 @@
  * each through the stages that run.h lists. All of it lives on the loop's thread. */
 #pragma once
 
+#include "shared/record/pause.h"
 #include "shared/record/topics.h"
 #include "worker/core/cancels.h"
 #include "worker/core/disk.h"
@@ -42,6 +43,7 @@ struct engine {
     struct scheduler scheduler;
     struct parking parking;
     struct cancels cancels;
+    struct pauses pauses;
     struct map topic_holds; /* Of struct hold, by topic. */
     struct disk disk;
     struct key_order key_order;
@@ -67,6 +69,12 @@ void engine_reload(struct engine *engine, struct generation *generation);
 void engine_wake(struct engine *engine);
 /* Call it when `cancels` has grown. */
 void engine_heed_cancels(struct engine *engine);
+/* Takes a record of the pauses topic. */
+void engine_heed_pause(struct engine *engine, const struct kafka_record *record);
+/* Logs whether `topic` is paused. */
+void engine_log_pause(const struct engine *engine, const char *topic);
+/* The record that has paused `topic`, with its "time", "operator" and "reason"; or NULL. */
+const struct json *engine_find_pause(const struct engine *engine, const char *topic);
 /* Call it when partitions have stopped being active. Their runs that have not started give up. Once
  * a partition is closed, its unguarded runs are killed, and its guarded ones finish their receipts.
  */

@@ -137,21 +137,21 @@ static void judge_retention(const char *name, enum topic part, const struct topi
                      name);
 }
 
-static void judge_compaction(const char *name, const struct topic_facts *facts,
+static void judge_compaction(const char *name, enum topic part, const struct topic_facts *facts,
                              struct findings *findings)
 {
     if (mentions(facts, "cleanup.policy", "delete"))
         findings_add(findings, GRADE_FAILED,
-                     "%s must keep each request until it has run, and no longer; set its "
-                     "cleanup.policy to compact",
-                     name);
+                     "%s must keep each %s, and no longer; set its cleanup.policy to compact", name,
+                     part == TOPIC_PAUSES ? "pause until it is lifted"
+                                          : "request until it has run");
 }
 
 static void describe(const char *name, const struct topic_facts *facts, struct findings *findings)
 {
     int64_t kept_ms = number_of(facts, "retention.ms", -1);
     AUTO_FREE char *kept = mentions(facts, "cleanup.policy", "compact")
-                               ? string_copy("as long as they wait")
+                               ? string_copy("as long as they apply")
                            : kept_ms < 0 ? string_copy("ever")
                                          : string_format("%.4g days", (double)kept_ms / MS_PER_DAY);
     findings_add(findings, GRADE_OK,
@@ -168,8 +168,8 @@ void topic_judge(const char *name, enum topic part, const struct topic_facts *fa
     judge_partitions(name, part, facts, findings);
     judge_replicas(name, facts, findings);
     judge_size(name, part, facts, findings);
-    if (part == TOPIC_DELAYED)
-        judge_compaction(name, facts, findings);
+    if (part == TOPIC_DELAYED || part == TOPIC_PAUSES)
+        judge_compaction(name, part, facts, findings);
     else
         judge_retention(name, part, facts, findings);
     if (facts->settings.count == 0)

@@ -1,5 +1,6 @@
-/* Follows the control topic on the loop's thread, and passes cancellations on to the engine. Every
- * worker reads all of it, outside the group, so neither a rebalance nor a drain stops that. */
+/* Follows the control topic and the pauses topic on the loop's thread, and passes cancellations and
+ * pauses on to the engine. Every worker reads all of both, outside the group, so neither a
+ * rebalance nor a drain stops that. */
 #pragma once
 
 #include "shared/kafka/options.h"
@@ -7,7 +8,7 @@
 
 struct listener;
 
-/* Blocks until the whole topic has been read. */
+/* Blocks until both topics have been read to their ends. */
 int listener_open(struct engine *engine, const struct kafka_options *kafka, const char *fleet,
                   struct listener **ret_listener, struct error *err);
 void listener_free(struct listener *listener);

@@ -41,6 +41,8 @@ static const struct {
     { "cleanup.policy=compact", "failed", "to 4", TOPIC_DELAYED, .partitions = 3 },
     { "cleanup.policy=compact,delete", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
     { "", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
+    { "cleanup.policy=compact", "ok", .part = TOPIC_PAUSES },
+    { "", "failed", "each pause", .part = TOPIC_PAUSES },
     { NULL, "skipped", "DescribeConfigs", .part = TOPIC_AUDIT },
 };
 
