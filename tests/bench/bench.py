@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 
 import chart
+import crowds
 import limits
 import ours
 import pytest
@@ -30,7 +31,7 @@ PARTS = {
     for part in (
         *(races.cat, races.python, races.latency),
         *(limits.slots, limits.scaling, limits.idle, limits.workspace),
-        *(trail.verify, limits.backlog),
+        *(trail.verify, limits.backlog, crowds.crowd),
     )
 }
 
