@@ -342,28 +342,6 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
     return 0;
 }
 
-int kafka_reader_visit(struct kafka_reader *reader, kafka_visitor *visit, void *context,
-                       struct error *err)
-{
-    int status = 0;
-    while (status == 0) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        if ((status = kafka_reader_next_noted(reader, &record, err)) < 0 || !record)
-            break;
-        status = visit(record, context, err);
-    }
-    return status;
-}
-
-int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
-                   void *context, struct error *err)
-{
-    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    if (kafka_reader_open(options, topic, READ_FROM_START, &reader, err) < 0)
-        return -1;
-    return kafka_reader_visit(reader, visit, context, err);
-}
-
 int kafka_read_one(const struct kafka_options *options, const char *topic, int64_t partition,
                    int64_t offset, struct kafka_record **ret_record, struct error *err)
 {

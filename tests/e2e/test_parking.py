@@ -90,7 +90,9 @@ def test_parked_records_that_retention_deletes_are_audited_and_the_rest_run(flee
     fleet.gated_unit("gate")
     fleet.unit("note", NOTE_START)
     fleet.start("--window=16")
-    fleet.send(("k", {"unit": "gate"}), *requests("note", 200, "k"), {"unit": "note", "run_id": "r"})
+    fleet.send(
+        ("k", {"unit": "gate"}), *requests("note", 200, "k"), {"unit": "note", "run_id": "r"}
+    )
     fleet.result("r")
     fleet.stack.admin("delete-before", fleet.topic("requests"), 151)
     fleet.open_gate()

@@ -203,26 +203,6 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
     return kafka_reader_next(reader, 0, ret_record, err);
 }
 
-int kafka_reader_visit(struct kafka_reader *reader, kafka_visitor *visit, void *context,
-                       struct error *err)
-{
-    for (;;) {
-        AUTO_FREE struct kafka_record *record = NULL;
-        int status = kafka_reader_next_noted(reader, &record, err);
-        if (status < 0 || !record || (status = visit(record, context, err)) != 0)
-            return status;
-    }
-}
-
-int kafka_read_all(const struct kafka_options *options, const char *topic, kafka_visitor *visit,
-                   void *context, struct error *err)
-{
-    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    if (kafka_reader_open(options, topic, READ_FROM_START, &reader, err) < 0)
-        return -1;
-    return kafka_reader_visit(reader, visit, context, err);
-}
-
 struct kafka_ends {
     const struct kafka_options *options;
 };
