@@ -11,6 +11,7 @@
     X(attach)                                                                                      \
     X(status)                                                                                      \
     X(cancel)                                                                                      \
+    X(rerun)                                                                                       \
     X(top)                                                                                         \
     X(workspace_create)                                                                            \
     X(workspace_list)                                                                              \

@@ -1,6 +1,6 @@
 /* The commands that ask after a run, and stop it. */
 #include "producer/client/runs/status.h"
-#include "producer/client/runs/cancel.h"
+#include "producer/client/cancel/by_filter.h"
 #include "producer/commands/commands.h"
 #include "producer/options/audit_flags.h"
 #include "producer/options/fleet_flags.h"
@@ -27,6 +27,14 @@ static const struct column columns[] = {
 };
 static const struct column asked_columns[] = {
     { "RUN ID", "/run_id", 32 },
+    { "CANCEL ASKED AT", "/cancel_asked_at", 0 },
+    { 0 },
+};
+static const struct column chosen_columns[] = {
+    { "RUN ID", "/run_id", 32 },
+    { "TOPIC", "/topic", 20 },
+    { "UNIT", "/unit_id", 16 },
+    { "STATE", "/status /state", 9 },
     { "CANCEL ASKED AT", "/cancel_asked_at", 0 },
     { 0 },
 };
@@ -85,6 +93,43 @@ static int await_cancelled(const struct settings *settings, const struct fleet *
     return are_cancelled ? EXIT_OK : EXIT_FAILED;
 }
 
+/* Beside run ids, --topic and --since only say where --wait looks. */
+static bool has_filters(const struct settings *settings, const struct strings *run_ids)
+{
+    return run_ids->count == 0 || settings->given[SETTING_ONLY_UNIT] ||
+           settings->given[SETTING_CANCEL_STATE] || settings->given[SETTING_ONLY_LABEL] ||
+           settings->given[SETTING_UNTIL] || settings_switch(settings, SETTING_LIST_ONLY);
+}
+
+static int cancel_by_filters(const struct settings *settings, const struct fleet *fleet,
+                             const struct route *route, const struct strings *run_ids,
+                             struct error *err)
+{
+    DONE(selection_done) struct selection selection = { 0 };
+    if (selection_from_flags(settings, run_ids, &selection, err) < 0)
+        return -1;
+    selection.filter.statuses = *settings_list(settings, SETTING_CANCEL_STATE);
+    /* A topic from a variable or a file narrows the choice, but is no choice by itself. */
+    if (!settings->by_flag[SETTING_TOPIC] && selection_check(&selection, err) < 0)
+        return -1;
+    selection.topic = route->is_topic_named ? route->topic : NULL;
+
+    struct table table = table_new(settings, chosen_columns);
+    const struct cancel_filter_options options = {
+        &route->policies,
+        settings_text(settings, SETTING_REASON),
+        .is_dry = settings_switch(settings, SETTING_LIST_ONLY),
+        .take = print_row,
+        .take_verdict = settings_switch(settings, SETTING_CANCEL_WAIT) ? print_row : NULL,
+        .wait_ms = settings_integer(settings, SETTING_WAIT_SECONDS) * MS_PER_SECOND,
+        .context = &table,
+    };
+    size_t failed;
+    if (cancel_selection(fleet, &selection, &options, &failed, err) < 0)
+        return -1;
+    return failed > 0 ? EXIT_FAILED : EXIT_OK;
+}
+
 static int cancel(const struct settings *settings, const struct strings *operands,
                   struct error *err)
 {
@@ -92,6 +137,8 @@ static int cancel(const struct settings *settings, const struct strings *operand
     AUTO_ROUTE struct route route = { 0 };
     if (route_find(settings, ROUTE_TO_LOOK, &route, err) < 0)
         return -1;
+    if (has_filters(settings, operands))
+        return cancel_by_filters(settings, &fleet, &route, operands, err);
     bool waits = settings_switch(settings, SETTING_CANCEL_WAIT);
     struct table table = table_new(settings, asked_columns);
     const struct cancel_options options = { route.only_tenant,
@@ -114,11 +161,12 @@ const struct command status_command = {
 
 const struct command cancel_command = {
     "cancel",
-    "RUN_ID...",
-    1,
+    "[RUN_ID...]",
+    0,
     SIZE_MAX,
-    "Stop a run, or keep it from starting, wherever it is.",
-    SETTINGS(SETTING_REASON, SETTING_CANCEL_WAIT, SETTING_WAIT_SECONDS, SETTING_AUDIT_KEY,
-             STATUS_SETTINGS),
+    "Stop runs, or keep them from starting, wherever they are.",
+    SETTINGS(SETTING_ONLY_UNIT, SETTING_CANCEL_STATE, SETTING_ONLY_LABEL, SETTING_UNTIL,
+             SETTING_LIST_ONLY, SETTING_REASON, SETTING_CANCEL_WAIT, SETTING_WAIT_SECONDS,
+             SETTING_AUDIT_KEY, STATUS_SETTINGS),
     cancel,
 };

@@ -36,6 +36,15 @@ int filter_from_flags(const struct settings *settings, struct filter *filter, st
     return 0;
 }
 
+int selection_from_flags(const struct settings *settings, const struct strings *run_ids,
+                         struct selection *selection, struct error *err)
+{
+    selection->labels = *settings_list(settings, SETTING_ONLY_LABEL);
+    if (filter_from_flags(settings, &selection->filter, err) < 0)
+        return -1;
+    return selection_add_run_ids(selection, run_ids, err);
+}
+
 bool filter_is_given(const struct settings *settings)
 {
     static const enum setting_id all[] = { FILTER_SETTINGS };

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "producer/client/audit/verification.h"
+#include "producer/client/runs/selection.h"
 #include "shared/settings/settings.h"
 
 #define FILTER_SETTINGS                                                                            \
@@ -14,6 +15,9 @@
 int time_from_flag(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
                    struct error *err);
 int filter_from_flags(const struct settings *settings, struct filter *filter, struct error *err);
+/* Leaves the topic and the statuses to the caller. */
+int selection_from_flags(const struct settings *settings, const struct strings *run_ids,
+                         struct selection *selection, struct error *err);
 bool filter_is_given(const struct settings *settings);
 struct line_source export_from_flag(const struct settings *settings);
 struct verification_options verification_from_flags(const struct settings *settings);

@@ -24,6 +24,7 @@ const char *const audit_event_names[] = {
     "receipts_rebuilt",
     "receipts_mended",
     "redriven",
+    "rerun_requested",
     "cancel_requested",
     "workspace_created",
     "workspace_deleted",

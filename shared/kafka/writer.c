@@ -274,22 +274,43 @@ static void note_report(struct delivery *delivery)
     delivery->report = NULL;
 }
 
+/* Even a fatal error reports every record, so no delivery is ever left behind. */
+static void await_report(struct kafka_writer *writer, const struct delivery *delivery)
+{
+    struct client_wait wait = client_wait_begin(&writer->client, "write a record");
+    while (delivery->report) {
+        kafka_writer_poll(writer, 100, &(struct error){ 0 });
+        if (delivery->report) /* Only for its log line: message.timeout.ms ends this wait. */
+            client_wait_goes_on(&wait, RD_KAFKA_RESP_ERR__TIMED_OUT);
+    }
+}
+
 int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_record *record,
                                int64_t *ret_offset, struct error *err)
 {
-    /* Even a fatal error reports every record, so `delivery` is never left behind. */
     struct delivery delivery = { .report = note_report };
     kafka_writer_send(writer, record, &delivery);
-    struct client_wait wait = client_wait_begin(&writer->client, "write a record");
-    while (delivery.report) {
-        kafka_writer_poll(writer, 100, err);
-        if (delivery.report) /* Only for its log line: message.timeout.ms ends this wait. */
-            client_wait_goes_on(&wait, RD_KAFKA_RESP_ERR__TIMED_OUT);
-    }
+    await_report(writer, &delivery);
     if (delivery.outcome != DELIVERY_ACKNOWLEDGED)
         return kafka_writer_explain(writer, &delivery, err);
     *ret_offset = delivery.offset;
     return 0;
+}
+
+int kafka_writer_send_all(struct kafka_writer *writer, struct kafka_record *const *records,
+                          size_t count, struct delivery *deliveries, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        deliveries[i] = (struct delivery){ .report = note_report };
+        kafka_writer_send(writer, records[i], &deliveries[i]);
+    }
+    int status = 0;
+    for (size_t i = 0; i < count; i++) {
+        await_report(writer, &deliveries[i]);
+        if (status == 0 && deliveries[i].outcome != DELIVERY_ACKNOWLEDGED)
+            status = kafka_writer_explain(writer, &deliveries[i], err);
+    }
+    return status;
 }
 
 int kafka_send_one(const struct kafka_options *options, const struct kafka_record *record,

@@ -42,6 +42,10 @@ int kafka_writer_send_and_wait(struct kafka_writer *writer, const struct kafka_r
 /* The same, through a writer of its own. */
 int kafka_send_one(const struct kafka_options *options, const struct kafka_record *record,
                    struct error *err);
+/* Sends the records in their order, and blocks until each has its report in `deliveries`. Fails
+ * unless all are acknowledged. */
+int kafka_writer_send_all(struct kafka_writer *writer, struct kafka_record *const *records,
+                          size_t count, struct delivery *deliveries, struct error *err);
 /* Fails with a message about a delivery that was not acknowledged. */
 int kafka_writer_explain(const struct kafka_writer *writer, const struct delivery *delivery,
                          struct error *err);

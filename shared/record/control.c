@@ -2,6 +2,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/deferred.h"
 #include "shared/record/run_id.h"
 
 struct json *control_new(const char *action, const char *run_id, const char *operator_name)
@@ -24,4 +25,12 @@ struct json *control_read(struct slice bytes, const char *action)
         !run_id_is_sound(slice_of(json_get_string(record, "run_id"))))
         return NULL;
     return TAKE(record);
+}
+
+bool control_is_overruled(const struct json *cancellation, const struct kafka_record *record)
+{
+    const char *time = json_get_string(cancellation, "time");
+    int64_t cancelled_ms;
+    return time && kafka_record_header(record, HEADER_REDRIVE).data &&
+           clock_parse(time, &cancelled_ms, NULL) && cancelled_ms < record->timestamp_ms;
 }

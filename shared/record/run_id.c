@@ -6,6 +6,7 @@
 
 #include "shared/base/text.h"
 #include "shared/record/request.h"
+#include "shared/record/rerun.h"
 #include "shared/record/submitted.h"
 
 #define DERIVED_DIGITS 32
@@ -44,9 +45,13 @@ struct token run_id_after(const struct json *verdict, const char *operation_key)
     AUTO_JSON struct json *outcome =
         json_put_copies(json_new_object(), verdict, "tenant", "status", "reason", NULL);
     json_put_string(outcome, "operation_key", operation_key);
-    /* A permit leads to a new outcome. Without a receipt, a repeat counts its attempts anew. */
+    const char *sent_from = json_get_string(verdict, "redriven_from");
+    /* A permit or a rerun leads to a new outcome. Without a receipt the attempts do not show that,
+     * as a mere repeat counts them anew too. */
     if (json_is_set(json_get(verdict, "receipt")))
         json_put_copies(outcome, verdict, "attempt", NULL);
+    else if (sent_from && text_after(sent_from, RERUN_PREFIX))
+        json_put_string(outcome, "rerun", sent_from);
     /* Many different requests may be refused under one key. */
     if (json_integer(json_get(verdict, "attempt"), 0) == 0)
         json_put_copies(outcome, verdict, "run_id", NULL);

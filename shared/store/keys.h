@@ -19,6 +19,7 @@ static inline struct token tenant_scope(const char *tenant)
 #define epoch_key(fleet) string_format("%s:epoch", fleet)
 #define epoch_evictions_key(fleet) string_format("%s:epoch:evictions", fleet)
 #define bookmark_key(fleet) string_format("%s:bookmark", fleet)
+#define rerun_lock_key(fleet) string_format("%s:rerun", fleet)
 /* `unit` is what unit_describe() gives. */
 #define output_contract_key(fleet, unit)                                                           \
     string_format("%s:contract:%s", fleet, digest_of_json(unit).text)

@@ -17,9 +17,9 @@ HEADS = (ROOT / "shared/store/workspace.lua").read_text()
 JOURNAL = (ROOT / "worker/redis/journal.lua").read_text()
 
 
-def call_of(key, action, owner, payload="", commit=("", ""), attempt=0):
+def call_of(key, action, owner, payload="", commit=("", ""), attempt=0, request_hash="hash"):
     workspace, head = commit
-    words = (action, "hash", owner, f"run-{owner}", HOUR, attempt, payload, head)
+    words = (action, request_hash, owner, f"run-{owner}", HOUR, attempt, payload, head)
     return (key, workspace or key), words
 
 
@@ -214,8 +214,20 @@ def test_calls_that_are_sent_together_are_answered_as_if_one_by_one(redis):
     assert "failed" not in answers
 
 
-REBUILT = {"state": "ambiguous", "owner": "rebuilt", "run_id": "run-a", "starts": 2}
-DEFERRED = {"state": "retrying", "owner": "earlier", "run_id": "run-a", "starts": 2}
+REBUILT = {
+    "state": "ambiguous",
+    "owner": "rebuilt",
+    "run_id": "run-a",
+    "starts": 2,
+    "request_hash": "hash",
+}
+DEFERRED = {
+    "state": "retrying",
+    "owner": "earlier",
+    "run_id": "run-a",
+    "starts": 2,
+    "request_hash": "hash",
+}
 
 
 @pytest.mark.parametrize(
@@ -233,6 +245,8 @@ DEFERRED = {"state": "retrying", "owner": "earlier", "run_id": "run-a", "starts"
         (REBUILT | {"owner": "b"}, "complete", None, None),
         (DEFERRED, "complete", "completed", "2"),
         (DEFERRED, "renew", None, None),
+        (DEFERRED | {"request_hash": "corrected"}, "complete", None, None),
+        (REBUILT | {"request_hash": "corrected"}, "complete", None, None),
         (DEFERRED | {"run_id": "run-b"}, "complete", None, None),
     ],
 )
@@ -249,6 +263,49 @@ def test_a_receipt_is_taken_over_whole_or_not_at_all(redis, found, action, state
         assert answer == "yours"
         assert redis("HMGET", key, *fields, "starts") == ["1", state, "a", "run-a", "hash", starts]
         assert int(redis("PTTL", key)) > HOUR
+
+
+FAILURE = '{"run_id":"a","status":"failed","labels":{"status":"succeeded"}}'
+FAILED = {"state": "completed", "starts": 2, "result": FAILURE, "request_hash": "hash"}
+PERMITTED = {"state": "permitted", "starts": 2, "allowed": 3, "request_hash": "wrong"}
+
+
+@pytest.mark.parametrize(
+    ("found", "reopens", "answer"),
+    [
+        (FAILED, 2, "yours"),
+        (FAILED, 1, "completed"),
+        (FAILED, 3, "completed"),
+        (FAILED, 0, "completed"),
+        (FAILED | {"result": '{"status":"succeeded"}'}, 2, "completed"),
+        (FAILED | {"result": "damaged"}, 2, "completed"),
+        (FAILED | {"request_hash": "other"}, 2, "conflict"),
+        (FAILED | {"state": "ambiguous"}, 2, "yours"),
+        (FAILED | {"state": "ambiguous"}, 1, "ambiguous"),
+        (FAILED | {"state": "started", "lease_until": 2**50}, 2, "busy"),
+        ({}, 2, "yours"),
+        (PERMITTED | {"permit_after": 2}, 0, "yours"),
+        (PERMITTED | {"permit_after": 1}, 0, "conflict"),
+        (PERMITTED, 0, "conflict"),
+    ],
+)
+def test_a_rerun_or_a_correction_gets_one_start(redis, found, reopens, answer):
+    key, script = "script-test:reopened", redis("SCRIPT", "LOAD", WORKER)
+    redis("DEL", key)
+    for field, value in found.items():
+        redis("HSET", key, field, value)
+
+    def call(action, owner, **options):
+        return send(redis, script, call_of(key, action, owner, FAILURE, **options))[0][:2]
+
+    assert call("claim", "a", attempt=reopens) == [answer, "2"]
+    if answer != "yours":
+        return
+    assert call("claim", "b", attempt=reopens)[0] == "busy"
+    assert call("release", "a")[0] == call("claim", "b", attempt=reopens)[0] == "yours"
+    assert call("start", "b") == call("complete", "b", attempt=3) == ["yours", "3"]
+    assert call("claim", "c", attempt=reopens)[0] == "completed"
+    assert call("claim", "c", request_hash="wrong")[0] == "conflict"
 
 
 def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redis):

@@ -6,6 +6,7 @@
 #include "shared/policy/admission.h"
 #include "shared/policy/binding.h"
 #include "shared/record/large.h"
+#include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "worker/core/measure.h"
 #include "worker/core/run.h"
@@ -33,6 +34,8 @@ static int read_request(struct run *run, struct error *err)
         request_offer_large_output(request);
     if (kafka_record_header(run->ticket->record, HEADER_DRY_RUN).data)
         request->is_dry = true;
+    if (run->provenance.opened && rerun_read(run->ticket->record).ignores_deadline)
+        request->deadline_ms = INT64_MAX;
     return status;
 }
 

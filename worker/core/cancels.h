@@ -4,10 +4,7 @@
 #include "shared/base/list.h"
 #include "shared/base/map.h"
 #include "shared/format/json.h"
-
-/* Past either, the oldest are forgotten. */
-#define CANCELS_MAX 100000
-#define CANCELS_BYTES_MAX (32 * MIB)
+#include "shared/record/control.h"
 
 struct cancels {
     struct map by_run;

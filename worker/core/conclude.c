@@ -42,7 +42,7 @@ static int64_t decide_retry(const struct run *run)
         return -1;
     const struct setback setback = {
         .reason = reason,
-        .attempt = run->guard.attempt,
+        .attempt = guard_budgeted_attempt(run),
         .left_ms = run->admission.request.deadline_ms - engine_unix_ms(run->engine),
         .chance = (uint32_t)strtoull(run->engine->ports->random_token().text + 24, NULL, 16),
     };

@@ -242,6 +242,9 @@ struct json *describe_event(const struct run *run, const char *name)
         put_digest(event, "operation_key", &run->admission.operation_key);
         put_digest(event, "request_hash", &run->admission.request_hash);
         json_put_integer(event, "receipt_days", run->engine->receipts->lifetime_ms / MS_PER_DAY);
+    } else if (run->admission.idempotency_key &&
+               !text_equal(run->admission.idempotency_key, run->id)) {
+        put_digest(event, "unguarded_key", &run->admission.operation_key);
     }
     return event;
 }

@@ -2,12 +2,18 @@
 
 #include <stdlib.h>
 
+#include "shared/record/rerun.h"
 #include "worker/core/describe.h"
 #include "worker/core/run.h"
 
 #define OWNER_POLL_LONGEST_MS 500
 #define RENEWALS_PER_LEASE 3
 #define RECEIPTS_SUBJECT "receipts"
+
+static int64_t starts_before_rerun(const struct run *run)
+{
+    return run->provenance.opened ? rerun_read(run->ticket->record).starts : 0;
+}
 
 /* Calls to the receipt. */
 
@@ -24,6 +30,7 @@ static void send_action(struct run *run, enum receipt_action action, struct rece
         .run_id = run->id,
         .payload = slice_of(about ? about : ""),
         .attempt = run->attempt.was_executed ? run->guard.attempt : 0,
+        .reopens = is_claim || action == RECEIPT_PEEK ? starts_before_rerun(run) : 0,
         .wait_ms = run->conclusion.retry_wait_ms,
     };
     if (action == RECEIPT_COMPLETE) {
@@ -271,7 +278,8 @@ static struct next on_answer(struct run *run)
     case MOVE_REPORT_CONFLICT:
         error_record(&run->refusal, ERR_IDEMPOTENCY_CONFLICT, 0,
                      "another request has used this idempotency key, which is the run_id unless "
-                     "given; send the same input again, or use a new key");
+                     "given; send the same input again, or use a new key. If that request has not "
+                     "succeeded, `runfleet receipt resolve --permit` lets this one take its place");
         break;
     }
     return go_to(conclude_begin);
@@ -434,6 +442,12 @@ int64_t guard_earlier_attempts(const struct run *run)
     if (run->refusal.code == ERR_IDEMPOTENCY_CONFLICT)
         return 0; /* The receipt's starts are those of another request. */
     return run->guard.known_starts > noted ? run->guard.known_starts : noted;
+}
+
+int64_t guard_budgeted_attempt(const struct run *run)
+{
+    int64_t before = run->admission.is_guarded ? starts_before_rerun(run) : 0;
+    return run->guard.attempt > before ? run->guard.attempt - before : run->guard.attempt;
 }
 
 struct buffer guard_take_result(struct run *run)

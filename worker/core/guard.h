@@ -51,5 +51,7 @@ void guard_done(struct run *run);
 
 /* How often the request has run before this attempt, on any worker. */
 int64_t guard_earlier_attempts(const struct run *run);
+/* The number of this attempt within its budget of retries. A rerun begins a new budget. */
+int64_t guard_budgeted_attempt(const struct run *run);
 /* Hands over the stored result of a replay. */
 struct buffer guard_take_result(struct run *run);

@@ -46,6 +46,7 @@ struct receipt_request {
     const char *run_id;
     struct slice payload; /* JSON: for a claim what it is about, and for a completion the result. */
     int64_t attempt;      /* 0 unless the unit has been started. */
+    int64_t reopens;      /* For a peek or a claim: the `starts` of struct rerun. */
     int64_t wait_ms;      /* For RECEIPT_DEFER. */
     struct commit commit; /* For RECEIPT_COMPLETE. */
 };

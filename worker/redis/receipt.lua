@@ -8,6 +8,8 @@
 --   lease_until    when a claim, a start or the wait for a retry is over
 --   starts         how often the operation has started; start_counted: whether this owner's is in
 --   allowed        how often it may; 1 if absent
+--   permit_after   the count of starts at an operator's last permit. Until the next start, a request
+--                  with another hash may take the receipt over
 --   doubted        somebody has been told that it is ambiguous
 --   round          the bookmark's, at the last claim
 --   is_retry       the last claim was that of a run for its own next attempt
@@ -58,7 +60,8 @@ end)
 local round_of = remembered(function(key) return redis.call('HGET', key, 'round') or '0' end)
 local start_count = 0
 
--- The call in hand. `attempt` is 0 unless its unit has been started.
+-- The call in hand. `attempt` is 0 unless its unit has been started. For a peek or a claim it is 0,
+-- or else the start whose outcome a rerun is to replace.
 local key, workspace_key, action, request_hash, owner, run_id, lease_ms, attempt, payload, head
 
 local function read(...)
@@ -113,6 +116,11 @@ local function claim(state, holder, starts, is_same_run)
     return 'yours', starts, lapsed
 end
 
+-- A result's own status comes before all that users have put into the result.
+local function is_success(result)
+    return (result:match('"status":"([%a_]+)"') or 'succeeded') == 'succeeded'
+end
+
 -- Peeks, claims or reclaims.
 local function inspect()
     local version, state, holder, holder_run_id, hash, lease_until, starts, allowed
@@ -124,11 +132,19 @@ local function inspect()
     if is_later(version) then
         return 'busy', starts
     end
-    if state and hash ~= request_hash then
+    local is_correction = state and hash ~= request_hash
+    if is_correction and (state ~= 'permitted' or tonumber((read('permit_after'))) ~= starts) then
         return 'conflict', starts
     end
+    if not state then
+        starts = tonumber(attempt) -- If a rerun's receipt has expired, the count goes on.
+    end
+    local is_rerun = starts > 0 and starts == tonumber(attempt)
     if state == 'completed' then
-        return 'completed', starts, read('result')
+        local result = read('result')
+        if not is_rerun or is_success(result or '') then
+            return 'completed', starts, result
+        end
     end
 
     local is_own_retry = state == 'retrying' and holder_run_id == run_id
@@ -137,19 +153,24 @@ local function inspect()
     if is_held and tonumber(lease_until) > now then
         return 'busy', starts
     end
-    if starts >= allowed and action ~= 'reclaim' then
+    if starts >= allowed and action ~= 'reclaim' and not is_rerun then
         redis.call('HSET', key, 'state', 'ambiguous', 'doubted', '1')
         return 'ambiguous', starts
     end
     if action == 'peek' then
-        return is_own_retry and 'retrying' or 'absent', starts
+        return is_own_retry and 'retrying' or 'absent', is_correction and 0 or starts
+    end
+    if is_rerun then
+        redis.call('HSET', key, 'allowed', spell(starts + 1))
+        redis.call('HDEL', key, 'result', 'stands_for')
     end
     return claim(state, holder, starts, holder_run_id == run_id)
 end
 
 -- Gives nil unless this call may take over a receipt that is not its owner's.
 local function starts_if_adopted(state, holder, starts)
-    local is_same_run = read('run_id') == run_id
+    local holder_run_id, hash = read('run_id', 'request_hash')
+    local is_same_run = holder_run_id == run_id and hash == request_hash
     -- A run and its outcome are worth knowing of even if their receipt has vanished.
     local is_orphan = not state or (state ~= 'completed' and holder == 'rebuilt' and is_same_run)
     if is_orphan and (action == 'renew' or action == 'complete' or action == 'forsake') then

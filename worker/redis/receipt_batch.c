@@ -25,7 +25,8 @@ void receipt_batch_add(struct receipt_batch *batch, const char *key,
 {
     AUTO_FREE char *commit = request->commit.key ? format_commit(&request->commit) : NULL;
     const struct digits lease = text_of_integer(lease_ms);
-    const struct digits attempt = text_of_integer(request->attempt);
+    const struct digits attempt =
+        text_of_integer(request->reopens > 0 ? request->reopens : request->attempt);
     const struct slice words[RECEIPT_BATCH_WORDS_PER_CALL] = {
         slice_of(key),
         slice_of(commit ? request->commit.key : key),

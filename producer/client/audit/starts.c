@@ -26,6 +26,7 @@ struct operation {
     struct start *starts;
     size_t count;
     int64_t permits;
+    struct json *reruns; /* The starts whose outcomes operators have had run again. */
 };
 
 static struct name name_of(const char *text)
@@ -85,6 +86,13 @@ static void take_verdict(struct operation *operation, const struct json *record)
     }
 }
 
+static void take_rerun(struct operation *operation, const struct json *record)
+{
+    if (!operation->reruns)
+        operation->reruns = json_new_array();
+    json_append(operation->reruns, json_copy(json_get(record, "starts")));
+}
+
 static bool shows_a_run(const struct audit_entry *entry, const struct json *record)
 {
     return audit_entry_is(entry, "retrying") ||
@@ -94,9 +102,10 @@ static bool shows_a_run(const struct audit_entry *entry, const struct json *reco
 
 void starts_take(struct starts *starts, const struct audit_entry *entry)
 {
-    static const char *const wanted[] = { "started",  "released",         "finished",
-                                          "retrying", "receipt_resolved", "resolution_void",
-                                          NULL };
+    static const char *const wanted[] = { "started",          "released",
+                                          "finished",         "retrying",
+                                          "receipt_resolved", "resolution_void",
+                                          "rerun_requested",  NULL };
     AUTO_JSON struct json *record = NULL;
     struct digest key;
     if (text_choice(entry->event, wanted) < 0 ||
@@ -113,6 +122,8 @@ void starts_take(struct starts *starts, const struct audit_entry *entry)
         take_start(operation, record);
     else if (audit_entry_is(entry, "released") && json_get_string(record, "claim"))
         start_named(operation, json_get_string(record, "claim"))->is_taken_back = true;
+    else if (audit_entry_is(entry, "rerun_requested"))
+        take_rerun(operation, record);
     else if (text_equal(json_get_string(record, "resolution"), "permit"))
         operation->permits += audit_entry_is(entry, "receipt_resolved") ? 1 : -1;
     else if (shows_a_run(entry, record))
@@ -124,6 +135,7 @@ static void operation_free(void *value)
     struct operation *operation = value;
     for (size_t i = 0; i < operation->count; i++)
         free(operation->starts[i].place);
+    json_free(operation->reruns);
     free(operation->starts);
     free(operation);
 }
@@ -145,6 +157,16 @@ static bool is_explained(const struct start *start, const struct start *last)
 {
     return start->is_idempotent || (!start->names_claim && start->attempt > last->attempt) ||
            (last->lifetime_ms > 0 && start->time_ms > last->time_ms + last->lifetime_ms);
+}
+
+/* However often an outcome was run again, that allows only the one start that follows it. */
+static bool is_rerun(const struct operation *operation, const struct start *start,
+                     const struct start *last)
+{
+    JSON_FOR_EACH(starts, operation->reruns)
+        if (json_integer(starts, -1) == last->attempt && start->attempt == last->attempt + 1)
+            return true;
+    return false;
 }
 
 static void report(const struct operation *operation, const struct start *start,
@@ -176,7 +198,8 @@ static void find_repeats_of(void *value, void *findings)
          start < operation->starts + operation->count; start++) {
         if (!start->place || start->is_taken_back || (needs_verdicts && !start->has_verdict))
             continue;
-        if (last && !is_explained(start, last) && permits-- <= 0)
+        if (last && !is_explained(start, last) && !is_rerun(operation, start, last) &&
+            permits-- <= 0)
             report(operation, start, last, findings);
         last = start;
     }

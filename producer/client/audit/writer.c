@@ -1,5 +1,6 @@
 #include "producer/client/audit/writer.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/clock.h"
@@ -42,26 +43,52 @@ void audit_writer_done(struct audit_writer *audit)
     key_free(TAKE(audit->key));
 }
 
-/* Owns `bytes`. */
-static int send(struct audit_writer *audit, struct buffer bytes, struct error *err)
+/* Owns `bytes`. The caller frees the record. */
+static struct kafka_record *record_of(const struct audit_writer *audit, struct buffer bytes)
 {
-    const struct kafka_record record = {
+    struct kafka_record *record = kafka_record_copy(&(struct kafka_record){
         .topic = audit->topic.text,
         .partition = KAFKA_ANY_PARTITION,
         .key = slice_of(audit->chain.id.text),
         .value = buffer_slice(&bytes),
-    };
-    int status = kafka_writer_send_and_wait(audit->writer, &record, &(int64_t){ 0 }, err);
+    });
     buffer_done(&bytes);
+    return record;
+}
+
+static int send_events(struct audit_writer *audit, const struct json *events, struct error *err)
+{
+    size_t count = json_count(events);
+    AUTO_FREE struct kafka_record **records = memory_zeroed(count, sizeof(struct kafka_record *));
+    AUTO_FREE struct delivery *deliveries = memory_zeroed(count, sizeof *deliveries);
+    struct kafka_record **next = records;
+    JSON_FOR_EACH(event, events) {
+        AUTO_FREE char *text = json_print(event, JSON_COMPACT);
+        *next++ = record_of(audit, chain_add(&audit->chain, slice_of(text)));
+    }
+    int status = kafka_writer_send_all(audit->writer, records, count, deliveries, err);
+    while (next > records)
+        free(*--next);
     return status;
+}
+
+int audit_writer_record_all(struct audit_writer *audit, const struct json *events,
+                            struct error *err)
+{
+    audit->may_end = false;
+    if (send_events(audit, events, err) < 0)
+        return -1;
+    AUTO_FREE struct kafka_record *seal =
+        record_of(audit, chain_seal(&audit->chain, audit->key, clock_unix_ms()));
+    audit->may_end = kafka_writer_send_and_wait(audit->writer, seal, &(int64_t){ 0 }, err) == 0;
+    return audit->may_end ? 0 : -1;
 }
 
 int audit_writer_record(struct audit_writer *audit, const struct json *event, struct error *err)
 {
-    AUTO_FREE char *text = json_print(event, JSON_COMPACT);
-    audit->may_end = send(audit, chain_add(&audit->chain, slice_of(text)), err) == 0 &&
-                     send(audit, chain_seal(&audit->chain, audit->key, clock_unix_ms()), err) == 0;
-    return audit->may_end ? 0 : -1;
+    AUTO_JSON struct json *events = json_new_array();
+    json_append(events, json_copy(event));
+    return audit_writer_record_all(audit, events, err);
 }
 
 int audit_writer_end(struct audit_writer *audit, int status)

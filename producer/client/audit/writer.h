@@ -29,5 +29,8 @@ void audit_writer_done(struct audit_writer *audit);
 
 /* Returns once the event and its seal are acknowledged. */
 int audit_writer_record(struct audit_writer *audit, const struct json *event, struct error *err);
+/* The same for an array of events, which share one seal. */
+int audit_writer_record_all(struct audit_writer *audit, const struct json *events,
+                            struct error *err);
 /* Ends the chain, if it has begun, with a record of whether `status` is 0. Gives `status`. */
 int audit_writer_end(struct audit_writer *audit, int status);

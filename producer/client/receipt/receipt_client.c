@@ -88,16 +88,27 @@ static struct json *describe(const char *operation_key, const struct redis_reply
     return receipt;
 }
 
-int receipt_read(const struct receipt_client *receipts, const char *operation_key,
-                 struct json **ret_receipt, struct error *err)
+void receipt_ask(const struct receipt_client *receipts, const char *operation_key)
 {
     AUTO_FREE char *key = receipt_key(receipts->fleet, operation_key);
+    redis_queue(receipts->redis, REDIS_WORDS("EVAL", operator_script, "1", key, "read"));
+}
+
+int receipt_await(const struct receipt_client *receipts, const char *operation_key,
+                  struct json **ret_receipt, struct error *err)
+{
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
-    if (redis_call(receipts->redis, REDIS_WORDS("EVAL", operator_script, "1", key, "read"), &reply,
-                   err) < 0)
+    if (redis_await(receipts->redis, &reply, err) < 0)
         return -1;
     *ret_receipt = describe(operation_key, &reply);
     return 0;
+}
+
+int receipt_read(const struct receipt_client *receipts, const char *operation_key,
+                 struct json **ret_receipt, struct error *err)
+{
+    receipt_ask(receipts, operation_key);
+    return receipt_await(receipts, operation_key, ret_receipt, err);
 }
 
 static int find_operation_key(const struct receipt_name *name, struct digest *ret_key,

@@ -21,6 +21,11 @@ void receipt_client_done(struct receipt_client *receipts);
 int receipt_read(const struct receipt_client *receipts, const char *operation_key,
                  struct json **ret_receipt, struct error *err);
 
+/* The two halves of receipt_read(), to have many reads under way. Await them in the same order. */
+void receipt_ask(const struct receipt_client *receipts, const char *operation_key);
+int receipt_await(const struct receipt_client *receipts, const char *operation_key,
+                  struct json **ret_receipt, struct error *err);
+
 /* Names one receipt: by its operation key, or else by its idempotency key and unit. */
 struct receipt_name {
     const char *operation_key;

@@ -20,7 +20,7 @@ if result ~= '' then
 else
     -- An owner that is only late keeps its say: if it completes first, the permit goes unused.
     redis.call('HSET', key, 'state', 'permitted', 'owner', state == 'completed' and '' or owner,
-        'updated_at', now, 'allowed', starts + 1)
+        'updated_at', now, 'allowed', starts + 1, 'permit_after', starts)
     redis.call('HDEL', key, 'result')
 end
 redis.call('HDEL', key, 'stands_for')

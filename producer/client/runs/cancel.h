@@ -1,7 +1,23 @@
 /* Asks the workers to stop a run, or to keep it from starting. Everything here blocks. */
 #pragma once
 
-#include "producer/client/fleet/fleet.h"
+#include "producer/client/audit/writer.h"
+
+/* So many cancellations share one seal and one wait for Kafka. */
+#define CANCELS_PER_BATCH 256
+
+/* Zeroed, it is not open. The caller ends the chain of `audit`. */
+struct canceller {
+    struct topic_name topic;
+    struct kafka_writer *writer;
+    struct audit_writer audit; /* Stays closed if the fleet has no audit key. */
+};
+
+int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka,
+                   struct canceller *canceller, struct error *err);
+/* Audits an array of at most CANCELS_PER_BATCH control records, and then sends them. */
+int canceller_send(struct canceller *canceller, const struct json *cancels, struct error *err);
+void canceller_done(struct canceller *canceller);
 
 struct cancel_options {
     const char *tenant;   /* NULL cancels the runs of any tenant that have these ids. */

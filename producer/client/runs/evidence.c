@@ -178,11 +178,21 @@ static void copy_known(struct json *answer, const struct json *from)
         json_put_string(answer, "unit_id", json_string(json_at(from, "/unit/id")));
 }
 
+/* Gives NULL for the result of an earlier try, if a copy has a verdict whose result is not there.
+ */
+static const struct json *current_result(const struct evidence *evidence)
+{
+    bool is_replaced = evidence->copy.record && evidence->finished.record &&
+                       evidence->result.time_ms < evidence->copy.time_ms &&
+                       evidence->copy.time_ms <= evidence->finished.time_ms;
+    return is_replaced ? NULL : evidence->result.record;
+}
+
 /* The trail has the verdict of a run even if Kafka has refused its result. */
 static void note_refused_result(const struct evidence *evidence, struct json *answer)
 {
     const struct json *event = evidence->event.record;
-    if (evidence->result.record || evidence->event.time_ms < evidence->finished.time_ms ||
+    if (current_result(evidence) || evidence->event.time_ms < evidence->finished.time_ms ||
         !text_equal(json_get_string(event, "event"), "delivery_refused") ||
         !text_equal(json_get_string(event, "record"), "result"))
         return;
@@ -201,7 +211,7 @@ static void write_verdict(const struct evidence *evidence, const struct sighting
     copy_known(answer, is_superseded ? stored : verdict->record);
     if (!json_get_string(answer, "finished_at"))
         json_put_string(answer, "finished_at", json_get_string(verdict->record, "time"));
-    json_put(answer, "result", json_copy(is_superseded ? stored : evidence->result.record));
+    json_put(answer, "result", json_copy(is_superseded ? stored : current_result(evidence)));
     note_refused_result(evidence, answer);
 }
 
@@ -249,7 +259,7 @@ struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
     json_put_string(answer, "run_id", evidence->run_id);
 
     const struct sighting *verdict =
-        evidence->result.record ? &evidence->result : &evidence->finished;
+        current_result(evidence) ? &evidence->result : &evidence->finished;
     bool is_deferred = is_copy_pending(evidence, verdict);
     if (is_delayed(evidence, verdict, now_ms)) {
         write_delay(evidence->event.record, answer);

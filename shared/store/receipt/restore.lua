@@ -34,8 +34,8 @@ local new_state, starts, owner, run_id, request_hash, about, result, digest, ove
     expires_at, lease_ms = unpack(ARGV, 3)
 known, starts = tonumber(known) or 0, tonumber(starts)
 local SUCCESS = '"status":"succeeded"'
-local holder, stored_run_id, stored_about =
-    unpack(redis.call('HMGET', key, 'owner', 'run_id', 'about'))
+local holder, stored_run_id, stored_hash, stored_about =
+    unpack(redis.call('HMGET', key, 'owner', 'run_id', 'request_hash', 'about'))
 
 local function knows_as_much()
     if new_state == 'started' or new_state == 'ambiguous' then
@@ -54,7 +54,7 @@ if knows_as_much() then
 end
 
 -- The trail lacks the idempotency key, by which operators know a receipt.
-about = stored_run_id == run_id and stored_about or about
+about = stored_run_id == run_id and stored_hash == request_hash and stored_about or about
 local time = redis.call('TIME')
 local lease_until = new_state == 'started' and time[1] * 1000 + lease_ms or 0
 redis.call('DEL', key)
@@ -63,6 +63,9 @@ redis.call('HSET', key, 'version', '1', 'state', new_state, 'owner', owner, 'sta
     'doubted', new_state == 'ambiguous' and '1' or '0', 'run_id', run_id,
     'request_hash', request_hash, 'about', about, 'updated_at', updated_at,
     'lease_until', string.format('%.0f', lease_until))
+if new_state == 'permitted' then
+    redis.call('HSET', key, 'permit_after', starts)
+end
 if result ~= '' then
     redis.call('HSET', key, 'result', result)
 end
