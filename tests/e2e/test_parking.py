@@ -34,8 +34,9 @@ def test_another_key_runs_behind_a_million_records_in_little_memory(fleet):
 def test_parked_records_keep_their_order_through_a_kill_and_can_be_cancelled(fleet):
     fleet.gated_unit("gate")
     fleet.unit("note", NOTE_START)
-    workers = [fleet.start("--window=16", wait=False) for _ in range(3)]
-    until(lambda: fleet.stack.admin("members", fleet.name) == "3", "the group")
+    workers = [fleet.start("--window=16", wait=n == 0) for n in range(3)]
+    for worker in workers:
+        worker.await_log(" serves ")
     waiting = [each for pair in zip(*(requests("note", 150, key) for key in "ab")) for each in pair]
     gates = [(key, {"unit": "gate", "run_id": key}) for key in "ab"]
     fleet.send(*gates, *waiting, ("c", {"unit": "note", "run_id": "c"}))
