@@ -108,9 +108,11 @@ bool disk_has_caused(const struct disk *disk, const struct error *cause)
 struct next disk_await_room(struct run *run, const struct error *cause)
 {
     struct disk *disk = &run->engine->disk;
-    struct next next = hold_run(run, &disk->hold, cause); /* This frees what the run had written. */
+    parking_leave_line(run); /* Its files may never fit, so it goes behind the parked runs. */
+    /* This frees what the run had written, and may free the run. */
+    struct next next = hold_run(run, &disk->hold, cause);
     disk->has_shrunk |= make_room(disk, &disk->hold.cause);
     if (!disk->is_checking && !disk_is_failing(disk))
-        engine_post_after(run->engine, &disk->check, REMOVAL_MS);
+        engine_post_after(disk->hold.engine, &disk->check, REMOVAL_MS);
     return next;
 }

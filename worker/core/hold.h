@@ -41,7 +41,8 @@ void hold_try(struct hold *hold);
 /* Tries all its runs that have not met the fault themselves. */
 void hold_try_kept_back(struct hold *hold);
 
-/* These two forget the run's attempt, and make the run wait. Without a `cause` it is kept back. */
+/* These two forget the run's attempt, and make the run wait. Without a `cause` it is kept back.
+ * They may park the run, which frees it. */
 struct next hold_run(struct run *run, struct hold *hold, const struct error *cause);
 struct next hold_topic(struct run *run, const struct error *cause);
 /* Holds the topic of a run for which hold_note_end() has given true. */
