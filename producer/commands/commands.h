@@ -12,6 +12,8 @@
     X(status)                                                                                      \
     X(cancel)                                                                                      \
     X(rerun)                                                                                       \
+    X(pause)                                                                                       \
+    X(resume)                                                                                      \
     X(top)                                                                                         \
     X(workspace_create)                                                                            \
     X(workspace_list)                                                                              \
@@ -47,7 +49,8 @@
     X(audit_reconcile)                                                                             \
     X(audit_report)                                                                                \
     X(keygen)                                                                                      \
-    X(topics_create)
+    X(topics_create)                                                                               \
+    X(topics_paused)
 
 #define X(name) extern const struct command name##_command;
 COMMANDS(X)

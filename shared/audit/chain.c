@@ -26,6 +26,8 @@ const char *const audit_event_names[] = {
     "redriven",
     "rerun_requested",
     "cancel_requested",
+    "paused",
+    "resumed",
     "workspace_created",
     "workspace_deleted",
     "command_ended",

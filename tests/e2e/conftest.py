@@ -43,6 +43,8 @@ RELEASE_ONLY = [
     "test_100_mb_go_in_and_out_in_little_memory",
     "test_a_build_may_outlast_its_lease",
     "test_a_rolling_restart_repeats_nothing",
+    "test_a_pause_holds_on_every_worker",
+    "test_the_runs_of_a_killed_keeper",
     "test_a_run_far_past_the_poll_interval",
     "test_(agents|mounts|secrets).py.*(docker|podman)",
     "test_containment.py.*podman",

@@ -58,6 +58,8 @@ def used(broker):
         worker = fleet.start()
         fleet.team.release("greet", "hello")
         fleet.cli("cancel", "nothing")
+        for verb in ("pause", "resume"):
+            fleet.cli(verb, fleet.topic("requests"), f"--audit-key={fleet.key}")
         fleet.send("junk", {"unit": "charge"})
         fleet.results(2)
         fleet.cli("dead", "redrive", "--all")
@@ -82,6 +84,8 @@ def test_every_role_does_its_work_with_the_documented_acls(broker, fresh):
     fresh.team.release("greet", "hello", *operator)
     assert fresh.ask({"unit": "greet"}, *flags["submitter"])["output"] == {"says": "hello"}
     fresh.cli("cancel", "unwanted", *sealed)
+    for verb in ("pause", "resume"):
+        fresh.cli(verb, fresh.topic("requests"), *sealed)
     fresh.send("junk")
     fresh.await_records("dead", 1)
     assert len(rows(fresh.cli("dead", "list", *operator).stdout)) == 1

@@ -1,4 +1,5 @@
 #include "tests/sim/checks.h"
+#include "tests/sim/pauses.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
@@ -144,6 +145,7 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
     tally(TALLY_STARTS);
     trace_detail(attempt->process->name, "starts %s in a sandbox", job->id);
     check_permission(attempt, version, memory_bytes);
+    check_not_paused(attempt);
     if (job->operation)
         check_at_most_once(attempt);
     if (job->lane)

@@ -4,6 +4,7 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/kernel.h"
+#include "tests/sim/pauses.h"
 #include "tests/sim/redis.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
@@ -136,7 +137,9 @@ static struct process *choose_victim(const struct fault *fault)
 static void inject(void *subject)
 {
     struct fault *fault = subject;
-    struct process *victim = fault->kind == FAULT_LOG_CUT ? fleet_template() : choose_victim(fault);
+    struct process *victim = fault->kind == FAULT_LOG_CUT || fault->kind == FAULT_PAUSE
+                                 ? fleet_template()
+                                 : choose_victim(fault);
     if (!victim)
         return;
     struct process *cut_off = fault->hits_all ? NULL : victim;
@@ -232,6 +235,9 @@ static void inject(void *subject)
     case FAULT_REVOKE:
         revoke_a_version();
         break;
+    case FAULT_PAUSE:
+        pause_topic(fault->topic, duration_us);
+        break;
     case FAULT_KIND_COUNT:
         break;
     }
@@ -294,6 +300,8 @@ void faults_choose(void)
         fault.awaits = chance_percent(60) ? (enum moment)chance_index(MOMENT_COUNT) : MOMENT_NONE;
         fault.topic =
             fault.hits_all ? FLEET ".audit" : routes[chance_index(ROUTE_COUNT)].results_topic;
+        if (fault.kind == FAULT_PAUSE)
+            fault.topic = routes[chance_index(ROUTE_COUNT)].topic;
         fault_plan(fault);
     }
 }

@@ -37,6 +37,7 @@ enum fault_kind {
     FAULT_REDIS_EMPTIED,
     FAULT_DISK_FULL,
     FAULT_REVOKE,
+    FAULT_PAUSE, /* An operator pauses a topic for the duration. */
     FAULT_KIND_COUNT,
 };
 
@@ -47,7 +48,7 @@ struct fault {
     int worker;    /* Which one, counted round the workers that there are. */
 
     const struct job *target; /* If set, it hits this job's worker, partition or record. */
-    const char *topic;        /* That stalls. */
+    const char *topic;        /* That stalls, or is paused. */
 
     enum moment awaits; /* For some seconds from `at_us` on. Then it strikes anyway. */
 

@@ -7,6 +7,7 @@
 #include "tests/sim/process.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
+#include "worker/core/pause.h"
 #include "worker/core/window.h"
 #include "worker/kafka/trail.h"
 
@@ -16,6 +17,7 @@ enum {
     EARLY_RESULT,
     EARLY_KEY,
     LOST_WAKE_UP,
+    PAUSE_IGNORED,
     NO_PAUSE
 };
 
@@ -25,6 +27,7 @@ const struct plant plants[] = {
     [EARLY_RESULT] = { "result-before-audit", .caught_as = "guarantee 2" },
     [EARLY_KEY] = { "early-key-release", .caught_as = "guarantee 5" },
     [LOST_WAKE_UP] = { "lost-wake-up", .caught_as = "work does not end" },
+    [PAUSE_IGNORED] = { "pause-ignored", .caught_as = "pause", .scenario = "paused-topic" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -96,6 +99,13 @@ void WRAPPED(loop_post_all)(struct loop *loop, struct list *tasks)
     if (tasks->count > 1 && takes_effect(LOST_WAKE_UP) && chance_percent(1))
         list_pop(tasks);
     REAL(loop_post_all)(loop, tasks);
+}
+
+/* The runs of a paused topic start. */
+WRAP(pause_applies_to);
+bool WRAPPED(pause_applies_to)(const struct run *run)
+{
+    return !takes_effect(PAUSE_IGNORED) && REAL(pause_applies_to)(run);
 }
 
 /* A partition is read on, however full its window is. */

@@ -3,6 +3,7 @@
 #include "shared/base/text.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/moves.h"
+#include "tests/sim/pauses.h"
 #include "tests/sim/redis.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
@@ -294,8 +295,8 @@ static void prepare_large_backlog(void)
     setup.partitions = 6;
     setup.records_per_fetch = 1;
     for (int i = 0; i < 6 * 12; i++)
-        job_add((struct job){ JOB_PURE, .padding_bytes = LARGE_BYTES,
-                              .send_us = SEND_US, .duration_us = STALL_END_US,
+        job_add((struct job){ JOB_PURE, .padding_bytes = LARGE_BYTES, .send_us = SEND_US,
+                              .duration_us = STALL_END_US,
                               .expected = { SUCCEEDED, .starts = 1 } });
 }
 
@@ -330,6 +331,9 @@ const struct scenario scenarios[] = {
     { "keeper-loses-redis", prepare_keeper_loses_redis, NULL },
     { "move-without-redis", prepare_move_without_redis, NULL },
     { "moved-run-ends-in-outage", prepare_moved_run_ends_in_outage, NULL },
+    { "paused-topic", prepare_paused_topic, NULL },
+    { "pause-outlasts-workers", prepare_pause_outlasts_workers, NULL },
+    { "paused-backlog", prepare_paused_backlog, verify_paused_backlog },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },
     { "last-worker-stops", prepare_last_worker_stops, NULL },

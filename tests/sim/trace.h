@@ -30,6 +30,7 @@
     X(TALLY_REDIS_BACK, "Redis goes back")                                                         \
     X(TALLY_DISK_FULL, "full disk")                                                                \
     X(TALLY_CANCEL, "cancel")                                                                      \
+    X(TALLY_PAUSE, "pause")                                                                        \
     X(TALLY_REVOKE, "revoke")
 
 enum tally {

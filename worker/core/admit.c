@@ -9,6 +9,7 @@
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "worker/core/measure.h"
+#include "worker/core/pause.h"
 #include "worker/core/run.h"
 
 #define INLINE_UNIT_ID "inline"
@@ -138,6 +139,9 @@ static struct next judge(struct run *run)
     if (admit_is_outdated(run))
         return go_to(admit_again);
     run_note_cancel(run);
+    if (pause_applies_to(run))
+        return go_to(pause_wait);
+    self->is_past_pause = true;
     if (hold_keeps_back(run))
         return hold_topic(run, NULL);
     if (!admit_knows_registry(run))
@@ -212,7 +216,8 @@ struct next admit_again(struct run *run)
 
 bool admit_is_outdated(const struct run *run)
 {
-    return run->provenance.generation != run->engine->generation;
+    return run->provenance.generation != run->engine->generation ||
+           (run->admission.is_past_pause && pause_applies_to(run));
 }
 
 void admit_done(struct run *run)

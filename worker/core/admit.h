@@ -9,7 +9,8 @@ struct admission {
     struct request request;
     const struct unit *unit; /* NULL if the request has none, or its unit is not found. */
     bool is_undecodable;
-    bool is_skipped; /* The `when` of its bound topic passes the record over. */
+    bool is_skipped;    /* The `when` of its bound topic passes the record over. */
+    bool is_past_pause; /* Its topic was not paused when it was judged. */
     bool has_secrets;
     bool is_guarded; /* It may have a side effect, so it needs a receipt. */
 
@@ -23,8 +24,8 @@ struct admission {
 run_step admit_begin;
 /* For a run that has neither started nor a claim: forgets its attempt, and admits it anew. */
 run_step admit_again;
-/* Whether the config has been reloaded since the run was admitted. If so, the run must not start.
- */
+/* Whether the config has been reloaded, or the run's topic paused, since the run was admitted. If
+ * so, the run must not start. */
 bool admit_is_outdated(const struct run *run);
 void admit_done(struct run *run);
 

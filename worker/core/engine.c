@@ -10,6 +10,7 @@ void engine_init(struct engine *engine)
     parking_init(&engine->parking);
     engine->window.seed = short_hash(slice_of(engine->ports->random_token().text));
     engine->window.hash_run_id = ticket_hash_run_id;
+    engine->window.pauses = &engine->pauses;
     disk_init(&engine->disk, engine);
     engine->policies = &engine->generation->policies;
     holds_follow_policies(engine);

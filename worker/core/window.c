@@ -41,9 +41,20 @@ static bool has_stock(const struct partition *partition)
     return ready >= STOCK_LEAST && ready * window->ready_partitions >= window->size;
 }
 
+/* A paused partition reads a window of records, so that they can be cancelled. After the pause it
+ * lets those go first. */
+static bool must_halt(const struct partition *partition)
+{
+    const struct window *window = partition->window;
+    if (window->pauses && pauses_find(window->pauses, partition->topic))
+        return partition->ledger.unfinished >= window->size;
+    return partition->is_halted && partition->ledger.waiting[WAIT_PAUSE] > 0;
+}
+
 bool partition_wants_pause(const struct partition *partition)
 {
-    return partition->is_full || partition->is_stocked || partition->in_aside.list;
+    return partition->is_full || partition->is_stocked || partition->is_halted ||
+           partition->in_aside.list;
 }
 
 void partition_note_change(struct partition *partition)
@@ -53,6 +64,7 @@ void partition_note_change(struct partition *partition)
     const struct holding *active = &partition->held[CHARGE_ACTIVE];
     size_t share = partition->is_full ? 2 : 1;
     partition->is_stocked = has_stock(partition);
+    partition->is_halted = must_halt(partition);
     partition->is_full = active->tickets * share >= partition->window->size ||
                          active->bytes * share >= WINDOW_BYTES_MAX ||
                          !budget_has_room_for_entries(partition);

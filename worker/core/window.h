@@ -12,6 +12,7 @@
 
 #include "shared/base/list.h"
 #include "shared/base/map.h"
+#include "shared/record/pause.h"
 #include "worker/core/handover.h"
 #include "worker/core/heap.h"
 #include "worker/core/ledger.h"
@@ -63,6 +64,7 @@ struct partition {
     int64_t next_offset; /* After the last record that came; -1 if unknown. */
     bool is_full;        /* From when it reaches a limit until it is down to half. */
     bool is_stocked;     /* The same for its share of the stock. */
+    bool is_halted;      /* Its topic is paused, and it has read enough. */
     size_t tickets_out, tickets_publishing;
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
@@ -139,6 +141,7 @@ struct window {
     bool parks;    /* Records can be fetched again. Otherwise all tickets stay, and are active. */
     uint64_t seed; /* Random. */
     uint32_t (*hash_run_id)(struct ticket *ticket); /* For a ledger's entry. May be NULL. */
+    const struct pauses *pauses;                    /* May be NULL. */
 
     struct list all;
     struct list turns;     /* Accounts that have a ticket ready. */
