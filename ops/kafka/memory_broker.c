@@ -12,9 +12,9 @@
 int main(void)
 {
     static const char *const topics[] = {
-        "runfleet.requests", "runfleet.results",  "runfleet.audit",
-        "runfleet.dead",     "runfleet.units",    "runfleet.control",
-        "runfleet.epoch",    "runfleet.deferred", "runfleet.pauses",
+        "runfleet.requests", "runfleet.results",   "runfleet.audit", "runfleet.dead",
+        "runfleet.units",    "runfleet.control",   "runfleet.epoch", "runfleet.deferred",
+        "runfleet.pauses",   "runfleet.schedules",
     };
     char cause[256] = "";
     rd_kafka_t *handle = rd_kafka_new(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), cause, sizeof cause);

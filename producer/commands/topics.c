@@ -12,7 +12,7 @@ static const char *const for_ever[] = {
     "cleanup.policy", "delete", "retention.ms", "-1", "retention.bytes", "-1", NULL,
 };
 static const char *const newest_for_ever[] = { "cleanup.policy", "compact", NULL };
-/* A worker reads this topic whenever it takes a partition, so finished requests should go soon.
+/* A worker reads such a topic whenever it takes a partition, so outdated records should go soon.
  * Kafka compacts only closed segments, and managed services allow none that are much smaller. */
 static const char *const compacted[] = {
     "cleanup.policy",      "compact", "segment.ms", "14400000", "segment.bytes", "104857600",
@@ -37,6 +37,7 @@ static const struct {
     [TOPIC_EPOCH] = { 1, for_ever },
     [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
     [TOPIC_PAUSES] = { 1, newest_for_ever },
+    [TOPIC_SCHEDULES] = { 1, compacted },
     [TOPIC_DELAYED] = { DELAYED_PARTITIONS, compacted, ROOMY_BYTES },
 };
 

@@ -8,6 +8,7 @@
 #include "shared/format/number.h"
 #include "shared/record/delayed.h"
 #include "shared/record/submitted.h"
+#include "shared/record/tick.h"
 #include "shared/record/topics.h"
 
 /* Room for any result of ours, of which the input is only a part. */
@@ -157,6 +158,8 @@ int binding_decode(const struct json *policy, struct slice bytes, struct request
 int binding_read(const struct json *policy, const struct kafka_record *record,
                  struct request *request, struct error *err)
 {
+    if (record_is_tick(record))
+        return request_decode(record->value, request, err) < 0 ? -1 : 1;
     if (!record_is_submitted(record))
         return binding_decode(policy, record->value, request, err);
     request_decode(record->value, request, err);

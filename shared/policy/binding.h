@@ -17,7 +17,8 @@ int binding_check(const struct json *policy, struct error *err);
 int binding_decode(const struct json *policy, struct slice bytes, struct request *request,
                    struct error *err);
 /* The same for a whole record. It also fails for a request that was sent to the topic by mistake,
- * and then fills in that request, so that its sender can find the rejection. */
+ * and then fills in that request, so that its sender can find the rejection. The tick of a
+ * schedule is a whole request on any topic. */
 int binding_read(const struct json *policy, const struct kafka_record *record,
                  struct request *request, struct error *err);
 

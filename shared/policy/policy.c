@@ -236,8 +236,9 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
 static int check_flow(const struct policies *policies, const struct policy *policy,
                       const char *fleet, struct error *err)
 {
-    static const enum topic own[] = { TOPIC_AUDIT, TOPIC_DEAD,     TOPIC_UNITS,   TOPIC_CONTROL,
-                                      TOPIC_EPOCH, TOPIC_DEFERRED, TOPIC_DELAYED, TOPIC_PAUSES };
+    static const enum topic own[] = { TOPIC_AUDIT,   TOPIC_DEAD,   TOPIC_UNITS,
+                                      TOPIC_CONTROL, TOPIC_EPOCH,  TOPIC_DEFERRED,
+                                      TOPIC_DELAYED, TOPIC_PAUSES, TOPIC_SCHEDULES };
     for (size_t i = 0; i < ARRAY_LENGTH(own); i++) {
         struct topic_name name = topic_name(fleet, own[i]);
         if (text_equal(policy->topic, name.text) || text_equal(policy->results_topic, name.text))

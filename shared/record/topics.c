@@ -19,8 +19,8 @@ int topic_check_name(const char *name, const char *what, struct error *err)
 struct topic_name topic_name(const char *fleet, enum topic topic)
 {
     static const char *const suffixes[TOPIC_COUNT] = {
-        "requests", "results", "audit",    "dead",    "units",
-        "control",  "epoch",   "deferred", "delayed", "pauses",
+        "requests", "results",  "audit",   "dead",   "units",     "control",
+        "epoch",    "deferred", "delayed", "pauses", "schedules",
     };
     struct topic_name name;
     snprintf(name.text, sizeof name.text, "%s.%s", fleet, suffixes[topic]);

@@ -23,6 +23,7 @@ enum topic {
     TOPIC_DEFERRED,
     TOPIC_DELAYED,
     TOPIC_PAUSES,
+    TOPIC_SCHEDULES,
     TOPIC_COUNT,
 };
 

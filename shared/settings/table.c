@@ -88,6 +88,8 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "make a CloudEvent's source and id its default idempotency key" },
     [SETTING_TOPICS] = { "topics", TYPE_TREE, "YAML",
         .help = "more topics of the fleet, each with its policy; easiest in the --config file" },
+    [SETTING_SCHEDULES] = { "schedules", TYPE_TREE, "YAML",
+        .help = "requests that run at the times of cron lines; easiest in the --config file" },
     [SETTING_SECRETS_DIR] = { "secrets-dir", TYPE_TEXT, "DIR", .is_path = true,
         .help = "holds a file for each secret; otherwise they are RUNFLEET_SECRET_* variables" },
 
@@ -300,6 +302,11 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "the unit's id" },
     [SETTING_UNIT_VERSION] = { "unit-version", TYPE_INTEGER, "N", .flag_only = true,
         RANGE(1, INT32_MAX), .help = "the version of a repository's unit" },
+
+    [SETTING_TICK_COUNT] = { "count", TYPE_INTEGER, "N", .fallback = "3", .least = 1,
+        .most = 1000, .flag_only = true, .help = "how many ticks of each schedule to list" },
+    [SETTING_TICKS_AFTER] = { "after", TYPE_TEXT, "TIME", .flag_only = true,
+        .help = "list the ticks after this time in place of the next; UTC unless it has a zone" },
 
     [SETTING_PARTITIONS] = { "partitions", TYPE_INTEGER, "N", .fallback = "48", RANGE(1, 10000),
         .help = "of the request topic, which cap the number of workers" },

@@ -19,7 +19,10 @@ BIN = Path(os.environ.get("STACK_BIN", ROOT / "build/bin"))
 IS_ROOT = os.geteuid() == 0
 PATIENCE = 60
 BROKERS = ("kafka", "kafka2", "kafka3")  # Of a cluster. The node ids are 1, 2 and 3.
-TOPICS = ("requests", "results", "audit", "dead", "units", "control", "epoch", "deferred", "delayed", "pauses")
+TOPICS = (
+    *("requests", "results", "audit", "dead", "units", "control", "epoch"),
+    *("deferred", "delayed", "pauses", "schedules"),
+)
 FREEFORM = "contract://freeform"
 fleet_numbers = itertools.count()
 

@@ -6,11 +6,8 @@ from pathlib import Path
 
 import pytest
 from conftest import scratch_folder
-from harness import BROKERS, ROOT, Stack, rows, run, runfleet, until
+from harness import BROKERS, ROOT, TOPICS, Stack, rows, run, runfleet, until
 from test_doctor import Report
-
-PARTS = ["requests", "results", "audit", "dead", "units", "control", "epoch", "deferred", "delayed"]
-PARTS += ["pauses"]
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +38,7 @@ def create(stack, fleet, *flags):
     flags = f"--fleet={fleet}", "--partitions=2", *flags
     done = runfleet("topics", "create", *flags, env={**os.environ, **stack.env}, check=False)
     found = {row["topic"].removeprefix(f"{fleet}."): row for row in rows(done.stdout)}
-    assert list(found) == PARTS, done.stderr
+    assert list(found) == list(TOPICS), done.stderr
     return done, found
 
 
@@ -97,7 +94,7 @@ def test_a_topic_does_without_a_setting_that_is_refused_and_keeps_the_others(man
 
     done, found = create(managed, "fixed")
     assert (done.returncode, column(found, "replicas")) == (0, {3})
-    assert done.stderr.count("in place of min.insync.replicas=2, as") == len(PARTS)
+    assert done.stderr.count("in place of min.insync.replicas=2, as") == len(TOPICS)
 
 
 @pytest.mark.parametrize(

@@ -173,6 +173,14 @@ static int32_t next_partition(const struct kafka_reader *reader)
     return -1;
 }
 
+bool kafka_reader_is_at_noted_end(const struct kafka_reader *reader)
+{
+    for (int32_t i = 0; i < reader->topic->count; i++)
+        if (reader->wanted[i].first < reader->noted_end[i])
+            return false;
+    return true;
+}
+
 int kafka_reader_next(struct kafka_reader *reader, int timeout_ms, struct kafka_record **ret_record,
                       struct error *err)
 {

@@ -13,12 +13,14 @@
 #include "worker/core/ports.h"
 #include "worker/core/presence.h"
 #include "worker/core/scheduler.h"
+#include "worker/core/ticker.h"
 
 /* Its owner fills in the first two groups of fields, keeps them alive, and calls engine_init(). */
 struct engine {
     const struct ports *ports;
     struct receipts *receipts;
     struct sink *sink;
+    struct schedule_log *schedule_log; /* NULL without Kafka. */
     struct loop *loop;
     struct pool *pool;
     struct sandboxes *sandboxes;
@@ -49,6 +51,7 @@ struct engine {
     struct key_order key_order;
     struct presence presence;
     struct meter meter;
+    struct ticker ticker;
     size_t unpublished_runs, unpublished_bytes; /* Results that Kafka has yet to take. */
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;

@@ -6,12 +6,14 @@
 #pragma once
 
 #include "shared/policy/policy.h"
+#include "shared/schedule/schedule.h"
 #include "shared/unit/catalog.h"
 
 struct vault;
 
 struct generation {
     struct policies policies;
+    struct schedules schedules;
     struct catalog catalog;
     struct strings variables; /* Those of the worker's own that some policy grants. */
     const struct vault *vault;

@@ -103,6 +103,12 @@ static void join_key(struct ledger *ledger, struct ledger_entry *entry, struct s
     }
 }
 
+bool ledger_has_key(const struct ledger *ledger, struct slice key)
+{
+    const struct key_end *end = ledger->key_ends ? place_of(ledger, short_hash(key)) : NULL;
+    return end && end->hash != 0 && is_in_chain(search(ledger, end->offset));
+}
+
 static struct ledger_entry *next_link(const struct ledger *ledger, const struct ledger_entry *entry)
 {
     return entry->next_of_key != 0 ? search(ledger, entry->next_of_key) : NULL;

@@ -51,6 +51,8 @@ struct ledger_entry *ledger_find(const struct ledger *ledger, int64_t offset);
 struct ledger_entry *ledger_next(const struct ledger *ledger, const struct ledger_entry *entry);
 /* The entry whose turn at the key comes after that of `entry`, or NULL. */
 struct ledger_entry *ledger_follower(const struct ledger *ledger, const struct ledger_entry *entry);
+/* Whether an entry holds that key, or waits for it. */
+bool ledger_has_key(const struct ledger *ledger, struct slice key);
 
 void ledger_set_wait(struct ledger *ledger, struct ledger_entry *entry, enum wait wait);
 /* Takes the entry out of its key's order. Gives the entry that this unblocks, or NULL. */

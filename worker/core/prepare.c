@@ -1,6 +1,7 @@
 #include "worker/core/prepare.h"
 
 #include "shared/policy/file_access.h"
+#include "shared/record/tick.h"
 #include "worker/core/fault.h"
 #include "worker/core/run.h"
 
@@ -164,6 +165,7 @@ static void compile(struct run *run)
         .secrets = &self->secrets,
         .run_id = run->id,
         .operation_key = run->admission.operation_key.text,
+        .tick = record_is_tick(run->provenance.record) ? run->provenance.record->offset : 0,
     };
     struct error err;
     if (admit_restore_input(run, &err) < 0 ||

@@ -31,7 +31,8 @@ static void judge_partitions(const char *name, enum topic part, const struct top
         findings_add(findings, GRADE_FAILED,
                      "%d partitions of %s have no leader; start the brokers that hold them",
                      facts->leaderless, name);
-    if ((part == TOPIC_UNITS || part == TOPIC_EPOCH) && facts->partitions > 1)
+    if ((part == TOPIC_UNITS || part == TOPIC_EPOCH || part == TOPIC_SCHEDULES) &&
+        facts->partitions > 1)
         findings_add(findings, GRADE_FAILED,
                      "%s has %d partitions, so its records have no order; make it anew with one",
                      name, facts->partitions);
@@ -143,8 +144,9 @@ static void judge_compaction(const char *name, enum topic part, const struct top
     if (mentions(facts, "cleanup.policy", "delete"))
         findings_add(findings, GRADE_FAILED,
                      "%s must keep each %s, and no longer; set its cleanup.policy to compact", name,
-                     part == TOPIC_PAUSES ? "pause until it is lifted"
-                                          : "request until it has run");
+                     part == TOPIC_PAUSES      ? "pause until it is lifted"
+                     : part == TOPIC_SCHEDULES ? "state until a newer one replaces it"
+                                               : "request until it has run");
 }
 
 static void describe(const char *name, const struct topic_facts *facts, struct findings *findings)
@@ -168,7 +170,7 @@ void topic_judge(const char *name, enum topic part, const struct topic_facts *fa
     judge_partitions(name, part, facts, findings);
     judge_replicas(name, facts, findings);
     judge_size(name, part, facts, findings);
-    if (part == TOPIC_DELAYED || part == TOPIC_PAUSES)
+    if (part == TOPIC_DELAYED || part == TOPIC_PAUSES || part == TOPIC_SCHEDULES)
         judge_compaction(name, part, facts, findings);
     else
         judge_retention(name, part, facts, findings);

@@ -106,8 +106,9 @@ void examine_topics(struct visit *visit)
 
     visit->findings.check = "topics";
     bool reads_units = settings_list(visit->settings, SETTING_TRUST)->count > 0;
+    bool has_schedules = visit->host.config->generation.schedules.count > 0;
     for (enum topic part = 0; part < TOPIC_COUNT; part++)
-        if (part != TOPIC_UNITS || reads_units)
+        if ((part != TOPIC_UNITS || reads_units) && (part != TOPIC_SCHEDULES || has_schedules))
             examine_topic(&check, topic_name(fleet, part).text, part);
     for (size_t i = 0; i < policies->count; i++)
         examine_topic(&check, policies->items[i].topic, TOPIC_REQUESTS);

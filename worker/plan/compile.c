@@ -7,6 +7,7 @@
 #include "shared/policy/admission.h"
 #include "shared/record/large.h"
 #include "shared/record/mount.h"
+#include "shared/record/tick.h"
 #include "worker/plan/access.h"
 #include "worker/plan/agent.h"
 #include "worker/plan/blocks.h"
@@ -206,6 +207,8 @@ int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *
         return -1;
     set_everywhere(plan, "RUNFLEET_RUN_ID", spec->run_id);
     set_everywhere(plan, "RUNFLEET_OPERATION_KEY", spec->operation_key);
+    if (spec->tick)
+        set_everywhere(plan, "RUNFLEET_TICK", tick_format(spec->tick).text);
     const struct context *context = &spec->request->context;
     if (*context->traceparent)
         set_everywhere(plan, "TRACEPARENT", context->traceparent);

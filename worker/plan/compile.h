@@ -19,6 +19,7 @@ struct plan_spec {
     const struct secrets *secrets;
     const char *run_id;
     const char *operation_key;
+    int64_t tick; /* In Unix seconds; 0 unless the run is the tick of a schedule. */
     int64_t received_ms;
 };
 

@@ -8,6 +8,7 @@ static void config_free(struct generation *generation)
     vault_done(&config->vault);
     strings_done(&generation->variables);
     catalog_done(&generation->catalog);
+    schedules_done(&generation->schedules);
     policies_done(&generation->policies);
     free(config);
 }
@@ -34,7 +35,8 @@ static void keep_granted_variables(struct generation *generation)
 int config_read_policies(struct config *config, const struct settings *settings, struct error *err)
 {
     struct policies *policies = &config->generation.policies;
-    if (policies_read(settings, policies, err) < 0 || policies_check_tenants(policies, err) < 0)
+    if (policies_read(settings, policies, err) < 0 || policies_check_tenants(policies, err) < 0 ||
+        schedules_read(settings, policies, &config->generation.schedules, err) < 0)
         return -1;
     keep_granted_variables(&config->generation);
     return 0;

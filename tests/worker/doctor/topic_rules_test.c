@@ -43,6 +43,9 @@ static const struct {
     { "", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
     { "cleanup.policy=compact", "ok", .part = TOPIC_PAUSES },
     { "", "failed", "each pause", .part = TOPIC_PAUSES },
+    { "cleanup.policy=compact", "ok", .part = TOPIC_SCHEDULES, .partitions = 1 },
+    { "cleanup.policy=compact", "failed", "with one", .part = TOPIC_SCHEDULES },
+    { "", "failed", "to compact", TOPIC_SCHEDULES, .partitions = 1 },
     { NULL, "skipped", "DescribeConfigs", .part = TOPIC_AUDIT },
 };
 
