@@ -308,6 +308,22 @@ def test_a_rerun_or_a_correction_gets_one_start(redis, found, reopens, answer):
     assert call("claim", "c", request_hash="wrong")[0] == "conflict"
 
 
+def test_another_request_is_a_conflict_only_once_the_first_cannot_be_taken_back(redis):
+    script = redis("SCRIPT", "LOAD", WORKER)
+    key = "script-test:rivals"
+
+    def call(action, owner):
+        return send(redis, script, call_of(key, action, owner, request_hash=f"of-{owner}"))[0][0]
+
+    assert (call("claim", "a"), call("claim", "b")) == ("yours", "busy")
+    redis("HSET", key, "lease_until", 0)
+    assert (call("claim", "b"), call("start", "a")) == ("yours", "not_yours")
+    assert (call("start", "b"), call("claim", "a")) == ("yours", "busy")
+    redis("HSET", key, "lease_until", 0)
+    assert call("claim", "a") == "conflict"
+    assert (call("complete", "b"), call("claim", "a")) == ("yours", "conflict")
+
+
 def test_another_epoch_stops_claims_and_starts_but_no_completion_among_them(redis):
     script = redis("SCRIPT", "LOAD", WORKER)
     actions = ["claim", "complete", "start", "peek"]

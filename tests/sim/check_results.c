@@ -138,10 +138,7 @@ void check_result(struct job *job, const struct json *result)
     else if (!is_explained(job, reason))
         fail("guarantee 4: %s is %s as %s, for which there is no cause: %s", job->id, status,
              reason, json_get_string(result, "message"));
-    /* A worker that was frozen may still publish a conflict that it had found before that. */
-    bool is_stale = text_equal(reason, "idempotency_conflict") && job->polls > 1 &&
-                    job_has_suffered(job, MISHAP_EXPULSION);
-    if (text_equal(status, "rejected") && job->operation && job->starts > 0 && !is_stale)
+    if (text_equal(status, "rejected") && job->operation && job->starts > 0)
         fail("guarantee 4: %s has run, and is reported as rejected (%s)", job->id, reason);
     if (job->workspace)
         check_workspace(job, result);

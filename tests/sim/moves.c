@@ -103,3 +103,18 @@ void prepare_moved_run_ends_in_outage(void)
     add_moved_run(JOB_PURE, once);
     strike(FAULT_REDIS_RESTART, NULL, 20, 6);
 }
+
+/* A request meets another's claim on its idempotency key, and its worker is frozen and expelled.
+ * The claim is given back, so the next owner runs the request, which must not be rejected too. */
+void prepare_conflict_with_claim(void)
+{
+    use_fleet(2);
+    fault_plan(
+        (struct fault){ FAULT_TOPIC_STALLS, 2 * SECONDS, 6 * SECONDS, .topic = FLEET ".audit" });
+    struct job *rival = add_run(JOB_EXEC, 1, 0, (struct expectation){ 0 });
+    rival->fate = FATE_NOT_FOUND;
+    const struct job *ahead = add_run(JOB_PURE, 2, 1, (struct expectation){ 0 });
+    job_add((struct job){ JOB_EXEC, .key = 2, .repeats = rival, .input = 1, .send_us = SEND_US,
+                          .expected = { SUCCEEDED, 1, ANY_NUMBER } });
+    strike(FAULT_FREEZE, ahead, 5, 20);
+}

@@ -11,3 +11,4 @@ void prepare_moved_run_retried(void);
 void prepare_keeper_loses_redis(void);
 void prepare_move_without_redis(void);
 void prepare_moved_run_ends_in_outage(void);
+void prepare_conflict_with_claim(void);

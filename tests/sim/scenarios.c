@@ -331,6 +331,7 @@ const struct scenario scenarios[] = {
     { "keeper-loses-redis", prepare_keeper_loses_redis, NULL },
     { "move-without-redis", prepare_move_without_redis, NULL },
     { "moved-run-ends-in-outage", prepare_moved_run_ends_in_outage, NULL },
+    { "conflict-with-claim", prepare_conflict_with_claim, NULL },
     { "paused-topic", prepare_paused_topic, NULL },
     { "pause-outlasts-workers", prepare_pause_outlasts_workers, NULL },
     { "paused-backlog", prepare_paused_backlog, verify_paused_backlog },

@@ -133,8 +133,16 @@ local function inspect()
         return 'busy', starts
     end
     local is_correction = state and hash ~= request_hash
-    if is_correction and (state ~= 'permitted' or tonumber((read('permit_after'))) ~= starts) then
-        return 'conflict', starts
+    if is_correction then
+        -- A conflict has to last, and the other request may still give its claim or start back.
+        if (state == 'claimed' or state == 'started') and tonumber(lease_until) > now then
+            return 'busy', starts
+        end
+        local is_abandoned = state == 'claimed' and starts == 0
+        local is_permitted = state == 'permitted' and tonumber((read('permit_after'))) == starts
+        if not is_abandoned and not is_permitted then
+            return 'conflict', starts
+        end
     end
     if not state then
         starts = tonumber(attempt) -- If a rerun's receipt has expired, the count goes on.

@@ -59,7 +59,7 @@ static enum receipt_answer inspect(struct memory_receipts *self, struct receipt 
                                    const struct receipt_request *request)
 {
     if (receipt && strcmp(receipt->request_hash.text, request->request_hash) != 0)
-        return ANSWER_CONFLICT;
+        return receipt->state == ANSWER_BUSY ? ANSWER_BUSY : ANSWER_CONFLICT;
     bool is_free = !receipt || receipt->state == ANSWER_ABSENT ||
                    (receipt->state == ANSWER_AMBIGUOUS && request->action == RECEIPT_RECLAIM);
     if (!is_free)
