@@ -215,7 +215,8 @@ def test_filters_cancel_what_has_no_result_yet(fleet):
     fleet.send({"run_id": "input"}, {"n": 2}, topic="orders")
     fleet.result("done")
     assert fleet.cli("cancel", check=False).returncode == 2
-    assert "--config" in fleet.cli("cancel", f"--topic={orders}", check=False).stderr
+    assert "--config" in fleet.cli("cancel", f"--topic={orders}", "--dry-run", check=False).stderr
+    assert "--audit-key" in fleet.cli("cancel", "--unit=slow", check=False).stderr
 
     def states():
         return column(cancel(fleet, config, "--label=batch=bad", "--dry-run"), "state")
@@ -249,7 +250,7 @@ def test_filters_cancel_no_more_than_workers_can_remember(fleet):
         *map(cancellation, ["kept", *map(str, range(3999))]), topic="control", options=["-zlz4"]
     )
     fleet.send(request("old", "kept"), *(request("new", f"n{n}") for n in range(2000)))
-    done = fleet.cli("cancel", "--unit=new", check=False)
+    done = fleet.cli("cancel", *signed(fleet), "--unit=new", check=False)
     first = [row["run_id"] for row in rows(done.stdout)]
     assert done.returncode == 1 and 0 < len(first) < 2000
     assert f"{2000 - len(first)} more match and are NOT cancelled" in done.stderr

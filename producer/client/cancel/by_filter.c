@@ -142,8 +142,7 @@ static void consider(const struct json *run, const struct kafka_record *record, 
 
 static void pin(const struct json *run, const struct kafka_record *record, void *recall)
 {
-    (void)record;
-    recall_pin(recall, json_get_string(run, "run_id"));
+    recall_pin(recall, json_get_string(run, "run_id"), record);
 }
 
 static struct json *cancellation_of(const struct cancel_work *self, const struct target *target)
@@ -282,7 +281,7 @@ static void summarise(const struct cancel_work *self)
 
 static int open_for_sending(struct cancel_work *self, struct error *err)
 {
-    if (canceller_open(self->fleet, &self->kafka, &self->canceller, err) < 0)
+    if (canceller_open(self->fleet, &self->kafka, true, &self->canceller, err) < 0)
         return -1;
     return self->options->take_verdict
                ? verdict_wait_open(self->fleet, &self->kafka, &self->wait, err)

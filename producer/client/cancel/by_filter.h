@@ -1,4 +1,5 @@
-/* Cancels the requests that match a selection and have no result yet. It blocks. */
+/* Cancels the requests that match a selection and have no result yet. Each cancellation is audited
+ * first, so the fleet needs an audit key. It blocks. */
 #pragma once
 
 #include "producer/client/runs/cancel.h"

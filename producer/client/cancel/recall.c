@@ -84,10 +84,11 @@ bool recall_has_room(const struct recall *recall, size_t count, size_t bytes)
            recall->bytes + bytes <= CANCELS_BYTES_MAX / 100 * RECALL_SHARE_PERCENT;
 }
 
-void recall_pin(struct recall *recall, const char *run_id)
+void recall_pin(struct recall *recall, const char *run_id, const struct kafka_record *record)
 {
     struct cancelled_id *id = map_get(&recall->by_run_id, slice_of(run_id));
-    if (id)
+    AUTO_JSON struct json *newest = id ? control_read(slice_of(id->newest), CONTROL_CANCEL) : NULL;
+    if (id && !control_is_overruled(newest, record))
         id->is_pinned = true;
 }
 

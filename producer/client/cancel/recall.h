@@ -27,7 +27,7 @@ bool recall_covers(const struct recall *recall, const char *origin_topic, const 
                    const struct kafka_record *record);
 /* Whether `count` more cancellations of `bytes` in all stay within the share. */
 bool recall_has_room(const struct recall *recall, size_t count, size_t bytes);
-/* Notes that a request with this id has no result yet. */
-void recall_pin(struct recall *recall, const char *run_id);
+/* Notes that this record has no result yet, so that its cancellations are still needed. */
+void recall_pin(struct recall *recall, const char *run_id, const struct kafka_record *record);
 /* Stops counting the oldest cancellations, up to the first that is pinned. */
 void recall_drop_spent(struct recall *recall);

@@ -6,12 +6,12 @@
 #include "shared/record/control.h"
 
 int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka,
-                   struct canceller *canceller, struct error *err)
+                   bool is_audited, struct canceller *canceller, struct error *err)
 {
     canceller->topic = fleet_topic(fleet, TOPIC_CONTROL);
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, canceller->topic.text);
-    if (fleet->has_audit_key && audit_writer_open(fleet, kafka, &canceller->audit, err) < 0)
+    if (is_audited && audit_writer_open(fleet, kafka, &canceller->audit, err) < 0)
         return -1;
     return kafka_writer_open(kafka, &topics, &canceller->writer, err);
 }
@@ -89,8 +89,11 @@ int cancel_runs(const struct fleet *fleet, const struct strings *run_ids,
     DONE(canceller_done) struct canceller canceller = { 0 };
     if (audit_check_reason(options->reason, false, err) < 0 ||
         fleet->read_kafka_options(fleet, &kafka, err) < 0 ||
-        canceller_open(fleet, &kafka, &canceller, err) < 0)
+        canceller_open(fleet, &kafka, fleet->has_audit_key, &canceller, err) < 0)
         return -1;
+    if (!fleet->has_audit_key)
+        fleet_notice(fleet, NOTICE_INFO,
+                     "without --audit-key, a cancellation is audited only once it reaches its run");
     int status = 0;
     for (size_t first = 0; status == 0 && first < run_ids->count; first += CANCELS_PER_BATCH)
         status = cancel_batch(fleet, &canceller, run_ids, first, options, err);

@@ -10,11 +10,11 @@
 struct canceller {
     struct topic_name topic;
     struct kafka_writer *writer;
-    struct audit_writer audit; /* Stays closed if the fleet has no audit key. */
+    struct audit_writer audit; /* Open only if the canceller `is_audited`. */
 };
 
 int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka,
-                   struct canceller *canceller, struct error *err);
+                   bool is_audited, struct canceller *canceller, struct error *err);
 /* Audits an array of at most CANCELS_PER_BATCH control records, and then sends them. */
 int canceller_send(struct canceller *canceller, const struct json *cancels, struct error *err);
 void canceller_done(struct canceller *canceller);

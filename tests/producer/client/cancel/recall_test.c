@@ -7,6 +7,11 @@
 
 #define SHARE ((size_t)CANCELS_MAX / 100 * RECALL_SHARE_PERCENT)
 
+static const struct kafka_record plain;
+static const struct kafka_header sent_again = { HEADER_REDRIVE, { "rerun:1", 7 } };
+static const struct kafka_record later = { .timestamp_ms = INT64_MAX, .headers = &sent_again,
+                                           .header_count = 1 };
+
 static void add(struct recall *recall, const char *run_id, const char *scope, const char *name)
 {
     AUTO_JSON struct json *record = control_new(CONTROL_CANCEL, run_id, "somebody");
@@ -21,11 +26,6 @@ TEST(only_a_cancellation_that_is_sure_to_apply_covers_a_record)
     add(&recall, "any", "tenant", NULL);
     add(&recall, "here", "topic", "t");
     add(&recall, "shop's", "tenant", "shop");
-    const struct kafka_record plain = { 0 };
-    const struct kafka_header sent_again = { HEADER_REDRIVE, slice_of("rerun:1") };
-    const struct kafka_record later = { .timestamp_ms = INT64_MAX,
-                                        .headers = &sent_again,
-                                        .header_count = 1 };
     ck_assert(recall_covers(&recall, "t", "any", &plain));
     ck_assert(recall_covers(&recall, "t", "here", &plain));
     ck_assert(!recall_covers(&recall, "u", "here", &plain));
@@ -39,7 +39,8 @@ TEST(room_comes_back_only_up_to_the_oldest_cancellation_that_is_needed)
     for (int i = 0; i < 10; i++)
         add(&recall, text_of_integer(i).text, "topic", "t");
     ck_assert(recall_has_room(&recall, SHARE - 10, 0) && !recall_has_room(&recall, SHARE - 9, 0));
-    recall_pin(&recall, "4");
+    recall_pin(&recall, "2", &later);
+    recall_pin(&recall, "4", &plain);
     recall_drop_spent(&recall);
     ck_assert(recall_has_room(&recall, SHARE - 6, 0) && !recall_has_room(&recall, SHARE - 5, 0));
 }
