@@ -56,6 +56,7 @@ RELEASE_ONLY = [
     "test_runs_leak_no_process.*(rootless|sidecar|docker)",
     "test_services_out_of_reach_are_each_named",
     "test_shortage.py",
+    "test_a_mend_keeps_a_rerun",
     "test_the_checks_catch_a_worker_without",
     "test_tls_to_a_port_without_it",
     "test_topics.py",

@@ -56,6 +56,17 @@ def failures(fleet):
     until(lambda: sum(each["status"] == "ambiguous" for each in fleet.results()) >= 2, "both")
 
 
+def failed_charges(fleet):
+    """A charge fails at first, or if its amount is negative. A run of batch 7 never ends."""
+    script = '! grep -q -- - && [ "$RUNFLEET_ATTEMPT" != 1 ] && echo {}'
+    fleet.unit("charge", script, side_effect=True)
+    fleet.gated_unit("import")
+    fleet.start()
+    fleet.ask({"unit": "charge", "labels": {"bank": "north"}})
+    fleet.ask({"unit": "charge", "idempotency_key": "order-18", "input": {"cents": -500}})
+    fleet.send({"unit": "import", "labels": {"batch": "7"}})
+
+
 def settings(fleet):
     fleet.create_topics()
     write_files(fleet.folder, {"runfleet.yaml": "audit_key: audit.key\n"})
@@ -99,6 +110,11 @@ EXAMPLES = {
     "operations": Example(["topics create"], ['"check":"epoch"', '{"words":2}'], topics),
     "policy": Example(["topics create"], ['"research"', "unit_not_allowed"], topics),
     "records": Example(["kcat -P", "--dry-run"], ['"admitted":true', SUCCEEDED], worker),
+    "rerun": Example(
+        ["runfleet rerun", "receipt resolve", "runfleet cancel"],
+        ['"would_send"', SUCCEEDED, '"permitted"', SUCCEEDED, '"status":"cancelled"'],
+        failed_charges,
+    ),
     "secrets": Example(["--secrets-dir"], ["[REDACTED:PAYMENTS_KEY]"]),
     "units": Example(["unit digest"], ['"valid":true', '"words":3']),
     "workspace-commands": Example(

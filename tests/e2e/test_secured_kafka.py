@@ -92,6 +92,9 @@ def test_every_role_does_its_work_with_the_documented_acls(broker, fresh):
     fresh.cli("dead", "redrive", "--all", *sealed)
     fresh.await_records("dead", 2)
 
+    fresh.cli("rerun", "--status=timed_out", "--reason=drill", *sealed)
+    fresh.cli("cancel", "--unit=unwanted", *sealed)
+
     charge = {"unit": "charge", "run_id": "paid"}
     assert verdict(fresh.ask(charge, *flags["submitter"])) == SUCCEEDED
     assert json.loads(fresh.cli("status", "paid", *operator).stdout)["status"] == "succeeded"
@@ -126,6 +129,8 @@ def needs(fleet, role, acl):
             return "pause", fleet.topic("requests"), sealed
         case ("Write", ".deferred") | ("Read", ".dead"):
             return "dead", "redrive", "--offset=0", sealed
+        case "Describe", _:
+            return "rerun", "--status=failed", "--dry-run"
         case "Write", _:
             return "cancel", "nothing", sealed
         case _:

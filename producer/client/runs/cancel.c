@@ -5,8 +5,8 @@
 #include "producer/client/runs/status.h"
 #include "shared/record/control.h"
 
-int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka,
-                   bool is_audited, struct canceller *canceller, struct error *err)
+int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka, bool is_audited,
+                   struct canceller *canceller, struct error *err)
 {
     canceller->topic = fleet_topic(fleet, TOPIC_CONTROL);
     AUTO_STRINGS struct strings topics = { 0 };

@@ -13,8 +13,8 @@ struct canceller {
     struct audit_writer audit; /* Open only if the canceller `is_audited`. */
 };
 
-int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka,
-                   bool is_audited, struct canceller *canceller, struct error *err);
+int canceller_open(const struct fleet *fleet, const struct kafka_options *kafka, bool is_audited,
+                   struct canceller *canceller, struct error *err);
 /* Audits an array of at most CANCELS_PER_BATCH control records, and then sends them. */
 int canceller_send(struct canceller *canceller, const struct json *cancels, struct error *err);
 void canceller_done(struct canceller *canceller);

@@ -9,7 +9,8 @@
 
 static const struct kafka_record plain;
 static const struct kafka_header sent_again = { HEADER_REDRIVE, { "rerun:1", 7 } };
-static const struct kafka_record later = { .timestamp_ms = INT64_MAX, .headers = &sent_again,
+static const struct kafka_record later = { .timestamp_ms = INT64_MAX,
+                                           .headers = &sent_again,
                                            .header_count = 1 };
 
 static void add(struct recall *recall, const char *run_id, const char *scope, const char *name)
