@@ -15,6 +15,7 @@
     X(pause)                                                                                       \
     X(resume)                                                                                      \
     X(top)                                                                                         \
+    X(schedule_list)                                                                               \
     X(workspace_create)                                                                            \
     X(workspace_list)                                                                              \
     X(workspace_put)                                                                               \

@@ -8,6 +8,7 @@
 #include "shared/record/large.h"
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
+#include "shared/record/tick.h"
 #include "worker/core/measure.h"
 #include "worker/core/pause.h"
 #include "worker/core/run.h"
@@ -114,6 +115,20 @@ static bool may_have_side_effect(const struct request *request, const struct uni
            unit_side_effect(unit) != SIDE_EFFECT_NO;
 }
 
+/* A tick may be sent twice, so it needs a receipt even without a side effect. That must not cost a
+ * harmless unit its retries. */
+static void decide_on_receipt(struct run *run)
+{
+    struct admission *self = &run->admission;
+    bool is_harmless = !may_have_side_effect(&self->request, self->unit);
+    self->is_guarded =
+        !self->request.is_dry && (!is_harmless || record_is_tick(run->provenance.record));
+    self->is_idempotent =
+        self->unit &&
+        (unit_is_idempotent(self->unit) ||
+         (is_harmless && json_integer(json_at(self->unit->extras, "/retry/max_attempts"), 1) > 1));
+}
+
 static void check_input(struct run *run)
 {
     const struct admission *self = &run->admission;
@@ -149,7 +164,7 @@ static struct next judge(struct run *run)
 
     struct error err;
     int status = check_policy(run, &err);
-    self->is_guarded = !request->is_dry && may_have_side_effect(request, self->unit);
+    decide_on_receipt(run);
     self->has_secrets = access_has_secrets(request, self->unit);
     if (status < 0)
         return guard_refuse_with(run, &err);

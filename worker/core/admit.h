@@ -12,7 +12,8 @@ struct admission {
     bool is_skipped;    /* The `when` of its bound topic passes the record over. */
     bool is_past_pause; /* Its topic was not paused when it was judged. */
     bool has_secrets;
-    bool is_guarded; /* It may have a side effect, so it needs a receipt. */
+    bool is_guarded;    /* It may have a side effect, or is a tick, so it needs a receipt. */
+    bool is_idempotent; /* It may start again although it is guarded. */
 
     char *decoded_id;
     struct unit *inline_unit;

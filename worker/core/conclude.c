@@ -50,7 +50,7 @@ static int64_t decide_retry(const struct run *run)
         return retry_after_shortage(&setback);
     /* A request can give a side effect to a unit that is retried for having none. */
     if (execute_progress(run) == PROGRESS_NEVER_STARTED ||
-        (is_guarded && !unit_is_idempotent(unit)))
+        (is_guarded && !run->admission.is_idempotent))
         return -1;
     return retry_decide(retry, &setback);
 }

@@ -30,6 +30,7 @@ void engine_done(struct engine *engine)
     disk_done(&engine->disk);
     key_order_done(&engine->key_order);
     meter_done(&engine->meter);
+    ticker_done(&engine->ticker);
     cancels_done(&engine->cancels);
     pauses_done(&engine->pauses);
     window_done(&engine->window);
@@ -40,6 +41,7 @@ void engine_reload(struct engine *engine, struct generation *generation)
     engine->generation = generation;
     engine->policies = &generation->policies;
     holds_follow_policies(engine);
+    engine_set_schedules(engine, &generation->schedules);
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         if (run->wait == WAIT_BUILD) /* The build may be of a unit that has been replaced. */
             run_interrupt(run);

@@ -105,6 +105,16 @@ static inline void sink_audit(struct sink *sink, const struct json *event, struc
     sink->audit(sink, event, done, false);
 }
 
+/* The schedules topic, which holds what the fleet has decided about each schedule; see ticker.h. */
+struct schedule_log {
+    /* From this call on, each record of the topic goes to ticker_take_record(). */
+    void (*follow)(struct schedule_log *log);
+    /* Copies a record for this topic or the deferred topic. Calls `delivery->report` later. */
+    void (*send)(struct schedule_log *log, const struct kafka_record *record,
+                 struct delivery *delivery);
+    const char *topic;
+};
+
 /* One plan in one sandbox. The caller keeps `plan` and `done` alive until `done` has run. */
 struct execution {
     const struct plan *plan;

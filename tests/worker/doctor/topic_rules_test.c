@@ -42,7 +42,7 @@ static const struct {
     { "cleanup.policy=compact,delete", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
     { "", "failed", "to compact", TOPIC_DELAYED, .partitions = 4 },
     { "cleanup.policy=compact", "ok", .part = TOPIC_PAUSES },
-    { "", "failed", "each pause", .part = TOPIC_PAUSES },
+    { "", "failed", "to compact", .part = TOPIC_PAUSES },
     { "cleanup.policy=compact", "ok", .part = TOPIC_SCHEDULES, .partitions = 1 },
     { "cleanup.policy=compact", "failed", "with one", .part = TOPIC_SCHEDULES },
     { "", "failed", "to compact", TOPIC_SCHEDULES, .partitions = 1 },
