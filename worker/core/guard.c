@@ -78,16 +78,11 @@ static bool has_to_ask_again(const struct run *run)
     return run->guard.reply.answer == ANSWER_UNAVAILABLE || run->guard.reply.answer == ANSWER_BUSY;
 }
 
-static bool is_idempotent(const struct run *run)
-{
-    return run->admission.unit && unit_is_idempotent(run->admission.unit);
-}
-
 static struct claimant claimant_of(const struct run *run)
 {
     return (struct claimant){
         .is_refused = run->refusal.code != ERR_NONE,
-        .is_idempotent = is_idempotent(run),
+        .is_idempotent = run->admission.is_idempotent,
         .may_claim = run_has_slot(run) || run_claims_early(run),
     };
 }
@@ -216,7 +211,7 @@ static struct next announce(struct run *run)
     struct json *event = claim_event(run, "started");
     if (lapsed.count > 0)
         json_add(event, "lapsed_claims", json_new_strings(&lapsed));
-    json_put_boolean(event, "idempotent", is_idempotent(run));
+    json_put_boolean(event, "idempotent", run->admission.is_idempotent);
     return run_audit(run, event, on_announced);
 }
 
@@ -268,7 +263,7 @@ static struct next on_answer(struct run *run)
         self->is_replay = true;
         break;
     case MOVE_REPORT_AMBIGUOUS:
-        if (run->refusal.code == ERR_TOO_MANY_CRASHES && is_idempotent(run))
+        if (run->refusal.code == ERR_TOO_MANY_CRASHES && run->admission.is_idempotent)
             break;
         error_record(&run->refusal, ERR_WORKER_LOST, 0,
                      "the run started, and its worker was lost before it ended. Its effect may or "
@@ -407,7 +402,7 @@ static struct next on_settled(struct run *run)
         return go_to(conclude_without_workspace);
 
     bool is_overruled = is_completion && answer == ANSWER_NOT_YOURS && run->attempt.was_executed &&
-                        !is_idempotent(run);
+                        !run->admission.is_idempotent;
     if (is_overruled)
         engine_log(
             run->engine, WARNING,
