@@ -37,6 +37,7 @@
     X(ERR_NOT_SUPPORTED, "not_supported", true)                                                    \
     X(ERR_IDEMPOTENCY_CONFLICT, "idempotency_conflict", true)                                      \
     X(ERR_ISOLATION_UNAVAILABLE, "isolation_unavailable", true)                                    \
+    X(ERR_EXCEEDS_MEMORY_BUDGET, "exceeds_memory_budget", true)                                    \
     X(ERR_DEADLINE_PASSED, "deadline_passed", true)                                                \
     X(ERR_TOO_MANY_DELAYED, "too_many_delayed", true)                                              \
     X(ERR_DRY_RUN, "dry_run", true)                                                                \

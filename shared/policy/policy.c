@@ -52,6 +52,8 @@ static const struct shape members[] = {
     { "pinned_workspaces", SHAPE_MAP, .items = &shape_name },
     { "dedupe_events", .type = SHAPE_BOOLEAN },
     { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
+    { "weight", .type = SHAPE_NUMBER },
+    { "reserved_slots", .type = SHAPE_INTEGER },
     { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
     { 0 },
 };
@@ -76,6 +78,21 @@ static void read_ceilings(struct policy *policy)
         if (policy->ceilings.amount[i] <= 0)
             policy->ceilings.amount[i] = default_ceilings.amount[i];
     json_put(policy->document, "ceilings", limits_to_json(&policy->ceilings));
+}
+
+/* Neither has a default in the document, whose digest would otherwise change with an upgrade. */
+static int read_share(struct policy *policy, struct error *err)
+{
+    policy->weight = json_double(json_get(policy->document, "weight"), 1);
+    if (policy->weight < 1.0 / WEIGHT_MAX || policy->weight > WEIGHT_MAX)
+        return error_set(err, ERR_USAGE, "weight is %g; give a number from %g to %d",
+                         policy->weight, 1.0 / WEIGHT_MAX, WEIGHT_MAX);
+    double reserved = json_double(json_get(policy->document, "reserved_slots"), 0);
+    if (reserved < 0 || reserved > RESERVED_SLOTS_MAX)
+        return error_set(err, ERR_USAGE, "reserved_slots is %g; give a number from 0 to %d",
+                         reserved, RESERVED_SLOTS_MAX);
+    policy->reserved_slots = (size_t)reserved;
+    return 0;
 }
 
 static int read_mounts(struct policy *policy, const struct allowlist *allowlist, bool is_own,
@@ -223,9 +240,10 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
         topic_check_name(policy->results_topic, "the results_topic", err) < 0 ||
         read_mounts(policy, allowlist,
                     text_equal(policy->topic, topic_name(fleet, TOPIC_REQUESTS).text), err) < 0 ||
-        read_files(policy, err) < 0 || container_check_grants(document, err) < 0 ||
-        check_grants(document, err) < 0 || check_patterns(document, err) < 0 ||
-        binding_check(document, err) < 0 || check_bound_unit(policy, err) < 0)
+        read_share(policy, err) < 0 || read_files(policy, err) < 0 ||
+        container_check_grants(document, err) < 0 || check_grants(document, err) < 0 ||
+        check_patterns(document, err) < 0 || binding_check(document, err) < 0 ||
+        check_bound_unit(policy, err) < 0)
         return -1;
     policy->digest = digest_of_json(document);
     return 0;
@@ -313,6 +331,28 @@ int policies_check_tenants(const struct policies *policies, struct error *err)
                 "topic of its own, and run `runfleet topics create`",
                 other->topic, other->tenant, other->results_topic, own->tenant);
     return 0;
+}
+
+int policies_check_reservations(const struct policies *policies, size_t slots, struct error *err)
+{
+    size_t reserved = 0;
+    const struct policy *greediest = policies->items, *unreserved = NULL;
+    for (size_t i = 0; i < policies->count; i++) {
+        const struct policy *policy = &policies->items[i];
+        reserved += policy->reserved_slots;
+        if (policy->reserved_slots > greediest->reserved_slots)
+            greediest = policy;
+        if (policy->reserved_slots == 0 && !unreserved)
+            unreserved = policy;
+    }
+    size_t needed = reserved + (unreserved != NULL);
+    if (needed <= slots)
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "the policies reserve %zu slots and the worker has %zu%s%.100s; lower the "
+                     "reserved_slots of %.100s, or give --slots %zu or more",
+                     reserved, slots, unreserved ? ", which leaves none for " : "",
+                     unreserved ? unreserved->topic : "", greediest->topic, needed);
 }
 
 const struct policy *policies_find(const struct policies *policies, const char *topic)

@@ -6,6 +6,8 @@
 #include "shared/settings/settings.h"
 
 #define POLICIES_MAX 256
+#define WEIGHT_MAX 1000
+#define RESERVED_SLOTS_MAX 4096
 /* A workspace's size and lifetime, unless a policy says otherwise. */
 #define WORKSPACE_MB 256
 #define WORKSPACE_HOURS 168
@@ -34,6 +36,8 @@ struct policy {
     int64_t workspace_bytes;
     int64_t workspace_ms;
     struct limits ceilings;
+    double weight;
+    size_t reserved_slots;
     bool audits_content;
     bool dedupes_events; /* A CloudEvent's source and id are its idempotency key by default. */
 
@@ -54,6 +58,8 @@ const struct policy *policies_find(const struct policies *policies, const char *
 /* Fails with ERR_USAGE if a topic's results would go to another tenant by default. Only a worker
  * can tell, as a command may not be given the tenant of the fleet's own request topic. */
 int policies_check_tenants(const struct policies *policies, struct error *err);
+/* Fails with ERR_USAGE if the `reserved_slots` leave some topic none of a worker's `slots`. */
+int policies_check_reservations(const struct policies *policies, size_t slots, struct error *err);
 void policies_done(struct policies *policies);
 
 /* Reads only the limits that --ceiling gives. */

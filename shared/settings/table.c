@@ -115,6 +115,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 
     [SETTING_SLOTS] = { "slots", TYPE_INTEGER, "N", RANGE(1, 4096),
         .help = "how many runs at once; four for each core unless given" },
+    [SETTING_MEMORY_MB] = { "memory-mb", TYPE_INTEGER, "N", RANGE(1, 1 << 30),
+        .help = "the most memory_mb of all runs and builds at once; what the cgroup or host has, less a reserve, unless given" },
     [SETTING_BACKEND] = { "backend", TYPE_TEXT, "NAME", .fallback = "native",
         CHOICES("native", "docker", "local", "auto"), .help = "what isolates runs; local isolates nothing" },
     [SETTING_STRICTNESS] = { "strictness", TYPE_TEXT, "MODE", .fallback = "standard",

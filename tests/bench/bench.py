@@ -20,6 +20,7 @@ import limits
 import ours
 import pytest
 import races
+import sharing
 import trail
 from figures import Table, table_markdown, targets_markdown
 from harness import ROOT, Fleet, Stack, run
@@ -30,7 +31,7 @@ PARTS = {
     part.__name__: part
     for part in (
         *(races.cat, races.python, races.latency),
-        *(limits.slots, limits.scaling, limits.idle, limits.workspace),
+        *(limits.slots, limits.scaling, limits.idle, limits.workspace, sharing.fairness),
         *(trail.verify, limits.backlog, crowds.crowd),
     )
 }

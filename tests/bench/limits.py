@@ -23,7 +23,7 @@ def slots(bench):
     """200 slots of `sleep 1` on one partition"""
     waves = 3 if bench.is_quick else 5
     rates = [ours.steady_rate(bench, nap(1), 200, waves) for _ in range(bench.rounds)]
-    figure = Figure("200 slots, one partition", "runs/s", rates, "`--slots 200`")
+    figure = Figure("200 slots, one partition", "runs/s", rates, "`--slots 200 --memory-mb 102400`")
     method = f"{200 * waves:,} runs of `sleep 1`, timed from the end of the first 200."
     target = Target("200 slots of `sleep 1`, of the ideal", share(figure, 200), "%", 95)
     return [Table("Many slots", method, [figure], [target])]

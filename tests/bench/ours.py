@@ -27,13 +27,13 @@ class Drain:
 
 
 @contextlib.contextmanager
-def serving(fleet, work, *flags, count=1):
+def serving(fleet, work, *flags, count=1, topics=1):
     if not work.source:
         write_unit(fleet.units, work.name, work.argv, side_effect=work.is_guarded)
     flags = ("--allow=inline,exec", *DEFAULT_TIMERS, *flags)
     workers = [fleet.start(*flags, wait=False) for _ in range(count)]
     try:
-        shares = [fleet.partitions // count] * count
+        shares = [topics * fleet.partitions // count] * count
         shares[-1] += 1  # The deferred topic's partition.
         until(lambda: sorted(map(holds, workers)) == shares, "a share")
         yield workers
@@ -99,7 +99,8 @@ def steady_rate(bench, work, slots, waves, workers=1, partitions=1):
     """Of runs that finish after the first wave has, so that filling the slots does not count."""
     fleet = bench.new_fleet(partitions)
     wave = slots * workers
-    with serving(fleet, work, f"--slots={slots}", count=workers) as members:
+    flags = (f"--slots={slots}", f"--memory-mb={512 * slots}")  # `sleep` uses hardly any.
+    with serving(fleet, work, *flags, count=workers) as members:
         clients.fill(fleet, work, wave * waves)
         _, path = clients.collect(fleet, wave * waves, [each.process for each in members])
     _, finished = check(fleet, work, path, wave * waves)

@@ -27,6 +27,7 @@ class Leg:
     rootless = False
     enforced_by = "cgroup"
     flags = ""
+    budget = "--memory-mb=65536"  # Probes run side by side, and on small machines too.
     leak_runs = 300
 
     def __init__(self, shell):
@@ -65,7 +66,8 @@ class Leg:
         """The worker gets a variable and a descriptor that no run may see."""
         self.pid = self.shell(
             f"(export WORKER_SECRET=hunter2 && {self.join()} exec {self.prefix} ./runfleet-worker "
-            f"once --units=units --state-dir=state --slots={SLOTS} {self.flags}) "
+            f"once --units=units --state-dir=state --slots={SLOTS} {self.budget} "
+            f"{self.flags}) "
             "<requests >results 2>log 9<host-file & echo $!; exec 7>requests 8<results"
         )
 

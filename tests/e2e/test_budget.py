@@ -22,7 +22,7 @@ def test_a_backlog_of_large_requests_stays_in_the_budget_and_stops_no_other_topi
     fleet.stack.admin("create", other)
     policy = {"tenant": "other", "results_topic": fleet.topic("results")}
     write_files(fleet.folder, {"more.yaml": {"topics": {other: policy}}})
-    worker = fleet.start(f"--config={fleet.folder}/more.yaml", "--slots=24")
+    worker = fleet.start(f"--config={fleet.folder}/more.yaml", "--slots=24", "--memory-mb=12288")
     idle_mib = peak_mib(worker)
     large = {"padding": "x" * 80_000}
     for partition in range(20):

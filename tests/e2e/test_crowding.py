@@ -33,7 +33,7 @@ def test_every_ending_is_told_as_on_an_idle_worker(fleet, is_guarded):
         fleet.unit(name, command, side_effect=is_guarded)
     units = [each for name in ENDINGS for each in (name, *["echo"] * ECHOES_BETWEEN)] * ROUNDS
     fleet.send(*({"unit": unit, "input": {"n": n}} for n, unit in enumerate(units)))
-    fleet.start(f"--slots={SLOTS}")
+    fleet.start(f"--slots={SLOTS}", f"--memory-mb={512 * SLOTS}")
 
     results = sorted(fleet.results(len(units)), key=lambda result: result["source"]["offset"])
     for n, (unit, result) in enumerate(zip(units, results, strict=True)):

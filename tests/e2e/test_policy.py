@@ -274,6 +274,8 @@ def test_an_empty_allow_list_is_refused_wherever_it_is_written(folder):
         {"secrets": {"u": ["..data/key"]}},
         {"network": ["u@3"]},
         {"ceilings": {"memory_mb": 0}},
+        {"weight": 1001},
+        {"reserved_slots": 1.5},
         {"unit": "u"},
         {"input_from": "/output"},
         {**BOUND, "when": {"status": "succeeded"}},

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from harness import descendants, until, verdict, write_unit
-from legs import GATE, V1
+from legs import GATE, V1, Sidecar
 from machines import is_sanitized
 from publishing import write_project
 
@@ -43,6 +43,29 @@ def test_the_files_of_a_killed_run_leave_room_for_the_worker(local, folder):
             leg.shell(f"kill -CONT {init}")
         assert verdict(leg.receive()) == ("failed", "host_out_of_memory")
         assert leg.ask("idle")["status"] == "succeeded"
+
+
+class LimitedSidecar(Limited, Sidecar):
+    """Only the sidecar joins the cgroup, so the worker itself has no limit."""
+
+    sidecar = None
+
+    def join(self):
+        return "" if self.sidecar else super().join()
+
+
+@pytest.mark.parametrize("kind", [Limited, LimitedSidecar])
+def test_by_default_runs_stay_within_the_memory_of_their_cgroup(local, folder, kind):
+    hog = "perl -e '$a = 1; $a x= 200 << 20'"
+    write_unit(folder, "hog", hog, **GUARDED)
+    write_unit(folder, "large", "true", resource_limits={"memory_mb": 177}, **GUARDED)
+    with kind(local) as leg:
+        leg.budget = ""
+        leg.open(folder)
+        hog, large = leg.ask("hog"), leg.ask("large")
+    assert verdict(hog) == ("failed", "out_of_memory")
+    assert hog["sandbox"]["limits"]["memory_mb"] == 176
+    assert verdict(large) == ("rejected", "exceeds_memory_budget")
 
 
 def test_a_run_whose_sandbox_got_no_memory_starts_again(local, folder):

@@ -94,6 +94,7 @@ static int run_worker(struct process *process)
     buffer_printf(
         &line, "runfleet-worker %s --worker-name %s --slots %d --window %d --lease-seconds %d",
         setup.is_once ? "once" : "", process->name, setup.slots, setup.window, setup.lease_seconds);
+    buffer_printf(&line, " --memory-mb %d", setup.memory_mb);
     if (setup.drain_seconds >= 0)
         buffer_printf(&line, " --drain-seconds %d", setup.drain_seconds);
     trace_headline(process->name, "starts: %s", line.data);

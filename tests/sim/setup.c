@@ -10,6 +10,7 @@ void setup_choose(void)
 {
     setup.workers = CHANCE_PICK(1, 2, 2, 3, 3, 4);
     setup.slots = CHANCE_PICK(1, 2, 4, 4, 8, 8, 16);
+    setup.memory_mb = 4096;
     setup.window = CHANCE_PICK(2, 8, 32, 128, 1024);
     setup.lease_seconds = CHANCE_PICK(2, 3, 6, 30);
     setup.drain_seconds = CHANCE_PICK(-1, -1, -1, 0, 2);

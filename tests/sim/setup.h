@@ -8,6 +8,7 @@ struct setup {
     bool is_once; /* One `runfleet-worker once` in place of a fleet. */
     int workers;
     int slots, window, lease_seconds;
+    int memory_mb;
     int drain_seconds;  /* -1 leaves the flag out. */
     bool uses_registry; /* Otherwise the workers have the units from their start. */
 

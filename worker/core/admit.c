@@ -166,14 +166,11 @@ static struct next judge(struct run *run)
     int status = check_policy(run, &err);
     decide_on_receipt(run);
     self->has_secrets = access_has_secrets(request, self->unit);
-    if (status < 0)
+    if (status < 0 || scheduler_set_limits(run, &err) < 0)
         return guard_refuse_with(run, &err);
     if (guard_is_backed_up(run))
         return go_to(guard_queue);
 
-    const struct limits *of_unit = self->unit ? &self->unit->limits : &(struct limits){ 0 };
-    struct limits limits = limits_resolve(of_unit, &request->limits, &run->policy->ceilings);
-    scheduler_set_demand(run, (struct slot_demand){ run->policy->tenant, limits });
     show_contract(run);
     if (self->unit && self->unit->contracts.schemas[SIDE_INPUT] && !*request->input_blob.text)
         return run_compute(run, check_input, true, prepare_next);
@@ -216,7 +213,7 @@ struct next admit_begin(struct run *run)
     if (admit_is_outdated(run))
         take_current_policy(run);
     if (!run->cancellation && !scheduler_ask_to_begin(run))
-        return run_wait(run, WAIT_SLOT, admit_begin);
+        return scheduler_await_turn(run, admit_begin);
     if (suspect_accuse(run))
         return run_wait(run, WAIT_REPLY, admit_begin);
     return run_compute(run, decode, run_is_large(run), on_decoded);

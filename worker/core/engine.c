@@ -14,6 +14,7 @@ void engine_init(struct engine *engine)
     disk_init(&engine->disk, engine);
     engine->policies = &engine->generation->policies;
     holds_follow_policies(engine);
+    scheduler_follow_policies(engine);
 }
 
 void engine_done(struct engine *engine)
@@ -22,7 +23,7 @@ void engine_done(struct engine *engine)
         run->is_accused = false; /* The count stands: the run may be what has ended this worker. */
         run_free(run);
     }
-    task_cancel(&engine->scheduler.task);
+    scheduler_done(&engine->scheduler);
     parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);
     task_cancel(&engine->presence.task);
@@ -42,6 +43,7 @@ void engine_reload(struct engine *engine, struct generation *generation)
     engine->policies = &generation->policies;
     holds_follow_policies(engine);
     engine_set_schedules(engine, &generation->schedules);
+    scheduler_follow_policies(engine);
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         if (run->wait == WAIT_BUILD) /* The build may be of a unit that has been replaced. */
             run_interrupt(run);

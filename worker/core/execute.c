@@ -52,7 +52,7 @@ static struct next on_executed(struct run *run)
     struct attempt *self = &run->attempt;
     const struct plan *plan = &run->preparation.plan;
     const struct outcome *outcome = &self->execution.outcome;
-    scheduler_count_end(run->engine, outcome->wall_us / 1000);
+    scheduler_count_end(run, outcome->wall_us / 1000);
     measure_attempt(run);
     if (run->broadcast)
         run->engine->ports->live.detach(run->broadcast);

@@ -28,6 +28,7 @@ bool fault_is_operators(enum error_code code)
     /* The worker and its host. */
     case ERR_SECRET_NOT_FOUND:
     case ERR_ISOLATION_UNAVAILABLE:
+    case ERR_EXCEEDS_MEMORY_BUDGET:
     case ERR_HOST_OUT_OF_MEMORY:
     case ERR_NOT_SUPPORTED:
     case ERR_UNREACHABLE:

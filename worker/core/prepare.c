@@ -102,7 +102,7 @@ static int try_to_load(struct run *run, struct error *err)
     const struct file_target target = {
         .unit_tree = run->preparation.tree.tree.text,
         .takes_links = file_access_is_free(run->policy, request, run->admission.unit),
-        .disk_bytes = (int64_t)(run->scheduling.demand.limits.amount[LIMIT_DISK_MB] * (double)MIB),
+        .disk_bytes = (int64_t)(run->scheduling.limits.amount[LIMIT_DISK_MB] * (double)MIB),
     };
     if (run->engine->ports->files.load(run->preparation.files, request, &target, err) < 0)
         return -1;
@@ -156,6 +156,7 @@ static void compile(struct run *run)
         .request = &run->admission.request,
         .unit = run->admission.unit,
         .policy = run->policy,
+        .limits = &run->scheduling.limits,
         .tree = self->tree.tree.text,
         .staged_files = self->files ? engine->ports->files.staged(self->files) : NULL,
         .received_ms = run->received_ms,

@@ -12,7 +12,7 @@
 static bool leads_key(const struct ticket *ticket)
 {
     const struct ledger_entry *entry = ticket_entry(ticket);
-    return entry->holds_key && entry->next_of_key != 0 &&
+    return entry->holds_key && entry->next_of_key != 0 && !entry->is_parked &&
            (entry->wait == WAIT_NOTHING || entry->wait == WAIT_SLOT);
 }
 

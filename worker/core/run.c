@@ -23,10 +23,12 @@ static void resume(struct task *task)
     enum wait wait = run->wait;
     run->wait = WAIT_NOTHING;
     ticket_end_wait(run->ticket);
+    if (wait == WAIT_MEMORY)
+        ticket_note_wait(run->ticket, WAIT_NOTHING, NULL, false);
     scheduler_stop_waiting(run);
     if (wait_is_long(wait) && run_is_unwanted(run))
         advance(run, run_give_up);
-    else if (wait == WAIT_SLOT && suspect_accuse(run))
+    else if ((wait == WAIT_SLOT || wait == WAIT_MEMORY) && suspect_accuse(run))
         run_wait(run, WAIT_REPLY, run->resume_at);
     else
         advance(run, run->resume_at);
@@ -96,11 +98,21 @@ void run_interrupt(struct run *run)
 
 struct next run_await_slot(struct run *run, run_step *then)
 {
-    if (!scheduler_ask_for_slot(run)) {
+    enum wait wait = scheduler_ask_for_slot(run);
+    if (wait != WAIT_NOTHING) {
         admit_drop_input(run);
         suspect_note_pause(run);
     }
-    return run_wait(run, WAIT_SLOT, then);
+    if (wait == WAIT_MEMORY)
+        run_note_lack_of_memory(run);
+    return run_wait(run, wait == WAIT_MEMORY ? wait : WAIT_SLOT, then);
+}
+
+void run_note_lack_of_memory(struct run *run)
+{
+    if (run->wait != WAIT_MEMORY)
+        ticket_note_wait(run->ticket, WAIT_MEMORY, NULL, false);
+    run->wait = WAIT_MEMORY;
 }
 
 struct next run_audit(struct run *run, struct json *event, run_step *then)

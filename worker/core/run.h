@@ -68,8 +68,11 @@ void run_forget_attempt(struct run *run);
 /* The run goes on at `then` once `run->task` is posted. If its partition is handed over during a
  * long wait, the run gives up instead. */
 struct next run_wait(struct run *run, enum wait wait, run_step *then);
-/* Queues the run for a slot. `then` has to check whether it got one, or was cancelled. */
+/* Queues the run for a slot and its memory. `then` has to check whether it got one, or was
+ * cancelled. */
 struct next run_await_slot(struct run *run, run_step *then);
+/* Shows that a run in that queue lacks memory. */
+void run_note_lack_of_memory(struct run *run);
 /* Sends an audit event, and waits until Kafka has acknowledged it. Frees the event. */
 struct next run_audit(struct run *run, struct json *event, run_step *then);
 /* Does `work`, which touches only the run, and goes on at `then`. Heavy work goes to a thread. */

@@ -1,6 +1,13 @@
 #include "worker/core/scheduler.h"
 
+#include <stdlib.h>
+
+#include "shared/base/text.h"
+#include "shared/record/run_id.h"
+#include "worker/core/choice.h"
+#include "worker/core/line.h"
 #include "worker/core/run.h"
+#include "worker/plan/run_limits.h"
 
 /* Results that Kafka has not taken pile up no further than this: no new run begins. */
 #define UNPUBLISHED_RUNS_MAX 4096
@@ -9,130 +16,139 @@
 #define BEGINNINGS_PER_TURN 128
 /* While fewer short runs than this end in a span, slots have time to wait for claims. */
 #define SHORT_RUNS_LEAST 4
+#define LINE_OF_COPIES "copies of "
 
-static struct run *first_of(const struct list *list)
+/* Places. */
+
+static bool takes_slot(enum place place)
 {
-    return LIST_FIRST(list, struct run, scheduling.link);
+    return place == PLACE_PREPARING || place == PLACE_HOLDING;
 }
 
-void scheduler_count_end(struct engine *engine, int64_t took_ms)
+static struct list *list_at(const struct run *run, enum place place)
 {
-    if (took_ms >= EARLY_SPAN_MS)
+    struct topic_queue *queue = run->scheduling.queue;
+    return place == PLACE_SUSPECT      ? &run->engine->scheduler.suspects
+           : place == PLACE_RESTARTING ? &queue->restarting
+           : place == PLACE_ASKING     ? &queue->asking
+                                       : NULL;
+}
+
+static void move_in_lists(struct run *run, enum place place)
+{
+    struct scheduler *self = &run->engine->scheduler;
+    struct topic_queue *queue = run->scheduling.queue;
+    struct list *list = list_at(run, place);
+    link_remove(&run->scheduling.link);
+    if (list)
+        list_insert_after(list, run == self->suspect ? NULL : list->last, &run->scheduling.link);
+    if (queue->asking.count + queue->restarting.count == 0)
+        link_remove(&queue->in_waiting);
+    else if (!queue->in_waiting.list)
+        list_append(&self->waiting, &queue->in_waiting);
+}
+
+static void move_slot(struct run *run, enum place from, enum place to)
+{
+    struct topic_queues *queues = &run->engine->scheduler.queues;
+    if (takes_slot(from) == takes_slot(to))
         return;
-    struct scheduler *self = &engine->scheduler;
-    int64_t span = engine_now_ms(engine) / EARLY_SPAN_MS;
-    if (span != self->span) {
-        self->previous_ends = span == self->span + 1 ? self->ends : 0;
-        self->ends = 0;
-        self->span = span;
+    topic_queues_pass_time(queues, engine_now_ms(run->engine));
+    (takes_slot(to) ? topic_queue_take_slot : topic_queue_free_slot)(queues, run->scheduling.queue);
+}
+
+/* All the scheduler's books change here. */
+static void move(struct run *run, enum place to)
+{
+    struct scheduler *self = &run->engine->scheduler;
+    struct scheduling *own = &run->scheduling;
+    enum place from = own->place;
+    if (from == PLACE_NONE) { /* A reload may have given it another policy. */
+        own->queue = map_get(&self->queues.by_topic, slice_of(run->policy->topic));
+        own->memory.topic = &own->queue->memory;
     }
-    self->ends++;
+    own->place = to;
+    self->runs[from] -= from != PLACE_NONE;
+    self->runs[to] += to != PLACE_NONE;
+    move_in_lists(run, to);
+    move_slot(run, from, to);
+
+    own->queue->early_claims -= own->has_early_claim;
+    own->has_early_claim = to == PLACE_CLAIMING || (own->has_early_claim && to == PLACE_ASKING);
+    own->queue->early_claims += own->has_early_claim;
+
+    memory_budget_release(&self->memory, &own->memory);
+    if (to == PLACE_HOLDING)
+        memory_budget_grant(&self->memory, &own->memory);
 }
 
-/* The present span is not over, so the one before it counts if that had more ends. */
-static size_t early_claims_allowed(const struct engine *engine)
+static void wake_at(struct run *run, enum place place)
 {
-    const struct scheduler *self = &engine->scheduler;
-    int64_t age = engine_now_ms(engine) / EARLY_SPAN_MS - self->span;
-    size_t ends = age == 0 && self->previous_ends > self->ends ? self->previous_ends : self->ends;
-    if (age > 1 || ends < SHORT_RUNS_LEAST)
-        return 0;
-    return ends < EARLY_CLAIMS_MAX ? ends : EARLY_CLAIMS_MAX;
-}
-
-static void wake_in(struct list *list, struct run *run)
-{
-    list_append(list, &run->scheduling.link);
+    if (place == PLACE_HOLDING)
+        engine_log(run->engine, DEBUG, "run %s of tenant %s gets a slot, and up to %.0f MB",
+                   run->id, run->policy->tenant, run->scheduling.limits.amount[LIMIT_MEMORY_MB]);
+    move(run, place);
     engine_post(run->engine, &run->task);
 }
 
-static size_t count_slots_spoken_for(const struct scheduler *self)
+/* Turns. */
+
+static bool has_free_slot_for(const struct run *run)
 {
-    return self->preparing.count + self->queue.count + self->holding.count;
+    return topic_queue_has_free_slot(&run->engine->scheduler.queues, run->scheduling.queue,
+                                     run->engine->slots);
 }
 
-size_t scheduler_count_free_slots(const struct engine *engine)
+/* Suspects are few, and go before all shares. */
+static void choose_suspect(struct scheduler *self)
 {
-    size_t taken = count_slots_spoken_for(&engine->scheduler);
-    return taken < engine->slots ? engine->slots - taken : 0;
-}
-
-static bool is_solitary(const struct run *suspect)
-{
-    return suspect && suspect_needs_solitude(suspect);
-}
-
-static void choose_suspect(struct engine *engine)
-{
-    struct scheduler *self = &engine->scheduler;
-    struct run *next = first_of(&self->suspects);
-    bool is_idle = count_slots_spoken_for(self) + self->claiming.count == 0;
-    if (!next || self->suspect || scheduler_count_free_slots(engine) == 0 ||
-        (is_solitary(next) && !is_idle))
+    struct run *next = LIST_FIRST(&self->suspects, struct run, scheduling.link);
+    bool is_idle =
+        self->queues.taken_slots + self->runs[PLACE_ASKING] + self->runs[PLACE_CLAIMING] == 0;
+    if (!next || self->suspect ||
+        (suspect_needs_solitude(next) ? !is_idle : !has_free_slot_for(next)))
         return;
     self->suspect = next;
-    wake_in(&self->preparing, next);
-}
-
-static bool may_have_slot(const struct scheduler *self, const struct run *run)
-{
-    return self->holding.count < run->engine->slots &&
-           (run == self->suspect || !is_solitary(self->suspect));
-}
-
-static void grant_slots(struct engine *engine)
-{
-    struct scheduler *self = &engine->scheduler;
-    for (struct run *run; (run = first_of(&self->queue)) && may_have_slot(self, run);) {
-        const struct slot_demand *demand = &run->scheduling.demand;
-        engine_log(engine, DEBUG, "run %s of tenant %s gets a slot, and up to %.0f MB", run->id,
-                   demand->tenant, demand->limits.amount[LIMIT_MEMORY_MB]);
-        wake_in(&self->holding, run);
-    }
-}
-
-/* Nothing begins while a suspect has the worker to itself, or waits for that. */
-static bool may_begin(const struct engine *engine)
-{
-    const struct scheduler *self = &engine->scheduler;
-    return scheduler_count_free_slots(engine) > 0 &&
-           !is_solitary(self->suspect ? self->suspect : first_of(&self->suspects));
-}
-
-static bool begin_one(struct engine *engine)
-{
-    struct scheduler *self = &engine->scheduler;
-    if (self->restarting.first) {
-        wake_in(&self->preparing, first_of(&self->restarting));
-        return true;
-    }
-    struct ticket *ticket = scheduler_is_congested(engine) ? NULL : window_take(&engine->window);
-    if (ticket)
-        run_begin(engine, ticket);
-    return ticket != NULL;
-}
-
-static void begin_runs(struct engine *engine)
-{
-    for (size_t count = 1; may_begin(engine) && begin_one(engine); count++) {
-        if (count == BEGINNINGS_PER_TURN) {
-            engine_post_after(engine, &engine->scheduler.task, 0);
-            return;
-        }
-    }
+    wake_at(next, PLACE_PREPARING);
 }
 
 static void schedule(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, scheduler.task);
-    choose_suspect(engine);
-    grant_slots(engine);
-    begin_runs(engine);
+    choose_suspect(&engine->scheduler);
+    for (size_t beginnings = 0; beginnings < BEGINNINGS_PER_TURN;) {
+        struct choice choice = choice_make(engine);
+        if (choice.run) {
+            bool is_asking = choice.run->scheduling.place == PLACE_ASKING;
+            wake_at(choice.run, is_asking ? PLACE_HOLDING : PLACE_PREPARING);
+        } else if (choice.account) {
+            run_begin(engine, account_take(choice.account));
+            beginnings++;
+        } else {
+            return;
+        }
+    }
+    engine_post_after(engine, task, 0);
 }
 
 void scheduler_init(struct scheduler *scheduler)
 {
     scheduler->task.run = schedule;
+}
+
+void scheduler_follow_policies(struct engine *engine)
+{
+    struct scheduler *self = &engine->scheduler;
+    topic_queues_pass_time(&self->queues, engine_now_ms(engine));
+    topic_queues_follow(&self->queues, engine->policies);
+    if (!self->has_one_topic)
+        topic_queues_reserve(&self->queues, engine->policies, &self->memory);
+}
+
+void scheduler_done(struct scheduler *scheduler)
+{
+    task_cancel(&scheduler->task);
+    topic_queues_done(&scheduler->queues);
 }
 
 bool scheduler_is_congested(const struct engine *engine)
@@ -141,9 +157,25 @@ bool scheduler_is_congested(const struct engine *engine)
            engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
 
+size_t scheduler_count_free_slots(const struct engine *engine)
+{
+    size_t taken = engine->scheduler.queues.taken_slots;
+    return taken < engine->slots ? engine->slots - taken : 0;
+}
+
+/* The way of a run to its slot. */
+
+/* A copy gets its id now, so that a cancellation finds it while it waits; unless reading the copy
+ * would hold up the loop, or may be what kills workers. */
 void scheduler_add(struct run *run)
 {
-    list_append(&run->engine->scheduler.preparing, &run->scheduling.link);
+    struct ticket *ticket = run->ticket;
+    if (!run->provenance.opened) {
+        move(run, PLACE_PREPARING);
+    } else if (run->provenance.policy && !run_is_large(run) && !ticket->past.is_watched) {
+        run->id = run_id_of(ticket->record, run->policy->bound_unit != NULL);
+        run_note_cancel(run);
+    }
 }
 
 static bool must_wait_as_suspect(const struct run *run)
@@ -153,77 +185,116 @@ static bool must_wait_as_suspect(const struct run *run)
 
 bool scheduler_ask_to_begin(struct run *run)
 {
-    struct scheduler *self = &run->engine->scheduler;
-    if (scheduler_is_active(run) && !must_wait_as_suspect(run))
-        return true;
-    list_append(must_wait_as_suspect(run) ? &self->suspects : &self->restarting,
-                &run->scheduling.link);
-    engine_post(run->engine, &self->task);
-    return false;
-}
-
-void scheduler_set_demand(struct run *run, struct slot_demand demand)
-{
-    run->scheduling.demand = demand;
-}
-
-bool scheduler_ask_to_claim_early(struct run *run)
-{
-    struct engine *engine = run->engine;
-    struct scheduler *self = &engine->scheduler;
-    bool has_backlog = engine->window.turns.count > 0;
-    if (run->scheduling.link.list != &self->preparing || !has_backlog ||
-        self->claiming.count + self->queue.count >= early_claims_allowed(engine))
+    const struct line *line = run->ticket->line;
+    if (!scheduler_is_active(run) || must_wait_as_suspect(run)) {
+        move(run, must_wait_as_suspect(run) ? PLACE_SUSPECT : PLACE_RESTARTING);
+        engine_post(run->engine, &run->engine->scheduler.task);
         return false;
-    list_append(&self->claiming, &run->scheduling.link);
-    engine_post(engine, &self->task);
+    }
+    if (line && text_after(line->name, LINE_OF_COPIES))
+        parking_leave_line(run);
     return true;
 }
 
-bool scheduler_ask_for_slot(struct run *run)
+/* The copies of one topic must not hold back those of the others, so they may be parked. A copy
+ * that stands in a line already keeps its place there. */
+struct next scheduler_await_turn(struct run *run, run_step *then)
+{
+    if (!run->provenance.opened || run->ticket->line || suspect_is(run))
+        return run_wait(run, WAIT_SLOT, then);
+    AUTO_FREE char *name = string_format(LINE_OF_COPIES "%s", run->policy->topic);
+    return parking_wait_in_line(run, WAIT_SLOT, name, then);
+}
+
+int scheduler_set_limits(struct run *run, struct error *err)
+{
+    struct scheduling *own = &run->scheduling;
+    const struct memory_budget *memory = &run->engine->scheduler.memory;
+    own->limits =
+        run_limits(&run->admission.request, run->admission.unit, run->policy, memory->total_mb);
+    own->memory.mb = (int64_t)own->limits.amount[LIMIT_MEMORY_MB];
+    return memory_budget_check(memory, "run", own->memory.mb, err);
+}
+
+/* A topic that claimed for more runs than its share lets start would only give the claims back. */
+static bool has_room_for_early_claim(const struct scheduler *self, const struct topic_queue *queue,
+                                     int64_t now_ms)
+{
+    size_t ends = short_runs_per_span(&self->short_runs, now_ms);
+    size_t ahead = self->runs[PLACE_CLAIMING] + self->runs[PLACE_ASKING];
+    return ends >= SHORT_RUNS_LEAST && ahead < ends && ahead < EARLY_CLAIMS_MAX &&
+           queue->short_runs.last_was_short &&
+           (queue->early_claims == 0 ||
+            queue->early_claims < short_runs_per_span(&queue->short_runs, now_ms));
+}
+
+/* Without a backlog of its own, a topic would leave its slot to another, whose run may be long. */
+bool scheduler_ask_to_claim_early(struct run *run)
+{
+    struct engine *engine = run->engine;
+    const struct topic_queue *queue = run->scheduling.queue;
+    if (run->scheduling.place != PLACE_PREPARING)
+        return false;
+    bool has_backlog = run->provenance.opened ? queue->restarting.count > 0
+                                              : run->ticket->partition->account->turns.count > 0;
+    if (!has_backlog || !has_room_for_early_claim(&engine->scheduler, queue, engine_now_ms(engine)))
+        return false;
+    move(run, PLACE_CLAIMING);
+    engine_post(engine, &engine->scheduler.task);
+    return true;
+}
+
+/* A run that has a promise need not wait for its turn again. But cancelled records begin without a
+ * free slot, so there may be more promises than slots. */
+enum wait scheduler_ask_for_slot(struct run *run)
 {
     struct scheduler *self = &run->engine->scheduler;
-    if (run == self->suspect)
-        list_insert_after(&self->queue, NULL, &run->scheduling.link);
-    else
-        list_append(suspect_is(run) ? &self->suspects : &self->queue, &run->scheduling.link);
+    bool has_promise = run->scheduling.place == PLACE_PREPARING && !must_wait_as_suspect(run);
+    move(run, must_wait_as_suspect(run) ? PLACE_SUSPECT : PLACE_ASKING);
+    if (has_promise && has_free_slot_for(run) && choice_grants_memory(run->engine, run)) {
+        wake_at(run, PLACE_HOLDING);
+        return WAIT_NOTHING;
+    }
     engine_post(run->engine, &self->task);
-    return self->holding.count + self->queue.count <= run->engine->slots &&
-           may_have_slot(self, run);
+    return memory_budget_fits(&self->memory, &run->scheduling.memory) ? WAIT_SLOT : WAIT_MEMORY;
 }
 
 void scheduler_stop_waiting(struct run *run)
 {
-    struct scheduler *self = &run->engine->scheduler;
-    if (run->scheduling.link.list == &self->queue)
-        list_append(&self->preparing, &run->scheduling.link);
-    else if (!scheduler_is_active(run) && !run_claims_early(run))
+    if (run->scheduling.link.list)
         scheduler_remove(run);
 }
 
 void scheduler_remove(struct run *run)
 {
     struct scheduler *self = &run->engine->scheduler;
-    if (!run->scheduling.link.list)
+    if (run->scheduling.place == PLACE_NONE)
         return;
-    link_remove(&run->scheduling.link);
+    move(run, PLACE_NONE);
     if (self->suspect == run)
         self->suspect = NULL;
     suspect_note_pause(run);
     engine_post(run->engine, &self->task);
 }
 
+void scheduler_count_end(struct run *run, int64_t took_ms)
+{
+    int64_t now_ms = engine_now_ms(run->engine);
+    short_runs_note_end(&run->engine->scheduler.short_runs, took_ms, now_ms);
+    short_runs_note_end(&run->scheduling.queue->short_runs, took_ms, now_ms);
+}
+
 bool scheduler_is_active(const struct run *run)
 {
-    return run->scheduling.link.list == &run->engine->scheduler.preparing || run_has_slot(run);
+    return takes_slot(run->scheduling.place);
 }
 
 bool run_has_slot(const struct run *run)
 {
-    return run->scheduling.link.list == &run->engine->scheduler.holding;
+    return run->scheduling.place == PLACE_HOLDING;
 }
 
 bool run_claims_early(const struct run *run)
 {
-    return run->scheduling.link.list == &run->engine->scheduler.claiming;
+    return run->scheduling.place == PLACE_CLAIMING;
 }

@@ -1,73 +1,94 @@
-/* The one place that decides when a run begins, and which run gets a slot.
+/* The one place that decides when a run begins, and which run gets a slot and memory. choice.h has
+ * the order in which they go out.
  *
- * A record leaves the window when a slot is free for it. Its run is admitted first, and only then
- * asks for the slot, so the scheduler knows the run's tenant and limits. Slots go out in the order
- * of asking.
+ * A record leaves the window when a slot is free for it, and that slot is promised to its run. The
+ * run is admitted first, and only then asks for the slot, so the scheduler knows how much memory it
+ * needs. If that does not fit, the run gives the slot up and waits.
+ *
+ * A copy counts for the topic that it stands for, which is known only once it has left the window.
+ * So it leaves at once, and waits for its turn among the runs of that topic.
  *
  * A guarded run needs a claim in Redis and a record in Kafka before it may start, which takes
  * longer than a short run does. So under a backlog of short runs, a guarded run may claim early: it
  * leaves the free slot to the next record, and asks for a slot once Kafka has answered. */
 #pragma once
 
-#include "shared/record/limits.h"
+#include "worker/core/step.h"
+#include "worker/core/topic_queue.h"
 #include "worker/loop/task.h"
 
-/* Early claims are limited to the number of short runs that have ended in the last span, so that
- * each should get its slot within the next. A short run is one that takes less than a span. */
-#define EARLY_SPAN_MS 100
+/* Early claims are also limited to the number of short runs that have ended in the last span, so
+ * that each should get its slot within the next. That holds for each topic as well. */
 #define EARLY_CLAIMS_MAX 128
 
 struct engine;
-struct run;
 
-/* What a run wants a slot for. */
-struct slot_demand {
-    const char *tenant;
-    struct limits limits;
+enum place {
+    PLACE_NONE,       /* The run needs no slot. */
+    PLACE_SUSPECT,    /* It waits for its turn to be the scheduler's `suspect`. */
+    PLACE_RESTARTING, /* It waits for a slot to be promised to it. */
+    PLACE_PREPARING,  /* It has that promise. */
+    PLACE_CLAIMING,   /* It claims early. */
+    PLACE_ASKING,     /* It waits for a slot, or for memory. */
+    PLACE_HOLDING,    /* It has both. */
+    PLACE_COUNT,
 };
 
 /* What the scheduler keeps in each run. */
 struct scheduling {
-    struct link link; /* In one of the scheduler's lists, or in none while the run needs no slot. */
-    struct slot_demand demand;
+    enum place place;
+    struct topic_queue *queue; /* NULL until it first has a place. */
+    struct link link;          /* In a list of those that wait, if it does. */
+    struct limits limits;      /* Once it is admitted. */
+    struct memory_claim memory;
+    bool has_early_claim;
 };
 
+/* Its owner sets `memory.total_mb` and `has_one_topic`, and zeroes the rest. */
 struct scheduler {
-    struct task task;
-    struct list suspects;   /* Runs that wait for their turn to be `suspect`. */
-    struct list restarting; /* Runs that wait to be admitted again, as after a retry's delay. */
-    struct list preparing;  /* Runs that are on their way to a free slot. */
-    struct list claiming;   /* Runs that claim early. */
-    struct list queue;      /* Runs that have asked for a slot. */
-    struct list holding;    /* Runs that have a slot. */
-    struct run *suspect;    /* The one active run whose record may have killed a worker. */
+    struct memory_budget memory;
+    bool has_one_topic; /* As `once` has, which therefore reserves no slots. */
 
-    int64_t span;               /* The number of the span in which the last short run ended. */
-    size_t ends, previous_ends; /* Of short runs: in that span, and in the one before it. */
+    struct task task;
+    struct topic_queues queues;
+    struct list waiting;      /* Queues that have runs in their lists. */
+    struct list suspects;     /* Runs at PLACE_SUSPECT. */
+    struct run *suspect;      /* The one active run whose record may have killed a worker. */
+    size_t runs[PLACE_COUNT]; /* How many are at each place but PLACE_NONE. */
+    struct short_runs short_runs;
 };
 
 void scheduler_init(struct scheduler *scheduler);
+/* Call it whenever the engine has new policies. */
+void scheduler_follow_policies(struct engine *engine);
+/* Call it when no run is left. */
+void scheduler_done(struct scheduler *scheduler);
+
 /* Whether so many results wait for Kafka that no run should begin. */
 bool scheduler_is_congested(const struct engine *engine);
-/* The slots that no run has, or is on its way to. */
+/* The slots that no run has, or is on its way to. Reserved slots are among them. */
 size_t scheduler_count_free_slots(const struct engine *engine);
 
-/* Counts a new run as preparing. */
+/* Promises a slot to a new run, unless it is of a copy. */
 void scheduler_add(struct run *run);
-/* True if the run may be admitted now. Otherwise it queues, and its task is posted in its turn. */
+/* True if the run may be admitted now. Otherwise it queues, and scheduler_await_turn() follows. */
 bool scheduler_ask_to_begin(struct run *run);
-/* Call it when the run is admitted, before it asks for a slot. */
-void scheduler_set_demand(struct run *run, struct slot_demand demand);
+/* Goes on at `then`, which asks again. This may park the run. */
+struct next scheduler_await_turn(struct run *run, run_step *then);
+/* Call it when the run is admitted. Fails with ERR_EXCEEDS_MEMORY_BUDGET if it could never start.
+ */
+int scheduler_set_limits(struct run *run, struct error *err);
 /* True if the run may claim its receipt now, and ask for its slot afterwards. */
 bool scheduler_ask_to_claim_early(struct run *run);
-/* Queues the run, whose task is posted in its turn. Gives false if that is not at once. */
-bool scheduler_ask_for_slot(struct run *run);
+/* Posts the run's task once it has its slot and its memory. Gives WAIT_NOTHING if that is at once,
+ * and otherwise WAIT_SLOT or WAIT_MEMORY. */
+enum wait scheduler_ask_for_slot(struct run *run);
 /* Takes a run that has resumed before its turn out of the queue. */
 void scheduler_stop_waiting(struct run *run);
-/* Frees the run's slot, or its place on the way to one. */
+/* Frees the run's slot and memory, or its place on the way to them. */
 void scheduler_remove(struct run *run);
-/* Call it when a sandbox has ended. */
-void scheduler_count_end(struct engine *engine, int64_t took_ms);
+/* Call it when the run's sandbox has ended. */
+void scheduler_count_end(struct run *run, int64_t took_ms);
 
 /* Whether the run has a slot, or is on its way to one. */
 bool scheduler_is_active(const struct run *run);

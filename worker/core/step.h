@@ -30,7 +30,8 @@ enum wait {
     WAIT_KEY,      /* An earlier record of the same key runs, or publishes, first. */
 
     /* These come before the start and may be long. A cancellation or a handover ends them early. */
-    WAIT_SLOT, /* Also for a free slot to be admitted for. */
+    WAIT_SLOT,   /* Also for a free slot to be admitted for. */
+    WAIT_MEMORY, /* It has no slot, but keeps its place in the queue for one. */
     WAIT_REGISTRY,
     /* During the rest, the run leaves its slot to others. */
     WAIT_BUILD,
@@ -39,7 +40,6 @@ enum wait {
     WAIT_REDIS, /* Or the blob store, which is a Redis too. */
     WAIT_OPERATOR,
     WAIT_DISK,
-    WAIT_MEMORY,
     WAIT_THROTTLE,
     WAIT_CONCURRENCY,
     WAIT_TIME,

@@ -167,7 +167,7 @@ void ticket_refill(struct ticket *ticket, struct kafka_record *record, int64_t n
 {
     struct partition *partition = ticket->partition;
     fill(ticket, record, now_us);
-    bool is_due = ticket_entry(ticket)->wait == WAIT_SLOT;
+    bool is_due = ticket_entry(ticket)->wait == WAIT_SLOT && !ticket_entry(ticket)->is_parked;
     if (is_due || ticket->may_be_cancelled) {
         ticket->was_refilled = true;
         partition->account->refilled += ticket->bytes;

@@ -41,6 +41,7 @@ struct account {
     size_t partitions, entries;
     struct list turns; /* Its partitions that have a ticket ready. */
     struct link in_turn;
+    struct topic_queue *queue; /* The scheduler keeps this. */
 };
 
 /* What the memory of a ticket counts against; see budget.h. */

@@ -54,7 +54,7 @@ static struct environment *environment_for(struct environments *self,
         environment = NEW(struct environment);
         *environment = (struct environment){
             .parent = self,
-            .spec = { unit, wanted->policy, self->python, self->variables },
+            .spec = { unit, wanted->policy, self->python, self->variables, self->memory->total_mb },
             .unit_id = unit->manifest->unit_id,
             .is_built = is_built,
             .has_image = is_built && container_of(unit, wanted->policy),

@@ -2,6 +2,7 @@
  * build is fetched or made, once for all the runs that wait. For the loop's thread only. */
 #pragma once
 
+#include "worker/core/memory_budget.h"
 #include "worker/environment/fleet_cache.h"
 #include "worker/environment/tree_cache.h"
 #include "worker/executor/sandbox.h"
@@ -20,6 +21,8 @@ struct environments {
     const struct strings *variables;
     size_t disk_budget;
     size_t builds_at_once;
+    struct memory_budget *memory; /* Builds share it with runs. */
+    struct task *on_memory_freed;
     struct sink *sink; /* These two may be set later, before the first tree request. */
     struct fleet_cache *fleet_cache; /* NULL without Redis. */
 

@@ -82,9 +82,27 @@ static void release(struct chore *chore)
     self->has_lease = false;
 }
 
+/* Runs may have waited for the build's memory, or behind its claim. */
+static void release_memory(struct environment *self)
+{
+    if (self->memory.link.list)
+        loop_post(self->parent->loop, self->parent->on_memory_freed);
+    memory_budget_release(self->parent->memory, &self->memory);
+}
+
+/* If only memory is lacking, the build has a place in the queue for that from now on. */
+static bool has_room(struct environment *self)
+{
+    if (self->parent->builds < self->parent->builds_at_once)
+        return memory_budget_ask_for_build(self->parent->memory, &self->memory);
+    release_memory(self);
+    return false;
+}
+
 static void finish(struct task *task)
 {
     struct environment *self = OF_TASK(task);
+    release_memory(self);
     task_cancel(&self->renewal);
     tree_cache_release(TAKE(self->source));
     plan_done(&self->plan);
@@ -226,6 +244,7 @@ static void on_built(struct task *task)
 {
     struct environment *self = OF_TASK(task);
     self->parent->builds--;
+    release_memory(self);
     self->has_built = true;
 
     size_t culprit;
@@ -251,8 +270,7 @@ static void begin_look_up(struct task *task);
 static void await_room(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->parent->builds < self->parent->builds_at_once ||
-        clock_monotonic_ms() >= self->next_look_up_ms)
+    if (has_room(self) || clock_monotonic_ms() >= self->next_look_up_ms)
         begin_look_up(task);
     else
         later(self, await_room, BUSY_POLL_MS);
@@ -281,7 +299,14 @@ static void execute(struct environment *self, void (*then)(struct task *))
 static void build(struct task *task)
 {
     struct environment *self = OF_TASK(task);
-    if (self->parent->builds == self->parent->builds_at_once) {
+    struct error err;
+    self->memory.mb = (int64_t)build_limits(&self->spec).amount[LIMIT_MEMORY_MB];
+    if (memory_budget_check(self->parent->memory, "build", self->memory.mb, &err) < 0) {
+        error_append(&err, " (metadata.runfleet.build_limits has a build's own)");
+        fail(self, &err);
+        return;
+    }
+    if (!has_room(self)) {
         yield_build(self);
         return;
     }
@@ -424,6 +449,7 @@ static void on_looked_up(struct task *task)
     if (self->state == CACHE_READY) {
         deliver(self);
     } else if (self->state == CACHE_BUSY && keeps_waiting(self)) {
+        release_memory(self);
         later(self, begin_look_up, BUSY_POLL_MS);
     } else {
         self->renewal.run = keep_lease;
@@ -498,6 +524,7 @@ void preparation_abandon(struct environment *self)
     task_cancel(&self->task);
     task_cancel(&self->renewal);
     task_cancel(&self->renewed);
+    memory_budget_release(self->parent->memory, &self->memory);
     if (self->has_lease)
         release(&self->chore);
     plan_done(&self->plan);

@@ -32,6 +32,7 @@ struct environment {
     int64_t waits_until_ms;     /* For another worker's build. */
     struct cached_tree *held;   /* The result. */
     struct cached_tree *source; /* What is being built. */
+    struct memory_claim memory;
     struct task task;
     struct plan plan;
     struct execution execution;

@@ -104,13 +104,16 @@ struct cache_key build_cache_key(const struct build_spec *spec, const char *tool
     return cache_key_of(parts);
 }
 
-static struct limits limits_of(const struct build_spec *spec)
+struct limits build_limits(const struct build_spec *spec)
 {
+    struct limits defaults = default_limits;
+    defaults.amount[LIMIT_MEMORY_MB] =
+        fmin(defaults.amount[LIMIT_MEMORY_MB], (double)spec->budget_mb);
     struct limits limits = limits_read(json_get(spec->unit->extras, "build_limits"));
     for (int i = 0; i < LIMIT_COUNT; i++) {
         double of_runs = spec->unit->limits.amount[i];
         if (limits.amount[i] <= 0)
-            limits.amount[i] = of_runs > 0 ? of_runs : default_limits.amount[i];
+            limits.amount[i] = of_runs > 0 ? of_runs : defaults.amount[i];
     }
     return limits_resolve(&limits, &(struct limits){ 0 }, &spec->policy->ceilings);
 }
@@ -118,7 +121,7 @@ static struct limits limits_of(const struct build_spec *spec)
 void build_compile(const struct build_spec *spec, struct plan *plan)
 {
     const struct manifest *manifest = spec->unit->manifest;
-    struct limits limits = limits_of(spec);
+    struct limits limits = build_limits(spec);
     plan_init(plan, &limits, spec->unit->files.text);
     plan->sandbox.has_network = has_network(spec);
     plan->shared_timeout_ms = llround(limits.amount[LIMIT_TIMEOUT_SECONDS] * 1e3);

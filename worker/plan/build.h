@@ -17,6 +17,7 @@ struct build_spec {
     const struct policy *policy;
     const char *python;
     const struct strings *variables; /* The worker's own. */
+    int64_t budget_mb; /* The worker's memory, which caps that of a build that states none. */
 };
 
 /* Zeroth's formula, over an object with up to its six parts. */
@@ -24,6 +25,7 @@ struct cache_key cache_key_of(const struct json *parts);
 struct cache_key build_cache_key(const struct build_spec *spec, const char *toolchain,
                                  const char *architecture);
 
+struct limits build_limits(const struct build_spec *spec);
 /* The plan's last step prints the workspace as the build leaves it, as a pack. */
 void build_compile(const struct build_spec *spec, struct plan *plan);
 

@@ -189,10 +189,7 @@ static int check_sizes(const struct plan *plan, struct error *err)
 
 int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
-    const struct unit *unit = spec->unit;
-    struct limits limits = limits_resolve(unit ? &unit->limits : &(struct limits){ 0 },
-                                          &spec->request->limits, &spec->policy->ceilings);
-    plan_init(plan, &limits, spec->tree);
+    plan_init(plan, spec->limits, spec->tree);
     plan->kind = spec->request->kind;
     plan->sandbox.tenant = string_copy(spec->policy->tenant);
     plan->sandbox.demands = demands_of(spec);

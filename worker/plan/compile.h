@@ -11,7 +11,8 @@ struct plan_spec {
     const struct request *request;
     const struct unit *unit; /* NULL for `exec`, `code` and `tool`. */
     const struct policy *policy;
-    const char *tree; /* The digest of what its workspace starts with, or "". */
+    const struct limits *limits; /* From run_limits(). */
+    const char *tree;            /* The digest of what its workspace starts with, or "". */
     const struct staged_files *staged_files; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;

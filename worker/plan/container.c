@@ -1,6 +1,5 @@
 #include "worker/plan/container.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 #include "shared/base/text.h"
@@ -48,27 +47,6 @@ static void add_variables(const struct json *options, struct plan *plan)
     }
 }
 
-/* `memory` and `cpus` count as limits that the unit states. */
-static void set_limits(const struct plan_spec *spec, const struct json *options, struct plan *plan)
-{
-    const struct limits none = { 0 };
-    struct limits stated = spec->unit ? spec->unit->limits : none;
-    struct limits given = none;
-    given.amount[LIMIT_MEMORY_MB] = floor(json_double(json_get(options, "memory"), 0) / MIB);
-    given.amount[LIMIT_CPU_CORES] = json_double(json_get(options, "cpus"), 0);
-    for (int i = 0; i < LIMIT_COUNT; i++)
-        if (given.amount[i] > 0 && (stated.amount[i] <= 0 || given.amount[i] < stated.amount[i]))
-            stated.amount[i] = given.amount[i];
-
-    struct limits limits = limits_resolve(&stated, &spec->request->limits, &spec->policy->ceilings);
-    DONE(plan_done) struct plan bare;
-    plan_init(&bare, &limits, "");
-    plan->limits.amount[LIMIT_MEMORY_MB] = limits.amount[LIMIT_MEMORY_MB];
-    plan->limits.amount[LIMIT_CPU_CORES] = limits.amount[LIMIT_CPU_CORES];
-    plan->sandbox.memory_bytes = bare.sandbox.memory_bytes;
-    plan->sandbox.cpu_us_per_second = bare.sandbox.cpu_us_per_second;
-}
-
 static void set_directory(const char *workdir, struct plan *plan)
 {
     for (size_t i = 0; workdir && i < plan->step_count; i++) {
@@ -107,7 +85,6 @@ int container_compile(const struct plan_spec *spec, struct plan *plan, struct er
         sandbox->has_network = !spec->request->refuses_network;
     if (container_turns_off(options, "network"))
         sandbox->has_network = false;
-    set_limits(spec, options, plan);
     set_directory(json_get_string(options, "workdir"), plan);
     add_variables(options, plan);
     name_container(options, spec->policy, sandbox);

@@ -46,9 +46,23 @@ static int find_python(const struct settings *settings, struct host *host, struc
     return 0;
 }
 
+static int settle_capacity(const struct settings *settings, struct host *host, struct error *err)
+{
+    struct scheduler *scheduler = &host->engine.scheduler;
+    scheduler->memory.total_mb = settings_text(settings, SETTING_MEMORY_MB)
+                                     ? settings_integer(settings, SETTING_MEMORY_MB)
+                                     : host->backend.room_bytes / (int64_t)MIB;
+    if (scheduler->memory.total_mb == 0)
+        return error_set(err, ERR_USAGE,
+                         "the backend reports no memory for runs; give --memory-mb");
+    return scheduler->has_one_topic
+               ? 0
+               : policies_check_reservations(host_policies(host), host->engine.slots, err);
+}
+
 static int start_environments(const struct settings *settings, struct host *host, struct error *err)
 {
-    const struct engine *engine = &host->engine;
+    struct engine *engine = &host->engine;
     host->environments = (struct environments){
         .loop = engine->loop,
         .sandboxes = engine->sandboxes,
@@ -59,6 +73,8 @@ static int start_environments(const struct settings *settings, struct host *host
         .variables = &host->config->generation.variables,
         .disk_budget = (size_t)settings_integer(settings, SETTING_DISK_CACHE_MB) * MIB,
         .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
+        .memory = &engine->scheduler.memory,
+        .on_memory_freed = &engine->scheduler.task,
     };
     return environments_start(&host->environments, err);
 }
@@ -110,6 +126,8 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
         return store_open(settings_text(settings, SETTING_STATE_DIR), &host->store, err);
     case HOST_BACKEND:
         return launch_backend(settings, host, err);
+    case HOST_CAPACITY:
+        return settle_capacity(settings, host, err);
     case HOST_UNITS:
         return units ? units_load(units, &host->store, host_catalog(host), err) : 0;
     case HOST_SECRETS:

@@ -9,7 +9,7 @@
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
-    DONE(host_done) struct host host = { 0 };
+    DONE(host_done) struct host host = { .engine.scheduler.has_one_topic = true };
     if (host_open(settings, &host, err) < 0)
         return -1;
 

@@ -36,7 +36,7 @@ static int spawn(char **argv, int control_fd, pid_t *ret_pid)
     return cause == 0 ? 0 : -1;
 }
 
-static int await_ready(int control_fd, struct error *err)
+static int await_ready(int control_fd, struct backend *backend, struct error *err)
 {
     AUTO_MESSAGE struct message message = { 0 };
     int status = message_receive(control_fd, &message);
@@ -48,6 +48,7 @@ static int await_ready(int control_fd, struct error *err)
         return error_errno(err, ERR_SYSTEM, "hear from the launcher");
     if (status == 0 || message.type != MESSAGE_READY)
         return error_set(err, ERR_SYSTEM, "the launcher ended before it was ready");
+    backend->room_bytes = message.room_bytes;
     *err = message.ready;
     return err->code == ERR_NONE ? 0 : -1;
 }
@@ -69,7 +70,7 @@ int backend_start(const char *command, const struct strings *arguments, struct b
     if (status < 0)
         return error_errno(err, ERR_SYSTEM, "start the launcher");
     backend->control_fd = fd_take(&ours);
-    return await_ready(backend->control_fd, err);
+    return await_ready(backend->control_fd, backend, err);
 }
 
 int backend_connect(const char *path, const struct hello *hello, struct backend *backend,
@@ -95,11 +96,11 @@ int backend_connect(const char *path, const struct hello *hello, struct backend 
                          "sidecar as root or as the worker's user",
                          peer, path);
 
-    if (await_ready(fd, err) < 0)
+    if (await_ready(fd, backend, err) < 0)
         return -1;
     if (message_send(fd, &(struct message){ .type = MESSAGE_HELLO, .hello = *hello }) < 0)
         return error_errno(err, ERR_UNREACHABLE, "greet the sidecar on %s", path);
-    if (await_ready(fd, err) < 0)
+    if (await_ready(fd, backend, err) < 0)
         return -1;
     backend->control_fd = fd_take(&fd);
     return 0;

@@ -11,7 +11,8 @@
 struct backend {
     pid_t pid;
     int control_fd;
-    bool is_sidecar; /* A sidecar has no pid here, and does not remove the worker's store. */
+    int64_t room_bytes; /* The memory that it has for all runs together. */
+    bool is_sidecar;    /* A sidecar has no pid here, and does not remove the worker's store. */
 };
 
 /* Starts this program again as `COMMAND ARGUMENTS`, with no variable and so no credential, and

@@ -165,6 +165,7 @@ static void pass_message(struct wire *wire, struct message *message)
         wire->is_foreign |=
             !text_equal(pass_field(wire, RUNFLEET_VERSION), RUNFLEET_VERSION) && !wire->broken;
         pass_error(wire, &message->ready);
+        pass_number(wire, &message->room_bytes, 0, BYTES_MAX);
         break;
     case MESSAGE_CONNECT:
         fd_count = 1;

@@ -1,6 +1,6 @@
 /* All that the worker and a backend say to each other, over SOCK_SEQPACKET sockets.
  *
- *   On the control socket:  <- READY     once: the backend is up, or why not
+ *   On the control socket:  <- READY     once: the backend is up and has so much memory, or why not
  *                           -> HELLO     only to a sidecar, which answers with a second READY
  *                           -> CONNECT   hands over one end of a slot's socket
  *   On a slot's socket:     -> OPEN      makes a sandbox; it has no answer
@@ -198,6 +198,7 @@ struct sandbox_end {
 struct message {
     int64_t type;
     struct error ready;
+    int64_t room_bytes; /* With `ready`: the memory that the backend has for all runs together. */
     struct sandbox_spec open;
     struct step_spec spawn;
     int64_t signal;

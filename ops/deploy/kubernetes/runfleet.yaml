@@ -4,7 +4,7 @@ audit_key: /etc/runfleet/keys/audit.key
 trust: [/etc/runfleet/keys/publisher.key.pub]
 
 strictness: strict
-# Slots times the ceiling must fit the container's memory, with room for the worker itself.
+# Runs start only as they fit the container's memory. With this ceiling, all slots can fill.
 slots: 4
 ceiling: {memory_mb: 768, cpu_cores: 1}
 # With a ceiling of timeout_seconds above 3600, raise terminationGracePeriodSeconds by as much.

@@ -98,12 +98,12 @@ TEST(the_scheduler_knows_the_tenant_and_the_limits_of_a_run_that_waits_for_a_slo
     fake_send("a", "charge", "", 10, "\"limits\":{\"memory_mb\":64}");
     fake_send("b", "plain", "", 5000, "");
     fake_run_for(1000);
-    const struct scheduling *waiting =
-        LIST_FIRST(&fake.engine.scheduler.queue, struct scheduling, link);
-    ck_assert_ptr_eq(waiting, &first_run()->scheduling);
+    const struct scheduling *waiting = &first_run()->scheduling;
+    ck_assert_int_eq(waiting->place, PLACE_ASKING);
     ck_assert_int_eq(first_run()->wait, WAIT_SLOT);
-    ck_assert_str_eq(waiting->demand.tenant, "acme");
-    ck_assert_double_eq(waiting->demand.limits.amount[LIMIT_MEMORY_MB], 64);
+    ck_assert_ptr_eq(waiting->queue->tenant,
+                     map_get(&fake.engine.scheduler.queues.tenants_by_name, slice_of("acme")));
+    ck_assert_double_eq(waiting->limits.amount[LIMIT_MEMORY_MB], 64);
     fake_run_for(5000);
     fake_stop();
 }
@@ -122,9 +122,9 @@ TEST(long_runs_leave_the_backlog_in_the_window_and_unclaimed)
     send_many("a", "charge", 20, 500);
     for (int i = 0; i < 300; i++) {
         fake_run_for(10);
-        ck_assert_uint_le(fake.engine.scheduler.holding.count, 4);
-        ck_assert_uint_eq(fake.engine.scheduler.queue.count, 0);
-        ck_assert_uint_eq(fake.engine.scheduler.claiming.count, 0);
+        ck_assert_uint_le(fake.engine.scheduler.runs[PLACE_HOLDING], 4);
+        ck_assert_uint_eq(fake.engine.scheduler.runs[PLACE_ASKING], 0);
+        ck_assert_uint_eq(fake.engine.scheduler.runs[PLACE_CLAIMING], 0);
     }
     ck_assert_int_eq(partition_commit_offset(fake.partition), 20);
     fake_stop();
@@ -198,7 +198,7 @@ TEST(early_claims_that_wait_for_kafka_keep_no_slot_from_other_runs)
     send_many("c", "plain", 2, 2);
     fake.ack_ms = 5000;
     fake_run_for(100);
-    ck_assert_uint_eq(fake.engine.scheduler.claiming.count, 10);
+    ck_assert_uint_eq(fake.engine.scheduler.runs[PLACE_CLAIMING], 10);
     ck_assert_int_ge(fake_find("c1:execute"), 0);
     fake_run_for(30000);
     fake_stop();

@@ -229,6 +229,7 @@ void fake_start(size_t slots)
         .worker_name = "worker",
         .python = "/usr/bin/python3",
         .slots = slots,
+        .scheduler.memory.total_mb = 1 << 20,
         .window.size = 1024,
     };
     engine_init(&fake.engine);
@@ -242,7 +243,7 @@ void fake_send(const char *run_id, const char *unit, const char *key, int durati
         string_format("{\"run_id\":\"%s\",\"unit\":\"%s\",\"labels\":{\"ms\":\"%d\"}%s%s}", run_id,
                       unit, duration_ms, *members ? "," : "", members);
     const struct kafka_record record = {
-        .topic = fake.engine.policies->items[0].topic,
+        .topic = fake.partition->topic,
         .offset = fake.partition->next_offset,
         .key = slice_of(key),
         .value = slice_of(value),

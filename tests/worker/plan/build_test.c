@@ -48,7 +48,7 @@ static struct cache_key key_with(const struct change *change)
     strings_add(&variables, given_or(change->variable, "CFLAGS=-O2"));
     const struct policy policy = { .document = granted, .tenant = given_or(change->tenant, "a") };
     const struct build_spec order = { unit, &policy, given_or(change->python, "/usr/bin/python3"),
-                                      &variables };
+                                      &variables, .budget_mb = 4096 };
     return build_cache_key(&order, given_or(change->toolchain, "image-1"),
                            given_or(change->architecture, "x86_64"));
 }

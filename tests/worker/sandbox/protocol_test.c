@@ -60,8 +60,9 @@ static const struct {
     const char *wire;
     struct message message;
 } messages[] = {
-    { "2|0|" RUNFLEET_VERSION "|none||", { .type = MESSAGE_READY } },
-    { "2|0|" RUNFLEET_VERSION "|usage|100%s|", { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
+    { "2|0|" RUNFLEET_VERSION "|none||4096|", { MESSAGE_READY, .room_bytes = 4096 } },
+    { "2|0|" RUNFLEET_VERSION "|usage|100%s|0|",
+      { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
     { "2|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
     { "2|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|3|{}|acme|1|10.0.0.1|",
       { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, 1, LIST("/from"), LIST("/to"), LIST("ro"),

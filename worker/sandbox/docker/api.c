@@ -213,6 +213,7 @@ int api_open(struct api *api, const char *url, struct error *err)
         api_call(api, &call, err, "/info") < 0)
         return -1;
     api->usual_runtime = string_copy(json_get_string(call.answer, "DefaultRuntime"));
+    api->host_bytes = json_integer(json_get(call.answer, "MemTotal"), 0);
     api->limits_memory = json_is_true(json_get(call.answer, "MemoryLimit"));
     api->limits_swap = json_is_true(json_get(call.answer, "SwapLimit"));
     api->limits_processes = json_is_true(json_get(call.answer, "PidsLimit"));

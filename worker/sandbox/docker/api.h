@@ -14,6 +14,7 @@ struct api {
     int version; /* The minor number that both sides speak. */
     bool is_podman;
     char *usual_runtime; /* Or NULL. */
+    int64_t host_bytes;  /* The memory of the engine's host. */
     bool limits_memory, limits_swap, limits_cpu, limits_processes;
 };
 

@@ -9,6 +9,7 @@
 #include "worker/sandbox/dispatcher.h"
 #include "worker/sandbox/docker/lock_file.h"
 #include "worker/sandbox/docker/owner.h"
+#include "worker/sandbox/isolation/reserve.h"
 
 static void helper_done(struct helper *helper)
 {
@@ -84,6 +85,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (network_check_denied(helper.denied, &failure) < 0 ||
         reach_engine(&helper, settings_text(settings, SETTING_DOCKER_URL), &failure) < 0)
         ready.ready = failure;
+    ready.room_bytes = reserve_share_of_host(helper.api.host_bytes);
     if (message_send(CONTROL_FD, &ready) == 0 && ready.ready.code == ERR_NONE) {
         dispatcher_serve(slot_main, &helper);
         clean_up(&helper);

@@ -12,8 +12,6 @@
 #include "worker/sandbox/isolation/delegation.h"
 #include "worker/sandbox/isolation/reserve.h"
 
-#define PROC_FILE_BYTES_MAX (16 * MIB)
-
 const char *const controller_names[CONTROLLER_COUNT] = { "memory", "cpu", "pids" };
 
 static int remove_base(int parent_fd, const char *name)
@@ -82,8 +80,7 @@ static int add_hierarchies(struct cgroups *cgroups, pid_t worker, struct error *
 {
     AUTO_BUFFER struct buffer own = { 0 };
     AUTO_BUFFER struct buffer mounts = { 0 };
-    if (file_read(AT_FDCWD, "/proc/self/cgroup", PROC_FILE_BYTES_MAX, &own, err) < 0 ||
-        file_read(AT_FDCWD, "/proc/self/mountinfo", PROC_FILE_BYTES_MAX, &mounts, err) < 0)
+    if (cgroup_read_own(&own, &mounts, err) < 0)
         return -1;
 
     AUTO_FREE char *unified = cgroup_own_path(buffer_text(&own), buffer_text(&mounts), "");

@@ -2,9 +2,19 @@
 
 #include <string.h>
 
+#include "shared/base/file.h"
 #include "shared/base/path.h"
 #include "shared/base/strings.h"
 #include "shared/base/text.h"
+
+#define PROC_FILE_BYTES_MAX (16 * MIB)
+
+int cgroup_read_own(struct buffer *memberships, struct buffer *mounts, struct error *err)
+{
+    if (file_read(AT_FDCWD, "/proc/self/cgroup", PROC_FILE_BYTES_MAX, memberships, err) < 0)
+        return -1;
+    return file_read(AT_FDCWD, "/proc/self/mountinfo", PROC_FILE_BYTES_MAX, mounts, err);
+}
 
 static bool lists(const char *commas, const char *word)
 {

@@ -13,6 +13,7 @@
 #include "worker/sandbox/backend.h"
 #include "worker/sandbox/filesystem/local.h"
 #include "worker/sandbox/filesystem/shown.h"
+#include "worker/sandbox/isolation/reserve.h"
 
 static void check_capabilities(struct launcher *launcher)
 {
@@ -133,7 +134,7 @@ int launcher_init(struct launcher *launcher, const struct launcher_options *opti
 
 void launcher_serve(struct launcher *launcher)
 {
-    struct message ready = { .type = MESSAGE_READY };
+    struct message ready = { .type = MESSAGE_READY, .room_bytes = reserve_share_here() };
     struct error failure;
     if (prepare(launcher, &failure) < 0)
         ready.ready = failure;
