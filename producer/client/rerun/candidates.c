@@ -91,7 +91,7 @@ void candidates_note(struct slice bytes, struct place place, void *context)
     if (map_get(&candidates->by_run, slice_of(key)))
         return;
     struct candidate *candidate = NEW(struct candidate);
-    *candidate = (struct candidate){ string_copy(run_id), .answered_copy = -1, .pending_copy = -1 };
+    *candidate = (struct candidate){ string_copy(run_id), .answered_copy = -1, .newest_copy = -1 };
     map_put(&candidates->by_run, slice_of(key), candidate);
     candidates->is_overfull = candidates->by_run.count > RERUN_RUNS_MAX;
 }
@@ -135,14 +135,32 @@ static void adopt(struct candidates *candidates, struct candidate *candidate,
     candidate->is_selected = selection_admits(candidates->selection, verdict);
 }
 
+static void note_copy_at(struct candidate *candidate, int64_t offset)
+{
+    if (candidate && offset > candidate->newest_copy)
+        candidate->newest_copy = offset;
+}
+
+/* A copy that is not due yet moves to the delayed topic, and is committed without a verdict. */
+static void note_delay(struct candidates *candidates, struct slice bytes)
+{
+    AUTO_JSON struct json *event = run_event_parse(bytes, "delayed");
+    if (json_get(event, "origin"))
+        note_copy_at(find(candidates, record_origin_topic(event), json_get_string(event, "run_id")),
+                     json_integer(json_at(event, "/source/offset"), -1));
+}
+
 void candidates_update(struct slice bytes, struct place place, void *context)
 {
     (void)place;
     struct candidates *candidates = context;
     AUTO_JSON struct json *verdict = verdict_parse(bytes);
-    int status =
-        verdict ? text_choice(json_get_string(verdict, "status"), result_status_names) : -1;
-    if (status < 0 || !json_string(json_at(verdict, "/source/topic")))
+    if (!verdict) {
+        note_delay(candidates, bytes);
+        return;
+    }
+    int status = text_choice(json_get_string(verdict, "status"), result_status_names);
+    if (status < 0)
         return;
     if (status == RESULT_SUCCEEDED)
         note_success(candidates, verdict);
@@ -171,9 +189,12 @@ void candidates_note_copy(struct candidates *candidates, const struct kafka_reco
     if (!opened || !id.data || kafka_record_header(copy, HEADER_DRY_RUN).data)
         return;
     AUTO_FREE char *run_id = memory_copy(id.data, id.size);
-    struct candidate *candidate = find(candidates, opened->topic, run_id);
-    if (candidate && copy->offset > candidate->answered_copy)
-        candidate->pending_copy = copy->offset;
+    note_copy_at(find(candidates, opened->topic, run_id), copy->offset);
+}
+
+bool candidate_is_pending(const struct candidate *candidate)
+{
+    return candidate->newest_copy > candidate->answered_copy;
 }
 
 bool candidates_know_success(const struct candidates *candidates, const struct candidate *candidate)

@@ -20,7 +20,7 @@ struct record_place {
 struct candidate {
     char *run_id;
     int64_t answered_copy; /* The highest offset on the deferred topic with a verdict, or -1. */
-    int64_t pending_copy;  /* The offset of a copy that has no verdict yet, or -1. */
+    int64_t newest_copy;   /* The same for a copy that is uncommitted or delayed. */
 
     /* The rest is from the latest verdict. */
     struct standing standing;
@@ -48,6 +48,8 @@ void candidates_update(struct slice bytes, struct place place, void *context);
 void candidates_note_copy(struct candidates *candidates, const struct kafka_record *copy);
 void candidates_done(struct candidates *candidates);
 
+/* Whether a copy of the run, at `newest_copy`, has no verdict yet. */
+bool candidate_is_pending(const struct candidate *candidate);
 /* Whether the trail has a success of the candidate's operation, under any run id. */
 bool candidates_know_success(const struct candidates *candidates,
                              const struct candidate *candidate);

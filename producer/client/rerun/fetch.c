@@ -5,6 +5,7 @@
 
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
+#include "shared/record/delayed.h"
 
 /* To read past so many records takes about as long as to seek. */
 #define GAP_RECORDS 2000
@@ -23,6 +24,11 @@ static int compare_places(const void *left, const void *right)
     if (a->partition != b->partition)
         return a->partition < b->partition ? -1 : 1;
     return (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static bool has_digest(const struct kafka_record *record, const struct digest *digest)
+{
+    return text_equal(digest_of(record->value).text, digest->text);
 }
 
 static int hand_over(struct cursor *cursor, const struct kafka_record *record, const char *trouble,
@@ -44,8 +50,8 @@ static int take_record(const struct kafka_record *record, void *context, struct 
 {
     struct cursor *cursor = context;
     while (cursor->next < cursor->end && cursor->next->offset <= record->offset) {
-        bool is_wanted = cursor->next->offset == record->offset &&
-                         text_equal(digest_of(record->value).text, cursor->next->digest->text);
+        bool is_wanted =
+            cursor->next->offset == record->offset && has_digest(record, cursor->next->digest);
         if (hand_over(cursor, is_wanted ? record : NULL, NULL, err) < 0)
             return -1;
     }
@@ -100,5 +106,42 @@ int fetch_records(const struct fetching *fetching, struct wanted_record *wanted,
         if (fetch_topic(&topic, err) < 0)
             return -1;
     }
+    return 0;
+}
+
+struct delayed_search {
+    const struct fetching *fetching;
+    struct wanted_record *wanted; /* Sorted. A record that is handed over loses its `subject`. */
+    size_t count;
+};
+
+static int take_delayed(const struct kafka_record *copy, void *context, struct error *err)
+{
+    const struct delayed_search *search = context;
+    const struct fetching *fetching = search->fetching;
+    AUTO_FREE struct kafka_record *origin = delayed_open(copy);
+    if (!origin)
+        return rerun_lock_keep(fetching->lock, err);
+    const struct wanted_record place = { origin->topic, origin->partition,
+                                         .offset = origin->offset };
+    struct wanted_record *found =
+        bsearch(&place, search->wanted, search->count, sizeof place, compare_places);
+    if (found && found->subject && has_digest(origin, found->digest) &&
+        fetching->take(fetching->context, TAKE(found->subject), origin, NULL, err) < 0)
+        return -1;
+    return rerun_lock_keep(fetching->lock, err);
+}
+
+int fetch_delayed(const struct fetching *fetching, const char *topic, struct wanted_record *wanted,
+                  size_t count, struct error *err)
+{
+    qsort(wanted, count, sizeof *wanted, compare_places);
+    struct delayed_search search = { fetching, wanted, count };
+    if (count > 0 && kafka_read_all(fetching->kafka, topic, take_delayed, &search, err) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        if (wanted[i].subject &&
+            fetching->take(fetching->context, wanted[i].subject, NULL, NULL, err) < 0)
+            return -1;
     return 0;
 }

@@ -23,3 +23,6 @@ struct fetching {
 /* Sorts `wanted`, so that the records of a partition come in their order. */
 int fetch_records(const struct fetching *fetching, struct wanted_record *wanted, size_t count,
                   struct error *err);
+/* The same, but from the copies that the delayed `topic` still has of the wanted records. */
+int fetch_delayed(const struct fetching *fetching, const char *topic, struct wanted_record *wanted,
+                  size_t count, struct error *err);

@@ -16,11 +16,18 @@
 #define BATCH_RUNS 256
 #define BATCH_BYTES (4 * MIB)
 
+/* Where a run's record is looked for, in this order. */
+enum search {
+    AT_SOURCE,  /* The place that its verdict names. */
+    AT_ORIGIN,  /* If that place held a copy: the place of the original. */
+    AT_DELAYED, /* A delayed request outlasts its topic's retention, until compaction. */
+};
+
 /* A run that is to be sent. */
 struct choice {
     const struct candidate *candidate;
     int64_t starts;
-    bool lacks_copy; /* The copy that its verdict names is gone, so its origin is tried. */
+    enum search search;
 };
 
 struct rerun_work {
@@ -176,12 +183,13 @@ static void choose(struct rerun_work *self, const struct candidate *candidate,
         return;
     const struct rerun_decision decision = rerun_decide(&self->candidates, candidate, receipt);
     if (decision.step == RERUN_SEND)
-        self->choices[self->choice_count++] = (struct choice){ candidate, decision.starts, false };
+        self->choices[self->choice_count++] =
+            (struct choice){ candidate, decision.starts, AT_SOURCE };
     else
         report(self, candidate, decision.step, decision.why);
-    if (decision.step == RERUN_SKIP && candidate->pending_copy >= 0)
+    if (decision.step == RERUN_SKIP && candidate_is_pending(candidate))
         verdict_wait_add(&self->wait, candidate->origin.topic, candidate->run_id,
-                         candidate->pending_copy);
+                         candidate->newest_copy);
 }
 
 static int choose_batch(struct rerun_work *self, void *const *batch, size_t count,
@@ -284,8 +292,9 @@ static int take_record(void *context, void *subject, const struct kafka_record *
     struct rerun_work *self = context;
     struct choice *choice = subject;
     const struct candidate *candidate = choice->candidate;
-    if (!record && !choice->lacks_copy && candidate->source.topic != candidate->origin.topic) {
-        choice->lacks_copy = true;
+    bool is_copy = !text_equal(candidate->source.topic, candidate->origin.topic);
+    if (!record && !trouble && choice->search != AT_DELAYED) {
+        choice->search = choice->search == AT_SOURCE && is_copy ? AT_ORIGIN : AT_DELAYED;
         return 0;
     }
     const char *objection =
@@ -298,21 +307,24 @@ static int take_record(void *context, void *subject, const struct kafka_record *
     return 0;
 }
 
-/* Fetches the records that the verdicts name, or `from_origin` those that lost copies stood for. */
-static int send_choices(struct rerun_work *self, bool from_origin, struct error *err)
+static int send_choices(struct rerun_work *self, enum search search, struct error *err)
 {
     AUTO_FREE struct wanted_record *wanted = memory_zeroed(self->choice_count + 1, sizeof *wanted);
     size_t count = 0;
     for (size_t i = 0; i < self->choice_count; i++) {
         const struct candidate *candidate = self->choices[i].candidate;
-        const struct record_place *place = from_origin ? &candidate->origin : &candidate->source;
-        if (self->choices[i].lacks_copy == from_origin)
+        const struct record_place *place =
+            search == AT_SOURCE ? &candidate->source : &candidate->origin;
+        if (self->choices[i].search == search)
             wanted[count++] =
                 (struct wanted_record){ place->topic, place->partition, place->offset,
                                         &candidate->request_digest, &self->choices[i] };
     }
     const struct fetching fetching = { &self->kafka, &self->lock, take_record, self };
-    return fetch_records(&fetching, wanted, count, err) < 0 ? -1 : send_batch(self, err);
+    const struct topic_name delayed = fleet_topic(self->fleet, TOPIC_DELAYED);
+    int status = search == AT_DELAYED ? fetch_delayed(&fetching, delayed.text, wanted, count, err)
+                                      : fetch_records(&fetching, wanted, count, err);
+    return status < 0 ? -1 : send_batch(self, err);
 }
 
 /* The command. */
@@ -343,7 +355,9 @@ int rerun_runs(const struct fleet *fleet, const struct selection *selection,
         return -1;
     report_unknown_ids(&self);
 
-    int status = send_choices(&self, false, err) < 0 ? -1 : send_choices(&self, true, err);
+    int status = 0;
+    for (enum search search = AT_SOURCE; status == 0 && search <= AT_DELAYED; search++)
+        status = send_choices(&self, search, err);
     rerun_lock_done(&self.lock);
     if (audit_writer_end(&self.audit, status) < 0)
         return -1;

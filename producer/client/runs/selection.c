@@ -71,16 +71,21 @@ char *run_key(const char *origin_topic, const char *run_id)
     return string_format("%s %s", origin_topic, run_id);
 }
 
-struct json *verdict_parse(struct slice bytes)
+struct json *run_event_parse(struct slice bytes, const char *event)
 {
-    static const char word[] = "\"finished\""; /* Most other records are spared the parser. */
     AUTO_JSON struct json *record = NULL;
-    if (bytes.size == 0 || !memmem(bytes.data, bytes.size, word, strlen(word)) ||
+    /* The search spares most other records the parser. */
+    if (bytes.size == 0 || !memmem(bytes.data, bytes.size, event, strlen(event)) ||
         json_parse_record(bytes, &record, &(struct error){ 0 }) < 0 ||
-        !text_equal(json_get_string(record, "event"), "finished") ||
-        !json_get_string(record, "run_id") || !json_get_string(record, "status") ||
-        !record_origin_topic(record) ||
-        text_equal(json_get_string(record, "reason"), error_name(ERR_DRY_RUN)))
+        !text_equal(json_get_string(record, "event"), event) ||
+        !json_get_string(record, "run_id") || !json_string(json_at(record, "/source/topic")))
         return NULL;
     return TAKE(record);
+}
+
+struct json *verdict_parse(struct slice bytes)
+{
+    AUTO_JSON struct json *verdict = run_event_parse(bytes, "finished");
+    bool is_dry = text_equal(json_get_string(verdict, "reason"), error_name(ERR_DRY_RUN));
+    return json_get_string(verdict, "status") && !is_dry ? TAKE(verdict) : NULL;
 }

@@ -26,5 +26,7 @@ bool selection_admits(const struct selection *selection, const struct json *run)
 const char *record_origin_topic(const struct json *record);
 /* Tells a run apart from those of other topics, and so of other tenants. The caller frees it. */
 char *run_key(const char *origin_topic, const char *run_id);
-/* Gives the parsed audit record, or NULL unless it is a run's verdict. A dry run has none. */
+/* Gives the parsed audit record, or NULL unless it is that event of a run. */
+struct json *run_event_parse(struct slice bytes, const char *event);
+/* The same for a run's verdict. A dry run has none. */
 struct json *verdict_parse(struct slice bytes);
