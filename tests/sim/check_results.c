@@ -87,6 +87,8 @@ static bool is_explained(const struct job *job, const char *reason)
 static void check_same_answer(const struct job *job, struct attempt *attempt)
 {
     struct operation *operation = job->operation;
+    if (attempt->number < operation->rerun_attempt && !job->reopens)
+        return; /* The receipt may have given this answer just before the rerun. */
     if (!operation->answer)
         operation->answer = attempt;
     if (operation->answer != attempt &&
@@ -112,7 +114,7 @@ static void check_outcome(const struct job *job, const struct json *result, bool
         check_same_answer(job, attempt);
     if (!has_succeeded && job_is_retried(job) && !has_twin(job, has_deadline) &&
         !has_twin(job, is_cancelled) &&
-        json_integer(json_get(result, "attempt"), 0) < ATTEMPTS_OF_RETRIED_UNITS)
+        json_integer(json_get(result, "attempt"), 0) < job->reopens + ATTEMPTS_OF_RETRIED_UNITS)
         fail("guarantee 4: %s is given up before its last attempt", job->id);
 }
 

@@ -28,7 +28,13 @@ static void check_at_most_once(const struct attempt *attempt)
 {
     const struct job *job = attempt->job;
     struct operation *operation = job->operation;
-    if (++operation->starts > 1 && job->kind != JOB_UPSERT)
+    bool is_rerun = job->reopens > 0 && job->reopens == operation->starts &&
+                    !(operation->answer && operation->answer->exit_code == 0);
+    if (is_rerun) {
+        operation->answer = NULL;
+        operation->rerun_attempt = attempt->number;
+    }
+    if (++operation->starts > 1 && job->kind != JOB_UPSERT && !is_rerun)
         fail("guarantee 3: %s starts, although its operation has started before (its first request "
              "is %s)",
              job->id, LIST_FIRST(&operation->jobs, struct job, in_operation)->id);

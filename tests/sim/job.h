@@ -57,6 +57,7 @@ struct operation {
     int64_t counted;        /* The count of starts that its receipt had last. */
     bool has_lapsed;        /* Its receipt has been found started, with its lease over. */
     struct attempt *answer; /* The attempt whose outcome was first published, or NULL. */
+    int rerun_attempt;      /* The number of the attempt that a rerun has started, or 0. */
     char state[12];         /* Of its receipt, for the trace. */
 };
 
@@ -87,6 +88,7 @@ struct job {
     int key, workspace, version;
     const struct job *repeats; /* Its run id is this job's idempotency key. */
     int input;                 /* Two inputs under one idempotency key are a conflict. */
+    int reopens; /* It is a rerun's copy, for the outcome of this start of its operation. */
     int padding_bytes;
     int64_t send_us, deadline_us, cancel_us;
 

@@ -5,6 +5,7 @@
 #include "tests/sim/moves.h"
 #include "tests/sim/pauses.h"
 #include "tests/sim/redis.h"
+#include "tests/sim/reruns.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
@@ -349,6 +350,7 @@ const struct scenario scenarios[] = {
     { "workspace-taken-over", prepare_workspace_taken_over, NULL },
     { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
     { "large-backlog", prepare_large_backlog, verify_budget },
+    { "reruns", prepare_reruns, verify_reruns },
     { NULL, NULL, NULL },
 };
 

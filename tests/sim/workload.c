@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "shared/record/control.h"
+#include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/setup.h"
@@ -124,14 +125,19 @@ static void send_job(void *subject)
     struct job *job = subject;
     AUTO_FREE char *value = job_print(job);
     AUTO_FREE char *key = job->key ? string_format("key%d", job->key) : NULL;
-    const struct kafka_record *sent = cluster_append(&(struct kafka_record){
+    const struct kafka_record request = {
         .topic = routes[job->route].topic,
-        .partition = KAFKA_ANY_PARTITION,
+        .partition = job->reopens ? 0 : KAFKA_ANY_PARTITION,
         .key = slice_of(key),
         .value = slice_of(value),
         .headers = &(struct kafka_header){ HEADER_RUN_ID, slice_of(job->id) },
         .header_count = 1,
-    });
+    };
+    AUTO_FREE struct kafka_record *copy =
+        job->reopens ? rerun_copy(&request, FLEET ".deferred", job->id, "result",
+                                  (struct rerun){ .starts = job->reopens })
+                     : NULL;
+    const struct kafka_record *sent = cluster_append(copy ? copy : &request);
     job->log = &cluster_topic(sent->topic)->logs[sent->partition];
     job->offset = sent->offset;
     job->cut_us = job->log->cut_us;

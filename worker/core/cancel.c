@@ -1,6 +1,4 @@
 /* Finding the runs, and the records in the window, that operators have cancelled. */
-#include "shared/base/clock.h"
-#include "shared/record/deferred.h"
 #include "shared/record/run_id.h"
 #include "worker/core/run.h"
 
@@ -14,24 +12,18 @@
 #define SWEEP_WANTED 1024
 #define REFILL_INTERVAL_MS 50
 
-/* An operator who sends a request out again overrules an earlier cancellation. */
-static struct json *find_for(const struct engine *engine, const char *tenant, const char *run_id,
-                             const struct kafka_record *record)
+static struct json *find_for(const struct engine *engine, const struct provenance *provenance,
+                             const char *run_id, const struct kafka_record *record)
 {
-    AUTO_JSON struct json *cancellation = cancels_find(&engine->cancels, tenant, run_id);
-    const char *time = json_get_string(cancellation, "time");
-    int64_t cancelled_ms;
-    if (time && kafka_record_header(record, HEADER_REDRIVE).data &&
-        clock_parse(time, &cancelled_ms, NULL) && cancelled_ms < record->timestamp_ms)
-        return NULL;
-    return TAKE(cancellation);
+    AUTO_JSON struct json *cancellation = cancels_find(
+        &engine->cancels, provenance->answered_under->tenant, provenance->record->topic, run_id);
+    return control_is_overruled(cancellation, record) ? NULL : TAKE(cancellation);
 }
 
 void run_note_cancel(struct run *run)
 {
     if (!run->cancellation && !run->conclusion.has_begun)
-        run->cancellation =
-            find_for(run->engine, run->policy->tenant, run->id, run->ticket->record);
+        run->cancellation = find_for(run->engine, &run->provenance, run->id, run->ticket->record);
 }
 
 static void heed(struct run *run)
@@ -45,24 +37,23 @@ static void heed(struct run *run)
     execute_stop(run);
 }
 
-/* Finds out the ticket's `run_id`, and gives its tenant. */
-static const char *identify(const struct engine *engine, struct ticket *ticket, size_t *spent)
+/* Finds out the ticket's `run_id`, and gives its provenance for the caller to release. */
+static struct provenance identify(const struct engine *engine, struct ticket *ticket, size_t *spent)
 {
-    DONE(provenance_done)
     struct provenance provenance =
         provenance_find(engine->policies, engine->deferred_topic.text, ticket->record);
-    const struct policy *policy = provenance.answered_under;
     if (!ticket->run_id || provenance.opened)
         *spent += kafka_record_bytes(ticket->record);
     if (!ticket->run_id)
-        ticket->run_id = run_id_of(ticket->record, policy->bound_unit != NULL);
-    return policy->tenant;
+        ticket->run_id = run_id_of(ticket->record, provenance.answered_under->bound_unit != NULL);
+    return provenance;
 }
 
 static bool is_cancelled(const struct engine *engine, struct ticket *ticket, size_t *spent)
 {
-    const char *tenant = identify(engine, ticket, spent);
-    AUTO_JSON struct json *cancellation = find_for(engine, tenant, ticket->run_id, ticket->record);
+    DONE(provenance_done) struct provenance provenance = identify(engine, ticket, spent);
+    AUTO_JSON struct json *cancellation =
+        find_for(engine, &provenance, ticket->run_id, ticket->record);
     return cancellation != NULL;
 }
 
@@ -72,8 +63,10 @@ uint32_t ticket_hash_run_id(struct ticket *ticket)
     struct engine *engine = CONTAINER_OF(ticket->partition->window, struct engine, window);
     if (ticket->past.deaths > 0)
         return 0;
-    if (!ticket->run_id)
-        identify(engine, ticket, &(size_t){ 0 });
+    if (!ticket->run_id) {
+        struct provenance provenance = identify(engine, ticket, &(size_t){ 0 });
+        provenance_done(&provenance);
+    }
     uint32_t hash = cancels_hash(ticket->run_id);
     bool is_swept = ticket->swept == engine->cancels.edition;
     return is_swept && cancels_may_have(&engine->cancels, hash) ? 0 : hash;

@@ -10,13 +10,14 @@ struct cancel {
     char *key;
     char *record;
     size_t size;
+    size_t edition;
     uint32_t hash;
 };
 
-/* No tenant has the name "", which so stands for all of them. */
-static char *key_of(const char *tenant, const char *run_id)
+/* No tenant or topic has the name "", which so stands for all of them. */
+static char *key_of(const char *tenant, const char *topic, const char *run_id)
 {
-    return string_format("%s\xFF%s", tenant ? tenant : "", run_id);
+    return string_format("%s\xFF%s\xFF%s", tenant ? tenant : "", topic ? topic : "", run_id);
 }
 
 static void forget(struct cancels *cancels, struct cancel *cancel)
@@ -38,7 +39,9 @@ bool cancels_add(struct cancels *cancels, struct slice record)
         return false;
 
     struct cancel *cancel = NEW(struct cancel);
-    cancel->key = key_of(json_get_string(read, "tenant"), json_get_string(read, "run_id"));
+    const char *tenant = json_get_string(read, "tenant");
+    cancel->key = key_of(tenant, tenant ? NULL : json_get_string(read, "topic"),
+                         json_get_string(read, "run_id"));
     cancel->record = memory_copy(record.data, record.size);
     cancel->size = record.size;
     cancel->hash = cancels_hash(json_get_string(read, "run_id"));
@@ -46,23 +49,27 @@ bool cancels_add(struct cancels *cancels, struct slice record)
     map_put(&cancels->by_run, slice_of(cancel->key), cancel);
     list_append(&cancels->by_age, &cancel->link);
     cancels->bytes += cancel->size;
-    cancels->edition++;
+    cancel->edition = ++cancels->edition;
     free(TAKE(cancels->hashes));
     while (cancels->by_age.count > CANCELS_MAX || cancels->bytes > CANCELS_BYTES_MAX)
         forget(cancels, LIST_FIRST(&cancels->by_age, struct cancel, link));
     return true;
 }
 
-struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *run_id)
+struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *topic,
+                          const char *run_id)
 {
-    const char *const tenants[] = { tenant, NULL };
-    for (size_t i = 0; cancels->by_age.first && i < ARRAY_LENGTH(tenants); i++) {
-        AUTO_FREE char *key = key_of(tenants[i], run_id);
+    const struct {
+        const char *tenant, *topic;
+    } scopes[] = { { tenant, NULL }, { NULL, topic }, { NULL, NULL } };
+    const struct cancel *newest = NULL;
+    for (size_t i = 0; cancels->by_age.first && i < ARRAY_LENGTH(scopes); i++) {
+        AUTO_FREE char *key = key_of(scopes[i].tenant, scopes[i].topic, run_id);
         const struct cancel *cancel = map_get(&cancels->by_run, slice_of(key));
-        if (cancel)
-            return control_read(slice_of(cancel->record), CONTROL_CANCEL);
+        if (cancel && (!newest || cancel->edition > newest->edition))
+            newest = cancel;
     }
-    return NULL;
+    return newest ? control_read(slice_of(newest->record), CONTROL_CANCEL) : NULL;
 }
 
 uint32_t cancels_hash(const char *run_id)

@@ -16,8 +16,10 @@ struct cancels {
 
 /* Gives whether the bytes are a control record that cancels a run. */
 bool cancels_add(struct cancels *cancels, struct slice record);
-/* Gives that record, for the caller to free, or NULL. */
-struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *run_id);
+/* Gives the newest record that cancels the run, for the caller to free, or NULL. `topic` is the one
+ * that the request was first sent to. */
+struct json *cancels_find(const struct cancels *cancels, const char *tenant, const char *topic,
+                          const char *run_id);
 /* What a ledger's entry keeps of its run id. It is never 0. */
 uint32_t cancels_hash(const char *run_id);
 /* False only if no run with an id of that hash is cancelled. */

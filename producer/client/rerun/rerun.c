@@ -8,6 +8,7 @@
 #include "producer/client/rerun/fetch.h"
 #include "producer/client/runs/verdict_wait.h"
 #include "shared/base/clock.h"
+#include "shared/base/text.h"
 #include "shared/kafka/inspector.h"
 #include "shared/record/deferred.h"
 #include "shared/record/rerun.h"

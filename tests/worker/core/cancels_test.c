@@ -13,7 +13,7 @@ static bool add(struct cancels *cancels, const char *action, const char *tenant,
 
 static bool has(const struct cancels *cancels, const char *tenant, const char *run_id)
 {
-    AUTO_JSON struct json *found = cancels_find(cancels, tenant, run_id);
+    AUTO_JSON struct json *found = cancels_find(cancels, tenant, "requests", run_id);
     return found != NULL;
 }
 
@@ -25,6 +25,19 @@ TEST(a_cancellation_holds_for_its_tenant_or_else_for_all)
     ck_assert(!add(&cancels, CONTROL_REDRIVE, NULL, "c") && !cancels_add(&cancels, slice_of(NULL)));
     ck_assert(has(&cancels, "shop", "a") && has(&cancels, "shop", "b"));
     ck_assert(!has(&cancels, "lab", "b") && !has(&cancels, "shop", "c"));
+}
+
+TEST(a_cancellation_by_filters_holds_for_its_topic_and_the_newest_is_found)
+{
+    DONE(cancels_done) struct cancels cancels = { 0 };
+    add(&cancels, CONTROL_CANCEL, "shop", "a");
+    AUTO_JSON struct json *record = control_new(CONTROL_CANCEL, "a", "somebody");
+    json_put_string(record, "topic", "orders");
+    AUTO_FREE char *text = json_print(record, JSON_COMPACT);
+    cancels_add(&cancels, slice_of(text));
+    ck_assert(!has(&cancels, "lab", "a"));
+    AUTO_JSON struct json *found = cancels_find(&cancels, "shop", "orders", "a");
+    ck_assert_pstr_eq(json_get_string(found, "topic"), "orders");
 }
 
 TEST(past_the_limit_the_oldest_are_forgotten)
