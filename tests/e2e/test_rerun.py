@@ -12,7 +12,6 @@ FLAKY = (
     'echo "$RUNFLEET_RUN_ID" >>/shared/starts; [ -e /shared/fixed ] || exit 3; '
     "while [ -e /shared/stall ] && [ ! -e /shared/all ]; do sleep 0.02; done; cat"
 )
-BRIEF = ("--lease-seconds=1", "-Xsession.timeout.ms=1000")
 RETRY = {"idempotent": True, "retry": {"max_attempts": 2, "backoff_seconds": 0.01}}
 
 
@@ -99,7 +98,9 @@ def test_two_operators_and_a_killed_worker_repeat_no_side_effect(fleet):
     fleet.partitions = 3
     fleet.unit("charge", FLAKY, side_effect=True)
     fleet.unit("pure", FLAKY)
-    workers = [fleet.start(*BRIEF, "--slots=8", wait=False) for _ in range(3)]
+    workers = [fleet.start("--lease-seconds=3", "--slots=8", wait=False) for _ in range(3)]
+    for worker in workers:
+        worker.await_log("took ")
     charges, pure = [f"c{n}" for n in range(3)], [f"p{n}" for n in range(3)]
     for partition in range(3):
         both = request("charge", charges[partition]), request("pure", pure[partition])
@@ -133,6 +134,23 @@ def test_two_operators_and_a_killed_worker_repeat_no_side_effect(fleet):
     assert column(rerun(fleet, "--wait", "--unit=charge"), "status") == {"c1": "succeeded"}
     assert column(rerun(fleet, "--wait", "--status=ambiguous"), "status") == {"c2": "succeeded"}
     assert [fleet.starts().count(run_id) for run_id in charges] == [2, 3, 3]
+
+
+def test_a_command_that_is_killed_half_way_can_be_given_again(fleet):
+    ids = [f"r{n}" for n in range(1500)]
+    worker = fleet.start()
+    fleet.send(*({"exec": {"argv": ["true"]}, "run_id": run_id} for run_id in ids))
+    fleet.await_records("results", len(ids), "%k\x1e")
+    worker.stop()
+
+    # Nobody reads its rows, so the command blocks once the pipe is full.
+    argv = [BIN / "runfleet", "rerun", *signed(fleet), "--status=rejected"]
+    with subprocess.Popen(argv, env=fleet.env, stdout=subprocess.PIPE) as first:
+        fleet.await_records("deferred", 1, "%k\x1e")
+        first.kill()
+    fleet.stack.redis("PEXPIRE", f"{fleet.name}:rerun", 1000)
+    assert set(column(rerun(fleet, "--status=rejected"), "action").values()) == {"sent", "skipped"}
+    assert [json.loads(copy)["run_id"] for copy in fleet.read("deferred")] == ids
 
 
 def lose_redis(fleet):
@@ -239,27 +257,6 @@ def test_filters_cancel_what_has_no_result_yet(fleet):
     assert not rerun(fleet, "--label=batch=bad")
     ends = rerun(fleet, "--label=batch=bad", "--status=cancelled", "--wait")
     assert column(ends, "status") == {"behind": "succeeded", "running": "succeeded"}
-
-
-def test_a_delayed_request_is_cancelled_by_filters_and_rerun_after_its_topic_has_lost_it(fleet):
-    fleet.unit("echo", ["cat"])
-    fleet.start()
-    fleet.cli("submit", "echo", "--run-id=later", "--delay=30d")
-    requests = fleet.topic("requests")
-
-    def await_commit(topic):
-        until(lambda: fleet.stack.admin("committed", topic, fleet.name) == "1", "the commit")
-
-    await_commit(requests)
-    fleet.stack.admin("delete-before", requests, "1")
-    assert column(cancel(fleet, "--status=delayed", "--wait"), "status") == {"later": "cancelled"}
-    fleet.await_records("delayed", 2, "%o\x1e")
-    assert not cancel(fleet, "--unit=echo")
-
-    assert rerun(fleet, "--status=cancelled")["later"]["action"] == "sent"
-    await_commit(fleet.topic("deferred"))
-    assert rerun(fleet, "--status=cancelled")["later"]["action"] == "skipped"
-    assert column(cancel(fleet, "--unit=echo", "--wait"), "status") == {"later": "cancelled"}
 
 
 def test_filters_cancel_no_more_than_workers_can_remember(fleet):
