@@ -1,3 +1,5 @@
+#include <signal.h>
+
 #include "worker/doctor/doctor.h"
 #include "worker/process/host.h"
 #include "worker/sandbox/docker/helper.h"
@@ -10,7 +12,12 @@ int main(int argc, char **argv)
         .summary = "Runs requests from Kafka in sandboxes.",
         .commands = (const struct command *const[]){ &serve_command, &once_command, &doctor_command,
                                                      &sidecar_command, &launcher_command,
-                                                     &docker_command, NULL },
+                                                     &docker_command, &read_config_command, NULL },
     };
+    /* SIGHUP ends no command. A serving worker reads it once it has started, and reloads. */
+    sigset_t hangup;
+    sigemptyset(&hangup);
+    sigaddset(&hangup, SIGHUP);
+    sigprocmask(SIG_BLOCK, &hangup, NULL);
     return program_run(&program, argc, argv);
 }

@@ -13,6 +13,8 @@ const char *const audit_event_names[] = {
     "built",
     "worker_started",
     "worker_stopped",
+    "config_reloaded",
+    "reload_refused",
     "offsets_expired",
     "delivery_refused",
     "chain_restarted",

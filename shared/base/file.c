@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -81,7 +82,43 @@ int fd_read_at(int fd, off_t offset, size_t size, struct buffer *out)
     return 0;
 }
 
+int fd_read_from_start(int fd, size_t limit, struct buffer *out)
+{
+    return lseek(fd, 0, SEEK_SET) < 0 ? -1 : fd_read_all(fd, limit, out);
+}
+
+static _Thread_local struct file_proxy *current_proxy;
+
+void file_use_proxy(struct file_proxy *proxy)
+{
+    current_proxy = proxy;
+}
+
+char *file_real_path(const char *path)
+{
+    return current_proxy ? current_proxy->real_path(current_proxy, path) : realpath(path, NULL);
+}
+
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+    return current_proxy && dir_fd == AT_FDCWD
+               ? current_proxy->read(current_proxy, path, limit, out, err)
+               : file_read_directly(dir_fd, path, limit, out, err);
+}
+
+int file_copy_to_memory(const char *path, size_t limit, struct error *err)
+{
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    if (file_read(AT_FDCWD, path, limit, &bytes, err) < 0)
+        return -1;
+    AUTO_CLOSE int fd = memfd_create("copy", MFD_CLOEXEC);
+    if (fd < 0 || fd_write_all(fd, buffer_slice(&bytes)) < 0)
+        return error_errno(err, ERR_SYSTEM, "keep a copy of %s", path);
+    return fd_take(&fd);
+}
+
+int file_read_directly(int dir_fd, const char *path, size_t limit, struct buffer *out,
+                       struct error *err)
 {
     AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && fd_read_all(fd, limit, out) == 0)

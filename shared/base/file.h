@@ -27,8 +27,26 @@ int fd_read_all(int fd, size_t limit, struct buffer *out);
 ssize_t fd_read_some(int fd, size_t limit, struct buffer *out);
 /* Appends exactly `size` bytes from that place. Fails with ENODATA if the file ends first. */
 int fd_read_at(int fd, off_t offset, size_t size, struct buffer *out);
+/* Appends the whole file, wherever the descriptor stands. Fails with EFBIG past `limit` bytes. */
+int fd_read_from_start(int fd, size_t limit, struct buffer *out);
+
+/* Stands in for the file system, for the next two functions and paths that start at AT_FDCWD. */
+struct file_proxy {
+    int (*read)(struct file_proxy *proxy, const char *path, size_t limit, struct buffer *out,
+                struct error *err);
+    char *(*real_path)(struct file_proxy *proxy, const char *path);
+};
 
 int file_read(int dir_fd, const char *path, size_t limit, struct buffer *out, struct error *err);
+/* As realpath(). The caller frees the path. */
+char *file_real_path(const char *path);
+/* This thread uses `proxy` until the next call. NULL stands for none. */
+void file_use_proxy(struct file_proxy *proxy);
+int file_read_directly(int dir_fd, const char *path, size_t limit, struct buffer *out,
+                       struct error *err);
+/* Gives the descriptor of a copy in memory, for a library that wants a path: /proc/self/fd/N. */
+int file_copy_to_memory(const char *path, size_t limit, struct error *err);
+
 /* Fails if the path exists. The mode is exact, whatever the umask. */
 int file_create(int dir_fd, const char *path, mode_t mode, struct slice bytes, struct error *err);
 /* Writes to a file that exists, such as one in /proc. */

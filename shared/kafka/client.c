@@ -138,6 +138,7 @@ int client_configure(struct client *client, const struct kafka_options *options,
 {
     client->brokers = string_copy(options->brokers);
     client->patience = options->patience;
+    client->roster.edition = options->edition;
     client->wake_fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     pthread_mutex_init(&client->lock, NULL);
     if (client->wake_fd < 0)
@@ -184,7 +185,7 @@ int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *c
     if (type == RD_KAFKA_CONSUMER)
         rd_kafka_conf_set(conf, "message.max.bytes", "1000", NULL, 0);
     char cause[512];
-    client->handle = rd_kafka_new(type, conf, cause, sizeof cause);
+    client->handle = roster_new_handle(&client->roster, type, conf, cause, sizeof cause);
     if (client->handle)
         return 0;
     rd_kafka_conf_destroy(conf);
@@ -240,6 +241,7 @@ void client_done(struct client *client)
     if (!client->brokers)
         return;
     client->connected = false;
+    roster_remove(&client->roster);
     if (client->handle)
         destroy_or_abandon(client->handle);
     fd_close(&client->wake_fd);

@@ -7,6 +7,7 @@
 
 #include "shared/kafka/diagnosis.h"
 #include "shared/kafka/options.h"
+#include "shared/kafka/roster.h"
 
 DEFINE_AUTO(rd_kafka_topic_partition_list_t *, rd_kafka_topic_partition_list_destroy)
 #define AUTO_PARTITIONS AUTO(rd_kafka_topic_partition_list_destroy) rd_kafka_topic_partition_list_t
@@ -22,6 +23,7 @@ DEFINE_AUTO(rd_kafka_message_t *, client_drop_message)
 /* It must not move once it is configured: it is the handle's opaque pointer. */
 struct client {
     rd_kafka_t *handle;
+    struct roster_entry roster;
     char *brokers;
     int wake_fd;
     atomic_bool connected; /* Until then, trouble is kept for one clear message, not logged. */

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "shared/base/file.h"
@@ -35,12 +34,9 @@ static bool names_a_file(const char *location)
 static int copy_key(struct kafka_credentials *credentials, const char *name, const char *path,
                     char **ret_property, struct error *err)
 {
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    if (file_read(AT_FDCWD, path, KAFKA_KEY_FILE_BYTES_MAX, &bytes, err) < 0)
+    AUTO_CLOSE int fd = file_copy_to_memory(path, KAFKA_KEY_FILE_BYTES_MAX, err);
+    if (fd < 0)
         return -1;
-    AUTO_CLOSE int fd = memfd_create(name, MFD_CLOEXEC);
-    if (fd < 0 || fd_write_all(fd, buffer_slice(&bytes)) < 0)
-        return error_errno(err, ERR_SYSTEM, "keep a copy of %s", path);
     *ret_property = string_format("%s=/proc/self/fd/%d", name, fd);
     credentials->fds[credentials->count++] = fd_take(&fd);
     return 0;

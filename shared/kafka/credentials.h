@@ -1,5 +1,5 @@
 /* The files that Kafka properties name. A worker makes its clients after it has given up root, and
- * some of them much later, so each file is read once, at the start. */
+ * some of them much later, so each file is read with the config, and not by the client. */
 #pragma once
 
 #include "shared/base/error.h"

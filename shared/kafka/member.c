@@ -35,7 +35,7 @@ struct kafka_member {
     char *group;
     char *first_topic, *companion; /* The second may be NULL. */
     bool has_been_assigned;
-    bool has_given_records;
+    bool outlives_denials;
     bool closing;
     unsigned interruptions_seen;
 };
@@ -186,6 +186,15 @@ static void member_free(struct kafka_member *member)
 }
 DEFINE_AUTO(struct kafka_member *, member_free)
 
+static int subscribe(struct kafka_member *member, const struct strings *topics, struct error *err)
+{
+    AUTO_PARTITIONS *subscription = rd_kafka_topic_partition_list_new((int)topics->count);
+    for (size_t i = 0; i < topics->count; i++)
+        rd_kafka_topic_partition_list_add(subscription, topics->items[i], RD_KAFKA_PARTITION_UA);
+    rd_kafka_resp_err_t code = rd_kafka_subscribe(member->client.handle, subscription);
+    return code ? client_fail(&member->client, code, "join the consumer group", err) : 0;
+}
+
 int kafka_member_open(const struct kafka_options *options, const char *group,
                       const struct strings *topics, struct kafka_member **ret_member,
                       struct error *err)
@@ -239,12 +248,8 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     member->queue = rd_kafka_queue_get_consumer(handle);
     client_watch(&member->client, member->queue);
 
-    AUTO_PARTITIONS *subscription = rd_kafka_topic_partition_list_new((int)topics->count);
-    for (size_t i = 0; i < topics->count; i++)
-        rd_kafka_topic_partition_list_add(subscription, topics->items[i], RD_KAFKA_PARTITION_UA);
-    rd_kafka_resp_err_t code = rd_kafka_subscribe(handle, subscription);
-    if (code)
-        return client_fail(&member->client, code, "join the consumer group", err);
+    if (subscribe(member, topics, err) < 0)
+        return -1;
     *ret_member = TAKE(member);
     return 0;
 }
@@ -299,7 +304,7 @@ static int take_complaint(struct kafka_member *member, const rd_kafka_message_t 
         log_warning("Kafka: %s", rd_kafka_message_errstr(message));
         return 0;
     }
-    if (!member->has_given_records)
+    if (!member->outlives_denials)
         return -1;
     log_error("%s", err->message);
     return 0;
@@ -320,7 +325,7 @@ int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_rec
             return 0;
         }
         if (!message->err) {
-            member->has_given_records = true;
+            member->outlives_denials = true;
             *ret_record = client_copy_message(message);
             return 0;
         }
@@ -334,6 +339,13 @@ bool kafka_member_was_interrupted(struct kafka_member *member)
     unsigned seen = member->interruptions_seen;
     member->interruptions_seen = interruptions;
     return member->interruptions_seen != seen;
+}
+
+int kafka_member_subscribe(struct kafka_member *member, const struct strings *topics,
+                           struct error *err)
+{
+    member->outlives_denials = true;
+    return subscribe(member, topics, err);
 }
 
 void kafka_member_unsubscribe(struct kafka_member *member)

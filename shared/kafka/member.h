@@ -53,13 +53,18 @@ void kafka_member_clear_fd(struct kafka_member *member);
 /* Gives a record for the caller to free(), or NULL if there is none now. With `ret_is_end` it has
  * no content, and says that its partition ends at its offset, or has an open transaction from
  * there. Never blocks. Call it every second or so even when idle, or the group expels the member.
- * An error is final. A missing ACL is an error only until the first record has come. */
+ * An error is final. A missing ACL is an error only until the first record has come, or the topics
+ * have been replaced. */
 int kafka_member_poll(struct kafka_member *member, struct kafka_record **ret_record,
                       bool *ret_is_end, struct error *err);
 /* Whether a connection has broken, or a fetch has been held up, since the last call. If so, that
  * shows here before any record does that was fetched later. */
 bool kafka_member_was_interrupted(struct kafka_member *member);
 
+/* Replaces the member's topics, through a rebalance. The first topic must stay the same. Does not
+ * block. */
+int kafka_member_subscribe(struct kafka_member *member, const struct strings *topics,
+                           struct error *err);
 /* Gives up all partitions, through a rebalance, and leaves the group. Does not block. */
 void kafka_member_unsubscribe(struct kafka_member *member);
 

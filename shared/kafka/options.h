@@ -11,6 +11,7 @@ struct kafka_options {
     struct strings properties; /* KEY=VALUE: those of -F, then those of -X. Some are passwords. */
     struct kafka_credentials credentials;
     struct kafka_patience *patience; /* Borrowed. With NULL, every wait has KAFKA_PATIENCE_MS. */
+    int64_t edition;                 /* Of the credentials: 0, or see rotation.h. */
 };
 
 /* Also reads every file that the properties name. */

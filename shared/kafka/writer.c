@@ -107,14 +107,20 @@ static int start_client(struct kafka_writer *writer, const struct kafka_options 
     return client_start(&writer->client, RD_KAFKA_PRODUCER, conf, err);
 }
 
+static rd_kafka_topic_t *topic_named(struct kafka_writer *writer, const char *name)
+{
+    rd_kafka_topic_t *topic = map_get(&writer->topics, slice_of(name));
+    if (!topic) {
+        topic = memory_checked(rd_kafka_topic_new(writer->client.handle, name, NULL));
+        map_put(&writer->topics, slice_of(name), topic);
+    }
+    return topic;
+}
+
 static void prepare_to_send(struct kafka_writer *writer, const struct strings *topics)
 {
-    for (size_t i = 0; i < topics->count; i++) {
-        const char *name = topics->items[i];
-        if (!map_get(&writer->topics, slice_of(name)))
-            map_put(&writer->topics, slice_of(name),
-                    memory_checked(rd_kafka_topic_new(writer->client.handle, name, NULL)));
-    }
+    for (size_t i = 0; i < topics->count; i++)
+        topic_named(writer, topics->items[i]);
     writer->names = strings_join(topics, ", ");
     writer->reports = rd_kafka_queue_get_main(writer->client.handle);
     client_watch(&writer->client, writer->reports);
@@ -185,7 +191,7 @@ void kafka_writer_send(struct kafka_writer *writer, const struct kafka_record *r
     writer->unreported++;
     rd_kafka_headers_t *headers = make_headers(record);
     const rd_kafka_vu_t fields[] = {
-        { RD_KAFKA_VTYPE_RKT, .u.rkt = map_get(&writer->topics, slice_of(record->topic)) },
+        { RD_KAFKA_VTYPE_RKT, .u.rkt = topic_named(writer, record->topic) },
         { RD_KAFKA_VTYPE_PARTITION, .u.i32 = record->partition },
         { RD_KAFKA_VTYPE_KEY, .u.mem = { (void *)record->key.data, record->key.size } },
         { RD_KAFKA_VTYPE_VALUE, .u.mem = { (void *)record->value.data, record->value.size } },

@@ -5,8 +5,8 @@
 
 struct kafka_writer;
 
-/* Blocks until the cluster answers, and fails unless all of `topics` exist. It sends to no other.
- */
+/* Blocks until the cluster answers, and fails unless all of `topics` exist. The first record to any
+ * other topic may wait for a second. */
 int kafka_writer_open(const struct kafka_options *options, const struct strings *topics,
                       struct kafka_writer **ret_writer, struct error *err);
 /* The same for a cluster that has taken our records before. It neither blocks nor looks for the

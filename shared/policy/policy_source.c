@@ -109,7 +109,7 @@ static int add_optional_flags(const struct settings *settings, struct json *docu
         json_put_integer(document, "workspace_hours",
                          settings_integer(settings, SETTING_WORKSPACE_HOURS));
     const char *inputs = settings_text(settings, SETTING_INPUTS_DIR);
-    AUTO_FREE char *real = inputs ? realpath(inputs, NULL) : NULL;
+    AUTO_FREE char *real = inputs ? file_real_path(inputs) : NULL;
     if (inputs && !real)
         return error_errno(err, ERR_USAGE, "find the --inputs-dir %s", inputs);
     if (real)

@@ -1,6 +1,7 @@
 #include "shared/redis/address.h"
 
 #include <ctype.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -249,11 +250,79 @@ void redis_address_done(struct redis_address *address)
     free(address->database);
     for (size_t i = 0; i < REDIS_OPTION_COUNT; i++)
         free(address->options[i]);
-    free(address->login.user);
-    free(address->login.password);
-    free(address->sentinel_login.user);
-    free(address->sentinel_login.password);
+    redis_login_done(&address->login);
+    redis_login_done(&address->sentinel_login);
     tls_context_free(address->tls);
     free(address->label);
     *address = (struct redis_address){ 0 };
+}
+
+/* Rotation. */
+
+/* Guards the logins and `tls` of every address. */
+static pthread_mutex_t login_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool is_same_text(const char *one, const char *other)
+{
+    return one == other || text_equal(one, other);
+}
+
+bool redis_address_is_same_server(const struct redis_address *one,
+                                  const struct redis_address *other)
+{
+    return text_equal(one->label, other->label) && one->wants_tls == other->wants_tls &&
+           is_same_text(one->database, other->database) &&
+           is_same_text(one->options[REDIS_SERVER_NAME], other->options[REDIS_SERVER_NAME]);
+}
+
+static bool is_same_login(const struct redis_login *one, const struct redis_login *other)
+{
+    return is_same_text(one->user, other->user) && is_same_text(one->password, other->password);
+}
+
+bool redis_address_has_same_login(const struct redis_address *one,
+                                  const struct redis_address *other)
+{
+    pthread_mutex_lock(&login_lock);
+    bool is_same = is_same_login(&one->login, &other->login) &&
+                   is_same_login(&one->sentinel_login, &other->sentinel_login) &&
+                   tls_context_equal(one->tls, other->tls);
+    pthread_mutex_unlock(&login_lock);
+    return is_same;
+}
+
+void redis_address_swap_login(struct redis_address *address, struct redis_address *other)
+{
+    pthread_mutex_lock(&login_lock);
+    const struct redis_address old = *address;
+    address->login = other->login;
+    address->sentinel_login = other->sentinel_login;
+    address->tls = other->tls;
+    other->login = old.login;
+    other->sentinel_login = old.sentinel_login;
+    other->tls = old.tls;
+    pthread_mutex_unlock(&login_lock);
+}
+
+struct redis_login redis_login_copy(const struct redis_login *login)
+{
+    pthread_mutex_lock(&login_lock);
+    struct redis_login copy = { string_copy(login->user), string_copy(login->password) };
+    pthread_mutex_unlock(&login_lock);
+    return copy;
+}
+
+void redis_login_done(struct redis_login *login)
+{
+    free(TAKE(login->user));
+    free(TAKE(login->password));
+}
+
+struct tls *redis_address_start_tls(const struct redis_address *address, const char *host)
+{
+    const char *name = address->options[REDIS_SERVER_NAME];
+    pthread_mutex_lock(&login_lock);
+    struct tls *tls = address->wants_tls ? tls_new(address->tls, name ? name : host) : NULL;
+    pthread_mutex_unlock(&login_lock);
+    return tls;
 }

@@ -23,7 +23,8 @@ struct redis_login {
     char *password; /* NULL for none. */
 };
 
-/* Once it is read it does not change, so any thread may connect to it. */
+/* Any thread may connect to it. Once it is read, only its logins and `tls` change, so other threads
+ * reach those through the functions below. */
 struct redis_address {
     struct strings hosts, ports; /* The server's, or each Sentinel's. */
     char *master;                /* The name that the Sentinels know, or NULL without them. */
@@ -48,6 +49,20 @@ int redis_address_parse(const char *url, struct redis_address *address, struct e
 int redis_address_read(const struct settings *settings, enum setting_id id,
                        struct redis_address *address, struct error *err);
 void redis_address_done(struct redis_address *address);
+
+/* Whether both lead to one database in the same way, whatever their credentials. */
+bool redis_address_is_same_server(const struct redis_address *one,
+                                  const struct redis_address *other);
+/* Whether both have the same users, passwords, keys and CAs. */
+bool redis_address_has_same_login(const struct redis_address *one,
+                                  const struct redis_address *other);
+/* Swaps all those. Connections that are open stay as they are. */
+void redis_address_swap_login(struct redis_address *address, struct redis_address *other);
+/* `login` is one of an address's two. The copy needs redis_login_done(). */
+struct redis_login redis_login_copy(const struct redis_login *login);
+void redis_login_done(struct redis_login *login);
+/* Starts a session with `host`. Gives NULL unless the address wants TLS. */
+struct tls *redis_address_start_tls(const struct redis_address *address, const char *host);
 
 /* HOST:PORT, for the caller to free. */
 char *redis_label_of(const char *host, const char *port);

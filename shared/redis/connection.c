@@ -87,8 +87,7 @@ int redis_dial(const struct redis_address *address, const char *host, const char
     if (open_socket(redis, host, port, err) < 0)
         return -1;
 
-    const char *name = address->options[REDIS_SERVER_NAME];
-    redis->tls = address->wants_tls ? tls_new(address->tls, name ? name : host) : NULL;
+    redis->tls = redis_address_start_tls(address, host);
     redis->awaits_first_reply = true;
     *ret_redis = TAKE(redis);
     return 0;

@@ -9,12 +9,13 @@
 #define SENTINEL_PATIENCE_MS 1500
 
 /* The reply is not quoted: a server that does not know AUTH repeats its arguments. */
-static int log_in(struct redis *redis, const struct redis_login *login, const char *options,
+static int log_in(struct redis *redis, const struct redis_login *shared, const char *options,
                   const char *flag, struct error *err)
 {
-    const char *user = login->user ? login->user : "default";
-    if (!login->password ||
-        redis_call(redis, REDIS_WORDS("AUTH", user, login->password), NULL, err) == 0)
+    DONE(redis_login_done) struct redis_login login = redis_login_copy(shared);
+    const char *user = login.user ? login.user : "default";
+    if (!login.password ||
+        redis_call(redis, REDIS_WORDS("AUTH", user, login.password), NULL, err) == 0)
         return 0;
     if (err->code == ERR_UNREACHABLE)
         return -1;

@@ -6,10 +6,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/file.h"
+#include "shared/base/text.h"
+#include "shared/crypto/digest.h"
+
 #define PIECE_BYTES (64 * KIB)
 
 struct tls_context {
     SSL_CTX *ssl;
+    struct digest files; /* Of all that were loaded. */
 };
 
 struct tls {
@@ -29,21 +34,39 @@ static const char *take_reason(void)
     return reason ? reason : "TLS failed";
 }
 
-static int refuse_file(const char *what, const char *path, struct error *err)
+static int use_key(SSL_CTX *ssl, const char *path)
 {
-    return error_set(err, ERR_USAGE, "cannot load %s from %s: %s", what, path, take_reason());
+    return SSL_CTX_use_PrivateKey_file(ssl, path, SSL_FILETYPE_PEM) == 1 &&
+           SSL_CTX_check_private_key(ssl) == 1;
 }
 
-static int load_identity(SSL_CTX *ssl, const char *cert_file, const char *key_file,
+/* OpenSSL gets a copy, as in a reload another process has read the file; see struct file_proxy. */
+static int load_file(struct tls_context *context, int (*use)(SSL_CTX *ssl, const char *path),
+                     const char *what, const char *path, struct error *err)
+{
+    struct error cause;
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    AUTO_CLOSE int fd = file_copy_to_memory(path, TLS_FILE_BYTES_MAX, &cause);
+    if (fd < 0)
+        return error_set(err, ERR_USAGE, "cannot load %s from %s: %s", what, path,
+                         cause.number ? strerrordesc_np(cause.number) : cause.message);
+    AUTO_FREE char *copy = string_format("/proc/self/fd/%d", fd);
+    if (use(context->ssl, copy) != 1)
+        return error_set(err, ERR_USAGE, "cannot load %s from %s: %s", what, path, take_reason());
+    buffer_printf(&bytes, "%s %s", context->files.text, what);
+    fd_read_from_start(fd, TLS_FILE_BYTES_MAX, &bytes);
+    context->files = digest_of(buffer_slice(&bytes));
+    return 0;
+}
+
+static int load_identity(struct tls_context *context, const char *cert_file, const char *key_file,
                          struct error *err)
 {
-    SSL_CTX_set_default_passwd_cb_userdata(ssl, ""); /* Or it would ask the terminal. */
-    if (SSL_CTX_use_certificate_chain_file(ssl, cert_file) != 1)
-        return refuse_file("a PEM certificate", cert_file, err);
-    if (SSL_CTX_use_PrivateKey_file(ssl, key_file, SSL_FILETYPE_PEM) != 1 ||
-        SSL_CTX_check_private_key(ssl) != 1)
-        return refuse_file("the certificate's key, as PEM without a passphrase,", key_file, err);
-    return 0;
+    if (load_file(context, SSL_CTX_use_certificate_chain_file, "a PEM certificate", cert_file,
+                  err) < 0)
+        return -1;
+    return load_file(context, use_key, "the certificate's key, as PEM without a passphrase,",
+                     key_file, err);
 }
 
 int tls_context_load(const char *ca_file, const char *cert_file, const char *key_file,
@@ -55,14 +78,22 @@ int tls_context_load(const char *ca_file, const char *cert_file, const char *key
         SSL_CTX_set_min_proto_version(ssl, TLS1_2_VERSION);
     SSL_CTX_set_options(ssl, SSL_OP_NO_RENEGOTIATION);
     SSL_CTX_set_verify(ssl, SSL_VERIFY_PEER, NULL);
+    SSL_CTX_set_default_passwd_cb_userdata(ssl, ""); /* Or it would ask the terminal. */
     ERR_clear_error();
-    if ((ca_file ? SSL_CTX_load_verify_file(ssl, ca_file)
-                 : SSL_CTX_set_default_verify_paths(ssl)) != 1)
-        return refuse_file("PEM certificates", ca_file ? ca_file : "the system", err);
-    if (cert_file && load_identity(ssl, cert_file, key_file ? key_file : cert_file, err) < 0)
+    if (!ca_file && SSL_CTX_set_default_verify_paths(ssl) != 1)
+        return error_set(err, ERR_USAGE, "cannot load PEM certificates from the system: %s",
+                         take_reason());
+    if ((ca_file &&
+         load_file(context, SSL_CTX_load_verify_file, "PEM certificates", ca_file, err) < 0) ||
+        (cert_file && load_identity(context, cert_file, key_file ? key_file : cert_file, err) < 0))
         return -1;
     *ret_context = TAKE(context);
     return 0;
+}
+
+bool tls_context_equal(const struct tls_context *one, const struct tls_context *other)
+{
+    return one && other ? text_equal(one->files.text, other->files.text) : one == other;
 }
 
 void tls_context_free(struct tls_context *context)

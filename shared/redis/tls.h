@@ -4,6 +4,8 @@
 #include "shared/base/buffer.h"
 #include "shared/base/error.h"
 
+#define TLS_FILE_BYTES_MAX (4 * MIB)
+
 /* Whom we trust, and who we are. Any thread may start sessions from it. */
 struct tls_context;
 struct tls;
@@ -12,6 +14,8 @@ struct tls;
  * `key_file`, the key is in `cert_file`; without both it has no certificate. */
 int tls_context_load(const char *ca_file, const char *cert_file, const char *key_file,
                      struct tls_context **ret_context, struct error *err);
+/* Whether both were loaded from the same bytes. Accepts NULL. */
+bool tls_context_equal(const struct tls_context *one, const struct tls_context *other);
 /* Sessions may outlive it. */
 void tls_context_free(struct tls_context *context);
 

@@ -183,6 +183,7 @@ static int read_member(struct settings *settings, const char *path, enum setting
         return error_set(err, ERR_USAGE, "%s must be %s", origin,
                          is_list(setting) ? "a flat list of values" : "a single value");
 
+    settings->by_file[id] = true;
     AUTO_FREE char *folder = path_parent(path);
     for (size_t i = 0; setting->is_path && i < parts.count; i++) {
         if (parts.items[i][0] == '/' || parts.items[i][0] == '\0')
@@ -220,13 +221,8 @@ static int read_file(struct settings *settings, const char *path, struct error *
     return 0;
 }
 
-int settings_complete(struct settings *settings, struct error *err)
+static int add_file_and_defaults(struct settings *settings, struct error *err)
 {
-    memcpy(settings->by_flag, settings->given, sizeof settings->by_flag);
-    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
-        if (is_open(settings, id) && read_variable(settings, id, err) < 0)
-            return -1;
-
     const char *path = settings_text(settings, SETTING_CONFIG);
     if (path && read_file(settings, path, err) < 0)
         return -1;
@@ -235,6 +231,27 @@ int settings_complete(struct settings *settings, struct error *err)
         if (!settings->given[id] && setting_table[id].fallback)
             strings_add(&settings->values[id], setting_table[id].fallback);
     return 0;
+}
+
+int settings_complete(struct settings *settings, struct error *err)
+{
+    memcpy(settings->by_flag, settings->given, sizeof settings->by_flag);
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++)
+        if (is_open(settings, id) && read_variable(settings, id, err) < 0)
+            return -1;
+    return add_file_and_defaults(settings, err);
+}
+
+int settings_read_again(const struct settings *before, struct settings *settings, struct error *err)
+{
+    for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+        settings->accepted[id] = before->accepted[id];
+        settings->by_flag[id] = before->by_flag[id];
+        settings->given[id] = before->given[id] && !before->by_file[id];
+        if (settings->given[id])
+            strings_add_all(&settings->values[id], &before->values[id]);
+    }
+    return add_file_and_defaults(settings, err);
 }
 
 void settings_done(struct settings *settings)

@@ -12,6 +12,7 @@ struct settings {
     bool accepted[SETTING_COUNT]; /* The settings that this command takes. */
     bool given[SETTING_COUNT];    /* Otherwise the value is the default. */
     bool by_flag[SETTING_COUNT];  /* Given, and neither by a variable nor by the file. */
+    bool by_file[SETTING_COUNT];
 };
 
 /* Checks and adds a value. `origin` names where it came from, for the message. */
@@ -20,6 +21,10 @@ int settings_add(struct settings *settings, enum setting_id id, const char *valu
 
 /* Fills in the accepted settings that no flag gave. */
 int settings_complete(struct settings *settings, struct error *err);
+/* Fills in the empty `settings` with the flags and variables of `before`, and with what the file
+ * says now. */
+int settings_read_again(const struct settings *before, struct settings *settings,
+                        struct error *err);
 void settings_done(struct settings *settings);
 
 /* NULL, 0, false and the empty list stand for one that has no value. */

@@ -95,10 +95,8 @@ void publication_done(struct publication *publication)
     *publication = (struct publication){ 0 };
 }
 
-int publication_load(const struct publication *publication, struct unit **ret_unit,
-                     struct error *err)
+int publication_read_unit(const struct json *record, struct unit **ret_unit, struct error *err)
 {
-    const struct json *record = publication->document;
     AUTO_PROBLEMS struct problems problems = { 0 };
     AUTO(unit_free) struct unit *unit = unit_new(json_get(record, "manifest"), "", &problems);
     if (!unit)
@@ -109,6 +107,16 @@ int publication_load(const struct publication *publication, struct unit **ret_un
             return error_wrap(err, ERR_MALFORMED, "the %s contract", side_names[side]);
     }
     digest_parse(json_get_string(record, "files_digest"), &unit->files);
+    *ret_unit = TAKE(unit);
+    return 0;
+}
+
+int publication_load(const struct publication *publication, struct unit **ret_unit,
+                     struct error *err)
+{
+    AUTO(unit_free) struct unit *unit = NULL;
+    if (publication_read_unit(publication->document, &unit, err) < 0)
+        return -1;
     unit->is_published = true;
     snprintf(unit->signer.text, sizeof unit->signer.text, "%s", publication->signer);
 

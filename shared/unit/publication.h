@@ -38,3 +38,5 @@ void publication_done(struct publication *publication);
 /* Fails with ERR_MALFORMED if this release cannot run what was published. */
 int publication_load(const struct publication *publication, struct unit **ret_unit,
                      struct error *err);
+/* Makes a unit of the `manifest`, `contracts` and `files_digest` of any object. */
+int publication_read_unit(const struct json *record, struct unit **ret_unit, struct error *err);

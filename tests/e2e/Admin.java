@@ -103,8 +103,9 @@ public class Admin {
                 return admin.describeConsumerGroups(List.of(words[1])).all().get().get(words[1]).members().size();
             }
             case "committed" -> {
+                var asked = words.length > 3 ? new TopicPartition(words[1], Integer.parseInt(words[3])) : partition;
                 var found = admin.listConsumerGroupOffsets(words[2])
-                    .partitionsToOffsetAndMetadata().get().get(partition);
+                    .partitionsToOffsetAndMetadata().get().get(asked);
                 return found == null ? -1 : found.offset();
             }
             default -> throw new IllegalArgumentException(words[0]);

@@ -21,6 +21,14 @@ int launch_backend(const struct settings *settings, struct host *host, struct er
     return 0;
 }
 
+/* Without a reader, the worker reads its config itself. */
+int reader_start(const struct settings *settings, const struct backend *backend,
+                 struct reader *reader, struct error *err)
+{
+    (void)settings, (void)backend, (void)reader, (void)err;
+    return 0;
+}
+
 int privilege_reserve_descriptors(size_t slots, struct error *err)
 {
     (void)slots, (void)err;
@@ -33,16 +41,19 @@ int privilege_drop(const char *user, int owned_fd, struct error *err)
     return 0;
 }
 
-int units_load(const char *path, const struct store *store, struct catalog *catalog,
+int units_load(const char *path, struct unit_keeper *keeper, struct catalog *catalog,
                struct error *err)
 {
-    (void)path, (void)store;
+    (void)path;
     AUTO_JSON struct json *manifests = unit_manifests();
     JSON_FOR_EACH(manifest, manifests) {
         AUTO_PROBLEMS struct problems problems = { 0 };
         struct unit *unit = unit_new(manifest, "", &problems);
         if (!unit)
             return problems_to_error(&problems, ERR_MALFORMED, err);
+        const struct unit_folder folder = { .document = manifest, .unit = unit };
+        if (keeper->keep(keeper, &folder, err) < 0)
+            return -1;
         catalog_add(catalog, unit);
     }
     return 0;

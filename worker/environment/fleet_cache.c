@@ -1,6 +1,7 @@
 #include "worker/environment/fleet_cache.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "shared/base/log.h"
@@ -8,19 +9,27 @@
 #include "shared/files/tree.h"
 #include "worker/environment/attestation.h"
 
+/* Whose builds are accepted: the worker's own key first, then the other builders'. It never
+ * changes, and lasts as long as the fleet_cache, so that a thread may go on with it after a reload.
+ */
+struct signers {
+    struct keyring keys;
+    struct strings ids;
+};
+
 struct fleet_cache {
     struct fleet_cache_options options;
     pthread_mutex_t lock;
     struct redis *idle; /* A connection to reuse, as the cache is asked often. */
     struct build_refusals refusals;
-    /* These two never change: the worker's own key first, then the other builders'. */
-    struct keyring trusted;
-    struct strings signers;
+    const struct signers *_Atomic signers;
+    struct map known_signers; /* Each set that has been `signers`, by its ids. */
 };
 
 /* A connection to the cache for the length of a scope. */
 struct connection {
     struct fleet_cache *owner;
+    const struct signers *signers;
     struct cache cache;
 };
 
@@ -35,9 +44,11 @@ static int connection_take(struct fleet_cache *self, struct connection *connecti
         redis_free(TAKE(redis));
     if (!redis && redis_connect(options->cache, &redis, err) < 0)
         return -1;
-    *connection = (struct connection){
-        self, { redis, options->fleet, options->lease_ms, options->lifetime_ms, &self->signers }
-    };
+    const struct signers *signers = self->signers;
+    *connection = (struct connection){ self,
+                                       signers,
+                                       { redis, options->fleet, options->lease_ms,
+                                         options->lifetime_ms, &signers->ids } };
     return 0;
 }
 
@@ -54,12 +65,35 @@ static void connection_done(struct connection *connection)
 
 #define AUTO_CONNECTION DONE(connection_done) struct connection
 
-static void trust(struct fleet_cache *self, const struct key *key)
+static void add_signer(struct signers *signers, const struct key *key)
 {
-    if (keyring_find(&self->trusted, key_id(key)))
+    if (keyring_find(&signers->keys, key_id(key)))
         return;
-    keyring_add(&self->trusted, key);
-    strings_add(&self->signers, key_id(key));
+    keyring_add(&signers->keys, key);
+    strings_add(&signers->ids, key_id(key));
+}
+
+static void signers_free(void *value)
+{
+    struct signers *signers = value;
+    keyring_done(&signers->keys);
+    strings_done(&signers->ids);
+    free(signers);
+}
+
+bool fleet_cache_trust(struct fleet_cache *self, const struct keyring *builders)
+{
+    struct signers *signers = NEW(struct signers);
+    add_signer(signers, self->options.key);
+    for (size_t i = 0; i < builders->count; i++)
+        add_signer(signers, builders->keys[i]);
+    AUTO_FREE char *name = strings_join(&signers->ids, " ");
+    if (map_get(&self->known_signers, slice_of(name)))
+        signers_free(signers);
+    else
+        map_put(&self->known_signers, slice_of(name), signers);
+    const struct signers *current = map_get(&self->known_signers, slice_of(name));
+    return atomic_exchange(&self->signers, current) != current;
 }
 
 int fleet_cache_open(const struct fleet_cache_options *options, struct fleet_cache **ret_cache,
@@ -70,9 +104,7 @@ int fleet_cache_open(const struct fleet_cache_options *options, struct fleet_cac
         return -1;
     struct fleet_cache *self = *ret_cache = NEW(struct fleet_cache);
     *self = (struct fleet_cache){ *options, PTHREAD_MUTEX_INITIALIZER, .idle = redis };
-    trust(self, options->key);
-    for (size_t i = 0; i < options->builders->count; i++)
-        trust(self, options->builders->keys[i]);
+    fleet_cache_trust(self, options->builders);
     return 0;
 }
 
@@ -81,8 +113,7 @@ void fleet_cache_free(struct fleet_cache *self)
     if (!self)
         return;
     redis_free(self->idle);
-    keyring_done(&self->trusted);
-    strings_done(&self->signers);
+    map_clear(&self->known_signers, signers_free);
     free(self);
 }
 
@@ -126,7 +157,7 @@ static int take_offer(struct connection *connection, const char *key,
     struct fleet_cache *self = connection->owner;
     struct error cause;
     bool is_signed = attestation_check(buffer_slice(&offer->description), self->options.fleet, key,
-                                       &self->trusted, ret_digest, &cause) == 0;
+                                       &connection->signers->keys, ret_digest, &cause) == 0;
     if (is_signed && cache_fetch(&connection->cache, key, offer->signer, ret_digest, PACK_BYTES_MAX,
                                  ret_pack, &cause) == 0)
         return 1;
@@ -154,7 +185,7 @@ int fleet_cache_acquire(struct fleet_cache *self, const struct cache_claim *clai
     if (connection_take(self, &connection, err) < 0)
         return -1;
     /* Each signer's entry may be bad once. More refusals mean that somebody keeps writing them. */
-    for (size_t refused = 0; refused <= self->signers.count; refused++) {
+    for (size_t refused = 0; refused <= connection.signers->ids.count; refused++) {
         DONE(cache_offer_done) struct cache_offer offer = { 0 };
         if (cache_acquire(&connection.cache, claim, ret_state, &offer, err) < 0)
             return -1;

@@ -36,6 +36,8 @@ struct cached_build {
 int fleet_cache_open(const struct fleet_cache_options *options, struct fleet_cache **ret_cache,
                      struct error *err);
 void fleet_cache_free(struct fleet_cache *self);
+/* Replaces the other builders, and gives whether they differ. For the loop's thread. */
+bool fleet_cache_trust(struct fleet_cache *self, const struct keyring *builders);
 /* These two do not block. */
 int64_t fleet_cache_lease_ms(const struct fleet_cache *self);
 struct build_refusals fleet_cache_refusals(struct fleet_cache *self);

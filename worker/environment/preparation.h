@@ -7,6 +7,11 @@
 struct environment {
     struct environments *parent;
     struct build_spec spec;
+    struct generation *generation; /* Held. `spec` points into it. */
+    struct link in_outdated;
+    /* The same unit and policy in the current generation. The unit is NULL if there are none. */
+    const struct unit *current_unit;
+    const struct policy *current_policy;
     const char *unit_id;
     bool is_built;
     bool has_image;      /* The unit is built in a container. */

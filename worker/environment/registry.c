@@ -24,7 +24,9 @@ struct registry {
     struct list waiters;
     size_t record_count;
     int64_t current_at_us, answered_at_us;
-    bool is_reading;
+    bool is_reading, is_in_pool;
+    struct keyring trusted;
+    struct task *on_retired; /* NULL until it is retired. */
     struct task begin, end;
 
     struct chore read; /* Owns the fields below while it is under way. */
@@ -69,8 +71,7 @@ static void take(struct publication *publication, void *context)
 static void read_updates(struct chore *chore)
 {
     struct registry *registry = CONTAINER_OF(chore, struct registry, read);
-    const struct registry_topic_source source = { registry->options.fleet,
-                                                  registry->options.trusted };
+    const struct registry_topic_source source = { registry->options.fleet, &registry->trusted };
     registry->began_us = clock_monotonic_us();
     struct error err;
     registry->failure.code = ERR_NONE;
@@ -103,6 +104,11 @@ static void enter(struct registry *registry, struct update *update)
 static void end_reading(struct task *task)
 {
     struct registry *registry = CONTAINER_OF(task, struct registry, end);
+    registry->is_in_pool = false;
+    if (registry->on_retired) {
+        loop_post(registry->options.loop, registry->on_retired);
+        return;
+    }
     for (struct update *update; (update = LIST_POP(&registry->updates, struct update, link));
          update_free(update))
         enter(registry, update);
@@ -120,6 +126,7 @@ static void end_reading(struct task *task)
 static void begin_reading(struct task *task)
 {
     struct registry *registry = CONTAINER_OF(task, struct registry, begin);
+    registry->is_in_pool = true;
     pool_submit(registry->options.pool, &registry->read);
 }
 
@@ -135,6 +142,8 @@ int registry_open(const struct registry_options *options, struct registry **ret_
         .end.run = end_reading,
         .read = { read_updates, &registry->end },
     };
+    for (size_t i = 0; i < options->trusted->count; i++)
+        keyring_add(&registry->trusted, options->trusted->keys[i]);
     if (registry_topic_open(options->kafka, options->fleet, &registry->reader, err) < 0)
         return -1;
     read_updates(&registry->read);
@@ -146,6 +155,15 @@ int registry_open(const struct registry_options *options, struct registry **ret_
     return 0;
 }
 
+void registry_retire(struct registry *registry, struct task *done)
+{
+    registry->on_retired = done;
+    task_cancel(&registry->begin);
+    loop_post_all(registry->options.loop, &registry->waiters);
+    if (!registry->is_in_pool)
+        loop_post(registry->options.loop, done);
+}
+
 void registry_free(struct registry *registry)
 {
     if (!registry)
@@ -155,6 +173,7 @@ void registry_free(struct registry *registry)
     while (registry->updates.first)
         update_free(LIST_POP(&registry->updates, struct update, link));
     map_done(&registry->seen);
+    keyring_done(&registry->trusted);
     kafka_reader_free(registry->reader);
     free(registry);
 }

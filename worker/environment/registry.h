@@ -12,7 +12,7 @@
 
 struct registry;
 
-/* All of it is borrowed. */
+/* `trusted` is copied, `kafka` serves only the opening, and the rest is borrowed. */
 struct registry_options {
     struct loop *loop;
     struct pool *pool;
@@ -22,10 +22,13 @@ struct registry_options {
     struct catalog *catalog;
 };
 
-/* Blocks until it has read the whole topic. */
+/* Blocks until it has read the whole topic. Any thread may call it. */
 int registry_open(const struct registry_options *options, struct registry **ret_registry,
                   struct error *err);
-/* Call it when the pool has stopped. */
+/* Lets its waiters go on, and leaves the catalog alone from now on. Posts `done` once the pool is
+ * done with the registry. */
+void registry_retire(struct registry *registry, struct task *done);
+/* Call it when the pool has stopped, or on any thread once registry_retire() has posted `done`. */
 void registry_free(struct registry *registry);
 
 /* True if the catalog has all that was on the topic at `moment_us` of the monotonic clock, and all

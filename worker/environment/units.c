@@ -8,7 +8,6 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "shared/unit/folder.h"
 #include "worker/core/fault.h"
 
 static int64_t version_of(const struct json *document)
@@ -22,13 +21,16 @@ static int64_t version_of(const struct json *document)
     return version > 0 ? version : CATALOG_VERSION_UNKNOWN;
 }
 
-static void refuse(struct catalog *catalog, const char *path, const struct json *document,
-                   const struct error *cause)
+static void refuse(struct unit_keeper *keeper, struct catalog *catalog, const char *path,
+                   const struct json *document, const struct error *cause)
 {
     log_warning("the unit in %s does not load: %s", path, cause->message);
     const char *stated = json_get_string(document, "unit_id");
     AUTO_FREE char *id = stated ? string_copy(stated) : unit_folder_guess_id(path);
-    catalog_add_broken(catalog, id ? id : path_last(path), version_of(document), cause->message);
+    const struct broken_unit broken = { id ? id : path_last(path), version_of(document),
+                                        cause->message };
+    keeper->note_broken(keeper, &broken);
+    catalog_add_broken(catalog, broken.id, broken.version, broken.cause);
 }
 
 /* A repository becomes a unit only at a commit, so its working files are not even a broken unit. */
@@ -39,7 +41,7 @@ static bool is_repository(const char *path)
 }
 
 /* Gives 1 if the unit has loaded. Fails only if the disk has, which is no fault of the unit. */
-static int load_one(const char *path, const struct store *store, struct catalog *catalog,
+static int load_one(const char *path, struct unit_keeper *keeper, struct catalog *catalog,
                     struct error *err)
 {
     if (is_repository(path)) {
@@ -58,11 +60,10 @@ static int load_one(const char *path, const struct store *store, struct catalog 
     unit_folder_read(path, &folder, &problems);
 
     if (problems_to_error(&problems, ERR_MALFORMED, err) < 0 ||
-        (folder.pack.size > 0 &&
-         store_add(store, &folder.unit->files, buffer_slice(&folder.pack), err) < 0)) {
+        keeper->keep(keeper, &folder, err) < 0) {
         if (fault_is_disks(err))
             return error_wrap(err, ERR_SYSTEM, "the --state-dir cannot take the unit in %s", path);
-        refuse(catalog, path, folder.document, err);
+        refuse(keeper, catalog, path, folder.document, err);
         return 0;
     }
     unit_check_integrity(folder.unit, folder.manifest_path, &problems);
@@ -72,11 +73,11 @@ static int load_one(const char *path, const struct store *store, struct catalog 
         return 1;
 
     error_record(err, ERR_MALFORMED, 0, "two folders have this id and version; remove one");
-    refuse(catalog, path, folder.document, err);
+    refuse(keeper, catalog, path, folder.document, err);
     return 0;
 }
 
-int units_load(const char *path, const struct store *store, struct catalog *catalog,
+int units_load(const char *path, struct unit_keeper *keeper, struct catalog *catalog,
                struct error *err)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -86,14 +87,14 @@ int units_load(const char *path, const struct store *store, struct catalog *cata
 
     /* Somebody who works on one unit may name its folder directly. */
     if (unit_folder_has_manifest(path) || is_repository(path))
-        return load_one(path, store, catalog, err) < 0 ? -1 : 0;
+        return load_one(path, keeper, catalog, err) < 0 ? -1 : 0;
     size_t loaded = 0;
     for (size_t i = 0; i < names.count; i++) {
         struct stat status;
         AUTO_FREE char *inner = path_join(path, names.items[i]);
         if (names.items[i][0] == '.' || stat(inner, &status) < 0 || !S_ISDIR(status.st_mode))
             continue;
-        int count = load_one(inner, store, catalog, err);
+        int count = load_one(inner, keeper, catalog, err);
         if (count < 0)
             return -1;
         loaded += (size_t)count;

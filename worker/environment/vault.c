@@ -75,37 +75,43 @@ static void list_granted(const struct policies *policies, struct strings *refs)
 }
 
 /* Refuses two secrets that map to one variable, as a grant of one would give away the other. */
-static int check_variables(const struct vault *vault, const struct strings *refs, struct error *err)
+static int check_variables(const struct vault *vault, const struct policies *policies,
+                           struct error *err)
 {
+    AUTO_STRINGS struct strings refs = { 0 };
+    list_granted(policies, &refs);
     AUTO_STRINGS struct strings owners = { 0 };
-    for (size_t i = 0; i < refs->count; i++) {
-        AUTO_FREE char *name = variable_of(refs->items[i]);
+    for (size_t i = 0; i < refs.count; i++) {
+        AUTO_FREE char *name = variable_of(refs.items[i]);
         const char *owner = strings_variable(&owners, name);
         if (owner)
             return error_set(err, ERR_USAGE,
                              "%s would be both the secret %s and the secret %s; rename one, or "
                              "keep them in files",
-                             name, owner, refs->items[i]);
+                             name, owner, refs.items[i]);
         if (strings_variable(&vault->variables, name))
-            strings_set_variable(&owners, name, refs->items[i]);
+            strings_set_variable(&owners, name, refs.items[i]);
     }
     return 0;
 }
 
-static int open_folder(struct vault *vault, const char *folder, const struct strings *refs,
-                       struct error *err)
+int vault_read_files(const char *folder, const struct policies *policies, struct strings *files,
+                     struct error *err)
 {
+    if (!folder)
+        return 0;
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, ERR_USAGE, "open the --secrets-dir %s", folder);
 
-    vault->folder = string_copy(folder);
-    for (size_t i = 0; i < refs->count; i++) {
-        AUTO_FREE char *path = path_join(folder, refs->items[i]);
+    AUTO_STRINGS struct strings refs = { 0 };
+    list_granted(policies, &refs);
+    for (size_t i = 0; i < refs.count; i++) {
+        AUTO_FREE char *path = path_join(folder, refs.items[i]);
         AUTO_FREE char *value = NULL;
         AUTO_CLOSE int file = open_file(path);
         if (file >= 0 && read_file(file, path, &value, &(struct error){ 0 }) == 0)
-            strings_set_variable(&vault->at_start, refs->items[i], value);
+            strings_set_variable(files, refs.items[i], value);
     }
     return 0;
 }
@@ -120,18 +126,26 @@ int vault_open(const char *folder, const struct policies *policies, struct vault
         strings_add(&vault->variables, *entry);
         explicit_bzero(value + 1, strlen(value + 1)); /* What `ps e` shows. */
     }
-    AUTO_STRINGS struct strings refs = { 0 };
-    list_granted(policies, &refs);
-    if (check_variables(vault, &refs, err) < 0)
+    vault->folder = string_copy(folder);
+    if (check_variables(vault, policies, err) < 0)
         return -1;
-    return folder ? open_folder(vault, folder, &refs, err) : 0;
+    return vault_read_files(folder, policies, &vault->kept, err);
+}
+
+int vault_renew(const struct vault *before, const char *folder, const struct strings *files,
+                const struct policies *policies, struct vault *vault, struct error *err)
+{
+    vault->folder = string_copy(folder);
+    strings_add_all(&vault->variables, &before->variables);
+    strings_add_all(&vault->kept, files);
+    return check_variables(vault, policies, err);
 }
 
 void vault_done(struct vault *vault)
 {
     free(TAKE(vault->folder));
     strings_done(&vault->variables);
-    strings_done(&vault->at_start);
+    strings_done(&vault->kept);
 }
 
 static int take_kept(const char *kept, const char *path, char **ret_value)
@@ -139,7 +153,8 @@ static int take_kept(const char *kept, const char *path, char **ret_value)
     static atomic_flag has_warned = ATOMIC_FLAG_INIT;
     if (!atomic_flag_test_and_set(&has_warned))
         log_warning("the worker's user may not read %s, so runs get the value that it had at the "
-                    "start; to rotate such secrets, restart the worker or let --user read them",
+                    "start or the last reload; to rotate such secrets, send the worker SIGHUP or "
+                    "let --user read them",
                     path);
     *ret_value = string_copy(kept);
     return 0;
@@ -152,7 +167,7 @@ static int find(const struct vault *vault, const char *ref, char **ret_value, st
     if (fd >= 0)
         return read_file(fd, path, ret_value, err);
     int cause = path ? errno : ENOENT;
-    const char *kept = cause == EACCES ? strings_variable(&vault->at_start, ref) : NULL;
+    const char *kept = cause == EACCES ? strings_variable(&vault->kept, ref) : NULL;
     if (kept)
         return take_kept(kept, path, ret_value);
     if (cause != ENOENT && cause != EACCES)

@@ -11,13 +11,19 @@
 struct vault {
     char *folder;
     struct strings variables; /* The RUNFLEET_SECRET_* ones. */
-    struct strings at_start;  /* REF=content, for the files as they were at the start. */
+    struct strings kept; /* REF=content, for the files as they were when the config was read. */
 };
 
 /* Call it before giving up root, and before any thread exists: it reads the files that the policies
  * grant, and wipes the variables from the process's environment. `folder` may be NULL. */
 int vault_open(const char *folder, const struct policies *policies, struct vault *vault,
                struct error *err);
+/* For a reload, with the rights of the start: adds REF=content for each file that is granted. */
+int vault_read_files(const char *folder, const struct policies *policies, struct strings *files,
+                     struct error *err);
+/* For a reload: opens `vault` with those files, and with the variables of the vault `before`. */
+int vault_renew(const struct vault *before, const char *folder, const struct strings *files,
+                const struct policies *policies, struct vault *vault, struct error *err);
 void vault_done(struct vault *vault);
 
 /* Adds each secret that a request or its unit, which may be NULL, refers to. Files are read each

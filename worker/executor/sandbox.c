@@ -21,6 +21,7 @@ struct slot {
     struct sandboxes *sandboxes;
     struct link link;
     struct watch socket; /* Its descriptor is -1 until the slot is first used, or once it broke. */
+    bool has_old_grants; /* Its keeper has, so the next sandbox needs a new keeper. */
     struct streams streams;
     struct execution *execution;
     int64_t opened_us, spawned_us;
@@ -33,6 +34,9 @@ static void finish(struct slot *slot)
     streams_close(&slot->streams);
     execution->outcome.wall_us = clock_monotonic_us() - slot->opened_us;
     execution->slot = NULL;
+    if (slot->has_old_grants)
+        fd_close(&slot->socket.fd);
+    slot->has_old_grants = false;
     list_insert_after(&slot->sandboxes->idle, NULL, &slot->link);
     loop_post(slot->sandboxes->loop, execution->done);
 }
@@ -178,6 +182,19 @@ void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges)
     LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
         if (slot->execution->plan->sandbox.has_network)
             send_or_give_up(slot, &message);
+}
+
+void sandboxes_settle_grants(struct sandboxes *sandboxes, bool adopts)
+{
+    /* A launcher that cannot be told has died, which on_control() reports. */
+    message_send(sandboxes->control.fd,
+                 &(struct message){ MESSAGE_GRANTS, .adopts_grants = adopts });
+    if (!adopts)
+        return;
+    LIST_FOR_EACH(slot, &sandboxes->idle, struct slot, link)
+        fd_close(&slot->socket.fd);
+    LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
+        slot->has_old_grants = true;
 }
 
 void sandbox_stop(struct execution *execution)

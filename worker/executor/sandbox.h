@@ -14,6 +14,9 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution);
 /* Denies `ranges` to every sandbox, also to those that are open; one that cannot be told is killed.
  * For later sandboxes, the list replaces the previous one. */
 void sandboxes_deny(struct sandboxes *sandboxes, const struct strings *ranges);
+/* Tells the backend whether to adopt the grants that the reader has offered it. A sandbox that is
+ * open keeps the old ones. */
+void sandboxes_settle_grants(struct sandboxes *sandboxes, bool adopts);
 /* Kills the step that runs, and skips the rest. `done` still follows. */
 void sandbox_stop(struct execution *execution);
 

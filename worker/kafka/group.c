@@ -89,6 +89,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     progress_init(group);
     keeping_init(group);
     rebalance_init(group);
+    subscription_init(group, &topics);
     engine->on_progress = &group->review;
     journal_notify(engine->journal, &group->review);
     loop_watch(engine->loop, &group->wake, EPOLLIN);
@@ -162,6 +163,7 @@ bool group_leave(struct group *group)
         partition_set_aside(partition, NULL);
     }
     refetch_done(group);
+    subscription_done(group);
     recheck_done(group);
     progress_done(group);
     keeping_done(group);

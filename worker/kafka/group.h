@@ -11,6 +11,9 @@ struct group;
 int group_join(struct engine *engine, const struct kafka_options *options, const char *name,
                const struct origins *origins, struct group **ret_group, struct error *err);
 
+/* Call it when the engine has other policies. No further run of a topic without one begins. */
+void group_follow_policies(struct group *group);
+
 bool group_has_joined(const struct group *group);
 bool group_is_leaving(const struct group *group);
 /* How many records of its partitions are unfinished, as far as the last fetches have told. */

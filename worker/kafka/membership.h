@@ -6,6 +6,7 @@
  *   recheck.c    goes back in a log that has changed
  *   progress.c   tells Kafka and Redis how far each partition has come
  *   rebalance.c  takes partitions, and gives them up
+ *   subscription.c  adds and drops topics after a reload
  *   keeping.c    lets running records finish after their partition has moved
  *   departure.c  leaves the group while the runs go on
  */
@@ -75,6 +76,11 @@ struct keeping {
     struct task look, looked;
 };
 
+struct subscription {
+    struct strings topics; /* As librdkafka was last told. */
+    struct task review;
+};
+
 struct group {
     struct engine *engine;
     struct kafka_member *member;
@@ -90,6 +96,7 @@ struct group {
     struct progress progress;
     struct keeping keeping;
     struct departure departure;
+    struct subscription subscription;
 
     enum rebalance rebalance;
     struct chore locate;
@@ -145,8 +152,13 @@ void progress_skip_to(struct group *group, struct partition *partition, int64_t 
 /* Audits that Kafka has deleted these records, although they are unfinished. */
 void progress_audit_gap(struct group *group, const struct partition *partition, int64_t first,
                         int64_t last);
+/* Whether a partition has come further than Kafka has confirmed. */
+bool progress_is_unconfirmed(const struct group *group, const struct partition *partition);
 /* How many partitions have come further than Kafka has confirmed. */
 size_t progress_unconfirmed(const struct group *group);
+
+void subscription_init(struct group *group, const struct strings *topics);
+void subscription_done(struct group *group);
 
 void rebalance_init(struct group *group);
 /* Begins a pending rebalance, or takes the one that is under way as far as it can go. */

@@ -1,5 +1,6 @@
 #include "worker/kafka/origin.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
@@ -13,6 +14,9 @@
 /* How far ahead of the clock the timestamps of history are looked for: 1 s, 4 s, and so on. */
 #define LEAD_FACTOR 4
 #define LONGEST_LEAD_MS (100000 * MS_PER_DAY)
+
+/* Guards `by_topic` of the origins that a worker uses. */
+static pthread_mutex_t origins_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* Checked strictly, as a value that is not an offset would be read as "from the start". */
 static bool are_counts(const struct json *numbers)
@@ -137,6 +141,30 @@ int origins_settle(const struct policies *policies, const struct kafka_options *
     return 0;
 }
 
+void origins_adopt(struct origins *origins, const struct origins *settled,
+                   const struct policies *policies)
+{
+    pthread_mutex_lock(&origins_lock);
+    for (size_t i = 0; i < policies->count; i++) {
+        const char *topic = policies->items[i].topic;
+        json_free(json_remove(origins->by_topic, topic));
+        if (json_get(settled->by_topic, topic))
+            json_add(origins->by_topic, topic, json_copy(json_get(settled->by_topic, topic)));
+    }
+    pthread_mutex_unlock(&origins_lock);
+    origins->is_fleet_new = false; /* An added topic may have been served before. */
+}
+
+/* Gives a copy, or NULL. */
+static struct json *origin_of(const struct origins *origins, const char *topic)
+{
+    pthread_mutex_lock(&origins_lock);
+    const struct json *origin = json_get(origins->by_topic, topic);
+    struct json *copy = origin ? json_copy(origin) : NULL;
+    pthread_mutex_unlock(&origins_lock);
+    return copy;
+}
+
 void origins_done(struct origins *origins)
 {
     json_free(TAKE(origins->by_topic));
@@ -144,13 +172,14 @@ void origins_done(struct origins *origins)
 
 bool origins_have(const struct origins *origins, const char *topic)
 {
-    return json_get(origins->by_topic, topic) != NULL;
+    AUTO_JSON struct json *origin = origin_of(origins, topic);
+    return origin != NULL;
 }
 
 int origins_find_floors(const struct origins *origins, const char *topic,
                         struct kafka_reader *reader, int64_t **ret_floors, struct error *err)
 {
-    const struct json *origin = json_get(origins->by_topic, topic);
+    AUTO_JSON struct json *origin = origin_of(origins, topic);
     const struct json *end = json_first(json_get(origin, "offsets"));
     const struct json *time = json_first(json_get(origin, "times_ms"));
     int32_t count = kafka_reader_partitions(reader);

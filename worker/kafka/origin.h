@@ -11,16 +11,20 @@
 #include "shared/policy/policy.h"
 #include "shared/redis/address.h"
 
-/* Zeroed, it is empty. */
+/* Zeroed, it is empty. Any thread may call the functions below that take it as const. */
 struct origins {
     struct json *by_topic;
     bool is_fleet_new; /* No worker has run before this one, so no offset was ever committed. */
 };
 
-/* Blocks. Call it before the fleet's epoch is settled. */
+/* Blocks. At the start, call it before the fleet's epoch is settled. */
 int origins_settle(const struct policies *policies, const struct kafka_options *kafka,
                    const struct redis_address *address, const char *fleet, struct origins *origins,
                    struct error *err);
+/* For a reload: takes what `settled` has for the topics of `policies`. The origin of a topic that
+ * is dropped stays, as a rebalance may still be looking for its partitions' offsets. */
+void origins_adopt(struct origins *origins, const struct origins *settled,
+                   const struct policies *policies);
 void origins_done(struct origins *origins);
 
 bool origins_have(const struct origins *origins, const char *topic);

@@ -151,12 +151,17 @@ void progress_repeat(struct group *group)
     }
 }
 
+bool progress_is_unconfirmed(const struct group *group, const struct partition *partition)
+{
+    return can_store(group, partition) &&
+           partition_commit_offset(partition) != committed_of(group, partition);
+}
+
 size_t progress_unconfirmed(const struct group *group)
 {
     size_t count = 0;
     FOR_EACH_PARTITION(partition, group)
-        count += can_store(group, partition) &&
-                 partition_commit_offset(partition) != committed_of(group, partition);
+        count += progress_is_unconfirmed(group, partition);
     return count;
 }
 

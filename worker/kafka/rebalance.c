@@ -41,6 +41,7 @@ static void settle(struct group *group)
     group->rebalance = REBALANCE_NONE;
     /* Old librdkafka goes on after the last record that was polled, even if a seek has followed. */
     fetching_restart(group);
+    group_follow_policies(group); /* An assignment may have a topic that was just dropped. */
     loop_post(group->engine->loop, &group->poll);
 }
 

@@ -25,6 +25,12 @@ static bool drop_content(struct json *content)
     return has_dropped;
 }
 
+static bool drop_policies(struct json *event)
+{
+    AUTO_JSON struct json *policies = json_remove(event, "policies");
+    return policies != NULL;
+}
+
 static bool drop_labels(struct json *event)
 {
     if (!json_first(json_get(event, "labels")))
@@ -40,6 +46,7 @@ const char *trim_event(struct buffer *text)
         return NULL;
     const char *dropped = drop_content(json_get(event, "content")) ? "content"
                           : drop_labels(event)                     ? "labels"
+                          : drop_policies(event)                   ? "policies"
                                                                    : NULL;
     if (dropped) {
         buffer_truncate(text, 0);

@@ -1,10 +1,25 @@
 #include "worker/process/config.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
+
+struct config_tree {
+    struct digest digest;
+    struct cached_tree *held; /* May be NULL. */
+};
+
+static void config_tree_free(void *value)
+{
+    struct config_tree *tree = value;
+    tree_cache_release(tree->held);
+    free(tree);
+}
 
 static void config_free(struct generation *generation)
 {
     struct config *config = CONTAINER_OF(generation, struct config, generation);
+    map_clear(&config->trees, config_tree_free);
+    strings_done(&config->broken_units);
     vault_done(&config->vault);
     strings_done(&generation->variables);
     catalog_done(&generation->catalog);
@@ -40,4 +55,71 @@ int config_read_policies(struct config *config, const struct settings *settings,
         return -1;
     keep_granted_variables(&config->generation);
     return 0;
+}
+
+struct storing {
+    struct unit_keeper keeper;
+    struct config *config;
+    const struct store *store;
+};
+
+static int store_files(struct unit_keeper *keeper, const struct unit_folder *folder,
+                       struct error *err)
+{
+    const struct storing *storing = CONTAINER_OF(keeper, struct storing, keeper);
+    if (folder->pack.size == 0)
+        return 0;
+    if (store_add(storing->store, &folder->unit->files, buffer_slice(&folder->pack), err) < 0)
+        return -1;
+    config_note_tree(storing->config, &folder->unit->files);
+    return 0;
+}
+
+static void note_broken(struct unit_keeper *keeper, const struct broken_unit *broken)
+{
+    config_note_broken_unit(CONTAINER_OF(keeper, struct storing, keeper)->config, broken);
+}
+
+int config_load_units(struct config *config, const char *path, const struct store *store,
+                      struct error *err)
+{
+    struct storing storing = { { store_files, note_broken }, config, store };
+    return units_load(path, &storing.keeper, &config->generation.catalog, err);
+}
+
+bool config_has_tree(const struct config *config, const struct digest *digest)
+{
+    return map_get(&config->trees, slice_of(digest->text)) != NULL;
+}
+
+bool config_note_tree(struct config *config, const struct digest *digest)
+{
+    if (config_has_tree(config, digest))
+        return false;
+    struct config_tree *tree = NEW(struct config_tree);
+    tree->digest = *digest;
+    map_put(&config->trees, slice_of(digest->text), tree);
+    return true;
+}
+
+void config_hold_trees(struct config *config, struct tree_cache *cache)
+{
+    MAP_FOR_EACH(tree, &config->trees, struct config_tree)
+        tree->held = tree_cache_hold(cache, &tree->digest);
+}
+
+static char *name_of(const struct broken_unit *broken)
+{
+    return string_format("%s@%" PRId64, broken->id, broken->version);
+}
+
+void config_note_broken_unit(struct config *config, const struct broken_unit *broken)
+{
+    strings_add_owned(&config->broken_units, name_of(broken));
+}
+
+bool config_has_broken_unit(const struct config *config, const struct broken_unit *broken)
+{
+    AUTO_FREE char *name = name_of(broken);
+    return strings_contain(&config->broken_units, name);
 }

@@ -12,7 +12,6 @@
 #include "shared/kafka/member.h"
 #include "worker/core/budget.h"
 #include "worker/environment/registry.h"
-#include "worker/environment/units.h"
 #include "worker/live/broadcast.h"
 #include "worker/process/exposure.h"
 #include "worker/process/launch.h"
@@ -33,15 +32,25 @@ static char *name_worker(const struct settings *settings)
     return string_format("%s-%d", host_name, getpid());
 }
 
+static bool has_containers(const struct settings *settings)
+{
+    return text_equal(settings_text(settings, SETTING_BACKEND), "docker");
+}
+
+char *host_python(const struct settings *settings)
+{
+    if (!has_containers(settings))
+        return backend_python(settings);
+    return string_copy(settings->given[SETTING_PYTHON] ? settings_text(settings, SETTING_PYTHON)
+                                                       : "python3");
+}
+
 static int find_python(const struct settings *settings, struct host *host, struct error *err)
 {
     const char *given = settings_text(settings, SETTING_PYTHON);
-    if (text_equal(settings_text(settings, SETTING_BACKEND), "docker")) {
-        host->python = string_copy(settings->given[SETTING_PYTHON] ? given : "python3");
-        return 0;
-    }
-    host->python = backend_python(settings);
-    if (settings->given[SETTING_PYTHON] && access(host->python, X_OK) < 0)
+    host->python = host_python(settings);
+    if (!has_containers(settings) && settings->given[SETTING_PYTHON] &&
+        access(host->python, X_OK) < 0)
         return error_errno(err, ERR_USAGE, "run --python %s, which must be a path", given);
     return 0;
 }
@@ -70,7 +79,7 @@ static int start_environments(const struct settings *settings, struct host *host
         .worker_name = host->worker_name,
         .python = host->python,
         .toolchain = settings_text(settings, SETTING_TOOLCHAIN),
-        .variables = &host->config->generation.variables,
+        .generation = &host->config->generation,
         .disk_budget = (size_t)settings_integer(settings, SETTING_DISK_CACHE_MB) * MIB,
         .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
         .memory = &engine->scheduler.memory,
@@ -93,7 +102,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->transfers = &host->transfers;
     engine->worker_name = host->worker_name;
     engine->python = host->python;
-    engine->has_containers = text_equal(settings_text(settings, SETTING_BACKEND), "docker");
+    engine->has_containers = has_containers(settings);
     engine->dead_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEAD);
     engine->deferred_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEFERRED);
     engine_init(engine);
@@ -114,7 +123,6 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     switch (step) {
     case HOST_POLICIES:
         signal(SIGPIPE, SIG_IGN);
-        signal(SIGHUP, SIG_IGN); /* A closed terminal, or a supervisor that asks for a reload. */
         host->config = config_new();
         return config_read_policies(host->config, settings, err);
     case HOST_PYTHON:
@@ -129,13 +137,16 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_CAPACITY:
         return settle_capacity(settings, host, err);
     case HOST_UNITS:
-        return units ? units_load(units, &host->store, host_catalog(host), err) : 0;
+        return units ? config_load_units(host->config, units, &host->store, err) : 0;
     case HOST_SECRETS:
         if (exposure_check(settings, host_policies(host), host->python, err) < 0)
             return -1;
         return vault_open(settings_text(settings, SETTING_SECRETS_DIR), host_policies(host),
                           &host->config->vault, err);
     case HOST_USER:
+        if (host->can_reload && reader_start(settings, &host->backend, &host->reader, err) < 0)
+            return -1;
+        backend_seal(&host->backend);
         return privilege_drop(settings_text(settings, SETTING_USER), host->store.fd, err);
     case HOST_ENGINE:
         host->worker_name = name_worker(settings);
@@ -185,22 +196,23 @@ void host_done(struct host *host)
     sandboxes_free(engine->sandboxes);
     engine_done(engine);
     broadcaster_free(engine->broadcaster);
-    transfers_done(&host->transfers);
-    environments_done(&host->environments);
-    fleet_cache_free(host->environments.fleet_cache);
     registry_free(engine->registry);
     if (engine->sink)
         engine->sink->free(engine->sink);
     if (engine->receipts)
         engine->receipts->free(engine->receipts);
+    if (host->config) /* A config holds trees, so it goes before their cache. */
+        generation_release(&host->config->generation);
+    transfers_done(&host->transfers);
+    environments_done(&host->environments);
+    fleet_cache_free(host->environments.fleet_cache);
     journal_free(engine->journal);
     loop_free(engine->loop);
+    reader_done(&host->reader);
     backend_done(&host->backend);
     if (host->backend.is_sidecar)
         empty_store(&host->store);
     store_done(&host->store);
-    if (host->config)
-        generation_release(&host->config->generation);
     free(host->worker_name);
     free(host->python);
 }

@@ -7,6 +7,7 @@
 #include "worker/environment/store.h"
 #include "worker/files/transfers.h"
 #include "worker/process/config.h"
+#include "worker/process/reader.h"
 #include "worker/sandbox/backend.h"
 #include "worker/servers/watch.h"
 
@@ -32,6 +33,8 @@ struct host {
     struct environments environments;
     struct transfers transfers;
     struct backend backend;
+    bool can_reload; /* The caller sets it before host_open(), which then starts the reader. */
+    struct reader reader;
     struct server_watch *servers; /* NULL unless a policy grants a network. The caller starts it. */
     char *worker_name;
     char *python;
@@ -68,6 +71,9 @@ int host_open(const struct settings *settings, struct host *host, struct error *
 /* One step of host_open(), for the doctor, which goes on after a failure. Take them in order. */
 int host_take_step(const struct settings *settings, struct host *host, enum host_step step,
                    struct error *err);
+
+/* The interpreter that runs get. The caller frees the name. */
+char *host_python(const struct settings *settings);
 
 /* Owns `sink`. */
 void host_set_sink(struct host *host, struct sink *sink);

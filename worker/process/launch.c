@@ -5,6 +5,7 @@
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/policy/container_grants.h"
+#include "shared/record/mount.h"
 
 static void add_flag(struct strings *arguments, enum setting_id id, const char *value)
 {
@@ -38,38 +39,9 @@ static int connect_sidecar(const struct settings *settings, struct host *host, s
                            err);
 }
 
-/* The arguments that every backend takes, and then the settings in `passed`. */
-static void add_arguments(const struct settings *settings, const struct host *host,
-                          const enum setting_id *passed, struct strings *arguments)
+static bool is_docker(const struct settings *settings)
 {
-    static const enum setting_id common[] = {
-        SETTING_STRICTNESS,      SETTING_FIRST_UID, SETTING_DENY_NETWORK,
-        SETTING_MOUNT_ALLOWLIST, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT,
-    };
-    strings_add(arguments, host->store.path);
-    for (size_t i = 0; i < ARRAY_LENGTH(common); i++)
-        settings_add_flags(settings, common[i], arguments);
-    for (; *passed; passed++)
-        settings_add_flags(settings, *passed, arguments);
-
-    AUTO_STRINGS struct strings grants = { 0 };
-    for (size_t i = 0; i < host_policies(host)->count; i++)
-        policy_add_grants(&host_policies(host)->items[i], &grants);
-    for (size_t i = 0; i < grants.count; i++)
-        add_flag(arguments, SETTING_ALLOW_MOUNT, grants.items[i]);
-    if (launch_grants_network(host_policies(host)))
-        add_flag(arguments, SETTING_GRANT_NETWORK, "true");
-}
-
-static int start_launcher(const struct settings *settings, struct host *host, struct error *err)
-{
-    AUTO_STRINGS struct strings arguments = { 0 };
-    add_arguments(settings, host,
-                  SETTINGS(SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_WARM_PYTHON,
-                           SETTING_SHOW_PATH),
-                  &arguments);
-    add_flag(&arguments, SETTING_PYTHON, host->python);
-    return backend_start("launcher", &arguments, &host->backend, err);
+    return text_equal(settings_text(settings, SETTING_BACKEND), "docker");
 }
 
 /* A shell pattern that matches only `text`. */
@@ -82,26 +54,85 @@ static char *literal_pattern(const char *text)
 }
 
 /* The container that a policy itself defines needs no further grant. */
-static void add_container_grants(struct strings *arguments, const struct json *policy)
+static int add_container_grants(const struct json *policy, struct grants *grants, struct error *err)
 {
     const struct json *own = json_get(policy, "container");
     JSON_FOR_EACH(image, json_get(policy, "images"))
-        add_flag(arguments, SETTING_ALLOW_IMAGE, json_string(image));
+        strings_add(&grants->images, json_string(image));
     JSON_FOR_EACH(grant, json_get(policy, "container_grants"))
-        add_flag(arguments, SETTING_ALLOW_CONTAINER, json_string(grant));
+        strings_add(&grants->container_options, json_string(grant));
     if (own)
-        add_flag(arguments, SETTING_ALLOW_IMAGE, json_get_string(own, "image"));
+        strings_add(&grants->images, json_get_string(own, "image"));
 
     AUTO_STRINGS struct strings needs = { 0 };
     container_list_needs(own, &needs);
-    for (size_t i = 0; i < needs.count; i++) {
-        AUTO_FREE char *pattern = literal_pattern(needs.items[i]);
-        add_flag(arguments, SETTING_ALLOW_CONTAINER, pattern);
-    }
+    for (size_t i = 0; i < needs.count; i++)
+        strings_add_owned(&grants->container_options, literal_pattern(needs.items[i]));
     JSON_FOR_EACH(volume, json_get(own, "volumes")) {
         AUTO_FREE char *grant = string_format("%s:rw", json_string(volume));
-        add_flag(arguments, SETTING_ALLOW_MOUNT, grant);
+        if (grant_add(&grants->mounts.grants, grant, err) < 0)
+            return -1;
     }
+    return 0;
+}
+
+int launch_list_grants(const struct settings *settings, const struct policies *policies,
+                       struct grants *grants, struct error *err)
+{
+    grants->has_network = launch_grants_network(policies);
+    if (policies->count > 0) /* The doctor goes on without any. All have the same list. */
+        strings_add_all(&grants->mounts.blocked, &policies->items[0].blocked);
+    for (size_t i = 0; i < policies->count; i++) {
+        policy_add_grants(&policies->items[i], &grants->mounts.grants);
+        if (is_docker(settings) &&
+            add_container_grants(policies->items[i].document, grants, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static void add_flags(struct strings *arguments, enum setting_id id, const struct strings *values)
+{
+    for (size_t i = 0; i < values->count; i++)
+        add_flag(arguments, id, values->items[i]);
+}
+
+/* The arguments that every backend takes, and then the settings in `passed`. */
+static int add_arguments(const struct settings *settings, const struct host *host,
+                         const enum setting_id *passed, struct strings *arguments,
+                         struct error *err)
+{
+    static const enum setting_id common[] = {
+        SETTING_STRICTNESS,      SETTING_FIRST_UID, SETTING_DENY_NETWORK,
+        SETTING_MOUNT_ALLOWLIST, SETTING_LOG_LEVEL, SETTING_LOG_FORMAT,
+    };
+    strings_add(arguments, host->store.path);
+    for (size_t i = 0; i < ARRAY_LENGTH(common); i++)
+        settings_add_flags(settings, common[i], arguments);
+    for (; *passed; passed++)
+        settings_add_flags(settings, *passed, arguments);
+
+    DONE(grants_done) struct grants grants = { 0 };
+    if (launch_list_grants(settings, host_policies(host), &grants, err) < 0)
+        return -1;
+    add_flags(arguments, SETTING_ALLOW_MOUNT, &grants.mounts.grants);
+    add_flags(arguments, SETTING_ALLOW_IMAGE, &grants.images);
+    add_flags(arguments, SETTING_ALLOW_CONTAINER, &grants.container_options);
+    if (grants.has_network)
+        add_flag(arguments, SETTING_GRANT_NETWORK, "true");
+    return 0;
+}
+
+static int start_launcher(const struct settings *settings, struct host *host, struct error *err)
+{
+    AUTO_STRINGS struct strings arguments = { 0 };
+    if (add_arguments(settings, host,
+                      SETTINGS(SETTING_BACKEND, SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_WARM_PYTHON,
+                               SETTING_SHOW_PATH),
+                      &arguments, err) < 0)
+        return -1;
+    add_flag(&arguments, SETTING_PYTHON, host->python);
+    return backend_start("launcher", &arguments, &host->backend, err);
 }
 
 static int start_docker(const struct settings *settings, struct host *host, struct error *err)
@@ -112,9 +143,9 @@ static int start_docker(const struct settings *settings, struct host *host, stru
         host->engine.slots = containers;
 
     AUTO_STRINGS struct strings arguments = { 0 };
-    add_arguments(settings, host, SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS), &arguments);
-    for (size_t i = 0; i < host_policies(host)->count; i++)
-        add_container_grants(&arguments, host_policies(host)->items[i].document);
+    if (add_arguments(settings, host, SETTINGS(SETTING_DOCKER_URL, SETTING_MAX_CONTAINERS),
+                      &arguments, err) < 0)
+        return -1;
     return backend_start("docker", &arguments, &host->backend, err);
 }
 
@@ -125,7 +156,6 @@ int launch_backend(const struct settings *settings, struct host *host, struct er
         return -1;
     if (settings_text(settings, SETTING_LAUNCHER_SOCKET))
         return connect_sidecar(settings, host, err);
-    return text_equal(settings_text(settings, SETTING_BACKEND), "docker")
-               ? start_docker(settings, host, err)
-               : start_launcher(settings, host, err);
+    return is_docker(settings) ? start_docker(settings, host, err)
+                               : start_launcher(settings, host, err);
 }

@@ -1,18 +1,16 @@
 /* `runfleet-worker`: a member of the fleet, from its start to its orderly end. */
 #include <signal.h>
-#include <string.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-#include "shared/audit/chain.h"
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
 #include "shared/base/log.h"
-#include "shared/base/version.h"
 #include "worker/core/drain.h"
 #include "worker/monitor/monitor.h"
-#include "worker/process/services.h"
+#include "worker/process/reload.h"
 #include "worker/process/trial.h"
+#include "worker/process/worker_events.h"
 
 /* The time for the last receipts, results and audit records; and again for offsets and notes. */
 #define LAST_WORDS_MS 4000
@@ -20,7 +18,6 @@
 #define START_PATIENCE_MS (60 * MS_PER_SECOND)
 #define COMMIT_POLL_MS 20
 #define RUNS_POLL_MS 1000
-#define POLICIES_SHOWN_BYTES_MAX (256 * KIB)
 
 struct service {
     const struct settings *settings;
@@ -28,6 +25,7 @@ struct service {
     struct host host;
     struct group *group;
     struct monitor monitor;
+    struct reload reload;
 
     struct watch signals;
     struct drain drain;
@@ -38,33 +36,19 @@ struct service {
     bool is_audited;
 };
 
-/* Adds the policies, so that an auditor can read what a digest stands for, as far as they fit. */
-static void add_policies(const struct policies *policies, struct json *event)
+static void audit_start(struct service *service)
 {
-    struct json *shown = json_add(event, "policies", json_new_object());
-    size_t size = 0;
-    for (size_t i = 0; i < policies->count; i++) {
-        AUTO_FREE char *text = json_print(policies->items[i].document, JSON_COMPACT);
-        if ((size += strlen(text)) <= POLICIES_SHOWN_BYTES_MAX)
-            json_add(shown, policies->items[i].topic, json_copy(policies->items[i].document));
-    }
+    AUTO_JSON struct json *event =
+        worker_event_new("worker_started", &service->host, &service->services);
+    worker_event_add_policies(event, &service->host);
+    sink_audit(service->host.engine.sink, event, NULL);
 }
 
-/* `done` is NULL for `worker_started`, which also shows the policies. */
-static void audit_worker(struct service *service, const char *name, struct task *done)
+static void audit_stop(struct service *service)
 {
-    const struct host *host = &service->host;
-    AUTO_JSON struct json *event = audit_event_new(name, clock_unix_ms());
-    json_put_string(event, "worker", host->worker_name);
-    json_put_string(event, "version", RUNFLEET_VERSION);
-    json_put_string(event, "key_id", key_id(service->services.key));
-    struct json *policies = json_add(event, "policy_digests", json_new_object());
-    for (size_t i = 0; i < host_policies(host)->count; i++)
-        json_put_string(policies, host_policies(host)->items[i].topic,
-                        host_policies(host)->items[i].digest.text);
-    if (!done)
-        add_policies(host_policies(host), event);
-    sink_audit(host->engine.sink, event, done);
+    AUTO_JSON struct json *event =
+        worker_event_new("worker_stopped", &service->host, &service->services);
+    sink_audit(service->host.engine.sink, event, &service->audited);
 }
 
 static void enter_phase(struct service *service)
@@ -92,7 +76,7 @@ static void enter_phase(struct service *service)
                         runs);
         monitor_sign_off(&service->monitor);
         group_hand_over(service->group);
-        audit_worker(service, "worker_stopped", &service->audited);
+        audit_stop(service);
         break;
     case DRAIN_OVER:
         loop_stop(engine->loop);
@@ -139,7 +123,12 @@ static void on_signal(struct watch *watch)
     struct signalfd_siginfo signal;
     if (read(watch->fd, &signal, sizeof signal) <= 0)
         return;
+    if (signal.ssi_signo == SIGHUP) {
+        reload_ask(&service->reload);
+        return;
+    }
     if (service->drain.phase == DRAIN_NONE) {
+        reload_close(&service->reload);
         drain_begin(&service->drain, clock_monotonic_ms());
         enter_phase(service);
     } else {
@@ -157,12 +146,13 @@ static void on_audited(struct task *task)
 /* Before any thread starts, so that they all inherit the mask. */
 static int catch_signals(struct service *service, struct error *err)
 {
-    sigset_t endings;
-    sigemptyset(&endings);
-    sigaddset(&endings, SIGTERM);
-    sigaddset(&endings, SIGINT);
-    sigprocmask(SIG_BLOCK, &endings, NULL);
-    service->signals.fd = signalfd(-1, &endings, SFD_NONBLOCK | SFD_CLOEXEC);
+    sigset_t heeded;
+    sigemptyset(&heeded);
+    sigaddset(&heeded, SIGTERM);
+    sigaddset(&heeded, SIGINT);
+    sigaddset(&heeded, SIGHUP);
+    sigprocmask(SIG_BLOCK, &heeded, NULL);
+    service->signals.fd = signalfd(-1, &heeded, SFD_NONBLOCK | SFD_CLOEXEC);
     return service->signals.fd < 0 ? error_errno(err, ERR_SYSTEM, "catch signals") : 0;
 }
 
@@ -176,13 +166,9 @@ static bool is_asked_to_stop(void)
 
 static int watch_servers(struct service *service, struct error *err)
 {
-    const struct services *services = &service->services;
     const struct engine *engine = &service->host.engine;
-    const struct server_sources sources = {
-        &services->kafka,
-        settings_text(service->settings, SETTING_FLEET),
-        { &services->redis, &services->blob_redis, &services->cache_redis },
-    };
+    const struct server_sources sources =
+        services_sources(&service->services, settings_text(service->settings, SETTING_FLEET));
     return server_watch_start(service->host.servers, engine->loop, engine->sandboxes, &sources,
                               err);
 }
@@ -213,9 +199,11 @@ static int serve(struct service *service, struct error *err)
         connect_services(service, err) < 0)
         return -1;
 
+    service->reload.worker =
+        (struct worker){ service->settings, &service->services, host, service->group };
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
     monitor_start(&service->monitor, service->group);
-    audit_worker(service, "worker_started", NULL);
+    audit_start(service);
     log_info("worker %s serves %s with %zu slots", host->worker_name,
              host_policies(host)->items[0].topic, host->engine.slots);
     return loop_run(host->engine.loop, err);
@@ -227,6 +215,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     log_use_timestamps();
     struct service service = {
         .settings = settings,
+        .host.can_reload = true,
         .signals = { on_signal, -1 },
         .drain.patience_ms = {
             [DRAIN_RUNS] = settings_integer(settings, SETTING_DRAIN_SECONDS) * MS_PER_SECOND,
@@ -242,7 +231,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
     /* Runs die before their partitions are free for another worker. */
     sandboxes_free(TAKE(service.host.engine.sandboxes));
     monitor_done(&service.monitor);
+    reload_stop(&service.reload);
     host_stop_pool(&service.host);
+    reload_done(&service.reload);
     bool has_left = group_leave(service.group);
     listener_free(TAKE(service.services.listener));
     host_done(&service.host);
@@ -261,7 +252,8 @@ static int run(const struct settings *settings, const struct strings *operands, 
 const struct command serve_command = {
     "",
     "",
-    .summary = "Run the requests on Kafka in sandboxes until SIGTERM, as one of a fleet.",
+    .summary = "Run the requests on Kafka in sandboxes until SIGTERM, as one of a fleet. SIGHUP "
+               "reloads the config.",
     .settings = SETTINGS(SERVICE_SETTINGS, HOST_SETTINGS),
     .run = run,
 };

@@ -47,10 +47,10 @@ static int connect_redis(const struct settings *settings, struct services *servi
             .fleet = fleet,
             .allows_eviction = settings_switch(settings, SETTING_ALLOW_EVICTION),
             .key = services->key,
-            .policies = host_policies(host),
             .worker_name = host->worker_name,
         },
         .sink = engine->sink,
+        .generation = &engine->generation,
         .replicas = settings_integer(settings, SETTING_REDIS_REPLICAS),
         .lease_ms = settings_integer(settings, SETTING_LEASE_SECONDS) * MS_PER_SECOND,
         .lifetime_ms = lifetime_ms,
@@ -123,6 +123,15 @@ int services_connect(const struct settings *settings, struct services *services,
         listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0)
         return -1;
     return group_join(engine, &services->kafka, fleet, &services->origins, ret_group, err);
+}
+
+struct server_sources services_sources(const struct services *services, const char *fleet)
+{
+    return (struct server_sources){
+        &services->kafka,
+        fleet,
+        { &services->redis, &services->blob_redis, &services->cache_redis },
+    };
 }
 
 void services_done(struct services *services)

@@ -9,6 +9,7 @@
 struct services {
     struct kafka_options kafka;
     struct kafka_patience patience;
+    int64_t kafka_editions; /* How many sets of credentials reloads have tried. */
     struct redis_address redis, cache_redis, blob_redis;
     struct key *key;
     struct keyring publishers, builders;
@@ -21,4 +22,5 @@ int services_read(const struct settings *settings, struct services *services, st
 /* Blocks until Kafka and every Redis have answered, and gives the host its connections. */
 int services_connect(const struct settings *settings, struct services *services, struct host *host,
                      struct group **ret_group, struct error *err);
+struct server_sources services_sources(const struct services *services, const char *fleet);
 void services_done(struct services *services);

@@ -362,6 +362,11 @@ bool journal_is_reachable(const struct journal *journal)
     return !journal->is_unreachable;
 }
 
+void journal_forget_contracts(struct journal *journal)
+{
+    map_clear(&journal->contracts, free);
+}
+
 void journal_show_contract(struct journal *journal, const struct unit *unit, int64_t lifetime_ms)
 {
     uintptr_t address = (uintptr_t)unit;

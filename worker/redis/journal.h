@@ -66,3 +66,5 @@ bool journal_is_reachable(const struct journal *journal);
 /* Stores a unit's output contract in Redis for `lifetime_ms`, unless that was just done. The unit
  * must last as long as the journal. */
 void journal_show_contract(struct journal *journal, const struct unit *unit, int64_t lifetime_ms);
+/* Call it when the units are replaced, as the journal knows each by its address. */
+void journal_forget_contracts(struct journal *journal);

@@ -177,7 +177,7 @@ static void send_batch(struct task *task)
         .bookmark_key = self->bookmark_key,
         .epoch = last->epoch.text,
         .minds_eviction = !self->options.trust.allows_eviction,
-        .lifetime_ms = self->options.lifetime_ms,
+        .lifetime_ms = self->receipts.lifetime_ms,
         .starts_seen = self->trust.starts_seen,
     };
     struct slice command[RECEIPT_BATCH_COMMAND_WORDS];

@@ -25,7 +25,7 @@
 
 struct trust {
     struct trust_options options;
-    int64_t lease_ms, lifetime_ms;
+    int64_t lease_ms;
     struct kafka_options kafka; /* The worker's options, with DELIVERY_PROPERTY. */
     struct epoch_homes homes;   /* Owns its connection, which may be NULL. */
     bool is_new_connection;
@@ -43,12 +43,11 @@ struct trust {
     atomic_bool is_interrupted;
 };
 
-struct trust *trust_new(const struct trust_options *options, int64_t lease_ms, int64_t lifetime_ms)
+struct trust *trust_new(const struct trust_options *options, int64_t lease_ms)
 {
     struct trust *trust = NEW(struct trust);
     trust->options = *options;
     trust->lease_ms = lease_ms;
-    trust->lifetime_ms = lifetime_ms;
     trust->kafka = *options->kafka;
     trust->kafka.properties = (struct strings){ 0 };
     strings_add_all(&trust->kafka.properties, &options->kafka->properties);
@@ -312,7 +311,8 @@ static int heed_interruption(struct mend *mend, const char *what, size_t done, s
 }
 
 /* Signing keys are read last, as other workers add theirs once they have seen the notice. */
-static int mend_redis(struct trust *trust, struct json **ret_event, struct error *err)
+static int mend_redis(struct trust *trust, const struct policies *policies, int64_t lifetime_ms,
+                      struct json **ret_event, struct error *err)
 {
     int status = mend_begin(&trust->mend, &trust->terms.epoch, err);
     if (status <= 0)
@@ -322,8 +322,7 @@ static int mend_redis(struct trust *trust, struct json **ret_event, struct error
     AUTO(verifier_free) struct verifier *verifier = verifier_new(&keys);
     keyring_add(&keys, trust->options.key);
     verifier_excuse_unknown_keys(verifier);
-    const struct mend_terms terms = { verifier, trust->options.policies, trust->lifetime_ms,
-                                      trust->lease_ms, false };
+    const struct mend_terms terms = { verifier, policies, lifetime_ms, trust->lease_ms, false };
     AUTO_JSON struct json *event = audit_event_new("receipts_mended", clock_unix_ms());
     json_put_string(event, "worker", trust->options.worker_name);
     mend_describe(&trust->mend, event);
@@ -337,11 +336,13 @@ static int mend_redis(struct trust *trust, struct json **ret_event, struct error
     return 0;
 }
 
-void trust_mend(struct trust *trust, struct trust_inquiry *inquiry)
+void trust_mend(struct trust *trust, const struct policies *policies, int64_t lifetime_ms,
+                struct trust_inquiry *inquiry)
 {
     trust->mend = (struct mend){ trust->homes, trust->who, .on_progress = heed_interruption };
     struct error err = { 0 };
-    bool has_failed = mend_redis(trust, &inquiry->event, &err) < 0 && !trust->is_interrupted;
+    bool has_failed = mend_redis(trust, policies, lifetime_ms, &inquiry->event, &err) < 0 &&
+                      !trust->is_interrupted;
     if (has_failed) {
         error_prefix(&err, ERR_MALFORMED, "cannot mend Redis at %s", trust->options.address->label);
         inquiry->cause = err;

@@ -15,7 +15,6 @@ struct trust_options {
     const char *fleet;
     bool allows_eviction;
     const struct key *key;
-    const struct policies *policies;
     const char *worker_name;
 };
 
@@ -41,15 +40,17 @@ struct trust_inquiry {
     struct json *event;     /* The audit event of a mend that has succeeded. The caller frees it. */
 };
 
-struct trust *trust_new(const struct trust_options *options, int64_t lease_ms, int64_t lifetime_ms);
+struct trust *trust_new(const struct trust_options *options, int64_t lease_ms);
 void trust_free(struct trust *trust);
 /* Makes a mend that is under way end soon. Any thread may call it. */
 void trust_interrupt(struct trust *trust);
 
 /* Call it every second. It also moves the bookmark, and objects to a takeover by another Redis. */
 void trust_check(struct trust *trust, struct trust_inquiry *inquiry);
-/* Call it after TRUST_NEEDS_MEND. Does nothing while another worker mends. */
-void trust_mend(struct trust *trust, struct trust_inquiry *inquiry);
+/* Call it after TRUST_NEEDS_MEND. Does nothing while another worker mends. `policies` name
+ * the topics that hold results, and `lifetime_ms` is that of a receipt. */
+void trust_mend(struct trust *trust, const struct policies *policies, int64_t lifetime_ms,
+                struct trust_inquiry *inquiry);
 
 /* Judges a Redis by the fleet's epochs and its own bookmark. No I/O happens here. */
 enum trust_level trust_judge(const struct epoch_log *log, const struct epoch *in_redis,

@@ -16,7 +16,8 @@ static void check_trust(struct chore *chore)
 static void mend_redis(struct chore *chore)
 {
     struct trust_watch *watch = CONTAINER_OF(chore, struct trust_watch, chore);
-    trust_mend(watch->trust, &watch->inquiry);
+    trust_mend(watch->trust, &watch->mend_generation->policies, watch->mend_lifetime_ms,
+               &watch->inquiry);
 }
 
 static void submit(struct trust_watch *watch, void (*work)(struct chore *chore), struct task *done)
@@ -72,6 +73,13 @@ static void accept_redis(struct trust_watch *watch)
     loop_post_all(watch->loop, &watch->waiters);
 }
 
+static void begin_mend(struct trust_watch *watch)
+{
+    watch->mend_generation = generation_hold(*watch->options->generation);
+    watch->mend_lifetime_ms = watch->receipts->lifetime_ms;
+    submit(watch, mend_redis, &watch->mended);
+}
+
 static void on_checked(struct task *task)
 {
     struct trust_watch *watch = CONTAINER_OF(task, struct trust_watch, checked);
@@ -87,7 +95,7 @@ static void on_checked(struct task *task)
     watch->valid_until_ms = 0;
     watch->receipts->is_trusted &= level == TRUST_UNKNOWN;
     if (level == TRUST_NEEDS_MEND)
-        submit(watch, mend_redis, &watch->mended);
+        begin_mend(watch);
     else
         check_after(watch, CHECK_INTERVAL_MS);
 }
@@ -95,6 +103,7 @@ static void on_checked(struct task *task)
 static void on_mended(struct task *task)
 {
     struct trust_watch *watch = CONTAINER_OF(task, struct trust_watch, mended);
+    generation_release(TAKE(watch->mend_generation));
     AUTO_JSON struct json *event = TAKE(watch->inquiry.event);
     if (event)
         sink_audit(watch->options->sink, event, NULL);
@@ -120,7 +129,7 @@ static void on_reconnected(struct task *task)
 int trust_watch_start(struct trust_watch *watch, struct error *err)
 {
     const struct receipts_options *options = watch->options;
-    watch->trust = trust_new(&options->trust, options->lease_ms, options->lifetime_ms);
+    watch->trust = trust_new(&options->trust, options->lease_ms);
     watch->reconnected.run = on_reconnected;
     pipeline_notify(watch->pipeline, &watch->reconnected);
     watch->check.run = begin_check;
@@ -143,6 +152,7 @@ void trust_watch_done(struct trust_watch *watch)
         trust_interrupt(watch->trust);
     pool_free(TAKE(watch->pool));
     trust_free(TAKE(watch->trust));
+    generation_release(TAKE(watch->mend_generation));
     json_free(TAKE(watch->inquiry.event));
     task_cancel(&watch->check);
     task_cancel(&watch->checked);

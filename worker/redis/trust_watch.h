@@ -24,9 +24,11 @@ struct trust_watch {
 
     struct pool *pool;
     bool is_busy;
-    struct chore chore; /* Owns the next two while it is under way. */
+    struct chore chore; /* Owns the rest while it is under way. */
     struct trust *trust;
     struct trust_inquiry inquiry;
+    struct generation *mend_generation; /* Held during a mend. */
+    int64_t mend_lifetime_ms;
 };
 
 /* Blocks for the first check. An untrusted Redis is not a failure, as unguarded runs can still be

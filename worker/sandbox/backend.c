@@ -15,25 +15,46 @@
 #define SIDECAR_PATIENCE_SECONDS 30
 #define SLOTS_PER_CORE 4
 
-/* In a session of its own, the backend gets no Ctrl-C, and no run can reach the terminal. */
-static int spawn(char **argv, int control_fd, pid_t *ret_pid)
+/* In a session of its own, the child gets no Ctrl-C, and no run can reach the terminal. */
+int backend_spawn(const struct child *child, pid_t *ret_pid)
 {
+    int count = (int)child->fd_count;
+    int spare_fd = CONTROL_FD + count;
+    for (int i = 0; i < count; i++) {
+        if (child->fds[i] < 0)
+            return -1;
+        spare_fd = child->fds[i] < spare_fd ? spare_fd : child->fds[i] + 1;
+    }
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, control_fd, CONTROL_FD);
+    /* By way of spare numbers, as one descriptor may lie in the place of another. */
+    for (int i = 0; i < count; i++)
+        posix_spawn_file_actions_adddup2(&files, child->fds[i], spare_fd + i);
+    for (int i = 0; i < count; i++)
+        posix_spawn_file_actions_adddup2(&files, spare_fd + i, CONTROL_FD + i);
     posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
     posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_FD + 1);
+    posix_spawn_file_actions_addclosefrom_np(&files, CONTROL_FD + count);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
 
     int cause =
-        posix_spawn(ret_pid, "/proc/self/exe", &files, &attributes, argv, (char *[]){ NULL });
+        posix_spawn(ret_pid, child->path, &files, &attributes, child->argv, child->environment);
     posix_spawn_file_actions_destroy(&files);
     posix_spawnattr_destroy(&attributes);
     errno = cause;
     return cause == 0 ? 0 : -1;
+}
+
+int backend_make_pair(int *ret_one, int *ret_other, struct error *err)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(err, ERR_SYSTEM, "make a socket pair");
+    *ret_one = pair[0];
+    *ret_other = pair[1];
+    return 0;
 }
 
 static int await_ready(int control_fd, struct backend *backend, struct error *err)
@@ -61,15 +82,17 @@ int backend_start(const char *command, const struct strings *arguments, struct b
     strings_add(&argv, command);
     strings_add_all(&argv, arguments);
 
-    int pair[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
-        return error_errno(err, ERR_SYSTEM, "make a socket pair");
-    AUTO_CLOSE int ours = pair[0];
-    int status = spawn(argv.items, pair[1], &backend->pid);
-    fd_close(&pair[1]);
-    if (status < 0)
+    AUTO_CLOSE int ours = -1, theirs = -1, readers = -1, from_reader = -1;
+    if (backend_make_pair(&ours, &theirs, err) < 0 ||
+        backend_make_pair(&readers, &from_reader, err) < 0)
+        return -1;
+    const struct child child = { "/proc/self/exe", argv.items, (char *[]){ NULL },
+                                 (int[]){ theirs, from_reader }, 2 };
+    if (backend_spawn(&child, &backend->pid) < 0)
         return error_errno(err, ERR_SYSTEM, "start the launcher");
+    fd_close(&theirs);
     backend->control_fd = fd_take(&ours);
+    backend->grants_fd = fd_take(&readers);
     return await_ready(backend->control_fd, backend, err);
 }
 
@@ -106,6 +129,12 @@ int backend_connect(const char *path, const struct hello *hello, struct backend 
     return 0;
 }
 
+void backend_seal(struct backend *backend)
+{
+    if (backend->pid > 0)
+        fd_close(&backend->grants_fd);
+}
+
 enum strictness backend_strictness(const struct settings *settings)
 {
     /* The setting's choices are in the order of the enum. */
@@ -136,6 +165,7 @@ void backend_done(struct backend *backend)
         fd_close(&backend->control_fd);
     if (backend->pid <= 0)
         return;
+    backend_seal(backend);
     fd_close(&backend->control_fd);
     while (waitpid(backend->pid, NULL, 0) < 0 && errno == EINTR)
         continue;

@@ -10,7 +10,11 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "worker/sandbox/packet.h"
 #include "worker/sandbox/protocol.h"
+
+/* NULL unless GRANTS_FD leads to a reader. */
+static struct grants *reloaded_grants;
 
 /* Signals are blocked and not ignored, so that a step only has to clear the mask. A supervisor that
  * signals every process must not cut short the worker's drain. */
@@ -35,10 +39,40 @@ void dispatcher_await_children(void)
         continue;
 }
 
+static bool is_socket(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode);
+}
+
 bool dispatcher_has_worker(void)
 {
-    struct stat control;
-    return fstat(CONTROL_FD, &control) == 0 && S_ISSOCK(control.st_mode);
+    return is_socket(CONTROL_FD);
+}
+
+void dispatcher_follow_reloads(struct grants *grants)
+{
+    if (is_socket(GRANTS_FD) && fcntl(GRANTS_FD, F_SETFL, O_NONBLOCK) == 0 &&
+        fcntl(GRANTS_FD, F_SETFD, FD_CLOEXEC) == 0)
+        reloaded_grants = grants;
+}
+
+/* The reader has sent its offer before the worker heard of it. Without an offer, nothing happens.
+ */
+static void settle_grants(bool adopts)
+{
+    char byte;
+    AUTO_CLOSE int fd = -1;
+    AUTO_BUFFER struct buffer pack = { 0 };
+    if (!reloaded_grants || packet_receive(GRANTS_FD, &byte, 1, &fd, &(size_t){ 1 }) <= 0 ||
+        !adopts)
+        return;
+    if (fd_read_from_start(fd, GRANTS_BYTES_MAX, &pack) < 0) {
+        log_error("cannot take the grants of the new config, so the old ones stay: %m");
+        return;
+    }
+    grants_done(reloaded_grants);
+    grants_unpack(buffer_slice(&pack), reloaded_grants);
 }
 
 int dispatcher_hold_trees(const char *trees_path, struct error *err)
@@ -65,6 +99,8 @@ void dispatcher_start_slot(slot_server *serve, const void *context, int socket_f
     if (!dispatcher_fork("a slot's process"))
         return;
     close(CONTROL_FD);
+    if (reloaded_grants)
+        close(GRANTS_FD);
     signal(SIGCHLD, SIG_DFL);
     serve(context, socket_fd);
     _exit(EXIT_FAILED);
@@ -74,9 +110,14 @@ void dispatcher_serve(slot_server *serve, const void *context)
 {
     for (;;) {
         AUTO_MESSAGE struct message message = { 0 };
-        if (message_receive(CONTROL_FD, &message) <= 0 || message.type != MESSAGE_CONNECT)
+        if (message_receive(CONTROL_FD, &message) <= 0)
             break;
-        dispatcher_start_slot(serve, context, message.fds[0]);
+        if (message.type == MESSAGE_CONNECT)
+            dispatcher_start_slot(serve, context, message.fds[0]);
+        else if (message.type == MESSAGE_GRANTS)
+            settle_grants(message.adopts_grants);
+        else
+            break;
     }
     dispatcher_await_children();
 }

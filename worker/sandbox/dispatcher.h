@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "shared/base/error.h"
+#include "worker/sandbox/grants.h"
 
 /* Blocks every signal, lets the kernel reap children, and names the process. */
 void dispatcher_reset_process(const char *name);
@@ -18,6 +19,10 @@ int dispatcher_hold_trees(const char *trees_path, struct error *err);
 
 /* Returns true in a new child, which dies with the caller. Logs a failure to start `what`. */
 bool dispatcher_fork(const char *what);
+
+/* Makes dispatcher_serve() replace `grants`, whenever the worker adopts those of a reload. Call it
+ * before anything is opened. A sidecar does not call it, so its grants never change. */
+void dispatcher_follow_reloads(struct grants *grants);
 
 /* Serves a slot's socket, and does not return. */
 typedef void slot_server(const void *context, int socket_fd);

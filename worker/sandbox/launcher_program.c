@@ -13,6 +13,11 @@
 
 EMBED_BUILT(launcher_bytes, "runfleet-launcher")
 
+int launcher_program_open(void)
+{
+    return embedded_open("runfleet-launcher", launcher_bytes(), true);
+}
+
 /* Adds the settings to `environment`, and returns only if it fails. */
 static int become_launcher(const struct settings *settings, struct strings *environment,
                            struct error *err)
@@ -35,7 +40,7 @@ static int become_launcher(const struct settings *settings, struct strings *envi
         strings_add_owned(environment,
                           string_format(FLAG_ALLOWLIST_BLOCKED "%s", list.blocked.items[i]));
 
-    AUTO_CLOSE int fd = embedded_open("runfleet-launcher", launcher_bytes(), true);
+    AUTO_CLOSE int fd = launcher_program_open();
     if (fd < 0 && errno == EACCES)
         return error_set(err, ERR_USAGE,
                          "this host forbids programs in memory, and the launcher is one; set the "

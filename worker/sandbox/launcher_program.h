@@ -18,5 +18,8 @@
 #define FLAG_ALLOWLIST_ROOT "--allowlist-root="
 #define FLAG_ALLOWLIST_BLOCKED "--allowlist-blocked="
 
+/* Gives the descriptor of a sealed copy of the program, or -1 with errno. */
+int launcher_program_open(void);
+
 /* The first is hidden, and only a worker starts it. */
 extern const struct command launcher_command, sidecar_command;

@@ -192,6 +192,9 @@ static void pass_message(struct wire *wire, struct message *message)
     case MESSAGE_DENY:
         pass_list(wire, &message->deny);
         break;
+    case MESSAGE_GRANTS:
+        pass_number(wire, &message->adopts_grants, 0, 1);
+        break;
     case MESSAGE_HELLO:
         pass_text(wire, &message->hello.store);
         pass_text(wire, &message->hello.python);

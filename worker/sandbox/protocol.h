@@ -3,6 +3,7 @@
  *   On the control socket:  <- READY     once: the backend is up and has so much memory, or why not
  *                           -> HELLO     only to a sidecar, which answers with a second READY
  *                           -> CONNECT   hands over one end of a slot's socket
+ *                           -> GRANTS    adopts or drops the grants that the reader has offered
  *   On a slot's socket:     -> OPEN      makes a sandbox; it has no answer
  *                           -> SPAWN     starts a step, with its three streams as descriptors
  *                           -> SIGNAL    signals all of the step's processes
@@ -43,6 +44,8 @@
 #define STREAM_COUNT 3
 /* Where a backend finds its control socket. */
 #define CONTROL_FD 3
+/* Where a backend that a worker has started finds its socket to the reader. */
+#define GRANTS_FD 4
 
 enum message_type {
     MESSAGE_READY,
@@ -56,6 +59,7 @@ enum message_type {
     MESSAGE_HELLO,
     MESSAGE_RESIZE,
     MESSAGE_DENY,
+    MESSAGE_GRANTS,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -207,6 +211,7 @@ struct message {
     struct hello hello;
     struct terminal_size resize;
     struct strings deny; /* A newer `denied` for the sandbox. What was denied before may stay so. */
+    int64_t adopts_grants; /* For the slots that connect from now on. */
     int fds[STREAM_COUNT];
     size_t fd_count;
 };

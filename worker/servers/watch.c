@@ -152,13 +152,10 @@ int server_watch_open(const struct settings *settings, struct server_watch **ret
     return 0;
 }
 
-int server_watch_start(struct server_watch *watch, struct loop *loop, struct sandboxes *sandboxes,
-                       const struct server_sources *sources, struct error *err)
+int server_watch_survey(struct server_watch *watch, struct loop *loop,
+                        const struct server_sources *sources, struct error *err)
 {
-    if (!watch)
-        return 0;
     watch->loop = loop;
-    watch->sandboxes = sandboxes;
     watch->sources = *sources;
     watch->patience_ms = FIRST_PATIENCE_MS;
     if (pool_new(loop, 1, &watch->pool, err) < 0 ||
@@ -167,9 +164,27 @@ int server_watch_start(struct server_watch *watch, struct loop *loop, struct san
         return -1;
     if (sources->kafka) /* Otherwise there are only the names that were just looked up. */
         take_survey(&watch->chore);
+    return 0;
+}
+
+void server_watch_follow(struct server_watch *watch, struct sandboxes *sandboxes,
+                         const struct server_sources *sources)
+{
+    watch->sandboxes = sandboxes;
+    watch->sources = *sources;
     take_addresses(&watch->wake);
-    loop_watch(loop, &watch->wake, EPOLLIN);
+    loop_watch(watch->loop, &watch->wake, EPOLLIN);
     plan_survey(&watch->surveyed);
+}
+
+int server_watch_start(struct server_watch *watch, struct loop *loop, struct sandboxes *sandboxes,
+                       const struct server_sources *sources, struct error *err)
+{
+    if (!watch)
+        return 0;
+    if (server_watch_survey(watch, loop, sources, err) < 0)
+        return -1;
+    server_watch_follow(watch, sandboxes, sources);
     return 0;
 }
 

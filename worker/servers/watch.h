@@ -29,5 +29,11 @@ int server_watch_open(const struct settings *settings, struct server_watch **ret
  */
 int server_watch_start(struct server_watch *watch, struct loop *loop, struct sandboxes *sandboxes,
                        const struct server_sources *sources, struct error *err);
+/* The two halves of server_watch_start(). The first blocks, and any thread may call it. The second
+ * is for the loop's thread, and takes the `sources` of all later surveys. */
+int server_watch_survey(struct server_watch *watch, struct loop *loop,
+                        const struct server_sources *sources, struct error *err);
+void server_watch_follow(struct server_watch *watch, struct sandboxes *sandboxes,
+                         const struct server_sources *sources);
 /* Waits for the question or the look-up that is under way. */
 void server_watch_free(struct server_watch *watch);

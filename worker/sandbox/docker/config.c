@@ -39,12 +39,14 @@ int container_config_read(const struct container_rules *rules, const struct sand
     config->name = json_get_string(options, "name");
     config->is_kept = container_turns_off(options, "remove");
     config->has_filtered_network = spec->has_network && !json_get_string(options, "network");
-    config->may_be_root = json_is_true(json_get(config->document, "may_be_root")) &&
-                          container_is_granted(rules->grants, CONTAINER_ROOT_GRANT);
+    config->may_be_root =
+        json_is_true(json_get(config->document, "may_be_root")) &&
+        container_is_granted(&rules->grants->container_options, CONTAINER_ROOT_GRANT);
 
-    if (container_check(options, rules->images, rules->grants, err) < 0)
+    if (container_check(options, &rules->grants->images, &rules->grants->container_options, err) <
+        0)
         return -1;
-    if (spec->has_network && !rules->grants_network)
+    if (spec->has_network && !rules->grants->has_network)
         return error_set(err, ERR_NETWORK_NOT_ALLOWED,
                          "the run asks for a network, which no policy grants; see --allow-network");
     return rules->strictness == STRICTNESS_STRICT ? check_hardening(options, err) : 0;

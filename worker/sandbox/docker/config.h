@@ -4,14 +4,14 @@
 
 #include "shared/format/json.h"
 #include "worker/sandbox/docker/api.h"
+#include "worker/sandbox/grants.h"
 #include "worker/sandbox/protocol.h"
 
 #define CONFIG_NETWORK_REMEDY                                                                      \
     "name one of the engine's networks in `network`, and filter that in the host's firewall"
 
 struct container_rules {
-    const struct strings *images, *grants; /* Shell patterns. */
-    bool grants_network;
+    const struct grants *grants;
     enum strictness strictness;
     bool is_root;
 };

@@ -31,7 +31,8 @@ static int reach_engine(struct helper *helper, const char *url, struct error *er
     if (container_config_check_engine(&helper->rules, &helper->api, err) < 0)
         return -1;
     struct error obstacle;
-    const struct container_config plain = { .has_filtered_network = helper->rules.grants_network };
+    const struct container_config plain = { .has_filtered_network =
+                                                helper->rules.grants->has_network };
     if (container_config_check_network(&helper->rules, &plain, &helper->api, &obstacle) < 0)
         log_warning("runs with `network: true` will be rejected: %s", obstacle.message);
     owner_sweep(&helper->api, helper->owner, false);
@@ -57,23 +58,25 @@ static int run(const struct settings *settings, const struct strings *operands, 
     const char *trees_path = operands->items[0];
     if (!dispatcher_has_worker())
         return error_set(err, ERR_USAGE, "only a worker starts this; give it --backend docker");
-    DONE(allowlist_done) struct allowlist mounts = { 0 };
-    DONE(helper_done) struct helper helper = {
-        .rules = { settings_list(settings, SETTING_ALLOW_IMAGE),
-                   settings_list(settings, SETTING_ALLOW_CONTAINER),
-                   settings_switch(settings, SETTING_GRANT_NETWORK), backend_strictness(settings),
-                   geteuid() == 0, },
-        .sources = { trees_path, &mounts },
+    DONE(grants_done)
+    struct grants grants = { .has_network = settings_switch(settings, SETTING_GRANT_NETWORK) };
+    strings_add_all(&grants.images, settings_list(settings, SETTING_ALLOW_IMAGE));
+    strings_add_all(&grants.container_options, settings_list(settings, SETTING_ALLOW_CONTAINER));
+    dispatcher_follow_reloads(&grants);
+    DONE(helper_done)
+    struct helper helper = {
+        .rules = { &grants, backend_strictness(settings), geteuid() == 0 },
+        .sources = { trees_path, &grants.mounts },
         .owner = owner_of_process(),
         .secret = token_new(),
         .locks_fd = lock_file_open(),
         .containers_max = settings_integer(settings, SETTING_MAX_CONTAINERS),
         .denied = settings_list(settings, SETTING_DENY_NETWORK),
-.first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
+        .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
     };
     if (helper.locks_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a file in memory");
-    if (allowlist_read_with_flags(settings, &mounts, err) < 0)
+    if (allowlist_read_with_flags(settings, &grants.mounts, err) < 0)
         return -1;
     AUTO_CLOSE int trees_fd = dispatcher_hold_trees(trees_path, err);
     if (trees_fd < 0)

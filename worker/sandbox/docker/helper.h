@@ -8,7 +8,8 @@
  *     step       has the container's user, and only descriptors 0, 1 and 2
  *
  * A slot removes its container when the worker hangs up, and a guest ends when its slot does. The
- * helper stays the user who started the worker, and its grants come from its own command line. */
+ * helper stays the user who started the worker, and its grants come from its own command line, or
+ * from the reader. */
 #pragma once
 
 #include "shared/crypto/digest.h"

@@ -44,7 +44,7 @@ static int restrict_descendants(const struct launcher *launcher, struct error *e
 static int prepare_for_networks(struct keeper *keeper, const struct root_parts *parts,
                                 struct error *err)
 {
-    if (!keeper->launcher->grants_network) {
+    if (!keeper->launcher->grants.has_network) {
         error_record(&keeper->network_refusal, ERR_NETWORK_NOT_ALLOWED, 0,
                      "the run asks for a network, which no policy grants; see --allow-network, "
                      "and a sidecar's --grant-network");
@@ -61,7 +61,7 @@ static int prepare_native(struct keeper *keeper, struct error *err)
     AUTO_CLOSE int etc_fd = -1;
     AUTO_CLOSE int networked_etc_fd = -1;
     if (etc_open(&launcher->etc, &etc_fd, err) < 0 ||
-        (launcher->grants_network && etc_open(&launcher->etc, &networked_etc_fd, err) < 0) ||
+        (launcher->grants.has_network && etc_open(&launcher->etc, &networked_etc_fd, err) < 0) ||
         identity_take(launcher->first_uid, true, &keeper->identity, err) < 0 ||
         slot_cgroup_init(&keeper->cgroup, &launcher->cgroups, err) < 0)
         return -1;
@@ -151,7 +151,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
     const struct launcher *launcher = keeper->launcher;
     struct root *root = spec->has_network ? &keeper->networked_root : &keeper->root;
     const struct attachment_sources sources = {
-        { launcher->trees_path, &launcher->mounts },
+        { launcher->trees_path, &launcher->grants.mounts },
         &keeper->identity,
         root,
     };

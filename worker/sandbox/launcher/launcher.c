@@ -117,7 +117,7 @@ int launcher_init(struct launcher *launcher, const struct launcher_options *opti
                           settings_switch(settings, SETTING_ALLOW_UNTRUSTED_LOCAL) },
         .python = backend_python(settings),
         .warm_parents = (int64_t)backend_count_of(settings, SETTING_WARM_PYTHON),
-        .grants_network = settings_switch(settings, SETTING_GRANT_NETWORK),
+        .grants.has_network = settings_switch(settings, SETTING_GRANT_NETWORK),
         .first_uid = (uid_t)settings_integer(settings, SETTING_FIRST_UID),
         .given_paths = settings_list(settings, SETTING_SHOW_PATH),
         .etc = ETC_NONE,
@@ -125,10 +125,10 @@ int launcher_init(struct launcher *launcher, const struct launcher_options *opti
     strings_add_all(&launcher->denied, settings_list(settings, SETTING_DENY_NETWORK));
     const struct strings *grants = settings_list(settings, SETTING_ALLOW_MOUNT);
     for (size_t i = 0; i < grants->count; i++)
-        if (grant_add(&launcher->mounts.grants, grants->items[i], err) < 0)
+        if (grant_add(&launcher->grants.mounts.grants, grants->items[i], err) < 0)
             return -1;
-    strings_add_all(&launcher->mounts.grants, &options->allowlist.grants);
-    strings_add_all(&launcher->mounts.blocked, &options->allowlist.blocked);
+    strings_add_all(&launcher->grants.mounts.grants, &options->allowlist.grants);
+    strings_add_all(&launcher->grants.mounts.blocked, &options->allowlist.blocked);
     return 0;
 }
 
@@ -151,7 +151,7 @@ void launcher_done(struct launcher *launcher)
     }
     filters_done(&launcher->filters);
     warm_pool_done(&launcher->warm);
-    allowlist_done(&launcher->mounts);
+    grants_done(&launcher->grants);
     strings_done(&launcher->denied);
     strings_done(&launcher->python_prefixes);
     strings_done(&launcher->shown);
@@ -174,6 +174,7 @@ int launcher_main(const struct launcher_options *options, struct error *err)
     DONE(launcher_done) struct launcher launcher;
     if (launcher_init(&launcher, options, err) < 0)
         return -1;
+    dispatcher_follow_reloads(&launcher.grants);
     AUTO_CLOSE int trees_fd = dispatcher_hold_trees(trees_path, err);
     if (trees_fd < 0)
         return -1;

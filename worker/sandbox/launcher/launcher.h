@@ -10,7 +10,7 @@
  *
  * Each ends when its socket does or its parent dies, and a run dies whole with its init. All are
  * single-threaded. None reads a Kafka record or a file of a unit, and grants come from what
- * the launcher was started with. */
+ * the launcher was started with, or from the reader, and never from the worker. */
 #pragma once
 
 #include "shared/policy/allowlist.h"
@@ -40,10 +40,9 @@ struct launcher {
     const char *staging_path;  /* Any folder that runs need not see; see root_build(). */
     pid_t worker;              /* The worker if it shares the launcher's cgroup, else 0. */
     char *python;
-    struct allowlist mounts;
+    struct grants grants;
     int64_t warm_parents;
     struct warm_pool warm;
-    bool grants_network;
     struct strings denied;
     struct strings python_prefixes;
     const struct strings *given_paths; /* Of --show-path. */

@@ -6,8 +6,10 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/sandbox/launcher/launcher.h"
+#include "worker/sandbox/launcher/reader.h"
 #include "worker/sandbox/launcher/sidecar.h"
 #include "worker/sandbox/launcher_program.h"
+#include "worker/sandbox/reader_protocol.h"
 
 static int read_flag(const char *flag, struct launcher_options *options, struct error *err)
 {
@@ -51,6 +53,8 @@ int main(void)
 {
     static struct launcher_options options;
     struct error err;
+    if (text_equal(environ[0], FLAG_READER))
+        return reader_main();
     if (run(&options, &err) == 0)
         return EXIT_OK;
     log_error("%s", err.message);

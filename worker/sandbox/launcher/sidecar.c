@@ -59,11 +59,12 @@ static bool is_abandoned(const struct sockaddr_un *address)
 static int start_listening(struct sidecar *sidecar, struct error *err)
 {
     const struct sockaddr_un *address = &sidecar->address;
-    sigset_t stops;
-    sigemptyset(&stops);
-    sigaddset(&stops, SIGTERM);
-    sigaddset(&stops, SIGINT);
-    sidecar->signals_fd = signalfd(-1, &stops, SFD_CLOEXEC);
+    sigset_t heeded;
+    sigemptyset(&heeded);
+    sigaddset(&heeded, SIGTERM);
+    sigaddset(&heeded, SIGINT);
+    sigaddset(&heeded, SIGHUP);
+    sidecar->signals_fd = signalfd(-1, &heeded, SFD_CLOEXEC);
     sidecar->listen_fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (sidecar->signals_fd < 0 || sidecar->listen_fd < 0)
         return error_errno(err, ERR_SYSTEM, "make a socket");
@@ -170,6 +171,15 @@ static void admit(struct sidecar *sidecar)
         start_launcher(sidecar, fd, peer);
 }
 
+static bool is_asked_to_stop(const struct sidecar *sidecar)
+{
+    struct signalfd_siginfo signal;
+    if (read(sidecar->signals_fd, &signal, sizeof signal) <= 0 || signal.ssi_signo != SIGHUP)
+        return true;
+    log_warning("a sidecar does not reload; its settings and grants change only with a restart");
+    return false;
+}
+
 int sidecar_main(const struct launcher_options *options, struct error *err)
 {
     DONE(sidecar_done) struct sidecar sidecar = { options, .listen_fd = -1, .signals_fd = -1 };
@@ -181,7 +191,7 @@ int sidecar_main(const struct launcher_options *options, struct error *err)
     log_info("listening on %s", sidecar.address.sun_path);
     struct pollfd events[] = { { sidecar.signals_fd, POLLIN, 0 },
                                { sidecar.listen_fd, POLLIN, 0 } };
-    while (!events[0].revents)
+    while (!events[0].revents || !is_asked_to_stop(&sidecar))
         if (poll(events, ARRAY_LENGTH(events), -1) > 0 && events[1].revents)
             admit(&sidecar);
 

@@ -29,7 +29,8 @@ TEST_ROWS(the_helper_holds_a_plan_against_its_own_grants, plans)
     AUTO_JSON struct json *whole = test_json(text);
     AUTO_FREE char *container = json_print(whole, JSON_COMPACT);
     const struct sandbox_spec spec = { .container = container, .has_network = row->has_network };
-    const struct container_rules rules = { &images, &grants, false, row->strictness, true };
+    const struct grants granted = { .images = images, .container_options = grants };
+    const struct container_rules rules = { &granted, row->strictness, true };
     DONE(container_config_done) struct container_config config = { 0 };
     struct error err;
     int status = container_config_read(&rules, &spec, &config, &err);
@@ -75,8 +76,10 @@ TEST_ROWS(a_network_that_cannot_be_filtered_is_refused_unless_it_is_the_engines,
     AUTO_JSON struct json *whole = test_json(text);
     AUTO_FREE char *container = json_print(whole, JSON_COMPACT);
     const struct strings all = { (char *[]){ "*", NULL }, 1 };
-    const struct container_rules rules = { &images, &all, true, STRICTNESS_PERMISSIVE,
-                                           row->is_root };
+    const struct grants granted = { .has_network = true,
+                                    .images = images,
+                                    .container_options = all };
+    const struct container_rules rules = { &granted, STRICTNESS_PERMISSIVE, row->is_root };
     const struct api api = { .url = (char *)row->url };
     for (int has_network = 0; has_network <= 1; has_network++) {
         const struct sandbox_spec spec = { .container = container, .has_network = has_network };
