@@ -102,7 +102,8 @@ def test_three_workers_keep_reserved_slots_and_their_budgets_when_one_is_killed(
 
 def test_a_large_run_waits_for_memory_visibly_and_is_not_starved(fleet):
     fleet.gated_unit("gated")
-    fleet.start("--slots=4", "--memory-mb=300")
+    worker = fleet.start("--slots=4", "--memory-mb=300")
+    assert "with 4 slots and 300 MB of memory" in worker.log()
     small = requests("small", 3, limits={"memory_mb": 100})
     fleet.send(small[0], *requests("large", 1, limits={"memory_mb": 300}), small[1])
     assert sorted(fleet.await_starts(2)) == ["small-0", "small-1"]

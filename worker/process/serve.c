@@ -1,4 +1,5 @@
 /* `runfleet-worker`: a member of the fleet, from its start to its orderly end. */
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -204,8 +205,9 @@ static int serve(struct service *service, struct error *err)
     loop_watch(host->engine.loop, &service->signals, EPOLLIN);
     monitor_start(&service->monitor, service->group);
     audit_start(service);
-    log_info("worker %s serves %s with %zu slots", host->worker_name,
-             host_policies(host)->items[0].topic, host->engine.slots);
+    log_info("worker %s serves %s with %zu slots and %" PRId64 " MB of memory", host->worker_name,
+             host_policies(host)->items[0].topic, host->engine.slots,
+             host->engine.scheduler.memory.total_mb);
     return loop_run(host->engine.loop, err);
 }
 
