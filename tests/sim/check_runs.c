@@ -64,24 +64,17 @@ static bool is_astray(const struct attempt *attempt)
            job_has_suffered(job, MISHAP_EXPULSION | SILENCE);
 }
 
-/* An unguarded run is repeated by a partition's new owner, while its former owner has come to a
- * later record of the key. */
-static bool is_repeated_behind(const struct attempt *earlier, const struct attempt *later)
-{
-    const struct job *job = earlier->job;
-    return job->number < later->job->number && !job->operation && job->starts > 0 &&
-           job->first_started_us < earlier->started_us && job_may_repeat(job) &&
-           coordinator_owner(job->log) != later->process;
-}
-
 static void check_key_order(const struct attempt *attempt)
 {
     const struct job *job = attempt->job, *latest = job->lane->latest_started;
-    LIST_FOR_EACH(other, &running, struct attempt, link)
-        if (other->job->lane == job->lane && !is_astray(attempt) && !is_astray(other) &&
-            !is_repeated_behind(attempt, other) && !is_repeated_behind(other, attempt))
+    LIST_FOR_EACH(other, &running, struct attempt, link) {
+        if (other->job->lane != job->lane)
+            continue;
+        tally(TALLY_OVERLAPS);
+        if (!is_astray(attempt) && !is_astray(other))
             fail("guarantee 5: %s starts while %s, which has the same key, is running", job->id,
                  other->job->id);
+    }
 
     if (!latest || latest->number <= job->number)
         job->lane->latest_started = job;

@@ -3,6 +3,7 @@
 #include "tests/sim/chance.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
+#include "tests/sim/trace.h"
 
 #define MOVE_SECOND 5
 
@@ -117,4 +118,40 @@ void prepare_conflict_with_claim(void)
     job_add((struct job){ JOB_EXEC, .key = 2, .repeats = rival, .input = 1, .send_us = SEND_US,
                           .expected = { SUCCEEDED, 1, ANY_NUMBER } });
     strike(FAULT_FREEZE, ahead, 5, 20);
+}
+
+/* The first of two runs of a key has to be repeated, which must wait for the end of the second. */
+static const struct job *add_repeat_and_long_run(enum job_kind kind)
+{
+    use_fleet(2);
+    add_run(JOB_PURE, 1, 1, (struct expectation){ SUCCEEDED, 2, .repeats = 1 });
+    strike(FAULT_COMMITS_REFUSED, NULL, 2, 10);
+    return add_run(kind, 1, 30, (struct expectation){ SUCCEEDED, 1, .repeats = ANY_NUMBER });
+}
+
+void prepare_repeat_behind_kept_run(void)
+{
+    strike(FAULT_REBALANCE, add_repeat_and_long_run(either_kind()), MOVE_SECOND, 0);
+}
+
+/* The worker is expelled, and its guarded run goes on. */
+void prepare_repeat_behind_lost_run(void)
+{
+    strike(FAULT_KAFKA_AWAY, add_repeat_and_long_run(JOB_CHARGE), MOVE_SECOND, 15);
+}
+
+/* The record is kept, and then Redis goes away before the new owner has heard of that. */
+void prepare_new_owner_without_redis(void)
+{
+    use_fleet(2);
+    setup.lease_seconds = 30;
+    add_moved_run(JOB_PURE, (struct expectation){ SUCCEEDED, ANY_NUMBER, .repeats = ANY_NUMBER });
+    int64_t at_us = MOVE_SECOND * SECONDS + chance_between(SECONDS / 2, 3 * SECONDS / 2);
+    fault_plan((struct fault){ FAULT_REDIS_RESTART, at_us, 5 * SECONDS, .hits_all = true });
+}
+
+void verify_no_overlap_was_excused(void)
+{
+    if (report->tallies[TALLY_OVERLAPS] > 0)
+        fail("guarantee 5: two runs of one key have overlapped");
 }

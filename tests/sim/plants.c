@@ -42,6 +42,10 @@ const struct plant plants[] = {
     { "commit-without-lease", .caught_as = "guarantee 8",
       "if present_lessee ~= lessee or tonumber(present) ~= revision - 1 then", "if false then",
       "workspace-taken-over" },
+    { "key-is-not-leased", .caught_as = "guarantee 5", "put(second, lease(first))", "",
+      "repeat-behind-lost-run" },
+    { "key-is-not-kept", .caught_as = "guarantee 5", "put(second, lease_end)", "",
+      "repeat-behind-kept-run" },
     { NULL, .caught_as = NULL },
 };
 

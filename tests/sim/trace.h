@@ -12,6 +12,7 @@
     X(TALLY_STARTS, "sandbox starts")                                                              \
     X(TALLY_REPLAYS, "replays")                                                                    \
     X(TALLY_REPEATS, "repeated results")                                                           \
+    X(TALLY_OVERLAPS, "overlaps of a key")                                                         \
     X(TALLY_AMBIGUOUS, "ambiguous")                                                                \
     X(TALLY_COMMITS, "workspace commits")                                                          \
     X(TALLY_MENDS, "mends")                                                                        \

@@ -76,7 +76,8 @@ uint32_t ticket_hash_run_id(struct ticket *ticket)
 static bool sweep_tickets(struct engine *engine, struct partition *partition, size_t *spent)
 {
     LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition) {
-        if (ticket->is_out || ticket->past.deaths > 0 || ticket->swept == engine->cancels.edition)
+        if (ticket->is_out || ticket->past.is_kept || ticket->past.deaths > 0 ||
+            ticket->swept == engine->cancels.edition)
             continue;
         if (*spent > SWEEP_BYTES || scheduler_is_congested(engine))
             return false;

@@ -4,6 +4,7 @@
 
 #include "shared/record/rerun.h"
 #include "worker/core/describe.h"
+#include "worker/core/key_lease.h"
 #include "worker/core/run.h"
 
 #define OWNER_POLL_LONGEST_MS 500
@@ -131,6 +132,7 @@ static struct next on_claim_given_back(struct run *run)
 /* Releases the claim, and then asks the receipt afresh. */
 static struct next give_claim_back(struct run *run)
 {
+    key_lease_end(run);
     return release(run, give_claim_back, on_claim_given_back);
 }
 
@@ -139,6 +141,7 @@ static void renew(struct task *task)
 {
     struct run *run = CONTAINER_OF(task, struct run, guard.renewal);
     send_action(run, RECEIPT_RENEW, NULL, NULL);
+    key_lease_renew(run);
     engine_post_after(run->engine, task, run->engine->receipts->lease_ms / RENEWALS_PER_LEASE);
 }
 
@@ -154,8 +157,10 @@ static struct next on_started(struct run *run)
     struct guard *self = &run->guard;
     /* Redis may have stored the start although the call failed, and a new claim would take that for
      * a lost run. So the run asks again under the claim that it has. */
-    if (has_to_ask_again(run))
+    if (has_to_ask_again(run)) {
+        key_lease_end(run);
         return await_receipt(run, start);
+    }
     /* The claim is too old, was lost by Redis, or was taken over by another worker. */
     if (self->reply.answer != ANSWER_YOURS || is_refused_retry(run))
         return go_to(give_claim_back);
@@ -171,6 +176,14 @@ static bool has_lost_admission(const struct run *run)
     return admit_is_outdated(run) || admit_is_revoked(run, &(struct error){ 0 });
 }
 
+static struct next on_key_lease(struct run *run)
+{
+    if (!key_lease_is_missing(run))
+        return go_to(start);
+    run_poll_later(run, OWNER_POLL_LONGEST_MS);
+    return run_wait(run, WAIT_REDIS, start);
+}
+
 static struct next start(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -183,6 +196,8 @@ static struct next start(struct run *run)
         return run_wait(run, WAIT_REGISTRY, start);
     if (has_lost_admission(run))
         return go_to(give_claim_back);
+    if (key_lease_is_missing(run))
+        return key_lease_take(run, on_key_lease);
     return call(run, RECEIPT_START, on_started);
 }
 
@@ -318,6 +333,7 @@ static struct next on_agent_announced(struct run *run)
 static struct next start_unguarded(struct run *run)
 {
     run->guard.attempt = guard_earlier_attempts(run) + 1;
+    run->ticket->partition->may_repeat_keys |= run->ticket->record->key.size > 0;
     if (!unit_is_agent(run->admission.unit))
         return go_to(execute_begin);
     return run_audit(run, describe_event(run, "started"), on_agent_announced);
@@ -417,6 +433,7 @@ struct next guard_settle(struct run *run)
 {
     scheduler_remove(run);
     task_cancel(&run->guard.renewal);
+    key_lease_end(run);
     if (run->guard.duty == DUTY_NONE)
         return go_to(conclude_end);
     enum receipt_action action = settlement(run);

@@ -27,6 +27,7 @@ struct guard {
     int64_t attempt;      /* The number of this attempt, once it is about to start. */
     int64_t known_starts; /* How often the receipt says that the operation started before. */
     bool has_peeked;
+    bool has_key_lease; /* See key_lease.h. */
     bool is_release_audited;
     bool is_replay;  /* `reply` holds the result of an earlier run. */
     bool is_overdue; /* Another worker has reported this run as ambiguous meanwhile. */

@@ -29,18 +29,11 @@ void handover_take_deaths(struct handover *handover, const char *mark, int64_t c
     json_add(handover->deaths, mark, json_new_integer(count));
 }
 
-void handover_take_kept(struct handover *handover, const char *mark, bool is_finished)
-{
-    if (!handover->kept)
-        handover->kept = json_new_object();
-    json_put_boolean(handover->kept, mark, is_finished);
-}
-
 void handover_done(struct handover *handover)
 {
     forget_notes(handover);
     json_free(TAKE(handover->deaths));
-    json_free(TAKE(handover->kept));
+    kept_done(&handover->kept);
 }
 
 static bool needs_anchor(const struct handover *handover)
@@ -109,14 +102,13 @@ struct past handover_consult(struct handover *handover, const struct kafka_recor
     struct past past = { 0 };
     if (handover->notes)
         consult_notes(handover, record, &past);
-    if (!past.is_finished && json_first(handover->kept)) {
-        AUTO_FREE char *mark = handover_mark(record);
-        AUTO_JSON struct json *is_finished = json_remove(handover->kept, mark);
-        past.is_finished = json_is_true(is_finished);
-        past.is_kept = is_finished && !past.is_finished;
-    }
     if (past.is_finished)
         return past;
+    struct kept_state kept = kept_consult(&handover->kept, record);
+    if (kept.is_finished)
+        return (struct past){ .is_finished = true };
+    past.is_kept = kept.must_wait;
+    past.attempts = kept.attempts > past.attempts ? kept.attempts : past.attempts;
 
     if (json_first(handover->deaths)) {
         AUTO_FREE char *mark = handover_mark(record);

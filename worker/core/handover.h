@@ -3,6 +3,7 @@
  * died. */
 #pragma once
 
+#include "worker/core/kept.h"
 #include "worker/core/notes.h"
 
 /* What becomes of a record that was in hand when so many workers died; see suspect.h. */
@@ -17,8 +18,8 @@ struct handover {
     struct open_span anchor; /* The last record that came, while `next_open` has no fingerprint. */
     bool is_confirmed;
     struct json *deaths; /* Counts, by handover_mark(). */
-    struct json *kept;   /* Whether each is finished by now, by handover_mark(). */
-    size_t suspects;     /* How many of the next records may have killed the last owner. */
+    struct kept kept;
+    size_t suspects; /* How many of the next records may have killed the last owner. */
     /* The killer may also lie behind many records that wait. So each run that gets a slot is
      * watched too, until this many have ended. */
     size_t watched_ends;
@@ -27,7 +28,7 @@ struct handover {
 /* What a handover says about one record. */
 struct past {
     bool is_finished;
-    bool is_kept;    /* An earlier owner is still running it, and will publish its result. */
+    bool is_kept;    /* It has to wait for an earlier owner; see kept.h. */
     bool is_watched; /* A death with this record in hand is to be counted. */
     int64_t attempts;
     int64_t deaths;
@@ -40,7 +41,6 @@ char *handover_mark(const struct kafka_record *record);
  * reset that wants the records to run again. */
 void handover_take_notes(struct handover *handover, struct slice notes, int64_t committed);
 void handover_take_deaths(struct handover *handover, const char *mark, int64_t count);
-void handover_take_kept(struct handover *handover, const char *mark, bool is_finished);
 void handover_done(struct handover *handover);
 
 /* The offset to commit once all records before `next_offset` are finished. */

@@ -237,5 +237,7 @@ struct ports {
         void (*show_runs)(struct journal *journal, const struct json *runs);
         void (*show_contract)(struct journal *journal, const struct unit *unit,
                               int64_t lifetime_ms);
+        void (*lease_key)(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,
+                          bool *ret_is_written, struct task *done);
     } journal;
 };

@@ -321,9 +321,44 @@ void ticket_end_keeping(struct ticket *ticket, bool is_finished)
     ticket->past.is_kept = false;
     leave_queue(ticket);
     if (is_finished) {
+        ticket->partition->may_repeat_keys |= ticket->record->key.size > 0;
         ticket_finish(ticket);
         return;
     }
     take_back(ticket);
     make_ready(ticket);
+}
+
+/* A ticket behind its key must not wait for a review of its own once its turn comes. */
+static void review_kept(struct ticket *ticket, const struct kept *present)
+{
+    struct kept_state state = kept_consult(present, ticket->record);
+    if (state.attempts > ticket->past.attempts)
+        ticket_count_attempts(ticket, state.attempts);
+    ticket->past.is_finished = state.is_finished;
+    if (state.must_wait || state.is_finished)
+        return;
+    if (ticket->in_ready.list == &ticket->partition->kept) {
+        ticket_end_keeping(ticket, false);
+    } else if (!ticket->is_out) {
+        ticket->past.is_kept = false;
+        ticket_put_back(ticket);
+    }
+}
+
+static struct ticket *find_finished(const struct partition *partition)
+{
+    LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready)
+        if (ticket->past.is_finished)
+            return ticket;
+    return NULL;
+}
+
+void partition_review_kept(struct partition *partition, const struct kept *present)
+{
+    LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition)
+        if (ticket->past.is_kept)
+            review_kept(ticket, present);
+    for (struct ticket *ticket; (ticket = find_finished(partition));)
+        ticket_end_keeping(ticket, true);
 }

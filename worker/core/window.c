@@ -134,6 +134,7 @@ void partition_offer(struct partition *partition, struct kafka_record *record, i
     partition->next_offset = record->offset + 1;
     if (past.is_finished || past.attempts > 0)
         partition_note_progress(partition, record->offset);
+    partition->may_repeat_keys |= past.is_finished && record->key.size > 0;
     if (past.is_finished)
         free(record);
     else

@@ -62,10 +62,11 @@ struct partition {
     char *topic;
     int32_t number;
     enum partition_state state;
-    int64_t next_offset; /* After the last record that came; -1 if unknown. */
-    bool is_full;        /* From when it reaches a limit until it is down to half. */
-    bool is_stocked;     /* The same for its share of the stock. */
-    bool is_halted;      /* Its topic is paused, and it has read enough. */
+    int64_t next_offset;  /* After the last record that came; -1 if unknown. */
+    bool is_full;         /* From when it reaches a limit until it is down to half. */
+    bool is_stocked;      /* The same for its share of the stock. */
+    bool is_halted;       /* Its topic is paused, and it has read enough. */
+    bool may_repeat_keys; /* A next owner may have to run a record with a key again. */
     size_t tickets_out, tickets_publishing;
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
@@ -204,6 +205,8 @@ void partition_detach(struct partition *partition);
 size_t ticket_bytes(const struct kafka_record *record);
 struct ledger_entry *ticket_entry(const struct ticket *ticket);
 const struct fingerprint *ticket_fingerprint(struct ticket *ticket);
+/* Ends each wait for an earlier owner that is over, by what Redis says now. */
+void partition_review_kept(struct partition *partition, const struct kept *present);
 /* For a ticket in `kept`: the earlier owner has finished it, or has left it to this worker. */
 void ticket_end_keeping(struct ticket *ticket, bool is_finished);
 /* Hands out a waiting ticket ahead of its turn, for a record that will not run. */

@@ -21,7 +21,6 @@
 #define CONTRACT_REPEAT_MS 10000
 /* Notes of many scattered records are long, and Redis writes each version to its disk. */
 #define NOTES_BYTES_PER_MS 200
-#define KEPT_SUFFIX ":kept"
 
 EMBED_TEXT(journal_script, "worker/redis/journal.lua");
 
@@ -45,7 +44,7 @@ struct call {
     struct task *done;
     struct partition *taken; /* Set by journal_take(). */
     int64_t committed;
-    bool *is_written;    /* Set by journal_keep(). */
+    bool *is_written;    /* May be NULL. */
     int64_t patience_ms; /* Set by journal_look(). */
     /* If set, it is given the partition, unless that is gone by the time of the answer. */
     void (*on_answer)(struct partition *partition, const struct redis_reply *reply);
@@ -96,17 +95,19 @@ void journal_notify(struct journal *journal, struct task *task)
     journal->on_progress = task;
 }
 
-static void inherit_kept(struct handover *handover, const struct redis_reply *fields,
-                         bool takes_finished)
+/* Gives false unless the field at `index` tells of a kept record. */
+static bool add_kept(struct kept *kept, const struct redis_reply *fields, size_t index,
+                     bool takes_finished)
 {
-    for (size_t i = 0; i + 1 < fields->count; i += 2) {
-        const char *name = redis_reply_text(fields, i);
-        const char *suffix = strstr(name, KEPT_SUFFIX);
-        AUTO_FREE char *mark = suffix ? memory_copy(name, (size_t)(suffix - name)) : NULL;
-        bool is_finished = text_equal(redis_reply_text(fields, i + 1), KEPT_FINISHED);
-        if (mark && (takes_finished || !is_finished))
-            handover_take_kept(handover, mark, is_finished);
-    }
+    const char *value = redis_reply_text(fields, index + 1);
+    return (!takes_finished && text_equal(value, KEPT_FINISHED)) ||
+           kept_add(kept, redis_reply_text(fields, index), value);
+}
+
+static void add_all_kept(struct kept *kept, const struct redis_reply *fields, bool takes_finished)
+{
+    for (size_t i = 0; fields && i + 1 < fields->count; i += 2)
+        add_kept(kept, fields, i, takes_finished);
 }
 
 /* The reply begins with the position, whose offset stands in for one that Kafka has expired. */
@@ -115,6 +116,10 @@ static void inherit(struct partition *taken, const struct redis_reply *fields, i
     for (size_t i = 0; i + 1 < fields->count; i += 2) {
         const char *name = redis_reply_text(fields, i);
         struct slice value = buffer_slice(&fields->items[i + 1]);
+        /* Whoever has moved the group's offset back wants finished records to run again. */
+        bool is_reset = committed >= 0 && committed < taken->recalled_offset;
+        if (add_kept(&taken->handover.kept, fields, i, !is_reset))
+            continue;
         if (text_equal(name, "position"))
             taken->recalled_offset = position_parse(value, &taken->check.position);
         else if (text_equal(name, "holder"))
@@ -122,26 +127,23 @@ static void inherit(struct partition *taken, const struct redis_reply *fields, i
         else if (text_equal(name, "notes"))
             handover_take_notes(&taken->handover, value,
                                 committed < 0 ? taken->recalled_offset : committed);
-        else if (isdigit((unsigned char)*name) && !strstr(name, KEPT_SUFFIX))
+        else if (isdigit((unsigned char)*name))
             handover_take_deaths(&taken->handover, name, redis_reply_integer(fields, i + 1));
         taken->has_notes |= text_equal(name, "notes");
     }
-    /* Whoever has moved the group's offset back wants finished records to run again. */
-    inherit_kept(&taken->handover, fields, committed < 0 || committed >= taken->recalled_offset);
 }
 
+/* Records that have yet to come go by what was inherited, so a first answer takes its place. */
 static void review_kept(struct partition *partition, const struct redis_reply *fields)
 {
+    struct kept *inherited = &partition->handover.kept;
+    if (inherited->is_unknown)
+        add_all_kept(inherited, fields, false);
+    inherited->is_unknown = false;
+
     DONE(kept_done) struct kept present = { 0 };
-    for (size_t i = 0; fields && i + 1 < fields->count; i += 2)
-        kept_add(&present, redis_reply_text(fields, i), redis_reply_text(fields, i + 1));
-    LIST_FOR_EACH(ticket, &partition->kept, struct ticket, in_ready) {
-        struct kept_state state = kept_consult(&present, ticket->record);
-        if (state.attempts > ticket->past.attempts)
-            ticket_count_attempts(ticket, state.attempts);
-        if (!state.must_wait)
-            ticket_end_keeping(ticket, state.is_finished);
-    }
+    add_all_kept(&present, fields, true);
+    partition_review_kept(partition, &present);
 }
 
 static void note_answer(void *context, struct redis_reply *reply)
@@ -159,8 +161,10 @@ static void on_reply(void *context, struct redis_reply *reply)
     note_answer(journal, reply);
     if (call->is_written)
         *call->is_written = reply != NULL;
-    if (call->taken)
+    if (call->taken) {
         call->taken->awaits_handover = false;
+        call->taken->handover.kept.is_unknown = !reply;
+    }
     if (call->taken && reply)
         inherit(call->taken, reply, call->committed);
     struct partition *partition =
@@ -315,6 +319,15 @@ void journal_keep(struct journal *journal, struct journal_entry *entry, struct t
                               entry->is_finished ? KEPT_FINISHED : "", entry->tried_field,
                               text_of_integer(entry->attempts).text),
                   on_reply, call);
+}
+
+void journal_lease_key(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,
+                       bool *ret_is_written, struct task *done)
+{
+    AUTO_FREE char *field = kept_name(KEPT_KEY, ticket->record);
+    struct call call = { .journal = journal, .done = done };
+    call.is_written = ret_is_written;
+    ask(call, ticket->partition, "lease", text_of_integer(lease_ms).text, field);
 }
 
 void journal_look(struct journal *journal, const struct partition *partition, int64_t patience_ms,

@@ -47,6 +47,11 @@ void journal_entry_done(struct journal_entry *entry);
 /* Writes the entry, which must last until `done` has run. */
 void journal_keep(struct journal *journal, struct journal_entry *entry, struct task *done);
 
+/* Leases the ticket's Kafka key, or with a `lease_ms` of 0 ends that lease. The last two may be
+ * NULL. */
+void journal_lease_key(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,
+                       bool *ret_is_written, struct task *done);
+
 /* Asks about the tickets that wait for an earlier owner of the partition, and ends each wait that
  * is over. If Redis has not answered for `patience_ms`, ends them all. */
 void journal_look(struct journal *journal, const struct partition *partition, int64_t patience_ms,

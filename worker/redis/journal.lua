@@ -84,6 +84,8 @@ elseif action == 'keep' then
     put(second, lease_end)
     put(record_field, lease_end == '' and ending or lease_end)
     put(tried_field, ending == '' and attempts ~= '0' and attempts or '')
+elseif action == 'lease' then
+    put(second, lease(first))
 elseif action == 'leave' then
     if redis.call('HGET', key, 'holder') == first then
         redis.call('HDEL', key, 'holder')
