@@ -19,18 +19,21 @@ static const struct grid_column topic_columns[] = {
     { 0 },
 };
 
-static const struct grid_column worker_columns[] = {
-    { "WORKER", "worker", .may_shrink = true },
-    { "BUSY", "busy", .is_number = true },
-    { "RUNS/S", "rate", 1, .is_number = true },
-    { "OK", "succeeded", 5, .is_number = true },
-    { "NOT OK", "others", 4, .is_number = true },
-    { "PARTS", "partitions", 7, .is_number = true },
-    { "LAG", "lag", 3, .is_number = true },
-    { "OLDEST", "oldest", 6, .is_number = true },
-    { "UP", "up", 8, .is_number = true },
-    { "STATE", "state", 2, .may_shrink = true },
+static const struct grid_column queue_columns[] = {
+    { "QUEUE", "topic", .may_shrink = true },
+    { "STARTABLE", "startable", 1, .is_number = true },
+    { "UNREAD", "unread", 2, .is_number = true },
+    { "WAITS FOR", "counts", .may_shrink = true },
     { 0 },
+};
+
+static const struct grid_column worker_columns[] = {
+    { "WORKER", "worker", .may_shrink = true },      { "BUSY", "busy", .is_number = true },
+    { "GIB", "memory", 9, .is_number = true },       { "RUNS/S", "rate", 1, .is_number = true },
+    { "OK", "succeeded", 5, .is_number = true },     { "NOT OK", "others", 4, .is_number = true },
+    { "PARTS", "partitions", 7, .is_number = true }, { "LAG", "lag", 3, .is_number = true },
+    { "OLDEST", "oldest", 6, .is_number = true },    { "UP", "up", 8, .is_number = true },
+    { "STATE", "state", 2, .may_shrink = true },     { 0 },
 };
 
 static const struct grid_column failure_columns[] = {
@@ -76,6 +79,29 @@ static char *busy_of(const struct json *row)
     return string_format("%.0f/%.0f", slots - number_at(row, "slots_free"), slots);
 }
 
+/* In GiB, as granted to runs and as budgeted. NULL for workers of a release without a budget. */
+static char *memory_of(const struct json *row)
+{
+    double budget = number_at(row, "memory_mb") / 1024;
+    double granted = budget - number_at(row, "memory_free_mb") / 1024;
+    return budget > 0 ? string_format("%.1f/%.1f", granted, budget) : NULL;
+}
+
+/* The largest count comes first, as a narrow window cuts the cell. Empties the row's "waits". */
+static void add_queue_cells(struct json *row)
+{
+    AUTO_BUFFER struct buffer counts = { 0 };
+    struct json *waits = json_get(row, "waits");
+    for (const struct json *most; (most = json_first(waits));) {
+        JSON_FOR_EACH(count, waits)
+            most = json_double(count, 0) > json_double(most, 0) ? count : most;
+        buffer_printf(&counts, "%s%s %.0f", counts.size ? ", " : "", json_key(most),
+                      json_double(most, 0));
+        json_free(json_remove(waits, json_key(most)));
+    }
+    json_put_string(row, "counts", buffer_text(&counts));
+}
+
 static void add_worker_cells(const struct json *snapshot, struct json *row)
 {
     const struct json *runs = json_get(row, "runs");
@@ -85,6 +111,7 @@ static void add_worker_cells(const struct json *snapshot, struct json *row)
     const char *trouble = json_get_string(row, "trouble");
     int64_t oldest_ms = json_integer(json_get(row, "oldest_waiting_ms"), 0);
     put_text(row, "busy", busy_of(row));
+    put_text(row, "memory", memory_of(row));
     put_text(row, "rate", string_format("%.1f", number_at(row, "runs_per_second")));
     put_text(row, "succeeded", string_format("%.0f", number_at(runs, "succeeded")));
     put_text(row, "others", string_format("%.0f", all - number_at(runs, "succeeded")));
@@ -118,6 +145,17 @@ static void add_holds(struct strings *lines, const struct json *holds, int width
     }
 }
 
+static void add_pauses(struct strings *lines, const struct json *queues, int width)
+{
+    AUTO_BUFFER struct buffer text = { 0 };
+    JSON_FOR_EACH(queue, queues)
+        if (json_is_true(json_get(queue, "paused")))
+            buffer_printf(&text, "%s%s", text.size ? ", " : "PAUSED ",
+                          json_get_string(queue, "topic"));
+    if (text.size > 0)
+        grid_add_line(lines, buffer_text(&text), width);
+}
+
 static void add_summary(struct strings *lines, const struct json *snapshot, int width)
 {
     AUTO_FREE char *title =
@@ -136,8 +174,15 @@ static void add_summary(struct strings *lines, const struct json *snapshot, int 
         buffer_add_text(&sums, "Workers ?");
     buffer_printf(&sums, "   Lag %s", lag ? lag : "?");
     grid_add_wrapped(lines, buffer_text(&sums), width);
+    AUTO_FREE char *memory = memory_of(snapshot);
+    if (memory) {
+        AUTO_FREE char *text = string_format("Memory %s GiB   Workers wanted %.1f", memory,
+                                             number_at(snapshot, "workers_wanted"));
+        grid_add_wrapped(lines, text, width);
+    }
     JSON_FOR_EACH(problem, json_get(snapshot, "problems"))
         grid_add_wrapped(lines, json_string(problem), width);
+    add_pauses(lines, json_get(snapshot, "queues"), width);
     add_holds(lines, json_get(snapshot, "holds"), width);
 }
 
@@ -156,6 +201,9 @@ struct strings screen_lines(const struct json *snapshot, int height, int width)
 {
     AUTO_JSON struct json *workers = json_copy(json_get(snapshot, "workers"));
     AUTO_JSON struct json *failures = json_copy(json_get(snapshot, "failures"));
+    AUTO_JSON struct json *queues = json_copy(json_get(snapshot, "queues"));
+    JSON_FOR_EACH(queue, queues)
+        add_queue_cells(queue);
     JSON_FOR_EACH(worker, workers)
         add_worker_cells(snapshot, worker);
     JSON_FOR_EACH(failure, failures)
@@ -163,8 +211,13 @@ struct strings screen_lines(const struct json *snapshot, int height, int width)
 
     struct strings lines = { 0 };
     add_summary(&lines, snapshot, width);
+    /* Each of the two tables of topics is shown only if it leaves most of the window to the rest.
+     */
+    if (height > 3 * TOPIC_LINES_MAX)
+        add_section(&lines, queue_columns, queues, (int)lines.count + SECTION_LINES + height / 4,
+                    width);
     const struct json *topics = json_get(snapshot, "topics");
-    if (json_count(topics) > 1 && height > 4 * TOPIC_LINES_MAX)
+    if (json_count(topics) > 1 && height - (int)lines.count > 3 * TOPIC_LINES_MAX)
         add_section(&lines, topic_columns, topics,
                     (int)lines.count + SECTION_LINES + TOPIC_LINES_MAX, width);
     int kept = json_first(failures) ? SECTION_LINES + FAILURE_LINES_LEAST : 0;

@@ -22,12 +22,13 @@ static struct json *sum_of(const struct json *rows, const char *key)
     return rows ? json_new_integer(sum) : NULL;
 }
 
-static struct json *rate_of(const struct json *pulses)
+/* To two decimals. */
+static struct json *fractional_sum_of(const struct json *pulses, const char *key)
 {
     double sum = 0;
     JSON_FOR_EACH(pulse, pulses)
-        sum += fmin(fmax(json_double(json_get(pulse, "runs_per_second"), 0), 0), (double)COUNT_MAX);
-    return pulses ? json_new_double(round(sum * 10) / 10) : NULL;
+        sum += fmin(fmax(json_double(json_get(pulse, key), 0), 0), (double)COUNT_MAX);
+    return pulses ? json_new_double(round(sum * 100) / 100) : NULL;
 }
 
 static void append(void *row, void *rows)
@@ -107,6 +108,42 @@ static struct json *list_holds(const struct json *pulses)
     return pulses ? take_in_order(&oldest) : NULL;
 }
 
+static void add_count(struct json *sums, const char *key, const struct json *count)
+{
+    json_put_integer(sums, key, count_of(json_get(sums, key)) + count_of(count));
+}
+
+/* A topic counts as paused as soon as one worker says so. */
+static void add_queue(struct map *by_topic, const struct json *queue)
+{
+    const char *topic = json_get_string(queue, "topic");
+    if (!topic)
+        return;
+    struct json *sums = map_get(by_topic, slice_of(topic));
+    if (!sums) {
+        map_put(by_topic, slice_of(topic), sums = json_new_object());
+        json_put_string(sums, "topic", topic);
+        json_put_boolean(sums, "paused", false);
+        json_add(sums, "waits", json_new_object());
+    }
+    if (json_is_true(json_get(queue, "paused")))
+        json_put_boolean(sums, "paused", true);
+    add_count(sums, "unread", json_get(queue, "unread"));
+    add_count(sums, "startable", json_get(queue, "startable"));
+    JSON_FOR_EACH(count, json_get(queue, "waits"))
+        if (json_key(count))
+            add_count(json_get(sums, "waits"), json_key(count), count);
+}
+
+static struct json *list_queues(const struct json *pulses)
+{
+    struct map by_topic = { 0 };
+    JSON_FOR_EACH(pulse, pulses)
+        JSON_FOR_EACH(queue, json_get(pulse, "queues"))
+            add_queue(&by_topic, queue);
+    return pulses ? take_in_order(&by_topic) : NULL;
+}
+
 static void add_problem(struct json *problems, const struct sample *sample)
 {
     if (sample->trouble.code != ERR_NONE)
@@ -122,9 +159,13 @@ struct json *snapshot_new(const char *fleet, int64_t unix_ms, const struct sampl
     json_put_string(snapshot, "time", clock_format(unix_ms).text);
     json_add(snapshot, "slots", sum_of(pulses->rows, "slots"));
     json_add(snapshot, "slots_free", sum_of(pulses->rows, "slots_free"));
-    json_add(snapshot, "runs_per_second", rate_of(pulses->rows));
+    json_add(snapshot, "memory_mb", sum_of(pulses->rows, "memory_mb"));
+    json_add(snapshot, "memory_free_mb", sum_of(pulses->rows, "memory_free_mb"));
+    json_add(snapshot, "runs_per_second", fractional_sum_of(pulses->rows, "runs_per_second"));
+    json_add(snapshot, "workers_wanted", fractional_sum_of(pulses->rows, "workers_wanted"));
     json_add(snapshot, "lag", sum_of(lags->rows, "lag"));
     json_add(snapshot, "topics", json_copy(lags->rows));
+    json_add(snapshot, "queues", list_queues(pulses->rows));
     json_add(snapshot, "holds", list_holds(pulses->rows));
     json_add(snapshot, "workers", list_workers(pulses->rows));
     json_add(snapshot, "failures", list_failures(pulses->rows));

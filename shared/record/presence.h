@@ -4,6 +4,7 @@
 #pragma once
 
 #define PRESENCE_SCHEMA "runfleet.live/1"
+#define PRESENCE_DISK_HOLD "the disk" /* No topic has a space in its name. */
 /* A change shows within the interval. A dead worker's list expires after the lifetime. */
 #define PRESENCE_INTERVAL_MS 250
 #define PRESENCE_LIFETIME_MS 5000

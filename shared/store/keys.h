@@ -32,6 +32,7 @@ static inline struct token tenant_scope(const char *tenant)
 /* What workers show of themselves. Each index is a sorted set of its workers' keys. */
 #define presence_index_key(fleet) string_format("%s:live", fleet)
 #define pulse_index_key(fleet) string_format("%s:pulse", fleet)
+#define waits_index_key(fleet) string_format("%s:waits", fleet)
 #define indexed_worker_key(index, worker) string_format("%s:%s", index, worker)
 
 /* The files of published units, and an upload of them that is not complete yet. */

@@ -45,7 +45,7 @@ def test_a_waiting_run_is_answered_without_its_turn_and_its_key_goes_on_in_order
     fleet.start("--slots=1", "--window=16")
     fleet.send(*[("k", gate(name)) for name in "abcd"], gate("other"), {"unit": "gate"})
     fleet.await_starts(1)
-    assert status(fleet, "c")["state"] == "queued"
+    until(lambda: status(fleet, "c")["waits_for"] == "key", "c to be shown behind its key")
 
     fleet.cli("cancel", "b", "d", "other")
     assert {verdict(result) for result in fleet.results(3)} == {CANCELLED}

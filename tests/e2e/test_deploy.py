@@ -17,6 +17,7 @@ import pytest
 import yaml
 from engines import PROGRAMS, docker, image_files  # noqa: F401
 from harness import BIN, ROOT, as_line, checked, lines, run, until, write_files, write_unit
+from test_monitoring import Watched
 
 DEPLOY = ROOT / "ops/deploy"
 KUBERNETES = DEPLOY / "kubernetes"
@@ -97,20 +98,23 @@ def test_every_grace_period_outlasts_the_longest_run_and_the_shutdown():
         assert "drain_seconds" not in load(path)
 
 
-def test_keda_watches_the_fleets_group_and_stops_at_its_partitions(fleet):
+def test_keda_adds_up_what_workers_want_and_stops_at_the_partitions(fleet, folder, promtool):
     scaling = load("kubernetes/scaling.yaml")["spec"]
     assert scaling["maxReplicaCount"] == int(default_of("topics create", "partitions"))
+    assert scaling["minReplicaCount"] >= 1, "without a worker there is no figure"
+    [trigger] = [each["metadata"] for each in scaling["triggers"]]
+    [metric] = re.findall(r"runfleet_(\w+)", trigger["query"])
+    assert Watched(fleet).metrics()[metric] == 0
 
-    fleet.start()
-    fleet.ask({"unit": "any"})
-    trigger = scaling["triggers"][0]["metadata"]
-    group, topic = (
-        trigger[key].replace(default_of("topics create", "fleet"), fleet.name)
-        for key in ("consumerGroup", "topic")
-    )
-    assert len(fleet.read(topic)) == 1
-    fleet.workers[0].stop()
-    assert fleet.stack.kcat("-G", group, "-e", "-Xauto.offset.reset=earliest", topic) == ""
+    series = [
+        {"series": f'runfleet_{metric}{{job="runfleet", instance="{name}"}}', "values": values}
+        for name, values in (("a", "2.5x20"), ("b", "0.5x20"))
+    ]
+    replicas = f"{trigger['query']} / {trigger['threshold']}"
+    check = {"expr": replicas, "eval_time": "3m", "exp_samples": [{"labels": "{}", "value": 3}]}
+    tests = [{"interval": "15s", "input_series": series, "promql_expr_test": [check]}]
+    (folder / "scaling_test.yaml").write_text(yaml.safe_dump({"tests": tests}))
+    run(promtool, "test", "rules", folder / "scaling_test.yaml")
 
 
 def free_port():

@@ -1,10 +1,19 @@
 """How long a request was queued, and what it waits for: in results, `status`, `top` and metrics."""
 
+import contextlib
+import json
 from datetime import datetime
 
-from harness import write_unit
+import pytest
+from harness import Fleet, lines, until, write_unit
 from test_holds import bind
 from test_monitoring import Watched
+
+
+@pytest.fixture
+def wide(stack, folder):
+    with contextlib.closing(Fleet(stack, folder, partitions=6)) as fleet:
+        yield fleet
 
 
 def unix_ms(time):
@@ -55,3 +64,58 @@ def test_metrics_tell_topics_and_units_apart_and_count_skipped_records(fleet):
     metrics = watched.await_metric(skipped, 3)
     assert metrics[f'queue_wait_seconds_count{{topic="{orders}",unit="charge"}}'] == 2
     assert "made-up" not in "".join(metrics)
+
+
+def await_wait(fleet, run_id, wait, *flags):
+    def waits():
+        now = json.loads(fleet.cli("status", run_id, *flags, check=False).stdout)
+        return (now["state"], now["waits_for"]) == ("waiting", wait) and now
+
+    return until(waits, f"{run_id} to wait for {wait}")
+
+
+def waiting(topic, wait):
+    return f'topic_waiting_requests{{topic="{topic}",waits_for="{wait}"}}'
+
+
+def test_a_long_queue_of_one_key_is_shown_asks_for_no_worker_and_follows_its_partition(wide):
+    fleet = wide
+    fleet.gated_unit("gated")
+    three = [Watched(fleet, "--slots=4") for _ in range(3)]
+    topic, count = fleet.topic("requests"), 60_000
+    fleet.send(*[("hot", {"unit": "gated", "run_id": f"r{n}"}) for n in range(count)])
+
+    def owner():
+        counts = {each: each.metrics()[waiting(topic, "key")] for each in three}
+        return next((each for each in three if counts[each] == count - 1), None)
+
+    first = until(owner, "the queue to be read")
+    fleet.await_starts(1)
+    assert await_wait(fleet, f"r{count - 1}", "key")["worker"] == first.worker.name
+    metrics = [each.metrics() for each in three]
+    assert sum(each["workers_wanted"] for each in metrics) == 1 / 4
+    assert sum(each["waiting_requests"] for each in metrics) == count - 1
+    assert max(each["oldest_waiting_seconds"] for each in metrics) > 0
+    [key] = lines(fleet.stack.redis("ZRANGE", f"{fleet.name}:waits", 0, -1))
+    assert int(fleet.stack.redis("STRLEN", key)) < 1000
+
+    first.worker.kill()
+    three.remove(first)
+    second = until(owner, "another worker to read the queue")
+    until(
+        lambda: await_wait(fleet, f"r{count - 2}", "key")["worker"] == second.worker.name,
+        "status to name the new owner",
+    )
+    for each in three:
+        each.worker.kill()
+
+
+def test_no_more_workers_are_wanted_than_partitions_have_work(wide):
+    wide.gated_unit("gated")
+    watched = Watched(wide, "--slots=2")
+    for partition in 0, 1, 2:
+        wide.send(*[{"unit": "gated"}] * 20, partition=partition)
+    metrics = watched.await_metric(f'topic_startable_requests{{topic="{wide.topic("requests")}"}}', 58)
+    assert metrics["workers_wanted"] == 3
+    wide.open_gate()
+    watched.await_metric("workers_wanted", 0)

@@ -27,6 +27,7 @@ void engine_done(struct engine *engine)
     parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);
     task_cancel(&engine->presence.task);
+    survey_done(&engine->survey);
     map_clear(&engine->topic_holds, free);
     disk_done(&engine->disk);
     key_order_done(&engine->key_order);
@@ -90,29 +91,6 @@ size_t engine_count_unsettled(const struct engine *engine)
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         count += run->guard.duty == DUTY_SETTLE && run->attempt.was_executed;
     return count;
-}
-
-static void note_waiting(const struct ticket *ticket, struct waiting *waiting)
-{
-    int64_t sent_ms = ticket->record->timestamp_ms;
-    waiting->count++;
-    if (sent_ms > 0 && sent_ms < waiting->oldest_ms)
-        waiting->oldest_ms = sent_ms;
-}
-
-struct waiting engine_waiting(const struct engine *engine)
-{
-    struct waiting waiting = { .oldest_ms = INT64_MAX };
-    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all) {
-        waiting.count += (int64_t)(partition->ledger.unfinished - partition->tickets.count);
-        LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition)
-            if (!ticket->is_out)
-                note_waiting(ticket, &waiting);
-    }
-    LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
-        if (wait_is_long(run->wait) && run->retry_at_ms == 0)
-            note_waiting(run->ticket, &waiting);
-    return waiting;
 }
 
 int64_t engine_longest_publishing_ms(const struct engine *engine)

@@ -13,6 +13,7 @@
 #include "worker/core/ports.h"
 #include "worker/core/presence.h"
 #include "worker/core/scheduler.h"
+#include "worker/core/survey.h"
 #include "worker/core/ticker.h"
 
 /* Its owner fills in the first two groups of fields, keeps them alive, and calls engine_init(). */
@@ -50,6 +51,7 @@ struct engine {
     struct disk disk;
     struct key_order key_order;
     struct presence presence;
+    struct survey survey;
     struct meter meter;
     struct ticker ticker;
     size_t unpublished_runs, unpublished_bytes; /* Results that Kafka has yet to take. */
@@ -91,13 +93,6 @@ void engine_stop(struct engine *engine);
  * become ambiguous if the worker ended now. */
 size_t engine_count_unsettled(const struct engine *engine);
 
-struct waiting {
-    int64_t count;
-    int64_t oldest_ms; /* The earliest of their timestamps; INT64_MAX if there is none. */
-};
-
-/* The requests in hand that have not started. */
-struct waiting engine_waiting(const struct engine *engine);
 /* How long the oldest result has been waiting for Kafka. */
 int64_t engine_longest_publishing_ms(const struct engine *engine);
 

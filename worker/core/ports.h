@@ -235,6 +235,7 @@ struct ports {
         void (*count_deaths)(struct journal *journal, const struct ticket *ticket, int64_t deaths,
                              struct task *done);
         void (*show_runs)(struct journal *journal, const struct json *runs);
+        void (*show_waits)(struct journal *journal, const struct json *waits);
         void (*show_contract)(struct journal *journal, const struct unit *unit,
                               int64_t lifetime_ms);
         void (*lease_key)(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,

@@ -4,35 +4,19 @@
 
 #include "shared/base/clock.h"
 #include "shared/record/presence.h"
+#include "worker/core/census.h"
 #include "worker/core/run.h"
 
 #define SHOWINGS_PER_LIFETIME 3
-#define MANY_HELD 256
+/* Runs that wait without a slot may do so for hours, and in thousands. survey.h tells of the rest.
+ */
+#define SET_ASIDE_LISTED 256
 
-/* The value of `waits_for`, for each long wait but that for a retry. */
-static const char *const wait_names[WAIT_COUNT] = {
-    [WAIT_SLOT] = "slot",
-    [WAIT_REGISTRY] = "registry",
-    [WAIT_BUILD] = "build",
-    [WAIT_WORKSPACE] = "workspace",
-    [WAIT_OWNER] = "owner",
-    [WAIT_REDIS] = "redis",
-    [WAIT_OPERATOR] = "operator",
-    [WAIT_DISK] = "disk",
-    [WAIT_MEMORY] = "memory",
-    [WAIT_THROTTLE] = "throttle",
-    [WAIT_CONCURRENCY] = "concurrency",
-    [WAIT_TIME] = "time",
-    [WAIT_PAUSE] = "pause",
-};
-
-/* A held run that is being tried still counts as waiting, until it has a sandbox. */
+/* The value of `waits_for`. A run that waits for its retry has a state of its own. */
 static const char *awaited_by(const struct run *run)
 {
-    const struct hold *hold = run->held.hold;
-    if (hold && run->wait != WAIT_SANDBOX)
-        return wait_names[hold->topic ? WAIT_OPERATOR : WAIT_DISK];
-    return wait_names[run->wait];
+    enum wait wait = census_wait_of(run);
+    return wait == WAIT_RETRY ? NULL : wait_names[wait];
 }
 
 static bool is_retrying(const struct run *run)
@@ -52,10 +36,9 @@ static const char *state_of(const struct run *run)
     return is_retrying(run) ? "retrying" : "starting";
 }
 
-/* No topic has a space in its name. */
 static const char *name_of(const struct hold *hold)
 {
-    return hold->topic ? hold->topic : "the disk";
+    return hold->topic ? hold->topic : PRESENCE_DISK_HOLD;
 }
 
 static struct json *describe(const struct run *run)
@@ -86,11 +69,20 @@ static void add_cause(const struct hold *hold, struct json *causes)
         json_put_string(causes, name_of(hold), hold->cause.message);
 }
 
+struct json *presence_describe_holds(const struct engine *engine)
+{
+    struct json *causes = json_new_object();
+    add_cause(&engine->disk.hold, causes);
+    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
+        add_cause(hold, causes);
+    return causes;
+}
+
 /* A list that is too long leaves out the last of these first. */
 enum rank {
     RANK_IN_SLOT,
     RANK_WAITING,
-    RANK_HELD,
+    RANK_SET_ASIDE,
     RANK_COUNT
 };
 
@@ -98,16 +90,18 @@ static enum rank rank_of(const struct run *run)
 {
     if (run_has_slot(run))
         return RANK_IN_SLOT;
-    return run->held.hold ? RANK_HELD : RANK_WAITING;
+    return run->ticket->waiter ? RANK_SET_ASIDE : RANK_WAITING;
 }
 
 /* A run that is younger than the interval will mostly be over before anybody could look. */
 static void add_runs(const struct engine *engine, enum rank rank, struct json *rows, size_t *count)
 {
     int64_t newest_ms = engine_unix_ms(engine) - PRESENCE_INTERVAL_MS / 2;
+    size_t end = rank == RANK_SET_ASIDE ? *count + SET_ASIDE_LISTED : PRESENCE_RUNS_MAX;
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
-        if (run->id && rank_of(run) == rank && run->received_ms < newest_ms &&
-            *count < PRESENCE_RUNS_MAX) {
+        if (*count == end || *count == PRESENCE_RUNS_MAX)
+            return;
+        if (run->id && rank_of(run) == rank && run->received_ms < newest_ms) {
             json_append(rows, describe(run));
             ++*count;
         }
@@ -129,11 +123,7 @@ static void write_list(struct engine *engine)
     size_t count = 0;
     for (enum rank rank = 0; rank < RANK_COUNT; rank++)
         add_runs(engine, rank, rows, &count);
-
-    struct json *causes = json_add(list, "holds", json_new_object());
-    add_cause(&engine->disk.hold, causes);
-    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
-        add_cause(hold, causes);
+    json_add(list, "holds", presence_describe_holds(engine));
 
     struct digest digest = count > 0 ? digest_of_json(list) : (struct digest){ "" };
     if ((count > 0 && is_stale(engine)) || strcmp(digest.text, engine->presence.shown.text) != 0) {
@@ -143,27 +133,17 @@ static void write_list(struct engine *engine)
     }
 }
 
-static size_t count_held(const struct engine *engine)
-{
-    size_t count = engine->disk.hold.runs;
-    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
-        count += hold->runs;
-    return count;
-}
-
-/* Thousands of runs may be held for hours. While there are no others, the list is only renewed. */
 static void show(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, presence.task);
-    size_t held = count_held(engine);
-    if (held < MANY_HELD || held < engine->runs.count || is_stale(engine))
-        write_list(engine);
+    write_list(engine);
     if (engine->runs.count > 0)
         engine_post_after(engine, task, PRESENCE_INTERVAL_MS);
 }
 
 void presence_update_soon(struct engine *engine)
 {
+    survey_soon(engine);
     engine->presence.task.run = show;
     if (engine->journal && !task_is_waiting(&engine->presence.task))
         engine_post_after(engine, &engine->presence.task, PRESENCE_INTERVAL_MS);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/crypto/digest.h"
+#include "shared/format/json.h"
 #include "worker/loop/task.h"
 
 struct engine;
@@ -12,5 +13,7 @@ struct presence {
     int64_t shown_ms;
 };
 
-/* Keeps the list fresh for as long as there are runs. */
+/* Keeps the list fresh for as long as there are runs, and that of survey.h too. */
 void presence_update_soon(struct engine *engine);
+/* Gives the "holds" of a list. */
+struct json *presence_describe_holds(const struct engine *engine);

@@ -153,6 +153,8 @@ void ticket_add(struct partition *partition, struct kafka_record *record, struct
 {
     struct ledger_entry *entry = ledger_add(&partition->ledger, record->offset, record->key);
     budget_count_entries(partition, 1);
+    ages_add(&partition->ages, record->offset, record->timestamp_ms,
+             ledger_next(&partition->ledger, NULL)->offset);
     struct ticket *ticket = ticket_new(partition, entry, past);
     fill(ticket, record, now_us);
     if (entry->is_blocked) {

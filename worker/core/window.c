@@ -239,6 +239,7 @@ void partition_free_if_unused(struct partition *partition)
         free(map_remove(&partition->window->accounts, slice_of(partition->topic)));
     }
     ledger_done(&partition->ledger);
+    ages_done(&partition->ages);
     free(partition->topic);
     free(partition);
 }
@@ -259,6 +260,7 @@ static void drop_waiting_records(struct partition *partition)
     }
     budget_count_entries(partition, -(int64_t)(partition->ledger.unfinished - rest.unfinished));
     ledger_done(&partition->ledger);
+    ages_done(&partition->ages);
     partition->ledger = rest;
 }
 

@@ -13,6 +13,7 @@
 #include "shared/base/list.h"
 #include "shared/base/map.h"
 #include "shared/record/pause.h"
+#include "worker/core/ages.h"
 #include "worker/core/handover.h"
 #include "worker/core/heap.h"
 #include "worker/core/ledger.h"
@@ -71,6 +72,7 @@ struct partition {
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
     struct ledger ledger;
+    struct ages ages;
     struct list tickets; /* Those that have their records, in no order. */
     struct list wanted;  /* Those whose records are to be fetched again. */
 

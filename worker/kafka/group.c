@@ -110,16 +110,12 @@ bool group_is_leaving(const struct group *group)
     return group->is_leaving;
 }
 
-int64_t group_lag(const struct group *group)
+int64_t group_count_unread(const struct group *group, const struct partition *partition)
 {
-    int64_t lag = 0;
-    FOR_EACH_PARTITION(partition, group) {
-        int64_t end = group_range(group, partition).end;
-        lag += (int64_t)partition->ledger.unfinished;
-        if (partition->next_offset >= 0 && end > partition->next_offset)
-            lag += end - partition->next_offset;
-    }
-    return lag;
+    int64_t end = group_range(group, partition).end;
+    return partition->next_offset >= 0 && end > partition->next_offset
+               ? end - partition->next_offset
+               : 0;
 }
 
 void group_drain(struct group *group, struct task *on_progress)

@@ -16,8 +16,8 @@ void group_follow_policies(struct group *group);
 
 bool group_has_joined(const struct group *group);
 bool group_is_leaving(const struct group *group);
-/* How many records of its partitions are unfinished, as far as the last fetches have told. */
-int64_t group_lag(const struct group *group);
+/* The records of a partition that are still in Kafka, as far as the last fetch has told. */
+int64_t group_count_unread(const struct group *group, const struct partition *partition);
 
 /* Hands out no more records. From then on, posts `on_progress` whenever a ticket is back. */
 void group_drain(struct group *group, struct task *on_progress);

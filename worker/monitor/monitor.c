@@ -4,8 +4,8 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
-#include "shared/record/deferred.h"
 #include "shared/record/pulse.h"
+#include "worker/core/demand.h"
 #include "worker/core/fault.h"
 #include "worker/environment/environments.h"
 #include "worker/monitor/report.h"
@@ -34,38 +34,63 @@ static const char *find_trouble(const struct monitor *monitor, const struct work
                                                    : "its --state-dir cannot be written";
 }
 
-static void add_bindings(const struct engine *engine, struct worker_state *state)
+static struct worker_state read_health(const struct monitor *monitor)
 {
-    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold)
-        state->bindings[state->binding_count++] = (struct binding_state){
-            hold->topic,
-            hold->runs > 0 ? &hold->cause : NULL,
-            clock_monotonic_ms() - hold->since_ms,
-        };
+    const struct engine *engine = monitor->engine;
+    struct worker_state state = {
+        .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
+        .disk_trouble = disk_trouble(&engine->disk),
+    };
+    state.trouble = find_trouble(monitor, &state);
+    return state;
+}
+
+static void add_topics(const struct monitor *monitor, struct worker_state *state)
+{
+    const struct engine *engine = monitor->engine;
+    for (size_t i = 0; i < engine->policies->count; i++) {
+        const char *name = engine->policies->items[i].topic;
+        worker_state_topic(state, name)->is_paused = pauses_find(&engine->pauses, name) != NULL;
+    }
+    MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold) {
+        struct topic_state *topic = worker_state_topic(state, hold->topic);
+        topic->is_bound = true;
+        topic->fault = hold->runs > 0 ? &hold->cause : NULL;
+        topic->held_ms = clock_monotonic_ms() - hold->since_ms;
+    }
+    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all) {
+        state->partitions += policies_find(engine->policies, partition->topic) != NULL;
+        worker_state_topic(state, partition->topic)->lag +=
+            (int64_t)partition->ledger.unfinished + group_count_unread(monitor->group, partition);
+    }
+}
+
+static void add_census(const struct monitor *monitor, struct worker_state *state)
+{
+    DONE(census_done) struct census census = census_take(monitor->engine);
+    for (size_t i = 0; i < census.partition_count; i++) {
+        struct partition_census *each = &census.partitions[i];
+        each->count.unread = group_count_unread(monitor->group, each->partition);
+        struct topic_state *topic = worker_state_topic(state, each->partition->topic);
+        headcount_add(&topic->count, &each->count);
+        topic->startable += demand_count_startable(each);
+    }
+    state->workers_wanted = round(demand_count_workers(&census) * 1000) / 1000;
 }
 
 static struct worker_state read_state(const struct monitor *monitor)
 {
     const struct engine *engine = monitor->engine;
-    struct waiting waiting = engine_waiting(engine);
-    int64_t age_ms = clock_unix_ms() - waiting.oldest_ms;
-    bool has_deferred =
-        window_find(&engine->window, engine->deferred_topic.text, DEFERRED_PARTITION);
     struct build_refusals refusals = fleet_cache_refusals(engine->environments->fleet_cache);
-    struct worker_state state = {
-        .slots = (int64_t)engine->slots,
-        .slots_free = (int64_t)scheduler_count_free_slots(engine),
-        .partitions = (int64_t)engine->window.all.count - has_deferred,
-        .lag = group_lag(monitor->group),
-        .waiting = waiting.count,
-        .oldest_waiting_ms = age_ms > 0 ? age_ms : 0,
-        .unsigned_builds = refusals.signature,
-        .altered_builds = refusals.content,
-        .has_receipts = journal_is_reachable(engine->journal) && engine->receipts->is_trusted,
-        .disk_trouble = disk_trouble(&engine->disk),
-    };
-    add_bindings(engine, &state);
-    state.trouble = find_trouble(monitor, &state);
+    struct worker_state state = read_health(monitor);
+    state.slots = (int64_t)engine->slots;
+    state.slots_free = (int64_t)scheduler_count_free_slots(engine);
+    state.memory_mb = engine->scheduler.memory.total_mb;
+    state.memory_free_mb = state.memory_mb - engine->scheduler.memory.used_mb;
+    state.unsigned_builds = refusals.signature;
+    state.altered_builds = refusals.content;
+    add_topics(monitor, &state);
+    add_census(monitor, &state);
     return state;
 }
 
@@ -75,12 +100,12 @@ static void answer(const char *path, void *context, struct page *page)
     if (text_equal(path, "/healthz")) {
         buffer_add_text(&page->body, "ok\n");
     } else if (text_equal(path, "/readyz")) {
-        const char *trouble = read_state(monitor).trouble;
+        const char *trouble = read_health(monitor).trouble;
         page->status = trouble ? HTTP_UNAVAILABLE : page->status;
         buffer_printf(&page->body, "%s%s\n", trouble ? "not ready: " : "ok",
                       trouble ? trouble : "");
     } else if (text_equal(path, "/metrics")) {
-        struct worker_state state = read_state(monitor);
+        DONE(worker_state_done) struct worker_state state = read_state(monitor);
         page->content_type = "text/plain; version=0.0.4; charset=utf-8";
         page->body = report_metrics(&monitor->engine->meter, &state);
     } else {
@@ -93,7 +118,7 @@ static void beat(struct task *task)
 {
     struct monitor *monitor = CONTAINER_OF(task, struct monitor, beat);
     struct engine *engine = monitor->engine;
-    struct worker_state state = read_state(monitor);
+    DONE(worker_state_done) struct worker_state state = read_state(monitor);
     int64_t now_ms = clock_monotonic_ms();
     double rate = (double)(engine->meter.runs - monitor->beat_runs) * 1e3 /
                   (double)(now_ms - monitor->beat_ms + 1);
@@ -105,6 +130,7 @@ static void beat(struct task *task)
     json_put_string(pulse, "started_at", clock_format(monitor->started_ms).text);
     json_add(pulse, "runs_per_second", json_new_double(round(rate * 10) / 10));
     journal_show_pulse(engine->journal, pulse);
+    survey_soon(engine);
     loop_post_after(engine->loop, task, PULSE_INTERVAL_MS);
 }
 

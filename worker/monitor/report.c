@@ -1,10 +1,40 @@
 #include "worker/monitor/report.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "shared/base/clock.h"
 #include "shared/base/version.h"
 #include "shared/record/pulse.h"
+
+struct topic_state *worker_state_topic(struct worker_state *state, const char *topic)
+{
+    struct topic_state *found = map_get(&state->topics, slice_of(topic));
+    if (!found) {
+        found = NEW(struct topic_state);
+        found->topic = topic;
+        map_put(&state->topics, slice_of(topic), found);
+    }
+    return found;
+}
+
+void worker_state_done(struct worker_state *state)
+{
+    map_clear(&state->topics, free);
+}
+
+/* The waiting records and the lag of all topics together. */
+static struct topic_state add_up(const struct worker_state *state)
+{
+    struct topic_state sum = { 0 };
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state) {
+        headcount_add(&sum.count, &topic->count);
+        sum.lag += topic->lag;
+    }
+    return sum;
+}
+
+/* Metrics. */
 
 static void add_heading(struct buffer *out, const char *name, const char *type, const char *help)
 {
@@ -90,15 +120,23 @@ static void add_units(struct buffer *out, const struct meter *meter)
         add_histogram(out, "queue_wait_seconds", unit, &unit->queue_wait);
 }
 
+static void add_of_topic(struct buffer *out, const char *name, const struct topic_state *topic,
+                         double value)
+{
+    buffer_printf(out, "runfleet_%s", name);
+    add_label(out, "{topic", topic->topic);
+    buffer_printf(out, "} %.15g\n", value);
+}
+
 static void add_skips(struct buffer *out, const struct meter *meter,
                       const struct worker_state *state)
 {
     add_heading(out, "skipped_records_total", "counter", "Records that a bound topic has skipped.");
-    for (size_t i = 0; i < state->binding_count; i++) {
-        const char *name = state->bindings[i].topic;
-        const struct topic_meter *topic = map_get(&meter->topics, slice_of(name));
-        add_label(out, "runfleet_skipped_records_total{topic", name);
-        buffer_printf(out, "} %" PRId64 "\n", topic ? topic->skipped : 0);
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state) {
+        const struct topic_meter *counted = map_get(&meter->topics, slice_of(topic->topic));
+        if (topic->is_bound)
+            add_of_topic(out, "skipped_records_total", topic,
+                         counted ? (double)counted->skipped : 0);
     }
 }
 
@@ -117,17 +155,46 @@ static void add_counters(struct buffer *out, const struct meter *meter)
     add_count(out, "refused_records_total{record=\"dead_letter\"}", meter->refused_dead_letters);
 }
 
-static void add_holds(struct buffer *out, const struct worker_state *state)
+static void add_topics(struct buffer *out, const struct worker_state *state)
 {
     add_heading(out, "topic_held", "gauge", "1 if a bound topic waits for an operator.");
-    for (size_t i = 0; i < state->binding_count; i++) {
-        add_label(out, "runfleet_topic_held{topic", state->bindings[i].topic);
-        buffer_printf(out, "} %d\n", state->bindings[i].fault != NULL);
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        if (topic->is_bound)
+            add_of_topic(out, "topic_held", topic, topic->fault != NULL);
+    add_heading(out, "topic_paused", "gauge", "1 if an operator has paused the topic.");
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        add_of_topic(out, "topic_paused", topic, topic->is_paused);
+    add_heading(out, "topic_lag_records", "gauge", "Unfinished records, as of the last fetch.");
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        add_of_topic(out, "topic_lag_records", topic, (double)topic->lag);
+    add_heading(out, "topic_startable_requests", "gauge",
+                "Requests, read or not, that lack only a slot or memory.");
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        add_of_topic(out, "topic_startable_requests", topic, (double)topic->startable);
+    add_heading(out, "topic_oldest_waiting_seconds", "gauge",
+                "How long the oldest request in hand has waited for its start.");
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        add_of_topic(out, "topic_oldest_waiting_seconds", topic,
+                     (double)topic->count.oldest_ms / 1e3);
+}
+
+static void add_waits(struct buffer *out, const struct worker_state *state)
+{
+    add_heading(out, "topic_waiting_requests", "gauge", "Requests in hand, by what they wait for.");
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state) {
+        for (enum wait wait = 0; wait < WAIT_COUNT; wait++) {
+            if (!wait_names[wait])
+                continue;
+            add_label(out, "runfleet_topic_waiting_requests{topic", topic->topic);
+            add_label(out, ",waits_for", wait_names[wait]);
+            buffer_printf(out, "} %" PRId64 "\n", topic->count.waits[wait]);
+        }
     }
 }
 
 struct buffer report_metrics(const struct meter *meter, const struct worker_state *state)
 {
+    struct topic_state all = add_up(state);
     const struct {
         const char *name;
         double value;
@@ -135,10 +202,17 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     } gauges[] = {
         { "slots", (double)state->slots, "Runs that may be under way at once." },
         { "slots_free", (double)state->slots_free, "Slots without a run." },
+        { "memory_budget_bytes", (double)state->memory_mb * MIB,
+          "The memory for runs and builds." },
+        { "memory_free_bytes", (double)state->memory_free_mb * MIB,
+          "The part of that which none has been granted." },
+        { "workers_wanted", state->workers_wanted,
+          "Workers that the work of its partitions could keep busy." },
         { "partitions", (double)state->partitions, "Partitions that this worker has." },
-        { "lag_records", (double)state->lag, "Unfinished records in them, as of its last fetch." },
-        { "waiting_requests", (double)state->waiting, "Requests in hand that have not started." },
-        { "oldest_waiting_seconds", (double)state->oldest_waiting_ms / 1e3,
+        { "lag_records", (double)all.lag, "Unfinished records in them, as of its last fetch." },
+        { "waiting_requests", (double)headcount_unstarted(&all.count),
+          "Requests in hand that are due, and have not started." },
+        { "oldest_waiting_seconds", (double)all.count.oldest_ms / 1e3,
           "The age of the oldest of those." },
         { "receipts_available", state->has_receipts, "1 if Redis answers and is trusted." },
         { "disk_available", !state->disk_trouble,
@@ -150,7 +224,8 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     buffer_add_text(&out, "runfleet_build_info{version=\"" RUNFLEET_VERSION "\"} 1\n");
     for (size_t i = 0; i < ARRAY_LENGTH(gauges); i++)
         add_single(&out, gauges[i].name, "gauge", gauges[i].value, gauges[i].help);
-    add_holds(&out, state);
+    add_topics(&out, state);
+    add_waits(&out, state);
     add_units(&out, meter);
     add_skips(&out, meter, state);
     add_counters(&out, meter);
@@ -159,6 +234,8 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     add_count(&out, "refused_builds_total{cause=\"content\"}", state->altered_builds);
     return out;
 }
+
+/* The pulse. */
 
 static struct json *count_by_status(const struct meter *meter)
 {
@@ -173,21 +250,44 @@ static struct json *count_by_status(const struct meter *meter)
 static struct json *list_holds(const struct worker_state *state)
 {
     struct json *holds = json_new_array();
-    for (size_t i = 0; i < state->binding_count; i++) {
-        const struct binding_state *binding = &state->bindings[i];
-        if (!binding->fault)
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state) {
+        if (!topic->fault)
             continue;
         struct json *hold = json_append(holds, json_new_object());
-        json_put_string(hold, "topic", binding->topic);
-        json_put_string(hold, "reason", error_name(binding->fault->code));
-        json_put_string(hold, "message", binding->fault->message);
-        json_put_integer(hold, "held_ms", binding->held_ms);
+        json_put_string(hold, "topic", topic->topic);
+        json_put_string(hold, "reason", error_name(topic->fault->code));
+        json_put_string(hold, "message", topic->fault->message);
+        json_put_integer(hold, "held_ms", topic->held_ms);
     }
     return holds;
 }
 
+static struct json *describe_queue(const struct topic_state *topic)
+{
+    struct json *queue = json_new_object();
+    json_put_string(queue, "topic", topic->topic);
+    json_put_boolean(queue, "paused", topic->is_paused);
+    struct json *waits = json_add(queue, "waits", json_new_object());
+    for (enum wait wait = 0; wait < WAIT_COUNT; wait++)
+        if (topic->count.waits[wait] > 0)
+            json_put_integer(waits, wait_names[wait], topic->count.waits[wait]);
+    json_put_integer(queue, "unread", topic->count.unread);
+    json_put_integer(queue, "startable", topic->startable);
+    return queue;
+}
+
+static struct json *list_queues(const struct worker_state *state)
+{
+    struct json *queues = json_new_array();
+    MAP_FOR_EACH(topic, &state->topics, const struct topic_state)
+        if (topic->is_paused || topic->count.unread + headcount_waiting(&topic->count) > 0)
+            json_append(queues, describe_queue(topic));
+    return queues;
+}
+
 struct json *report_pulse(const struct meter *meter, const struct worker_state *state)
 {
+    struct topic_state all = add_up(state);
     struct json *pulse = json_new_object();
     json_put_string(pulse, "schema", PULSE_SCHEMA);
     json_put_string(pulse, "version", RUNFLEET_VERSION);
@@ -195,10 +295,14 @@ struct json *report_pulse(const struct meter *meter, const struct worker_state *
     json_put_string(pulse, "trouble", state->trouble);
     json_put_integer(pulse, "slots", state->slots);
     json_put_integer(pulse, "slots_free", state->slots_free);
+    json_put_integer(pulse, "memory_mb", state->memory_mb);
+    json_put_integer(pulse, "memory_free_mb", state->memory_free_mb);
+    json_add(pulse, "workers_wanted", json_new_double(state->workers_wanted));
     json_put_integer(pulse, "partitions", state->partitions);
-    json_put_integer(pulse, "lag", state->lag);
-    json_put_integer(pulse, "waiting", state->waiting);
-    json_put_integer(pulse, "oldest_waiting_ms", state->oldest_waiting_ms);
+    json_put_integer(pulse, "lag", all.lag);
+    json_put_integer(pulse, "waiting", headcount_unstarted(&all.count));
+    json_put_integer(pulse, "oldest_waiting_ms", all.count.oldest_ms);
+    json_add(pulse, "queues", list_queues(state));
     json_add(pulse, "holds", list_holds(state));
     json_add(pulse, "runs", count_by_status(meter));
     struct json *failures = json_add(pulse, "failures", json_new_array());

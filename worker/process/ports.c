@@ -99,5 +99,6 @@ const struct ports worker_ports = {
         .update_copy = run_files_update_copy,
     },
     .live = { broadcast_new, broadcast_attach, broadcast_detach, broadcast_end },
-    .journal = { journal_count_deaths, journal_show_runs, journal_show_contract, journal_lease_key },
+    .journal = { journal_count_deaths, journal_show_runs, journal_show_waits, journal_show_contract,
+                 journal_lease_key },
 };

@@ -12,6 +12,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/record/presence.h"
 #include "shared/record/pulse.h"
+#include "shared/record/waits.h"
 #include "shared/store/keys.h"
 #include "shared/store/receipt/output_contract.h"
 #include "worker/core/kept.h"
@@ -362,6 +363,12 @@ void journal_show_runs(struct journal *journal, const struct json *runs)
 {
     AUTO_FREE char *index = presence_index_key(journal->fleet);
     show(journal, index, PRESENCE_LIFETIME_MS, runs);
+}
+
+void journal_show_waits(struct journal *journal, const struct json *waits)
+{
+    AUTO_FREE char *index = waits_index_key(journal->fleet);
+    show(journal, index, WAITS_LIFETIME_MS, waits);
 }
 
 void journal_show_pulse(struct journal *journal, const struct json *pulse)

@@ -63,6 +63,8 @@ void journal_count_deaths(struct journal *journal, const struct ticket *ticket, 
 
 /* Replaces this worker's list of runs, which lasts PRESENCE_LIFETIME_MS. NULL removes it. */
 void journal_show_runs(struct journal *journal, const struct json *runs);
+/* The same for its list of waits, which lasts WAITS_LIFETIME_MS. */
+void journal_show_waits(struct journal *journal, const struct json *waits);
 /* The same for the worker's pulse, which lasts PULSE_LIFETIME_MS. */
 void journal_show_pulse(struct journal *journal, const struct json *pulse);
 /* Whether Redis has answered the last call. */

@@ -56,24 +56,38 @@ groups:
           summary: A run with a side effect started, and nobody saw it end.
           remedy: See `runfleet receipt list --state ambiguous`, then `runfleet receipt resolve`.
 
+      # A pause or a limit makes requests wait on purpose.
       - alert: RunfleetRequestsWaitLong
-        expr: max by (job) (runfleet_oldest_waiting_seconds) > 300
+        expr: |
+          max by (job, topic) (runfleet_topic_oldest_waiting_seconds) > 300
+          unless max by (job, topic) (max_over_time(runfleet_topic_paused[5m])) == 1
+          unless max by (job, topic) (
+            max_over_time(runfleet_topic_waiting_requests{waits_for=~"throttle|concurrency"}[5m])
+          ) > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A request has waited for {{ $value | humanizeDuration }}.
-          remedy: If slots are free, it waits for its Kafka key, a receipt, a retry or a build.
+          summary: A request on {{ $labels.topic }} has waited for {{ $value | humanizeDuration }}.
+          remedy: See `runfleet top` for what the requests of that topic wait for.
+
+      - alert: RunfleetTopicStalled
+        expr: max by (job, topic) (runfleet_topic_oldest_waiting_seconds) > 24 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A request on {{ $labels.topic }} has waited for over a day, and retention may delete it.
+          remedy: Resume the topic if it is paused, or raise its limits; `runfleet top` says which.
 
       - alert: RunfleetFallingBehind
         expr: |
-          sum by (job) (runfleet_lag_records) > 1000
-          and sum by (job) (runfleet_lag_records) > sum by (job) (runfleet_lag_records offset 10m)
-          and sum by (job) (runfleet_slots_free) < 0.1 * sum by (job) (runfleet_slots)
+          sum by (job) (runfleet_topic_startable_requests) > 1000
+          and sum by (job) (runfleet_topic_startable_requests)
+            > sum by (job) (runfleet_topic_startable_requests offset 10m)
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The slots are full, and the backlog has grown to {{ $value }} records.
-          remedy: Add workers, up to one for each partition, or raise --slots.
+          summary: The requests that lack only a slot or memory have grown to {{ $value }}.
+          remedy: Add workers, up to the sum of runfleet_workers_wanted, or raise --slots or --memory-mb.
 
       - alert: RunfleetWorkerWithoutPartitions
         expr: runfleet_partitions == 0 and runfleet_ready == 1

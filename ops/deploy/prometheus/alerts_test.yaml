@@ -128,27 +128,47 @@ tests:
               summary: A run with a side effect started, and nobody saw it end.
               remedy: See `runfleet receipt list --state ambiguous`, then `runfleet receipt resolve`.
 
-  - name: the oldest request of the fleet counts
+  - name: the oldest request of a topic counts, unless it waits on purpose
     interval: 1m
     input_series:
-      - {series: 'runfleet_oldest_waiting_seconds{job="runfleet", instance="a"}', values: 0+60x20}
-      - {series: 'runfleet_oldest_waiting_seconds{job="runfleet", instance="b"}', values: 0x20}
+      - {series: 'runfleet_topic_oldest_waiting_seconds{job="runfleet", instance="a", topic="orders"}', values: 0+60x20}
+      - {series: 'runfleet_topic_oldest_waiting_seconds{job="runfleet", instance="b", topic="orders"}', values: 0x20}
+      - {series: 'runfleet_topic_paused{job="runfleet", instance="a", topic="orders"}', values: 0x20}
+      - {series: 'runfleet_topic_waiting_requests{job="runfleet", instance="a", topic="orders", waits_for="throttle"}', values: 0x20}
+      - {series: 'runfleet_topic_oldest_waiting_seconds{job="runfleet", instance="a", topic="paused"}', values: 0+60x20}
+      - {series: 'runfleet_topic_paused{job="runfleet", instance="a", topic="paused"}', values: 1x20}
+      - {series: 'runfleet_topic_oldest_waiting_seconds{job="runfleet", instance="a", topic="throttled"}', values: 0+60x20}
+      - {series: 'runfleet_topic_waiting_requests{job="runfleet", instance="a", topic="throttled", waits_for="throttle"}', values: 9x20}
     alert_rule_test:
       - {alertname: RunfleetRequestsWaitLong, eval_time: 10m}
       - alertname: RunfleetRequestsWaitLong
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {severity: warning, job: runfleet}
+          - exp_labels: {severity: warning, job: runfleet, topic: orders}
             exp_annotations:
-              summary: A request has waited for 11m 0s.
-              remedy: If slots are free, it waits for its Kafka key, a receipt, a retry or a build.
+              summary: A request on orders has waited for 11m 0s.
+              remedy: See `runfleet top` for what the requests of that topic wait for.
 
-  - name: a backlog counts while it grows and the slots are full
+  - name: a pause that is forgotten shows after a day
     interval: 1m
     input_series:
-      - {series: 'runfleet_lag_records{job="runfleet", instance="a"}', values: 2000+100x60 8000-100x40}
-      - {series: 'runfleet_slots{job="runfleet", instance="a"}', values: 8x100}
-      - {series: 'runfleet_slots_free{job="runfleet", instance="a"}', values: 4x29 0x70}
+      - {series: 'runfleet_topic_oldest_waiting_seconds{job="runfleet", instance="a", topic="orders"}', values: 86100+60x20}
+      - {series: 'runfleet_topic_paused{job="runfleet", instance="a", topic="orders"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: RunfleetTopicStalled, eval_time: 10m}
+      - alertname: RunfleetTopicStalled
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning, job: runfleet, topic: orders}
+            exp_annotations:
+              summary: A request on orders has waited for over a day, and retention may delete it.
+              remedy: Resume the topic if it is paused, or raise its limits; `runfleet top` says which.
+
+  - name: a backlog counts while it grows and more workers could start it
+    interval: 1m
+    input_series:
+      - {series: 'runfleet_lag_records{job="runfleet", instance="a"}', values: 2000+100x100}
+      - {series: 'runfleet_topic_startable_requests{job="runfleet", instance="a", topic="orders"}', values: 0x29 5000+100x30 8000-100x40}
     alert_rule_test:
       - {alertname: RunfleetFallingBehind, eval_time: 29m}
       - {alertname: RunfleetFallingBehind, eval_time: 44m}
@@ -158,8 +178,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: runfleet}
             exp_annotations:
-              summary: The slots are full, and the backlog has grown to 6500 records.
-              remedy: Add workers, up to one for each partition, or raise --slots.
+              summary: The requests that lack only a slot or memory have grown to 6500.
+              remedy: Add workers, up to the sum of runfleet_workers_wanted, or raise --slots or --memory-mb.
 
   - name: more workers than partitions
     interval: 1m

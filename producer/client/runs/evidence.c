@@ -10,6 +10,7 @@
 #include "shared/record/presence.h"
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
+#include "shared/record/waits.h"
 
 struct evidence evidence_new(const char *run_id, const char *tenant)
 {
@@ -21,7 +22,7 @@ void evidence_done(struct evidence *evidence)
 {
     struct sighting *all[] = {
         &evidence->live,    &evidence->result, &evidence->finished,     &evidence->event,
-        &evidence->request, &evidence->copy,   &evidence->cancellation,
+        &evidence->request, &evidence->copy,   &evidence->cancellation, &evidence->wait,
     };
     for (size_t i = 0; i < ARRAY_LENGTH(all); i++)
         json_free(TAKE(all[i]->record));
@@ -141,6 +142,33 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
             json_put_string(evidence->live.record, "message",
                             json_get_string(json_get(shown, "holds"), hold));
     }
+}
+
+/* While a partition moves, two workers may list it. The later list counts. */
+void evidence_take_waits(struct evidence *evidence, const struct json *source, struct slice list)
+{
+    AUTO_JSON struct json *shown = NULL;
+    if (json_parse(list, &shown, &(struct error){ 0 }) < 0)
+        return;
+    const char *name = waits_find(shown, source);
+    const char *time = json_get_string(shown, "time");
+    int64_t shown_ms;
+    if (!name || !time || !clock_parse(time, &shown_ms, NULL))
+        return;
+
+    struct json *wait = json_put_copies(json_new_object(), shown, "worker", NULL);
+    bool is_retry = text_equal(name, "retry");
+    json_put_string(wait, "state", is_retry ? "retrying" : "waiting");
+    if (is_retry)
+        json_put_copies(wait, evidence->event.record, "attempt", "retry_at", NULL);
+    else
+        json_put_string(wait, "waits_for", name);
+    const char *hold = text_equal(name, "operator") ? json_get_string(source, "topic")
+                       : text_equal(name, "disk")   ? PRESENCE_DISK_HOLD
+                                                    : NULL;
+    if (hold)
+        json_put_string(wait, "message", json_get_string(json_get(shown, "holds"), hold));
+    offer(&evidence->wait, wait, shown_ms);
 }
 
 int64_t evidence_last_seen(const struct evidence *evidence)
@@ -271,8 +299,13 @@ struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
     } else {
         bool is_known = is_deferred || evidence->request.record || evidence->event.record;
         json_put_string(answer, "state", is_known ? "queued" : "unknown");
+        JSON_FOR_EACH(field, evidence->wait.record)
+            json_put(answer, json_key(field), json_copy(field));
         json_put(answer, "last_event", json_copy(evidence->event.record));
         copy_known(answer, is_deferred ? evidence->copy.record : evidence->request.record);
+        AUTO_JSON struct json *audited = json_put_copies(json_new_object(), evidence->event.record,
+                                                         "source", "tenant", "unit_id", NULL);
+        copy_known(answer, audited);
     }
     json_put_string(answer, "operation_key", evidence_operation_key(evidence));
     json_put_string(answer, "cancel_asked_at",

@@ -16,7 +16,7 @@ struct evidence {
     const char *topic;  /* Only copies from this topic count; NULL for any. */
     bool is_bound;      /* The request topic is known to be bound to a unit. */
     char *quoted_id;
-    struct sighting live, result, finished, event, request, copy, cancellation;
+    struct sighting live, result, finished, event, request, copy, cancellation, wait;
     struct json *receipt;
 };
 
@@ -31,6 +31,8 @@ void evidence_take_copy(const struct kafka_record *record, void *context);
 void evidence_take_control(const struct kafka_record *record, void *context);
 /* Takes one worker's list of runs. */
 void evidence_take_live(struct evidence *evidence, struct slice list);
+/* Takes one worker's list of waits, for a run that would otherwise be "queued" at `source`. */
+void evidence_take_waits(struct evidence *evidence, const struct json *source, struct slice list);
 
 /* The time of the newest trace of the run, or INT64_MIN if there is none. */
 int64_t evidence_last_seen(const struct evidence *evidence);

@@ -1,5 +1,7 @@
 #include "producer/client/runs/status.h"
 
+#include <string.h>
+
 #include "producer/client/receipt/receipt_client.h"
 #include "producer/client/runs/backward_reader.h"
 #include "producer/client/runs/evidence.h"
@@ -101,6 +103,41 @@ static void ask_workers(struct status_search *search)
         do_without_redis(search, &err);
 }
 
+/* Leaves `list` empty unless its worker is alive. */
+static int read_waits(struct status_search *search, const char *key, struct redis_reply *list,
+                      struct error *err)
+{
+    struct redis *redis = search->receipts.redis;
+    AUTO_FREE char *pulses = pulse_index_key(search->receipts.fleet);
+    const char *colon = strrchr(key, ':');
+    AUTO_FREE char *pulse_key = indexed_worker_key(pulses, colon ? colon + 1 : key);
+    DONE(redis_reply_done) struct redis_reply pulse = { 0 };
+    if (redis_call(redis, REDIS_WORDS("GET", pulse_key), &pulse, err) < 0)
+        return -1;
+    return *redis_reply_text(&pulse, 0) ? redis_call(redis, REDIS_WORDS("GET", key), list, err) : 0;
+}
+
+/* A record that has no run is listed by its place. */
+static void ask_for_wait(struct status_search *search)
+{
+    struct redis *redis = search->receipts.redis;
+    AUTO_JSON struct json *so_far = evidence_conclude(&search->evidence, clock_unix_ms());
+    if (!redis || !text_equal(json_get_string(so_far, "state"), "queued"))
+        return;
+    AUTO_FREE char *index = waits_index_key(search->receipts.fleet);
+    DONE(redis_reply_done) struct redis_reply keys = { 0 };
+    struct error err;
+    int status = redis_call(redis, REDIS_WORDS("ZRANGE", index, "0", "-1"), &keys, &err);
+    for (size_t i = 0; status == 0 && i < keys.count; i++) {
+        DONE(redis_reply_done) struct redis_reply list = { 0 };
+        status = read_waits(search, redis_reply_text(&keys, i), &list, &err);
+        evidence_take_waits(&search->evidence, json_get(so_far, "source"),
+                            slice_of(redis_reply_text(&list, 0)));
+    }
+    if (status < 0)
+        do_without_redis(search, &err);
+}
+
 /* How far back a source is still worth reading. INT64_MAX asks for its newest stretch alone. */
 static int64_t horizon_of(const struct status_search *search, enum source source)
 {
@@ -167,6 +204,7 @@ int status_find(const struct fleet *fleet, const struct status_query *query,
         clock_sleep_ms(2 * PRESENCE_INTERVAL_MS);
         ask_workers(&search);
     }
+    ask_for_wait(&search);
     const char *operation = evidence_operation_key(evidence);
     if (operation && search.receipts.redis &&
         receipt_read(&search.receipts, operation, &evidence->receipt, err) < 0)

@@ -29,6 +29,7 @@ TEST(every_key_has_the_name_under_which_it_is_stored)
     assert_key(handover_key("f", "t", "3"), "f:legacy:t:3");
     assert_key(presence_index_key("f"), "f:live");
     assert_key(pulse_index_key("f"), "f:pulse");
+    assert_key(waits_index_key("f"), "f:waits");
     assert_key(indexed_worker_key("f:pulse", "w"), "f:pulse:w");
     assert_key(blob_key("f", &digest), "f:blob:" RUN);
     assert_key(blob_partial_key("f:blob:d", "u"), "f:blob:d:partial:u");
