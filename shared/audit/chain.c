@@ -33,6 +33,9 @@ const char *const audit_event_names[] = {
     "workspace_created",
     "workspace_deleted",
     "command_ended",
+    "schedule_changed",
+    "tick_fired",
+    "ticks_skipped",
     "seal",
     NULL,
 };

@@ -169,9 +169,12 @@ int schedules_read(const struct settings *settings, const struct policies *polic
                          SCHEDULES_MAX);
 
     schedules->items = memory_zeroed(json_count(all) + 1, sizeof *schedules->items);
-    JSON_FOR_EACH(given, all)
-        if (read_schedule(given, policies, &schedules->items[schedules->count++], err) < 0)
+    JSON_FOR_EACH(given, all) {
+        if (read_schedule(given, policies, &schedules->items[schedules->count++], err) < 0) {
+            schedules_done(schedules);
             return -1;
+        }
+    }
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/fleet.h"
+#include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 
 #define AUDIT_TOPIC FLEET ".audit"
@@ -53,9 +54,12 @@ struct sighting *check_sent(const struct process *process, const struct kafka_re
 {
     struct sighting *sighting = NEW(struct sighting);
     sighting->process = process;
+    if (check_tick_sent(process, record))
+        return sighting;
     if (text_equal(record->topic, AUDIT_TOPIC)) {
         sighting->kind = RECORD_AUDIT;
         sighting->content = parse(record);
+        check_tick_event(sighting->content);
         const char *run_id = json_get_string(sighting->content, "run_id");
         sighting->job = run_id ? job_named(run_id) : NULL;
     } else if (text_equal(record->topic, FLEET ".dead")) {
@@ -115,7 +119,9 @@ static void take_sealed_event(const struct sighting *sighting)
         return;
     trace_detail(sighting->process->name, "has the `%s` record of %s sealed and acknowledged",
                  event, job->id);
-    if (text_equal(event, "started"))
+    if (text_equal(event, "tick_fired"))
+        job->is_fired = true;
+    else if (text_equal(event, "started"))
         job_taker(job, sighting->process)->announcements = 1;
     else if (text_equal(event, "released"))
         job_taker(job, sighting->process)->announcements = 0;
@@ -164,6 +170,8 @@ void check_reported(struct sighting *sighting, bool is_acknowledged)
 void check_polled(const struct process *process, const struct kafka_record *record)
 {
     struct job *job = job_of_record(record);
+    if (job->is_tick)
+        check_tick_polled(job, record);
     if (job->polls++ == 0)
         job->first_polled_us = now_us();
     if (job_taker(job, process))

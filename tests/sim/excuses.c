@@ -56,6 +56,12 @@ bool job_may_repeat(const struct job *job)
     const unsigned causes = MISHAP_CRASH | MISHAP_SECOND_SIGNAL | MISHAP_EXPULSION |
                             MISHAP_REFUSED_COMMIT | MISHAP_KAFKA_AWAY | MISHAP_STALLED_TOPIC |
                             MISHAP_REDIS_AWAY | MISHAP_REDIS_LOSS;
-    return job->polls > 1 && (job_has_suffered(job, causes) || job_log_has_changed(job) ||
-                              job->log->lost_us >= job->first_polled_us);
+    /* The new owner of a partition cannot tell a frozen worker that has kept a run from a dead one.
+     */
+    if (job->polls > 1 && job->log->moved_us >= job->first_polled_us &&
+        job_has_suffered(job, MISHAP_FREEZE))
+        return true;
+    return job->polls > 1 &&
+           (job->copies > 1 || job_has_suffered(job, causes) || job_log_has_changed(job) ||
+            job->log->lost_us >= job->first_polled_us);
 }

@@ -13,6 +13,7 @@ enum moment {
     MOMENT_REPORT_COMES, /* Of a delivery to Kafka. */
     MOMENT_REBALANCE,
     MOMENT_EPOCH_WRITTEN, /* The first or the last step of a mend. */
+    MOMENT_TICK_STEP,     /* A worker sends a tick, or the state of a schedule. */
     MOMENT_COUNT,
 };
 

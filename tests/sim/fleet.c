@@ -15,6 +15,7 @@
 #include "tests/sim/kernel.h"
 #include "tests/sim/sandbox.h"
 #include "tests/sim/setup.h"
+#include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 #include "worker/process/host.h"
 
@@ -107,6 +108,8 @@ static int run_worker(struct process *process)
 
     AUTO_STRINGS struct strings argv = { 0 };
     strings_add_split(&argv, line.data, ' ');
+    if (!setup.is_once)
+        strings_add_owned(&argv, ticks_flag(fleet.started));
     const struct program program = { "runfleet-worker", "",
                                      (const struct command *const[]){ &serve_command, &once_command,
                                                                       NULL } };

@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
+#include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 
 #define OUTPUT_START "{\"attempt\": "
@@ -87,6 +88,11 @@ struct json *unit_manifests(void)
     return manifests;
 }
 
+const char *job_unit_id(enum job_kind kind)
+{
+    return kinds[kind].unit_id;
+}
+
 bool job_is_retried(const struct job *job)
 {
     return job->kind == JOB_PURE_RETRIED || job->kind == JOB_UPSERT;
@@ -124,8 +130,9 @@ struct job *job_add(struct job asked)
     struct job *job = NEW(struct job);
     *job = asked;
     job->number = jobs_added++;
-    snprintf(job->id, sizeof job->id, "r%d", job->number);
-    if (kinds[job->kind].is_guarded)
+    if (!job->is_tick)
+        snprintf(job->id, sizeof job->id, "r%d", job->number);
+    if (kinds[job->kind].is_guarded || job->is_tick)
         join_operation(job);
     if (job->key)
         join_lane(job);
@@ -145,6 +152,9 @@ struct job *job_at(int number)
 
 struct job *job_named(const char *id)
 {
+    struct job *tick = tick_named(id);
+    if (tick)
+        return tick;
     int64_t number;
     if (!id || *id != 'r' || !text_to_integer(id + 1, &number) || number < 0 ||
         number >= jobs_added)

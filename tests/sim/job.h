@@ -90,6 +90,7 @@ struct job {
     int input;                 /* Two inputs under one idempotency key are a conflict. */
     int reopens; /* It is a rerun's copy, for the outcome of this start of its operation. */
     int padding_bytes;
+    bool is_tick;
     int64_t send_us, deadline_us, cancel_us;
 
     /* What the world does with it. */
@@ -101,7 +102,7 @@ struct job {
     struct expectation expected;
 
     /* job_add() sets these. */
-    char id[12];
+    char id[24]; /* A tick brings its own. */
     int number;
     struct operation *operation; /* NULL unless it is guarded. */
     struct link in_operation;
@@ -115,6 +116,8 @@ struct job {
     int64_t cut_us;     /* Of that record. */
     struct list takers;
     int polls;
+    bool is_fired; /* It is a tick whose `tick_fired` record is acknowledged. */
+    int copies;    /* How often a worker has sent the record of that tick. */
     int64_t first_polled_us, first_started_us, answered_us;
     struct process *runner; /* Of its latest attempt. */
     int starts, results;
@@ -151,6 +154,7 @@ struct job *job_of_record(const struct kafka_record *record);
 /* NULL unless the Redis key is the receipt of a job. */
 struct operation *operation_of_receipt(const char *key);
 
+const char *job_unit_id(enum job_kind kind);
 bool job_is_retried(const struct job *job);
 /* The value of its record, for the caller to free. */
 char *job_print(const struct job *job);

@@ -8,6 +8,7 @@
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
 #include "worker/core/pause.h"
+#include "worker/core/schedule_state.h"
 #include "worker/core/window.h"
 #include "worker/kafka/trail.h"
 
@@ -17,6 +18,7 @@ enum {
     EARLY_RESULT,
     EARLY_KEY,
     LOST_WAKE_UP,
+    LAST_DECISION_COUNTS,
     PAUSE_IGNORED,
     NO_PAUSE
 };
@@ -28,6 +30,8 @@ const struct plant plants[] = {
     [EARLY_KEY] = { "early-key-release", .caught_as = "guarantee 5" },
     [LOST_WAKE_UP] = { "lost-wake-up", .caught_as = "work does not end" },
     [PAUSE_IGNORED] = { "pause-ignored", .caught_as = "pause", .scenario = "paused-topic" },
+    [LAST_DECISION_COUNTS] = { "last-decision-counts",
+                               .caught_as = "schedules:", .scenario = "ticker-struck" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -94,6 +98,17 @@ void WRAPPED(ticket_take_now)(struct ticket *ticket)
     REAL(ticket_take_now)(ticket);
     if (takes_effect(EARLY_KEY))
         ticket_release_key(ticket);
+}
+
+/* The state of a schedule counts even if another with its revision came first. */
+WRAP(schedule_state_read);
+struct json *WRAPPED(schedule_state_read)(struct slice bytes)
+{
+    static int64_t reads;
+    struct json *state = REAL(schedule_state_read)(bytes);
+    if (state && takes_effect(LAST_DECISION_COUNTS))
+        json_put_integer(state, "revision", ++reads);
+    return state;
 }
 
 /* Now and then, one of several waiters is forgotten. */

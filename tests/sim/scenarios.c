@@ -8,6 +8,8 @@
 #include "tests/sim/reruns.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
+#include "tests/sim/tick_scenarios.h"
+#include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/workload.h"
 
@@ -21,6 +23,7 @@ static void prepare_fleet(void)
 {
     workload_choose((int)chance_scaled(50, 1500));
     faults_choose();
+    ticks_choose();
 }
 
 static void prepare_once(void)
@@ -354,6 +357,9 @@ const struct scenario scenarios[] = {
     { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
     { "large-backlog", prepare_large_backlog, verify_budget },
     { "reruns", prepare_reruns, verify_reruns },
+    { "calm-ticks", prepare_calm_ticks, verify_calm_ticks },
+    { "ticker-struck", prepare_ticker_struck, verify_no_tick_skipped },
+    { "ticks-in-outage", prepare_ticks_in_outage, verify_latest_made_up },
     { NULL, NULL, NULL },
 };
 

@@ -7,6 +7,7 @@
 #include "tests/sim/faults.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/setup.h"
+#include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/workload.h"
 
@@ -77,12 +78,25 @@ static void await_end_of_work(void)
     }
 }
 
+static void await_last_ticks(void)
+{
+    for (int64_t end_us = now_us() + STALL_US;; let_time_pass(SECONDS)) {
+        AUTO_FREE char *missing = ticks_find_missing();
+        if (!missing)
+            return;
+        if (now_us() > end_us)
+            fail("schedules: %s is neither sent nor skipped", missing);
+    }
+}
+
 static void run_fleet(void)
 {
     fleet_start();
     int64_t sent_us = workload_send();
     let_time_pass(1 + (sent_us > faults_end_us() ? sent_us : faults_end_us()));
     trace_headline("", "all requests are sent, and the faults are over");
+    await_end_of_work();
+    await_last_ticks();
     await_end_of_work();
 
     trace_headline("", "all work has ended, and the workers get SIGTERM");

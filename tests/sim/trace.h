@@ -16,6 +16,7 @@
     X(TALLY_AMBIGUOUS, "ambiguous")                                                                \
     X(TALLY_COMMITS, "workspace commits")                                                          \
     X(TALLY_MENDS, "mends")                                                                        \
+    X(TALLY_TICKS, "ticks")                                                                        \
     X(TALLY_CRASH, "crash")                                                                        \
     X(TALLY_FREEZE, "freeze")                                                                      \
     X(TALLY_DRAIN, "drain")                                                                        \

@@ -38,6 +38,11 @@ static int check_capacity(struct candidate *self, struct error *err)
     return policies_check_reservations(new_policies(self), self->worker->host->engine.slots, err);
 }
 
+static int check_schedules(struct candidate *self, struct error *err)
+{
+    return config_check_schedules(self->draft.config, &self->draft.settings, err);
+}
+
 static int compare_grants(struct candidate *self, struct error *err)
 {
     const struct worker *worker = self->worker;
@@ -64,6 +69,8 @@ static int try_kafka(struct candidate *self, struct error *err)
         strings_add(&topics, policies->items[i].topic);
         strings_add(&topics, policies->items[i].results_topic);
     }
+    if (self->draft.config->generation.schedules.count > 0)
+        strings_add(&topics, topic_name(fleet_of(self), TOPIC_SCHEDULES).text);
     if (kafka_login_try(kafka, &topics, &self->kafka_login, err) < 0)
         return -1;
     return receipt_lifetime(&self->draft.settings, kafka, policies, &self->receipt_lifetime_ms,
@@ -122,8 +129,8 @@ static int take_steps(struct candidate *self, const struct snapshot *snapshot, s
 {
     /* Origins come last: one is written for good, so a config that is refused must write none. */
     static int (*const steps[])(struct candidate * self, struct error * err) = {
-        check_restart, check_capacity, compare_grants, try_kafka,
-        try_redis,     read_registry,  survey_servers, settle_origins,
+        check_restart, check_schedules, check_capacity, compare_grants, try_kafka,
+        try_redis,     read_registry,   survey_servers, settle_origins,
     };
     const struct host *host = self->worker->host;
     const struct draft_base base = { self->worker->settings, host->config, &host->store };

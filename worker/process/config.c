@@ -57,6 +57,15 @@ int config_read_policies(struct config *config, const struct settings *settings,
     return 0;
 }
 
+int config_check_schedules(const struct config *config, const struct settings *settings,
+                           struct error *err)
+{
+    const struct generation *generation = &config->generation;
+    bool has_all_units = settings_list(settings, SETTING_TRUST)->count == 0;
+    return schedules_check_requests(&generation->schedules, &generation->policies,
+                                    has_all_units ? &generation->catalog : NULL, err);
+}
+
 struct storing {
     struct unit_keeper keeper;
     struct config *config;

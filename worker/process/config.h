@@ -16,8 +16,13 @@ struct config {
 
 /* Gives an empty config that the caller holds. generation_release() frees it. */
 struct config *config_new(void);
-/* Fills in the policies and the variables that they grant. Blocks. Fails with ERR_USAGE. */
+/* Fills in the policies, the variables that they grant, and the schedules. Blocks. Fails with
+ * ERR_USAGE. */
 int config_read_policies(struct config *config, const struct settings *settings, struct error *err);
+/* Call it once the units are loaded. Fails with ERR_USAGE if a schedule's ticks would be rejected.
+ */
+int config_check_schedules(const struct config *config, const struct settings *settings,
+                           struct error *err);
 /* Loads the --units folder at the start, and puts the units' files into `store`. Blocks. */
 int config_load_units(struct config *config, const char *path, const struct store *store,
                       struct error *err);

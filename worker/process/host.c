@@ -12,6 +12,7 @@
 #include "shared/kafka/member.h"
 #include "worker/core/budget.h"
 #include "worker/environment/registry.h"
+#include "worker/kafka/schedule_log.h"
 #include "worker/live/broadcast.h"
 #include "worker/process/exposure.h"
 #include "worker/process/launch.h"
@@ -137,7 +138,9 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_CAPACITY:
         return settle_capacity(settings, host, err);
     case HOST_UNITS:
-        return units ? config_load_units(host->config, units, &host->store, err) : 0;
+        if (units && config_load_units(host->config, units, &host->store, err) < 0)
+            return -1;
+        return config_check_schedules(host->config, settings, err);
     case HOST_SECRETS:
         if (exposure_check(settings, host_policies(host), host->python, err) < 0)
             return -1;
@@ -197,6 +200,7 @@ void host_done(struct host *host)
     engine_done(engine);
     broadcaster_free(engine->broadcaster);
     registry_free(engine->registry);
+    schedule_log_free(engine->schedule_log);
     if (engine->sink)
         engine->sink->free(engine->sink);
     if (engine->receipts)

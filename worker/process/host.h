@@ -23,7 +23,7 @@
         SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_REDIS_REPLICAS,                       \
         SETTING_ALLOW_EVICTION, SETTING_TRUST, SETTING_CACHE_REDIS_URL, SETTING_CACHE_MB,          \
         SETTING_CACHE_HOURS, SETTING_TRUST_BUILDS, SETTING_BLOB_REDIS_URL, SETTING_BLOB_MB,        \
-        SETTING_BLOB_HOURS, SETTING_METRICS_LISTEN
+        SETTING_BLOB_HOURS, SETTING_METRICS_LISTEN, SETTING_SCHEDULES
 
 /* A zeroed host is not open. It must not move. The caller adds the engine's receipts, journal,
  * broadcaster and registry, and the fleet cache of `environments`; the host then owns them. */

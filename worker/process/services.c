@@ -3,6 +3,7 @@
 #include "shared/base/clock.h"
 #include "shared/store/receipt/lifetime.h"
 #include "worker/environment/registry.h"
+#include "worker/kafka/schedule_log.h"
 #include "worker/kafka/sink.h"
 #include "worker/live/broadcast.h"
 #include "worker/redis/journal.h"
@@ -105,6 +106,17 @@ static int open_sink(const char *fleet, const struct services *services, struct 
     return 0;
 }
 
+static int start_schedules(const char *fleet, const struct services *services,
+                           struct engine *engine, struct error *err)
+{
+    const struct schedules *schedules = &engine->generation->schedules;
+    if (schedules->count > 0 && schedule_log_check(&services->kafka, fleet, err) < 0)
+        return -1;
+    engine->schedule_log = schedule_log_new(engine, &services->kafka, fleet);
+    engine_set_schedules(engine, schedules);
+    return 0;
+}
+
 int services_connect(const struct settings *settings, struct services *services, struct host *host,
                      struct group **ret_group, struct error *err)
 {
@@ -120,7 +132,8 @@ int services_connect(const struct settings *settings, struct services *services,
         connect_redis(settings, services, host, err) < 0 ||
         connect_blobs(settings, services, host, err) < 0 ||
         (services->publishers.count > 0 && registry_open(&registry, &engine->registry, err) < 0) ||
-        listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0)
+        listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0 ||
+        start_schedules(fleet, services, engine, err) < 0)
         return -1;
     return group_join(engine, &services->kafka, fleet, &services->origins, ret_group, err);
 }
