@@ -66,6 +66,7 @@ $(OUT)/shared/store/receipt/bookmark.o: shared/store/receipt/bookmark.lua shared
 $(OUT)/shared/store/receipt/restore.o: shared/store/receipt/restore.lua
 $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/redis/journal.o: worker/redis/journal.lua
+$(OUT)/worker/redis/limiter.o: worker/redis/limiter.lua
 $(OUT)/worker/plan/python.o: worker/sandbox/guest/native.py
 $(OUT)/worker/redis/receipts.o: worker/redis/receipt.lua
 

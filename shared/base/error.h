@@ -40,6 +40,7 @@
     X(ERR_EXCEEDS_MEMORY_BUDGET, "exceeds_memory_budget", true)                                    \
     X(ERR_DEADLINE_PASSED, "deadline_passed", true)                                                \
     X(ERR_TOO_MANY_DELAYED, "too_many_delayed", true)                                              \
+    X(ERR_TOO_MANY_KEYS, "too_many_keys", true)                                                    \
     X(ERR_DRY_RUN, "dry_run", true)                                                                \
     X(ERR_NONZERO_EXIT, "nonzero_exit", false)                                                     \
     X(ERR_KILLED_BY_SIGNAL, "killed_by_signal", false)                                             \

@@ -16,6 +16,7 @@
 #include "shared/record/mount.h"
 #include "shared/record/secret_ref.h"
 #include "shared/record/topics.h"
+#include "shared/unit/quota.h"
 
 #define NAMES(key)                                                                                 \
     {                                                                                              \
@@ -50,6 +51,8 @@ static const struct shape members[] = {
     { "workspace_mb", SHAPE_INTEGER, .rules = SHAPE_POSITIVE },
     { "workspace_hours", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
     { "pinned_workspaces", SHAPE_MAP, .items = &shape_name },
+    { "concurrency", SHAPE_OBJECT, .members = concurrency_members },
+    { "throttle", SHAPE_OBJECT, .members = throttle_members },
     { "dedupe_events", .type = SHAPE_BOOLEAN },
     { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
     { "weight", .type = SHAPE_NUMBER },
@@ -218,6 +221,7 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
     if (check_values(document, err) < 0)
         return -1;
     if (!shape_apply(&policy_shape, document, "", "", &problems) ||
+        !quotas_review(document, "", "", &problems) ||
         !container_review(json_get(document, "container"), "", "/container", &problems))
         return problems_to_error(&problems, ERR_USAGE, err);
     policy->names_results_topic = json_get(document, "results_topic");

@@ -3,6 +3,9 @@
 #include <math.h>
 
 #include "shared/base/text.h"
+#include "shared/format/number.h"
+
+#define HIGHEST_EXIT_CODE 255
 
 /* What a run may do differently the next time. */
 static const char *const reasons[] = {
@@ -19,6 +22,7 @@ const struct shape retry_members[] = {
     { "backoff_seconds", SHAPE_NUMBER, SHAPE_POSITIVE, .fallback = "1" },
     { "max_backoff_seconds", SHAPE_NUMBER, .rules = SHAPE_POSITIVE },
     { "on", SHAPE_LIST, .size_max = ARRAY_LENGTH(reasons), .items = &reason },
+    { "final_exit_codes", SHAPE_LIST, .size_max = HIGHEST_EXIT_CODE },
     { 0 },
 };
 
@@ -32,6 +36,14 @@ static double longest_seconds(const struct json *retry)
     return json_double(json_get(retry, "max_backoff_seconds"), fmax(60, first_seconds(retry)));
 }
 
+/* Gives -1 unless `code` is a whole number, in quotes or not. */
+static int64_t exit_code_of(const struct json *code)
+{
+    const char *text = json_text(code);
+    int64_t integer;
+    return text && json_is_number_text(text) && number_to_integer(text, &integer) ? integer : -1;
+}
+
 int retry_check(const struct json *retry, struct error *err)
 {
     if (json_integer(json_get(retry, "max_attempts"), INT64_MAX) > RETRY_ATTEMPTS_MAX)
@@ -39,7 +51,22 @@ int retry_check(const struct json *retry, struct error *err)
     if (longest_seconds(retry) > RETRY_BACKOFF_SECONDS_MAX)
         return error_set(err, ERR_MALFORMED, "a backoff may be %d seconds at most",
                          RETRY_BACKOFF_SECONDS_MAX);
+    JSON_FOR_EACH(code, json_get(retry, "final_exit_codes")) {
+        AUTO_FREE char *given = json_print(code, JSON_COMPACT);
+        if (exit_code_of(code) < 1 || exit_code_of(code) > HIGHEST_EXIT_CODE)
+            return error_set(err, ERR_MALFORMED,
+                             "final_exit_codes must be whole numbers from 1 to %d, not %.60s",
+                             HIGHEST_EXIT_CODE, given);
+    }
     return 0;
+}
+
+static bool is_final(const struct json *retry, int64_t exit_code)
+{
+    JSON_FOR_EACH(code, json_get(retry, "final_exit_codes"))
+        if (exit_code_of(code) == exit_code)
+            return true;
+    return false;
 }
 
 static bool is_retried(const struct json *retry, const char *why)
@@ -62,7 +89,7 @@ static int64_t wait_ms(double first, double longest, const struct setback *setba
 int64_t retry_decide(const struct json *retry, const struct setback *setback)
 {
     if (setback->attempt >= json_integer(json_get(retry, "max_attempts"), 1) || !setback->reason ||
-        !is_retried(retry, setback->reason))
+        !is_retried(retry, setback->reason) || is_final(retry, setback->exit_code))
         return -1;
     return wait_ms(first_seconds(retry), longest_seconds(retry), setback);
 }

@@ -20,6 +20,7 @@ struct setback {
     int64_t attempt;    /* From 1. */
     int64_t left_ms;    /* Until the request's deadline. */
     uint32_t chance;    /* A uniform random number. */
+    int64_t exit_code;  /* 0 unless the run has exited with another. */
 };
 
 /* Gives how long to wait before the next attempt, or -1 if this one was the last. The wait doubles

@@ -11,6 +11,7 @@
 #include "shared/record/request.h"
 #include "shared/record/secret_ref.h"
 #include "shared/unit/container.h"
+#include "shared/unit/quota.h"
 #include "shared/unit/retry.h"
 
 #define EXTRAS "/metadata/runfleet"
@@ -24,6 +25,8 @@ static const struct shape extras_members[] = {
     { "allowed_env_keys", SHAPE_LIST, .items = &shape_name },
     { "build_limits", SHAPE_OBJECT, .members = limits_members },
     { "retry", SHAPE_OBJECT, .members = retry_members },
+    { "concurrency", SHAPE_OBJECT, .members = concurrency_members },
+    { "throttle", SHAPE_OBJECT, .members = throttle_members },
     { "accepts_files", .type = SHAPE_BOOLEAN },
     { "container", .type = SHAPE_MAP },
     { "protocol", SHAPE_STRING, .choices = (const char *const[]){ "agent", NULL } },
@@ -148,6 +151,7 @@ static void review_extras(const struct review *review)
     review_mounts(review);
     review_protocol(review);
     review_retry(review);
+    quotas_review(extras, review->file, EXTRAS, review->problems);
     JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
         free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));
 }

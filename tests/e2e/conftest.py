@@ -62,6 +62,7 @@ RELEASE_ONLY = [
     "test_the_checks_catch_a_worker_without",
     "test_tls_to_a_port_without_it",
     "test_topics.py",
+    "test_an_api_never_answers_429",
     "test_a_revocation_lost_files_and_a_failing_build",
     "test_work_that_needs_the_disk_waits.*(inodes|read-only)",
     "test_a_log_that_loses_its_tail",

@@ -1,5 +1,6 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/pauses.h"
+#include "tests/sim/quotas.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
@@ -122,7 +123,8 @@ static void check_window(const struct job *job)
     int ready = 0;
     for (int64_t at = first; at < job->offset; at++) {
         const struct job *earlier = job_of_record(log->records[at]);
-        ready += earlier->kind == JOB_PURE && !earlier->lane && !job_is_done(earlier);
+        ready += earlier->kind == JOB_PURE && !earlier->lane && !job_has_quota(earlier) &&
+                 !job_is_done(earlier);
     }
     if (ready >= window)
         fail("guarantee 7: %s is taken behind %d records that could run, in a window of %d",
@@ -151,6 +153,7 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
         check_key_order(attempt);
     if (job->workspace)
         check_workspace_is_free(attempt);
+    check_quotas_at_start(attempt);
     if (job->starts++ == 0)
         job->first_started_us = now_us();
     list_append(&running, &attempt->link);
@@ -161,6 +164,7 @@ void check_attempt_end(struct attempt *attempt, const char *how)
     const struct job *job = attempt->job;
     trace_detail(attempt->process->name, "%s %s", job->id, how);
     link_remove(&attempt->link);
+    check_quotas_at_end(attempt);
     if (attempt->has_exited && job->cancel_us && now_us() > job->cancel_us + CANCEL_NOTICE_US &&
         !process_has_suffered(attempt->process, MISHAP_FREEZE | MISHAP_KAFKA_AWAY, job->cancel_us))
         fail("%s runs to its end, although it was cancelled over a second ago", job->id);

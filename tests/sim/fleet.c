@@ -13,6 +13,7 @@
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/kernel.h"
+#include "tests/sim/quotas.h"
 #include "tests/sim/sandbox.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/ticks.h"
@@ -65,7 +66,6 @@ void fleet_prepare(void)
     fleet.public_key_path = save_pem(pem);
     BIO_free(pem);
     EVP_PKEY_free(pair);
-    fleet.config_path = make_path(slice_of(job_policies));
     if (key_load_private(fleet.private_key_path, &fleet.key, &(struct error){ 0 }) < 0)
         abort();
 }
@@ -170,8 +170,15 @@ void fleet_revoke(int version)
         revocation_write(&(struct publisher){ fleet.key, FLEET }, "revocable", version, NULL));
 }
 
+static void write_config(void)
+{
+    AUTO_FREE char *config = quotas_add_to_config(job_policies);
+    fleet.config_path = make_path(slice_of(config));
+}
+
 void fleet_start(void)
 {
+    write_config();
     for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {
         cluster_create(route->topic, setup.partitions);
         cluster_create(route->results_topic, 2);
@@ -211,6 +218,7 @@ struct process *fleet_template(void)
 
 void fleet_start_once(void)
 {
+    write_config();
     AUTO_BUFFER struct buffer lines = { 0 };
     for (int i = 0; i < job_count(); i++) {
         AUTO_FREE char *line = job_print(job_at(i));

@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
+#include "tests/sim/quotas.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 
@@ -76,6 +77,7 @@ static void add_manifest(struct json *manifests, enum job_kind kind, int version
     struct error err;
     if (json_parse(slice_of(text), &manifest, &err) < 0)
         fail("a manifest: %s", err.message);
+    quotas_add_to_manifest(manifest);
     json_append(manifests, manifest);
 }
 
@@ -194,14 +196,16 @@ char *job_print(const struct job *job)
     if (job->kind == JOB_UNDECODABLE)
         return string_copy("{\"unit\": ");
     if (job->route == ROUTE_BOUND)
-        return string_format("{\"is_order\": %s, \"order\": \"%s\", \"n\": %d}",
-                             job->kind == JOB_ORDER ? "true" : "false", key, job->input);
+        return string_format("{\"is_order\": %s, \"order\": \"%s\", \"n\": %d, \"customer\": %d}",
+                             job->kind == JOB_ORDER ? "true" : "false", key, job->input,
+                             job_customer(job));
 
     struct buffer text = { 0 };
     buffer_printf(&text, "{\"run_id\": \"%s\", ", job->id);
     add_what_to_run(job, &text);
-    buffer_printf(&text, ", \"input\": {\"n\": %d}, \"limits\": {\"memory_mb\": %d}", job->input,
-                  JOB_MEMORY_MB);
+    buffer_printf(&text, ", \"input\": {\"n\": %d, \"customer\": %d}", job->input,
+                  job_customer(job));
+    buffer_printf(&text, ", \"limits\": {\"memory_mb\": %d}", JOB_MEMORY_MB);
     if (job->repeats)
         buffer_printf(&text, ", \"idempotency_key\": \"%s\"", key);
     if (job->workspace)

@@ -288,6 +288,29 @@ static void zremrangebyscore(struct redis_command command, struct buffer *out)
     resp_add_number(out, ':', removed);
 }
 
+static int compare_scores_downward(const void *one, const void *other)
+{
+    double a = strtod(((const struct field *)one)->value.data, NULL);
+    double b = strtod(((const struct field *)other)->value.data, NULL);
+    return (a < b) - (a > b);
+}
+
+static void zrevrange(struct redis_command command, struct buffer *out)
+{
+    const struct value *value = find(command.words[1]);
+    size_t rank = (size_t)integer_of(command.words[2]);
+    if (!slice_equal(command.words[2], command.words[3]))
+        fail("the model of Redis lacks ZREVRANGE for more than one member");
+    if (!value || rank >= value->count) {
+        resp_add_number(out, '*', 0);
+        return;
+    }
+    qsort(value->fields, value->count, sizeof *value->fields, compare_scores_downward);
+    resp_add_number(out, '*', 2);
+    resp_add_string(out, buffer_slice(&value->fields[rank].name));
+    resp_add_string(out, buffer_slice(&value->fields[rank].value));
+}
+
 static const struct {
     const char *name;
     size_t least_words;
@@ -311,6 +334,8 @@ static const struct {
     { "SADD", 3, sadd },
     { "SREM", 3, remove_fields },
     { "ZADD", 4, zadd },
+    { "ZSCORE", 3, hget },
+    { "ZREVRANGE", 5, zrevrange },
     { "ZREM", 3, remove_fields },
     { "ZREMRANGEBYSCORE", 4, zremrangebyscore },
     { "CONFIG", 3, config_get },

@@ -4,6 +4,7 @@
 #include "tests/sim/chance.h"
 #include "tests/sim/moves.h"
 #include "tests/sim/pauses.h"
+#include "tests/sim/quotas.h"
 #include "tests/sim/redis.h"
 #include "tests/sim/reruns.h"
 #include "tests/sim/setup.h"
@@ -24,12 +25,14 @@ static void prepare_fleet(void)
     workload_choose((int)chance_scaled(50, 1500));
     faults_choose();
     ticks_choose();
+    quotas_choose();
 }
 
 static void prepare_once(void)
 {
     setup.is_once = true;
     workload_choose((int)chance_scaled(20, 500));
+    quotas_choose();
 }
 
 /* `once --slots 8` with 32 `true`, 8 `sleep 1.2` and 2 `true`. The last two were claimed ahead of
@@ -354,6 +357,10 @@ const struct scenario scenarios[] = {
     { "redis-away", prepare_redis_away, NULL },
     { "revoked-after-claim", prepare_revoked_after_claim, NULL },
     { "workspace-taken-over", prepare_workspace_taken_over, NULL },
+    { "throttle-slow-kafka", prepare_throttle_slow_kafka, NULL },
+    { "quota-holder-dies", prepare_quota_holder_dies, NULL },
+    { "quota-redis-loss", prepare_quota_redis_loss, NULL },
+    { "quota-turns", prepare_quota_turns, verify_quota_turns },
     { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
     { "large-backlog", prepare_large_backlog, verify_budget },
     { "reruns", prepare_reruns, verify_reruns },

@@ -168,6 +168,7 @@ static struct next judge(struct run *run)
     self->has_secrets = access_has_secrets(request, self->unit);
     if (status < 0 || scheduler_set_limits(run, &err) < 0)
         return guard_refuse_with(run, &err);
+    throttling_admit(run);
     if (guard_is_backed_up(run))
         return go_to(guard_queue);
 
@@ -256,6 +257,7 @@ int admit_blob_input(struct run *run, struct error *err)
 {
     struct admission *self = &run->admission;
     self->input_digest = digest_of_json(self->request.input);
+    throttling_read_keys(run);
     return self->unit
                ? contracts_check(&self->unit->contracts, SIDE_INPUT, self->request.input, err)
                : 0;

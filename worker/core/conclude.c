@@ -45,6 +45,7 @@ static int64_t decide_retry(const struct run *run)
         .attempt = guard_budgeted_attempt(run),
         .left_ms = run->admission.request.deadline_ms - engine_unix_ms(run->engine),
         .chance = (uint32_t)strtoull(run->engine->ports->random_token().text + 24, NULL, 16),
+        .exit_code = json_integer(json_get(run->conclusion.event, "exit_code"), 0),
     };
     if (lacked_memory) /* The run need not have got past the staging of its files. */
         return retry_after_shortage(&setback);

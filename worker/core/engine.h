@@ -8,6 +8,7 @@
 #include "worker/core/disk.h"
 #include "worker/core/generation.h"
 #include "worker/core/key_order.h"
+#include "worker/core/limiter.h"
 #include "worker/core/meter.h"
 #include "worker/core/parking.h"
 #include "worker/core/ports.h"
@@ -20,6 +21,7 @@
 struct engine {
     const struct ports *ports;
     struct receipts *receipts;
+    struct limiter *limiter;
     struct sink *sink;
     struct schedule_log *schedule_log; /* NULL without Kafka. */
     struct loop *loop;

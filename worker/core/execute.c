@@ -54,6 +54,7 @@ static struct next on_executed(struct run *run)
     const struct outcome *outcome = &self->execution.outcome;
     scheduler_count_end(run, outcome->wall_us / 1000);
     measure_attempt(run);
+    throttling_release(run);
     if (run->broadcast)
         run->engine->ports->live.detach(run->broadcast);
 
@@ -84,6 +85,7 @@ struct next execute_begin(struct run *run)
         (struct execution){ prepare_plan_for(run, run->guard.attempt), .done = &run->task };
     parking_leave_line(run);
     hold_note_opening(run);
+    throttling_note_start(run);
     if (run_broadcast(run))
         engine->ports->live.attach(run->broadcast, &run->admission.request.live, &self->execution,
                                    &run->preparation.secrets);

@@ -44,6 +44,7 @@ bool fault_is_operators(enum error_code code)
     case ERR_TENANT_MISMATCH:
     case ERR_DEADLINE_PASSED:
     case ERR_TOO_MANY_DELAYED:
+    case ERR_TOO_MANY_KEYS:
     case ERR_DRY_RUN:
     case ERR_CANCELLED:
     case ERR_TOO_MANY_CRASHES:

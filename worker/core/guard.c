@@ -162,7 +162,7 @@ static struct next on_started(struct run *run)
         return await_receipt(run, start);
     }
     /* The claim is too old, was lost by Redis, or was taken over by another worker. */
-    if (self->reply.answer != ANSWER_YOURS || is_refused_retry(run))
+    if (self->reply.answer != ANSWER_YOURS || is_refused_retry(run) || throttling_lacks_places(run))
         return go_to(give_claim_back);
     self->attempt = self->reply.starts;
     self->renewal.run = renew;
@@ -194,7 +194,7 @@ static struct next start(struct run *run)
         return run_await_slot(run, start);
     if (!admit_knows_registry(run))
         return run_wait(run, WAIT_REGISTRY, start);
-    if (has_lost_admission(run))
+    if (has_lost_admission(run) || throttling_lacks_places(run))
         return go_to(give_claim_back);
     if (key_lease_is_missing(run))
         return key_lease_take(run, on_key_lease);
@@ -324,7 +324,7 @@ static struct next on_agent_announced(struct run *run)
         return go_to(execute_begin);
     if (!admit_knows_registry(run))
         return run_wait(run, WAIT_REGISTRY, on_agent_announced);
-    if (!has_lost_admission(run))
+    if (!has_lost_admission(run) && !throttling_lacks_places(run))
         return go_to(execute_begin);
     return run_audit(run, describe_event(run, "released"), guard_begin);
 }
@@ -362,6 +362,8 @@ struct next guard_begin(struct run *run)
                      "the request is admitted, and did not run as it is a dry run");
         return guard_refuse_with(run, &err);
     }
+    if (run_has_slot(run) && throttling_lacks_places(run))
+        return throttling_take_places(run, guard_begin);
     return go_to(run->admission.is_guarded ? ask : start_unguarded);
 }
 
@@ -432,6 +434,7 @@ static struct next on_settled(struct run *run)
 struct next guard_settle(struct run *run)
 {
     scheduler_remove(run);
+    throttling_release(run);
     task_cancel(&run->guard.renewal);
     key_lease_end(run);
     if (run->guard.duty == DUTY_NONE)

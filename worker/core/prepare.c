@@ -141,6 +141,8 @@ static struct next get_files(struct run *run)
 {
     if (!run_has_slot(run))
         return run_await_slot(run, prepare_next);
+    if (throttling_lacks_places(run))
+        return throttling_take_places(run, prepare_next);
     run->engine->ports->files.make_room(run->preparation.files);
     return run_transfer(run, load, on_loaded);
 }
@@ -180,10 +182,11 @@ static void compile(struct run *run)
 }
 
 /* Without a slot, only a small plan may be kept. A record that may have killed a worker does all
- * its work in its slot. */
+ * its work in its slot, and a run with a quota takes its places there before it claims. */
 static bool can_claim_early(const struct run *run)
 {
-    return run->admission.is_guarded && !run_is_large(run) && !run->ticket->past.is_watched;
+    return run->admission.is_guarded && !run_is_large(run) && !run->ticket->past.is_watched &&
+           !run->throttling;
 }
 
 static struct next get_plan(struct run *run)
@@ -206,11 +209,13 @@ struct next prepare_next(struct run *run)
         return go_to(guard_refuse);
     if (request->is_dry)
         return go_to(get_plan);
+    if (throttling_must_queue(run))
+        return go_to(throttling_queue);
 
-    /* What has run before needs no build and no files, so the receipt is asked first. */
+    /* What has run before needs no build, no files and no place, so the receipt is asked first. */
     bool lacks_tree = run->admission.unit && !self->tree.is_answered;
     if (run->admission.is_guarded && !run->guard.has_peeked &&
-        (request->moves_files || (lacks_tree && needs_fetching(run))))
+        (request->moves_files || run->throttling || (lacks_tree && needs_fetching(run))))
         return go_to(guard_peek);
     if (lacks_tree)
         return go_to(get_tree);

@@ -52,6 +52,7 @@ void run_begin(struct engine *engine, struct ticket *ticket)
 
 void run_forget_attempt(struct run *run)
 {
+    throttling_done(run);
     publish_done(run);
     conclude_done(run);
     execute_done(run);
@@ -83,8 +84,10 @@ struct next run_wait(struct run *run, enum wait wait, run_step *then)
 {
     run->wait = wait;
     run->resume_at = then;
-    if (wait_frees_slot(wait))
+    if (wait_frees_slot(wait)) {
         scheduler_remove(run);
+        throttling_release(run);
+    }
     if (run_is_unwanted(run))
         run_interrupt(run);
     return go_to(NULL);

@@ -7,6 +7,8 @@
  *   conclude.c  turns the outcome or the refusal into a result, or decides on another attempt
  *   publish.c   sends the audit record, a dead letter if one is due, and the result
  *
+ * Between preparing and claiming, throttling.c keeps a run within `concurrency` and `throttle`.
+ *
  * Each stage has a struct of its own. The others read that struct, and change it only through the
  * functions in the stage's header. step.h says how a run moves from one stage to the next. */
 #pragma once
@@ -21,6 +23,7 @@
 #include "worker/core/provenance.h"
 #include "worker/core/publish.h"
 #include "worker/core/suspect.h"
+#include "worker/core/throttling.h"
 
 /* Work on more JSON than this would keep the loop for over a millisecond, so it is offloaded. */
 #define HEAVY_BYTES (32 * KIB)
@@ -53,6 +56,7 @@ struct run {
     struct error refusal; /* Why it does not start. The one thing that any stage may set. */
     struct admission admission;
     struct preparation preparation;
+    struct throttling *throttling; /* NULL unless a quota applies. */
     struct guard guard;
     struct attempt attempt;
     struct conclusion conclusion;

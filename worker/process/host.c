@@ -205,6 +205,8 @@ void host_done(struct host *host)
         engine->sink->free(engine->sink);
     if (engine->receipts)
         engine->receipts->free(engine->receipts);
+    if (engine->limiter)
+        engine->limiter->free(engine->limiter);
     if (host->config) /* A config holds trees, so it goes before their cache. */
         generation_release(&host->config->generation);
     transfers_done(&host->transfers);

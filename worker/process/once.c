@@ -3,6 +3,7 @@
 
 #include "worker/process/host.h"
 #include "worker/stdio/lines.h"
+#include "worker/stdio/memory_limiter.h"
 #include "worker/stdio/memory_receipts.h"
 #include "worker/stdio/printer.h"
 
@@ -21,6 +22,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (topic && !policies_find(host_policies(&host), topic))
         return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);
     engine->receipts = receipts_new_in_memory(engine->loop);
+    engine->limiter = limiter_new_in_memory(engine);
     host_set_sink(&host, sink_new_printer(engine->loop, STDOUT_FILENO));
     struct lines lines = { engine, topic ? topic : host_policies(&host)->items[0].topic,
                            STDIN_FILENO, .done = loop_stop_task(engine->loop) };

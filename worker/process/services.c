@@ -7,6 +7,7 @@
 #include "worker/kafka/sink.h"
 #include "worker/live/broadcast.h"
 #include "worker/redis/journal.h"
+#include "worker/redis/limiter.h"
 #include "worker/redis/receipts.h"
 
 static int read_keys(const struct settings *settings, struct services *services, struct error *err)
@@ -66,7 +67,10 @@ static int connect_redis(const struct settings *settings, struct services *servi
         .key = services->key,
         .builders = &services->builders,
     };
-    if (receipts_open_redis(engine->loop, &receipts, &engine->receipts, err) < 0)
+    const struct limiter_options limiter = { engine->loop, &services->redis, fleet,
+                                             receipts.lease_ms };
+    if (receipts_open_redis(engine->loop, &receipts, &engine->receipts, err) < 0 ||
+        limiter_open_redis(&limiter, &engine->limiter, err) < 0)
         return -1;
     return fleet_cache_open(&fleet_cache, &host->environments.fleet_cache, err);
 }

@@ -98,6 +98,8 @@ static const struct {
     { "a b: {}", .complaint = "the topic \"a b\"" },
     { "t: {tennant: x}", .complaint = "did you mean \"tenant\"" },
     { "t: {runtimes: [pyhton]}", .complaint = "/runtimes/0" },
+    { "t: {throttle: {limit: 5}}", .complaint = "the policy of t: /throttle/seconds: is required" },
+    { "t: {concurrency: {limit: 5, key_from: a}}", .complaint = "/concurrency/key_from: \"a\"" },
     { "t: {commands: []}", .complaint = "commands is empty" },
     { "t:\n  commands:\n  # - ls", .complaint = "commands has no value" },
     { "t: {" BOUND ", idempotency_key_from: }", .complaint = "idempotency_key_from has no value" },

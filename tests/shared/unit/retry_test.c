@@ -7,17 +7,21 @@ static const struct {
     struct setback setback;
     int64_t wait_ms;
 } decisions[] = {
-    { "null", { "nonzero_exit", 1, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:3}", { NULL, 1, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:3}", { "nonzero_exit", 1, INT64_MAX, 0 }, 1000 },
-    { "{`max_attempts`:3}", { "timeout", 2, INT64_MAX, UINT32_MAX }, 1000 },
-    { "{`max_attempts`:3}", { "timeout", 3, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:3}", { "timeout", 1, 1000, 0 }, -1 },
-    { "{`max_attempts`:3}", { "cancel_requested", 1, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:3}", { "worker_lost", 1, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:3,`on`:[`timeout`]}", { "nonzero_exit", 1, INT64_MAX, 0 }, -1 },
-    { "{`max_attempts`:100}", { "timeout", 99, INT64_MAX, 0 }, 60000 },
-    { "{`max_attempts`:3,`backoff_seconds`:300}", { "timeout", 2, INT64_MAX, 0 }, 300000 },
+    { "null", { "nonzero_exit", 1, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:3}", { NULL, 1, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:3}", { "nonzero_exit", 1, INT64_MAX, 0, 0 }, 1000 },
+    { "{`max_attempts`:3}", { "timeout", 2, INT64_MAX, UINT32_MAX, 0 }, 1000 },
+    { "{`max_attempts`:3}", { "timeout", 3, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:3}", { "timeout", 1, 1000, 0, 0 }, -1 },
+    { "{`max_attempts`:3}", { "cancel_requested", 1, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:3}", { "worker_lost", 1, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:3,`on`:[`timeout`]}", { "nonzero_exit", 1, INT64_MAX, 0, 0 }, -1 },
+    { "{`max_attempts`:100}", { "timeout", 99, INT64_MAX, 0, 0 }, 60000 },
+    { "{`max_attempts`:3,`backoff_seconds`:300}", { "timeout", 2, INT64_MAX, 0, 0 }, 300000 },
+    { "{`max_attempts`:3,`final_exit_codes`:[2,65]}", { "nonzero_exit", 1, INT64_MAX, 0, 65 }, -1 },
+    { "{`max_attempts`:3,`final_exit_codes`:[`2`]}", { "nonzero_exit", 1, INT64_MAX, 0, 2 }, -1 },
+    { "{`max_attempts`:3,`final_exit_codes`:[2]}", { "nonzero_exit", 1, INT64_MAX, 0, 1 }, 1000 },
+    { "{`max_attempts`:3,`final_exit_codes`:[2]}", { "timeout", 1, INT64_MAX, 0, 0 }, 1000 },
 };
 
 TEST_ROWS(a_failure_is_retried_as_its_unit_says, decisions)
@@ -37,7 +41,7 @@ TEST_LOOP(any_run_of_failures_ends_and_its_waits_double_up_to_the_cap, 20, NULL)
     json_put_integer(retry, "backoff_seconds", whole_ms / 1000);
     json_put_integer(retry, "max_backoff_seconds", cap_ms / 1000);
 
-    for (struct setback setback = { "timeout", 1, INT64_MAX, 0 };; setback.attempt++) {
+    for (struct setback setback = { "timeout", 1, INT64_MAX, 0, 0 };; setback.attempt++) {
         setback.chance = (uint32_t)test_random(&seed, UINT32_MAX);
         int64_t wait_ms = retry_decide(retry, &setback);
         if (wait_ms < 0) {

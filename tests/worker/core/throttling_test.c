@@ -1,0 +1,138 @@
+#include "tests/support/test.h"
+#include "tests/worker/core/fake_ports.h"
+#include "worker/core/run.h"
+#include "worker/stdio/memory_limiter.h"
+
+#define ANN "\"input\":{\"customer\":\"ann\"}"
+#define BOB "\"input\":{\"customer\":\"bob\"}"
+
+/* `quotas` are members of the topic's policy. */
+static void start(size_t slots, const char *quotas)
+{
+    fake_start(slots);
+    fake.engine.limiter = limiter_new_in_memory(&fake.engine);
+    AUTO_JSON struct json *stated = test_json(quotas);
+    JSON_FOR_EACH(quota, stated)
+        json_put(fake.engine.generation->policies.items[0].document, json_key(quota),
+                 json_copy(quota));
+}
+
+static void stop(void)
+{
+    struct limiter *limiter = fake.engine.limiter;
+    fake_stop();
+    limiter->free(limiter);
+}
+
+/* How long it takes from now until the effect shows. */
+static int64_t time_until(const char *effect)
+{
+    int64_t began_ms = fake.now_ms;
+    for (fake_run_for(0); fake_find(effect) < 0; fake_run_for(1))
+        ck_assert_int_lt(fake.now_ms - began_ms, 200000);
+    return fake.now_ms - began_ms;
+}
+
+static const struct {
+    const char *quotas;
+    int duration_ms, next_start_ms;
+} spacings[] = {
+    { "{`concurrency`:{`limit`:1}}", 300, 300 },
+    { "{`concurrency`:{`limit`:1}}", 100000, 100000 }, /* For several leases. */
+    { "{`throttle`:{`limit`:1,`seconds`:1}}", 300, 1300 },
+    { "{`throttle`:{`limit`:1,`seconds`:1}}", 9000, 3000 },
+    { "{`throttle`:{`limit`:1,`seconds`:60}}", 9000, 62000 },
+    { "{`throttle`:{`limit`:1,`seconds`:1,`startup_seconds`:0.1}}", 9000, 1100 },
+    { "{`throttle`:{`limit`:1,`seconds`:1},`concurrency`:{`limit`:1}}", 9000, 9000 },
+};
+
+TEST_ROWS(the_next_run_starts_as_soon_as_that_is_safe, spacings)
+{
+    start(4, row->quotas);
+    fake_send("a", "plain", "", row->duration_ms, "");
+    fake_send("b", "plain", "", 0, "");
+    int64_t start_ms = time_until("b:execute");
+    ck_assert_int_ge(start_ms, row->next_start_ms);
+    ck_assert_int_le(start_ms, row->next_start_ms + 2);
+    fake_run_for(200000);
+    stop();
+}
+
+TEST(a_run_that_waits_has_no_slot_and_no_claim_and_holds_back_no_other_key)
+{
+    start(1, "{`throttle`:{`limit`:1,`seconds`:10,`key_from`:`/customer`}}");
+    fake_send("a", "charge", "", 0, ANN);
+    fake_send("b", "charge", "", 0, ANN);
+    fake_send("c", "charge", "", 0, ANN);
+    fake_send("d", "charge", "", 0, BOB);
+    ck_assert_int_lt(time_until("d:succeeded"), 100);
+    ck_assert_int_lt(fake_find("b:claim"), 0);
+    LIST_FOR_EACH(run, &fake.engine.runs, struct run, in_engine)
+        ck_assert(run->wait == WAIT_THROTTLE || run->wait == WAIT_KAFKA);
+    time_until("b:execute");
+    ck_assert_int_ge(time_until("c:execute"), 10000);
+    fake_run_for(100);
+    stop();
+}
+
+TEST(a_run_that_does_not_start_gives_its_place_back)
+{
+    start(1, "{`throttle`:{`limit`:1,`seconds`:60}}");
+    fake.answers[fake.answer_count++] = ANSWER_ABSENT;
+    fake.answers[fake.answer_count++] = ANSWER_CONFLICT;
+    fake_send("a", "charge", "", 0, "");
+    fake_send("b", "plain", "", 0, "");
+    ck_assert_int_lt(time_until("b:succeeded"), 100);
+    ck_assert_int_ge(fake_find("a:rejected"), 0);
+    stop();
+}
+
+TEST(a_run_that_waits_for_its_receipt_leaves_its_place_to_others)
+{
+    start(2, "{`concurrency`:{`limit`:1}}");
+    fake.answers[fake.answer_count++] = ANSWER_ABSENT;
+    fake.answers[fake.answer_count++] = ANSWER_UNAVAILABLE;
+    fake_send("a", "charge", "", 0, "");
+    fake_run_for(1);
+    fake_send("b", "charge", "", 2000, "");
+    ck_assert_int_lt(time_until("b:claim"), 10);
+    time_until("a:succeeded");
+    ck_assert_uint_eq(fake.most_running, 1);
+    stop();
+}
+
+TEST(the_window_counts_from_the_start_however_slow_kafka_is)
+{
+    start(2, "{`throttle`:{`limit`:1,`seconds`:1}}");
+    fake.ack_ms = 25000;
+    fake_send("a", "charge", "", 0, "");
+    fake_run_for(10);
+    fake_send("b", "plain", "", 0, "");
+    time_until("a:execute");
+    ck_assert_int_ge(time_until("b:execute"), 1000);
+    ck_assert_int_lt(fake_find("a:released"), 0);
+    fake_run_for(100000);
+    stop();
+}
+
+TEST(a_reload_that_lifts_the_limit_lets_the_waiting_runs_go)
+{
+    start(1, "{`throttle`:{`limit`:1,`seconds`:3600}}");
+    fake_send("a", "plain", "", 0, "");
+    fake_send("b", "plain", "", 0, "");
+    fake_send("c", "plain", "", 0, "");
+    fake_run_for(1000);
+    ck_assert_int_lt(fake_find("b:execute"), 0);
+    fake_reload(SETTING_ALLOW, "unit");
+    ck_assert_int_le(time_until("c:succeeded"), 5000);
+    stop();
+}
+
+TEST(a_run_whose_deadline_passes_while_it_waits_is_rejected)
+{
+    start(1, "{`throttle`:{`limit`:1,`seconds`:60}}");
+    fake_send("a", "plain", "", 0, "");
+    fake_send("b", "plain", "", 0, "\"deadline\":\"1970-01-01T00:16:50Z\"");
+    ck_assert_int_le(time_until("b:rejected"), 16000);
+    stop();
+}
