@@ -13,8 +13,8 @@
 #define DAYS_PER_WEEK 7
 #define LAST_WEEK 5
 /* RFC 8536 allows no more hours in an offset, and in the time of a yearly change. */
-#define OFFSET_HOURS_MOST 26
-#define CHANGE_HOURS_MOST 167
+#define LARGEST_OFFSET_HOURS 26
+#define LATEST_CHANGE_HOURS 167
 
 /* From `time` on, the clocks have `offset`. */
 struct change {
@@ -83,7 +83,7 @@ static bool read_duration(const char **at, int64_t hours_most, int64_t *ret_seco
 static bool read_offset(const char **at, int64_t *ret_offset)
 {
     int64_t behind;
-    if (!read_duration(at, OFFSET_HOURS_MOST, &behind))
+    if (!read_duration(at, LARGEST_OFFSET_HOURS, &behind))
         return false;
     *ret_offset = -behind;
     return true;
@@ -96,7 +96,7 @@ static bool read_yearly_change(const char **at, struct yearly_change *change)
     return skip(at, ',') && skip(at, 'M') && read_number(at, 1, 12, &change->month) &&
            skip(at, '.') && read_number(at, 1, LAST_WEEK, &change->week) && skip(at, '.') &&
            read_number(at, 0, DAYS_PER_WEEK - 1, &change->weekday) &&
-           (!skip(at, '/') || read_duration(at, CHANGE_HOURS_MOST, &change->seconds));
+           (!skip(at, '/') || read_duration(at, LATEST_CHANGE_HOURS, &change->seconds));
 }
 
 static bool read_last_line(const char *at, struct zone *zone)
@@ -172,7 +172,7 @@ static bool add_change(struct zone *zone, const struct tables *tables, int64_t t
         return false;
     int64_t offset = read_signed(tables->types + type * TYPE_BYTES, 4);
     zone->changes[zone->count++] = (struct change){ time, offset };
-    return llabs(offset) <= OFFSET_HOURS_MOST * SECONDS_PER_HOUR;
+    return llabs(offset) <= LARGEST_OFFSET_HOURS * SECONDS_PER_HOUR;
 }
 
 static bool read_changes(const struct tables *tables, struct zone *zone)

@@ -305,8 +305,8 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_UNIT_VERSION] = { "unit-version", TYPE_INTEGER, "N", .flag_only = true,
         RANGE(1, INT32_MAX), .help = "the version of a repository's unit" },
 
-    [SETTING_TICK_COUNT] = { "count", TYPE_INTEGER, "N", .fallback = "3", .least = 1,
-        .most = 1000, .flag_only = true, .help = "how many ticks of each schedule to list" },
+    [SETTING_TICK_COUNT] = { "count", TYPE_INTEGER, "N", RANGE(1, 1000), .fallback = "3",
+        .flag_only = true, .help = "how many ticks of each schedule to list" },
     [SETTING_TICKS_AFTER] = { "after", TYPE_TEXT, "TIME", .flag_only = true,
         .help = "list the ticks after this time in place of the next; UTC unless it has a zone" },
 

@@ -56,6 +56,7 @@ RELEASE_ONLY = [
     "test_runs_leak_no_process.*(rootless|sidecar|docker)",
     "test_services_out_of_reach_are_each_named",
     "test_shortage.py",
+    "test_a_tick_is_skipped_while_the_last_runs",
     "test_a_unit_that_can_never_fit",
     "test_three_workers_keep_reserved_slots",
     "test_a_mend_keeps_a_rerun",

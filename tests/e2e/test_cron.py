@@ -80,7 +80,10 @@ def test_ticks_around_a_change_of_the_clocks_are_those_of_zoneinfo(name):
     changes = changes_in(zone, chance.randrange(2026, 2037)) + changes_in(zone, 2050)
     assert len(changes) >= 4
     for change in changes:
-        fields = [(some_field(chance, 60, (15, 20, 30)), some_field(chance, 24, (1, 1, 2))) for _ in range(12)]
+        fields = [
+            (some_field(chance, 60, (15, 20, 30)), some_field(chance, 24, (1, 1, 2)))
+            for _ in range(12)
+        ]
         fields += [(("30", [30]), ("2", [2])), (("0", [0]), ("*", range(24)))]
         fields += [(("*/15", range(0, 60, 15)), ("*", range(24)))]
         schedules = {
@@ -91,7 +94,9 @@ def test_ticks_around_a_change_of_the_clocks_are_those_of_zoneinfo(name):
         found = listed(schedules, after, 200)
         for n, (minute, hour) in enumerate(fields):
             ticks = [tick for tick in found[f"s{n}"] if tick <= until]
-            assert ticks == expected_ticks(minute[1], hour[1], zone, after, until), schedules[f"s{n}"]
+            assert ticks == expected_ticks(minute[1], hour[1], zone, after, until), schedules[
+                f"s{n}"
+            ]
 
         nightly, _, quarterly = list(found.values())[-3:]
         days = [tick.astimezone(zone).date() for tick in nightly[:5]]
@@ -109,7 +114,9 @@ def test_every_zone_of_the_system_is_read():
         found = listed({f"s{n}": schedule("30 2 1 * *", z) for n, z in enumerate(part)}, after, 24)
         for name, ticks in zip(part, found.values(), strict=True):
             zone = zoneinfo.ZoneInfo(name)
-            assert ticks == [datetime(*each, 1, 2, 30, tzinfo=zone).astimezone(UTC) for each in months]
+            assert ticks == [
+                datetime(*each, 1, 2, 30, tzinfo=zone).astimezone(UTC) for each in months
+            ]
 
 
 SOUND = {"cron": "@daily", "request": {"unit": "report"}}

@@ -115,6 +115,7 @@ EXAMPLES = {
         ['"would_send"', SUCCEEDED, '"permitted"', SUCCEEDED, '"status":"cancelled"'],
         failed_charges,
     ),
+    "schedules": Example(["schedule list"], ['"local":"2030-03-31T03:30:00+02:00"']),
     "secrets": Example(["--secrets-dir"], ["[REDACTED:PAYMENTS_KEY]"]),
     "units": Example(["unit digest"], ['"valid":true', '"words":3']),
     "workspace-commands": Example(

@@ -103,14 +103,18 @@ def test_a_tick_is_skipped_while_the_last_runs_and_the_newest_missed_is_made_up(
     fired = {second_of(each["tick"]) for each in events(fleet, "tick_fired", "slow")}
     missed, overlapped = (skipped(fleet, "slow", cause) for cause in ("missed", "overlap"))
     assert stopped + 1 in missed
-    assert sorted([*fired, *missed, *overlapped]) == list(range(min(fired), max(fired | overlapped) + 1))
+    assert sorted([*fired, *missed, *overlapped]) == list(
+        range(min(fired), max(fired | overlapped) + 1)
+    )
     assert events(fleet, "schedule_changed", "new") and not events(fleet, "tick_fired", "new")
     assert listed(fleet, "status", first)[0]["status"] == "succeeded"
     assert reconciles(fleet, config)
 
 
 def test_a_tick_of_a_bound_topic_knows_its_time_and_is_retried_and_sighup_replaces_it(fleet):
-    script = '[ "$RUNFLEET_ATTEMPT" = 2 ] && echo "{\\"tick\\": \\"$RUNFLEET_TICK\\", \\"in\\": $(cat)}"'
+    script = (
+        '[ "$RUNFLEET_ATTEMPT" = 2 ] && echo "{\\"tick\\": \\"$RUNFLEET_TICK\\", \\"in\\": $(cat)}"'
+    )
     fleet.unit("flaky", script, extras={"retry": {"max_attempts": 2, "backoff_seconds": 0.05}})
     orders = fleet.topic("orders")
     policy = {"unit": "flaky", "start": "earliest", "mounts": [f"{fleet.shared}:rw"]}

@@ -111,6 +111,18 @@ def test_every_role_does_its_work_with_the_documented_acls(broker, fresh):
     fresh.cli("audit", "reconcile", *keys, *auditor)
 
 
+def test_ticks_wait_for_the_acl_that_only_schedules_need(broker, fresh):
+    own = [(operation, "topic", ".schedules") for operation in ("Read", "Write")]
+    name, flags = broker.principal(fresh, ACLS["worker"] + own)
+    worker = fresh.start(
+        "--schedules={beat: {cron: '* * * * * *', request: {unit: charge}}}", *flags
+    )
+    worker.await_log(f"did not take its record on {fresh.topic('deferred')}")
+    [fired] = fresh.audit("tick_fired")
+    broker.allow(name, fresh, [("Write", "topic", ".deferred")])
+    assert verdict(fresh.result(fired["run_id"])) == SUCCEEDED
+
+
 def needs(fleet, role, acl):
     """A command of a role that cannot do without one of its ACLs."""
     sealed = f"--audit-key={fleet.key}"
