@@ -43,6 +43,7 @@ def test_a_pause_holds_on_every_worker_through_a_kill_and_the_loss_of_redis(flee
     fleet.cli("cancel", "unwanted")
     assert verdict(fleet.result("unwanted")) == ("cancelled", "cancel_requested")
 
+    until(lambda: fleet.stack.admin("committed", topic, fleet.name, 0) == "1", "the commit")
     workers[1].kill()
     fleet.stack.redis("DEL", *fleet.stack.redis("KEYS", f"{fleet.name}:*").split())
     assert f"the topic {topic} is paused by " in fleet.start(*QUICK_SESSION).log()

@@ -202,13 +202,11 @@ struct ticket *partition_unpark(struct partition *partition, int64_t offset)
     return make_due(partition, entry);
 }
 
-/* The first of its key keeps the key, as the last owner may still be running it. */
+/* The ticket keeps its place in its key, so that its result comes before those of later records. */
 void ticket_take_now(struct ticket *ticket)
 {
     struct partition *partition = ticket->partition;
     struct ledger_entry *entry = ticket_entry(ticket);
-    if (entry->is_blocked)
-        ledger_release_key(&partition->ledger, entry);
     entry->is_parked = false;
     ledger_set_wait(&partition->ledger, entry, WAIT_NOTHING);
     leave_queue(ticket);
@@ -259,7 +257,7 @@ void ticket_release_key(struct ticket *ticket)
 {
     struct partition *partition = ticket->partition;
     struct ledger_entry *next = ledger_release_key(&partition->ledger, ticket_entry(ticket));
-    if (next)
+    if (next && next->wait == WAIT_KEY) /* Otherwise it was taken ahead of its turn. */
         make_due(partition, next);
 }
 

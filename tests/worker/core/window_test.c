@@ -64,6 +64,20 @@ TEST_LOOP(a_ticket_that_is_taken_early_leaves_the_others_of_its_key_in_order, 3,
     ck_assert_int_eq(partition_commit_offset(partition), 4);
 }
 
+TEST(a_ticket_that_is_taken_early_holds_back_the_later_ones_until_it_ends)
+{
+    AUTO_WINDOW struct window window = { .size = WINDOW };
+    struct partition *partition = window_add(&window, "t", 0, 0);
+    for (int64_t offset = 0; offset < 3; offset++)
+        offer(partition, offset, "a");
+    struct ticket *early = ledger_find(&partition->ledger, 1)->ticket;
+    ticket_take_now(early);
+    ticket_finish(take(&window, 0));
+    ck_assert_ptr_null(window_take(&window));
+    ticket_finish(early);
+    ticket_finish(take(&window, 2));
+}
+
 TEST(partitions_take_turns)
 {
     AUTO_WINDOW struct window window = { .size = WINDOW };
