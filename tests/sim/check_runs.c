@@ -124,7 +124,7 @@ static void check_window(const struct job *job)
     for (int64_t at = first; at < job->offset; at++) {
         const struct job *earlier = job_of_record(log->records[at]);
         ready += earlier->kind == JOB_PURE && !earlier->lane && !job_has_quota(earlier) &&
-                 !job_is_done(earlier);
+                 !earlier->operation && !job_has_met_pause(earlier) && !job_is_done(earlier);
     }
     if (ready >= window)
         fail("guarantee 7: %s is taken behind %d records that could run, in a window of %d",

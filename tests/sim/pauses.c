@@ -14,6 +14,7 @@
 
 /* By route: since when it is paused, or 0. */
 static int64_t paused_us[ROUTE_COUNT];
+static int64_t resumed_us[ROUTE_COUNT];
 
 static void send_order(const struct route *route, bool is_paused)
 {
@@ -24,6 +25,8 @@ static void send_order(const struct route *route, bool is_paused)
                                            .value = slice_of(value) });
     trace_headline("client", "FAULT: %s %s", is_paused ? "pauses" : "resumes", route->topic);
     int64_t *since_us = &paused_us[route - routes];
+    if (!is_paused && *since_us > 0)
+        resumed_us[route - routes] = now_us();
     if (!is_paused || *since_us == 0)
         *since_us = is_paused ? now_us() : 0;
 }
@@ -41,6 +44,11 @@ void pause_topic(const char *topic, int64_t duration_us)
     tally(TALLY_PAUSE);
     send_order(route, true);
     timeline_after(duration_us, resume_topic, &paused_us[route - routes]);
+}
+
+bool job_has_met_pause(const struct job *job)
+{
+    return paused_us[job->route] > 0 || resumed_us[job->route] > job->send_us;
 }
 
 /* A worker that has started during the pause has no excuse. */

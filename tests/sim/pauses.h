@@ -5,6 +5,8 @@
 
 /* Pauses the topic now, and resumes it after the duration. */
 void pause_topic(const char *topic, int64_t duration_us);
+/* Whether its topic has been paused at some time since it was sent. */
+bool job_has_met_pause(const struct job *job);
 void check_not_paused(const struct attempt *attempt);
 
 void prepare_paused_topic(void);
