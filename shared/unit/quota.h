@@ -31,7 +31,7 @@ extern const struct shape concurrency_members[], throttle_members[];
 bool quotas_review(const struct json *owner, const char *file, const char *pointer,
                    struct problems *problems);
 
-/* False if `owner`, which may be NULL, states no quota of that kind. */
+/* False if `owner` states no quota of that kind. */
 bool quota_read(const struct json *owner, enum quota_kind kind, struct quota *ret_quota);
 /* NULL unless the quota counts each value at that JSON Pointer by itself. */
 const char *quota_key_from(const struct json *owner, enum quota_kind kind);

@@ -8,7 +8,7 @@ import threading
 import time
 
 import pytest
-from harness import once, runfleet, until, verdict, write_unit
+from harness import once, runfleet, schema, until, verdict, write_unit
 from stores import Redis, digest
 
 SUCCEEDED = ("succeeded", None)
@@ -161,7 +161,9 @@ def test_only_starts_use_up_a_throttle_and_each_tenant_has_its_own(fleet, redis)
 def test_a_key_past_the_most_is_rejected_and_without_redis_a_run_waits(fleet, redis):
     write_unit(fleet.units, "echo", ["cat"])
     concurrency = {"limit": 1, "key_from": "/customer"}
-    fleet.env["RUNFLEET_TOPICS"] = json.dumps({fleet.topic("limited"): {"concurrency": concurrency}})
+    topics = {fleet.topic("limited"): {"concurrency": concurrency}}
+    schema("policy").validate(topics)
+    fleet.env["RUNFLEET_TOPICS"] = json.dumps(topics)
     fleet.start()
     scope = digest(f"7 default concurrency topic {fleet.topic('limited')}")[:32]
     index = f"{fleet.name}:quota:1:{scope}:index"
@@ -187,7 +189,8 @@ def test_once_throttles_retries_too_and_stops_at_a_final_exit_code(folder):
         "throttle": {"limit": 1, "seconds": 0.3},
         "retry": {"max_attempts": 9, "backoff_seconds": 0.001, "final_exit_codes": [3]},
     }
-    write_unit(folder, "fails", 'exit "$RUNFLEET_ATTEMPT"', extras=extras, side_effect=False)
+    unit = write_unit(folder, "fails", 'exit "$RUNFLEET_ATTEMPT"', extras=extras, side_effect=False)
+    schema("manifest").validate(json.loads((unit / "unit.json").read_text()))
     began = time.monotonic()
     result = once({"unit": "fails"}, flags=[f"--units={folder}"])
     assert (result["attempt"], result["exit_code"]) == (3, 3)
@@ -198,4 +201,5 @@ def test_a_wrong_pointer_is_refused_with_its_place(folder):
     unit = write_unit(folder, "u", ["cat"], extras={"concurrency": {"limit": 1, "key_from": "id"}})
     done = runfleet("unit", "validate", unit, check=False)
     assert done.returncode == 1
+    assert not schema("manifest").is_valid(json.loads((unit / "unit.json").read_text()))
     assert "/metadata/runfleet/concurrency/key_from" in done.stdout and "write /id" in done.stdout

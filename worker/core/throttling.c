@@ -110,7 +110,8 @@ void throttling_admit(struct run *run)
     throttling_done(run);
     if (run->admission.request.is_dry)
         return;
-    add_counters(run, unit ? unit->extras : NULL, true);
+    if (unit)
+        add_counters(run, unit->extras, true);
     add_counters(run, run->policy->document, false);
     struct throttling *self = run->throttling;
     if (!self)

@@ -32,7 +32,6 @@ TEST(a_unit_may_state_both_kinds)
     ck_assert_int_eq(quota.window_ms, 250);
     ck_assert_int_eq(quota.startup_ms, 2000);
     ck_assert_ptr_null(quota_key_from(unit->extras, QUOTA_THROTTLE));
-    ck_assert(!quota_read(NULL, QUOTA_THROTTLE, &quota));
 }
 
 static const struct {
