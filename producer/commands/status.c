@@ -20,7 +20,7 @@ static const struct column columns[] = {
     { "UNIT", "/unit_id", 16 },
     { "ATTEMPT", "/attempt", 7 },
     { "WORKER", "/worker", 16 },
-    { "TIME", "/finished_at /retry_at /started_at /received_at", 24 },
+    { "TIME", "/finished_at /not_before /retry_at /started_at /received_at", 24 },
     { "WAITS FOR", "/waits_for", 9 },
     { "DETAILS", "/message /result/output /last_event/event", 0 },
     { 0 },

@@ -48,6 +48,8 @@ RELEASE_ONLY = [
     "test_a_run_far_past_the_poll_interval",
     "test_(agents|mounts|secrets).py.*(docker|podman)",
     "test_containment.py.*podman",
+    "test_a_bound_topic_counts_from_the_timestamp",
+    "test_delayed_requests_outlast",
     "test_(demo|deploy|install).py",
     "test_it_(asks_the_engine_of_podman|finds_what_would_lose_data)",
     "test_kafka_out_of_reach_is_named_in_time.command1",

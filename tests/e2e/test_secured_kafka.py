@@ -60,6 +60,7 @@ def used(broker):
         fleet.cli("cancel", "nothing")
         for verb in ("pause", "resume"):
             fleet.cli(verb, fleet.topic("requests"), f"--audit-key={fleet.key}")
+        fleet.cli("submit", "charge", "--delay=1d")
         fleet.send("junk", {"unit": "charge"})
         fleet.results(2)
         fleet.cli("dead", "redrive", "--all")
@@ -137,6 +138,8 @@ def needs(fleet, role, acl):
         case _, ".epoch":
             fleet.stack.redis("DEL", f"{fleet.name}:epoch")
             return "receipt", "reset", "--reason=drill", sealed
+        case _, ".delayed":
+            return "cancel", "--label=no=such", "--dry-run"
         case _, ".pauses":
             return "pause", fleet.topic("requests"), sealed
         case ("Write", ".deferred") | ("Read", ".dead"):
@@ -176,12 +179,13 @@ def test_a_command_names_the_acl_that_it_lacks(broker, used, role, acl):
 
 WAITS_FOR = [("Write", "topic", ".results"), ("Write", "topic", ".dead")]
 WARNS_OF = [("Read", "topic", ".control"), ("Read", "topic", ".pauses")]
+DELAYS_WITH = [("Read", "topic", ".delayed"), ("Write", "topic", ".delayed")]
 MENDS_WITH = [("Read", "topic", ".audit"), ("Read", "topic", ".results")]
 
 
 @pytest.mark.parametrize(
     "acl",
-    [acl for acl in ACLS["worker"] if acl not in WAITS_FOR + WARNS_OF + MENDS_WITH],
+    [acl for acl in ACLS["worker"] if acl not in WAITS_FOR + WARNS_OF + DELAYS_WITH + MENDS_WITH],
     ids=lambda acl: acl[0] + acl[2],
 )
 def test_a_worker_that_lacks_an_acl_says_so_and_ends(broker, fresh, acl):
@@ -206,6 +210,13 @@ def test_a_worker_that_may_have_runs_waits_for_its_acls(broker, fresh):
     assert verdict(fresh.result("paid")) == SUCCEEDED
     assert len(fresh.results(2)) == 2 and len(fresh.read("dead")) == 1
     assert fresh.verify()["verified"]
+
+
+def test_a_worker_without_the_acls_for_delays_serves_and_lets_them_wait_in_place(broker, fresh):
+    _, flags = broker.principal(fresh, [a for a in ACLS["worker"] if a not in DELAYS_WITH])
+    worker = fresh.start(*flags)
+    worker.await_log("delayed requests wait in their own topics")
+    assert verdict(fresh.ask({"unit": "charge"}, "--delay=1")) == SUCCEEDED
 
 
 def test_a_mend_names_the_acls_that_it_lacks_and_goes_on_once_they_are_there(broker, fresh):

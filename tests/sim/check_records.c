@@ -5,6 +5,7 @@
 #include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
@@ -15,6 +16,7 @@ enum record_kind {
     RECORD_OTHER,
     RECORD_AUDIT,
     RECORD_RESULT,
+    RECORD_COPY,
     RECORD_DEAD_LETTER
 };
 
@@ -62,6 +64,12 @@ struct sighting *check_sent(const struct process *process, const struct kafka_re
         check_tick_event(sighting->content);
         const char *run_id = json_get_string(sighting->content, "run_id");
         sighting->job = run_id ? job_named(run_id) : NULL;
+    } else if (text_equal(record->topic, DELAYED_TOPIC)) {
+        sighting->kind = record->value.data ? RECORD_COPY : RECORD_OTHER;
+        sighting->job = record->value.data ? job_of_record(record) : NULL;
+        trace_detail(process->name, "sends %s for %.*s",
+                     sighting->job ? sighting->job->id : "a tombstone", (int)record->key.size,
+                     record->key.data);
     } else if (text_equal(record->topic, FLEET ".dead")) {
         sighting->kind = RECORD_DEAD_LETTER;
         sighting->job = job_of_record(record);
@@ -125,6 +133,8 @@ static void take_sealed_event(const struct sighting *sighting)
         job_taker(job, sighting->process)->announcements = 1;
     else if (text_equal(event, "released"))
         job_taker(job, sighting->process)->announcements = 0;
+    else if (text_equal(event, "delayed"))
+        job->is_delay_audited = true;
     else if (text_equal(event, "finished"))
         strings_add(&job->audited, json_get_string(sighting->content, "result_digest"));
     else if (text_equal(event, "delivery_refused") && !job->is_unwelcome)
@@ -162,6 +172,8 @@ void check_reported(struct sighting *sighting, bool is_acknowledged)
     }
     if (is_acknowledged && sighting->kind == RECORD_RESULT)
         note_answer(sighting->job);
+    if (is_acknowledged && sighting->kind == RECORD_COPY)
+        sighting->job->has_copy = true;
     if (is_acknowledged && sighting->kind == RECORD_DEAD_LETTER)
         sighting->job->has_dead_letter = true;
     sighting_free(sighting);
@@ -199,7 +211,7 @@ void check_commit(const struct process *process, const struct log *log, int64_t 
     for (int64_t at = log->committed < 0 ? 0 : log->committed; at < offset && at < log->end; at++) {
         const struct job *job = job_of_record(log->records[at]);
         bool is_in_doubt = job->reuses_offset && offset <= log->reused_end;
-        if (!job_is_done(job) && !is_in_doubt)
+        if (!job_is_done(job) && !job_is_put_off(job) && !is_in_doubt)
             fail("guarantee 1: %s commits %s/%d at %" PRId64 ", but %s at %" PRId64
                  " is not finished",
                  process->name, log->topic->name, log->number, offset, job->id, at);

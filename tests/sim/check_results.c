@@ -1,5 +1,6 @@
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
@@ -151,12 +152,13 @@ void check_result(struct job *job, const struct json *result)
 static void check_order(const struct job *job)
 {
     struct lane *lane = job->lane;
-    const struct job *latest = lane->latest_answered;
+    const struct job *latest = job->delay_us ? job_overtaker(job, true) : lane->latest_answered;
     if (latest && latest->number > job->number && !job->was_cut && !latest->was_cut &&
         !job_log_has_changed(job) && !job_log_has_changed(latest))
         fail("guarantee 5: the result of %s comes after that of %s, which has the same key",
              job->id, latest->id);
-    if (!is_cancelled(job))
+    if (!is_cancelled(job) &&
+        (!job->delay_us || !lane->latest_answered || lane->latest_answered->number < job->number))
         lane->latest_answered = job;
 }
 

@@ -1,4 +1,5 @@
 #include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/pauses.h"
 #include "tests/sim/quotas.h"
 #include "tests/sim/setup.h"
@@ -79,8 +80,8 @@ static void check_key_order(const struct attempt *attempt)
 
     if (!latest || latest->number <= job->number)
         job->lane->latest_started = job;
-    else if (!is_astray(attempt) && !job_log_has_changed(latest) &&
-             !(job->starts > 0 && job_may_repeat(job)))
+    else if ((!job->delay_us || (latest = job_overtaker(job, false))) && !is_astray(attempt) &&
+             !job_log_has_changed(latest) && !(job->starts > 0 && job_may_repeat(job)))
         fail("guarantee 5: %s starts after %s, which has the same key and was sent later", job->id,
              latest->id);
 }
@@ -124,7 +125,8 @@ static void check_window(const struct job *job)
     for (int64_t at = first; at < job->offset; at++) {
         const struct job *earlier = job_of_record(log->records[at]);
         ready += earlier->kind == JOB_PURE && !earlier->lane && !job_has_quota(earlier) &&
-                 !earlier->operation && !job_has_met_pause(earlier) && !job_is_done(earlier);
+                 !earlier->delay_us && !earlier->operation && !job_has_met_pause(earlier) &&
+                 !job_is_done(earlier);
     }
     if (ready >= window)
         fail("guarantee 7: %s is taken behind %d records that could run, in a window of %d",
@@ -146,6 +148,7 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
     tally(TALLY_STARTS);
     trace_detail(attempt->process->name, "starts %s in a sandbox", job->id);
     check_permission(attempt, version, memory_bytes);
+    check_start_is_due(job);
     check_not_paused(attempt);
     if (job->operation)
         check_at_most_once(attempt);

@@ -129,6 +129,10 @@ static struct process *choose_victim(const struct fault *fault)
         return fault->victim;
     if (!fault->target)
         return fleet_size() > 0 ? fleet_worker(fault->worker % fleet_size()) : NULL;
+    bool is_waiting = fault->target->delay_us && !fault->target->runner;
+    for (int i = 0; is_waiting && i < fleet_size(); i++)
+        if (fleet_worker(i) == coordinator_owner(fault->target->log))
+            return fleet_worker(i);
     if (!fault->target->runner || fault->target->runner->has_ended)
         fail("a fault finds no worker that runs %s", fault->target->id);
     return fault->target->runner;

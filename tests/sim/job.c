@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/quotas.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
@@ -210,6 +211,8 @@ char *job_print(const struct job *job)
         buffer_printf(&text, ", \"idempotency_key\": \"%s\"", key);
     if (job->workspace)
         buffer_printf(&text, ", \"workspace\": \"space%d\"", job->workspace);
+    if (job->delay_us)
+        buffer_printf(&text, ", \"not_before\": \"%s\"", clock_format(job_due_ms(job)).text);
     if (job->deadline_us)
         buffer_printf(&text, ", \"deadline\": \"%s\"",
                       clock_format(unix_us_at(job->deadline_us) / MILLISECONDS).text);

@@ -92,6 +92,7 @@ struct job {
     int padding_bytes;
     bool is_tick;
     int64_t send_us, deadline_us, cancel_us;
+    int64_t delay_us; /* From `send_us` to its `not_before`. */
 
     /* What the world does with it. */
     int64_t duration_us;
@@ -125,7 +126,8 @@ struct job {
     struct strings audited; /* The results that acknowledged `finished` records name, by digest. */
     bool is_answered; /* Its result is acknowledged, or else an audit record of the refusal. */
     bool has_dead_letter;
-    bool was_written_unknowingly; /* Kafka has a result whose delivery it reported as failed. */
+    bool has_copy, is_delay_audited; /* Each once Kafka has acknowledged it. */
+    bool was_written_unknowingly;    /* Kafka has a result whose delivery it reported as failed. */
 };
 
 /* One start of a job in a sandbox. */

@@ -1,6 +1,8 @@
 /* Fetching single records by their offsets. */
+#include "shared/base/text.h"
 #include "shared/kafka/picker.h"
-#include "tests/sim/kafka.h"
+#include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 
 struct kafka_picker {
     const struct kafka_options *options;
@@ -31,6 +33,12 @@ int kafka_picker_fetch(struct kafka_picker *picker, struct kafka_pick *pick, str
         int64_t offset = pick->offsets[pick->answered];
         if ((pick->is_past_end = offset >= log->end))
             break;
+        if (log_has_compacted(log, offset)) {
+            pick->answered++;
+            continue;
+        }
+        if (text_equal(pick->topic, DELAYED_TOPIC))
+            check_polled(current_process(), log->records[offset]);
         pick->records[pick->answered++] = kafka_record_copy(log->records[offset]);
         bytes += kafka_record_bytes(log->records[offset]);
     }

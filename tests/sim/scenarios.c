@@ -2,6 +2,7 @@
 
 #include "shared/base/text.h"
 #include "tests/sim/chance.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/moves.h"
 #include "tests/sim/pauses.h"
 #include "tests/sim/quotas.h"
@@ -345,6 +346,12 @@ const struct scenario scenarios[] = {
     { "paused-topic", prepare_paused_topic, NULL },
     { "pause-outlasts-workers", prepare_pause_outlasts_workers, NULL },
     { "paused-backlog", prepare_paused_backlog, verify_paused_backlog },
+    { "delay-frees-key", prepare_delay_frees_key, verify_delay_was_committed },
+    { "delayed-batch", prepare_delayed_batch, NULL },
+    { "delayed-run-moves", prepare_delayed_run_moves, NULL },
+    { "delay-cancelled", prepare_delay_cancelled, NULL },
+    { "copy-is-late", prepare_copy_is_late, NULL },
+    { "delayed-killer", prepare_delayed_killer, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },
     { "last-worker-stops", prepare_last_worker_stops, NULL },

@@ -4,6 +4,7 @@
 
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/fleet.h"
 #include "tests/sim/setup.h"
@@ -105,6 +106,7 @@ static void run_fleet(void)
         if (now_us() > end_us)
             fail("work does not end: %s does not stop", fleet_worker(0)->name);
     check_trail();
+    check_copies_are_gone();
 }
 
 static int count_lines(struct buffer text)

@@ -17,8 +17,8 @@ struct mix {
     int weights[JOB_KIND_COUNT], total_weight;
     int keys;
     /* In percent of the jobs. */
-    int keyed, repeated, slow, failing, cancelled, odd;
-    int64_t usual_us, gap_us;
+    int keyed, repeated, slow, failing, cancelled, odd, delayed;
+    int64_t usual_us, gap_us, longest_delay_us;
     int burst;
 };
 
@@ -40,6 +40,8 @@ static struct mix choose_mix(void)
     mix.failing = CHANCE_PICK(0, 5, 30);
     mix.cancelled = setup.is_once ? 0 : CHANCE_PICK(0, 0, 1, 5);
     mix.odd = CHANCE_PICK(0, 1, 3);
+    mix.delayed = CHANCE_PICK(0, 0, 5, 60);
+    mix.longest_delay_us = CHANCE_PICK(1, 8, 40) * SECONDS;
     mix.usual_us = chance_scaled(MILLISECONDS, 200 * MILLISECONDS);
     mix.burst = CHANCE_PICK(1, 10, 50, 300);
     mix.gap_us = mix.burst * chance_scaled(5 * MILLISECONDS, 100 * MILLISECONDS);
@@ -85,7 +87,7 @@ static void choose_oddity(struct job *job)
     if (oddity == 0 && job->kind == JOB_EXEC)
         job->fate = (enum fate)CHANCE_PICK(FATE_NOT_FOUND, FATE_NO_ISOLATION, FATE_BREAKS_DOWN);
     else if (oddity == 1 && job->route != ROUTE_BOUND)
-        job->deadline_us = job->send_us + chance_scaled(MILLISECONDS, 5 * SECONDS);
+        job->deadline_us = job->send_us + job->delay_us + chance_scaled(MILLISECONDS, 5 * SECONDS);
     else if (oddity == 2)
         job->is_unwelcome = !setup.is_once;
     else
@@ -105,6 +107,9 @@ static void add_job(const struct mix *mix, int64_t send_us)
     job.failures = chance_percent(mix->failing) ? CHANCE_PICK(1, 1, 2, 100) : 0;
     if (chance_percent(mix->cancelled))
         job.cancel_us = send_us - 10 * MILLISECONDS + chance_scaled(MILLISECONDS, 4 * SECONDS);
+    if (job.route != ROUTE_BOUND && chance_percent(mix->delayed))
+        job.delay_us = chance_percent(50) ? mix->longest_delay_us
+                                          : chance_scaled(MILLISECONDS, mix->longest_delay_us);
     if (chance_percent(mix->odd))
         choose_oddity(&job);
     job_add(job);
@@ -113,6 +118,7 @@ static void add_job(const struct mix *mix, int64_t send_us)
 void workload_choose(int count)
 {
     const struct mix mix = choose_mix();
+    setup.order_delay_us = setup.is_once ? 0 : CHANCE_PICK(0, 0, 0, 1, 6, 20) * SECONDS;
     for (int64_t send_us = chance_between(20 * MILLISECONDS, 2 * SECONDS); job_count() < count;) {
         for (int64_t left = chance_between(1, mix.burst); left > 0; left--)
             add_job(&mix, setup.is_once ? 0 : send_us);

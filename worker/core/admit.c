@@ -169,13 +169,13 @@ static struct next judge(struct run *run)
     if (status < 0 || scheduler_set_limits(run, &err) < 0)
         return guard_refuse_with(run, &err);
     throttling_admit(run);
-    if (guard_is_backed_up(run))
+    if (guard_is_backed_up(run) && !delay_is_ahead(run))
         return go_to(guard_queue);
 
     show_contract(run);
     if (self->unit && self->unit->contracts.schemas[SIDE_INPUT] && !*request->input_blob.text)
-        return run_compute(run, check_input, true, prepare_next);
-    return go_to(prepare_next);
+        return run_compute(run, check_input, true, delay_begin);
+    return go_to(delay_begin);
 }
 
 static struct next on_decoded(struct run *run)
@@ -184,6 +184,9 @@ static struct next on_decoded(struct run *run)
         return go_to(admit_again);
     if (!run->id)
         run->id = TAKE(run->admission.decoded_id);
+    run_step *shortcut = delay_screen(run);
+    if (shortcut)
+        return go_to(shortcut);
     /* No receipt is asked: the record names no operation, or one of another tenant. */
     if (run->refusal.code != ERR_NONE)
         return go_to(conclude_begin);

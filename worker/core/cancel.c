@@ -99,6 +99,7 @@ static bool sweep_tickets(struct engine *engine, struct partition *partition, si
 static bool sweep_ledger(struct engine *engine, struct partition *partition)
 {
     size_t wanted = 0;
+    due_inspect(partition, &engine->cancels);
     LEDGER_FOR_EACH(entry, &partition->ledger)
     {
         if ((entry->has_ticket && entry->ticket->record) ||

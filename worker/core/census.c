@@ -86,9 +86,12 @@ static int64_t find_oldest_sent_ms(const struct partition *partition)
     {
         const struct ticket *ticket = entry->has_ticket ? entry->ticket : NULL;
         int64_t attempts = ticket ? ticket->past.attempts : entry->attempts;
-        if (is_due_and_unstarted(entry->wait) && attempts == 0)
-            return ticket && ticket->record ? ticket->record->timestamp_ms
-                                            : ages_find_sent_ms(&partition->ages, entry->offset);
+        if (!is_due_and_unstarted(entry->wait) || attempts > 0)
+            continue;
+        if (entry->offset >= COPY_PLACES)
+            return due_stub(partition, entry->offset)->due_ms;
+        return ticket && ticket->record ? ticket->record->timestamp_ms
+                                        : ages_find_sent_ms(&partition->ages, entry->offset);
     }
     return 0;
 }
@@ -103,6 +106,8 @@ static struct partition_census count_partition(const struct engine *engine,
         if (wait_names[wait])
             census.count.waits[wait == WAIT_SLOT ? ready_wait : wait] +=
                 (int64_t)partition->ledger.waiting[wait];
+    census.count.waits[WAIT_TIME] +=
+        (int64_t)(partition->copies.stubs.live - partition->copies.entered.count);
     if (headcount_unstarted(&census.count) > 0)
         note_age(&census.count, find_oldest_sent_ms(partition), engine_unix_ms(engine));
     return census;
@@ -116,8 +121,9 @@ static void count_run(const struct run *run, struct headcount *count, int64_t un
     if (wait == WAIT_NOTHING || ticket_entry(run->ticket)->wait != WAIT_NOTHING)
         return;
     count->waits[wait]++;
+    int64_t sent_ms = run->ticket->record->timestamp_ms;
     if (is_due_and_unstarted(wait) && run->ticket->past.attempts == 0)
-        note_age(count, run->ticket->record->timestamp_ms, unix_ms);
+        note_age(count, run->delay.due_ms > sent_ms ? run->delay.due_ms : sent_ms, unix_ms);
 }
 
 /* Slots that are kept free for other topics are of no use to the present runs. */

@@ -38,7 +38,7 @@ struct engine {
     const char *worker_name;
     const char *python;
     bool has_containers; /* The backend is Docker. */
-    struct topic_name dead_topic, deferred_topic;
+    struct topic_name dead_topic, deferred_topic, delayed_topic;
     size_t slots;
     struct window window;
 
@@ -59,6 +59,7 @@ struct engine {
     size_t unpublished_runs, unpublished_bytes; /* Results that Kafka has yet to take. */
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;
+    int64_t delay_warned_ms; /* When a request last had to wait for want of a copy. */
     struct task cancel_sweep;
     int64_t sweeps_until_ms, ledgers_swept_ms;
     bool awaits_cancelled; /* Parked records that may be cancelled are being fetched again. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "shared/base/text.h"
+#include "worker/core/ledger.h"
 
 char *handover_mark(const struct kafka_record *record)
 {
@@ -97,6 +98,34 @@ static void consult_notes(struct handover *handover, const struct kafka_record *
         forget_notes(handover);
 }
 
+static int64_t take_deaths(struct handover *handover, const struct kafka_record *record)
+{
+    if (!json_first(handover->deaths))
+        return 0;
+    AUTO_FREE char *mark = handover_mark(record);
+    AUTO_JSON struct json *count = json_remove(handover->deaths, mark);
+    return json_integer(count, 0);
+}
+
+struct kafka_record handover_name_copy(const struct kafka_record *origin)
+{
+    struct kafka_record named = *origin;
+    named.offset += COPY_PLACES;
+    return named;
+}
+
+/* A copy that is finished has a tombstone, and so does not come here. */
+struct past handover_consult_copy(struct handover *handover, const struct kafka_record *origin)
+{
+    const struct kafka_record named = handover_name_copy(origin);
+    struct kept_state kept = kept_consult(&handover->kept, &named);
+    int64_t deaths = take_deaths(handover, &named);
+    return (struct past){ .is_kept = kept.must_wait,
+                          .is_watched = deaths > 0,
+                          .attempts = kept.attempts,
+                          .deaths = deaths };
+}
+
 struct past handover_consult(struct handover *handover, const struct kafka_record *record)
 {
     struct past past = { 0 };
@@ -110,11 +139,7 @@ struct past handover_consult(struct handover *handover, const struct kafka_recor
     past.is_kept = kept.must_wait;
     past.attempts = kept.attempts > past.attempts ? kept.attempts : past.attempts;
 
-    if (json_first(handover->deaths)) {
-        AUTO_FREE char *mark = handover_mark(record);
-        AUTO_JSON struct json *count = json_remove(handover->deaths, mark);
-        past.deaths = json_integer(count, 0);
-    }
+    past.deaths = take_deaths(handover, record);
     past.is_watched = past.deaths > 0 || handover->suspects > 0;
     handover->suspects -= handover->suspects > 0;
     return past;

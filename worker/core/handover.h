@@ -48,5 +48,10 @@ int64_t handover_commit_offset(const struct handover *handover, int64_t next_off
 /* Adds what the last owner noted of records that have not come yet, which still holds. */
 void handover_pass_on(const struct handover *handover, struct notes_writer *writer);
 
+/* A copy outlasts the commit of its origin, at which Redis forgets what it knows of that offset.
+ * So a handover knows a copy as this record, whose offset is COPY_PLACES more. */
+struct kafka_record handover_name_copy(const struct kafka_record *origin);
+struct past handover_consult_copy(struct handover *handover, const struct kafka_record *origin);
+
 /* Records come in order of their offsets. */
 struct past handover_consult(struct handover *handover, const struct kafka_record *record);

@@ -1,5 +1,6 @@
 #include "worker/core/heap.h"
 
+#include <stdbool.h>
 #include <stdlib.h>
 
 #include "shared/base/memory.h"
@@ -20,12 +21,17 @@ static void give_room_back(struct heap *heap)
         resize(heap, 2 * heap->count);
 }
 
+static bool goes_before(const struct heap_item *one, const struct heap_item *other)
+{
+    return one->rank != other->rank ? one->rank < other->rank : one->offset < other->offset;
+}
+
 void heap_push(struct heap *heap, struct heap_item item)
 {
     if (heap->count == heap->room)
         resize(heap, 2 * heap->room + ROOM_LEAST);
     size_t at = heap->count++;
-    for (; at > 0 && item.rank < heap->items[(at - 1) / 2].rank; at = (at - 1) / 2)
+    for (; at > 0 && goes_before(&item, &heap->items[(at - 1) / 2]); at = (at - 1) / 2)
         heap->items[at] = heap->items[(at - 1) / 2];
     heap->items[at] = item;
 }
@@ -37,8 +43,8 @@ struct heap_item heap_pop(struct heap *heap)
     const struct heap_item last = items[--heap->count];
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < heap->count; at = child) {
-        child += child + 1 < heap->count && items[child + 1].rank < items[child].rank;
-        if (last.rank <= items[child].rank)
+        child += child + 1 < heap->count && goes_before(&items[child + 1], &items[child]);
+        if (!goes_before(&items[child], &last))
             break;
         items[at] = items[child];
     }

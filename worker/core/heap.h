@@ -1,4 +1,5 @@
-/* A queue of offsets that gives the one with the least rank first. A zeroed heap is empty. */
+/* A queue of offsets that gives the one with the least rank first, and among equals the least
+ * offset. A zeroed heap is empty. */
 #pragma once
 
 #include <stddef.h>

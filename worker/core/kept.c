@@ -7,10 +7,13 @@
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
 #include "worker/core/handover.h"
+#include "worker/core/ledger.h"
 
 #define LEASE_SUFFIX ":kept"
 #define KEY_PREFIX "key:"
 #define TRIED_PREFIX "tried:"
+
+static char present_in_set;
 
 static char *name_key(const struct kafka_record *record)
 {
@@ -49,9 +52,14 @@ bool kept_add(struct kept *kept, const char *name, const char *value)
     int64_t offset = strtoll(digits, &rest, 10);
     if (*rest != ':' || offset == INT64_MAX)
         return true;
-    if (offset >= kept->end)
+    bool is_copy = offset >= COPY_PLACES;
+    if (offset >= kept->end && !is_copy)
         kept->end = offset + 1;
-    if (!is_key)
+    if (is_key)
+        map_put(&kept->leased_keys, slice_of(rest + 1), &present_in_set);
+    if (is_key && is_copy)
+        map_put(&kept->keys_of_copies, slice_of(rest + 1), &present_in_set);
+    else if (!is_key)
         free(map_put(&kept->fields, slice_of(name), string_copy(value)));
     else if (offset > number_at(kept, rest + 1))
         free(map_put(&kept->fields, slice_of(rest + 1), string_copy(digits)));
@@ -61,13 +69,17 @@ bool kept_add(struct kept *kept, const char *name, const char *value)
 static bool is_key_leased(const struct kept *kept, const struct kafka_record *record)
 {
     AUTO_FREE char *name = name_key(record);
-    return record->offset < number_at(kept, name);
+    const struct map *keys =
+        record->offset >= COPY_PLACES ? &kept->leased_keys : &kept->keys_of_copies;
+    return record->offset < number_at(kept, name) || map_get(keys, slice_of(name));
 }
 
 struct kept_state kept_consult(const struct kept *kept, const struct kafka_record *record)
 {
     bool has_key = record->key.size > 0;
-    if (record->offset >= kept->end)
+    bool is_copy = record->offset >= COPY_PLACES;
+    if (record->offset >= kept->end && kept->keys_of_copies.count == 0 &&
+        !(is_copy && kept->fields.count + kept->leased_keys.count > 0))
         return (struct kept_state){ .must_wait = has_key && kept->is_unknown };
 
     AUTO_FREE char *own = kept_name(KEPT_RECORD, record);
@@ -81,8 +93,19 @@ struct kept_state kept_consult(const struct kept *kept, const struct kafka_recor
     };
 }
 
+void kept_refresh(struct kept *kept, struct kept *present)
+{
+    map_done(&kept->leased_keys);
+    map_done(&kept->keys_of_copies);
+    kept->leased_keys = present->leased_keys;
+    kept->keys_of_copies = present->keys_of_copies;
+    present->leased_keys = present->keys_of_copies = (struct map){ 0 };
+}
+
 void kept_done(struct kept *kept)
 {
+    map_done(&kept->leased_keys);
+    map_done(&kept->keys_of_copies);
     map_clear(&kept->fields, free);
     *kept = (struct kept){ 0 };
 }

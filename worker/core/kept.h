@@ -9,7 +9,10 @@
  *
  * The new owner holds a kept record back, and with it the later records of its key. It also holds
  * back the earlier records of a leased key, which it may have to run again. Redis leaves out the
- * leases that have ended. */
+ * leases that have ended.
+ *
+ * The copy of a delayed request has the offset that handover_name_copy() gives it, which says
+ * nothing of its turn. So a copy waits for any lease on its key, and all records for a copy's. */
 #pragma once
 
 #include "shared/base/map.h"
@@ -21,7 +24,8 @@
 struct kept {
     struct map fields; /* The values, by name; but a key's newest offset, by its hash. */
     int64_t end;       /* No field tells of this offset, or of a later one. */
-    bool is_unknown;   /* Redis has not answered, so any key may be leased. */
+    struct map leased_keys, keys_of_copies; /* Sets of hashes: all, and those that copies lease. */
+    bool is_unknown;                        /* Redis has not answered, so any key may be leased. */
 };
 
 enum kept_field {
@@ -41,4 +45,6 @@ char *kept_name(enum kept_field field, const struct kafka_record *record);
 /* Takes a field of the partition's hash. Gives false unless it is one of the three. */
 bool kept_add(struct kept *kept, const char *name, const char *value);
 struct kept_state kept_consult(const struct kept *kept, const struct kafka_record *record);
+/* Forgets the leases on keys that have ended, going by the `present` fields. Takes from those. */
+void kept_refresh(struct kept *kept, struct kept *present);
 void kept_done(struct kept *kept);

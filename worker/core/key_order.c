@@ -15,15 +15,26 @@ static void queue_free(void *value)
     free(queue);
 }
 
+static struct buffer name_queue(const struct kafka_record *source)
+{
+    struct buffer name = { 0 };
+    buffer_add(&name, source->topic, strlen(source->topic) + 1);
+    buffer_add(&name, &source->partition, sizeof source->partition);
+    buffer_add_slice(&name, source->key);
+    return name;
+}
+
+bool key_order_has(const struct key_order *order, const struct kafka_record *source)
+{
+    AUTO_BUFFER struct buffer name = name_queue(source);
+    return map_get(&order->queues, buffer_slice(&name)) != NULL;
+}
+
 void key_order_join(struct key_order *order, const struct kafka_record *source, struct turn *turn)
 {
     if (source->key.size == 0)
         return;
-    AUTO_BUFFER struct buffer name = { 0 };
-    buffer_add(&name, source->topic, strlen(source->topic) + 1);
-    buffer_add(&name, &source->partition, sizeof source->partition);
-    buffer_add_slice(&name, source->key);
-
+    AUTO_BUFFER struct buffer name = name_queue(source);
     struct queue *queue = map_get(&order->queues, buffer_slice(&name));
     if (!queue) {
         queue = NEW(struct queue);

@@ -21,6 +21,8 @@ struct turn {
 /* Puts `turn` last among those of records with the topic, partition and key of `source`. A record
  * without a key has no order, and joins no queue. */
 void key_order_join(struct key_order *order, const struct kafka_record *source, struct turn *turn);
+/* Whether that queue has a turn. */
+bool key_order_has(const struct key_order *order, const struct kafka_record *source);
 
 struct queue_ends {
     struct turn *first, *last;

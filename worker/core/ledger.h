@@ -10,10 +10,15 @@
 #include "shared/base/buffer.h"
 #include "worker/core/step.h"
 
+/* The due copy of a delayed request has no offset in the partition; see due.h. Its entry has a
+ * place from here on instead, and so comes after those of all records. */
+#define COPY_PLACES (INT64_C(1) << 62)
+#define NO_FOLLOWER (-1)
+
 /* ledger_add() and ledger_finish() move entries, so keep an offset and not a pointer. */
 struct ledger_entry {
     int64_t offset;
-    int64_t next_of_key; /* An offset, or 0 for the last of its key. */
+    int64_t next_of_key; /* An offset, or NO_FOLLOWER. */
     union {
         struct ticket *ticket;
         uint64_t fingerprint; /* Without a ticket. */
@@ -29,22 +34,31 @@ struct ledger_entry {
     bool is_finished : 1;
 };
 
+struct ledger_section {
+    struct ledger_entry *entries;
+    size_t first, count, room; /* All entries before `first` are finished. */
+};
+
 /* Zeroed, it is empty. Others may read the first group of fields, and set `seed` at the start. */
 struct ledger {
     size_t unfinished;
     size_t waiting[WAIT_COUNT]; /* The unfinished entries, by what they wait for. */
     uint64_t seed;              /* Random, so that nobody can choose keys that crowd the table. */
 
-    struct ledger_entry *entries;
-    size_t first, count, room; /* All entries before `first` are finished. */
-    size_t leftovers;          /* Finished entries that the last compaction had to keep. */
-    struct key_end *key_ends;  /* A hash table of the last entry of each key. */
+    struct ledger_section records, copies;
+    size_t leftovers;         /* Finished entries that the last compaction had to keep. */
+    struct key_end *key_ends; /* A hash table of the last entry of each key. */
     size_t key_count;
     unsigned key_bits;
 };
 
-/* `offset` is beyond all earlier ones. An empty `key` has no order. */
+/* `offset` is beyond all earlier ones of its section. An empty `key` has no order. */
 struct ledger_entry *ledger_add(struct ledger *ledger, int64_t offset, struct slice key);
+/* The same with the short_hash() of a key, or with 0 for none. */
+struct ledger_entry *ledger_add_hashed(struct ledger *ledger, int64_t offset, uint64_t key_hash);
+/* The same, but the entry takes its turn right after the one at `ahead`, which holds that key. */
+struct ledger_entry *ledger_add_behind(struct ledger *ledger, int64_t offset, uint64_t key_hash,
+                                       int64_t ahead);
 /* NULL unless that record is unfinished. */
 struct ledger_entry *ledger_find(const struct ledger *ledger, int64_t offset);
 /* The unfinished entry after `entry`, or the oldest for NULL. NULL at the end. */

@@ -77,11 +77,21 @@ void line_park(struct ticket *ticket, enum wait wait)
     ticket_park(ticket, wait);
 }
 
+static void add_sleeper(struct partition *partition, struct heap_item sleeper)
+{
+    heap_push(&partition->sleepers, sleeper);
+    list_append(&partition->window->sleepy, &partition->in_sleepy);
+}
+
+void line_add_sleeper(struct partition *partition, int64_t offset, int64_t until_unix_ms)
+{
+    add_sleeper(partition, (struct heap_item){ until_unix_ms, offset, NULL });
+}
+
 void line_sleep(struct ticket *ticket, enum wait wait, int64_t until_unix_ms)
 {
-    heap_push(&ticket->partition->sleepers,
-              (struct heap_item){ until_unix_ms, ticket->offset, ticket->line });
-    list_append(&ticket->partition->window->sleepy, &ticket->partition->in_sleepy);
+    add_sleeper(ticket->partition,
+                (struct heap_item){ until_unix_ms, ticket->offset, ticket->line });
     if (ticket->line)
         ticket->line->sleepers++;
     line_leave(ticket);

@@ -33,6 +33,8 @@ struct ticket *line_first(const struct line *line);
 /* These two take back a ticket that is out. It keeps its key, and its place in its line. */
 void line_park(struct ticket *ticket, enum wait wait);
 void line_sleep(struct ticket *ticket, enum wait wait, int64_t until_unix_ms);
+/* The same for an entry that is parked, and has never had a ticket. */
+void line_add_sleeper(struct partition *partition, int64_t offset, int64_t until_unix_ms);
 
 /* Has window_next_stirred() give the line. */
 void line_stir(struct line *line);

@@ -15,7 +15,8 @@ int64_t measure_queued_ms(const struct run *run)
 {
     int64_t until_ms =
         run->attempt.was_executed ? run->attempt.started_ms : run->conclusion.finished_ms;
-    int64_t queued_ms = until_ms - queued_since_ms(run);
+    int64_t since_ms = queued_since_ms(run);
+    int64_t queued_ms = until_ms - (run->delay.due_ms > since_ms ? run->delay.due_ms : since_ms);
     return queued_ms > 0 ? queued_ms : 0;
 }
 

@@ -78,6 +78,7 @@ struct outgoing {
     const struct ticket *answers; /* The request, if this is its result. */
     bool keeps_order;             /* The next record with its key waits for it; see key_order.h. */
     bool goes_alone;              /* In a batch of its own, which is slow. */
+    bool is_for_delay;            /* It goes to the delayed topic. */
     struct task *done;
 
     /* The sink fills in the rest. */

@@ -110,7 +110,7 @@ static struct next finish(struct run *run)
         reason ? reason : "");
     measure_result(run);
     pass_turn(run);
-    return go_to(run_finish);
+    return go_to(delay_finish);
 }
 
 struct next publish_begin(struct run *run)

@@ -32,7 +32,7 @@ struct publication {
     const char *result_refusal; /* Kafka's words, once it has refused the result for good. */
 };
 
-/* Leads to run_finish(), or to run_leave() if the partition has another owner by then. */
+/* Leads to delay_finish(), or to run_leave() if the partition has another owner by then. */
 run_step publish_begin;
 void publish_done(struct run *run);
 

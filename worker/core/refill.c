@@ -12,7 +12,7 @@
 static bool leads_key(const struct ticket *ticket)
 {
     const struct ledger_entry *entry = ticket_entry(ticket);
-    return entry->holds_key && entry->next_of_key != 0 && !entry->is_parked &&
+    return entry->holds_key && entry->next_of_key != NO_FOLLOWER && !entry->is_parked &&
            (entry->wait == WAIT_NOTHING || entry->wait == WAIT_SLOT);
 }
 
@@ -52,13 +52,26 @@ static int compare_offsets(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static struct refill plan(const struct partition *partition)
+/* One fetch is from one topic, so the partition's records and its copies take turns. */
+static bool choose_copies(struct partition *partition)
+{
+    size_t copies = 0;
+    LIST_FOR_EACH(ticket, &partition->wanted, struct ticket, in_partition)
+        copies += ticket_is_copy(ticket);
+    bool is_chosen = copies == partition->wanted.count || (copies > 0 && partition->copies.go_next);
+    partition->copies.go_next = !is_chosen;
+    return is_chosen;
+}
+
+static struct refill plan(struct partition *partition)
 {
     const struct window *window = partition->window;
     struct refill refill = { memory_zeroed(partition->wanted.count, sizeof *refill.offsets),
-                             .byte_limit = window->bytes < window->budget ? REFILL_BYTES : 0 };
+                             .byte_limit = window->bytes < window->budget ? REFILL_BYTES : 0,
+                             .is_of_copies = choose_copies(partition) };
     LIST_FOR_EACH(ticket, &partition->wanted, struct ticket, in_partition)
-        refill.offsets[refill.count++] = ticket->offset;
+        if (ticket_is_copy(ticket) == refill.is_of_copies)
+            refill.offsets[refill.count++] = ticket->offset;
     qsort(refill.offsets, refill.count, sizeof *refill.offsets, compare_offsets);
     return refill;
 }
@@ -86,7 +99,7 @@ struct partition *refill_begin(struct window *window, struct list *busy, struct 
     return NULL;
 }
 
-static struct ticket *find_wanted(const struct partition *partition, int64_t offset)
+struct ticket *refill_find_wanted(const struct partition *partition, int64_t offset)
 {
     const struct ledger_entry *entry = ledger_find(&partition->ledger, offset);
     return entry && entry->has_ticket && !entry->ticket->record ? entry->ticket : NULL;
@@ -94,7 +107,7 @@ static struct ticket *find_wanted(const struct partition *partition, int64_t off
 
 bool refill_take(struct partition *partition, struct kafka_record *record, int64_t now_us)
 {
-    struct ticket *ticket = find_wanted(partition, record->offset);
+    struct ticket *ticket = refill_find_wanted(partition, record->offset);
     bool is_same = !ticket || text_equal(fingerprint_of(record).text, ticket->fingerprint.text);
     if (ticket && is_same)
         ticket_refill(ticket, record, now_us);
@@ -105,7 +118,7 @@ bool refill_take(struct partition *partition, struct kafka_record *record, int64
 
 void refill_give_up(struct partition *partition, int64_t offset)
 {
-    struct ticket *ticket = find_wanted(partition, offset);
+    struct ticket *ticket = refill_find_wanted(partition, offset);
     if (!ticket)
         return;
     ticket_take_now(ticket);

@@ -74,6 +74,7 @@ void run_free(struct run *run)
     if (run->broadcast)
         run->engine->ports->live.end(run->broadcast, NULL);
     run_forget_attempt(run);
+    delay_done(run);
     provenance_done(&run->provenance);
     json_free(run->cancellation);
     free(run->id);

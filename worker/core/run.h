@@ -1,6 +1,7 @@
 /* One request on its way through the worker. For the files of this folder alone.
  *
  *   admit.c     decodes the record, and checks it against the policy, the unit and its contract
+ *   delay.c     puts off a request that is not due yet
  *   prepare.c   gets the unit's files, the workspace and the secrets, and compiles a plan
  *   guard.c     claims the receipt, or answers from it; and settles it after the conclusion
  *   execute.c   runs the plan in a sandbox, and stores the files that come out
@@ -15,6 +16,7 @@
 
 #include "worker/core/admit.h"
 #include "worker/core/conclude.h"
+#include "worker/core/delay.h"
 #include "worker/core/engine.h"
 #include "worker/core/execute.h"
 #include "worker/core/guard.h"
@@ -47,6 +49,7 @@ struct run {
 
     struct scheduling scheduling;
     struct hold_member held;
+    struct delay delay;
     bool is_accused;             /* See suspect.h. */
     struct json *cancellation;   /* The control record, if an operator has cancelled the run. */
     struct broadcast *broadcast; /* NULL unless the run is live, and has started. */

@@ -48,13 +48,19 @@ static const struct ledger_entry *seek(const struct ledger *ledger, int64_t offs
     return NULL;
 }
 
+/* The copies of delayed requests come last in a ledger, and have no offsets to list. */
+static const struct ledger_entry *unless_copy(const struct ledger_entry *entry)
+{
+    return entry && entry->offset < COPY_PLACES ? entry : NULL;
+}
+
 /* Gives false if the turn is over before the partition is. */
 static bool walk(struct engine *engine, const struct partition *partition, size_t turn_end)
 {
     struct survey *self = &engine->survey;
-    const struct ledger_entry *entry = seek(&partition->ledger, self->offset);
+    const struct ledger_entry *entry = unless_copy(seek(&partition->ledger, self->offset));
     enum wait ready_wait = census_ready_wait(engine, partition);
-    for (; entry && !is_full(self); entry = ledger_next(&partition->ledger, entry)) {
+    for (; entry && !is_full(self); entry = unless_copy(ledger_next(&partition->ledger, entry))) {
         if (self->entries == turn_end) {
             self->offset = entry->offset;
             return false;

@@ -9,6 +9,11 @@ struct ledger_entry *ticket_entry(const struct ticket *ticket)
     return ledger_find(&ticket->partition->ledger, ticket->offset);
 }
 
+struct kafka_record ticket_handover_record(const struct ticket *ticket)
+{
+    return ticket_is_copy(ticket) ? handover_name_copy(ticket->record) : *ticket->record;
+}
+
 size_t ticket_bytes(const struct kafka_record *record)
 {
     return sizeof(struct ticket) + kafka_record_bytes(record);
@@ -306,6 +311,8 @@ void ticket_finish(struct ticket *ticket)
 {
     struct handover *handover = &ticket->partition->handover;
     handover->watched_ends -= handover->watched_ends > 0;
+    if (ticket_is_copy(ticket))
+        due_leave(ticket->partition, ticket->offset);
     ticket_release_key(ticket);
     partition_note_progress(ticket->partition, ticket->offset);
     end(ticket, true);
@@ -332,7 +339,8 @@ void ticket_end_keeping(struct ticket *ticket, bool is_finished)
 /* A ticket behind its key must not wait for a review of its own once its turn comes. */
 static void review_kept(struct ticket *ticket, const struct kept *present)
 {
-    struct kept_state state = kept_consult(present, ticket->record);
+    const struct kafka_record record = ticket_handover_record(ticket);
+    struct kept_state state = kept_consult(present, &record);
     if (state.attempts > ticket->past.attempts)
         ticket_count_attempts(ticket, state.attempts);
     ticket->past.is_finished = state.is_finished;

@@ -119,6 +119,8 @@ void partition_ask_for_refill(struct partition *partition)
 
 void partition_note_progress(struct partition *partition, int64_t offset)
 {
+    if (offset >= COPY_PLACES)
+        return;
     if (offset >= partition->noteworthy_end)
         partition->noteworthy_end = offset + 1;
     partition->has_news = true;
@@ -174,8 +176,9 @@ struct partition *window_next_changed(struct window *window)
 int64_t partition_commit_offset(const struct partition *partition)
 {
     const struct ledger_entry *oldest = ledger_next(&partition->ledger, NULL);
-    return oldest ? oldest->offset
-                  : handover_commit_offset(&partition->handover, partition->next_offset);
+    return oldest && oldest->offset < COPY_PLACES
+               ? oldest->offset
+               : handover_commit_offset(&partition->handover, partition->next_offset);
 }
 
 static void add_to_notes(struct notes_writer *writer, const struct ledger_entry *entry)
@@ -240,6 +243,7 @@ void partition_free_if_unused(struct partition *partition)
     }
     ledger_done(&partition->ledger);
     ages_done(&partition->ages);
+    copies_done(&partition->copies);
     free(partition->topic);
     free(partition);
 }

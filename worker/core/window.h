@@ -14,6 +14,7 @@
 #include "shared/base/map.h"
 #include "shared/record/pause.h"
 #include "worker/core/ages.h"
+#include "worker/core/due.h"
 #include "worker/core/handover.h"
 #include "worker/core/heap.h"
 #include "worker/core/ledger.h"
@@ -73,8 +74,9 @@ struct partition {
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
     struct ledger ledger;
     struct ages ages;
-    struct list tickets; /* Those that have their records, in no order. */
-    struct list wanted;  /* Those whose records are to be fetched again. */
+    struct copies copies; /* Of its delayed requests. */
+    struct list tickets;  /* Those that have their records, in no order. */
+    struct list wanted;   /* Those whose records are to be fetched again. */
 
     /* budget.h keeps these. */
     struct account *account;
@@ -114,7 +116,7 @@ struct partition {
 struct ticket {
     struct kafka_record *record; /* NULL while the ticket is in its partition's `wanted`. */
     struct partition *partition;
-    int64_t offset;
+    int64_t offset;     /* That of its record; but for the copy of a delayed request, a place. */
     int64_t arrived_us; /* On the monotonic clock. */
     struct past past;
     bool is_out, is_publishing;
@@ -205,6 +207,13 @@ void partition_detach(struct partition *partition);
 
 /* What a ticket for `record` counts against the budget. */
 size_t ticket_bytes(const struct kafka_record *record);
+/* Whether its record came from the delayed topic. That record is the copy's origin. */
+static inline bool ticket_is_copy(const struct ticket *ticket)
+{
+    return ticket->offset >= COPY_PLACES;
+}
+/* Its record, as a handover knows it; see handover_name_copy(). */
+struct kafka_record ticket_handover_record(const struct ticket *ticket);
 struct ledger_entry *ticket_entry(const struct ticket *ticket);
 const struct fingerprint *ticket_fingerprint(struct ticket *ticket);
 /* Ends each wait for an earlier owner that is over, by what Redis says now. */

@@ -69,7 +69,8 @@ static void thin_out(struct group *group, const struct kafka_record *large)
 static void take_record(struct group *group, struct partition *partition,
                         struct kafka_record *record)
 {
-    bool is_admitted = budget_admit(partition, record);
+    bool is_admitted =
+        delayed_make_way(group, partition, record) && budget_admit(partition, record);
     if (!is_admitted)
         partition->check.reading = READING_STOPPED;
     if (record->value.size >= LARGE_RECORD_BYTES)

@@ -24,6 +24,7 @@ static void review(struct task *task)
     for (size_t i = 0; i < count; i++) {
         changed[i] = window_next_changed(&engine->window);
         progress_review(group, changed[i]);
+        delayed_review(group, changed[i]);
         if (changed[i]->kept.count > 0)
             keeping_await(group);
     }
@@ -85,6 +86,7 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
         .poll.run = poll_member,
         .review.run = review,
     };
+    delayed_init(group);
     recheck_init(group);
     progress_init(group);
     keeping_init(group);
@@ -120,7 +122,7 @@ int64_t group_count_unread(const struct group *group, const struct partition *pa
 
 void group_drain(struct group *group, struct task *on_progress)
 {
-    group->is_leaving = true;
+    group->is_leaving = group->delayed.is_abandoned = true;
     group->on_progress = on_progress;
     FOR_EACH_PARTITION(partition, group)
         partition_drain(partition);
@@ -160,6 +162,7 @@ bool group_leave(struct group *group)
     }
     refetch_done(group);
     subscription_done(group);
+    delayed_done(group);
     recheck_done(group);
     progress_done(group);
     keeping_done(group);

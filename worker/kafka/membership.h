@@ -3,6 +3,7 @@
  *   group.c      polls, and ties the others to the loop
  *   fetching.c   takes what the partitions deliver, and starts and stops their fetching
  *   refetch.c    fetches parked records again
+ *   delayed.c    reads the copies of delayed requests, and keeps their time
  *   recheck.c    goes back in a log that has changed
  *   progress.c   tells Kafka and Redis how far each partition has come
  *   rebalance.c  takes partitions, and gives them up
@@ -41,10 +42,22 @@ struct refetch {
     struct kafka_picker *picker; /* NULL while it is not needed. The pool's thread uses it. */
     struct list busy;            /* The partition that `pick` is for. */
     struct kafka_pick pick;
+    int64_t *places; /* NULL unless `pick` is of copies: then the place of each in the ledger. */
     struct error error;
     struct chore chore;
     struct task end, retry, idle;
     bool is_under_way;
+};
+
+struct delayed {
+    struct list
+        stopped;        /* Partitions that have delivered a record before their copies were read. */
+    struct map found;   /* Empty unless a reading is under way. Its thread fills the values in. */
+    struct error error; /* Of the last reading. */
+    int64_t retry_ms;   /* 0 unless that has failed. */
+    atomic_bool is_abandoned;
+    struct chore chore;
+    struct task begin, end, alarm;
 };
 
 struct recheck {
@@ -92,6 +105,7 @@ struct group {
 
     struct fetching fetching;
     struct refetch refetch;
+    struct delayed delayed;
     struct recheck recheck;
     struct progress progress;
     struct keeping keeping;
@@ -131,6 +145,20 @@ int refetch_init(struct group *group, struct error *err);
 void refetch_done(struct group *group);
 /* Begins to fetch the records that the window wants, unless a fetch is under way. */
 void refetch_review(struct group *group);
+
+void delayed_init(struct group *group);
+void delayed_done(struct group *group);
+/* Call it when a partition is taken, or has changed. */
+void delayed_review(struct group *group, struct partition *partition);
+/* Call it before `record` is offered. If it gives false, it has set the partition aside. */
+bool delayed_make_way(struct group *group, struct partition *partition,
+                      const struct kafka_record *record);
+/* Takes over the offsets of a refill of copies. The caller frees the places. */
+struct kafka_pick delayed_plan_pick(const struct group *group, const struct partition *partition,
+                                    const struct refill *refill, int64_t **ret_places);
+/* Gives false while a copy is missing, so that another fetch would be in vain. */
+bool delayed_take_pick(struct partition *partition, const struct kafka_pick *pick,
+                       const int64_t *places);
 
 void recheck_init(struct group *group);
 void recheck_done(struct group *group);

@@ -134,8 +134,10 @@ static void end_assign(struct group *group)
     if (change->count > 0)
         log_info("took %zu partitions, and has %zu", change->count, window->all.count);
     settle(group);
-    FOR_EACH_PARTITION(partition, group)
+    FOR_EACH_PARTITION(partition, group) {
         progress_review(group, partition);
+        delayed_review(group, partition);
+    }
 }
 
 static struct drain_load weigh(struct group *group)

@@ -40,8 +40,10 @@ void refetch_review(struct group *group)
     if (!partition)
         return;
     self->pick =
-        (struct kafka_pick){ string_copy(partition->topic), partition->number, refill.offsets,
-                             refill.count, .byte_limit = refill.byte_limit };
+        refill.is_of_copies
+            ? delayed_plan_pick(group, partition, &refill, &self->places)
+            : (struct kafka_pick){ string_copy(partition->topic), partition->number, refill.offsets,
+                                   refill.count, .byte_limit = refill.byte_limit };
     submit(self);
 }
 
@@ -78,8 +80,10 @@ static void end(struct task *task)
     struct refetch *self = &group->refetch;
     struct loop *loop = group->engine->loop;
     struct partition *partition = LIST_FIRST(&self->busy, struct partition, in_wanting);
-    bool has_changed = partition && !take_records(group, partition);
-    bool is_in_doubt = has_changed || (partition && self->pick.is_past_end);
+    AUTO_FREE int64_t *places = TAKE(self->places);
+    bool lacks_copies = partition && places && !delayed_take_pick(partition, &self->pick, places);
+    bool has_changed = partition && !places && !take_records(group, partition);
+    bool is_in_doubt = has_changed || (partition && !places && self->pick.is_past_end);
     if (partition)
         refill_end(partition);
     if (is_in_doubt)
@@ -87,7 +91,7 @@ static void end(struct task *task)
     if (self->error.code != ERR_NONE)
         log_warning("%s; trying again", self->error.message);
 
-    if (is_in_doubt || self->error.code != ERR_NONE)
+    if (is_in_doubt || lacks_copies || self->error.code != ERR_NONE)
         loop_post_after(loop, &self->retry, RETRY_MS);
     if (self->picker)
         loop_post_after(loop, &self->idle, IDLE_MS);
@@ -128,5 +132,6 @@ void refetch_done(struct group *group)
     task_cancel(&self->idle);
     list_pop(&self->busy);
     kafka_pick_done(&self->pick);
+    free(self->places);
     kafka_picker_free(self->picker);
 }

@@ -1,12 +1,14 @@
-/* A worker's four producers. Large batches are far cheaper, but a broker refuses a whole batch, for
- * its size or for one record in it. The last three carry results and dead letters.
+/* A worker's five producers. Large batches are far cheaper, but a broker refuses a whole batch, for
+ * its size or for one record in it. The middle three carry results and dead letters.
  *
  *   events   only the audit trail, so that no slow topic holds the trail up.
  *   bulk     large batches, until a topic has refused one for its size.
  *   small    small batches after that, and always the records that keep an order. The next record
  *            of a key waits for the previous one's report, so this producer does not linger.
  *   single   records that were refused, one at a time for each topic, which shows whether a record
- *            or its neighbour was at fault. It starts only when it is needed. */
+ *            or its neighbour was at fault. It starts only when it is needed.
+ *   delayed  copies of delayed requests, and their tombstones. It starts only when it is needed, so
+ *            a fleet that delays nothing can do without their topic. */
 #include <stdlib.h>
 
 #include "shared/base/log.h"
@@ -37,7 +39,7 @@ struct lone_record {
 struct kafka_sink {
     struct sink sink;
     struct loop *loop;
-    struct channel *events, *bulk, *small, *single;
+    struct channel *events, *bulk, *small, *single, *delayed;
     struct map destinations; /* By topic. */
     bool was_bulk_refused;
     struct trail *trail;
@@ -145,7 +147,9 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
     outgoing->destination = destination_of(self, outgoing->record.topic);
     outgoing->is_at_fault = false;
-    if (outgoing->goes_alone)
+    if (outgoing->is_for_delay)
+        send_through(self->delayed, outgoing, outgoing->record, on_report);
+    else if (outgoing->goes_alone)
         send_alone(outgoing);
     else if (outgoing->keeps_order || self->was_bulk_refused)
         send_through(self->small, outgoing, outgoing->record, on_report);
@@ -165,6 +169,7 @@ static void destination_free(void *value)
 static void destroy(struct sink *sink)
 {
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
+    channel_free(self->delayed);
     channel_free(self->single);
     channel_free(self->small);
     channel_free(self->bulk);
@@ -179,6 +184,9 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
 {
     AUTO_STRINGS struct strings audit_topics = { 0 };
     strings_add(&audit_topics, options->audit_topic);
+    AUTO_STRINGS struct strings delayed_topics = { 0 };
+    strings_add(&delayed_topics, options->delayed_topic);
+    const struct channel_options delayed = { options->kafka, .topics = &delayed_topics };
     const struct channel_options events = { options->kafka, &audit_topics,
                                             .default_property = BULK_PROPERTY };
     const struct channel_options bulk = { options->kafka, options->topics,
@@ -193,6 +201,7 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
     self->bulk = channel_new(loop, &bulk);
     self->small = channel_new(loop, &prompt);
     self->single = channel_new(loop, &prompt);
+    self->delayed = channel_new(loop, &delayed);
     self->trail = trail_new(loop, self->events, options->audit_topic, options->key);
 
     /* Results wait for a missing ACL and do not stop the worker, as their runs have been made. */

@@ -10,6 +10,7 @@ struct kafka_sink_options {
     const struct strings *topics;      /* Every topic for results or dead letters. */
     const char *audit_topic;
     const struct key *key; /* Borrowed. */
+    const char *delayed_topic;
 };
 
 /* Blocks until Kafka answers. */

@@ -106,6 +106,7 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     engine->has_containers = has_containers(settings);
     engine->dead_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEAD);
     engine->deferred_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DEFERRED);
+    engine->delayed_topic = topic_name(settings_text(settings, SETTING_FLEET), TOPIC_DELAYED);
     engine_init(engine);
     if (loop_new(&engine->loop, err) < 0 ||
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)

@@ -102,7 +102,7 @@ static int open_sink(const char *fleet, const struct services *services, struct 
             strings_add(&topics, host_policies(host)->items[i].results_topic);
 
     const struct kafka_sink_options options = { &services->kafka, &topics, audit_topic.text,
-                                                services->key };
+                                                services->key, host->engine.delayed_topic.text };
     struct sink *sink = NULL;
     if (sink_open_kafka(host->engine.loop, &options, &sink, err) < 0)
         return -1;

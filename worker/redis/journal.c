@@ -145,6 +145,7 @@ static void review_kept(struct partition *partition, const struct redis_reply *f
     DONE(kept_done) struct kept present = { 0 };
     add_all_kept(&present, fields, true);
     partition_review_kept(partition, &present);
+    kept_refresh(inherited, &present);
 }
 
 static void note_answer(void *context, struct redis_reply *reply)
@@ -286,14 +287,14 @@ void journal_note_position(struct journal *journal, struct partition *partition)
 
 struct journal_entry journal_entry_of(const struct ticket *ticket, int64_t lease_ms)
 {
-    const struct kafka_record *record = ticket->record;
+    const struct kafka_record record = ticket_handover_record(ticket);
     return (struct journal_entry){
         .lease_ms = lease_ms,
         .topic = string_copy(ticket->partition->topic),
         .partition = ticket->partition->number,
-        .record_field = kept_name(KEPT_RECORD, record),
-        .tried_field = kept_name(KEPT_TRIED, record),
-        .key_field = record->key.size > 0 ? kept_name(KEPT_KEY, record) : NULL,
+        .record_field = kept_name(KEPT_RECORD, &record),
+        .tried_field = kept_name(KEPT_TRIED, &record),
+        .key_field = record.key.size > 0 ? kept_name(KEPT_KEY, &record) : NULL,
     };
 }
 
@@ -325,7 +326,8 @@ void journal_keep(struct journal *journal, struct journal_entry *entry, struct t
 void journal_lease_key(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,
                        bool *ret_is_written, struct task *done)
 {
-    AUTO_FREE char *field = kept_name(KEPT_KEY, ticket->record);
+    const struct kafka_record record = ticket_handover_record(ticket);
+    AUTO_FREE char *field = kept_name(KEPT_KEY, &record);
     struct call call = { .journal = journal, .done = done };
     call.is_written = ret_is_written;
     ask(call, ticket->partition, "lease", text_of_integer(lease_ms).text, field);
@@ -343,7 +345,8 @@ void journal_look(struct journal *journal, const struct partition *partition, in
 void journal_count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
                           struct task *done)
 {
-    AUTO_FREE char *mark = handover_mark(ticket->record);
+    const struct kafka_record record = ticket_handover_record(ticket);
+    AUTO_FREE char *mark = handover_mark(&record);
     AUTO_FREE char *count = deaths > 0 ? string_format("%" PRId64, deaths) : string_copy("");
     ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
 }

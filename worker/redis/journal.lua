@@ -5,6 +5,7 @@
 -- worker/core/kept.h describes the fields of the records that earlier owners are still running.
 -- The second key is a hash of positions, by partition. It never expires.
 local key, action, lifetime_ms, first, second = KEYS[1], ARGV[1], ARGV[2], ARGV[3], ARGV[4]
+local COPY_PLACES = 2 ^ 62 -- As in worker/core/ledger.h.
 
 if action == 'show' then
     local now = redis.call('TIME')[1] * 1000
@@ -52,6 +53,11 @@ local function read(committed)
         else
             table.insert(found, all[i])
             table.insert(found, all[i + 1])
+            -- No commit passes the copy of a delayed request, so one owner hears how it has ended.
+            local has_ended = all[i + 1] == 'finished' or string.match(all[i], '^tried:')
+            if action == 'take' and has_ended and offset and offset >= COPY_PLACES then
+                redis.call('HDEL', key, all[i])
+            end
         end
     end
     return found

@@ -72,7 +72,7 @@ TEST(memory_is_given_back_even_behind_a_record_that_stays)
         ledger_release_key(&ledger, entry);
         ledger_finish(&ledger, entry);
     }
-    ck_assert_uint_lt(ledger.room, 1000);
+    ck_assert_uint_lt(ledger.records.room, 1000);
     ck_assert_uint_lt(ledger.key_bits, 10);
     ck_assert(ledger_add(&ledger, 20000, slice_of("hot"))->is_blocked);
 }
