@@ -259,6 +259,27 @@ def test_filters_cancel_what_has_no_result_yet(fleet):
     assert column(ends, "status") == {"behind": "succeeded", "running": "succeeded"}
 
 
+def test_a_delayed_request_is_cancelled_by_filters_and_rerun_after_its_topic_has_lost_it(fleet):
+    fleet.unit("echo", ["cat"])
+    fleet.start()
+    fleet.cli("submit", "echo", "--run-id=later", "--delay=30d")
+    requests = fleet.topic("requests")
+
+    def await_commit(topic):
+        until(lambda: fleet.stack.admin("committed", topic, fleet.name) == "1", "the commit")
+
+    await_commit(requests)
+    fleet.stack.admin("delete-before", requests, "1")
+    assert column(cancel(fleet, "--status=delayed", "--wait"), "status") == {"later": "cancelled"}
+    fleet.await_records("delayed", 2, "%o\x1e")
+    assert not cancel(fleet, "--unit=echo")
+
+    assert rerun(fleet, "--status=cancelled")["later"]["action"] == "sent"
+    await_commit(fleet.topic("deferred"))
+    assert rerun(fleet, "--status=cancelled")["later"]["action"] == "skipped"
+    assert column(cancel(fleet, "--unit=echo", "--wait"), "status") == {"later": "cancelled"}
+
+
 def test_filters_cancel_no_more_than_workers_can_remember(fleet):
     def cancellation(run_id):  # 4,000 of these fill all but 200,000 bytes of the share.
         record = {"schema": "runfleet.control/1", "action": "cancel", "run_id": run_id}
