@@ -169,6 +169,20 @@ def test_a_held_topic_goes_on_once_a_reload_brings_its_unit(fleet):
     assert len(fleet.results()) == 2
 
 
+def test_runs_that_wait_for_a_throttle_go_on_once_a_reload_lifts_it(fleet):
+    topic = fleet.topic("calls")
+    fleet.stack.admin("create", topic)
+    write_unit(fleet.units, "echo", "cat")
+    config = Config(fleet, topics={topic: {"throttle": {"limit": 1, "seconds": 3600}}})
+    worker = fleet.start(config.flag)
+    fleet.send(*[{"unit": "echo"}] * 3, topic="calls")
+    fleet.results(1)
+    until(lambda: fleet.cli("status").stdout.count('"throttle"') == 2, "two runs to wait")
+    config.write(topics={topic: {}})
+    reload(worker)
+    assert [verdict(each) for each in fleet.results(3)] == [SUCCEEDED] * 3
+
+
 def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, folder):
     fleet = Fleet(stack, folder, partitions=3)
     topic, results = fleet.topic("shop"), fleet.topic("shop-results")

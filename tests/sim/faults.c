@@ -242,6 +242,11 @@ static void inject(void *subject)
     case FAULT_PAUSE:
         pause_topic(fault->topic, duration_us);
         break;
+    case FAULT_RELOAD:
+        for (int i = 0; i < fleet_size(); i++)
+            if (fault->hits_all || fleet_worker(i) == victim)
+                reload_worker(fleet_worker(i), fault->edit, duration_us);
+        break;
     case FAULT_KIND_COUNT:
         break;
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tests/sim/process.h"
+#include "tests/sim/reloads.h"
 
 /* Races have narrow windows, which a fault at a random time would seldom hit. So a fault may lie in
  * wait for one of these, and then strike the worker that has come to it. */
@@ -38,7 +39,8 @@ enum fault_kind {
     FAULT_REDIS_EMPTIED,
     FAULT_DISK_FULL,
     FAULT_REVOKE,
-    FAULT_PAUSE, /* An operator pauses a topic for the duration. */
+    FAULT_PAUSE,  /* An operator pauses a topic for the duration. */
+    FAULT_RELOAD, /* SIGHUP. */
     FAULT_KIND_COUNT,
 };
 
@@ -50,6 +52,7 @@ struct fault {
 
     const struct job *target; /* If set, it hits this job's worker, partition or record. */
     const char *topic;        /* That stalls, or is paused. */
+    enum edit edit;           /* For a reload. */
 
     enum moment awaits; /* For some seconds from `at_us` on. Then it strikes anyway. */
 

@@ -13,7 +13,7 @@
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/kernel.h"
-#include "tests/sim/quotas.h"
+#include "tests/sim/reloads.h"
 #include "tests/sim/sandbox.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/ticks.h"
@@ -23,7 +23,7 @@
 #define WORKERS_MOST 8
 
 static struct {
-    char *private_key_path, *public_key_path, *config_path;
+    char *private_key_path, *public_key_path;
     struct key *key;
     struct process template;
     struct process *workers[WORKERS_MOST];
@@ -102,7 +102,7 @@ static int run_worker(struct process *process)
     buffer_printf(&line,
                   " --brokers kafka:9092 --redis-url redis://redis --python /bin/sh --config %s "
                   "--audit-key %s --trust %s",
-                  fleet.config_path, fleet.private_key_path, fleet.public_key_path);
+                  config_path_of(process), fleet.private_key_path, fleet.public_key_path);
     if (setup.is_once || !setup.uses_registry)
         buffer_add_text(&line, " --units simulated");
 
@@ -181,7 +181,6 @@ static void write_config(void)
 
 void fleet_start(void)
 {
-    write_config();
     for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {
         cluster_create(route->topic, setup.partitions);
         cluster_create(route->results_topic, 2);
@@ -221,7 +220,6 @@ struct process *fleet_template(void)
 
 void fleet_start_once(void)
 {
-    write_config();
     AUTO_BUFFER struct buffer lines = { 0 };
     for (int i = 0; i < job_count(); i++) {
         AUTO_FREE char *line = job_print(job_at(i));

@@ -43,15 +43,21 @@ static int count_inheritance(const struct kafka_member *member)
     return count;
 }
 
+static bool can_inherit(const struct kafka_member *member, const struct seat *seat)
+{
+    return member && member->in_group.list && member->views[seat - seats].is_subscribed;
+}
+
 /* Sticky: a partition moves only if that evens the members out. */
 static void plan_assignment(void)
 {
     coordinator.generation++;
     for (struct seat *seat = seats; seat < seats + seat_count; seat++) {
-        if (seat->heir && !seat->heir->in_group.list)
+        if (!can_inherit(seat->heir, seat))
             seat->heir = NULL;
         LIST_FOR_EACH(member, &coordinator.members, struct kafka_member, in_group)
-            if (!seat->heir || count_inheritance(member) + 1 < count_inheritance(seat->heir))
+            if (can_inherit(member, seat) &&
+                (!seat->heir || count_inheritance(member) + 1 < count_inheritance(seat->heir)))
                 seat->heir = member;
     }
 }
@@ -62,6 +68,8 @@ void coordinator_shuffle(void)
     for (int i = 0; i < seat_count; i++) {
         struct seat *one = &seats[i], *other = &seats[chance_index(i + 1)];
         struct kafka_member *heir = one->heir;
+        if (!can_inherit(heir, other) || !can_inherit(other->heir, one))
+            continue;
         one->heir = other->heir;
         other->heir = heir;
     }
@@ -72,7 +80,7 @@ void coordinator_move(const struct log *log)
     struct seat *seat = &seats[seat_of(log->topic->name, log->number)];
     coordinator.generation++;
     LIST_FOR_EACH(member, &coordinator.members, struct kafka_member, in_group)
-        if (member != seat->owner)
+        if (member != seat->owner && can_inherit(member, seat))
             seat->heir = member;
 }
 
@@ -289,9 +297,12 @@ void kafka_member_settle(struct kafka_member *member)
 static void subscribe(struct kafka_member *member, struct cluster_topic *topic)
 {
     for (int32_t i = 0; i < topic->count; i++)
-        member->views[seat_of(topic->name, i)] = (struct view){
-            .member = member, .range = { -1, -1 }, .stored = -1, .of_group = -1, .own_commit = -1
-        };
+        member->views[seat_of(topic->name, i)] = (struct view){ .member = member,
+                                                                .is_subscribed = true,
+                                                                .range = { -1, -1 },
+                                                                .stored = -1,
+                                                                .of_group = -1,
+                                                                .own_commit = -1 };
     member_follow(member, topic);
 }
 
@@ -316,6 +327,18 @@ int kafka_member_add_companion(struct kafka_member *member, const char *topic, s
     (void)err;
     subscribe(member, cluster_topic(topic));
     seats[seat_of(topic, 0)].is_companion = true;
+    return 0;
+}
+
+/* A worker starts with all topics, so it has a view of each seat. */
+int kafka_member_subscribe(struct kafka_member *member, const struct strings *topics,
+                           struct error *err)
+{
+    (void)err;
+    for (int i = 0; i < seat_count; i++)
+        member->views[i].is_subscribed =
+            seats[i].is_companion || strings_contain(topics, seats[i].log->topic->name);
+    plan_assignment();
     return 0;
 }
 

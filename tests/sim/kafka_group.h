@@ -17,7 +17,7 @@ struct seat {
 struct view {
     struct follower follower;
     struct kafka_member *member;
-    bool is_assigned, is_paused, has_told_end;
+    bool is_subscribed, is_assigned, is_paused, has_told_end;
     int64_t fetch_offset;
     int64_t polled_offset; /* After the last record that was polled. */
     struct kafka_range range;

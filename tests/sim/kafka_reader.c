@@ -12,7 +12,7 @@
 
 struct kafka_reader {
     struct process *process;
-    const struct kafka_options *options;
+    struct kafka_options options; /* A copy, as a real reader borrows only the patience. */
     struct cluster_topic *topic;
     struct follower follower;
     struct descriptor *descriptor;
@@ -60,7 +60,7 @@ int kafka_reader_open(const struct kafka_options *options, const char *topic,
     if (cluster_round_trip(options, err) < 0)
         return -1;
     struct kafka_reader *reader = *ret_reader = NEW(struct kafka_reader);
-    *reader = (struct kafka_reader){ current_process(), options, cluster_topic(topic),
+    *reader = (struct kafka_reader){ current_process(), *options, cluster_topic(topic),
                                      .follower.on_append = on_append,
                                      .descriptor = descriptor_new(NULL) };
     note_ends(reader);
@@ -80,7 +80,7 @@ static void on_companion_append(struct follower *follower)
 int kafka_reader_add_companion(struct kafka_reader *reader, const char *topic, int64_t offset,
                                struct error *err)
 {
-    if (cluster_round_trip(reader->options, err) < 0)
+    if (cluster_round_trip(&reader->options, err) < 0)
         return -1;
     reader->companion = cluster_topic(topic)->logs;
     reader->companion_wanted = (struct kafka_range){ offset, offset };
@@ -120,7 +120,7 @@ struct kafka_range kafka_reader_range(const struct kafka_reader *reader, int32_t
 int kafka_reader_find_time(struct kafka_reader *reader, int64_t unix_ms, int64_t **ret_offsets,
                            struct error *err)
 {
-    if (cluster_round_trip(reader->options, err) < 0)
+    if (cluster_round_trip(&reader->options, err) < 0)
         return -1;
     int64_t *offsets = *ret_offsets = memory_zeroed((size_t)reader->topic->count, sizeof *offsets);
     for (int32_t i = 0; i < reader->topic->count; i++) {
@@ -158,7 +158,7 @@ void kafka_reader_rest(struct kafka_reader *reader)
 
 int kafka_reader_catch_up(struct kafka_reader *reader, struct error *err)
 {
-    if (cluster_round_trip(reader->options, err) < 0)
+    if (cluster_round_trip(&reader->options, err) < 0)
         return -1;
     note_ends(reader);
     return 0;
@@ -204,7 +204,7 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
 {
     if (next_partition(reader) >= 0 && reader->fetched-- == 0) {
         reader->fetched = 0;
-        if (cluster_round_trip(reader->options, err) < 0)
+        if (cluster_round_trip(&reader->options, err) < 0)
             return -1;
         reader->fetched = RECORDS_PER_FETCH;
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
+#include "shared/kafka/rotation.h"
 #include "shared/kafka/writer.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
@@ -201,6 +202,20 @@ int kafka_writer_open(const struct kafka_options *options, const struct strings 
     return cluster_round_trip(options, err) < 0
                ? -1
                : kafka_writer_start(options, topics, ret_writer, err);
+}
+
+/* The cluster has no credentials. */
+int kafka_login_try(const struct kafka_options *options, const struct strings *topics,
+                    struct kafka_login **ret_login, struct error *err)
+{
+    (void)topics;
+    *ret_login = NULL;
+    return cluster_round_trip(options, err);
+}
+
+void kafka_rotate(const struct kafka_login *login)
+{
+    (void)login;
 }
 
 void kafka_writer_free(struct kafka_writer *writer)

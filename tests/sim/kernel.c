@@ -137,7 +137,7 @@ void WRAPPED(_exit)(int status)
     process_exit(status);
 }
 
-/* Signals. Only SIGTERM exists. */
+/* Signals. Only SIGTERM and SIGHUP exist. */
 
 void kernel_send_sigterm(struct process *process)
 {
@@ -146,6 +146,12 @@ void kernel_send_sigterm(struct process *process)
     process->unread_signals++;
     if (process->signals)
         descriptor_set_readable(process->signals);
+}
+
+void kernel_send_sighup(struct process *process)
+{
+    process->has_unread_sighup = true;
+    descriptor_set_readable(process->signals);
 }
 
 WRAP(signalfd);
@@ -172,12 +178,16 @@ ssize_t WRAPPED(read)(int fd, void *ret_bytes, size_t size)
     if (!descriptor_find(fd))
         return REAL(read)(fd, ret_bytes, size);
     struct process *process = current_process();
-    if (process->unread_signals == 0) {
+    bool is_sighup = process->has_unread_sighup;
+    if (!is_sighup && process->unread_signals == 0) {
         errno = EAGAIN;
         return -1;
     }
-    process->signals->is_readable = --process->unread_signals > 0;
-    *(struct signalfd_siginfo *)ret_bytes = (struct signalfd_siginfo){ .ssi_signo = SIGTERM };
+    process->has_unread_sighup = false;
+    process->unread_signals -= !is_sighup;
+    process->signals->is_readable = process->unread_signals > 0;
+    *(struct signalfd_siginfo *)ret_bytes =
+        (struct signalfd_siginfo){ .ssi_signo = is_sighup ? SIGHUP : SIGTERM };
     return sizeof(struct signalfd_siginfo);
 }
 

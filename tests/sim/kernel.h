@@ -26,3 +26,5 @@ void descriptor_set_readable(struct descriptor *descriptor);
 void descriptor_close(struct descriptor *descriptor);
 
 void kernel_send_sigterm(struct process *process);
+/* The process must have made its signalfd. */
+void kernel_send_sighup(struct process *process);

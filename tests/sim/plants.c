@@ -7,6 +7,7 @@
 #include "tests/sim/process.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
+#include "worker/core/admit.h"
 #include "worker/core/pause.h"
 #include "worker/core/schedule_state.h"
 #include "worker/core/window.h"
@@ -20,6 +21,7 @@ enum {
     LOST_WAKE_UP,
     LAST_DECISION_COUNTS,
     PAUSE_IGNORED,
+    RELOAD_IGNORED,
     NO_PAUSE
 };
 
@@ -32,6 +34,7 @@ const struct plant plants[] = {
     [PAUSE_IGNORED] = { "pause-ignored", .caught_as = "pause", .scenario = "paused-topic" },
     [LAST_DECISION_COUNTS] = { "last-decision-counts",
                                .caught_as = "schedules:", .scenario = "ticker-struck" },
+    [RELOAD_IGNORED] = { "reload-ignored", .caught_as = "reload", .scenario = "reload-under-load" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -134,6 +137,13 @@ WRAP(pause_applies_to);
 bool WRAPPED(pause_applies_to)(const struct run *run)
 {
     return !takes_effect(PAUSE_IGNORED) && REAL(pause_applies_to)(run);
+}
+
+/* A run that was admitted before a reload starts under its old policy. */
+WRAP(admit_is_outdated);
+bool WRAPPED(admit_is_outdated)(const struct run *run)
+{
+    return REAL(admit_is_outdated)(run) && !takes_effect(RELOAD_IGNORED);
 }
 
 /* A partition is read on, however full its window is. */

@@ -30,7 +30,8 @@ struct process {
     int64_t started_us;
     bool has_served;    /* It has joined the consumer group. */
     int64_t stopped_us; /* When it got its first SIGTERM, or 0. */
-    int unread_signals;
+    int unread_signals; /* Of SIGTERM. */
+    bool has_unread_sighup;
     struct descriptor *signals; /* NULL until it has made a signalfd. */
     struct loop *loop;          /* NULL until it has sandboxes. */
     struct list threads;

@@ -106,6 +106,7 @@ static void start_attempt(struct slot *slot, const struct plan *plan)
     faults_notice(MOMENT_RUN_STARTS, slot->sandboxes->process);
     slot->job->runner = slot->sandboxes->process;
     digest_parse(plan->sandbox.tree, &attempt->base);
+    check_config_is_current(attempt, plan);
     check_attempt_start(attempt, argv->count > 1 ? (int)strtol(argv->items[1], NULL, 10) : 0,
                         plan->sandbox.memory_bytes);
 }
@@ -141,6 +142,11 @@ void sandbox_stop(struct execution *execution)
         return;
     end_steps(slot, (struct step_exit){ .code = -1, .signal = SIGKILL });
     close_slot(slot, "is killed");
+}
+
+void sandboxes_settle_grants(struct sandboxes *sandboxes, bool adopts)
+{
+    (void)sandboxes, (void)adopts;
 }
 
 static void take_ends(struct watch *watch)

@@ -7,6 +7,7 @@
 #include "tests/sim/pauses.h"
 #include "tests/sim/quotas.h"
 #include "tests/sim/redis.h"
+#include "tests/sim/reloads.h"
 #include "tests/sim/reruns.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
@@ -352,6 +353,9 @@ const struct scenario scenarios[] = {
     { "delay-cancelled", prepare_delay_cancelled, NULL },
     { "copy-is-late", prepare_copy_is_late, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
+    { "reload-under-load", prepare_reload_under_load, NULL },
+    { "topic-dropped", prepare_topic_dropped, verify_topic_dropped },
+    { "topic-comes-back", prepare_topic_comes_back, NULL },
     { "rolling-restart", prepare_rolling_restart, NULL },
     { "stop-hands-over", prepare_stop_hands_over, NULL },
     { "last-worker-stops", prepare_last_worker_stops, NULL },

@@ -33,6 +33,7 @@
     X(TALLY_DISK_FULL, "full disk")                                                                \
     X(TALLY_CANCEL, "cancel")                                                                      \
     X(TALLY_PAUSE, "pause")                                                                        \
+    X(TALLY_RELOAD, "reload")                                                                      \
     X(TALLY_REVOKE, "revoke")
 
 enum tally {

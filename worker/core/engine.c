@@ -45,8 +45,9 @@ void engine_reload(struct engine *engine, struct generation *generation)
     holds_follow_policies(engine);
     engine_set_schedules(engine, &generation->schedules);
     scheduler_follow_policies(engine);
+    /* These runs may be waiting for a unit or a limit that the new config no longer has. */
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
-        if (run->wait == WAIT_BUILD) /* The build may be of a unit that has been replaced. */
+        if (run->wait == WAIT_BUILD || run->wait == WAIT_THROTTLE || run->wait == WAIT_CONCURRENCY)
             run_interrupt(run);
     engine_wake(engine);
 }

@@ -109,13 +109,10 @@ static int read_registry(struct candidate *self, struct error *err)
 
 static int survey_servers(struct candidate *self, struct error *err)
 {
-    const struct host *host = self->worker->host;
-    if (host->servers || !launch_grants_network(new_policies(self)))
-        return 0;
     const struct server_sources sources = services_sources(&self->draft.services, fleet_of(self));
-    if (server_watch_open(&self->draft.settings, &self->servers, err) < 0)
-        return -1;
-    return server_watch_survey(self->servers, host->engine.loop, &sources, err);
+    return self->servers
+               ? server_watch_survey(self->servers, self->worker->host->engine.loop, &sources, err)
+               : 0;
 }
 
 static int settle_origins(struct candidate *self, struct error *err)
@@ -125,27 +122,18 @@ static int settle_origins(struct candidate *self, struct error *err)
                           &services->origins, err);
 }
 
-static int take_steps(struct candidate *self, const struct snapshot *snapshot, struct error *err)
+/* All that reads the config's files. */
+static int read_draft(struct candidate *self, const struct snapshot *snapshot, struct error *err)
 {
-    /* Origins come last: one is written for good, so a config that is refused must write none. */
-    static int (*const steps[])(struct candidate * self, struct error * err) = {
-        check_restart, check_schedules, check_capacity, compare_grants, try_kafka,
-        try_redis,     read_registry,   survey_servers, settle_origins,
-    };
     const struct host *host = self->worker->host;
     const struct draft_base base = { self->worker->settings, host->config, &host->store };
-    if (draft_replay(snapshot, &base, &self->draft, err) < 0)
+    if (draft_replay(snapshot, &base, &self->draft, err) < 0 || check_restart(self, err) < 0)
         return -1;
-    for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
-        if (*self->is_interrupted)
-            return error_set(err, ERR_SYSTEM, "the worker is stopping");
-        if (steps[i](self, err) < 0)
-            return -1;
-    }
-    return 0;
+    bool needs_watch = !host->servers && launch_grants_network(new_policies(self));
+    return needs_watch ? server_watch_open(&self->draft.settings, &self->servers, err) : 0;
 }
 
-int candidate_prepare(struct candidate *self, struct error *err)
+static int read_config(struct candidate *self, struct error *err)
 {
     const struct host *host = self->worker->host;
     AUTO_CLOSE int fd = -1;
@@ -156,9 +144,25 @@ int candidate_prepare(struct candidate *self, struct error *err)
     if (snapshot_open(fd, &snapshot, err) < 0)
         return -1;
     snapshot_replay_files(&snapshot);
-    int status = take_steps(self, &snapshot, err);
+    int status = read_draft(self, &snapshot, err);
     file_use_proxy(NULL);
     return status;
+}
+
+int candidate_prepare(struct candidate *self, struct error *err)
+{
+    /* Origins come last: one is written for good, so a config that is refused must write none. */
+    static int (*const steps[])(struct candidate * self, struct error * err) = {
+        read_config, check_schedules, check_capacity, compare_grants, try_kafka,
+        try_redis,   read_registry,   survey_servers, settle_origins,
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
+        if (*self->is_interrupted)
+            return error_set(err, ERR_SYSTEM, "the worker is stopping");
+        if (steps[i](self, err) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 /* The switch. */
