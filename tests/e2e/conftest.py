@@ -76,6 +76,8 @@ RELEASE_ONLY = [
     "test_a_mend_reads_only_what_follows_the_bookmark",
     "test_a_worker_that_slept_through_a_takeover",
     "test_failover.py",
+    "test_workers_follow_kafka_to_a_new_password",
+    "test_three_workers_add_and_drop_a_topic",
     "test_a_backlog_of_large_requests_stays_in_the_budget",
     "test_a_results_topic_with_a_low_limit_takes_a_backlog_whole",
     "test_a_claim_whose_mark_was_lost",

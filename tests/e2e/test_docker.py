@@ -31,6 +31,7 @@ from harness import (
     write_unit,
 )
 from machines import is_sanitized
+from reloading import Config, reload
 
 SUCCEEDED = ("succeeded", None)
 REFUSED = ("rejected", "container_not_allowed")
@@ -603,6 +604,18 @@ def test_containers_are_capped_and_a_cancelled_run_leaves_none(engine, fleet):
     kept = fleet.result("next")["sandbox"]["container"]["id"]
     assert [container["Id"] for container in engine.containers()] == [kept]
     engine.call("DELETE", f"/containers/{kept}?force=1")
+
+
+def test_a_reload_grants_the_helper_an_image(engine, fleet):
+    flags = [
+        flag for flag in engine.flags() if not flag.startswith(("--container", "--allow-image"))
+    ]
+    config = Config(fleet, allow=["exec"])
+    serving = fleet.start(config.flag, *flags)
+    assert fleet.ask(shell("true"))["status"] == "rejected"
+    config.write(allow=["exec"], container={"image": IMAGE})
+    reload(serving)
+    assert verdict(fleet.ask(shell("true"))) == ("succeeded", None)
 
 
 def test_orphans_are_removed_and_a_living_workers_containers_are_not(engine):

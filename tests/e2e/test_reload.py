@@ -14,6 +14,7 @@ from publishing import Team, answer, write_project
 from reloading import Config, outcomes, reload, try_reload
 from test_launcher import SHARED_OBJECTS_MAX, name_of, shared_objects
 from test_sandbox import needs_root
+from test_sidecar import site  # noqa: F401
 
 SUCCEEDED = ("succeeded", None)
 TRUE = {"exec": {"argv": ["true"]}}
@@ -86,8 +87,13 @@ def test_a_broken_config_is_refused_whole_and_the_old_one_serves(fleet):
     assert answer(fleet, "greet") == "old"
     assert fleet.ask(TRUE)["reason"] == "kind_not_allowed"
     [started], refused = fleet.audit("worker_started"), fleet.audit("reload_refused")
-    assert [f"stays: {each['message']}" in line for each, line in zip(refused, outcomes(worker), strict=True)] == [True] * 9
-    assert {each["policy_digests"][requests] for each in refused} == {started["policy_digests"][requests]}
+    assert [
+        f"stays: {each['message']}" in line
+        for each, line in zip(refused, outcomes(worker), strict=True)
+    ] == [True] * 9
+    assert {each["policy_digests"][requests] for each in refused} == {
+        started["policy_digests"][requests]
+    }
     assert "hunter2" not in worker.log() + str(refused)
 
     reload(worker)
@@ -101,7 +107,12 @@ def test_units_secrets_and_trusted_keys_are_read_again_and_builds_are_kept(fleet
     private_file(secrets / "token", "the-first-token")
     settings = {"secrets_dir": str(secrets), "allow_secret": ["measure=token"]}
     config = Config(fleet, **settings)
-    write_unit(fleet.units, "measure", 'echo "{\\"says\\": ${#TOKEN}}"', environment_variables=[{"name": "TOKEN", "secret_ref": "token"}])
+    write_unit(
+        fleet.units,
+        "measure",
+        'echo "{\\"says\\": ${#TOKEN}}"',
+        environment_variables=[{"name": "TOKEN", "secret_ref": "token"}],
+    )
     write_project(fleet.units, "built", "echo 1 >product")
     gone = says(fleet, "gone", "here")
     (fleet.units / "broken").mkdir()
@@ -141,7 +152,11 @@ def test_the_launcher_gets_new_mounts_and_a_first_network(fleet):
     mount = {"source": str(data), "target": "/data"}
     fleet.send(
         {"run_id": "mount", "exec": {"argv": ["cat", "/data/file"]}, "mounts": [mount]},
-        {"run_id": "network", "exec": {"argv": ["cat", "/proc/net/dev"]}, "limits": {"network_access": True}},
+        {
+            "run_id": "network",
+            "exec": {"argv": ["cat", "/proc/net/dev"]},
+            "limits": {"network_access": True},
+        },
         topic="wide",
     )
     assert fleet.result("mount")["stdout"] == "content"
@@ -195,7 +210,9 @@ def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, 
 
     def send(prefix, unit, to):
         for partition in range(3):
-            fleet.send({"run_id": f"{prefix}{partition}", "unit": unit}, topic=to, partition=partition)
+            fleet.send(
+                {"run_id": f"{prefix}{partition}", "unit": unit}, topic=to, partition=partition
+            )
 
     def committed(name):
         return [stack.admin("committed", name, fleet.name, partition) for partition in range(3)]
@@ -224,7 +241,9 @@ def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, 
         fleet.open_gate()
         ended = fleet.results(6, "shop-results")[3:] + fleet.results(3)
         assert [verdict(each) for each in ended] == [SUCCEEDED] * 6
-        assert sorted(fleet.starts()) == [f"{name}{n}" for name in ("long", "own") for n in range(3)]
+        assert sorted(fleet.starts()) == [
+            f"{name}{n}" for name in ("long", "own") for n in range(3)
+        ]
         until(lambda: committed(topic) == ["2"] * 3, "the dropped topic's offsets")
 
         # The deferred topic is still read, and a topic that comes back goes on where it was.
@@ -282,6 +301,23 @@ def test_signals_at_any_time_harm_nothing_and_reloads_leave_nothing_behind(fleet
     assert verdict(fleet.result("long")) == SUCCEEDED
     assert worker.process.wait() == 0
     assert fleet.verify()["verified"]
+
+
+@needs_root
+def test_a_worker_with_a_sidecar_reloads_but_the_sidecar_keeps_its_grants(fleet, site):  # noqa: F811
+    sidecar = site.start(peer="root")
+    os.chown(site.folder / "state", 0, -1)
+    config = Config(fleet)
+    worker = fleet.start(config.flag, f"--launcher-socket={site.socket}")
+    try:
+        config.write(allow=["exec"])
+        reload(worker)
+        sidecar.send_signal(signal.SIGHUP)
+        until(lambda: "a sidecar does not reload" in site.log.read_text(), "the sidecar's warning")
+        assert verdict(fleet.ask(TRUE)) == SUCCEEDED
+        assert fleet.ask({**TRUE, "mounts": fleet.mounts()})["reason"] == "mount_not_allowed"
+    finally:
+        worker.stop()  # The sidecar waits for it.
 
 
 @needs_root

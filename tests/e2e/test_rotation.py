@@ -73,11 +73,12 @@ def test_workers_follow_kafka_to_a_new_password_a_new_certificate_and_a_new_ca(f
         (broker.keys / "second").mkdir()
         ca = Certificate(broker.keys / "second", "second-root")
         new_holder = ca.issue("holder")
-        with broker.without("kafka"):
-            replace(broker.keys / "broker.both", ca.issue("broker", "IP:127.0.0.1").bundle())
-            replace(broker.ca.pem, ca.pem)
-            settings = broker.folder / "kafka.more.properties"
-            settings.write_text(settings.read_text().replace(PASSWORD, "the-second"))
+        broker.control("stop", "kafka")
+        replace(broker.keys / "broker.both", ca.issue("broker", "IP:127.0.0.1").bundle())
+        replace(broker.ca.pem, ca.pem)
+        settings = broker.folder / "kafka.more.properties"
+        settings.write_text(settings.read_text().replace(PASSWORD, "the-second"))
+        broker.control("start", "kafka")
         replace(holder.pem, new_holder.pem)
         replace(holder.key, new_holder.key)
 

@@ -91,7 +91,7 @@ def test_a_file_that_only_root_may_read_is_read_at_the_start_and_the_log_says_so
     flags = (f"--units={folder}/units", f"--secrets-dir={folder}/secrets", GRANT)
     assert revealed(once({"unit": "u"}, flags=flags)) == VALUE
     log = run(BIN / "runfleet-worker", "once", *flags, stdin='{"unit": "u"}\n' * 3).stderr
-    assert log.count("restart the worker") == 1
+    assert log.count("send the worker SIGHUP") == 1
 
 
 def test_a_variable_serves_where_there_is_no_file(folder):

@@ -150,6 +150,8 @@ static void add_counters(struct buffer *out, const struct meter *meter)
                 "Runs that needed a build, by whether it was there.");
     add_count(out, "cache_lookups_total{outcome=\"hit\"}", meter->cache_hits);
     add_count(out, "cache_lookups_total{outcome=\"miss\"}", meter->cache_misses);
+    add_heading(out, "last_reload_refused", "gauge", "1 if the last reload was refused.");
+    add_count(out, "last_reload_refused", meter->was_reload_refused);
     add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
     add_count(out, "refused_records_total{record=\"result\"}", meter->refused_results);
     add_count(out, "refused_records_total{record=\"dead_letter\"}", meter->refused_dead_letters);

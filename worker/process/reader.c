@@ -114,7 +114,7 @@ int reader_ask(const struct reader *reader, const struct settings *settings, int
         return error_set(err, ERR_SYSTEM,
                          "the config could not be read within %d s, or the host is short of "
                          "memory or processes; try again",
-                         READ_CONFIG_SECONDS_MAX);
+                         READ_CONFIG_MS_MAX / 1000);
     *ret_fd = fd_take(&fd);
     return 0;
 }

@@ -18,6 +18,7 @@ static void report_refusal(const struct worker *worker, struct error *cause)
         worker_event_new("reload_refused", worker->host, worker->services);
     json_put_string(event, "message", buffer_text(&message));
     sink_audit(worker->host->engine.sink, event, NULL);
+    worker->host->engine.meter.was_reload_refused = true;
 }
 
 static void add_topics(struct buffer *text, const char *verb, const struct strings *topics)
@@ -64,6 +65,7 @@ static int adopt(struct reload *reload, struct error *err)
     if (candidate_adopt(candidate, err) < 0)
         return -1;
     log_info("reloaded the config%s", changes);
+    host->engine.meter.was_reload_refused = false;
     return 0;
 }
 

@@ -13,7 +13,7 @@
 /* The one variable of the launcher's program when it is to be the reader. */
 #define FLAG_READER "--reader"
 #define READ_CONFIG_COMMAND "read-config"
-#define READ_CONFIG_SECONDS_MAX 120
+#define READ_CONFIG_MS_MAX 120000
 
 enum reader_descriptor {
     READER_WORKER_FD = 3, /* A socket. `read-config` has the snapshot's file here instead. */

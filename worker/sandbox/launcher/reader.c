@@ -36,7 +36,7 @@ static bool run_read_config(int snapshot_fd, int grants_fd)
     AUTO_CLOSE int child_fd = pidfd_open(child, 0);
     struct pollfd ends[] = { { child_fd, POLLIN, 0 }, { READER_WORKER_FD, POLLRDHUP, 0 } };
     if (child_fd >= 0)
-        poll(ends, ARRAY_LENGTH(ends), READ_CONFIG_SECONDS_MAX * 1000);
+        poll(ends, ARRAY_LENGTH(ends), READ_CONFIG_MS_MAX);
     if (!ends[0].revents)
         kill(child, SIGKILL);
     int status = -1;
