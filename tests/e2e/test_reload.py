@@ -190,9 +190,9 @@ def test_runs_that_wait_for_a_throttle_go_on_once_a_reload_lifts_it(fleet):
     write_unit(fleet.units, "echo", "cat")
     config = Config(fleet, topics={topic: {"throttle": {"limit": 1, "seconds": 3600}}})
     worker = fleet.start(config.flag)
-    fleet.send(*[{"unit": "echo"}] * 3, topic="calls")
+    fleet.send(*[{"run_id": name, "unit": "echo"} for name in "abc"], topic="calls")
     fleet.results(1)
-    until(lambda: fleet.cli("status").stdout.count('"throttle"') == 2, "two runs to wait")
+    until(lambda: '"throttle"' in fleet.cli("status", "c", check=False).stdout, "c to wait")
     config.write(topics={topic: {}})
     reload(worker)
     assert [verdict(each) for each in fleet.results(3)] == [SUCCEEDED] * 3

@@ -170,15 +170,6 @@ void fleet_revoke(int version)
         revocation_write(&(struct publisher){ fleet.key, FLEET }, "revocable", version, NULL));
 }
 
-/* The bound topic's policy is the last. */
-static void write_config(void)
-{
-    AUTO_FREE char *text = string_format("%s    delay_seconds: %d\n", job_policies,
-                                         (int)(setup.order_delay_us / SECONDS));
-    AUTO_FREE char *config = quotas_add_to_config(text);
-    fleet.config_path = make_path(slice_of(config));
-}
-
 void fleet_start(void)
 {
     for (const struct route *route = routes; route < routes + ROUTE_COUNT; route++) {

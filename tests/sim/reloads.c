@@ -51,6 +51,14 @@ static void write_text(const struct config_file *file, const char *text)
         abort();
 }
 
+/* The bound topic's policy is the last. The caller frees the text. */
+static char *usual_config(void)
+{
+    AUTO_FREE char *text = string_format("%s    delay_seconds: %d\n", job_policies,
+                                         (int)(setup.order_delay_us / SECONDS));
+    return quotas_add_to_config(text);
+}
+
 static struct config_file *file_of(const struct process *process)
 {
     struct config_file *file = map_get(&files, slice_of(process->name));
@@ -59,7 +67,7 @@ static struct config_file *file_of(const struct process *process)
     map_put(&files, slice_of(process->name), file = NEW(struct config_file));
     file->fd = memfd_create("config", MFD_CLOEXEC);
     file->path = string_format("/proc/self/fd/%d", file->fd);
-    AUTO_FREE char *text = quotas_add_to_config(job_policies);
+    AUTO_FREE char *text = usual_config();
     write_text(file, text);
     return file;
 }
@@ -72,7 +80,7 @@ const char *config_path_of(const struct process *process)
 static void write_config(const struct config_file *file, enum edit edit)
 {
     AUTO_JSON struct json *config = NULL;
-    AUTO_FREE char *usual = quotas_add_to_config(job_policies);
+    AUTO_FREE char *usual = usual_config();
     if (yaml_parse(slice_of(usual), &config, &(struct error){ 0 }) < 0)
         abort();
     bool is_refused = edit == EDIT_BROKEN || edit == EDIT_NEEDS_RESTART;
