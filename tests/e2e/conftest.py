@@ -62,6 +62,7 @@ RELEASE_ONLY = [
     "test_a_unit_that_can_never_fit",
     "test_three_workers_keep_reserved_slots",
     "test_a_mend_keeps_a_rerun",
+    "test_records_of_a_bound_topic_run_again",
     "test_the_checks_catch_a_worker_without",
     "test_tls_to_a_port_without_it",
     "test_topics.py",
