@@ -2,12 +2,15 @@
 
 import contextlib
 import json
-from datetime import datetime
+import time
+from datetime import UTC, datetime, timedelta
 
 import pytest
-from harness import Fleet, lines, until, write_unit
+from harness import BIN, Fleet, lines, until, write_unit
+from screens import Screen
 from test_holds import bind
 from test_monitoring import Watched
+from test_top import await_snapshot
 
 
 @pytest.fixture
@@ -16,8 +19,8 @@ def wide(stack, folder):
         yield fleet
 
 
-def unix_ms(time):
-    return round(datetime.fromisoformat(time).timestamp() * 1000)
+def unix_ms(text):
+    return round(datetime.fromisoformat(text).timestamp() * 1000)
 
 
 def test_a_result_and_its_audit_record_say_how_long_the_request_was_queued(fleet):
@@ -119,3 +122,71 @@ def test_no_more_workers_are_wanted_than_partitions_have_work(wide):
     assert metrics["workers_wanted"] == 3
     wide.open_gate()
     watched.await_metric("workers_wanted", 0)
+
+
+def test_status_top_and_the_metrics_show_each_of_the_six_waits(fleet):
+    fleet.gated_unit("gated")
+    fleet.gated_unit("single", extras={"concurrency": {"limit": 1}})
+    fleet.unit("rare", "echo {}", extras={"throttle": {"limit": 1, "seconds": 3600}})
+    write_unit(fleet.units, "charge", "echo {}")
+    config = bind(fleet)
+    requests, orders = fleet.topic("requests"), fleet.topic("orders")
+    watched = Watched(fleet, config, "--slots=8", "--memory-mb=2048")
+    fleet.cli("pause", orders, config, f"--audit-key={fleet.key}")
+    watched.await_metric(f'topic_paused{{topic="{orders}"}}', 1)
+    fleet.send(("k", {"unit": "gated"}), {"unit": "single"}, {"unit": "rare"})
+    fleet.await_starts(2)
+    fleet.results(1)
+
+    tomorrow = (datetime.now(UTC) + timedelta(days=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    fleet.send(
+        ("k", {"run_id": "key", "unit": "gated"}),
+        {"run_id": "throttle", "unit": "rare"},
+        {"run_id": "concurrency", "unit": "single"},
+        {"run_id": "time", "unit": "gated", "not_before": tomorrow},
+        {"run_id": "memory", "unit": "gated", "limits": {"memory_mb": 2048}},
+    )
+    fleet.send({}, topic="orders", options=["-Hrunfleet-run-id=pause"])
+    waits = {requests: ["key", "throttle", "concurrency", "time", "memory"], orders: ["pause"]}
+    for topic, names in waits.items():
+        for name in names:
+            await_wait(fleet, name, name, config, f"--topic={topic}")
+            watched.await_metric(waiting(topic, name), 1)
+
+    expected = {topic: dict.fromkeys(names, 1) for topic, names in waits.items()}
+    now = await_snapshot(
+        fleet, lambda now: {each["topic"]: each["waits"] for each in now["queues"]} == expected
+    )
+    assert [each["topic"] for each in now["queues"] if each["paused"]] == [orders]
+    assert sum(each["startable"] for each in now["queues"]) == 1, "only memory is a worker's to give"
+    assert (now["memory_mb"], now["memory_free_mb"]) == (2048, 1024)
+    watched.await_metric("waiting_requests", 5)
+    with Screen(fleet.folder, [BIN / "runfleet", "top"], fleet.env, columns=120) as screen:
+        text = screen.await_text(f"PAUSED {orders}")
+        assert "Memory 1.0/2.0 GiB" in text
+        assert all(f"{name} 1" in text for names in waits.values() for name in names)
+    fleet.open_gate()
+
+
+def test_status_says_pause_also_of_a_record_that_no_worker_has_read(fleet):
+    topic = fleet.topic("requests")
+    fleet.cli("pause", topic, f"--audit-key={fleet.key}")
+    watched = Watched(fleet, "--window=16")
+    fleet.send(*[{"unit": "any", "run_id": f"r{n}"} for n in range(2000)])
+    await_wait(fleet, "r1999", "pause")
+    metrics = watched.metrics()
+    assert 0 < metrics[waiting(topic, "pause")] < 2000
+    assert metrics["workers_wanted"] == metrics[f'topic_startable_requests{{topic="{topic}"}}'] == 0
+
+
+def test_a_delayed_request_is_queued_only_from_its_time_on_and_then_shows_its_next_wait(fleet):
+    fleet.gated_unit("gated")
+    watched = Watched(fleet)
+    due = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=4)
+    later = {"unit": "gated", "not_before": due.strftime("%Y-%m-%dT%H:%M:%SZ")}
+    fleet.send(*[("k", {**later, "run_id": name}) for name in ("first", "second")])
+    await_wait(fleet, "second", "key")
+    assert watched.metrics()["oldest_waiting_seconds"] <= time.time() - due.timestamp()
+    fleet.open_gate()
+    result = fleet.result("second")
+    assert unix_ms(result["started_at"]) - result["queued_ms"] == due.timestamp() * 1000

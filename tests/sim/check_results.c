@@ -1,5 +1,7 @@
+#include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/delays.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
@@ -129,6 +131,21 @@ static void check_workspace(const struct job *job, const struct json *result)
              has_changed ? "saved" : "not saved", has_changed ? "not" : "saved");
 }
 
+/* Queue time begins when the request is due, whichever worker has had it since, parked or not.
+ * For a tick it begins when a worker sends the record, which may be later. */
+static void check_queue_time(const struct job *job, const struct json *result)
+{
+    const char *started_at = json_get_string(result, "started_at");
+    int64_t started_ms;
+    if (setup.is_once || !started_at || !clock_parse(started_at, &started_ms, NULL) ||
+        json_is_true(json_at(result, "/receipt/replayed")))
+        return;
+    int64_t since_ms = started_ms - json_integer(json_get(result, "queued_ms"), INT32_MIN);
+    int64_t error_ms = since_ms - job_due_ms(job);
+    if (error_ms < -1 || (error_ms > 1 && !job->is_tick))
+        fail("the queue time of %s begins %d ms after it was due", job->id, (int)error_ms);
+}
+
 void check_result(struct job *job, const struct json *result)
 {
     const char *status = json_get_string(result, "status"),
@@ -143,6 +160,7 @@ void check_result(struct job *job, const struct json *result)
              reason, json_get_string(result, "message"));
     if (text_equal(status, "rejected") && job->operation && job->starts > 0)
         fail("guarantee 4: %s has run, and is reported as rejected (%s)", job->id, reason);
+    check_queue_time(job, result);
     if (job->workspace)
         check_workspace(job, result);
     if (json_is_true(json_at(result, "/receipt/replayed")))

@@ -100,8 +100,7 @@ static bool sweep_ledger(struct engine *engine, struct partition *partition)
 {
     size_t wanted = 0;
     due_inspect(partition, &engine->cancels);
-    LEDGER_FOR_EACH(entry, &partition->ledger)
-    {
+    LEDGER_FOR_EACH(entry, &partition->ledger) {
         if ((entry->has_ticket && entry->ticket->record) ||
             !cancels_may_have(&engine->cancels, entry->run_hash))
             continue;

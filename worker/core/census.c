@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "shared/policy/binding.h"
 #include "worker/core/run.h"
 
 const char *const wait_names[WAIT_COUNT] = {
@@ -79,19 +80,27 @@ static void note_age(struct headcount *count, int64_t since_ms, int64_t unix_ms)
         count->oldest_ms = unix_ms - since_ms;
 }
 
-/* Records come in about the order of their timestamps, so the first that waits is the oldest. */
-static int64_t find_oldest_sent_ms(const struct partition *partition)
+static int64_t topic_delay_ms(const struct engine *engine, const char *topic)
 {
-    LEDGER_FOR_EACH(entry, &partition->ledger)
-    {
+    const struct policy *policy = policies_find(engine->policies, topic);
+    return policy && policy->bound_unit ? binding_delay_ms(policy->document) : 0;
+}
+
+/* Records come in about the order of their timestamps, so the first that waits is the oldest. */
+static int64_t find_oldest_due_ms(const struct engine *engine, const struct partition *partition)
+{
+    LEDGER_FOR_EACH(entry, &partition->ledger) {
         const struct ticket *ticket = entry->has_ticket ? entry->ticket : NULL;
         int64_t attempts = ticket ? ticket->past.attempts : entry->attempts;
         if (!is_due_and_unstarted(entry->wait) || attempts > 0)
             continue;
         if (entry->offset >= COPY_PLACES)
             return due_stub(partition, entry->offset)->due_ms;
-        return ticket && ticket->record ? ticket->record->timestamp_ms
-                                        : ages_find_sent_ms(&partition->ages, entry->offset);
+        int64_t sent_ms = ticket && ticket->record
+                              ? ticket->record->timestamp_ms
+                              : ages_find_sent_ms(&partition->ages, entry->offset);
+        bool is_past = sent_ms > 0 && sent_ms <= engine_unix_ms(engine);
+        return is_past ? sent_ms + topic_delay_ms(engine, partition->topic) : 0;
     }
     return 0;
 }
@@ -101,15 +110,17 @@ static struct partition_census count_partition(const struct engine *engine,
 {
     struct partition_census census = { partition,
                                        .unread_wait = census_unread_wait(engine, partition) };
+    census.count.waits[WAIT_TIME] =
+        (int64_t)(partition->copies.stubs.live - partition->copies.entered.count);
+    if (partition->ledger.unfinished == 0)
+        return census;
     enum wait ready_wait = census_ready_wait(engine, partition);
     for (enum wait wait = 0; wait < WAIT_COUNT; wait++)
         if (wait_names[wait])
             census.count.waits[wait == WAIT_SLOT ? ready_wait : wait] +=
                 (int64_t)partition->ledger.waiting[wait];
-    census.count.waits[WAIT_TIME] +=
-        (int64_t)(partition->copies.stubs.live - partition->copies.entered.count);
     if (headcount_unstarted(&census.count) > 0)
-        note_age(&census.count, find_oldest_sent_ms(partition), engine_unix_ms(engine));
+        note_age(&census.count, find_oldest_due_ms(engine, partition), engine_unix_ms(engine));
     return census;
 }
 
@@ -173,8 +184,6 @@ struct census census_take(const struct engine *engine)
     };
     DONE(map_done) struct map counts = { 0 }; /* Of the partitions that have runs. */
     LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all) {
-        if (partition->state != PARTITION_ACTIVE)
-            continue;
         struct partition_census *counted = &census.partitions[census.partition_count++];
         *counted = count_partition(engine, partition);
         if (partition->tickets_out > 0)

@@ -29,7 +29,7 @@ struct partition_census {
 
 /* It points into the engine, so it lasts only until the engine's next task. */
 struct census {
-    struct partition_census *partitions; /* The active ones. */
+    struct partition_census *partitions;
     size_t partition_count;
     double capacity;    /* How many runs like its present ones the worker can have at once. */
     double run_seconds; /* How long they take, or 0 if no run has ended yet. */

@@ -231,8 +231,7 @@ static bool drop_finished(struct ledger_section *section)
 /* Drops the finished entries. Those that are only links go too, once the chains pass them by. */
 static void compact(struct ledger *ledger)
 {
-    LEDGER_FOR_EACH(entry, ledger)
-    {
+    LEDGER_FOR_EACH(entry, ledger) {
         struct ledger_entry *next = is_in_chain(entry) ? next_link(ledger, entry) : NULL;
         while (next && next->is_finished && next->next_of_key != NO_FOLLOWER)
             next = next_link(ledger, next);

@@ -9,6 +9,8 @@
 #include "worker/core/engine.h"
 
 #define ENTRIES_PER_TURN 32768
+/* The copy of a delayed request takes as long to look up as so many entries take to walk. */
+#define ENTRIES_PER_COPY 32
 /* A millisecond of rest pays for so many entries, or bytes of spans. */
 #define ENTRIES_PER_MS 500
 #define BYTES_PER_MS 100
@@ -20,10 +22,9 @@ static void forget_progress(struct survey *self)
 {
     json_free(TAKE(self->rows));
     free(TAKE(self->topic));
-    buffer_done(&self->spans.text);
-    self->spans = (struct spans){ 0 };
+    spans_done(&self->spans);
     self->entries = self->bytes = 0;
-    self->offset = 0;
+    self->offset = self->end = 0;
 }
 
 static bool has_waiting_records(const struct partition *partition)
@@ -33,7 +34,7 @@ static bool has_waiting_records(const struct partition *partition)
 
 static bool is_full(const struct survey *self)
 {
-    return self->bytes + self->spans.text.size >= SURVEY_BYTES_MAX;
+    return self->bytes + spans_size(&self->spans) >= SURVEY_BYTES_MAX;
 }
 
 /* The first entry at or after `offset`. The one that a turn has stopped at is seldom gone. */
@@ -43,35 +44,43 @@ static const struct ledger_entry *seek(const struct ledger *ledger, int64_t offs
     if (found)
         return found;
     LEDGER_FOR_EACH(entry, ledger)
-    if (entry->offset > offset)
-        return entry;
+        if (entry->offset > offset)
+            return entry;
     return NULL;
 }
 
-/* The copies of delayed requests come last in a ledger, and have no offsets to list. */
-static const struct ledger_entry *unless_copy(const struct ledger_entry *entry)
+static void add_entry(struct survey *self, const struct partition *partition,
+                      const struct ledger_entry *entry, enum wait ready_wait)
 {
-    return entry && entry->offset < COPY_PLACES ? entry : NULL;
+    enum wait wait = entry->wait == WAIT_SLOT ? ready_wait : entry->wait;
+    if (entry->offset < COPY_PLACES) {
+        spans_add(&self->spans, entry->offset, wait);
+        self->entries++;
+    } else {
+        spans_add_single(&self->spans, due_stub(partition, entry->offset)->origin, wait);
+        self->entries += ENTRIES_PER_COPY;
+    }
 }
 
 /* Gives false if the turn is over before the partition is. */
 static bool walk(struct engine *engine, const struct partition *partition, size_t turn_end)
 {
     struct survey *self = &engine->survey;
-    const struct ledger_entry *entry = unless_copy(seek(&partition->ledger, self->offset));
+    const struct ledger_entry *entry = seek(&partition->ledger, self->offset);
     enum wait ready_wait = census_ready_wait(engine, partition);
-    for (; entry && !is_full(self); entry = unless_copy(ledger_next(&partition->ledger, entry))) {
-        if (self->entries == turn_end) {
+    if (self->offset < COPY_PLACES)
+        self->end = partition->next_offset;
+    for (; entry && !is_full(self); entry = ledger_next(&partition->ledger, entry)) {
+        if (self->entries >= turn_end) {
             self->offset = entry->offset;
             return false;
         }
-        self->entries++;
-        spans_add(&self->spans, entry->offset, entry->wait == WAIT_SLOT ? ready_wait : entry->wait);
+        add_entry(self, partition, entry, ready_wait);
     }
 
+    int64_t end = entry && entry->offset < COPY_PLACES ? entry->offset : self->end;
     self->offset = 0;
-    self->bytes += self->spans.text.size;
-    int64_t end = entry ? entry->offset : partition->next_offset;
+    self->bytes += spans_size(&self->spans);
     struct json *row = json_append(self->rows, spans_finish(&self->spans, partition->topic,
                                                             partition->number, end > 0 ? end : 0));
     enum wait unread_wait = census_unread_wait(engine, partition);
@@ -94,7 +103,7 @@ static bool take_turn(struct engine *engine)
     const struct window *window = &engine->window;
     const struct partition *resumed =
         self->topic ? window_find(window, self->topic, self->number) : NULL;
-    if (!resumed || resumed->next_offset < self->offset) {
+    if (!resumed || resumed->next_offset < self->end) {
         forget_progress(self);
         self->rows = json_new_array();
         resumed = NULL;

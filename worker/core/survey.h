@@ -26,6 +26,7 @@ struct survey {
     char *topic; /* With `number`, the partition at which the last turn has stopped. */
     int32_t number;
     int64_t offset; /* The first of that partition that is not in `spans`. */
+    int64_t end;    /* Of the records that the partition had when they were last walked. */
     struct spans spans;
 };
 

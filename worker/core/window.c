@@ -199,8 +199,7 @@ struct json *partition_write_notes(struct partition *partition)
     size_t size = partition->window->size;
     struct notes_writer writer = { .listed_limit =
                                        size < NOTES_LISTED_MAX ? size : NOTES_LISTED_MAX };
-    LEDGER_FOR_EACH(entry, &partition->ledger)
-    {
+    LEDGER_FOR_EACH(entry, &partition->ledger) {
         if (entry->offset >= end)
             break;
         add_to_notes(&writer, entry);
@@ -252,8 +251,7 @@ void partition_free_if_unused(struct partition *partition)
 static void drop_waiting_records(struct partition *partition)
 {
     struct ledger rest = { 0 };
-    LEDGER_FOR_EACH(entry, &partition->ledger)
-    {
+    LEDGER_FOR_EACH(entry, &partition->ledger) {
         if (entry->has_ticket && entry->ticket->is_out) {
             struct ledger_entry *copy = ledger_add(&rest, entry->offset, (struct slice){ 0 });
             copy->ticket = entry->ticket;

@@ -52,26 +52,30 @@ static void add_topics(const struct monitor *monitor, struct worker_state *state
         const char *name = engine->policies->items[i].topic;
         worker_state_topic(state, name)->is_paused = pauses_find(&engine->pauses, name) != NULL;
     }
+    worker_state_topic(state, engine->deferred_topic.text);
     MAP_FOR_EACH(hold, &engine->topic_holds, const struct hold) {
         struct topic_state *topic = worker_state_topic(state, hold->topic);
         topic->is_bound = true;
         topic->fault = hold->runs > 0 ? &hold->cause : NULL;
         topic->held_ms = clock_monotonic_ms() - hold->since_ms;
     }
-    LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all) {
-        state->partitions += policies_find(engine->policies, partition->topic) != NULL;
-        worker_state_topic(state, partition->topic)->lag +=
-            (int64_t)partition->ledger.unfinished + group_count_unread(monitor->group, partition);
-    }
 }
 
-static void add_census(const struct monitor *monitor, struct worker_state *state)
+static void add_partitions(const struct monitor *monitor, struct worker_state *state)
 {
     DONE(census_done) struct census census = census_take(monitor->engine);
     for (size_t i = 0; i < census.partition_count; i++) {
         struct partition_census *each = &census.partitions[i];
-        each->count.unread = group_count_unread(monitor->group, each->partition);
-        struct topic_state *topic = worker_state_topic(state, each->partition->topic);
+        const struct partition *partition = each->partition;
+        state->partitions += policies_find(monitor->engine->policies, partition->topic) != NULL;
+        each->count.unread = group_count_unread(monitor->group, partition);
+        int64_t lag = (int64_t)partition->ledger.unfinished + each->count.unread;
+        if (lag == 0 && each->count.waits[WAIT_TIME] == 0)
+            continue;
+        struct topic_state *topic = worker_state_topic(state, partition->topic);
+        topic->lag += lag;
+        if (partition->state != PARTITION_ACTIVE)
+            each->count = (struct headcount){ 0 }; /* The next owner counts these. */
         headcount_add(&topic->count, &each->count);
         topic->startable += demand_count_startable(each);
     }
@@ -90,7 +94,7 @@ static struct worker_state read_state(const struct monitor *monitor)
     state.unsigned_builds = refusals.signature;
     state.altered_builds = refusals.content;
     add_topics(monitor, &state);
-    add_census(monitor, &state);
+    add_partitions(monitor, &state);
     return state;
 }
 

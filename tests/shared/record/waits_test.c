@@ -24,8 +24,9 @@ static const struct {
     int64_t offset;
     const char *name;
 } places[] = {
-    { 3, 69, NULL },    { 3, 70, NULL },     { 3, 71, "key" }, { 3, 970, "key" },
-    { 3, 971, "slot" }, { 3, 972, "pause" }, { 4, 71, NULL },  { 3, INT64_MAX, "pause" },
+    { 3, 2, "key" },  { 3, 500, "slot" },        { 3, 69, NULL },    { 3, 70, NULL },
+    { 3, 71, "key" }, { 3, 970, "key" },         { 3, 971, "slot" }, { 3, 972, "pause" },
+    { 4, 71, NULL },  { 3, INT64_MAX, "pause" },
 };
 
 TEST_ROWS(an_offset_is_found_in_its_span, places)
@@ -35,6 +36,8 @@ TEST_ROWS(an_offset_is_found_in_its_span, places)
     for (int64_t offset = 71; offset < 971; offset += 7)
         spans_add(&spans, offset, 1);
     spans_add(&spans, 971, 2);
+    spans_add_single(&spans, 500, 2);
+    spans_add_single(&spans, 2, 1);
     struct json *written = spans_finish(&spans, "t", 3, 972);
     ck_assert_str_eq(json_get_string(written, "spans"), "ab900c");
     json_put_string(written, "unread", "pause");
