@@ -87,6 +87,14 @@ void prepare_keeper_loses_redis(void)
     strike(FAULT_REDIS_AWAY, add_moved_run(JOB_PURE, twice), 10, 30);
 }
 
+/* The keeper cannot publish, and must not hold the key for as long as that lasts. */
+void prepare_keeper_loses_kafka(void)
+{
+    use_fleet(2);
+    const struct expectation again = { SUCCEEDED, 2, ANY_NUMBER, 110 * SECONDS };
+    strike(FAULT_KAFKA_AWAY, add_moved_run(JOB_PURE, again), 10, 200);
+}
+
 /* No record can be kept, so the unguarded run starts again. The other keys go on. */
 void prepare_move_without_redis(void)
 {

@@ -9,6 +9,7 @@ void prepare_keeper_stops(void);
 void prepare_moved_run_cancelled(void);
 void prepare_moved_run_retried(void);
 void prepare_keeper_loses_redis(void);
+void prepare_keeper_loses_kafka(void);
 void prepare_move_without_redis(void);
 void prepare_moved_run_ends_in_outage(void);
 void prepare_conflict_with_claim(void);

@@ -338,6 +338,7 @@ const struct scenario scenarios[] = {
     { "moved-run-cancelled", prepare_moved_run_cancelled, NULL },
     { "moved-run-retried", prepare_moved_run_retried, NULL },
     { "keeper-loses-redis", prepare_keeper_loses_redis, verify_no_overlap_was_excused },
+    { "keeper-loses-kafka", prepare_keeper_loses_kafka, NULL },
     { "move-without-redis", prepare_move_without_redis, verify_no_overlap_was_excused },
     { "moved-run-ends-in-outage", prepare_moved_run_ends_in_outage, NULL },
     { "new-owner-without-redis", prepare_new_owner_without_redis, verify_no_overlap_was_excused },
