@@ -159,7 +159,9 @@ def test_reservations_must_leave_a_slot_and_the_doctor_tells_the_budget(fleet):
     flags = [f"--topics={json.dumps({'t': {'reserved_slots': 2}})}", "--memory-mb=1000"]
     worker = fleet.start(*flags, "--slots=2", wait=False)
     assert worker.process.wait() == 2
-    assert f"leaves none for {fleet.topic('requests')}; lower the reserved_slots of t" in worker.log()
+    assert (
+        f"leaves none for {fleet.topic('requests')}; lower the reserved_slots of t" in worker.log()
+    )
 
     def capacity(slots):
         argv = [BIN / "runfleet-worker", "doctor", "--json", f"--slots={slots}", *flags]

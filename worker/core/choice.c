@@ -102,6 +102,15 @@ static void consider_runs(struct engine *engine, struct choice *choice)
     }
 }
 
+/* A topic's copies and its new records take turns, so a mass of reruns does not stop the topic. */
+static bool record_goes_before(const struct topic_queue *queue, const struct choice *choice)
+{
+    if (choice->queue != queue)
+        return topic_queue_goes_before(queue, choice->queue);
+    return queue->last_was_copy && choice->run && choice->run->provenance.opened &&
+           choice->run->scheduling.place == PLACE_RESTARTING;
+}
+
 /* A copy needs no free slot to leave the window, and goes when nobody can have one. */
 static void consider_records(struct engine *engine, struct choice *choice)
 {
@@ -118,7 +127,7 @@ static void consider_records(struct engine *engine, struct choice *choice)
             continue;
         }
         topic_queue_note_waiting(&self->queues, queue);
-        if (has_free_slot(engine, queue) && topic_queue_goes_before(queue, choice->queue) &&
+        if (has_free_slot(engine, queue) && record_goes_before(queue, choice) &&
             has_room_to_wait(self, queue))
             *choice = (struct choice){ queue, .account = account };
     }

@@ -25,23 +25,19 @@ static bool takes_slot(enum place place)
     return place == PLACE_PREPARING || place == PLACE_HOLDING;
 }
 
-static struct list *list_at(const struct run *run, enum place place)
-{
-    struct topic_queue *queue = run->scheduling.queue;
-    return place == PLACE_SUSPECT      ? &run->engine->scheduler.suspects
-           : place == PLACE_RESTARTING ? &queue->restarting
-           : place == PLACE_ASKING     ? &queue->asking
-                                       : NULL;
-}
-
 static void move_in_lists(struct run *run, enum place place)
 {
     struct scheduler *self = &run->engine->scheduler;
     struct topic_queue *queue = run->scheduling.queue;
-    struct list *list = list_at(run, place);
-    link_remove(&run->scheduling.link);
-    if (list)
-        list_insert_after(list, run == self->suspect ? NULL : list->last, &run->scheduling.link);
+    struct link *link = &run->scheduling.link;
+    link_remove(link);
+    if (place == PLACE_SUSPECT)
+        list_append(&self->suspects, link);
+    else if (place == PLACE_RESTARTING)
+        list_append(&queue->restarting, link);
+    else if (place == PLACE_ASKING)
+        list_insert_after(&queue->asking, run == self->suspect ? NULL : queue->asking.last, link);
+
     if (queue->asking.count + queue->restarting.count == 0)
         link_remove(&queue->in_waiting);
     else if (!queue->in_waiting.list)
@@ -72,6 +68,8 @@ static void move(struct run *run, enum place to)
     self->runs[to] += to != PLACE_NONE;
     move_in_lists(run, to);
     move_slot(run, from, to);
+    if (to == PLACE_PREPARING)
+        own->queue->last_was_copy = run->provenance.opened;
 
     own->queue->early_claims -= own->has_early_claim;
     own->has_early_claim = to == PLACE_CLAIMING || (own->has_early_claim && to == PLACE_ASKING);

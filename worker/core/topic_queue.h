@@ -23,6 +23,7 @@ struct topic_queue {
     struct list asking;     /* Runs that have asked for a slot. */
     struct list restarting; /* Runs that wait to be admitted, as after a retry's delay. */
     struct link in_waiting; /* While either list has a run. */
+    bool last_was_copy;     /* Of the runs that a slot was promised to. */
     size_t early_claims;
     struct short_runs short_runs;
 };

@@ -5,6 +5,7 @@
 #include "tests/support/test.h"
 #include "tests/worker/core/fake_ports.h"
 #include "worker/core/choice.h"
+#include "worker/core/line.h"
 #include "worker/core/run.h"
 
 #define SAMPLE_MS 10
@@ -228,9 +229,26 @@ TEST(copies_count_for_the_tenant_of_their_origin)
     SEND("b", 200, 500);
     measure_for(10000);
     ASSERT_RATIO(slot_ms['a'], slot_ms['b'], 1);
+    ck_assert(has_started("a15") && has_started("a215")); /* Copies and new records alike. */
     send_copies("c", 1, 10);
     fake_run_for(520);
     ck_assert(has_started("c0"));
+    stop();
+}
+
+TEST(a_mass_of_copies_is_parked_and_holds_back_no_other_topic)
+{
+    start(2, 8192, TENANT("a", "") "," TENANT("b", ""));
+    fake.engine.deferred_topic = topic_name("runfleet", TOPIC_DEFERRED);
+    fake.engine.window.parks = true;
+    send_copies("a", 300, 100);
+    send_copies("b", 1, 10);
+    fake_run_for(110);
+    ck_assert(has_started("b0"));
+    ck_assert_uint_le(fake.engine.runs.count, LINE_FRONT_MAX + 8);
+    fake_run_for(16000);
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 301);
+    ck_assert_int_lt(fake_find("a200:execute"), fake_find("a299:execute"));
     stop();
 }
 
