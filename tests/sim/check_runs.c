@@ -101,7 +101,7 @@ static void check_permission(const struct attempt *attempt, int version, int64_t
     const struct job *job = attempt->job;
     if (job->kind >= JOB_PASSED_OVER)
         fail("guarantee 6: %s starts, although it must not run", job->id);
-    if (memory_bytes != JOB_MEMORY_MB * (int64_t)MIB)
+    if (memory_bytes != job_memory_mb(job) * (int64_t)MIB)
         fail("guarantee 6: %s starts without its limit on memory", job->id);
     if (job->deadline_us && now_us() > job->deadline_us + MILLISECONDS)
         fail("guarantee 6: %s starts after its deadline", job->id);

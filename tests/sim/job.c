@@ -96,6 +96,11 @@ const char *job_unit_id(enum job_kind kind)
     return kinds[kind].unit_id;
 }
 
+int job_memory_mb(const struct job *job)
+{
+    return job->memory_mb ? job->memory_mb : JOB_MEMORY_MB;
+}
+
 bool job_is_retried(const struct job *job)
 {
     return job->kind == JOB_PURE_RETRIED || job->kind == JOB_UPSERT;
@@ -206,7 +211,7 @@ char *job_print(const struct job *job)
     add_what_to_run(job, &text);
     buffer_printf(&text, ", \"input\": {\"n\": %d, \"customer\": %d}", job->input,
                   job_customer(job));
-    buffer_printf(&text, ", \"limits\": {\"memory_mb\": %d}", JOB_MEMORY_MB);
+    buffer_printf(&text, ", \"limits\": {\"memory_mb\": %d}", job_memory_mb(job));
     if (job->repeats)
         buffer_printf(&text, ", \"idempotency_key\": \"%s\"", key);
     if (job->workspace)

@@ -90,6 +90,7 @@ struct job {
     int input;                 /* Two inputs under one idempotency key are a conflict. */
     int reopens; /* It is a rerun's copy, for the outcome of this start of its operation. */
     int padding_bytes;
+    int memory_mb; /* Less than JOB_MEMORY_MB, which it gets otherwise. */
     bool is_tick;
     int64_t send_us, deadline_us, cancel_us;
     int64_t delay_us; /* From `send_us` to its `not_before`. */
@@ -157,6 +158,7 @@ struct job *job_of_record(const struct kafka_record *record);
 struct operation *operation_of_receipt(const char *key);
 
 const char *job_unit_id(enum job_kind kind);
+int job_memory_mb(const struct job *job);
 bool job_is_retried(const struct job *job);
 /* The value of its record, for the caller to free. */
 char *job_print(const struct job *job);

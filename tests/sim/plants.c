@@ -10,6 +10,7 @@
 #include "worker/core/admit.h"
 #include "worker/core/pause.h"
 #include "worker/core/schedule_state.h"
+#include "worker/core/topic_queue.h"
 #include "worker/core/window.h"
 #include "worker/kafka/trail.h"
 
@@ -22,6 +23,10 @@ enum {
     LAST_DECISION_COUNTS,
     PAUSE_IGNORED,
     RELOAD_IGNORED,
+    MEMORY_IGNORED,
+    NEVER_DUE,
+    NO_RESERVATION,
+    NO_DEBT,
     NO_PAUSE
 };
 
@@ -35,6 +40,10 @@ const struct plant plants[] = {
     [LAST_DECISION_COUNTS] = { "last-decision-counts",
                                .caught_as = "schedules:", .scenario = "ticker-struck" },
     [RELOAD_IGNORED] = { "reload-ignored", .caught_as = "reload", .scenario = "reload-under-load" },
+    [MEMORY_IGNORED] = { "memory-ignored", .caught_as = "guarantee 7", .scenario = "large-run" },
+    [NEVER_DUE] = { "large-run-overtaken", .caught_as = "r8 was not", .scenario = "large-run" },
+    [NO_RESERVATION] = { "no-reservation", .caught_as = "sharing", .scenario = "reserved-slot" },
+    [NO_DEBT] = { "slot-time-is-free", .caught_as = "sharing", .scenario = "shares" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -152,4 +161,37 @@ bool WRAPPED(partition_wants_pause)(const struct partition *partition)
 {
     return !(partition->is_full && takes_effect(NO_PAUSE)) &&
            REAL(partition_wants_pause)(partition);
+}
+
+/* Every run fits. */
+WRAP(memory_budget_fits);
+bool WRAPPED(memory_budget_fits)(const struct memory_budget *budget,
+                                 const struct memory_claim *claim)
+{
+    return takes_effect(MEMORY_IGNORED) || REAL(memory_budget_fits)(budget, claim);
+}
+
+/* Small runs overtake a large one for ever. */
+WRAP(memory_budget_is_due);
+bool WRAPPED(memory_budget_is_due)(const struct memory_budget *budget,
+                                   const struct memory_claim *claim)
+{
+    return !takes_effect(NEVER_DUE) && REAL(memory_budget_is_due)(budget, claim);
+}
+
+/* No slot is reserved. */
+WRAP(topic_queues_reserve);
+void WRAPPED(topic_queues_reserve)(struct topic_queues *queues, const struct policies *policies,
+                                   struct memory_budget *memory)
+{
+    if (!takes_effect(NO_RESERVATION))
+        REAL(topic_queues_reserve)(queues, policies, memory);
+}
+
+/* Only the slots of the moment count, and not their time. */
+WRAP(shares_pass_time);
+void WRAPPED(shares_pass_time)(struct list *siblings, int64_t elapsed_ms, uint64_t round)
+{
+    if (!takes_effect(NO_DEBT))
+        REAL(shares_pass_time)(siblings, elapsed_ms, round);
 }

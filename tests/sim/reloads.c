@@ -14,6 +14,7 @@
 #include "tests/sim/kernel.h"
 #include "tests/sim/quotas.h"
 #include "tests/sim/setup.h"
+#include "tests/sim/sharing.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
@@ -56,7 +57,8 @@ static char *usual_config(void)
 {
     AUTO_FREE char *text = string_format("%s    delay_seconds: %d\n", job_policies,
                                          (int)(setup.order_delay_us / SECONDS));
-    return quotas_add_to_config(text);
+    AUTO_FREE char *shared = sharing_add_to_config(text);
+    return quotas_add_to_config(shared);
 }
 
 static struct config_file *file_of(const struct process *process)
@@ -75,6 +77,11 @@ static struct config_file *file_of(const struct process *process)
 const char *config_path_of(const struct process *process)
 {
     return file_of(process)->path;
+}
+
+bool config_has_lacked_shop(const struct process *process)
+{
+    return file_of(process)->drops_until_us > 0;
 }
 
 static void write_config(const struct config_file *file, enum edit edit)

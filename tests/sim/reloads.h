@@ -19,6 +19,8 @@ enum edit {
 
 /* The path of the worker's own copy of the config. */
 const char *config_path_of(const struct process *process);
+/* Whether the topic shop has ever been dropped from the worker's config. */
+bool config_has_lacked_shop(const struct process *process);
 /* Edits that copy, and sends SIGHUP. */
 void reload_worker(struct process *process, enum edit edit, int64_t duration_us);
 void check_config_is_current(const struct attempt *attempt, const struct plan *plan);

@@ -7,6 +7,7 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/kernel.h"
+#include "tests/sim/sharing.h"
 #include "tests/sim/trace.h"
 #include "worker/executor/sandbox.h"
 
@@ -40,8 +41,10 @@ static void report_end(void *subject)
 static void close_slot(struct slot *slot, const char *how)
 {
     link_remove(&slot->link);
-    if (slot->attempt)
+    if (slot->attempt) {
         check_attempt_end(slot->attempt, how);
+        sharing_note_end(slot->attempt);
+    }
     timeline_after(chance_scaled(50, 2 * MILLISECONDS), report_end, slot);
 }
 
@@ -111,6 +114,18 @@ static void start_attempt(struct slot *slot, const struct plan *plan)
                         plan->sandbox.memory_bytes);
 }
 
+static struct usage usage_of(const struct sandboxes *sandboxes)
+{
+    struct usage usage = { 0 };
+    LIST_FOR_EACH(slot, &open_slots, struct slot, link) {
+        if (slot->sandboxes == sandboxes && slot->job) {
+            usage.slots[slot->job->route]++;
+            usage.memory_bytes += slot->execution->plan->sandbox.memory_bytes;
+        }
+    }
+    return usage;
+}
+
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
 {
     const struct plan *plan = execution->plan;
@@ -124,6 +139,8 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     outcome_init(&execution->outcome, plan);
     list_append(&open_slots, &slot->link);
     check_busy_slots(sandboxes->process, ++sandboxes->busy);
+    struct usage usage = usage_of(sandboxes);
+    check_usage(sandboxes->process, &usage);
 
     bool starts =
         slot->job && slot->job->fate != FATE_NOT_FOUND && slot->job->fate != FATE_NO_ISOLATION;

@@ -10,6 +10,7 @@
 #include "tests/sim/reloads.h"
 #include "tests/sim/reruns.h"
 #include "tests/sim/setup.h"
+#include "tests/sim/sharing.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/tick_scenarios.h"
 #include "tests/sim/ticks.h"
@@ -24,6 +25,7 @@
 
 static void prepare_fleet(void)
 {
+    sharing_choose();
     workload_choose((int)chance_scaled(50, 1500));
     faults_choose();
     ticks_choose();
@@ -33,6 +35,7 @@ static void prepare_fleet(void)
 static void prepare_once(void)
 {
     setup.is_once = true;
+    sharing_choose();
     workload_choose((int)chance_scaled(20, 500));
     quotas_choose();
 }
@@ -375,6 +378,10 @@ const struct scenario scenarios[] = {
     { "quota-turns", prepare_quota_turns, verify_quota_turns },
     { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
     { "large-backlog", prepare_large_backlog, verify_budget },
+    { "shares", prepare_shares, verify_shares },
+    { "quiet-tenant", prepare_quiet_tenant, NULL },
+    { "reserved-slot", prepare_reserved_slot, NULL },
+    { "large-run", prepare_large_run, NULL },
     { "reruns", prepare_reruns, verify_reruns },
     { "calm-ticks", prepare_calm_ticks, verify_calm_ticks },
     { "ticker-struck", prepare_ticker_struck, verify_no_tick_skipped },

@@ -104,6 +104,7 @@ static void add_job(const struct mix *mix, int64_t send_us)
     job.key = chance_percent(mix->keyed) ? 1 + chance_index(mix->keys) : 0;
     job.duration_us = chance_percent(mix->slow) ? chance_scaled(500 * MILLISECONDS, 12 * SECONDS)
                                                 : chance_between(mix->usual_us / 4, mix->usual_us);
+    job.memory_mb = job.route == ROUTE_BOUND ? 0 : CHANCE_PICK(0, 0, 6, 20);
     job.failures = chance_percent(mix->failing) ? CHANCE_PICK(1, 1, 2, 100) : 0;
     if (chance_percent(mix->cancelled))
         job.cancel_us = send_us - 10 * MILLISECONDS + chance_scaled(MILLISECONDS, 4 * SECONDS);
