@@ -131,7 +131,7 @@ void prepare_quiet_tenant(void)
     use_quick_servers();
     setup.partitions = 6;
     add_flood(ROUTE_DEFAULT, SECONDS, 20 * SECONDS, JOB_MEMORY_MB);
-    add_probes(1200 * MILLISECONDS);
+    add_probes(1100 * MILLISECONDS);
 }
 
 /* Long runs take all that they may of the slots or of the memory, and delay no reserved run. */
@@ -141,7 +141,7 @@ void prepare_reserved_slot(void)
     setup.memory_mb = JOB_MEMORY_MB * CHANCE_PICK(4, 100);
     shares[ROUTE_SHOP].reserved_slots = 1;
     add_flood(ROUTE_DEFAULT, 20 * SECONDS, 40 * SECONDS, JOB_MEMORY_MB);
-    add_probes(200 * MILLISECONDS);
+    add_probes(100 * MILLISECONDS);
 }
 
 /* A run that needs the whole budget waits for at most two generations of small runs. */

@@ -129,7 +129,9 @@ struct next publish_begin(struct run *run)
     end_broadcast(run);
     execute_release(run);
     prepare_release(run);
-    sink_audit(engine->sink, run->conclusion.event, &run->task);
+    /* Results are batched under a backlog, which a topic without one should not pay for. */
+    bool is_urgent = engine->window.turns.count > 0 && !scheduler_has_backlog_behind(run);
+    engine->sink->audit(engine->sink, run->conclusion.event, &run->task, is_urgent);
 
     if (run->policy->keeps_source_key || run->conclusion.is_dead_letter)
         key_order_join(&engine->key_order, run->ticket->record, &run->publication.turn);

@@ -226,16 +226,18 @@ static bool has_room_for_early_claim(const struct scheduler *self, const struct 
             queue->early_claims < short_runs_per_span(&queue->short_runs, now_ms));
 }
 
+bool scheduler_has_backlog_behind(const struct run *run)
+{
+    const struct topic_queue *queue = run->scheduling.queue;
+    return run->ticket->partition->account->turns.count > 0 || (queue && queue->restarting.first);
+}
+
 /* Without a backlog of its own, a topic would leave its slot to another, whose run may be long. */
 bool scheduler_ask_to_claim_early(struct run *run)
 {
     struct engine *engine = run->engine;
-    const struct topic_queue *queue = run->scheduling.queue;
-    if (run->scheduling.place != PLACE_PREPARING)
-        return false;
-    bool has_backlog = run->provenance.opened ? queue->restarting.count > 0
-                                              : run->ticket->partition->account->turns.count > 0;
-    if (!has_backlog || !has_room_for_early_claim(&engine->scheduler, queue, engine_now_ms(engine)))
+    if (run->scheduling.place != PLACE_PREPARING || !scheduler_has_backlog_behind(run) ||
+        !has_room_for_early_claim(&engine->scheduler, run->scheduling.queue, engine_now_ms(engine)))
         return false;
     move(run, PLACE_CLAIMING);
     engine_post(engine, &engine->scheduler.task);

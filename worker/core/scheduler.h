@@ -90,6 +90,8 @@ void scheduler_remove(struct run *run);
 /* Call it when the run's sandbox has ended. */
 void scheduler_count_end(struct run *run, int64_t took_ms);
 
+/* Whether more requests of the run's topic wait for their turn to begin. */
+bool scheduler_has_backlog_behind(const struct run *run);
 /* Whether the run has a slot, or is on its way to one. */
 bool scheduler_is_active(const struct run *run);
 bool run_has_slot(const struct run *run);
