@@ -95,6 +95,8 @@ bool sighting_is_unwelcome(const struct sighting *sighting)
 
 void check_written(struct sighting *sighting)
 {
+    if (sighting->kind == RECORD_COPY)
+        sighting->job->has_copy = true;
     if (!sighting_is_result(sighting))
         return;
     const char *status = json_get_string(sighting->content, "status");
@@ -172,8 +174,6 @@ void check_reported(struct sighting *sighting, bool is_acknowledged)
     }
     if (is_acknowledged && sighting->kind == RECORD_RESULT)
         note_answer(sighting->job);
-    if (is_acknowledged && sighting->kind == RECORD_COPY)
-        sighting->job->has_copy = true;
     if (is_acknowledged && sighting->kind == RECORD_DEAD_LETTER)
         sighting->job->has_dead_letter = true;
     sighting_free(sighting);

@@ -127,8 +127,9 @@ struct job {
     struct strings audited; /* The results that acknowledged `finished` records name, by digest. */
     bool is_answered; /* Its result is acknowledged, or else an audit record of the refusal. */
     bool has_dead_letter;
-    bool has_copy, is_delay_audited; /* Each once Kafka has acknowledged it. */
-    bool was_written_unknowingly;    /* Kafka has a result whose delivery it reported as failed. */
+    bool has_copy; /* Even if its sender never heard so: the next owner finds it on its topic. */
+    bool is_delay_audited;        /* Once Kafka has acknowledged that. */
+    bool was_written_unknowingly; /* Kafka has a result whose delivery it reported as failed. */
 };
 
 /* One start of a job in a sandbox. */
