@@ -118,7 +118,9 @@ def test_no_more_workers_are_wanted_than_partitions_have_work(wide):
     watched = Watched(wide, "--slots=2")
     for partition in 0, 1, 2:
         wide.send(*[{"unit": "gated"}] * 20, partition=partition)
-    metrics = watched.await_metric(f'topic_startable_requests{{topic="{wide.topic("requests")}"}}', 58)
+    metrics = watched.await_metric(
+        f'topic_startable_requests{{topic="{wide.topic("requests")}"}}', 58
+    )
     assert metrics["workers_wanted"] == 3
     wide.open_gate()
     watched.await_metric("workers_wanted", 0)
@@ -158,7 +160,9 @@ def test_status_top_and_the_metrics_show_each_of_the_six_waits(fleet):
         fleet, lambda now: {each["topic"]: each["waits"] for each in now["queues"]} == expected
     )
     assert [each["topic"] for each in now["queues"] if each["paused"]] == [orders]
-    assert sum(each["startable"] for each in now["queues"]) == 1, "only memory is a worker's to give"
+    assert sum(each["startable"] for each in now["queues"]) == 1, (
+        "only memory is a worker's to give"
+    )
     assert (now["memory_mb"], now["memory_free_mb"]) == (2048, 1024)
     watched.await_metric("waiting_requests", 5)
     with Screen(fleet.folder, [BIN / "runfleet", "top"], fleet.env, columns=120) as screen:
