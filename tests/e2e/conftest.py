@@ -42,6 +42,7 @@ LONGEST_FILES = [
 RELEASE_ONLY = [
     "test_100_mb_go_in_and_out_in_little_memory",
     "test_a_build_may_outlast_its_lease",
+    "test_a_long_queue_of_one_key_is_shown",
     "test_a_rolling_restart_repeats_nothing",
     "test_a_pause_holds_on_every_worker",
     "test_the_runs_of_a_killed_keeper",
