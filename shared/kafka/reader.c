@@ -327,7 +327,7 @@ int kafka_reader_next_noted(struct kafka_reader *reader, struct kafka_record **r
             return -1;
         if (!record)
             continue;
-        reader->bytes_since_nudge += record->value.size;
+        reader->bytes_since_nudge += kafka_record_bytes(record);
         struct position *position = &reader->positions[record->partition];
         if (reader->is_selective && position->next >= position->end)
             stop_partition(reader, record->partition);

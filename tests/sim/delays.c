@@ -7,6 +7,7 @@
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
+#include "tests/sim/workload.h"
 
 #define YEAR_US (365 * 86400 * SECONDS)
 
@@ -71,6 +72,25 @@ void check_copies_are_gone(void)
 }
 
 /* The scenarios. */
+
+/* Partitions move often, so that copies are caught in each of their states. */
+void prepare_many_delays(void)
+{
+    setup.delays_most = true;
+    setup.workers = CHANCE_PICK(2, 3);
+    workload_choose((int)chance_scaled(30, 300));
+    faults_choose();
+    for (int i = 0; i < 6; i++) {
+        const struct job *job = job_at(chance_index(job_count()));
+        struct fault fault = { .topic = DELAYED_TOPIC };
+        fault.kind = (enum fault_kind)CHANCE_PICK(FAULT_REBALANCE, FAULT_REBALANCE, FAULT_DRAIN,
+                                                  FAULT_TOPIC_STALLS);
+        fault.at_us = job->send_us + (chance_percent(50) ? job->delay_us : 0);
+        fault.duration_us = chance_scaled(100 * MILLISECONDS, 3 * SECONDS);
+        fault.worker = chance_index(12);
+        fault_plan(fault);
+    }
+}
 
 static struct job *add_delayed(enum job_kind kind, int key, int delay_seconds, int run_seconds,
                                struct expectation expected)

@@ -8,7 +8,7 @@
 /* When the job may start, in milliseconds since 1970. That is its timestamp unless it is delayed.
  */
 int64_t job_due_ms(const struct job *job);
-/* Whether a worker has a copy of it acknowledged and audited, so that its offset may be committed.
+/* Whether it has a copy and a `delayed` record, so that its offset may be committed.
  */
 bool job_is_put_off(const struct job *job);
 /* For a job with `not_before`: a job of its key that has started, or that has its result too,
@@ -21,6 +21,7 @@ bool log_has_compacted(const struct log *log, int64_t offset);
 /* At the end. */
 void check_copies_are_gone(void);
 
+void prepare_many_delays(void);
 void prepare_delay_frees_key(void);
 void prepare_delayed_batch(void);
 void prepare_delayed_run_moves(void);

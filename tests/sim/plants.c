@@ -22,6 +22,8 @@ enum {
     LOST_WAKE_UP,
     LAST_DECISION_COUNTS,
     PAUSE_IGNORED,
+    COPY_OVERTAKEN,
+    DUE_BATCH_REORDERED,
     RELOAD_IGNORED,
     MEMORY_IGNORED,
     NEVER_DUE,
@@ -44,6 +46,10 @@ const struct plant plants[] = {
     [NEVER_DUE] = { "large-run-overtaken", .caught_as = "r8 was not", .scenario = "large-run" },
     [NO_RESERVATION] = { "no-reservation", .caught_as = "sharing", .scenario = "reserved-slot" },
     [NO_DEBT] = { "slot-time-is-free", .caught_as = "sharing", .scenario = "shares" },
+    [COPY_OVERTAKEN] = { "copy-overtaken", .caught_as = "guarantee 5",
+                         .scenario = "delayed-run-moves" },
+    [DUE_BATCH_REORDERED] = { "due-batch-reordered", .caught_as = "guarantee 5",
+                              .scenario = "delayed-batch" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -130,6 +136,22 @@ struct json *WRAPPED(schedule_state_read)(struct slice bytes)
     if (state && takes_effect(LAST_DECISION_COUNTS))
         json_put_integer(state, "revision", ++reads);
     return state;
+}
+
+/* A record is offered without regard to the copies that are due before it. */
+WRAP(due_make_way);
+void WRAPPED(due_make_way)(struct partition *partition, const struct kafka_record *record,
+                           int64_t unix_ms)
+{
+    if (!takes_effect(COPY_OVERTAKEN))
+        REAL(due_make_way)(partition, record, unix_ms);
+}
+
+/* A request that is due by its turn runs at once, although earlier ones of its key were copied. */
+WRAP(due_has_earlier);
+bool WRAPPED(due_has_earlier)(struct partition *partition, uint64_t key_hash, int64_t due_ms)
+{
+    return !takes_effect(DUE_BATCH_REORDERED) && REAL(due_has_earlier)(partition, key_hash, due_ms);
 }
 
 /* Now and then, one of several waiters is forgotten. */

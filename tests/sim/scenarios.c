@@ -351,6 +351,7 @@ const struct scenario scenarios[] = {
     { "paused-topic", prepare_paused_topic, NULL },
     { "pause-outlasts-workers", prepare_pause_outlasts_workers, NULL },
     { "paused-backlog", prepare_paused_backlog, verify_paused_backlog },
+    { "many-delays", prepare_many_delays, NULL },
     { "delay-frees-key", prepare_delay_frees_key, verify_delay_was_committed },
     { "delayed-batch", prepare_delayed_batch, NULL },
     { "delayed-run-moves", prepare_delayed_run_moves, NULL },

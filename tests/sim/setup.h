@@ -14,6 +14,7 @@ struct setup {
 
     int partitions; /* Of each topic of requests. */
     int records_per_fetch;
+    bool delays_most;       /* Most requests of the workload are delayed. */
     int64_t order_delay_us; /* The `delay_seconds` of the bound topic. */
     int64_t session_us, kafka_latency_us, redis_latency_us;
 };

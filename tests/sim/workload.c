@@ -40,7 +40,7 @@ static struct mix choose_mix(void)
     mix.failing = CHANCE_PICK(0, 5, 30);
     mix.cancelled = setup.is_once ? 0 : CHANCE_PICK(0, 0, 1, 5);
     mix.odd = CHANCE_PICK(0, 1, 3);
-    mix.delayed = CHANCE_PICK(0, 0, 5, 60);
+    mix.delayed = setup.delays_most ? 70 : CHANCE_PICK(0, 0, 5, 60);
     mix.longest_delay_us = CHANCE_PICK(1, 8, 40) * SECONDS;
     mix.usual_us = chance_scaled(MILLISECONDS, 200 * MILLISECONDS);
     mix.burst = CHANCE_PICK(1, 10, 50, 300);
@@ -119,7 +119,9 @@ static void add_job(const struct mix *mix, int64_t send_us)
 void workload_choose(int count)
 {
     const struct mix mix = choose_mix();
-    setup.order_delay_us = setup.is_once ? 0 : CHANCE_PICK(0, 0, 0, 1, 6, 20) * SECONDS;
+    setup.order_delay_us = setup.is_once       ? 0
+                           : setup.delays_most ? 7 * SECONDS
+                                               : CHANCE_PICK(0, 0, 0, 1, 6, 20) * SECONDS;
     for (int64_t send_us = chance_between(20 * MILLISECONDS, 2 * SECONDS); job_count() < count;) {
         for (int64_t left = chance_between(1, mix.burst); left > 0; left--)
             add_job(&mix, setup.is_once ? 0 : send_us);

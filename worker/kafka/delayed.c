@@ -6,6 +6,8 @@
 #include "shared/kafka/reader.h"
 #include "worker/kafka/membership.h"
 
+/* librdkafka's limit in bytes counts only values, which are small here, or absent. */
+#define QUEUE_PROPERTY "queued.min.messages=8192"
 #define RETRY_FIRST_MS 250
 #define RETRY_LONGEST_MS 30000
 /* The wall clock may be set, so the alarm is never further away than this. */
@@ -53,8 +55,13 @@ static int take_record(const struct kafka_record *record, void *context, struct 
 static int read_copies(struct group *group, struct error *err)
 {
     const char *topic = group->engine->delayed_topic.text;
+    AUTO_STRINGS struct strings properties = { 0 };
+    strings_add_all(&properties, &group->kafka->properties);
+    strings_add(&properties, QUEUE_PROPERTY);
+    struct kafka_options options = *group->kafka;
+    options.properties = properties;
     AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
-    if (kafka_reader_open(group->kafka, topic, READ_NOTHING, &reader, err) < 0)
+    if (kafka_reader_open(&options, topic, READ_NOTHING, &reader, err) < 0)
         return -1;
     if (kafka_reader_partitions(reader) < DELAYED_PARTITIONS)
         return error_set(err, ERR_SYSTEM, "%s has too few partitions; raise their number to %d",

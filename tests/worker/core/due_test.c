@@ -128,9 +128,9 @@ TEST(the_first_record_of_a_new_log_can_wait_behind_a_copy)
 }
 
 static const struct {
-    size_t copies_found;
+    bool is_found;
     const char *order;
-} losses[] = { { 1, "0 100 " }, { 0, "100 " } };
+} losses[] = { { true, "0 100 " }, { false, "100 " } };
 
 TEST_ROWS(a_missing_copy_keeps_its_turn_until_the_topic_is_read_again, losses)
 {
@@ -142,7 +142,7 @@ TEST_ROWS(a_missing_copy_keeps_its_turn_until_the_topic_is_read_again, losses)
     due_take_copy(partition, COPY_PLACES, other, 0);
     ck_assert(partition->copies.has_missing && !window_take(&window));
 
-    learn((int64_t[]){ 500 }, row->copies_found);
+    learn((int64_t[]){ 500 }, row->is_found ? 1 : 0);
     ck_assert(!partition->copies.has_missing);
     assert_order(row->order);
     window_done(&window);

@@ -81,7 +81,9 @@ static void execute(struct sandboxes *sandboxes, struct execution *execution)
     *sandbox = (struct sandbox){ .end.run = end_sandbox, .execution = execution };
     execution->slot = (struct slot *)sandbox;
     int64_t duration_ms = 0;
-    text_to_integer(json_get_string(run->admission.request.labels, "ms"), &duration_ms);
+    const char *label = json_get_string(run->admission.request.labels, "ms");
+    if (label)
+        text_to_integer(label, &duration_ms);
     execution->outcome.wall_us = duration_ms * 1000;
     post_after(NULL, &sandbox->end, duration_ms);
 }
