@@ -1,5 +1,6 @@
 """SIGHUP: what a worker takes from its new config, what it refuses, and that no run ends."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -14,7 +15,7 @@ from publishing import Team, answer, write_project
 from reloading import Config, outcomes, reload, try_reload
 from test_launcher import SHARED_OBJECTS_MAX, name_of, shared_objects
 from test_sandbox import needs_root
-from test_sidecar import site  # noqa: F401
+from test_sidecar import Site
 
 SUCCEEDED = ("succeeded", None)
 TRUE = {"exec": {"argv": ["true"]}}
@@ -304,20 +305,22 @@ def test_signals_at_any_time_harm_nothing_and_reloads_leave_nothing_behind(fleet
 
 
 @needs_root
-def test_a_worker_with_a_sidecar_reloads_but_the_sidecar_keeps_its_grants(fleet, site):  # noqa: F811
-    sidecar = site.start(peer="root")
-    os.chown(site.folder / "state", 0, -1)
-    config = Config(fleet)
-    worker = fleet.start(config.flag, f"--launcher-socket={site.socket}")
-    try:
+def test_a_worker_with_a_sidecar_reloads_but_the_sidecar_keeps_its_grants(fleet):
+    with contextlib.ExitStack() as cleanup:
+        (fleet.folder / "site").mkdir()
+        site = Site(fleet.folder / "site", cleanup)
+        os.chown(site.folder / "state", 0, -1)
+        sidecar = site.start(peer="root")
+        config = Config(fleet)
+        flags = (f"--launcher-socket={site.socket}", f"--state-dir={site.folder}/state")
+        worker = fleet.start(config.flag, *flags)
+        cleanup.callback(worker.stop)  # The sidecar waits for it.
         config.write(allow=["exec"])
         reload(worker)
         sidecar.send_signal(signal.SIGHUP)
         until(lambda: "a sidecar does not reload" in site.log.read_text(), "the sidecar's warning")
         assert verdict(fleet.ask(TRUE)) == SUCCEEDED
         assert fleet.ask({**TRUE, "mounts": fleet.mounts()})["reason"] == "mount_not_allowed"
-    finally:
-        worker.stop()  # The sidecar waits for it.
 
 
 @needs_root

@@ -249,5 +249,5 @@ void candidate_done(struct candidate *self)
     server_watch_free(self->servers);
     registry_free(self->registry);
     kafka_login_free(self->kafka_login);
-    draft_done(&self->draft, &self->worker->host->store);
+    draft_done(&self->draft);
 }

@@ -28,11 +28,11 @@ struct candidate {
 };
 
 /* Reads the config, and tries its credentials and topics. Blocks. */
-int candidate_prepare(struct candidate *candidate, struct error *err);
+int candidate_prepare(struct candidate *self, struct error *err);
 
 /* One of these two follows, on the loop's thread. If the first fails, the second follows it. */
-int candidate_adopt(struct candidate *candidate, struct error *err);
-void candidate_refuse(struct candidate *candidate);
+int candidate_adopt(struct candidate *self, struct error *err);
+void candidate_refuse(struct candidate *self);
 
 /* Blocks. Call it last, and once registry_retire() has reported on `registry`. */
-void candidate_done(struct candidate *candidate);
+void candidate_done(struct candidate *self);

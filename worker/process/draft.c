@@ -26,11 +26,11 @@ static int read_settings(const struct settings *before, struct draft *draft, str
     return config_read_policies(draft->config, &draft->settings, err);
 }
 
-void draft_done(struct draft *draft, const struct store *store)
+void draft_done(struct draft *draft)
 {
     for (struct new_tree *tree; (tree = LIST_POP(&draft->new_trees, struct new_tree, link));
          free(tree))
-        folder_remove(store->fd, tree->unpacked.name.text);
+        folder_remove(draft->store_fd, tree->unpacked.name.text);
     if (draft->config)
         generation_release(&draft->config->generation);
     services_done(&draft->services);
@@ -133,7 +133,7 @@ int draft_record(const struct settings *settings, int fd, struct grants *grants)
         launch_list_grants(&draft.settings, &draft.config->generation.policies, grants, &err) < 0)
         snapshot_add(&recorder.writer, SNAPSHOT_NOTE, NOTE_FAILURE, slice_of(err.message));
     log_divert(NULL, NULL);
-    draft_done(&draft, NULL);
+    draft_done(&draft);
     buffer_done(&recorder.units);
     strings_done(&recorder.warnings);
     errno = recorder.writer.failure;
@@ -159,6 +159,7 @@ static int replay_tree(const struct snapshot *snapshot, const struct draft_base 
     if (store_unpack(base->store, snapshot_get(snapshot, SNAPSHOT_PACK, digest->text),
                      &tree->unpacked, err) < 0)
         return error_wrap(err, ERR_SYSTEM, "the --state-dir cannot take a unit's files");
+    draft->store_fd = base->store->fd;
     list_append(&draft->new_trees, &TAKE(tree)->link);
     return 0;
 }

@@ -19,6 +19,7 @@ struct draft {
     struct settings settings;
     struct services services; /* Only the credentials. */
     struct config *config;
+    int store_fd;          /* Borrowed, and set with the first new tree. */
     struct list new_trees; /* Of the config's units, except those of the config before it. */
 };
 
@@ -38,5 +39,5 @@ struct draft_base {
  * snapshot_replay_files() first. */
 int draft_replay(const struct snapshot *snapshot, const struct draft_base *base,
                  struct draft *draft, struct error *err);
-/* Removes the new trees that are left from `store`. Nothing else may hold the config any more. */
-void draft_done(struct draft *draft, const struct store *store);
+/* Removes the new trees that are left from the store. Nothing else may hold the config any more. */
+void draft_done(struct draft *draft);
