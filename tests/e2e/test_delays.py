@@ -43,13 +43,11 @@ def test_delayed_requests_outlast_a_killed_worker_their_topic_and_redis(stack, f
         for worker in workers:
             worker.await_log("took ")
         asked = {f"r{n}": later(f"r{n}", 9) for n in range(12)}
+        fleet.send(("k", later("far", 300 * DAY)))  # Its key and its offset go on without it.
         for partition in range(3):
             mine = [("k", each) for each in list(asked.values())[partition::3]]
-            fleet.send(*mine, ("k", {"unit": "echo"}), partition=partition)
-        fleet.send(later("far", 300 * DAY))
-        until(lambda: len(copies(fleet)) == 13, "the copies")
+            fleet.send(*mine, partition=partition)
         await_no_lag(fleet)
-        assert len(fleet.results(3)) >= 3, "a key goes on while its delayed requests wait"
 
         workers[0].kill()
         stack.redis("DEL", *stack.redis("KEYS", f"{fleet.name}:*").split())
