@@ -90,6 +90,12 @@ EXAMPLES = {
         "grep -q '<html' report.html",
     ),
     "code": Example(['{"code"', '"write_file"', "input_schema"], ['"input_schema"']),
+    "delays": Example(
+        ["--delay 3d"],
+        ['"waits_for":"time"'],
+        worker,
+        'until runfleet status later | grep \'"waits_for":"time"\'; do sleep 0.1; done',
+    ),
     "failures": Example(
         ["runfleet status", "runfleet cancel", "receipt resolve", "dead redrive"],
         ['"run_id":"nap"', '"cancelled"', '"ambiguous"', "invalid_request"],
