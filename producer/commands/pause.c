@@ -1,5 +1,5 @@
 /* The commands that pause a topic, resume it, and list the paused ones. */
-#include "producer/client/fleet/pause.h"
+#include "producer/client/runs/pause.h"
 #include "producer/commands/commands.h"
 #include "producer/options/fleet_flags.h"
 #include "shared/settings/output_table.h"

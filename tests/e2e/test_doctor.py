@@ -128,7 +128,7 @@ def test_a_sound_fleet_passes_and_is_left_as_it_is(stack, folder):
     report.expect(
         "topics", "ok", "deferred has 1 partition of 1 replica, and keeps records of up to 8388608"
     )
-    report.expect("topics", "ok", "allow Read on the 7 topics")
+    report.expect("topics", "ok", "allow Read on the 9 topics")
     report.expect("kafka", "warning", "one broker")
     report.expect("receipts", "ok", "30 days")
     report.expect("redis", "ok", "syncs each receipt")

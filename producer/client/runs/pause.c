@@ -1,4 +1,4 @@
-#include "producer/client/fleet/pause.h"
+#include "producer/client/runs/pause.h"
 
 #include <stdlib.h>
 
