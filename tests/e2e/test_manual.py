@@ -114,6 +114,7 @@ EXAMPLES = {
         "until runfleet top | jq -e '.workers[0]'; do sleep 0.1; done",
     ),
     "operations": Example(["topics create"], ['"check":"epoch"', '{"words":2}'], topics),
+    "pausing": Example(["runfleet pause"], ["the payment API is down"], topics),
     "policy": Example(["topics create"], ['"research"', "unit_not_allowed"], topics),
     "records": Example(["kcat -P", "--dry-run"], ['"admitted":true', SUCCEEDED], worker),
     "rerun": Example(
