@@ -138,20 +138,6 @@ static void expect_live_runs(const struct submission *submission)
     feed_expect_all(&submission->blobs, &run_ids);
 }
 
-/* Only the workers know their --blob-hours, so this goes by the default. */
-static void warn_of_expiring_blobs(const struct batch *batch)
-{
-    int64_t expiry_ms = clock_unix_ms() + MS_PER_DAY;
-    for (size_t i = 0; i < batch->count; i++) {
-        if (batch->items[i].names_blobs && batch->items[i].not_before_ms > expiry_ms) {
-            log_warning("the run %s is due in more than a day, and needs the blob store; it is "
-                        "rejected then unless the workers' --blob-hours last that long",
-                        batch->items[i].run_id);
-            return;
-        }
-    }
-}
-
 static int open_sender(struct submission *submission, bool waits, struct error *err)
 {
     const struct batch *batch = &submission->batch;
@@ -230,7 +216,6 @@ static int run(const struct settings *settings, const struct strings *operands, 
                                blob_client_answers(&submission.blobs);
     if (requests_from_flags(&submission.batch, &flags, unit, &submission.resume, err) < 0)
         return -1;
-    warn_of_expiring_blobs(&submission.batch);
     if (open_sender(&submission, waits, err) < 0)
         return -1;
 

@@ -1,5 +1,7 @@
 #include "shared/kafka/admin.h"
 
+#include <string.h>
+
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/kafka/query.h"
@@ -50,6 +52,41 @@ int kafka_longest_retention(const struct kafka_options *options, const struct st
         longest = ms > longest ? ms : longest;
     }
     *ret_ms = longest;
+    return 0;
+}
+
+static bool sets_limit(const struct strings *settings, const char *name)
+{
+    const char *value = strings_variable(settings, name);
+    int64_t limit;
+    return value && text_to_integer(value, &limit) && limit >= 0;
+}
+
+static bool deletes_records(const struct strings *settings)
+{
+    const char *policy = strings_variable(settings, "cleanup.policy");
+    return policy && strstr(policy, "delete") &&
+           (sets_limit(settings, "retention.ms") || sets_limit(settings, "retention.bytes"));
+}
+
+int kafka_find_deleting(const struct kafka_options *options, const struct strings *topics,
+                        struct strings *deleting, struct error *err)
+{
+    DONE(client_done) struct client client = { 0 };
+    if (client_open(&client, options, RD_KAFKA_PRODUCER, NULL, err) < 0)
+        return -1;
+    for (size_t i = 0; i < topics->count; i++) {
+        const char *name = topics->items[i];
+        AUTO_STRINGS struct strings settings = { 0 };
+        rd_kafka_resp_err_t code =
+            query_settings(&client, name, DESCRIPTION_PATIENCE_MS, &settings);
+        if (client_is_outage(code))
+            return error_set(err, ERR_NOT_SUPPORTED,
+                             "Kafka does not tell whether %s deletes old records: %s", name,
+                             rd_kafka_err2str(code));
+        if (deletes_records(&settings))
+            strings_add(deleting, name);
+    }
     return 0;
 }
 

@@ -71,6 +71,9 @@ static void set_outcome(struct delivery *delivery, rd_kafka_resp_err_t code)
 {
     delivery->cause = client_is_denial(code) ? denied : rd_kafka_err2str(code);
     delivery->outcome = outcome_of(code);
+    delivery->is_shut_out = client_is_denial(code) || code == RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC ||
+                            code == RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION ||
+                            code == RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART;
 }
 
 static void on_report(rd_kafka_t *handle, const rd_kafka_message_t *message, void *opaque)

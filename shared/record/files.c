@@ -218,3 +218,15 @@ void collect_spec_done(struct collect_spec *spec)
     strings_done(&spec->globs);
     free(TAKE(spec->name_prefix));
 }
+
+bool files_name_blobs(const struct json *files)
+{
+    JSON_FOR_EACH(file, files) {
+        DONE(file_spec_done) struct file_spec spec = { 0 };
+        if (file_spec_read(file, &spec, &(struct error){ 0 }) == 0 &&
+            (spec.source == FILE_BLOB || spec.source == FILE_TREE ||
+             spec.source == FILE_FROM_ARTIFACT))
+            return true;
+    }
+    return false;
+}

@@ -58,3 +58,5 @@ int file_mode_read(const struct json *value, int64_t fallback, int64_t *ret_mode
 void file_spec_done(struct file_spec *spec);
 void collect_spec_done(struct collect_spec *spec);
 bool file_spec_is_mounted(const struct file_spec *spec);
+/* Whether any item of a request's `files` is a blob, a tree or an artifact. */
+bool files_name_blobs(const struct json *files);

@@ -44,6 +44,7 @@ struct delivery {
     void (*report)(struct delivery *delivery);
     enum delivery_outcome outcome;
     bool maybe_written; /* A failed record may be on the topic all the same. */
+    bool is_shut_out;   /* It has failed because its topic is missing, or forbidden. */
     const char *cause;  /* Static. */
     int32_t partition;
     int64_t offset;

@@ -258,6 +258,8 @@ int request_adopt(struct json *document, struct request *request, struct error *
     request->allows_large_output = json_is_true(json_get(document, "large_output"));
     request->is_dry = json_is_true(json_get(document, "dry_run"));
     request->has_files = json_get(document, "files") || json_get(document, "collect");
+    request->names_blobs =
+        *request->input_blob.text || files_name_blobs(json_get(document, "files"));
     request->moves_files = request->workspace || *request->input_blob.text ||
                            request->allows_large_output || request->has_files;
     request->limits = limits_read(json_get(document, "limits"));

@@ -50,6 +50,7 @@ struct request {
     struct digest input_blob;               /* "" unless the input is to be fetched. */
     bool allows_large_output;
     bool has_files;   /* It has `files` or `collect`. */
+    bool names_blobs; /* Its input, or one of its files, is in the blob store. */
     bool moves_files; /* It has files, a workspace, an input blob or a large output. */
     bool is_dry;      /* It asks only whether it would be admitted. */
     struct context context;

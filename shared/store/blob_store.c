@@ -267,6 +267,45 @@ int blob_store_find(struct blob_store *blob_store, struct blob_store_item *item,
                : missing(&item->digest, err);
 }
 
+static bool has_blob(const struct entry *entry)
+{
+    return entry->kind == ENTRY_FILE && entry->size > 0;
+}
+
+static int keep_batch(struct blob_store *blob_store, const struct entry *entries, size_t count,
+                      int64_t keep_ms, struct error *err)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!has_blob(&entries[i]))
+            continue;
+        AUTO_FREE char *member = blob_member(blob_store->scope, entries[i].note);
+        queue(blob_store, (struct action){ "find", member, .keep_ms = keep_ms });
+    }
+    int status = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!has_blob(&entries[i]))
+            continue;
+        DONE(redis_reply_done) struct redis_reply reply = { 0 };
+        if (redis_await(blob_store->redis, &reply, err) < 0)
+            return -1;
+        struct blob_store_item item = blob_store_item_of(&entries[i]);
+        if (redis_reply_integer(&reply, 0) != item.size)
+            status = missing(&item.digest, err);
+    }
+    return status;
+}
+
+int blob_store_keep_listed(struct blob_store *blob_store, const struct listing *listing,
+                           int64_t keep_ms, struct error *err)
+{
+    for (size_t done = 0, batch; done < listing->count; done += batch) {
+        batch = listing->count - done < UNDER_WAY_MAX ? listing->count - done : UNDER_WAY_MAX;
+        if (keep_batch(blob_store, listing->entries + done, batch, keep_ms, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 struct cursor {
     size_t item;
     int64_t chunk;
@@ -381,10 +420,11 @@ int blob_store_add_artifact(struct blob_store *blob_store, const char *name,
                             struct error *err)
 {
     AUTO_FREE char *member = artifact_member(blob_store->scope, name);
+    AUTO_FREE char *blob = blob_member(blob_store->scope, digest->text);
     DONE(redis_reply_done) struct redis_reply reply = { 0 };
     if (call(blob_store,
              (struct action){ "add_artifact", member, keep_ms, digest->text,
-                              .second = slice_of(text_of_integer(ARTIFACT_VERSIONS_KEPT).text) },
+                              slice_of(text_of_integer(ARTIFACT_VERSIONS_KEPT).text), blob },
              &reply, err) < 0)
         return -1;
     *ret_version = redis_reply_integer(&reply, 0);

@@ -49,6 +49,9 @@ int blob_store_put(struct blob_store *blob_store, const struct blob_store_item *
 /* Fills in the size, and keeps the blob for at least `keep_ms`. */
 int blob_store_find(struct blob_store *blob_store, struct blob_store_item *item, int64_t keep_ms,
                     struct error *err);
+/* Keeps the blob of each file in the listing for at least `keep_ms`. Empty files need none. */
+int blob_store_keep_listed(struct blob_store *blob_store, const struct listing *listing,
+                           int64_t keep_ms, struct error *err);
 
 /* Is called with each item's chunks in order, at least once for each item. The last chunk comes
  * only once the whole blob has matched its digest. */
@@ -65,7 +68,8 @@ int blob_store_load_listing(struct blob_store *blob_store, const struct digest *
 struct blob_store_item blob_store_item_of(const struct entry *file);
 
 /* An artifact is a name for a series of blobs: its versions, from 1. Each is kept for `keep_ms`
- * from its last use. A `version` of 0 finds the newest. */
+ * from its last use. A `version` of 0 finds the newest, and keeps for as long the versions that
+ * are added meanwhile. */
 int blob_store_add_artifact(struct blob_store *blob_store, const char *name,
                             const struct digest *digest, int64_t keep_ms, int64_t *ret_version,
                             struct error *err);

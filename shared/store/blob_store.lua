@@ -23,12 +23,20 @@ elseif action == 'add_artifact' then
   local version = redis.call('HINCRBY', key, 'newest', 1)
   redis.call('HSET', key, 'version', '1', version, first)
   redis.call('HDEL', key, version - tonumber(second))
-  redis.call('PEXPIRE', key, keep_ms)
+  redis.call('PEXPIRE', key, keep_ms, 'NX')
+  redis.call('PEXPIRE', key, keep_ms, 'GT')
+  -- A delayed request may wait for the newest version, whichever that is by then.
+  local wanted_until = redis.call('HGET', key, 'wanted_until')
+  if wanted_until then redis.call('ZADD', index, 'XX', 'GT', wanted_until, third) end
   return version
 elseif action == 'find_artifact' then
-  local version = first == '0' and redis.call('HGET', key, 'newest') or first
+  local newest, wanted_until = unpack(redis.call('HMGET', key, 'newest', 'wanted_until'))
+  if not newest then return false end
   redis.call('PEXPIRE', key, keep_ms, 'GT')
-  return redis.call('HGET', key, version)
+  if first == '0' and now + keep_ms > (tonumber(wanted_until) or 0) then
+    redis.call('HSET', key, 'wanted_until', string.format('%.0f', now + keep_ms))
+  end
+  return redis.call('HGET', key, first == '0' and newest or first)
 end
 
 local size, cost, ready = unpack(redis.call('HMGET', key, 'size', 'cost', 'ready'))

@@ -2,11 +2,13 @@
 
 import json
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
 from harness import Fleet, once, rows, runfleet, until, verdict
 from publishing import listed
+from stores import Blobs, Redis, digest
 from test_deferred import bind, reconcile
 
 SUCCEEDED = ("succeeded", None)
@@ -144,6 +146,69 @@ def test_without_the_topic_a_request_waits_in_place_and_a_lost_copy_is_found(fle
     done = fleet.cli("audit", "reconcile", f"--key={fleet.key}.pub", check=False)
     [finding, _] = rows(done.stdout)
     assert (done.returncode, finding["finding"], finding["run_id"]) == (1, "delay_lost", "far")
+
+
+def test_topics_that_delete_old_records_are_not_trusted(fleet):
+    fleet.unit("echo", ["cat"])
+    fleet.create_topics()
+    names = [fleet.topic(name) for name in ("delayed", "pauses", "schedules")]
+    for name in names:
+        fleet.stack.admin("set", name, "cleanup.policy", "delete")
+    until(lambda: fleet.stack.admin("get", names[-1], "cleanup.policy") == "delete", "the change")
+    worker = fleet.start()
+    fleet.send(("k", later("far", 30 * DAY)))
+    log = worker.await_log("that topic deletes old records")
+    assert [name for name in names if f"{name} deletes old records" in log] == names
+    assert not copies(fleet)
+
+    fleet.stack.admin("set", names[0], "cleanup.policy", "compact")
+    until(lambda: copies(fleet), "the copy")
+
+
+def test_blobs_are_kept_until_a_request_is_due_and_a_missing_one_is_rejected_now(fleet):
+    def ask(run_id, script, **fields):
+        fleet.send({"run_id": run_id, "exec": {"shell": script}, **fields})
+
+    def save_report(text):
+        ask(text, f"printf {text} >out/r", collect={"globs": ["out/r"], "save": True})
+        assert verdict(fleet.result(text)) == SUCCEEDED
+
+    assert "deletes old" not in fleet.start("--allow=exec").log()
+    with closing(Redis(fleet.env["RUNFLEET_REDIS_URL"])) as redis:
+        blobs = Blobs(redis, fleet.name)
+        save_report("first")
+        folders = {f"d{n}": ("d", 0o755, "") for n in range(600)}  # More than one batch.
+        tree = blobs.put_tree({"a": ("f", 0o644, b"a"), **folders, "z": ("f", 0o644, b"z")})
+        files = [
+            {"path": "a", "blob": blobs.put(b"alone")},
+            {"path": "t", "tree": tree},
+            {"from": "artifact://out/r"},
+        ]
+        not_before = moment(30 * DAY)
+        ask("far", "true", not_before=not_before, files=files, input_blob=blobs.put(b"{}"))
+        until(lambda: copies(fleet), "the copy")
+        save_report("second")  # The request will get this version.
+
+        contents = ["alone", "{}", "first", "second", "a", "z"]
+        expiry = pytest.approx(seconds_of(not_before) + DAY, abs=600)
+        for name in [tree, *map(digest, contents)]:
+            kept_ms = redis("ZSCORE", f"{blobs.prefix}:index", f"{blobs.scope}:{name}")
+            assert float(kept_ms) / 1000 == expiry
+        [artifact] = redis("KEYS", f"{blobs.prefix}:artifact:*")
+        assert int(redis("EXPIRETIME", artifact)) == expiry
+
+        redis("DEL", blobs.key(digest("z")))
+    lacking = {
+        "input": {"input_blob": digest("no")},
+        "blob": {"files": [{"path": "a", "blob": digest("no")}]},
+        "listed": {"files": [{"path": "t", "tree": tree}]},
+        "artifact": {"files": [{"from": "artifact://absent"}]},
+    }
+    for run_id, fields in lacking.items():
+        ask(run_id, "true", not_before=not_before, **fields)
+    for run_id in lacking:
+        assert verdict(fleet.result(run_id)) == ("rejected", "files_unavailable")
+    assert len(copies(fleet)) == 1
 
 
 def test_once_waits_for_the_time():

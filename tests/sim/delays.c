@@ -4,6 +4,7 @@
 #include "shared/record/delayed.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
+#include "tests/sim/kafka.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
@@ -180,6 +181,26 @@ void prepare_copy_is_late(void)
     fault_plan((struct fault){ FAULT_TOPIC_STALLS, SEND_US - SECONDS, 15 * SECONDS,
                                .topic = DELAYED_TOPIC });
     strike(FAULT_DRAIN, job_at(0), 6, 0);
+}
+
+static void lose_reports(void *unused)
+{
+    (void)unused;
+    writers_fail(100, SEND_US + SECONDS / 2);
+}
+
+/* Copies are written, and reported as failed. Their records run in place, and the first tombstones
+ * time out. The next owner must find no copy. */
+void prepare_copy_is_unconfirmed(void)
+{
+    use_fleet(1);
+    for (int key = 1; key <= 8; key++)
+        add_delayed(JOB_PURE, key, 2, 0, (struct expectation){ SUCCEEDED, .starts = 1 });
+    timeline_at(SEND_US, lose_reports, NULL);
+    fault_plan((struct fault){ FAULT_TOPIC_STALLS, SEND_US + SECONDS, 25 * SECONDS,
+                               .topic = DELAYED_TOPIC });
+    strike(FAULT_DRAIN, job_at(0), 40, 0);
+    add_keyed(50, 60);
 }
 
 /* Deaths are counted against a copy too, long after its offset was committed. */

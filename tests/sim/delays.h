@@ -27,5 +27,6 @@ void prepare_delayed_batch(void);
 void prepare_delayed_run_moves(void);
 void prepare_delay_cancelled(void);
 void prepare_copy_is_late(void);
+void prepare_copy_is_unconfirmed(void);
 void prepare_delayed_killer(void);
 void verify_delay_was_committed(void);

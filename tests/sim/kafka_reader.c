@@ -258,3 +258,10 @@ int kafka_longest_retention(const struct kafka_options *options, const struct st
     *ret_ms = 7 * MS_PER_DAY;
     return cluster_round_trip(options, err);
 }
+
+int kafka_find_deleting(const struct kafka_options *options, const struct strings *topics,
+                        struct strings *deleting, struct error *err)
+{
+    (void)options, (void)topics, (void)deleting, (void)err;
+    return 0;
+}

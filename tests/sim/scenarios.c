@@ -357,6 +357,7 @@ const struct scenario scenarios[] = {
     { "delayed-run-moves", prepare_delayed_run_moves, NULL },
     { "delay-cancelled", prepare_delay_cancelled, NULL },
     { "copy-is-late", prepare_copy_is_late, NULL },
+    { "copy-is-unconfirmed", prepare_copy_is_unconfirmed, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
     { "reload-under-load", prepare_reload_under_load, NULL },
     { "topic-dropped", prepare_topic_dropped, verify_topic_dropped },

@@ -133,7 +133,43 @@ static struct next wait_to_copy(struct run *run, int64_t least_ms, const char *c
     return wait_in_place(run, is_due_sooner ? run->delay.due_ms : retry_ms);
 }
 
+/* Its blobs. */
+
+static bool must_keep_blobs(const struct run *run)
+{
+    return run->admission.request.names_blobs && run->delay.blobs_kept_ms < run->delay.due_ms;
+}
+
+static void keep_blobs(struct run *run)
+{
+    const struct engine *engine = run->engine;
+    int64_t wait_ms = run->delay.due_ms - engine_unix_ms(engine);
+    struct error err;
+    if (engine->ports->files.keep_blobs(engine->transfers, run->policy->tenant,
+                                        &run->admission.request, wait_ms > 0 ? wait_ms : 0,
+                                        &err) < 0)
+        run->refusal = err;
+    else
+        run->delay.blobs_kept_ms = run->delay.due_ms;
+}
+
+/* Time has passed, so delay_begin() decides anew. It also rejects a request that lacks a blob. */
+static struct next on_blobs_kept(struct run *run)
+{
+    enum error_code code = run->refusal.code;
+    if (code == ERR_NONE || code == ERR_FILES_UNAVAILABLE || code == ERR_INVALID_REQUEST)
+        return go_to(delay_begin);
+    AUTO_FREE char *cause =
+        string_format("the blob store has to keep its blobs first: %s", run->refusal.message);
+    return wait_to_copy(run, RETRY_LEAST_MS, cause);
+}
+
 /* The copy. */
+
+static struct slice origin_of(const struct run *run)
+{
+    return (struct slice){ (const char *)&run->ticket->record->offset, sizeof(int64_t) };
+}
 
 static struct next send_record(struct run *run, const struct kafka_record *record, run_step *then)
 {
@@ -169,6 +205,8 @@ static struct next on_copy_report(struct run *run)
     struct stub *stub = find_stub(run);
     partition_note_change(partition);
     if (delivery->outcome != DELIVERY_ACKNOWLEDGED) {
+        if (delivery->maybe_written)
+            map_put(&partition->copies.unconfirmed, origin_of(run), partition);
         stubs_remove(stubs_of(run), stub);
         engine_wake(run->engine);
         AUTO_FREE char *cause =
@@ -176,6 +214,7 @@ static struct next on_copy_report(struct run *run)
         return wait_to_copy(
             run, delivery->outcome == DELIVERY_FAILED ? RETRY_LEAST_MS : REFUSED_RETRY_MS, cause);
     }
+    map_remove(&partition->copies.unconfirmed, origin_of(run));
     stub->copy_offset = delivery->offset;
     due_take_written(partition, stub);
     if (cancels_may_have(&run->engine->cancels, stub->run_hash)) {
@@ -214,9 +253,14 @@ static struct next refuse_past_limit(struct run *run)
 static struct next put_off(struct run *run)
 {
     const struct copies *copies = &run->ticket->partition->copies;
+    if (must_keep_blobs(run))
+        return run_transfer(run, keep_blobs, on_blobs_kept);
     if (copies->state != COPIES_KNOWN)
         return wait_to_copy(run, RETRY_LEAST_MS,
                             "run `runfleet topics create`, and let workers read and write there");
+    if (run->engine->delayed_topic_deletes)
+        return wait_to_copy(run, RETRY_LEAST_MS,
+                            "that topic deletes old records; set its cleanup.policy to compact");
     if (copies->stubs.live >= DELAYED_REQUESTS_MAX)
         return keeps_order(run) ? wait_to_copy(run, RETRY_LEAST_MS,
                                                "its partition is at the limit of delayed requests; "
@@ -294,13 +338,39 @@ run_step *delay_screen(struct run *run)
 
 static run_step write_tombstone;
 
+static struct next forget_copy(struct run *run)
+{
+    map_remove(&run->ticket->partition->copies.unconfirmed, origin_of(run));
+    return go_to(run_finish);
+}
+
+static bool has_unconfirmed_copy(const struct run *run)
+{
+    return map_get(&run->ticket->partition->copies.unconfirmed, origin_of(run)) != NULL;
+}
+
+/* A fleet may do without the delayed topic, so a record that ran in place waits for that topic only
+ * during an outage. */
+static struct next give_up_tombstone(struct run *run)
+{
+    if (has_unconfirmed_copy(run))
+        engine_log(run->engine, WARNING,
+                   "run %s has its result, but may run again, as %s may have a copy of it and "
+                   "refuses the tombstone: %s",
+                   run->id, run->engine->delayed_topic.text, run->delay.outgoing->delivery.cause);
+    return go_to(forget_copy);
+}
+
 /* A copy without a tombstone would run again after the next handover. */
 static struct next on_tombstone_report(struct run *run)
 {
     const struct delivery *delivery = &run->delay.outgoing->delivery;
-    if (delivery->outcome == DELIVERY_ACKNOWLEDGED || !ticket_is_copy(run->ticket) ||
+    if (delivery->outcome == DELIVERY_ACKNOWLEDGED ||
         run->ticket->partition->state == PARTITION_GONE)
-        return go_to(run_finish);
+        return go_to(forget_copy);
+    bool is_outage = delivery->outcome == DELIVERY_FAILED && !delivery->is_shut_out;
+    if (!is_outage && !ticket_is_copy(run->ticket))
+        return go_to(give_up_tombstone);
     engine_log(run->engine, WARNING,
                "Kafka did not acknowledge the end of run %s on %s: %s; trying again", run->id,
                run->engine->delayed_topic.text, delivery->cause);
@@ -315,9 +385,8 @@ static struct next write_tombstone(struct run *run)
     return send_record(run, tombstone, on_tombstone_report);
 }
 
-/* A write that was reported as failed, or a late one of an earlier owner, leaves a copy of which
- * this worker has no stub. */
-static bool may_have_stray_copy(const struct run *run)
+/* A late write of an earlier owner leaves a copy of which this worker knows nothing. */
+static bool may_have_late_copy(const struct run *run)
 {
     const struct partition *partition = run->ticket->partition;
     int64_t due_ms = run->delay.due_ms;
@@ -329,7 +398,8 @@ static bool may_have_stray_copy(const struct run *run)
 
 struct next delay_finish(struct run *run)
 {
-    bool has_copy = ticket_is_copy(run->ticket) || may_have_stray_copy(run);
+    bool has_copy =
+        ticket_is_copy(run->ticket) || has_unconfirmed_copy(run) || may_have_late_copy(run);
     return go_to(has_copy ? write_tombstone : run_finish);
 }
 

@@ -25,6 +25,7 @@ static struct slice bytes_of(const void *number)
 void copies_done(struct copies *copies)
 {
     stubs_done(&copies->stubs);
+    map_done(&copies->unconfirmed);
     map_clear(&copies->entered, free);
     map_clear(&copies->by_key, free);
 }

@@ -28,6 +28,8 @@ enum copies_state {
 struct copies {
     enum copies_state state;
     struct stubs stubs;
+    /* The origins whose copies Kafka may have written, although it reported a failure. */
+    struct map unconfirmed;
     bool has_missing;   /* Some stub `is_missing`, so the delayed topic has to be read again. */
     bool is_being_read; /* For the adapter. */
     bool go_next;       /* For refill.c: copies and other records take turns to be fetched. */

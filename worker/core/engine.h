@@ -59,7 +59,8 @@ struct engine {
     size_t unpublished_runs, unpublished_bytes; /* Results that Kafka has yet to take. */
     size_t stranded_runs; /* They have ended, and wait for the blob store without a slot. */
     bool is_stopping;
-    int64_t delay_warned_ms; /* When a request last had to wait for want of a copy. */
+    bool delayed_topic_deletes; /* It would lose a copy with time, so none is written. */
+    int64_t delay_warned_ms;    /* When a request last had to wait for want of a copy. */
     struct task cancel_sweep;
     int64_t sweeps_until_ms, ledgers_swept_ms;
     bool awaits_cancelled; /* Parked records that may be cancelled are being fetched again. */

@@ -212,7 +212,7 @@ struct ports {
         void (*end_commit)(struct run_files *files, bool has_succeeded);
         struct json *(*describe_workspace)(const struct run_files *files);
 
-        /* The last three block, so they are called from chores that go to `offload`. */
+        /* The last four block, so they are called from chores that go to `offload`. */
         void (*offload)(struct transfers *transfers, struct chore *chore);
         int (*load)(struct run_files *files, struct request *request,
                     const struct file_target *target, struct error *err);
@@ -220,6 +220,8 @@ struct ports {
                       const struct outcome *outcome, const struct secrets *secrets, bool may_retry,
                       struct json *result, struct error *err);
         void (*update_copy)(struct run_files *files);
+        int (*keep_blobs)(const struct transfers *transfers, const char *tenant,
+                          const struct request *request, int64_t wait_ms, struct error *err);
     } files;
 
     struct {

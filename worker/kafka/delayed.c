@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/base/log.h"
+#include "shared/kafka/admin.h"
 #include "shared/kafka/reader.h"
 #include "worker/kafka/membership.h"
 
@@ -52,6 +53,19 @@ static int take_record(const struct kafka_record *record, void *context, struct 
     return 0;
 }
 
+/* Settings that we may not read count as sound. A question that fails is put again later. */
+static void ask_for_settings(struct group *group)
+{
+    struct delayed *self = &group->delayed;
+    AUTO_STRINGS struct strings topics = { 0 };
+    AUTO_STRINGS struct strings deleting = { 0 };
+    strings_add(&topics, group->engine->delayed_topic.text);
+    if (kafka_find_deleting(group->kafka, &topics, &deleting, &(struct error){ 0 }) < 0)
+        return;
+    self->settings.deletes = deleting.count > 0;
+    self->settings.is_sound = deleting.count == 0;
+}
+
 static int read_copies(struct group *group, struct error *err)
 {
     const char *topic = group->engine->delayed_topic.text;
@@ -66,6 +80,8 @@ static int read_copies(struct group *group, struct error *err)
     if (kafka_reader_partitions(reader) < DELAYED_PARTITIONS)
         return error_set(err, ERR_SYSTEM, "%s has too few partitions; raise their number to %d",
                          topic, DELAYED_PARTITIONS);
+    if (!group->delayed.settings.is_sound)
+        ask_for_settings(group);
 
     bool is_wanted[DELAYED_PARTITIONS] = { false };
     MAP_FOR_EACH(found, &group->delayed.found, struct found_copies)
@@ -106,8 +122,42 @@ static void begin(struct task *task)
         map_put(&self->found, slice_of(key), found);
         partition->copies.is_being_read = true;
     }
-    if (self->found.count > 0)
+    self->is_reading = self->found.count > 0 || self->settings.is_due;
+    self->settings.is_due = false;
+    if (self->is_reading)
         pool_submit(group->engine->pool, &self->chore);
+}
+
+static void ask_again(struct task *task)
+{
+    struct group *group = CONTAINER_OF(task, struct group, delayed.settings.timer);
+    group->delayed.settings.is_due = true;
+    if (!group->delayed.is_reading)
+        loop_post(group->engine->loop, &group->delayed.begin);
+}
+
+static int64_t back_off(int64_t retry_ms)
+{
+    int64_t longer_ms = 2 * retry_ms + RETRY_FIRST_MS;
+    return longer_ms < RETRY_LONGEST_MS ? longer_ms : RETRY_LONGEST_MS;
+}
+
+/* The copies that a deleting topic still has are served all the same. */
+static void note_settings(struct group *group)
+{
+    struct delayed *self = &group->delayed;
+    struct engine *engine = group->engine;
+    if (self->settings.deletes && !engine->delayed_topic_deletes)
+        log_warning("%s deletes old records, and would lose delayed requests; set its "
+                    "cleanup.policy to compact. Until then, they wait in their own topics",
+                    engine->delayed_topic.text);
+    else if (!self->settings.deletes && engine->delayed_topic_deletes)
+        log_info("%s takes copies now", engine->delayed_topic.text);
+    engine->delayed_topic_deletes = self->settings.deletes;
+    if (self->settings.deletes || (!self->settings.is_sound && self->error.code == ERR_NONE)) {
+        self->settings.retry_ms = back_off(self->settings.retry_ms);
+        loop_post_after(engine->loop, &self->settings.timer, self->settings.retry_ms);
+    }
 }
 
 /* While Kafka is away the copies may well exist, so the partition goes on waiting for them. */
@@ -138,19 +188,19 @@ static void note_outcome(struct group *group)
     else if (error->code != ERR_NONE && error->code != ERR_CANCELLED && self->retry_ms == 0)
         log_warning("%s. Until then, delayed requests wait in their own topics", error->message);
 
-    int64_t longer_ms = 2 * self->retry_ms + RETRY_FIRST_MS;
     if (error->code == ERR_NONE)
         self->retry_ms = 0;
     else if (error->code == ERR_UNREACHABLE)
         self->retry_ms = RETRY_FIRST_MS;
     else
-        self->retry_ms = longer_ms < RETRY_LONGEST_MS ? longer_ms : RETRY_LONGEST_MS;
+        self->retry_ms = back_off(self->retry_ms);
 }
 
 static void end(struct task *task)
 {
     struct group *group = CONTAINER_OF(task, struct group, delayed.end);
     struct delayed *self = &group->delayed;
+    note_settings(group);
     MAP_FOR_EACH(found, &self->found, struct found_copies) {
         struct partition *partition =
             window_find(&group->engine->window, found->topic, found->partition);
@@ -158,6 +208,7 @@ static void end(struct task *task)
             apply(group, partition, found);
     }
     map_clear(&self->found, found_copies_free);
+    self->is_reading = false;
     note_outcome(group);
     loop_post_after(group->engine->loop, &self->begin, self->retry_ms);
     engine_wake(group->engine);
@@ -250,7 +301,7 @@ void delayed_review(struct group *group, struct partition *partition)
     struct delayed *self = &group->delayed;
     bool is_urgent =
         partition->copies.state == COPIES_UNREAD && self->error.code != ERR_UNREACHABLE;
-    if (self->found.count == 0 && needs_reading(partition) &&
+    if (!self->is_reading && needs_reading(partition) &&
         (is_urgent || !task_is_waiting(&self->begin)))
         loop_post(group->engine->loop, &self->begin);
     if (partition->copies.stubs.live > 0)
@@ -278,6 +329,7 @@ void delayed_init(struct group *group)
     self->begin.run = begin;
     self->end.run = end;
     self->alarm.run = ring;
+    self->settings.timer.run = ask_again;
 }
 
 void delayed_done(struct group *group)
@@ -286,5 +338,6 @@ void delayed_done(struct group *group)
     task_cancel(&self->begin);
     task_cancel(&self->end);
     task_cancel(&self->alarm);
+    task_cancel(&self->settings.timer);
     map_clear(&self->found, found_copies_free);
 }

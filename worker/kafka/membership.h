@@ -58,6 +58,15 @@ struct delayed {
     atomic_bool is_abandoned;
     struct chore chore;
     struct task begin, end, alarm;
+    bool is_reading;
+
+    /* Each reading asks for the topic's settings, until they are found to be sound. */
+    struct {
+        bool is_sound, deletes; /* The reading's thread sets these. */
+        bool is_due;            /* The next reading begins even if no partition needs it. */
+        int64_t retry_ms;
+        struct task timer;
+    } settings;
 };
 
 struct recheck {

@@ -5,6 +5,7 @@
 #include "worker/environment/registry.h"
 #include "worker/environment/vault.h"
 #include "worker/executor/sandbox.h"
+#include "worker/files/delayed_blobs.h"
 #include "worker/files/run_files.h"
 #include "worker/live/broadcast.h"
 #include "worker/redis/journal.h"
@@ -97,6 +98,7 @@ const struct ports worker_ports = {
         .load = run_files_load,
         .unload = run_files_unload,
         .update_copy = run_files_update_copy,
+        .keep_blobs = delayed_blobs_keep,
     },
     .live = { broadcast_new, broadcast_attach, broadcast_detach, broadcast_end },
     .journal = { journal_count_deaths, journal_show_runs, journal_show_waits, journal_show_contract,

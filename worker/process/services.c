@@ -1,6 +1,9 @@
 #include "worker/process/services.h"
 
 #include "shared/base/clock.h"
+#include "shared/base/log.h"
+#include "shared/base/text.h"
+#include "shared/kafka/admin.h"
 #include "shared/store/receipt/lifetime.h"
 #include "worker/environment/registry.h"
 #include "worker/kafka/schedule_log.h"
@@ -121,6 +124,28 @@ static int start_schedules(const char *fleet, const struct services *services,
     return 0;
 }
 
+/* worker/kafka/delayed.c checks the delayed topic, which may be made while the worker runs. */
+static int check_compaction(const char *fleet, const struct kafka_options *kafka, struct error *err)
+{
+    struct topic_name pauses = topic_name(fleet, TOPIC_PAUSES);
+    AUTO_STRINGS struct strings topics = { 0 };
+    AUTO_STRINGS struct strings deleting = { 0 };
+    strings_add(&topics, pauses.text);
+    strings_add(&topics, topic_name(fleet, TOPIC_SCHEDULES).text);
+    if (kafka_find_deleting(kafka, &topics, &deleting, err) < 0) {
+        if (err->code != ERR_NOT_SUPPORTED)
+            return -1;
+        log_warning("%s; `runfleet-worker doctor` checks that", err->message);
+    }
+    for (size_t i = 0; i < deleting.count; i++)
+        log_warning("%s deletes old records, so %s; set its cleanup.policy to compact",
+                    deleting.items[i],
+                    text_equal(deleting.items[i], pauses.text)
+                        ? "a worker that starts later will serve a topic that is paused"
+                        : "a schedule that fires seldom will lose its state, and may miss a tick");
+    return 0;
+}
+
 int services_connect(const struct settings *settings, struct services *services, struct host *host,
                      struct group **ret_group, struct error *err)
 {
@@ -137,6 +162,7 @@ int services_connect(const struct settings *settings, struct services *services,
         connect_blobs(settings, services, host, err) < 0 ||
         (services->publishers.count > 0 && registry_open(&registry, &engine->registry, err) < 0) ||
         listener_open(engine, &services->kafka, fleet, &services->listener, err) < 0 ||
+        check_compaction(fleet, &services->kafka, err) < 0 ||
         start_schedules(fleet, services, engine, err) < 0)
         return -1;
     return group_join(engine, &services->kafka, fleet, &services->origins, ret_group, err);

@@ -115,14 +115,6 @@ static void make_dry(struct json *request)
     json_put_boolean(request, "dry_run", true);
 }
 
-static bool names_blobs(const struct request *request)
-{
-    JSON_FOR_EACH(file, json_get(request->document, "files"))
-        if (json_get(file, "blob") || json_get(file, "tree"))
-            return true;
-    return *request->input_blob.text;
-}
-
 /* A request is checked as the very bytes that a worker will get. */
 int batch_add(struct batch *batch, struct blob_client *blobs, struct json *document,
               struct error *err)
@@ -150,7 +142,6 @@ int batch_add(struct batch *batch, struct blob_client *blobs, struct json *docum
         .wants_files_inline = json_is_true(json_at(request.document, "/collect/inline")),
         .is_dry = request.is_dry,
         .is_live = request.live.is_wanted,
-        .names_blobs = names_blobs(&request),
         .not_before_ms = request.is_dry ? 0 : request.not_before_ms,
         .value = buffer_take(&value),
     };

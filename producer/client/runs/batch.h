@@ -15,7 +15,6 @@ struct batch_item {
     bool wants_files_inline;
     bool is_dry;
     bool is_live;
-    bool names_blobs;      /* Its input, or one of its files, is in the blob store. */
     int64_t not_before_ms; /* 0 unless it is delayed. */
     struct buffer value;
 };

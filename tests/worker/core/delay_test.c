@@ -3,7 +3,10 @@
 #include "worker/core/run.h"
 
 static void (*send_usual)(struct sink *sink, struct outgoing *outgoing);
-static enum delivery_outcome outcome; /* Of each write to the delayed topic. */
+static struct delivery report; /* Of each write to the delayed topic. */
+static enum error_code blob_fault;
+static int64_t blobs_kept_until_ms;
+static const char *more_members = ""; /* Of each request. */
 
 static void send_record(struct sink *sink, struct outgoing *outgoing)
 {
@@ -12,7 +15,8 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
         return;
     }
     buffer_add_text(&fake.effects, outgoing->record.value.data ? "copy " : "tombstone ");
-    outgoing->delivery = (struct delivery){ .outcome = outcome, .cause = "a cause" };
+    outgoing->delivery = report;
+    outgoing->delivery.cause = "a cause";
     engine_post_after(&fake.engine, outgoing->done, fake.ack_ms);
 }
 
@@ -21,12 +25,30 @@ static void ignore_list(struct journal *journal, const struct json *list)
     (void)journal, (void)list;
 }
 
+static void offload(struct transfers *transfers, struct chore *chore)
+{
+    (void)transfers;
+    chore->work(chore);
+    engine_post(&fake.engine, chore->done);
+}
+
+static int keep_blobs(const struct transfers *transfers, const char *tenant,
+                      const struct request *request, int64_t wait_ms, struct error *err)
+{
+    (void)transfers, (void)tenant, (void)request;
+    buffer_add_text(&fake.effects, "keep ");
+    blobs_kept_until_ms = fake.now_ms + wait_ms;
+    return blob_fault == ERR_NONE ? 0 : error_set(err, blob_fault, "a cause");
+}
+
 static void start(enum copies_state state)
 {
     static struct ports ports;
     fake_start(1);
     ports = *fake.engine.ports;
     ports.journal.show_runs = ports.journal.show_waits = ignore_list;
+    ports.files.offload = offload;
+    ports.files.keep_blobs = keep_blobs;
     fake.engine.ports = &ports;
     fake.engine.journal = (struct journal *)&ports;
     fake.engine.window.parks = true;
@@ -39,8 +61,8 @@ static void start(enum copies_state state)
 static void send_later(const char *run_id, const char *key, int64_t delay_ms)
 {
     AUTO_FREE char *value =
-        string_format("{\"run_id\":\"%s\",\"unit\":\"plain\",\"not_before\":\"%s\"}", run_id,
-                      clock_format(fake.now_ms + delay_ms).text);
+        string_format("{\"run_id\":\"%s\",\"unit\":\"plain\",\"not_before\":\"%s\"%s}", run_id,
+                      clock_format(fake.now_ms + delay_ms).text, more_members);
     const struct kafka_record record = {
         fake.partition->topic,   0, fake.partition->next_offset, fake.now_ms, slice_of(key),
         .value = slice_of(value)
@@ -88,14 +110,15 @@ static const struct {
     { COPIES_KNOWN, DELIVERY_ACKNOWLEDGED, "k", 100, "", "a:succeeded " },
     { COPIES_UNUSABLE, DELIVERY_ACKNOWLEDGED, "k", 30000, "", "a:succeeded " },
     { COPIES_KNOWN, DELIVERY_TOO_LARGE, "k", 30000, "copy ", "a:succeeded tombstone " },
-    /* A write that has failed may be there all the same. */
+    /* The topic has been deleted, or is forbidden. */
     { COPIES_KNOWN, DELIVERY_FAILED, "k", 3000, "copy copy ", "a:succeeded tombstone " },
 };
 
 TEST_ROWS(a_request_without_a_copy_waits_in_place_and_runs_on_time, waits)
 {
     start(row->state);
-    outcome = row->outcome;
+    report = (struct delivery){ .outcome = row->outcome,
+                                .is_shut_out = row->outcome == DELIVERY_FAILED };
     send_later("a", row->key, row->delay_ms);
     fake_run_for(row->delay_ms - 1);
     ck_assert_str_eq(FAKE_EFFECTS, row->before);
@@ -105,6 +128,67 @@ TEST_ROWS(a_request_without_a_copy_waits_in_place_and_runs_on_time, waits)
     ck_assert_str_eq(FAKE_EFFECTS, effects);
     ck_assert_int_eq(partition_commit_offset(fake.partition), 1);
     ck_assert_uint_eq(fake.partition->copies.stubs.live, 0);
+    fake_stop();
+}
+
+TEST(the_tombstone_of_an_unconfirmed_copy_is_sent_until_it_is_acknowledged)
+{
+    start(COPIES_KNOWN);
+    report = (struct delivery){ .outcome = DELIVERY_FAILED, .maybe_written = true };
+    send_later("a", "k", 1000);
+    fake_run_for(2500);
+    ck_assert_str_eq(FAKE_EFFECTS, "copy a:execute a:finished a:succeeded tombstone tombstone ");
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 0);
+    report.outcome = DELIVERY_ACKNOWLEDGED;
+    fake_run_for(1000);
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 1);
+    ck_assert_uint_eq(fake.partition->copies.unconfirmed.count, 0);
+    fake_stop();
+}
+
+/* Its wait is too short for a copy, but an earlier copy is due, and it must not overtake that. */
+TEST(an_unconfirmed_copy_gets_its_tombstone_however_short_its_wait_was)
+{
+    start(COPIES_KNOWN);
+    struct stubs *stubs = &fake.partition->copies.stubs;
+    stubs_add(stubs, &(struct stub){ .origin = 1000, .due_ms = 1 });
+    stubs_schedule(stubs, stubs_find(stubs, 1000, 0));
+    report = (struct delivery){ .outcome = DELIVERY_FAILED, .maybe_written = true };
+    send_later("a", "k", 50);
+    fake_run_for(25);
+    stubs_remove(stubs, stubs_find(stubs, 1000, 0));
+    report.outcome = DELIVERY_ACKNOWLEDGED;
+    fake_run_for(100);
+    ck_assert_str_eq(FAKE_EFFECTS, "copy a:execute a:finished a:succeeded tombstone ");
+    fake_stop();
+}
+
+#define WITH_ARTIFACT ",\"files\":[{\"from\":\"artifact://report\"}]"
+
+TEST(a_request_is_copied_only_once_the_blob_store_keeps_its_blobs)
+{
+    start(COPIES_KNOWN);
+    more_members = WITH_ARTIFACT;
+    blob_fault = ERR_UNREACHABLE;
+    int64_t due_ms = fake.now_ms + 7 * MS_PER_DAY;
+    send_later("a", "k", 7 * MS_PER_DAY);
+    fake_run_for(3000);
+    ck_assert_str_eq(FAKE_EFFECTS, "keep keep ");
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 0);
+    blob_fault = ERR_NONE;
+    fake_run_for(2000);
+    ck_assert_str_eq(FAKE_EFFECTS, "keep keep keep copy a:delayed ");
+    ck_assert_int_eq(blobs_kept_until_ms, due_ms);
+    fake_stop();
+}
+
+TEST(a_request_that_waits_in_place_has_its_blobs_kept_too)
+{
+    start(COPIES_UNUSABLE);
+    more_members = WITH_ARTIFACT;
+    send_later("a", "k", 7 * MS_PER_DAY);
+    fake_run_for(10000);
+    ck_assert_str_eq(FAKE_EFFECTS, "keep ");
     fake_stop();
 }
 
