@@ -74,9 +74,11 @@ static struct run *first_that_may_start(const struct scheduler *self,
     return NULL;
 }
 
+/* Looking past a run that waits is of use only while some memory is free. */
 static bool has_room_to_wait(const struct scheduler *self, const struct topic_queue *queue)
 {
-    return queue->asking.count == 0 || (queue->asking.count < TOPIC_MEMORY_WAITS_MAX &&
+    return queue->asking.count == 0 || (self->memory.used_mb < self->memory.total_mb &&
+                                        queue->asking.count < TOPIC_MEMORY_WAITS_MAX &&
                                         self->runs[PLACE_ASKING] < MEMORY_WAITS_MAX);
 }
 

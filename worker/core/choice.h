@@ -8,7 +8,7 @@
 
 #include <stdbool.h>
 
-/* No record of a topic begins while so many of its runs wait for memory; nor, once the topic has
+/* No record of a topic begins while so many of its runs ask for memory; nor, once the topic has
  * one such run, while so many of the worker's do. */
 #define TOPIC_MEMORY_WAITS_MAX 16
 #define MEMORY_WAITS_MAX 256

@@ -140,7 +140,7 @@ static struct next on_loaded(struct run *run)
 static struct next get_files(struct run *run)
 {
     if (!run_has_slot(run))
-        return run_await_slot(run, prepare_next);
+        return scheduler_await_slot_in_order(run, prepare_next);
     if (throttling_lacks_places(run))
         return throttling_take_places(run, prepare_next);
     run->engine->ports->files.make_room(run->preparation.files);
@@ -192,7 +192,7 @@ static bool can_claim_early(const struct run *run)
 static struct next get_plan(struct run *run)
 {
     if (!run_has_slot(run) && !(can_claim_early(run) && scheduler_ask_to_claim_early(run)))
-        return run_await_slot(run, prepare_next);
+        return scheduler_await_slot_in_order(run, prepare_next);
     bool is_heavy = run->preparation.files || run_is_large(run) || run->admission.has_secrets;
     return run_compute(run, compile, is_heavy, guard_begin);
 }

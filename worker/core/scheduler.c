@@ -1,5 +1,6 @@
 #include "worker/core/scheduler.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "shared/base/text.h"
@@ -17,6 +18,7 @@
 /* While fewer short runs than this end in a span, slots have time to wait for claims. */
 #define SHORT_RUNS_LEAST 4
 #define LINE_OF_COPIES "copies of "
+#define LINE_FOR_MEMORY "memory for "
 
 /* Places. */
 
@@ -80,8 +82,15 @@ static void move(struct run *run, enum place to)
         memory_budget_grant(&self->memory, &own->memory);
 }
 
+static bool is_in_line(const struct run *run, const char *prefix)
+{
+    return run->ticket->line && text_after(run->ticket->line->name, prefix);
+}
+
 static void wake_at(struct run *run, enum place place)
 {
+    if (place == PLACE_HOLDING && is_in_line(run, LINE_FOR_MEMORY))
+        parking_leave_line(run);
     if (place == PLACE_HOLDING)
         engine_log(run->engine, DEBUG, "run %s of tenant %s gets a slot, and up to %.0f MB",
                    run->id, run->policy->tenant, run->scheduling.limits.amount[LIMIT_MEMORY_MB]);
@@ -183,13 +192,12 @@ static bool must_wait_as_suspect(const struct run *run)
 
 bool scheduler_ask_to_begin(struct run *run)
 {
-    const struct line *line = run->ticket->line;
     if (!scheduler_is_active(run) || must_wait_as_suspect(run)) {
         move(run, must_wait_as_suspect(run) ? PLACE_SUSPECT : PLACE_RESTARTING);
         engine_post(run->engine, &run->engine->scheduler.task);
         return false;
     }
-    if (line && text_after(line->name, LINE_OF_COPIES))
+    if (is_in_line(run, LINE_OF_COPIES))
         parking_leave_line(run);
     return true;
 }
@@ -212,6 +220,33 @@ int scheduler_set_limits(struct run *run, struct error *err)
         run_limits(&run->admission.request, run->admission.unit, run->policy, memory->total_mb);
     own->memory.mb = (int64_t)own->limits.amount[LIMIT_MEMORY_MB];
     return memory_budget_check(memory, "run", own->memory.mb, err);
+}
+
+/* A run keeps its place in any other line. One with a workspace may hold a lease, which the first
+ * of the line could be waiting for. */
+static bool may_line_up_for_memory(const struct run *run)
+{
+    return (!run->ticket->line || is_in_line(run, LINE_FOR_MEMORY)) && !suspect_is(run) &&
+           !run->admission.request.workspace;
+}
+
+struct next scheduler_await_slot_in_order(struct run *run, run_step *then)
+{
+    const struct memory_claim *claim = &run->scheduling.memory;
+    bool fits = memory_budget_fits(&run->engine->scheduler.memory, claim);
+    if ((fits && run->engine->window.lines.count == 0) || !may_line_up_for_memory(run))
+        return run_await_slot(run, then);
+
+    AUTO_FREE char *name =
+        string_format(LINE_FOR_MEMORY "%s %" PRId64, run->policy->topic, claim->mb);
+    if (parking_is_behind_others(run, name)) {
+        admit_drop_input(run);
+        scheduler_remove(run);
+        return parking_queue(run, WAIT_MEMORY, name, then);
+    }
+    if (!fits)
+        line_join(run->ticket, name);
+    return run_await_slot(run, then);
 }
 
 /* A topic that claimed for more runs than its share lets start would only give the claims back. */

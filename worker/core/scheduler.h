@@ -78,6 +78,10 @@ struct next scheduler_await_turn(struct run *run, run_step *then);
 /* Call it when the run is admitted. Fails with ERR_EXCEEDS_MEMORY_BUDGET if it could never start.
  */
 int scheduler_set_limits(struct run *run, struct error *err);
+/* As run_await_slot(), for a run that holds nothing yet. Of a topic's runs that lack the same
+ * amount of memory only the first asks. The others wait in a line and may be parked, so that
+ * smaller runs are found behind any number of them. */
+struct next scheduler_await_slot_in_order(struct run *run, run_step *then);
 /* True if the run may claim its receipt now, and ask for its slot afterwards. */
 bool scheduler_ask_to_claim_early(struct run *run);
 /* Posts the run's task once it has its slot and its memory. Gives WAIT_NOTHING if that is at once,

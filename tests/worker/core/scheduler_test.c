@@ -331,7 +331,21 @@ TEST(a_backlog_that_waits_for_memory_stays_in_the_window)
     SEND("a", 500, 1000);
     fake_run_for(500);
     ck_assert_uint_eq(fake.running, 2);
-    ck_assert_uint_eq(fake.engine.runs.count, 2 + TOPIC_MEMORY_WAITS_MAX);
+    ck_assert_uint_eq(fake.engine.runs.count, 2 + 1);
+    stop();
+}
+
+TEST(a_small_run_is_found_behind_many_large_ones_which_keep_their_order)
+{
+    start(8, 2500, TENANT("a", ""));
+    SEND("a", 100, 1000, 1000);
+    SEND("a", 1, 10, 64);
+    fake_run_for(500);
+    ck_assert(has_started("a100") && !has_started("a2"));
+    fake_run_for(25000);
+    ck_assert(has_started("a51") && !has_started("a52"));
+    fake_run_for(25000);
+    ck_assert(has_started("a99"));
     stop();
 }
 
