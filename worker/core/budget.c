@@ -114,16 +114,24 @@ void budget_replace_bytes(struct partition *partition, size_t before, size_t aft
     partition->window->bytes = partition->window->bytes - before + after;
 }
 
+static void add(struct holding *holding, const struct ticket *ticket)
+{
+    holding->tickets++;
+    holding->bytes += ticket->bytes;
+}
+
+static void subtract(struct holding *holding, const struct ticket *ticket)
+{
+    holding->tickets--;
+    holding->bytes -= ticket->bytes;
+}
+
 static void move_between(struct holding *held, const struct ticket *ticket, enum charge charge)
 {
-    if (ticket->charge != CHARGE_NONE) {
-        held[ticket->charge].tickets--;
-        held[ticket->charge].bytes -= ticket->bytes;
-    }
-    if (charge != CHARGE_NONE) {
-        held[charge].tickets++;
-        held[charge].bytes += ticket->bytes;
-    }
+    if (ticket->charge != CHARGE_NONE)
+        subtract(&held[ticket->charge], ticket);
+    if (charge != CHARGE_NONE)
+        add(&held[charge], ticket);
 }
 
 void budget_charge(struct ticket *ticket, enum charge charge)
@@ -131,6 +139,10 @@ void budget_charge(struct ticket *ticket, enum charge charge)
     struct partition *partition = ticket->partition;
     move_between(partition->held, ticket, charge);
     move_between(partition->window->held, ticket, charge);
+    if (ticket->charge == CHARGE_WAITING)
+        subtract(&partition->account->waiting, ticket);
+    if (charge == CHARGE_WAITING)
+        add(&partition->account->waiting, ticket);
     budget_replace_bytes(partition, ticket->charge == CHARGE_ACTIVE ? ticket->bytes : 0,
                          charge == CHARGE_ACTIVE ? ticket->bytes : 0);
     ticket->charge = charge;
@@ -152,20 +164,27 @@ bool budget_has_room_for_entries(const struct partition *partition)
            used + (partition->is_full ? window->size : 0) < allowance;
 }
 
-bool budget_has_room_for_runs(const struct window *window, size_t count, size_t bytes)
+static bool has_room_to_wait(const struct partition *partition, struct holding more,
+                             enum waiter waiter)
 {
-    const struct holding *waiting = &window->held[CHARGE_WAITING];
-    return waiting->tickets + count <= window->size / 2 &&
-           waiting->bytes + bytes <= WAITING_RUNS_BYTES_MAX / 2;
+    const struct window *window = partition->window;
+    const struct holding *all = &window->held[CHARGE_WAITING];
+    const struct holding *own = &partition->account->waiting;
+    size_t tickets_left = minus(window->size, all->tickets - own->tickets);
+    size_t bytes_left = minus(WAITING_RUNS_BYTES_MAX, all->bytes - own->bytes);
+    return own->tickets + more.tickets <= tickets_left * waiter / 4 &&
+           own->bytes + more.bytes <= bytes_left * waiter / 4;
 }
 
-bool budget_has_room_to_wait(const struct ticket *ticket, bool is_first)
+bool budget_has_room_for_runs(const struct partition *partition, size_t count, size_t bytes)
 {
-    const struct window *window = ticket->partition->window;
-    const struct holding *waiting = &window->held[CHARGE_WAITING];
-    if (!is_first)
-        return budget_has_room_for_runs(window, 1, ticket->bytes);
-    return waiting->tickets < window->size && waiting->bytes < WAITING_RUNS_BYTES_MAX;
+    return has_room_to_wait(partition, (struct holding){ count, bytes }, WAITER_IN_LINE);
+}
+
+bool budget_has_room_to_wait(const struct ticket *ticket, enum waiter waiter)
+{
+    return (waiter == WAITER_FIRST_IN_LINE && ticket->partition->account->waiting.tickets == 0) ||
+           has_room_to_wait(ticket->partition, (struct holding){ 1, ticket->bytes }, waiter);
 }
 
 /* As with an allowance, half goes to whichever partitions come first, and half in equal shares. */

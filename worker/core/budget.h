@@ -26,6 +26,14 @@
 /* A topic may have half of the entries that the other topics leave. */
 #define LEDGER_ENTRIES_MAX 4000000
 
+/* A topic's runs may wait in so many quarters of the room that the other topics leave. The more a
+ * run would lose by being parked, the more it gets. */
+enum waiter {
+    WAITER_FOR_TIME = 1,
+    WAITER_IN_LINE = 2,
+    WAITER_FIRST_IN_LINE = 3,
+};
+
 /* Whether the partition may be offered `record`. If not, it joins the queue. */
 bool budget_admit(struct partition *partition, const struct kafka_record *record);
 /* Ends a partition's turn, and puts it last in the queue, for records of about this size. */
@@ -42,10 +50,10 @@ void budget_replace_bytes(struct partition *partition, size_t before, size_t aft
 void budget_count_entries(struct partition *partition, int64_t change);
 
 bool budget_has_room_for_entries(const struct partition *partition);
-/* Whether the ticket's run may wait as a run. Half of the room is kept for the first of a line. */
-bool budget_has_room_to_wait(const struct ticket *ticket, bool is_first);
-/* Whether so many more runs, of which none is first, could wait. */
-bool budget_has_room_for_runs(const struct window *window, size_t count, size_t bytes);
+/* Whether the ticket's run may wait as a run. A topic may always have one first of a line. */
+bool budget_has_room_to_wait(const struct ticket *ticket, enum waiter waiter);
+/* Whether so many more runs of the partition's topic could wait behind the first of a line. */
+bool budget_has_room_for_runs(const struct partition *partition, size_t count, size_t bytes);
 /* Whether a ticket that is blocked or parked may keep its record. Most of the room is kept for
  * records that were fetched again, because their turn `is_due_soon`. */
 bool budget_has_spare_room(const struct ticket *ticket, bool is_due_soon);

@@ -66,7 +66,8 @@ bool line_join(struct ticket *ticket, const char *name)
         line_leave(ticket);
         enter(line, ticket, ++window->last_rank);
     }
-    return has_place && budget_has_room_to_wait(ticket, line_first(line) == ticket);
+    enum waiter waiter = line_first(line) == ticket ? WAITER_FIRST_IN_LINE : WAITER_IN_LINE;
+    return has_place && budget_has_room_to_wait(ticket, waiter);
 }
 
 void line_park(struct ticket *ticket, enum wait wait)
@@ -92,8 +93,10 @@ void line_sleep(struct ticket *ticket, enum wait wait, int64_t until_unix_ms)
 {
     add_sleeper(ticket->partition,
                 (struct heap_item){ until_unix_ms, ticket->offset, ticket->line });
-    if (ticket->line)
+    if (ticket->line) {
         ticket->line->sleepers++;
+        ticket->partition->account->sleeping_firsts++;
+    }
     line_leave(ticket);
     ticket_park(ticket, wait);
 }
@@ -102,10 +105,12 @@ void line_sleep(struct ticket *ticket, enum wait wait, int64_t until_unix_ms)
  * only be parked again, so then they come one by one. */
 static void move_up(struct line *line)
 {
-    size_t limit = budget_has_room_for_runs(line->window, line->front_limit, FRONT_BYTES)
-                       ? line->front_limit
-                       : 1;
-    if (line->sleepers > 0 || line->front.count > limit / 2)
+    if (line->sleepers > 0 || line->parked.count == 0)
+        return;
+    const struct partition *next = line->parked.items[0].tag;
+    size_t limit =
+        budget_has_room_for_runs(next, line->front_limit, FRONT_BYTES) ? line->front_limit : 1;
+    if (line->front.count > limit / 2)
         return;
     while (line->parked.count > 0 && line->front.count < limit) {
         struct heap_item item = heap_pop(&line->parked);
@@ -146,6 +151,7 @@ static void wake_sleeper(struct partition *partition)
     }
     if (line) {
         line->sleepers--;
+        partition->account->sleeping_firsts--;
         line_stir(line);
     }
     if (line && ticket) {
@@ -176,8 +182,10 @@ void partition_leave_lines(struct partition *partition)
 {
     for (size_t i = 0; i < partition->sleepers.count; i++) {
         struct line *line = partition->sleepers.items[i].tag;
-        if (line)
+        if (line) {
             line->sleepers--;
+            partition->account->sleeping_firsts--;
+        }
     }
     heap_done(&partition->sleepers);
     link_remove(&partition->in_sleepy);

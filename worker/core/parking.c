@@ -7,7 +7,8 @@
 #include "worker/core/run.h"
 
 /* The first of a line that cannot wait as a run sleeps for this long, and for a millisecond more
- * for each line. So however many lines there are, about a thousand are tried in a second. */
+ * for each other of its topic. So however many lines a topic has, about a thousand are tried in a
+ * second. */
 #define NAP_LEAST_MS 250
 
 static void review(struct task *task)
@@ -79,7 +80,7 @@ static struct ticket *dissolve(struct run *run)
 static int64_t end_of_nap(const struct run *run)
 {
     const struct engine *engine = run->engine;
-    int64_t least_ms = NAP_LEAST_MS + (int64_t)engine->window.lines.count;
+    int64_t least_ms = NAP_LEAST_MS + (int64_t)run->ticket->partition->account->sleeping_firsts;
     int64_t asked_ms = task_is_waiting(&run->task) ? run->task.due_ms - engine_now_ms(engine) : 0;
     return engine_unix_ms(engine) + (asked_ms > least_ms ? asked_ms : least_ms);
 }
@@ -172,7 +173,7 @@ struct next parking_wait_until(struct run *run, enum wait wait, int64_t unix_ms,
     if (left_ms <= 0 || run->cancellation)
         return go_to(then);
     parking_leave_line(run);
-    if (can_park(run) && !budget_has_room_to_wait(run->ticket, false)) {
+    if (can_park(run) && !budget_has_room_to_wait(run->ticket, WAITER_FOR_TIME)) {
         line_sleep(dissolve(run), wait, unix_ms);
         return go_to(NULL);
     }

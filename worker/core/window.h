@@ -34,12 +34,18 @@ enum partition_state {
     PARTITION_GONE,     /* Lives on only until its last ticket is back. */
 };
 
+struct holding {
+    size_t tickets, bytes;
+};
+
 /* What the partitions of one topic hold. */
 struct account {
     char *topic;
     size_t bytes;    /* Its active tickets, and its credit: room for records to come. */
     size_t stock;    /* The part of that for tickets that are ready, or will be. */
     size_t refilled; /* Of the tickets that were fetched again for their turn, and still wait. */
+    struct holding waiting; /* Its tickets with CHARGE_WAITING. */
+    size_t sleeping_firsts; /* Its sleepers that are the first of a line. */
     size_t partitions, entries;
     struct list turns; /* Its partitions that have a ticket ready. */
     struct link in_turn;
@@ -53,10 +59,6 @@ enum charge {
     CHARGE_WAITING, /* Its run waits, without a slot. */
     CHARGE_SPARE,   /* It is blocked or parked, and could be fetched again instead. */
     CHARGE_COUNT,
-};
-
-struct holding {
-    size_t tickets, bytes;
 };
 
 /* Others may read the first group of fields. */

@@ -1,5 +1,6 @@
 #include "tests/support/test.h"
 #include "tests/worker/core/fake_ports.h"
+#include "worker/core/line.h"
 #include "worker/core/run.h"
 #include "worker/stdio/memory_limiter.h"
 
@@ -134,5 +135,77 @@ TEST(a_run_whose_deadline_passes_while_it_waits_is_rejected)
     fake_send("a", "plain", "", 0, "");
     fake_send("b", "plain", "", 0, "\"deadline\":\"1970-01-01T00:16:50Z\"");
     ck_assert_int_le(time_until("b:rejected"), 16000);
+    stop();
+}
+
+/* Beside a crowd. Each topic is a tenant's: "keys" has a throttle that no key passes twice, and
+ * "single" runs one request at a time. */
+
+static void start_two_tenants(void)
+{
+    start(4, "{}");
+    fake.engine.window.parks = true;
+    fake_reload(SETTING_TOPICS,
+                "{\"keys\":{\"tenant\":\"keys\",\"results_topic\":\"out\","
+                "\"throttle\":{\"limit\":1,\"seconds\":3600,\"key_from\":\"/key\"}},"
+                "\"single\":{\"tenant\":\"single\",\"results_topic\":\"out\","
+                "\"concurrency\":{\"limit\":1}}}");
+}
+
+/* The second request of each key waits, in a line of its own. */
+static void send_crowd_of_keys(void)
+{
+    fake.partition = window_add(&fake.engine.window, "keys", 0, 0);
+    for (int i = 0; i < 2 * 1500; i++) {
+        AUTO_FREE char *input = string_format("\"input\":{\"key\":%d}", i / 2);
+        fake_send("crowd", "plain", "", 0, input);
+    }
+    fake_run_for(100);
+    ck_assert_uint_eq(fake.engine.window.lines.count, 1500);
+}
+
+static void send_to_single(int count, int duration_ms)
+{
+    fake.partition = window_add(&fake.engine.window, "single", 0, 0);
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *id = string_format("s%d", i);
+        fake_send(id, "plain", "", duration_ms, "");
+    }
+}
+
+TEST(the_waiting_keys_of_one_tenant_do_not_slow_the_limit_of_another)
+{
+    start_two_tenants();
+    send_crowd_of_keys();
+    send_to_single(10, 10);
+    ck_assert_int_le(time_until("s9:succeeded"), 150);
+    stop();
+}
+
+/* Otherwise each parked record would cost a fetch of its own. */
+TEST(a_line_moves_up_in_batches_beside_the_crowd_of_another_tenant)
+{
+    start_two_tenants();
+    send_crowd_of_keys();
+    send_to_single(200, 10);
+    time_until("s100:execute");
+    ck_assert_uint_ge(fake.partition->held[CHARGE_WAITING].tickets, LINE_FRONT_MAX / 2 - 1);
+    stop();
+}
+
+TEST(a_line_moves_up_in_batches_beside_requests_that_wait_for_a_time)
+{
+    start(4, "{`concurrency`:{`limit`:1}}");
+    fake.engine.window.parks = true;
+    for (int i = 0; i < 600; i++)
+        fake_send("later", "plain", "", 0, "\"not_before\":\"1970-01-02T00:00:00Z\"");
+    for (int i = 0; i < 200; i++)
+        fake_send(i == 100 ? "middle" : "other", "plain", "", 10, "");
+    time_until("middle:execute");
+    size_t in_line = 0;
+    LIST_FOR_EACH(run, &fake.engine.runs, struct run, in_engine)
+        in_line += run->wait == WAIT_CONCURRENCY;
+    ck_assert_uint_ge(in_line, LINE_FRONT_MAX / 2 - 1);
+    fake_run_for(2000);
     stop();
 }
