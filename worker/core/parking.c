@@ -98,9 +98,16 @@ static struct next park_in_line(struct run *run, enum wait wait)
     return go_to(NULL);
 }
 
+/* A run that begins again may need its build checked anew, so the first of such a line would never
+ * get past that check by sleeping. There is one such line for each unit of a topic. */
+static bool must_stay(const struct run *run, enum wait wait)
+{
+    return !can_park(run) || (wait == WAIT_BUILD && line_first(run->ticket->line) == run->ticket);
+}
+
 struct next parking_wait_in_line(struct run *run, enum wait wait, const char *name, run_step *then)
 {
-    if (line_join(run->ticket, name) || !can_park(run))
+    if (line_join(run->ticket, name) || must_stay(run, wait))
         return stay(run, wait, then);
     return park_in_line(run, wait);
 }

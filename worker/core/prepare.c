@@ -29,7 +29,8 @@ static bool needs_fetching(struct run *run)
 static struct next on_tree(struct run *run)
 {
     struct tree_request *tree = &run->preparation.tree;
-    if (run->cancellation) {
+    /* An answer that is still to come would end whatever the run waits for next. */
+    if (run->cancellation || !tree->is_answered) {
         run->engine->ports->units.release_tree(tree);
         return go_to(prepare_next);
     }
@@ -49,6 +50,10 @@ static struct next get_tree(struct run *run)
     if (run->preparation.tree.is_answered)
         return go_to(on_tree);
     admit_drop_input(run);
+    /* Otherwise those behind it would follow, find the place taken, and lose their turns. */
+    const char *quota_line = throttling_line_to_keep(run);
+    if (quota_line)
+        return parking_wait_in_line(run, WAIT_BUILD, quota_line, on_tree);
     return parking_wait(run, WAIT_BUILD, run->admission.unit->manifest->unit_id, on_tree);
 }
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "worker/core/budget.h"
 #include "worker/core/limiter.h"
 #include "worker/core/line.h"
 #include "worker/core/run.h"
@@ -324,6 +325,13 @@ static const char *present_line(const struct run *run)
 {
     const struct line *line = run->ticket->line;
     return line && text_after(line->name, LINE_PREFIX) ? line->name : NULL;
+}
+
+const char *throttling_line_to_keep(const struct run *run)
+{
+    const char *present = present_line(run);
+    bool has_turn = present && !parking_is_behind_others(run, present);
+    return has_turn && budget_has_room_to_wait(run->ticket, WAITER_FIRST_IN_LINE) ? present : NULL;
 }
 
 /* Gives the line in which the run has to wait behind others, or NULL. A run passes through the

@@ -34,6 +34,8 @@ void throttling_done(struct run *run);
 bool throttling_must_queue(struct run *run);
 /* Waits for the run's turn and for room in its counters. Leads to prepare_next(). */
 run_step throttling_queue;
+/* The line in which the run has its turn, and room to go on waiting as a run; or NULL. */
+const char *throttling_line_to_keep(const struct run *run);
 
 /* Whether the run must not start, as it has no places or cannot be sure of them. False for a run
  * that has to load its input before it knows its counters. */

@@ -209,3 +209,76 @@ TEST(a_line_moves_up_in_batches_beside_requests_that_wait_for_a_time)
     fake_run_for(2000);
     stop();
 }
+
+/* Units whose build is checked before each attempt, as an image is. */
+
+static struct list checks;
+static struct task checks_done;
+
+static void answer_checks(struct task *task)
+{
+    (void)task;
+    for (struct tree_request *wanted; (wanted = LIST_POP(&checks, struct tree_request, link));) {
+        wanted->is_answered = true;
+        engine_post(&fake.engine, wanted->done);
+    }
+}
+
+static void ask_for_check(struct environments *environments, struct tree_request *wanted)
+{
+    (void)environments;
+    list_append(&checks, &wanted->link);
+    if (!task_is_waiting(&checks_done))
+        engine_post_after(&fake.engine, &checks_done, 5);
+}
+
+static void drop_check(struct tree_request *wanted)
+{
+    link_remove(&wanted->link);
+}
+
+static void check_each_build(void)
+{
+    static struct ports ports;
+    ports = *fake.engine.ports;
+    ports.units.request_tree = ask_for_check;
+    ports.units.release_tree = drop_check;
+    fake.engine.ports = &ports;
+    checks_done.run = answer_checks;
+}
+
+TEST(a_new_key_gets_its_build_although_a_crowd_has_all_the_room_to_wait)
+{
+    start_two_tenants();
+    send_crowd_of_keys();
+    check_each_build();
+    fake_send("new", "plain", "", 0, "\"input\":{\"key\":\"new\"}");
+    ck_assert_int_le(time_until("new:succeeded"), 50);
+    stop();
+}
+
+static void (*call_at_once)(struct limiter *limiter, const struct limiter_request *request,
+                            struct limiter_reply *reply, struct task *done);
+
+static void call_slowly(struct limiter *limiter, const struct limiter_request *request,
+                        struct limiter_reply *reply, struct task *done)
+{
+    call_at_once(limiter, request, reply, done);
+    engine_post_after(&fake.engine, done, 1);
+}
+
+TEST(a_run_keeps_its_turn_while_its_build_is_checked)
+{
+    start(4, "{`concurrency`:{`limit`:1}}");
+    check_each_build();
+    call_at_once = fake.engine.limiter->call;
+    fake.engine.limiter->call = call_slowly;
+    for (char id[] = "a"; *id <= 'z'; ++*id) {
+        fake_send(id, "plain", "", 100, "");
+        fake_run_for(10);
+    }
+    fake_run_for(5000);
+    for (char earlier[] = "a:execute", later[] = "b:execute"; *later <= 'z'; ++*earlier, ++*later)
+        ck_assert_int_lt(fake_find(earlier), fake_find(later));
+    stop();
+}
