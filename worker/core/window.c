@@ -162,12 +162,6 @@ struct ticket *account_take(struct account *account)
     return ticket;
 }
 
-struct ticket *window_take(struct window *window)
-{
-    struct account *account = LIST_FIRST(&window->turns, struct account, in_turn);
-    return account ? account_take(account) : NULL;
-}
-
 struct partition *window_next_changed(struct window *window)
 {
     return LIST_POP(&window->changed, struct partition, in_changed);

@@ -180,8 +180,6 @@ struct partition *window_find(const struct window *window, const char *topic, in
 /* Hands out the next ticket of an account in `turns`. Each goes back through ticket_finish(),
  * ticket_give_up() or line.h. */
 struct ticket *account_take(struct account *account);
-/* The same for the account whose turn it is. NULL if no ticket is ready. */
-struct ticket *window_take(struct window *window);
 /* Gives a partition whose commit offset, fullness or tickets out may have changed, or NULL. */
 struct partition *window_next_changed(struct window *window);
 /* Removes every partition. */

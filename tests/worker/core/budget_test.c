@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/test.h"
+#include "tests/worker/core/take.h"
 
 #define BUDGET (16 * MIB)
 #define LARGEST 1000000

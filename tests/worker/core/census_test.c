@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "tests/support/test.h"
 #include "tests/worker/core/fake_ports.h"
+#include "tests/worker/core/take.h"
 #include "worker/core/demand.h"
 
 static struct {

@@ -1,6 +1,7 @@
 #include "worker/core/due.h"
 
 #include "tests/support/test.h"
+#include "tests/worker/core/take.h"
 #include "worker/core/line.h"
 #include "worker/core/refill.h"
 

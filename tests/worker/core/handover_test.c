@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "tests/support/test.h"
+#include "tests/worker/core/take.h"
 #include "worker/core/refill.h"
 
 #define RECORDS 120

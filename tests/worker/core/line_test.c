@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/test.h"
+#include "tests/worker/core/take.h"
 #include "worker/core/refill.h"
 
 #define WINDOW 8

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/support/test.h"
+#include "tests/worker/core/take.h"
 
 #define AUTO_WINDOW DONE(window_done)
 #define WINDOW 6
