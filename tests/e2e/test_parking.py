@@ -37,7 +37,7 @@ def test_parked_records_keep_their_order_through_a_kill_and_can_be_cancelled(fle
     workers = [fleet.start("--window=16", wait=n == 0) for n in range(3)]
     for worker in workers:
         worker.await_log(" serves ")
-    waiting = [each for pair in zip(*(requests("note", 150, key) for key in "ab")) for each in pair]
+    waiting = [(key, {"unit": "note", "run_id": f"{key}-{n}"}) for n in range(150) for key in "ab"]
     gates = [(key, {"unit": "gate", "run_id": key}) for key in "ab"]
     fleet.send(*gates, *waiting, ("c", {"unit": "note", "run_id": "c"}))
     owner = next(each for each in workers if each.name == fleet.result("c")["worker"])

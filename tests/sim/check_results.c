@@ -2,7 +2,6 @@
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
-#include "tests/sim/delays.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
