@@ -82,6 +82,16 @@ static yaml_mark_t mark_of_byte(struct slice text, size_t offset)
     return mark;
 }
 
+/* The character that cannot start plain text, if the parser has stopped for that. Otherwise 0. */
+static int reserved_start(const yaml_parser_t *parser)
+{
+    if (text_equal(parser->context, "while scanning an alias"))
+        return '*';
+    bool is_at_sign = text_equal(parser->context, "while scanning for the next token") &&
+                      *parser->buffer.pointer == '@';
+    return is_at_sign ? '@' : 0;
+}
+
 static int fail_as_libyaml_says(struct reader *reader)
 {
     const yaml_parser_t *parser = &reader->parser;
@@ -91,6 +101,10 @@ static int fail_as_libyaml_says(struct reader *reader)
         return fail_at(reader, YAML_FAULT_SYNTAX,
                        mark_of_byte(reader->text, parser->problem_offset),
                        "%s; save the file as plain text in UTF-8", parser->problem);
+    if (reserved_start(parser))
+        return fail_at(reader, YAML_FAULT_SYNTAX, parser->context_mark,
+                       "put this value in quotes, as YAML lets no plain text start with %c",
+                       reserved_start(parser));
 
     error_record(reader->err, ERR_MALFORMED, 0, "%s", parser->problem);
     if (parser->context)

@@ -142,12 +142,56 @@ static bool has_a_date(const struct cron *cron)
     return cron->takes_either_day;
 }
 
+/* Whether the word at `index`, where a crontab has its command, looks like one. A short word at the
+ * end is more likely a misspelt day of the week. */
+static bool is_command(const struct strings *words, size_t index)
+{
+    const char *word = index < words->count ? words->items[index] : NULL;
+    if (!word || isdigit((unsigned char)*word) || is_star(word))
+        return false;
+    for (const char *const *name = weekdays; *name; name++)
+        if (strncasecmp(word, *name, NAME_LETTERS) == 0)
+            return false;
+    return strlen(word) > NAME_LETTERS || index + 1 < words->count || strchr(word, '/');
+}
+
+static int check_no_command(const struct strings *words, struct error *err)
+{
+    size_t index = words->count > 0 && *words->items[0] == '@' ? 1 : CRON_FIELD_COUNT - 1;
+    if (!is_command(words, index))
+        return 0;
+    return error_set(err, ERR_USAGE,
+                     "\"%.40s\" looks like a command, and a schedule takes none in its line; keep "
+                     "only the times, and say what to run in `request`",
+                     words->items[index]);
+}
+
+/* AWS puts a sixth field last, for the year. Read with the second first, such a line would fire far
+ * too often, and only its ? gives it away. */
+static int check_question_marks(const struct strings *words, struct error *err)
+{
+    size_t first = CRON_FIELD_COUNT - words->count;
+    for (size_t i = first; i < CRON_FIELD_COUNT; i++) {
+        if (i == CRON_DAY || i == CRON_WEEKDAY || !strchr(words->items[i - first], '?'))
+            continue;
+        return error_set(err, ERR_USAGE,
+                         "? is only for the two day fields, and here it is the %s; %s",
+                         fields[i].title,
+                         first > CRON_SECOND ? "write *"
+                                             : "six fields start with the second, so if the last "
+                                               "is a year, as in AWS, leave it out");
+    }
+    return 0;
+}
+
 static int split_fields(const char *line, struct strings *words, struct error *err)
 {
     AUTO_FREE char *spaced = string_copy(line);
     for (char *at = spaced; *at; at++)
         *at = isspace((unsigned char)*at) ? ' ' : *at;
     strings_add_split(words, spaced, ' ');
+    if (check_no_command(words, err) < 0)
+        return -1;
     if (words->count == 0 || *words->items[0] != '@')
         return 0;
     for (size_t i = 0; words->count == 1 && i < ARRAY_LENGTH(shorthands); i++) {
@@ -173,6 +217,8 @@ int cron_parse(const char *line, struct cron *ret_cron, struct error *err)
             "a line has the five fields minute, hour, day, month and day of the week, " EXAMPLE
             ", or six with the second first; this one has %zu",
             words.count);
+    if (check_question_marks(&words, err) < 0)
+        return -1;
 
     size_t first = CRON_FIELD_COUNT - words.count;
     struct cron cron = {

@@ -43,6 +43,23 @@ static bool has_bad_escape(const char *pointer)
     return false;
 }
 
+/* What was probably meant by a name, or by a path such as $.a.b or items[0].id. */
+static char *suggest_pointer(const char *path)
+{
+    AUTO_FREE char *dotted = string_copy(*path == '$' ? path + 1 : path);
+    for (char *at = dotted; *at; at++)
+        if (strchr("[]'\"/", *at))
+            *at = '.';
+    AUTO_STRINGS struct strings names = { 0 };
+    strings_add_split(&names, dotted, '.');
+    if (names.count == 0)
+        return string_copy("/FIELD");
+    struct buffer pointer = { 0 };
+    for (size_t i = 0; i < names.count; i++)
+        json_pointer_add(&pointer, names.items[i]);
+    return buffer_take_text(&pointer);
+}
+
 static void review(const struct json *stated, const char *file, const char *pointer,
                    struct problems *problems)
 {
@@ -54,10 +71,11 @@ static void review(const struct json *stated, const char *file, const char *poin
 
     const char *key_from = json_get_string(stated, "key_from");
     AUTO_FREE char *place = string_format("%s/key_from", pointer);
-    if (key_from && *key_from != '/')
+    AUTO_FREE char *meant = key_from && *key_from != '/' ? suggest_pointer(key_from) : NULL;
+    if (meant)
         problems_add(problems, file, place, INVALID_LIMIT,
-                     "\"%.80s\" is not a JSON Pointer into the input; write /%.80s", key_from,
-                     *key_from ? key_from : "FIELD");
+                     "\"%.80s\" is not a JSON Pointer into the input; write %.80s", key_from,
+                     meant);
     else if (key_from && has_bad_escape(key_from))
         problems_add(problems, file, place, INVALID_LIMIT,
                      "\"%.80s\" is not a JSON Pointer; write ~0 for a ~ in a name, and ~1 for a /",

@@ -138,11 +138,23 @@ static void review_retry(const struct review *review)
                  "true` or `side_effect: false` if that is so");
 }
 
+/* The shape takes null for absent, so a quota whose lines are commented out would limit nothing. */
+static void review_empty_quotas(const struct review *review, const struct json *extras)
+{
+    for (const char *const *name = quota_kind_names; *name; name++) {
+        const struct json *stated = json_get(extras, *name);
+        AUTO_FREE char *place = string_format(EXTRAS "/%s", *name);
+        if (stated && !json_is_set(stated))
+            complain(review, place, SHAPE_ERROR, "has no value; give it one, or leave it out");
+    }
+}
+
 static void review_extras(const struct review *review)
 {
     const struct json *given = json_at(review->document, EXTRAS);
     struct json *extras = json_is_set(given) ? json_copy(given) : json_new_object();
     review->unit->extras = extras;
+    review_empty_quotas(review, extras);
     if (!shape_apply(&extras_shape, extras, review->file, EXTRAS, review->problems))
         return;
 

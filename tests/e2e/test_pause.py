@@ -97,6 +97,7 @@ def test_only_a_request_topic_of_the_fleet_can_be_paused(fleet):
     for topic in (fleet.topic("reqeusts"), fleet.topic("results"), fleet.topic("deferred")):
         done = order(fleet, "pause", topic, check=False)
         assert done.returncode == 2 and f"{topic} is not known as a request topic" in done.stderr
+        assert "topics create" not in done.stderr
     assert order(fleet, "pause", "no topic", check=False).returncode == 2
     unsigned = fleet.cli("pause", fleet.topic("requests"), check=False)
     assert unsigned.returncode == 2 and "--audit-key" in unsigned.stderr

@@ -31,6 +31,18 @@ static bool is_fleets_own(const struct fleet *fleet, const char *topic)
     return false;
 }
 
+static bool is_visible(const struct fleet *fleet, const struct kafka_options *kafka,
+                       const char *topic)
+{
+    AUTO(kafka_inspector_free) struct kafka_inspector *inspector = NULL;
+    struct topic_facts facts = { 0 };
+    struct error ignored;
+    bool is_found = kafka_inspector_open(kafka, fleet->name, &inspector, &ignored) == 0 &&
+                    kafka_inspector_topic(inspector, topic, &facts, &ignored) == 0;
+    strings_done(&facts.settings);
+    return is_found;
+}
+
 /* A worker commits an offset as soon as it has a partition, even an empty one. */
 static int check_served(const struct fleet *fleet, const struct kafka_options *kafka,
                         const struct pause_order *order, struct error *err)
@@ -53,8 +65,10 @@ static int check_served(const struct fleet *fleet, const struct kafka_options *k
                  "%.100s is not known as a request topic of the fleet %.100s; check the name, or "
                  "give the --config that has its policy",
                  topic, fleet->name);
-    if (cause.code != ERR_NONE)
+    if (cause.code != ERR_NONE && is_visible(fleet, kafka, topic))
         error_append(err, ". Looking it up has failed: %s", cause.message);
+    else if (cause.code != ERR_NONE)
+        error_append(err, ". Kafka has no such topic, or an ACL hides it");
     return -1;
 }
 

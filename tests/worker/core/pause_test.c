@@ -54,6 +54,19 @@ TEST(a_paused_request_is_not_rejected_for_a_missing_unit)
     fake_stop();
 }
 
+TEST(a_dry_run_is_answered_only_after_the_pause)
+{
+    fake_start(1);
+    set_paused(fake.partition->topic, true);
+    fake_send("a", "plain", "", 10, "\"dry_run\":true");
+    fake_run_for(5000);
+    ck_assert_str_eq(FAKE_EFFECTS, "");
+    set_paused(fake.partition->topic, false);
+    fake_run_for(1000);
+    ck_assert_int_ge(fake_find("a:rejected"), 0);
+    fake_stop();
+}
+
 TEST(the_pause_of_another_topic_changes_nothing)
 {
     fake_start(1);
