@@ -49,14 +49,17 @@ static inline struct token tenant_scope(const char *tenant)
     string_format("%s:workspace:%s:%s", fleet, tenant_scope(tenant).text, name)
 
 /* The counters of `concurrency` and `throttle`, which worker/redis/limiter.lua describes. The 1 is
- * the version of their format. `scope` is a hash that stands for the tenant and the quota, and
+ * the version of their format. `scope` is a hash that stands for the quota and its owner, and
  * `key` a hash of the value at `key_from`, or "". */
 #define quota_history_key(fleet) string_format("%s:quota:1:history", fleet)
 #define quota_index_key(fleet, scope) string_format("%s:quota:1:%s:index", fleet, scope)
 #define quota_places_key(fleet, scope, key)                                                        \
     string_format("%s:quota:1:%s:places:%s", fleet, scope, key)
-#define quota_senior_key(fleet, scope, key)                                                        \
-    string_format("%s:quota:1:%s:senior:%s", fleet, scope, key)
+#define quota_widest_key(fleet, scope, key)                                                        \
+    string_format("%s:quota:1:%s:widest:%s", fleet, scope, key)
+#define quota_senior_key(fleet, scope, key, limit, window_ms)                                      \
+    string_format("%s:quota:1:%s:senior:%s:%lld:%lld", fleet, scope, key, (long long)(limit),      \
+                  (long long)(window_ms))
 
 /* The cache of builds. */
 #define cache_index_key(fleet) string_format("%s:cache:index", fleet)

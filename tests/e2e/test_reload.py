@@ -185,18 +185,21 @@ def test_a_held_topic_goes_on_once_a_reload_brings_its_unit(fleet):
     assert len(fleet.results()) == 2
 
 
-def test_runs_that_wait_for_a_throttle_go_on_once_a_reload_lifts_it(fleet):
-    topic = fleet.topic("calls")
-    fleet.stack.admin("create", topic)
+def test_runs_that_wait_for_a_throttle_go_on_once_a_reload_lifts_or_shortens_it(fleet):
+    lifted, shortened = fleet.topic("lifted"), fleet.topic("shortened")
+    fleet.stack.admin("create", lifted, shortened)
     write_unit(fleet.units, "echo", "cat")
-    config = Config(fleet, topics={topic: {"throttle": {"limit": 1, "seconds": 3600}}})
+    hourly = {"throttle": {"limit": 1, "seconds": 3600}}
+    config = Config(fleet, topics={lifted: hourly, shortened: hourly})
     worker = fleet.start(config.flag)
-    fleet.send(*[{"run_id": name, "unit": "echo"} for name in "abc"], topic="calls")
-    fleet.results(1)
+    for topic, names in (("lifted", "abc"), ("shortened", "xyz")):
+        fleet.send(*[{"run_id": name, "unit": "echo"} for name in names], topic=topic)
+    fleet.results(2)
     until(lambda: '"throttle"' in fleet.cli("status", "c", check=False).stdout, "c to wait")
-    config.write(topics={topic: {}})
+    until(lambda: '"throttle"' in fleet.cli("status", "z", check=False).stdout, "z to wait")
+    config.write(topics={lifted: {}, shortened: {"throttle": {"limit": 1, "seconds": 0.1}}})
     reload(worker)
-    assert [verdict(each) for each in fleet.results(3)] == [SUCCEEDED] * 3
+    assert [verdict(each) for each in fleet.results(6)] == [SUCCEEDED] * 6
 
 
 def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, folder):

@@ -121,7 +121,7 @@ def test_a_killed_workers_place_comes_back_and_other_keys_do_not_wait(fleet):
     assert fleet.result("holder")["status"] == "ambiguous"
 
 
-def test_only_starts_use_up_a_throttle_and_each_tenant_has_its_own(fleet, redis):
+def test_only_starts_use_up_a_throttle_and_each_tenant_has_its_own_keys(fleet, redis):
     hourly = {"limit": 2, "seconds": 3600, "key_from": "/customer"}
     for version in (1, 2):
         fields = {"extras": {"throttle": hourly}, "side_effect": True, "version": version}
@@ -156,6 +156,28 @@ def test_only_starts_use_up_a_throttle_and_each_tenant_has_its_own(fleet, redis)
     assert fleet.result("third")["status"] == "cancelled"
     keys = redis("KEYS", f"{fleet.name}:quota:*")
     assert keys and not any("ann" in key or redis("PTTL", key) == "-1" for key in keys)
+
+
+def test_tenants_share_a_units_throttle_and_each_version_counts_by_its_own_window(fleet):
+    for version, seconds in ((1, 3600), (2, 0.05), (3, 7200)):
+        extras = {"throttle": {"limit": 1 if version == 2 else 3, "seconds": seconds}}
+        write_unit(fleet.units, "call", ["cat"], extras=extras, version=version)
+    other = {"tenant": "other", "results_topic": fleet.topic("other-results")}
+    fleet.env["RUNFLEET_TOPICS"] = json.dumps({fleet.topic("other"): other})
+    fleet.start()
+
+    def must_wait(unit, run_id, topic):
+        fleet.send(request(unit, run_id), topic=topic)
+        until(lambda: waits_for(fleet, run_id) == "throttle", f"{run_id} to wait")
+
+    for run_id in "abc":
+        assert verdict(fleet.ask(request("call@1", run_id))) == SUCCEEDED
+    must_wait("call@1", "theirs", "other")
+    # The short window waits neither for the places of the long one, nor for the run that is senior.
+    for run_id in "de":
+        assert verdict(fleet.ask(request("call@2", run_id))) == SUCCEEDED
+    must_wait("call@3", "longer", "requests")
+    assert fleet.read("other-results") == [] and len(fleet.results()) == 5
 
 
 def test_a_key_past_the_most_is_rejected_and_without_redis_a_run_waits(fleet, redis):

@@ -63,7 +63,7 @@ const struct plant plants[] = {
     { "place-too-many", .caught_as = "a quota is exceeded",
       "time_from_last(counter.places, counter.limit)",
       "time_from_last(counter.places, counter.limit + 1)" },
-    { "window-ends-with-run", .caught_as = "a quota is exceeded", "counter.hold_ms > 0 and",
+    { "window-ends-with-run", .caught_as = "a quota is exceeded", "counter.hold_ms ~= 0 and",
       "counter.hold_ms > 500 and", "throttle-slow-kafka" },
     { "lost-places-are-not-awaited", .caught_as = "a quota is exceeded", "if closed_ms > 0 then",
       "if false then", "quota-redis-loss" },

@@ -86,3 +86,21 @@ void verify_quota_turns(void)
                  job->id);
     }
 }
+
+/* Two tenants share a unit's limit. One has a backlog of half a minute on every worker, and the
+ * other's runs each wait for a few turns only. */
+void prepare_quota_tenants(void)
+{
+    use_three_workers(30);
+    if (chance_percent(50))
+        quotas.unit_concurrency.limit = 1;
+    else
+        quotas.unit_throttle = (struct sim_quota){ 2, .window_ms = 100, .startup_ms = 200 };
+    add_runs(300, JOB_PURE, TURN_RUN_US, 70 * SECONDS);
+    for (int i = 1; i <= 10; i++) {
+        int64_t send_us = BACKLOG_US + 2 * SECONDS * i;
+        add_jobs(1,
+                 (struct job){ JOB_PURE, ROUTE_SHOP, .send_us = send_us, .duration_us = TURN_RUN_US,
+                               .expected = { SUCCEEDED, 1, .by_us = send_us + 2 * SECONDS } });
+    }
+}

@@ -134,10 +134,11 @@ static void check_quota(const struct attempt *attempt, const struct sim_quota *q
     const struct job *job = attempt->job;
     if (quota->limit == 0)
         return;
+    const char *kind = quota->window_ms ? "throttle" : "concurrency";
     AUTO_FREE char *name =
-        string_format("the %s of %s for the tenant %s and the customer %d",
-                      quota->window_ms ? "throttle" : "concurrency", owner,
-                      routes[job->route].tenant, quota->has_keys ? job_customer(job) : ANY_NUMBER);
+        quota->has_keys ? string_format("the %s of %s for the customer %d of the tenant %s", kind,
+                                        owner, job_customer(job), routes[job->route].tenant)
+                        : string_format("the %s of %s", kind, owner);
     struct list *uses = map_get(&counters, slice_of(name));
     if (!uses)
         map_put(&counters, slice_of(name), uses = NEW(struct list));

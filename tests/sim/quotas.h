@@ -38,3 +38,4 @@ void prepare_quota_holder_dies(void);
 void prepare_quota_redis_loss(void);
 void prepare_quota_turns(void);
 void verify_quota_turns(void);
+void prepare_quota_tenants(void);

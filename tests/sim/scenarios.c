@@ -378,6 +378,7 @@ const struct scenario scenarios[] = {
     { "quota-holder-dies", prepare_quota_holder_dies, NULL },
     { "quota-redis-loss", prepare_quota_redis_loss, NULL },
     { "quota-turns", prepare_quota_turns, verify_quota_turns },
+    { "quota-tenants", prepare_quota_tenants, NULL },
     { "results-pile-up", prepare_results_pile_up, verify_runs_have_waited },
     { "large-backlog", prepare_large_backlog, verify_budget },
     { "shares", prepare_shares, verify_shares },

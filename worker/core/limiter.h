@@ -1,7 +1,7 @@
 /* The port that counts runs against their quotas: in Redis for a fleet, and in memory for `once`.
  *
  * A counter has `limit` places. A run takes one place in each of its counters, and says for how
- * long. The limiter knows nothing of windows or leases: throttling.h chooses the times. */
+ * long. throttling.h chooses the times. */
 #pragma once
 
 #include "shared/unit/quota.h"
@@ -14,7 +14,11 @@ struct counter_call {
     const char *scope; /* Names the quota. */
     const char *key;   /* Names the counter within the quota; "" if the quota has no keys. */
     int64_t limit;
-    int64_t hold_ms; /* From now on. 0 gives the place back. */
+    /* The last part of each hold. Redis counts the places of others with this window in place of
+     * theirs, so that new figures apply to earlier starts. The figures of `once` never change. */
+    int64_t window_ms;
+    /* From now on. 0 gives the place back as if unused. Below 0, the hold has ended so long ago. */
+    int64_t hold_ms;
     /* The longest wait before asking again, as a place may be given back before its time. */
     int64_t poll_ms;
     /* How long no place is granted after the limiter may have lost places. */

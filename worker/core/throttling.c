@@ -77,10 +77,11 @@ static struct token shorten(struct digest digest)
 }
 
 /* The name leaves out the unit's version and the quota's figures, so a count outlasts a change of
- * either. It is part of Redis keys, and must be the same on workers of different releases. */
+ * either. It is part of Redis keys, and must be the same on workers of different releases. All
+ * tenants share a unit's quota without keys, which gets the empty name that no tenant can have. */
 static struct token name_scope(const struct run *run, const struct counter *counter)
 {
-    const char *tenant = run->policy->tenant;
+    const char *tenant = counter->is_of_unit && !counter->key_from ? "" : run->policy->tenant;
     AUTO_FREE char *name = string_format(
         "%zu %s %s %s %s", strlen(tenant), tenant, quota_kind_names[counter->quota.kind],
         counter->is_of_unit ? "unit" : "topic",
@@ -111,7 +112,7 @@ void throttling_admit(struct run *run)
     throttling_done(run);
     if (run->admission.request.is_dry)
         return;
-    if (unit)
+    if (run->admission.request.kind == KIND_UNIT) /* No request may bring a quota of its own. */
         add_counters(run, unit->extras, true);
     add_counters(run, run->policy->document, false);
     struct throttling *self = run->throttling;
@@ -162,7 +163,9 @@ static int64_t hold_ms(const struct throttling *self, const struct quota *quota,
     if (quota->kind == QUOTA_CONCURRENCY)
         return action == LIMITER_RELEASE ? 0 : lease_ms(self);
     int64_t left_ms = self->started_ms + full_ms - engine_now_ms(self->run->engine);
-    return clamp(left_ms, 0, action == LIMITER_RELEASE ? quota->window_ms : full_ms);
+    if (left_ms == 0) /* 0 would erase the start, which a longer window still counts. */
+        return 1;
+    return clamp(left_ms, INT64_MIN, action == LIMITER_RELEASE ? quota->window_ms : full_ms);
 }
 
 /* A throttle's place is never shortened to less than a window, unless its run does not start. */
@@ -189,6 +192,7 @@ static void call(struct throttling *self, enum limiter_action action, struct lim
             .scope = self->counters[i].scope.text,
             .key = self->counters[i].key.text,
             .limit = quota->limit,
+            .window_ms = quota->window_ms,
             .hold_ms = hold_ms(self, quota, action),
             .poll_ms = poll_ms(quota, request.waited_ms),
             .recovery_ms =
@@ -297,7 +301,7 @@ void throttling_release(struct run *run)
     self->holder = (struct token){ "" };
     self->sure_until_ms = self->renewal_asked_ms = 0;
     for (size_t i = 0; i < self->count; i++)
-        if (hold_ms(self, &self->counters[i].quota, LIMITER_RELEASE) == 0)
+        if (hold_ms(self, &self->counters[i].quota, LIMITER_RELEASE) <= 0)
             wake_first(run->engine, self->counters[i].line);
     self->phase = PHASE_WITHOUT_PLACES;
 }

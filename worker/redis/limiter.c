@@ -9,8 +9,8 @@
 #include "shared/store/receipt/bookmark.h"
 #include "worker/redis/pipeline.h"
 
-#define KEYS_PER_COUNTER 3
-#define WORDS_PER_COUNTER 5
+#define KEYS_PER_COUNTER 4
+#define WORDS_PER_COUNTER 6
 #define COMMAND_WORDS (9 + COUNTERS_PER_RUN * (KEYS_PER_COUNTER + WORDS_PER_COUNTER))
 /* The history in Redis expires a day after its last use, which must not look like a loss. */
 #define HISTORY_MEMORY_MS MS_PER_HOUR
@@ -109,7 +109,9 @@ static void add_keys(struct strings *words, const char *fleet,
     for (size_t i = 0; i < request->count; i++) {
         const struct counter_call *counter = &request->counters[i];
         strings_add_owned(words, quota_places_key(fleet, counter->scope, counter->key));
-        strings_add_owned(words, quota_senior_key(fleet, counter->scope, counter->key));
+        strings_add_owned(words, quota_widest_key(fleet, counter->scope, counter->key));
+        strings_add_owned(words, quota_senior_key(fleet, counter->scope, counter->key,
+                                                  counter->limit, counter->window_ms));
         strings_add_owned(words, quota_index_key(fleet, counter->scope));
     }
 }
@@ -128,6 +130,7 @@ static void add_arguments(struct strings *words, const struct redis_limiter *sel
         const struct counter_call *counter = &request->counters[i];
         strings_add(words, counter->key);
         add_integer(words, counter->limit);
+        add_integer(words, counter->window_ms);
         add_integer(words, counter->hold_ms);
         add_integer(words, counter->poll_ms);
         add_integer(words, counter->recovery_ms);

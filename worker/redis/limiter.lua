@@ -1,15 +1,19 @@
 -- The counters behind `concurrency` and `throttle`, for one call of worker/core/limiter.h.
 -- shared/store/receipt/continuity.lua goes in front of this. All times are Redis's own.
 --
--- KEYS holds the history's key, then three keys for each counter:
+-- KEYS holds the history's key, then four keys for each counter:
 --
 --   history  a hash. `since` is when this unbroken history of the counters began, on `server`.
 --            `doubted` is set if places may have been lost before then.
---   places   a sorted set of holders, each with the last millisecond in which it has its place
---   senior   a hash: the `holder` that has waited longest for a place, and `since` when
+--   places   a sorted set of holders, each with the last millisecond in which it uses its place.
+--            The place is free one window later, and each caller brings its own window.
+--   widest   a hash: the longest `window` among the counter's recent callers, and its `limit`
+--   senior   a hash: the `holder` that has waited longest for a place, and `since` when. Callers
+--            with other figures have another senior, as a place that is free for them is not
+--            free for this one.
 --   index    a sorted set of the quota's keys, each with the time of its last place
 --
--- ARGV holds five settings, then five words for each counter. The reply is the answer, a bit for
+-- ARGV holds five settings, then six words for each counter. The reply is the answer, a bit for
 -- each counter that refuses, how long to wait, and the history's `since`.
 local action, holder, since_seen = ARGV[1], ARGV[2], ARGV[3]
 local waited_ms, keys_max = tonumber(ARGV[4]), tonumber(ARGV[5])
@@ -32,12 +36,13 @@ local function spell(number)
 end
 
 local counters = {}
-for i = 1, (#KEYS - 1) / 3 do
+for i = 1, (#KEYS - 1) / 4 do
     counters[i] = {
-        places = KEYS[3 * i - 1], senior = KEYS[3 * i], index = KEYS[3 * i + 1],
-        key = ARGV[5 * i + 1], limit = tonumber(ARGV[5 * i + 2]),
-        hold_ms = tonumber(ARGV[5 * i + 3]), poll_ms = tonumber(ARGV[5 * i + 4]),
-        recovery_ms = tonumber(ARGV[5 * i + 5]), bit = 2 ^ (i - 1),
+        places = KEYS[4 * i - 2], widest = KEYS[4 * i - 1], senior = KEYS[4 * i],
+        index = KEYS[4 * i + 1], key = ARGV[6 * i], limit = tonumber(ARGV[6 * i + 1]),
+        window_ms = tonumber(ARGV[6 * i + 2]), hold_ms = tonumber(ARGV[6 * i + 3]),
+        poll_ms = tonumber(ARGV[6 * i + 4]), recovery_ms = tonumber(ARGV[6 * i + 5]),
+        bit = 2 ^ (i - 1),
     }
 end
 
@@ -64,30 +69,64 @@ local function time_from_last(set, rank)
     return tonumber(redis.call('ZREVRANGE', set, rank - 1, rank - 1, 'WITHSCORES')[2])
 end
 
-local function drop_expired(set)
-    redis.call('ZREMRANGEBYSCORE', set, '-inf', spell(now - 1))
+-- How much longer a place that is used until `last_ms` stays taken. nil if it is free.
+local function time_left(counter, last_ms)
+    local left_ms = last_ms and last_ms + counter.window_ms + 1 - now
+    return left_ms and left_ms > 0 and left_ms or nil
 end
 
--- Sets the member's time, or removes the member if that is nil. Gives the time of the last member.
+local function drop_before(set, first_ms)
+    redis.call('ZREMRANGEBYSCORE', set, '-inf', spell(first_ms - 1))
+end
+
+-- Sets the member's time, or removes the member if that is nil.
 local function put(set, member, last_ms)
-    drop_expired(set)
     if last_ms then
         redis.call('ZADD', set, spell(last_ms), member)
     else
         redis.call('ZREM', set, member)
     end
-    local latest = time_from_last(set, 1)
-    if latest then
-        redis.call('PEXPIREAT', set, spell(latest + 1))
+end
+
+-- Keeps the places that this caller counts, and those that a caller with the widest window would.
+-- During a deploy, a short window must not erase the starts that a long one still counts.
+local function keep_places(counter)
+    local latest = time_from_last(counter.places, 1)
+    if not latest then
+        return
     end
-    return latest
+    local kept_ms, first_ms = counter.window_ms, now - counter.window_ms
+    if counter.window_ms > 0 then
+        local window, limit = unpack(redis.call('HMGET', counter.widest, 'window', 'limit'))
+        if window and tonumber(window) > counter.window_ms then
+            kept_ms = tonumber(window)
+            local oldest_counted = time_from_last(counter.places, tonumber(limit)) or 0
+            first_ms = math.min(first_ms, math.max(now - kept_ms, oldest_counted))
+        else
+            redis.call('HSET', counter.widest, 'window', kept_ms, 'limit', counter.limit)
+            redis.call('PEXPIREAT', counter.widest, spell(latest + kept_ms + 1))
+        end
+    end
+    drop_before(counter.places, first_ms)
+    redis.call('PEXPIREAT', counter.places, spell(latest + kept_ms + 1))
+end
+
+local function note_key(counter)
+    put(counter.index, counter.key, time_from_last(counter.places, 1))
+    drop_before(counter.index, now - counter.window_ms)
+    local latest = time_from_last(counter.index, 1)
+    if latest then
+        redis.call('PEXPIREAT', counter.index, spell(latest + counter.window_ms + 1))
+    end
 end
 
 local function hold_places()
     for _, counter in ipairs(counters) do
-        local latest = put(counter.places, holder, counter.hold_ms > 0 and now + counter.hold_ms)
+        local last_ms = counter.hold_ms ~= 0 and now + counter.hold_ms - counter.window_ms
+        put(counter.places, holder, last_ms)
+        keep_places(counter)
         if counter.key ~= '' then
-            put(counter.index, counter.key, latest)
+            note_key(counter)
         end
     end
     redis.call('PEXPIRE', history_key, HISTORY_MS)
@@ -99,16 +138,17 @@ local function wait_for(counter)
     counter.is_senior = senior == holder
     counter.is_junior = senior and senior ~= holder and tonumber(since) <= waits_since
 
-    drop_expired(counter.places)
-    if redis.call('ZSCORE', counter.places, holder) then
+    if time_left(counter, tonumber(redis.call('ZSCORE', counter.places, holder))) then
         return nil
     end
-    local full_until = time_from_last(counter.places, counter.limit)
-    if full_until then
-        return math.min(full_until + 1 - now, counter.poll_ms)
+    local full_ms = time_left(counter, time_from_last(counter.places, counter.limit))
+    if full_ms then
+        keep_places(counter) -- The window may be longer than the one that they were taken for.
+        return math.min(full_ms, counter.poll_ms)
     end
     local is_kept = counter.is_junior and now - tonumber(since) >= SENIORITY_MS and
-        (counter.limit == 1 or time_from_last(counter.places, counter.limit - 1))
+        (counter.limit == 1 or
+            time_left(counter, time_from_last(counter.places, counter.limit - 1)))
     return is_kept and SOON_MS or nil
 end
 
@@ -116,7 +156,7 @@ local function is_one_key_too_many(counter)
     if counter.key == '' then
         return false
     end
-    drop_expired(counter.index)
+    drop_before(counter.index, now - counter.window_ms)
     return time_from_last(counter.index, keys_max) and
         not redis.call('ZSCORE', counter.index, counter.key)
 end

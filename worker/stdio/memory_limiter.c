@@ -63,7 +63,7 @@ static void hold(struct memory_limiter *self, const char *holder, const struct c
 {
     struct node *place =
         find_or_add(find_or_add(find_or_add(&self->root, call->scope), call->key), holder);
-    if (call->hold_ms == 0) {
+    if (call->hold_ms <= 0) {
         prune(place);
         return;
     }
