@@ -99,8 +99,10 @@ int publication_read_unit(const struct json *record, struct unit **ret_unit, str
 {
     AUTO_PROBLEMS struct problems problems = { 0 };
     AUTO(unit_free) struct unit *unit = unit_new(json_get(record, "manifest"), "", &problems);
-    if (!unit)
-        return problems_to_error(&problems, ERR_MALFORMED, err);
+    if (!unit) {
+        problems_to_error(&problems, ERR_MALFORMED, err);
+        return -1;
+    }
     for (enum side side = 0; side < SIDE_COUNT; side++) {
         const struct json *contract = json_get(json_get(record, "contracts"), side_names[side]);
         if (contracts_set(&unit->contracts, side, contract, err) < 0)

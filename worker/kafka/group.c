@@ -122,7 +122,8 @@ int64_t group_count_unread(const struct group *group, const struct partition *pa
 
 void group_drain(struct group *group, struct task *on_progress)
 {
-    group->is_leaving = group->delayed.is_abandoned = true;
+    group->is_leaving = true;
+    group->delayed.is_abandoned = true;
     group->on_progress = on_progress;
     FOR_EACH_PARTITION(partition, group)
         partition_drain(partition);
