@@ -119,7 +119,9 @@ static void check_window(const struct job *job)
     int window = setup.window > 2 * setup.slots ? setup.window : 2 * setup.slots;
     const struct log *log = job->log;
     int64_t first = log->committed < 0 ? 0 : log->committed;
-    if (log->cut_us > 0 || job->offset - first < window)
+    /* Reserved slots may keep half of the budget. */
+    bool may_lack_memory = setup.memory_mb / 2 < setup.slots * JOB_MEMORY_MB;
+    if (log->cut_us > 0 || may_lack_memory || job->offset - first < window)
         return;
     int ready = 0;
     for (int64_t at = first; at < job->offset; at++) {
