@@ -6,15 +6,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#define DEFERRED_PARTITIONS 12
 #define DELAYED_PARTITIONS 4
 #define PARTITIONS 4
 
 int main(void)
 {
     static const char *const topics[] = {
-        "runfleet.requests", "runfleet.results",   "runfleet.audit", "runfleet.dead",
-        "runfleet.units",    "runfleet.control",   "runfleet.epoch", "runfleet.deferred",
-        "runfleet.pauses",   "runfleet.schedules",
+        "runfleet.requests", "runfleet.results", "runfleet.audit",
+        "runfleet.dead",     "runfleet.units",   "runfleet.control",
+        "runfleet.epoch",    "runfleet.pauses",  "runfleet.schedules",
     };
     char cause[256] = "";
     rd_kafka_t *handle = rd_kafka_new(RD_KAFKA_PRODUCER, rd_kafka_conf_new(), cause, sizeof cause);
@@ -25,6 +26,7 @@ int main(void)
     }
     for (size_t i = 0; i < sizeof topics / sizeof *topics; i++)
         rd_kafka_mock_topic_create(cluster, topics[i], i == 0 ? PARTITIONS : 1, 1);
+    rd_kafka_mock_topic_create(cluster, "runfleet.deferred", DEFERRED_PARTITIONS, 1);
     rd_kafka_mock_topic_create(cluster, "runfleet.delayed", DELAYED_PARTITIONS, 1);
 
     printf("listening on %s\n", rd_kafka_mock_cluster_bootstraps(cluster));

@@ -4,6 +4,7 @@
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "shared/policy/policy.h"
+#include "shared/record/deferred.h"
 #include "shared/record/delayed.h"
 #include "shared/settings/output_table.h"
 
@@ -35,7 +36,7 @@ static const struct {
     [TOPIC_UNITS] = { 1, for_ever },
     [TOPIC_CONTROL] = { 1, ordinary },
     [TOPIC_EPOCH] = { 1, for_ever },
-    [TOPIC_DEFERRED] = { 1, ordinary, ROOMY_BYTES },
+    [TOPIC_DEFERRED] = { DEFERRED_PARTITIONS, ordinary, ROOMY_BYTES },
     [TOPIC_PAUSES] = { 1, newest_for_ever },
     [TOPIC_SCHEDULES] = { 1, compacted },
     [TOPIC_DELAYED] = { DELAYED_PARTITIONS, compacted, ROOMY_BYTES },

@@ -1,18 +1,32 @@
 #include "producer/options/audit_flags.h"
 
+#include <ctype.h>
+#include <string.h>
 #include <unistd.h>
 
+#include "producer/options/duration.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+
+/* A duration needs its unit here, or a year such as 2030 would pass for seconds. */
+static bool read_time_ago(const char *text, int64_t *ret_ms)
+{
+    double ago_ms;
+    if (!duration_parse(text, &ago_ms) || isdigit((unsigned char)text[strlen(text) - 1]))
+        return false;
+    int64_t now_ms = clock_unix_ms();
+    *ret_ms = ago_ms < (double)now_ms ? now_ms - (int64_t)ago_ms : 0;
+    return true;
+}
 
 int time_from_flag(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
                    struct error *err)
 {
     const char *text = settings_text(settings, id);
-    if (text && !clock_parse(text, ret_ms, NULL))
+    if (text && !clock_parse(text, ret_ms, NULL) && !read_time_ago(text, ret_ms))
         return error_set(err, ERR_USAGE,
                          "--%s \"%.60s\" is not a time; write 2030-01-31, 2030-01-31T12:00 or "
-                         "2030-01-31T12:00:00+01:00",
+                         "2030-01-31T12:00:00+01:00, or how long ago, such as 15m, 1h or 7d",
                          setting_table[id].name, text);
     return 0;
 }

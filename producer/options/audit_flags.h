@@ -11,7 +11,7 @@
         SETTING_ONLY_STATUS, SETTING_ONLY_EVENT
 #define VERIFICATION_SETTINGS SETTING_PUBLIC_KEY, SETTING_CHECKPOINT
 
-/* Reads one setting that is a time. Leaves *ret_ms alone if it is not given. */
+/* Reads one setting that is a time, or a duration ago. Leaves *ret_ms alone if it is not given. */
 int time_from_flag(const struct settings *settings, enum setting_id id, int64_t *ret_ms,
                    struct error *err);
 int filter_from_flags(const struct settings *settings, struct filter *filter, struct error *err);

@@ -1,10 +1,10 @@
 #include "producer/options/request_flags.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "producer/options/duration.h"
 #include "shared/base/clock.h"
 #include "shared/base/encoding.h"
 #include "shared/base/file.h"
@@ -84,15 +84,10 @@ static int add_limits(const struct settings *settings, struct json *request, str
 
 static int read_delay(const char *text, int64_t *ret_unix_ms, struct error *err)
 {
-    static const char units[] = "smhd";
-    static const int64_t unit_ms[] = { MS_PER_SECOND, 60 * MS_PER_SECOND, MS_PER_HOUR, MS_PER_DAY };
-    size_t size = strlen(text);
-    const char *unit = size > 0 ? strchr(units, text[size - 1]) : NULL;
-    AUTO_FREE char *number = memory_copy(text, unit ? size - 1 : size);
-    if (!json_is_number_text(number) || *number == '-')
+    double delay_ms;
+    if (!duration_parse(text, &delay_ms))
         return error_set(err, ERR_USAGE,
                          "--delay must be such as 90s, 15m, 2h or 7d, not \"%.60s\"", text);
-    double delay_ms = ceil(strtod(number, NULL) * (double)unit_ms[unit ? unit - units : 0]);
     if (delay_ms > (double)(DELAY_DAYS_MAX * MS_PER_DAY))
         return error_set(err, ERR_USAGE, "--delay is at most %dd, not %.60s", DELAY_DAYS_MAX, text);
     *ret_unix_ms = clock_unix_ms() + (int64_t)delay_ms;

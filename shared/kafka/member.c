@@ -34,6 +34,8 @@ struct kafka_member {
     struct map commits; /* By place_of(). */
     char *group;
     char *first_topic, *companion; /* The second may be NULL. */
+    const int32_t *carriers;
+    int32_t carrier_count;
     bool has_been_assigned;
     bool outlives_denials;
     bool closing;
@@ -83,10 +85,11 @@ static void on_rebalance(rd_kafka_t *handle, rd_kafka_resp_err_t event,
         return;
     }
     member->changing = rd_kafka_topic_partition_list_copy(partitions);
-    if (member->companion &&
-        rd_kafka_topic_partition_list_find(partitions, member->first_topic, 0) &&
-        !rd_kafka_topic_partition_list_find(partitions, member->companion, 0))
-        rd_kafka_topic_partition_list_add(member->changing, member->companion, 0);
+    for (int32_t i = 0; i < member->carrier_count; i++)
+        if (rd_kafka_topic_partition_list_find(partitions, member->first_topic,
+                                               member->carriers[i]) &&
+            !rd_kafka_topic_partition_list_find(partitions, member->companion, i))
+            rd_kafka_topic_partition_list_add(member->changing, member->companion, i);
     struct kafka_change *change = &member->change;
     change->kind = rd_kafka_assignment_lost(handle) ? CHANGE_LOSE : CHANGE_REVOKE;
     if (event == RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS)
@@ -254,10 +257,19 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     return 0;
 }
 
-int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err)
+int kafka_member_add_companion(struct kafka_member *member, const char *topic,
+                               const int32_t *carriers, int32_t count, struct error *err)
 {
+    int32_t found;
+    if (client_count_partitions(&member->client, topic, &found, err) < 0)
+        return -1;
+    if (found < count)
+        return error_set(err, ERR_SYSTEM, "%s has too few partitions; raise their number to %d",
+                         topic, count);
     member->companion = string_copy(topic);
-    return client_count_partitions(&member->client, topic, NULL, err);
+    member->carriers = carriers;
+    member->carrier_count = count;
+    return 0;
 }
 
 bool kafka_member_close(struct kafka_member *member, int timeout_ms)

@@ -37,10 +37,12 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
                       const struct strings *topics, struct kafka_member **ret_member,
                       struct error *err);
 
-/* Call it before the first poll. Partition 0 of `topic` then comes and goes with partition 0 of the
- * first of the member's topics. The group's assignor balances by the number of partitions, so it
- * must not know of one that is nearly always empty. Blocks, and fails unless `topic` exists. */
-int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err);
+/* Call it before the first poll. Partition p of `topic` then comes and goes with partition
+ * `carriers[p]` of the first of the member's topics. The group's assignor balances by the number of
+ * partitions, so it must not know of those that are nearly always empty. `carriers` must outlive
+ * the member. Blocks, and fails unless `topic` has `count` partitions or more. */
+int kafka_member_add_companion(struct kafka_member *member, const char *topic,
+                               const int32_t *carriers, int32_t count, struct error *err);
 
 /* Commits what is stored and leaves the group. Waits `timeout_ms` for that; if it returns
  * false, librdkafka is stuck and the process should end without waiting for it. */

@@ -1,17 +1,47 @@
 #include "shared/record/deferred.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 #include "shared/record/run_id.h"
+#include "shared/record/tick.h"
 #include "shared/record/trailer.h"
+
+#define HASH_DIGITS 8
+
+/* An assignor deals partitions out in turn, or in runs of neighbours. For the first, these numbers
+ * leave each remainder of 12 once. For the second, they reach across the usual 48 partitions. They
+ * begin densely for the sake of small topics. */
+const int32_t deferred_carriers[DEFERRED_PARTITIONS] = {
+    0, 1, 3, 5, 10, 14, 19, 23, 28, 32, 42, 45
+};
+
+int32_t deferred_spread(int32_t request_partitions)
+{
+    int32_t spread = 1;
+    while (spread < DEFERRED_PARTITIONS && deferred_carriers[spread] < request_partitions)
+        spread++;
+    return spread;
+}
+
+void deferred_place(struct kafka_record *copy, int32_t spread)
+{
+    struct digest hash =
+        digest_of(copy->key.data ? copy->key : kafka_record_header(copy, HEADER_RUN_ID));
+    hash.text[HASH_DIGITS] = '\0';
+    AUTO_FREE struct kafka_record *original = deferred_open(copy);
+    copy->partition = original && record_is_tick(original)
+                          ? DEFERRED_TICKS_PARTITION
+                          : (int32_t)(strtoll(hash.text, NULL, 16) % spread);
+}
 
 static struct kafka_record *copy_of(const struct kafka_record *original, const char *topic,
                                     const char *run_id, const char *sent_from)
 {
     AUTO_FREE struct kafka_header *kept = memory_zeroed(original->header_count + 1, sizeof *kept);
-    struct kafka_record copy = { topic, DEFERRED_PARTITION, .key = original->key,
-                                 .value = original->value, .headers = kept };
+    struct kafka_record copy = { topic, .key = original->key, .value = original->value,
+                                 .headers = kept };
     for (size_t i = 0; i < original->header_count; i++)
         if (strcmp(original->headers[i].name, HEADER_REDRIVE) != 0)
             kept[copy.header_count++] = original->headers[i];

@@ -57,6 +57,6 @@ struct kafka_record *tick_record(struct tick tick, const struct json *request, c
         { HEADER_SOURCE_OFFSET, slice_of(offset.text) },
     };
     return kafka_record_copy(&(struct kafka_record){
-        deferred_topic, DEFERRED_PARTITION, .key = slice_of(key), .value = slice_of(value),
+        deferred_topic, DEFERRED_TICKS_PARTITION, .key = slice_of(key), .value = slice_of(value),
         .headers = headers, .header_count = ARRAY_LENGTH(headers) });
 }

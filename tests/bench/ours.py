@@ -34,7 +34,6 @@ def serving(fleet, work, *flags, count=1, topics=1):
     workers = [fleet.start(*flags, wait=False) for _ in range(count)]
     try:
         shares = [topics * fleet.partitions // count] * count
-        shares[-1] += 1  # The deferred topic's partition.
         until(lambda: sorted(map(holds, workers)) == shares, "a share")
         yield workers
     finally:

@@ -55,7 +55,7 @@ def test_a_redrive_leaves_a_bound_topic_alone_and_is_followed_to_its_result(flee
     fleet.cli("dead", "redrive", run_id)
     [status] = listed(fleet, "status", run_id)
     assert (status["state"], status["source"]["topic"]) == ("queued", deferred)
-    assert {"topic": deferred, "partitions": 1, "lag": 1} in listed(fleet, "top")[0]["topics"]
+    assert {"topic": deferred, "partitions": 12, "lag": 1} in listed(fleet, "top")[0]["topics"]
     copy = fleet.read("deferred", "%k|%h\x1e")[1]
     assert copy.startswith(f"ada|trace=abc,runfleet-run-id={run_id},runfleet-redrive=dead:0:2:")
     assert copy.count("runfleet-schema=runfleet.deferred/1") == 1

@@ -126,7 +126,7 @@ def test_a_sound_fleet_passes_and_is_left_as_it_is(stack, folder):
     report.expect("topics", "ok", "requests has 2 partitions of 1 replica")
     report.expect("topics", "ok", "units has 1 partition")
     report.expect(
-        "topics", "ok", "deferred has 1 partition of 1 replica, and keeps records of up to 8388608"
+        "topics", "ok", "deferred has 12 partitions of 1 replica, and keeps records of up to 8388608"
     )
     report.expect("topics", "ok", "allow Read on the 9 topics")
     report.expect("kafka", "warning", "one broker")

@@ -112,7 +112,7 @@ def test_a_worker_ends_when_told_to_after_topics_were_deleted_under_it(fleet):
     fleet.results(3)
     for topic in ("control", "results", "requests"):
         fleet.stack.delete_topic(fleet.topic(topic))
-    worker.await_log("lost 2 partitions")
+    worker.await_log("lost 1 partitions")
     worker.stop()
     assert fleet.audit("worker_stopped")
 

@@ -6,6 +6,8 @@ from collections import Counter
 
 from harness import BIN, PATIENCE, rows, until, verdict
 from test_deferred import bind, reconcile
+from test_monitoring import Watched
+from waiting import set_partitions
 
 # Fails until the file `fixed` is there, and then waits for as long as the file `stall` is.
 FLAKY = (
@@ -65,6 +67,11 @@ def test_failures_run_again_with_fresh_retries_and_successes_never(fleet):
     }
     assert "--ignore-deadline" in listed["late"]["message"]
     assert set(rerun(fleet, "--dry-run", "--label=batch=7")) == {"c", "u"}
+    assert set(rerun(fleet, "--dry-run", "--since=1h", "--until=0s", status=1)) == set(listed)
+    assert not rerun(fleet, "--dry-run", "--until=1h")
+    assert fleet.cli("rerun", "--dry-run", "--since=2020", check=False).returncode == 2
+    missing = fleet.cli("rerun", "--dry-run", "--topic=nope", check=False)
+    assert missing.returncode != 0 and "nope" in missing.stderr
     assert not rerun(fleet, "--until=2020-01-01") and not fleet.read("deferred")
 
     again = rerun(fleet, "--wait", "c", "u", "p", status=1)
@@ -120,8 +127,9 @@ def test_two_operators_and_a_killed_worker_repeat_no_side_effect(fleet):
     assert set(column(rerun(fleet, "--status=failed"), "action").values()) == {"skipped"}
     assert len(fleet.read("deferred")) == 6
 
-    [runner] = {e["worker"] for e in fleet.audit("started") if e["attempt"] == 2}
-    next(worker for worker in workers if worker.name == runner).kill()
+    runners = {e["worker"] for e in fleet.audit("started") if e["attempt"] == 2}
+    for runner in runners:
+        next(worker for worker in workers if worker.name == runner).kill()
     (fleet.shared / "stall").unlink()
     wanted = {**dict.fromkeys(charges, "ambiguous"), **dict.fromkeys(pure, "succeeded")}
     until(lambda: column(fleet.results_by_id(), "status") == wanted, "the new owner's results")
@@ -134,6 +142,30 @@ def test_two_operators_and_a_killed_worker_repeat_no_side_effect(fleet):
     assert column(rerun(fleet, "--wait", "--unit=charge"), "status") == {"c1": "succeeded"}
     assert column(rerun(fleet, "--wait", "--status=ambiguous"), "status") == {"c2": "succeeded"}
     assert [fleet.starts().count(run_id) for run_id in charges] == [2, 3, 3]
+
+
+def test_a_bulk_rerun_spreads_over_the_workers_and_keeps_each_key_in_order(fleet):
+    fleet.partitions = 2
+    fleet.unit("pure", FLAKY)
+    for watched in [Watched(fleet), Watched(fleet)]:
+        watched.await_metric("partitions", 1)
+    keyed, loose = [f"k{n}" for n in range(8)], [f"r{n}" for n in range(16)]
+    fleet.send(*(("ada", request("pure", run_id)) for run_id in keyed))
+    fleet.send(*(request("pure", run_id) for run_id in loose))
+    until(lambda: len(fleet.audit("finished")) == 24, "the failures")
+
+    # Partitions beyond the twelfth get no copy, as no worker would read them.
+    set_partitions(fleet.stack, fleet.topic("deferred"), 13)
+    (fleet.shared / "fixed").touch()
+    ends = rerun(fleet, "--wait", "--unit=pure")
+    assert column(ends, "status") == dict.fromkeys(keyed + loose, "succeeded")
+    copies = [event for event in fleet.audit("finished") if event.get("origin")]
+    readers = {(event["source"]["partition"], event["worker"]) for event in copies}
+    assert sorted(partition for partition, _ in readers) == [0, 1]
+    assert len({worker for _, worker in readers}) == 2
+    assert [run_id for run_id in fleet.starts() if run_id in keyed] == keyed * 2
+    fleet.stop_workers()
+    assert reconcile(fleet)["requests"] == 48
 
 
 def test_a_command_that_is_killed_half_way_can_be_given_again(fleet):

@@ -7,6 +7,7 @@
 
 #include "shared/base/file.h"
 #include "shared/base/log.h"
+#include "shared/record/deferred.h"
 #include "shared/record/delayed.h"
 #include "shared/record/topics.h"
 #include "shared/unit/publication.h"
@@ -178,8 +179,10 @@ void fleet_start(void)
     }
     cluster_create(topic_name(FLEET, TOPIC_AUDIT).text, CHANCE_PICK(1, 3));
     for (enum topic topic = TOPIC_DEAD; topic < TOPIC_COUNT; topic++)
-        cluster_create(topic_name(FLEET, topic).text,
-                       topic == TOPIC_DELAYED ? DELAYED_PARTITIONS : 1);
+        cluster_create(topic_name(FLEET, topic).text, topic == TOPIC_DELAYED ? DELAYED_PARTITIONS
+                                                      : topic == TOPIC_DEFERRED
+                                                          ? deferred_spread(setup.partitions)
+                                                          : 1);
     if (setup.uses_registry)
         publish_units();
     for (int i = 0; i < setup.workers; i++)

@@ -39,7 +39,7 @@ static int count_inheritance(const struct kafka_member *member)
 {
     int count = 0;
     for (int i = 0; i < seat_count; i++)
-        count += seats[i].heir == member && !seats[i].is_companion;
+        count += seats[i].heir == member && !seats[i].carrier;
     return count;
 }
 
@@ -175,7 +175,7 @@ int64_t kafka_member_committed(const struct kafka_member *member, const char *to
 static bool is_part_of(enum change_kind kind, const struct kafka_member *member, int index)
 {
     const struct seat *seat = &seats[index];
-    bool is_heir = (seat->is_companion ? seats : seat)->heir == member && !member->is_leaving;
+    bool is_heir = (seat->carrier ? seat->carrier : seat)->heir == member && !member->is_leaving;
     if (kind == CHANGE_ASSIGN)
         return is_heir && !seat->owner;
     return member->views[index].is_assigned && (kind == CHANGE_LOSE || !is_heir);
@@ -322,11 +322,14 @@ int kafka_member_open(const struct kafka_options *options, const char *group,
     return 0;
 }
 
-int kafka_member_add_companion(struct kafka_member *member, const char *topic, struct error *err)
+/* The simulated topic has only those partitions whose carriers exist. */
+int kafka_member_add_companion(struct kafka_member *member, const char *topic,
+                               const int32_t *carriers, int32_t count, struct error *err)
 {
     (void)err;
     subscribe(member, cluster_topic(topic));
-    seats[seat_of(topic, 0)].is_companion = true;
+    for (int32_t i = 0; i < count && i < cluster_topic(topic)->count; i++)
+        seats[seat_of(topic, i)].carrier = &seats[seat_of(seats[0].log->topic->name, carriers[i])];
     return 0;
 }
 
@@ -337,7 +340,7 @@ int kafka_member_subscribe(struct kafka_member *member, const struct strings *to
     (void)err;
     for (int i = 0; i < seat_count; i++)
         member->views[i].is_subscribed =
-            seats[i].is_companion || strings_contain(topics, seats[i].log->topic->name);
+            seats[i].carrier || strings_contain(topics, seats[i].log->topic->name);
     plan_assignment();
     return 0;
 }

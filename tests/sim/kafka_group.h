@@ -4,12 +4,12 @@
 #include "shared/kafka/member.h"
 #include "tests/sim/kafka.h"
 
-#define SEATS (4 * PARTITIONS_MOST)
+#define SEATS (5 * PARTITIONS_MOST)
 
 /* A partition, as the coordinator sees it. */
 struct seat {
     struct log *log;
-    bool is_companion; /* It goes with the first seat. */
+    const struct seat *carrier; /* The seat that this one goes with, or NULL. */
     struct kafka_member *owner, *heir;
 };
 

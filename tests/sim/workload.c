@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "shared/record/control.h"
+#include "shared/record/deferred.h"
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "tests/sim/chance.h"
@@ -146,6 +147,8 @@ static void send_job(void *subject)
         job->reopens ? rerun_copy(&request, FLEET ".deferred", job->id, "result",
                                   (struct rerun){ .starts = job->reopens })
                      : NULL;
+    if (copy)
+        deferred_place(copy, deferred_spread(setup.partitions));
     const struct kafka_record *sent = cluster_append(copy ? copy : &request);
     job->log = &cluster_topic(sent->topic)->logs[sent->partition];
     job->offset = sent->offset;

@@ -2,7 +2,9 @@
 
 #include <stdlib.h>
 
+#include "shared/base/text.h"
 #include "shared/policy/binding.h"
+#include "shared/record/deferred.h"
 #include "worker/core/run.h"
 
 const char *const wait_names[WAIT_COUNT] = {
@@ -105,11 +107,22 @@ static int64_t find_oldest_due_ms(const struct engine *engine, const struct part
     return 0;
 }
 
+static const struct partition *find_carrier(const struct engine *engine,
+                                            const struct partition *partition)
+{
+    if (!text_equal(partition->topic, engine->deferred_topic.text) ||
+        partition->number >= DEFERRED_PARTITIONS)
+        return NULL;
+    return window_find(&engine->window, engine->policies->items[0].topic,
+                       deferred_carriers[partition->number]);
+}
+
 static struct partition_census count_partition(const struct engine *engine,
                                                const struct partition *partition)
 {
     struct partition_census census = { partition,
-                                       .unread_wait = census_unread_wait(engine, partition) };
+                                       .unread_wait = census_unread_wait(engine, partition),
+                                       .carrier = find_carrier(engine, partition) };
     census.count.waits[WAIT_TIME] =
         (int64_t)(partition->copies.stubs.live - partition->copies.entered.count);
     if (partition->ledger.unfinished == 0)

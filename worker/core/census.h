@@ -25,6 +25,8 @@ struct partition_census {
     const struct partition *partition;
     struct headcount count; /* Without `unread`, which only the source knows. */
     enum wait unread_wait;  /* As census_unread_wait() gives it. */
+    /* For a deferred partition: the partition that it goes with. Otherwise NULL. */
+    const struct partition *carrier;
 };
 
 /* It points into the engine, so it lasts only until the engine's next task. */

@@ -10,5 +10,6 @@
 /* The records that lack only a slot or memory. Unread records are taken to be like the waiting ones
  * that have been read, so their part is an estimate. */
 int64_t demand_count_startable(const struct partition_census *partition);
-/* A partition has one owner, so each asks for one worker at most. */
+/* A partition has one owner, so each asks for one worker at most, together with the deferred
+ * partition that it carries. */
 double demand_count_workers(const struct census *census);

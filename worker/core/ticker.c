@@ -50,7 +50,7 @@ struct entry {
 static const struct partition *deferred_partition(const struct engine *engine)
 {
     const struct partition *partition =
-        window_find(&engine->window, engine->deferred_topic.text, DEFERRED_PARTITION);
+        window_find(&engine->window, engine->deferred_topic.text, DEFERRED_TICKS_PARTITION);
     return partition && partition->state == PARTITION_ACTIVE ? partition : NULL;
 }
 

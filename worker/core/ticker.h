@@ -1,5 +1,5 @@
-/* Fires the ticks of the schedules. The worker that reads the deferred topic is in charge, as it
- * also runs the ticks and so knows which are unfinished. For each decision it
+/* Fires the ticks of the schedules. The reader of the deferred topic's partition 0 is in charge, as
+ * it also runs the ticks and so knows which are unfinished. For each decision it
  *
  *   1. writes the schedule's next state to the schedules topic, and waits to read it back;
  *   2. audits the decision, and sends its ticks to the deferred topic;

@@ -5,6 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/deferred.h"
 #include "shared/record/delayed.h"
 #include "shared/record/topics.h"
 
@@ -36,10 +37,13 @@ static void judge_partitions(const char *name, enum topic part, const struct top
         findings_add(findings, GRADE_FAILED,
                      "%s has %d partitions, so its records have no order; make it anew with one",
                      name, facts->partitions);
-    if (part == TOPIC_DELAYED && facts->partitions < DELAYED_PARTITIONS)
+    int32_t needed = part == TOPIC_DELAYED    ? DELAYED_PARTITIONS
+                     : part == TOPIC_DEFERRED ? DEFERRED_PARTITIONS
+                                              : 0;
+    if (facts->partitions < needed)
         findings_add(findings, GRADE_FAILED,
                      "%s has too few partitions for workers to use it; raise their number to %d",
-                     name, DELAYED_PARTITIONS);
+                     name, needed);
     if (part == TOPIC_REQUESTS && facts->partitions == 1)
         findings_add(findings, GRADE_WARNING,
                      "%s has one partition, so only one worker can serve it; add partitions while "

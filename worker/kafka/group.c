@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 
 #include "shared/base/clock.h"
+#include "shared/record/deferred.h"
 #include "worker/core/budget.h"
 #include "worker/kafka/membership.h"
 
@@ -99,7 +100,8 @@ int group_join(struct engine *engine, const struct kafka_options *options, const
     *ret_group = group;
     if (refetch_init(group, err) < 0)
         return -1;
-    return kafka_member_add_companion(member, engine->deferred_topic.text, err);
+    return kafka_member_add_companion(member, engine->deferred_topic.text, deferred_carriers,
+                                      DEFERRED_PARTITIONS, err);
 }
 
 bool group_has_joined(const struct group *group)

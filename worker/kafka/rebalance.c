@@ -34,6 +34,24 @@ static struct partition *next_changing(struct group *group, size_t *index)
     for (size_t index_ = 0, once_ = 1; once_; once_ = 0)                                           \
         for (struct partition * each; (each = next_changing(group, &index_));)
 
+/* The log leaves out the deferred topic's partitions, which only follow others. */
+static size_t count_changing(struct group *group)
+{
+    const struct kafka_change *change = kafka_member_change(group->member);
+    size_t count = 0;
+    for (size_t i = 0; i < change->count; i++)
+        count += !text_equal(change->partitions[i].topic, group->engine->deferred_topic.text);
+    return count;
+}
+
+static size_t count_owned(struct group *group)
+{
+    size_t count = 0;
+    FOR_EACH_PARTITION(partition, group)
+        count += !text_equal(partition->topic, group->engine->deferred_topic.text);
+    return count;
+}
+
 static void settle(struct group *group)
 {
     group->has_joined = kafka_member_change(group->member)->kind != CHANGE_LOSE;
@@ -132,7 +150,7 @@ static void end_assign(struct group *group)
             each->offset = partition->next_offset = partition->recalled_offset;
     }
     if (change->count > 0)
-        log_info("took %zu partitions, and has %zu", change->count, window->all.count);
+        log_info("took %zu partitions, and has %zu", count_changing(group), count_owned(group));
     settle(group);
     FOR_EACH_PARTITION(partition, group) {
         progress_review(group, partition);
@@ -176,7 +194,7 @@ static void enter_phase(struct group *group)
     if (group->revoke.phase != DRAIN_OVER)
         return;
     if (change->count > 0)
-        log_info("%s %zu partitions", is_lost ? "lost" : "gave up", change->count);
+        log_info("%s %zu partitions", is_lost ? "lost" : "gave up", count_changing(group));
     settle(group);
 }
 

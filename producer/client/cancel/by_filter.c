@@ -196,7 +196,7 @@ static int find_targets(struct cancel_work *self, struct error *err)
 static void report(struct cancel_work *self, const struct target *target, const struct json *cancel)
 {
     self->cancelled++;
-    verdict_wait_add(&self->wait, target->topic, target->run_id, -1);
+    verdict_wait_add(&self->wait, target->topic, target->run_id, NULL);
     if (self->wait.trail)
         return;
     AUTO_JSON struct json *row = json_new_object();

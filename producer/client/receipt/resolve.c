@@ -1,6 +1,7 @@
 #include "producer/client/receipt/resolve.h"
 
 #include "producer/client/audit/writer.h"
+#include "producer/client/runs/copy_spread.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
@@ -33,7 +34,7 @@ static int read_decision(const struct resolve_options *options, struct json **re
 
 /* If the topic was made anew, another record may have the same offset, so the time is compared too.
  */
-static int fetch_request(const struct kafka_options *kafka, const char *fleet,
+static int fetch_request(const struct kafka_options *kafka, const struct fleet *fleet,
                          const struct json *receipt, struct kafka_record **ret_record,
                          struct error *err)
 {
@@ -48,9 +49,13 @@ static int fetch_request(const struct kafka_options *kafka, const char *fleet,
         return error_set(err, ERR_MALFORMED,
                          "the request is no longer on its topic; leave --resend out, and send it "
                          "again yourself");
+    int32_t spread;
+    if (copy_spread_find(fleet, kafka, &spread, err) < 0)
+        return -1;
     AUTO_FREE char *origin = string_format("receipt:%s", json_get_string(receipt, "operation_key"));
-    *ret_record = deferred_copy(record, topic_name(fleet, TOPIC_DEFERRED).text,
+    *ret_record = deferred_copy(record, fleet_topic(fleet, TOPIC_DEFERRED).text,
                                 json_get_string(receipt, "run_id"), origin);
+    deferred_place(*ret_record, spread);
     return 0;
 }
 
@@ -89,7 +94,7 @@ int receipt_resolve(const struct fleet *fleet, const struct resolve_options *opt
         resolution_check(receipt, err) < 0 ||
         (output &&
          output_check(fleet, &options->contracts, &receipts, &kafka, receipt, output, err) < 0) ||
-        (options->resends && fetch_request(&kafka, fleet->name, receipt, &request, err) < 0))
+        (options->resends && fetch_request(&kafka, fleet, receipt, &request, err) < 0))
         return -1;
 
     const struct resolution resolution = { options->outcome, output, options->reason };

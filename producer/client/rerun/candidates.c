@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "shared/base/text.h"
-#include "shared/record/deferred.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 
@@ -91,7 +90,7 @@ void candidates_note(struct slice bytes, struct place place, void *context)
     if (map_get(&candidates->by_run, slice_of(key)))
         return;
     struct candidate *candidate = NEW(struct candidate);
-    *candidate = (struct candidate){ string_copy(run_id), .answered_copy = -1, .newest_copy = -1 };
+    *candidate = (struct candidate){ .run_id = string_copy(run_id) };
     map_put(&candidates->by_run, slice_of(key), candidate);
     candidates->is_overfull = candidates->by_run.count > RERUN_RUNS_MAX;
 }
@@ -135,19 +134,29 @@ static void adopt(struct candidates *candidates, struct candidate *candidate,
     candidate->is_selected = selection_admits(candidates->selection, verdict);
 }
 
-static void note_copy_at(struct candidate *candidate, int64_t offset)
+static void extend(int64_t ends[static DEFERRED_PARTITIONS], int64_t partition, int64_t offset)
 {
-    if (candidate && offset > candidate->newest_copy)
-        candidate->newest_copy = offset;
+    if (partition >= 0 && partition < DEFERRED_PARTITIONS && offset >= ends[partition] &&
+        offset < INT64_MAX)
+        ends[partition] = offset + 1;
+}
+
+static void extend_to_source(int64_t ends[static DEFERRED_PARTITIONS], const struct json *event)
+{
+    extend(ends, json_integer(json_at(event, "/source/partition"), -1),
+           json_integer(json_at(event, "/source/offset"), -1));
 }
 
 /* A copy that is not due yet moves to the delayed topic, and is committed without a verdict. */
 static void note_delay(struct candidates *candidates, struct slice bytes)
 {
     AUTO_JSON struct json *event = run_event_parse(bytes, "delayed");
-    if (json_get(event, "origin"))
-        note_copy_at(find(candidates, record_origin_topic(event), json_get_string(event, "run_id")),
-                     json_integer(json_at(event, "/source/offset"), -1));
+    if (!json_get(event, "origin"))
+        return;
+    struct candidate *candidate =
+        find(candidates, record_origin_topic(event), json_get_string(event, "run_id"));
+    if (candidate)
+        extend_to_source(candidate->sent_ends, event);
 }
 
 void candidates_update(struct slice bytes, struct place place, void *context)
@@ -169,9 +178,8 @@ void candidates_update(struct slice bytes, struct place place, void *context)
     if (!candidate)
         return;
 
-    int64_t offset = json_integer(json_at(verdict, "/source/offset"), -1);
-    if (json_get(verdict, "origin") && offset > candidate->answered_copy)
-        candidate->answered_copy = offset;
+    if (json_get(verdict, "origin"))
+        extend_to_source(candidate->answered_ends, verdict);
     const struct standing standing = { record_time_ms(verdict),
                                        json_integer(json_get(verdict, "attempt"), 0),
                                        status == RESULT_AMBIGUOUS };
@@ -189,12 +197,20 @@ void candidates_note_copy(struct candidates *candidates, const struct kafka_reco
     if (!opened || !id.data || kafka_record_header(copy, HEADER_DRY_RUN).data)
         return;
     AUTO_FREE char *run_id = memory_copy(id.data, id.size);
-    note_copy_at(find(candidates, opened->topic, run_id), copy->offset);
+    struct candidate *candidate = find(candidates, opened->topic, run_id);
+    if (candidate)
+        extend(candidate->sent_ends, copy->partition, copy->offset);
 }
 
-bool candidate_is_pending(const struct candidate *candidate)
+bool candidate_find_pending(const struct candidate *candidate, struct copy_place *ret_copy)
 {
-    return candidate->newest_copy > candidate->answered_copy;
+    for (int32_t i = 0; i < DEFERRED_PARTITIONS; i++) {
+        if (candidate->sent_ends[i] > candidate->answered_ends[i]) {
+            *ret_copy = (struct copy_place){ i, candidate->sent_ends[i] - 1 };
+            return true;
+        }
+    }
+    return false;
 }
 
 bool candidates_know_success(const struct candidates *candidates, const struct candidate *candidate)

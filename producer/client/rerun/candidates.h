@@ -6,7 +6,7 @@
 #pragma once
 
 #include "producer/client/runs/selection.h"
-#include "shared/record/kafka_record.h"
+#include "shared/record/deferred.h"
 #include "shared/record/result.h"
 
 #define RERUN_RUNS_MAX 100000
@@ -19,8 +19,10 @@ struct record_place {
 /* Its texts belong to the set of candidates. */
 struct candidate {
     char *run_id;
-    int64_t answered_copy; /* The highest offset on the deferred topic with a verdict, or -1. */
-    int64_t newest_copy;   /* The same for a copy that is uncommitted or delayed. */
+    /* For each deferred partition, the offset after the run's last copy that has a verdict, and
+     * after its last that is uncommitted or delayed. Added request partitions move a run's copies.
+     */
+    int64_t answered_ends[DEFERRED_PARTITIONS], sent_ends[DEFERRED_PARTITIONS];
 
     /* The rest is from the latest verdict. */
     struct standing standing;
@@ -48,8 +50,8 @@ void candidates_update(struct slice bytes, struct place place, void *context);
 void candidates_note_copy(struct candidates *candidates, const struct kafka_record *copy);
 void candidates_done(struct candidates *candidates);
 
-/* Whether a copy of the run, at `newest_copy`, has no verdict yet. */
-bool candidate_is_pending(const struct candidate *candidate);
+/* Whether a copy of the run has no verdict yet, and where that copy is. */
+bool candidate_find_pending(const struct candidate *candidate, struct copy_place *ret_copy);
 /* Whether the trail has a success of the candidate's operation, under any run id. */
 bool candidates_know_success(const struct candidates *candidates,
                              const struct candidate *candidate);

@@ -67,7 +67,7 @@ struct rerun_decision rerun_decide(const struct candidates *candidates,
         return decide(is_named ? RERUN_REFUSE : RERUN_SKIP,
                       "a run with its idempotency key has succeeded, and a success is never "
                       "repeated");
-    if (candidate_is_pending(candidate))
+    if (candidate_find_pending(candidate, &(struct copy_place){ 0 }))
         return decide(RERUN_SKIP, "it has been sent again already, and has no result yet");
     if (receipt)
         return decide_by_receipt(selection, candidate, receipt);

@@ -6,6 +6,7 @@
 #include "producer/client/audit/writer.h"
 #include "producer/client/rerun/decision.h"
 #include "producer/client/rerun/fetch.h"
+#include "producer/client/runs/copy_spread.h"
 #include "producer/client/runs/verdict_wait.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
@@ -36,6 +37,7 @@ struct rerun_work {
     const struct rerun_options *options;
     struct kafka_options kafka;
     struct topic_name deferred_topic;
+    int32_t copy_spread;
     struct receipt_client receipts;
     struct rerun_lock lock;
     struct audit_writer audit;
@@ -131,16 +133,20 @@ static int note_copy(const struct kafka_record *copy, void *context, struct erro
     return rerun_lock_keep(&self->lock, err);
 }
 
-static int read_copies(struct rerun_work *self, int64_t committed, struct error *err)
+static int read_copies(struct rerun_work *self, const struct json *committed, struct error *err)
 {
     AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
     if (kafka_reader_open(&self->kafka, self->deferred_topic.text, READ_NOTHING, &reader, err) < 0)
         return -1;
-    struct kafka_range range = kafka_reader_range(reader, DEFERRED_PARTITION);
-    if (committed > range.first && committed <= range.end)
-        range.first = committed;
-    if (kafka_reader_select(reader, DEFERRED_PARTITION, range, err) < 0)
-        return -1;
+    const struct json *offset = json_first(committed);
+    for (int32_t i = 0; i < kafka_reader_partitions(reader); i++, offset = json_next(offset)) {
+        struct kafka_range range = kafka_reader_range(reader, i);
+        int64_t first = json_integer(offset, -1);
+        if (first > range.first && first <= range.end)
+            range.first = first;
+        if (kafka_reader_select(reader, i, range, err) < 0)
+            return -1;
+    }
     return kafka_reader_visit(reader, note_copy, self, err);
 }
 
@@ -155,7 +161,19 @@ static int find_candidates(struct rerun_work *self, struct error *err)
         (!self->options->is_dry &&
          rerun_lock_take(self->fleet, self->receipts.redis, &self->lock, err) < 0))
         return -1;
-    return read_copies(self, json_integer(json_first(committed), -1), err);
+    return read_copies(self, committed, err);
+}
+
+/* The runs of a deleted topic may still have their copies, so the topic need exist only if nothing
+ * has matched. */
+static int check_topic(const struct rerun_work *self, struct error *err)
+{
+    const char *topic = self->candidates.selection->topic;
+    AUTO(kafka_reader_free) struct kafka_reader *reader = NULL;
+    if (topic && self->candidates.by_run.count == 0 &&
+        kafka_reader_open(&self->kafka, topic, READ_NOTHING, &reader, err) < 0)
+        return error_wrap(err, err->code, "no run matches; check --topic");
+    return 0;
 }
 
 static void report_unknown_ids(struct rerun_work *self)
@@ -188,9 +206,9 @@ static void choose(struct rerun_work *self, const struct candidate *candidate,
             (struct choice){ candidate, decision.starts, AT_SOURCE };
     else
         report(self, candidate, decision.step, decision.why);
-    if (decision.step == RERUN_SKIP && candidate_is_pending(candidate))
-        verdict_wait_add(&self->wait, candidate->origin.topic, candidate->run_id,
-                         candidate->newest_copy);
+    struct copy_place copy;
+    if (decision.step == RERUN_SKIP && candidate_find_pending(candidate, &copy))
+        verdict_wait_add(&self->wait, candidate->origin.topic, candidate->run_id, &copy);
 }
 
 static int choose_batch(struct rerun_work *self, void *const *batch, size_t count,
@@ -261,7 +279,7 @@ static int send_batch(struct rerun_work *self, struct error *err)
         has_outage |= deliveries[i].outcome == DELIVERY_FAILED;
         if (deliveries[i].outcome == DELIVERY_ACKNOWLEDGED) {
             verdict_wait_add(&self->wait, candidate->origin.topic, candidate->run_id,
-                             deliveries[i].offset);
+                             &(struct copy_place){ deliveries[i].partition, deliveries[i].offset });
             report(self, candidate, RERUN_SEND, NULL);
         } else if (deliveries[i].outcome != DELIVERY_FAILED) {
             AUTO_FREE char *why = string_format("%s refuses its copy: %s",
@@ -277,10 +295,12 @@ static int add_to_batch(struct rerun_work *self, const struct choice *choice,
                         const struct kafka_record *record, struct error *err)
 {
     const struct candidate *candidate = choice->candidate;
-    self->batch[self->batch_count] = choice;
-    self->copies[self->batch_count++] = rerun_copy(
+    struct kafka_record *copy = rerun_copy(
         record, self->deferred_topic.text, candidate->run_id, candidate->result_digest.text,
         (struct rerun){ choice->starts, self->options->ignores_deadline });
+    deferred_place(copy, self->copy_spread);
+    self->batch[self->batch_count] = choice;
+    self->copies[self->batch_count++] = copy;
     self->batch_bytes += kafka_record_bytes(record);
     return self->batch_count < BATCH_RUNS && self->batch_bytes < BATCH_BYTES
                ? 0
@@ -335,6 +355,7 @@ static int open_for_sending(struct rerun_work *self, struct error *err)
     AUTO_STRINGS struct strings topics = { 0 };
     strings_add(&topics, self->deferred_topic.text);
     if (audit_writer_open(self->fleet, &self->kafka, &self->audit, err) < 0 ||
+        copy_spread_find(self->fleet, &self->kafka, &self->copy_spread, err) < 0 ||
         kafka_writer_open(&self->kafka, &topics, &self->writer, err) < 0)
         return -1;
     return self->options->take_verdict
@@ -352,7 +373,7 @@ int rerun_runs(const struct fleet *fleet, const struct selection *selection,
         audit_check_reason(options->reason, !options->is_dry, err) < 0 ||
         fleet->read_kafka_options(fleet, &self.kafka, err) < 0 ||
         (!options->is_dry && open_for_sending(&self, err) < 0) || find_candidates(&self, err) < 0 ||
-        choose_all(&self, err) < 0)
+        check_topic(&self, err) < 0 || choose_all(&self, err) < 0)
         return -1;
     report_unknown_ids(&self);
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "producer/client/audit/writer.h"
+#include "producer/client/runs/copy_spread.h"
 #include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
@@ -19,6 +20,7 @@ struct letter_scan {
     struct map redriven; /* When each letter was redriven, by its name. */
     struct audit_writer audit;
     struct kafka_writer *writer;
+    int32_t copy_spread;
     struct strings found; /* Those of the chosen run ids that have a letter. */
     size_t sent, failed;
 };
@@ -122,6 +124,7 @@ static int send_again(struct letter_scan *scan, const struct kafka_record *lette
     AUTO_FREE struct kafka_record *original = dead_letter_open(letter);
     AUTO_FREE struct kafka_record *request =
         deferred_copy(original, fleet_topic(scan->fleet, TOPIC_DEFERRED).text, run_id, name);
+    deferred_place(request, scan->copy_spread);
     AUTO_JSON struct json *note = control_new(CONTROL_REDRIVE, run_id, scan->fleet->operator_name);
     json_put_string(note, "letter", name);
     AUTO_FREE char *text = json_print(note, JSON_COMPACT);
@@ -177,6 +180,7 @@ int dead_letters_redrive(const struct fleet *fleet, const struct dead_letter_opt
     if ((run_ids->count > 0) + choice->takes_all + choice->has_offset != 1)
         return error_set(err, ERR_USAGE, "say which: run ids, or --offset N, or --all");
     if (fleet->read_kafka_options(fleet, &scan.kafka, err) < 0 ||
+        copy_spread_find(fleet, &scan.kafka, &scan.copy_spread, err) < 0 ||
         (fleet->has_audit_key && audit_writer_open(fleet, &scan.kafka, &scan.audit, err) < 0) ||
         read_letters(&scan, redrive_one, err) < 0)
         return -1;

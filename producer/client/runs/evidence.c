@@ -250,6 +250,8 @@ static bool is_copy_pending(const struct evidence *evidence, const struct sighti
     const struct json *answered = json_get(evidence->finished.record, "source");
     bool is_answered =
         text_equal(json_get_string(place, "topic"), json_get_string(answered, "topic")) &&
+        json_integer(json_get(place, "partition"), -1) ==
+            json_integer(json_get(answered, "partition"), -1) &&
         json_integer(json_get(place, "offset"), -1) ==
             json_integer(json_get(answered, "offset"), -1);
     return place && !is_answered && (!verdict->record || evidence->copy.time_ms > verdict->time_ms);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "producer/client/runs/copy_spread.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/context.h"
@@ -62,7 +63,9 @@ int sender_open(const struct fleet *fleet, const struct route *route,
     if (options->has_dry_input)
         strings_add(&topics, sender->deferred_topic.text);
     if (fleet->read_kafka_options(fleet, &sender->kafka, err) < 0 ||
-        kafka_writer_open(&sender->kafka, &topics, &sender->writer, err) < 0)
+        kafka_writer_open(&sender->kafka, &topics, &sender->writer, err) < 0 ||
+        (options->has_dry_input &&
+         copy_spread_find(fleet, &sender->kafka, &sender->copy_spread, err) < 0))
         return -1;
     return options->waits ? kafka_reader_open(&sender->kafka, route->results_topic, READ_FROM_END,
                                               &sender->results, err)
@@ -135,6 +138,8 @@ static void send_one(struct sender *sender, size_t index)
         goes_as_copy(request)
             ? deferred_copy(&record, sender->deferred_topic.text, item->run_id, "dry-run")
             : NULL;
+    if (copy)
+        deferred_place(copy, sender->copy_spread);
     sender->under_way++;
     sender->under_way_bytes += item->value.size;
     kafka_writer_send(sender->writer, copy ? copy : &record, &request->delivery);

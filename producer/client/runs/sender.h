@@ -30,6 +30,7 @@ struct sender {
     struct sender_options options;
     struct kafka_options kafka;
     struct topic_name deferred_topic;
+    int32_t copy_spread; /* Known only with `has_dry_input`. */
     struct kafka_writer *writer;
     struct kafka_reader *results; /* NULL unless the sender waits. */
     struct progress progress;

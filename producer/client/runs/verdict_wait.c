@@ -23,11 +23,19 @@ void verdict_wait_done(struct verdict_wait *wait)
 }
 
 void verdict_wait_add(struct verdict_wait *wait, const char *origin_topic, const char *run_id,
-                      int64_t copy_offset)
+                      const struct copy_place *copy)
 {
+    const struct copy_place place = copy ? *copy : (struct copy_place){ .offset = -1 };
     AUTO_FREE char *key = run_key(origin_topic, run_id);
     if (wait->trail)
-        free(map_put(&wait->awaited, slice_of(key), memory_copy(&copy_offset, sizeof copy_offset)));
+        free(map_put(&wait->awaited, slice_of(key), memory_copy(&place, sizeof place)));
+}
+
+static bool answers(const struct json *verdict, const struct copy_place *copy)
+{
+    return json_get(verdict, "origin") &&
+           json_integer(json_at(verdict, "/source/partition"), -1) == copy->partition &&
+           json_integer(json_at(verdict, "/source/offset"), -1) >= copy->offset;
 }
 
 /* Gives NULL unless the record is an awaited verdict. */
@@ -37,10 +45,8 @@ static struct json *take_verdict(struct verdict_wait *wait, const struct kafka_r
     if (!verdict)
         return NULL;
     AUTO_FREE char *key = run_key(record_origin_topic(verdict), json_get_string(verdict, "run_id"));
-    const int64_t *copy_offset = map_get(&wait->awaited, slice_of(key));
-    int64_t answered =
-        json_get(verdict, "origin") ? json_integer(json_at(verdict, "/source/offset"), -1) : -1;
-    if (!copy_offset || answered < *copy_offset)
+    const struct copy_place *copy = map_get(&wait->awaited, slice_of(key));
+    if (!copy || (copy->offset >= 0 && !answers(verdict, copy)))
         return NULL;
     free(map_remove(&wait->awaited, slice_of(key)));
 

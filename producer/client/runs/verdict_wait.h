@@ -5,6 +5,7 @@
 #include "producer/client/fleet/fleet.h"
 #include "shared/base/map.h"
 #include "shared/kafka/reader.h"
+#include "shared/record/deferred.h"
 
 /* Zeroed, it is not open. */
 struct verdict_wait {
@@ -18,10 +19,10 @@ int verdict_wait_open(const struct fleet *fleet, const struct kafka_options *kaf
                       struct verdict_wait *wait, struct error *err);
 void verdict_wait_done(struct verdict_wait *wait);
 
-/* Unless `copy_offset` is -1, only the verdict of a copy counts, at that offset of the deferred
- * topic or a later one. Does nothing if the wait is not open. */
+/* Unless `copy` is NULL, only the verdict of that copy counts, or of a later one on the same
+ * partition. Does nothing if the wait is not open. */
 void verdict_wait_add(struct verdict_wait *wait, const char *origin_topic, const char *run_id,
-                      int64_t copy_offset);
+                      const struct copy_place *copy);
 
 /* Hands {"run_id", "tenant", "topic", "unit_id", "status", "reason", "attempt", "finished_at"} of
  * each awaited run to `take`. Counts the runs that end with another status than `wanted`, or not

@@ -1,7 +1,9 @@
 #include "shared/record/deferred.h"
 
+#include "shared/base/text.h"
 #include "shared/record/dead.h"
 #include "shared/record/run_id.h"
+#include "shared/record/tick.h"
 #include "shared/record/trailer.h"
 #include "tests/support/test.h"
 
@@ -33,12 +35,44 @@ TEST(a_copy_of_a_copy_names_the_first_origin_and_does_not_grow)
     AUTO_FREE struct kafka_record *second = deferred_copy(first, DEFERRED, "run", "dead:2");
     AUTO_FREE struct kafka_record *opened = deferred_open(second);
     ck_assert_str_eq(second->topic, DEFERRED);
-    ck_assert_int_eq(second->partition, DEFERRED_PARTITION);
     assert_is_order(opened, 4);
     ck_assert(slice_equal(opened->key, original->key) &&
               slice_equal(opened->value, original->value));
     ck_assert(slice_equal(kafka_record_header(opened, HEADER_RUN_ID), slice_of("run")));
     ck_assert(slice_equal(kafka_record_header(opened, HEADER_REDRIVE), slice_of("dead:2")));
+}
+
+static const struct {
+    int32_t request_partitions, spread;
+} spreads[] = { { 1, 1 }, { 2, 2 }, { 3, 2 }, { 6, 4 }, { 45, 11 }, { 46, 12 }, { 1000, 12 } };
+
+TEST_ROWS(copies_go_to_all_partitions_that_have_a_carrier_and_to_no_other, spreads)
+{
+    ck_assert_int_eq(deferred_spread(row->request_partitions), row->spread);
+    AUTO_FREE struct kafka_record *original = order(NULL, "{}");
+    unsigned used = 0;
+    for (int i = 0; i < 200; i++) {
+        AUTO_FREE struct kafka_record *copy =
+            deferred_copy(original, DEFERRED, text_of_integer(i).text, "dead:1");
+        deferred_place(copy, row->spread);
+        used |= 1U << copy->partition;
+    }
+    ck_assert_uint_eq(used, (1U << row->spread) - 1);
+}
+
+TEST(copies_of_one_key_share_a_partition_and_those_of_ticks_stay_with_the_ticks)
+{
+    AUTO_FREE struct kafka_record *original = order("ada", "{}");
+    AUTO_FREE struct kafka_record *first = deferred_copy(original, DEFERRED, "a", "dead:1");
+    AUTO_FREE struct kafka_record *second = deferred_copy(original, DEFERRED, "b", "dead:2");
+    original->partition = TICK_PARTITION;
+    AUTO_FREE struct kafka_record *tick = deferred_copy(original, DEFERRED, "c", "dead:3");
+    deferred_place(first, DEFERRED_PARTITIONS);
+    deferred_place(second, DEFERRED_PARTITIONS);
+    deferred_place(tick, DEFERRED_PARTITIONS);
+    ck_assert_int_eq(first->partition, second->partition);
+    ck_assert_int_ne(first->partition, DEFERRED_TICKS_PARTITION);
+    ck_assert_int_eq(tick->partition, DEFERRED_TICKS_PARTITION);
 }
 
 static const struct {

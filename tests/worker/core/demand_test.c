@@ -1,6 +1,7 @@
 #include "worker/core/demand.h"
 
 #include "tests/support/test.h"
+#include "worker/core/window.h"
 
 /* A worker of 8 slots has two partitions like this one. */
 static const struct {
@@ -31,6 +32,21 @@ TEST_ROWS(workers_are_wanted_for_what_runs_and_what_could_start, loads)
     const struct census census = { partitions, 2, .capacity = 8, .run_seconds = row->run_seconds };
     ck_assert_int_eq(demand_count_startable(&row->partition), row->startable);
     ck_assert_double_eq_tol(demand_count_workers(&census), row->workers, 1e-9);
+}
+
+TEST(a_partition_and_the_deferred_one_that_it_carries_ask_for_one_worker_at_most)
+{
+    static const struct partition requests;
+    struct partition_census partitions[] = {
+        { &requests, .count.busy = 2 },
+        { .count.busy = 2, .carrier = &requests },
+    };
+    const struct census census = { partitions, 2, .capacity = 8, .run_seconds = 60 };
+    ck_assert_double_eq(demand_count_workers(&census), 0.5);
+    partitions[1].count.unread = 1000;
+    ck_assert_double_eq(demand_count_workers(&census), 1);
+    partitions[0].count.unread = 1000;
+    ck_assert_double_eq(demand_count_workers(&census), 1);
 }
 
 static const enum wait useless[] = {
