@@ -21,7 +21,7 @@ from typing import NamedTuple
 TOPS = ("shared", "worker", "producer")
 # Lowest first. The settings follow audit/, as some choose among the names of events and results.
 FLOORS = (
-    *("base", "format", "crypto", "files", "record", "unit", "audit"),
+    *("base", "format", "crypto", "files", "record", "decode", "unit", "audit"),
     *("settings", "policy", "schedule", "kafka", "redis", "store"),
 )
 

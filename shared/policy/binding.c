@@ -2,29 +2,36 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "shared/base/text.h"
-#include "shared/format/number.h"
 #include "shared/record/delayed.h"
-#include "shared/record/submitted.h"
-#include "shared/record/tick.h"
-#include "shared/record/topics.h"
+#include "shared/record/request.h"
 
-/* Room for any result of ours, of which the input is only a part. */
-#define EVENT_BYTES_MAX (2 * RECORD_BYTES_MAX)
+/* The keys that a policy and each of its routes have in common. */
+/* clang-format off */
+#define ROUTE_MEMBERS                                                                              \
+    { "unit", SHAPE_STRING, SHAPE_NAME, .size_max = 2 * REQUEST_ID_BYTES_MAX },                    \
+    { "when", .type = SHAPE_MAP },                                                                 \
+    { "for_each", .type = SHAPE_STRING },                                                          \
+    { "input_from", .type = SHAPE_STRING },                                                        \
+    { "idempotency_key_from", .type = SHAPE_ANY },                                                 \
+    { "labels_from", SHAPE_MAP, .size_max = LABELS_MAX, .items = &shape_string }
+/* clang-format on */
+
+static const struct shape route_members[] = { ROUTE_MEMBERS, { 0 } };
+static const struct shape route_shape = { .type = SHAPE_OBJECT, .members = route_members };
 
 const struct shape binding_members[] = {
-    { "unit", SHAPE_STRING, SHAPE_NAME, .size_max = 2 * REQUEST_ID_BYTES_MAX },
+    ROUTE_MEMBERS,
+    { "routes", SHAPE_LIST, .size_max = ROUTES_MAX, .items = &route_shape },
     { "start", SHAPE_STRING, .choices = (const char *const[]){ "earliest", "latest", NULL } },
-    { "when", .type = SHAPE_MAP },
-    { "input_from", .type = SHAPE_STRING },
-    { "idempotency_key_from", .type = SHAPE_STRING },
+    { "format", SHAPE_STRING, .choices = format_names },
+    { "key_format", SHAPE_STRING, .choices = format_names },
+    { "envelope", .type = SHAPE_BOOLEAN },
     { "delay_seconds", .type = SHAPE_NUMBER },
     { 0 },
 };
-
-static const char *const pointer_keys[] = { "input_from", "idempotency_key_from" };
 
 static int check_pointer(const char *key, const char *pointer, struct error *err)
 {
@@ -34,137 +41,146 @@ static int check_pointer(const char *key, const char *pointer, struct error *err
                      pointer, pointer);
 }
 
-int64_t binding_delay_ms(const struct json *policy)
+static bool is_scalar(const struct json *value)
 {
-    return (int64_t)ceil(json_double(json_get(policy, "delay_seconds"), 0) * MS_PER_SECOND);
+    return json_type(value) != JSON_ARRAY && json_type(value) != JSON_OBJECT;
 }
 
-static int check_delay(const struct json *policy, struct error *err)
+static int check_condition(const struct json *condition, struct error *err)
+{
+    bool is_list = json_type(condition) == JSON_ARRAY && json_first(condition);
+    bool is_sound = is_list || is_scalar(condition);
+    JSON_FOR_EACH(allowed, is_list ? condition : NULL)
+        is_sound &= is_scalar(allowed);
+    if (!is_sound)
+        return error_set(err, ERR_USAGE,
+                         "when: %.80s must be a string, a number, a boolean or null, or a list of "
+                         "one or more of those",
+                         json_key(condition));
+    return check_pointer("when", json_key(condition), err);
+}
+
+static int check_key_from(const struct json *key_from, struct error *err)
+{
+    if (!key_from || json_string(key_from))
+        return check_pointer("idempotency_key_from", json_string(key_from), err);
+    bool is_list = json_type(key_from) == JSON_ARRAY && json_first(key_from);
+    JSON_FOR_EACH(pointer, is_list ? key_from : NULL) {
+        is_list &= json_string(pointer) != NULL;
+        if (check_pointer("idempotency_key_from", json_string(pointer), err) < 0)
+            return -1;
+    }
+    return is_list ? 0
+                   : error_set(err, ERR_USAGE,
+                               "idempotency_key_from must be a JSON Pointer, or a list of one or "
+                               "more of them");
+}
+
+/* `keys` is a policy, or one of its routes. */
+static int check_route_keys(const struct json *keys, struct error *err)
+{
+    JSON_FOR_EACH(condition, json_get(keys, "when"))
+        if (check_condition(condition, err) < 0)
+            return -1;
+    JSON_FOR_EACH(pointer, json_get(keys, "labels_from"))
+        if (check_pointer("labels_from", json_string(pointer), err) < 0)
+            return -1;
+    if (check_pointer("for_each", json_get_string(keys, "for_each"), err) < 0 ||
+        check_pointer("input_from", json_get_string(keys, "input_from"), err) < 0)
+        return -1;
+    return check_key_from(json_get(keys, "idempotency_key_from"), err);
+}
+
+static const struct json *inherit(const struct json *route, const struct json *policy,
+                                  const char *key)
+{
+    return json_get(route, key) ? json_get(route, key) : json_get(policy, key);
+}
+
+/* `route` is NULL for a policy without `routes`. */
+static struct binding_route make_route(const struct json *route, const struct json *policy)
+{
+    return (struct binding_route){
+        .unit = json_string(inherit(route, policy, "unit")),
+        .when = json_get(route, "when"),
+        .for_each = json_string(inherit(route, policy, "for_each")),
+        .input_from = json_string(inherit(route, policy, "input_from")),
+        .key_from = inherit(route, policy, "idempotency_key_from"),
+        .labels_from = inherit(route, policy, "labels_from"),
+    };
+}
+
+static int read_routes(struct binding *binding, const struct json *policy, struct error *err)
+{
+    const struct json *routes = json_get(policy, "routes");
+    if (!routes)
+        binding->routes[binding->route_count++] = make_route(NULL, policy);
+    else if (!json_first(routes))
+        return error_set(err, ERR_USAGE, "routes is empty; give a route, or leave it out");
+    JSON_FOR_EACH(route, routes) {
+        size_t index = binding->route_count++;
+        binding->routes[index] = make_route(route, policy);
+        if (!binding->routes[index].unit)
+            return error_set(err, ERR_USAGE, "/routes/%zu needs a `unit`", index);
+        if (check_route_keys(route, err) < 0)
+            return error_wrap(err, ERR_USAGE, "/routes/%zu", index);
+    }
+    return 0;
+}
+
+static int read_delay(struct binding *binding, const struct json *policy, struct error *err)
 {
     const int64_t longest = DELAY_DAYS_MAX * MS_PER_DAY / MS_PER_SECOND;
-    const struct json *given = json_get(policy, "delay_seconds");
-    if (given && !json_get(policy, "unit"))
+    double seconds = json_double(json_get(policy, "delay_seconds"), 0);
+    if (seconds < 0 || seconds > (double)longest)
+        return error_set(err, ERR_USAGE,
+                         "delay_seconds must be from 0 to %" PRId64 ", which is %d days, not %.10g",
+                         longest, DELAY_DAYS_MAX, seconds);
+    binding->delay_ms = (int64_t)ceil(seconds * MS_PER_SECOND);
+    return 0;
+}
+
+static enum format read_format(const struct json *policy, const char *key)
+{
+    const char *name = json_get_string(policy, key);
+    return name ? (enum format)text_choice(name, format_names) : FORMAT_JSON;
+}
+
+static int check_unbound(const struct json *policy, struct error *err)
+{
+    if (json_get(policy, "delay_seconds"))
         return error_set(err, ERR_USAGE,
                          "delay_seconds is for a topic that is bound to a unit; add `unit: ID`, or "
                          "give each request a `not_before`");
-    double seconds = json_double(given, 0);
-    if (seconds >= 0 && seconds <= (double)longest)
-        return 0;
-    return error_set(err, ERR_USAGE,
-                     "delay_seconds must be from 0 to %" PRId64 ", which is %d days, not %.10g",
-                     longest, DELAY_DAYS_MAX, seconds);
+    for (const struct shape *member = binding_members; member->key; member++)
+        if (json_get(policy, member->key) && !text_equal(member->key, "start"))
+            return error_set(err, ERR_USAGE,
+                             "%s is for a topic that is bound to a unit; add `unit: ID`",
+                             member->key);
+    return 0;
 }
 
-int binding_check(const struct json *policy, struct error *err)
+int binding_read(const struct json *policy, struct binding **ret_binding, struct error *err)
 {
-    if (check_delay(policy, err) < 0)
-        return -1;
-    if (!json_get(policy, "unit")) {
-        bool binds = json_get(policy, "when") || json_get(policy, pointer_keys[0]) ||
-                     json_get(policy, pointer_keys[1]);
-        return binds ? error_set(err, ERR_USAGE,
-                                 "when, input_from and idempotency_key_from are for a topic that "
-                                 "is bound to a unit; add `unit: ID`")
-                     : 0;
-    }
+    *ret_binding = NULL;
+    if (!json_get(policy, "unit") && !json_get(policy, "routes"))
+        return check_unbound(policy, err);
     if (!json_get(policy, "start"))
         return error_set(err, ERR_USAGE,
                          "a topic that is bound to a unit needs `start: latest`, or `start: "
                          "earliest` to run the unit on all that the topic holds already");
-    JSON_FOR_EACH(condition, json_get(policy, "when")) {
-        if (check_pointer("when", json_key(condition), err) < 0)
-            return -1;
-        if (json_type(condition) == JSON_ARRAY || json_type(condition) == JSON_OBJECT)
-            return error_set(err, ERR_USAGE,
-                             "when: %.80s must be a string, a number, a boolean or null",
-                             json_key(condition));
-    }
-    for (size_t i = 0; i < ARRAY_LENGTH(pointer_keys); i++)
-        if (check_pointer(pointer_keys[i], json_get_string(policy, pointer_keys[i]), err) < 0)
-            return -1;
-    return 0;
-}
 
-static bool holds(const struct json *condition, const struct json *event)
-{
-    const struct json *found = json_at(event, json_key(condition));
-    if (!json_is_set(condition) || json_type(condition) != json_type(found))
-        return !json_is_set(condition) && !json_is_set(found);
-    if (json_number_text(found))
-        return number_compare(json_number_text(found), json_number_text(condition)) == 0;
-    return text_equal(json_string(found), json_string(condition)) &&
-           json_is_true(found) == json_is_true(condition);
-}
-
-/* Without its key a side effect could happen twice, so such a record does not run. */
-static int add_key(struct json *document, const struct json *event, const char *pointer,
-                   struct error *err)
-{
-    const struct json *found = json_at(event, pointer);
-    const char *key = json_text(found);
-    if (!key || text_is_blank(key))
-        return error_set(err, ERR_INVALID_REQUEST,
-                         "the record needs a string or a number at %.200s, which the topic's "
-                         "policy takes for its idempotency key",
-                         pointer);
-    /* 17 and 17.0 are one order, whichever program wrote them. */
-    int64_t integer;
-    bool is_whole = !json_string(found) && number_to_integer(key, &integer);
-    AUTO_FREE char *plain = is_whole ? string_format("%" PRId64, integer) : string_copy(key);
-    json_put_string(document, "idempotency_key", plain);
-    return 0;
-}
-
-int binding_decode(const struct json *policy, struct slice bytes, struct request *request,
-                   struct error *err)
-{
-    *request = (struct request){ 0 };
-    AUTO_JSON struct json *event = NULL;
-    if (!bytes.data)
-        return 0;
-    if (bytes.size > EVENT_BYTES_MAX)
-        return error_set(err, ERR_INVALID_REQUEST,
-                         "the record has %zu bytes and the limit is %zu; send less", bytes.size,
-                         EVENT_BYTES_MAX);
-    if (bytes.size == 0)
-        return error_set(err, ERR_INVALID_REQUEST,
-                         "the record is empty, but the unit's input must be a JSON object");
-    if (json_parse_record(utf8_skip_mark(bytes), &event, err) < 0)
-        return error_wrap(err, ERR_INVALID_REQUEST, "the record is not valid JSON");
-    JSON_FOR_EACH(condition, json_get(policy, "when"))
-        if (!holds(condition, event))
-            return 0;
-
-    const char *pointer = json_get_string(policy, "input_from");
-    const struct json *input = json_at(event, pointer ? pointer : "");
-    if (json_type(input) != JSON_OBJECT)
-        return error_set(err, ERR_INVALID_REQUEST,
-                         "the unit's input must be an object, but the record has %s at %.200s",
-                         json_type_name(json_type(input)),
-                         pointer && *pointer ? pointer : "its top");
-
-    AUTO_JSON struct json *document = json_new_object();
-    json_add(document, "unit", json_copy(json_get(policy, "unit")));
-    json_add(document, "input", json_copy(input));
-    pointer = json_get_string(policy, "idempotency_key_from");
-    if (pointer && add_key(document, event, pointer, err) < 0)
+    size_t room = json_count(json_get(policy, "routes")) + 1;
+    AUTO_FREE struct binding *binding =
+        memory_zeroed(1, sizeof *binding + room * sizeof *binding->routes);
+    binding->format = read_format(policy, "format");
+    binding->key_format = read_format(policy, "key_format");
+    binding->has_key_format = json_get(policy, "key_format") != NULL;
+    binding->has_envelope = json_is_true(json_get(policy, "envelope"));
+    binding->when = json_get(policy, "when");
+    if (check_route_keys(policy, err) < 0 || read_routes(binding, policy, err) < 0 ||
+        read_delay(binding, policy, err) < 0)
         return -1;
-    int status = request_adopt(TAKE(document), request, err);
-    if (context_is_envelope(event))
-        context_read_envelope(event, &request->context);
-    return status < 0 ? -1 : 1;
-}
-
-int binding_read(const struct json *policy, const struct kafka_record *record,
-                 struct request *request, struct error *err)
-{
-    if (record_is_tick(record))
-        return request_decode(record->value, request, err) < 0 ? -1 : 1;
-    if (!record_is_submitted(record))
-        return binding_decode(policy, record->value, request, err);
-    request_decode(record->value, request, err);
-    return error_set(err, ERR_INVALID_REQUEST,
-                     "this is a request, but the topic %.249s is bound to the unit %.200s; give "
-                     "`runfleet submit` the workers' --config, or send the bare input",
-                     record->topic, json_get_string(policy, "unit"));
+    *ret_binding = TAKE(binding);
+    return 0;
 }

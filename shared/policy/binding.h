@@ -1,26 +1,34 @@
-/* A topic that is bound to a unit: each of its records is input, and not a request. */
+/* The keys of a policy that bind its topic to units. Each record of such a topic is input, and not
+ * a request; bound_record.h reads one. */
 #pragma once
 
+#include "shared/decode/format.h"
 #include "shared/format/shape.h"
-#include "shared/record/kafka_record.h"
-#include "shared/record/request.h"
 
-/* The keys of a policy that make a binding. */
+#define ROUTES_MAX 256
+
+/* One entry of `routes`. What the entry leaves out is taken from the policy itself. */
+struct binding_route {
+    const char *unit;               /* ID or ID@VERSION. */
+    const struct json *when;        /* The route's own conditions. This and the rest may be NULL. */
+    const char *for_each;           /* A pointer. */
+    const char *input_from;         /* A pointer. */
+    const struct json *key_from;    /* A pointer, or a list of them. */
+    const struct json *labels_from; /* A pointer for each name. */
+};
+
+/* It points into the policy's document. A policy without `routes` has one route. */
+struct binding {
+    enum format format, key_format;
+    bool has_key_format, has_envelope;
+    const struct json *when; /* A record must meet these before any route is tried. May be NULL. */
+    int64_t delay_ms;        /* How long after its timestamp a record is due. */
+    size_t route_count;
+    struct binding_route routes[];
+};
+
 extern const struct shape binding_members[];
 
-/* Fails with ERR_USAGE unless these keys of a policy, which has its shape, make sense together. */
-int binding_check(const struct json *policy, struct error *err);
-
-/* Makes the request that a record stands for, and returns 1; or 0 if the record is to be skipped,
- * as a tombstone is. Fails with ERR_INVALID_REQUEST. Whatever it returns, request_done() follows.
- */
-int binding_decode(const struct json *policy, struct slice bytes, struct request *request,
-                   struct error *err);
-/* The same for a whole record. It also fails for a request that was sent to the topic by mistake,
- * and then fills in that request, so that its sender can find the rejection. The tick of a
- * schedule is a whole request on any topic. */
-int binding_read(const struct json *policy, const struct kafka_record *record,
-                 struct request *request, struct error *err);
-
-/* How long after its timestamp a record of the topic is due. 0 without `delay_seconds`. */
-int64_t binding_delay_ms(const struct json *policy);
+/* Reads these keys of a policy, which has its shape. The binding is NULL if the topic takes
+ * requests, and else for the caller to free(). Fails with ERR_USAGE. */
+int binding_read(const struct json *policy, struct binding **ret_binding, struct error *err);

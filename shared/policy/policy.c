@@ -10,7 +10,6 @@
 #include "shared/base/text.h"
 #include "shared/format/shape.h"
 #include "shared/policy/allowlist.h"
-#include "shared/policy/binding.h"
 #include "shared/policy/container_grants.h"
 #include "shared/policy/policy_source.h"
 #include "shared/record/mount.h"
@@ -201,15 +200,24 @@ static int check_patterns(const struct json *document, struct error *err)
 }
 
 /* Otherwise every record would be used up and rejected. */
-static int check_bound_unit(const struct policy *policy, struct error *err)
+static int check_bound_unit(const struct policy *policy, const char *unit, struct error *err)
 {
-    int64_t version;
-    AUTO_FREE char *id =
-        policy->bound_unit ? request_split_unit(policy->bound_unit, &version) : NULL;
-    if (id && !policy->allows[KIND_UNIT])
+    AUTO_FREE char *id = request_split_unit(unit, &(int64_t){ 0 });
+    if (!policy->allows[KIND_UNIT])
         return error_set(err, ERR_USAGE, "it is bound to a unit, so `allow` must list unit");
-    if (id && !policy_names_unit(policy, "units", id))
+    if (!policy_names_unit(policy, "units", id))
         return error_set(err, ERR_USAGE, "it is bound to %.256s, so `units` must list that", id);
+    return 0;
+}
+
+static int read_binding(struct policy *policy, struct error *err)
+{
+    if (binding_read(policy->document, &policy->binding, err) < 0)
+        return -1;
+    for (size_t i = 0; policy->binding && i < policy->binding->route_count; i++)
+        if (check_bound_unit(policy, policy->binding->routes[i].unit, err) < 0)
+            return -1;
+    policy->bound_unit = policy->binding ? policy->binding->routes[0].unit : NULL;
     return 0;
 }
 
@@ -232,7 +240,6 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
     policy->results_topic = json_get_string(document, "results_topic");
     policy->dedupes_events = json_is_true(json_get(document, "dedupe_events"));
     policy->audits_content = json_is_true(json_get(document, "audit_content"));
-    policy->bound_unit = json_get_string(document, "unit");
     policy->starts_at_end = text_equal(json_get_string(document, "start"), "latest");
     policy->keeps_source_key = text_equal(json_get_string(document, "result_key"), "source");
     JSON_FOR_EACH(name, json_get(document, "allow"))
@@ -246,8 +253,7 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
                     text_equal(policy->topic, topic_name(fleet, TOPIC_REQUESTS).text), err) < 0 ||
         read_share(policy, err) < 0 || read_files(policy, err) < 0 ||
         container_check_grants(document, err) < 0 || check_grants(document, err) < 0 ||
-        check_patterns(document, err) < 0 || binding_check(document, err) < 0 ||
-        check_bound_unit(policy, err) < 0)
+        check_patterns(document, err) < 0 || read_binding(policy, err) < 0)
         return -1;
     policy->digest = digest_of_json(document);
     return 0;
@@ -287,7 +293,7 @@ static int check_results_topic(const struct policies *policies, const struct pol
                                struct error *err)
 {
     const struct policy *next = policies_find(policies, policy->results_topic);
-    if (!next || next->bound_unit)
+    if (!next || next->binding)
         return 0;
     return error_set(
         err, ERR_USAGE,
@@ -373,6 +379,7 @@ void policies_done(struct policies *policies)
         struct policy *policy = &policies->items[i];
         free(policy->topic);
         json_free(policy->document);
+        free(policy->binding);
         strings_done(&policy->runtimes);
         strings_done(&policy->commands);
         strings_done(&policy->mounts);

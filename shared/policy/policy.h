@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shared/crypto/digest.h"
+#include "shared/policy/binding.h"
 #include "shared/record/request.h"
 #include "shared/settings/settings.h"
 
@@ -41,7 +42,8 @@ struct policy {
     bool audits_content;
     bool dedupes_events; /* A CloudEvent's source and id are its idempotency key by default. */
 
-    const char *bound_unit; /* NULL where records are requests, and not a unit's input. */
+    struct binding *binding; /* NULL where records are requests, and not a unit's input. */
+    const char *bound_unit;  /* That of its first route. */
     bool starts_at_end;
     bool keeps_source_key; /* A result has its record's key, and not the run id. */
 };

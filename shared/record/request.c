@@ -15,8 +15,6 @@
 #include "shared/record/tool.h"
 #include "shared/record/topics.h"
 
-#define LABELS_MAX 32
-#define LABEL_BYTES_MAX 256
 #define SECRETS_MAX 64
 
 const char *const request_kind_names[] = { "unit", "inline", "exec", "code", "tool", NULL };

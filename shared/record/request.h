@@ -15,6 +15,8 @@
 /* The tenant that the sender means. A worker rejects the record if its topic is another's. */
 #define HEADER_TENANT "runfleet-tenant"
 #define REQUEST_ID_BYTES_MAX 256
+#define LABELS_MAX 32
+#define LABEL_BYTES_MAX 256
 /* Rows of a terminal, and columns. */
 #define REQUEST_WINDOW_MAX 1000
 

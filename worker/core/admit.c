@@ -4,7 +4,7 @@
 
 #include "shared/policy/access.h"
 #include "shared/policy/admission.h"
-#include "shared/policy/binding.h"
+#include "shared/policy/bound_record.h"
 #include "shared/record/large.h"
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
@@ -24,7 +24,7 @@ static int read_request(struct run *run, struct error *err)
     request_done(request);
     if (provenance_check(&run->provenance, err) < 0)
         return -1;
-    int status = policy->bound_unit ? binding_read(policy->document, record, request, err)
+    int status = policy->binding ? bound_record_read(policy->binding, record, request, err)
                  : request_decode(record->value, request, err) < 0 ? -1
                                                                    : 1;
     context_read_headers(run->ticket->record, &request->context);

@@ -45,7 +45,7 @@ static struct provenance identify(const struct engine *engine, struct ticket *ti
     if (!ticket->run_id || provenance.opened)
         *spent += kafka_record_bytes(ticket->record);
     if (!ticket->run_id)
-        ticket->run_id = run_id_of(ticket->record, provenance.answered_under->bound_unit != NULL);
+        ticket->run_id = run_id_of(ticket->record, provenance.answered_under->binding != NULL);
     return provenance;
 }
 

@@ -46,8 +46,8 @@ static struct stub *find_stub(const struct run *run)
 /* `once` is for trying a policy out, and an operator who sends a record again means now. */
 static int64_t topic_delay_ms(const struct run *run)
 {
-    bool applies = run->policy->bound_unit && run->engine->journal && !run->provenance.opened;
-    return applies ? binding_delay_ms(run->policy->document) : 0;
+    bool applies = run->policy->binding && run->engine->journal && !run->provenance.opened;
+    return applies ? run->policy->binding->delay_ms : 0;
 }
 
 static bool has_usable_timestamp(const struct run *run)

@@ -95,7 +95,7 @@ void holds_follow_policies(struct engine *engine)
 {
     MAP_FOR_EACH(hold, &engine->topic_holds, struct hold) {
         const struct policy *policy = policies_find(engine->policies, hold->topic);
-        if (policy && policy->bound_unit) {
+        if (policy && policy->binding) {
             hold_try(hold);
             continue;
         }
@@ -105,7 +105,7 @@ void holds_follow_policies(struct engine *engine)
     }
     for (size_t i = 0; i < engine->policies->count; i++) {
         const struct policy *policy = &engine->policies->items[i];
-        if (policy->bound_unit && !map_get(&engine->topic_holds, slice_of(policy->topic)))
+        if (policy->binding && !map_get(&engine->topic_holds, slice_of(policy->topic)))
             add_topic_hold(engine, policy->topic);
     }
 }
@@ -189,7 +189,7 @@ struct next hold_run(struct run *run, struct hold *hold, const struct error *cau
 static struct hold *topic_hold_of(const struct run *run)
 {
     struct engine *engine = run->engine;
-    if (!run->policy->bound_unit || !engine->journal || run->admission.request.is_dry)
+    if (!run->policy->binding || !engine->journal || run->admission.request.is_dry)
         return NULL;
     return map_get(&engine->topic_holds, slice_of(run->policy->topic));
 }

@@ -22,7 +22,7 @@ struct provenance provenance_find(const struct policies *policies, const char *d
     if (text_equal(record->topic, deferred_topic) && (provenance.opened = deferred_open(record)))
         provenance.record = provenance.opened;
     provenance.policy = policies_find(policies, provenance.record->topic);
-    bool is_misdirected = provenance.policy && provenance.policy->bound_unit &&
+    bool is_misdirected = provenance.policy && provenance.policy->binding &&
                           waits_elsewhere(provenance.record, provenance.policy);
     provenance.answered_under =
         provenance.policy && !is_misdirected ? provenance.policy : &policies->items[0];

@@ -180,7 +180,7 @@ void scheduler_add(struct run *run)
     if (!run->provenance.opened) {
         move(run, PLACE_PREPARING);
     } else if (run->provenance.policy && !run_is_large(run) && !ticket->past.is_watched) {
-        run->id = run_id_of(ticket->record, run->policy->bound_unit != NULL);
+        run->id = run_id_of(ticket->record, run->policy->binding != NULL);
         run_note_cancel(run);
     }
 }

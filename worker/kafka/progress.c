@@ -199,7 +199,7 @@ void progress_skip_to(struct group *group, struct partition *partition, int64_t 
         return;
     const struct policy *policy = policies_find(group->engine->policies, partition->topic);
     bool is_owed = partition->next_offset >= 0 ||
-                   (group->origins->is_fleet_new && !(policy && policy->bound_unit));
+                   (group->origins->is_fleet_new && !(policy && policy->binding));
     int64_t first = partition->next_offset < 0 ? 0 : partition->next_offset;
     int64_t oldest = group_range(group, partition).first;
     int64_t end = oldest < offset ? oldest : offset;

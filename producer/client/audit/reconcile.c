@@ -114,7 +114,7 @@ static struct json *check_request(struct reconciliation *self, const struct kafk
     if (!policy)
         return NULL;
     bool has_every_result = self->sources[policy - self->policies->items].has_every_result;
-    if (policy->bound_unit && kafka_record_header(record, HEADER_SUBMITTED).data)
+    if (policy->binding && kafka_record_header(record, HEADER_SUBMITTED).data)
         has_every_result &= self->sources[0].has_every_result;
     return verdict_index_check_request(&self->index, policy, has_every_result, record, opened);
 }

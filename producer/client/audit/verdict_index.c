@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
-#include "shared/policy/binding.h"
+#include "shared/policy/bound_record.h"
 #include "shared/record/result.h"
 #include "shared/record/run_id.h"
 
@@ -181,8 +181,8 @@ static bool was_passed_over(const struct verdict_index *index, const struct poli
     if (!opened && policy->starts_at_end && (!lowest || record->offset < *lowest))
         return true;
     DONE(request_done) struct request request = { 0 };
-    return policy->bound_unit && binding_read(policy->document, opened ? opened : record, &request,
-                                              &(struct error){ 0 }) == 0;
+    return policy->binding && bound_record_read(policy->binding, opened ? opened : record, &request,
+                                                &(struct error){ 0 }) == 0;
 }
 
 static const struct json *find_refusal(const struct verdict_index *index,
@@ -248,7 +248,7 @@ struct json *verdict_index_check_request(const struct verdict_index *index,
                 : was_passed_over(index, policy, record, opened))
         return NULL;
 
-    AUTO_FREE char *run_id = run_id_of(record, policy->bound_unit != NULL);
+    AUTO_FREE char *run_id = run_id_of(record, policy->binding != NULL);
     if (!known)
         return finding_new("no_verdict", record, run_id,
                            "it was consumed, and no sealed verdict names it");

@@ -9,7 +9,7 @@
 #include "shared/base/text.h"
 #include "shared/kafka/inspector.h"
 #include "shared/kafka/reader.h"
-#include "shared/policy/binding.h"
+#include "shared/policy/bound_record.h"
 #include "shared/record/deferred.h"
 #include "shared/record/delayed.h"
 #include "shared/record/run_id.h"
@@ -76,8 +76,8 @@ static void offer(const struct backlog *self, const struct kafka_record *record,
     const struct policy *policy = policies_find(self->query->policies, origin->topic);
     DONE(request_done) struct request request = { 0 };
     struct error ignored;
-    if (policy && policy->bound_unit
-            ? binding_read(policy->document, origin, &request, &ignored) <= 0
+    if (policy && policy->binding
+            ? bound_record_read(policy->binding, origin, &request, &ignored) <= 0
             : request_decode(origin->value, &request, &ignored) < 0)
         return;
 

@@ -97,7 +97,7 @@ static int add_input(struct batch *batch, const struct json *request, struct err
     if (bound_encode(batch->binding, request, &value, err) < 0)
         return -1;
     bool is_dry = json_is_true(json_get(request, "dry_run"));
-    int64_t delay_ms = is_dry ? 0 : binding_delay_ms(batch->binding->document);
+    int64_t delay_ms = is_dry ? 0 : batch->binding->binding->delay_ms;
     const struct batch_item item = {
         .run_id = string_copy(json_get_string(request, "run_id")),
         .is_dry = is_dry,

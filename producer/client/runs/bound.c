@@ -1,7 +1,7 @@
 #include "producer/client/runs/bound.h"
 
 #include "shared/base/text.h"
-#include "shared/policy/binding.h"
+#include "shared/policy/bound_record.h"
 #include "shared/record/topics.h"
 
 int bound_refuse(const struct policy *policy, struct error *err)
@@ -68,8 +68,9 @@ static int encode(const struct policy *policy, const struct json *request, struc
     if (value->size > RECORD_BYTES_MAX)
         return refuse_size(err);
 
+    const struct kafka_record record = { policy->topic, .value = buffer_slice(value) };
     DONE(request_done) struct request made = { 0 };
-    int runs = binding_decode(policy->document, buffer_slice(value), &made, err);
+    int runs = bound_record_read(policy->binding, &record, &made, err);
     if (runs != 0)
         return runs < 0 ? -1 : compare(policy, &asked, &made, err);
     AUTO_FREE char *conditions = json_print(json_get(policy->document, "when"), JSON_COMPACT);

@@ -112,7 +112,7 @@ static const struct {
     { "t: {unit: u}", .complaint = "needs `start: latest`" },
     { "t: {when: {/a: 1}}", .complaint = "add `unit: ID`" },
     { "t: {" BOUND ", input_from: output}", .complaint = "write /output" },
-    { "t: {" BOUND ", when: {/a: [1, 2]}}", .complaint = "/a must be a string" },
+    { "t: {" BOUND ", when: {/a: [1, [2]]}}", .complaint = "/a must be a string" },
     { "t: {" BOUND ", allow: [exec]}", .complaint = "`allow` must list unit" },
     { "t: {" BOUND ", units: [other]}", .complaint = "`units` must list that" },
     { "t: {" BOUND ", results_topic: t}", .complaint = "feeds itself (t -> t)" },

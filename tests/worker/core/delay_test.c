@@ -74,9 +74,11 @@ static void send_later(const char *run_id, const char *key, int64_t delay_ms)
 static void bind_with_delay(int seconds)
 {
     struct policy *policy = &fake.engine.policies->items[0];
+    struct error err;
     json_put_string(policy->document, "unit", "plain");
     json_put_integer(policy->document, "delay_seconds", seconds);
-    policy->bound_unit = json_get_string(policy->document, "unit");
+    json_put_string(policy->document, "start", "latest");
+    ASSERT_OK(binding_read(policy->document, &policy->binding, &err));
 }
 
 static void add_stubs(int count)

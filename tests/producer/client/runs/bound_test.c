@@ -12,7 +12,10 @@ static int encode(const char *binding, const char *request_text, struct buffer *
     AUTO_JSON struct json *document = test_json(binding);
     AUTO_JSON struct json *request = test_json(request_text);
     char topic[] = "orders";
-    const struct policy policy = { topic, document,
+    json_put_string(document, "start", "latest");
+    AUTO_FREE struct binding *bound = NULL;
+    ck_assert_int_eq(binding_read(document, &bound, err), 0);
+    const struct policy policy = { topic, document, .binding = bound,
                                    .bound_unit = json_get_string(document, "unit") };
     return bound_encode(&policy, request, value, err);
 }

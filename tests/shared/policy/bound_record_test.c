@@ -1,6 +1,15 @@
-#include "shared/policy/binding.h"
+#include "shared/policy/bound_record.h"
 
 #include "tests/support/test.h"
+
+static int read_bytes(const struct json *policy, const char *bytes, struct request *request,
+                      struct error *err)
+{
+    AUTO_FREE struct binding *binding = NULL;
+    ck_assert_int_eq(binding_read(policy, &binding, err), 0);
+    const struct kafka_record record = { "orders", .value = slice_of(bytes) };
+    return bound_record_read(binding, &record, request, err);
+}
 
 static int decode(const char *members, const char *record, struct request *request,
                   struct error *err)
@@ -10,8 +19,7 @@ static int decode(const char *members, const char *record, struct request *reque
     AUTO_JSON struct json *policy = test_json(text);
     AUTO_JSON struct json *event = test_json(record);
     AUTO_FREE char *bytes = json_print(event, JSON_COMPACT);
-    ck_assert_int_eq(binding_check(policy, err), 0);
-    return binding_decode(policy, slice_of(bytes), request, err);
+    return read_bytes(policy, bytes, request, err);
 }
 
 TEST(a_record_is_only_input_whatever_its_keys)
@@ -99,9 +107,10 @@ static const struct {
 
 TEST_ROWS(a_record_without_an_object_for_input_is_refused, unusable)
 {
-    AUTO_JSON struct json *policy = test_json("{`unit`:`u`,`input_from`:`/output`}");
+    AUTO_JSON struct json *policy =
+        test_json("{`unit`:`u`,`start`:`latest`,`input_from`:`/output`}");
     DONE(request_done) struct request request;
     struct error err;
-    ASSERT_FAILS(binding_decode(policy, slice_of(row->bytes), &request, &err), ERR_INVALID_REQUEST,
+    ASSERT_FAILS(read_bytes(policy, row->bytes, &request, &err), ERR_INVALID_REQUEST,
                  row->complaint);
 }
