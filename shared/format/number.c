@@ -91,27 +91,33 @@ bool number_to_integer(const char *text, int64_t *ret_value)
     return text_to_integer(buffer_text(&plain), ret_value);
 }
 
+static bool reads_back(const char *text, double value, bool is_float)
+{
+    return (is_float ? strtof(text, NULL) : strtod(text, NULL)) == value;
+}
+
 /* The fewest digits that read back as `value`, which is not negative. */
-static struct decimal shortest_decimal(double value)
+static struct decimal shortest_decimal(double value, bool is_float)
 {
     char text[40];
-    /* Fifteen digits always survive a normal double, so a shorter form shows as trailing zeros. */
-    for (int digits = value < DBL_MIN ? 1 : DBL_DIG;; digits++) {
+    /* So many digits always survive a normal number, so a shorter form shows as trailing zeros. */
+    int surviving = is_float ? FLT_DIG : DBL_DIG;
+    for (int digits = value < (is_float ? FLT_MIN : DBL_MIN) ? 1 : surviving;; digits++) {
         snprintf(text, sizeof text, "%.*e", digits - 1, value);
-        if (strtod(text, NULL) == value)
+        if (reads_back(text, value, is_float))
             break;
         /* Above a power of two the doubles are twice as far apart as below it, so the next
          * decimal up may read back right where the nearest does not. */
         char *last = strchr(text, 'e') - 1;
-        if (*last < '9' && (++*last, strtod(text, NULL) == value))
+        if (*last < '9' && (++*last, reads_back(text, value, is_float)))
             break;
     }
     return decimal_read(text);
 }
 
-void number_add_double(struct buffer *out, double value)
+static void add_shortest(struct buffer *out, double value, bool is_float)
 {
-    DONE(decimal_done) struct decimal decimal = shortest_decimal(fabs(value));
+    DONE(decimal_done) struct decimal decimal = shortest_decimal(fabs(value), is_float);
     const char *digits = buffer_text(&decimal.digits);
     int64_t count = (int64_t)decimal.digits.size, point = decimal.exponent;
 
@@ -133,6 +139,16 @@ void number_add_double(struct buffer *out, double value)
     } else {
         buffer_printf(out, "%.*s.%s", (int)point, digits, digits + point);
     }
+}
+
+void number_add_double(struct buffer *out, double value)
+{
+    add_shortest(out, value, false);
+}
+
+void number_add_float(struct buffer *out, float value)
+{
+    add_shortest(out, value, true);
 }
 
 bool number_add_canonical(struct buffer *out, const char *text)

@@ -27,6 +27,8 @@ bool number_to_integer(const char *text, int64_t *ret_value);
 
 /* Adds the shortest text that reads back as the finite `value`, laid out as Python does. */
 void number_add_double(struct buffer *out, double value);
+/* The same for 32 bits: 0.1, where the double of that float would give 0.10000000149011612. */
+void number_add_float(struct buffer *out, float value);
 
 /* Adds an integer as it is written (but -0 as 0), and any other number as its double. Returns
  * false, and adds nothing, for one that is too large for a double. */
