@@ -166,7 +166,7 @@ static int read_file(struct batch *batch, struct request_flags *flags, const cha
     for (struct slice rest = buffer_slice(&texts.bytes); rest.size > 0;) {
         AUTO_JSON struct json *document = NULL;
         AUTO_FREE char *run_id = string_format("%s-%zu", resume->batch, batch->count + 1);
-        if (json_parse(take_text(&rest, &line), &document, err) < 0 ||
+        if (json_parse_data(take_text(&rest, &line), &document, err) < 0 ||
             add_with_flags(batch, flags, document, run_id, err) < 0)
             return error_wrap(err, err->code, "nothing was sent. %s, line %zu", name, line);
         batch->items[batch->count - 1].line = line;

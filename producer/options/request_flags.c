@@ -200,7 +200,7 @@ void request_flags_done(struct request_flags *flags)
 static int parse_input(struct slice text, struct json *request, struct error *err)
 {
     struct json *input = NULL;
-    if (json_parse(text, &input, err) < 0)
+    if (json_parse_data(text, &input, err) < 0)
         return error_wrap(err, ERR_USAGE, "--input must be JSON, such as '{\"name\": \"Ada\"}'");
     json_put(request, "input", input);
     return 0;

@@ -24,7 +24,7 @@ static int write_request(const struct settings *settings, const char *unit_id, s
 {
     const char *text = settings_text(settings, SETTING_INPUT);
     struct json *input = NULL;
-    if (json_parse(slice_of(text ? text : "{}"), &input, err) < 0)
+    if (json_parse_data(slice_of(text ? text : "{}"), &input, err) < 0)
         return error_wrap(err, ERR_USAGE, "--input");
     AUTO_JSON struct json *request = json_new_object();
     json_put_string(request, "unit", unit_id);

@@ -36,7 +36,8 @@ static int read_pulses(struct sampler *sampler, struct json *rows, struct error 
         AUTO_JSON struct json *pulse = NULL;
         if (redis_await(sampler->redis, &reply, err) < 0)
             return -1;
-        if (json_parse(slice_of(redis_reply_text(&reply, 0)), &pulse, &(struct error){ 0 }) == 0 &&
+        if (json_parse_data(slice_of(redis_reply_text(&reply, 0)), &pulse, &(struct error){ 0 }) ==
+                0 &&
             text_equal(json_get_string(pulse, "schema"), PULSE_SCHEMA))
             json_append(rows, TAKE(pulse));
     }

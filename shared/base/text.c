@@ -34,6 +34,15 @@ size_t utf8_decode(struct slice text, uint32_t *ret_code_point)
     return size;
 }
 
+size_t utf8_decode_surrogate(struct slice text, uint32_t *ret_code_point)
+{
+    const unsigned char *bytes = (const unsigned char *)text.data;
+    if (text.size < 3 || bytes[0] != 0xED || (bytes[1] & 0xE0) != 0xA0 || (bytes[2] & 0xC0) != 0x80)
+        return 0;
+    *ret_code_point = 0xD000 | (bytes[1] & 0x3FU) << 6 | (bytes[2] & 0x3FU);
+    return 3;
+}
+
 void utf8_encode(struct buffer *out, uint32_t code_point)
 {
     static const unsigned char lead[] = { 0x00, 0xC0, 0xE0, 0xF0 };
@@ -121,12 +130,13 @@ void text_add_printable(struct buffer *out, struct slice text)
     for (size_t size; text.size > 0; text = slice_from(text, size)) {
         uint32_t code_point;
         size = utf8_decode(text, &code_point);
+        bool is_surrogate = size == 0 && (size = utf8_decode_surrogate(text, &code_point)) > 0;
         if (size == 0) {
             buffer_printf(out, "\\x%02x", (unsigned char)text.data[0]);
             size = 1;
         } else if (code_point == '\n') {
             buffer_add_text(out, "\\n");
-        } else if (steers_terminal(code_point)) {
+        } else if (is_surrogate || steers_terminal(code_point)) {
             buffer_printf(out, "\\u%04x", code_point);
         } else {
             buffer_add(out, text.data, size);

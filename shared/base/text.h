@@ -10,6 +10,9 @@
 
 /* Decodes the character that `text` starts with. Returns its length, or 0 if it is not UTF-8. */
 size_t utf8_decode(struct slice text, uint32_t *ret_code_point);
+/* The same for the three bytes that utf8_encode() gives half of a surrogate pair. UTF-8 forbids
+ * them; json.h spells a lone surrogate so. */
+size_t utf8_decode_surrogate(struct slice text, uint32_t *ret_code_point);
 void utf8_encode(struct buffer *out, uint32_t code_point);
 bool utf8_is_valid(struct slice text);
 

@@ -187,13 +187,56 @@ bool json_text_has_nul(const char *text)
     return strstr(text, ENCODED_NUL) != NULL;
 }
 
+bool json_text_has_surrogate(const char *text)
+{
+    uint32_t code_point;
+    for (; (text = strchr(text, '\xED')); text++)
+        if (utf8_decode_surrogate((struct slice){ text, strnlen(text, 3) }, &code_point) > 0)
+            return true;
+    return false;
+}
+
+bool json_has_surrogate(const struct json *value)
+{
+    JSON_FOR_EACH(item, value)
+        if ((json_key(item) && json_text_has_surrogate(json_key(item))) || json_has_surrogate(item))
+            return true;
+    return json_string(value) && json_text_has_surrogate(json_string(value));
+}
+
+/* As utf8_decode(), for the two spellings that only a tree has. */
+static size_t decode_addition(struct slice text, uint32_t *ret_code_point)
+{
+    if (!slice_starts_with(text, ENCODED_NUL))
+        return utf8_decode_surrogate(text, ret_code_point);
+    *ret_code_point = 0;
+    return strlen(ENCODED_NUL);
+}
+
+size_t json_text_decode(struct slice text, uint32_t *ret_code_point)
+{
+    *ret_code_point = UTF8_REPLACEMENT;
+    size_t size = utf8_decode(text, ret_code_point);
+    if (size == 0)
+        size = decode_addition(text, ret_code_point);
+    return size > 0 ? size : 1;
+}
+
 void json_add_bytes_to(struct buffer *out, const char *text)
 {
-    for (const char *nul; (nul = strstr(text, ENCODED_NUL)); text = nul + 2) {
-        buffer_add(out, text, (size_t)(nul - text));
-        buffer_add_char(out, '\0');
+    for (struct slice rest = slice_of(text); rest.size > 0;) {
+        uint32_t code_point;
+        size_t size = decode_addition(rest, &code_point);
+        if (size == 0) {
+            size = 1 + strcspn(rest.data + 1, "\xC0\xED");
+            buffer_add(out, rest.data, size);
+        } else if (code_point == 0) {
+            buffer_add_char(out, '\0');
+        } else {
+            buffer_printf(out, "\\u%04x", code_point);
+        }
+        rest = slice_from(rest, size);
     }
-    buffer_add_text(out, text);
 }
 
 void json_to_strings(const struct json *array, struct strings *out)
@@ -230,7 +273,7 @@ struct json *json_new_double(double value)
     return json_new_number(buffer_text(&text));
 }
 
-/* In raw bytes C0 80 is broken UTF-8 like any other; in a C string it may come from a tree. */
+/* A C string may come from a tree. In raw bytes, the spellings of a tree are only broken UTF-8. */
 static struct json *new_repaired(struct slice whole, bool is_c_string)
 {
     struct slice rest = whole;
@@ -239,9 +282,9 @@ static struct json *new_repaired(struct slice whole, bool is_c_string)
     while (rest.size > 0) {
         uint32_t code_point = (unsigned char)rest.data[0];
         size_t size = code_point < 0x80 ? 1 : utf8_decode(rest, &code_point);
-        if (size == 0 && is_c_string && slice_starts_with(rest, ENCODED_NUL)) {
-            size = 2;
-        } else if (size == 0 || code_point == 0) {
+        if (size == 0 && is_c_string)
+            size = decode_addition(rest, &code_point);
+        if (size == 0 || rest.data[0] == '\0') {
             buffer_add(&text, clean, (size_t)(rest.data - clean));
             buffer_add_text(&text, size == 0 ? "\xEF\xBF\xBD" : ENCODED_NUL);
             size = 1;

@@ -2,9 +2,11 @@
  *
  * Numbers keep the text that they were written in, whatever their size or precision.
  *
- * Strings and keys are UTF-8 in C strings, with U+0000 spelled as the bytes C0 80. Valid UTF-8
- * never holds those, so nothing is ambiguous and strcmp() still tells strings apart. Only
- * json_add_bytes_to() gives the real NUL back.
+ * Strings and keys are UTF-8 in C strings, with two additions. U+0000 is spelled as the bytes
+ * C0 80. A lone surrogate, such as the \ud83d that JavaScript leaves of an emoji that it cuts, is
+ * spelled as if it were a character, in three bytes that start with ED. Valid UTF-8 never holds
+ * either, so nothing is ambiguous and strcmp() still tells strings apart. Every style writes both
+ * as escapes. Text that leaves a tree in another way goes through json_add_bytes_to().
  *
  * Every reader accepts NULL and a value of the wrong type, and then gives NULL, 0 or its fallback,
  * so look-ups chain. Trees share no state: any thread may work on one that it owns. */
@@ -51,10 +53,12 @@ void json_free(struct json *value);
 DEFINE_AUTO(struct json *, json_free)
 #define AUTO_JSON AUTO(json_free)
 
-/* Parsing. Accepts exactly RFC 8259 in UTF-8, without repeated keys or unpaired surrogates. Fails
- * with ERR_MALFORMED, naming line, column and cause. */
+/* Parsing. Accepts exactly RFC 8259 in UTF-8, without repeated keys or lone surrogates, so that
+ * each string can be a name or a path. Fails with ERR_MALFORMED, naming line, column and cause. */
 int json_parse(struct slice text, struct json **ret_value, struct error *err);
-/* The same, to JSON_RECORD_DEPTH_MAX. */
+/* The same for what is or holds a unit's input or output. It accepts lone surrogates. */
+int json_parse_data(struct slice text, struct json **ret_value, struct error *err);
+/* As json_parse_data(), to JSON_RECORD_DEPTH_MAX. */
 int json_parse_record(struct slice text, struct json **ret_value, struct error *err);
 /* Whether all of `text` is one JSON number. */
 bool json_is_number_text(const char *text);
@@ -94,8 +98,17 @@ const char *json_text(const struct json *value);
 int64_t json_integer(const struct json *value, int64_t fallback);
 double json_double(const struct json *value, double fallback);
 
+/* Whether any string or key in `value` has a lone surrogate. */
+bool json_has_surrogate(const struct json *value);
+
 /* These take a string or a key from a tree. */
 bool json_text_has_nul(const char *text);
+bool json_text_has_surrogate(const char *text);
+/* Reads the character that `text` starts with, and returns its length. A byte that starts none
+ * counts as U+FFFD. `text` is not empty. */
+size_t json_text_decode(struct slice text, uint32_t *ret_code_point);
+/* Adds the text as UTF-8, with the real NUL. UTF-8 has no lone surrogate, so that becomes the six
+ * characters of its escape. */
 void json_add_bytes_to(struct buffer *out, const char *text);
 
 /* Adds the strings of an array to a list. */

@@ -14,6 +14,7 @@
 struct reader {
     const char *start, *at, *end;
     int depth, depth_max;
+    bool takes_surrogates;
     struct buffer token;
     struct error *err;
 };
@@ -141,6 +142,16 @@ static bool read_code_unit(struct reader *reader, uint32_t *ret_unit)
     return true;
 }
 
+/* Reads the second half of a surrogate pair if that comes next, and else stays in place. */
+static bool read_low_surrogate(struct reader *reader, uint32_t *ret_low)
+{
+    const char *start = reader->at;
+    if (read_code_unit(reader, ret_low) && *ret_low >= 0xDC00 && *ret_low <= 0xDFFF)
+        return true;
+    reader->at = start;
+    return false;
+}
+
 static bool read_escape(struct reader *reader, struct buffer *out)
 {
     static const char names[] = "\"\\/bfnrt", meanings[] = "\"\\/\b\f\n\r\t";
@@ -155,11 +166,10 @@ static bool read_escape(struct reader *reader, struct buffer *out)
     uint32_t unit, low;
     if (!read_code_unit(reader, &unit))
         return fail(reader, "a string holds an unknown escape (write \\\\ for a backslash)");
-    if (unit >= 0xD800 && unit <= 0xDFFF) {
-        if (unit > 0xDBFF || !read_code_unit(reader, &low) || low < 0xDC00 || low > 0xDFFF)
-            return fail(reader, "a string holds half of a surrogate pair");
+    if (unit >= 0xD800 && unit <= 0xDBFF && read_low_surrogate(reader, &low))
         unit = 0x10000 + ((unit - 0xD800) << 10) + (low - 0xDC00);
-    }
+    else if (unit >= 0xD800 && unit <= 0xDFFF && !reader->takes_surrogates)
+        return fail(reader, "a string holds half of a surrogate pair");
     if (unit == 0)
         buffer_add_text(out, "\xC0\x80");
     else
@@ -275,16 +285,11 @@ static struct json *read_value(struct reader *reader)
     return fail_expecting(reader, "a value");
 }
 
-static int parse(struct slice text, int depth_max, struct json **ret_value, struct error *err)
+/* `reader` has only its rules and `err` set. */
+static int parse(struct slice text, struct reader reader, struct json **ret_value)
 {
-    const char *start = text.data ? text.data : "";
-    struct reader reader = {
-        .start = start,
-        .at = start,
-        .end = start + text.size,
-        .depth_max = depth_max,
-        .err = err,
-    };
+    reader.start = reader.at = text.data ? text.data : "";
+    reader.end = reader.start + text.size;
     AUTO_JSON struct json *value = read_value(&reader);
     buffer_done(&reader.token);
     if (!value)
@@ -301,12 +306,23 @@ static int parse(struct slice text, int depth_max, struct json **ret_value, stru
 
 int json_parse(struct slice text, struct json **ret_value, struct error *err)
 {
-    return parse(text, JSON_DEPTH_MAX, ret_value, err);
+    return parse(text, (struct reader){ .depth_max = JSON_DEPTH_MAX, .err = err }, ret_value);
+}
+
+int json_parse_data(struct slice text, struct json **ret_value, struct error *err)
+{
+    struct reader reader = { .depth_max = JSON_DEPTH_MAX, .takes_surrogates = true, .err = err };
+    return parse(text, reader, ret_value);
 }
 
 int json_parse_record(struct slice text, struct json **ret_value, struct error *err)
 {
-    return parse(text, JSON_RECORD_DEPTH_MAX, ret_value, err);
+    struct reader reader = {
+        .depth_max = JSON_RECORD_DEPTH_MAX,
+        .takes_surrogates = true,
+        .err = err,
+    };
+    return parse(text, reader, ret_value);
 }
 
 bool json_is_number_text(const char *text)

@@ -33,20 +33,16 @@ static void write_string(struct buffer *out, const char *text, enum json_style s
     buffer_add_char(out, '"');
     while (text < end) {
         uint32_t c = (unsigned char)*text;
+        struct slice rest = { text, (size_t)(end - text) };
         if (c >= 0x20 && c != '"' && c != '\\' && c != 0xC0 &&
-            (c < 0x7F || style != JSON_CANONICAL)) {
+            (c < 0x7F || style != JSON_CANONICAL) &&
+            (c != 0xED || utf8_decode_surrogate(rest, &c) == 0)) {
             text++;
             continue;
         }
         buffer_add(out, plain, (size_t)(text - plain));
-        size_t size = utf8_decode((struct slice){ text, (size_t)(end - text) }, &c);
-        if (size == 0) {
-            bool is_nul = c == 0xC0 && text[1] == '\x80';
-            c = is_nul ? 0 : UTF8_REPLACEMENT;
-            size = is_nul ? 2 : 1;
-        }
+        plain = text += json_text_decode(rest, &c);
         write_escape(out, c);
-        plain = text += size;
     }
     buffer_add(out, plain, (size_t)(text - plain));
     buffer_add_char(out, '"');

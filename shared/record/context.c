@@ -44,14 +44,17 @@ static void read_trace(struct slice parent, struct slice state, struct context *
         context->tracestate = memory_copy(state.data, state.size);
 }
 
-static void read_event(const struct slice values[ARRAY_LENGTH(attributes)], struct context *context)
+/* `values` are the bytes of headers, or else strings of a tree. */
+static void read_event(const struct slice values[ARRAY_LENGTH(attributes)], bool are_headers,
+                       struct context *context)
 {
     AUTO_JSON struct json *event = json_new_object();
     for (size_t i = 0; i < ARRAY_LENGTH(attributes); i++) {
         if (values[i].size == 0 || values[i].size > EVENT_ATTRIBUTE_BYTES_MAX ||
-            !utf8_is_valid(values[i]))
+            (are_headers ? !utf8_is_valid(values[i]) : json_text_has_nul(values[i].data)))
             return;
-        json_add(event, attributes[i], json_new_bytes(values[i]));
+        json_add(event, attributes[i],
+                 are_headers ? json_new_bytes(values[i]) : json_new_string(values[i].data));
     }
     if (!context->event)
         context->event = TAKE(event);
@@ -69,7 +72,7 @@ void context_read_headers(const struct kafka_record *record, struct context *con
         read_event((struct slice[]){ kafka_record_header(record, "ce_id"),
                                      kafka_record_header(record, "ce_source"),
                                      kafka_record_header(record, "ce_type") },
-                   context);
+                   true, context);
 }
 
 int context_check_event(const struct kafka_record *record, const struct context *context,
@@ -93,7 +96,7 @@ void context_read_envelope(const struct json *envelope, struct context *context)
     struct slice values[ARRAY_LENGTH(attributes)];
     for (size_t i = 0; i < ARRAY_LENGTH(attributes); i++)
         values[i] = slice_of(json_get_string(envelope, attributes[i]));
-    read_event(values, context);
+    read_event(values, false, context);
     read_trace(slice_of(json_get_string(envelope, HEADER_TRACEPARENT)),
                slice_of(json_get_string(envelope, HEADER_TRACESTATE)), context);
 }
@@ -121,7 +124,7 @@ int context_unwrap(struct json *envelope, struct json **ret_data, struct error *
         return error_set(err, ERR_INVALID_REQUEST,
                          "a CloudEvent needs the request in `data`, as an object such as "
                          "{\"unit\": \"NAME\"}, or in `data_base64`");
-    if (json_parse(utf8_skip_mark(buffer_slice(&bytes)), ret_data, err) < 0)
+    if (json_parse_data(utf8_skip_mark(buffer_slice(&bytes)), ret_data, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "the CloudEvent's data is not valid JSON");
     return 0;
 }

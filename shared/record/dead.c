@@ -20,11 +20,15 @@ struct kafka_record *dead_letter_record(const struct dead_letter *dead, const ch
     const struct kafka_record *original = dead->original;
     struct digits partition = text_of_integer(original->partition);
     struct digits offset = text_of_integer(original->offset);
+    /* The message may quote a lone surrogate, or end within a character. The header is UTF-8. */
+    AUTO_JSON struct json *repaired = json_new_string(dead->cause->message);
+    AUTO_BUFFER struct buffer message = { 0 };
+    json_add_bytes_to(&message, json_string(repaired));
     const struct kafka_header ours[] = {
         { HEADER_SCHEMA, slice_of(DEAD_SCHEMA) },
         { HEADER_RUN_ID, slice_of(dead->run_id) },
         { HEADER_REASON, slice_of(error_name(dead->cause->code)) },
-        { HEADER_MESSAGE, slice_of(dead->cause->message) },
+        { HEADER_MESSAGE, buffer_slice(&message) },
         { HEADER_SOURCE_TOPIC, slice_of(original->topic) },
         { HEADER_SOURCE_PARTITION, slice_of(partition.text) },
         { HEADER_SOURCE_OFFSET, slice_of(offset.text) },

@@ -21,5 +21,5 @@ int large_value_parse(struct slice text, struct json **ret_value, struct error *
     if (text.size > LARGE_VALUE_ITEMS_MAX && count_items(text) > LARGE_VALUE_ITEMS_MAX)
         return error_set(err, ERR_MALFORMED, "it has more than %d values; pass it as a file",
                          LARGE_VALUE_ITEMS_MAX);
-    return json_parse(text, ret_value, err);
+    return json_parse_data(text, ret_value, err);
 }

@@ -10,5 +10,5 @@
 /* A tree takes about 100 bytes for each value, however short its text. */
 #define LARGE_VALUE_ITEMS_MAX 2000000
 
-/* As json_parse(), but fails past LARGE_VALUE_ITEMS_MAX. */
+/* As json_parse_data(), but fails past LARGE_VALUE_ITEMS_MAX. */
 int large_value_parse(struct slice text, struct json **ret_value, struct error *err);

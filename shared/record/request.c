@@ -16,6 +16,7 @@
 #include "shared/record/topics.h"
 
 #define SECRETS_MAX 64
+#define HAS_SURROGATE "holds half of a surrogate pair; cut text between characters"
 
 const char *const request_kind_names[] = { "unit", "inline", "exec", "code", "tool", NULL };
 
@@ -206,6 +207,29 @@ static void read_times(struct request *request, struct problems *problems)
         complain(problems, "/deadline", "must be after `not_before`, or the run could never start");
 }
 
+/* Data may have a lone surrogate. The other members become names, paths, commands or files. */
+static void check_surrogates(const struct json *document, struct problems *problems)
+{
+    static const char *const data[] = { "input", "idempotency_key", "labels", NULL };
+    JSON_FOR_EACH(member, document) {
+        if (text_choice(json_key(member), data) >= 0 || !json_has_surrogate(member))
+            continue;
+        AUTO_BUFFER struct buffer pointer = { 0 };
+        json_pointer_add(&pointer, json_key(member));
+        complain(problems, buffer_text(&pointer), HAS_SURROGATE);
+    }
+}
+
+static void check_label_names(const struct json *labels, struct problems *problems)
+{
+    JSON_FOR_EACH(each, json_type(labels) == JSON_OBJECT ? labels : NULL) {
+        if (strlen(json_key(each)) > LABEL_BYTES_MAX)
+            complain(problems, "/labels", "a name has more than %d bytes", LABEL_BYTES_MAX);
+        else if (json_text_has_surrogate(json_key(each)))
+            complain(problems, "/labels", "a name " HAS_SURROGATE);
+    }
+}
+
 static bool is_sound(const struct problems *problems, const char *pointer)
 {
     for (size_t i = 0; i < problems->count; i++) {
@@ -237,9 +261,8 @@ int request_adopt(struct json *document, struct request *request, struct error *
         check_files(document, &problems);
         check_access(document, &problems);
     }
-    JSON_FOR_EACH(each, json_get(document, "labels"))
-        if (json_key(each) && strlen(json_key(each)) > LABEL_BYTES_MAX)
-            complain(&problems, "/labels", "a name has more than %d bytes", LABEL_BYTES_MAX);
+    check_surrogates(document, &problems);
+    check_label_names(json_get(document, "labels"), &problems);
 
     if (is_sound(&problems, "/run_id"))
         request->run_id = json_get_string(document, "run_id");
@@ -289,7 +312,7 @@ int request_decode(struct slice bytes, struct request *request, struct error *er
                          "the request is empty; send a JSON object such as {\"unit\": \"NAME\"}");
 
     struct json *document = NULL;
-    if (json_parse(bytes, &document, err) < 0)
+    if (json_parse_data(bytes, &document, err) < 0)
         return error_wrap(err, ERR_INVALID_REQUEST, "the request is not valid JSON");
     return (context_is_envelope(document) ? adopt_event : request_adopt)(document, request, err);
 }

@@ -65,6 +65,8 @@ int publication_read(struct slice bytes, const char *fleet, const struct keyring
     AUTO_JSON struct json *record = NULL;
     if (json_parse_record(bytes, &record, err) < 0)
         return error_wrap(err, ERR_MALFORMED, "it is not JSON");
+    if (json_has_surrogate(record))
+        return error_set(err, ERR_MALFORMED, "it holds half of a surrogate pair");
     if (check_signature(bytes, record, trusted, err) < 0)
         return -1;
     if (!text_equal(json_get_string(record, "fleet"), fleet))

@@ -73,7 +73,8 @@ static int find_answer(struct slice text, struct json **ret_answer, struct error
         AUTO_JSON struct json *value = NULL;
         fault = "no JSON object stands between " AGENT_START_MARKER " and " AGENT_END_MARKER;
         if (!slice_starts_with(slice_from(text, inside.size), AGENT_END_MARKER) ||
-            json_parse(inside, &value, &(struct error){ 0 }) < 0 || json_type(value) != JSON_OBJECT)
+            json_parse_data(inside, &value, &(struct error){ 0 }) < 0 ||
+            json_type(value) != JSON_OBJECT)
             continue;
         json_free(answer);
         answer = TAKE(value);

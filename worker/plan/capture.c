@@ -41,7 +41,7 @@ static void add_value(struct json *content, const char *key, const struct json *
     AUTO_FREE char *text = clean ? json_print(clean, JSON_COMPACT) : NULL;
     struct json *kept = NULL;
     if (text && strlen(text) <= CAPTURE_BYTES_MAX &&
-        json_parse(slice_of(text), &kept, &(struct error){ 0 }) == 0)
+        json_parse_data(slice_of(text), &kept, &(struct error){ 0 }) == 0)
         json_add(content, key, kept);
     else
         note_incomplete(content, key);

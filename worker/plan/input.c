@@ -7,6 +7,14 @@
 
 #define VARIABLE_PREFIX "ZEROTH_INPUT_"
 
+/* Names what keeps `text` from being an argument, or gives NULL. */
+static const char *find_obstacle(const char *text)
+{
+    if (text && json_text_has_nul(text))
+        return "a NUL character";
+    return text && json_text_has_surrogate(text) ? "half of a surrogate pair" : NULL;
+}
+
 static int inject_arguments(const struct json *input, struct strings *arguments, struct error *err)
 {
     JSON_FOR_EACH(member, input) {
@@ -15,11 +23,12 @@ static int inject_arguments(const struct json *input, struct strings *arguments,
         if (!*key)
             return error_set(err, ERR_INPUT_INVALID,
                              "an empty key would become the argument \"--\"; give it a name");
-        if (json_text_has_nul(key) || (text && json_text_has_nul(text)))
+        const char *obstacle = find_obstacle(key) ? find_obstacle(key) : find_obstacle(text);
+        if (obstacle)
             return error_set(err, ERR_INPUT_INVALID,
-                             "\"%.60s\" holds a NUL character, which no argument can carry; use "
-                             "the input mode json_stdin",
-                             key);
+                             "\"%.60s\" holds %s, which no argument can carry; use the input mode "
+                             "json_stdin",
+                             key, obstacle);
         strings_add_owned(arguments, string_format("--%s", key));
         strings_add_owned(arguments, text ? string_copy(text) : json_print(member, JSON_SPACED));
     }

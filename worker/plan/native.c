@@ -12,7 +12,7 @@ int native_check_output(const struct capture *file, const struct secrets *secret
     struct slice text = buffer_slice(&file->bytes);
     AUTO_JSON struct json *report = NULL;
     if (!slice_starts_with(text, NOT_FINITE) ||
-        json_parse(slice_from(text, sizeof NOT_FINITE - 1), &report, err) < 0 ||
+        json_parse_data(slice_from(text, sizeof NOT_FINITE - 1), &report, err) < 0 ||
         !json_get_string(report, "number"))
         return 0;
 

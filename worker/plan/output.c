@@ -11,7 +11,7 @@ static int parse(struct slice text, const char *what, struct json **ret_output, 
     if (text.size == 0)
         return error_set(err, ERR_OUTPUT_UNREADABLE, "%s is empty, but must be one JSON object",
                          what);
-    if (json_parse(text, ret_output, err) < 0)
+    if (json_parse_data(text, ret_output, err) < 0)
         return error_wrap(err, ERR_OUTPUT_UNREADABLE,
                           "%s must be one JSON object, with any log lines sent to stderr", what);
     return 0;

@@ -58,7 +58,7 @@ static void note_running(struct cancel_work *self, const char *list)
 {
     static const char *const states[] = { "running", "finishing", NULL };
     AUTO_JSON struct json *shown = NULL;
-    json_parse(slice_of(list), &shown, &(struct error){ 0 });
+    json_parse_data(slice_of(list), &shown, &(struct error){ 0 });
     JSON_FOR_EACH(run, json_get(shown, "runs")) {
         const char *state = json_get_string(run, "state");
         if (state && text_choice(state, states) >= 0)

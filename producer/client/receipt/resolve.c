@@ -24,7 +24,7 @@ static int read_decision(const struct resolve_options *options, struct json **re
         return output ? error_set(err, ERR_USAGE, "--output needs --outcome succeeded") : 0;
 
     struct slice text = slice_of(output ? output : "{}");
-    if (json_parse(text, ret_output, err) < 0)
+    if (json_parse_data(text, ret_output, err) < 0)
         return error_wrap(err, ERR_USAGE, "--output");
     if (json_type(*ret_output) != JSON_OBJECT || text.size > OUTPUT_BYTES_MAX)
         return error_set(err, ERR_USAGE, "--output must be a JSON object of at most %zu bytes",

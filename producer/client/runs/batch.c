@@ -43,6 +43,9 @@ static int move_file(struct blob_client *blobs, struct json *file, struct error 
         return 0;
     AUTO_BUFFER struct buffer bytes = { 0 };
     struct digest digest;
+    if (text && json_text_has_surrogate(text))
+        return error_set(err, ERR_USAGE,
+                         "a `text` holds half of a surrogate pair; cut text between characters");
     if (text)
         json_add_bytes_to(&bytes, text);
     else if (!base64_decode(&bytes, base64))

@@ -125,7 +125,7 @@ void evidence_take_control(const struct kafka_record *record, void *context)
 void evidence_take_live(struct evidence *evidence, struct slice list)
 {
     AUTO_JSON struct json *shown = NULL;
-    if (json_parse(list, &shown, &(struct error){ 0 }) < 0 ||
+    if (json_parse_data(list, &shown, &(struct error){ 0 }) < 0 ||
         !text_equal(json_get_string(shown, "schema"), PRESENCE_SCHEMA))
         return;
     JSON_FOR_EACH(run, json_get(shown, "runs")) {
@@ -148,7 +148,7 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
 void evidence_take_waits(struct evidence *evidence, const struct json *source, struct slice list)
 {
     AUTO_JSON struct json *shown = NULL;
-    if (json_parse(list, &shown, &(struct error){ 0 }) < 0)
+    if (json_parse_data(list, &shown, &(struct error){ 0 }) < 0)
         return;
     const char *name = waits_find(shown, source);
     const char *time = json_get_string(shown, "time");

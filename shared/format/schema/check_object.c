@@ -1,4 +1,6 @@
 /* The keywords that look at the members of an object. */
+#include <string.h>
+
 #include "shared/format/schema/checks.h"
 #include "shared/format/schema/run.h"
 
@@ -50,10 +52,8 @@ bool check_property_names(struct run *run, const struct rule *rule, struct place
     struct place unmarked = { .depth = place->depth };
 
     JSON_FOR_EACH(member, place->value) {
-        buffer_truncate(&run->scratch, 0);
-        json_add_bytes_to(&run->scratch, json_key(member));
-        run_spend(run, place, STEPS_PER_COPIED_KEY + run->scratch.size / 4);
-        AUTO_JSON struct json *name = json_new_bytes(buffer_slice(&run->scratch));
+        run_spend(run, place, STEPS_PER_COPIED_KEY + strlen(json_key(member)) / 4);
+        AUTO_JSON struct json *name = json_new_string(json_key(member));
 
         bool passed = run_child(run, rule->node, &unmarked, name, 0);
         blame_key(&run->failure, name, member);

@@ -52,9 +52,7 @@ static void add_json(struct buffer *out, const struct json *value)
 
 static void add_name(struct buffer *out, const char *name)
 {
-    AUTO_BUFFER struct buffer bytes = { 0 };
-    json_add_bytes_to(&bytes, name);
-    AUTO_JSON struct json *string = json_new_bytes(buffer_slice(&bytes));
+    AUTO_JSON struct json *string = json_new_string(name);
     add_json(out, string);
 }
 

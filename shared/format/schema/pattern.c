@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "shared/base/text.h"
 #include "shared/format/json.h"
 #include "shared/format/schema/ecma.h"
 
@@ -111,10 +112,25 @@ void matcher_free(struct matcher *matcher)
     free(matcher);
 }
 
-enum match matcher_search(struct matcher *matcher, const struct pattern *pattern, const char *text)
+/* To ECMA-262 a lone surrogate is one character. PCRE2 agrees only if it does not check the text,
+ * and then it relies on each character being well formed, which this function sees to. */
+static void set_text(struct matcher *matcher, struct slice text)
 {
     buffer_truncate(&matcher->text, 0);
-    json_add_bytes_to(&matcher->text, text);
+    if (utf8_is_valid(text)) {
+        buffer_add_slice(&matcher->text, text);
+        return;
+    }
+    while (text.size > 0) {
+        uint32_t code_point;
+        text = slice_from(text, json_text_decode(text, &code_point));
+        utf8_encode(&matcher->text, code_point);
+    }
+}
+
+enum match matcher_search(struct matcher *matcher, const struct pattern *pattern, const char *text)
+{
+    set_text(matcher, slice_of(text));
     size_t size = matcher->text.size;
 
     *matcher->steps_left -= (int64_t)(STEPS_PER_SEARCH + size / CHARACTERS_PER_STEP);
@@ -127,8 +143,8 @@ enum match matcher_search(struct matcher *matcher, const struct pattern *pattern
     matcher->item_size = 0;
     pcre2_set_match_limit(matcher->context, (uint32_t)*matcher->steps_left);
 
-    int status = pcre2_match(pattern->code, (PCRE2_SPTR)buffer_text(&matcher->text), size, 0, 0,
-                             matcher->data, matcher->context);
+    int status = pcre2_match(pattern->code, (PCRE2_SPTR)buffer_text(&matcher->text), size, 0,
+                             PCRE2_NO_UTF_CHECK, matcher->data, matcher->context);
     if (status >= 0)
         return MATCH_FOUND;
     if (status == PCRE2_ERROR_NOMATCH)

@@ -43,6 +43,46 @@ TEST_ROWS(what_rfc_8259_forbids_or_leaves_ambiguous_is_refused, malformed)
     ck_assert_ptr_null(value);
 }
 
+static const struct {
+    const char *text, *compact, *canonical;
+} cut[] = {
+    { "\"é\\uD83D\"", "\"é\\ud83d\"", "\"\\u00e9\\ud83d\"" },
+    { "\"\\ude00\\ud83d\\n\"", "\"\\ude00\\ud83d\\n\"", "\"\\ude00\\ud83d\\n\"" },
+    { "\"\\ud83d\\ud83d\\ude00\"", "\"\\ud83d😀\"", "\"\\ud83d\\ud83d\\ude00\"" },
+    { "\"\\ud83d\\u0000힣\"", "\"\\ud83d\\u0000힣\"", "\"\\ud83d\\u0000\\ud7a3\"" },
+    { "{\"😀\":1,\"～\":2,\"\\ud83e\":3,\"\\ud83d\":4,\"힣\":5}",
+      "{\"😀\":1,\"～\":2,\"\\ud83e\":3,\"\\ud83d\":4,\"힣\":5}",
+      "{\"\\ud7a3\":5,\"\\ud83d\":4,\"\\ud83e\":3,\"\\uff5e\":2,\"\\ud83d\\ude00\":1}" },
+};
+
+TEST_ROWS(data_keeps_a_lone_surrogate_and_a_document_refuses_it, cut)
+{
+    AUTO_JSON struct json *value = NULL;
+    struct error err;
+    ASSERT_FAILS(json_parse(slice_of(row->text), &value, &err), ERR_MALFORMED, "surrogate");
+    ASSERT_OK(json_parse_data(slice_of(row->text), &value, &err));
+    ck_assert(json_has_surrogate(value));
+    AUTO_FREE char *compact = json_print(value, JSON_COMPACT);
+    AUTO_FREE char *canonical = json_print(value, JSON_CANONICAL);
+    ck_assert_str_eq(compact, row->compact);
+    ck_assert_str_eq(canonical, row->canonical);
+}
+
+TEST(the_bytes_of_a_surrogate_neither_enter_nor_leave_a_tree)
+{
+    struct json *none = NULL;
+    struct error err;
+    ASSERT_FAILS(json_parse_data(slice_of("\"\xED\xA0\xBD\""), &none, &err), ERR_MALFORMED,
+                 "not UTF-8");
+    AUTO_JSON struct json *raw = json_new_bytes(slice_of("\xED\xA0\xBD힣"));
+    ck_assert(!json_has_surrogate(raw));
+
+    AUTO_JSON struct json *text = test_json("`힣\\ud83d!`");
+    AUTO_BUFFER struct buffer bytes = { 0 };
+    json_add_bytes_to(&bytes, json_string(text));
+    ck_assert_str_eq(buffer_text(&bytes), "힣\\ud83d!");
+}
+
 TEST(an_error_names_its_line_and_column)
 {
     struct json *value = NULL;

@@ -105,6 +105,10 @@ static const struct {
     { "^[^\\D\\p{L}][\\W]$", "`1😀`", "`😀😀`" },
     { "^\\x{41}[\\x42-\\x{43}]\\U0001F600$", "`AC😀`", "`x{41}`" },
     { "\\Aa{,2}\\Z", "`aa`", "`aa\\n`" },
+    { "^a.$", "`a\\ud83d`", "`a\\ude00\\ud83d`" },
+    { "^\\P{Cs}*$", "`😀\\ufffd\\ud7ff`", "`a\\ud83d`" },
+    { "^[^\\ufffd][\\S][\\W]\\0$", "`\\ud83d\\ud83d\\ud83d\\u0000`", "`\\ufffd!!\\u0000`" },
+    { "^(.)\\1$", "`\\ud83d\\ud83d`", "`\\ud83d\\ud83e`" },
     { "^a[]*$", "`a`", "`ab`" },
     { "^(?:(a)|b)\\1$", "`b`", "`a`" },
 };
@@ -120,6 +124,28 @@ TEST_ROWS(a_pattern_means_what_ecma_262_says, patterns)
     ASSERT_OK(schema_compile(document, &schema, &err));
     ASSERT_OK(schema_check(schema, matches, &err));
     ASSERT_FAILS(schema_check(schema, misses, &err), ERR_MALFORMED, "does not match");
+}
+
+/* The first value fits, and the second gets the message. */
+static const struct {
+    const char *schema, *fits, *misfits, *message;
+} cut_strings[] = {
+    { "{`maxLength`:2}", "`a\\ud83d`", "`ab\\ud83d`", "(maxLength)" },
+    { "{`enum`:[`\\ufffd`]}", "`\\ufffd`", "`\\ud83d`", "\"\\ud83d\"" },
+    { "{`uniqueItems`:true}", "[`\\ud83d`,`\\ud83e`]", "[`\\ud83d`,`\\uD83D`]", "(uniqueItems)" },
+    { "{`propertyNames`:{`maxLength`:1}}", "{`\\ud83d`:1}", "{`a\\ud83d`:1}", "at /a\\ud83d:" },
+};
+
+TEST_ROWS(a_lone_surrogate_is_one_character_and_equals_only_itself, cut_strings)
+{
+    AUTO_JSON struct json *document = test_json(row->schema);
+    AUTO_JSON struct json *fits = test_json(row->fits);
+    AUTO_JSON struct json *misfits = test_json(row->misfits);
+    AUTO(schema_free) struct schema *schema = NULL;
+    struct error err;
+    ASSERT_OK(schema_compile(document, &schema, &err));
+    ASSERT_OK(schema_check(schema, fits, &err));
+    ASSERT_FAILS(schema_check(schema, misfits, &err), ERR_MALFORMED, row->message);
 }
 
 static const struct {

@@ -11,7 +11,6 @@ static const struct {
 } departures[] = {
     { "json_stdout_nan", NULL },
     { "json_stdout_infinity", NULL },
-    { "json_stdout_lone_surrogate", NULL },
     { "tagged_stdout_json_u2028_in_string", "{\"s\":\"a\\u2028b\"}" },
 };
 
