@@ -7,6 +7,40 @@
 #include "shared/record/code.h"
 #include "shared/record/tool.h"
 
+#define INLINE_UNIT_ID "inline"
+#define SHOWN_NAME_BYTES 64
+
+int admit_tenant(const struct policy *policy, const struct kafka_record *record, struct error *err)
+{
+    struct slice named = kafka_record_header(record, HEADER_TENANT);
+    if (!named.data || slice_equal(named, slice_of(policy->tenant)))
+        return 0;
+    AUTO_BUFFER struct buffer shown = { 0 };
+    text_add_printable(&shown, utf8_prefix(named, SHOWN_NAME_BYTES));
+    return error_set(err, ERR_TENANT_MISMATCH,
+                     "the request is for the tenant %s, but those on %.100s run as %.100s; name a "
+                     "--topic of that tenant, or give --tenant %.100s",
+                     buffer_text(&shown), policy->topic, policy->tenant, policy->tenant);
+}
+
+char *admit_idempotency_key(const struct policy *policy, const struct request *request,
+                            const char *run_id)
+{
+    char *key = string_copy(request->idempotency_key);
+    if (!key && policy->dedupes_events)
+        key = context_event_key(&request->context);
+    return key ? key : string_copy(run_id);
+}
+
+int admit_make_inline_unit(const struct request *request, struct unit **ret_unit, struct error *err)
+{
+    const char *source = json_get_string(request->body, "source");
+    AUTO_JSON struct json *manifest = manifest_for_source(INLINE_UNIT_ID, source, NULL);
+    AUTO_PROBLEMS struct problems problems = { 0 };
+    *ret_unit = unit_new(manifest, "", &problems);
+    return problems_to_error(&problems, ERR_INVALID_REQUEST, err);
+}
+
 static int admit_program(const struct policy *policy, const char *runtime, const char *program,
                          struct error *err)
 {

@@ -6,11 +6,11 @@
 
 #include "shared/base/file.h"
 #include "shared/record/result.h"
+#include "shared/unit/loader.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/trace.h"
-#include "worker/environment/units.h"
 #include "worker/files/run_files.h"
 #include "worker/process/launch.h"
 #include "worker/process/privilege.h"

@@ -13,8 +13,6 @@
 #include "worker/core/pause.h"
 #include "worker/core/run.h"
 
-#define INLINE_UNIT_ID "inline"
-
 /* Gives 0 for a record that its bound topic skips, and 1 for any other that can be read. */
 static int read_request(struct run *run, struct error *err)
 {
@@ -45,25 +43,13 @@ static void identify_operation(struct run *run)
 {
     struct admission *self = &run->admission;
     const struct request *request = &self->request;
-    char *key = string_copy(request->idempotency_key);
-    if (!key && run->policy->dedupes_events)
-        key = context_event_key(&request->context);
-    self->idempotency_key = key ? key : string_copy(self->decoded_id);
+    self->idempotency_key = admit_idempotency_key(run->policy, request, self->decoded_id);
     self->operation_key =
         request_operation_key(run->policy->tenant, request->unit_id, self->idempotency_key);
     self->request_hash = request_hash(request);
     self->input_digest = digest_of_json(request->input);
     if (json_get(request->document, "collect"))
         self->collect_digest = digest_of_json(json_get(request->document, "collect"));
-}
-
-static void make_inline_unit(struct run *run)
-{
-    const char *source = json_get_string(run->admission.request.body, "source");
-    AUTO_JSON struct json *manifest = manifest_for_source(INLINE_UNIT_ID, source, NULL);
-    AUTO_PROBLEMS struct problems problems = { 0 };
-    run->admission.inline_unit = unit_new(manifest, "", &problems);
-    problems_to_error(&problems, ERR_INVALID_REQUEST, &run->refusal);
 }
 
 static void decode(struct run *run)
@@ -78,11 +64,12 @@ static void decode(struct run *run)
     self->is_undecodable = status < 0;
     self->decoded_id = self->request.run_id ? string_copy(self->request.run_id)
                                             : run_id_derive(record, &self->record_digest);
-    if (status <= 0 || provenance_check_tenant(&run->provenance, &run->refusal) < 0)
+    if (status <= 0 ||
+        admit_tenant(run->provenance.policy, run->provenance.record, &run->refusal) < 0)
         return;
     identify_operation(run);
     if (self->request.kind == KIND_INLINE)
-        make_inline_unit(run);
+        admit_make_inline_unit(&self->request, &self->inline_unit, &run->refusal);
 }
 
 static int check_policy(struct run *run, struct error *err)
@@ -192,9 +179,11 @@ static struct next on_decoded(struct run *run)
         return go_to(conclude_begin);
     if (run->admission.is_skipped) {
         measure_skip(run);
-        engine_post(run->engine, run->engine->sink->on_skip);
+        if (run->engine->sink->note_skip)
+            run->engine->sink->note_skip(run->engine->sink, run->ticket, run->policy);
         return go_to(run_finish);
     }
+    measure_match(run);
     return go_to(run_is_unwanted(run) ? run_give_up : judge);
 }
 

@@ -1,6 +1,9 @@
 #include "worker/core/measure.h"
 
+#include "shared/base/text.h"
 #include "worker/core/run.h"
+
+#define SKIPS_TO_WARN 100
 
 /* A record cannot have been sent after it has arrived here, whatever its sender's clock says. */
 static int64_t queued_since_ms(const struct run *run)
@@ -55,7 +58,31 @@ void measure_result(const struct run *run)
     meter_add_result(&run->engine->meter, meter_of(run), run->conclusion.event);
 }
 
+/* A reload may bring a new filter, so the count begins anew with each policy. */
+static struct filter_meter *filter_of(const struct run *run)
+{
+    struct filter_meter *filter = &meter_of_topic(&run->engine->meter, topic_of(run))->filter;
+    if (!text_equal(filter->policy.text, run->policy->digest.text))
+        *filter = (struct filter_meter){ .policy = run->policy->digest };
+    return filter;
+}
+
+void measure_match(const struct run *run)
+{
+    if (run->policy->binding && !run->provenance.opened)
+        filter_of(run)->has_matched = true;
+}
+
 void measure_skip(const struct run *run)
 {
     meter_of_topic(&run->engine->meter, topic_of(run))->skipped++;
+    struct filter_meter *filter = filter_of(run);
+    bool is_tombstone = !run->provenance.record->value.data;
+    if (!is_tombstone && !filter->has_matched && ++filter->skipped == SKIPS_TO_WARN &&
+        !run->engine->sink->note_skip)
+        engine_log(run->engine, WARNING,
+                   "this worker has skipped %d records of %s and run none, so the topic's `when` "
+                   "or `routes` may have a mistake; `runfleet topics preview %s` says why each is "
+                   "skipped",
+                   SKIPS_TO_WARN, topic_of(run), topic_of(run));
 }

@@ -16,3 +16,6 @@ int64_t measure_queued_ms(const struct run *run);
 void measure_attempt(const struct run *run);
 void measure_result(const struct run *run);
 void measure_skip(const struct run *run);
+/* Call this for a record that is read, and not skipped. measure_skip() warns of a topic that has
+ * none among many. */
+void measure_match(const struct run *run);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "shared/base/map.h"
+#include "shared/crypto/digest.h"
 #include "shared/format/json.h"
 
 #define METER_FAILURES_KEPT 10
@@ -33,10 +34,18 @@ struct unit_meter {
     struct histogram duration, queue_wait;
 };
 
+/* What a bound topic's filter has done under one policy. */
+struct filter_meter {
+    struct digest policy;
+    bool has_matched;
+    int64_t skipped; /* Before the first match. */
+};
+
 struct topic_meter {
     char *topic;
     struct map units; /* Of struct unit_meter, by unit. */
     int64_t skipped;
+    struct filter_meter filter;
 };
 
 /* Zeroed, it is empty. */

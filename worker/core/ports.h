@@ -98,7 +98,8 @@ struct sink {
     void (*free)(struct sink *sink);
     /* Says whether requests wait for a slot, which makes batches larger. Only Kafka's has this. */
     void (*note_queue)(struct sink *sink, bool has_queue);
-    struct task *on_skip; /* Posted when a record is finished without a result. May be NULL. */
+    /* Hears of a record that its bound topic skips, and which is finished next. May be NULL. */
+    void (*note_skip)(struct sink *sink, const struct ticket *ticket, const struct policy *policy);
 };
 
 static inline void sink_audit(struct sink *sink, const struct json *event, struct task *done)

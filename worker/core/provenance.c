@@ -6,8 +6,6 @@
 #include "shared/record/deferred.h"
 #include "shared/record/request.h"
 
-#define SHOWN_NAME_BYTES 64
-
 /* Without the workers' --config, a sender waits on the fleet's own results topic. */
 static bool waits_elsewhere(const struct kafka_record *record, const struct policy *policy)
 {
@@ -42,20 +40,6 @@ int provenance_check(const struct provenance *provenance, struct error *err)
                      "the record on %s is not a copy of " DEFERRED_SCHEMA "; if a later release "
                      "wrote it, upgrade the workers, then `runfleet dead redrive` it",
                      provenance->record->topic);
-}
-
-int provenance_check_tenant(const struct provenance *provenance, struct error *err)
-{
-    const struct policy *policy = provenance->policy;
-    struct slice named = kafka_record_header(provenance->record, HEADER_TENANT);
-    if (!named.data || slice_equal(named, slice_of(policy->tenant)))
-        return 0;
-    AUTO_BUFFER struct buffer shown = { 0 };
-    text_add_printable(&shown, utf8_prefix(named, SHOWN_NAME_BYTES));
-    return error_set(err, ERR_TENANT_MISMATCH,
-                     "the request is for the tenant %s, but those on %.100s run as %.100s; name a "
-                     "--topic of that tenant, or give --tenant %.100s",
-                     buffer_text(&shown), policy->topic, policy->tenant, policy->tenant);
 }
 
 bool provenance_crosses_tenants(const struct provenance *provenance)

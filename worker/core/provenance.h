@@ -20,8 +20,6 @@ struct provenance provenance_find(const struct policies *policies, const char *d
                                   const struct kafka_record *record);
 /* Fails with ERR_INVALID_REQUEST unless there is a `policy`. */
 int provenance_check(const struct provenance *provenance, struct error *err);
-/* Fails with ERR_TENANT_MISMATCH if the record names another tenant than its `policy` has. */
-int provenance_check_tenant(const struct provenance *provenance, struct error *err);
 /* Whether its rejection goes to the results topic of a tenant whose record it is not. */
 bool provenance_crosses_tenants(const struct provenance *provenance);
 void provenance_done(struct provenance *provenance);

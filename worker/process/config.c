@@ -1,5 +1,7 @@
 #include "worker/process/config.h"
 
+#include "worker/core/fault.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -92,7 +94,7 @@ static void note_broken(struct unit_keeper *keeper, const struct broken_unit *br
 int config_load_units(struct config *config, const char *path, const struct store *store,
                       struct error *err)
 {
-    struct storing storing = { { store_files, note_broken }, config, store };
+    struct storing storing = { { store_files, note_broken, fault_is_disks }, config, store };
     return units_load(path, &storing.keeper, &config->generation.catalog, err);
 }
 

@@ -1,9 +1,9 @@
 /* A generation, with the parts of it that the core knows only by name. */
 #pragma once
 
+#include "shared/unit/loader.h"
 #include "worker/core/generation.h"
 #include "worker/environment/tree_cache.h"
-#include "worker/environment/units.h"
 #include "worker/environment/vault.h"
 
 struct config {

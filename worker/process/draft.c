@@ -5,8 +5,9 @@
 
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/unit/loader.h"
 #include "shared/unit/publication.h"
-#include "worker/environment/units.h"
+#include "worker/core/fault.h"
 #include "worker/process/exposure.h"
 #include "worker/process/launch.h"
 
@@ -125,7 +126,8 @@ static int record(const struct settings *before, struct recorder *recorder, stru
 
 int draft_record(const struct settings *settings, int fd, struct grants *grants)
 {
-    struct recorder recorder = { .writer.fd = fd, .keeper = { record_unit, record_broken_unit } };
+    struct recorder recorder = { .writer.fd = fd,
+                                 .keeper = { record_unit, record_broken_unit, fault_is_disks } };
     struct draft draft = { 0 };
     struct error err;
     log_divert(record_warning, &recorder);

@@ -1,8 +1,10 @@
 #include "worker/stdio/printer.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "shared/base/file.h"
+#include "shared/policy/skip_cause.h"
 #include "worker/loop/loop.h"
 
 struct printer {
@@ -61,6 +63,19 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
     loop_post(self->loop, &self->print);
 }
 
+static void note_skip(struct sink *sink, const struct ticket *ticket, const struct policy *policy)
+{
+    struct printer *self = CONTAINER_OF(sink, struct printer, sink);
+    DONE(bound_record_done) struct bound_record record;
+    AUTO_STRINGS struct strings causes = { 0 };
+    if (bound_record_open(policy->binding, ticket->record, &record, &(struct error){ 0 }) == 0)
+        skip_explain(policy->binding, &record, &causes);
+    for (size_t i = 0; i < causes.count; i++)
+        log_info("line %" PRId64 "%s: %s", ticket->offset, i == 0 ? " is skipped" : "",
+                 causes.items[i]);
+    loop_post(self->loop, &self->print);
+}
+
 static void destroy(struct sink *sink)
 {
     struct printer *self = CONTAINER_OF(sink, struct printer, sink);
@@ -73,7 +88,7 @@ struct sink *sink_new_printer(struct loop *loop, int fd)
 {
     struct printer *self = NEW(struct printer);
     *self = (struct printer){
-        { audit, send_record, destroy, .on_skip = &self->print }, loop, fd, .print.run = print_next
+        { audit, send_record, destroy, .note_skip = note_skip }, loop, fd, .print.run = print_next
     };
     return &self->sink;
 }

@@ -16,8 +16,10 @@ struct unit_keeper {
     /* Keeps the unit's files. A failure of the disk ends the loading, and any other the unit. */
     int (*keep)(struct unit_keeper *keeper, const struct unit_folder *folder, struct error *err);
     void (*note_broken)(struct unit_keeper *keeper, const struct broken_unit *broken);
+    bool (*is_fault_of_disk)(const struct error *err);
 };
 
-/* Blocks. A unit that is broken is logged and refused, and the others load. */
+/* Blocks. A unit that is broken is logged and refused, and the others load. `keeper` may be NULL.
+ */
 int units_load(const char *path, struct unit_keeper *keeper, struct catalog *catalog,
                struct error *err);

@@ -1,4 +1,4 @@
-#include "worker/environment/units.h"
+#include "shared/unit/loader.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -8,7 +8,6 @@
 #include "shared/base/log.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
-#include "worker/core/fault.h"
 
 static int64_t version_of(const struct json *document)
 {
@@ -29,7 +28,8 @@ static void refuse(struct unit_keeper *keeper, struct catalog *catalog, const ch
     AUTO_FREE char *id = stated ? string_copy(stated) : unit_folder_guess_id(path);
     const struct broken_unit broken = { id ? id : path_last(path), version_of(document),
                                         cause->message };
-    keeper->note_broken(keeper, &broken);
+    if (keeper)
+        keeper->note_broken(keeper, &broken);
     catalog_add_broken(catalog, broken.id, broken.version, broken.cause);
 }
 
@@ -60,8 +60,8 @@ static int load_one(const char *path, struct unit_keeper *keeper, struct catalog
     unit_folder_read(path, &folder, &problems);
 
     if (problems_to_error(&problems, ERR_MALFORMED, err) < 0 ||
-        keeper->keep(keeper, &folder, err) < 0) {
-        if (fault_is_disks(err))
+        (keeper && keeper->keep(keeper, &folder, err) < 0)) {
+        if (keeper && keeper->is_fault_of_disk(err))
             return error_wrap(err, ERR_SYSTEM, "the --state-dir cannot take the unit in %s", path);
         refuse(keeper, catalog, path, folder.document, err);
         return 0;
