@@ -20,6 +20,7 @@ struct kafka_record *dead_letter_record(const struct dead_letter *dead, const ch
     const struct kafka_record *original = dead->original;
     struct digits partition = text_of_integer(original->partition);
     struct digits offset = text_of_integer(original->offset);
+    struct digits timestamp = text_of_integer(original->timestamp_ms);
     /* The message may quote a lone surrogate, or end within a character. The header is UTF-8. */
     AUTO_JSON struct json *repaired = json_new_string(dead->cause->message);
     AUTO_BUFFER struct buffer message = { 0 };
@@ -32,6 +33,7 @@ struct kafka_record *dead_letter_record(const struct dead_letter *dead, const ch
         { HEADER_SOURCE_TOPIC, slice_of(original->topic) },
         { HEADER_SOURCE_PARTITION, slice_of(partition.text) },
         { HEADER_SOURCE_OFFSET, slice_of(offset.text) },
+        { HEADER_SOURCE_TIMESTAMP, slice_of(timestamp.text) },
         { HEADER_CONTENT, slice_of(dead->omits_content ? "omitted" : "whole") },
         { HEADER_KEY, slice_of(original->key.data ? "source" : "none") },
         { "runfleet-result", dead->result },

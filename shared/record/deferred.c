@@ -50,12 +50,14 @@ static struct kafka_record *copy_of(const struct kafka_record *original, const c
 
     struct digits partition = text_of_integer(original->partition);
     struct digits offset = text_of_integer(original->offset);
+    struct digits timestamp = text_of_integer(original->timestamp_ms);
     const struct kafka_header ours[] = {
         { HEADER_REDRIVE, slice_of(sent_from) },
         { HEADER_SCHEMA, slice_of(DEFERRED_SCHEMA) },
         { HEADER_SOURCE_TOPIC, slice_of(original->topic) },
         { HEADER_SOURCE_PARTITION, slice_of(partition.text) },
         { HEADER_SOURCE_OFFSET, slice_of(offset.text) },
+        { HEADER_SOURCE_TIMESTAMP, slice_of(timestamp.text) },
     };
     return trailer_append(&copy, ours, ARRAY_LENGTH(ours));
 }

@@ -63,6 +63,8 @@ struct kafka_record *trailer_remove(const struct kafka_record *copy)
     original.topic = topic;
     original.partition = (int32_t)trailer_number(copy, HEADER_SOURCE_PARTITION);
     original.offset = trailer_number(copy, HEADER_SOURCE_OFFSET);
+    if (find(copy, HEADER_SOURCE_TIMESTAMP).data)
+        original.timestamp_ms = trailer_number(copy, HEADER_SOURCE_TIMESTAMP);
     original.header_count = count_own(copy);
     return kafka_record_copy(&original);
 }

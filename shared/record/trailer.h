@@ -8,6 +8,7 @@
 #define HEADER_SOURCE_TOPIC "runfleet-topic"
 #define HEADER_SOURCE_PARTITION "runfleet-partition"
 #define HEADER_SOURCE_OFFSET "runfleet-offset"
+#define HEADER_SOURCE_TIMESTAMP "runfleet-timestamp"
 
 /* Whether the record ends in a trailer of that schema, with a topic, a partition and an offset. */
 bool trailer_is_sound(const struct kafka_record *copy, const char *schema);
@@ -20,5 +21,6 @@ int64_t trailer_number(const struct kafka_record *copy, const char *name);
 /* `record` with `count` more headers. */
 struct kafka_record *trailer_append(const struct kafka_record *record,
                                     const struct kafka_header *headers, size_t count);
-/* The original of a copy whose trailer is sound: without the trailer, and at its first place. */
+/* The original of a copy whose trailer is sound: without the trailer, at its first place, and with
+ * its own timestamp if the trailer has that. */
 struct kafka_record *trailer_remove(const struct kafka_record *copy);

@@ -25,6 +25,7 @@ static void assert_is_order(const struct kafka_record *record, size_t header_cou
     ck_assert_str_eq(record->topic, "orders");
     ck_assert_int_eq(record->partition, 3);
     ck_assert_int_eq(record->offset, 17);
+    ck_assert_int_eq(record->timestamp_ms, 1000);
     ck_assert_uint_eq(record->header_count, header_count);
 }
 
@@ -32,7 +33,9 @@ TEST(a_copy_of_a_copy_names_the_first_origin_and_does_not_grow)
 {
     AUTO_FREE struct kafka_record *original = order("ada", "{}");
     AUTO_FREE struct kafka_record *first = deferred_copy(original, DEFERRED, "run", "dead:1");
+    first->timestamp_ms = 2000;
     AUTO_FREE struct kafka_record *second = deferred_copy(first, DEFERRED, "run", "dead:2");
+    second->timestamp_ms = 3000;
     AUTO_FREE struct kafka_record *opened = deferred_open(second);
     ck_assert_str_eq(second->topic, DEFERRED);
     assert_is_order(opened, 4);
@@ -101,6 +104,16 @@ TEST_ROWS(a_malformed_copy_does_not_open_and_is_sent_again_unchanged, malformed)
     ck_assert_uint_eq(again->header_count, 4);
 }
 
+TEST(a_copy_that_names_no_timestamp_opens_with_its_own)
+{
+    AUTO_FREE struct kafka_record *original = order("ada", "{}");
+    AUTO_FREE struct kafka_record *copy = deferred_copy(original, DEFERRED, "run", "dead:1");
+    ck_assert_str_eq(copy->headers[--copy->header_count].name, HEADER_SOURCE_TIMESTAMP);
+    copy->timestamp_ms = 2000;
+    AUTO_FREE struct kafka_record *opened = deferred_open(copy);
+    ck_assert(opened->offset == 17 && opened->timestamp_ms == 2000);
+}
+
 TEST(a_dead_letter_gives_back_a_null_key_and_a_null_value)
 {
     AUTO_FREE struct kafka_record *original = order(NULL, NULL);
@@ -109,6 +122,7 @@ TEST(a_dead_letter_gives_back_a_null_key_and_a_null_value)
                                       .result = slice_of("{}") };
     AUTO_FREE struct kafka_record *letter = dead_letter_record(&dead, "fleet.dead");
     letter->key = slice_of("run"); /* As on a compacted topic. */
+    letter->timestamp_ms = 2000;
     AUTO_FREE struct kafka_record *opened = dead_letter_open(letter);
     assert_is_order(opened, 2);
     ck_assert(!opened->key.data && !opened->value.data);

@@ -8,9 +8,9 @@
 #define DELAYED "fleet.delayed"
 
 static const struct {
-    const char *key;
+    const char *key, *value;
     int64_t timestamp_ms;
-} origins[] = { { "ada", 1000 }, { NULL, -1 }, { "", 0 } };
+} origins[] = { { "ada", "{}", 1000 }, { NULL, "", -1 }, { "", NULL, 0 } };
 
 TEST_ROWS(a_copy_gives_back_its_origin_as_it_was, origins)
 {
@@ -21,7 +21,7 @@ TEST_ROWS(a_copy_gives_back_its_origin_as_it_was, origins)
         { "runfleet-due", slice_of("1") },
     };
     const struct kafka_record origin = {
-        "orders", 3, 17, row->timestamp_ms, slice_of(row->key), slice_of("{}"), headers, 3
+        "orders", 3, 17, row->timestamp_ms, slice_of(row->key), slice_of(row->value), headers, 3
     };
     AUTO_FREE struct kafka_record *copy =
         delayed_copy(DELAYED, &origin, 0xAB, &(struct delayed_terms){ 5000, slice_of("r"), true });
@@ -36,7 +36,8 @@ TEST_ROWS(a_copy_gives_back_its_origin_as_it_was, origins)
     ck_assert(opened->partition == 3 && opened->offset == 17 && opened->header_count == 3);
     ck_assert_int_eq(opened->timestamp_ms, row->timestamp_ms);
     ck_assert(!opened->key.data == !row->key && slice_equal(opened->key, origin.key));
-    ck_assert(slice_equal(opened->value, origin.value));
+    ck_assert(!opened->value.data == !row->value && slice_equal(opened->value, origin.value));
+    ck_assert_ptr_nonnull(copy->value.data);
     ck_assert_ptr_null(kafka_record_header(opened, HEADER_RUN_ID).data);
 }
 
