@@ -44,7 +44,8 @@ static int read_flags(struct batch *batch, struct request_flags *flags, const ch
                       struct error *err)
 {
     AUTO_JSON struct json *request = json_new_object();
-    json_put_string(request, "unit", unit);
+    if (unit)
+        json_put_string(request, "unit", unit);
     if (request_flags_set_input(flags, request, err) < 0)
         return -1;
     return add_with_flags(batch, flags, request, token_new().text, err);
@@ -181,13 +182,13 @@ int requests_from_flags(struct batch *batch, struct request_flags *flags, const 
     const char *path = settings_text(settings, SETTING_REQUEST_FILE);
     if (batch->binding && check_bound_flags(batch->binding, settings, err) < 0)
         return -1;
-    if (batch->binding && !unit && !path && settings->given[SETTING_INPUT])
-        unit = batch->binding->bound_unit;
-    if (!unit == !path)
+    batch->record_key = settings_text(settings, SETTING_RECORD_KEY);
+    bool is_single = unit || (batch->binding && !path && settings->given[SETTING_INPUT]);
+    if (is_single == (path != NULL))
         return error_set(err, ERR_USAGE, "give either a UNIT or --file FILE");
-    if (unit && settings->given[SETTING_BATCH])
+    if (is_single && settings->given[SETTING_BATCH])
         return error_set(err, ERR_USAGE, "--batch is for a --file; name one request with --run-id");
-    if (unit)
+    if (is_single)
         return read_flags(batch, flags, unit, err);
 
     static const enum setting_id single[] = { SETTING_INPUT, SETTING_RUN_ID,

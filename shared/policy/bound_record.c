@@ -5,36 +5,14 @@
 
 #include "shared/base/text.h"
 #include "shared/format/number.h"
+#include "shared/policy/when.h"
 #include "shared/record/envelope.h"
 #include "shared/record/submitted.h"
 #include "shared/record/tick.h"
 
-static bool is_equal(const struct json *allowed, const struct json *found)
-{
-    if (!json_is_set(allowed) || json_type(allowed) != json_type(found))
-        return !json_is_set(allowed) && !json_is_set(found);
-    if (json_number_text(found))
-        return number_compare(json_number_text(found), json_number_text(allowed)) == 0;
-    return text_equal(json_string(found), json_string(allowed)) &&
-           json_is_true(found) == json_is_true(allowed);
-}
-
-static bool is_allowed(const struct json *condition, const struct json *found)
-{
-    if (json_type(condition) != JSON_ARRAY)
-        return is_equal(condition, found);
-    JSON_FOR_EACH(allowed, condition)
-        if (is_equal(allowed, found))
-            return true;
-    return false;
-}
-
 const struct json *bound_record_find_unmet(const struct bound_record *self, const struct json *when)
 {
-    JSON_FOR_EACH(condition, when)
-        if (!is_allowed(condition, json_at(self->root, json_key(condition))))
-            return condition;
-    return NULL;
+    return when_find_unmet(when, self->root);
 }
 
 static enum skip find_route(struct bound_record *self, const struct binding *binding)
@@ -119,11 +97,25 @@ static int read_elements(struct bound_record *self, struct error *err)
     return 0;
 }
 
+static int check_envelope_size(const struct kafka_record *record, struct error *err)
+{
+    size_t size = record->key.size;
+    for (size_t i = 0; i < record->header_count; i++)
+        size += strlen(record->headers[i].name) + record->headers[i].value.size;
+    if (size <= ENCODED_BYTES_MAX)
+        return 0;
+    return error_set(err, ERR_INVALID_REQUEST,
+                     "the record's key and headers have %zu bytes and the limit is %zu; send less",
+                     size, ENCODED_BYTES_MAX);
+}
+
 static int decode(struct bound_record *self, const struct binding *binding,
                   const struct kafka_record *record, struct error *err)
 {
     AUTO_JSON struct json *value = NULL;
     struct json *key = NULL;
+    if (binding->has_envelope && check_envelope_size(record, err) < 0)
+        return -1;
     if (format_decode(binding->format, record, PART_VALUE, &value, err) < 0 ||
         (binding->has_envelope && binding->has_key_format &&
          format_decode(binding->key_format, record, PART_KEY, &key, err) < 0))
@@ -196,20 +188,50 @@ static struct json *copy_at(const struct bound_record *self, size_t index, const
 }
 
 /* A label only describes a run, so none is a cause to reject the record. */
+static void put_label(struct json *labels, const char *name, const struct json *found)
+{
+    if (!json_is_set(found)) {
+        json_free(json_remove(labels, name));
+        return;
+    }
+    AUTO_FREE char *text =
+        json_string(found) ? string_copy(json_string(found)) : json_print(found, JSON_COMPACT);
+    text[utf8_prefix(slice_of(text), LABEL_BYTES_MAX).size] = '\0';
+    json_put_string(labels, name, text);
+}
+
+/* NULL if there are none. */
 static struct json *make_labels(const struct bound_record *self, size_t index)
 {
-    struct json *labels = self->route->labels_from ? json_new_object() : NULL;
-    JSON_FOR_EACH(pointer, self->route->labels_from) {
-        AUTO_JSON struct json *found = copy_at(self, index, json_string(pointer));
-        if (!json_is_set(found))
-            continue;
-        AUTO_FREE char *text =
-            json_string(found) ? string_copy(json_string(found)) : json_print(found, JSON_COMPACT);
-        struct slice cut = utf8_prefix(slice_of(text), LABEL_BYTES_MAX);
-        text[cut.size] = '\0';
-        json_put_string(labels, json_key(pointer), text);
+    AUTO_JSON struct json *labels = NULL;
+    for (size_t i = 0; self->route && i < ARRAY_LENGTH(self->route->labels_from); i++) {
+        JSON_FOR_EACH(pointer, self->route->labels_from[i]) {
+            AUTO_JSON struct json *found = copy_at(self, index, json_string(pointer));
+            labels = labels ? labels : json_new_object();
+            put_label(labels, json_key(pointer), found);
+        }
     }
-    return labels;
+    return TAKE(labels);
+}
+
+static struct request request_of_labels(struct json *labels)
+{
+    return (struct request){ .document = labels, .labels = labels };
+}
+
+void bound_record_label(const struct bound_record *self, struct request *request)
+{
+    const struct bound_record whole = { .root = self->root, .route = self->route };
+    *request = request_of_labels(make_labels(&whole, 0));
+}
+
+static enum envelope_part find_envelope_part(const struct bound_record *self, const char *pointer)
+{
+    if (self->root == self->value)
+        return ENVELOPE_NONE;
+    if (text_equal(pointer, "/headers"))
+        return ENVELOPE_HEADERS;
+    return *pointer ? ENVELOPE_NONE : ENVELOPE_WHOLE;
 }
 
 char *element_name(const char *record_name, size_t index)
@@ -230,7 +252,7 @@ int bound_record_request(const struct bound_record *self, size_t index, struct r
     AUTO_JSON struct json *input = copy_at(self, index, pointer);
     struct json *labels = make_labels(self, index);
     if (json_type(input) != JSON_OBJECT) {
-        *request = (struct request){ .document = labels, .labels = labels };
+        *request = request_of_labels(labels);
         return error_set(err, ERR_INVALID_REQUEST,
                          "the unit's input must be an object, but the record has %s at %.200s",
                          json_type_name(json_type(input)), name_place(pointer));
@@ -247,6 +269,8 @@ int bound_record_request(const struct bound_record *self, size_t index, struct r
         json_put_string(document, "idempotency_key", key);
     }
     int status = request_adopt(document, request, err);
+    request->input_part = find_envelope_part(self, pointer);
+    request->delay_ms = route->delay_ms;
     if (context_is_envelope(self->value))
         context_read_envelope(self->value, &request->context);
     return status;
@@ -261,13 +285,15 @@ int bound_record_read(const struct binding *binding, const struct kafka_record *
     if (record_is_submitted(record)) {
         request_decode(record->value, request, err);
         return error_set(err, ERR_INVALID_REQUEST,
-                         "this is a request, but the topic %.249s is bound to the unit %.200s; "
+                         "this is a request, but the topic %.249s is bound to %s; "
                          "give `runfleet submit` the workers' --config, or send the bare input",
-                         record->topic, binding->routes[0].unit);
+                         record->topic, binding_name_units(binding).text);
     }
     DONE(bound_record_done) struct bound_record self;
-    if (bound_record_open(binding, record, &self, err) < 0)
+    if (bound_record_open(binding, record, &self, err) < 0) {
+        bound_record_label(&self, request);
         return -1;
+    }
     if (self.count == 0)
         return 0;
     return bound_record_request(&self, 0, request, err) < 0 ? -1 : 1;

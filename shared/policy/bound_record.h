@@ -31,6 +31,9 @@ struct bound_record {
 int bound_record_open(const struct binding *binding, const struct kafka_record *record,
                       struct bound_record *self, struct error *err);
 void bound_record_done(struct bound_record *self);
+/* For the rejection of a record that did not open: makes a request that has only the record's
+ * labels, or none if no route was found. request_done() follows. */
+void bound_record_label(const struct bound_record *self, struct request *request);
 
 /* Makes one of its `count` requests. With `for_each`, `input_from` and `labels_from` see the record
  * with that element in place of the list. Fails with ERR_INVALID_REQUEST, and fills in the labels

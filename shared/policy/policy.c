@@ -177,6 +177,17 @@ static int check_values(const struct json *document, struct error *err)
     return 0;
 }
 
+static int check_route_values(const struct json *document, struct error *err)
+{
+    size_t index = 0;
+    JSON_FOR_EACH(route, json_get(document, "routes")) {
+        if (check_values(route, err) < 0)
+            return error_wrap(err, ERR_USAGE, "/routes/%zu", index);
+        index++;
+    }
+    return 0;
+}
+
 static int check_pattern(const char *key, const char *pattern, struct error *err)
 {
     int64_t version;
@@ -217,7 +228,6 @@ static int read_binding(struct policy *policy, struct error *err)
     for (size_t i = 0; policy->binding && i < policy->binding->route_count; i++)
         if (check_bound_unit(policy, policy->binding->routes[i].unit, err) < 0)
             return -1;
-    policy->bound_unit = policy->binding ? policy->binding->routes[0].unit : NULL;
     return 0;
 }
 
@@ -226,7 +236,7 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
 {
     struct json *document = policy->document;
     AUTO_PROBLEMS struct problems problems = { 0 };
-    if (check_values(document, err) < 0)
+    if (check_values(document, err) < 0 || check_route_values(document, err) < 0)
         return -1;
     if (!shape_apply(&policy_shape, document, "", "", &problems) ||
         !quotas_review(document, "", "", &problems) ||

@@ -43,7 +43,6 @@ struct policy {
     bool dedupes_events; /* A CloudEvent's source and id are its idempotency key by default. */
 
     struct binding *binding; /* NULL where records are requests, and not a unit's input. */
-    const char *bound_unit;  /* That of its first route. */
     bool starts_at_end;
     bool keeps_source_key; /* A result has its record's key, and not the run id. */
 };

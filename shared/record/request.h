@@ -4,6 +4,7 @@
 #include "shared/crypto/digest.h"
 #include "shared/format/json.h"
 #include "shared/record/context.h"
+#include "shared/record/envelope.h"
 #include "shared/record/limits.h"
 
 #define REQUEST_SCHEMA "runfleet.request/1"
@@ -59,6 +60,10 @@ struct request {
     struct liveness live;
     int64_t deadline_ms;   /* INT64_MAX if it has none. */
     int64_t not_before_ms; /* 0 if it has none. */
+
+    /* Only a bound topic's record sets these. */
+    enum envelope_part input_part; /* What `input` is of the record's envelope. */
+    int64_t delay_ms;              /* How long after the record's timestamp it is due. */
 };
 
 /* Both fail with ERR_INVALID_REQUEST. Even then `run_id` and `labels` are filled in where they are
@@ -81,7 +86,7 @@ char *request_split_unit(const char *reference, int64_t *ret_version);
 
 /* Tells apart requests that must not share an idempotency key. It covers what runs and on what
  * input, files, workspace, mounts and secrets, but not the unit's version, the run id, labels,
- * limits, deadline or `not_before`. */
+ * limits, deadline or `not_before`, nor what an envelope tells of a record's delivery. */
 struct digest request_hash(const struct request *request);
 
 /* Names a side effect to Redis, and to whatever the unit calls. `unit_id` may be NULL. */

@@ -5,13 +5,13 @@
 struct digest request_hash(const struct request *request)
 {
     AUTO_JSON struct json *unit_id = json_new_string(request->unit_id);
-    const struct json *parts[] = { request->unit_id ? unit_id : request->body, request->input };
     AUTO_BUFFER struct buffer text = { 0 };
     buffer_printf(&text, "runfleet-request-v1\n%s\n", request_kind_names[request->kind]);
-    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++) {
-        json_write(&text, parts[i], JSON_SPACED); /* The canonical form would round long numbers. */
-        buffer_add_char(&text, '\n');
-    }
+    /* The canonical form would round long numbers. */
+    json_write(&text, request->unit_id ? unit_id : request->body, JSON_SPACED);
+    buffer_add_char(&text, '\n');
+    envelope_write_content(&text, request->input, request->input_part);
+    buffer_add_char(&text, '\n');
     static const char *const optional[] = { "input_blob", "files", "workspace", "mounts",
                                             "secrets" };
     for (size_t i = 0; i < ARRAY_LENGTH(optional); i++) {

@@ -63,14 +63,21 @@ static int adopt_request(const struct schedule *schedule, struct request *reques
 
 static int bind_request(struct json *request, const struct policy *policy, struct error *err)
 {
-    static const char *const allowed[] = { "input", "labels", NULL };
+    static const char *const allowed[] = { "unit", "input", "labels", NULL };
+    const struct unit_names units = binding_name_units(policy->binding);
     JSON_FOR_EACH(member, request)
         if (text_choice(json_key(member), allowed) < 0)
             return error_set(err, ERR_USAGE,
-                             "/request/%.40s: %.200s is bound to the unit %.200s, so give only "
-                             "`input` and `labels`",
-                             json_key(member), policy->topic, policy->bound_unit);
-    json_put_string(request, "unit", policy->bound_unit);
+                             "/request/%.40s: %.100s is bound to %s, so give only `unit`, `input` "
+                             "and `labels`",
+                             json_key(member), policy->topic, units.text);
+    const struct json *named = json_get(request, "unit");
+    const char *unit = binding_find_unit(policy->binding, json_string(named));
+    if (!unit || (named && !json_string(named)))
+        return error_set(err, ERR_USAGE,
+                         "/request/unit: %.100s is bound to %s; name one as its policy does",
+                         policy->topic, units.text);
+    json_put_string(request, "unit", unit);
     return 0;
 }
 
@@ -94,7 +101,7 @@ static int read_request(struct schedule *schedule, const struct policy *policy, 
         if (json_at(given, refused[i].pointer))
             return error_set(err, ERR_USAGE, "/request%s: %s; leave it out", refused[i].pointer,
                              refused[i].cause);
-    if (policy->bound_unit && bind_request(given, policy, err) < 0)
+    if (policy->binding && bind_request(given, policy, err) < 0)
         return -1;
 
     AUTO_FREE char *text = json_print(given, JSON_COMPACT);

@@ -134,7 +134,7 @@ TOPICS = "--topics={orders: {unit: report, start: latest}}"
         ({"zone": "Europe/../UTC"}, "/zone: /usr/share/zoneinfo has no zone"),
         ({"zone": "leapseconds"}, "/zone: /usr/share/zoneinfo/leapseconds cannot serve"),
         ({"topic": "typo"}, '/topic: the fleet does not serve "typo"'),
-        ({"topic": "orders"}, "/request/unit: orders is bound to the unit report"),
+        ({"topic": "orders", "request": {"unit": "x"}}, "/request/unit: orders is bound to the"),
         ({"request": {}}, "/request: a request needs exactly one of"),
         ({"request": {"unit": "report", "inputs": {}}}, "/request: "),
         ({"request": {"unit": "report", "run_id": "a"}}, "/request/run_id: each tick has its own"),

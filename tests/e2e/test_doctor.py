@@ -85,7 +85,7 @@ def test_it_holds_units_against_the_policies(folder):
         f"--units={folder}", f"--topics={json.dumps(topics)}", "--allow-secret=charge=payments.key"
     )
     assert report.status == 1
-    report.expect("policy", "failed", "every record of orders", '"charge"')
+    report.expect("policy", "failed", "orders would be held", '"charge"')
     report.expect("units", "warning", "greedy", "--allow-network")
     report.expect("units", "warning", "lacks the secret")
 

@@ -279,6 +279,11 @@ def test_an_empty_allow_list_is_refused_wherever_it_is_written(folder):
         {"unit": "u"},
         {"input_from": "/output"},
         {**BOUND, "when": {"status": "succeeded"}},
+        {**BOUND, "when": {"/a": []}},
+        {**BOUND, "input_from": "/a~b"},
+        {**BOUND, "key_format": "json"},
+        {"start": "latest", "routes": [{"when": {"/a": 1}}]},
+        {"routes": [{"unit": "u"}]},
     ],
     ids=json.dumps,
 )

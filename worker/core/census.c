@@ -82,10 +82,11 @@ static void note_age(struct headcount *count, int64_t since_ms, int64_t unix_ms)
         count->oldest_ms = unix_ms - since_ms;
 }
 
+/* A parked record's route is not known. Those with a longer delay soon leave as copies. */
 static int64_t topic_delay_ms(const struct engine *engine, const char *topic)
 {
     const struct policy *policy = policies_find(engine->policies, topic);
-    return policy && policy->binding ? policy->binding->delay_ms : 0;
+    return policy && policy->binding ? policy->binding->least_delay_ms : 0;
 }
 
 /* Records come in about the order of their timestamps, so the first that waits is the oldest. */

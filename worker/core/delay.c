@@ -47,7 +47,7 @@ static struct stub *find_stub(const struct run *run)
 static int64_t topic_delay_ms(const struct run *run)
 {
     bool applies = run->policy->binding && run->engine->journal && !run->provenance.opened;
-    return applies ? run->policy->binding->delay_ms : 0;
+    return applies ? run->admission.request.delay_ms : 0;
 }
 
 static bool has_usable_timestamp(const struct run *run)
@@ -76,9 +76,11 @@ static int64_t find_key_due_ms(const struct run *run)
     return stubs_last_due(stubs_of(run), short_hash(key));
 }
 
+/* Where routes differ in their delays, a reminder must not hold up its key's later records. */
 static bool keeps_order(const struct run *run)
 {
-    return topic_delay_ms(run) > 0 || find_key_due_ms(run) > 0;
+    return (topic_delay_ms(run) > 0 && !run->policy->binding->has_mixed_delays) ||
+           find_key_due_ms(run) > 0;
 }
 
 static int64_t short_wait_ms(const struct run *run)
@@ -262,10 +264,11 @@ static struct next put_off(struct run *run)
         return wait_to_copy(run, RETRY_LEAST_MS,
                             "that topic deletes old records; set its cleanup.policy to compact");
     if (copies->stubs.live >= DELAYED_REQUESTS_MAX)
-        return keeps_order(run) ? wait_to_copy(run, RETRY_LEAST_MS,
-                                               "its partition is at the limit of delayed requests; "
-                                               "give the topic more partitions")
-                                : refuse_past_limit(run);
+        return keeps_order(run) || topic_delay_ms(run) > 0
+                   ? wait_to_copy(run, RETRY_LEAST_MS,
+                                  "its partition is at the limit of delayed requests; "
+                                  "give the topic more partitions")
+                   : refuse_past_limit(run);
     /* After a crash, the copy could be answered before an earlier record that is not yet. */
     if (keeps_order(run) && key_order_has(&run->engine->key_order, run->ticket->record))
         return wait_in_place(run, engine_unix_ms(run->engine) + TURN_POLL_MS);

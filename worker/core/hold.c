@@ -1,10 +1,12 @@
 #include "worker/core/hold.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 #include "worker/core/fault.h"
+#include "worker/core/fingerprint.h"
 #include "worker/core/run.h"
 #include "worker/plan/input.h"
 
@@ -16,13 +18,23 @@ static bool is_waiting_in(const struct run *run, const struct hold *hold)
     return run->held.hold == hold && (run->wait == WAIT_OPERATOR || run->wait == WAIT_DISK);
 }
 
-/* A topic's first record goes first. The runs that need the disk take turns, as the files of one
- * may never fit. */
+static bool has_run_of_failed_unit(const struct hold *hold)
+{
+    LIST_FOR_EACH(run, &hold->engine->runs, struct run, in_engine)
+        if (run->held.hold == hold && run->held.unit_hash == hold->unit_hash)
+            return true;
+    return false;
+}
+
+/* A topic's first record for the unit that failed goes first, as a run of another route would lift
+ * the hold with nothing mended. The runs that need the disk take turns, as the files of one may
+ * never fit. */
 void hold_try(struct hold *hold)
 {
     struct run *next = NULL;
+    bool takes_any = !has_run_of_failed_unit(hold);
     LIST_FOR_EACH(run, &hold->engine->runs, struct run, in_engine)
-        if (is_waiting_in(run, hold) &&
+        if (is_waiting_in(run, hold) && (takes_any || run->held.unit_hash == hold->unit_hash) &&
             (!next || (!hold->topic && run->held.since_ms < next->held.since_ms)))
             next = run;
     hold->tried_ms = engine_now_ms(hold->engine);
@@ -156,6 +168,7 @@ static void note_cause(struct hold *hold, const struct run *run, const struct er
         engine_log(run->engine, WARNING, "runs wait for the --state-dir: %s", cause->message);
     }
     hold->cause = *cause;
+    hold->unit_hash = run->held.unit_hash;
     hold->is_costly =
         !hold->topic || attempt->was_executed || run->preparation.tree.failure.code != ERR_NONE;
     hold->shows_after_ms = attempt->was_executed ? attempt->execution.outcome.wall_us / 1000 : -1;
@@ -169,9 +182,17 @@ static struct next try_again(struct run *run)
     return go_to(admit_begin);
 }
 
+static uint64_t hash_unit(const struct request *request)
+{
+    AUTO_FREE char *unit = string_format("%s@%" PRId64, request->unit_id ? request->unit_id : "",
+                                         request->unit_version);
+    return short_hash(slice_of(unit));
+}
+
 struct next hold_run(struct run *run, struct hold *hold, const struct error *cause)
 {
     join(run, hold);
+    run->held.unit_hash = hold->topic ? hash_unit(&run->admission.request) : 0;
     if (cause)
         note_cause(hold, run, cause);
     run->held.is_kept_back = !cause;

@@ -2,7 +2,8 @@
  *
  * A held run keeps its record, and with that its key and its partition's offset, but no slot, claim
  * or lease. Now and then one run of a hold is tried, from the start. If it gets past the fault, the
- * hold is lifted. While a topic is held, its new runs join the hold without a try of their own. */
+ * hold is lifted. While a topic is held, its new runs join the hold without a try of their own.
+ * A topic may have routes to several units, and only a run of the unit that failed is a try. */
 #pragma once
 
 #include "shared/base/error.h"
@@ -20,14 +21,16 @@ struct hold {
     bool is_costly; /* A try fetches, builds, or opens a sandbox, so tries are rarer. */
     /* How long the fault took to show in a sandbox, or -1 if it showed before one was opened. */
     int64_t shows_after_ms;
+    uint64_t unit_hash; /* That of the run which met `cause`. */
     int64_t tried_ms;
     struct task review;
 };
 
 /* A run's part in a hold. */
 struct hold_member {
-    struct hold *hold; /* NULL unless the run waits in one, or is being tried. */
-    bool is_kept_back; /* The run has not met the fault itself. */
+    struct hold *hold;  /* NULL unless the run waits in one, or is being tried. */
+    bool is_kept_back;  /* The run has not met the fault itself. */
+    uint64_t unit_hash; /* Of its unit's id and version. 0 in the disk's hold. */
     int64_t since_ms;
 };
 

@@ -256,7 +256,7 @@ static size_t fill_result_headers(struct run *run)
 {
     const struct context *context = &run->admission.request.context;
     const struct policy *next = policies_find(run->engine->policies, run->policy->results_topic);
-    if (next && !json_get(next->document, "idempotency_key_from"))
+    if (next && !(next->binding && binding_has_own_keys(next->binding)))
         run->publication.next_run_id =
             run_id_after(run->conclusion.event, run->admission.operation_key.text);
     const struct kafka_header all[ARRAY_LENGTH(run->publication.headers)] = {

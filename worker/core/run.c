@@ -184,7 +184,8 @@ bool run_is_refused(struct run *run)
 
 bool run_is_large(const struct run *run)
 {
-    return run->ticket->record->value.size > HEAVY_BYTES;
+    /* An envelope has the key and the headers too. */
+    return kafka_record_bytes(run->ticket->record) > HEAVY_BYTES;
 }
 
 struct broadcast *run_broadcast(struct run *run)

@@ -21,28 +21,47 @@ static int admit(const struct host *host, const struct policy *policy, const cha
     return vault_read(&host->config->vault, &request, unit, &secrets, err);
 }
 
-static void examine_policy(struct visit *visit, const struct policy *policy)
+/* Returns whether the unit would run. */
+static bool examine_bound_unit(struct visit *visit, const struct policy *policy, const char *unit)
 {
     bool may_be_published = settings_list(visit->settings, SETTING_TRUST)->count > 0;
     struct error err;
-    if (!policy->bound_unit || admit(&visit->host, policy, policy->bound_unit, &err) == 0) {
-        findings_add(&visit->findings, GRADE_OK, "%s is served for the tenant %s", policy->topic,
-                     policy->tenant);
-    } else if (err.code == ERR_UNIT_NOT_FOUND && may_be_published) {
+    if (admit(&visit->host, policy, unit, &err) == 0)
+        return true;
+    if (err.code == ERR_UNIT_NOT_FOUND && may_be_published) {
         findings_add(&visit->findings, GRADE_SKIPPED,
                      "%s is bound to %s, which is not in --units; see that `runfleet unit list` "
                      "has it",
-                     policy->topic, policy->bound_unit);
-    } else {
-        error_prefix(&err, err.code, "every record of %s would be rejected", policy->topic);
-        findings_fail(&visit->findings, &err, VALIDATE);
+                     policy->topic, unit);
+        return false;
     }
+    error_prefix(&err, err.code, "%s would be held at its first record for %s", policy->topic,
+                 unit);
+    findings_fail(&visit->findings, &err, VALIDATE);
+    return false;
+}
+
+static void examine_policy(struct visit *visit, const struct policy *policy)
+{
+    AUTO_STRINGS struct strings units = { 0 };
+    if (policy->binding)
+        binding_list_units(policy->binding, &units);
+    bool is_served = true;
+    for (size_t i = 0; i < units.count; i++)
+        is_served &= examine_bound_unit(visit, policy, units.items[i]);
+    if (is_served)
+        findings_add(&visit->findings, GRADE_OK, "%s is served for the tenant %s", policy->topic,
+                     policy->tenant);
 }
 
 static bool could_ask_for(const struct policy *policy, const char *id)
 {
-    const char *rest = policy->bound_unit ? text_after(policy->bound_unit, id) : "";
-    return rest && (*rest == '\0' || *rest == '@');
+    for (size_t i = 0; policy->binding && i < policy->binding->route_count; i++) {
+        const char *rest = text_after(policy->binding->routes[i].unit, id);
+        if (rest && (*rest == '\0' || *rest == '@'))
+            return true;
+    }
+    return !policy->binding;
 }
 
 /* Of several refusals, the first of a policy that lists the unit tells the most. */

@@ -10,17 +10,17 @@ void route_done(struct route *route)
     *route = (struct route){ 0 };
 }
 
-const char *route_bound_unit(const struct route *route)
+const struct binding *route_binding(const struct route *route)
 {
-    return route->policy ? route->policy->bound_unit : NULL;
+    return route->policy ? route->policy->binding : NULL;
 }
 
 int route_check_unbound(const struct route *route, struct error *err)
 {
-    if (!route_bound_unit(route))
+    if (!route_binding(route))
         return 0;
     return error_set(err, ERR_USAGE,
-                     "%.100s is bound to the unit %.100s, so its records are that unit's input, "
-                     "and it runs no command; name a --topic that takes requests",
-                     route->topic, route_bound_unit(route));
+                     "%.100s is bound to %s, so its records are input, and it runs no command; "
+                     "name a --topic that takes requests",
+                     route->topic, binding_name_units(route_binding(route)).text);
 }

@@ -111,6 +111,23 @@ int receipt_read(const struct receipt_client *receipts, const char *operation_ke
     return receipt_await(receipts, operation_key, ret_receipt, err);
 }
 
+/* All versions of a unit share their receipts. The caller frees the id. */
+static int find_bound_unit(const struct route *route, char **ret_id, struct error *err)
+{
+    const struct binding *binding = route_binding(route);
+    AUTO_FREE char *id = request_split_unit(binding->routes[0].unit, &(int64_t){ 0 });
+    for (size_t i = 1; i < binding->route_count; i++) {
+        AUTO_FREE char *other = request_split_unit(binding->routes[i].unit, &(int64_t){ 0 });
+        if (!text_equal(id, other))
+            return error_set(err, ERR_USAGE,
+                             "%.100s is bound to %s, and each has receipts of its own; name one "
+                             "with --unit",
+                             route->topic, binding_name_units(binding).text);
+    }
+    *ret_id = TAKE(id);
+    return 0;
+}
+
 static int find_operation_key(const struct receipt_name *name, struct digest *ret_key,
                               struct error *err)
 {
@@ -120,8 +137,9 @@ static int find_operation_key(const struct receipt_name *name, struct digest *re
         return error_set(err, ERR_USAGE,
                          "name a receipt by its operation key of 64 hex digits, which `runfleet "
                          "status RUN_ID` shows, or else by --unit and --idempotency-key");
-    const char *unit = name->unit ? name->unit : route_bound_unit(name->route);
-    AUTO_FREE char *id = unit ? request_split_unit(unit, &(int64_t){ 0 }) : NULL;
+    AUTO_FREE char *id = name->unit ? request_split_unit(name->unit, &(int64_t){ 0 }) : NULL;
+    if (!id && route_binding(name->route) && find_bound_unit(name->route, &id, err) < 0)
+        return -1;
     *ret_key = request_operation_key(name->route->tenant, id, name->idempotency_key);
     return 0;
 }

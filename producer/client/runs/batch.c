@@ -96,16 +96,16 @@ static int append(struct batch *batch, struct batch_item item, struct error *err
 
 static int add_input(struct batch *batch, const struct json *request, struct error *err)
 {
-    AUTO_BUFFER struct buffer value = { 0 };
-    if (bound_encode(batch->binding, request, &value, err) < 0)
+    struct bound_input input;
+    if (bound_encode(batch->binding, request, batch->record_key, &input, err) < 0)
         return -1;
     bool is_dry = json_is_true(json_get(request, "dry_run"));
-    int64_t delay_ms = is_dry ? 0 : batch->binding->binding->delay_ms;
+    int64_t delay_ms = is_dry ? 0 : input.delay_ms;
     const struct batch_item item = {
         .run_id = string_copy(json_get_string(request, "run_id")),
         .is_dry = is_dry,
         .not_before_ms = delay_ms > 0 ? clock_unix_ms() + delay_ms : 0,
-        .value = buffer_take(&value),
+        .value = input.value,
     };
     return append(batch, item, err);
 }

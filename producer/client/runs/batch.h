@@ -30,6 +30,7 @@ struct batch {
     bool insists; /* With `fetches`: a request gets `large_output`, unless it sets that. */
     bool is_dry;  /* The requests ask only whether they would be admitted. */
     const struct policy *binding; /* The requests go to this bound topic, as bare input. */
+    const char *record_key;       /* The Kafka key that they will have there, or NULL. */
 };
 
 #define AUTO_BATCH DONE(batch_done)

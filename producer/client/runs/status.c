@@ -53,7 +53,7 @@ static int prepare(const struct fleet *fleet, const struct status_query *query,
     search->since_ms = query->since_ms;
     search->evidence = evidence_new(query->run_id, route->only_tenant);
     search->evidence.topic = route->is_topic_named ? route->topic : NULL;
-    search->evidence.is_bound = route_bound_unit(route) != NULL;
+    search->evidence.is_bound = route_binding(route) != NULL;
 
     const struct {
         enum topic topic;

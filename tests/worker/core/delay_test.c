@@ -220,6 +220,31 @@ TEST(a_bound_record_past_the_limit_waits_and_counts_from_when_it_was_first_seen)
     fake_stop();
 }
 
+static void send_input(const char *value)
+{
+    const struct kafka_record record = {
+        fake.partition->topic,    0, fake.partition->next_offset, fake.now_ms, slice_of("ada"),
+        .value = slice_of(value),
+    };
+    partition_offer(fake.partition, kafka_record_copy(&record), fake.now_ms * 1000);
+    engine_wake(&fake.engine);
+    fake_run_for(100);
+}
+
+TEST(a_route_with_a_longer_delay_holds_up_no_later_record_of_its_key)
+{
+    start(COPIES_KNOWN);
+    json_put(fake.engine.policies->items[0].document, "routes",
+             test_json("[{`when`:{`/remind`:true}},{`delay_seconds`:0}]"));
+    bind_with_delay(86400);
+    send_input("{\"remind\":true}");
+    ck_assert(fake_find("copy ") == 0 && fake_find(":succeeded") < 0);
+    send_input("{}");
+    ck_assert_int_ge(fake_find(":succeeded"), 0);
+    ck_assert_int_eq(partition_commit_offset(fake.partition), 2);
+    fake_stop();
+}
+
 TEST(a_record_whose_partition_moves_during_its_copy_is_left_to_the_next_owner)
 {
     start(COPIES_KNOWN);
