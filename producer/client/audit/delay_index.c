@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "producer/client/audit/filter.h"
 #include "shared/record/delayed.h"
 
 struct digest request_name(const char *topic, int64_t partition, int64_t offset,
@@ -49,6 +50,7 @@ void delay_index_take_event(struct delay_index *index, const struct json *event)
         .run_id = string_copy(json_get_string(event, "run_id")),
         .partition = json_integer(json_get(source, "partition"), -1),
         .offset = json_integer(json_get(source, "offset"), -1),
+        .element = record_element(event),
     };
     delay->name = request_name(delay->topic, delay->partition, delay->offset,
                                json_get_string(event, "request_digest"));

@@ -19,6 +19,7 @@ struct audited_delay {
     struct digest name;
     char *topic, *run_id;
     int64_t partition, offset;
+    int64_t element; /* For a copy of one element, its index; otherwise -1. */
 };
 
 struct digest request_name(const char *topic, int64_t partition, int64_t offset,

@@ -1,12 +1,25 @@
 #include "producer/client/audit/filter.h"
 
 #include "shared/base/text.h"
+#include "shared/policy/bound_record.h"
+#include "shared/record/parent.h"
 #include "shared/record/request.h"
 
 const char *record_unit_id(const struct json *record)
 {
     const char *id = json_get_string(record, "unit_id");
     return id ? id : json_string(json_at(record, "/unit/id"));
+}
+
+int64_t record_element(const struct json *record)
+{
+    const struct parent parent = parent_from_json(record);
+    return parent_is_set(&parent) && parent.count <= ELEMENTS_MAX ? (int64_t)parent.index : -1;
+}
+
+const char *record_parent_id(const struct json *record)
+{
+    return record_element(record) < 0 ? NULL : json_string(json_at(record, "/parent/run_id"));
 }
 
 static bool is_among(const struct strings *wanted, const char *value)
@@ -36,7 +49,8 @@ bool filter_admits_the_rest(const struct filter *filter, const struct json *reco
 {
     int64_t time_ms = record_time_ms(record);
     return time_ms >= filter->period.since_ms && time_ms < filter->period.until_ms &&
-           is_among(&filter->run_ids, json_get_string(record, "run_id")) &&
+           (is_among(&filter->run_ids, json_get_string(record, "run_id")) ||
+            is_among(&filter->run_ids, record_parent_id(record))) &&
            is_among(&filter->tenants, json_get_string(record, "tenant")) &&
            is_among(&filter->events, json_get_string(record, "event")) &&
            admits_unit(filter, record);

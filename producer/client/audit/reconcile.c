@@ -93,18 +93,19 @@ static int open_sources(struct reconciliation *self, const char *fleet, struct e
     return 0;
 }
 
-static void report(struct reconciliation *self, const struct json *finding)
+static void report(struct reconciliation *self, const struct json *findings)
 {
-    if (!finding)
-        return;
-    progress_clear(&self->progress);
-    self->options->on_finding(finding, self->options->context);
-    self->findings++;
+    JSON_FOR_EACH(finding, findings) {
+        progress_clear(&self->progress);
+        self->options->on_finding(finding, self->options->context);
+        self->findings++;
+    }
 }
 
 /* A copy counts as a request of its origin, and is not checked if that has no policy here. A worker
  * answers a malformed copy, and maybe a submitted request, as one of the fleet's own topic. */
-static struct json *check_request(struct reconciliation *self, const struct kafka_record *record)
+static int check_request(struct reconciliation *self, const struct kafka_record *record,
+                         struct json *findings, struct error *err)
 {
     bool is_copy = text_equal(record->topic, self->deferred_topic.text);
     AUTO_FREE struct kafka_record *opened = is_copy ? deferred_open(record) : NULL;
@@ -112,11 +113,12 @@ static struct json *check_request(struct reconciliation *self, const struct kafk
         is_copy && !opened ? self->policies->items
                            : policies_find(self->policies, (opened ? opened : record)->topic);
     if (!policy)
-        return NULL;
+        return 0;
     bool has_every_result = self->sources[policy - self->policies->items].has_every_result;
     if (policy->binding && kafka_record_header(record, HEADER_SUBMITTED).data)
         has_every_result &= self->sources[0].has_every_result;
-    return verdict_index_check_request(&self->index, policy, has_every_result, record, opened);
+    const struct consumed_request request = { record, opened, policy, has_every_result };
+    return verdict_index_check_request(&self->index, &request, findings, err);
 }
 
 struct check {
@@ -127,13 +129,14 @@ struct check {
 
 static int check_record(const struct kafka_record *record, void *context, struct error *err)
 {
-    (void)err;
     struct check *check = context;
     struct reconciliation *self = check->self;
-    AUTO_JSON struct json *finding = check->is_of_requests
-                                         ? check_request(self, record)
-                                         : verdict_index_check_result(&self->index, record);
-    report(self, finding);
+    AUTO_JSON struct json *findings = json_new_array();
+    if (!check->is_of_requests)
+        verdict_index_check_result(&self->index, record, findings);
+    else if (check_request(self, record, findings, err) < 0)
+        return -1;
+    report(self, findings);
     ++*(check->is_of_requests ? &self->requests : &self->results);
     progress_report(&self->progress, check->is_of_requests ? "requests checked" : "results checked",
                     ++check->count, check->total);
@@ -185,11 +188,11 @@ static int check_delays(struct reconciliation *self, struct error *err)
         *err = self->delayed_failure;
         return -1;
     }
-    MAP_FOR_EACH(delay, &self->index.delays.audited, struct audited_delay) {
-        AUTO_JSON struct json *finding =
-            is_committed(self, delay) ? verdict_index_check_delay(&self->index, delay) : NULL;
-        report(self, finding);
-    }
+    AUTO_JSON struct json *findings = json_new_array();
+    MAP_FOR_EACH(delay, &self->index.delays.audited, struct audited_delay)
+        if (is_committed(self, delay))
+            verdict_index_check_delay(&self->index, delay, findings);
+    report(self, findings);
     return 0;
 }
 
@@ -206,11 +209,9 @@ static int check_sources(struct reconciliation *self, struct error *err)
             return -1;
     if (check_requests(self, self->deferred_topic.text, self->deferred_committed, err) < 0)
         return -1;
-    JSON_FOR_EACH(finding, self->index.expired)
-        report(self, finding);
+    report(self, self->index.expired);
     AUTO_JSON struct json *repeats = starts_find_repeats(&self->index.starts);
-    JSON_FOR_EACH(finding, repeats)
-        report(self, finding);
+    report(self, repeats);
     progress_clear(&self->progress);
     return 0;
 }

@@ -62,6 +62,7 @@ static void take_verdict(struct run_counts *counts, const struct json *record)
 
     AUTO_JSON struct json *identity =
         json_put_copies(json_new_object(), record, "source", "sent_ms", "request_digest", NULL);
+    json_put_integer(identity, "element", record_element(record));
     struct digest digest = digest_of_json(identity);
     struct slice key = { digest.text, DIGEST_DIGITS / 2 };
     struct verdict *known = map_get(&counts->runs, key);

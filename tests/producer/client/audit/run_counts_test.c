@@ -38,3 +38,27 @@ TEST_ROWS(a_report_names_the_last_resolution_that_is_not_void, races)
     ck_assert_pstr_eq(json_string(json_at(summary, "/ambiguous/0/resolved/operator")),
                       row->resolved_by);
 }
+
+static void take_element(struct run_counts *counts, const char *parent_id, int index)
+{
+    AUTO_FREE char *written = string_format(
+        "{`event`:`finished`,`time`:`2030-01-01T00:00:00Z`,`status`:`succeeded`,`run_id`:`%s:%d`,"
+        "`source`:{`topic`:`%s`},`parent`:{`run_id`:`%s`,`index`:%d,`count`:3}}",
+        parent_id, index, parent_id, parent_id, index);
+    AUTO_JSON struct json *record = test_json(written);
+    AUTO_FREE char *text = json_print(record, JSON_COMPACT);
+    run_counts_take(&(struct audit_entry){ slice_of(text), .event = "finished" }, true, counts);
+}
+
+TEST(each_element_counts_once_and_is_chosen_by_the_id_of_its_record)
+{
+    AUTO_STRINGS struct strings run_ids = { 0 };
+    strings_add(&run_ids, "wanted");
+    const struct filter filter = { ALL_TIME, .run_ids = run_ids };
+    DONE(run_counts_done) struct run_counts counts = { .filter = &filter };
+    for (int i = 0; i < 5; i++)
+        take_element(&counts, "wanted", i % 3);
+    take_element(&counts, "other", 0);
+    AUTO_JSON struct json *summary = run_counts_describe(&counts);
+    assert_json(json_get(summary, "runs"), "3");
+}
