@@ -1,6 +1,9 @@
 /* The commands that ask after a run, and stop it. */
-#include "producer/client/runs/status.h"
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "producer/client/cancel/by_filter.h"
+#include "producer/client/runs/status.h"
 #include "producer/commands/commands.h"
 #include "producer/options/audit_flags.h"
 #include "producer/options/fleet_flags.h"
@@ -25,6 +28,12 @@ static const struct column columns[] = {
     { "DETAILS", "/message /result/output /last_event/event", 0 },
     { 0 },
 };
+static const struct column element_columns[] = {
+    { "ELEMENT", "/run_id", 38 },
+    { "STATE", "/status /state", 9 },
+    { "DETAILS", "/reason /waits_for", 0 },
+    { 0 },
+};
 static const struct column asked_columns[] = {
     { "RUN ID", "/run_id", 32 },
     { "CANCEL ASKED AT", "/cancel_asked_at", 0 },
@@ -44,9 +53,29 @@ static bool is_in_state(const struct json *answer, const char *state)
     return text_equal(json_get_string(answer, "state"), state);
 }
 
-static void report(struct table *table, const struct json *answer)
+/* Prints "3 elements: 2 succeeded, 1 running", and a row for each that has not succeeded. */
+static void report_elements(const struct settings *settings, const struct json *elements)
+{
+    const char *separator = ":";
+    int64_t count = json_integer(json_get(elements, "count"), 0);
+    printf("\n%" PRId64 " element%s", count, count == 1 ? "" : "s");
+    JSON_FOR_EACH(each, json_get(elements, "by_status")) {
+        printf("%s %s %s", separator, json_number_text(each), json_key(each));
+        separator = ",";
+    }
+    printf("\n");
+    struct table table = table_new(settings, element_columns);
+    JSON_FOR_EACH(row, json_get(elements, "unsuccessful"))
+        table_print(&table, row);
+    JSON_FOR_EACH(row, json_get(elements, "unfinished"))
+        table_print(&table, row);
+}
+
+static void report(const struct settings *settings, struct table *table, const struct json *answer)
 {
     table_print(table, answer);
+    if (!table->as_json && json_is_set(json_get(answer, "elements")))
+        report_elements(settings, json_get(answer, "elements"));
     if (!table->as_json && json_get_string(answer, "operation_key"))
         log_info("its receipt is %.64s", json_get_string(answer, "operation_key"));
     if (is_in_state(answer, "unknown"))
@@ -66,7 +95,7 @@ static int status(const struct settings *settings, const struct strings *operand
         status_find(&fleet, &query, &answer, err) < 0)
         return -1;
     struct table table = table_new(settings, columns);
-    report(&table, answer);
+    report(settings, &table, answer);
     return is_in_state(answer, "unknown") ? EXIT_FAILED : EXIT_OK;
 }
 
@@ -87,7 +116,7 @@ static int await_cancelled(const struct settings *settings, const struct fleet *
         query.run_id = run_ids->items[i];
         if (status_await_end(fleet, &query, deadline_ms, &answer, err) < 0)
             return -1;
-        report(&table, answer);
+        report(settings, &table, answer);
         are_cancelled &= text_equal(json_get_string(answer, "status"), "cancelled");
     }
     return are_cancelled ? EXIT_OK : EXIT_FAILED;

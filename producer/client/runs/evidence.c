@@ -5,6 +5,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/policy/bound_record.h"
 #include "shared/record/control.h"
 #include "shared/record/deferred.h"
 #include "shared/record/presence.h"
@@ -18,6 +19,23 @@ struct evidence evidence_new(const char *run_id, const char *tenant)
     return (struct evidence){ run_id, tenant, .quoted_id = json_print(id, JSON_COMPACT) };
 }
 
+void evidence_expect_element(struct evidence *evidence)
+{
+    bool has_elements = false;
+    for (size_t i = 0; evidence->binding && i < evidence->binding->route_count; i++)
+        has_elements |= evidence->binding->routes[i].for_each != NULL;
+    const char *colon = strrchr(evidence->run_id, ':');
+    int64_t index;
+    if (!has_elements || !colon || !text_to_integer(colon + 1, &index) || index < 0 ||
+        !text_equal(text_of_integer(index).text, colon + 1))
+        return;
+    evidence->index = (size_t)index;
+    evidence->whole_id = memory_copy(evidence->run_id, (size_t)(colon - evidence->run_id));
+    evidence->whole = NEW(struct evidence);
+    *evidence->whole = evidence_new(evidence->whole_id, evidence->tenant);
+    evidence->whole->topic = evidence->topic;
+}
+
 void evidence_done(struct evidence *evidence)
 {
     struct sighting *all[] = {
@@ -28,6 +46,10 @@ void evidence_done(struct evidence *evidence)
         json_free(TAKE(all[i]->record));
     json_free(TAKE(evidence->receipt));
     free(TAKE(evidence->quoted_id));
+    if (evidence->whole)
+        evidence_done(evidence->whole);
+    free(TAKE(evidence->whole));
+    free(TAKE(evidence->whole_id));
 }
 
 static bool is_ambiguous(const struct json *record)
@@ -74,15 +96,24 @@ void evidence_take_result(const struct kafka_record *record, void *context)
     struct json *result = read_if_ours(evidence, record->value);
     if (result)
         offer(&evidence->result, result, record->timestamp_ms);
+    else if (evidence->whole)
+        evidence_take_result(record, evidence->whole);
+}
+
+void evidence_offer_event(struct evidence *evidence, struct json *event, int64_t time_ms)
+{
+    bool is_final = text_equal(json_get_string(event, "event"), "finished");
+    offer(is_final ? &evidence->finished : &evidence->event, event, time_ms);
 }
 
 void evidence_take_audit(const struct kafka_record *record, void *context)
 {
     struct evidence *evidence = context;
     struct json *event = read_if_ours(evidence, record->value);
-    bool is_final = text_equal(json_get_string(event, "event"), "finished");
     if (event)
-        offer(is_final ? &evidence->finished : &evidence->event, event, record->timestamp_ms);
+        evidence_offer_event(evidence, event, record->timestamp_ms);
+    else if (evidence->whole)
+        evidence_take_audit(record, evidence->whole);
 }
 
 static void offer_place(struct sighting *best, const struct kafka_record *record)
@@ -95,17 +126,33 @@ static void offer_place(struct sighting *best, const struct kafka_record *record
     offer(best, request, record->timestamp_ms);
 }
 
+/* While its schema cannot be had, the record waits, and may have any element. */
+static bool has_our_element(const struct evidence *evidence, const struct kafka_record *record)
+{
+    DONE(bound_record_done) struct bound_record opened;
+    struct error err;
+    if (bound_record_open(evidence->binding, record, &opened, &err) < 0)
+        return err.code == ERR_UNREACHABLE;
+    return opened.elements && evidence->index < opened.count;
+}
+
 void evidence_take_request(const struct kafka_record *record, void *context)
 {
     struct evidence *evidence = context;
-    AUTO_FREE char *id = run_id_of(record, evidence->is_bound);
-    if (text_equal(id, evidence->run_id))
+    AUTO_FREE char *id = run_id_of(record, evidence->binding != NULL);
+    AUTO_FREE char *element_id = evidence->whole ? element_name(id, evidence->index) : NULL;
+    bool is_of_whole = text_equal(element_id, evidence->run_id);
+    if (is_of_whole)
+        offer_place(&evidence->whole->request, record);
+    if (text_equal(id, evidence->run_id) || (is_of_whole && has_our_element(evidence, record)))
         offer_place(&evidence->request, record);
 }
 
 void evidence_take_copy(const struct kafka_record *record, void *context)
 {
     struct evidence *evidence = context;
+    if (evidence->whole)
+        evidence_take_copy(record, evidence->whole);
     if (!slice_equal(kafka_record_header(record, HEADER_RUN_ID), slice_of(evidence->run_id)))
         return;
     AUTO_FREE struct kafka_record *opened = deferred_open(record);
@@ -119,9 +166,28 @@ void evidence_take_control(const struct kafka_record *record, void *context)
     AUTO_JSON struct json *cancel = control_read(record->value, CONTROL_CANCEL);
     if (is_ours(evidence, cancel))
         offer(&evidence->cancellation, TAKE(cancel), record->timestamp_ms);
+    else if (evidence->whole)
+        evidence_take_control(record, evidence->whole);
 }
 
 /* While a partition moves, one worker may run what another waits for. */
+void evidence_offer_live(struct evidence *evidence, const struct json *shown,
+                         const struct json *run)
+{
+    const char *received = json_get_string(run, "received_at");
+    int64_t received_ms;
+    if (!received || !clock_parse(received, &received_ms, NULL) ||
+        text_equal(json_get_string(evidence->live.record, "state"), "running"))
+        return;
+    json_free(evidence->live.record);
+    evidence->live = (struct sighting){ json_copy(run), received_ms };
+    json_put_string(evidence->live.record, "worker", json_get_string(shown, "worker"));
+    const char *hold = json_get_string(run, "hold");
+    if (hold)
+        json_put_string(evidence->live.record, "message",
+                        json_get_string(json_get(shown, "holds"), hold));
+}
+
 void evidence_take_live(struct evidence *evidence, struct slice list)
 {
     AUTO_JSON struct json *shown = NULL;
@@ -129,18 +195,10 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
         !text_equal(json_get_string(shown, "schema"), PRESENCE_SCHEMA))
         return;
     JSON_FOR_EACH(run, json_get(shown, "runs")) {
-        const char *received = json_get_string(run, "received_at");
-        int64_t received_ms;
-        if (!is_ours(evidence, run) || !received || !clock_parse(received, &received_ms, NULL) ||
-            text_equal(json_get_string(evidence->live.record, "state"), "running"))
-            continue;
-        json_free(evidence->live.record);
-        evidence->live = (struct sighting){ json_copy(run), received_ms };
-        json_put_string(evidence->live.record, "worker", json_get_string(shown, "worker"));
-        const char *hold = json_get_string(run, "hold");
-        if (hold)
-            json_put_string(evidence->live.record, "message",
-                            json_get_string(json_get(shown, "holds"), hold));
+        if (is_ours(evidence, run))
+            evidence_offer_live(evidence, shown, run);
+        else if (evidence->whole && is_ours(evidence->whole, run))
+            evidence_offer_live(evidence->whole, shown, run);
     }
 }
 
@@ -148,6 +206,8 @@ void evidence_take_live(struct evidence *evidence, struct slice list)
 void evidence_take_waits(struct evidence *evidence, const struct json *source, struct slice list)
 {
     AUTO_JSON struct json *shown = NULL;
+    if (evidence->whole)
+        evidence_take_waits(evidence->whole, source, list);
     if (json_parse_data(list, &shown, &(struct error){ 0 }) < 0)
         return;
     const char *name = waits_find(shown, source);
@@ -169,6 +229,12 @@ void evidence_take_waits(struct evidence *evidence, const struct json *source, s
     if (hold)
         json_put_string(wait, "message", json_get_string(json_get(shown, "holds"), hold));
     offer(&evidence->wait, wait, shown_ms);
+}
+
+bool evidence_has_own_trace(const struct evidence *evidence)
+{
+    return evidence->live.record || evidence->result.record || evidence->finished.record ||
+           evidence->event.record || evidence->copy.record;
 }
 
 int64_t evidence_last_seen(const struct evidence *evidence)
@@ -275,13 +341,14 @@ static void write_delay(const struct json *event, struct json *answer)
     json_put(answer, "last_event", json_copy(event));
 }
 
-struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
+static struct json *conclude_alone(const struct evidence *evidence, int64_t now_ms)
 {
     static const char *const fields[] = {
         "run_id",        "state",           "status",     "reason",   "message",
         "waits_for",     "tenant",          "unit_id",    "attempt",  "worker",
         "source",        "received_at",     "started_at", "retry_at", "finished_at",
         "operation_key", "cancel_asked_at", "last_event", "result",   "not_before",
+        "parent",        "elements",
     };
     struct json *answer = json_new_object();
     for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
@@ -305,12 +372,29 @@ struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
             json_put(answer, json_key(field), json_copy(field));
         json_put(answer, "last_event", json_copy(evidence->event.record));
         copy_known(answer, is_deferred ? evidence->copy.record : evidence->request.record);
-        AUTO_JSON struct json *audited = json_put_copies(json_new_object(), evidence->event.record,
-                                                         "source", "tenant", "unit_id", NULL);
+        AUTO_JSON struct json *audited =
+            json_put_copies(json_new_object(), evidence->event.record, "source", "tenant",
+                            "unit_id", "parent", NULL);
         copy_known(answer, audited);
     }
     json_put_string(answer, "operation_key", evidence_operation_key(evidence));
     json_put_string(answer, "cancel_asked_at",
                     json_get_string(evidence->cancellation.record, "time"));
+    return answer;
+}
+
+struct json *evidence_conclude(const struct evidence *evidence, int64_t now_ms)
+{
+    const struct evidence *whole = evidence->whole;
+    bool lacks_element = whole && whole->request.record && !evidence->request.record;
+    if (!whole || lacks_element)
+        return conclude_alone(evidence, now_ms);
+    bool is_with_record =
+        !evidence_has_own_trace(evidence) && evidence_last_seen(whole) != INT64_MIN;
+    struct json *answer = conclude_alone(is_with_record ? whole : evidence, now_ms);
+    const struct json *cancellation =
+        evidence->cancellation.record ? evidence->cancellation.record : whole->cancellation.record;
+    json_put_string(answer, "run_id", evidence->run_id);
+    json_put_string(answer, "cancel_asked_at", json_get_string(cancellation, "time"));
     return answer;
 }

@@ -4,7 +4,7 @@
 
 #include "producer/client/receipt/receipt_client.h"
 #include "producer/client/runs/backward_reader.h"
-#include "producer/client/runs/evidence.h"
+#include "producer/client/runs/elements.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/presence.h"
@@ -31,6 +31,7 @@ struct status_search {
     const struct fleet *fleet;
     struct receipt_client receipts;
     struct evidence evidence;
+    struct elements elements;
     struct topic_name topics[SOURCE_COUNT];
     struct backward_reader sources[SOURCE_COUNT];
     int64_t since_ms;
@@ -40,9 +41,34 @@ static void status_search_done(struct status_search *search)
 {
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         backward_reader_done(&search->sources[i]);
+    elements_done(&search->elements);
     evidence_done(&search->evidence);
     receipt_client_done(&search->receipts);
     kafka_options_done(&search->kafka);
+}
+
+/* The id may be that of a record with `for_each`, so its elements are looked for too. */
+static struct elements *elements_beside(struct evidence *evidence)
+{
+    return &CONTAINER_OF(evidence, struct status_search, evidence)->elements;
+}
+
+static void take_audit(const struct kafka_record *record, void *evidence)
+{
+    evidence_take_audit(record, evidence);
+    elements_take_audit(elements_beside(evidence), record);
+}
+
+static void take_request(const struct kafka_record *record, void *evidence)
+{
+    evidence_take_request(record, evidence);
+    elements_take_request(elements_beside(evidence), record);
+}
+
+static void take_copy(const struct kafka_record *record, void *evidence)
+{
+    evidence_take_copy(record, evidence);
+    elements_take_copy(elements_beside(evidence), record);
 }
 
 static int prepare(const struct fleet *fleet, const struct status_query *query,
@@ -53,7 +79,9 @@ static int prepare(const struct fleet *fleet, const struct status_query *query,
     search->since_ms = query->since_ms;
     search->evidence = evidence_new(query->run_id, route->only_tenant);
     search->evidence.topic = route->is_topic_named ? route->topic : NULL;
-    search->evidence.is_bound = route_binding(route) != NULL;
+    search->evidence.binding = route_binding(route);
+    evidence_expect_element(&search->evidence);
+    search->elements.whole = &search->evidence;
 
     const struct {
         enum topic topic;
@@ -61,10 +89,10 @@ static int prepare(const struct fleet *fleet, const struct status_query *query,
         void (*take)(const struct kafka_record *record, void *context);
     } layout[SOURCE_COUNT] = {
         [SOURCE_RESULTS] = { TOPIC_RESULTS, route->results_topic, evidence_take_result },
-        [SOURCE_AUDIT] = { TOPIC_AUDIT, NULL, evidence_take_audit },
-        [SOURCE_REQUESTS] = { TOPIC_REQUESTS, route->topic, evidence_take_request },
+        [SOURCE_AUDIT] = { TOPIC_AUDIT, NULL, take_audit },
+        [SOURCE_REQUESTS] = { TOPIC_REQUESTS, route->topic, take_request },
         [SOURCE_CONTROL] = { TOPIC_CONTROL, NULL, evidence_take_control },
-        [SOURCE_DEFERRED] = { TOPIC_DEFERRED, NULL, evidence_take_copy },
+        [SOURCE_DEFERRED] = { TOPIC_DEFERRED, NULL, take_copy },
     };
     for (size_t i = 0; i < SOURCE_COUNT; i++) {
         search->topics[i] = fleet_topic(fleet, layout[i].topic);
@@ -98,6 +126,7 @@ static void ask_workers(struct status_search *search)
         DONE(redis_reply_done) struct redis_reply list = { 0 };
         status = redis_call(redis, REDIS_WORDS("GET", redis_reply_text(&keys, i)), &list, &err);
         evidence_take_live(&search->evidence, slice_of(redis_reply_text(&list, 0)));
+        elements_take_live(&search->elements, slice_of(redis_reply_text(&list, 0)));
     }
     if (status < 0)
         do_without_redis(search, &err);
@@ -138,10 +167,26 @@ static void ask_for_wait(struct status_search *search)
         do_without_redis(search, &err);
 }
 
+/* The audit trail has the verdicts of all elements, so their results are not read. An element
+ * without a trace may have one as far back as its record lies. */
+static int64_t horizon_for_elements(const struct status_search *search, enum source source)
+{
+    const struct sighting *request = &search->evidence.request;
+    int64_t seen_ms = elements_seen_since(&search->elements);
+    if (source == SOURCE_RESULTS ||
+        (source == SOURCE_REQUESTS && (request->record || seen_ms != INT64_MIN)))
+        return INT64_MAX;
+    if (seen_ms != INT64_MIN)
+        return seen_ms;
+    return request->record ? request->time_ms - SKEW_MS : search->since_ms;
+}
+
 /* How far back a source is still worth reading. INT64_MAX asks for its newest stretch alone. */
 static int64_t horizon_of(const struct status_search *search, enum source source)
 {
     const struct evidence *evidence = &search->evidence;
+    if (search->elements.count > 0)
+        return horizon_for_elements(search, source);
     int64_t seen_ms = evidence_last_seen(evidence);
     if (source == SOURCE_DEFERRED && !evidence->live.record && seen_ms != INT64_MIN)
         return seen_ms; /* The run may have been sent again since. */
@@ -177,6 +222,25 @@ static int search_topics(struct status_search *search, struct error *err)
     return 0;
 }
 
+static void ask_for_receipt(struct status_search *search, struct evidence *evidence)
+{
+    const char *operation = evidence_operation_key(evidence);
+    struct error err;
+    if (operation && search->receipts.redis &&
+        receipt_read(&search->receipts, operation, &evidence->receipt, &err) < 0)
+        do_without_redis(search, &err);
+}
+
+/* A receipt can replace only an ambiguous verdict, so the others are spared the call. */
+static void ask_for_receipts_of_elements(struct status_search *search)
+{
+    for (size_t i = 0; i < search->elements.count; i++) {
+        struct evidence *element = elements_find(&search->elements, i);
+        if (element && text_equal(json_get_string(element->finished.record, "status"), "ambiguous"))
+            ask_for_receipt(search, element);
+    }
+}
+
 int status_check_run_id(const char *run_id, struct error *err)
 {
     if (run_id_is_sound(slice_of(run_id)))
@@ -205,15 +269,14 @@ int status_find(const struct fleet *fleet, const struct status_query *query,
         ask_workers(&search);
     }
     ask_for_wait(&search);
-    const char *operation = evidence_operation_key(evidence);
-    if (operation && search.receipts.redis &&
-        receipt_read(&search.receipts, operation, &evidence->receipt, err) < 0)
-        do_without_redis(&search, err);
+    ask_for_receipt(&search, evidence);
+    ask_for_receipts_of_elements(&search);
 
     size_t records_read = 0;
     for (size_t i = 0; i < SOURCE_COUNT; i++)
         records_read += search.sources[i].records_read;
     *ret_answer = evidence_conclude(evidence, clock_unix_ms());
+    elements_conclude(&search.elements, clock_unix_ms(), *ret_answer);
     json_put_integer(*ret_answer, "records_read", (int64_t)records_read);
     return 0;
 }

@@ -14,7 +14,7 @@ struct status_query {
 /* Fails with ERR_USAGE unless the text can be a run id. */
 int status_check_run_id(const char *run_id, struct error *err);
 
-/* Gives what evidence_conclude() does, and "records_read". */
+/* Gives what evidence_conclude() and elements_conclude() do, and "records_read". */
 int status_find(const struct fleet *fleet, const struct status_query *query,
                 struct json **ret_answer, struct error *err);
 /* Asks again and again, and gives the last answer. Its "state" is "finished", unless the run is
