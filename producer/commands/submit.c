@@ -1,6 +1,7 @@
 /* `runfleet submit`: sends a batch of requests, and may wait for their results. */
 #include <stdio.h>
 
+#include "producer/client/audit/filter.h"
 #include "producer/client/files/collected.h"
 #include "producer/client/files/whole_result.h"
 #include "producer/client/runs/feed.h"
@@ -81,7 +82,8 @@ static void take_result(struct submission *submission, struct json *result,
     submission->has_failures |= !text_equal(json_get_string(result, "status"), "succeeded");
     if (folder) {
         progress_clear(&submission->sender.progress);
-        const char *inner = submission->batch.count > 1 ? item->run_id : ".";
+        bool is_only = submission->batch.count == 1 && !record_parent_id(result);
+        const char *inner = is_only ? "." : json_get_string(result, "run_id");
         const struct destination to = destination_folder(folder);
         submission->has_failures |= !collected_save(&submission->blobs, result, &to, inner);
     }
@@ -97,6 +99,8 @@ static void take_verdict(struct submission *submission, const struct json *resul
     json_put_integer(row, "request", item - submission->batch.items + 1);
     if (item->line > 0)
         json_put_integer(row, "line", (int64_t)item->line);
+    if (record_parent_id(result))
+        json_put_integer(row, "element", record_element(result));
     json_put_boolean(row, "admitted", is_admitted);
     json_put_string(row, "reason", is_admitted ? NULL : json_get_string(result, "reason"));
     json_put_string(row, "message", is_admitted ? NULL : json_get_string(result, "message"));

@@ -8,11 +8,13 @@
 #include "producer/client/runs/verdict_wait.h"
 #include "shared/base/text.h"
 #include "shared/record/control.h"
+#include "shared/record/parent.h"
 #include "shared/store/keys.h"
 
 struct target {
     struct link link;
     char *run_id, *topic, *unit_id;
+    char *parent_id; /* NULL unless it is an element. */
     const char *state;
     bool is_covered; /* An earlier cancellation stops it. */
 };
@@ -39,6 +41,7 @@ static void target_free(void *value)
     free(target->run_id);
     free(target->topic);
     free(target->unit_id);
+    free(target->parent_id);
     free(target);
 }
 
@@ -104,11 +107,13 @@ static int note_cancellation(const struct kafka_record *record, void *recall, st
 
 static struct target *add_target(struct cancel_work *self, const char *key, const struct json *run)
 {
+    const struct json *element = json_first(json_get(run, "elements"));
     struct target *target = NEW(struct target);
     *target = (struct target){
         .run_id = string_copy(json_get_string(run, "run_id")),
         .topic = string_copy(record_origin_topic(run)),
-        .unit_id = string_copy(record_unit_id(run)),
+        .unit_id = string_copy(record_unit_id(element ? element : run)),
+        .parent_id = string_copy(record_parent_id(run)),
         .is_covered = true,
     };
     map_put(&self->by_run, slice_of(key), target);
@@ -116,33 +121,73 @@ static struct target *add_target(struct cancel_work *self, const char *key, cons
     return target;
 }
 
-static void consider(const struct json *run, const struct kafka_record *record, void *context)
+static const char *state_of(const struct cancel_work *self, const struct json *run)
 {
-    struct cancel_work *self = context;
-    const char *run_id = json_get_string(run, "run_id"), *topic = record_origin_topic(run);
-    const char *state = map_get(&self->running, slice_of(run_id))   ? "running"
-                        : json_is_true(json_get(run, "is_delayed")) ? "delayed"
-                                                                    : "queued";
-    if (!selection_admits(self->selection, run) ||
-        !filter_admits_status(&self->selection->filter, state))
-        return;
+    bool is_running = map_get(&self->running, slice_of(json_get_string(run, "run_id")));
+    JSON_FOR_EACH(element, json_get(run, "elements"))
+        is_running |= text_equal(state_of(self, element), "running");
+    return is_running                                  ? "running"
+           : json_is_true(json_get(run, "is_delayed")) ? "delayed"
+                                                       : "queued";
+}
 
+static bool matches(const struct cancel_work *self, const struct json *run)
+{
+    return selection_admits(self->selection, run) &&
+           filter_admits_status(&self->selection->filter, state_of(self, run));
+}
+
+static void choose(struct cancel_work *self, const struct json *run,
+                   const struct kafka_record *record)
+{
+    const char *run_id = json_get_string(run, "run_id"), *topic = record_origin_topic(run);
+    const char *parent_id = record_parent_id(run);
     AUTO_FREE char *key = run_key(topic, run_id);
     struct target *target = map_get(&self->by_run, slice_of(key));
-    bool is_covered = recall_covers(&self->recall, topic, run_id, record);
+    bool is_covered = recall_covers(&self->recall, topic, run_id, record) ||
+                      (parent_id && recall_covers(&self->recall, topic, parent_id, record));
     if (!target && !is_covered && self->uncovered >= CANCELS_MAX) {
         self->left_out++;
         return;
     }
     target = target ? target : add_target(self, key, run);
-    target->state = state;
+    target->state = state_of(self, run);
     self->uncovered += target->is_covered && !is_covered;
     target->is_covered &= is_covered;
+}
+
+/* Whether no element of the record has ended, and all match, and none is chosen by its own id. */
+static bool matches_as_whole(const struct cancel_work *self, const struct json *elements)
+{
+    JSON_FOR_EACH(element, elements)
+        if (!matches(self, element) ||
+            selection_names(self->selection, json_get_string(element, "run_id")))
+            return false;
+    return json_count(elements) == parent_from_json(json_first(elements)).count;
+}
+
+/* Where it can, one cancellation of a record stands for those of all its elements. That spares the
+ * workers' memory, and ends the record's delay. */
+static void consider(const struct json *run, const struct kafka_record *record, void *context)
+{
+    struct cancel_work *self = context;
+    const struct json *elements = json_get(run, "elements");
+    if (elements ? matches_as_whole(self, elements) : matches(self, run)) {
+        choose(self, run, record);
+        return;
+    }
+    JSON_FOR_EACH(element, elements)
+        if (matches(self, element))
+            choose(self, element, record);
 }
 
 static void pin(const struct json *run, const struct kafka_record *record, void *recall)
 {
     recall_pin(recall, json_get_string(run, "run_id"), record);
+    if (record_parent_id(run))
+        recall_pin(recall, record_parent_id(run), record);
+    JSON_FOR_EACH(element, json_get(run, "elements"))
+        recall_pin(recall, json_get_string(element, "run_id"), record);
 }
 
 static struct json *cancellation_of(const struct cancel_work *self, const struct target *target)
@@ -251,8 +296,11 @@ static int cancel_targets(struct cancel_work *self, struct error *err)
 static size_t report_unknown_ids(const struct cancel_work *self)
 {
     DONE(map_done) struct map known = { 0 };
-    LIST_FOR_EACH(target, &self->targets, struct target, link)
+    LIST_FOR_EACH(target, &self->targets, struct target, link) {
         map_put(&known, slice_of(target->run_id), target);
+        if (target->parent_id)
+            map_put(&known, slice_of(target->parent_id), target);
+    }
     size_t count = 0;
     MAP_FOR_EACH(run_id, &self->selection->run_ids, char) {
         if (map_get(&known, slice_of(run_id)))

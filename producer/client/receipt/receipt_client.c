@@ -7,6 +7,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/embed.h"
 #include "shared/base/text.h"
+#include "shared/record/parent.h"
 #include "shared/record/request.h"
 #include "shared/redis/scan.h"
 #include "shared/store/keys.h"
@@ -74,6 +75,8 @@ static struct json *describe(const char *operation_key, const struct redis_reply
     AUTO_JSON struct json *about = parse_field(reply, FIELD_ABOUT);
     json_put_copies(receipt, about, "tenant", "kind", "unit_id", "unit", "idempotency_key",
                     "worker", "source", NULL);
+    const struct parent parent = parent_from_json(about);
+    parent_describe(&parent, receipt);
     put_time(receipt, "sent_at", json_integer(json_get(about, "timestamp_ms"), 0));
     json_put_integer(receipt, "starts", redis_reply_integer(reply, FIELD_STARTS));
     json_put_string(receipt, "request_hash", redis_reply_text(reply, FIELD_REQUEST_HASH));

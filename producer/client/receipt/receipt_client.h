@@ -16,7 +16,8 @@ void receipt_client_done(struct receipt_client *receipts);
 
 /* Gives {"operation_key", "state", "run_id", "tenant", "kind", "unit_id", "idempotency_key",
  * "worker", "source", "sent_at", "starts", "request_hash", "updated_at", "lease_until",
- * "expires_at", "status", "reason", "result"}, or NULL if there is none. A start whose lease is
+ * "expires_at", "status", "reason", "result"}, or NULL if there is none. That of an element also
+ * has "parent". A start whose lease is
  * over shows as ambiguous. */
 int receipt_read(const struct receipt_client *receipts, const char *operation_key,
                  struct json **ret_receipt, struct error *err);

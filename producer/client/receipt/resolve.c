@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"
 #include "shared/record/deferred.h"
+#include "shared/record/parent.h"
 #include "shared/store/receipt/resolution.h"
 
 #define OUTPUT_BYTES_MAX (RECORD_BYTES_MAX / 2)
@@ -53,8 +54,11 @@ static int fetch_request(const struct kafka_options *kafka, const struct fleet *
     if (copy_spread_find(fleet, kafka, &spread, err) < 0)
         return -1;
     AUTO_FREE char *origin = string_format("receipt:%s", json_get_string(receipt, "operation_key"));
-    *ret_record = deferred_copy(record, fleet_topic(fleet, TOPIC_DEFERRED).text,
-                                json_get_string(receipt, "run_id"), origin);
+    AUTO_FREE struct kafka_record *whole =
+        deferred_copy(record, fleet_topic(fleet, TOPIC_DEFERRED).text,
+                      json_get_string(receipt, "run_id"), origin);
+    const struct parent parent = parent_from_json(receipt);
+    *ret_record = parent_mark(whole, &parent);
     deferred_place(*ret_record, spread);
     return 0;
 }

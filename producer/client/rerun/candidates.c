@@ -120,6 +120,10 @@ static void adopt(struct candidates *candidates, struct candidate *candidate,
     candidate->tenant = intern(candidates, json_get_string(verdict, "tenant"));
     candidate->unit_id = intern(candidates, record_unit_id(verdict));
     candidate->reason = intern(candidates, json_get_string(verdict, "reason"));
+    const struct parent parent = parent_from_json(verdict);
+    candidate->parent_id = intern(candidates, record_parent_id(verdict));
+    candidate->index = parent.index;
+    candidate->count = parent.count;
     candidate->source = read_place(candidates, json_get(verdict, "source"));
     candidate->origin = json_at(verdict, "/origin/topic")
                             ? read_place(candidates, json_get(verdict, "origin"))
@@ -159,6 +163,17 @@ static void note_delay(struct candidates *candidates, struct slice bytes)
         extend_to_source(candidate->sent_ends, event);
 }
 
+/* A record that was rejected as a whole may have been sent again since, and have run as elements.
+ */
+static void note_element(struct candidates *candidates, const struct json *verdict)
+{
+    const char *parent_id = record_parent_id(verdict);
+    struct candidate *parent =
+        parent_id ? find(candidates, record_origin_topic(verdict), parent_id) : NULL;
+    if (parent && record_time_ms(verdict) > parent->last_element_ms)
+        parent->last_element_ms = record_time_ms(verdict);
+}
+
 void candidates_update(struct slice bytes, struct place place, void *context)
 {
     (void)place;
@@ -173,6 +188,7 @@ void candidates_update(struct slice bytes, struct place place, void *context)
         return;
     if (status == RESULT_SUCCEEDED)
         note_success(candidates, verdict);
+    note_element(candidates, verdict);
     struct candidate *candidate =
         find(candidates, record_origin_topic(verdict), json_get_string(verdict, "run_id"));
     if (!candidate)
@@ -200,6 +216,11 @@ void candidates_note_copy(struct candidates *candidates, const struct kafka_reco
     struct candidate *candidate = find(candidates, opened->topic, run_id);
     if (candidate)
         extend(candidate->sent_ends, copy->partition, copy->offset);
+}
+
+struct parent candidate_parent(const struct candidate *candidate)
+{
+    return parent_of(candidate->parent_id, (int64_t)candidate->index, (int64_t)candidate->count);
 }
 
 bool candidate_find_pending(const struct candidate *candidate, struct copy_place *ret_copy)

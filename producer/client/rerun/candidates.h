@@ -7,6 +7,7 @@
 
 #include "producer/client/runs/selection.h"
 #include "shared/record/deferred.h"
+#include "shared/record/parent.h"
 #include "shared/record/result.h"
 
 #define RERUN_RUNS_MAX 100000
@@ -23,11 +24,14 @@ struct candidate {
      * after its last that is uncommitted or delayed. Added request partitions move a run's copies.
      */
     int64_t answered_ends[DEFERRED_PARTITIONS], sent_ends[DEFERRED_PARTITIONS];
+    int64_t last_element_ms; /* The time of the latest verdict of any of its elements, or 0. */
 
     /* The rest is from the latest verdict. */
     struct standing standing;
     enum result_status status;
     const char *tenant, *unit_id, *reason;
+    const char *parent_id; /* NULL unless it is an element. */
+    size_t index, count;
     struct record_place source, origin; /* They differ for a copy. */
     struct digest operation_key, input_digest, request_digest, request_hash, result_digest;
     bool is_guarded, has_receipt;
@@ -50,6 +54,7 @@ void candidates_update(struct slice bytes, struct place place, void *context);
 void candidates_note_copy(struct candidates *candidates, const struct kafka_record *copy);
 void candidates_done(struct candidates *candidates);
 
+struct parent candidate_parent(const struct candidate *candidate);
 /* Whether a copy of the run has no verdict yet, and where that copy is. */
 bool candidate_find_pending(const struct candidate *candidate, struct copy_place *ret_copy);
 /* Whether the trail has a success of the candidate's operation, under any run id. */

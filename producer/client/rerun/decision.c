@@ -51,8 +51,10 @@ struct rerun_decision rerun_decide(const struct candidates *candidates,
                                    const struct candidate *candidate, const struct json *receipt)
 {
     const struct selection *selection = candidates->selection;
-    bool is_named = selection->run_ids.count > 0;
+    bool is_named = selection_names(selection, candidate->run_id);
     const char *status = status_of(candidate, receipt);
+    if (candidate->last_element_ms > candidate->standing.time_ms)
+        return decide(RERUN_IGNORE, "it has run as elements since, and those count in its place");
     if (text_equal(status, "succeeded"))
         return decide(is_named ? RERUN_REFUSE : RERUN_IGNORE,
                       "it has succeeded, and a success is never repeated");

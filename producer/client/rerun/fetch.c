@@ -115,6 +115,22 @@ struct delayed_search {
     size_t count;
 };
 
+/* The elements of one record all want the same place, and `found` is any of them. */
+static int hand_over_delayed(const struct delayed_search *search, struct wanted_record *found,
+                             const struct kafka_record *origin, struct error *err)
+{
+    const struct fetching *fetching = search->fetching;
+    const struct digest digest = digest_of(origin->value);
+    struct wanted_record *each = found;
+    while (each > search->wanted && compare_places(each - 1, found) == 0)
+        each--;
+    for (; each < search->wanted + search->count && compare_places(each, found) == 0; each++)
+        if (each->subject && text_equal(digest.text, each->digest->text) &&
+            fetching->take(fetching->context, TAKE(each->subject), origin, NULL, err) < 0)
+            return -1;
+    return 0;
+}
+
 static int take_delayed(const struct kafka_record *copy, void *context, struct error *err)
 {
     const struct delayed_search *search = context;
@@ -126,8 +142,7 @@ static int take_delayed(const struct kafka_record *copy, void *context, struct e
                                          .offset = origin->offset };
     struct wanted_record *found =
         bsearch(&place, search->wanted, search->count, sizeof place, compare_places);
-    if (found && found->subject && has_digest(origin, found->digest) &&
-        fetching->take(fetching->context, TAKE(found->subject), origin, NULL, err) < 0)
+    if (found && hand_over_delayed(search, found, origin, err) < 0)
         return -1;
     return rerun_lock_keep(fetching->lock, err);
 }

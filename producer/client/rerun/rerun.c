@@ -80,6 +80,8 @@ static struct json *describe(const struct candidate *candidate, struct json *obj
     json_put_string(object, "tenant", candidate->tenant);
     json_put_string(object, "topic", candidate->origin.topic);
     json_put_string(object, "unit_id", candidate->unit_id);
+    const struct parent parent = candidate_parent(candidate);
+    parent_describe(&parent, object);
     return object;
 }
 
@@ -179,9 +181,12 @@ static int check_topic(const struct rerun_work *self, struct error *err)
 static void report_unknown_ids(struct rerun_work *self)
 {
     DONE(map_done) struct map known = { 0 };
-    MAP_FOR_EACH(candidate, &self->candidates.by_run, struct candidate)
+    MAP_FOR_EACH(candidate, &self->candidates.by_run, struct candidate) {
         if (candidate->source.topic)
             map_put(&known, slice_of(candidate->run_id), candidate);
+        if (candidate->parent_id)
+            map_put(&known, slice_of(candidate->parent_id), candidate);
+    }
     MAP_FOR_EACH(run_id, &self->candidates.selection->run_ids, char) {
         if (map_get(&known, slice_of(run_id)))
             continue;
@@ -295,9 +300,11 @@ static int add_to_batch(struct rerun_work *self, const struct choice *choice,
                         const struct kafka_record *record, struct error *err)
 {
     const struct candidate *candidate = choice->candidate;
-    struct kafka_record *copy = rerun_copy(
+    AUTO_FREE struct kafka_record *whole = rerun_copy(
         record, self->deferred_topic.text, candidate->run_id, candidate->result_digest.text,
         (struct rerun){ choice->starts, self->options->ignores_deadline });
+    const struct parent parent = candidate_parent(candidate);
+    struct kafka_record *copy = parent_mark(whole, &parent);
     deferred_place(copy, self->copy_spread);
     self->batch[self->batch_count] = choice;
     self->copies[self->batch_count++] = copy;

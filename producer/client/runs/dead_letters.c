@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "producer/client/audit/filter.h"
 #include "producer/client/audit/writer.h"
 #include "producer/client/runs/copy_spread.h"
 #include "shared/base/map.h"
@@ -11,6 +12,7 @@
 #include "shared/record/control.h"
 #include "shared/record/dead.h"
 #include "shared/record/deferred.h"
+#include "shared/record/parent.h"
 
 struct letter_scan {
     const struct fleet *fleet;
@@ -108,6 +110,8 @@ static int audit(struct letter_scan *scan, const struct json *row, const char *n
     AUTO_JSON struct json *event = audit_operator_event(scan->fleet, "redriven");
     json_put_string(event, "run_id", json_get_string(row, "run_id"));
     json_put_string(event, "letter", name);
+    const struct parent parent = parent_from_json(row);
+    parent_describe(&parent, event);
     return scan->audit.writer ? audit_writer_record(&scan->audit, event, err) : 0;
 }
 
@@ -122,8 +126,10 @@ static int send_again(struct letter_scan *scan, const struct kafka_record *lette
 
     AUTO_FREE char *name = dead_letter_name(letter);
     AUTO_FREE struct kafka_record *original = dead_letter_open(letter);
-    AUTO_FREE struct kafka_record *request =
+    AUTO_FREE struct kafka_record *whole =
         deferred_copy(original, fleet_topic(scan->fleet, TOPIC_DEFERRED).text, run_id, name);
+    const struct parent parent = parent_from_json(row);
+    AUTO_FREE struct kafka_record *request = parent_mark(whole, &parent);
     deferred_place(request, scan->copy_spread);
     AUTO_JSON struct json *note = control_new(CONTROL_REDRIVE, run_id, scan->fleet->operator_name);
     json_put_string(note, "letter", name);
@@ -138,18 +144,26 @@ static int send_again(struct letter_scan *scan, const struct kafka_record *lette
     return 0;
 }
 
+/* Gives whether the id, which may be NULL, is among the chosen ones. */
+static bool note_found(struct letter_scan *scan, const char *run_id)
+{
+    if (!run_id || !strings_contain(&scan->choice->run_ids, run_id))
+        return false;
+    if (!strings_contain(&scan->found, run_id))
+        strings_add(&scan->found, run_id);
+    return true;
+}
+
 static bool is_chosen(struct letter_scan *scan, const struct kafka_record *letter,
                       const struct json *row)
 {
-    const char *run_id = json_get_string(row, "run_id");
     if (scan->choice->has_offset)
         return letter->offset == scan->choice->offset;
     if (json_get_string(row, "redriven_at"))
         return false;
-    if (!strings_contain(&scan->choice->run_ids, run_id))
-        return scan->choice->takes_all;
-    strings_add(&scan->found, run_id);
-    return true;
+    bool is_named = note_found(scan, json_get_string(row, "run_id"));
+    bool is_parent_named = note_found(scan, record_parent_id(row));
+    return is_named || is_parent_named || scan->choice->takes_all;
 }
 
 static int redrive_one(const struct kafka_record *letter, void *context, struct error *err)

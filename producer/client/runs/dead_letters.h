@@ -12,9 +12,10 @@ struct dead_letter_options {
 
 /* Exactly one of the three ways to choose must be used. */
 struct redrive_choice {
-    struct strings run_ids; /* Borrowed. Those of their letters that are yet to be redriven. */
-    bool takes_all;         /* All letters that are yet to be redriven. */
-    bool has_offset;        /* The letter at `offset`, even if it has been redriven. */
+    /* Borrowed. Those of their letters, and of their elements', that are yet to be redriven. */
+    struct strings run_ids;
+    bool takes_all;  /* All letters that are yet to be redriven. */
+    bool has_offset; /* The letter at `offset`, even if it has been redriven. */
     int64_t offset;
 };
 

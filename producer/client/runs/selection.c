@@ -51,10 +51,16 @@ static bool has_labels(const struct json *run, const struct strings *labels)
     return true;
 }
 
+bool selection_names(const struct selection *selection, const char *run_id)
+{
+    return run_id && map_get(&selection->run_ids, slice_of(run_id));
+}
+
 bool selection_admits(const struct selection *selection, const struct json *run)
 {
     return (selection->run_ids.count == 0 ||
-            map_get(&selection->run_ids, slice_of(json_get_string(run, "run_id")))) &&
+            selection_names(selection, json_get_string(run, "run_id")) ||
+            selection_names(selection, record_parent_id(run))) &&
            (!selection->topic || text_equal(selection->topic, record_origin_topic(run))) &&
            has_labels(run, &selection->labels) && filter_admits_the_rest(&selection->filter, run);
 }

@@ -19,7 +19,10 @@ void selection_done(struct selection *selection);
 
 /* Fails with ERR_USAGE if a label is malformed, or if nothing narrows the selection. */
 int selection_check(const struct selection *selection, struct error *err);
-/* `run` has the members of an audit record. The caller judges the status. */
+/* Whether the operator has given this very id, which may be NULL. */
+bool selection_names(const struct selection *selection, const char *run_id);
+/* `run` has the members of an audit record. The id of its parent chooses it too. The caller judges
+ * the status. */
 bool selection_admits(const struct selection *selection, const struct json *run);
 
 /* The topic that the request of an audit record was first sent to. */

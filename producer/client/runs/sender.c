@@ -8,6 +8,7 @@
 #include "shared/record/context.h"
 #include "shared/record/deferred.h"
 #include "shared/record/large.h"
+#include "shared/record/parent.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 #include "shared/record/topics.h"
@@ -25,6 +26,7 @@ struct sent_request {
     struct sender *sender;
     const struct batch_item *item;
     bool is_answered;
+    size_t elements_answered;
 };
 
 static void add_header(struct sender *sender, const char *name, const char *text)
@@ -80,6 +82,7 @@ void sender_done(struct sender *sender)
     kafka_inspector_free(sender->inspector);
     kafka_options_done(&sender->kafka);
     map_done(&sender->awaited);
+    map_done(&sender->answered_elements);
     free(sender->requests);
 }
 
@@ -170,6 +173,7 @@ static void poll_writer(struct sender *sender)
 int sender_send(struct sender *sender, const struct batch *batch, struct error *err)
 {
     map_done(&sender->awaited);
+    map_done(&sender->answered_elements);
     free(sender->requests);
     sender->requests = memory_zeroed(batch->count, sizeof *sender->requests);
     sender->batch = batch;
@@ -213,6 +217,23 @@ void sender_list_sent(const struct sender *sender, row_handler *take, void *cont
     }
 }
 
+static char *place_of_result(const struct json *result, const char *run_id)
+{
+    return place_of(json_integer(json_at(result, "/source/partition"), -1),
+                    json_integer(json_at(result, "/source/offset"), -1), run_id);
+}
+
+/* False if the result is a repeat. */
+static bool note_element(struct sender *sender, struct sent_request *request,
+                         const struct json *result)
+{
+    AUTO_FREE char *place = place_of_result(result, json_get_string(result, "run_id"));
+    if (map_put(&sender->answered_elements, slice_of(place), request))
+        return false;
+    request->elements_answered++;
+    return true;
+}
+
 /* Gives NULL unless the bytes are an awaited result. */
 static const struct sent_request *take_result(struct sender *sender, struct slice bytes,
                                               struct json **ret_result)
@@ -222,13 +243,16 @@ static const struct sent_request *take_result(struct sender *sender, struct slic
     if (json_parse_record(bytes, &result, &err) < 0 || !json_get_string(result, "run_id") ||
         !text_equal(json_string(json_at(result, "/source/topic")), sender->route->topic))
         return NULL;
-    AUTO_FREE char *place = place_of(json_integer(json_at(result, "/source/partition"), -1),
-                                     json_integer(json_at(result, "/source/offset"), -1),
-                                     json_get_string(result, "run_id"));
-    struct sent_request *request = map_remove(&sender->awaited, slice_of(place));
-    if (!request)
+    const struct parent parent = parent_from_json(result);
+    bool is_element = parent_is_set(&parent);
+    AUTO_FREE char *place =
+        place_of_result(result, is_element ? parent.run_id : json_get_string(result, "run_id"));
+    struct sent_request *request = map_get(&sender->awaited, slice_of(place));
+    if (!request || (is_element && !note_element(sender, request, result)))
         return NULL;
-    request->is_answered = true;
+    request->is_answered = request->elements_answered >= parent.count;
+    if (request->is_answered)
+        map_remove(&sender->awaited, slice_of(place));
     *ret_result = TAKE(result);
     return request;
 }

@@ -43,7 +43,8 @@ struct sender {
     size_t under_way, under_way_bytes, acknowledged;
     struct error failure;
 
-    struct map awaited; /* The requests without a result, by partition, offset and run id. */
+    struct map awaited; /* The requests that lack a result, by partition, offset and run id. */
+    struct map answered_elements; /* Has such a key for each element whose result has come. */
     int64_t sent_ms;
     int64_t probe_ms;                  /* When Kafka is next asked why no result comes. */
     struct kafka_wait outage;          /* Since Kafka last answered. */
@@ -69,7 +70,8 @@ int sender_send(struct sender *sender, const struct batch *batch, struct error *
 /* Hands {"run_id", "topic", "partition", "offset"} of each acknowledged request to `take`. */
 void sender_list_sent(const struct sender *sender, row_handler *take, void *context);
 
-/* Gives an awaited result, or NULL if none came within `timeout_ms`. `ret_item` may be NULL. Fails
+/* Gives an awaited result, or NULL if none came within `timeout_ms`. A record with `for_each` has a
+ * result for each element, and is awaited until the last. `ret_item` may be NULL. Fails
  * once `wait_ms` is over, or if the workers have finished the requests and no result has come. An
  * outage of Kafka gets a notice, and is no failure. */
 int sender_receive(struct sender *sender, int timeout_ms, struct json **ret_result,

@@ -5,6 +5,8 @@
 #include "producer/client/runs/selection.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/policy/bound_record.h"
+#include "shared/record/parent.h"
 
 #define POLL_MS 100
 
@@ -33,9 +35,27 @@ void verdict_wait_add(struct verdict_wait *wait, const char *origin_topic, const
 
 static bool answers(const struct json *verdict, const struct copy_place *copy)
 {
-    return json_get(verdict, "origin") &&
-           json_integer(json_at(verdict, "/source/partition"), -1) == copy->partition &&
-           json_integer(json_at(verdict, "/source/offset"), -1) >= copy->offset;
+    return copy->offset < 0 ||
+           (json_get(verdict, "origin") &&
+            json_integer(json_at(verdict, "/source/partition"), -1) == copy->partition &&
+            json_integer(json_at(verdict, "/source/offset"), -1) >= copy->offset);
+}
+
+/* A record with `for_each` has no verdict of its own. The first verdict of an element tells how
+ * many to wait for in its place. */
+static void await_elements(struct verdict_wait *wait, const struct json *verdict)
+{
+    const struct parent parent = parent_from_json(verdict);
+    const char *topic = record_origin_topic(verdict);
+    AUTO_FREE char *key = record_parent_id(verdict) ? run_key(topic, parent.run_id) : NULL;
+    const struct copy_place *awaited = key ? map_get(&wait->awaited, slice_of(key)) : NULL;
+    if (!awaited || !answers(verdict, awaited))
+        return;
+    AUTO_FREE struct copy_place *copy = map_remove(&wait->awaited, slice_of(key));
+    for (size_t i = 0; i < parent.count; i++) {
+        AUTO_FREE char *run_id = element_name(parent.run_id, i);
+        verdict_wait_add(wait, topic, run_id, copy);
+    }
 }
 
 /* Gives NULL unless the record is an awaited verdict. */
@@ -44,9 +64,10 @@ static struct json *take_verdict(struct verdict_wait *wait, const struct kafka_r
     AUTO_JSON struct json *verdict = verdict_parse(record->value);
     if (!verdict)
         return NULL;
+    await_elements(wait, verdict);
     AUTO_FREE char *key = run_key(record_origin_topic(verdict), json_get_string(verdict, "run_id"));
     const struct copy_place *copy = map_get(&wait->awaited, slice_of(key));
-    if (!copy || (copy->offset >= 0 && !answers(verdict, copy)))
+    if (!copy || !answers(verdict, copy))
         return NULL;
     free(map_remove(&wait->awaited, slice_of(key)));
 

@@ -20,7 +20,8 @@ int verdict_wait_open(const struct fleet *fleet, const struct kafka_options *kaf
 void verdict_wait_done(struct verdict_wait *wait);
 
 /* Unless `copy` is NULL, only the verdict of that copy counts, or of a later one on the same
- * partition. Does nothing if the wait is not open. */
+ * partition. If the run turns out to have elements, all of those are awaited. Does nothing if the
+ * wait is not open. */
 void verdict_wait_add(struct verdict_wait *wait, const char *origin_topic, const char *run_id,
                       const struct copy_place *copy);
 

@@ -6,6 +6,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/parent.h"
 #include "shared/record/result.h"
 #include "shared/store/receipt/resolution.h"
 
@@ -278,6 +279,8 @@ static struct json *describe(const struct event *event, int64_t starts, int64_t 
     json_put_integer(receipt, "updated_ms", updated_ms);
     struct json *about = json_add(receipt, "about", json_new_object());
     json_put_copies(about, record, "tenant", "kind", "unit_id", "unit", "worker", "source", NULL);
+    const struct parent parent = parent_from_json(record);
+    parent_describe(&parent, about);
     json_add(about, "timestamp_ms", json_copy(json_get(record, "sent_ms")));
     return receipt;
 }

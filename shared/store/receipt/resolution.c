@@ -3,6 +3,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/crypto/digest.h"
+#include "shared/record/parent.h"
 #include "shared/record/result.h"
 
 int resolution_check(const struct json *receipt, struct error *err)
@@ -59,6 +60,8 @@ void resolution_describe(const struct resolution *resolution, const struct json 
 {
     json_put_copies(event, receipt, "operation_key", "request_hash", "run_id", "tenant", "unit_id",
                     "starts", NULL);
+    const struct parent parent = parent_from_json(receipt);
+    parent_describe(&parent, event);
     json_put_string(event, "previous_state", json_get_string(receipt, "state"));
     json_put_string(event, "resolution", resolution->outcome ? resolution->outcome : "permit");
     json_put_string(event, "output_digest",

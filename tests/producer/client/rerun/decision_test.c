@@ -80,3 +80,53 @@ TEST_ROWS(the_latest_verdict_and_the_receipt_decide_in_whatever_order_the_trail_
         ck_assert_int_eq(decision.starts, row->starts);
     }
 }
+
+/* Each step of a trail is a status by its initial, and the digit of an element of the record "o",
+ * or "w" for that record as a whole. */
+static const struct {
+    const char *trail, *named;
+    const char *sent, *refused;
+} families[] = {
+    { "s0f1r2", "o", "12", "" },  { "s0f1r2", NULL, "12", "" }, { "s0f1r2", "o:1", "1", "" },
+    { "s0f1r2", "o:0", "", "0" }, { "s0f1c2s1", "o", "", "" },  { "rw", "o", "w", "" },
+    { "rws0f1s2", "o", "1", "" }, { "rws0s1s2", NULL, "", "" },
+};
+
+static void read_family(const char *trail, void (*take)(struct slice, struct place, void *),
+                        void *candidates)
+{
+    for (size_t at = strlen(trail); at > 0; at -= 2) {
+        const char step[] = { trail[at - 2], 'o', '0' };
+        AUTO_FREE char *plain = print_verdict(step, (int64_t)at);
+        AUTO_JSON struct json *verdict = test_json(plain);
+        const struct parent parent = parent_of("o", trail[at - 1] - '0', 3);
+        AUTO_FREE char *run_id = string_format("o:%zu", parent.index);
+        json_put_string(verdict, "run_id", parent_is_set(&parent) ? run_id : "o");
+        json_free(json_remove(verdict, "operation_key"));
+        parent_describe(&parent, verdict);
+        AUTO_FREE char *text = json_print(verdict, JSON_COMPACT);
+        take(slice_of(text), (struct place){ 0 }, candidates);
+    }
+}
+
+TEST_ROWS(the_id_of_a_record_chooses_only_its_failed_elements, families)
+{
+    AUTO_STRINGS struct strings run_ids = { 0 };
+    DONE(selection_done) struct selection selection = { .filter = { ALL_TIME } };
+    struct error err;
+    if (row->named)
+        strings_add(&run_ids, row->named);
+    ASSERT_OK(selection_add_run_ids(&selection, &run_ids, &err));
+    DONE(candidates_done) struct candidates candidates = { .selection = &selection };
+    read_family(row->trail, candidates_note, &candidates);
+    read_family(row->trail, candidates_update, &candidates);
+
+    char by_step[RERUN_REFUSE + 1][8] = { "" };
+    MAP_FOR_EACH(candidate, &candidates.by_run, struct candidate) {
+        const struct parent parent = candidate_parent(candidate);
+        char *list = by_step[rerun_decide(&candidates, candidate, NULL).step];
+        list[strlen(list)] = "012w"[parent_is_set(&parent) ? parent.index : 3];
+    }
+    ck_assert_str_eq(by_step[RERUN_SEND], row->sent);
+    ck_assert_str_eq(by_step[RERUN_REFUSE], row->refused);
+}
