@@ -1,7 +1,7 @@
 #include "producer/client/receipt/resolve.h"
 
 #include "producer/client/audit/writer.h"
-#include "producer/client/runs/copy_spread.h"
+#include "producer/client/fleet/copy_spread.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"

@@ -4,9 +4,9 @@
 
 #include "producer/client/audit/trail.h"
 #include "producer/client/audit/writer.h"
+#include "producer/client/fleet/copy_spread.h"
 #include "producer/client/rerun/decision.h"
 #include "producer/client/rerun/fetch.h"
-#include "producer/client/runs/copy_spread.h"
 #include "producer/client/runs/verdict_wait.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"

@@ -5,7 +5,7 @@
 
 #include "producer/client/audit/filter.h"
 #include "producer/client/audit/writer.h"
-#include "producer/client/runs/copy_spread.h"
+#include "producer/client/fleet/copy_spread.h"
 #include "shared/base/map.h"
 #include "shared/base/text.h"
 #include "shared/kafka/reader.h"

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "producer/client/runs/copy_spread.h"
+#include "producer/client/fleet/copy_spread.h"
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
 #include "shared/record/context.h"

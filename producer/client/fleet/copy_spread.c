@@ -1,4 +1,4 @@
-#include "producer/client/runs/copy_spread.h"
+#include "producer/client/fleet/copy_spread.h"
 
 #include "shared/kafka/reader.h"
 #include "shared/record/deferred.h"
