@@ -4,6 +4,7 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "shared/record/parent.h"
 #include "shared/record/run_id.h"
 #include "shared/record/trailer.h"
 
@@ -52,7 +53,7 @@ static void put_header(struct json *object, const char *key, const struct kafka_
 
 struct json *dead_letter_describe(const struct kafka_record *letter)
 {
-    if (!trailer_is_sound(letter, DEAD_SCHEMA) ||
+    if (!(trailer_is_sound(letter, DEAD_SCHEMA) || parent_trailer_is_sound(letter, DEAD_SCHEMA)) ||
         !run_id_is_sound(kafka_record_header(letter, HEADER_RUN_ID)))
         return NULL;
 
@@ -68,6 +69,8 @@ struct json *dead_letter_describe(const struct kafka_record *letter)
     json_put_integer(source, "offset", trailer_number(letter, HEADER_SOURCE_OFFSET));
     json_put_integer(row, "bytes", (int64_t)letter->value.size);
     put_header(row, "content", letter, HEADER_CONTENT);
+    const struct parent parent = parent_from_trailer(letter);
+    parent_describe(&parent, row);
     return row;
 }
 

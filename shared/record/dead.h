@@ -17,8 +17,8 @@ struct dead_letter {
 /* Every record that these give is for the caller to free(). */
 struct kafka_record *dead_letter_record(const struct dead_letter *dead, const char *topic);
 
-/* Gives {"offset", "time", "run_id", "reason", "message", "source", "bytes", "content"}, or NULL
- * for a record that is not a dead letter. */
+/* Gives {"offset", "time", "run_id", "reason", "message", "source", "bytes", "content"}, and
+ * "parent" for an element; or NULL for a record that is not a dead letter. */
 struct json *dead_letter_describe(const struct kafka_record *letter);
 /* Tells a letter from any other, also on a topic that was made anew. The caller frees it. */
 char *dead_letter_name(const struct kafka_record *letter);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/record/parent.h"
 #include "shared/record/run_id.h"
 #include "shared/record/tick.h"
 #include "shared/record/trailer.h"
@@ -68,10 +69,16 @@ struct kafka_record *deferred_copy(const struct kafka_record *original, const ch
     if (!text_equal(original->topic, topic))
         return copy_of(original, topic, run_id, sent_from);
     AUTO_FREE struct kafka_record *first = deferred_open(original);
-    return first ? copy_of(first, topic, run_id, sent_from) : kafka_record_copy(original);
+    if (!first)
+        return kafka_record_copy(original);
+    AUTO_FREE struct kafka_record *copy = copy_of(first, topic, run_id, sent_from);
+    const struct parent parent = parent_from_trailer(original);
+    return parent_mark(copy, &parent);
 }
 
 struct kafka_record *deferred_open(const struct kafka_record *copy)
 {
-    return trailer_is_sound(copy, DEFERRED_SCHEMA) ? trailer_remove(copy) : NULL;
+    bool is_sound =
+        trailer_is_sound(copy, DEFERRED_SCHEMA) || parent_trailer_is_sound(copy, DEFERRED_SCHEMA);
+    return is_sound ? trailer_remove(copy) : NULL;
 }

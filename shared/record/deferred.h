@@ -31,8 +31,9 @@ void deferred_place(struct kafka_record *copy, int32_t spread);
 
 /* Both give a record for the caller to free(). */
 /* The copy of `original` for the deferred `topic`. It keeps `run_id`, and `sent_from` becomes its
- * HEADER_REDRIVE. A copy of a copy names the first one's origin; if that cannot be read, as when a
- * later release wrote it, it goes out unchanged. */
+ * HEADER_REDRIVE. A copy of a copy names the first one's origin, and its element if it has one (see
+ * parent.h). If the first cannot be read, as when a later release wrote it, it goes out unchanged.
+ */
 struct kafka_record *deferred_copy(const struct kafka_record *original, const char *topic,
                                    const char *run_id, const char *sent_from);
 /* The record that a copy stands for, at the place of its origin; or NULL if it is malformed. */
