@@ -96,13 +96,25 @@ static bool reads_back(const char *text, double value, bool is_float)
     return (is_float ? strtof(text, NULL) : strtod(text, NULL)) == value;
 }
 
+/* How many digits always survive the way to a number of this size and back. If `value` has a
+ * shorter form, printing so many shows it, with trailing zeros. */
+static int surviving_digits(double value, bool is_float)
+{
+    if (value >= (is_float ? FLT_MIN : DBL_MIN))
+        return is_float ? FLT_DIG : DBL_DIG;
+    /* A subnormal number is a multiple of the least one, and only as precise as that factor. */
+    int digits = 1;
+    uint64_t factor = (uint64_t)(value / (is_float ? FLT_TRUE_MIN : DBL_TRUE_MIN));
+    for (; factor >= 200; factor /= 10)
+        digits++;
+    return digits;
+}
+
 /* The fewest digits that read back as `value`, which is not negative. */
 static struct decimal shortest_decimal(double value, bool is_float)
 {
     char text[40];
-    /* So many digits always survive a normal number, so a shorter form shows as trailing zeros. */
-    int surviving = is_float ? FLT_DIG : DBL_DIG;
-    for (int digits = value < (is_float ? FLT_MIN : DBL_MIN) ? 1 : surviving;; digits++) {
+    for (int digits = surviving_digits(value, is_float);; digits++) {
         snprintf(text, sizeof text, "%.*e", digits - 1, value);
         if (reads_back(text, value, is_float))
             break;
