@@ -1,6 +1,5 @@
 /* Reads Avro's binary encoding. The encoding has no tags: the schema alone says what comes next.
  * No length or count in the data is trusted, and nothing is allocated ahead for one. */
-#include <endian.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -132,12 +131,37 @@ static struct json *new_text(struct reader *reader, const char *text)
     return count_text(reader, strlen(text)) ? json_new_string(text) : NULL;
 }
 
+/* Adds a string as json.h spells it. Besides UTF-8 this takes lone surrogates, which avsc, the Avro
+ * library of JavaScript, writes for a string that was cut inside an emoji. */
+static bool add_spelled(struct buffer *out, struct slice bytes)
+{
+    for (bool follows_first_half = false; bytes.size > 0;) {
+        uint32_t code_point = 0;
+        size_t size = utf8_decode(bytes, &code_point);
+        if (size == 0)
+            size = utf8_decode_surrogate(bytes, &code_point);
+        if (size == 0 || (follows_first_half && code_point >= 0xDC00 && code_point <= 0xDFFF))
+            return false;
+        follows_first_half = code_point >= 0xD800 && code_point <= 0xDBFF;
+        buffer_add_slice(out,
+                         code_point ? (struct slice){ bytes.data, size } : slice_of("\xC0\x80"));
+        bytes = slice_from(bytes, size);
+    }
+    return true;
+}
+
 static struct json *read_string(struct reader *reader, const char *what)
 {
     struct slice bytes = { 0 };
     if (!take_bytes(reader, &bytes) || !count_text(reader, bytes.size))
         return NULL;
-    return utf8_is_valid(bytes) ? json_new_bytes(bytes) : fail(reader, "%s is not UTF-8", what);
+    if (utf8_is_valid(bytes))
+        return json_new_bytes(bytes);
+
+    AUTO_BUFFER struct buffer spelled = { 0 };
+    if (!add_spelled(&spelled, bytes))
+        return fail(reader, "%s is not UTF-8", what);
+    return json_new_string(buffer_text(&spelled));
 }
 
 static struct json *read_boolean(struct reader *reader)
@@ -168,41 +192,26 @@ static struct json *read_integer(struct reader *reader, const struct avro_type *
     return new_text(reader, buffer_text(&reader->text));
 }
 
-static struct json *new_not_finite(struct reader *reader, double value)
+static struct json *read_floating(struct reader *reader, bool is_float)
 {
-    return new_text(reader, isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
-}
-
-static struct json *read_float(struct reader *reader)
-{
-    union {
-        uint32_t bits;
-        float value;
-    } number;
     struct slice bytes = { 0 };
-    if (!take(reader, sizeof number, &bytes))
+    if (!take(reader, is_float ? sizeof(float) : sizeof(double), &bytes))
         return NULL;
-    memcpy(&number, bytes.data, sizeof number);
-    number.bits = le32toh(number.bits);
-    if (!isfinite(number.value))
-        return new_not_finite(reader, number.value);
-    number_add_float(&reader->text, number.value);
+    uint64_t bits = 0;
+    for (size_t i = 0; i < bytes.size; i++)
+        bits |= (uint64_t)(unsigned char)bytes.data[i] << (8 * i);
+
+    float narrow;
+    double wide;
+    memcpy(&narrow, &(uint32_t){ (uint32_t)bits }, sizeof narrow);
+    memcpy(&wide, &bits, sizeof wide);
+    double value = is_float ? narrow : wide;
+    if (!isfinite(value))
+        return new_text(reader, isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity");
+    if (!is_float)
+        return json_new_double(wide);
+    number_add_float(&reader->text, narrow);
     return json_new_number(buffer_text(&reader->text));
-}
-
-static struct json *read_double(struct reader *reader)
-{
-    union {
-        uint64_t bits;
-        double value;
-    } number;
-    struct slice bytes = { 0 };
-    if (!take(reader, sizeof number, &bytes))
-        return NULL;
-    memcpy(&number, bytes.data, sizeof number);
-    number.bits = le64toh(number.bits);
-    return isfinite(number.value) ? json_new_double(number.value)
-                                  : new_not_finite(reader, number.value);
 }
 
 static struct json *new_decimal(struct reader *reader, struct slice unscaled, int64_t scale)
@@ -407,9 +416,8 @@ static struct json *read_value(struct reader *reader, const struct avro_type *ty
     case AVRO_LONG:
         return read_integer(reader, type);
     case AVRO_FLOAT:
-        return read_float(reader);
     case AVRO_DOUBLE:
-        return read_double(reader);
+        return read_floating(reader, type->kind == AVRO_FLOAT);
     case AVRO_STRING:
         return read_string(reader, "a string");
     case AVRO_BYTES:

@@ -10,6 +10,8 @@
 #include "shared/decode/avro_type.h"
 #include "shared/decode/limits.h"
 
+/* A record in a union is four levels of JSON in the schema, and one level in a value. */
+#define AVRO_SCHEMA_DEPTH_MAX (5 * DECODED_DEPTH_MAX)
 /* A namespace is written once, but is a part of every name in it. */
 #define AVRO_NAME_BYTES_MAX 512
 
@@ -242,7 +244,7 @@ static const struct avro_type *parse_type(struct parser *parser, const struct js
 static int parse_text(struct parser *parser, struct slice text)
 {
     AUTO_JSON struct json *definition = NULL;
-    if (json_parse_record(text, &definition, parser->err) < 0)
+    if (json_parse_to_depth(text, AVRO_SCHEMA_DEPTH_MAX, &definition, parser->err) < 0)
         return -1;
     map_clear(&parser->named_here, NULL);
     parser->schema->root = parse_type(parser, definition, "");

@@ -60,6 +60,9 @@ int json_parse(struct slice text, struct json **ret_value, struct error *err);
 int json_parse_data(struct slice text, struct json **ret_value, struct error *err);
 /* As json_parse_data(), to JSON_RECORD_DEPTH_MAX. */
 int json_parse_record(struct slice text, struct json **ret_value, struct error *err);
+/* As json_parse_data(), to a depth that the caller's own limit gives. */
+int json_parse_to_depth(struct slice text, int depth_max, struct json **ret_value,
+                        struct error *err);
 /* Whether all of `text` is one JSON number. */
 bool json_is_number_text(const char *text);
 

@@ -309,20 +309,21 @@ int json_parse(struct slice text, struct json **ret_value, struct error *err)
     return parse(text, (struct reader){ .depth_max = JSON_DEPTH_MAX, .err = err }, ret_value);
 }
 
+int json_parse_to_depth(struct slice text, int depth_max, struct json **ret_value,
+                        struct error *err)
+{
+    struct reader reader = { .depth_max = depth_max, .takes_surrogates = true, .err = err };
+    return parse(text, reader, ret_value);
+}
+
 int json_parse_data(struct slice text, struct json **ret_value, struct error *err)
 {
-    struct reader reader = { .depth_max = JSON_DEPTH_MAX, .takes_surrogates = true, .err = err };
-    return parse(text, reader, ret_value);
+    return json_parse_to_depth(text, JSON_DEPTH_MAX, ret_value, err);
 }
 
 int json_parse_record(struct slice text, struct json **ret_value, struct error *err)
 {
-    struct reader reader = {
-        .depth_max = JSON_RECORD_DEPTH_MAX,
-        .takes_surrogates = true,
-        .err = err,
-    };
-    return parse(text, reader, ret_value);
+    return json_parse_to_depth(text, JSON_RECORD_DEPTH_MAX, ret_value, err);
 }
 
 bool json_is_number_text(const char *text)

@@ -134,6 +134,8 @@ static const struct example plain_values[] = {
     { "{`type`:`string`,`avro.java.string`:`String`}", "10 'é' 00 f09f9880 22", "`é\\u0000😀\\``" },
     { ARRAY("`bytes`"), "04 00 04fbff 00", "[``,`+/8=`]" },
     { FIXED(3, ""), "'foo'", "`Zm9v`" },
+    /* JavaScript has cut an emoji. */
+    { MAP("`string`"), "02 06edb880 0a'a'00eda0bd 00", "{`\\ude00`:`a\\u0000\\ud83d`}" },
     { FIXED(0, ""), "", "``" },
     { ENUM("E", "`NEW`,`PAID`"), "02", "`PAID`" },
     { ARRAY("[`null`,`string`," RECORD("R", FIELD("a", "`int`")) "]"), "06 00 0202'x' 0406 00",
@@ -335,6 +337,7 @@ static const struct example bad_data[] = {
     { "`string`", "01", "a length is negative (-1)" },
     { "`string`", LONG_GREATEST "'a'", "a value needs 9223372036854775807 bytes and has 1" },
     { "`string`", "02 ff", "a string is not UTF-8" },
+    { "`string`", "0c eda0bd edb880", "a string is not UTF-8" },
     { "`string`", "04 c080", "a string is not UTF-8" },
     { MAP("`int`"), "02 02ff 00 00", "the key of a map is not UTF-8" },
     { FIXED(9223372036854775807, ""), "00", "truncated" },
@@ -389,6 +392,27 @@ TEST(a_value_may_nest_as_deep_as_json_and_no_deeper)
     add_repeated(&past, "02", DECODED_DEPTH_MAX);
     add_data(&past, "00");
     assert_refused(LINKED_LIST, &past, "the depth limit is 64 levels");
+}
+
+TEST(a_schema_may_spell_out_every_level_that_a_value_can_have)
+{
+    AUTO_BUFFER struct buffer text = { 0 }, data = { 0 }, too_deep = { 0 };
+    for (int i = 0; i < DECODED_DEPTH_MAX; i++)
+        buffer_printf(&text,
+                      "[`null`,{`type`:`record`,`name`:`R%d`,`fields`:[{`name`:`a`,`type`:", i);
+    buffer_add_text(&text, "`null`");
+    add_repeated(&text, "'}]}]'", DECODED_DEPTH_MAX);
+    add_repeated(&data, "02", DECODED_DEPTH_MAX);
+    AUTO_JSON struct json *value = decoded(buffer_text(&text), &data);
+    AUTO_BUFFER struct buffer pointer = { 0 };
+    add_repeated(&pointer, "'/a'", DECODED_DEPTH_MAX);
+    assert_json(json_at(value, buffer_text(&pointer)), "null");
+
+    add_repeated(&too_deep, "'['", 100000);
+    struct avro_schema *schema = NULL;
+    struct error err;
+    ASSERT_FAILS(parse(buffer_text(&too_deep), NULL, &schema, &err), ERR_MALFORMED,
+                 "the depth limit is 320 levels");
 }
 
 TEST(items_that_take_no_bytes_count_towards_the_limit_across_blocks)
