@@ -211,7 +211,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (route_find(settings, ROUTE_TO_SEND, &submission.route, err) < 0)
         return -1;
     submission.blobs = blob_client_new(&submission.fleet, submission.route.tenant);
-    submission.batch.binding = route_bound_unit(&submission.route) ? submission.route.policy : NULL;
+    submission.batch.binding = route_binding(&submission.route) ? submission.route.policy : NULL;
     DONE(request_flags_done) struct request_flags flags = { settings, .blobs = &submission.blobs };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
     submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];

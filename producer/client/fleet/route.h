@@ -21,6 +21,5 @@ void route_done(struct route *route);
 
 /* NULL unless the topic is known to be bound. */
 const struct binding *route_binding(const struct route *route);
-#define route_bound_unit route_binding
 /* Fails with ERR_USAGE if the topic is known to be bound to a unit, and so runs no command. */
 int route_check_unbound(const struct route *route, struct error *err);

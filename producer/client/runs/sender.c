@@ -119,12 +119,19 @@ static void on_report(struct delivery *delivery)
 
 /* Without a key of its own a request goes by its workspace, which keeps the changes to the
  * workspace in order. Else it goes by its run id, which spreads a batch over the partitions and
- * keeps a request that is sent twice in order. */
+ * keeps a request that is sent twice in order. In an envelope the key is input, so none is made up.
+ */
+static const char *choose_key(const struct sender *sender, const struct batch_item *item)
+{
+    const struct policy *bound = sender->batch->binding;
+    if (sender->options.record_key || (bound && bound->binding->has_envelope))
+        return sender->options.record_key;
+    return item->workspace ? item->workspace : item->run_id;
+}
+
 static void send_one(struct sender *sender, size_t index)
 {
     const struct batch_item *item = &sender->batch->items[index];
-    const char *key = sender->options.record_key;
-    const char *usual_key = item->workspace ? item->workspace : item->run_id;
     choose_headers(sender, item);
     struct sent_request *request = &sender->requests[index];
     *request =
@@ -132,7 +139,8 @@ static void send_one(struct sender *sender, size_t index)
     const struct kafka_record record = {
         .topic = sender->route->topic,
         .partition = goes_as_copy(request) ? 0 : KAFKA_ANY_PARTITION,
-        .key = slice_of(key ? key : usual_key),
+        .timestamp_ms = clock_unix_ms(), /* For a copy's trailer. */
+        .key = slice_of(choose_key(sender, item)),
         .value = buffer_slice(&item->value),
         .headers = sender->headers,
         .header_count = sender->header_count,
