@@ -11,6 +11,7 @@
 #include "shared/decode/avro_text.h"
 #include "shared/decode/avro_type.h"
 #include "shared/decode/limits.h"
+#include "shared/decode/wtf8.h"
 #include "shared/format/base64.h"
 #include "shared/format/number.h"
 
@@ -131,37 +132,13 @@ static struct json *new_text(struct reader *reader, const char *text)
     return count_text(reader, strlen(text)) ? json_new_string(text) : NULL;
 }
 
-/* Adds a string as json.h spells it. Besides UTF-8 this takes lone surrogates, which avsc, the Avro
- * library of JavaScript, writes for a string that was cut inside an emoji. */
-static bool add_spelled(struct buffer *out, struct slice bytes)
-{
-    for (bool follows_first_half = false; bytes.size > 0;) {
-        uint32_t code_point = 0;
-        size_t size = utf8_decode(bytes, &code_point);
-        if (size == 0)
-            size = utf8_decode_surrogate(bytes, &code_point);
-        if (size == 0 || (follows_first_half && code_point >= 0xDC00 && code_point <= 0xDFFF))
-            return false;
-        follows_first_half = code_point >= 0xD800 && code_point <= 0xDBFF;
-        buffer_add_slice(out,
-                         code_point ? (struct slice){ bytes.data, size } : slice_of("\xC0\x80"));
-        bytes = slice_from(bytes, size);
-    }
-    return true;
-}
-
 static struct json *read_string(struct reader *reader, const char *what)
 {
     struct slice bytes = { 0 };
     if (!take_bytes(reader, &bytes) || !count_text(reader, bytes.size))
         return NULL;
-    if (utf8_is_valid(bytes))
-        return json_new_bytes(bytes);
-
-    AUTO_BUFFER struct buffer spelled = { 0 };
-    if (!add_spelled(&spelled, bytes))
-        return fail(reader, "%s is not UTF-8", what);
-    return json_new_string(buffer_text(&spelled));
+    struct json *string = wtf8_to_json(bytes);
+    return string ? string : fail(reader, "%s is not UTF-8", what);
 }
 
 static struct json *read_boolean(struct reader *reader)

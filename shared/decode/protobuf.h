@@ -25,3 +25,8 @@ DEFINE_AUTO(struct protobuf_schema *, protobuf_schema_free)
  * Pointer of the field at fault. */
 int protobuf_decode(const struct protobuf_schema *schema, const int32_t *message_indexes,
                     size_t depth, struct slice bytes, struct json **ret_value, struct error *err);
+
+/* Whether a JSON Pointer leads through plain fields of that message to a repeated field. The
+ * mapping leaves an empty list out, so only the schema can tell it from a wrong pointer. */
+bool protobuf_has_list(const struct protobuf_schema *schema, const int32_t *message_indexes,
+                       size_t depth, const char *pointer);

@@ -10,6 +10,7 @@
 #include "shared/decode/limits.h"
 #include "shared/decode/protobuf_message.h"
 #include "shared/decode/protobuf_text.h"
+#include "shared/decode/wtf8.h"
 #include "shared/format/base64.h"
 #include "shared/format/number.h"
 
@@ -105,7 +106,8 @@ static struct json *string_json(struct decoding *decoding, struct slice text)
 {
     if (!count_text(decoding, text.size))
         return NULL;
-    return utf8_is_valid(text) ? json_new_bytes(text) : FAIL(decoding, "a string is not UTF-8");
+    struct json *string = wtf8_to_json(text);
+    return string ? string : FAIL(decoding, "a string is not UTF-8");
 }
 
 static struct json *bytes_json(struct decoding *decoding, struct slice bytes)
@@ -466,16 +468,9 @@ static struct json *message_json(struct decoding *decoding, const struct protobu
 int protobuf_decode(const struct protobuf_schema *schema, const int32_t *message_indexes,
                     size_t depth, struct slice bytes, struct json **ret_value, struct error *err)
 {
-    const struct protobuf_type *type = &schema->file;
-    for (size_t i = 0; i == 0 || i < depth; i++) {
-        int32_t index = depth > 0 ? message_indexes[i] : 0;
-        if (index < 0 || (size_t)index >= type->nested_count)
-            return error_set(err, ERR_MALFORMED,
-                             "the record names the message at index %" PRId32
-                             ", but %.100s has %zu",
-                             index, i == 0 ? "the schema" : type->name, type->nested_count);
-        type = type->nested[index];
-    }
+    const struct protobuf_type *type;
+    if (protobuf_choose_message(schema, message_indexes, depth, &type, err) < 0)
+        return -1;
 
     struct decoding decoding = { .schema = schema, .values = 1, .err = err };
     struct protobuf_value whole = { .bytes = bytes };

@@ -146,6 +146,57 @@ bool protobuf_is_message(const struct protobuf_type *type)
     return type->form >= FORM_MESSAGE;
 }
 
+int protobuf_choose_message(const struct protobuf_schema *schema, const int32_t *message_indexes,
+                            size_t depth, const struct protobuf_type **ret_type, struct error *err)
+{
+    const struct protobuf_type *type = &schema->file;
+    for (size_t i = 0; i == 0 || i < depth; i++) {
+        int32_t index = depth > 0 ? message_indexes[i] : 0;
+        if (index < 0 || (size_t)index >= type->nested_count)
+            return error_set(err, ERR_MALFORMED,
+                             "the record names the message at index %" PRId32
+                             ", but %.100s has %zu",
+                             index, i == 0 ? "the schema" : type->name, type->nested_count);
+        type = type->nested[index];
+    }
+    *ret_type = type;
+    return 0;
+}
+
+/* Takes the first token off a JSON Pointer, if it is the key of one of the message's fields. */
+static const struct protobuf_field *take_field(const struct protobuf_type *message,
+                                               const char **pointer)
+{
+    struct slice token = { *pointer, 1 + strcspn(*pointer + 1, "/") };
+    AUTO_BUFFER struct buffer escaped = { 0 };
+    for (size_t i = 0; i < message->field_count; i++) {
+        const struct protobuf_field *field = &message->fields[i];
+        buffer_truncate(&escaped, 0);
+        json_pointer_add(&escaped, field->name);
+        if (!field->extendee && slice_equal(token, buffer_slice(&escaped))) {
+            *pointer += token.size;
+            return field;
+        }
+    }
+    return NULL;
+}
+
+bool protobuf_has_list(const struct protobuf_schema *schema, const int32_t *message_indexes,
+                       size_t depth, const char *pointer)
+{
+    const struct protobuf_type *type = NULL;
+    protobuf_choose_message(schema, message_indexes, depth, &type, &(struct error){ 0 });
+    while (type && type->form == FORM_MESSAGE && *pointer == '/') {
+        const struct protobuf_field *field = take_field(type, &pointer);
+        if (!field)
+            return false;
+        type = field->type;
+        if (field->label == LABEL_REPEATED)
+            return *pointer == '\0' && !(type && type->form == FORM_MAP_ENTRY);
+    }
+    return false;
+}
+
 void protobuf_write_full_name(struct buffer *out, const struct protobuf_type *type)
 {
     if (type->depth > 1) {

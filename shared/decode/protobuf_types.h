@@ -120,6 +120,9 @@ const struct protobuf_field *protobuf_find_field(const struct protobuf_type *mes
                                                  uint32_t number);
 const char *protobuf_find_constant(const struct protobuf_type *enumeration, int32_t number);
 bool protobuf_is_message(const struct protobuf_type *type);
+/* Follows message indexes as protobuf_decode() does. Fails with ERR_MALFORMED. */
+int protobuf_choose_message(const struct protobuf_schema *schema, const int32_t *message_indexes,
+                            size_t depth, const struct protobuf_type **ret_type, struct error *err);
 
 void protobuf_write_full_name(struct buffer *out, const struct protobuf_type *type);
 /* The field's key in JSON. That of an extension, "[full.name]", is built in `scratch`. */
