@@ -30,6 +30,16 @@ static const struct column verdict_columns[] = {
     { "REASON", "/reason", 22 },  { "MESSAGE", "/message", 0 }, { 0 },
 };
 
+static const struct column element_verdict_columns[] = {
+    { "REQUEST", "/request", 7 },
+    { "LINE", "/line", 6 },
+    { "ELEMENT", "/element", 7 },
+    { "ADMITTED", "/admitted", 8 },
+    { "REASON", "/reason", 22 },
+    { "MESSAGE", "/message", 0 },
+    { 0 },
+};
+
 struct submission {
     const struct settings *settings;
     struct fleet fleet;
@@ -212,6 +222,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
         return -1;
     submission.blobs = blob_client_new(&submission.fleet, submission.route.tenant);
     submission.batch.binding = route_binding(&submission.route) ? submission.route.policy : NULL;
+    if (is_dry && submission.batch.binding &&
+        binding_has_for_each(route_binding(&submission.route)))
+        submission.table = table_new(settings, element_verdict_columns);
     DONE(request_flags_done) struct request_flags flags = { settings, .blobs = &submission.blobs };
     const char *unit = operands->count > 0 ? operands->items[0] : NULL;
     submission.batch.insists = settings->given[SETTING_LARGE_OUTPUT];

@@ -340,3 +340,11 @@ bool binding_has_own_keys(const struct binding *binding)
             return false;
     return true;
 }
+
+bool binding_has_for_each(const struct binding *binding)
+{
+    for (size_t i = 0; i < binding->route_count; i++)
+        if (binding->routes[i].for_each)
+            return true;
+    return false;
+}

@@ -49,3 +49,5 @@ struct unit_names binding_name_units(const struct binding *binding);
 const char *binding_find_unit(const struct binding *binding, const char *name);
 /* Whether every route has an `idempotency_key_from`, so that no run id serves as a key. */
 bool binding_has_own_keys(const struct binding *binding);
+/* Whether any route has `for_each`. */
+bool binding_has_for_each(const struct binding *binding);

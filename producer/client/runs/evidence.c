@@ -21,9 +21,7 @@ struct evidence evidence_new(const char *run_id, const char *tenant)
 
 void evidence_expect_element(struct evidence *evidence)
 {
-    bool has_elements = false;
-    for (size_t i = 0; evidence->binding && i < evidence->binding->route_count; i++)
-        has_elements |= evidence->binding->routes[i].for_each != NULL;
+    bool has_elements = evidence->binding && binding_has_for_each(evidence->binding);
     const char *colon = strrchr(evidence->run_id, ':');
     int64_t index;
     if (!has_elements || !colon || !text_to_integer(colon + 1, &index) || index < 0 ||
@@ -141,7 +139,7 @@ void evidence_take_request(const struct kafka_record *record, void *context)
     struct evidence *evidence = context;
     AUTO_FREE char *id = run_id_of(record, evidence->binding != NULL);
     AUTO_FREE char *element_id = evidence->whole ? element_name(id, evidence->index) : NULL;
-    bool is_of_whole = text_equal(element_id, evidence->run_id);
+    bool is_of_whole = evidence->whole && text_equal(element_id, evidence->run_id);
     if (is_of_whole)
         offer_place(&evidence->whole->request, record);
     if (text_equal(id, evidence->run_id) || (is_of_whole && has_our_element(evidence, record)))
