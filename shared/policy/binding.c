@@ -304,15 +304,15 @@ struct unit_names binding_name_units(const struct binding *binding)
 {
     AUTO_STRINGS struct strings units = { 0 };
     binding_list_units(binding, &units);
-    char *const *unit = units.items;
+    const char *first = binding->routes[0].unit;
     struct unit_names names;
-    if (units.count == 1)
-        snprintf(names.text, sizeof names.text, "the unit %.200s", unit[0]);
+    if (units.count < 2)
+        snprintf(names.text, sizeof names.text, "the unit %.200s", first);
     else if (units.count == 2)
-        snprintf(names.text, sizeof names.text, "the units %.80s and %.80s", unit[0], unit[1]);
+        snprintf(names.text, sizeof names.text, "the units %.80s and %.80s", first, units.items[1]);
     else
-        snprintf(names.text, sizeof names.text, "the units %.80s, %.80s and %zu more", unit[0],
-                 unit[1], units.count - 2);
+        snprintf(names.text, sizeof names.text, "the units %.80s, %.80s and %zu more", first,
+                 units.items[1], units.count - 2);
     return names;
 }
 

@@ -80,12 +80,16 @@ def test_it_holds_units_against_the_policies(folder):
     secret = [{"name": "KEY", "secret_ref": "payments.key"}]
     write_unit(folder, "greedy", "cat", resource_limits={"network_access": True})
     write_unit(folder, "charge", "cat", environment_variables=secret)
-    topics = {"orders": {"unit": "chrage", "start": "latest"}}
+    write_unit(folder, "sound", "cat")
+    routes = [{"when": {"/free": True}, "unit": "sound"}, {"unit": "chrage"}]
+    topics = {"orders": {"routes": routes, "start": "latest"}}
     report = Report(
         f"--units={folder}", f"--topics={json.dumps(topics)}", "--allow-secret=charge=payments.key"
     )
     assert report.status == 1
-    report.expect("policy", "failed", "orders would be held", '"charge"')
+    report.expect(
+        "policy", "failed", "orders would be held at its first record for chrage", '"charge"'
+    )
     report.expect("units", "warning", "greedy", "--allow-network")
     report.expect("units", "warning", "lacks the secret")
 
@@ -126,7 +130,9 @@ def test_a_sound_fleet_passes_and_is_left_as_it_is(stack, folder):
     report.expect("topics", "ok", "requests has 2 partitions of 1 replica")
     report.expect("topics", "ok", "units has 1 partition")
     report.expect(
-        "topics", "ok", "deferred has 12 partitions of 1 replica, and keeps records of up to 8388608"
+        "topics",
+        "ok",
+        "deferred has 12 partitions of 1 replica, and keeps records of up to 8388608",
     )
     report.expect("topics", "ok", "allow Read on the 9 topics")
     report.expect("kafka", "warning", "one broker")

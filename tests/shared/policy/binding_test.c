@@ -99,6 +99,23 @@ TEST(the_limits_on_labels_count_those_of_the_policy_and_of_the_route)
     ASSERT_FAILS(read_keys(wide, &third, &err), ERR_USAGE, "more than 256 bytes");
 }
 
+static const struct {
+    const char *keys;
+    bool has_own_keys;
+} keyed[] = {
+    { "idempotency_key_from: /a, routes: [{unit: a}]", true },
+    { "routes: [{unit: a, idempotency_key_from: /a}]", true },
+    { "routes: [{unit: a, when: {/a: 1}, idempotency_key_from: /a}, {unit: b}]", false },
+};
+
+TEST_ROWS(one_route_without_a_key_of_its_own_makes_the_topic_need_run_ids, keyed)
+{
+    DONE(policies_done) struct policies policies = { 0 };
+    struct error err;
+    ASSERT_OK(read_keys(row->keys, &policies, &err));
+    ck_assert_int_eq(binding_has_own_keys(policies.items[1].binding), row->has_own_keys);
+}
+
 #define ROUTE(unit) "{unit: " unit ", when: {/to: " unit "}}, "
 
 static const struct {
