@@ -9,6 +9,7 @@
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "shared/record/tick.h"
+#include "worker/core/fanout.h"
 #include "worker/core/measure.h"
 #include "worker/core/pause.h"
 #include "worker/core/run.h"
@@ -22,7 +23,7 @@ static int read_request(struct run *run, struct error *err)
     request_done(request);
     if (provenance_check(&run->provenance, err) < 0)
         return -1;
-    int status = policy->binding ? bound_record_read(policy->binding, record, request, err)
+    int status = policy->binding || run->parent                    ? element_read_request(run, err)
                  : request_decode(record->value, request, err) < 0 ? -1
                                                                    : 1;
     context_read_headers(run->ticket->record, &request->context);
@@ -56,16 +57,19 @@ static void decode(struct run *run)
 {
     struct admission *self = &run->admission;
     const struct kafka_record *record = run->ticket->record;
-    self->record_digest = digest_of(record->value);
+    const struct fanout *fanout = run->ticket->fanout;
+    self->record_digest = fanout ? fanout->record_digest : digest_of(record->value);
     int status = suspect_check_deaths(run, DEATHS_TO_IGNORE, &run->refusal) < 0
                      ? -1
                      : read_request(run, &run->refusal);
     self->is_skipped = status == 0;
     self->is_undecodable = status < 0;
-    self->decoded_id = self->request.run_id ? string_copy(self->request.run_id)
-                                            : run_id_derive(record, &self->record_digest);
+    const char *stated_id = fanout ? run->id : self->request.run_id;
+    self->decoded_id =
+        stated_id ? string_copy(stated_id) : run_id_derive(record, &self->record_digest);
     if (status <= 0 ||
-        admit_tenant(run->provenance.policy, run->provenance.record, &run->refusal) < 0)
+        admit_tenant(run->provenance.policy, run->provenance.record, &run->refusal) < 0 ||
+        self->is_parent)
         return;
     identify_operation(run);
     if (self->request.kind == KIND_INLINE)
@@ -144,6 +148,8 @@ static struct next judge(struct run *run)
     if (pause_applies_to(run))
         return go_to(pause_wait);
     self->is_past_pause = true;
+    if (self->is_parent)
+        return go_to(element_admit_parent);
     if (hold_keeps_back(run))
         return hold_topic(run, NULL);
     if (!admit_knows_registry(run))
@@ -160,18 +166,20 @@ static struct next judge(struct run *run)
         return go_to(guard_queue);
 
     show_contract(run);
+    run_step *next = run->ticket->fanout ? prepare_next : delay_begin; /* A parent has waited. */
     if (self->unit && self->unit->contracts.schemas[SIDE_INPUT] && !*request->input_blob.text)
-        return run_compute(run, check_input, true, delay_begin);
-    return go_to(delay_begin);
+        return run_compute(run, check_input, true, next);
+    return go_to(next);
 }
 
 static struct next on_decoded(struct run *run)
 {
     if (admit_is_outdated(run))
         return go_to(admit_again);
+    element_share_list(run);
     if (!run->id)
         run->id = TAKE(run->admission.decoded_id);
-    run_step *shortcut = delay_screen(run);
+    run_step *shortcut = run->ticket->fanout ? NULL : delay_screen(run);
     if (shortcut)
         return go_to(shortcut);
     /* No receipt is asked: the record names no operation, or one of another tenant. */
@@ -209,6 +217,7 @@ struct next admit_begin(struct run *run)
         return scheduler_await_turn(run, admit_begin);
     if (suspect_accuse(run))
         return run_wait(run, WAIT_REPLY, admit_begin);
+    element_borrow_list(run);
     return run_compute(run, decode, run_is_large(run), on_decoded);
 }
 
@@ -229,6 +238,7 @@ void admit_done(struct run *run)
 {
     struct admission *self = &run->admission;
     request_done(&self->request);
+    decoded_list_release(self->list);
     unit_free(self->inline_unit);
     free(self->decoded_id);
     free(self->idempotency_key);
@@ -238,6 +248,8 @@ void admit_done(struct run *run)
 void admit_drop_input(struct run *run)
 {
     request_shed(&run->admission.request);
+    if (run->admission.is_parent && !run->conclusion.has_begun) /* It is being put off. */
+        decoded_list_release(TAKE(run->admission.list));
 }
 
 int admit_restore_input(struct run *run, struct error *err)

@@ -10,11 +10,13 @@ struct admission {
     const struct unit *unit; /* NULL if the request has none, or its unit is not found. */
     bool is_undecodable;
     bool is_skipped;    /* The `when` of its bound topic passes the record over. */
+    bool is_parent;     /* The record has a `for_each` list, and does not run itself. */
     bool is_past_pause; /* Its topic was not paused when it was judged. */
     bool has_secrets;
     bool is_guarded;    /* It may have a side effect, or is a tick, so it needs a receipt. */
     bool is_idempotent; /* It may start again although it is guarded. */
 
+    struct decoded_list *list; /* The decoded record of a parent or an element, or NULL. */
     char *decoded_id;
     struct unit *inline_unit;
     char *idempotency_key;

@@ -1,5 +1,7 @@
 #include "worker/core/budget.h"
 
+#include "worker/core/fanout.h"
+
 /* Each turn costs a pause and a fetch, so it is for this much if there is room. */
 #define TURN_RECORDS 64
 #define TURN_BYTES (512 * KIB)
@@ -146,6 +148,8 @@ void budget_charge(struct ticket *ticket, enum charge charge)
     budget_replace_bytes(partition, ticket->charge == CHARGE_ACTIVE ? ticket->bytes : 0,
                          charge == CHARGE_ACTIVE ? ticket->bytes : 0);
     ticket->charge = charge;
+    if (ticket->fanout) /* Its parent's charge follows. */
+        fanout_stir(ticket->fanout);
 }
 
 void budget_count_entries(struct partition *partition, int64_t change)

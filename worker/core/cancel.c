@@ -1,5 +1,6 @@
 /* Finding the runs, and the records in the window, that operators have cancelled. */
 #include "shared/record/run_id.h"
+#include "worker/core/fanout.h"
 #include "worker/core/run.h"
 
 /* A cancellation may overtake its request, so the window is searched for a while after each. A
@@ -22,8 +23,12 @@ static struct json *find_for(const struct engine *engine, const struct provenanc
 
 void run_note_cancel(struct run *run)
 {
-    if (!run->cancellation && !run->conclusion.has_begun)
-        run->cancellation = find_for(run->engine, &run->provenance, run->id, run->ticket->record);
+    if (run->cancellation || run->conclusion.has_begun)
+        return;
+    const struct kafka_record *record = run->ticket->record;
+    run->cancellation = find_for(run->engine, &run->provenance, run->id, record);
+    if (!run->cancellation && run->parent)
+        run->cancellation = find_for(run->engine, &run->provenance, run->parent->run_id, record);
 }
 
 static void heed(struct run *run)
@@ -54,6 +59,8 @@ static bool is_cancelled(const struct engine *engine, struct ticket *ticket, siz
     DONE(provenance_done) struct provenance provenance = identify(engine, ticket, spent);
     AUTO_JSON struct json *cancellation =
         find_for(engine, &provenance, ticket->run_id, ticket->record);
+    if (!cancellation && ticket->fanout)
+        cancellation = find_for(engine, &provenance, ticket->fanout->run_id, ticket->record);
     return cancellation != NULL;
 }
 
@@ -77,14 +84,13 @@ static bool sweep_tickets(struct engine *engine, struct partition *partition, si
 {
     LIST_FOR_EACH(ticket, &partition->tickets, struct ticket, in_partition) {
         if (ticket->is_out || ticket->past.is_kept || ticket->past.deaths > 0 ||
-            ticket->swept == engine->cancels.edition)
+            ticket->swept == engine->cancels.edition || ticket_entry(ticket)->awaits_elements)
             continue;
         if (*spent > SWEEP_BYTES || scheduler_is_congested(engine))
             return false;
         ticket->swept = engine->cancels.edition;
         if (is_cancelled(engine, ticket, spent)) {
             *spent += kafka_record_bytes(ticket->record);
-            ticket->may_be_cancelled = false;
             ticket_take_now(ticket);
             run_begin(engine, ticket);
         } else if (ticket->may_be_cancelled) {
@@ -92,6 +98,17 @@ static bool sweep_tickets(struct engine *engine, struct partition *partition, si
         }
     }
     return true;
+}
+
+/* A parent is cancelled through its elements, which have tickets even while they are parked. */
+static bool may_be_cancelled(struct cancels *cancels, const struct ledger_entry *entry)
+{
+    if (!entry->is_element)
+        return !entry->awaits_elements && cancels_may_have(cancels, entry->run_hash);
+    const struct ticket *element = entry->ticket;
+    return element->swept != cancels->edition && element->past.deaths == 0 &&
+           (cancels_may_have(cancels, cancels_hash(element->run_id)) ||
+            cancels_may_have(cancels, cancels_hash(element->fanout->run_id)));
 }
 
 /* Has the parked records fetched again whose ids may be cancelled. Gives whether any is on its way.
@@ -102,9 +119,12 @@ static bool sweep_ledger(struct engine *engine, struct partition *partition)
     due_inspect(partition, &engine->cancels);
     LEDGER_FOR_EACH(entry, &partition->ledger) {
         if ((entry->has_ticket && entry->ticket->record) ||
-            !cancels_may_have(&engine->cancels, entry->run_hash))
+            !may_be_cancelled(&engine->cancels, entry))
             continue;
-        partition_want(partition, entry)->may_be_cancelled = true;
+        struct ticket *ticket = partition_want(partition, entry);
+        ticket->may_be_cancelled = true;
+        if (ticket->fanout)
+            fanout_stir(ticket->fanout);
         if (++wanted == SWEEP_WANTED)
             break;
     }
@@ -130,6 +150,7 @@ static void sweep(struct task *task)
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         heed(run);
 
+    elements_review(engine);
     size_t spent = 0;
     bool is_whole = true;
     LIST_FOR_EACH(partition, &engine->window.all, struct partition, in_all)

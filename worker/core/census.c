@@ -5,6 +5,7 @@
 #include "shared/base/text.h"
 #include "shared/policy/binding.h"
 #include "shared/record/deferred.h"
+#include "worker/core/fanout.h"
 #include "worker/core/run.h"
 
 const char *const wait_names[WAIT_COUNT] = {
@@ -95,7 +96,7 @@ static int64_t find_oldest_due_ms(const struct engine *engine, const struct part
     LEDGER_FOR_EACH(entry, &partition->ledger) {
         const struct ticket *ticket = entry->has_ticket ? entry->ticket : NULL;
         int64_t attempts = ticket ? ticket->past.attempts : entry->attempts;
-        if (!is_due_and_unstarted(entry->wait) || attempts > 0)
+        if (!is_due_and_unstarted(entry->wait) || attempts > 0 || entry->is_element)
             continue;
         if (entry->offset >= COPY_PLACES)
             return due_stub(partition, entry->offset)->due_ms;
@@ -129,10 +130,12 @@ static struct partition_census count_partition(const struct engine *engine,
     if (partition->ledger.unfinished == 0)
         return census;
     enum wait ready_wait = census_ready_wait(engine, partition);
+    int64_t corrections[WAIT_COUNT] = { 0 };
+    fanouts_count_waits(partition, corrections);
     for (enum wait wait = 0; wait < WAIT_COUNT; wait++)
         if (wait_names[wait])
             census.count.waits[wait == WAIT_SLOT ? ready_wait : wait] +=
-                (int64_t)partition->ledger.waiting[wait];
+                (int64_t)partition->ledger.waiting[wait] + corrections[wait];
     if (headcount_unstarted(&census.count) > 0)
         note_age(&census.count, find_oldest_due_ms(engine, partition), engine_unix_ms(engine));
     return census;

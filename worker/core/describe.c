@@ -57,6 +57,7 @@ char *describe_operation(const struct run *run)
     json_put_string(about, "worker", run->engine->worker_name);
     json_put(json_add(about, "source", describe_source(run->ticket->record)), "key", NULL);
     json_put_integer(about, "timestamp_ms", run->ticket->record->timestamp_ms);
+    parent_describe(run->parent, about);
     return json_print(about, JSON_COMPACT);
 }
 
@@ -227,6 +228,8 @@ struct json *describe_event(const struct run *run, const char *name)
     json_add(event, "source", describe_source(run->ticket->record));
     if (run->provenance.opened)
         json_add(event, "origin", describe_source(run->provenance.opened));
+    if (run->parent)
+        parent_describe(run->parent, event);
     json_add(event, "labels", describe_labels(run));
     if (run->admission.request.workspace)
         json_put_string(event, "workspace", run->admission.request.workspace);
@@ -323,7 +326,8 @@ void describe_request(const struct run *run, struct json *result)
     json_put_string(result, "run_id", run->id);
     struct json *source = json_put(result, "source", describe_source(run->provenance.record));
     if (run->policy != run->provenance.policy)
-        json_put(source, "key", NULL); /* This results topic may be another tenant's. */
+        json_put(source, "key", NULL);    /* This results topic may be another tenant's. */
+    parent_describe(run->parent, result); /* A replay may have that of its first run. */
     json_put(result, "labels", describe_labels(run));
     context_describe(&run->admission.request.context, result);
 }

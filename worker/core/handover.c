@@ -5,9 +5,12 @@
 #include "shared/base/text.h"
 #include "worker/core/ledger.h"
 
-char *handover_mark(const struct kafka_record *record)
+char *handover_mark(const struct kafka_record *record, size_t element)
 {
-    return string_format("%" PRId64 ":%s", record->offset, fingerprint_of(record).text);
+    const struct fingerprint fingerprint = fingerprint_of(record);
+    return element == WHOLE_RECORD
+               ? string_format("%" PRId64 ":%s", record->offset, fingerprint.text)
+               : string_format("%" PRId64 ":%s#%zu", record->offset, fingerprint.text, element);
 }
 
 static void forget_notes(struct handover *handover)
@@ -98,11 +101,12 @@ static void consult_notes(struct handover *handover, const struct kafka_record *
         forget_notes(handover);
 }
 
-static int64_t take_deaths(struct handover *handover, const struct kafka_record *record)
+static int64_t take_deaths(struct handover *handover, const struct kafka_record *record,
+                           size_t element)
 {
     if (!json_first(handover->deaths))
         return 0;
-    AUTO_FREE char *mark = handover_mark(record);
+    AUTO_FREE char *mark = handover_mark(record, element);
     AUTO_JSON struct json *count = json_remove(handover->deaths, mark);
     return json_integer(count, 0);
 }
@@ -119,8 +123,20 @@ struct past handover_consult_copy(struct handover *handover, const struct kafka_
 {
     const struct kafka_record named = handover_name_copy(origin);
     struct kept_state kept = kept_consult(&handover->kept, &named);
-    int64_t deaths = take_deaths(handover, &named);
+    int64_t deaths = take_deaths(handover, &named, WHOLE_RECORD);
     return (struct past){ .is_kept = kept.must_wait,
+                          .is_watched = deaths > 0,
+                          .attempts = kept.attempts,
+                          .deaths = deaths };
+}
+
+struct past handover_consult_element(struct handover *handover, const struct kafka_record *record,
+                                     size_t element)
+{
+    struct kept_state kept = kept_consult_element(&handover->kept, record, element);
+    int64_t deaths = take_deaths(handover, record, element);
+    return (struct past){ .is_finished = kept.is_finished,
+                          .is_kept = kept.must_wait,
                           .is_watched = deaths > 0,
                           .attempts = kept.attempts,
                           .deaths = deaths };
@@ -139,7 +155,7 @@ struct past handover_consult(struct handover *handover, const struct kafka_recor
     past.is_kept = kept.must_wait;
     past.attempts = kept.attempts > past.attempts ? kept.attempts : past.attempts;
 
-    past.deaths = take_deaths(handover, record);
+    past.deaths = take_deaths(handover, record, WHOLE_RECORD);
     past.is_watched = past.deaths > 0 || handover->suspects > 0;
     handover->suspects -= handover->suspects > 0;
     return past;

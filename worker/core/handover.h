@@ -34,8 +34,8 @@ struct past {
     int64_t deaths;
 };
 
-/* Names a record in `deaths` and `kept`. The caller frees it. */
-char *handover_mark(const struct kafka_record *record);
+/* Names an element, or the WHOLE_RECORD, in `deaths` and `kept`. The caller frees it. */
+char *handover_mark(const struct kafka_record *record, size_t element);
 
 /* Ignores notes that are damaged, and those that lie ahead of the `committed` offset: whoever has
  * reset that wants the records to run again. */
@@ -52,6 +52,9 @@ void handover_pass_on(const struct handover *handover, struct notes_writer *writ
  * So a handover knows a copy as this record, whose offset is COPY_PLACES more. */
 struct kafka_record handover_name_copy(const struct kafka_record *origin);
 struct past handover_consult_copy(struct handover *handover, const struct kafka_record *origin);
+/* `record` is the parent's, as a handover knows it. */
+struct past handover_consult_element(struct handover *handover, const struct kafka_record *record,
+                                     size_t element);
 
 /* Records come in order of their offsets. */
 struct past handover_consult(struct handover *handover, const struct kafka_record *record);

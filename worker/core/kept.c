@@ -15,14 +15,23 @@
 
 static char present_in_set;
 
-static char *name_key(const struct kafka_record *record)
+static char *name_key(const struct kafka_record *record, size_t element)
 {
-    return string_format("%.16s" LEASE_SUFFIX, digest_of(record->key).text);
+    const struct digest hash = digest_of(record->key);
+    return element == WHOLE_RECORD ? string_format("%.16s" LEASE_SUFFIX, hash.text)
+                                   : string_format("%.16s#%zu" LEASE_SUFFIX, hash.text, element);
 }
 
-char *kept_name(enum kept_field field, const struct kafka_record *record)
+char *kept_name_progress(const struct kafka_record *record)
 {
-    AUTO_FREE char *subject = field == KEPT_KEY ? name_key(record) : handover_mark(record);
+    AUTO_FREE char *mark = handover_mark(record, WHOLE_RECORD);
+    return string_format(TRIED_PREFIX "%s#all", mark);
+}
+
+char *kept_name(enum kept_field field, const struct kafka_record *record, size_t element)
+{
+    AUTO_FREE char *subject =
+        field == KEPT_KEY ? name_key(record, element) : handover_mark(record, element);
     switch (field) {
     case KEPT_RECORD:
         return string_format("%s" LEASE_SUFFIX, subject);
@@ -55,23 +64,40 @@ bool kept_add(struct kept *kept, const char *name, const char *value)
     bool is_copy = offset >= COPY_PLACES;
     if (offset >= kept->end && !is_copy)
         kept->end = offset + 1;
-    if (is_key)
-        map_put(&kept->leased_keys, slice_of(rest + 1), &present_in_set);
-    if (is_key && is_copy)
-        map_put(&kept->keys_of_copies, slice_of(rest + 1), &present_in_set);
-    else if (!is_key)
+    if (!is_key) {
         free(map_put(&kept->fields, slice_of(name), string_copy(value)));
-    else if (offset > number_at(kept, rest + 1))
-        free(map_put(&kept->fields, slice_of(rest + 1), string_copy(digits)));
+        return true;
+    }
+    /* The lease of any element counts as one on its record's key. */
+    AUTO_FREE char *key =
+        string_format("%.*s" LEASE_SUFFIX, (int)strcspn(rest + 1, "#:"), rest + 1);
+    map_put(&kept->leased_keys, slice_of(key), &present_in_set);
+    if (is_copy)
+        map_put(&kept->keys_of_copies, slice_of(key), &present_in_set);
+    else if (offset > number_at(kept, key))
+        free(map_put(&kept->fields, slice_of(key), string_copy(digits)));
     return true;
 }
 
 static bool is_key_leased(const struct kept *kept, const struct kafka_record *record)
 {
-    AUTO_FREE char *name = name_key(record);
+    AUTO_FREE char *name = name_key(record, WHOLE_RECORD);
     const struct map *keys =
         record->offset >= COPY_PLACES ? &kept->leased_keys : &kept->keys_of_copies;
     return record->offset < number_at(kept, name) || map_get(keys, slice_of(name));
+}
+
+struct kept_state kept_consult_element(const struct kept *kept, const struct kafka_record *record,
+                                       size_t element)
+{
+    if (kept->fields.count == 0)
+        return (struct kept_state){ 0 };
+    AUTO_FREE char *own = kept_name(KEPT_RECORD, record, element);
+    AUTO_FREE char *tried = kept_name(KEPT_TRIED, record, element);
+    const char *lease = map_get(&kept->fields, slice_of(own));
+    if (text_equal(lease, KEPT_FINISHED))
+        return (struct kept_state){ .is_finished = true };
+    return (struct kept_state){ .must_wait = lease != NULL, .attempts = number_at(kept, tried) };
 }
 
 struct kept_state kept_consult(const struct kept *kept, const struct kafka_record *record)
@@ -82,15 +108,9 @@ struct kept_state kept_consult(const struct kept *kept, const struct kafka_recor
         !(is_copy && kept->fields.count + kept->leased_keys.count > 0))
         return (struct kept_state){ .must_wait = has_key && kept->is_unknown };
 
-    AUTO_FREE char *own = kept_name(KEPT_RECORD, record);
-    AUTO_FREE char *tried = kept_name(KEPT_TRIED, record);
-    const char *lease = map_get(&kept->fields, slice_of(own));
-    if (text_equal(lease, KEPT_FINISHED))
-        return (struct kept_state){ .is_finished = true };
-    return (struct kept_state){
-        .must_wait = lease || (has_key && is_key_leased(kept, record)),
-        .attempts = number_at(kept, tried),
-    };
+    struct kept_state state = kept_consult_element(kept, record, WHOLE_RECORD);
+    state.must_wait |= !state.is_finished && has_key && is_key_leased(kept, record);
+    return state;
 }
 
 void kept_refresh(struct kept *kept, struct kept *present)

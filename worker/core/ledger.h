@@ -11,7 +11,8 @@
 #include "worker/core/step.h"
 
 /* The due copy of a delayed request has no offset in the partition; see due.h. Its entry has a
- * place from here on instead, and so comes after those of all records. */
+ * place from here on instead, and so comes after those of all records. So has an element of a
+ * `for_each` list; see fanout.h. */
 #define COPY_PLACES (INT64_C(1) << 62)
 #define NO_FOLLOWER (-1)
 
@@ -32,6 +33,8 @@ struct ledger_entry {
     bool is_blocked : 1;
     bool holds_key : 1;
     bool is_finished : 1;
+    bool awaits_elements : 1; /* It is a parent; see fanout.h. */
+    bool is_element : 1;
 };
 
 struct ledger_section {

@@ -100,6 +100,7 @@ struct sink {
     void (*note_queue)(struct sink *sink, bool has_queue);
     /* Hears of a record that its bound topic skips, and which is finished next. May be NULL. */
     void (*note_skip)(struct sink *sink, const struct ticket *ticket, const struct policy *policy);
+    struct task *on_fanout; /* Posted when a parent may have been finished. May be NULL. */
 };
 
 static inline void sink_audit(struct sink *sink, const struct json *event, struct task *done)

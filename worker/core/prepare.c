@@ -210,6 +210,8 @@ struct next prepare_next(struct run *run)
         return go_to(run_give_up);
     if (admit_is_outdated(run))
         return go_to(admit_again);
+    if (run->admission.is_parent)
+        return go_to(element_fan_out);
     if (run_is_refused(run))
         return go_to(guard_refuse);
     if (request->is_dry)

@@ -110,7 +110,7 @@ static struct next finish(struct run *run)
         reason ? reason : "");
     measure_result(run);
     pass_turn(run);
-    return go_to(delay_finish);
+    return go_to(run->ticket->fanout ? run_finish : delay_finish);
 }
 
 struct next publish_begin(struct run *run)
@@ -133,7 +133,9 @@ struct next publish_begin(struct run *run)
     bool is_urgent = engine->window.turns.count > 0 && !scheduler_has_backlog_behind(run);
     engine->sink->audit(engine->sink, run->conclusion.event, &run->task, is_urgent);
 
-    if (run->policy->keeps_source_key || run->conclusion.is_dead_letter)
+    /* `once` prints elements by their indexes, whichever has ended first. */
+    bool takes_turns = engine->window.parks || !run->ticket->fanout;
+    if (takes_turns && (run->policy->keeps_source_key || run->conclusion.is_dead_letter))
         key_order_join(&engine->key_order, run->ticket->record, &run->publication.turn);
     release_key(run);
     return run_wait(run, WAIT_KAFKA,
@@ -204,7 +206,8 @@ static struct next send_dead_letter(struct run *run)
         if (publication->dead_content == DEAD_WITH_RESULT)
             dead.result = buffer_slice(&run->conclusion.result);
     }
-    AUTO_FREE struct kafka_record *record = dead_letter_record(&dead, run->engine->dead_topic.text);
+    AUTO_FREE struct kafka_record *whole = dead_letter_record(&dead, run->engine->dead_topic.text);
+    AUTO_FREE struct kafka_record *record = parent_mark(whole, run->parent);
     return send_record(run, record, on_dead_letter_report);
 }
 

@@ -4,6 +4,7 @@
 
 #include "shared/base/text.h"
 #include "worker/core/budget.h"
+#include "worker/core/fanout.h"
 
 #define REFILL_BYTES (2 * MIB)
 #define LOOK_AHEAD_RECORDS 256
@@ -121,6 +122,9 @@ void refill_give_up(struct partition *partition, int64_t offset)
     struct ticket *ticket = refill_find_wanted(partition, offset);
     if (!ticket)
         return;
+    struct fanout *fanout = fanout_of(partition, ticket_entry(ticket));
+    if (fanout)
+        fanout_end(fanout);
     ticket_take_now(ticket);
     ticket_finish(ticket);
 }

@@ -45,6 +45,11 @@ void run_begin(struct engine *engine, struct ticket *ticket)
     run->received_ms = engine_unix_ms(engine);
     run->task.run = resume;
     list_append(&engine->runs, &run->in_engine);
+    if (ticket->partition->fanouts.count > 0 && ticket_entry(ticket)->awaits_elements) {
+        advance(run, element_end_parent);
+        return;
+    }
+    element_identify(run);
     scheduler_add(run);
     presence_update_soon(engine);
     advance(run, admit_begin);
@@ -77,6 +82,7 @@ void run_free(struct run *run)
     delay_done(run);
     provenance_done(&run->provenance);
     json_free(run->cancellation);
+    free(run->parent);
     free(run->id);
     free(run);
 }
@@ -201,6 +207,8 @@ static struct next end(struct run *run, bool is_finished)
 {
     struct engine *engine = run->engine;
     suspect_acquit(run, is_finished);
+    if (run->parent && run->cancellation) /* The next elements to open may be cancelled too. */
+        engine_heed_cancels(engine);
     if (is_finished)
         ticket_finish(TAKE(run->ticket));
     engine->ports->log.set_run(NULL);

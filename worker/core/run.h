@@ -2,6 +2,7 @@
  *
  *   admit.c     decodes the record, and checks it against the policy, the unit and its contract
  *   delay.c     puts off a request that is not due yet
+ *   element.c   gives each element of a `for_each` list a run, which begins at admit.c
  *   prepare.c   gets the unit's files, the workspace and the secrets, and compiles a plan
  *   guard.c     claims the receipt, or answers from it; and settles it after the conclusion
  *   execute.c   runs the plan in a sandbox, and stores the files that come out
@@ -14,9 +15,11 @@
  * functions in the stage's header. step.h says how a run moves from one stage to the next. */
 #pragma once
 
+#include "shared/record/parent.h"
 #include "worker/core/admit.h"
 #include "worker/core/conclude.h"
 #include "worker/core/delay.h"
+#include "worker/core/element.h"
 #include "worker/core/engine.h"
 #include "worker/core/execute.h"
 #include "worker/core/guard.h"
@@ -37,6 +40,7 @@ struct run {
     struct provenance provenance;
     const struct policy *policy; /* The one that the run is answered under. */
     char *id;                    /* NULL until the record is first decoded. */
+    struct parent *parent;       /* NULL unless it runs one element of a list. */
     int64_t received_ms;
 
     enum wait wait;

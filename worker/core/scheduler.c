@@ -124,6 +124,7 @@ static void schedule(struct task *task)
     struct engine *engine = CONTAINER_OF(task, struct engine, scheduler.task);
     choose_suspect(&engine->scheduler);
     for (size_t beginnings = 0; beginnings < BEGINNINGS_PER_TURN;) {
+        elements_review(engine);
         struct choice choice = choice_make(engine);
         if (choice.run) {
             bool is_asking = choice.run->scheduling.place == PLACE_ASKING;
@@ -158,8 +159,11 @@ void scheduler_done(struct scheduler *scheduler)
     topic_queues_done(&scheduler->queues);
 }
 
+/* `once` prints in order, so its results may be waiting for an element that has yet to begin. */
 bool scheduler_is_congested(const struct engine *engine)
 {
+    if (!engine->window.parks && engine->window.decoded_bytes > 0)
+        return false;
     return engine->unpublished_runs >= UNPUBLISHED_RUNS_MAX ||
            engine->unpublished_bytes >= UNPUBLISHED_BYTES_MAX;
 }
@@ -180,7 +184,8 @@ void scheduler_add(struct run *run)
     if (!run->provenance.opened) {
         move(run, PLACE_PREPARING);
     } else if (run->provenance.policy && !run_is_large(run) && !ticket->past.is_watched) {
-        run->id = run_id_of(ticket->record, run->policy->binding != NULL);
+        if (!run->id)
+            run->id = run_id_of(ticket->record, run->policy->binding != NULL);
         run_note_cancel(run);
     }
 }

@@ -56,6 +56,8 @@ static void add_entry(struct survey *self, const struct partition *partition,
     if (entry->offset < COPY_PLACES) {
         spans_add(&self->spans, entry->offset, wait);
         self->entries++;
+    } else if (entry->is_element) { /* Its parent stands for it. */
+        self->entries++;
     } else {
         spans_add_single(&self->spans, due_stub(partition, entry->offset)->origin, wait);
         self->entries += ENTRIES_PER_COPY;

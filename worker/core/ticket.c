@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "worker/core/budget.h"
+#include "worker/core/fanout.h"
 #include "worker/core/line.h"
 
 struct ledger_entry *ticket_entry(const struct ticket *ticket)
@@ -11,7 +12,8 @@ struct ledger_entry *ticket_entry(const struct ticket *ticket)
 
 struct kafka_record ticket_handover_record(const struct ticket *ticket)
 {
-    return ticket_is_copy(ticket) ? handover_name_copy(ticket->record) : *ticket->record;
+    int64_t offset = ticket->fanout ? ticket->fanout->offset : ticket->offset;
+    return offset >= COPY_PLACES ? handover_name_copy(ticket->record) : *ticket->record;
 }
 
 size_t ticket_bytes(const struct kafka_record *record)
@@ -52,7 +54,10 @@ void ticket_free(struct ticket *ticket)
     budget_charge(ticket, CHARGE_NONE);
     link_remove(&ticket->in_partition);
     free(ticket->run_id);
-    free(ticket->record);
+    if (ticket->fanout)
+        fanout_forget_element(ticket);
+    else
+        free(ticket->record);
     free(ticket);
 }
 
@@ -71,7 +76,7 @@ static struct ticket *ticket_new(struct partition *partition, struct ledger_entr
 static void fill(struct ticket *ticket, struct kafka_record *record, int64_t now_us)
 {
     ticket->record = record;
-    ticket->bytes = ticket_bytes(record);
+    ticket->bytes = ticket->fanout ? sizeof *ticket : ticket_bytes(record);
     ticket->arrived_us = now_us;
     list_append(&ticket->partition->tickets, &ticket->in_partition);
 }
@@ -96,15 +101,30 @@ static void shed(struct ticket *ticket)
     ticket_free(ticket);
 }
 
+/* An element keeps its ticket, and lets its parent decide what becomes of the record. */
+static void return_record(struct ticket *element)
+{
+    element->record = NULL;
+    link_remove(&element->in_partition);
+}
+
 /* For a ticket that is blocked or parked. */
 static void keep_or_shed(struct ticket *ticket, bool is_due_soon)
 {
     if (!ticket->partition->window->parks || ticket->past.is_kept)
         budget_charge(ticket, CHARGE_ACTIVE);
+    else if (ticket->fanout)
+        return_record(ticket);
     else if (budget_has_spare_room(ticket, is_due_soon))
         budget_charge(ticket, CHARGE_SPARE);
     else
         shed(ticket);
+}
+
+void ticket_keep_or_shed(struct ticket *ticket)
+{
+    budget_charge(ticket, CHARGE_NONE);
+    keep_or_shed(ticket, false);
 }
 
 struct ticket *partition_want(struct partition *partition, struct ledger_entry *entry)
@@ -149,6 +169,8 @@ static struct ticket *make_due(struct partition *partition, struct ledger_entry 
         make_ready(ticket);
     else
         set_wait(ticket, WAIT_SLOT);
+    if (ticket->fanout)
+        fanout_stir(ticket->fanout);
     partition_note_change(partition);
     return ticket;
 }
@@ -170,12 +192,28 @@ void ticket_add(struct partition *partition, struct kafka_record *record, struct
     }
 }
 
+struct ticket *ticket_add_element(struct partition *partition, struct past past)
+{
+    struct ledger_entry *entry =
+        ledger_add_hashed(&partition->ledger, COPY_PLACES + partition->copies.places_used++, 0);
+    entry->is_element = true;
+    ledger_set_wait(&partition->ledger, entry, WAIT_SLOT);
+    budget_count_entries(partition, 1);
+    return ticket_new(partition, entry, past);
+}
+
 void ticket_refill(struct ticket *ticket, struct kafka_record *record, int64_t now_us)
 {
     struct partition *partition = ticket->partition;
     fill(ticket, record, now_us);
-    bool is_due = ticket_entry(ticket)->wait == WAIT_SLOT && !ticket_entry(ticket)->is_parked;
-    if (is_due || ticket->may_be_cancelled) {
+    const struct ledger_entry *entry = ticket_entry(ticket);
+    if (entry->awaits_elements) {
+        budget_charge(ticket, CHARGE_ACTIVE);
+        fanout_stir(fanout_of(partition, entry));
+        return;
+    }
+    bool is_due = entry->wait == WAIT_SLOT && !entry->is_parked;
+    if ((is_due || ticket->may_be_cancelled) && !ticket->fanout) {
         ticket->was_refilled = true;
         partition->account->refilled += ticket->bytes;
     }
@@ -194,8 +232,7 @@ void ticket_put_back(struct ticket *ticket)
     if (ticket->in_ready.list)
         return;
     leave_queue(ticket);
-    budget_charge(ticket, CHARGE_NONE);
-    keep_or_shed(ticket, false);
+    ticket_keep_or_shed(ticket);
 }
 
 struct ticket *partition_unpark(struct partition *partition, int64_t offset)
@@ -217,6 +254,7 @@ void ticket_take_now(struct ticket *ticket)
     leave_queue(ticket);
     budget_charge(ticket, CHARGE_ACTIVE);
     ticket->is_out = true;
+    ticket->may_be_cancelled = false;
     partition->tickets_out++;
 
     const struct ledger_entry *follower = ledger_follower(&partition->ledger, entry);
@@ -282,9 +320,15 @@ void ticket_park(struct ticket *ticket, enum wait wait)
     take_back(ticket);
     ticket_entry(ticket)->is_parked = true;
     set_wait(ticket, wait);
-    budget_charge(ticket, CHARGE_NONE);
-    keep_or_shed(ticket, false);
+    ticket_keep_or_shed(ticket);
     partition_note_change(partition);
+}
+
+void ticket_await_elements(struct ticket *ticket)
+{
+    take_back(ticket);
+    line_leave(ticket);
+    ticket_entry(ticket)->awaits_elements = true;
 }
 
 static void end(struct ticket *ticket, bool is_finished)
@@ -299,6 +343,7 @@ static void end(struct ticket *ticket, bool is_finished)
         ledger_finish(&partition->ledger, ticket_entry(ticket));
         budget_count_entries(partition, -1);
         ticket_free(ticket);
+        fanouts_note_finish(partition);
     } else {
         set_wait(ticket, WAIT_SLOT);
         budget_charge(ticket, CHARGE_ACTIVE);
@@ -340,7 +385,8 @@ void ticket_end_keeping(struct ticket *ticket, bool is_finished)
 static void review_kept(struct ticket *ticket, const struct kept *present)
 {
     const struct kafka_record record = ticket_handover_record(ticket);
-    struct kept_state state = kept_consult(present, &record);
+    struct kept_state state = ticket->fanout ? kept_consult_element(present, &record, ticket->index)
+                                             : kept_consult(present, &record);
     if (state.attempts > ticket->past.attempts)
         ticket_count_attempts(ticket, state.attempts);
     ticket->past.is_finished = state.is_finished;

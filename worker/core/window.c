@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "worker/core/budget.h"
+#include "worker/core/fanout.h"
 #include "worker/core/line.h"
 
 struct partition *window_add(struct window *window, const char *topic, int32_t number,
@@ -230,6 +231,7 @@ void partition_free_if_unused(struct partition *partition)
     if (!partition_is_removed(partition) || partition->tickets_out > 0)
         return;
     link_remove(&partition->in_all);
+    fanouts_done(partition);
     if (--partition->account->partitions == 0) {
         free(partition->account->topic);
         free(map_remove(&partition->window->accounts, slice_of(partition->topic)));
@@ -272,6 +274,7 @@ static void remove_as(struct partition *partition, enum partition_state state)
         list_append(&partition->window->detached, &partition->in_all);
     handover_done(&partition->handover);
     json_free(TAKE(partition->pending_notes));
+    fanouts_abandon(partition);
     drop_waiting_records(partition);
     partition_free_if_unused(partition);
 }

@@ -79,6 +79,8 @@ struct partition {
     struct copies copies; /* Of its delayed requests. */
     struct list tickets;  /* Those that have their records, in no order. */
     struct list wanted;   /* Those whose records are to be fetched again. */
+    struct map fanouts;   /* By the offsets of their parents; see fanout.h. */
+    size_t open_elements; /* Those of the ledger's entries that are elements. */
 
     /* budget.h keeps these. */
     struct account *account;
@@ -122,6 +124,11 @@ struct ticket {
     int64_t arrived_us; /* On the monotonic clock. */
     struct past past;
     bool is_out, is_publishing;
+
+    /* fanout.h keeps these. */
+    struct fanout *fanout; /* NULL unless it is an element's. Then `record` is borrowed, or NULL. */
+    size_t index;
+    struct link in_fanout;
 
     /* cancel.c keeps these. */
     char *run_id;
@@ -168,6 +175,10 @@ struct window {
     struct list stirred;
     int64_t last_rank;
 
+    /* fanout.h keeps these. */
+    struct list stirred_fanouts;
+    size_t decoded_bytes; /* Of the parents that have an element ready or under way. */
+
     /* If set, it is told of each ticket that comes back to a detached partition. */
     void (*on_late_return)(const struct ticket *ticket, bool is_finished, void *context);
     void *context;
@@ -210,7 +221,12 @@ size_t ticket_bytes(const struct kafka_record *record);
 /* Whether its record came from the delayed topic. That record is the copy's origin. */
 static inline bool ticket_is_copy(const struct ticket *ticket)
 {
-    return ticket->offset >= COPY_PLACES;
+    return ticket->offset >= COPY_PLACES && !ticket->fanout;
+}
+/* Its index if it is an element's, and otherwise WHOLE_RECORD. */
+static inline size_t ticket_element(const struct ticket *ticket)
+{
+    return ticket->fanout ? ticket->index : WHOLE_RECORD;
 }
 /* Its record, as a handover knows it; see handover_name_copy(). */
 struct kafka_record ticket_handover_record(const struct ticket *ticket);
@@ -246,10 +262,16 @@ struct ticket *partition_want(struct partition *partition, struct ledger_entry *
 /* Gives a parked record its turn. NULL if it is not parked any more. */
 struct ticket *partition_unpark(struct partition *partition, int64_t offset);
 
-/* Both take over `record`. */
+/* Both take over `record`, unless the ticket is an element's. */
 void ticket_add(struct partition *partition, struct kafka_record *record, struct past past,
                 int64_t now_us);
 void ticket_refill(struct ticket *ticket, struct kafka_record *record, int64_t now_us);
+/* Gives a ticket that is due and lacks its record, for the caller to make an element's. */
+struct ticket *ticket_add_element(struct partition *partition, struct past past);
+/* Takes back a parent's ticket, which keeps its record and its key. */
+void ticket_await_elements(struct ticket *ticket);
+/* For a ticket that has its record, and no use for it for now. This may free the ticket. */
+void ticket_keep_or_shed(struct ticket *ticket);
 /* For a ticket that `may_be_cancelled`, and is not. This may free it. */
 void ticket_put_back(struct ticket *ticket);
 /* Its run waits without a slot. If it `is_set_aside`, it does not fill the window meanwhile. */

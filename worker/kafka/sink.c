@@ -195,7 +195,7 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
                                             .fixed_property = PROMPT_PROPERTY };
 
     struct kafka_sink *self = NEW(struct kafka_sink);
-    self->sink = (struct sink){ audit, send_record, destroy, note_queue, NULL };
+    self->sink = (struct sink){ audit, send_record, destroy, .note_queue = note_queue };
     self->loop = loop;
     self->events = channel_new(loop, &events);
     self->bulk = channel_new(loop, &bulk);

@@ -69,7 +69,8 @@ static void add_partitions(const struct monitor *monitor, struct worker_state *s
         const struct partition *partition = each->partition;
         state->partitions += policies_find(monitor->engine->policies, partition->topic) != NULL;
         each->count.unread = group_count_unread(monitor->group, partition);
-        int64_t lag = (int64_t)partition->ledger.unfinished + each->count.unread;
+        int64_t lag =
+            (int64_t)(partition->ledger.unfinished - partition->open_elements) + each->count.unread;
         if (lag == 0 && each->count.waits[WAIT_TIME] == 0)
             continue;
         struct topic_state *topic = worker_state_topic(state, partition->topic);

@@ -15,6 +15,7 @@
 #include "shared/record/waits.h"
 #include "shared/store/keys.h"
 #include "shared/store/receipt/output_contract.h"
+#include "worker/core/fanout.h"
 #include "worker/core/kept.h"
 
 #define HANDOVER_LIFETIME_MS "2592000000" /* 30 days */
@@ -101,7 +102,7 @@ static bool add_kept(struct kept *kept, const struct redis_reply *fields, size_t
                      bool takes_finished)
 {
     const char *value = redis_reply_text(fields, index + 1);
-    return (!takes_finished && text_equal(value, KEPT_FINISHED)) ||
+    return (!takes_finished && text_after(value, KEPT_FINISHED)) ||
            kept_add(kept, redis_reply_text(fields, index), value);
 }
 
@@ -269,8 +270,13 @@ void journal_leave(struct journal *journal, struct partition *partition)
     AUTO_JSON struct json *notes = partition_write_notes(partition);
     if (may_replace_notes(partition))
         write_notes(journal, partition, notes);
-    ask((struct call){ .journal = journal, .is_counted = true }, partition, "leave",
-        journal->name.text, "");
+    const struct call call = { .journal = journal, .is_counted = true };
+    MAP_FOR_EACH(fanout, &partition->fanouts, struct fanout) {
+        AUTO_FREE char *progress = fanout_print_progress(fanout);
+        if (progress)
+            ask(call, partition, "set", fanout->progress_field, progress);
+    }
+    ask(call, partition, "leave", journal->name.text, "");
 }
 
 /* A position in a changed log would vouch for the notes of the old one, so those go first. */
@@ -292,9 +298,10 @@ struct journal_entry journal_entry_of(const struct ticket *ticket, int64_t lease
         .lease_ms = lease_ms,
         .topic = string_copy(ticket->partition->topic),
         .partition = ticket->partition->number,
-        .record_field = kept_name(KEPT_RECORD, &record),
-        .tried_field = kept_name(KEPT_TRIED, &record),
-        .key_field = record.key.size > 0 ? kept_name(KEPT_KEY, &record) : NULL,
+        .record_field = kept_name(KEPT_RECORD, &record, ticket_element(ticket)),
+        .tried_field = kept_name(KEPT_TRIED, &record, ticket_element(ticket)),
+        .key_field =
+            record.key.size > 0 ? kept_name(KEPT_KEY, &record, ticket_element(ticket)) : NULL,
     };
 }
 
@@ -327,7 +334,7 @@ void journal_lease_key(struct journal *journal, const struct ticket *ticket, int
                        bool *ret_is_written, struct task *done)
 {
     const struct kafka_record record = ticket_handover_record(ticket);
-    AUTO_FREE char *field = kept_name(KEPT_KEY, &record);
+    AUTO_FREE char *field = kept_name(KEPT_KEY, &record, ticket_element(ticket));
     struct call call = { .journal = journal, .done = done };
     call.is_written = ret_is_written;
     ask(call, ticket->partition, "lease", text_of_integer(lease_ms).text, field);
@@ -346,7 +353,7 @@ void journal_count_deaths(struct journal *journal, const struct ticket *ticket, 
                           struct task *done)
 {
     const struct kafka_record record = ticket_handover_record(ticket);
-    AUTO_FREE char *mark = handover_mark(&record);
+    AUTO_FREE char *mark = handover_mark(&record, ticket_element(ticket));
     AUTO_FREE char *count = deaths > 0 ? string_format("%" PRId64, deaths) : string_copy("");
     ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
 }

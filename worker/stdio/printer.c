@@ -5,6 +5,7 @@
 
 #include "shared/base/file.h"
 #include "shared/policy/skip_cause.h"
+#include "worker/core/fanout.h"
 #include "worker/loop/loop.h"
 
 struct printer {
@@ -26,7 +27,9 @@ static void print_next(struct task *task)
     struct printer *self = CONTAINER_OF(task, struct printer, print);
     if (self->held.count == 0)
         return;
-    const struct ticket *oldest = ledger_next(&self->partition->ledger, NULL)->ticket;
+    const struct ledger_entry *entry = ledger_next(&self->partition->ledger, NULL);
+    const struct fanout *fanout = fanout_of(self->partition, entry);
+    const struct ticket *oldest = fanout ? fanout_first_open(fanout) : entry->ticket;
     struct outgoing *outgoing = map_remove(&self->held, key_of(&oldest));
     if (!outgoing)
         return;
@@ -87,8 +90,10 @@ static void destroy(struct sink *sink)
 struct sink *sink_new_printer(struct loop *loop, int fd)
 {
     struct printer *self = NEW(struct printer);
-    *self = (struct printer){
-        { audit, send_record, destroy, .note_skip = note_skip }, loop, fd, .print.run = print_next
-    };
+    *self = (struct printer){ { audit, send_record, destroy, .note_skip = note_skip,
+                                .on_fanout = &self->print },
+                              loop,
+                              fd,
+                              .print.run = print_next };
     return &self->sink;
 }

@@ -146,7 +146,7 @@ TEST(only_the_first_records_after_a_death_and_those_with_a_count_are_watched)
     const struct world world = { 0 };
     DONE(handover_done) struct handover handover = { .suspects = 2 };
     AUTO_FREE struct kafka_record *culprit = record_at(&world, 3);
-    AUTO_FREE char *mark = handover_mark(culprit);
+    AUTO_FREE char *mark = handover_mark(culprit, WHOLE_RECORD);
     handover_take_deaths(&handover, mark, 2);
     for (int64_t i = 0; i < 5; i++) {
         AUTO_FREE struct kafka_record *record = record_at(&world, i);

@@ -14,7 +14,7 @@ static struct kafka_record at(int64_t offset, const char *key)
 static void add(struct kept *kept, enum kept_field field, struct kafka_record record,
                 const char *value)
 {
-    AUTO_FREE char *name = kept_name(field, &record);
+    AUTO_FREE char *name = kept_name(field, &record, WHOLE_RECORD);
     ck_assert(kept_add(kept, name, value));
 }
 
