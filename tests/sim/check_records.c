@@ -4,9 +4,11 @@
 #include "shared/audit/verify.h"
 #include "shared/base/map.h"
 #include "shared/base/text.h"
+#include "shared/record/dead.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/fleet.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 
@@ -64,6 +66,8 @@ struct sighting *check_sent(const struct process *process, const struct kafka_re
         check_tick_event(sighting->content);
         const char *run_id = json_get_string(sighting->content, "run_id");
         sighting->job = run_id ? job_named(run_id) : NULL;
+        if (sighting->job)
+            check_parent(sighting->job, sighting->content);
     } else if (text_equal(record->topic, DELAYED_TOPIC)) {
         sighting->kind = record->value.data ? RECORD_COPY : RECORD_OTHER;
         sighting->job = record->value.data ? job_of_record(record) : NULL;
@@ -73,6 +77,8 @@ struct sighting *check_sent(const struct process *process, const struct kafka_re
     } else if (text_equal(record->topic, FLEET ".dead")) {
         sighting->kind = RECORD_DEAD_LETTER;
         sighting->job = job_of_record(record);
+        AUTO_JSON struct json *letter = dead_letter_describe(record);
+        check_parent(sighting->job, letter);
     } else if (!text_equal(record->topic, FLEET ".epoch")) {
         sighting->kind = RECORD_RESULT;
         sighting->content = parse(record);
@@ -179,11 +185,8 @@ void check_reported(struct sighting *sighting, bool is_acknowledged)
     sighting_free(sighting);
 }
 
-void check_polled(const struct process *process, const struct kafka_record *record)
+static void note_poll(const struct process *process, struct job *job)
 {
-    struct job *job = job_of_record(record);
-    if (job->is_tick)
-        check_tick_polled(job, record);
     if (job->polls++ == 0)
         job->first_polled_us = now_us();
     if (job_taker(job, process))
@@ -191,11 +194,25 @@ void check_polled(const struct process *process, const struct kafka_record *reco
     struct taker *taker = NEW(struct taker);
     taker->process = process;
     list_append(&job->takers, &taker->link);
-    trace_detail(process->name, "reads %s", job->id);
+    if (!job->parent)
+        trace_detail(process->name, "reads %s", job->id);
+}
+
+void check_polled(const struct process *process, const struct kafka_record *record)
+{
+    struct job *job = job_of_record(record);
+    if (job->is_tick)
+        check_tick_polled(job, record);
+    JOB_FOR_EACH_PART(part, job)
+    note_poll(process, part);
 }
 
 bool job_is_done(const struct job *job)
 {
+    if (job->kind == JOB_LIST)
+        return list_is_done(job);
+    if (job->parent && job->parent->is_answered && job->parent->has_dead_letter)
+        return true;
     bool needs_dead_letter = job->is_unwelcome || job->kind == JOB_UNDECODABLE;
     return job->was_cut || job->kind == JOB_PASSED_OVER ||
            (job->is_answered && (job->has_dead_letter || !needs_dead_letter));

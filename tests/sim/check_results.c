@@ -2,6 +2,7 @@
 #include "shared/base/text.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
@@ -152,6 +153,9 @@ void check_result(struct job *job, const struct json *result)
     if (job->kind == JOB_PASSED_OVER ||
         !text_equal(json_get_string(result, "tenant"), routes[job->route].tenant))
         fail("guarantee 4: %s gets a result that is not its own", job->id);
+    if (job->kind == JOB_LIST && !text_equal(reason, "too_many_crashes"))
+        fail("guarantee 4: %s gets a result, although its elements have their own", job->id);
+    check_parent(job, result);
     if (!reason || text_equal(reason, "nonzero_exit"))
         check_outcome(job, result, !reason);
     else if (!is_explained(job, reason))
@@ -170,8 +174,8 @@ static void check_order(const struct job *job)
 {
     struct lane *lane = job->lane;
     const struct job *latest = job->delay_us ? job_overtaker(job, true) : lane->latest_answered;
-    if (latest && latest->number > job->number && !job->was_cut && !latest->was_cut &&
-        !job_log_has_changed(job) && !job_log_has_changed(latest))
+    if (latest && job_record(latest)->number > job_record(job)->number && !job->was_cut &&
+        !latest->was_cut && !job_log_has_changed(job) && !job_log_has_changed(latest))
         fail("guarantee 5: the result of %s comes after that of %s, which has the same key",
              job->id, latest->id);
     if (!is_cancelled(job) &&

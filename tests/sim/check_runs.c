@@ -70,7 +70,8 @@ static void check_key_order(const struct attempt *attempt)
 {
     const struct job *job = attempt->job, *latest = job->lane->latest_started;
     LIST_FOR_EACH(other, &running, struct attempt, link) {
-        if (other->job->lane != job->lane)
+        if (other->job->lane != job->lane ||
+            (other->job != job && job->parent && other->job->parent == job->parent))
             continue;
         tally(TALLY_OVERLAPS);
         if (!is_astray(attempt) && !is_astray(other))
@@ -78,7 +79,7 @@ static void check_key_order(const struct attempt *attempt)
                  other->job->id);
     }
 
-    if (!latest || latest->number <= job->number)
+    if (!latest || job_record(latest)->number <= job_record(job)->number)
         job->lane->latest_started = job;
     else if ((!job->delay_us || (latest = job_overtaker(job, false))) && !is_astray(attempt) &&
              !job_log_has_changed(latest) && !(job->starts > 0 && job_may_repeat(job)))

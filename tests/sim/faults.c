@@ -105,8 +105,11 @@ static void cut_a_log(const struct job *first_lost)
     if (!log || log->end == 0)
         return;
     int64_t end = first_lost ? first_lost->offset : log->end - chance_scaled(1, log->end);
-    for (int64_t offset = end; offset < log->end; offset++)
-        job_of_record(log->records[offset])->was_cut = true;
+    for (int64_t offset = end; offset < log->end; offset++) {
+        struct job *lost = job_of_record(log->records[offset]);
+        JOB_FOR_EACH_PART(part, lost)
+        part->was_cut = true;
+    }
     tally(TALLY_LOG_CUT);
     cluster_cut(log, end);
 }

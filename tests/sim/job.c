@@ -8,6 +8,7 @@
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
 #include "tests/sim/delays.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/quotas.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
@@ -20,22 +21,29 @@ const struct route routes[ROUTE_COUNT] = {
     [ROUTE_BOUND] = { "orders", "sales", "orders.results", true },
 };
 
-const char job_policies[] = "topics:\n"
-                            "  " FLEET ".requests:\n"
-                            "    allow: [unit, exec]\n"
-                            "  shop:\n"
-                            "    tenant: shop\n"
-                            "    allow: [unit, exec]\n"
-                            "    results_topic: shop.results\n"
-                            "    result_key: source\n"
-                            "  orders:\n"
-                            "    tenant: sales\n"
-                            "    unit: charge\n"
-                            "    start: earliest\n"
-                            "    when: {/is_order: true}\n"
-                            "    idempotency_key_from: /order\n"
-                            "    results_topic: orders.results\n"
-                            "    result_key: source\n";
+const char job_policies[] =
+    "topics:\n"
+    "  " FLEET ".requests:\n"
+    "    allow: [unit, exec]\n"
+    "  shop:\n"
+    "    tenant: shop\n"
+    "    allow: [unit, exec]\n"
+    "    results_topic: shop.results\n"
+    "    result_key: source\n"
+    "  orders:\n"
+    "    tenant: sales\n"
+    "    unit: charge\n"
+    "    start: earliest\n"
+    "    when: {/is_order: true}\n"
+    "    idempotency_key_from: /order\n"
+    "    routes:\n"
+    "      - {when: {/each: pure}, unit: pure, for_each: /items}\n"
+    "      - {when: {/each: pure-retried}, unit: pure-retried, for_each: /items}\n"
+    "      - {when: {/each: charge}, for_each: /items}\n"
+    "      - {when: {/each: upsert}, unit: upsert, for_each: /items}\n"
+    "      - {unit: charge}\n"
+    "    results_topic: orders.results\n"
+    "    result_key: source\n";
 
 static const struct {
     const char *unit_id;
@@ -138,7 +146,10 @@ struct job *job_add(struct job asked)
     struct job *job = NEW(struct job);
     *job = asked;
     job->number = jobs_added++;
-    if (!job->is_tick)
+    if (job->parent)
+        snprintf(job->id, sizeof job->id, "r%d:%d", job->parent->number,
+                 job->number - job->parent->number - 1);
+    else if (!job->is_tick)
         snprintf(job->id, sizeof job->id, "r%d", job->number);
     if (kinds[job->kind].is_guarded || job->is_tick)
         join_operation(job);
@@ -163,9 +174,11 @@ struct job *job_named(const char *id)
     struct job *tick = tick_named(id);
     if (tick)
         return tick;
-    int64_t number;
-    if (!id || *id != 'r' || !text_to_integer(id + 1, &number) || number < 0 ||
-        number >= jobs_added)
+    char *rest = NULL;
+    long number = id && *id == 'r' ? strtol(id + 1, &rest, 10) : -1;
+    if (rest && *rest == ':')
+        number += 1 + strtol(rest + 1, NULL, 10);
+    if (number < 0 || number >= jobs_added || !text_equal(jobs[number]->id, id))
         fail("guarantee 4: no request has the run id %s", id ? id : "null");
     return jobs[number];
 }
@@ -201,6 +214,8 @@ char *job_print(const struct job *job)
     AUTO_FREE char *key = idempotency_key_of(job);
     if (job->kind == JOB_UNDECODABLE)
         return string_copy("{\"unit\": ");
+    if (job->kind == JOB_LIST)
+        return list_print(job, key);
     if (job->route == ROUTE_BOUND)
         return string_format("{\"is_order\": %s, \"order\": \"%s\", \"n\": %d, \"customer\": %d}",
                              job->kind == JOB_ORDER ? "true" : "false", key, job->input,

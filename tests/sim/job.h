@@ -22,6 +22,7 @@ enum job_kind {
     JOB_UNDECODABLE,  /* Not JSON. */
     JOB_FORBIDDEN,    /* Of a kind that the policy does not allow. */
     JOB_UNKNOWN_UNIT, /* Of a unit that no worker has. */
+    JOB_LIST,         /* A record of the bound topic whose elements are jobs; see lists.h. */
     JOB_KIND_COUNT,
 };
 
@@ -92,6 +93,8 @@ struct job {
     int padding_bytes;
     int memory_mb; /* Less than JOB_MEMORY_MB, which it gets otherwise. */
     bool is_tick;
+    int elements;             /* Of a list. Their jobs come right after its own. */
+    const struct job *parent; /* Of an element. */
     int64_t send_us, deadline_us, cancel_us;
     int64_t delay_us; /* From `send_us` to its `not_before`. */
 
@@ -155,6 +158,16 @@ struct job *job_at(int number);
 /* These fail the simulation if there is none. */
 struct job *job_named(const char *id);
 struct job *job_of_record(const struct kafka_record *record);
+/* The job of the record that holds this one: its parent, or else itself. */
+static inline const struct job *job_record(const struct job *job)
+{
+    return job->parent ? job->parent : job;
+}
+/* Loops over the job of a record, and those of its elements. */
+#define JOB_FOR_EACH_PART(part, whole)                                                             \
+    for (struct job *part = (whole); part;                                                         \
+         part = part->number < (whole)->number + (whole)->elements ? job_at(part->number + 1)      \
+                                                                   : NULL)
 /* NULL unless the Redis key is the receipt of a job. */
 struct operation *operation_of_receipt(const char *key);
 

@@ -8,6 +8,7 @@
 #include "tests/sim/trace.h"
 #include "tests/sim/wrap.h"
 #include "worker/core/admit.h"
+#include "worker/core/fanout.h"
 #include "worker/core/pause.h"
 #include "worker/core/schedule_state.h"
 #include "worker/core/topic_queue.h"
@@ -29,6 +30,8 @@ enum {
     NEVER_DUE,
     NO_RESERVATION,
     NO_DEBT,
+    LIST_FREES_KEY,
+    KEPT_ELEMENT_FORGOTTEN,
     NO_PAUSE
 };
 
@@ -50,6 +53,9 @@ const struct plant plants[] = {
                          .scenario = "delayed-run-moves" },
     [DUE_BATCH_REORDERED] = { "due-batch-reordered", .caught_as = "guarantee 5",
                               .scenario = "delayed-batch" },
+    [LIST_FREES_KEY] = { "list-frees-key", .caught_as = "guarantee 5", .scenario = "list-crash" },
+    [KEPT_ELEMENT_FORGOTTEN] = { "kept-element-forgotten", .caught_as = "guarantee",
+                                 .scenario = "list-moves" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -151,6 +157,25 @@ WRAP(due_has_earlier);
 bool WRAPPED(due_has_earlier)(struct partition *partition, uint64_t key_hash, int64_t due_ms)
 {
     return !takes_effect(DUE_BATCH_REORDERED) && REAL(due_has_earlier)(partition, key_hash, due_ms);
+}
+
+/* The next record of a key is let go as soon as this one's elements begin. */
+WRAP(fanout_begin);
+void WRAPPED(fanout_begin)(struct ticket *parent, struct fanout terms)
+{
+    REAL(fanout_begin)(parent, terms);
+    if (takes_effect(LIST_FREES_KEY))
+        ticket_release_key(parent);
+}
+
+/* An element that an earlier owner is still running counts as finished. */
+WRAP(handover_consult_element);
+struct past WRAPPED(handover_consult_element)(struct handover *handover,
+                                              const struct kafka_record *record, size_t element)
+{
+    struct past past = REAL(handover_consult_element)(handover, record, element);
+    past.is_finished |= past.is_kept && takes_effect(KEPT_ELEMENT_FORGOTTEN);
+    return past;
 }
 
 /* Now and then, one of several waiters is forgotten. */

@@ -3,6 +3,7 @@
 #include "shared/base/text.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/delays.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/moves.h"
 #include "tests/sim/pauses.h"
 #include "tests/sim/quotas.h"
@@ -359,6 +360,11 @@ const struct scenario scenarios[] = {
     { "copy-is-late", prepare_copy_is_late, NULL },
     { "copy-is-unconfirmed", prepare_copy_is_unconfirmed, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
+    { "list-moves", prepare_list_moves, NULL },
+    { "list-crash", prepare_list_crash, NULL },
+    { "lists-throttled", prepare_lists_throttled, NULL },
+    { "list-cancelled", prepare_list_cancelled, NULL },
+    { "deadly-element", prepare_deadly_element, NULL },
     { "reload-under-load", prepare_reload_under_load, NULL },
     { "topic-dropped", prepare_topic_dropped, verify_topic_dropped },
     { "topic-comes-back", prepare_topic_comes_back, NULL },

@@ -79,8 +79,7 @@ char *ticks_flag(int worker)
                       "request: {input: {n: %d}",
                       each->name, SPAN_SECONDS - 1, asked->every_seconds,
                       routes[asked->route].topic, asked->overlap, asked->missed, worker);
-        if (asked->route != ROUTE_BOUND)
-            buffer_printf(&flag, ", unit: %s", job_unit_id(asked->kind));
+        buffer_printf(&flag, ", unit: %s", job_unit_id(asked->kind));
         buffer_add_text(&flag, "}}, ");
     }
     buffer_add_char(&flag, '}');

@@ -7,6 +7,7 @@
 #include "shared/record/rerun.h"
 #include "shared/record/run_id.h"
 #include "tests/sim/chance.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
@@ -27,8 +28,9 @@ static struct mix choose_mix(void)
 {
     struct mix mix = { 0 };
     for (enum job_kind kind = 0; kind < JOB_KIND_COUNT; kind++) {
-        bool needs_fleet = kind == JOB_ORDER || kind == JOB_PASSED_OVER;
+        bool needs_fleet = kind == JOB_ORDER || kind == JOB_PASSED_OVER || kind == JOB_LIST;
         mix.weights[kind] = setup.is_once && needs_fleet ? 0
+                            : kind == JOB_LIST           ? CHANCE_PICK(0, 0, 2, 10)
                             : kind >= JOB_PASSED_OVER    ? CHANCE_PICK(0, 0, 1)
                                                          : CHANCE_PICK(0, 0, 2, 10, 40);
         mix.weights[kind] += kind == JOB_CHARGE;
@@ -60,7 +62,7 @@ static enum job_kind choose_kind(const struct mix *mix)
 static void choose_request(const struct mix *mix, struct job *job)
 {
     job->kind = choose_kind(mix);
-    if (job->kind == JOB_ORDER || job->kind == JOB_PASSED_OVER)
+    if (job->kind == JOB_ORDER || job->kind == JOB_PASSED_OVER || job->kind == JOB_LIST)
         job->route = ROUTE_BOUND;
     else if (!setup.is_once && chance_percent(40))
         job->route = ROUTE_SHOP;
@@ -72,7 +74,7 @@ static void choose_request(const struct mix *mix, struct job *job)
 static void repeat_request(struct job *job)
 {
     int back = (int)chance_scaled(1, 100);
-    const struct job *earlier = job_at(back > job_count() ? 0 : job_count() - back);
+    const struct job *earlier = job_record(job_at(back > job_count() ? 0 : job_count() - back));
     job->kind = earlier->kind;
     bool changes_tenant = earlier->route == ROUTE_SHOP && chance_percent(20);
     job->route = changes_tenant ? ROUTE_DEFAULT : earlier->route;
@@ -90,9 +92,32 @@ static void choose_oddity(struct job *job)
     else if (oddity == 1 && job->route != ROUTE_BOUND)
         job->deadline_us = job->send_us + job->delay_us + chance_scaled(MILLISECONDS, 5 * SECONDS);
     else if (oddity == 2)
-        job->is_unwelcome = !setup.is_once;
+        job->is_unwelcome = !setup.is_once && job->kind != JOB_LIST;
     else
         job->padding_bytes = LARGE_RECORD_BYTES;
+}
+
+static void choose_course(const struct mix *mix, struct job *job)
+{
+    job->duration_us = chance_percent(mix->slow) ? chance_scaled(500 * MILLISECONDS, 12 * SECONDS)
+                                                 : chance_between(mix->usual_us / 4, mix->usual_us);
+    job->failures = chance_percent(mix->failing) ? CHANCE_PICK(1, 1, 2, 100) : 0;
+    if (!job->cancel_us && chance_percent(mix->cancelled))
+        job->cancel_us =
+            job->send_us - 10 * MILLISECONDS + chance_scaled(MILLISECONDS, 4 * SECONDS);
+}
+
+static void add_list(const struct mix *mix, struct job record)
+{
+    int count = (int)chance_scaled(1, 30);
+    enum job_kind kind =
+        (enum job_kind)CHANCE_PICK(JOB_PURE, JOB_PURE_RETRIED, JOB_CHARGE, JOB_CHARGE, JOB_UPSERT);
+    struct job *list = list_add(record, count, (struct job){ .kind = kind });
+    for (int i = 1; i <= list->elements; i++) {
+        struct job *element = job_at(list->number + i);
+        choose_course(mix, element);
+        element->is_unwelcome = chance_percent(mix->odd) && chance_percent(25);
+    }
 }
 
 static void add_job(const struct mix *mix, int64_t send_us)
@@ -103,18 +128,17 @@ static void add_job(const struct mix *mix, int64_t send_us)
     else
         choose_request(mix, &job);
     job.key = chance_percent(mix->keyed) ? 1 + chance_index(mix->keys) : 0;
-    job.duration_us = chance_percent(mix->slow) ? chance_scaled(500 * MILLISECONDS, 12 * SECONDS)
-                                                : chance_between(mix->usual_us / 4, mix->usual_us);
+    choose_course(mix, &job);
     job.memory_mb = job.route == ROUTE_BOUND ? 0 : CHANCE_PICK(0, 0, 6, 20);
-    job.failures = chance_percent(mix->failing) ? CHANCE_PICK(1, 1, 2, 100) : 0;
-    if (chance_percent(mix->cancelled))
-        job.cancel_us = send_us - 10 * MILLISECONDS + chance_scaled(MILLISECONDS, 4 * SECONDS);
     if (job.route != ROUTE_BOUND && chance_percent(mix->delayed))
         job.delay_us = chance_percent(50) ? mix->longest_delay_us
                                           : chance_scaled(MILLISECONDS, mix->longest_delay_us);
     if (chance_percent(mix->odd))
         choose_oddity(&job);
-    job_add(job);
+    if (job.kind == JOB_LIST)
+        add_list(mix, job);
+    else
+        job_add(job);
 }
 
 void workload_choose(int count)
@@ -150,10 +174,13 @@ static void send_job(void *subject)
     if (copy)
         deferred_place(copy, deferred_spread(setup.partitions));
     const struct kafka_record *sent = cluster_append(copy ? copy : &request);
-    job->log = &cluster_topic(sent->topic)->logs[sent->partition];
-    job->offset = sent->offset;
-    job->cut_us = job->log->cut_us;
-    job->reuses_offset = sent->offset < job->log->reused_end;
+    JOB_FOR_EACH_PART(part, job)
+    {
+        part->log = &cluster_topic(sent->topic)->logs[sent->partition];
+        part->offset = sent->offset;
+        part->cut_us = part->log->cut_us;
+        part->reuses_offset = sent->offset < part->log->reused_end;
+    }
     trace_detail("client", "sends %s to %s/%d@%" PRId64 "%s%s: %.200s", job->id, sent->topic,
                  sent->partition, sent->offset, key ? " with " : "", key ? key : "", value);
 }
@@ -173,8 +200,9 @@ int64_t workload_send(void)
     int64_t last_us = 0;
     for (int i = 0; i < job_count(); i++) {
         struct job *job = job_at(i);
-        timeline_at(job->send_us, send_job, job);
-        if (job->cancel_us)
+        if (!job->parent)
+            timeline_at(job->send_us, send_job, job);
+        if (job->cancel_us && !(job->parent && job->parent->cancel_us))
             timeline_at(job->cancel_us, cancel_job, job);
         last_us = job->send_us > last_us ? job->send_us : last_us;
     }
