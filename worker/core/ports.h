@@ -123,6 +123,9 @@ struct execution {
     const struct plan *plan;
     struct task *done;
     struct console *console; /* NULL unless somebody watches the run live. */
+    /* The execution that holds the sandbox in which the plan is to run, or NULL for a new sandbox.
+     * executor/sandbox.h has the contract. */
+    struct execution *joins;
     struct outcome outcome;
     struct slot *slot; /* NULL unless the sandbox is open. */
 };

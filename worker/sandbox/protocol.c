@@ -112,6 +112,7 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_text(wire, &spec->container);
     pass_text(wire, &spec->tenant);
     pass_list(wire, &spec->denied);
+    pass_number(wire, &spec->is_joinable, 0, 1);
     wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
                     spec->mount_modes.count != spec->mount_sources.count ||
                     spec->mount_sources.count > SANDBOX_MOUNTS_MAX;
@@ -168,6 +169,7 @@ static void pass_message(struct wire *wire, struct message *message)
         pass_number(wire, &message->room_bytes, 0, BYTES_MAX);
         break;
     case MESSAGE_CONNECT:
+    case MESSAGE_JOIN:
         fd_count = 1;
         break;
     case MESSAGE_OPEN:

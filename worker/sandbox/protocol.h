@@ -13,6 +13,15 @@
  *                           -> CLOSE     needless after a SPAWN that was marked as the last
  *                           <- CLOSED    ends every OPEN, and may come at any time
  *
+ * A sandbox that `is_joinable` runs no step on its slot's socket, which only holds it open:
+ *
+ *                           <- READY     the sandbox is set up
+ *                           -> JOIN      hands over one end of a socket for one plan
+ *                           -> DENY, CLOSE and <- CLOSED as above
+ *   On a joined socket:     SPAWN, SIGNAL, RESIZE, EXITED and CLOSE as above, but what a step has
+ *                           started goes on unless the step was signalled or timed out
+ *                           <- CLOSED    the plan's own usage; the socket then ends
+ *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
  * fields that starts with the version of the protocol and the type. READY also names the release.
  * Both ends must have the same version and release, so the layout may change in any release. */
@@ -60,6 +69,7 @@ enum message_type {
     MESSAGE_RESIZE,
     MESSAGE_DENY,
     MESSAGE_GRANTS,
+    MESSAGE_JOIN,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -121,6 +131,7 @@ struct sandbox_spec {
     char *container; /* Its options as JSON; NULL or "" if it names none. */
     char *tenant;
     struct strings denied; /* Ranges that its network must not reach, besides the backend's own. */
+    int64_t is_joinable; /* Plans join it, several at once, and their processes may outlast them. */
 };
 
 struct terminal_size {
