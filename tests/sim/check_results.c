@@ -173,6 +173,8 @@ void check_result(struct job *job, const struct json *result)
 static void check_order(const struct job *job)
 {
     struct lane *lane = job->lane;
+    if (job->parent && job->parent->has_copy && is_cancelled(job->parent))
+        return; /* Its copy is answered out of turn, and without its key. */
     const struct job *latest = job->delay_us ? job_overtaker(job, true) : lane->latest_answered;
     if (latest && job_record(latest)->number > job_record(job)->number && !job->was_cut &&
         !latest->was_cut && !job_log_has_changed(job) && !job_log_has_changed(latest))

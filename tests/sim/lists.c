@@ -8,6 +8,7 @@
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
+#include "tests/sim/workload.h"
 
 static struct job *element_at(const struct job *list, int index)
 {
@@ -79,6 +80,23 @@ static void add_order(int key, int sent_seconds, int answered_seconds)
 {
     job_add((struct job){ JOB_ORDER, ROUTE_BOUND, .key = key, .send_us = sent_seconds * SECONDS,
                           .expected = { SUCCEEDED, 1, .by_us = answered_seconds * SECONDS } });
+}
+
+/* Partitions move often, so that lists are caught in each of their states. */
+void prepare_many_lists(void)
+{
+    setup.has_many_lists = true;
+    setup.workers = CHANCE_PICK(2, 3);
+    workload_choose((int)chance_scaled(50, 400));
+    faults_choose();
+    quotas_choose();
+    for (int i = 0; i < 6; i++) {
+        struct fault fault = { .worker = chance_index(12) };
+        fault.kind = (enum fault_kind)CHANCE_PICK(FAULT_REBALANCE, FAULT_REBALANCE, FAULT_DRAIN);
+        fault.at_us = job_at(chance_index(job_count()))->send_us + setup.order_delay_us;
+        fault.at_us += chance_scaled(MILLISECONDS, 3 * SECONDS);
+        fault_plan(fault);
+    }
 }
 
 /* A worker stops in the middle of a list. Its slow element ends where it is, no element is repeated

@@ -14,6 +14,7 @@ bool list_is_done(const struct job *list);
 /* For each result and audit event of a job. */
 void check_parent(const struct job *job, const struct json *record);
 
+void prepare_many_lists(void);
 void prepare_list_moves(void);
 void prepare_list_crash(void);
 void prepare_lists_throttled(void);

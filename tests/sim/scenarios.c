@@ -360,6 +360,7 @@ const struct scenario scenarios[] = {
     { "copy-is-late", prepare_copy_is_late, NULL },
     { "copy-is-unconfirmed", prepare_copy_is_unconfirmed, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
+    { "many-lists", prepare_many_lists, NULL },
     { "list-moves", prepare_list_moves, NULL },
     { "list-crash", prepare_list_crash, NULL },
     { "lists-throttled", prepare_lists_throttled, NULL },

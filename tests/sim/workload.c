@@ -12,6 +12,7 @@
 #include "tests/sim/trace.h"
 
 #define LARGE_RECORD_BYTES 40000 /* The worker decodes such a record on its pool. */
+#define BURST_MOST 300
 
 /* Each seed has a mix of its own, and leaves much out. An even mix of everything would never give
  * a long backlog of one kind, which is when a worker behaves differently. */
@@ -34,6 +35,7 @@ static struct mix choose_mix(void)
                             : kind >= JOB_PASSED_OVER    ? CHANCE_PICK(0, 0, 1)
                                                          : CHANCE_PICK(0, 0, 2, 10, 40);
         mix.weights[kind] += kind == JOB_CHARGE;
+        mix.weights[kind] += kind == JOB_LIST && setup.has_many_lists ? 200 : 0;
         mix.total_weight += mix.weights[kind];
     }
     mix.keys = CHANCE_PICK(2, 10, 50);
@@ -46,7 +48,7 @@ static struct mix choose_mix(void)
     mix.delayed = setup.delays_most ? 70 : CHANCE_PICK(0, 0, 5, 60);
     mix.longest_delay_us = CHANCE_PICK(1, 8, 40) * SECONDS;
     mix.usual_us = chance_scaled(MILLISECONDS, 200 * MILLISECONDS);
-    mix.burst = CHANCE_PICK(1, 10, 50, 300);
+    mix.burst = CHANCE_PICK(1, 10, 50, BURST_MOST);
     mix.gap_us = mix.burst * chance_scaled(5 * MILLISECONDS, 100 * MILLISECONDS);
     return mix;
 }
@@ -148,7 +150,8 @@ void workload_choose(int count)
                            : setup.delays_most ? 7 * SECONDS
                                                : CHANCE_PICK(0, 0, 0, 1, 6, 20) * SECONDS;
     for (int64_t send_us = chance_between(20 * MILLISECONDS, 2 * SECONDS); job_count() < count;) {
-        for (int64_t left = chance_between(1, mix.burst); left > 0; left--)
+        for (int64_t left = chance_between(1, mix.burst);
+             left > 0 && job_count() < count + BURST_MOST; left--)
             add_job(&mix, setup.is_once ? 0 : send_us);
         send_us += chance_between(0, mix.gap_us);
     }

@@ -182,6 +182,44 @@ TEST_ROWS(a_copy_that_names_an_element_runs_no_other, copies)
     stop();
 }
 
+TEST(a_copy_of_a_whole_record_runs_each_element_under_its_first_id)
+{
+    start(4, EACH_PLAIN);
+    AUTO_FREE struct kafka_record *record = list_of("a", "", 600, 10);
+    struct partition *deferred = window_add(&fake.engine.window, DEFERRED, 0, 0);
+    partition_offer(deferred, deferred_copy(record, DEFERRED, "a", "dead:0"), 0);
+    engine_wake(&fake.engine);
+    fake_run_for(5000);
+    ck_assert_uint_eq(count_effects(":execute"), 600);
+    ck_assert_uint_eq(fake.most_running, 4);
+    ck_assert_str_eq(json_string(json_at(results, "/a:599/source/topic")), "orders");
+    ck_assert_int_eq(partition_commit_offset(deferred), 1);
+    stop();
+}
+
+TEST(a_record_that_kafka_has_lost_is_given_up_with_its_parked_elements)
+{
+    start(1, EACH_PLAIN);
+    fake.engine.window.size = 2;
+    for (int i = 0; i < 5; i++)
+        send_list((char[]){ (char)('a' + i), '\0' }, "", 20, 10);
+    fake_run_for(5);
+    set_paused(true);
+    fake_run_for(1000);
+    set_paused(false);
+    size_t lost = 0;
+    for (int step = 0; step < 500; step++, fake_run_for(20)) {
+        for (int i = 0; i < 5; i++) {
+            lost += refill_find_wanted(fake.partition, i) != NULL;
+            refill_give_up(fake.partition, i);
+        }
+        engine_wake(&fake.engine);
+    }
+    ck_assert_uint_gt(lost, 0);
+    ck_assert_uint_eq(fake.partition->ledger.unfinished, 0);
+    stop();
+}
+
 TEST(a_long_list_opens_few_elements_and_lets_other_records_pass)
 {
     start(8, EACH_PLAIN);
