@@ -2,6 +2,7 @@
 
 #include "shared/base/text.h"
 #include "shared/policy/access.h"
+#include "shared/policy/bound_record.h"
 #include "shared/policy/container_grants.h"
 #include "shared/policy/file_access.h"
 #include "shared/record/code.h"
@@ -26,10 +27,12 @@ int admit_tenant(const struct policy *policy, const struct kafka_record *record,
 char *admit_idempotency_key(const struct policy *policy, const struct request *request,
                             const char *run_id)
 {
-    char *key = string_copy(request->idempotency_key);
-    if (!key && policy->dedupes_events)
-        key = context_event_key(&request->context);
-    return key ? key : string_copy(run_id);
+    if (request->idempotency_key)
+        return string_copy(request->idempotency_key);
+    AUTO_FREE char *key = policy->dedupes_events ? context_event_key(&request->context) : NULL;
+    if (!key)
+        return string_copy(run_id);
+    return request->is_element ? element_name(key, request->element_index) : TAKE(key);
 }
 
 int admit_make_inline_unit(const struct request *request, struct unit **ret_unit, struct error *err)

@@ -271,6 +271,8 @@ int bound_record_request(const struct bound_record *self, size_t index, struct r
     int status = request_adopt(document, request, err);
     request->input_part = find_envelope_part(self, pointer);
     request->delay_ms = route->delay_ms;
+    request->is_element = self->elements != NULL;
+    request->element_index = index;
     if (context_is_envelope(self->value))
         context_read_envelope(self->value, &request->context);
     return status;

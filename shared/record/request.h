@@ -56,6 +56,8 @@ struct request {
     bool names_blobs; /* Its input, or one of its files, is in the blob store. */
     bool moves_files; /* It has files, a workspace, an input blob or a large output. */
     bool is_dry;      /* It asks only whether it would be admitted. */
+    bool is_element;  /* Of a `for_each` list, at `element_index`. */
+    size_t element_index;
     struct context context;
     struct liveness live;
     int64_t deadline_ms;   /* INT64_MAX if it has none. */

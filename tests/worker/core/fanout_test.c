@@ -147,6 +147,18 @@ TEST(elements_run_side_by_side_and_the_offset_and_the_key_wait_for_the_last)
     stop();
 }
 
+TEST(the_elements_of_one_cloudevent_are_operations_of_their_own)
+{
+    start(4, "unit: charge, for_each: /data/items, dedupe_events: true");
+    send_text("a", "",
+              "{`specversion`: `1.0`, `id`: `1`, `source`: `/s`, `type`: `t`, "
+              "`data`: {`items`: [{}, {}]}}");
+    fake_run_for(500);
+    ck_assert_str_ne(json_string(json_at(results, "/a:0/receipt/operation_key")),
+                     json_string(json_at(results, "/a:1/receipt/operation_key")));
+    stop();
+}
+
 TEST(a_bad_element_is_rejected_alone_and_its_dead_letter_names_it)
 {
     start(4, EACH_PLAIN);
