@@ -5,10 +5,12 @@
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/quotas.h"
+#include "tests/sim/redis.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
 #include "tests/sim/workload.h"
+#include "worker/core/handover.h"
 
 static struct job *element_at(const struct job *list, int index)
 {
@@ -99,17 +101,27 @@ void prepare_many_lists(void)
     }
 }
 
-/* A worker stops in the middle of a list. Its slow element ends where it is, no element is repeated
- * although none is guarded, and the key's next record waits for them all. */
+/* A worker stops in the middle of a list, and later the partition moves on. Its slow element ends
+ * where it is, no element is repeated although none is guarded, and the key's next record waits for
+ * them all. */
 void prepare_list_moves(void)
 {
-    use_fleet(2);
-    setup.order_delay_us = CHANCE_PICK(0, 0, 6) * SECONDS;
+    use_fleet(3);
+    setup.order_delay_us = CHANCE_PICK(0, 6) * SECONDS;
     int start_second = 3 + (int)(setup.order_delay_us / SECONDS);
     struct job *slow = element_at(add_list(JOB_PURE, 1, 200, once), 1);
     slow->duration_us = 20 * SECONDS;
     add_order(1, 3, 45);
     strike(FAULT_DRAIN, slow, start_second + 2, 0);
+    strike(FAULT_REBALANCE, slow, start_second + 12, 0);
+}
+
+void verify_list_is_forgotten(void)
+{
+    const struct kafka_record copy = handover_name_copy(job_at(0)->log->records[0]);
+    AUTO_FREE char *field = kept_name_progress(&copy);
+    if (*redis_peek(FLEET ":legacy:orders:0", field))
+        fail("the progress of a delayed list outlasts the list");
 }
 
 /* The finished elements answer from their receipts, and the one that was running is ambiguous. */

@@ -16,6 +16,7 @@ void check_parent(const struct job *job, const struct json *record);
 
 void prepare_many_lists(void);
 void prepare_list_moves(void);
+void verify_list_is_forgotten(void);
 void prepare_list_crash(void);
 void prepare_lists_throttled(void);
 void prepare_list_cancelled(void);

@@ -361,7 +361,7 @@ const struct scenario scenarios[] = {
     { "copy-is-unconfirmed", prepare_copy_is_unconfirmed, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
     { "many-lists", prepare_many_lists, NULL },
-    { "list-moves", prepare_list_moves, NULL },
+    { "list-moves", prepare_list_moves, verify_list_is_forgotten },
     { "list-crash", prepare_list_crash, NULL },
     { "lists-throttled", prepare_lists_throttled, NULL },
     { "list-cancelled", prepare_list_cancelled, NULL },

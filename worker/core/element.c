@@ -162,6 +162,8 @@ struct next element_end_parent(struct run *run)
     run->delay.due_ms = fanout->due_ms;
     run->admission.request.delay_ms = fanout->delay_ms;
     fanout_end(fanout);
+    if (ticket_is_copy(run->ticket) && run->ticket->partition->handover.kept.fields.count > 0)
+        run->engine->ports->journal.forget_elements(run->engine->journal, run->ticket);
     ticket_begin_publishing(run->ticket);
     return go_to(delay_finish);
 }

@@ -248,5 +248,6 @@ struct ports {
                               int64_t lifetime_ms);
         void (*lease_key)(struct journal *journal, const struct ticket *ticket, int64_t lease_ms,
                           bool *ret_is_written, struct task *done);
+        void (*forget_elements)(struct journal *journal, const struct ticket *parent);
     } journal;
 };

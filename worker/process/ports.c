@@ -102,5 +102,5 @@ const struct ports worker_ports = {
     },
     .live = { broadcast_new, broadcast_attach, broadcast_detach, broadcast_end },
     .journal = { journal_count_deaths, journal_show_runs, journal_show_waits, journal_show_contract,
-                 journal_lease_key },
+                 journal_lease_key, journal_forget_elements },
 };

@@ -358,6 +358,13 @@ void journal_count_deaths(struct journal *journal, const struct ticket *ticket, 
     ask((struct call){ .journal = journal, .done = done }, ticket->partition, "set", mark, count);
 }
 
+void journal_forget_elements(struct journal *journal, const struct ticket *parent)
+{
+    const struct kafka_record record = ticket_handover_record(parent);
+    AUTO_FREE char *mark = handover_mark(&record, WHOLE_RECORD);
+    ask((struct call){ .journal = journal }, parent->partition, "forget", mark, "");
+}
+
 static void show(struct journal *journal, const char *index, int lifetime_ms,
                  const struct json *value)
 {

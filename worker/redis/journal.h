@@ -60,6 +60,8 @@ void journal_look(struct journal *journal, const struct partition *partition, in
 /* Sets how many workers' deaths the next owner will count against a record. `done` may be NULL. */
 void journal_count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
                           struct task *done);
+/* Deletes what earlier owners have noted of the elements of a copy, which no commit would do. */
+void journal_forget_elements(struct journal *journal, const struct ticket *parent);
 
 /* Replaces this worker's list of runs, which lasts PRESENCE_LIFETIME_MS. NULL removes it. */
 void journal_show_runs(struct journal *journal, const struct json *runs);

@@ -54,8 +54,10 @@ local function read(committed)
             table.insert(found, all[i])
             table.insert(found, all[i + 1])
             -- No commit passes the copy of a delayed request, so one owner hears how it has ended.
+            -- Its elements may need several owners, and the last has their fields forgotten.
             local has_ended = all[i + 1] == 'finished' or string.match(all[i], '^tried:')
-            if action == 'take' and has_ended and offset and offset >= COPY_PLACES then
+            local is_whole_copy = offset and offset >= COPY_PLACES and not string.find(all[i], '#')
+            if action == 'take' and has_ended and is_whole_copy then
                 redis.call('HDEL', key, all[i])
             end
         end
@@ -92,6 +94,13 @@ elseif action == 'keep' then
     put(tried_field, ending == '' and attempts ~= '0' and attempts or '')
 elseif action == 'lease' then
     put(second, lease(first))
+elseif action == 'forget' then
+    local all = redis.call('HGETALL', key)
+    for i = 1, #all, 2 do
+        if string.find(all[i], first .. '#', 1, true) then
+            redis.call('HDEL', key, all[i])
+        end
+    end
 elseif action == 'leave' then
     if redis.call('HGET', key, 'holder') == first then
         redis.call('HDEL', key, 'holder')
