@@ -11,6 +11,13 @@
 #define INLINE_UNIT_ID "inline"
 #define SHOWN_NAME_BYTES 64
 
+int admit_form(const struct kafka_record *record, struct error *err)
+{
+    if (record->form != FORM_UNREADABLE)
+        return 0;
+    return error_set(err, ERR_INVALID_REQUEST, "%.*s", (int)record->value.size, record->value.data);
+}
+
 int admit_tenant(const struct policy *policy, const struct kafka_record *record, struct error *err)
 {
     struct slice named = kafka_record_header(record, HEADER_TENANT);

@@ -18,6 +18,13 @@ struct kafka_header {
     struct slice value;
 };
 
+/* Only a record that is read from a file has any but the first. */
+enum record_form {
+    FORM_AS_SENT,
+    FORM_DECODED,    /* A key or a value whose format needs a schema is JSON already. */
+    FORM_UNREADABLE, /* Its line stands for no record. The value says why. */
+};
+
 /* A slice whose `data` is NULL is Kafka's null. */
 struct kafka_record {
     const char *topic;
@@ -28,6 +35,7 @@ struct kafka_record {
     struct slice value;
     const struct kafka_header *headers;
     size_t header_count;
+    enum record_form form;
 };
 
 enum delivery_outcome {

@@ -1,5 +1,7 @@
 #include "shared/record/sequence.h"
 
+#include <string.h>
+
 #include "shared/base/text.h"
 #include "shared/record/large.h"
 
@@ -253,8 +255,33 @@ static bool is_too_long(const struct sequence *self)
                                                        self->text.data[self->start.at] != '{'));
 }
 
+static bool next_line(struct sequence *self, struct sequence_item *ret_item)
+{
+    while (self->here.at < self->text.size) {
+        struct slice line = slice_from(buffer_slice(&self->text), self->here.at);
+        const char *end = memchr(line.data, '\n', line.size);
+        if (!end && line.size <= self->limit)
+            break;
+        line.size = end ? (size_t)(end - line.data) : line.size;
+        size_t number = self->here.line + 1;
+        bool is_new = !self->is_given;
+        self->here.at += line.size + (end != NULL);
+        self->here.line += end != NULL;
+        self->is_given = !end;
+        line = utf8_skip_mark(line);
+        if (is_new && line.size > 0) {
+            line.size = line.size > self->limit ? self->limit + 1 : line.size;
+            *ret_item = (struct sequence_item){ line, line, number, 1 };
+            return true;
+        }
+    }
+    return false;
+}
+
 int sequence_next(struct sequence *self, struct sequence_item *ret_item, struct error *err)
 {
+    if (self->is_by_lines)
+        return next_line(self, ret_item);
     size_t end = utf8_whole_characters(buffer_slice(&self->text)).size;
     while (self->here.at < end || (self->at_end && (self->state == SEQUENCE_IN_OBJECT ||
                                                     self->state == SEQUENCE_BELOW_OBJECT))) {

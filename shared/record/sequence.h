@@ -35,9 +35,10 @@ enum sequence_state {
     SEQUENCE_IN_BROKEN_OBJECT,
 };
 
-/* The owner sets `limit`, and zeroes the rest. */
+/* The owner sets the first group of fields, and zeroes the rest. */
 struct sequence {
-    size_t limit; /* Of the bytes of one item. */
+    size_t limit;     /* Of the bytes of one item. */
+    bool is_by_lines; /* Each line that is not empty is an item, whatever it holds. */
 
     struct decoder decoder;
     struct buffer text; /* UTF-8, with every line end as LF. */

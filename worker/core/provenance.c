@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/base/text.h"
+#include "shared/policy/admission.h"
 #include "shared/record/deferred.h"
 #include "shared/record/request.h"
 
@@ -30,7 +31,7 @@ struct provenance provenance_find(const struct policies *policies, const char *d
 int provenance_check(const struct provenance *provenance, struct error *err)
 {
     if (provenance->policy)
-        return 0;
+        return admit_form(provenance->record, err);
     if (provenance->opened)
         return error_set(err, ERR_INVALID_REQUEST,
                          "the record is a copy from %.249s, for which this worker has no policy; "

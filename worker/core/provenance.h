@@ -18,7 +18,7 @@ struct provenance {
 /* `record` must outlive the answer. */
 struct provenance provenance_find(const struct policies *policies, const char *deferred_topic,
                                   const struct kafka_record *record);
-/* Fails with ERR_INVALID_REQUEST unless there is a `policy`. */
+/* Fails with ERR_INVALID_REQUEST unless there is a `policy`, and a record to read. */
 int provenance_check(const struct provenance *provenance, struct error *err);
 /* Whether its rejection goes to the results topic of a tenant whose record it is not. */
 bool provenance_crosses_tenants(const struct provenance *provenance);

@@ -19,13 +19,17 @@ static int run(const struct settings *settings, const struct strings *operands, 
     if (server_watch_start(host.servers, engine->loop, engine->sandboxes, &nobody, err) < 0)
         return -1;
     const char *topic = settings_text(settings, SETTING_TOPIC);
-    if (topic && !policies_find(host_policies(&host), topic))
+    const struct policies *policies = host_policies(&host);
+    const struct policy *policy = topic ? policies_find(policies, topic) : policies->items;
+    if (!policy)
         return error_set(err, ERR_USAGE, "--topic %s has no policy; add it to `topics`", topic);
     engine->receipts = receipts_new_in_memory(engine->loop);
     engine->limiter = limiter_new_in_memory(engine);
     host_set_sink(&host, sink_new_printer(engine->loop, STDOUT_FILENO));
-    struct lines lines = { engine, topic ? topic : host_policies(&host)->items[0].topic,
-                           STDIN_FILENO, .done = loop_stop_task(engine->loop) };
+    struct lines lines = { engine,
+                           { policy, .is_topic_named = topic != NULL },
+                           STDIN_FILENO,
+                           .done = loop_stop_task(engine->loop) };
     lines_start(&lines);
     int status = loop_run(engine->loop, err);
     lines_done(&lines);
@@ -36,9 +40,10 @@ static int run(const struct settings *settings, const struct strings *operands, 
 const struct command once_command = {
     "once",
     "",
-    .summary = "Run the requests on stdin, as `submit --file` reads them, and print their results "
-               "in that order. "
-               "Needs no Kafka, Redis or key.",
+    .summary =
+        "Run the requests on stdin, as `submit --file` reads them, and print their results "
+        "in that order. With --topic, also that topic's records, as `topics preview` prints them. "
+        "Needs no Kafka, Redis or key.",
     .settings = SETTINGS(SETTING_TOPIC, HOST_SETTINGS, SERVICE_SETTINGS),
     .run = run,
 };

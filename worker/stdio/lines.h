@@ -1,8 +1,8 @@
-/* The source of `once`: feeds the window with the requests that a descriptor gives. A request's
- * offset is the number of its first line, or the next number that is free. */
+/* The source of `once`: feeds the window with the records that a descriptor gives. A ticket's
+ * offset is the number of its record's line. */
 #pragma once
 
-#include "shared/record/sequence.h"
+#include "shared/policy/record_file.h"
 #include "worker/core/engine.h"
 #include "worker/loop/loop.h"
 
@@ -10,15 +10,13 @@
  * input cannot be read to its end, the loop fails at that point instead. */
 struct lines {
     struct engine *engine;
-    const char *topic; /* Whose policy holds. */
+    struct record_file file;
     int fd;
     struct task *done;
 
     struct partition *partition;
     struct watch readable;
     struct task review;
-    struct sequence requests;
-    int64_t last_offset;
     bool is_watched, is_file, at_end, has_failed;
     struct error failure;
 };
