@@ -51,6 +51,7 @@
     X(audit_report)                                                                                \
     X(keygen)                                                                                      \
     X(topics_create)                                                                               \
+    X(topics_preview)                                                                              \
     X(topics_paused)
 
 #define X(name) extern const struct command name##_command;

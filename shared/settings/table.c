@@ -310,6 +310,11 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_TICKS_AFTER] = { "after", TYPE_TEXT, "TIME", .flag_only = true,
         .help = "list the ticks after this time in place of the next; UTC unless it has a zone" },
 
+    [SETTING_RECORD_COUNT] = { "count", TYPE_INTEGER, "N", RANGE(1, 1000), .fallback = "20",
+        .flag_only = true, .help = "how many of the topic's last records to read" },
+    [SETTING_RECORD_FILE] = { "file", TYPE_TEXT, "FILE", .flag_only = true,
+        .help = "read its records as `runfleet-worker once` does, without Kafka; - is standard input" },
+
     [SETTING_PARTITIONS] = { "partitions", TYPE_INTEGER, "N", .fallback = "48", RANGE(1, 10000),
         .help = "of the request topic, which cap the number of workers" },
     [SETTING_REPLICAS] = { "replicas", TYPE_INTEGER, "N", RANGE(1, 32),
