@@ -10,9 +10,6 @@
 /* Indentation may make a request this long, and base64 a saved record. */
 #define INDENTED_BYTES_MAX (8 * MIB)
 
-static const char *const envelope_members[] = { "key",       "value",  "headers",   "topic",
-                                                "partition", "offset", "timestamp", NULL };
-
 /* Text is no JSON, and where a record is a list, a line's list is not one of several records. */
 static bool is_read_by_lines(const struct binding *binding)
 {

@@ -45,9 +45,7 @@ static void suggest_pointer(struct buffer *out, const struct binding *binding,
     bool needs_envelope = text_equal(pointer, "/key") || text_after(pointer, "/key/") ||
                           text_after(pointer, "/headers/");
     AUTO_FREE char *mended = mend_tokens(record->root, pointer);
-    if (binding->has_envelope && json_at(record->value, pointer))
-        buffer_printf(out, "; did you mean /value%.200s?", pointer);
-    else if (!binding->has_envelope && inside && json_at(record->value, inside))
+    if (!binding->has_envelope && inside && json_at(record->value, inside))
         buffer_printf(out, "; did you mean %.200s, or `envelope: true`?", inside);
     else if (mended)
         buffer_printf(out, "; did you mean %.200s?", mended);

@@ -47,7 +47,7 @@ bool delayed_read_terms(const struct kafka_record *copy, struct delayed_terms *r
 /* Fails with ERR_INVALID_REQUEST if a `not_before` is more than DELAY_DAYS_MAX away. */
 int delay_check_distance(int64_t not_before_ms, int64_t now_ms, struct error *err);
 /* Whether a topic's delay counts from this timestamp, and not from when the record is first read.
- */
+ * By default Kafka 4 accepts no timestamp that is further ahead. */
 static inline bool delay_trusts_timestamp(int64_t sent_ms, int64_t now_ms)
 {
     return sent_ms > 0 && sent_ms <= now_ms + MS_PER_HOUR;

@@ -99,6 +99,10 @@ public class Admin {
             case "get" -> {
                 return get(admin, topic, words[2]);
             }
+            case "groups" -> {
+                return admin.listConsumerGroups().all().get().stream()
+                    .filter(group -> group.groupId().contains(words[1])).count();
+            }
             case "members" -> {
                 return admin.describeConsumerGroups(List.of(words[1])).all().get().get(words[1]).members().size();
             }

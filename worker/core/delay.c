@@ -10,8 +10,6 @@
  * place would hold back records that may go first. */
 #define SHORT_WAIT_MS 5000
 #define SHORT_KEYED_WAIT_MS 100
-/* By default Kafka 4 accepts no timestamp that is further ahead. */
-#define TIMESTAMP_LEAD_MS MS_PER_HOUR
 /* How often a record looks whether the earlier ones of its key are done. */
 #define TURN_POLL_MS 250
 /* A record that cannot be copied tries again after this long, and a millisecond more for each other
@@ -52,8 +50,7 @@ static int64_t topic_delay_ms(const struct run *run)
 
 static bool has_usable_timestamp(const struct run *run)
 {
-    int64_t sent_ms = run->ticket->record->timestamp_ms;
-    return sent_ms > 0 && sent_ms <= engine_unix_ms(run->engine) + TIMESTAMP_LEAD_MS;
+    return delay_trusts_timestamp(run->ticket->record->timestamp_ms, engine_unix_ms(run->engine));
 }
 
 static int64_t find_own_due_ms(struct run *run)

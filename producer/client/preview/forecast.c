@@ -85,11 +85,10 @@ static enum forecast_outcome judge(const struct draft *draft, const struct reque
 /* 0 stands for at once. */
 static int64_t find_due_ms(const struct draft *draft, const struct request *request)
 {
-    const struct binding *binding = draft->forecaster->policy->binding;
-    if (!binding || binding->delay_ms == 0)
+    if (request->delay_ms == 0)
         return request->not_before_ms;
     int64_t sent_ms = draft->record->timestamp_ms, now_ms = draft->forecaster->now_ms;
-    return binding->delay_ms + (delay_trusts_timestamp(sent_ms, now_ms) ? sent_ms : now_ms);
+    return request->delay_ms + (delay_trusts_timestamp(sent_ms, now_ms) ? sent_ms : now_ms);
 }
 
 static void describe_request(const struct draft *draft, const struct request *request,
@@ -167,7 +166,8 @@ static int add_bound_record(struct draft *draft, struct error *err)
     if (bound.route && json_get(policy->document, "routes"))
         json_put_integer(row, "route", bound.route - policy->binding->routes);
     if (status < 0) {
-        DONE(request_done) struct request request = { 0 };
+        DONE(request_done) struct request request;
+        bound_record_label(&bound, &request);
         add_run(draft, &request, draft->run_id, err);
         return 0;
     }

@@ -86,7 +86,10 @@ static const struct kafka_header headers[] = {
     { "type", BYTES("\x1b\"last") }, { "\xff", BYTES("") },    { "runfleet-run-id", BYTES("mine") },
 };
 static const struct kafka_record order = {
-    "orders", 3, 17, 1000, BYTES("ada"), BYTES("{\"n\":1}"), headers, ARRAY_LENGTH(headers),
+    "orders",     3,
+    17,           1000,
+    BYTES("ada"), BYTES("{\"n\":1}"),
+    headers,      .header_count = ARRAY_LENGTH(headers),
 };
 
 static void assert_is_order(const struct kafka_record *record)
@@ -159,7 +162,7 @@ TEST_ROWS(a_record_that_is_sent_again_has_the_same_hash_unless_it_says_something
     };
     const struct kafka_header header = { row->header, BYTES("x") };
     const struct kafka_record again = {
-        "t", 1, 2, 2000, slice_of(row->key), slice_of(row->value), &header, 1,
+        "t", 1, 2, 2000, slice_of(row->key), slice_of(row->value), &header, .header_count = 1,
     };
     const struct digest hashes[] = { hash_of(ENVELOPE, &first), hash_of(ENVELOPE, &again) };
     ck_assert_int_eq(strcmp(hashes[0].text, hashes[1].text) == 0, row->is_same);

@@ -22,7 +22,6 @@ static const struct {
     { WHEN("`/b`:`true`"), "{`b`:true}", "did you mean true?" },
     { WHEN("`/ordr/0/staus`:1"), "{`order`:[{`status`:1}]}", "did you mean /order/0/status?" },
     { WHEN("`/after/id`:1"), "{`after`:null}", "has nothing there" },
-    { WHEN("`/op`:1") ",`envelope`:true", "{`op`:1}", "did you mean /value/op?" },
     { WHEN("`/value/op`:1"), "{`op`:1}", "did you mean /op, or `envelope: true`?" },
     { WHEN("`/headers/type`:1"), "{}", "only with `envelope: true`" },
     { "`unit`:`u`", NULL, "tombstone, which runs only with `envelope: true`" },

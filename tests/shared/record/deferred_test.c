@@ -16,8 +16,9 @@ static struct kafka_record *order(const char *key, const char *value)
         { HEADER_SCHEMA, slice_of(DEFERRED_SCHEMA) },
         { HEADER_SOURCE_TOPIC, slice_of("payroll") },
     };
-    return kafka_record_copy(&(struct kafka_record){
-        "orders", 3, 17, 1000, slice_of(key), slice_of(value), headers, ARRAY_LENGTH(headers) });
+    return kafka_record_copy(&(struct kafka_record){ "orders", 3, 17, 1000, slice_of(key),
+                                                     slice_of(value), headers,
+                                                     .header_count = ARRAY_LENGTH(headers) });
 }
 
 static void assert_is_order(const struct kafka_record *record, size_t header_count)

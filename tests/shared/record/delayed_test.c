@@ -20,9 +20,14 @@ TEST_ROWS(a_copy_gives_back_its_origin_as_it_was, origins)
         { "runfleet-key", slice_of("eve") },
         { "runfleet-due", slice_of("1") },
     };
-    const struct kafka_record origin = {
-        "orders", 3, 17, row->timestamp_ms, slice_of(row->key), slice_of(row->value), headers, 3
-    };
+    const struct kafka_record origin = { "orders",
+                                         3,
+                                         17,
+                                         row->timestamp_ms,
+                                         slice_of(row->key),
+                                         slice_of(row->value),
+                                         headers,
+                                         .header_count = 3 };
     AUTO_FREE struct kafka_record *copy =
         delayed_copy(DELAYED, &origin, 0xAB, &(struct delayed_terms){ 5000, slice_of("r"), true });
     copy->timestamp_ms = 4000;

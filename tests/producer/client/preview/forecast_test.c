@@ -9,7 +9,7 @@
 #include "tests/support/test.h"
 
 #define NOW_MS INT64_C(1900000000000)
-#define TOTAL "`unit`:`order-total`"
+#define WORDS "`unit`:`words-native`"
 
 enum knowledge {
     NO_UNITS,
@@ -22,7 +22,7 @@ static struct forecast make(const char *members, const char *quoted, enum knowle
     DONE(policies_done) struct policies policies = { 0 };
     DONE(catalog_done) struct catalog catalog = { 0 };
     struct error err;
-    ASSERT_OK(units_load("ops/demo/units", NULL, &catalog, &err));
+    ASSERT_OK(units_load("ops/examples/native", NULL, &catalog, &err));
     const struct forecaster forecaster = { test_bound_policy(members, &policies),
                                            knowledge == NO_UNITS ? NULL : &catalog,
                                            knowledge == SOME_UNITS, NOW_MS };
@@ -44,27 +44,27 @@ static const struct {
     enum knowledge knowledge;
     const char *outcome, *pointer, *part;
 } records[] = {
-    { TOTAL ",`input_from`:`/o`,`idempotency_key_from`:`/id`,`labels_from`:{`c`:`/id`},"
+    { WORDS ",`input_from`:`/o`,`idempotency_key_from`:`/id`,`labels_from`:{`c`:`/id`},"
             "`delay_seconds`:61",
       "{`id`:7,`o`:{`n`:1}}", NO_UNITS, "run", "/runs",
       "[{`outcome`:`run`,`run_id`:`r`,`reason`:null,`message`:null,`labels`:{`c`:`7`},"
-      "`kind`:`unit`,`unit`:`order-total`,`idempotency_key`:`7`,"
+      "`kind`:`unit`,`unit`:`words-native`,`idempotency_key`:`7`,"
       "`due_at`:`2030-03-17T17:47:40.000Z`,`input`:{`n`:1}}]" },
-    { TOTAL, "{}", NO_UNITS, "run", "/runs/0/idempotency_key", "`r`" },
-    { "`unit`:`text-stats`", "{`text`:`a`}", ALL_UNITS, "run", "/runs/0/reason", "null" },
-    { TOTAL, "{`items`:3}", ALL_UNITS, "rejected", "/runs/0/reason", "`input_invalid`" },
-    { TOTAL, "{", NO_UNITS, "rejected", "/runs/0/reason", "`invalid_request`" },
-    { TOTAL ",`idempotency_key_from`:`/id`", "{}", NO_UNITS, "rejected", "/runs/0/run_id", "`r`" },
+    { WORDS, "{}", NO_UNITS, "run", "/runs/0/idempotency_key", "`r`" },
+    { WORDS, "{`text`:`a`}", ALL_UNITS, "run", "/runs/0/reason", "null" },
+    { WORDS, "{`text`:3}", ALL_UNITS, "rejected", "/runs/0/reason", "`input_invalid`" },
+    { WORDS, "{", NO_UNITS, "rejected", "/runs/0/reason", "`invalid_request`" },
+    { WORDS ",`idempotency_key_from`:`/id`", "{}", NO_UNITS, "rejected", "/runs/0/run_id", "`r`" },
     { "`unit`:`absent`", "{}", ALL_UNITS, "held", "/runs/0/reason", "`unit_not_found`" },
     { "`unit`:`absent`", "{}", SOME_UNITS, "run", "/runs/0/unit", "`absent`" },
-    { TOTAL ",`runtimes`:[`command`]", "{}", ALL_UNITS, "held", "/runs/0/reason",
+    { WORDS ",`runtimes`:[`command`]", "{}", ALL_UNITS, "held", "/runs/0/reason",
       "`runtime_not_allowed`" },
-    { TOTAL ",`when`:{`/a`:1}", "{}", ALL_UNITS, "skipped", "/runs", "[]" },
+    { WORDS ",`when`:{`/a`:1}", "{}", ALL_UNITS, "skipped", "/runs", "[]" },
     { "`routes`:[{`unit`:`a`,`when`:{`/a`:1}},{`unit`:`b`}]", "{}", NO_UNITS, "run", "/route",
       "1" },
-    { TOTAL ",`for_each`:`/l`,`idempotency_key_from`:`/id`", "{`id`:7,`l`:[3,{}]}", NO_UNITS, "run",
+    { WORDS ",`for_each`:`/l`,`idempotency_key_from`:`/id`", "{`id`:7,`l`:[3,{}]}", NO_UNITS, "run",
       "/runs/1/idempotency_key", "`7:1`" },
-    { TOTAL ",`for_each`:`/l`", "{`l`:[3]}", NO_UNITS, "rejected", "/runs/0/run_id", "`r:0`" },
+    { WORDS ",`for_each`:`/l`", "{`l`:[3]}", NO_UNITS, "rejected", "/runs/0/run_id", "`r:0`" },
     { NULL, "{`unit`:`u`,`run_id`:`mine`}", NO_UNITS, "run", "/runs/0/idempotency_key", "`mine`" },
     { NULL, "{`unit`:`u`}", ALL_UNITS, "rejected", "/runs/0/reason", "`unit_not_found`" },
     { NULL, "{`exec`:{`argv`:[`true`]}}", NO_UNITS, "rejected", "/runs/0/reason",
@@ -88,7 +88,7 @@ TEST(a_long_list_is_counted_whole_and_shown_in_part)
         buffer_add_text(&value, ",{}");
     buffer_add_text(&value, "]}");
     DONE(forecast_done)
-    struct forecast forecast = make(TOTAL ",`for_each`:`/l`,`input_from`:``", value.data, NO_UNITS);
+    struct forecast forecast = make(WORDS ",`for_each`:`/l`,`input_from`:``", value.data, NO_UNITS);
     ck_assert_uint_eq(forecast.runs[FORECAST_RUN], 500);
     AUTO_FREE char *runs = json_print(json_get(forecast.row, "runs"), JSON_COMPACT);
     ck_assert_uint_lt(strlen(runs), FORECAST_BYTES_MAX + KIB);
@@ -101,8 +101,8 @@ TEST(a_long_list_is_counted_whole_and_shown_in_part)
 }
 
 static const char *const policies_that_quote[] = {
-    TOTAL ",`idempotency_key_from`:`/s`,`labels_from`:{`l`:`/s`}",
-    TOTAL ",`when`:{`/s`:1}",
+    WORDS ",`idempotency_key_from`:`/s`,`labels_from`:{`l`:`/s`}",
+    WORDS ",`when`:{`/s`:1}",
 };
 
 TEST_ROWS(text_of_a_record_cannot_steer_a_terminal, policies_that_quote)
