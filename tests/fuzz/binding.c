@@ -71,6 +71,6 @@ void fuzz(struct slice input)
         return;
     const struct slice key = or_null(fuzz_take_line(&input));
     const struct kafka_header header = { "type", or_null(fuzz_take_line(&input)) };
-    read_record(binding,
-                &(struct kafka_record){ "orders", 1, 2, 3, key, or_null(input), &header, 1 });
+    read_record(binding, &(struct kafka_record){ "orders", 1, 2, 3, key, or_null(input), &header,
+                                                 .header_count = 1 });
 }
