@@ -6,6 +6,7 @@
 
 #include "shared/base/text.h"
 #include "shared/format/base64.h"
+#include "shared/format/number.h"
 #include "shared/record/envelope.h"
 #include "shared/record/tick.h"
 
@@ -103,8 +104,10 @@ static int read_number(const struct json *line, const char *name, int64_t least,
 {
     if (!json_is_set(json_get(line, name)))
         return 0;
-    *number = json_integer(json_get(line, name), INT64_MIN);
-    if (*number < least || *number > most)
+    /* Some clients give offsets as strings, and some tools write 17 as 17.0. */
+    const char *text = json_text(json_get(line, name));
+    if (!text || !json_is_number_text(text) || !number_to_integer(text, number) ||
+        *number < least || *number > most)
         return error_set(err, ERR_INVALID_REQUEST,
                          "`%s` must be a whole number from %" PRId64 " to %" PRId64, name, least,
                          most);
@@ -117,7 +120,7 @@ static int read_place(const struct json *line, struct kafka_record *record, stru
     int64_t partition = record->partition;
     if (read_number(line, "partition", 0, TICK_PARTITION - 1, &partition, err) < 0 ||
         read_number(line, "offset", 0, INT64_MAX, &record->offset, err) < 0 ||
-        read_number(line, "timestamp", INT64_MIN + 1, INT64_MAX, &record->timestamp_ms, err) < 0)
+        read_number(line, "timestamp", INT64_MIN, INT64_MAX, &record->timestamp_ms, err) < 0)
         return -1;
     record->partition = (int32_t)partition;
     return 0;

@@ -60,6 +60,8 @@ static const struct {
       "{`key`:{`base64`:`/w==`},`value`:null,`headers`:{`h`:`v`},`topic`:`orders`,`partition`:4,"
       "`offset`:0,`timestamp`:5}" },
     { ENVELOPE, "{`op`:`c`,`key`:1}", "/0/value", "{`op`:`c`,`key`:1}" },
+    { ENVELOPE, "{`value`:{},`offset`:`41`}", "/0/offset", "41" },
+    { ENVELOPE, "{`value`:{},`timestamp`:1.7e12}", "/0/timestamp", "1700000000000" },
     { ENVELOPE, "{}", "/0/value", "{}" },
     { ENVELOPE, "null", "/0/value", "null" },
     { ENVELOPE, "{`value`:`plain`}", "/0/value", "`plain`" },

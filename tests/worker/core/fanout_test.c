@@ -74,7 +74,7 @@ static struct kafka_record *record_of(const char *id, const char *key, const cha
     AUTO_FREE char *value = json_print(tree, JSON_COMPACT);
     return kafka_record_copy(&(struct kafka_record){
         "orders", 0, fake.partition->next_offset, 0, slice_of(key), slice_of(value),
-        &(struct kafka_header){ HEADER_RUN_ID, slice_of(id) }, 1 });
+        &(struct kafka_header){ HEADER_RUN_ID, slice_of(id) }, .header_count = 1 });
 }
 
 static void send_text(const char *id, const char *key, const char *text)
