@@ -52,3 +52,10 @@ ssize_t packet_receive(int socket_fd, void *bytes, size_t room, int *fds, size_t
     errno = EPROTO;
     return -1;
 }
+
+void packet_await_hangup(int socket_fd)
+{
+    char byte;
+    while (recv(socket_fd, &byte, 1, 0) > 0)
+        continue;
+}

@@ -118,7 +118,8 @@ static int check_ours(const struct container *container, const struct json *foun
     return 0;
 }
 
-static int enter(struct container *container, const struct digest *id, struct error *err)
+static int enter(struct container *container, const struct digest *id, bool joins,
+                 struct error *err)
 {
     AUTO_JSON struct json *body = json_new_object();
     json_put_boolean(body, "AttachStdin", true);
@@ -127,6 +128,8 @@ static int enter(struct container *container, const struct digest *id, struct er
     struct json *command = json_add(body, "Cmd", json_new_array());
     json_append(command, json_new_string(GUEST_PATH));
     json_append(command, json_new_string(container->guest_job));
+    if (joins)
+        json_append(command, json_new_string(GUEST_JOINS));
     AUTO_CALL struct call call = { "POST", .body = body };
     struct digest exec;
     if (api_call(container->api, &call, err, "/containers/%s/exec", id->text) < 0 ||
@@ -156,7 +159,7 @@ static int try_named(struct container *container, const struct json *body,
         return -1;
 
     bool is_running = container->is_reused && json_is_true(json_at(found.answer, "/State/Running"));
-    if ((!is_running && start(container, &id, err) < 0) || enter(container, &id, err) < 0) {
+    if ((!is_running && start(container, &id, err) < 0) || enter(container, &id, false, err) < 0) {
         if (!container->is_reused)
             owner_remove_container(container->api, id.text, &(struct error){ 0 });
         return -1;
@@ -186,6 +189,13 @@ int container_open(struct container *container, struct json *body, struct error 
     struct digest design = label(container, body);
     return container->config->name ? open_named(container, body, &design, err)
                                    : open_fresh(container, body, err);
+}
+
+int container_join(struct container *container, struct error *err)
+{
+    return enter(container, &container->id, true, err) < 0
+               ? error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot join the kept container")
+               : 0;
 }
 
 /* The streams may end before the engine has learnt how the container did. */

@@ -27,6 +27,10 @@ struct container {
  * Every error means that the run is rejected. Call container_close() even after a failure. */
 int container_open(struct container *container, struct json *body, struct error *err);
 
+/* Starts another guest in the open container, for one plan. `tunnel` must be closed, and then leads
+ * to that guest. */
+int container_join(struct container *container, struct error *err);
+
 /* Whether the engine says that the kernel killed the container for its memory. */
 bool container_ran_out_of_memory(const struct container *container);
 

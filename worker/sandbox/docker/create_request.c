@@ -144,7 +144,8 @@ static void add_limits(const struct create_request *request, struct json *host)
         json_put_integer(host, "CpuPeriod", CPU_PERIOD_US);
         json_put_integer(host, "CpuQuota", spec->cpu_us_per_second / (1000000 / CPU_PERIOD_US));
     }
-    int64_t tasks = spec->processes + GUEST_TASKS + (request->config->name != NULL);
+    int64_t tasks = spec->processes + GUEST_TASKS + (request->config->name != NULL) +
+                    (spec->is_joinable ? JOINED_GUEST_TASKS : 0);
     if (container_config_uses_gvisor(request->config, api))
         tasks = GVISOR_TASKS + tasks * GVISOR_TASKS_EACH;
     if (api->limits_processes)

@@ -4,6 +4,7 @@
  *   -> INSPECT           asks what is mounted on some paths; <- MOUNTS answers
  *   -> SPAWN             starts a step; then -> INPUT, MESSAGE and <- TAKEN, OUTPUT, ERRORS
  *   <- USAGE, EXITED     ends it
+ *   -> HOLD              to process 1 of a container that plans join: no step will follow
  *   -> END
  *
  * A frame is its type, three zeros, its size in four bytes from the highest, and its content. The
@@ -22,11 +23,16 @@
 #define FRAME_WINDOW_BYTES (512 * KIB)
 /* The guest's threads, which count towards a container's processes. */
 #define GUEST_TASKS 2
+/* So many more in a container that plans join: the engine's threads while it starts a guest, the
+ * guests, and their supervisors. */
+#define JOINED_GUEST_TASKS 32
 /* The guest's argument as process 1 of a named container, where it only stays. */
 #define GUEST_HOLDS "hold"
 /* Its argument where it runs steps, and where those may make no set-uid or set-gid file. */
 #define GUEST_SERVES "serve"
 #define GUEST_SERVES_WITHOUT_SETUID "serve-without-setuid"
+/* A second argument, for the guest of one plan in a container that plans join. */
+#define GUEST_JOINS "join"
 /* When memory is short, the kernel kills the steps first, and then the guests. So a guest lives to
  * tell whose limit it was. */
 #define GUEST_OOM_SCORE 900
@@ -44,6 +50,7 @@ enum frame_type {
     FRAME_USAGE,   /* A struct guest_usage. */
     FRAME_EXITED,  /* That message. */
     FRAME_END,
+    FRAME_HOLD,
 };
 
 struct guest_hello {

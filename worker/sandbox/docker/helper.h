@@ -4,6 +4,7 @@
  *   helper       descriptor 3 is its control socket; it forks a child for each slot
  *     slot       makes a container for each OPEN, and carries the steps through its streams
  *       slirp    carries the packets of one container, and has no privilege; see network.h
+ *       runner   carries the steps of one plan that has joined the container, to a guest of its own
  *   guest        our program in the container, which the engine starts; see guest/main.c
  *     step       has the container's user, and only descriptors 0, 1 and 2
  *

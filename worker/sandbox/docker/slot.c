@@ -1,8 +1,13 @@
-/* One slot: each OPEN gets a container, and each SPAWN a step in it. */
+/* One slot: each OPEN gets a container, and each SPAWN a step in it. If plans join the container,
+ * each of them gets a runner, which is a copy of the slot with a guest of its own. */
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "shared/base/clock.h"
+#include "shared/base/file.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
 #include "worker/sandbox/docker/create_request.h"
@@ -15,6 +20,7 @@
 #include "worker/sandbox/docker/report.h"
 #include "worker/sandbox/docker/setup.h"
 #include "worker/sandbox/docker/volume.h"
+#include "worker/sandbox/packet.h"
 
 struct container_run {
     const struct helper *helper;
@@ -142,6 +148,10 @@ static int set_up(struct container_run *run, struct error *err)
     const struct helper *helper = run->helper;
     const struct container_config *config = &run->config;
     struct worker_link *worker = &run->worker;
+    if (config->name && run->spec->is_joinable)
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE,
+                         "a named container keeps no processes after a run; leave out `name` or "
+                         "keep_alive_seconds");
     if ((config->name && lock_file_take_name(helper->locks_fd, config->name, worker, err) < 0) ||
         lock_file_take_place(helper->locks_fd, helper->containers_max, worker, err) < 0 ||
         layout_open(&helper->sources, run->spec, config, &run->layout, err) < 0 ||
@@ -205,6 +215,97 @@ static bool await_step(struct worker_link *worker)
     return !worker->is_closed && !worker->is_gone;
 }
 
+/* In a child of the slot, which shares nothing with it from here on but the container. A plan takes
+ * one of the --max-containers places, and an idle container none. */
+static _Noreturn void become_runner(struct container_run *run)
+{
+    const struct helper *helper = run->helper;
+    fd_close(&run->worker.socket_fd);
+    run->worker = (struct worker_link){ .socket_fd = run->worker.join.fds[0] };
+    fd_close(&run->container.tunnel.fd);
+    tunnel_close(&run->container.tunnel);
+    run->network = NETWORK_NONE;
+
+    struct error err;
+    if (lock_file_take_place(helper->locks_fd, helper->containers_max, &run->worker, &err) < 0 ||
+        container_join(&run->container, &err) < 0 || worker_link_pause(&run->worker, 0, &err) < 0)
+        run->end.error = err;
+    else
+        while (await_step(&run->worker) && run_step(run))
+            continue;
+    tunnel_close(&run->container.tunnel);
+    message_send(run->worker.socket_fd, &(struct message){ MESSAGE_CLOSED, .closed = run->end });
+    packet_await_hangup(run->worker.socket_fd);
+    _exit(EXIT_OK);
+}
+
+/* `runners` holds a pid_t for each. Any other child is slirp4netns, which has its own owner. */
+static void reap_runners(struct buffer *runners, int options)
+{
+    pid_t *pids = (pid_t *)(void *)runners->data;
+    size_t left = 0;
+    for (size_t i = 0; i < runners->size / sizeof *pids; i++)
+        if (waitpid(pids[i], NULL, options) == 0)
+            pids[left++] = pids[i];
+    buffer_truncate(runners, left * sizeof *pids);
+}
+
+/* A plan for which no runner can be started finds its socket closed. */
+static void start_runner(struct container_run *run, struct buffer *runners)
+{
+    reap_runners(runners, WNOHANG);
+    pid_t slot = getpid();
+    pid_t pid = fork();
+    if (pid == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != slot))
+        _exit(EXIT_FAILED);
+    if (pid == 0)
+        become_runner(run);
+    if (pid > 0)
+        buffer_add(runners, &pid, sizeof pid);
+    message_done(&run->worker.join);
+}
+
+/* Serves each JOIN until the worker closes the sandbox, or the container or its network ends. */
+static int hold(struct container_run *run, struct buffer *runners, struct error *err)
+{
+    struct worker_link *worker = &run->worker;
+    struct tunnel *tunnel = &run->container.tunnel;
+    lock_file_release_all(run->helper->locks_fd);
+    frame_add(&tunnel->outgoing, FRAME_HOLD, NULL, 0);
+    worker->takes_joins = true;
+    message_send(worker->socket_fd, &(struct message){ .type = MESSAGE_READY });
+    while (!worker->is_closed && !worker->is_gone) {
+        struct pollfd events[] = {
+            { worker->socket_fd, POLLIN, 0 },
+            tunnel_watch(tunnel, true),
+            { worker->netns ? run->network.slirp.lifeline_fd : -1, POLLIN, 0 },
+        };
+        poll(events, ARRAY_LENGTH(events), -1);
+        if (tunnel_pump(tunnel, &events[1], err) < 0)
+            return -1;
+        if (tunnel->incoming.size > 0)
+            return tunnel_fail_as_forged(err);
+        if (events[2].revents)
+            return error_set(err, ERR_SYSTEM,
+                             "the kept sandbox lost its network, as its slirp4netns died");
+        if (worker_link_read(worker, 0) && worker->join.fd_count > 0)
+            start_runner(run, runners);
+    }
+    return 0;
+}
+
+/* A runner that has removed the container still has to tell its plan why, so it gets a moment. */
+static void end_runners(struct buffer *runners)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + RELAY_GRACE_MS;
+    for (reap_runners(runners, WNOHANG); runners->size > 0 && clock_monotonic_ms() < deadline_ms;
+         reap_runners(runners, WNOHANG))
+        clock_sleep_ms(1);
+    for (size_t i = 0; i < runners->size / sizeof(pid_t); i++)
+        kill(((pid_t *)(void *)runners->data)[i], SIGKILL);
+    reap_runners(runners, 0);
+}
+
 /* Returns whether the worker is still there. */
 static bool serve_sandbox(const struct helper *helper, struct network_maker *network_maker,
                           int socket_fd, const struct sandbox_spec *spec)
@@ -219,15 +320,19 @@ static bool serve_sandbox(const struct helper *helper, struct network_maker *net
     strings_add_all(&run.worker.denied, &spec->denied);
     run.container = (struct container){ &helper->api, &run.config, helper->owner, &run.worker,
                                         .tunnel = TUNNEL_NONE };
+    AUTO_BUFFER struct buffer runners = { 0 };
     struct error err;
     if (find_image(&run, &err) < 0 || (!only_asks_for_image(&run) && set_up(&run, &err) < 0)) {
         run.end.error = err;
         run.is_spoilt = !run.container.is_reused || err.code == ERR_STAGING_FAILED;
+    } else if (spec->is_joinable && !only_asks_for_image(&run)) {
+        run.is_spoilt = hold(&run, &runners, &run.end.error) < 0;
     } else if (!only_asks_for_image(&run)) {
         while (await_step(&run.worker) && run_step(&run))
             continue;
     }
     close_container(&run, !run.is_spoilt && !run.worker.is_gone);
+    end_runners(&runners);
     lock_file_release_all(helper->locks_fd);
     worker_link_end_step(&run.worker);
     message_send(socket_fd, &(struct message){ .type = MESSAGE_CLOSED, .closed = run.end });

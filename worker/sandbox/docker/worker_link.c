@@ -34,6 +34,9 @@ bool worker_link_read(struct worker_link *worker, int timeout_ms)
         worker->is_killed |= message.signal == SIGKILL;
     } else if (type == MESSAGE_RESIZE && has_step) {
         worker->window = message.resize;
+    } else if (type == MESSAGE_JOIN && worker->takes_joins && worker->join.fd_count == 0) {
+        worker->join = message;
+        message = (struct message){ 0 };
     } else if (type == MESSAGE_DENY) {
         deny(worker, &message.deny);
     } else if (type == MESSAGE_CLOSE) {

@@ -12,6 +12,8 @@ struct worker_link {
     struct terminal_size window; /* A size not yet passed on, unless it has 0 rows. */
     bool is_killed;              /* One of the signals was SIGKILL. */
     bool is_closed;
+    struct message join; /* A JOIN that is not served yet, if its `fd_count` is not 0. */
+    bool takes_joins;
     bool is_gone;              /* The worker has hung up, or said what cannot be obeyed. */
     struct strings denied;     /* The newest DENY list. The link's owner releases it. */
     const struct netns *netns; /* Once this is set, each DENY takes effect in it as it is read. */

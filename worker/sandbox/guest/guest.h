@@ -28,11 +28,13 @@ struct guest {
     void (*around_start)(bool is_before);
     /* Set if the run has a network. Init calls it for each DENY. */
     int (*deny)(const struct netns *netns, const struct strings *ranges, struct error *err);
+    int network_lifeline_fd; /* If the run has a network: readable once that has broken down. */
+    const struct sandbox_end *end; /* How the run is isolated, for the plans that join it. */
 };
 
 /* What init reports, by writing to the memory that it shares with its keeper. */
 struct init_report {
-    struct error set_up_failure;
+    struct error failure;
     bool has_filled_disk;
 };
 
@@ -42,6 +44,7 @@ struct init {
     int socket_fd;
     int children_fd;
     int changes_fd; /* The writable layer of /workspace, or -1 if that is no overlay. */
+    int proc_fd;    /* Only in a sandbox that plans join: a /proc that hides no process. */
 };
 
 /* Sets the sandbox up, and then runs steps until it is closed. */
@@ -65,6 +68,17 @@ struct step_exit steps_run(const struct init *init, const struct step_spec *step
                            const int streams[STREAM_COUNT], bool listens);
 /* Answers each SPAWN on the socket, and ends the process with the sandbox. */
 _Noreturn void steps_serve(const struct init *init);
+/* Reaps whatever has ended, orphans included. Returns whether `step` has, and then fills `exit`. */
+bool steps_reap(const struct init *init, pid_t step, struct step_exit *exit);
+/* Returns whether the run may go on. */
+bool steps_obey_deny(const struct guest *guest, const struct strings *ranges);
+/* Overwrites all of the step that may hold a secret. */
+void steps_wipe(const struct step_spec *step);
+
+/* For a native sandbox that plans join. The first sets `proc_fd`. The second takes the place of
+ * steps_serve(). */
+int joins_open_proc(struct init *init, struct error *err);
+_Noreturn void joins_serve(const struct init *init);
 
 /* Confines the caller, which is in the run's namespaces: gives it the run's limits, no privilege,
  * the streams as 0, 1 and 2, and no descriptor from `first_closed_fd` on. Then writes the step's

@@ -58,7 +58,8 @@ static int set_up_native(struct init *init, struct error *err)
 
     AUTO_CLOSE int files_fd = -1;
     if (view_mount(init->guest, &files_fd, &init->changes_fd, err) < 0 ||
-        (files_fd >= 0 && unpack_files(init, files_fd, err) < 0))
+        (files_fd >= 0 && unpack_files(init, files_fd, err) < 0) ||
+        (init->guest->spec->is_joinable && joins_open_proc(init, err) < 0))
         return -1;
     return view_attach(init->guest, err);
 }
@@ -75,9 +76,11 @@ void init_main(const struct guest *guest, int socket_fd, struct init_report *rep
     struct init init;
     struct error err;
     if (set_up(&init, guest, socket_fd, &err) < 0) {
-        report->set_up_failure = err;
+        report->failure = err;
         _exit(EXIT_FAILED);
     }
     init.report = report;
+    if (guest->spec->is_joinable)
+        joins_serve(&init);
     steps_serve(&init);
 }

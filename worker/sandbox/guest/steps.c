@@ -20,12 +20,12 @@ int steps_init(struct init *init, const struct guest *guest, int socket_fd)
     *init = (struct init){ .guest = guest,
                            .socket_fd = socket_fd,
                            .children_fd = signalfd(-1, &children, SFD_NONBLOCK | SFD_CLOEXEC),
-                           .changes_fd = -1 };
+                           .changes_fd = -1,
+                           .proc_fd = -1 };
     return init->children_fd < 0 ? -1 : 0;
 }
 
-/* Reaps whatever has ended, orphans included. Returns whether the step itself has. */
-static bool reap(const struct init *init, pid_t step, struct step_exit *exit)
+bool steps_reap(const struct init *init, pid_t step, struct step_exit *exit)
 {
     struct signalfd_siginfo ignored;
     if (read(init->children_fd, &ignored, sizeof ignored) < 0)
@@ -42,8 +42,7 @@ static bool reap(const struct init *init, pid_t step, struct step_exit *exit)
     return false;
 }
 
-/* Returns whether the run may go on. */
-static bool obey_deny(const struct guest *guest, const struct strings *ranges)
+bool steps_obey_deny(const struct guest *guest, const struct strings *ranges)
 {
     struct error err;
     return !guest->deny || guest->deny(guest->netns, ranges, &err) == 0;
@@ -58,7 +57,7 @@ static void take_message(const struct init *init, const struct terminal *termina
     } else if (has_come && message.type == MESSAGE_RESIZE) {
         terminal_resize(terminal, &message.resize);
     } else if (!has_come || message.type != MESSAGE_DENY ||
-               !obey_deny(init->guest, &message.deny)) {
+               !steps_obey_deny(init->guest, &message.deny)) {
         descendants_end();
         _exit(EXIT_FAILED);
     }
@@ -81,7 +80,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
             wait_ms = left_ms > 0 ? (int)left_ms : 1000;
         if (poll(events, ARRAY_LENGTH(events), wait_ms) < 0)
             continue;
-        if (events[0].revents && reap(init, step, exit))
+        if (events[0].revents && steps_reap(init, step, exit))
             break;
         if (events[1].revents)
             take_message(init, terminal);
@@ -135,19 +134,24 @@ static void wipe(const struct strings *list)
         explicit_bzero(list->items[i], strlen(list->items[i]));
 }
 
+void steps_wipe(const struct step_spec *step)
+{
+    wipe(&step->argv);
+    wipe(&step->environment);
+    wipe(&step->texts);
+}
+
 /* Returns whether more may follow. Init's memory outlasts it, so no input or secret stays there. */
 static bool serve_one(const struct init *init)
 {
     AUTO_MESSAGE struct message request = { 0 };
     if (message_receive(init->socket_fd, &request) <= 0 || request.type == MESSAGE_CLOSE)
         return false;
-    if (request.type == MESSAGE_DENY && !obey_deny(init->guest, &request.deny))
+    if (request.type == MESSAGE_DENY && !steps_obey_deny(init->guest, &request.deny))
         _exit(EXIT_FAILED);
     if (request.type == MESSAGE_SPAWN)
         answer_spawn(init, &request);
-    wipe(&request.spawn.argv);
-    wipe(&request.spawn.environment);
-    wipe(&request.spawn.texts);
+    steps_wipe(&request.spawn);
     return !request.spawn.is_last;
 }
 

@@ -42,38 +42,10 @@ int terminal_open(struct terminal *terminal, const int streams[STREAM_COUNT],
     return 0;
 }
 
-static struct pollfd watch(const struct stream_copy *stream_copy)
-{
-    return stream_copy->start < stream_copy->end
-               ? (struct pollfd){ stream_copy->to_fd, POLLOUT, 0 }
-               : (struct pollfd){ stream_copy->from_fd, POLLIN, 0 };
-}
-
-/* Returns whether its source has just ended. What nobody takes any more is dropped. */
-static bool move(struct stream_copy *stream_copy)
-{
-    if (stream_copy->start == stream_copy->end) {
-        ssize_t size = read(stream_copy->from_fd, stream_copy->bytes, sizeof stream_copy->bytes);
-        if (size == 0 || (size < 0 && errno != EAGAIN)) {
-            stream_copy->from_fd = -1;
-            return true;
-        }
-        stream_copy->start = 0;
-        stream_copy->end = size > 0 ? (size_t)size : 0;
-    }
-    ssize_t size = write(stream_copy->to_fd, stream_copy->bytes + stream_copy->start,
-                         stream_copy->end - stream_copy->start);
-    if (size >= 0)
-        stream_copy->start += (size_t)size;
-    else if (errno != EAGAIN)
-        stream_copy->start = stream_copy->end;
-    return false;
-}
-
 int terminal_watch(const struct terminal *terminal, struct pollfd events[TERMINAL_EVENT_COUNT])
 {
-    events[0] = watch(&terminal->typed);
-    events[1] = watch(&terminal->shown);
+    events[0] = stream_copy_watch(&terminal->typed);
+    events[1] = stream_copy_watch(&terminal->shown);
     return terminal->ends_again_ms > 0 ? END_REPEAT_MS : INT_MAX;
 }
 
@@ -92,18 +64,18 @@ static void type_end(struct terminal *terminal)
 
 void terminal_relay(struct terminal *terminal, const struct pollfd events[TERMINAL_EVENT_COUNT])
 {
-    if ((events[0].revents && move(&terminal->typed)) ||
+    if ((events[0].revents && stream_copy_move(&terminal->typed)) ||
         (terminal->ends_again_ms > 0 && clock_monotonic_ms() >= terminal->ends_again_ms))
         type_end(terminal);
     if (events[1].revents)
-        move(&terminal->shown);
+        stream_copy_move(&terminal->shown);
 }
 
 void terminal_close(struct terminal *terminal)
 {
     fd_close(&terminal->slave_fd);
-    for (struct pollfd event;
-         (event = watch(&terminal->shown)).fd >= 0 && poll(&event, 1, LAST_WORDS_MS) > 0;)
-        move(&terminal->shown);
+    for (struct pollfd event; (event = stream_copy_watch(&terminal->shown)).fd >= 0 &&
+                              poll(&event, 1, LAST_WORDS_MS) > 0;)
+        stream_copy_move(&terminal->shown);
     fd_close(&terminal->master_fd);
 }

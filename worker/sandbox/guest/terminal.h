@@ -3,18 +3,10 @@
  */
 #pragma once
 
-#include <poll.h>
-
+#include "worker/sandbox/guest/stream_copy.h"
 #include "worker/sandbox/protocol.h"
 
 #define TERMINAL_EVENT_COUNT 2
-
-/* Bytes on their way from one descriptor to another. */
-struct stream_copy {
-    int from_fd, to_fd;
-    char bytes[4096];
-    size_t start, end;
-};
 
 struct terminal {
     int master_fd; /* -1 if the step has no terminal. */

@@ -124,8 +124,8 @@ static void run_init(struct keeper *keeper, const struct guest *guest, struct sa
     end->cpu_us = descendants_cpu_us(&usage);
     end->peak_memory_bytes = usage.ru_maxrss * (int64_t)KIB;
     end->limits_met |= keeper->report.has_filled_disk ? MET_DISK : 0;
-    if (keeper->report.set_up_failure.code != ERR_NONE)
-        end->error = keeper->report.set_up_failure;
+    if (keeper->report.failure.code != ERR_NONE)
+        end->error = keeper->report.failure;
     else if (status != 0)
         error_record(&end->error, ERR_SYSTEM, 0,
                      "the sandbox's init was killed, and the run with it");
@@ -139,8 +139,10 @@ static void run_init_with_network(struct keeper *keeper, struct guest guest,
     guest.deny = network_deny;
     if (network_open(&keeper->base, &keeper->launcher->denied, &network, &end->error) == 0 &&
         network_deny(&network.netns, &guest.spec->denied, &end->error) == 0 &&
-        slot_cgroup_add(&keeper->cgroup, network.slirp.pid, &end->error) == 0)
+        slot_cgroup_add(&keeper->cgroup, network.slirp.pid, &end->error) == 0) {
+        guest.network_lifeline_fd = network.slirp.lifeline_fd;
         run_init(keeper, &guest, end);
+    }
     if (!network_close(&network) && end->error.code == ERR_NONE)
         log_warning("a run lost its network, as its slirp4netns died");
 }
@@ -164,7 +166,9 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         .attachments = &attachments,
         .cgroup = &keeper->cgroup,
         .filter = &launcher->filters.step,
+        .end = end,
     };
+    end->isolation |= ISOLATION_NAMESPACES | ISOLATION_SECCOMP;
     warm_parents_offer(&keeper->warm, &guest);
     struct error err;
     if (attachments_open(&sources, spec, &attachments, &err) < 0 ||
@@ -178,7 +182,6 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
             run_init(keeper, &guest, end);
         slot_cgroup_end(&keeper->cgroup, end);
     }
-    end->isolation |= ISOLATION_NAMESPACES | ISOLATION_SECCOMP;
     attachments_close(&attachments, root);
 }
 

@@ -8,6 +8,8 @@
  *       init    process 1 of the run's namespaces; takes over the slot's socket until it ends
  *         step  has no privilege, and only descriptors 0, 1 and 2
  *
+ * guest/joins.c shows what lies between init and a step in a sandbox that plans join.
+ *
  * Each ends when its socket does or its parent dies, and a run dies whole with its init. All are
  * single-threaded. None reads a Kafka record or a file of a unit, and grants come from what
  * the launcher was started with, or from the reader, and never from the worker. */

@@ -36,6 +36,9 @@ int requirements_check_local(const struct requirements *requirements,
     if (requirements->strictness == STRICTNESS_STRICT)
         return refuse(err, "the local backend isolates nothing, which --strictness strict forbids; "
                            "use --backend native");
+    if (spec->is_joinable)
+        return refuse(err, "the local backend cannot keep a sandbox's processes after a run; leave "
+                           "out keep_alive_seconds, or use --backend native");
     if (spec->mount_sources.count > 0)
         return refuse(err, "the local backend cannot mount %.200s; use --backend native",
                       spec->mount_sources.items[0]);

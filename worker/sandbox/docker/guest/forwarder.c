@@ -1,11 +1,13 @@
 #include "worker/sandbox/docker/guest/forwarder.h"
 
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "worker/sandbox/docker/guest/inspect.h"
+#include "worker/sandbox/guest/supervisor.h"
 #include "worker/sandbox/packet.h"
 #include "worker/sandbox/protocol.h"
 
@@ -17,6 +19,11 @@ struct forwarder {
     bool has_all_input;
     struct buffer exited;       /* Init's answer, which waits until the pipes are empty. */
     struct guest_usage earlier; /* Of the runs that a named container had before. */
+
+    /* Only for a plan that has joined the container. `socket_fd` is then -1 between steps. */
+    struct init *joined;
+    int report_fd;
+    struct step_usage own; /* Of all its steps. */
 };
 
 /* Nothing is lost if only a part is written, or nothing. Gives how much, or -1. */
@@ -28,8 +35,40 @@ static ssize_t write_some(int fd, struct buffer *bytes)
     return size < 0 && errno == EAGAIN ? 0 : size;
 }
 
+static int start_supervisor(struct forwarder *forwarder)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return -1;
+    forwarder->socket_fd = pair[0];
+    forwarder->joined->socket_fd = pair[1];
+    forwarder->report_fd = supervisor_start(forwarder->joined, pair[0]);
+    fd_close(&forwarder->joined->socket_fd);
+    return forwarder->report_fd < 0 ? -1 : 0;
+}
+
+static int take_exit(struct forwarder *forwarder)
+{
+    /* A supervisor that has ended with a signal unread leaves this error before its answer. */
+    ssize_t size = fd_read_some(forwarder->socket_fd, 4 * KIB, &forwarder->exited);
+    if (size <= 0 || !forwarder->joined)
+        return size > 0 || (size < 0 && errno == ECONNRESET) ? 0 : -1;
+
+    struct step_usage usage;
+    AUTO_CLOSE int report_fd = fd_take(&forwarder->report_fd);
+    fd_close(&forwarder->socket_fd);
+    if (supervisor_await(report_fd, &usage) < 0)
+        return -1;
+    forwarder->own.cpu_us += usage.cpu_us;
+    if (usage.peak_memory_bytes > forwarder->own.peak_memory_bytes)
+        forwarder->own.peak_memory_bytes = usage.peak_memory_bytes;
+    return 0;
+}
+
 static int spawn(struct forwarder *forwarder, struct slice message)
 {
+    if (forwarder->joined && start_supervisor(forwarder) < 0)
+        return -1;
     int theirs[STREAM_COUNT];
     for (int i = 0; i < STREAM_COUNT; i++) {
         int ends[2];
@@ -49,8 +88,12 @@ static int obey(struct forwarder *forwarder, const struct frame *frame)
 {
     if (frame->type == FRAME_SPAWN)
         return spawn(forwarder, frame->content);
-    if (frame->type == FRAME_MESSAGE)
-        return send(forwarder->socket_fd, frame->content.data, frame->content.size, 0) < 0 ? -1 : 0;
+    if (frame->type == FRAME_MESSAGE) { /* A supervisor may have ended already. */
+        ssize_t sent = send(forwarder->socket_fd, frame->content.data, frame->content.size, 0);
+        return sent < 0 && !forwarder->joined ? -1 : 0;
+    }
+    if (frame->type == FRAME_HOLD) /* The kernel then reaps the orphans that fall to us. */
+        return signal(SIGCHLD, SIG_IGN) == SIG_ERR ? -1 : 0;
     if (frame->type == FRAME_INSPECT) {
         AUTO_BUFFER struct buffer statuses = inspect_paths(frame->content);
         frame_add(&forwarder->outgoing, FRAME_MOUNTS, statuses.data, statuses.size);
@@ -114,6 +157,10 @@ static void report_end(struct forwarder *forwarder)
     usage.oom_kills -= forwarder->earlier.oom_kills;
     usage.memory_refusals -= forwarder->earlier.memory_refusals;
     usage.process_refusals -= forwarder->earlier.process_refusals;
+    if (forwarder->joined) {
+        usage.cpu_us = forwarder->own.cpu_us;
+        usage.peak_memory_bytes = forwarder->own.peak_memory_bytes;
+    }
     end_input(forwarder);
     frame_add(&forwarder->outgoing, FRAME_USAGE, &usage, sizeof usage);
     frame_add(&forwarder->outgoing, FRAME_EXITED, forwarder->exited.data, forwarder->exited.size);
@@ -134,7 +181,7 @@ static int carry(struct forwarder *forwarder)
     };
     poll(events, ARRAY_LENGTH(events), is_ending && has_room ? 0 : -1);
     if ((events[3].revents && receive(forwarder) < 0) ||
-        (events[4].revents && fd_read_some(forwarder->socket_fd, 4 * KIB, &forwarder->exited) <= 0))
+        (events[4].revents && take_exit(forwarder) < 0))
         return -1;
     feed(forwarder);
     for (int stream = STDOUT_FILENO; stream < STREAM_COUNT; stream++)
@@ -147,17 +194,28 @@ static int carry(struct forwarder *forwarder)
                                                                                                : 0;
 }
 
-void *forwarder_main(void *socket_fd)
+static void forward(int socket_fd, struct init *joined)
 {
     struct forwarder forwarder = {
-        .socket_fd = *(int *)socket_fd,
+        .socket_fd = socket_fd,
         .streams = { -1, -1, -1 },
         .earlier = inspect_usage(),
+        .joined = joined,
     };
     if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0 &&
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0)
         while (carry(&forwarder) == 0)
             continue;
     shutdown(forwarder.socket_fd, SHUT_RDWR);
+}
+
+void *forwarder_main(void *socket_fd)
+{
+    forward(*(int *)socket_fd, NULL);
     return NULL;
+}
+
+void forwarder_join(struct init *init)
+{
+    forward(-1, init);
 }

@@ -3,7 +3,7 @@
  *
  * They are threads so that both are process 1, which a run can neither stop nor kill although it
  * has the same user. In a named container that process only holds the container open, and each run
- * has a guest beside it. */
+ * has a guest beside it. So has each plan that joins a container. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -75,9 +75,21 @@ static int fail(const char *action)
     return EXIT_FAILED;
 }
 
+/* The guest's own session marks it and its supervisors as ours; see guest/processes.c. */
+static int join(const struct guest *guest)
+{
+    struct init init;
+    setsid();
+    if (steps_init(&init, guest, -1) < 0 || (init.proc_fd = folder_open(AT_FDCWD, "/proc")) < 0)
+        return fail("join the container");
+    forwarder_join(&init);
+    return EXIT_OK;
+}
+
 int main(int argc, char **argv)
 {
     const char *job = argc > 1 ? argv[1] : NULL;
+    bool joins = argc > 2 && text_equal(argv[2], GUEST_JOINS);
     reset_process();
     oom_score_fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
     set_oom_score(false);
@@ -85,22 +97,28 @@ int main(int argc, char **argv)
         return fail("keep runs out of the guest's memory");
     if (text_equal(job, GUEST_HOLDS))
         hold();
-    if (getpid() != 1 && descendants_adopt() < 0)
+    if (joins && (descendants_adopt() < 0 || prctl(PR_SET_CHILD_SUBREAPER, 0) < 0))
+        return fail(
+            "follow a step's processes, which keep_alive_seconds needs and this runtime lacks");
+    if (!joins && getpid() != 1 && descendants_adopt() < 0)
         return fail("follow the run's processes, which `name` needs and this runtime lacks");
 
-    const struct guest_hello hello = { is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0,
+    const struct guest_hello hello = { !joins && is_busy(), getuid(), prctl(PR_GET_SECCOMP) > 0,
                                        network_namespace() };
     AUTO_BUFFER struct buffer greeting = { 0 };
     frame_add(&greeting, FRAME_HELLO, &hello, sizeof hello);
     if (fd_write_all(STDOUT_FILENO, buffer_slice(&greeting)) < 0 || hello.is_busy)
         return EXIT_FAILED;
 
-    configure_git();
     const struct buffer filter = setuid_filter();
     const struct guest confined_already = {
         .filter = text_equal(job, GUEST_SERVES_WITHOUT_SETUID) ? &filter : NULL,
         .around_start = set_oom_score,
     };
+    if (joins)
+        return join(&confined_already);
+
+    configure_git();
     static int pair[2];
     struct init init;
     pthread_t thread;
