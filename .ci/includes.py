@@ -22,7 +22,7 @@ TOPS = ("shared", "worker", "producer")
 # Lowest first. The settings follow audit/, as some choose among the names of events and results.
 FLOORS = (
     *("base", "format", "crypto", "files", "record", "decode", "unit", "audit"),
-    *("settings", "policy", "schedule", "kafka", "redis", "store"),
+    *("settings", "policy", "schedule", "kafka", "redis", "schema_registry", "store"),
 )
 
 

@@ -9,6 +9,7 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/schema_registry/on_demand.h"
 #include "shared/unit/loader.h"
 
 static void print_for_people(const struct json *row, void *context)
@@ -67,8 +68,10 @@ static int run(const struct settings *settings, const struct strings *operands, 
     };
     const struct fleet fleet = fleet_from_flags(settings);
     struct preview_counts counts = { 0 };
-    if (policies_read(settings, &policies, err) < 0 ||
-        preview_find_policy(&policies, operands->items[0], &options.forecaster.policy, err) < 0 ||
+    if (policies_read(settings, &policies, err) < 0)
+        return -1;
+    schemas_on_demand(settings, &policies);
+    if (preview_find_policy(&policies, operands->items[0], &options.forecaster.policy, err) < 0 ||
         (units && units_load(units, NULL, &catalog, err) < 0) ||
         preview_run(&fleet, &options, &counts, err) < 0)
         return -1;
@@ -83,6 +86,6 @@ const struct command topics_preview_command = {
     1,
     "Show which of a topic's last records would be skipped, rejected or run. Runs nothing.",
     SETTINGS(SETTING_RECORD_COUNT, SETTING_RECORD_FILE, SETTING_TOPICS, SETTING_UNITS,
-             SETTING_TRUST, KAFKA_SETTINGS, POLICY_FLAGS, SETTING_JSON),
+             SETTING_TRUST, KAFKA_SETTINGS, SETTING_SCHEMA_REGISTRY, POLICY_FLAGS, SETTING_JSON),
     run,
 };

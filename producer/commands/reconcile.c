@@ -6,6 +6,7 @@
 #include "producer/options/audit_flags.h"
 #include "producer/options/fleet_flags.h"
 #include "producer/output/rows.h"
+#include "shared/schema_registry/on_demand.h"
 #include "shared/settings/output_table.h"
 
 static const struct column columns[] = {
@@ -33,8 +34,10 @@ static int run(const struct settings *settings, const struct strings *operands, 
                                                print_row, &table };
     AUTO_JSON struct json *summary = NULL;
     AUTO_FREE char *verdict = NULL;
-    if (policies_read(settings, &policies, err) < 0 ||
-        audit_reconcile(&fleet, &options, &summary, &verdict, err) < 0)
+    if (policies_read(settings, &policies, err) < 0)
+        return -1;
+    schemas_on_demand(settings, &policies);
+    if (audit_reconcile(&fleet, &options, &summary, &verdict, err) < 0)
         return -1;
 
     bool is_reconciled = json_is_true(json_get(summary, "reconciled"));
@@ -54,6 +57,7 @@ const struct command audit_reconcile_command = {
     "",
     .summary = "List each consumed request without a verdict, each result that was not audited so, "
                "and each operation that started twice.",
-    .settings = SETTINGS(VERIFICATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS, SETTING_JSON),
+    .settings = SETTINGS(VERIFICATION_SETTINGS, SETTING_TOPICS, KAFKA_SETTINGS,
+                         SETTING_SCHEMA_REGISTRY, SETTING_JSON),
     .run = run,
 };

@@ -12,10 +12,11 @@
 #include "shared/base/clock.h"
 #include "shared/base/log.h"
 #include "shared/base/text.h"
+#include "shared/schema_registry/on_demand.h"
 
 #define STATUS_SETTINGS                                                                            \
     SETTING_ONLY_TENANT, SETTING_SINCE, ROUTE_SETTINGS, SETTING_RESULTS_TOPIC, SETTING_REDIS_URL,  \
-        KAFKA_SETTINGS, SETTING_JSON
+        KAFKA_SETTINGS, SETTING_SCHEMA_REGISTRY, SETTING_JSON
 
 static const struct column columns[] = {
     { "RUN ID", "/run_id", 32 },
@@ -96,6 +97,10 @@ static int status(const struct settings *settings, const struct strings *operand
         return -1;
     struct table table = table_new(settings, columns);
     report(settings, &table, answer);
+    const struct error *outage = schemas_find_outage(&route.policies);
+    if (outage)
+        log_warning("the record cannot be decoded, so its elements may be missing here: %s",
+                    outage->message);
     return is_in_state(answer, "unknown") ? EXIT_FAILED : EXIT_OK;
 }
 

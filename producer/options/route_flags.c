@@ -5,6 +5,7 @@
 #include "shared/base/text.h"
 #include "shared/record/run_id.h"
 #include "shared/record/topics.h"
+#include "shared/schema_registry/on_demand.h"
 
 static char *choose_topic(const struct settings *settings, enum setting_id id, enum topic fallback)
 {
@@ -21,7 +22,10 @@ static int read_policies(const struct settings *settings, struct route *route, s
     strings_add(&few.values[SETTING_FLEET], settings_text(settings, SETTING_FLEET));
     strings_add(&few.values[SETTING_TOPICS], settings_text(settings, SETTING_TOPICS));
     strings_add(&few.values[SETTING_TENANT], route->tenant);
-    return policies_read(&few, &route->policies, err);
+    if (policies_read(&few, &route->policies, err) < 0)
+        return -1;
+    schemas_on_demand(settings, &route->policies);
+    return 0;
 }
 
 /* Only a flag can contradict the policy. A variable, or a line of a file that the workers share,

@@ -1,6 +1,7 @@
 /* The formats that the keys and values of a bound topic may have. Each is decoded to JSON. */
 #pragma once
 
+#include "shared/decode/registered_schema.h"
 #include "shared/format/json.h"
 #include "shared/record/kafka_record.h"
 #include "shared/record/topics.h"
@@ -10,8 +11,9 @@
 
 enum format {
     FORMAT_JSON,
-    FORMAT_TEXT,  /* Gives {"text": …}. */
-    FORMAT_BYTES, /* Gives {"base64": …}. */
+    FORMAT_TEXT,     /* Gives {"text": …}. */
+    FORMAT_BYTES,    /* Gives {"base64": …}. */
+    FORMAT_REGISTRY, /* Avro, JSON Schema or Protobuf, with the id of a schema in a registry. */
     FORMAT_COUNT,
 };
 
@@ -21,8 +23,15 @@ extern const char *const format_names[FORMAT_COUNT + 1];
 enum record_part {
     PART_VALUE,
     PART_KEY,
+    PART_COUNT,
 };
 
-/* Decodes one part of a record. Kafka's null gives null. Fails with ERR_INVALID_REQUEST. */
-int format_decode(enum format format, const struct kafka_record *record, enum record_part part,
-                  struct json **ret_value, struct error *err);
+/* Decodes one part of a record. Kafka's null gives null. Only FORMAT_REGISTRY uses `schemas`, which
+ * may be NULL. Fails with ERR_INVALID_REQUEST, or with ERR_UNREACHABLE if the schema cannot be had
+ * for now. */
+int format_decode(enum format format, struct schema_source *schemas,
+                  const struct kafka_record *record, enum record_part part, struct json **ret_value,
+                  struct error *err);
+/* False if decoding that part would ask for no schema. */
+bool format_find_schema(enum format format, const struct kafka_record *record,
+                        enum record_part part, struct schema_id *ret_id);

@@ -276,6 +276,7 @@ int binding_read(const struct json *policy, struct binding **ret_binding, struct
     size_t room = json_count(json_get(policy, "routes")) + 1;
     AUTO_FREE struct binding *binding =
         memory_zeroed(1, sizeof *binding + room * sizeof *binding->routes);
+    binding->routes = (struct binding_route *)(binding + 1);
     binding->format = read_format(policy, "format");
     binding->key_format = read_format(policy, "key_format");
     binding->has_key_format = json_get(policy, "key_format") != NULL;
@@ -292,6 +293,11 @@ int binding_read(const struct json *policy, struct binding **ret_binding, struct
 }
 
 /* Questions about all routes. */
+
+bool binding_uses_schema_registry(const struct binding *binding)
+{
+    return binding->format == FORMAT_REGISTRY || binding->key_format == FORMAT_REGISTRY;
+}
 
 void binding_list_units(const struct binding *binding, struct strings *units)
 {

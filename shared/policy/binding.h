@@ -26,8 +26,9 @@ struct binding {
     const struct json *when; /* A record must meet these before any route is tried. May be NULL. */
     int64_t least_delay_ms;  /* Of all routes. */
     bool has_mixed_delays;   /* Its routes differ in their delays. */
+    struct schema_source *schemas; /* For the format `registry`. NULL until its user sets it. */
     size_t route_count;
-    struct binding_route routes[];
+    struct binding_route *routes; /* They lie behind the binding, and a copy of that shares them. */
 };
 
 extern const struct shape binding_members[];
@@ -41,6 +42,7 @@ struct unit_names {
  * requests, and else for the caller to free(). Fails with ERR_USAGE. */
 int binding_read(const struct json *policy, struct binding **ret_binding, struct error *err);
 
+bool binding_uses_schema_registry(const struct binding *binding);
 /* Adds the `unit` of each route, each once. */
 void binding_list_units(const struct binding *binding, struct strings *units);
 struct unit_names binding_name_units(const struct binding *binding);

@@ -116,13 +116,22 @@ static int decode(struct bound_record *self, const struct binding *binding,
     struct json *key = NULL;
     if (binding->has_envelope && check_envelope_size(record, err) < 0)
         return -1;
-    if (format_decode(binding->format, record, PART_VALUE, &value, err) < 0 ||
+    if (format_decode(binding->format, binding->schemas, record, PART_VALUE, &value, err) < 0 ||
         (binding->has_envelope && binding->has_key_format &&
-         format_decode(binding->key_format, record, PART_KEY, &key, err) < 0))
+         format_decode(binding->key_format, binding->schemas, record, PART_KEY, &key, err) < 0))
         return -1;
     self->root = binding->has_envelope ? envelope_new(record, key, TAKE(value)) : TAKE(value);
     self->value = binding->has_envelope ? json_get(self->root, "value") : self->root;
     return 0;
+}
+
+size_t bound_record_list_schemas(const struct binding *binding, const struct kafka_record *record,
+                                 struct schema_id ret_ids[PART_COUNT])
+{
+    size_t count = format_find_schema(binding->format, record, PART_VALUE, ret_ids);
+    if (binding->has_envelope)
+        count += format_find_schema(binding->key_format, record, PART_KEY, ret_ids + count);
+    return count;
 }
 
 int bound_record_open(const struct binding *binding, const struct kafka_record *record,

@@ -26,7 +26,12 @@ struct bound_record {
     const struct json **elements;      /* NULL without `for_each`. */
 };
 
-/* Decodes the record, and finds its route. Fails with ERR_INVALID_REQUEST. Whatever it returns,
+/* Gives the number of schemas that decoding the record may ask `binding->schemas` for. */
+size_t bound_record_list_schemas(const struct binding *binding, const struct kafka_record *record,
+                                 struct schema_id ret_ids[PART_COUNT]);
+
+/* Decodes the record, and finds its route. Fails with ERR_INVALID_REQUEST, or with ERR_UNREACHABLE
+ * while its schema cannot be had, which is no fault of the record. Whatever it returns,
  * bound_record_done() follows. */
 int bound_record_open(const struct binding *binding, const struct kafka_record *record,
                       struct bound_record *self, struct error *err);

@@ -385,6 +385,8 @@ const struct policy *policies_find(const struct policies *policies, const char *
 
 void policies_done(struct policies *policies)
 {
+    if (policies->schemas)
+        policies->schemas->free(policies->schemas);
     for (size_t i = 0; i < policies->count; i++) {
         struct policy *policy = &policies->items[i];
         free(policy->topic);

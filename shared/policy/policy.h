@@ -51,6 +51,7 @@ struct policy {
 struct policies {
     struct policy *items;
     size_t count;
+    struct schema_source *schemas; /* What a command has given their bindings, or NULL. */
 };
 
 /* Fails with ERR_USAGE. */

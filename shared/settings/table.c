@@ -43,6 +43,9 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "redis[s][+sentinel]://HOST[:PORT][/MASTER][/DATABASE][?OPTION=VALUE&...]; the "
                 "options are user, password_file, ca_file, cert_file, key_file, server_name, "
                 "sentinel_user and sentinel_password_file" },
+    [SETTING_SCHEMA_REGISTRY] = { "schema-registry", TYPE_TEXT, "URL",
+        .help = "http[s]://HOST[:PORT][/PATH][?OPTION=VALUE&...], for topics with `format: registry`; "
+                "the options are user, password_file, token_file, ca_file, cert_file and key_file" },
 
     [SETTING_UNITS] = { "units", TYPE_TEXT, "DIR", .is_path = true,
         .help = "a folder with a unit in each subfolder; a worker trusts and serves them" },
