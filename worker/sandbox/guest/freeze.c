@@ -14,7 +14,7 @@ static int fail(struct error *err, pid_t pid)
 {
     return error_set(err, ERR_SYSTEM,
                      "process %d of the kept sandbox did not stay stopped while the files were "
-                     "read; end it, or what sends it SIGCONT",
+                     "in use; end it, or what sends it SIGCONT",
                      pid);
 }
 

@@ -1,4 +1,4 @@
-/* Keeps the processes of all steps from running while a sandbox's files are read.
+/* Keeps the processes of all steps from running while a sandbox's files are read or written.
  *
  * It uses signals, which work alike with either version of cgroups, with none, and in a container.
  * A process in v1's freezer could not even be killed, and so would outlast a worker that died.

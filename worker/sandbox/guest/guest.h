@@ -77,7 +77,7 @@ void steps_wipe(const struct step_spec *step);
 
 /* For a native sandbox that plans join. The first sets `proc_fd`. The second takes the place of
  * steps_serve(). */
-int joins_open_proc(struct init *init, struct error *err);
+int joins_set_up(struct init *init, struct error *err);
 _Noreturn void joins_serve(const struct init *init);
 
 /* Confines the caller, which is in the run's namespaces: gives it the run's limits, no privilege,

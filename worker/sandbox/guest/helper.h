@@ -1,6 +1,6 @@
 /* Steps that move files in and out. They run confined like any other, in their step's directory,
- * while no process of the run is left, unless plans join the sandbox. protocol.h says what each
- * takes and prints. */
+ * while no process of the run is left, or all are stopped. protocol.h says what each takes and
+ * prints. */
 #pragma once
 
 #include "worker/sandbox/protocol.h"

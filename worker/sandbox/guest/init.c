@@ -59,7 +59,7 @@ static int set_up_native(struct init *init, struct error *err)
     AUTO_CLOSE int files_fd = -1;
     if (view_mount(init->guest, &files_fd, &init->changes_fd, err) < 0 ||
         (files_fd >= 0 && unpack_files(init, files_fd, err) < 0) ||
-        (init->guest->spec->is_joinable && joins_open_proc(init, err) < 0))
+        (init->guest->spec->is_joinable && joins_set_up(init, err) < 0))
         return -1;
     return view_attach(init->guest, err);
 }

@@ -18,14 +18,28 @@
 /* A runner and its supervisor. */
 #define PROCESSES_OF_A_PLAN 2
 
+/* Until it executes its program, a command has the run's uid and the memory of its supervisor,
+ * which is root. This debugging mode would open that memory to the sandbox's other processes. */
+static int check_dumpable_mode(struct error *err)
+{
+    AUTO_BUFFER struct buffer mode = { 0 };
+    if (file_read(AT_FDCWD, "/proc/sys/fs/suid_dumpable", KIB, &mode, err) < 0)
+        return error_wrap(err, ERR_ISOLATION_UNAVAILABLE, "cannot keep a sandbox");
+    if (buffer_text(&mode)[0] != '1')
+        return 0;
+    return error_set(err, ERR_ISOLATION_UNAVAILABLE,
+                     "the sysctl fs.suid_dumpable is 1, which would give a kept sandbox a way to "
+                     "root; set it to 0 or 2");
+}
+
 /* The run's own /proc would hide its processes from a root that lacks CAP_SYS_PTRACE. No step can
  * reach this one, and so none can take the lock on it. */
-int joins_open_proc(struct init *init, struct error *err)
+int joins_set_up(struct init *init, struct error *err)
 {
     if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
         (init->proc_fd = folder_open(AT_FDCWD, "/proc")) < 0 || umount2("/proc", MNT_DETACH) < 0)
         return error_unavailable(err, "mount /proc for the kept sandbox's init");
-    return 0;
+    return init->guest->identity->is_own ? check_dumpable_mode(err) : 0;
 }
 
 static int run_steps(const struct init *init, struct sandbox_end *end)

@@ -155,10 +155,10 @@ static void run_frozen(struct supervisor *supervisor)
     supervisor->exit.code = EXIT_FAILED;
 }
 
-/* A helper keeps its turn to its end, so that no other sees files that are half written. */
+/* A helper runs alone. So it sees no file that is half written, and no process can kill it, or swap
+ * a path for a link after the helper has checked it. */
 static void run(struct supervisor *supervisor)
 {
-    int64_t kind = supervisor->spawn->spawn.kind;
     AUTO_CLOSE int turn_fd = folder_open(supervisor->init->proc_fd, ".");
     if (turn_fd < 0 || descendants_adopt() < 0 || open_streams(supervisor) < 0) {
         error_record(&supervisor->exit.error, ERR_ISOLATION_UNAVAILABLE, errno,
@@ -167,13 +167,12 @@ static void run(struct supervisor *supervisor)
     }
     if (!await_turn(supervisor, turn_fd))
         return;
-    if (kind == STEP_SNAPSHOT || kind == STEP_GATHER) {
+    if (supervisor->spawn->spawn.kind != STEP_COMMAND) {
         run_frozen(supervisor);
         return;
     }
     pid_t pid = start(supervisor);
-    if (kind == STEP_COMMAND)
-        fd_close(&turn_fd);
+    fd_close(&turn_fd);
     if (pid > 0)
         await_step(supervisor, pid);
 }
