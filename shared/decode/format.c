@@ -169,3 +169,20 @@ int format_decode(enum format format, struct schema_source *schemas,
     }
     abort();
 }
+
+int format_omits_list(enum format format, struct schema_source *schemas,
+                      const struct kafka_record *record, const char *pointer, bool *ret_omits,
+                      struct error *err)
+{
+    struct schema_frame frame;
+    struct message_indexes indexes;
+    const struct registered_schema *schema = NULL;
+    if (format == FORMAT_REGISTRY && record->value.data &&
+        (read_frame(record, PART_VALUE, &frame, err) < 0 ||
+         schemas->find(schemas, &frame.id, &schema, err) < 0))
+        return -1;
+    *ret_omits = schema && schema->type == SCHEMA_PROTOBUF &&
+                 schema_frame_take_indexes(&frame, &indexes, err) == 0 &&
+                 protobuf_has_list(schema->protobuf, indexes.items, indexes.count, pointer);
+    return 0;
+}

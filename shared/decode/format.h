@@ -35,3 +35,9 @@ int format_decode(enum format format, struct schema_source *schemas,
 /* False if decoding that part would ask for no schema. */
 bool format_find_schema(enum format format, const struct kafka_record *record,
                         enum record_part part, struct schema_id *ret_id);
+
+/* For a value that has been decoded, and has nothing at `pointer`: whether that is an empty list
+ * which Protobuf's mapping has left out. Fails with ERR_UNREACHABLE, as format_decode() does. */
+int format_omits_list(enum format format, struct schema_source *schemas,
+                      const struct kafka_record *record, const char *pointer, bool *ret_omits,
+                      struct error *err);

@@ -75,12 +75,19 @@ static const char *name_place(const char *pointer)
     return *pointer ? pointer : "its top";
 }
 
-static int read_elements(struct bound_record *self, struct error *err)
+static int read_elements(struct bound_record *self, const struct binding *binding,
+                         const struct kafka_record *record, struct error *err)
 {
     const char *pointer = self->route->for_each;
     const struct json *list = json_at(self->root, pointer);
     size_t count = json_count(list);
-    if (json_type(list) != JSON_ARRAY)
+    const char *in_value = binding->has_envelope ? text_after(pointer, "/value") : pointer;
+    bool is_omitted = false;
+    if (!list && in_value &&
+        format_omits_list(binding->format, binding->schemas, record, in_value, &is_omitted, err) <
+            0)
+        return -1;
+    if (json_type(list) != JSON_ARRAY && !is_omitted)
         return error_set(err, ERR_INVALID_REQUEST,
                          "for_each needs an array, but the record has %s at %.200s",
                          json_type_name(json_type(list)), name_place(pointer));
@@ -149,7 +156,7 @@ int bound_record_open(const struct binding *binding, const struct kafka_record *
         return 0;
     if (!self->route->for_each)
         self->count = 1;
-    else if (read_elements(self, err) < 0)
+    else if (read_elements(self, binding, record, err) < 0)
         return -1;
     return self->count > 0 ? read_key(self, err) : 0;
 }
