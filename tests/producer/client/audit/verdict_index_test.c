@@ -162,3 +162,20 @@ TEST_ROWS(a_delayed_record_is_lost_if_its_copy_goes_before_its_last_element, del
     check_request(&index, &order, findings);
     assert_findings(findings, row->findings);
 }
+
+TEST(a_record_whose_schema_cannot_be_had_is_not_taken_for_skipped)
+{
+    AUTO_JSON struct json *document =
+        test_json("{`unit`:`mail`,`format`:`registry`,`start`:`earliest`}");
+    AUTO_FREE struct binding *binding = NULL;
+    struct error err;
+    ASSERT_OK(binding_read(document, &binding, &err));
+    const struct kafka_record framed = { "orders", 0, 7, .value = { "\0\0\0\0\1\2", 6 } };
+    const struct consumed_request request = { &framed,
+                                              .policy = &(struct policy){ .binding = binding } };
+    const struct verdict_index index = { 0 };
+    AUTO_JSON struct json *findings = json_new_array();
+    ASSERT_FAILS(verdict_index_check_request(&index, &request, findings, &err), ERR_UNREACHABLE,
+                 "offset 7 of partition 0 of orders");
+    assert_findings(findings, "");
+}
