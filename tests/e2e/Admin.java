@@ -100,7 +100,7 @@ public class Admin {
                 return get(admin, topic, words[2]);
             }
             case "groups" -> {
-                return admin.listConsumerGroups().all().get().stream()
+                return admin.listGroups().all().get().stream()
                     .filter(group -> group.groupId().contains(words[1])).count();
             }
             case "members" -> {

@@ -3,7 +3,18 @@
 import json
 
 import pytest
-from harness import BIN, PATIENCE, checked, host_flags, lines, once_text, rows, run, runfleet, write_unit
+from harness import (
+    BIN,
+    PATIENCE,
+    checked,
+    host_flags,
+    lines,
+    once_text,
+    rows,
+    run,
+    runfleet,
+    write_unit,
+)
 from screens import Screen
 
 ECHO = 'printf \'{"input": %s, "key": "%s"}\' "$(cat)" "$RUNFLEET_OPERATION_KEY"'
@@ -100,7 +111,9 @@ def test_the_newest_committed_records_are_found_behind_holes(fleet, orders):
     send([103], 1)
     for count in (1, 3, 20, 1000):
         done = preview(f"--count={count}")
-        assert [json.loads(row["value"])["n"] for row in rows(done.stdout)] == [*range(104)][-count:]
+        assert [json.loads(row["value"])["n"] for row in rows(done.stdout)] == [*range(104)][
+            -count:
+        ]
         assert done.returncode == 0 and "warning: EVERY record would be skipped" in done.stderr
 
     worker = fleet.start(config)
@@ -123,7 +136,9 @@ def test_once_says_why_it_skips_a_line_and_rejects_one_that_is_no_record(folder)
     flags = [f"--units={folder}", f"--topics={json.dumps({'logs': policy})}", "--topic=logs"]
     text = 'bare text\n{"key": "yes", "value": "hello"}\n{"key": "yes", "valu": "", "value": ""}\n'
     done = run(BIN / "runfleet-worker", "once", *host_flags(), *flags, stdin=text)
-    assert 'line 1 is skipped: `when` wants /key to be "yes", but the record has null' in done.stderr
+    assert (
+        'line 1 is skipped: `when` wants /key to be "yes", but the record has null' in done.stderr
+    )
     ran, refused = rows(done.stdout)
     assert (ran["output"], ran["source"]["offset"]) == ({"text": "hello"}, 2)
     assert refused["reason"] == "invalid_request" and "has no `valu`" in refused["message"]
