@@ -51,7 +51,7 @@ static int run(const struct settings *settings, const struct strings *operands, 
     const char *file = settings_text(settings, SETTING_RECORD_FILE);
     const char *units = settings_text(settings, SETTING_UNITS);
     if (file && settings->given[SETTING_RECORD_COUNT])
-        return error_set(err, ERR_USAGE, "a --file is previewed whole; leave --count out");
+        return error_set(err, ERR_USAGE, "a --file is previewed whole; leave --last out");
 
     DONE(policies_done) struct policies policies = { 0 };
     DONE(catalog_done) struct catalog catalog = { 0 };

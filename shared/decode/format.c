@@ -132,7 +132,8 @@ bool format_find_schema(enum format format, const struct kafka_record *record,
 {
     struct slice bytes = bytes_of(record, part);
     struct schema_frame frame;
-    if (format != FORMAT_REGISTRY || !bytes.data || bytes.size > ENCODED_BYTES_MAX ||
+    if (format != FORMAT_REGISTRY || record->form != RECORD_AS_SENT || !bytes.data ||
+        bytes.size > ENCODED_BYTES_MAX ||
         read_frame(record, part, &frame, &(struct error){ 0 }) < 0)
         return false;
     *ret_id = frame.id;
@@ -163,6 +164,8 @@ int format_decode(enum format format, struct schema_source *schemas,
         *ret_value = envelope_wrap_bytes(bytes);
         return 0;
     case FORMAT_REGISTRY:
+        if (record->form == RECORD_DECODED)
+            return decode_json(bytes, part, ret_value, err);
         return decode_registered(schemas, record, part, ret_value, err);
     case FORMAT_COUNT:
         break;

@@ -13,7 +13,7 @@
 
 int admit_form(const struct kafka_record *record, struct error *err)
 {
-    if (record->form != FORM_UNREADABLE)
+    if (record->form != RECORD_UNREADABLE)
         return 0;
     return error_set(err, ERR_INVALID_REQUEST, "%.*s", (int)record->value.size, record->value.data);
 }

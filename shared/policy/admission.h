@@ -6,7 +6,7 @@
 
 #define SHELL_PROGRAM "/bin/sh"
 
-/* Fails with ERR_INVALID_REQUEST for a record of FORM_UNREADABLE. */
+/* Fails with ERR_INVALID_REQUEST for a record of RECORD_UNREADABLE. */
 int admit_form(const struct kafka_record *record, struct error *err);
 /* Fails with ERR_TENANT_MISMATCH if the record names another tenant than the policy has. */
 int admit_tenant(const struct policy *policy, const struct kafka_record *record, struct error *err);

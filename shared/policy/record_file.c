@@ -103,7 +103,6 @@ static int read_envelope(const struct binding *binding, struct json *envelope,
                          "line is the record's value, write {\"value\": LINE}",
                          meant.word);
 
-    place.form = FORM_DECODED;
     if (encode_part(envelope, "value", binding->format, err) < 0 ||
         (binding->has_key_format && encode_part(envelope, "key", binding->key_format, err) < 0))
         return -1;
@@ -135,6 +134,8 @@ static int read_item(const struct record_file *self, struct slice text, struct k
         return read_saved(self, line, &place, ret_record, err);
     if (!line && slice_starts_with(text, "{\"schema\":\"" SAVED_RECORD_FAMILY))
         return error_wrap(err, ERR_INVALID_REQUEST, "the saved record is damaged or too long");
+    if (binding && binding_uses_schema_registry(binding))
+        place.form = RECORD_DECODED;
     if (has_envelope && is_envelope(line))
         return read_envelope(binding, line, place, ret_record, err);
     if (has_bytes && !line)
@@ -148,7 +149,6 @@ static int read_item(const struct record_file *self, struct slice text, struct k
         json_add(envelope, "value", TAKE(line));
         return read_envelope(binding, envelope, place, ret_record, err);
     }
-    place.form = FORM_DECODED;
     *ret_record = take_as_value(binding, place, text);
     return 0;
 }
@@ -163,7 +163,7 @@ int record_file_next(struct record_file *self, struct kafka_record **ret_record,
     struct kafka_record place = { self->policy->topic, .offset = self->line };
     struct error fault;
     if (read_item(self, item.text, place, ret_record, &fault) < 0) {
-        place.form = FORM_UNREADABLE;
+        place.form = RECORD_UNREADABLE;
         place.value = slice_of(fault.message);
         *ret_record = kafka_record_copy(&place);
     }

@@ -24,7 +24,7 @@ struct record_file {
 };
 
 /* These two work as sequence_feed() and sequence_next() do. The caller frees the record. A line
- * that stands for no record gives one of FORM_UNREADABLE. */
+ * that stands for no record gives one of RECORD_UNREADABLE. */
 int record_file_feed(struct record_file *self, struct slice part, struct error *err);
 int record_file_next(struct record_file *self, struct kafka_record **ret_record, struct error *err);
 void record_file_done(struct record_file *self);

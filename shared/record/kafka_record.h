@@ -20,9 +20,9 @@ struct kafka_header {
 
 /* Only a record that is read from a file has any but the first. */
 enum record_form {
-    FORM_AS_SENT,
-    FORM_DECODED,    /* A key or a value whose format needs a schema is JSON already. */
-    FORM_UNREADABLE, /* Its line stands for no record. The value says why. */
+    RECORD_AS_SENT,
+    RECORD_DECODED,    /* A key or a value whose format needs a schema is JSON already. */
+    RECORD_UNREADABLE, /* Its line stands for no record. The value says why. */
 };
 
 /* A slice whose `data` is NULL is Kafka's null. */

@@ -44,6 +44,8 @@ struct json *saved_record_write(const struct kafka_record *record)
         json_add(header, "name", write_bytes(slice_of(record->headers[i].name)));
         json_add(header, "value", write_bytes(record->headers[i].value));
     }
+    if (record->form == RECORD_DECODED)
+        json_put_boolean(line, "decoded", true);
     return line;
 }
 
@@ -149,6 +151,8 @@ int saved_record_read(const struct json *line, const struct kafka_record *fallba
     AUTO_FREE struct kafka_header *headers = memory_zeroed(json_count(listed) + 1, sizeof *headers);
     struct kafka_record record = *fallback;
     record.headers = headers;
+    if (json_is_true(json_get(line, "decoded")))
+        record.form = RECORD_DECODED;
     if (read_place(line, &record, err) < 0 ||
         read_part(json_get(line, "key"), "`key`", &blocks, &record.key, err) < 0 ||
         read_part(json_get(line, "value"), "`value`", &blocks, &record.value, err) < 0)

@@ -4,8 +4,8 @@
  *   {"schema": "runfleet.record/1", "topic", "partition", "offset", "timestamp", "key", "value",
  *    "headers": [{"name", "value"}]}
  *
- * Bytes are written as a string, as {"base64": …}, or as null for Kafka's null. Readers pass over
- * any other member. */
+ * Bytes are written as a string, as {"base64": …}, or as null for Kafka's null. A record of
+ * RECORD_DECODED also has "decoded": true. Readers pass over any other member. */
 #pragma once
 
 #include "shared/format/json.h"

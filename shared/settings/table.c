@@ -313,7 +313,7 @@ const struct setting setting_table[SETTING_COUNT] = {
     [SETTING_TICKS_AFTER] = { "after", TYPE_TEXT, "TIME", .flag_only = true,
         .help = "list the ticks after this time in place of the next; UTC unless it has a zone" },
 
-    [SETTING_RECORD_COUNT] = { "count", TYPE_INTEGER, "N", RANGE(1, 1000), .fallback = "20",
+    [SETTING_RECORD_COUNT] = { "last", TYPE_INTEGER, "N", RANGE(1, 1000), .fallback = "20",
         .flag_only = true, .help = "how many of the topic's last records to read" },
     [SETTING_RECORD_FILE] = { "file", TYPE_TEXT, "FILE", .flag_only = true,
         .help = "read its records as `runfleet-worker once` does, without Kafka; - is standard input" },

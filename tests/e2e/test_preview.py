@@ -1,8 +1,10 @@
 """`topics preview`, and `once` on the records that it prints."""
 
+import base64
 import json
 
 import pytest
+from confluent import mock_registry, serve_registry
 from harness import (
     BIN,
     PATIENCE,
@@ -110,7 +112,7 @@ def test_the_newest_committed_records_are_found_behind_holes(fleet, orders):
     send([102], 2)
     send([103], 1)
     for count in (1, 3, 20, 1000):
-        done = preview(f"--count={count}")
+        done = preview(f"--last={count}")
         assert [json.loads(row["value"])["n"] for row in rows(done.stdout)] == [*range(104)][
             -count:
         ]
@@ -142,3 +144,34 @@ def test_once_says_why_it_skips_a_line_and_rejects_one_that_is_no_record(folder)
     ran, refused = rows(done.stdout)
     assert (ran["output"], ran["source"]["offset"]) == ({"text": "hello"}, 2)
     assert refused["reason"] == "invalid_request" and "has no `valu`" in refused["message"]
+
+
+def test_a_saved_record_needs_the_schema_registry_and_a_decoded_line_does_not(folder):
+    write_unit(folder, "echo", "cat")
+    policy = {"unit": "echo", "start": "earliest", "format": "registry", "for_each": "/items"}
+    flags = [f"--units={folder}", f"--topics={json.dumps({'orders': policy})}"]
+    item = {"type": "record", "name": "Item", "fields": [{"name": "n", "type": "long"}]}
+    items = {"name": "items", "type": {"type": "array", "items": item}}
+    schema = json.dumps({"type": "record", "name": "Order", "fields": [items]})
+    framed = base64.b64encode(bytes([0, 0, 0, 0, 1, 4, 2, 4, 0])).decode()
+    saved = json.dumps({"schema": "runfleet.record/1", "value": {"base64": framed}})
+    decoded = json.dumps({"items": [{"n": 1}, {"n": 2}]})
+
+    def preview(line, *more, **options):
+        arguments = ("topics", "preview", "orders", "--file=-", *flags, *more)
+        return runfleet(*arguments, stdin=line, **options)
+
+    def check(line, *more):
+        shown = preview(line, *more).stdout
+        foreseen = [(each["run_id"], each["input"]) for each in checked("record", shown)["runs"]]
+        assert [element for _, element in foreseen] == [{"n": 1}, {"n": 2}]
+        for text in (line, shown):
+            results = rows(once_text(text, flags=[*flags, "--topic=orders", *more]))
+            assert [(result["run_id"], result["output"]) for result in results] == foreseen
+
+    check(decoded)
+    with serve_registry() as registry:
+        registry.catalog.register("orders-value", mock_registry.Schema.of({"schema": schema}))
+        check(saved, f"--schema-registry={registry.url}")
+    away = preview(saved, check=False)
+    assert (away.returncode, away.stdout) == (3, "") and "--schema-registry" in away.stderr

@@ -35,8 +35,7 @@ void fuzz(struct slice input)
     struct error err = { 0 };
     if (json_parse(fuzz_take_line(&input), &document, &err) < 0 ||
         !shape_apply(&shape, document, "", "", &problems) ||
-        binding_read(document, &binding, &err) < 0 || !binding || binding->format > FORMAT_BYTES ||
-        binding->key_format > FORMAT_BYTES)
+        binding_read(document, &binding, &err) < 0 || !binding)
         return;
     const struct policy policy = { (char[]){ "orders" }, .binding = binding };
     DONE(record_file_done) struct record_file file = { .policy = &policy };

@@ -185,14 +185,14 @@ int forecast_make(const struct forecaster *forecaster, const struct kafka_record
                   struct forecast *forecast, struct error *err)
 {
     *forecast = (struct forecast){ saved_record_write(record), .outcome = FORECAST_SKIPPED };
-    if (record->form == FORM_UNREADABLE) /* What the value holds is no part of a record. */
+    if (record->form == RECORD_UNREADABLE) /* What the value holds is no part of a record. */
         json_free(json_remove(forecast->row, "value"));
     json_put_copies(forecast->row, NULL, "outcome", "skipped_because", "route", "elements", NULL);
     const struct digest digest = digest_of(record->value);
     AUTO_FREE char *run_id = run_id_derive(record, &digest);
     struct draft draft = { forecaster, record, forecast, run_id,
                            .runs = json_add(forecast->row, "runs", json_new_array()) };
-    if (!forecaster->policy->binding || record->form == FORM_UNREADABLE ||
+    if (!forecaster->policy->binding || record->form == RECORD_UNREADABLE ||
         record_is_submitted(record))
         add_whole_request(&draft);
     else if (add_bound_record(&draft, err) < 0)

@@ -28,7 +28,7 @@ static struct json *read_file(const char *members, const char *quoted, size_t st
         for (struct kafka_record *next; record_file_next(&file, &next, &err) > 0;) {
             AUTO_FREE struct kafka_record *record = next;
             DONE(bound_record_done) struct bound_record bound = { 0 };
-            if (record->form == FORM_UNREADABLE)
+            if (record->form == RECORD_UNREADABLE)
                 json_append(seen, json_new_bytes(record->value));
             else if (bound_record_open(file.policy->binding, record, &bound, &err) < 0)
                 json_append(seen, json_new_string(err.message));
@@ -62,6 +62,10 @@ static const struct {
     { ENVELOPE, "{`op`:`c`,`key`:1}", "/0/value", "{`op`:`c`,`key`:1}" },
     { ENVELOPE, "{`value`:{},`offset`:`41`}", "/0/offset", "41" },
     { ENVELOPE, "{`value`:{},`timestamp`:1.7e12}", "/0/timestamp", "1700000000000" },
+    { "`unit`:`u`,`format`:`registry`", "{`a`:1}\n" SAVED "`value`:`{}`,`decoded`:true}", "",
+      "[{`a`:1},{}]" },
+    { ENVELOPE ",`format`:`registry`,`key_format`:`registry`", "{`key`:7,`value`:{}}", "/0/key",
+      "7" },
     { ENVELOPE, "{}", "/0/value", "{}" },
     { ENVELOPE, "null", "/0/value", "null" },
     { ENVELOPE, "{`value`:`plain`}", "/0/value", "`plain`" },
