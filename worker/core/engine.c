@@ -19,10 +19,12 @@ void engine_init(struct engine *engine)
 
 void engine_done(struct engine *engine)
 {
+    engine->kept_sandboxes.is_over = true;
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
         run->is_accused = false; /* The count stands: the run may be what has ended this worker. */
         run_free(run);
     }
+    sandbox_pool_done(engine);
     scheduler_done(&engine->scheduler);
     parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);
@@ -45,6 +47,7 @@ void engine_reload(struct engine *engine, struct generation *generation)
     holds_follow_policies(engine);
     engine_set_schedules(engine, &generation->schedules);
     scheduler_follow_policies(engine);
+    sandbox_pool_check_config(engine);
     /* These runs may be waiting for a unit or a limit that the new config no longer has. */
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
         if (run->wait == WAIT_BUILD || run->wait == WAIT_THROTTLE || run->wait == WAIT_CONCURRENCY)
@@ -83,6 +86,7 @@ void engine_stop_unguarded(struct engine *engine, const struct ticket *only)
 void engine_stop(struct engine *engine)
 {
     engine->is_stopping = true;
+    sandbox_pool_drain(engine);
     engine_reconsider(engine);
 }
 

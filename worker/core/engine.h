@@ -13,6 +13,7 @@
 #include "worker/core/parking.h"
 #include "worker/core/ports.h"
 #include "worker/core/presence.h"
+#include "worker/core/sandbox_pool.h"
 #include "worker/core/scheduler.h"
 #include "worker/core/survey.h"
 #include "worker/core/ticker.h"
@@ -46,6 +47,7 @@ struct engine {
     const struct policies *policies;
     struct list runs;
     struct scheduler scheduler;
+    struct sandbox_pool kept_sandboxes;
     struct parking parking;
     struct cancels cancels;
     struct pauses pauses;

@@ -17,6 +17,7 @@
 /* The adapters' own state, which the core only passes back to them. */
 struct broadcast;
 struct broadcaster;
+struct cached_tree;
 struct environments;
 struct journal;
 struct loop;
@@ -126,6 +127,7 @@ struct execution {
     /* The execution that holds the sandbox in which the plan is to run, or NULL for a new sandbox.
      * executor/sandbox.h has the contract. */
     struct execution *joins;
+    struct task *ready; /* For the holder of a resident: posted once that has loaded. */
     struct outcome outcome;
     struct slot *slot; /* NULL unless the sandbox is open. */
 };
@@ -191,6 +193,10 @@ struct ports {
         /* Blocks. */
         int (*read_secrets)(const struct vault *vault, const struct request *request,
                             const struct unit *unit, struct secrets *secrets, struct error *err);
+        /* Keeps a tree on the disk. Gives NULL for one that is never removed. */
+        struct cached_tree *(*hold_tree)(struct environments *environments,
+                                         const struct digest *digest);
+        void (*let_go_of_tree)(struct cached_tree *tree); /* Accepts NULL. */
     } units;
 
     struct {

@@ -4,6 +4,7 @@
 
 #include "worker/core/generation.h"
 #include "worker/core/memory_budget.h"
+#include "worker/core/sandbox_pool.h"
 #include "worker/environment/fleet_cache.h"
 #include "worker/environment/tree_cache.h"
 #include "worker/executor/sandbox.h"
@@ -24,6 +25,7 @@ struct environments {
     size_t builds_at_once;
     struct memory_budget *memory; /* Builds share it with runs. */
     struct task *on_memory_freed;
+    struct engine *engine; /* Its kept sandboxes give way to builds. */
     struct sink *sink; /* These two may be set later, before the first tree request. */
     struct fleet_cache *fleet_cache; /* NULL without Redis. */
 

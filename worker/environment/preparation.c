@@ -94,7 +94,8 @@ static void release_memory(struct environment *self)
 static bool has_room(struct environment *self)
 {
     if (self->parent->builds < self->parent->builds_at_once)
-        return memory_budget_ask_for_build(self->parent->memory, &self->memory);
+        return memory_budget_ask_for_build(self->parent->memory, &self->memory) &&
+               sandbox_pool_make_room(self->parent->engine, 0, NULL);
     release_memory(self);
     return false;
 }

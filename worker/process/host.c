@@ -85,6 +85,7 @@ static int start_environments(const struct settings *settings, struct host *host
         .builds_at_once = (engine->slots + SLOTS_PER_BUILD - 1) / SLOTS_PER_BUILD,
         .memory = &engine->scheduler.memory,
         .on_memory_freed = &engine->scheduler.task,
+        .engine = engine,
     };
     return environments_start(&host->environments, err);
 }

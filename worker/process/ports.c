@@ -20,6 +20,11 @@ static bool shrink_cache(struct environments *environments)
     return tree_cache_shrink(&environments->tree_cache);
 }
 
+static struct cached_tree *hold_tree(struct environments *environments, const struct digest *digest)
+{
+    return tree_cache_hold(&environments->tree_cache, digest);
+}
+
 static void offload_transfer(struct transfers *transfers, struct chore *chore)
 {
     pool_submit(transfers->pool, chore);
@@ -79,6 +84,8 @@ const struct ports worker_ports = {
         .request_tree = environments_request_tree,
         .release_tree = environments_release_tree,
         .read_secrets = vault_read,
+        .hold_tree = hold_tree,
+        .let_go_of_tree = tree_cache_release,
     },
     .disk = { check_disk, shrink_cache },
     .files = {

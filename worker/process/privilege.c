@@ -7,8 +7,11 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "worker/core/sandbox_pool.h"
+
 #define DESCRIPTORS_PER_SLOT 12
-#define DESCRIPTORS_BESIDES 256
+#define DESCRIPTORS_PER_SPARE_SANDBOX 4
+#define DESCRIPTORS_BESIDES (256 + SPARE_SANDBOXES_MAX * DESCRIPTORS_PER_SPARE_SANDBOX)
 
 static int become(const struct passwd *user, int owned_fd, struct error *err)
 {

@@ -61,6 +61,7 @@ static void enter_phase(struct service *service)
         break;
     case DRAIN_RUNS:
         log_info("draining %zu runs; another signal stops them at once", runs);
+        sandbox_pool_drain(engine);
         group_drain(service->group, &service->advance);
         service->unguarded_end_ms = service->drain.ends_ms;
         if (service->spares_guarded)
