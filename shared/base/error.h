@@ -48,6 +48,7 @@
     X(ERR_HOST_OUT_OF_MEMORY, "host_out_of_memory", false)                                         \
     X(ERR_COMMAND_NOT_FOUND, "command_not_found", false)                                           \
     X(ERR_BUILD_FAILED, "build_failed", false)                                                     \
+    X(ERR_LOAD_FAILED, "load_failed", false)                                                       \
     X(ERR_STAGING_FAILED, "staging_failed", false)                                                 \
     X(ERR_OUTPUT_UNREADABLE, "output_unreadable", false)                                           \
     X(ERR_OUTPUT_INVALID, "output_invalid", false)                                                 \

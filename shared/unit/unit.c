@@ -27,6 +27,7 @@ static const struct shape extras_members[] = {
     { "retry", SHAPE_OBJECT, .members = retry_members },
     { "concurrency", SHAPE_OBJECT, .members = concurrency_members },
     { "throttle", SHAPE_OBJECT, .members = throttle_members },
+    { "resident", SHAPE_OBJECT, .members = resident_members },
     { "accepts_files", .type = SHAPE_BOOLEAN },
     { "container", .type = SHAPE_MAP },
     { "protocol", SHAPE_STRING, .choices = (const char *const[]){ "agent", NULL } },
@@ -138,6 +139,20 @@ static void review_retry(const struct review *review)
                  "true` or `side_effect: false` if that is so");
 }
 
+/* `given` is the extras before the shape has taken null for absent. */
+static void review_resident(const struct review *review, const struct json *given)
+{
+    struct unit *unit = review->unit;
+    const struct json *stated = json_get(unit->extras, "resident");
+    struct error err;
+    if (json_type(json_get(given, "resident")) == JSON_NULL)
+        complain(review, EXTRAS "/resident", SHAPE_ERROR,
+                 "has no value; write `resident: {}` for the defaults, or leave it out");
+    else if (stated && residence_read(stated, unit->manifest, unit_is_agent(unit), &unit->residence,
+                                      &err) < 0)
+        complain(review, EXTRAS "/resident", "invalid_resident", "%s", err.message);
+}
+
 /* The shape takes null for absent, so a quota whose lines are commented out would limit nothing. */
 static void review_empty_quotas(const struct review *review, const struct json *extras)
 {
@@ -163,6 +178,7 @@ static void review_extras(const struct review *review)
     review_mounts(review);
     review_protocol(review);
     review_retry(review);
+    review_resident(review, given);
     quotas_review(extras, review->file, EXTRAS, review->problems);
     JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
         free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));

@@ -3,12 +3,14 @@
 
 #include "shared/unit/contract.h"
 #include "shared/unit/manifest.h"
+#include "shared/unit/resident.h"
 
 /* Never changes once it is made, so any thread may read it. */
 struct unit {
     struct manifest *manifest;
     struct json *extras; /* `metadata.runfleet`, with its defaults. */
     struct limits limits;
+    struct residence residence;
     char *working_directory; /* Normalised, and relative to the workspace. */
     struct digest files;     /* Of its packed tree; "" if it has no files. */
     struct contracts contracts;

@@ -120,6 +120,10 @@ static void write_environment(const struct run *run, struct json *result)
         verdict_write_stream(result, "stdout", &tree->output, &run->preparation.secrets);
         verdict_write_stream(result, "stderr", &tree->errors, &run->preparation.secrets);
     }
+    if (run->refusal.code == ERR_LOAD_FAILED) {
+        verdict_write_stream(result, "stdout", &run->residency.output, &run->preparation.secrets);
+        verdict_write_stream(result, "stderr", &run->residency.errors, &run->preparation.secrets);
+    }
     struct json *sandbox = json_get(result, "sandbox");
     if (!json_is_set(sandbox))
         return;

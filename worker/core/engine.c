@@ -25,6 +25,7 @@ void engine_done(struct engine *engine)
         run_free(run);
     }
     sandbox_pool_done(engine);
+    residents_done(engine);
     scheduler_done(&engine->scheduler);
     parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);

@@ -48,6 +48,7 @@ struct engine {
     struct list runs;
     struct scheduler scheduler;
     struct sandbox_pool kept_sandboxes;
+    struct map resident_groups; /* By key; see resident.h. */
     struct parking parking;
     struct cancels cancels;
     struct pauses pauses;

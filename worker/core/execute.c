@@ -52,6 +52,10 @@ static struct next on_executed(struct run *run)
     struct attempt *self = &run->attempt;
     const struct plan *plan = &run->preparation.plan;
     const struct outcome *outcome = &self->execution.outcome;
+    if (!resident_end_call(run)) {
+        execute_done(run);
+        return go_to(guard_start_over);
+    }
     scheduler_count_end(run, outcome->wall_us / 1000);
     measure_attempt(run);
     throttling_release(run);
@@ -83,6 +87,7 @@ struct next execute_begin(struct run *run)
     self->was_executed = true;
     self->execution =
         (struct execution){ prepare_plan_for(run, run->guard.attempt), .done = &run->task };
+    resident_begin_call(run, &self->execution);
     parking_leave_line(run);
     hold_note_opening(run);
     throttling_note_start(run);

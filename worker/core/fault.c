@@ -12,6 +12,7 @@ bool fault_is_operators(enum error_code code)
     case ERR_NO_TRUSTED_DIGEST:
     case ERR_TRUSTED_DIGEST_MISMATCH:
     case ERR_BUILD_FAILED:
+    case ERR_LOAD_FAILED:
     case ERR_COMMAND_NOT_FOUND:
     case ERR_STAGING_FAILED:
     case ERR_IMAGE_UNAVAILABLE:

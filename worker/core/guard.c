@@ -184,6 +184,12 @@ static struct next on_key_lease(struct run *run)
     return run_wait(run, WAIT_REDIS, start);
 }
 
+/* A `started` record must not stand for as long as a load may take. */
+static struct next on_sandbox_or_timeout(struct run *run)
+{
+    return go_to(!run_is_refused(run) && resident_is_at_hand(run) ? start : give_claim_back);
+}
+
 static struct next start(struct run *run)
 {
     if (run_is_unwanted(run))
@@ -196,6 +202,8 @@ static struct next start(struct run *run)
         return run_wait(run, WAIT_REGISTRY, start);
     if (has_lost_admission(run) || throttling_lacks_places(run))
         return go_to(give_claim_back);
+    if (!resident_is_at_hand(run))
+        return resident_await(run, on_sandbox_or_timeout);
     if (key_lease_is_missing(run))
         return key_lease_take(run, on_key_lease);
     return call(run, RECEIPT_START, on_started);
@@ -339,6 +347,22 @@ static struct next start_unguarded(struct run *run)
     return run_audit(run, describe_event(run, "started"), on_agent_announced);
 }
 
+struct next guard_start_over(struct run *run)
+{
+    throttling_release(run);
+    task_cancel(&run->guard.renewal);
+    return go_to(run->guard.duty == DUTY_SETTLE ? give_claim_back : guard_begin);
+}
+
+/* What has run before needs no resident, so the receipt is asked before one is loaded. */
+static struct next await_sandbox(struct run *run)
+{
+    if (!run->admission.is_guarded || run->guard.has_peeked || !resident_needs_first_load(run))
+        return resident_await(run, guard_begin);
+    prepare_drop_files(run);
+    return go_to(guard_peek);
+}
+
 struct next guard_begin(struct run *run)
 {
     const struct request *request = &run->admission.request;
@@ -364,6 +388,8 @@ struct next guard_begin(struct run *run)
     }
     if (run_has_slot(run) && throttling_lacks_places(run))
         return throttling_take_places(run, guard_begin);
+    if (run_has_slot(run) && !resident_is_at_hand(run))
+        return go_to(await_sandbox);
     return go_to(run->admission.is_guarded ? ask : start_unguarded);
 }
 

@@ -41,6 +41,8 @@ run_step guard_queue;
 run_step guard_peek;
 /* For a run that has its plan. Leads to execute_begin(), unless the receipt answers instead. */
 run_step guard_begin;
+/* For a run that was about to start, and provably has not. Undoes the start, and begins again. */
+run_step guard_start_over;
 /* For a run that has a `refusal`. The receipt of a guarded run still answers first, so that what
  * has run is never reported as rejected. */
 run_step guard_refuse;

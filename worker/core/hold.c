@@ -11,7 +11,7 @@
 #include "worker/plan/input.h"
 
 #define REVIEW_INTERVAL_MS 250
-#define BUILD_LOG_BYTES KIB
+#define LOGGED_OUTPUT_BYTES KIB
 
 static bool is_waiting_in(const struct run *run, const struct hold *hold)
 {
@@ -144,17 +144,20 @@ static void join(struct run *run, struct hold *hold)
 }
 
 /* A held run has no result that could show this. */
-static void log_build_output(const struct run *run)
+static void log_output(const struct run *run, const char *subject, const struct capture *output,
+                       const struct capture *errors)
 {
-    const struct tree_request *tree = &run->preparation.tree;
-    const struct capture *last = tree->errors.bytes.size > 0 ? &tree->errors : &tree->output;
-    struct slice text = buffer_slice(&last->bytes);
+    const struct capture *last = errors->bytes.size > 0 ? errors : output;
+    AUTO_BUFFER struct buffer clean =
+        secrets_redact(&run->preparation.secrets, buffer_slice(&last->bytes), true);
+    struct slice text = buffer_slice(&clean);
     if (text.size == 0)
         return;
     AUTO_BUFFER struct buffer shown = { 0 };
-    size_t start = text.size > BUILD_LOG_BYTES ? text.size - BUILD_LOG_BYTES : 0;
+    size_t start = text.size > LOGGED_OUTPUT_BYTES ? text.size - LOGGED_OUTPUT_BYTES : 0;
     text_add_printable(&shown, text_trim(slice_from(text, start)));
-    engine_log(run->engine, WARNING, "the build's output ended with: %s", buffer_text(&shown));
+    engine_log(run->engine, WARNING, "the %s's output ended with: %s", subject,
+               buffer_text(&shown));
 }
 
 static void note_cause(struct hold *hold, const struct run *run, const struct error *cause)
@@ -163,14 +166,15 @@ static void note_cause(struct hold *hold, const struct run *run, const struct er
     if (hold->topic && !text_equal(hold->cause.message, cause->message)) {
         engine_log(run->engine, WARNING, "the topic %s is held until this is mended (%s): %s",
                    hold->topic, error_name(cause->code), cause->message);
-        log_build_output(run);
+        log_output(run, "build", &run->preparation.tree.output, &run->preparation.tree.errors);
+        log_output(run, "load", &run->residency.output, &run->residency.errors);
     } else if (!hold->topic && hold->cause.number != cause->number) {
         engine_log(run->engine, WARNING, "runs wait for the --state-dir: %s", cause->message);
     }
     hold->cause = *cause;
     hold->unit_hash = run->held.unit_hash;
-    hold->is_costly =
-        !hold->topic || attempt->was_executed || run->preparation.tree.failure.code != ERR_NONE;
+    hold->is_costly = !hold->topic || attempt->was_executed || cause->code == ERR_LOAD_FAILED ||
+                      run->preparation.tree.failure.code != ERR_NONE;
     hold->shows_after_ms = attempt->was_executed ? attempt->execution.outcome.wall_us / 1000 : -1;
     hold->tried_ms = engine_now_ms(run->engine);
 }

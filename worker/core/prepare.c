@@ -4,6 +4,7 @@
 #include "shared/record/tick.h"
 #include "worker/core/fault.h"
 #include "worker/core/run.h"
+#include "worker/plan/resident.h"
 
 #define LEASE_POLL_LONGEST_MS 100
 
@@ -179,10 +180,12 @@ static void compile(struct run *run)
     if (admit_restore_input(run, &err) < 0 ||
         engine->ports->units.read_secrets(generation->vault, spec.request, spec.unit,
                                           &self->secrets, &err) < 0 ||
-        plan_compile(&spec, &self->plan, &err) < 0)
+        plan_compile(&spec, &self->plan, &err) < 0) {
         run->refusal = err;
-    else
+    } else {
         image_require(&self->plan, &self->tree.image);
+        resident_identify(&spec, &self->plan);
+    }
     admit_drop_input(run);
 }
 
@@ -242,6 +245,7 @@ static void close_files(struct run *run)
 
 void prepare_drop_files(struct run *run)
 {
+    resident_release(run); /* The next plan may have another key. */
     close_files(run);
     secrets_done(&run->preparation.secrets);
 }
@@ -261,8 +265,12 @@ void prepare_done(struct run *run)
 
 const struct plan *prepare_plan_for(struct run *run, int64_t attempt)
 {
-    plan_set_attempt(&run->preparation.plan, attempt);
-    return &run->preparation.plan;
+    struct plan *plan = &run->preparation.plan;
+    if (plan_is_resident(plan))
+        resident_address(plan, run->engine->ports->random_token(), attempt);
+    else
+        plan_set_attempt(plan, attempt);
+    return plan;
 }
 
 struct commit prepare_commit(const struct run *run)

@@ -62,6 +62,7 @@ void run_forget_attempt(struct run *run)
     conclude_done(run);
     execute_done(run);
     guard_done(run);
+    resident_done(run);
     prepare_done(run);
     admit_done(run);
     run->refusal.code = ERR_NONE;

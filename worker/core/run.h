@@ -9,7 +9,8 @@
  *   conclude.c  turns the outcome or the refusal into a result, or decides on another attempt
  *   publish.c   sends the audit record, a dead letter if one is due, and the result
  *
- * Between preparing and claiming, throttling.c keeps a run within `concurrency` and `throttle`.
+ * Between preparing and claiming, throttling.c keeps a run within `concurrency` and `throttle`,
+ * and resident.c gets it a resident or the room for a new sandbox.
  *
  * Each stage has a struct of its own. The others read that struct, and change it only through the
  * functions in the stage's header. step.h says how a run moves from one stage to the next. */
@@ -27,6 +28,7 @@
 #include "worker/core/prepare.h"
 #include "worker/core/provenance.h"
 #include "worker/core/publish.h"
+#include "worker/core/resident.h"
 #include "worker/core/suspect.h"
 #include "worker/core/throttling.h"
 
@@ -64,6 +66,7 @@ struct run {
     struct admission admission;
     struct preparation preparation;
     struct throttling *throttling; /* NULL unless a quota applies. */
+    struct residency residency;
     struct guard guard;
     struct attempt attempt;
     struct conclusion conclusion;

@@ -167,6 +167,7 @@ void sandbox_pool_drain(struct engine *engine)
 static void on_ready(struct task *task)
 {
     struct kept_sandbox *sandbox = CONTAINER_OF(task, struct kept_sandbox, ready);
+    sandbox->opening_ms = engine_now_ms(sandbox->engine) - sandbox->since_ms;
     if (sandbox->state == SANDBOX_OPENING)
         move(sandbox, SANDBOX_IDLE);
 }

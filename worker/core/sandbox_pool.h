@@ -49,10 +49,12 @@ struct kept_sandbox {
     struct plan plan; /* The holder's. */
     struct digest key;
     void *owner;
+    char *unit_id; /* NULL if its terms name no unit. */
     int64_t idle_ms;
-    int64_t runs;     /* Those that have begun in it. */
-    int64_t users;    /* Runs that have it now. */
-    int64_t since_ms; /* When it came to its state. */
+    int64_t runs;       /* Those that have begun in it. */
+    int64_t users;      /* Runs that have it now. */
+    int64_t since_ms;   /* When it came to its state. */
+    int64_t opening_ms; /* How long it took to get ready. */
 
     struct engine *engine;
     struct link link;
@@ -62,7 +64,7 @@ struct kept_sandbox {
     int64_t max_runs;
     bool is_retired; /* It ends when its last user is done. */
     struct cached_tree *tree;
-    char *topic, *unit_id;
+    char *topic;
     int64_t unit_version;
     struct digest policy_digest, unit_digest, unit_files;
 };

@@ -65,6 +65,8 @@ static void move(struct run *run, enum place to)
         own->queue = map_get(&self->queues.by_topic, slice_of(run->policy->topic));
         own->memory.topic = &own->queue->memory;
     }
+    if (from == PLACE_HOLDING)
+        resident_release(run);
     own->place = to;
     self->runs[from] -= from != PLACE_NONE;
     self->runs[to] += to != PLACE_NONE;

@@ -7,38 +7,10 @@
 
 #include "shared/base/clock.h"
 #include "shared/base/file.h"
-#include "worker/executor/streams.h"
+#include "worker/executor/slot.h"
 
 /* How long after its timeout, or after SIGKILL, a joined step's end may stay unreported. */
 #define OVERDUE_MS (10 * MS_PER_SECOND)
-
-struct sandboxes {
-    struct loop *loop;
-    struct watch control;
-    struct list idle; /* The most recently used first, as it is the warmest. */
-    struct list busy;
-    struct strings denied;
-};
-
-struct slot {
-    struct sandboxes *sandboxes;
-    struct link link;
-    struct watch socket; /* Its descriptor is -1 until the slot is first used, or once it broke. */
-    bool has_old_grants; /* Its keeper has, so the next sandbox needs a new keeper. */
-    struct streams streams;
-    struct execution *execution;
-    int64_t opened_us, spawned_us;
-    int64_t commands_us; /* The time that its commands have taken so far. */
-
-    /* Of a holder. */
-    bool is_ready;
-    struct list joiners;
-    /* Of a slot whose plan joins another's sandbox. Its socket serves only that plan. */
-    struct slot *holder;
-    struct link among_joiners;
-    bool has_sent_main_step;
-    struct task overdue;
-};
 
 static void on_socket(struct watch *watch);
 static void finish(struct slot *slot);
@@ -80,6 +52,7 @@ static void release_joiners(struct slot *holder, const struct sandbox_end *end)
 
 static void finish(struct slot *slot)
 {
+    calls_finish(slot);
     struct execution *execution = TAKE(slot->execution);
     release_joiners(slot, &execution->outcome.end);
     link_remove(&slot->among_joiners);
@@ -159,6 +132,8 @@ static void spawn_next(struct slot *slot)
     struct console *console =
         plan_is_main_step(plan, outcome->step_count) ? slot->execution->console : NULL;
     slot->spawned_us = clock_monotonic_us();
+    if (plan_is_resident(plan) && outcome->step_count == plan->main_step)
+        calls_begin(slot, &message.spawn);
     if (streams_open(&slot->streams, step, &outcome->steps[outcome->step_count], console,
                      message.fds) < 0) {
         give_up(slot, has_begun(slot) ? ERR_SYSTEM : ERR_ISOLATION_UNAVAILABLE, "make pipes");
@@ -176,8 +151,9 @@ static void on_exited(struct slot *slot, const struct step_exit *exit)
     const struct plan *plan = slot->execution->plan;
     struct outcome *outcome = &slot->execution->outcome;
     struct step_outcome *step = &outcome->steps[outcome->step_count];
-    streams_close(&slot->streams);
     step->exit = *exit;
+    calls_end(slot, &step->exit);
+    streams_close(&slot->streams);
     step->wall_us = clock_monotonic_us() - slot->spawned_us;
     if (plan->steps[outcome->step_count].spec.kind == STEP_COMMAND)
         slot->commands_us += step->wall_us;
@@ -222,6 +198,11 @@ static void on_closed(struct slot *slot, const struct sandbox_end *end)
 {
     struct slot *holder = slot->holder;
     slot->execution->outcome.end = *end;
+    if (end->error.code == ERR_NONE) {
+        slot->sandboxes->backend = end->backend;
+        slot->sandboxes->isolation = end->isolation;
+        slot->sandboxes->has_cgroup = end->has_cgroup;
+    }
     finish(slot);
     if (end->error.code != ERR_ISOLATION_UNAVAILABLE && end->error.code != ERR_HOST_OUT_OF_MEMORY &&
         end->error.code != ERR_SYSTEM)
@@ -278,6 +259,10 @@ static struct slot *find_idle(struct sandboxes *sandboxes, bool joins)
 
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
 {
+    if (execution->joins && execution->joins->ready) {
+        calls_join(sandboxes->loop, execution);
+        return;
+    }
     struct slot *slot = find_idle(sandboxes, execution->joins);
     if (!slot) {
         slot = NEW(struct slot);
@@ -333,8 +318,10 @@ void sandboxes_settle_grants(struct sandboxes *sandboxes, bool adopts)
         return;
     LIST_FOR_EACH(slot, &sandboxes->idle, struct slot, link)
         fd_close(&slot->socket.fd);
-    LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link)
+    LIST_FOR_EACH(slot, &sandboxes->busy, struct slot, link) {
         slot->has_old_grants = true;
+        calls_heed_grants(slot);
+    }
 }
 
 void sandbox_stop(struct execution *execution)
@@ -342,6 +329,8 @@ void sandbox_stop(struct execution *execution)
     if (!execution->slot || execution->outcome.stopped)
         return;
     execution->outcome.stopped = true;
+    if (calls_dismiss(execution->slot))
+        return;
     if (execution->slot->socket.fd < 0) { /* It waits for its holder's sandbox. */
         error_record(&execution->outcome.end.error, ERR_CANCELLED, 0,
                      "the run was stopped before it began");
@@ -404,6 +393,7 @@ static void free_slots(struct list *slots)
         fd_close(&slot->socket.fd);
         streams_close(&slot->streams);
         task_cancel(&slot->overdue);
+        calls_done(&slot->calls);
         free(slot);
     }
 }

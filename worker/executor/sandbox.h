@@ -19,7 +19,12 @@
  * - If the sandbox ends first, the plan fails: with ERR_SYSTEM if its main step may have started,
  *   and else with another code. Its `done` runs before the holder's. A plan that loses track of its
  *   step stops the holder.
- * - The local backend and named containers refuse a holder, as ERR_ISOLATION_UNAVAILABLE. */
+ * - The local backend and named containers refuse a holder, as ERR_ISOLATION_UNAVAILABLE.
+ *
+ * The holder of a resident is different: it runs the plan of resident_plan_holder(), and has a
+ * `ready`. Once that is posted, executions may join it one at a time, and each is one call. A call
+ * that times out or is stopped ends the sandbox. A call to a resident that has ended is over at
+ * once, as CALL_UNSENT. */
 #pragma once
 
 #include "worker/core/ports.h"

@@ -1,5 +1,7 @@
 #include "worker/executor/streams.h"
 
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -26,7 +28,7 @@ void streams_feed(struct streams *streams)
         buffer_drop_front(&console->typed, offer(&input->watch, buffer_slice(&console->typed)));
 
     bool has_more = input->rest.size > 0 || (console && console->typed.size > 0);
-    if (!has_more && !(console && console->is_open))
+    if (!has_more && !(console && console->is_open) && !streams->sift)
         fd_close(&input->watch.fd);
     if (input->watch.fd >= 0 && has_more != input->is_watched) /* Most input fits the pipe. */
         loop_watch(streams->loop, &input->watch, has_more ? EPOLLOUT : 0);
@@ -49,6 +51,12 @@ static void add_to_end(struct buffer *kept, struct slice chunk, size_t limit)
 static void keep(struct output_pipe *output, struct slice chunk)
 {
     struct capture *capture = output->capture;
+    struct console *console = output->streams->console;
+    if (!capture)
+        return;
+    if (console)
+        console->hear(console, output != output->streams->outputs, chunk);
+
     size_t room = output->limit - capture->bytes.size;
     bool overflows = chunk.size > room;
     if (overflows && output->keeps_tail) {
@@ -76,12 +84,18 @@ static bool take_chunk(struct output_pipe *output)
     if (size <= 0)
         return false;
 
-    struct console *console = output->streams->console;
-    if (console)
-        console->hear(console, output != output->streams->outputs,
-                      (struct slice){ chunk, (size_t)size });
-    keep(output, (struct slice){ chunk, (size_t)size });
+    struct streams *streams = output->streams;
+    if (streams->sift && output == streams->outputs)
+        streams->sift(streams, (struct slice){ chunk, (size_t)size });
+    else
+        keep(output, (struct slice){ chunk, (size_t)size });
     return true;
+}
+
+static void take_all(struct output_pipe *output)
+{
+    for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(output); chunks++)
+        continue;
 }
 
 static void take_more(struct watch *watch)
@@ -112,12 +126,12 @@ static int open_pipe(struct watch *ours, bool we_write, int file_fd, int *ret_th
     return fcntl(ours->fd, F_SETFL, O_NONBLOCK);
 }
 
-int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
-                 struct console *console, int ret_fds[STREAM_COUNT])
+void streams_capture(struct streams *streams, const struct step *step, struct step_outcome *outcome)
 {
-    streams->console = console;
-    streams->input.is_watched = false;
-    streams->input.rest = buffer_slice(&step->input);
+    if (!outcome) {
+        streams->outputs[0].capture = streams->outputs[1].capture = NULL;
+        return;
+    }
     streams->outputs[0].capture = &outcome->output;
     streams->outputs[0].limit = step->output_limit;
     streams->outputs[1].capture = &outcome->errors;
@@ -125,6 +139,15 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
         step->output_limit < STREAM_BYTES_MAX ? step->output_limit : STREAM_BYTES_MAX;
     streams->outputs[0].keeps_end = streams->outputs[1].keeps_end = step->keeps_ends;
     streams->outputs[0].keeps_tail = streams->outputs[1].keeps_tail = step->keeps_tails;
+}
+
+int streams_open(struct streams *streams, const struct step *step, struct step_outcome *outcome,
+                 struct console *console, int ret_fds[STREAM_COUNT])
+{
+    streams->console = console;
+    streams->input.is_watched = false;
+    streams->input.rest = buffer_slice(&step->input);
+    streams_capture(streams, step, outcome);
 
     AUTO_CLOSE int input = -1;
     AUTO_CLOSE int output = -1;
@@ -144,14 +167,61 @@ int streams_open(struct streams *streams, const struct step *step, struct step_o
     return 0;
 }
 
-void streams_close(struct streams *streams)
+void streams_keep_output(struct streams *streams, struct slice bytes)
+{
+    if (bytes.size > 0)
+        keep(&streams->outputs[0], bytes);
+}
+
+void streams_send(struct streams *streams, struct slice bytes)
+{
+    streams->input.rest = bytes;
+    streams->input.size = bytes.size;
+    streams_feed(streams);
+}
+
+bool streams_input_is_unread(const struct streams *streams)
+{
+    const struct input_pipe *input = &streams->input;
+    size_t written = input->size - input->rest.size;
+    int in_pipe = 0;
+    return written == 0 ||
+           (ioctl(input->watch.fd, FIONREAD, &in_pipe) == 0 && (size_t)in_pipe >= written);
+}
+
+void streams_end_input(struct streams *streams)
 {
     fd_close(&streams->input.watch.fd);
-    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++) {
-        struct output_pipe *output = &streams->outputs[i];
-        for (size_t chunks = 0; chunks < CHUNKS_IN_PIPE_MAX && take_chunk(output); chunks++)
-            continue;
-        fd_close(&output->watch.fd);
-    }
+    streams->input.rest = (struct slice){ 0 };
+}
+
+bool streams_catch_up(struct streams *streams)
+{
+    struct pollfd events[] = { { streams->outputs[0].watch.fd, POLLIN, 0 },
+                               { streams->outputs[1].watch.fd, POLLIN, 0 },
+                               { streams->input.watch.fd, 0, 0 } };
+    if (poll(events, ARRAY_LENGTH(events), 0) != 0)
+        streams_drain(streams);
+    return streams->outputs[0].watch.fd >= 0 && streams->input.watch.fd >= 0 && !events[2].revents;
+}
+
+void streams_take_errors(struct streams *streams)
+{
+    take_all(&streams->outputs[1]);
+}
+
+void streams_drain(struct streams *streams)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
+        take_all(&streams->outputs[i]);
+}
+
+void streams_close(struct streams *streams)
+{
+    streams->sift = NULL;
+    fd_close(&streams->input.watch.fd);
+    streams_drain(streams);
+    for (size_t i = 0; i < ARRAY_LENGTH(streams->outputs); i++)
+        fd_close(&streams->outputs[i].watch.fd);
     streams->console = NULL;
 }

@@ -18,6 +18,7 @@
 #include "worker/plan/layout.h"
 #include "worker/plan/output.h"
 #include "worker/plan/python.h"
+#include "worker/plan/resident.h"
 #include "worker/plan/runtimes.h"
 #include "worker/plan/tools.h"
 #include "worker/plan/variables.h"
@@ -76,6 +77,23 @@ static struct strings add_program(const struct manifest *manifest, const char *d
     return argv;
 }
 
+static bool is_resident(const struct plan_spec *spec)
+{
+    return spec->unit && spec->unit->residence.max_runs > 0;
+}
+
+/* A resident gets its input with the call. */
+static int inject(const struct plan_spec *spec, const char *file_path, struct injection *injection,
+                  struct error *err)
+{
+    if (unit_is_agent(spec->unit))
+        return agent_write_input(spec, &injection->stdin_bytes, err);
+    if (is_resident(spec))
+        return input_check_type(spec->request->input, err);
+    return input_inject(spec->unit->manifest->input_mode, spec->request->input, file_path,
+                        injection, err);
+}
+
 static int compile_unit(const struct plan_spec *spec, struct plan *plan, struct error *err)
 {
     const struct manifest *manifest = spec->unit->manifest;
@@ -83,9 +101,7 @@ static int compile_unit(const struct plan_spec *spec, struct plan *plan, struct 
     AUTO_FREE char *input_path = path_join(directory, INPUT_FILE_NAME);
     DONE(injection_done) struct injection injection = { 0 };
     bool is_agent = unit_is_agent(spec->unit);
-    if ((is_agent ? agent_write_input(spec, &injection.stdin_bytes, err)
-                  : input_inject(manifest->input_mode, spec->request->input, input_path, &injection,
-                                 err)) < 0)
+    if (inject(spec, input_path, &injection, err) < 0)
         return -1;
 
     add_read_only_paths(spec->unit, &plan->sandbox);
@@ -105,7 +121,7 @@ static int compile_unit(const struct plan_spec *spec, struct plan *plan, struct 
         strings_set_variables(&step->spec.environment, &injection.variables);
     step->input = buffer_take(&injection.stdin_bytes);
 
-    if (manifest->output_mode == OUTPUT_FILE_JSON) {
+    if (manifest->output_mode == OUTPUT_FILE_JSON && !is_resident(spec)) {
         AUTO_FREE char *output_path = path_join(directory, OUTPUT_FILE_NAME);
         strings_set_variable(&step->spec.environment, "ZEROTH_OUTPUT_FILE", output_path);
         plan_add_helper(plan, STEP_COLLECT, OUTPUT_FILE_NAME, directory);
@@ -158,6 +174,19 @@ static void set_everywhere(struct plan *plan, const char *name, const char *valu
         strings_set_variable(&plan->steps[i].spec.environment, name, value);
 }
 
+static void name_run(const struct plan_spec *spec, struct plan *plan)
+{
+    set_everywhere(plan, "RUNFLEET_RUN_ID", spec->run_id);
+    set_everywhere(plan, "RUNFLEET_OPERATION_KEY", spec->operation_key);
+    if (spec->tick)
+        set_everywhere(plan, "RUNFLEET_TICK", tick_format(spec->tick).text);
+    const struct context *context = &spec->request->context;
+    if (*context->traceparent)
+        set_everywhere(plan, "TRACEPARENT", context->traceparent);
+    if (context->tracestate)
+        set_everywhere(plan, "TRACESTATE", context->tracestate);
+}
+
 static void heed_request(const struct request *request, struct plan *plan)
 {
     struct step *step = &plan->steps[plan->main_step];
@@ -202,15 +231,7 @@ int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *
     if (container_compile(spec, plan, err) < 0 || access_add_secrets(spec, plan, err) < 0 ||
         files_compile_out(spec, plan, err) < 0)
         return -1;
-    set_everywhere(plan, "RUNFLEET_RUN_ID", spec->run_id);
-    set_everywhere(plan, "RUNFLEET_OPERATION_KEY", spec->operation_key);
-    if (spec->tick)
-        set_everywhere(plan, "RUNFLEET_TICK", tick_format(spec->tick).text);
-    const struct context *context = &spec->request->context;
-    if (*context->traceparent)
-        set_everywhere(plan, "TRACEPARENT", context->traceparent);
-    if (context->tracestate)
-        set_everywhere(plan, "TRACESTATE", context->tracestate);
+    (is_resident(spec) ? resident_compile : name_run)(spec, plan);
     runtimes_inform(plan);
     plan->is_for_container = spec->has_containers;
     if (!plan->is_for_container)

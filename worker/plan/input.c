@@ -71,12 +71,19 @@ static int inject_variables(const struct json *input, struct strings *variables,
     return 0;
 }
 
-int input_inject(enum input_mode mode, const struct json *input, const char *file_path,
-                 struct injection *injection, struct error *err)
+int input_check_type(const struct json *input, struct error *err)
 {
     if (json_type(input) != JSON_OBJECT)
         return error_set(err, ERR_INPUT_INVALID, "the input must be an object, not %s",
                          json_type_name(json_type(input)));
+    return 0;
+}
+
+int input_inject(enum input_mode mode, const struct json *input, const char *file_path,
+                 struct injection *injection, struct error *err)
+{
+    if (input_check_type(input, err) < 0)
+        return -1;
 
     switch (mode) {
     case INPUT_JSON_STDIN:

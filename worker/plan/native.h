@@ -5,6 +5,7 @@
 #include "worker/plan/plan.h"
 #include "worker/plan/secrets.h"
 
-/* Fails with ERR_OUTPUT_INVALID if the output file names a number that JSON cannot hold. */
+/* Fails with ERR_OUTPUT_INVALID if the output file, or the "error" of an answer, names a number
+ * that JSON cannot hold. */
 int native_check_output(const struct capture *file, const struct secrets *secrets,
                         struct error *err);

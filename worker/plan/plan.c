@@ -83,6 +83,11 @@ void step_shorten(struct step *step, double seconds)
         step->spec.timeout_ms = llround(ceil(seconds * 1e3));
 }
 
+bool plan_is_resident(const struct plan *plan)
+{
+    return plan->resident.load_ms > 0;
+}
+
 bool plan_is_main_step(const struct plan *plan, size_t index)
 {
     return index >= plan->main_step && index <= plan->main_step + plan->more_main_steps;
@@ -117,6 +122,7 @@ void plan_done(struct plan *plan)
         buffer_done(&plan->steps[i].input);
     }
     free(plan->steps);
+    buffer_done(&plan->resident.call);
     json_free(plan->blocks);
     strings_done(&plan->scaffold);
     *plan = (struct plan){ 0 };
@@ -133,15 +139,16 @@ static size_t capture_bytes(const struct capture *capture)
     return capture->bytes.size + capture->tail.size;
 }
 
-static void capture_done(struct capture *capture)
+void capture_done(struct capture *capture)
 {
     buffer_done(&capture->bytes);
     buffer_done(&capture->tail);
+    *capture = (struct capture){ 0 };
 }
 
 size_t outcome_bytes(const struct outcome *outcome)
 {
-    size_t size = 0;
+    size_t size = capture_bytes(&outcome->answer);
     for (size_t i = 0; i < outcome->step_room; i++)
         size += capture_bytes(&outcome->steps[i].output) + capture_bytes(&outcome->steps[i].errors);
     return size;
@@ -153,6 +160,7 @@ void outcome_done(struct outcome *outcome)
         capture_done(&outcome->steps[i].output);
         capture_done(&outcome->steps[i].errors);
     }
+    capture_done(&outcome->answer);
     free(outcome->steps);
     *outcome = (struct outcome){ 0 };
 }

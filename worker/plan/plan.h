@@ -19,6 +19,16 @@ struct step {
     bool runs_anyway; /* Also after a failure, provided that the main step has started. */
 };
 
+/* Of a plan whose main step is a resident; see resident.h. Zeroed, it is none. */
+struct resident_plan {
+    int64_t load_ms;
+    struct digest key, family; /* As in sandbox_pool.h. "" if the sandbox is not to be kept. */
+    struct buffer call;        /* The line for the run. The step's timeout is this call's. */
+    size_t unaddressed_size;
+    struct token id;
+    size_t answer_limit;
+};
+
 /* Zeroed, it is empty. */
 struct plan {
     struct sandbox_spec sandbox;
@@ -29,6 +39,7 @@ struct plan {
     size_t more_main_steps;    /* Steps after it that run the other blocks of `code`. */
     int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
     bool is_for_container;
+    struct resident_plan resident;
 
     /* What follows only says how to read the outcome. */
     enum request_kind kind;
@@ -53,6 +64,12 @@ struct step_outcome {
     bool was_skipped;
 };
 
+enum call_progress {
+    CALL_UNSENT, /* Or provably not read. */
+    CALL_SENT,
+    CALL_ANSWERED,
+};
+
 struct outcome {
     struct step_outcome *steps; /* One for each of the plan's. */
     size_t step_room;
@@ -62,6 +79,11 @@ struct outcome {
     bool stopped;     /* The worker stopped the run. */
     bool interrupted; /* By a live watcher. No more commands start, but the other steps do. */
     bool is_late;     /* Likewise, as the shared timeout is over. */
+    bool is_reused;   /* The sandbox has served an earlier run. */
+
+    /* Of a resident. The streams of its step are those of the call, or before that of the load. */
+    enum call_progress call;
+    struct capture answer;
 };
 
 /* Starts a plan whose sandbox has these limits, which are resolved, and the files of `tree`. */
@@ -79,11 +101,13 @@ struct step *plan_add_command(struct plan *plan, const char *directory, const ch
 /* Lowers its timeout to `seconds`, unless that is 0. */
 void step_shorten(struct step *step, double seconds);
 
+bool plan_is_resident(const struct plan *plan);
 bool plan_is_main_step(const struct plan *plan, size_t index);
 /* Whether a step is left to run. If so, `step_count` is its index: those before it are skipped. */
 bool plan_goes_on(const struct plan *plan, struct outcome *outcome);
 
 void plan_done(struct plan *plan);
+void capture_done(struct capture *capture);
 void outcome_init(struct outcome *outcome, const struct plan *plan);
 /* Of all its streams. */
 size_t outcome_bytes(const struct outcome *outcome);

@@ -10,6 +10,7 @@
 #include "worker/plan/container.h"
 #include "worker/plan/native.h"
 #include "worker/plan/output.h"
+#include "worker/plan/resident.h"
 #include "worker/plan/tools.h"
 
 #define COMMAND_SHOWN_BYTES_MAX KIB
@@ -27,8 +28,15 @@ static enum progress progress_once_started(const struct plan *plan, const struct
     return PROGRESS_ENDED;
 }
 
+static bool lacks_call(const struct plan *plan, const struct outcome *outcome)
+{
+    return plan_is_resident(plan) && outcome->call == CALL_UNSENT;
+}
+
 enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome)
 {
+    if (lacks_call(plan, outcome))
+        return PROGRESS_NEVER_STARTED;
     if (outcome->step_count > plan->main_step)
         return outcome->steps[plan->main_step].exit.error.code == ERR_NONE
                    ? progress_once_started(plan, outcome)
@@ -114,13 +122,38 @@ int verdict_of_command(const struct plan *plan, const struct outcome *outcome, s
                      exit->signal, name ? name : "real-time");
 }
 
-int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
-                     struct error *err)
+static int check_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
+                       struct error *err)
 {
     for (size_t i = 0; i < plan->main_step; i++)
         if (check_helper(plan, outcome, i, ERR_STAGING_FAILED, err) < 0)
             return -1;
     return verdict_of_command(plan, outcome, plan->main_step, any_end_will_do, err);
+}
+
+void verdict_of_load(const struct plan *plan, const struct outcome *outcome, struct error *err)
+{
+    if (check_steps(plan, outcome, false, err) == 0)
+        error_record(err, ERR_LOAD_FAILED, 0,
+                     "the resident exited before it took a call; make it print {\"ready\": true}, "
+                     "and then read lines from stdin until that ends");
+    else if (err->code == ERR_TIMEOUT)
+        error_record(err, ERR_LOAD_FAILED, 0,
+                     "the resident was not ready within %g s; raise its load_seconds, or see that "
+                     "it prints and flushes {\"ready\": true}",
+                     (double)plan->resident.load_ms / 1e3);
+    else if (err->code == ERR_NONZERO_EXIT || err->code == ERR_KILLED_BY_SIGNAL ||
+             err->code == ERR_OUT_OF_MEMORY || err->code == ERR_SYSTEM)
+        error_prefix(err, ERR_LOAD_FAILED, "the resident did not load");
+}
+
+int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
+                     struct error *err)
+{
+    if (!lacks_call(plan, outcome))
+        return check_steps(plan, outcome, any_end_will_do, err);
+    verdict_of_load(plan, outcome, err);
+    return -1;
 }
 
 /* A program that cannot finish a file often removes it, and then only its complaint is left. */
@@ -192,15 +225,11 @@ static int extract(enum output_mode mode, const struct capture *source, int64_t 
     return -1;
 }
 
-static int judge(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
-                 const struct secrets *secrets, struct json **ret_output, struct error *err)
+static int read_output(const struct plan *plan, const struct outcome *outcome,
+                       const struct unit *unit, const struct secrets *secrets,
+                       struct json **ret_output, struct error *err)
 {
-    enum output_mode mode = unit ? unit->manifest->output_mode : OUTPUT_TEXT_STDOUT;
-    if (verdict_of_steps(plan, outcome, mode == OUTPUT_EXIT_CODE_ONLY, err) < 0)
-        return -1;
-    if (!unit)
-        return 0;
-
+    enum output_mode mode = unit->manifest->output_mode;
     size_t source = plan->main_step + (mode == OUTPUT_FILE_JSON);
     if (mode == OUTPUT_FILE_JSON &&
         check_helper(plan, outcome, source, ERR_OUTPUT_UNREADABLE, err) < 0) {
@@ -209,13 +238,30 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
         return -1;
     }
     const struct step_exit *exit = &outcome->steps[plan->main_step].exit;
-    AUTO_JSON struct json *output = NULL;
     const struct capture *printed = &outcome->steps[source].output;
     if (unit->manifest->mode == MODE_NATIVE && native_check_output(printed, secrets, err) < 0)
         return -1;
     int64_t exit_code = exit->signal != 0 ? -exit->signal : exit->code;
-    if ((unit_is_agent(unit) ? agent_read_answer(printed, secrets, &output, err)
-                             : extract(mode, printed, exit_code, secrets, &output, err)) < 0)
+    return unit_is_agent(unit) ? agent_read_answer(printed, secrets, ret_output, err)
+                               : extract(mode, printed, exit_code, secrets, ret_output, err);
+}
+
+/* `ret_exit_code` is set only for a resident's answer that reports an error. */
+static int judge(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,
+                 const struct secrets *secrets, struct json **ret_output, int64_t *ret_exit_code,
+                 struct error *err)
+{
+    bool any_end_will_do = unit && unit->manifest->output_mode == OUTPUT_EXIT_CODE_ONLY;
+    if (verdict_of_steps(plan, outcome, any_end_will_do, err) < 0)
+        return -1;
+    if (!unit)
+        return 0;
+
+    AUTO_JSON struct json *output = NULL;
+    if ((plan_is_resident(plan)
+             ? resident_read_answer(plan, &outcome->answer, unit->manifest->mode == MODE_NATIVE,
+                                    secrets, &output, ret_exit_code, err)
+             : read_output(plan, outcome, unit, secrets, &output, err)) < 0)
         return -1;
     if (json_type(output) != JSON_OBJECT)
         return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
@@ -295,6 +341,7 @@ static void write_sandbox(const struct plan *plan, const struct outcome *outcome
     const char *enforcer = outcome->end.has_cgroup ? "cgroup" : "rlimits";
     json_put_string(sandbox, "enforced_by", is_local ? "none" : enforcer);
     json_add(sandbox, "isolation", describe_isolation(outcome->end.isolation));
+    json_add(sandbox, "reused", json_new_boolean(outcome->is_reused));
     container_describe(&outcome->end, sandbox);
 
     struct json *usage = json_put(result, "usage", json_new_object());
@@ -323,11 +370,14 @@ static void write_main_step(const struct plan *plan, const struct outcome *outco
                             struct json *result)
 {
     struct json *output = NULL;
+    int64_t answered_code = 0;
     struct error err;
-    if (judge(plan, outcome, unit, secrets, &output, &err) < 0)
+    if (judge(plan, outcome, unit, secrets, &output, &answered_code, &err) < 0)
         result_set_verdict(result, &err);
     json_put(result, "output", output);
     verdict_write_step(outcome, plan->main_step, secrets, result);
+    if (answered_code > 0)
+        json_put_integer(result, "exit_code", answered_code);
 }
 
 void verdict_write(const struct plan *plan, const struct outcome *outcome, const struct unit *unit,

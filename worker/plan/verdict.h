@@ -18,7 +18,10 @@ enum progress verdict_progress(const struct plan *plan, const struct outcome *ou
 int verdict_of_steps(const struct plan *plan, const struct outcome *outcome, bool any_end_will_do,
                      struct error *err);
 
-/* The same for one command, whatever came before it. */
+/* Gives the reason why a resident has ended before its first call. */
+void verdict_of_load(const struct plan *plan, const struct outcome *outcome, struct error *err);
+
+/* As verdict_of_steps() for one command, whatever came before it. */
 int verdict_of_command(const struct plan *plan, const struct outcome *outcome, size_t index,
                        bool any_end_will_do, struct error *err);
 /* Fails unless the step of that kind, which follows the main step, has done its work. The error is

@@ -12,6 +12,14 @@ from typing import Any
 NOT_FINITE = "not finite: "  # worker/plan/native.c reads the report that follows it.
 DEEPEST = 100  # More than the worker accepts, and less than Python's stack does.
 NATIVE_TO_JSON = (str, int, float, list, tuple, dict, type(None))
+CALL_VARIABLES = {
+    "run_id": "RUNFLEET_RUN_ID",
+    "attempt": "RUNFLEET_ATTEMPT",
+    "operation_key": "RUNFLEET_OPERATION_KEY",
+    "traceparent": "TRACEPARENT",
+    "tracestate": "TRACESTATE",
+    "tick": "RUNFLEET_TICK",
+}
 
 
 class LongNumber(float):
@@ -159,14 +167,61 @@ def with_any_digits(convert: Callable[[], Any]) -> Any:
     return converted
 
 
-def main() -> None:
-    output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
-    sys.path[:0] = [os.getcwd(), "/workspace"]
-    function = find(*sys.argv[1:])
-    output = function(with_any_digits(lambda: json.load(sys.stdin, parse_float=read_number)))
+def run(function: Callable[[Any], Any], argument: Any) -> str:
+    output = function(argument)
     if isinstance(output, Coroutine):
         output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
-    text = with_any_digits(lambda: write(output))
+    text: str = with_any_digits(lambda: write(output))
+    return text
+
+
+def answer(function: Callable[[Any], Any], line: bytes) -> str:
+    """An exception or an exit fails the run as it would in a sandbox of its own."""
+    LongNumber.exists = False
+    call = with_any_digits(lambda: json.loads(line, parse_float=read_number))
+    for key, name in CALL_VARIABLES.items():
+        if call.get(key) is not None:
+            os.environ[name] = str(call[key])
+        elif name in os.environ:
+            del os.environ[name]
+    try:
+        text = run(function, call["input"])
+        if not text.startswith(NOT_FINITE):
+            return f'{{"id":"{call["id"]}","output":{text}}}\n'
+        failure: dict[str, Any] = {"error": text}
+    except SystemExit as stop:
+        failure = {"error": f"exit: {stop.code}", "exit_code": stop.code}
+        if isinstance(stop.code, str):
+            print(stop.code, file=sys.stderr)
+    except Exception as error:
+        importlib.import_module("traceback").print_exc()
+        failure = {"error": f"{type(error).__name__}: {error}"}
+    return json.dumps({"id": call["id"], **failure}, default=str) + "\n"
+
+
+def serve() -> None:
+    """The loop of a resident. The unit's own code finds its standard input empty."""
+    with open(os.dup(0), "rb") as calls, open(os.dup(1), "w", encoding="ascii") as answers:
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        function = find(*sys.argv[1:])
+        print('{"ready":true}', file=answers, flush=True)
+        for line in calls:
+            text = answer(function, line)
+            sys.stdout.flush()
+            sys.stderr.flush()
+            answers.write(text)
+            answers.flush()
+
+
+def main() -> None:
+    sys.path[:0] = [os.getcwd(), "/workspace"]
+    if "ZEROTH_OUTPUT_FILE" not in os.environ:
+        serve()
+        return
+    output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
+    function = find(*sys.argv[1:])
+    text = run(function, with_any_digits(lambda: json.load(sys.stdin, parse_float=read_number)))
     with open(output_path, "w", encoding="ascii") as file:
         file.write(text)
 
