@@ -104,6 +104,8 @@ static int run_worker(struct process *process)
                   " --brokers kafka:9092 --redis-url redis://redis --python /bin/sh --config %s "
                   "--audit-key %s --trust %s",
                   config_path_of(process), fleet.private_key_path, fleet.public_key_path);
+    if (setup.has_schema_registry)
+        buffer_add_text(&line, " --schema-registry http://simulated");
     if (setup.is_once || !setup.uses_registry)
         buffer_add_text(&line, " --units simulated");
 

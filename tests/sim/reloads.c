@@ -57,7 +57,9 @@ static char *usual_config(void)
 {
     AUTO_FREE char *text = string_format("%s    delay_seconds: %d\n", job_policies,
                                          (int)(setup.order_delay_us / SECONDS));
-    AUTO_FREE char *shared = sharing_add_to_config(text);
+    AUTO_FREE char *whole =
+        string_format("%s%s", text, setup.has_schema_registry ? "    format: registry\n" : "");
+    AUTO_FREE char *shared = sharing_add_to_config(whole);
     return quotas_add_to_config(shared);
 }
 

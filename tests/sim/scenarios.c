@@ -10,6 +10,7 @@
 #include "tests/sim/redis.h"
 #include "tests/sim/reloads.h"
 #include "tests/sim/reruns.h"
+#include "tests/sim/schemas.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/sharing.h"
 #include "tests/sim/staging.h"
@@ -352,6 +353,7 @@ const struct scenario scenarios[] = {
     { "paused-topic", prepare_paused_topic, NULL },
     { "pause-outlasts-workers", prepare_pause_outlasts_workers, NULL },
     { "paused-backlog", prepare_paused_backlog, verify_paused_backlog },
+    { "schema-registry-away", prepare_schema_registry_away, verify_schema_registry_away },
     { "many-delays", prepare_many_delays, NULL },
     { "delay-frees-key", prepare_delay_frees_key, verify_delay_was_committed },
     { "delayed-batch", prepare_delayed_batch, NULL },

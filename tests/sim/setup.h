@@ -14,9 +14,10 @@ struct setup {
 
     int partitions; /* Of each topic of requests. */
     int records_per_fetch;
-    bool delays_most;       /* Most requests of the workload are delayed. */
-    bool has_many_lists;    /* Most of them are elements of lists. */
-    int64_t order_delay_us; /* The `delay_seconds` of the bound topic. */
+    bool has_schema_registry; /* The bound topic has the format `registry`. */
+    bool delays_most;         /* Most requests of the workload are delayed. */
+    bool has_many_lists;      /* Most of them are elements of lists. */
+    int64_t order_delay_us;   /* The `delay_seconds` of the bound topic. */
     int64_t session_us, kafka_latency_us, redis_latency_us;
 };
 

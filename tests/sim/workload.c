@@ -8,6 +8,7 @@
 #include "shared/record/run_id.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/lists.h"
+#include "tests/sim/schemas.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
@@ -162,13 +163,15 @@ static void send_job(void *subject)
     struct job *job = subject;
     AUTO_FREE char *value = job_print(job);
     AUTO_FREE char *key = job->key ? string_format("key%d", job->key) : NULL;
+    const struct kafka_header headers[] = { { HEADER_RUN_ID, slice_of(job->id) },
+                                            schema_header_of(job) };
     const struct kafka_record request = {
         .topic = routes[job->route].topic,
         .partition = job->reopens ? 0 : KAFKA_ANY_PARTITION,
         .key = slice_of(key),
         .value = slice_of(value),
-        .headers = &(struct kafka_header){ HEADER_RUN_ID, slice_of(job->id) },
-        .header_count = 1,
+        .headers = headers,
+        .header_count = headers[1].name ? 2 : 1,
     };
     AUTO_FREE struct kafka_record *copy =
         job->reopens ? rerun_copy(&request, FLEET ".deferred", job->id, "result",

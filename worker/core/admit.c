@@ -174,7 +174,7 @@ static struct next judge(struct run *run)
 
 static struct next on_decoded(struct run *run)
 {
-    if (admit_is_outdated(run))
+    if (admit_is_outdated(run) || (run->admission.is_undecodable && run_schemas_doubt(run)))
         return go_to(admit_again);
     element_share_list(run);
     if (!run->id)
@@ -188,7 +188,7 @@ static struct next on_decoded(struct run *run)
     if (run->admission.is_skipped) {
         measure_skip(run);
         if (run->engine->sink->note_skip)
-            run->engine->sink->note_skip(run->engine->sink, run->ticket, run->policy);
+            run->engine->sink->note_skip(run->engine->sink, run->ticket, run_schemas_binding(run));
         return go_to(run_finish);
     }
     measure_match(run);
@@ -218,6 +218,8 @@ struct next admit_begin(struct run *run)
     if (suspect_accuse(run))
         return run_wait(run, WAIT_REPLY, admit_begin);
     element_borrow_list(run);
+    if (!run->admission.list && !run_schemas_take(run))
+        return go_to(run_schemas_wait);
     return run_compute(run, decode, run_is_large(run), on_decoded);
 }
 

@@ -14,7 +14,7 @@ const char *const wait_names[WAIT_COUNT] = {
     [WAIT_REDIS] = "redis",   [WAIT_OPERATOR] = "operator",   [WAIT_DISK] = "disk",
     [WAIT_MEMORY] = "memory", [WAIT_THROTTLE] = "throttle",   [WAIT_CONCURRENCY] = "concurrency",
     [WAIT_TIME] = "time",     [WAIT_PAUSE] = "pause",         [WAIT_RETRY] = "retry",
-    [WAIT_LOAD] = "sandbox",
+    [WAIT_SCHEMA] = "schema", [WAIT_LOAD] = "sandbox",
 };
 
 /* A held run that is being tried still counts as waiting, until it has a sandbox. A run that waits

@@ -81,7 +81,7 @@ static bool has_same_list(const struct run *run, const struct bound_record *reco
 static int read_element(struct run *run, struct error *err)
 {
     struct admission *admission = &run->admission;
-    const struct binding *binding = run->provenance.policy->binding;
+    const struct binding *binding = run_schemas_binding(run);
     DONE(bound_record_done) struct bound_record own = { 0 };
     if (!admission->list && binding &&
         bound_record_open(binding, run->provenance.record, &own, err) < 0)
@@ -97,7 +97,7 @@ static int read_element(struct run *run, struct error *err)
 int element_read_request(struct run *run, struct error *err)
 {
     const struct kafka_record *source = run->provenance.record;
-    const struct binding *binding = run->provenance.policy->binding;
+    const struct binding *binding = run_schemas_binding(run);
     struct request *request = &run->admission.request;
     if (run->parent)
         return read_element(run, err);

@@ -34,6 +34,7 @@ void engine_done(struct engine *engine)
     map_clear(&engine->topic_holds, free);
     disk_done(&engine->disk);
     key_order_done(&engine->key_order);
+    schema_cache_done(&engine->schemas);
     meter_done(&engine->meter);
     ticker_done(&engine->ticker);
     cancels_done(&engine->cancels);
@@ -49,9 +50,12 @@ void engine_reload(struct engine *engine, struct generation *generation)
     engine_set_schedules(engine, &generation->schedules);
     scheduler_follow_policies(engine);
     sandbox_pool_check_config(engine);
-    /* These runs may be waiting for a unit or a limit that the new config no longer has. */
+    schema_cache_outdate(&engine->schemas);
+    /* These runs may be waiting for a unit, a limit or a format that the new config no longer has.
+     */
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine)
-        if (run->wait == WAIT_BUILD || run->wait == WAIT_THROTTLE || run->wait == WAIT_CONCURRENCY)
+        if (run->wait == WAIT_BUILD || run->wait == WAIT_THROTTLE ||
+            run->wait == WAIT_CONCURRENCY || run->wait == WAIT_SCHEMA)
             run_interrupt(run);
     engine_wake(engine);
 }

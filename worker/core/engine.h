@@ -15,6 +15,7 @@
 #include "worker/core/presence.h"
 #include "worker/core/sandbox_pool.h"
 #include "worker/core/scheduler.h"
+#include "worker/core/schema_cache.h"
 #include "worker/core/survey.h"
 #include "worker/core/ticker.h"
 
@@ -30,6 +31,7 @@ struct engine {
     struct sandboxes *sandboxes;
     struct environments *environments;
     struct transfers *transfers;
+    struct schema_fetcher *schema_fetcher;
     struct registry *registry;       /* NULL if no signer is trusted. */
     struct journal *journal;         /* NULL without Redis. */
     struct broadcaster *broadcaster; /* NULL without Redis. */
@@ -55,6 +57,7 @@ struct engine {
     struct map topic_holds; /* Of struct hold, by topic. */
     struct disk disk;
     struct key_order key_order;
+    struct schema_cache schemas;
     struct presence presence;
     struct survey survey;
     struct meter meter;

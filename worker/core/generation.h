@@ -9,6 +9,7 @@
 #include "shared/schedule/schedule.h"
 #include "shared/unit/catalog.h"
 
+struct schema_registry;
 struct vault;
 
 struct generation {
@@ -17,6 +18,7 @@ struct generation {
     struct catalog catalog;
     struct strings variables; /* Those of the worker's own that some policy grants. */
     const struct vault *vault;
+    struct schema_registry *schema_registry; /* With its login. NULL if there is none. */
 
     size_t holders;
     void (*free)(struct generation *generation);

@@ -54,6 +54,7 @@ struct meter {
     size_t named_units;
     int64_t runs, replays, ambiguous;
     int64_t cache_hits, cache_misses;
+    int64_t schema_failures;
     int64_t refused_results, refused_dead_letters; /* By Kafka, for good. */
     bool was_reload_refused;                       /* The last one. */
     double usual_seconds; /* A moving average of the time in the sandbox; 0 before the first run. */

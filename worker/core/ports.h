@@ -7,6 +7,7 @@
 #pragma once
 
 #include "shared/base/log.h"
+#include "shared/decode/registered_schema.h"
 #include "worker/core/receipt_rules.h"
 #include "worker/core/window.h"
 #include "worker/loop/task.h"
@@ -25,6 +26,8 @@ struct pool;
 struct registry;
 struct run_files;
 struct sandboxes;
+struct schema_fetcher;
+struct schema_registry;
 struct transfers;
 struct vault;
 struct workspace;
@@ -100,7 +103,8 @@ struct sink {
     /* Says whether requests wait for a slot, which makes batches larger. Only Kafka's has this. */
     void (*note_queue)(struct sink *sink, bool has_queue);
     /* Hears of a record that its bound topic skips, and which is finished next. May be NULL. */
-    void (*note_skip)(struct sink *sink, const struct ticket *ticket, const struct policy *policy);
+    void (*note_skip)(struct sink *sink, const struct ticket *ticket,
+                      const struct binding *binding);
     struct task *on_fanout; /* Posted when a parent may have been finished. May be NULL. */
 };
 
@@ -154,6 +158,20 @@ struct tree_request {
     struct cached_tree *held;
 };
 
+/* Asks the schema registry for a schema. The caller sets the first group of fields. */
+struct schema_request {
+    struct schema_id id;
+    const struct schema_registry *registry;
+    struct task *done;
+
+    struct registered_schema *schema; /* The caller takes it. NULL if no answer has come. */
+    struct error failure;             /* Why not. */
+
+    /* The adapter's. */
+    struct schema_fetcher *fetcher;
+    struct chore chore;
+};
+
 /* The sandbox that a request's files have to fit into. */
 struct file_target {
     const char *unit_tree; /* "" if there is none. */
@@ -172,6 +190,7 @@ struct ports {
     } timers;
     void (*offload)(struct pool *pool, struct chore *chore);
     struct token (*random_token)(void);
+    void (*fetch_schema)(struct schema_fetcher *fetcher, struct schema_request *request);
     struct {
         void (*line)(enum log_level level, const char *format, ...) PRINTF_LIKE(2, 3);
         void (*set_run)(const char *run_id);

@@ -65,6 +65,7 @@ void run_forget_attempt(struct run *run)
     resident_done(run);
     prepare_done(run);
     admit_done(run);
+    run_schemas_done(run);
     run->refusal.code = ERR_NONE;
     run->poll_ms = 0;
 }

@@ -29,6 +29,7 @@
 #include "worker/core/provenance.h"
 #include "worker/core/publish.h"
 #include "worker/core/resident.h"
+#include "worker/core/run_schemas.h"
 #include "worker/core/suspect.h"
 #include "worker/core/throttling.h"
 
@@ -57,12 +58,14 @@ struct run {
     struct hold_member held;
     struct delay delay;
     bool is_accused;             /* See suspect.h. */
+    bool doubts_schemas;         /* See run_schemas_doubt(). */
     struct json *cancellation;   /* The control record, if an operator has cancelled the run. */
     struct broadcast *broadcast; /* NULL unless the run is live, and has started. */
     int64_t retry_at_ms;         /* 0 unless an attempt has failed. */
 
     /* The rest belongs to one attempt. */
-    struct error refusal; /* Why it does not start. The one thing that any stage may set. */
+    struct error refusal;        /* Why it does not start. The one thing that any stage may set. */
+    struct run_schemas *schemas; /* NULL unless its topic has the format `registry`. */
     struct admission admission;
     struct preparation preparation;
     struct throttling *throttling; /* NULL unless a quota applies. */

@@ -37,8 +37,9 @@ enum wait {
     /* During the rest, the run leaves its slot to others. */
     WAIT_BUILD,
     WAIT_WORKSPACE,
-    WAIT_OWNER, /* Another run has the receipt. */
-    WAIT_REDIS, /* Or the blob store, which is a Redis too. */
+    WAIT_OWNER,  /* Another run has the receipt. */
+    WAIT_REDIS,  /* Or the blob store, which is a Redis too. */
+    WAIT_SCHEMA, /* From the schema registry. */
     WAIT_OPERATOR,
     WAIT_DISK,
     WAIT_THROTTLE,

@@ -40,8 +40,9 @@ static int run(const struct settings *settings, const struct strings *operands, 
 {
     (void)operands, (void)err;
     static void (*const examinations[])(struct visit *) = {
-        examine_keys,    read_kafka_options, read_redis_addresses, examine_host,
-        examine_sandbox, examine_grants,     examine_topics,       examine_redis,
+        examine_keys,   read_kafka_options, read_redis_addresses,
+        examine_host,   examine_sandbox,    examine_grants,
+        examine_topics, examine_redis,      examine_schema_registry,
     };
     struct visit visit = { .settings = settings };
     struct table table = table_new(settings, columns);

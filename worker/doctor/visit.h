@@ -24,3 +24,4 @@ void examine_sandbox(struct visit *visit);
 void examine_grants(struct visit *visit);
 void examine_topics(struct visit *visit);
 void examine_redis(struct visit *visit);
+void examine_schema_registry(struct visit *visit);

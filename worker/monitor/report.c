@@ -152,6 +152,9 @@ static void add_counters(struct buffer *out, const struct meter *meter)
     add_count(out, "cache_lookups_total{outcome=\"miss\"}", meter->cache_misses);
     add_heading(out, "last_reload_refused", "gauge", "1 if the last reload was refused.");
     add_count(out, "last_reload_refused", meter->was_reload_refused);
+    add_heading(out, "schema_fetch_failures_total", "counter",
+                "Fetches that the schema registry did not answer.");
+    add_count(out, "schema_fetch_failures_total", meter->schema_failures);
     add_heading(out, "refused_records_total", "counter", "Records that Kafka refused for good.");
     add_count(out, "refused_records_total{record=\"result\"}", meter->refused_results);
     add_count(out, "refused_records_total{record=\"dead_letter\"}", meter->refused_dead_letters);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "shared/redis/connection.h"
+#include "shared/schema_registry/fetch.h"
 #include "shared/store/receipt/lifetime.h"
 #include "worker/environment/registry.h"
 #include "worker/process/launch.h"
@@ -94,6 +95,18 @@ static int try_redis(struct candidate *self, struct error *err)
     return try_login(&before->blob_redis, &after->blob_redis, err);
 }
 
+/* The cached schemas are those of one server, and runs are kept from the address of that one. */
+static int try_schema_registry(struct candidate *self, struct error *err)
+{
+    const struct schema_registry *before = self->worker->host->config->generation.schema_registry;
+    const struct schema_registry *after = self->draft.config->generation.schema_registry;
+    if (!schema_registry_is_same_server(before, after))
+        return error_set(err, ERR_USAGE,
+                         "the server of --schema-registry changes only with a restart; undo that, "
+                         "or restart the worker");
+    return schema_registry_has_same_login(before, after) ? 0 : schema_registry_probe(after, err);
+}
+
 /* The whole registry is read again, as the trusted keys or the units that hide its own may differ.
  */
 static int read_registry(struct candidate *self, struct error *err)
@@ -153,8 +166,8 @@ int candidate_prepare(struct candidate *self, struct error *err)
 {
     /* Origins come last: one is written for good, so a config that is refused must write none. */
     static int (*const steps[])(struct candidate * self, struct error * err) = {
-        read_config, check_schedules, check_capacity, compare_grants, try_kafka,
-        try_redis,   read_registry,   survey_servers, settle_origins,
+        read_config, check_schedules,     check_capacity, compare_grants, try_kafka,
+        try_redis,   try_schema_registry, read_registry,  survey_servers, settle_origins,
     };
     for (size_t i = 0; i < ARRAY_LENGTH(steps); i++) {
         if (*self->is_interrupted)

@@ -5,6 +5,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "shared/schema_registry/address.h"
+
 struct config_tree {
     struct digest digest;
     struct cached_tree *held; /* May be NULL. */
@@ -22,6 +24,7 @@ static void config_free(struct generation *generation)
     struct config *config = CONTAINER_OF(generation, struct config, generation);
     map_clear(&config->trees, config_tree_free);
     strings_done(&config->broken_units);
+    schema_registry_free(generation->schema_registry);
     vault_done(&config->vault);
     strings_done(&generation->variables);
     catalog_done(&generation->catalog);
@@ -49,10 +52,27 @@ static void keep_granted_variables(struct generation *generation)
     }
 }
 
+static int read_schema_registry(struct generation *generation, const struct settings *settings,
+                                struct error *err)
+{
+    if (schema_registry_read(settings, &generation->schema_registry, err) < 0)
+        return -1;
+    for (size_t i = 0; i < generation->policies.count && !generation->schema_registry; i++) {
+        const struct policy *policy = &generation->policies.items[i];
+        if (policy->binding && binding_uses_schema_registry(policy->binding))
+            return error_set(err, ERR_USAGE,
+                             "the policy of %.249s has the format `registry`, which needs a schema "
+                             "registry; start the worker with --schema-registry URL",
+                             policy->topic);
+    }
+    return 0;
+}
+
 int config_read_policies(struct config *config, const struct settings *settings, struct error *err)
 {
     struct policies *policies = &config->generation.policies;
     if (policies_read(settings, policies, err) < 0 || policies_check_tenants(policies, err) < 0 ||
+        read_schema_registry(&config->generation, settings, err) < 0 ||
         schedules_read(settings, policies, &config->generation.schedules, err) < 0)
         return -1;
     keep_granted_variables(&config->generation);

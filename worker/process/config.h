@@ -16,8 +16,8 @@ struct config {
 
 /* Gives an empty config that the caller holds. generation_release() frees it. */
 struct config *config_new(void);
-/* Fills in the policies, the variables that they grant, and the schedules. Blocks. Fails with
- * ERR_USAGE. */
+/* Fills in the policies, the variables that they grant, the schema registry and the schedules.
+ * Blocks. Fails with ERR_USAGE. */
 int config_read_policies(struct config *config, const struct settings *settings, struct error *err);
 /* Call it once the units are loaded. Fails with ERR_USAGE if a schedule's ticks would be rejected.
  */

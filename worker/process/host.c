@@ -112,6 +112,8 @@ static int start_engine(const struct settings *settings, struct host *host, stru
     if (loop_new(&engine->loop, err) < 0 ||
         pool_new(engine->loop, POOL_THREADS, &engine->pool, err) < 0)
         return -1;
+    host->schema_fetcher.loop = engine->loop;
+    engine->schema_fetcher = &host->schema_fetcher;
     engine->sandboxes = sandboxes_new(engine->loop, host->backend.control_fd);
     host->transfers =
         (struct transfers){ engine->loop, &host->store, .cache = &host->environments.tree_cache };
@@ -179,6 +181,7 @@ void host_stop_pool(struct host *host)
 {
     server_watch_free(TAKE(host->servers));
     pool_free(TAKE(host->engine.pool));
+    schema_fetcher_stop(&host->schema_fetcher);
     transfers_stop(&host->transfers);
     environments_stop(&host->environments);
 }

@@ -4,6 +4,7 @@
 #include "shared/settings/command.h"
 #include "worker/core/engine.h"
 #include "worker/environment/environments.h"
+#include "worker/environment/schema_fetcher.h"
 #include "worker/environment/store.h"
 #include "worker/files/transfers.h"
 #include "worker/process/config.h"
@@ -17,7 +18,7 @@
         SETTING_STRICTNESS, SETTING_USER, SETTING_FIRST_UID, SETTING_PYTHON, SETTING_STATE_DIR,    \
         SETTING_WORKER_NAME, SETTING_ALLOW_UNTRUSTED_LOCAL, SETTING_LAUNCHER_SOCKET,               \
         SETTING_MOUNT_ALLOWLIST, SETTING_WARM_PYTHON, SETTING_SHOW_PATH, SETTING_DOCKER_URL,       \
-        SETTING_MAX_CONTAINERS, SETTING_MEMORY_MB
+        SETTING_MAX_CONTAINERS, SETTING_MEMORY_MB, SETTING_SCHEMA_REGISTRY
 #define SERVICE_SETTINGS                                                                           \
     SETTING_AUDIT_KEY, KAFKA_SETTINGS, SETTING_REDIS_URL, SETTING_DRAIN_SECONDS,                   \
         SETTING_LEASE_SECONDS, SETTING_RECEIPT_DAYS, SETTING_REDIS_REPLICAS,                       \
@@ -32,6 +33,7 @@ struct host {
     struct store store;
     struct environments environments;
     struct transfers transfers;
+    struct schema_fetcher schema_fetcher;
     struct backend backend;
     bool can_reload; /* The caller sets it before host_open(), which then starts the reader. */
     struct reader reader;

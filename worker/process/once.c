@@ -1,11 +1,35 @@
 /* `runfleet-worker once`: the same pipeline, between standard input and standard output. */
 #include <unistd.h>
 
+#include "worker/core/run_schemas.h"
 #include "worker/process/host.h"
 #include "worker/stdio/lines.h"
 #include "worker/stdio/memory_limiter.h"
 #include "worker/stdio/memory_receipts.h"
 #include "worker/stdio/printer.h"
+
+/* For the results before a waiting record to be printed. */
+#define LAST_RESULTS_MS 50
+
+/* A fleet waits for a schema registry that is away. `once` fails, when its other runs are over. */
+struct schema_outage {
+    struct engine *engine;
+    struct task noticed, confirmed;
+};
+
+static void on_outage_noticed(struct task *task)
+{
+    struct schema_outage *self = CONTAINER_OF(task, struct schema_outage, noticed);
+    if (engine_awaits_only_schemas(self->engine) && !task_is_waiting(&self->confirmed))
+        loop_post_after(self->engine->loop, &self->confirmed, LAST_RESULTS_MS);
+}
+
+static void on_outage_confirmed(struct task *task)
+{
+    const struct engine *engine = CONTAINER_OF(task, struct schema_outage, confirmed)->engine;
+    if (engine_awaits_only_schemas(engine))
+        loop_fail(engine->loop, &engine->schemas.failure);
+}
 
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
@@ -30,8 +54,13 @@ static int run(const struct settings *settings, const struct strings *operands, 
                            { policy, .is_topic_named = topic != NULL },
                            STDIN_FILENO,
                            .done = loop_stop_task(engine->loop) };
+    struct schema_outage outage = { engine, .noticed.run = on_outage_noticed,
+                                    .confirmed.run = on_outage_confirmed };
+    engine->schemas.on_outage = &outage.noticed;
     lines_start(&lines);
     int status = loop_run(engine->loop, err);
+    task_cancel(&outage.noticed);
+    task_cancel(&outage.confirmed);
     lines_done(&lines);
     return status;
 }

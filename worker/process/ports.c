@@ -3,6 +3,7 @@
 #include "shared/base/clock.h"
 #include "worker/environment/environments.h"
 #include "worker/environment/registry.h"
+#include "worker/environment/schema_fetcher.h"
 #include "worker/environment/vault.h"
 #include "worker/executor/sandbox.h"
 #include "worker/files/delayed_blobs.h"
@@ -76,6 +77,7 @@ const struct ports worker_ports = {
     .timers = { clock_monotonic_ms, clock_unix_ms, loop_post, loop_post_after },
     .offload = pool_submit,
     .random_token = token_new,
+    .fetch_schema = schema_fetcher_submit,
     .log = { log_line, log_set_run, log_is_json },
     .executor = { sandbox_execute, sandbox_stop },
     .units = {

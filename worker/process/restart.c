@@ -21,6 +21,8 @@ static const enum setting_id reloadable[] = {
     SETTING_REDIS_URL,
     SETTING_CACHE_REDIS_URL,
     SETTING_BLOB_REDIS_URL,
+    /* So does the candidate at this one. */
+    SETTING_SCHEMA_REGISTRY,
 };
 
 static bool is_reloadable(enum setting_id id)

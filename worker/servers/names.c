@@ -5,6 +5,7 @@
 #include "shared/base/peers.h"
 #include "shared/kafka/options.h"
 #include "shared/redis/address.h"
+#include "shared/schema_registry/address.h"
 
 /* `once` may have none, and a service has checked these options before. */
 static void list_brokers(const struct settings *settings, struct strings *brokers)
@@ -26,6 +27,15 @@ static void add_broker(struct strings *names, const char *broker)
         strings_add_owned(names, memory_copy(start, size));
 }
 
+static int add_schema_registry(const char *url, struct strings *names, struct error *err)
+{
+    AUTO(schema_registry_free) struct schema_registry *registry = NULL;
+    if (schema_registry_parse(url, &registry, err) < 0)
+        return -1;
+    strings_add(names, registry->host);
+    return 0;
+}
+
 int server_names_read(const struct settings *settings, struct strings *names, struct error *err)
 {
     static const enum setting_id urls[] = { SETTING_REDIS_URL, SETTING_BLOB_REDIS_URL,
@@ -41,7 +51,8 @@ int server_names_read(const struct settings *settings, struct strings *names, st
             return -1;
         strings_add_all(names, &address.hosts);
     }
-    return 0;
+    const char *url = settings_text(settings, SETTING_SCHEMA_REGISTRY);
+    return url ? add_schema_registry(url, names, err) : 0;
 }
 
 int server_name_look_up(const char *name, struct error *err)

@@ -3,7 +3,8 @@
 
 #include "shared/settings/settings.h"
 
-/* Adds the hosts of the bootstrap brokers, and those in each Redis URL. Fails with ERR_USAGE. */
+/* Adds the hosts of the bootstrap brokers, of each Redis URL and of the schema registry. Fails with
+ * ERR_USAGE. */
 int server_names_read(const struct settings *settings, struct strings *names, struct error *err);
 
 /* Notes the addresses of a name in peers.h. Blocks, and fails with ERR_UNREACHABLE. */

@@ -66,13 +66,13 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
     loop_post(self->loop, &self->print);
 }
 
-static void note_skip(struct sink *sink, const struct ticket *ticket, const struct policy *policy)
+static void note_skip(struct sink *sink, const struct ticket *ticket, const struct binding *binding)
 {
     struct printer *self = CONTAINER_OF(sink, struct printer, sink);
     DONE(bound_record_done) struct bound_record record;
     AUTO_STRINGS struct strings causes = { 0 };
-    if (bound_record_open(policy->binding, ticket->record, &record, &(struct error){ 0 }) == 0)
-        skip_explain(policy->binding, &record, &causes);
+    if (bound_record_open(binding, ticket->record, &record, &(struct error){ 0 }) == 0)
+        skip_explain(binding, &record, &causes);
     for (size_t i = 0; i < causes.count; i++)
         log_info("line %" PRId64 "%s: %s", ticket->offset, i == 0 ? " is skipped" : "",
                  causes.items[i]);
