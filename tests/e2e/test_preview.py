@@ -173,5 +173,6 @@ def test_a_saved_record_needs_the_schema_registry_and_a_decoded_line_does_not(fo
     with serve_registry() as registry:
         registry.catalog.register("orders-value", mock_registry.Schema.of({"schema": schema}))
         check(saved, f"--schema-registry={registry.url}")
-    away = preview(saved, check=False)
-    assert (away.returncode, away.stdout) == (3, "") and "--schema-registry" in away.stderr
+    once = (BIN / "runfleet-worker", "once", *host_flags(), *flags, "--topic=orders")
+    for away in (preview(saved, check=False), run(*once, stdin=saved, check=False)):
+        assert (away.returncode, away.stdout) == (3, "") and "--schema-registry" in away.stderr

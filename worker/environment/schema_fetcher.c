@@ -7,8 +7,13 @@
 static void fetch(struct chore *chore)
 {
     struct schema_request *request = CONTAINER_OF(chore, struct schema_request, chore);
-    schema_fetch(request->registry, &request->id, &request->fetcher->is_stopping, &request->schema,
-                 &request->failure);
+    if (request->registry)
+        schema_fetch(request->registry, &request->id, &request->fetcher->is_stopping,
+                     &request->schema, &request->failure);
+    else /* Only `once` starts without one. */
+        error_record(&request->failure, ERR_UNREACHABLE, 0,
+                     "a saved record needs the schema %s; give --schema-registry URL",
+                     request->id.text);
 }
 
 void schema_fetcher_submit(struct schema_fetcher *fetcher, struct schema_request *request)

@@ -52,12 +52,15 @@ static void keep_granted_variables(struct generation *generation)
     }
 }
 
-static int read_schema_registry(struct generation *generation, const struct settings *settings,
+static int read_schema_registry(struct config *config, const struct settings *settings,
                                 struct error *err)
 {
+    struct generation *generation = &config->generation;
     if (schema_registry_read(settings, &generation->schema_registry, err) < 0)
         return -1;
-    for (size_t i = 0; i < generation->policies.count && !generation->schema_registry; i++) {
+    if (generation->schema_registry || config->takes_decoded_records)
+        return 0;
+    for (size_t i = 0; i < generation->policies.count; i++) {
         const struct policy *policy = &generation->policies.items[i];
         if (policy->binding && binding_uses_schema_registry(policy->binding))
             return error_set(err, ERR_USAGE,
@@ -72,7 +75,7 @@ int config_read_policies(struct config *config, const struct settings *settings,
 {
     struct policies *policies = &config->generation.policies;
     if (policies_read(settings, policies, err) < 0 || policies_check_tenants(policies, err) < 0 ||
-        read_schema_registry(&config->generation, settings, err) < 0 ||
+        read_schema_registry(config, settings, err) < 0 ||
         schedules_read(settings, policies, &config->generation.schedules, err) < 0)
         return -1;
     keep_granted_variables(&config->generation);

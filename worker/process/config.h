@@ -12,6 +12,7 @@ struct config {
     /* Of the --units folder. Neither changes once the config is in use. */
     struct map trees;            /* Of struct config_tree, by digest. */
     struct strings broken_units; /* Each is ID@VERSION. */
+    bool takes_decoded_records;  /* So the format `registry` can do without a schema registry. */
 };
 
 /* Gives an empty config that the caller holds. generation_release() frees it. */

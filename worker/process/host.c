@@ -129,6 +129,7 @@ int host_take_step(const struct settings *settings, struct host *host, enum host
     case HOST_POLICIES:
         signal(SIGPIPE, SIG_IGN);
         host->config = config_new();
+        host->config->takes_decoded_records = host->reads_file;
         return config_read_policies(host->config, settings, err);
     case HOST_PYTHON:
         return find_python(settings, host, err);

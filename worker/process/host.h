@@ -35,6 +35,7 @@ struct host {
     struct transfers transfers;
     struct schema_fetcher schema_fetcher;
     struct backend backend;
+    bool reads_file; /* Its records come from a file. The caller sets it before host_open(). */
     bool can_reload; /* The caller sets it before host_open(), which then starts the reader. */
     struct reader reader;
     struct server_watch *servers; /* NULL unless a policy grants a network. The caller starts it. */

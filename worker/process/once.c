@@ -34,7 +34,8 @@ static void on_outage_confirmed(struct task *task)
 static int run(const struct settings *settings, const struct strings *operands, struct error *err)
 {
     (void)operands;
-    DONE(host_done) struct host host = { .engine.scheduler.has_one_topic = true };
+    DONE(host_done)
+    struct host host = { .engine.scheduler.has_one_topic = true, .reads_file = true };
     if (host_open(settings, &host, err) < 0)
         return -1;
 
