@@ -1,4 +1,4 @@
-# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|check|test|sim|chaos|bench|fuzz|lint|format|clean]
+# make [VARIANT=release|sanitize] [WERROR=1] [all|demo|pipeline|check|test|sim|chaos|bench|fuzz|lint|format|clean]
 # make [PREFIX=/usr/local] [DESTDIR=] install|uninstall, or make deb
 
 VARIANT ?= release
@@ -35,7 +35,7 @@ objects = $(patsubst %.c,$(OUT)/%.o, \
 parts = $(filter-out %/main.o,$(call objects,$(1)))
 C_SOURCES := $(call sources,shared worker producer tests ops/kafka)
 
-.PHONY: all test-programs libraries install uninstall deb demo check test chaos bench lint format clean
+.PHONY: all test-programs libraries install uninstall deb demo pipeline check test chaos bench lint format clean
 all: $(BIN)/runfleet $(BIN)/runfleet-worker
 test-programs: all $(OUT)/check-suites $(OUT)/memory-broker
 
@@ -93,6 +93,10 @@ deb:
 demo:
 	@$(call prepare,demo,all $(OUT)/memory-broker)
 	@ops/demo/run
+
+pipeline:
+	@$(call prepare,pipeline,all)
+	@ops/pipeline/run
 
 check: PARTS ?= suites simulator smoke
 check:

@@ -51,7 +51,7 @@ RELEASE_ONLY = [
     "test_containment.py.*podman",
     "test_a_bound_topic_counts_from_the_timestamp",
     "test_delayed_requests_outlast",
-    "test_(demo|deploy|install).py",
+    "test_(demo|deploy|install|pipeline).py",
     "test_it_(asks_the_engine_of_podman|finds_what_would_lose_data)",
     "test_kafka_out_of_reach_is_named_in_time.command1",
     "test_manual.py",

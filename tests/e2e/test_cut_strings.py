@@ -19,7 +19,9 @@ def test_it_reaches_a_unit_and_comes_back_in_each_mode_but_as_an_argument(folder
     write_unit(folder, "native", ["m"], {"m.py": "def run(post): return post"}, **NATIVE)
     write_unit(folder, "stdin", ["cat"])
     write_unit(folder, "file", 'cat "$ZEROTH_INPUT_FILE"', input_mode="input_file_json")
-    script = """printf '{"title": %s, "\\\\udc00": %s}' "$ZEROTH_INPUT_TITLE" "$ZEROTH_INPUT_VALUE" """
+    script = (
+        """printf '{"title": %s, "\\\\udc00": %s}' "$ZEROTH_INPUT_TITLE" "$ZEROTH_INPUT_VALUE" """
+    )
     write_unit(folder, "variables", script, input_mode="env_vars")
     write_unit(folder, "arguments", ["true"], input_mode="cli_args")
     # With one slot, the first native run starts cold and the second warm.

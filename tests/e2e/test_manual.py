@@ -153,6 +153,7 @@ NOT_RUN = {
     ("first-unit", "ops/setup build"): "is the build that these tests run",
     ("mending", "receipt reset"): "needs a loss of its own; test_resolving.py has one",
     ("bound-topics", "--topic orders"): "needs the page's bound topics; test_routes.py sends to one",
+    ("pipeline", "make pipeline"): "starts a stack of its own; test_pipeline.py runs it",
     ("sandbox", "--show-path"): "shows flags only; test_etc.py has paths of its own",
     ("sandbox", "systemd-run"): "needs systemd",
     ("sandbox", "runfleet-worker sidecar"): "needs the user runfleet; test_sidecar.py has its own",

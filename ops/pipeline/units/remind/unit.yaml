@@ -1,0 +1,13 @@
+unit_id: remind
+onboarding_mode: native
+artifact_source: {ref: remind}
+callable_ref: "remind:run"
+input_mode: json_stdin
+output_mode: json_stdout
+input_contract_ref: contract://freeform
+output_contract_ref: contract://freeform
+side_effect: true
+metadata:
+  runfleet:
+    idempotent: true    # The provider acts once for each operation key.
+    mounts: [{source: /var/tmp/provider, target: /provider, writable: true}]
