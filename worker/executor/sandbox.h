@@ -11,8 +11,8 @@
  * - $HOME, /tmp, the network and the processes that a step leaves behind last as long as the
  *   sandbox. What those print after the step's end is dropped. A step that times out, is stopped or
  *   is interrupted ends with all of its own processes, and no others.
- * - Steps other than commands take turns, and no command starts during one. That wait counts
- *   towards a step's timeout. All other processes are stopped during a gather or a snapshot.
+ * - Steps other than commands take turns. During one, all other processes are stopped, and no
+ *   command starts. That wait counts towards a step's timeout.
  * - A snapshot reports ENTRY_KEPT for what no step has touched since the sandbox was made. The
  *   holder's `tree` must neither change nor go until then, as /workspace may be an overlay on it.
  * - `outcome.end` has the plan's own usage, and the limits that were met while it ran.
