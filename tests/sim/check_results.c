@@ -3,6 +3,7 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
+#include "tests/sim/residents.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/trace.h"
 
@@ -69,6 +70,7 @@ static bool is_explained(const struct job *job, const char *reason)
         { "deadline_passed", is_late(job) },
         { "retry_refused", job_is_retried(job) && has_twin(job, is_late) },
         { "cancel_requested", has_twin(job, is_cancelled) },
+        { "load_failed", job_unit_id(job->kind) && residents_have_failed() },
         { "command_not_found", job->fate == FATE_NOT_FOUND },
         { "isolation_unavailable", job->fate == FATE_NO_ISOLATION },
         { "too_many_crashes", job_has_suffered(job, LOSS_OF_WORKER | MISHAP_EXPULSION | SILENCE) },

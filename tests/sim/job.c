@@ -10,6 +10,7 @@
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
 #include "tests/sim/quotas.h"
+#include "tests/sim/residents.h"
 #include "tests/sim/ticks.h"
 #include "tests/sim/trace.h"
 
@@ -87,6 +88,7 @@ static void add_manifest(struct json *manifests, enum job_kind kind, int version
     if (json_parse(slice_of(text), &manifest, &err) < 0)
         fail("a manifest: %s", err.message);
     quotas_add_to_manifest(manifest);
+    residents_add_to_manifest(manifest);
     json_append(manifests, manifest);
 }
 

@@ -10,10 +10,12 @@
 #include "worker/core/admit.h"
 #include "worker/core/fanout.h"
 #include "worker/core/pause.h"
+#include "worker/core/sandbox_pool.h"
 #include "worker/core/schedule_state.h"
 #include "worker/core/topic_queue.h"
 #include "worker/core/window.h"
 #include "worker/kafka/trail.h"
+#include "worker/plan/resident.h"
 
 enum {
     EARLY_COMMIT,
@@ -32,6 +34,8 @@ enum {
     NO_DEBT,
     LIST_FREES_KEY,
     KEPT_ELEMENT_FORGOTTEN,
+    RESIDENTS_KEEP_MEMORY,
+    ONE_KEY_FOR_ALL,
     NO_PAUSE
 };
 
@@ -56,6 +60,10 @@ const struct plant plants[] = {
     [LIST_FREES_KEY] = { "list-frees-key", .caught_as = "guarantee 5", .scenario = "list-crash" },
     [KEPT_ELEMENT_FORGOTTEN] = { "kept-element-forgotten", .caught_as = "guarantee",
                                  .scenario = "list-moves" },
+    [RESIDENTS_KEEP_MEMORY] = { "residents-keep-memory", .caught_as = "guarantee 7",
+                                .scenario = "residents-give-way" },
+    [ONE_KEY_FOR_ALL] = { "one-key-for-all", .caught_as = "residents",
+                          .scenario = "residents-give-way" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -240,4 +248,21 @@ void WRAPPED(shares_pass_time)(struct list *siblings, int64_t elapsed_ms, uint64
 {
     if (!takes_effect(NO_DEBT))
         REAL(shares_pass_time)(siblings, elapsed_ms, round);
+}
+
+/* Idle residents never give way. */
+WRAP(sandbox_pool_make_room);
+bool WRAPPED(sandbox_pool_make_room)(struct engine *engine, int64_t more_mb, struct task *task)
+{
+    return takes_effect(RESIDENTS_KEEP_MEMORY) ||
+           REAL(sandbox_pool_make_room)(engine, more_mb, task);
+}
+
+/* Any resident serves any run. */
+WRAP(resident_identify);
+void WRAPPED(resident_identify)(const struct plan_spec *spec, struct plan *plan)
+{
+    REAL(resident_identify)(spec, plan);
+    if (plan_is_resident(plan) && takes_effect(ONE_KEY_FOR_ALL))
+        plan->resident.key = (struct digest){ "any" };
 }

@@ -7,6 +7,7 @@
 #include "tests/sim/checks.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/kernel.h"
+#include "tests/sim/residents.h"
 #include "tests/sim/sharing.h"
 #include "tests/sim/trace.h"
 #include "worker/executor/sandbox.h"
@@ -16,7 +17,8 @@ struct sandboxes {
     struct descriptor *descriptor;
     struct watch watch;
     size_t busy;
-    struct list ended; /* Slots whose end the worker has yet to read. */
+    struct list ended;  /* Slots whose end the worker has yet to read. */
+    struct list loaded; /* The same for holders whose residents have loaded. */
 };
 
 struct slot {
@@ -26,6 +28,13 @@ struct slot {
     struct job *job;         /* NULL for the trial with which a worker starts. */
     struct attempt *attempt; /* NULL unless a job's command has started. */
     int64_t opened_us;
+
+    /* Of a holder. */
+    struct resident resident;
+    enum load_fate load_fate;
+    struct link in_loaded;
+    /* Of a call. */
+    struct slot *holder;
 };
 
 static struct list open_slots;
@@ -58,6 +67,69 @@ static void end_steps(struct slot *slot, struct step_exit main_exit)
         outcome->step_count++;
 }
 
+/* Residents. */
+
+static bool is_open(const struct slot *slot)
+{
+    return slot->link.list == &open_slots;
+}
+
+static void end_resident(struct slot *holder, struct step_exit exit)
+{
+    end_steps(holder, exit);
+    close_slot(holder, "ends");
+}
+
+static void kill_idle_resident(void *subject)
+{
+    struct slot *holder = subject;
+    if (is_open(holder) && !holder->resident.is_called)
+        end_resident(holder, (struct step_exit){ .code = -1, .signal = SIGKILL });
+}
+
+static void become_idle(struct slot *holder)
+{
+    holder->resident.is_called = false;
+    if (resident_meets_death(&holder->resident))
+        timeline_after(chance_scaled(10, 50 * MILLISECONDS), kill_idle_resident, holder);
+}
+
+static void end_load(void *subject)
+{
+    struct slot *holder = subject;
+    if (!is_open(holder))
+        return;
+    if (holder->load_fate == LOAD_FAILS) {
+        end_resident(holder, (struct step_exit){ .code = 1 });
+    } else if (holder->load_fate == LOAD_HANGS) {
+        end_resident(holder, (struct step_exit){ -1, SIGKILL, .timed_out = true });
+    } else {
+        holder->resident.has_loaded = true;
+        list_append(&holder->sandboxes->loaded, &holder->in_loaded);
+        descriptor_set_readable(holder->sandboxes->descriptor);
+        become_idle(holder);
+    }
+}
+
+/* A failure is an answer that reports an error, or else a crash. */
+static void answer_call(struct slot *call)
+{
+    struct outcome *outcome = &call->execution->outcome;
+    int exit_code = call->attempt->exit_code;
+    if (exit_code != 0 && chance_percent(30)) {
+        end_steps(call, (struct step_exit){ .code = exit_code });
+        end_resident(call->holder, (struct step_exit){ .code = exit_code });
+        return;
+    }
+    AUTO_FREE char *output = attempt_print(call->attempt);
+    buffer_printf(&outcome->answer.bytes, "{\"%s\": %s}", exit_code ? "error" : "output", output);
+    outcome->call = CALL_ANSWERED;
+    end_steps(call, (struct step_exit){ 0 });
+    become_idle(call->holder);
+}
+
+/* Runs. */
+
 static void exit_normally(struct slot *slot)
 {
     struct attempt *attempt = slot->attempt;
@@ -68,14 +140,17 @@ static void exit_normally(struct slot *slot)
         attempt->has_exited = true;
         faults_notice(MOMENT_RUN_ENDS, slot->sandboxes->process);
     }
-    end_steps(slot, (struct step_exit){ .code = attempt ? attempt->exit_code : 0 });
+    if (slot->holder)
+        answer_call(slot);
+    else
+        end_steps(slot, (struct step_exit){ .code = attempt ? attempt->exit_code : 0 });
     close_slot(slot, attempt && attempt->exit_code ? "fails" : "succeeds");
 }
 
 static void meet_fate(void *subject)
 {
     struct slot *slot = subject;
-    if (slot->link.list != &open_slots)
+    if (!is_open(slot))
         return;
     struct outcome *outcome = &slot->execution->outcome;
     switch (slot->job ? slot->job->fate : FATE_RUNS) {
@@ -118,29 +193,75 @@ static struct usage usage_of(const struct sandboxes *sandboxes)
 {
     struct usage usage = { 0 };
     LIST_FOR_EACH(slot, &open_slots, struct slot, link) {
-        if (slot->sandboxes == sandboxes && slot->job) {
+        if (slot->sandboxes != sandboxes)
+            continue;
+        if (slot->job)
             usage.slots[slot->job->route]++;
+        if ((slot->job && !slot->holder) || slot->execution->ready)
             usage.memory_bytes += slot->execution->plan->sandbox.memory_bytes;
-        }
     }
     return usage;
+}
+
+static struct job *job_of(const struct execution *execution)
+{
+    const struct plan *plan = execution->plan;
+    AUTO_JSON struct json *call = NULL;
+    if (execution->joins)
+        json_parse(buffer_slice(&plan->resident.call), &call, &(struct error){ 0 });
+    const char *run_id =
+        call ? json_get_string(call, "run_id")
+             : strings_variable(&plan->steps[plan->main_step].spec.environment, "RUNFLEET_RUN_ID");
+    return run_id ? job_named(run_id) : NULL;
+}
+
+static void begin_load(struct slot *holder)
+{
+    int64_t duration_us;
+    holder->resident.plan = holder->execution->plan;
+    holder->load_fate = resident_begin_load(&duration_us);
+    timeline_after(duration_us, end_load, holder);
+}
+
+static void begin_call(struct slot *call)
+{
+    struct slot *holder = call->holder;
+    if (is_open(holder) && resident_meets_death(&holder->resident))
+        kill_idle_resident(holder);
+    if (!is_open(holder)) {
+        close_slot(call, "finds its resident dead");
+        return;
+    }
+    check_call(&holder->resident, call->job);
+    call->execution->outcome.call = CALL_SENT;
+    start_attempt(call, holder->resident.plan);
+    timeline_after(call->job->duration_us, meet_fate, call);
 }
 
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
 {
     const struct plan *plan = execution->plan;
-    const char *run_id =
-        strings_variable(&plan->steps[plan->main_step].spec.environment, "RUNFLEET_RUN_ID");
+    if (execution->joins && !execution->joins->slot) {
+        outcome_init(&execution->outcome, plan);
+        loop_post(sandboxes->process->loop, execution->done);
+        return;
+    }
     struct slot *slot = execution->slot = NEW(struct slot);
     *slot = (struct slot){ .sandboxes = sandboxes,
                            .execution = execution,
-                           .job = run_id ? job_named(run_id) : NULL,
+                           .job = job_of(execution),
+                           .holder = execution->joins ? execution->joins->slot : NULL,
                            .opened_us = now_us() };
     outcome_init(&execution->outcome, plan);
     list_append(&open_slots, &slot->link);
-    check_busy_slots(sandboxes->process, ++sandboxes->busy);
+    sandboxes->busy += !execution->ready;
+    check_busy_slots(sandboxes->process, sandboxes->busy);
     struct usage usage = usage_of(sandboxes);
     check_usage(sandboxes->process, &usage);
+    if (plan_is_resident(plan)) {
+        (execution->ready ? begin_load : begin_call)(slot);
+        return;
+    }
 
     bool starts =
         slot->job && slot->job->fate != FATE_NOT_FOUND && slot->job->fate != FATE_NO_ISOLATION;
@@ -155,8 +276,14 @@ void sandbox_stop(struct execution *execution)
     if (!slot || execution->outcome.stopped)
         return;
     execution->outcome.stopped = true;
-    if (slot->link.list != &open_slots || !slot->attempt)
+    if (is_open(slot) && slot->resident.is_called)
+        fail("residents: %s ends one during a call", slot->sandboxes->process->name);
+    if (execution->ready)
+        timeline_after(chance_scaled(100, 500 * MILLISECONDS), kill_idle_resident, slot);
+    if (!is_open(slot) || !slot->attempt)
         return;
+    if (slot->holder)
+        end_resident(slot->holder, (struct step_exit){ .code = -1, .signal = SIGKILL });
     end_steps(slot, (struct step_exit){ .code = -1, .signal = SIGKILL });
     close_slot(slot, "is killed");
 }
@@ -170,10 +297,12 @@ static void take_ends(struct watch *watch)
 {
     struct sandboxes *sandboxes = CONTAINER_OF(watch, struct sandboxes, watch);
     sandboxes->descriptor->is_readable = false;
+    for (struct slot *slot; (slot = LIST_POP(&sandboxes->loaded, struct slot, in_loaded));)
+        loop_post(sandboxes->process->loop, slot->execution->ready);
     for (struct slot *slot; (slot = LIST_POP(&sandboxes->ended, struct slot, link));) {
         slot->execution->outcome.wall_us = now_us() - slot->opened_us;
         slot->execution->slot = NULL;
-        sandboxes->busy--;
+        sandboxes->busy -= !slot->execution->ready;
         loop_post(sandboxes->process->loop, slot->execution->done);
     }
 }

@@ -11,6 +11,7 @@
 #include "tests/sim/reloads.h"
 #include "tests/sim/reruns.h"
 #include "tests/sim/schemas.h"
+#include "tests/sim/residents.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/sharing.h"
 #include "tests/sim/staging.h"
@@ -32,6 +33,7 @@ static void prepare_fleet(void)
     faults_choose();
     ticks_choose();
     quotas_choose();
+    residents_choose();
 }
 
 static void prepare_once(void)
@@ -40,6 +42,7 @@ static void prepare_once(void)
     sharing_choose();
     workload_choose((int)chance_scaled(20, 500));
     quotas_choose();
+    residents_choose();
 }
 
 /* `once --slots 8` with 32 `true`, 8 `sleep 1.2` and 2 `true`. The last two were claimed ahead of
@@ -394,6 +397,13 @@ const struct scenario scenarios[] = {
     { "quiet-tenant", prepare_quiet_tenant, NULL },
     { "reserved-slot", prepare_reserved_slot, NULL },
     { "large-run", prepare_large_run, NULL },
+    { "resident-faults", prepare_resident_faults, NULL },
+    { "resident-burst", prepare_resident_burst, verify_resident_burst },
+    { "resident-backlog", prepare_resident_backlog, NULL },
+    { "slow-load", prepare_slow_load, NULL },
+    { "failed-load", prepare_failed_load, verify_failed_load },
+    { "residents-give-way", prepare_residents_give_way, NULL },
+    { "residents-die", prepare_residents_die, NULL },
     { "reruns", prepare_reruns, verify_reruns },
     { "calm-ticks", prepare_calm_ticks, verify_calm_ticks },
     { "ticker-struck", prepare_ticker_struck, verify_no_tick_skipped },

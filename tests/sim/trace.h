@@ -10,6 +10,8 @@
 #define TALLIES(X)                                                                                 \
     X(TALLY_REQUESTS, "requests")                                                                  \
     X(TALLY_STARTS, "sandbox starts")                                                              \
+    X(TALLY_LOADS, "loads")                                                                        \
+    X(TALLY_REUSES, "reuses")                                                                      \
     X(TALLY_REPLAYS, "replays")                                                                    \
     X(TALLY_REPEATS, "repeated results")                                                           \
     X(TALLY_OVERLAPS, "overlaps of a key")                                                         \
@@ -31,6 +33,8 @@
     X(TALLY_REDIS_LOST, "lost Redis reply")                                                        \
     X(TALLY_REDIS_BACK, "Redis goes back")                                                         \
     X(TALLY_DISK_FULL, "full disk")                                                                \
+    X(TALLY_LOAD_FAILS, "failed load")                                                             \
+    X(TALLY_RESIDENT_DIES, "resident dies")                                                        \
     X(TALLY_CANCEL, "cancel")                                                                      \
     X(TALLY_PAUSE, "pause")                                                                        \
     X(TALLY_RELOAD, "reload")                                                                      \
