@@ -18,8 +18,11 @@ static int fail(struct error *err, pid_t pid)
                      pid);
 }
 
+/* A process that somebody else has just told to stop must not go on at the thaw. */
 static void stop(struct freeze *freeze, pid_t pid)
 {
+    if (process_must_not_run(freeze->proc_fd, pid) || process_is_still(freeze->proc_fd, pid))
+        return;
     kill(pid, SIGSTOP);
     for (size_t at = 0; at < freeze->stopped.size; at += sizeof pid)
         if (memcmp(freeze->stopped.data + at, &pid, sizeof pid) == 0)
