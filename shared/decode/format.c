@@ -180,7 +180,7 @@ int format_omits_list(enum format format, struct schema_source *schemas,
     struct schema_frame frame;
     struct message_indexes indexes;
     const struct registered_schema *schema = NULL;
-    if (format == FORMAT_REGISTRY && record->value.data &&
+    if (format == FORMAT_REGISTRY && record->form == RECORD_AS_SENT && record->value.data &&
         (read_frame(record, PART_VALUE, &frame, err) < 0 ||
          schemas->find(schemas, &frame.id, &schema, err) < 0))
         return -1;
