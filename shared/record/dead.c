@@ -39,9 +39,10 @@ struct kafka_record *dead_letter_record(const struct dead_letter *dead, const ch
         { HEADER_KEY, slice_of(original->key.data ? "source" : "none") },
         { "runfleet-result", dead->result },
     };
-    struct kafka_record record = dead->omits_content ? (struct kafka_record){ 0 } : *original;
+    struct kafka_record record =
+        dead->omits_content ? (struct kafka_record){ .value = slice_of("") } : *original;
     record.topic = topic;
-    return trailer_append(&record, ours, ARRAY_LENGTH(ours) - !dead->result.data);
+    return trailer_append_lasting(&record, ours, ARRAY_LENGTH(ours) - !dead->result.data);
 }
 
 static void put_header(struct json *object, const char *key, const struct kafka_record *letter,

@@ -10,8 +10,6 @@
 #include "shared/record/trailer.h"
 
 #define HEADER_SOURCE_KEY "runfleet-key"
-/* A null value would remove the copy, so that of a tombstone is empty and has this header. */
-#define HEADER_TOMBSTONE "runfleet-tombstone"
 #define HEADER_DUE "runfleet-due"
 #define HEADER_KEEPS_ORDER "runfleet-keeps-order"
 #define FINGERPRINT_DIGITS 16
@@ -37,8 +35,7 @@ struct kafka_record *delayed_copy(const char *delayed_topic, const struct kafka_
                                   uint64_t fingerprint, const struct delayed_terms *terms)
 {
     AUTO_FREE struct kafka_record *copy = delayed_tombstone(delayed_topic, origin, fingerprint);
-    bool is_of_tombstone = !origin->value.data;
-    copy->value = is_of_tombstone ? slice_of("") : origin->value;
+    copy->value = origin->value;
     copy->headers = origin->headers;
     copy->header_count = origin->header_count;
 
@@ -56,9 +53,8 @@ struct kafka_record *delayed_copy(const char *delayed_topic, const struct kafka_
         { HEADER_RUN_ID, terms->run_id },
         { HEADER_DUE, slice_of(due.text) },
         { HEADER_KEEPS_ORDER, slice_of(terms->keeps_order ? "1" : "0") },
-        { HEADER_TOMBSTONE, slice_of("1") },
     };
-    return trailer_append(copy, trailer, ARRAY_LENGTH(trailer) - !is_of_tombstone);
+    return trailer_append_lasting(copy, trailer, ARRAY_LENGTH(trailer));
 }
 
 bool delayed_read_terms(const struct kafka_record *copy, struct delayed_terms *ret_terms)
@@ -77,8 +73,6 @@ struct kafka_record *delayed_open(const struct kafka_record *copy)
         return NULL;
     struct kafka_record restored = *copy;
     restored.key = kafka_record_header(copy, HEADER_SOURCE_KEY);
-    if (trailer_number(copy, HEADER_TOMBSTONE) == 1)
-        restored.value = slice_of(NULL);
     return trailer_remove(&restored);
 }
 

@@ -4,6 +4,8 @@
 
 #include "shared/base/text.h"
 
+#define HEADER_TOMBSTONE "runfleet-tombstone"
+
 /* How many of the headers are the record's own. */
 static size_t count_own(const struct kafka_record *copy)
 {
@@ -56,6 +58,16 @@ struct kafka_record *trailer_append(const struct kafka_record *record,
     return kafka_record_copy(&longer);
 }
 
+struct kafka_record *trailer_append_lasting(const struct kafka_record *record,
+                                            const struct kafka_header *headers, size_t count)
+{
+    AUTO_FREE struct kafka_record *copy = trailer_append(record, headers, count);
+    if (record->value.data)
+        return TAKE(copy);
+    copy->value = slice_of("");
+    return trailer_append(copy, &(struct kafka_header){ HEADER_TOMBSTONE, slice_of("1") }, 1);
+}
+
 struct kafka_record *trailer_remove(const struct kafka_record *copy)
 {
     AUTO_FREE char *topic = trailer_text(copy, HEADER_SOURCE_TOPIC);
@@ -65,6 +77,8 @@ struct kafka_record *trailer_remove(const struct kafka_record *copy)
     original.offset = trailer_number(copy, HEADER_SOURCE_OFFSET);
     if (find(copy, HEADER_SOURCE_TIMESTAMP).data)
         original.timestamp_ms = trailer_number(copy, HEADER_SOURCE_TIMESTAMP);
+    if (trailer_number(copy, HEADER_TOMBSTONE) == 1)
+        original.value = slice_of(NULL);
     original.header_count = count_own(copy);
     return kafka_record_copy(&original);
 }

@@ -17,10 +17,14 @@ char *trailer_text(const struct kafka_record *copy, const char *name);
 /* Gives -1 unless the header is a number. */
 int64_t trailer_number(const struct kafka_record *copy, const char *name);
 
-/* Both give a record for the caller to free(). */
+/* These give a record for the caller to free(). */
 /* `record` with `count` more headers. */
 struct kafka_record *trailer_append(const struct kafka_record *record,
                                     const struct kafka_header *headers, size_t count);
+/* As trailer_append(), for a topic that may be compacted, where a null value would delete the copy.
+ * In place of that, the copy has an empty value and one more header. */
+struct kafka_record *trailer_append_lasting(const struct kafka_record *record,
+                                            const struct kafka_header *headers, size_t count);
 /* The original of a copy whose trailer is sound: without the trailer, at its first place, and with
- * its own timestamp if the trailer has that. */
+ * its own timestamp and its null value if the trailer tells of those. */
 struct kafka_record *trailer_remove(const struct kafka_record *copy);

@@ -122,9 +122,33 @@ TEST(a_dead_letter_gives_back_a_null_key_and_a_null_value)
                                       &(struct error){ .code = ERR_RESULT_REFUSED },
                                       .result = slice_of("{}") };
     AUTO_FREE struct kafka_record *letter = dead_letter_record(&dead, "fleet.dead");
+    ck_assert_msg(letter->value.data, "compaction would delete the letter");
     letter->key = slice_of("run"); /* As on a compacted topic. */
     letter->timestamp_ms = 2000;
     AUTO_FREE struct kafka_record *opened = dead_letter_open(letter);
     assert_is_order(opened, 2);
     ck_assert(!opened->key.data && !opened->value.data);
+}
+
+TEST(a_dead_letter_without_its_content_is_no_tombstone)
+{
+    AUTO_FREE struct kafka_record *original = order("ada", "{}");
+    const struct dead_letter dead = { original, "run",
+                                      &(struct error){ .code = ERR_INVALID_REQUEST },
+                                      .omits_content = true };
+    AUTO_FREE struct kafka_record *letter = dead_letter_record(&dead, "fleet.dead");
+    ck_assert(letter->value.data && letter->value.size == 0);
+}
+
+TEST(a_producer_cannot_make_a_tombstone_of_its_dead_letter)
+{
+    const struct kafka_header forged = { "runfleet-tombstone", slice_of("1") };
+    AUTO_FREE struct kafka_record *plain = order("ada", "");
+    AUTO_FREE struct kafka_record *original = trailer_append(plain, &forged, 1);
+    const struct dead_letter dead = { original, "run",
+                                      &(struct error){ .code = ERR_INVALID_REQUEST },
+                                      .omits_content = false };
+    AUTO_FREE struct kafka_record *letter = dead_letter_record(&dead, "fleet.dead");
+    AUTO_FREE struct kafka_record *opened = dead_letter_open(letter);
+    ck_assert_ptr_nonnull(opened->value.data);
 }
