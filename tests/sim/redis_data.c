@@ -267,6 +267,17 @@ static void sadd(struct redis_command command, struct buffer *out)
                     write_field(find_or_add(command.words[1]), command.words[2], slice_of("")));
 }
 
+/* Gives all members in one page, as Redis does for a small set. */
+static void sscan(struct redis_command command, struct buffer *out)
+{
+    const struct value *value = find(command.words[1]);
+    resp_add_number(out, '*', 2);
+    resp_add_string(out, slice_of("0"));
+    resp_add_number(out, '*', value ? (int64_t)value->count : 0);
+    for (size_t i = 0; value && i < value->count; i++)
+        resp_add_string(out, buffer_slice(&value->fields[i].name));
+}
+
 static void zadd(struct redis_command command, struct buffer *out)
 {
     resp_add_number(out, ':',
@@ -286,6 +297,14 @@ static void zremrangebyscore(struct redis_command command, struct buffer *out)
         removed++;
     }
     resp_add_number(out, ':', removed);
+}
+
+/* Workers ask this of the index of blobs, which is empty, as no simulated run stores one. */
+static void zrangebyscore(struct redis_command command, struct buffer *out)
+{
+    if (find(command.words[1]))
+        fail("the model of Redis lacks ZRANGEBYSCORE for a set that has members");
+    resp_add_number(out, '*', 0);
 }
 
 static int compare_scores_downward(const void *one, const void *other)
@@ -333,8 +352,10 @@ static const struct {
     { "HDEL", 3, remove_fields },
     { "SADD", 3, sadd },
     { "SREM", 3, remove_fields },
+    { "SSCAN", 3, sscan },
     { "ZADD", 4, zadd },
     { "ZSCORE", 3, hget },
+    { "ZRANGEBYSCORE", 4, zrangebyscore },
     { "ZREVRANGE", 5, zrevrange },
     { "ZREM", 3, remove_fields },
     { "ZREMRANGEBYSCORE", 4, zremrangebyscore },

@@ -1,6 +1,7 @@
 #include "tests/sim/scenarios.h"
 
 #include "shared/base/text.h"
+#include "shared/store/blob_store.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
@@ -10,8 +11,8 @@
 #include "tests/sim/redis.h"
 #include "tests/sim/reloads.h"
 #include "tests/sim/reruns.h"
-#include "tests/sim/schemas.h"
 #include "tests/sim/residents.h"
+#include "tests/sim/schemas.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/sharing.h"
 #include "tests/sim/staging.h"
@@ -284,6 +285,23 @@ static void prepare_workspace_taken_over(void)
                           .expected = { SUCCEEDED, 1, ANY_NUMBER, 20 * SECONDS } });
 }
 
+/* After ten minutes a worker reclaims blobs, which leaves a workspace fit for its next run. */
+static void prepare_blobs_reclaimed(void)
+{
+    use_fleet(1);
+    for (int minutes = 0; minutes <= 11; minutes += 11)
+        job_add((struct job){ JOB_WORKSPACE, .workspace = 1,
+                              .send_us = SEND_US + 60 * SECONDS * minutes,
+                              .expected = { SUCCEEDED, .starts = 1 } });
+}
+
+static void verify_blobs_reclaimed(void)
+{
+    AUTO_FREE char *key = blob_store_key(FLEET, "reclaimed");
+    if (!*redis_peek(key, ""))
+        fail("no worker has reclaimed blobs");
+}
+
 /* No run begins while too many results wait for Kafka. */
 static void prepare_results_pile_up(void)
 {
@@ -366,6 +384,7 @@ const struct scenario scenarios[] = {
     { "copy-is-unconfirmed", prepare_copy_is_unconfirmed, NULL },
     { "delayed-killer", prepare_delayed_killer, NULL },
     { "many-lists", prepare_many_lists, NULL },
+    { "lists-with-schemas", prepare_lists_with_schemas, NULL },
     { "list-moves", prepare_list_moves, verify_list_is_forgotten },
     { "list-crash", prepare_list_crash, NULL },
     { "lists-throttled", prepare_lists_throttled, NULL },
@@ -386,6 +405,7 @@ const struct scenario scenarios[] = {
     { "redis-away", prepare_redis_away, NULL },
     { "revoked-after-claim", prepare_revoked_after_claim, NULL },
     { "workspace-taken-over", prepare_workspace_taken_over, NULL },
+    { "blobs-reclaimed", prepare_blobs_reclaimed, verify_blobs_reclaimed },
     { "throttle-slow-kafka", prepare_throttle_slow_kafka, NULL },
     { "quota-holder-dies", prepare_quota_holder_dies, NULL },
     { "quota-redis-loss", prepare_quota_redis_loss, NULL },

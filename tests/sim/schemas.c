@@ -2,6 +2,7 @@
 
 #include "shared/schema_registry/fetch.h"
 #include "tests/sim/chance.h"
+#include "tests/sim/lists.h"
 #include "tests/sim/setup.h"
 #include "tests/sim/staging.h"
 #include "tests/sim/trace.h"
@@ -60,6 +61,13 @@ void prepare_schema_registry_away(void)
                               .expected = { SUCCEEDED, 1, .by_us = 21 * SECONDS } });
     if (chance_percent(50))
         strike(chance_percent(50) ? FAULT_CRASH : FAULT_DRAIN, NULL, 40, 0);
+}
+
+/* Lists are decoded again after each move, reload and long wait, perhaps without their schema. */
+void prepare_lists_with_schemas(void)
+{
+    setup.has_schema_registry = true;
+    prepare_many_lists();
 }
 
 void verify_schema_registry_away(void)

@@ -10,3 +10,4 @@ struct kafka_header schema_header_of(const struct job *job);
 
 void prepare_schema_registry_away(void);
 void verify_schema_registry_away(void);
+void prepare_lists_with_schemas(void);
