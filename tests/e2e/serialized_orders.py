@@ -33,6 +33,7 @@ ORDER_FILE = """
         name: "Order"
         field { name: "id" number: 1 type: TYPE_INT32 }
         field { name: "to" number: 2 type: TYPE_MESSAGE type_name: ".shop.Address" }
+        field { name: "stops" number: 4 label: LABEL_REPEATED type_name: ".shop.Address" }
         %s
     } }
 """
@@ -51,6 +52,7 @@ def refer(name, subject, text, kind):
 def avro(order, conf):
     address = refer("Address", "shop/address avro?", record("Address", city="string"), "AVRO")
     more = {"note": ["null", "string"]} if "note" in order else {}
+    more |= {"stops": {"type": "array", "items": "Address"}} if "stops" in order else {}
     schema = Schema(record("Order", id="int", to="Address", **more), "AVRO", address)
     return AvroSerializer(client, schema, conf=conf), order
 
@@ -72,12 +74,14 @@ def protobuf(order, conf):
 
 
 def send(producer, name):
-    """A name is a format, followed by any of -evolved and -header."""
+    """A name is a format, followed by any of -evolved, -header, -stops and -nostops."""
     kind, *traits = name.split("-")
     conf = {"subject.name.strategy": record_subject_name_strategy}
     if "header" in traits:
         conf["schema.id.serializer"] = header_schema_id_serializer
     order = {"id": 7, "to": {"city": "Köln"}, **({"note": "ring"} if "evolved" in traits else {})}
+    if "stops" in traits or "nostops" in traits:
+        order["stops"] = [{"city": "Bonn"}, {"city": "Ulm"}] if "stops" in traits else []
     serializer, value = {"avro": avro, "json": json_schema, "proto": protobuf}[kind](order, conf)
     key_serializer = AvroSerializer(client, record("Key", name="string"), conf=conf)
     headers = [("runfleet-run-id", name.encode())]

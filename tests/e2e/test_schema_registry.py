@@ -12,6 +12,7 @@ from certificates import Certificate, private_file
 from confluent import mock_registry, run_with_confluent, serve_registry
 from harness import BIN, dead_address, host_flags, rows, run, until, verdict, write_unit
 from reloading import Config, reload, try_reload
+from test_changing_logs import committed
 from test_monitoring import Watched
 
 KINDS = ("avro", "json", "proto")
@@ -41,11 +42,12 @@ def bind(fleet, url, policy):
     return topic, config
 
 
-def test_records_of_the_real_serializers_run_and_wait_out_an_outage(fleet):
-    def serialize(*names):
-        script = Path(__file__).with_name("serialized_orders.py")
-        run_with_confluent(script, fleet.env["RUNFLEET_BROKERS"], topic, registry.url, *names)
+def serialize(fleet, topic, registry, *names):
+    script = Path(__file__).with_name("serialized_orders.py")
+    run_with_confluent(script, fleet.env["RUNFLEET_BROKERS"], topic, registry.url, *names)
 
+
+def test_records_of_the_real_serializers_run_and_wait_out_an_outage(fleet):
     def check(name):
         output = fleet.result(name)["output"]
         assert output["key"] == {"name": name}
@@ -54,7 +56,7 @@ def test_records_of_the_real_serializers_run_and_wait_out_an_outage(fleet):
     with serve_registry() as registry:
         topic, config = bind(fleet, registry.url, KEYED)
         names = [kind + traits for traits in ("", "-header", "-evolved") for kind in KINDS]
-        serialize(*names)
+        serialize(fleet, topic, registry, *names)
         registry.outage = 503
         worker = Watched(fleet, config.flag)
         waiting = f'topic_waiting_requests{{topic="{topic}",waits_for="schema"}}'
@@ -90,6 +92,39 @@ def test_records_of_the_real_serializers_run_and_wait_out_an_outage(fleet):
         until(lambda: time.monotonic() > forgotten, "the worker to forget that answer")
         fleet.cli("dead", "redrive", "unknown", config.flag)
         assert fleet.results(len(names) + 3)[-1]["output"]["value"] == {"n": 21}
+
+
+def test_the_lists_of_each_format_run_once_and_reconcile(fleet):
+    fleet.unit("visit", 'echo "$RUNFLEET_RUN_ID" >>/shared/starts; cat', side_effect=True)
+    policy = KEYED | {
+        "unit": "visit",
+        "mounts": [f"{fleet.shared}:rw"],
+        "for_each": "/value/stops",
+        "idempotency_key_from": "/key/name",
+        "labels_from": {"city": "/value/stops/city"},
+    }
+    names = [kind + traits for traits in ("-nostops", "-stops") for kind in KINDS]
+    cities = {f"{kind}-stops:{i}": city for kind in KINDS for i, city in enumerate(("Bonn", "Ulm"))}
+    with serve_registry() as registry:
+        topic, config = bind(fleet, registry.url, policy)
+        serialize(fleet, topic, registry, *names, *names)
+        registry.outage = 503
+        fleet.start(config.flag).await_log("HTTP 503")
+        registry.outage = None
+        results = fleet.results(2 * len(cities))
+        until(lambda: committed(fleet, "orders") == 2 * len(names), "the commit of all records")
+        fleet.stop_workers()
+        assert sorted(fleet.starts()) == sorted(cities)
+        assert sorted(result["run_id"] for result in fleet.results()) == sorted(2 * [*cities])
+        for result in results:
+            assert result["output"] == result["labels"] == {"city": cities[result["run_id"]]}
+
+        command = ("audit", "reconcile", f"--key={fleet.key}.pub", config.flag)
+        summary = json.loads(fleet.cli(*command).stdout)
+        assert (summary["reconciled"], summary["verdicts"]) == (True, len(results))
+        registry.outage = 503  # Only its schema tells that a record was rightly skipped.
+        done = fleet.cli(*command, check=False)
+        assert (done.returncode, done.stdout) == (3, "") and "HTTP 503" in done.stderr
 
 
 def test_the_login_and_the_certificates_are_read_again_at_a_reload(fleet):
