@@ -68,6 +68,7 @@ $(OUT)/shared/settings/completion.o: shared/settings/completion.bash
 $(OUT)/worker/redis/journal.o: worker/redis/journal.lua
 $(OUT)/worker/redis/limiter.o: worker/redis/limiter.lua
 $(OUT)/worker/plan/python.o: worker/sandbox/guest/native.py
+$(OUT)/worker/plan/tools.o: worker/sandbox/guest/interpreter.py
 $(OUT)/worker/redis/receipts.o: worker/redis/receipt.lua
 
 # Parts that are also built into a program of their own have their rules beside them.

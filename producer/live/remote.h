@@ -7,7 +7,8 @@
 
 #define REMOTE_SETTINGS                                                                            \
     SETTING_CWD, SETTING_ENV, REQUEST_FILE_SETTINGS, REQUEST_SETTINGS, SETTING_GRACE_SECONDS,      \
-        SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, SENDER_SETTINGS, BLOB_SETTINGS
+        SETTING_KEEP_ALIVE, SETTING_RUN_ID, SETTING_IDEMPOTENCY_KEY, SENDER_SETTINGS,              \
+        BLOB_SETTINGS
 
 /* Completes `request`, which has an `exec`, by the flags. Returns as a command does. */
 int remote_run(const struct settings *settings, struct json *request, bool wants_terminal,

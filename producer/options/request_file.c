@@ -15,8 +15,9 @@ static int check_bound_flags(const struct policy *policy, const struct settings 
                              struct error *err)
 {
     static const enum setting_id ids[] = {
-        SETTING_WORKSPACE, SETTING_PUT,   SETTING_COLLECT, SETTING_LAYOUT, SETTING_TIMEOUT,
-        SETTING_LIMIT,     SETTING_LABEL, SETTING_LIVE,    SETTING_AT,     SETTING_DELAY,
+        SETTING_WORKSPACE, SETTING_KEEP_ALIVE, SETTING_PUT,   SETTING_COLLECT,
+        SETTING_LAYOUT,    SETTING_TIMEOUT,    SETTING_LIMIT, SETTING_LABEL,
+        SETTING_LIVE,      SETTING_AT,         SETTING_DELAY,
     };
     for (size_t i = 0; i < ARRAY_LENGTH(ids); i++) {
         if (!settings->given[ids[i]])

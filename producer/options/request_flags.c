@@ -1,5 +1,6 @@
 #include "producer/options/request_flags.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -121,6 +122,22 @@ static int add_not_before(struct request_flags *flags, struct json *request, str
     return 0;
 }
 
+static int add_keep_alive(const char *text, struct json *request, struct error *err)
+{
+    double ms;
+    if (!text)
+        return 0;
+    if (!duration_parse(text, &ms))
+        return error_set(err, ERR_USAGE,
+                         "--keep-alive must be such as 600, 10m or 1h, not \"%.60s\"", text);
+    if (!json_is_set(json_get(request, "workspace")))
+        return error_set(err, ERR_USAGE,
+                         "--keep-alive keeps the sandbox of a workspace; give --workspace too");
+    json_put_integer(request, "keep_alive_seconds",
+                     (int64_t)fmin(ceil(ms / MS_PER_SECOND), KEEP_ALIVE_SECONDS_MAX));
+    return 0;
+}
+
 /* Whoever names files wants all of them, whole. */
 static void add_collect(const struct strings *globs, struct json *request)
 {
@@ -186,7 +203,8 @@ int request_flags_apply(struct request_flags *flags, struct json *request, struc
         json_put_boolean(request, "layout", true);
     add_collect(settings_list(settings, SETTING_COLLECT), request);
     if (add_labels(settings_list(settings, SETTING_LABEL), request, err) < 0 ||
-        add_limits(settings, request, err) < 0 || add_not_before(flags, request, err) < 0)
+        add_limits(settings, request, err) < 0 || add_not_before(flags, request, err) < 0 ||
+        add_keep_alive(settings_text(settings, SETTING_KEEP_ALIVE), request, err) < 0)
         return -1;
     return add_files(flags, request, err);
 }

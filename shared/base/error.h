@@ -31,6 +31,7 @@
     X(ERR_CONTAINER_NOT_ALLOWED, "container_not_allowed", true)                                    \
     X(ERR_IMAGE_UNAVAILABLE, "image_unavailable", true)                                            \
     X(ERR_FILES_NOT_ALLOWED, "files_not_allowed", true)                                            \
+    X(ERR_SANDBOX_MISMATCH, "sandbox_mismatch", true)                                              \
     X(ERR_WORKSPACE_EXPIRED, "workspace_expired", true)                                            \
     X(ERR_UNIT_REVOKED, "unit_revoked", true)                                                      \
     X(ERR_FILES_UNAVAILABLE, "files_unavailable", true)                                            \

@@ -29,6 +29,9 @@ static const struct shape runtime = {
 };
 static const struct shape refs = { .type = SHAPE_LIST, .items = &shape_name };
 
+static const struct shape keep_alive_member[] = { { "keep_alive_seconds", .type = SHAPE_INTEGER },
+                                                  { 0 } };
+
 static const struct shape members[] = {
     { "tenant", SHAPE_STRING, SHAPE_NAME, "\"default\"", .size_max = REQUEST_ID_BYTES_MAX },
     { "results_topic", SHAPE_STRING, .rules = SHAPE_NAME },
@@ -56,7 +59,8 @@ static const struct shape members[] = {
     { "audit_content", SHAPE_BOOLEAN, .fallback = "false" },
     { "weight", .type = SHAPE_NUMBER },
     { "reserved_slots", .type = SHAPE_INTEGER },
-    { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members },
+    { "ceilings", SHAPE_OBJECT, .fallback = "{}", .members = limits_members,
+      .more_members = keep_alive_member },
     { 0 },
 };
 static const struct shape policy_shape = {
@@ -73,13 +77,25 @@ static const struct limits default_ceilings = { {
     [LIMIT_DISK_MB] = 4096,
 } };
 
-static void read_ceilings(struct policy *policy)
+/* `keep_alive_seconds` has no default in the document, whose digest must outlast an upgrade. */
+static int read_ceilings(struct policy *policy, struct error *err)
 {
+    const struct json *given = json_at(policy->document, "/ceilings/keep_alive_seconds");
+    bool is_given = given != NULL;
+    double seconds = fmin(json_double(given, KEEP_ALIVE_SECONDS), KEEP_ALIVE_SECONDS_MAX);
+    if (seconds < 0)
+        return error_set(err, ERR_USAGE,
+                         "the ceiling keep_alive_seconds is %g; give 0 to keep no sandbox, or more",
+                         seconds);
+    policy->keep_alive_ms = (int64_t)seconds * MS_PER_SECOND;
     policy->ceilings = limits_read(json_get(policy->document, "ceilings"));
     for (int i = 0; i < LIMIT_COUNT; i++)
         if (policy->ceilings.amount[i] <= 0)
             policy->ceilings.amount[i] = default_ceilings.amount[i];
-    json_put(policy->document, "ceilings", limits_to_json(&policy->ceilings));
+    struct json *all = json_put(policy->document, "ceilings", limits_to_json(&policy->ceilings));
+    if (is_given)
+        json_put_integer(all, "keep_alive_seconds", (int64_t)seconds);
+    return 0;
 }
 
 /* Neither has a default in the document, whose digest would otherwise change with an upgrade. */
@@ -256,8 +272,7 @@ static int read_policy(struct policy *policy, const char *fleet, const struct al
         policy->allows[text_choice(json_string(name), request_kind_names)] = true;
     json_to_strings(json_get(document, "runtimes"), &policy->runtimes);
     json_to_strings(json_get(document, "commands"), &policy->commands);
-    read_ceilings(policy);
-    if (topic_check_name(policy->topic, "the topic", err) < 0 ||
+    if (read_ceilings(policy, err) < 0 || topic_check_name(policy->topic, "the topic", err) < 0 ||
         topic_check_name(policy->results_topic, "the results_topic", err) < 0 ||
         read_mounts(policy, allowlist,
                     text_equal(policy->topic, topic_name(fleet, TOPIC_REQUESTS).text), err) < 0 ||

@@ -12,6 +12,8 @@
 /* A workspace's size and lifetime, unless a policy says otherwise. */
 #define WORKSPACE_MB 256
 #define WORKSPACE_HOURS 168
+/* The ceiling of `keep_alive_seconds`, likewise. */
+#define KEEP_ALIVE_SECONDS 3600
 /* The flags that set the policy of the fleet's own request topic. */
 #define POLICY_FLAGS                                                                               \
     SETTING_TENANT, SETTING_ALLOW, SETTING_ALLOW_RUNTIME, SETTING_ALLOW_COMMAND,                   \
@@ -37,6 +39,7 @@ struct policy {
     int64_t workspace_bytes;
     int64_t workspace_ms;
     struct limits ceilings;
+    int64_t keep_alive_ms; /* Also a ceiling. */
     double weight;
     size_t reserved_slots;
     bool audits_content;

@@ -1,5 +1,6 @@
 #include "shared/record/request.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -64,6 +65,7 @@ static const struct shape members[] = {
     { "collect", SHAPE_OBJECT, .members = collect_members },
     { "layout", .type = SHAPE_BOOLEAN },
     { "workspace", SHAPE_STRING, SHAPE_NAME, .size_max = REQUEST_ID_BYTES_MAX },
+    { "keep_alive_seconds", .type = SHAPE_INTEGER },
     { "mounts", SHAPE_LIST, .size_max = MOUNTS_MAX, .items = &mount_shape },
     { "secrets", SHAPE_MAP, .size_max = SECRETS_MAX, .items = &shape_name },
     { "live", SHAPE_OBJECT, .members = live_members },
@@ -177,6 +179,28 @@ static void read_liveness(struct request *request, struct problems *problems)
                  REQUEST_WINDOW_MAX);
 }
 
+static void read_keep_alive(struct request *request, struct problems *problems)
+{
+    const struct json *given = json_get(request->document, "keep_alive_seconds");
+    double seconds = json_double(given, 0);
+    if (given && !json_get(request->document, "workspace"))
+        complain(problems, "/keep_alive_seconds",
+                 "keeps the sandbox of a workspace, so name a `workspace` too");
+    if (seconds < 0)
+        complain(problems, "/keep_alive_seconds", "must be 0 or more");
+    request->keep_alive_ms =
+        (int64_t)fmin(fmax(seconds, 0), KEEP_ALIVE_SECONDS_MAX) * MS_PER_SECOND;
+    request->ends_sandbox = given && seconds == 0;
+}
+
+static void read_reach(struct request *request)
+{
+    enum tool tool = request->kind == KIND_TOOL ? tool_of(request->body) : TOOL_SHELL;
+    request->runs_program = tool == TOOL_SHELL || tool == TOOL_RUN_PYTHON;
+    request->only_reads =
+        !request->has_files && (tool == TOOL_READ_FILE || tool == TOOL_LIST_FILES);
+}
+
 static void read_input_blob(struct request *request, struct problems *problems)
 {
     const char *blob = json_get_string(request->document, "input_blob");
@@ -256,6 +280,7 @@ int request_adopt(struct json *document, struct request *request, struct error *
         read_kind(request, &problems);
         read_times(request, &problems);
         read_liveness(request, &problems);
+        read_keep_alive(request, &problems);
         read_input_blob(request, &problems);
         check_body(request, &problems);
         check_files(document, &problems);
@@ -283,6 +308,7 @@ int request_adopt(struct json *document, struct request *request, struct error *
         *request->input_blob.text || files_name_blobs(json_get(document, "files"));
     request->moves_files = request->workspace || *request->input_blob.text ||
                            request->allows_large_output || request->has_files;
+    read_reach(request);
     request->limits = limits_read(json_get(document, "limits"));
     const struct json *network = json_at(document, "/limits/network_access");
     request->asks_for_network = json_is_true(network);

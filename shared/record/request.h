@@ -16,6 +16,8 @@
 /* The tenant that the sender means. A worker rejects the record if its topic is another's. */
 #define HEADER_TENANT "runfleet-tenant"
 #define REQUEST_ID_BYTES_MAX 256
+/* The highest `keep_alive_seconds` that counts, in a request or a policy: a year. */
+#define KEEP_ALIVE_SECONDS_MAX 31536000
 #define LABELS_MAX 32
 #define LABEL_BYTES_MAX 256
 /* Rows of a terminal, and columns. */
@@ -50,7 +52,10 @@ struct request {
     struct limits limits;
     bool asks_for_network, refuses_network; /* Neither, unless it states `network_access`. */
     char *workspace;                        /* NULL if it names none. */
-    struct digest input_blob;               /* "" unless the input is to be fetched. */
+    int64_t keep_alive_ms;                  /* 0 unless it asks for its sandbox to stay. */
+    bool ends_sandbox;                      /* Its `keep_alive_seconds` is 0. */
+    bool runs_program, only_reads; /* It is no file tool; it is one that changes nothing. */
+    struct digest input_blob;      /* "" unless the input is to be fetched. */
     bool allows_large_output;
     bool has_files;   /* It has `files` or `collect`. */
     bool names_blobs; /* Its input, or one of its files, is in the blob store. */

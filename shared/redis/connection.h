@@ -31,7 +31,7 @@ struct redis_reply {
     redis_words((const char *const[REDIS_WORDS_MAX]){ __VA_ARGS__ },                               \
                 (struct slice[REDIS_WORDS_MAX]){ 0 }),                                             \
         sizeof((const char *const[]){ __VA_ARGS__ }) / sizeof(const char *)
-#define REDIS_WORDS_MAX 12
+#define REDIS_WORDS_MAX 13
 const struct slice *redis_words(const char *const *words, struct slice *slices);
 
 /* Blocks: finds the server, connects, logs in and selects the database. */

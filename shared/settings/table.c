@@ -239,6 +239,8 @@ const struct setting setting_table[SETTING_COUNT] = {
         .help = "where to wait for results; as the --topic's policy says, or else FLEET.results" },
     [SETTING_WORKSPACE] = { "workspace", TYPE_TEXT, "NAME", .letter = 'w', .flag_only = true,
         .help = "run on this workspace's files, and save them afterwards" },
+    [SETTING_KEEP_ALIVE] = { "keep-alive", TYPE_TEXT, "TIME", .flag_only = true,
+        .help = "keep the workspace's sandbox up for so long after the run, such as 600 or 10m; 0 ends it" },
     [SETTING_PUT] = { "put", TYPE_REPEATED, "LOCAL[:PATH]", .flag_only = true,
         .help = "give the run this file or folder; under its own name, for a unit in work/inputs, "
                 "unless PATH is given" },

@@ -1,6 +1,7 @@
 #include "shared/store/workspace.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "shared/base/clock.h"
@@ -29,6 +30,7 @@ enum place {
     AT_EXPIRES,
     AT_IN_USE,
     AT_PINNED,
+    AT_SANDBOX,
 };
 
 void workspace_done(struct workspace *workspace)
@@ -57,6 +59,8 @@ void workspace_read(const struct redis_reply *reply, struct workspace *workspace
     };
     digest_parse(redis_reply_text(reply, AT_LISTING), &workspace->listing);
     digest_parse(redis_reply_text(reply, AT_PENDING), &workspace->pending);
+    const char *sandbox = redis_reply_text(reply, AT_SANDBOX);
+    snprintf(workspace->sandbox.text, sizeof workspace->sandbox.text, "%s", sandbox ? sandbox : "");
 }
 
 struct action {

@@ -25,6 +25,7 @@ struct workspace {
     struct digest pending; /* The listing that its lease's holder is about to commit, or "". */
     int64_t bytes, entries;
     int64_t created_ms, used_ms, expires_ms;
+    struct token sandbox; /* The one that was kept alive for it, which may have ended; or "". */
     bool is_in_use;
     bool is_pinned; /* Its last run had it in a folder of the host. */
 };

@@ -7,8 +7,9 @@
 --   pending               the listing that the owner is about to commit
 --   ttl_ms, most_ttl_ms   how long it may lie unused: by its creator's wish, and by policy
 --   pinned                1 if its last run had it in a folder of the host, and so has no listing
+--   sandbox               names the sandbox that was kept alive for it, until a run has done without
 local key, index = KEYS[1], KEYS[2]
-local action, tenant, name, ttl_ms, owner, argument, pinned = unpack(ARGV)
+local action, tenant, name, ttl_ms, owner, argument, pinned, sandbox = unpack(ARGV)
 local REMEMBERED_MS = 365 * 86400000
 
 local time = redis.call('TIME')
@@ -19,7 +20,8 @@ local function get(field) return redis.call('HGET', key, field) end
 local function answer(word)
   local fields = redis.call('HMGET', key, 'state', 'tenant', 'name', 'revision', 'listing',
     'pending', 'bytes', 'entries', 'created_at', 'used_at', 'expires_at')
-  return { word, fields, (tonumber(get('lease_until')) or 0) > now and 1 or 0, get('pinned') }
+  local is_in_use = (tonumber(get('lease_until')) or 0) > now and 1 or 0
+  return { word, fields, is_in_use, get('pinned'), get('sandbox') }
 end
 
 -- It never expires under a run.
@@ -72,6 +74,11 @@ elseif action == 'acquire' then
 end
 
 if get('owner') ~= owner then return answer('lost') end
+if sandbox == 'none' then
+  redis.call('HDEL', key, 'sandbox')
+elseif sandbox and sandbox ~= '' then
+  redis.call('HSET', key, 'sandbox', sandbox)
+end
 if action == 'announce' then
   redis.call('HSET', key, 'pending', argument)
 elseif action == 'release' then

@@ -89,9 +89,9 @@ class Leg:
                 self.shell(f"find {cgroup} -depth -type d -exec rmdir {{}} +")
             self.shell(f"cd / && rm -rf {self.folder}")
 
-    def send(self, *units):
+    def send(self, *units, **fields):
         for unit in units:
-            self.shell(f"echo '{as_line({'unit': unit})}' >&7")
+            self.shell(f"echo '{as_line({'unit': unit, **fields})}' >&7")
 
     def receive(self):
         """Only one result may be due, as `head` reads ahead."""
@@ -99,9 +99,9 @@ class Leg:
         assert line, self.shell("cat log")
         return checked("result", line)
 
-    def ask(self, unit):
+    def ask(self, unit, **fields):
         """Runs that follow each other get the same slot."""
-        self.send(unit)
+        self.send(unit, **fields)
         return self.receive()
 
     def count_successes(self, unit, runs):

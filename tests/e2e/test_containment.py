@@ -101,6 +101,11 @@ PROBES = {
         "tail -q -n +2 /proc/sysvipc/* /proc/net/unix; perl listens.pl",
         {},
     ),
+    "stays": (
+        "find /tmp /dev/shm -name left; grep -hx perl /proc/[0-9]*/comm; "
+        "test -e /tmp/left || { touch /tmp/left /dev/shm/left && perl listens.pl; }",
+        {"extras": {"accepts_files": True}},
+    ),
     "regular": ('echo "{}" >"$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
     "link": ('echo "{}" >real; ln -s real "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
     "link-out": ('ln -s ../../../etc/passwd "$ZEROTH_OUTPUT_FILE"', OUTPUT_FILE),
@@ -297,6 +302,21 @@ def test_runs_leak_no_process_descriptor_mount_cgroup_or_file(leg):
     runs = min(leg.leak_runs, 100) if is_sanitized() else leg.leak_runs
     assert leg.count_successes("idle", runs) == runs
     assert leg.census() == before
+
+
+def test_only_its_own_workspace_finds_what_stays_in_a_kept_sandbox(leg):
+    """The probe fails if its port is taken. One sandbox is left for the worker's end."""
+
+    def found(workspace, **fields):
+        result = leg.ask("stays", workspace=workspace, **fields)
+        assert result["status"] == "succeeded", (result["message"], result["stderr"])
+        return lines(result["stdout"])
+
+    assert found("first", keep_alive_seconds=600) == []
+    assert found("second", keep_alive_seconds=600) == []
+    assert found("third") == []
+    assert found("first", keep_alive_seconds=0) == ["/tmp/left", "/dev/shm/left", "perl"]
+    assert found("first") == []
 
 
 def test_a_worker_that_ends_leaves_no_cgroup_of_a_run_and_no_file(leg):

@@ -48,6 +48,8 @@ static struct due find_due(struct engine *engine)
 static bool may_have_memory(const struct scheduler *self, const struct run *run, struct due due)
 {
     const struct memory_claim *claim = &run->scheduling.memory;
+    if (claim->mb == 0) /* It runs in a sandbox that has its memory. */
+        return true;
     return memory_budget_fits(&self->memory, claim) &&
            (!due.claim || due.claim == claim ||
             (due.queue && topic_queue_goes_before(run->scheduling.queue, due.queue)) ||

@@ -180,6 +180,7 @@ struct next conclude_end(struct run *run)
     case SEQUEL_PUBLISH:
         break;
     }
+    keep_alive_note_commit(run);
     if (!prepare_commit(run).key)
         return go_to(publish_begin);
     run->engine->ports->files.end_commit(run->preparation.files, true);

@@ -163,6 +163,7 @@ struct json *describe_result(struct run *run, struct json *judged)
                                     : write_refusal(run, result);
     write_environment(run, result);
     describe_workspace(run, result);
+    keep_alive_describe(run, result);
     if (receipt_state)
         put_digest(json_put(result, "receipt", describe_receipt(run, receipt_state)),
                    "collect_digest", &run->admission.collect_digest);

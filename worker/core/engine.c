@@ -26,6 +26,7 @@ void engine_done(struct engine *engine)
     }
     sandbox_pool_done(engine);
     residents_done(engine);
+    kept_workspaces_done(engine);
     scheduler_done(&engine->scheduler);
     parking_done(&engine->parking);
     task_cancel(&engine->cancel_sweep);
@@ -69,6 +70,7 @@ void engine_wake(struct engine *engine)
 
 void engine_reconsider(struct engine *engine)
 {
+    keep_alive_reconsider(engine);
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
         bool is_closed = run->ticket->partition->state >= PARTITION_CLOSED;
         if (is_closed)

@@ -7,6 +7,7 @@
 #include "worker/core/cancels.h"
 #include "worker/core/disk.h"
 #include "worker/core/generation.h"
+#include "worker/core/keep_alive.h"
 #include "worker/core/key_order.h"
 #include "worker/core/limiter.h"
 #include "worker/core/meter.h"
@@ -51,6 +52,7 @@ struct engine {
     struct scheduler scheduler;
     struct sandbox_pool kept_sandboxes;
     struct map resident_groups; /* By key; see resident.h. */
+    struct kept_workspaces kept_workspaces;
     struct parking parking;
     struct cancels cancels;
     struct pauses pauses;

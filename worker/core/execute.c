@@ -52,15 +52,15 @@ static struct next on_executed(struct run *run)
     struct attempt *self = &run->attempt;
     const struct plan *plan = &run->preparation.plan;
     const struct outcome *outcome = &self->execution.outcome;
-    if (!resident_end_call(run)) {
+    if (run->broadcast)
+        run->engine->ports->live.detach(run->broadcast);
+    if (!resident_end_call(run) || !keep_alive_end(run)) {
         execute_done(run);
         return go_to(guard_start_over);
     }
     scheduler_count_end(run, outcome->wall_us / 1000);
     measure_attempt(run);
     throttling_release(run);
-    if (run->broadcast)
-        run->engine->ports->live.detach(run->broadcast);
 
     bool has_ended = verdict_progress(plan, outcome) == PROGRESS_ENDED;
     bool is_whole = has_ended && outcome->step_count == plan->step_count &&
@@ -71,7 +71,7 @@ static struct next on_executed(struct run *run)
     if (outcome->stopped && !run->cancellation && !is_worth_keeping)
         return go_to(run_give_up);
     bool has_files = run->preparation.files && has_ended && !self->was_cut_short;
-    return go_to(has_files ? store_files : conclude_begin);
+    return has_files ? keep_alive_snapshot(run, store_files) : go_to(conclude_begin);
 }
 
 struct next execute_begin(struct run *run)
@@ -88,6 +88,7 @@ struct next execute_begin(struct run *run)
     self->execution =
         (struct execution){ prepare_plan_for(run, run->guard.attempt), .done = &run->task };
     resident_begin_call(run, &self->execution);
+    keep_alive_begin(run, &self->execution);
     parking_leave_line(run);
     hold_note_opening(run);
     throttling_note_start(run);

@@ -50,6 +50,7 @@ bool fault_is_operators(enum error_code code)
     case ERR_CANCELLED:
     case ERR_TOO_MANY_CRASHES:
     case ERR_WORKSPACE_EXPIRED:
+    case ERR_SANDBOX_MISMATCH:
     /* What became of a run that did start. */
     case ERR_NONZERO_EXIT:
     case ERR_KILLED_BY_SIGNAL:

@@ -370,6 +370,10 @@ struct next guard_begin(struct run *run)
         return go_to(run_give_up);
     if (admit_is_outdated(run))
         return go_to(admit_again);
+    if (!run_is_refused(run) && !keep_alive_check(run)) {
+        prepare_drop_files(run);
+        return go_to(prepare_next);
+    }
     if (run_is_refused(run))
         return go_to(guard_refuse);
     if (!admit_knows_registry(run))

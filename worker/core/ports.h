@@ -234,13 +234,20 @@ struct ports {
         void (*ask_for_lease)(struct run_files *files, struct task *done);
         /* 1 if the run has the lease, 0 if it should ask again later, or -1 if it is refused. */
         int (*check_lease)(const struct run_files *files, struct error *err);
-        void (*make_room)(struct run_files *files);
+        void (*make_room)(struct run_files *files, enum keeping_role keeping);
         void (*drop_copy)(struct run_files *files);
         const struct staged_files *(*staged)(const struct run_files *files);
         bool (*is_stored)(const struct run_files *files);
         struct commit (*commit)(const struct run_files *files);
         void (*end_commit)(struct run_files *files, bool has_succeeded);
         struct json *(*describe_workspace)(const struct run_files *files);
+
+        /* For a workspace whose sandbox is kept alive. */
+        const struct workspace *(*head)(const struct run_files *files); /* As the lease found it. */
+        struct run_files *(*keep)(struct run_files *files);
+        void (*step_aside)(struct run_files *files);
+        void (*name_sandbox)(struct run_files *files, const struct token *sandbox);
+        void (*rebase)(struct run_files *files, const struct workspace *head);
 
         /* The last four block, so they are called from chores that go to `offload`. */
         void (*offload)(struct transfers *transfers, struct chore *chore);

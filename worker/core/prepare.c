@@ -64,6 +64,7 @@ static struct next on_lease(struct run *run)
 {
     struct error err;
     int status = run->engine->ports->files.check_lease(run->preparation.files, &err);
+    keep_alive_note_lease(run, status > 0);
     if (status < 0)
         return guard_refuse_with(run, &err);
     if (status > 0) {
@@ -90,7 +91,7 @@ static struct next get_lease(struct run *run)
         self->files_state = FILES_LEASED;
         return go_to(prepare_next);
     }
-    if (!engine->ports->files.lock(self->files, &run->task)) {
+    if (!engine->ports->files.lock(self->files, &run->task) || !keep_alive_may_lease(run)) {
         admit_drop_input(run);
         return parking_wait(run, WAIT_WORKSPACE, run->admission.request.workspace, prepare_next);
     }
@@ -106,7 +107,7 @@ static int try_to_load(struct run *run, struct error *err)
     if (admit_restore_input(run, err) < 0)
         return -1;
     const struct file_target target = {
-        .unit_tree = run->preparation.tree.tree.text,
+        .unit_tree = keep_alive_unit_tree(run),
         .takes_links = file_access_is_free(run->policy, request, run->admission.unit),
         .disk_bytes = (int64_t)(run->scheduling.limits.amount[LIMIT_DISK_MB] * (double)MIB),
     };
@@ -147,9 +148,10 @@ static struct next get_files(struct run *run)
 {
     if (!run_has_slot(run))
         return scheduler_await_slot_in_order(run, prepare_next);
+    keep_alive_note_slot(run);
     if (throttling_lacks_places(run))
         return throttling_take_places(run, prepare_next);
-    run->engine->ports->files.make_room(run->preparation.files);
+    run->engine->ports->files.make_room(run->preparation.files, run->keep_alive.keeping);
     return run_transfer(run, load, on_loaded);
 }
 
@@ -170,6 +172,7 @@ static void compile(struct run *run)
         .received_ms = run->received_ms,
         .python = engine->python,
         .has_containers = engine->has_containers,
+        .keeping = run->keep_alive.keeping,
         .variables = &generation->variables,
         .secrets = &self->secrets,
         .run_id = run->id,
@@ -237,8 +240,10 @@ struct next prepare_next(struct run *run)
 static void close_files(struct run *run)
 {
     struct preparation *self = &run->preparation;
-    if (self->files)
+    if (self->files) {
+        keep_alive_leave(run);
         run->engine->ports->files.close(TAKE(self->files));
+    }
     self->files_state = FILES_WANTED;
     plan_done(&self->plan);
 }
@@ -261,6 +266,7 @@ void prepare_done(struct run *run)
     prepare_release(run);
     secrets_done(&run->preparation.secrets);
     run->preparation = (struct preparation){ 0 };
+    run->keep_alive.has_lost_sandbox = false;
 }
 
 const struct plan *prepare_plan_for(struct run *run, int64_t attempt)

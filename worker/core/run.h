@@ -24,6 +24,7 @@
 #include "worker/core/engine.h"
 #include "worker/core/execute.h"
 #include "worker/core/guard.h"
+#include "worker/core/keep_alive.h"
 #include "worker/core/parking.h"
 #include "worker/core/prepare.h"
 #include "worker/core/provenance.h"
@@ -70,6 +71,7 @@ struct run {
     struct preparation preparation;
     struct throttling *throttling; /* NULL unless a quota applies. */
     struct residency residency;
+    struct keep_alive keep_alive;
     struct guard guard;
     struct attempt attempt;
     struct conclusion conclusion;

@@ -205,7 +205,8 @@ struct kept_sandbox *sandbox_pool_open(struct engine *engine, const struct keepi
 
     struct kept_sandbox *sandbox = NEW(struct kept_sandbox);
     *sandbox = (struct kept_sandbox){
-        .holder = { &sandbox->plan, .done = &sandbox->ended, .ready = &sandbox->ready },
+        .holder = { &sandbox->plan, .done = &sandbox->ended,
+                    .ready = plan_is_resident(plan) ? &sandbox->ready : NULL },
         .plan = *plan,
         .key = terms->key,
         .owner = terms->owner,

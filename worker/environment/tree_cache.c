@@ -151,8 +151,10 @@ void tree_cache_weigh(struct cached_tree *tree, size_t bytes)
 
 void tree_cache_discard(struct cached_tree *tree)
 {
-    if (!tree)
+    if (!tree || tree->holders > 1) {
+        tree_cache_release(tree);
         return;
+    }
     loop_post(tree->cache->loop, &tree->cache->trim);
     evict(tree->cache, tree);
 }

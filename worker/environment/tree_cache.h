@@ -45,5 +45,5 @@ struct cached_tree *tree_cache_reserve(struct tree_cache *cache, const struct di
 /* Holds a held tree once more. */
 struct cached_tree *tree_cache_share(struct cached_tree *tree);
 void tree_cache_weigh(struct cached_tree *tree, size_t bytes);
-/* Removes a tree that only the caller holds. Accepts NULL. */
+/* Releases a tree, and removes it unless another holds it. Accepts NULL. */
 void tree_cache_discard(struct cached_tree *tree);

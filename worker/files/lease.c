@@ -11,6 +11,11 @@
 struct local_lock {
     bool is_taken;
     struct list waiters;
+    size_t lessees;     /* The run that has taken it, and those that have stepped aside. */
+    struct token owner; /* Of the lease that they share. */
+    bool has_asked;     /* For that lease. */
+    struct token sandbox;
+    bool has_named_sandbox;
     /* Without Redis, `head` and `copy` are the workspace. The head owns no strings. */
     struct workspace head;
     struct cached_tree *copy;
@@ -47,8 +52,19 @@ bool lease_lock(struct lease *lease, struct task *task)
         return false;
     }
     lock->is_taken = true;
+    if (lock->lessees++ == 0)
+        lock->owner = lease->owner;
+    lease->owner = lock->owner;
     lease->lock = lock;
     return true;
+}
+
+/* Each renewal and the release repeat it, in case Redis was away. */
+static const char *sandbox_argument(const struct local_lock *lock, const char *action)
+{
+    if (!lock->has_named_sandbox || text_equal(action, "acquire"))
+        return "";
+    return *lock->sandbox.text ? lock->sandbox.text : "none";
 }
 
 static void send_action(struct lease *lease, const char *action, pipeline_handler *handler)
@@ -61,7 +77,8 @@ static void send_action(struct lease *lease, const char *action, pipeline_handle
                               action, policy->tenant, lease->name,
                               text_of_integer(policy->workspace_ms).text, lease->owner.text,
                               text_of_integer(leases->lease_ms).text,
-                              policy_pinned_folder(policy, lease->name) ? "1" : "0"),
+                              policy_pinned_folder(policy, lease->name) ? "1" : "0",
+                              sandbox_argument(lease->lock, action)),
                   handler, lease);
 }
 
@@ -97,6 +114,7 @@ void lease_acquire(struct lease *lease, struct task *done)
 {
     lease->done = done;
     lease->renewal.run = renew;
+    lease->lock->has_asked = true;
     if (lease->leases->pipeline) {
         send_action(lease, "acquire", on_acquired);
         return;
@@ -105,6 +123,7 @@ void lease_acquire(struct lease *lease, struct task *done)
     lease->answer = head->state == WORKSPACE_ABSENT ? LEASE_CREATED : LEASE_YOURS;
     head->state = WORKSPACE_LIVE;
     lease->head = *head;
+    lease->head.sandbox = lease->lock->sandbox;
     loop_post(lease->leases->loop, done);
 }
 
@@ -131,14 +150,30 @@ int lease_check(const struct lease *lease, struct error *err)
     return lease->answer == LEASE_YOURS || lease->answer == LEASE_CREATED;
 }
 
+void lease_name_sandbox(struct lease *lease, const struct token *sandbox)
+{
+    lease->lock->sandbox = *sandbox;
+    lease->lock->has_named_sandbox = true;
+    if (lease->leases->pipeline)
+        send_action(lease, "renew", NULL);
+}
+
+void lease_step_aside(struct lease *lease)
+{
+    if (lease->has_stepped_aside)
+        return;
+    lease->has_stepped_aside = true;
+    lease->lock->is_taken = false;
+    loop_post_all(lease->leases->loop, &lease->lock->waiters);
+}
+
 static void unlock(struct lease *lease)
 {
     struct leases *leases = lease->leases;
-    lease->lock->is_taken = false;
-    loop_post_all(leases->loop, &lease->lock->waiters);
-    if (!leases->pipeline)
+    lease_step_aside(lease);
+    if (--lease->lock->lessees > 0 || !leases->pipeline)
         return;
-    if (lease->done)
+    if (lease->lock->has_asked)
         send_action(lease, "release", NULL);
     local_lock_free(map_remove(&leases->local_locks, slice_of(lease->key)));
 }

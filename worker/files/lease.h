@@ -1,6 +1,7 @@
 /* Lets one run at a time use a workspace. Within a worker a local lock ensures that, and also
- * guards the worker's copy of the files. Between workers it is a lease in Redis. For the loop's
- * thread only. */
+ * guards the worker's copy of the files. Between workers it is a lease in Redis. A run that steps
+ * aside gives up the lock, and shares its lease with those that follow. For the loop's thread only.
+ */
 #pragma once
 
 #include "shared/policy/policy.h"
@@ -34,6 +35,7 @@ struct lease {
     char *name, *key;
     struct token owner;
     struct local_lock *lock;
+    bool has_stepped_aside;
     struct task renewal, *done;
 
     enum lease_answer answer;
@@ -50,7 +52,12 @@ void lease_acquire(struct lease *lease, struct task *done);
 int lease_check(const struct lease *lease, struct error *err);
 /* Call it after a commit. Without Redis, this keeps the head and `copy` for the next run. */
 void lease_note_commit(struct lease *lease, const struct workspace *head, struct cached_tree *copy);
-/* Releases the lease and the lock. */
+/* Lets the next run have the local lock, and keeps the lease. */
+void lease_step_aside(struct lease *lease);
+/* Sets the `sandbox` of the head in Redis, which may be "". The lease's own `head` stays as it is.
+ */
+void lease_name_sandbox(struct lease *lease, const struct token *sandbox);
+/* Releases the lock, and the lease unless another run shares it. */
 void lease_done(struct lease *lease);
 
 void leases_done(struct leases *leases);

@@ -34,6 +34,16 @@ static bool is_closed_folder(const struct entry *entry)
     return entry->kind == ENTRY_FOLDER && (entry->mode & S_IRWXU) != S_IRWXU;
 }
 
+static void add_spare(int fd, int spares_fd, const struct entry *file, struct contents *contents)
+{
+    if (linkat(fd, file->path, spares_fd, file->note, 0) < 0)
+        return;
+    struct blob_store_item item = blob_store_item_of(file);
+    item.path = file->note;
+    item.fd = spares_fd;
+    contents_add(contents, &item);
+}
+
 /* Links aside the content that is only moved or copied, so that it need not be fetched. If that
  * fails, the content is fetched after all. */
 static void keep_spares(int fd, int spares_fd, const struct listing *before,
@@ -48,13 +58,8 @@ static void keep_spares(int fd, int spares_fd, const struct listing *before,
     }
     for (size_t i = 0; i < before->count && wanted.count > 0; i++) {
         const struct entry *old = &before->entries[i];
-        if (old->size == 0 || !map_remove(&wanted, slice_of(old->note)) ||
-            linkat(fd, old->path, spares_fd, old->note, 0) < 0)
-            continue;
-        struct blob_store_item item = blob_store_item_of(old);
-        item.path = old->note;
-        item.fd = spares_fd;
-        contents_add(contents, &item);
+        if (old->size > 0 && map_remove(&wanted, slice_of(old->note)))
+            add_spare(fd, spares_fd, old, contents);
     }
 }
 
@@ -154,6 +159,22 @@ int replica_update(const struct store *store, const struct digest *key,
         return -1;
     AUTO_BUFFER struct buffer bytes = listing_write(after);
     return file_create(top, LISTING_NAME, 0600, buffer_slice(&bytes), err);
+}
+
+int replica_copy(const struct store *store, const struct digest *from, const struct digest *to,
+                 const struct listing *listing, struct contents *contents, struct error *err)
+{
+    AUTO_FREE char *files = path_join(from->text, REPLICA_FILES);
+    AUTO_FREE char *spares = path_join(to->text, SPARES_NAME);
+    AUTO_CLOSE int fd = folder_open(store->fd, files);
+    AUTO_CLOSE int spares_fd = folder_open_beneath(store->fd, spares, true);
+    if (fd < 0 || spares_fd < 0)
+        return error_errno(err, ERR_SYSTEM, "create a folder in %s", store->path);
+    for (const struct entry *entry = listing->entries; entry < listing->entries + listing->count;
+         entry++)
+        if (entry->kind == ENTRY_FILE && entry->size > 0 && !contents_find(contents, entry->note))
+            add_spare(fd, spares_fd, entry, contents);
+    return replica_update(store, to, &(struct listing){ 0 }, listing, contents, err);
 }
 
 size_t replica_bytes(const struct listing *listing)

@@ -17,5 +17,9 @@ int replica_update(const struct store *store, const struct digest *key,
                    const struct listing *before, const struct listing *after,
                    struct contents *contents, struct error *err);
 
+/* Makes a new replica with the files of the one at `from`, whose listing that is. */
+int replica_copy(const struct store *store, const struct digest *from, const struct digest *to,
+                 const struct listing *listing, struct contents *contents, struct error *err);
+
 /* Roughly what a replica of the listing takes on disk. */
 size_t replica_bytes(const struct listing *listing);

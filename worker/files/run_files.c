@@ -45,6 +45,7 @@ void run_files_free(struct run_files *files)
     if (!files)
         return;
     tree_cache_discard(files->read_only.tree);
+    tree_cache_discard(files->base.tree);
     if (files->copy.bytes > 0)
         tree_cache_weigh(files->copy.tree, files->copy.bytes);
     tree_cache_release(files->copy.tree);
@@ -67,11 +68,34 @@ static void hold(struct tree_cache *cache, const char *name, struct held_folder 
     folder->tree = tree_cache_reserve(cache, &folder->key);
 }
 
-void run_files_make_room(struct run_files *files)
+void run_files_make_room(struct run_files *files, enum keeping_role keeping)
 {
+    files->keeping = keeping;
     hold(files->transfers->cache, token_new().text, &files->read_only);
-    if (files->lease.name && !files->is_pinned)
-        hold(files->transfers->cache, files->lease.key, &files->copy);
+    if (!files->lease.name || files->is_pinned)
+        return;
+    hold(files->transfers->cache, files->lease.key, &files->copy);
+    if (keeping == KEEPING_OPENS)
+        hold(files->transfers->cache, token_new().text, &files->base);
+}
+
+struct run_files *run_files_keep(struct run_files *files)
+{
+    struct run_files *kept = run_files_new(files->transfers, files->policy, NULL);
+    kept->read_only.tree = TAKE(files->read_only.tree);
+    kept->base.tree = TAKE(files->base.tree);
+    if (kept->base.tree)
+        tree_cache_weigh(kept->base.tree, replica_bytes(&files->before));
+    return kept;
+}
+
+void run_files_rebase(struct run_files *files, const struct workspace *head)
+{
+    struct workspace *own = &files->lease.head;
+    own->revision = head->revision;
+    own->listing = head->listing;
+    own->bytes = head->bytes;
+    own->entries = head->entries;
 }
 
 void run_files_drop_copy(struct run_files *files)
@@ -90,19 +114,32 @@ static int load_input(struct run_files *files, struct request *request, struct e
     return request_take_input(request, &bytes, err);
 }
 
-static int load_workspace(struct run_files *files, const char *unit_tree, struct error *err)
+/* What /workspace starts with: the workspace's files, and over them the unit's. */
+static int load_start(struct run_files *files, const char *unit_tree, struct error *err)
 {
     const struct store *store = files->transfers->store;
     struct staged_files *staged = &files->staged;
-    if (revision_fetch(files, err) < 0)
+    const struct held_folder *start = files->base.tree ? &files->base : &files->copy;
+    if (revision_fetch(files, err) < 0 ||
+        (start == &files->base && replica_copy(store, &files->copy.key, &start->key, &files->before,
+                                               &files->contents, err) < 0))
         return error_wrap(err, err->code, "the workspace \"%.100s\"", files->lease.name);
-    staged->workspace_tree = string_format("%s/" REPLICA_FILES, files->copy.key.text);
-    digest_parse(unit_tree, &files->unit_tree);
+    staged->workspace_tree = string_format("%s/" REPLICA_FILES, start->key.text);
     AUTO_CLOSE int fd = *unit_tree ? folder_open(store->fd, unit_tree) : -1;
     if (*unit_tree && (fd < 0 || folder_list(fd, &staged->unit_names) < 0))
         return error_errno(err, ERR_SYSTEM, "list the unit's files");
-    return receiver_open(store, files_snapshot_limit(files->policy), &files->snapshot,
-                         &staged->snapshot_fd, err);
+    return 0;
+}
+
+static int load_workspace(struct run_files *files, const char *unit_tree, struct error *err)
+{
+    digest_parse(unit_tree, &files->unit_tree);
+    if (files->keeping == KEEPING_JOINS)
+        files->staged.workspace_tree = string_copy("");
+    else if (load_start(files, unit_tree, err) < 0)
+        return -1;
+    return receiver_open(files->transfers->store, files_snapshot_limit(files->policy),
+                         &files->snapshot, &files->staged.snapshot_fd, err);
 }
 
 static int prepare_to_collect(struct run_files *files, const struct json *collect,
@@ -154,6 +191,7 @@ static int save(struct run_files *files, const struct plan *plan, const struct o
 {
     files->is_stored =
         verdict_of_helper(plan, outcome, STEP_SNAPSHOT, ERR_WORKSPACE_NOT_SAVED, err) == 0 &&
+        (files->keeping == KEEPING_NONE || revision_fetch(files, err) == 0) &&
         revision_store(files, &plan->scaffold, secrets, err) == 0;
     if (files->is_stored)
         return 0;

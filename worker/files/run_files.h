@@ -28,6 +28,9 @@ struct run_files {
     struct lease lease; /* `lease.name` is NULL unless the run has a workspace. */
     bool is_pinned;
     struct held_folder copy; /* This worker's copy of the workspace. */
+    enum keeping_role keeping;
+    struct held_folder
+        base; /* What a kept sandbox starts from, as `copy` changes with each save. */
     struct digest unit_tree; /* Of a unit whose files lie over the workspace's, or "". */
     struct listing before, after;
     struct workspace next_head; /* Absent unless there is something to commit. */
@@ -43,7 +46,12 @@ struct run_files *run_files_new(struct transfers *transfers, const struct policy
                                 const char *workspace);
 void run_files_free(struct run_files *files);
 /* Reserves the run's folders. Call it before run_files_load(), and after any lease is acquired. */
-void run_files_make_room(struct run_files *files);
+void run_files_make_room(struct run_files *files, enum keeping_role keeping);
+/* Moves the folders that a kept sandbox mounts to what it gives, which is only for
+ * run_files_free(). */
+struct run_files *run_files_keep(struct run_files *files);
+/* Makes the run's save follow `head`, which another run in its sandbox may have committed. */
+void run_files_rebase(struct run_files *files, const struct workspace *head);
 /* Removes this worker's copy of the workspace, which the blob store has too. */
 void run_files_drop_copy(struct run_files *files);
 

@@ -9,21 +9,26 @@
 
 #define SHOWN_BYTES_MAX (8 * KIB)
 
-static char *script_name(enum language language, size_t index)
+/* Other runs may start beside a live one in a kept sandbox, and must not replace its scripts. */
+static char *script_name(const struct plan_spec *spec, enum language language, size_t index)
 {
-    return string_format("runfleet-code.%zu.%s", index, language == LANGUAGE_PYTHON ? "py" : "sh");
+    bool has_company = spec->keeping != KEEPING_NONE && spec->request->live.is_wanted;
+    return string_format("runfleet-code%s%.16s.%zu.%s", has_company ? "-" : "",
+                         has_company ? spec->operation_key : "", index,
+                         language == LANGUAGE_PYTHON ? "py" : "sh");
 }
 
-void blocks_add_script(struct plan *plan, enum language language, size_t index, const char *code)
+void blocks_add_script(const struct plan_spec *spec, struct plan *plan, enum language language,
+                       size_t index, const char *code)
 {
-    AUTO_FREE char *name = script_name(language, index);
+    AUTO_FREE char *name = script_name(spec, language, index);
     json_add_bytes_to(&plan_add_helper(plan, STEP_STAGE, name, "/tmp")->input, code);
 }
 
 struct step *blocks_add_command(const struct plan_spec *spec, struct plan *plan,
                                 enum language language, size_t index, const char *directory)
 {
-    AUTO_FREE char *name = script_name(language, index);
+    AUTO_FREE char *name = script_name(spec, language, index);
     struct step *step = plan_add_command(plan, directory, spec->python);
     strings_add(&step->spec.argv, language == LANGUAGE_PYTHON ? spec->python : "bash");
     strings_add_owned(&step->spec.argv, string_format("/tmp/%s", name));
@@ -46,7 +51,8 @@ int blocks_compile(const struct plan_spec *spec, struct plan *plan, struct error
     plan_make_room(plan, 2 * json_count(plan->blocks));
     JSON_FOR_EACH(block, plan->blocks) {
         if (code_language(block) != LANGUAGE_OTHER)
-            blocks_add_script(plan, code_language(block), index, json_get_string(block, "code"));
+            blocks_add_script(spec, plan, code_language(block), index,
+                              json_get_string(block, "code"));
         json_free(json_remove(block, "code"));
         index++;
     }

@@ -5,7 +5,8 @@
 #include "worker/plan/compile.h"
 
 /* Adds the step that writes a script. `index` tells a plan's scripts apart. */
-void blocks_add_script(struct plan *plan, enum language language, size_t index, const char *code);
+void blocks_add_script(const struct plan_spec *spec, struct plan *plan, enum language language,
+                       size_t index, const char *code);
 /* Adds the command that runs it. */
 struct step *blocks_add_command(const struct plan_spec *spec, struct plan *plan,
                                 enum language language, size_t index, const char *directory);

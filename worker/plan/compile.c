@@ -110,6 +110,10 @@ static int compile_unit(const struct plan_spec *spec, struct plan *plan, struct 
         plan_add_helper(plan, STEP_STAGE, INPUT_FILE_NAME, directory)->input =
             buffer_take(&injection.file);
 
+    /* The file of an earlier run must not pass for this one's. */
+    if (manifest->output_mode == OUTPUT_FILE_JSON && spec->keeping == KEEPING_JOINS)
+        plan_add_helper(plan, STEP_STAGE, OUTPUT_FILE_NAME, directory);
+
     const char *python = python_for(spec->unit, spec->python);
     struct step *step = plan_add_command(plan, directory, python);
     step->spec.argv = argv;

@@ -6,6 +6,13 @@
 #include "worker/plan/plan.h"
 #include "worker/plan/secrets.h"
 
+/* Whether a run's sandbox is one that its workspace keeps alive. */
+enum keeping_role {
+    KEEPING_NONE,
+    KEEPING_OPENS,
+    KEEPING_JOINS,
+};
+
 /* All that a plan is made from. Every member is borrowed. */
 struct plan_spec {
     const struct request *request;
@@ -16,6 +23,7 @@ struct plan_spec {
     const struct staged_files *staged_files; /* NULL unless the request moves files. */
     const char *python;
     bool has_containers;
+    enum keeping_role keeping;
     const struct strings *variables; /* The worker's own. */
     const struct secrets *secrets;
     const char *run_id;

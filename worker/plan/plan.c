@@ -83,6 +83,45 @@ void step_shorten(struct step *step, double seconds)
         step->spec.timeout_ms = llround(ceil(seconds * 1e3));
 }
 
+static void copy_list(struct strings *list)
+{
+    struct strings copy = { 0 };
+    strings_add_all(&copy, list);
+    *list = copy;
+}
+
+static void copy_text(char **text)
+{
+    *text = *text ? string_copy(*text) : NULL;
+}
+
+struct sandbox_spec plan_copy_sandbox(const struct plan *plan)
+{
+    struct sandbox_spec sandbox = plan->sandbox;
+    copy_text(&sandbox.tree);
+    copy_text(&sandbox.container);
+    copy_text(&sandbox.tenant);
+    copy_list(&sandbox.mount_sources);
+    copy_list(&sandbox.mount_targets);
+    copy_list(&sandbox.mount_modes);
+    copy_list(&sandbox.read_only_paths);
+    copy_list(&sandbox.denied);
+    return sandbox;
+}
+
+struct step step_copy(const struct step *original)
+{
+    struct step step = *original;
+    copy_text(&step.spec.directory);
+    copy_list(&step.spec.argv);
+    copy_list(&step.spec.environment);
+    copy_list(&step.spec.folders);
+    copy_list(&step.spec.texts);
+    step.input = (struct buffer){ 0 };
+    buffer_add_slice(&step.input, buffer_slice(&original->input));
+    return step;
+}
+
 bool plan_is_resident(const struct plan *plan)
 {
     return plan->resident.load_ms > 0;

@@ -101,6 +101,9 @@ struct step *plan_add_command(struct plan *plan, const char *directory, const ch
 /* Lowers its timeout to `seconds`, unless that is 0. */
 void step_shorten(struct step *step, double seconds);
 
+struct sandbox_spec plan_copy_sandbox(const struct plan *plan);
+struct step step_copy(const struct step *original);
+
 bool plan_is_resident(const struct plan *plan);
 bool plan_is_main_step(const struct plan *plan, size_t index);
 /* Whether a step is left to run. If so, `step_count` is its index: those before it are skipped. */

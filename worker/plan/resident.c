@@ -118,48 +118,10 @@ void resident_identify(const struct plan_spec *spec, struct plan *plan)
 
 /* The holder. */
 
-static void copy_list(struct strings *list)
-{
-    struct strings copy = { 0 };
-    strings_add_all(&copy, list);
-    *list = copy;
-}
-
-static void copy_text(char **text)
-{
-    *text = *text ? string_copy(*text) : NULL;
-}
-
-static struct sandbox_spec copy_sandbox(struct sandbox_spec sandbox)
-{
-    copy_text(&sandbox.tree);
-    copy_text(&sandbox.container);
-    copy_text(&sandbox.tenant);
-    copy_list(&sandbox.mount_sources);
-    copy_list(&sandbox.mount_targets);
-    copy_list(&sandbox.mount_modes);
-    copy_list(&sandbox.read_only_paths);
-    copy_list(&sandbox.denied);
-    return sandbox;
-}
-
-static struct step copy_step(const struct step *original)
-{
-    struct step step = *original;
-    copy_text(&step.spec.directory);
-    copy_list(&step.spec.argv);
-    copy_list(&step.spec.environment);
-    copy_list(&step.spec.folders);
-    copy_list(&step.spec.texts);
-    step.input = (struct buffer){ 0 };
-    buffer_add_slice(&step.input, buffer_slice(&original->input));
-    return step;
-}
-
 struct plan resident_plan_holder(const struct plan *plan)
 {
     struct plan holder = {
-        .sandbox = copy_sandbox(plan->sandbox),
+        .sandbox = plan_copy_sandbox(plan),
         .limits = plan->limits,
         .main_step = plan->main_step,
         .is_for_container = plan->is_for_container,
@@ -168,7 +130,7 @@ struct plan resident_plan_holder(const struct plan *plan)
     };
     plan_make_room(&holder, plan->step_count);
     for (size_t i = 0; i < plan->step_count; i++)
-        holder.steps[holder.step_count++] = copy_step(&plan->steps[i]);
+        holder.steps[holder.step_count++] = step_copy(&plan->steps[i]);
     return holder;
 }
 

@@ -110,6 +110,35 @@ const char *secrets_value(const struct secrets *secrets, const char *ref)
     return NULL;
 }
 
+const char *secrets_ref(const struct secrets *secrets, size_t index)
+{
+    return secrets->items[index].ref;
+}
+
+static bool is_new(const struct secrets *secrets, const struct secret *secret)
+{
+    for (size_t i = 0; i < secrets->count; i++)
+        if (text_equal(secrets->items[i].ref, secret->ref) &&
+            text_equal(secrets->items[i].value, secret->value))
+            return false;
+    return true;
+}
+
+void secrets_add_all(struct secrets *secrets, const struct secrets *more)
+{
+    for (size_t i = 0; i < more->count; i++)
+        if (is_new(secrets, &more->items[i]))
+            secrets_add(secrets, more->items[i].ref, more->items[i].value);
+}
+
+size_t secrets_count_new(const struct secrets *secrets, const struct secrets *more)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < more->count; i++)
+        count += is_new(secrets, &more->items[i]);
+    return count;
+}
+
 void secrets_done(struct secrets *secrets)
 {
     for (size_t i = 0; i < secrets->count; i++) {

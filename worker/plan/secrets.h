@@ -23,6 +23,10 @@ struct secrets {
 void secrets_add(struct secrets *secrets, const char *ref, const char *value);
 /* NULL unless it was added. */
 const char *secrets_value(const struct secrets *secrets, const char *ref);
+const char *secrets_ref(const struct secrets *secrets, size_t index);
+/* Adds those of `more` that are new. A ref whose value has changed then has both values. */
+void secrets_add_all(struct secrets *secrets, const struct secrets *more);
+size_t secrets_count_new(const struct secrets *secrets, const struct secrets *more);
 void secrets_done(struct secrets *secrets);
 
 /* Replaces each value without its outer spaces, and each of its lines that is neither short nor a

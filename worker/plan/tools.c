@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "shared/base/embed.h"
 #include "shared/base/path.h"
 #include "shared/base/text.h"
 #include "shared/policy/admission.h"
@@ -16,6 +17,9 @@
 
 /* Of each stream of a command, in the text. */
 #define SHOWN_BYTES_MAX (64 * KIB)
+#define INTERPRETER_NAME "runfleet-python.py"
+
+EMBED_TEXT(interpreter, "worker/sandbox/guest/interpreter.py");
 
 /* A step makes its folder if that is missing, and a model's mistyped one would then look empty. */
 static void add_cwd_check(const char *path, struct plan *plan)
@@ -26,6 +30,25 @@ static void add_cwd_check(const char *path, struct plan *plan)
         strings_add(&step->spec.argv, "-1");
 }
 
+/* In a kept sandbox, the script goes to an interpreter that stays. */
+static struct step *add_python(const struct plan_spec *spec, const char *code,
+                               const char *directory, struct plan *plan)
+{
+    blocks_add_script(spec, plan, LANGUAGE_PYTHON, 0, code);
+    if (spec->keeping == KEEPING_NONE)
+        return blocks_add_command(spec, plan, LANGUAGE_PYTHON, 0, directory);
+
+    buffer_add_text(&plan_add_helper(plan, STEP_STAGE, INTERPRETER_NAME, TEMPORARY_PATH)->input,
+                    interpreter);
+    struct step *step = blocks_add_command(spec, plan, LANGUAGE_PYTHON, 0, directory);
+    AUTO_STRINGS struct strings plain = step->spec.argv;
+    step->spec.argv = (struct strings){ 0 };
+    strings_add(&step->spec.argv, plain.items[0]);
+    strings_add_split(&step->spec.argv, "-I -B " TEMPORARY_PATH "/" INTERPRETER_NAME, ' ');
+    strings_add(&step->spec.argv, plain.items[1]);
+    return step;
+}
+
 static void compile_command(const struct plan_spec *spec, const char *path, struct plan *plan)
 {
     const struct json *arguments = json_get(spec->request->body, "arguments");
@@ -34,8 +57,7 @@ static void compile_command(const struct plan_spec *spec, const char *path, stru
     if (!text_equal(path, "."))
         add_cwd_check(path, plan);
     if (tool_of(spec->request->body) == TOOL_RUN_PYTHON) {
-        blocks_add_script(plan, LANGUAGE_PYTHON, 0, json_get_string(arguments, "code"));
-        step = blocks_add_command(spec, plan, LANGUAGE_PYTHON, 0, directory);
+        step = add_python(spec, json_get_string(arguments, "code"), directory, plan);
     } else {
         step = plan_add_command(plan, directory, spec->python);
         strings_add_split(&step->spec.argv, SHELL_PROGRAM " -c", ' ');
@@ -181,4 +203,16 @@ void tools_tell_of_saving(enum saving saving, struct json *result)
     }
     json_add(json_put(result, "output", json_new_object()), "text",
              json_new_bytes(buffer_slice(&text)));
+}
+
+void tools_tell_of_lost_sandbox(struct json *result)
+{
+    const char *so_far = json_string(json_at(result, "/output/text"));
+    if (!so_far)
+        return;
+    AUTO_FREE char *text = string_format(
+        "%s\n[new sandbox: the earlier one has ended, with its processes, /tmp and Python "
+        "variables. The workspace has its saved files]",
+        so_far);
+    json_put_string(json_get(result, "output"), "text", text);
 }

@@ -18,3 +18,5 @@ enum saving {
 /* Ends the text with what the workspace has not kept, if anything. Takes a result that has its last
  * verdict and its `workspace`, and makes an output if that has none. */
 void tools_tell_of_saving(enum saving saving, struct json *result);
+/* Ends the text, if there is one, with the news that a sandbox which was kept alive has gone. */
+void tools_tell_of_lost_sandbox(struct json *result);

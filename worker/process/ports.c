@@ -46,6 +46,21 @@ static int check_lease(const struct run_files *files, struct error *err)
     return lease_check(&files->lease, err);
 }
 
+static const struct workspace *head_of(const struct run_files *files)
+{
+    return &files->lease.head;
+}
+
+static void step_aside(struct run_files *files)
+{
+    lease_step_aside(&files->lease);
+}
+
+static void name_sandbox(struct run_files *files, const struct token *sandbox)
+{
+    lease_name_sandbox(&files->lease, sandbox);
+}
+
 static const struct staged_files *staged(const struct run_files *files)
 {
     return &files->staged;
@@ -103,6 +118,11 @@ const struct ports worker_ports = {
         .commit = commit_of,
         .end_commit = end_commit,
         .describe_workspace = run_files_describe_workspace,
+        .head = head_of,
+        .keep = run_files_keep,
+        .step_aside = step_aside,
+        .name_sandbox = name_sandbox,
+        .rebase = run_files_rebase,
         .offload = offload_transfer,
         .load = run_files_load,
         .unload = run_files_unload,
