@@ -1,10 +1,12 @@
 #include "worker/plan/answers.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "shared/base/text.h"
 
 #define READY_KEY "\"ready\""
+#define PIECE_MARK '\x1e'
 
 struct member {
     struct slice key, value; /* As they are spelled, with their quotes. */
@@ -91,18 +93,51 @@ static void pass_on(struct answer_reader *reader, size_t size, struct buffer *pr
     buffer_drop_front(&reader->line, size);
 }
 
-/* The end of a line that is too long stays, as the id may reach into the next chunk. */
+/* The end of a line that is too long stays, as the id or a piece may reach into the next chunk. */
 static void pass_on_long_line(struct answer_reader *reader, struct buffer *printed)
 {
     const struct buffer *line = &reader->line;
-    size_t id_size = reader->id ? strlen(reader->id) : 0;
     reader->is_too_long = true;
-    reader->too_long_has_id |= reader->id && memmem(line->data, line->size, reader->id, id_size);
-    pass_on(reader, line->size > id_size ? line->size - id_size : 0, printed);
+    reader->too_long_has_id |=
+        reader->id && memmem(line->data, line->size, reader->id, strlen(reader->id));
+    pass_on(reader, line->size > PIPE_BUF ? line->size - PIPE_BUF : 0, printed);
+}
+
+/* Where the piece that ends the line starts, or NULL. JSON has no such mark of its own. */
+static const char *find_piece(const struct answer_reader *reader, struct slice line)
+{
+    if (!reader->id || line.size == 0 || line.data[line.size - 1] != '\n')
+        return NULL;
+    const char *mark = memrchr(line.data, PIECE_MARK, line.size);
+    if (!mark || !slice_starts_with(slice_from(line, (size_t)(mark - line.data) + 1), reader->id))
+        return NULL;
+    char sign = mark[1 + strlen(reader->id)];
+    return sign == '+' || sign == '.' ? mark : NULL;
+}
+
+static enum finding take_piece(struct answer_reader *reader, const char *piece,
+                               struct buffer *printed)
+{
+    pass_on(reader, (size_t)(piece - reader->line.data), printed);
+    size_t sign_at = 1 + strlen(reader->id);
+    bool is_last = reader->line.data[sign_at] == '.';
+    buffer_add(&reader->pieces, reader->line.data + sign_at + 1, reader->line.size - sign_at - 2);
+    buffer_truncate(&reader->line, 0);
+    reader->is_too_long = reader->too_long_has_id = false;
+    if (reader->pieces.size > reader->limit)
+        return FOUND_TOO_LONG;
+    if (!is_last)
+        return FOUND_NOTHING;
+    buffer_done(&reader->line);
+    reader->line = buffer_take(&reader->pieces);
+    return FOUND_LINE;
 }
 
 static enum finding end_line(struct answer_reader *reader, struct buffer *printed)
 {
+    const char *piece = find_piece(reader, buffer_slice(&reader->line));
+    if (piece)
+        return take_piece(reader, piece, printed);
     const char *object =
         reader->is_too_long ? NULL : find_object(reader, buffer_slice(&reader->line));
     enum finding finding = object                    ? FOUND_LINE
@@ -144,4 +179,5 @@ enum finding answer_reader_finish(struct answer_reader *reader, struct buffer *p
 void answer_reader_done(struct answer_reader *reader)
 {
     buffer_done(&reader->line);
+    buffer_done(&reader->pieces);
 }

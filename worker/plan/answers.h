@@ -2,7 +2,10 @@
  * call. No I/O happens here.
  *
  * A line is only scanned, in linear time and without a tree, as this runs on the loop's thread. So
- * an answer that is found may still turn out to be no JSON. */
+ * an answer that is found may still turn out to be no JSON.
+ *
+ * An answer may also come in pieces, between which anything may be printed. A piece ends a line: it
+ * is the byte 0x1e, the id, "+" if more follow or else ".", and a part of the answer's text. */
 #pragma once
 
 #include "shared/base/buffer.h"
@@ -18,6 +21,7 @@ struct answer_reader {
     const char *id;
     size_t limit;
     struct buffer line; /* As far as it has come. After FOUND_LINE, the JSON object alone. */
+    struct buffer pieces;
     bool is_too_long, too_long_has_id;
 };
 

@@ -12,8 +12,12 @@
 #define NO_INDEX "--no-index"
 #define SHIM_FOLDER "/tmp"
 #define SHIM_NAME "runfleet-native.py"
+#define RESIDENT_SHIM_NAME "runfleet-resident.py"
+#define RESIDENT_READY_ID "runfleet-has-loaded"
+#define RESIDENT_SHIM_PATH SHIM_FOLDER "/" RESIDENT_SHIM_NAME
 
 EMBED_TEXT(native_shim, "worker/sandbox/guest/native.py");
+EMBED_TEXT(resident_shim, "worker/sandbox/guest/resident.py");
 
 const char *python_for(const struct unit *unit, const char *host_python)
 {
@@ -28,11 +32,25 @@ void python_substitute(struct strings *argv, const char *python)
     argv->items[0] = string_copy(python);
 }
 
+static void stage(struct plan *plan, const char *name, const char *source)
+{
+    buffer_add_text(&plan_add_helper(plan, STEP_STAGE, name, SHIM_FOLDER)->input, source);
+}
+
+const char *python_ready_id(const struct step_spec *step)
+{
+    return strings_contain(&step->argv, RESIDENT_SHIM_PATH) ? RESIDENT_READY_ID : NULL;
+}
+
 struct strings python_add_shim(struct plan *plan, const struct manifest *manifest)
 {
-    buffer_add_text(&plan_add_helper(plan, STEP_STAGE, SHIM_NAME, SHIM_FOLDER)->input, native_shim);
+    bool is_resident = json_is_set(json_at(manifest->document, "/metadata/runfleet/resident"));
+    stage(plan, SHIM_NAME, native_shim);
+    if (is_resident)
+        stage(plan, RESIDENT_SHIM_NAME, resident_shim);
     struct strings argv = { 0 };
-    strings_add_split(&argv, "python3 -I -B " SHIM_FOLDER "/" SHIM_NAME, ' ');
+    strings_add_split(&argv, "python3 -I -B", ' ');
+    strings_add(&argv, is_resident ? RESIDENT_SHIM_PATH : SHIM_FOLDER "/" SHIM_NAME);
     strings_add(&argv, json_get_string(manifest->document, "callable_ref"));
     strings_add(&argv, json_string(json_at(manifest->document, "/artifact_source/ref")));
     return argv;

@@ -27,5 +27,6 @@ $(OUT)/worker/sandbox/warm/pool.o: $(GUEST_OUT)/warm-plugin.so
 $(addprefix $(OUT)/worker/sandbox/,docker/volume.o warm/pool.o): private RF_CFLAGS += -Wa,-I$(GUEST_OUT)
 $(addsuffix /worker/sandbox/warm/plugin/script.o,$(OUT) $(GUEST_OUT)): \
 	worker/sandbox/warm/plugin/prepared.py worker/sandbox/guest/native.py
+$(OUT)/worker/plan/python.o: worker/sandbox/guest/resident.py
 
 -include $(patsubst %.o,%.d,$(call guest_objects,worker/sandbox))
