@@ -234,7 +234,7 @@ def slot(engine, folder):
 def open_sandbox(say, memory_mb, disk_mb, processes):
     container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
     limits = memory_mb << 20, disk_mb << 20, 1000000, processes
-    say(OPEN, "", *limits, 0, 0, 0, 0, 0, 0, container, "t", 0, 0)
+    say(OPEN, "", *limits, 0, 0, 0, 0, 0, 0, container, "t", 0, 0, 0)
 
 
 def test_steps_take_large_files_a_terminal_and_signals_behind_unread_input(engine, folder):

@@ -88,7 +88,7 @@ def kept(request, network, folder):  # noqa: F811
         hear(control, READY)
         with hand_over(control, CONNECT) as holder:
             limits = 128 << 20, 16 << 20, 1000000, 50
-            say(holder, OPEN, "", *limits, 1, 0, 0, 0, 0, 0, container, "t", 0, 1)
+            say(holder, OPEN, "", *limits, 1, 0, 0, 0, 0, 0, container, "t", 0, 1, 0)
             hear(holder, READY)
             top = (engine.process if engine else backend).pid
             yield holder, engine, top

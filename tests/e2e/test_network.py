@@ -306,7 +306,7 @@ def test_the_launcher_gives_no_network_that_it_was_not_told_of(network, folder):
         ours.recv(4096)
         socket.send_fds(ours, [message(version, connect)], [their_slot.fileno()])
         slot.settimeout(PATIENCE)
-        limits, nothing_more = (1 << 26, 1 << 20, 10000, 8), (0, 0, 0, 0, 0, "", "", 0, 0)
+        limits, nothing_more = (1 << 26, 1 << 20, 10000, 8), (0, 0, 0, 0, 0, "", "", 0, 0, 0)
         slot.send(message(version, open_, "", *limits, has_network, *nothing_more))
         assert b"no policy grants" in slot.recv(4096)
 

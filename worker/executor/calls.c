@@ -5,12 +5,15 @@
 
 #include "shared/base/clock.h"
 #include "worker/executor/slot.h"
+#include "worker/plan/python.h"
 
 /* The backend's timeout for the command, which is to serve for as long as the pool keeps it. */
 #define LIFETIME_MS (3650 * MS_PER_DAY)
 /* From the end of its standard input until a resident is killed. */
 #define GRACE_MS 500
 #define READY_LINE_BYTES (64 * KIB)
+/* A shorter pause between calls is not measured, and so counts towards the next. */
+#define PAUSE_US 1000
 
 static bool is_kept(const struct slot *slot)
 {
@@ -35,7 +38,7 @@ static void kill_resident(struct slot *slot)
 static void on_deadline(struct task *task)
 {
     struct slot *slot = CONTAINER_OF(task, struct slot, calls.deadline);
-    slot->calls.has_timed_out = slot->calls.phase != RESIDENT_IDLE;
+    slot->calls.has_timed_out = !slot->calls.is_ending && slot->calls.phase != RESIDENT_IDLE;
     kill_resident(slot);
 }
 
@@ -86,25 +89,36 @@ static void send_call(struct slot *slot, struct execution *call)
     loop_post_after(slot->sandboxes->loop, &calls->deadline, step->spec.timeout_ms);
 }
 
-/* A backend describes a sandbox only at its end, so one that stays is taken to be like the last. */
-static struct sandbox_end describe_kept_sandbox(const struct slot *slot)
+static void measure(struct slot *slot, enum resident_phase phase)
 {
-    const struct sandboxes *sandboxes = slot->sandboxes;
-    return (struct sandbox_end){
-        .backend = slot->execution->plan->is_for_container ? BACKEND_DOCKER : sandboxes->backend,
-        .isolation = sandboxes->isolation,
-        .has_cgroup = sandboxes->has_cgroup,
-    };
+    slot->calls.phase = phase;
+    slot->calls.is_measuring = true;
+    const struct message message = { MESSAGE_MEASURE, .precedes_call = phase == RESIDENT_CHOSEN };
+    if (message_send(slot->socket.fd, &message) < 0)
+        shutdown(slot->socket.fd, SHUT_RDWR);
+}
+
+/* A container's measure also waits for a place, and for what is still on its way from there. */
+static void begin_call(struct slot *slot, struct execution *call)
+{
+    struct calls *calls = &slot->calls;
+    calls->call = call;
+    calls->called_us = clock_monotonic_us();
+    calls->answered_us = calls->limits_met = 0;
+    if (call->plan->is_for_container || calls->called_us - calls->measured_us > PAUSE_US)
+        measure(slot, RESIDENT_CHOSEN);
+    else
+        send_call(slot, call);
 }
 
 static void finish_call(struct slot *slot)
 {
+    const struct calls *calls = &slot->calls;
     struct execution *call = TAKE(slot->calls.call);
-    if (call->outcome.call == CALL_ANSWERED) {
+    if (call->outcome.call == CALL_ANSWERED)
         call->outcome.step_count = call->plan->step_count;
-        call->outcome.end = describe_kept_sandbox(slot);
-    }
-    call->outcome.wall_us = clock_monotonic_us() - slot->calls.called_us;
+    call->outcome.wall_us =
+        (calls->answered_us > 0 ? calls->answered_us : clock_monotonic_us()) - calls->called_us;
     call->slot = NULL;
     loop_post(slot->sandboxes->loop, call->done);
 }
@@ -120,10 +134,10 @@ void calls_join(struct loop *loop, struct execution *call)
         return;
     }
     call->slot = slot;
-    send_call(slot, call);
+    begin_call(slot, call);
 }
 
-/* What the resident prints. */
+/* Measures. */
 
 /* Its standard error is another pipe, which may hold what it printed before the line. */
 static void become_idle(struct slot *slot)
@@ -134,7 +148,7 @@ static void become_idle(struct slot *slot)
     task_cancel(&slot->calls.deadline);
 }
 
-static void on_loaded(struct slot *slot)
+static void end_load(struct slot *slot)
 {
     struct execution *execution = slot->execution;
     become_idle(slot);
@@ -142,7 +156,7 @@ static void on_loaded(struct slot *slot)
     capture_done(&main_step_of(execution)->errors);
     if (!is_kept(slot)) {
         slot->opened_us = clock_monotonic_us();
-        send_call(slot, execution);
+        begin_call(slot, execution);
     } else if (has_outdated_grants(slot)) {
         dismiss(slot);
     } else {
@@ -151,7 +165,60 @@ static void on_loaded(struct slot *slot)
 }
 
 /* After a line that was too long, or a call that was not read to its end, nobody can tell where the
- * resident stands. */
+ * resident stands. One that has filled its disk or its table of processes, or has lost a process,
+ * would fail later runs too. */
+static bool may_serve_again(const struct slot *slot, const struct outcome *outcome)
+{
+    return is_kept(slot) && !outcome->answer.truncated && slot->streams.input.rest.size == 0 &&
+           !(outcome->end.limits_met & (MET_DISK | MET_PROCESSES)) && outcome->end.oom_kills == 0 &&
+           !has_outdated_grants(slot);
+}
+
+static void end_call(struct slot *slot, const struct sandbox_end *used)
+{
+    struct outcome *outcome = &slot->calls.call->outcome;
+    outcome->end = *used;
+    become_idle(slot);
+    if (!may_serve_again(slot, outcome))
+        dismiss(slot);
+    if (is_kept(slot))
+        finish_call(slot);
+}
+
+/* The call of a resident that is ending is over with the sandbox, whose end has the call's usage.
+ * So has the call of one that is not kept, together with the usage of its load. */
+void calls_take_measure(struct slot *slot, const struct sandbox_end *used)
+{
+    struct calls *calls = &slot->calls;
+    calls->is_measuring = false;
+    calls->measured_us = clock_monotonic_us();
+    if (calls->phase != RESIDENT_ANSWERED || !calls->is_ending) {
+        if (used->cpu_us < INT64_MAX - calls->measured_cpu_us) /* A container may say anything. */
+            calls->measured_cpu_us += used->cpu_us;
+        if (used->oom_kills < INT64_MAX - calls->measured_oom_kills)
+            calls->measured_oom_kills += used->oom_kills;
+    }
+    if (calls->phase == RESIDENT_ANSWERED)
+        calls->limits_met = used->limits_met;
+    if (calls->is_ending)
+        return;
+    if (calls->phase == RESIDENT_LOADED) {
+        end_load(slot);
+    } else if (calls->phase == RESIDENT_ANSWERED) {
+        end_call(slot, used);
+    } else {
+        streams_catch_up(&slot->streams);
+        send_call(slot, calls->call);
+    }
+}
+
+/* What the resident prints. */
+
+static bool awaits_line(const struct calls *calls)
+{
+    return calls->phase == RESIDENT_LOADING || calls->phase == RESIDENT_CALLED;
+}
+
 static void on_answered(struct slot *slot, enum finding finding)
 {
     struct calls *calls = &slot->calls;
@@ -159,14 +226,10 @@ static void on_answered(struct slot *slot, enum finding finding)
     outcome->call = CALL_ANSWERED;
     outcome->answer.bytes = buffer_take(&calls->reader.line);
     outcome->answer.truncated = finding == FOUND_TOO_LONG;
-    become_idle(slot);
-    if (calls->is_ending)
-        return;
-    if (!is_kept(slot) || finding == FOUND_TOO_LONG || slot->streams.input.rest.size > 0 ||
-        has_outdated_grants(slot))
-        dismiss(slot);
-    if (is_kept(slot))
-        finish_call(slot);
+    calls->answered_us = clock_monotonic_us();
+    calls->phase = RESIDENT_ANSWERED;
+    if (!calls->is_ending)
+        measure(slot, RESIDENT_ANSWERED);
 }
 
 static void take_finding(struct slot *slot, enum finding finding, const struct buffer *printed)
@@ -175,13 +238,13 @@ static void take_finding(struct slot *slot, enum finding finding, const struct b
     if (finding != FOUND_NOTHING && slot->calls.phase == RESIDENT_CALLED)
         on_answered(slot, finding);
     else if (finding != FOUND_NOTHING && !slot->calls.is_ending)
-        on_loaded(slot);
+        measure(slot, RESIDENT_LOADED);
 }
 
 static void sift(struct streams *streams, struct slice chunk)
 {
     struct slot *slot = CONTAINER_OF(streams, struct slot, streams);
-    if (slot->calls.phase == RESIDENT_IDLE)
+    if (!awaits_line(&slot->calls))
         return;
     AUTO_BUFFER struct buffer printed = { 0 };
     take_finding(slot, answer_reader_feed(&slot->calls.reader, chunk, &printed), &printed);
@@ -193,7 +256,7 @@ void calls_begin(struct slot *slot, struct step_spec *step)
 {
     struct calls *calls = &slot->calls;
     *calls = (struct calls){ RESIDENT_LOADING, .deadline.run = on_deadline };
-    answer_reader_expect(&calls->reader, NULL, READY_LINE_BYTES);
+    answer_reader_expect(&calls->reader, python_ready_id(step), READY_LINE_BYTES);
     slot->streams.sift = sift;
     step->timeout_ms = LIFETIME_MS;
     loop_post_after(slot->sandboxes->loop, &calls->deadline,
@@ -207,7 +270,7 @@ void calls_end(struct slot *slot, struct step_exit *exit)
         return;
     calls->is_ending = true;
     streams_drain(&slot->streams);
-    if (calls->phase != RESIDENT_IDLE) {
+    if (awaits_line(calls)) {
         AUTO_BUFFER struct buffer printed = { 0 };
         take_finding(slot, answer_reader_finish(&calls->reader, &printed), &printed);
     }
@@ -221,16 +284,28 @@ void calls_end(struct slot *slot, struct step_exit *exit)
     else if (exit)
         exit->timed_out |= calls->has_timed_out && exit->signal == SIGKILL;
     calls->phase = RESIDENT_ABSENT;
+    calls->is_measuring = false;
     calls_done(calls);
+}
+
+static struct sandbox_end since_last_measure(const struct calls *calls, struct sandbox_end end)
+{
+    end.cpu_us -= end.cpu_us < calls->measured_cpu_us ? end.cpu_us : calls->measured_cpu_us;
+    end.oom_kills -=
+        end.oom_kills < calls->measured_oom_kills ? end.oom_kills : calls->measured_oom_kills;
+    end.limits_met |= calls->limits_met;
+    return end;
 }
 
 void calls_finish(struct slot *slot)
 {
     struct execution *holder = slot->execution, *call = slot->calls.call;
     calls_end(slot, NULL);
-    if (call && call != holder) {
+    if (call && call == holder) {
+        call->outcome.end.limits_met |= slot->calls.limits_met;
+    } else if (call) {
         call->outcome.step_count = holder->outcome.step_count;
-        call->outcome.end = holder->outcome.end;
+        call->outcome.end = since_last_measure(&slot->calls, holder->outcome.end);
         main_step_of(call)->exit = main_step_of(holder)->exit;
         finish_call(slot);
     }

@@ -1,6 +1,9 @@
 /* The worker's end of a resident's standard streams: waits for it to load, passes it calls one at a
  * time, and takes their answers. It keeps the time limits of both, as the backend sees only one
- * long command. For this folder alone. */
+ * long command. For this folder alone.
+ *
+ * The backend measures the resident after its load and after each answer. It also does so before a
+ * call that follows a pause, so that what the resident did meanwhile counts for no run. */
 #pragma once
 
 #include "worker/core/ports.h"
@@ -9,8 +12,11 @@
 enum resident_phase {
     RESIDENT_ABSENT, /* The slot runs no resident. */
     RESIDENT_LOADING,
+    RESIDENT_LOADED, /* It waits for the measure of its load. */
     RESIDENT_IDLE,
+    RESIDENT_CHOSEN, /* It has a call, which waits for the measure of the pause. */
     RESIDENT_CALLED,
+    RESIDENT_ANSWERED, /* It waits for the measure of the call. */
 };
 
 /* A slot's. Zeroed, it has no resident. */
@@ -20,7 +26,10 @@ struct calls {
     struct execution *call;
     struct answer_reader reader;
     struct task deadline;
-    int64_t called_us;
+    int64_t called_us, answered_us, measured_us;
+    int64_t measured_cpu_us, measured_oom_kills; /* The sums of all measures. */
+    int64_t limits_met; /* By the call in hand, as far as it has been measured. */
+    bool is_measuring;
     bool is_ending; /* It takes no call any more, and the one in hand ends with the sandbox. */
     bool has_timed_out;
 };
@@ -32,6 +41,8 @@ void calls_begin(struct slot *slot, struct step_spec *step);
 void calls_end(struct slot *slot, struct step_exit *exit);
 /* Call it when the sandbox has ended. Ends a call that has joined it. */
 void calls_finish(struct slot *slot);
+/* For a MEASURED that comes while the slot's calls are measuring. */
+void calls_take_measure(struct slot *slot, const struct sandbox_end *used);
 void calls_done(struct calls *calls);
 
 /* For an execution that joins a resident. */

@@ -198,11 +198,6 @@ static void on_closed(struct slot *slot, const struct sandbox_end *end)
 {
     struct slot *holder = slot->holder;
     slot->execution->outcome.end = *end;
-    if (end->error.code == ERR_NONE) {
-        slot->sandboxes->backend = end->backend;
-        slot->sandboxes->isolation = end->isolation;
-        slot->sandboxes->has_cgroup = end->has_cgroup;
-    }
     finish(slot);
     if (end->error.code != ERR_ISOLATION_UNAVAILABLE && end->error.code != ERR_HOST_OUT_OF_MEMORY &&
         end->error.code != ERR_SYSTEM)
@@ -223,6 +218,8 @@ static void on_socket(struct watch *watch)
     struct execution *execution = slot->execution;
     if (status > 0 && execution && message.type == MESSAGE_CLOSED) {
         on_closed(slot, &message.closed);
+    } else if (status > 0 && message.type == MESSAGE_MEASURED && slot->calls.is_measuring) {
+        calls_take_measure(slot, &message.closed);
     } else if (status > 0 && execution && message.type == MESSAGE_READY && is_holder(execution) &&
                !slot->is_ready) {
         on_ready(slot);
@@ -284,6 +281,7 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     }
 
     struct message open = { .type = MESSAGE_OPEN, .open = execution->plan->sandbox };
+    open.open.is_resident = plan_is_resident(execution->plan);
     if (open.open.has_network)
         open.open.denied = sandboxes->denied;
     if ((slot->socket.fd < 0 && connect_slot(slot, sandboxes->control.fd, MESSAGE_CONNECT) < 0) ||

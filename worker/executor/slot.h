@@ -10,7 +10,6 @@ struct sandboxes {
     struct list idle; /* The most recently used first, as it is the warmest. */
     struct list busy;
     struct strings denied;
-    int64_t backend, isolation, has_cgroup; /* Of the sandbox that has ended last. */
 };
 
 struct slot {

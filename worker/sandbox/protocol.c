@@ -113,6 +113,7 @@ static void pass_sandbox(struct wire *wire, struct sandbox_spec *spec)
     pass_text(wire, &spec->tenant);
     pass_list(wire, &spec->denied);
     pass_number(wire, &spec->is_joinable, 0, 1);
+    pass_number(wire, &spec->is_resident, 0, 1);
     wire->broken |= spec->mount_targets.count != spec->mount_sources.count ||
                     spec->mount_modes.count != spec->mount_sources.count ||
                     spec->mount_sources.count > SANDBOX_MOUNTS_MAX;
@@ -185,6 +186,10 @@ static void pass_message(struct wire *wire, struct message *message)
     case MESSAGE_EXITED:
         pass_exit(wire, &message->exited);
         break;
+    case MESSAGE_MEASURE:
+        pass_number(wire, &message->precedes_call, 0, 1);
+        break;
+    case MESSAGE_MEASURED:
     case MESSAGE_CLOSED:
         pass_end(wire, &message->closed);
         break;

@@ -22,6 +22,13 @@
  *                           started goes on unless the step was signalled or timed out
  *                           <- CLOSED    the plan's own usage; the socket then ends
  *
+ * While a step runs in a sandbox that `is_resident`:
+ *
+ *                           -> MEASURE   one at a time; says whether a call follows
+ *                           <- MEASURED  the usage since the last, or the step's start. All that
+ * the step had printed is in the worker's pipes by then
+ *                           <- CLOSED    has the CPU time and the kills of the sandbox's whole life
+ *
  * After CLOSED a backend ignores everything up to the next OPEN. A message is a row of NUL-ended
  * fields that starts with the version of the protocol and the type. READY also names the release.
  * Both ends must have the same version and release, so the layout may change in any release. */
@@ -70,6 +77,8 @@ enum message_type {
     MESSAGE_DENY,
     MESSAGE_GRANTS,
     MESSAGE_JOIN,
+    MESSAGE_MEASURE,
+    MESSAGE_MEASURED,
     MESSAGE_TYPE_COUNT,
 };
 
@@ -132,6 +141,7 @@ struct sandbox_spec {
     char *tenant;
     struct strings denied; /* Ranges that its network must not reach, besides the backend's own. */
     int64_t is_joinable; /* Plans join it, several at once, and their processes may outlast them. */
+    int64_t is_resident;
 };
 
 struct terminal_size {
@@ -218,7 +228,8 @@ struct message {
     struct step_spec spawn;
     int64_t signal;
     struct step_exit exited;
-    struct sandbox_end closed;
+    struct sandbox_end closed; /* Also for MEASURED. */
+    int64_t precedes_call;     /* For MEASURE. */
     struct hello hello;
     struct terminal_size resize;
     struct strings deny; /* A newer `denied` for the sandbox. What was denied before may stay so. */

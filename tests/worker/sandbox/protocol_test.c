@@ -64,9 +64,9 @@ static const struct {
     { "2|0|" RUNFLEET_VERSION "|usage|100%s|0|",
       { MESSAGE_READY, .ready = { ERR_USAGE, "100%s" } } },
     { "2|1|", { MESSAGE_CONNECT, .fd_count = 1 } },
-    { "2|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|3|{}|acme|1|10.0.0.1|1|",
+    { "2|2|abc|1|2|10000|4|1|1|/from|1|/to|1|ro|2|a|b|3|{}|acme|1|10.0.0.1|1|1|",
       { MESSAGE_OPEN, .open = { "abc", 1, 2, 10000, 4, 1, LIST("/from"), LIST("/to"), LIST("ro"),
-                                LIST("a", "b"), 3, "{}", "acme", LIST("10.0.0.1"), 1 } } },
+                                LIST("a", "b"), 3, "{}", "acme", LIST("10.0.0.1"), 1, 1 } } },
     { "2|12|", { MESSAGE_JOIN, .fd_count = 1 } },
     { "2|3|2|2|echo||1|A=b|/workspace|500|1|0|0|0|0|0|",
       { MESSAGE_SPAWN,
@@ -76,6 +76,9 @@ static const struct {
       { MESSAGE_SPAWN,
         .spawn = { STEP_COMMAND, LIST("ls"), .directory = "/", 500, .texts = LIST("main.py", "") },
         .fd_count = STREAM_COUNT } },
+    { "2|13|1|", { MESSAGE_MEASURE, .precedes_call = 1 } },
+    { "2|14|none||1|2|3|4|7|2|5|{}|",
+      { MESSAGE_MEASURED, .closed = { { ERR_NONE }, 1, 2, 3, 4, 7, 2, 5, "{}" } } },
     { "2|4|9|", { MESSAGE_SIGNAL, .signal = 9 } },
     { "2|5|", { .type = MESSAGE_CLOSE } },
     { "2|10|2|10.0.0.1|10.1.0.0/16|", { MESSAGE_DENY, .deny = LIST("10.0.0.1", "10.1.0.0/16") } },
@@ -129,12 +132,12 @@ static const char *const malformed[] = {
     "2|4|nine|",
     "2|6|256|0|0|none||",
     "2|7|none||1|-1|0|0|0|0|0||",
-    "2|6|0|0|0|novel|why|",                      /* An unknown error. */
-    "2|1|",                                      /* Without its descriptor. */
-    "2|3|0|1|ls|0|/|1|0|0|0|0|0|0|",             /* Likewise. */
-    "2|2||0|1|10000|1|0|0|0|0|0|0|0|||0|0|",     /* No memory. */
-    "2|2||1|1|10000|1|1|/from|0|0|0|0|0|||0|0|", /* A mount without a target. */
-    "2|2||1|1|10000|1|0|0|0|2|a|",               /* A list that ends early. */
+    "2|6|0|0|0|novel|why|",                        /* An unknown error. */
+    "2|1|",                                        /* Without its descriptor. */
+    "2|3|0|1|ls|0|/|1|0|0|0|0|0|0|",               /* Likewise. */
+    "2|2||0|1|10000|1|0|0|0|0|0|0|0|||0|0|0|",     /* No memory. */
+    "2|2||1|1|10000|1|1|/from|0|0|0|0|0|||0|0|0|", /* A mount without a target. */
+    "2|2||1|1|10000|1|0|0|0|2|a|",                 /* A list that ends early. */
     "2|2||1|1|10000|1|0|0|0|9999999999|",
 };
 

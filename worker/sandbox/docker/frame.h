@@ -3,6 +3,7 @@
  *   <- HELLO             once
  *   -> INSPECT           asks what is mounted on some paths; <- MOUNTS answers
  *   -> SPAWN             starts a step; then -> INPUT, MESSAGE and <- TAKEN, OUTPUT, ERRORS
+ *   -> MEASURE           of a resident; <- MEASURED follows all that it has printed so far
  *   <- USAGE, EXITED     ends it
  *   -> HOLD              to process 1 of a container that plans join: no step will follow
  *   -> END
@@ -51,6 +52,8 @@ enum frame_type {
     FRAME_EXITED,  /* That message. */
     FRAME_END,
     FRAME_HOLD,
+    FRAME_MEASURE,
+    FRAME_MEASURED, /* A struct guest_usage, since the last. */
 };
 
 struct guest_hello {

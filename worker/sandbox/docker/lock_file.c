@@ -63,6 +63,11 @@ int lock_file_take_place(int locks_fd, int64_t places, struct worker_link *worke
     return status;
 }
 
+void lock_file_release_place(int locks_fd)
+{
+    set_lock(locks_fd, F_UNLCK, FIRST_PLACE, FIRST_NAME - FIRST_PLACE);
+}
+
 int lock_file_take_volumes(int locks_fd, struct worker_link *worker, struct error *err)
 {
     return take_one_of(locks_fd, VOLUMES, 1, worker, err);

@@ -16,6 +16,7 @@ int lock_file_take_place(int locks_fd, int64_t places, struct worker_link *worke
 /* This lock also guards the list of engines. */
 int lock_file_take_volumes(int locks_fd, struct worker_link *worker, struct error *err);
 
+void lock_file_release_place(int locks_fd);
 void lock_file_release_volumes(int locks_fd);
 void lock_file_release_all(int locks_fd);
 

@@ -20,6 +20,9 @@ struct progress {
     struct outlet outlets[2];
     int64_t deadline_ms;
     bool is_killed, has_exited;
+    int64_t measure_deadline_ms; /* 0 unless a MEASURE is under way. */
+    bool is_measured;
+    struct guest_usage measured;
 };
 
 static void progress_done(struct progress *progress)
@@ -74,11 +77,13 @@ static int take_frame(struct progress *progress, const struct frame *frame, stru
         progress->input_underway -= (size_t)taken;
         return 0;
     }
-    if (frame->type != FRAME_USAGE || !frame_read(frame, &usage, sizeof usage) ||
+    bool is_measure = frame->type == FRAME_MEASURED && progress->measure_deadline_ms > 0;
+    if ((frame->type != FRAME_USAGE && !is_measure) || !frame_read(frame, &usage, sizeof usage) ||
         usage.cpu_us < 0 || usage.cpu_us > INT64_MAX / 2 || usage.peak_memory_bytes < 0 ||
         usage.oom_kills < 0)
         return tunnel_fail_as_forged(err);
-    progress->relay->usage = usage;
+    *(is_measure ? &progress->measured : &progress->relay->usage) = usage;
+    progress->is_measured |= is_measure;
     return 0;
 }
 
@@ -149,10 +154,33 @@ static bool has_pending(const struct progress *progress)
     return progress->outlets[0].pending.size > 0 || progress->outlets[1].pending.size > 0;
 }
 
+static void ask_for_measure(struct progress *progress)
+{
+    struct relay *relay = progress->relay;
+    if (!relay->before_measure || !relay->worker->wants_measure)
+        return;
+    relay->worker->wants_measure = false;
+    relay->before_measure(relay);
+    frame_add(&relay->tunnel->outgoing, FRAME_MEASURE, NULL, 0);
+    progress->measure_deadline_ms = clock_monotonic_ms() + RELAY_MEASURE_MS;
+}
+
+static void pass_measure(struct progress *progress)
+{
+    if (!progress->is_measured || has_pending(progress))
+        return;
+    progress->is_measured = false;
+    progress->measure_deadline_ms = 0;
+    progress->relay->on_measured(progress->relay, &progress->measured);
+}
+
 static int carry(struct progress *progress, struct error *err)
 {
     struct relay *relay = progress->relay;
-    int64_t left_ms = progress->deadline_ms - clock_monotonic_ms();
+    int64_t deadline_ms = progress->deadline_ms;
+    if (progress->measure_deadline_ms > 0 && progress->measure_deadline_ms < deadline_ms)
+        deadline_ms = progress->measure_deadline_ms;
+    int64_t left_ms = deadline_ms - clock_monotonic_ms();
     if (left_ms <= 0)
         return error_set(err, progress->is_killed ? ERR_CANCELLED : ERR_TIMEOUT,
                          "the container did not end a step in time");
@@ -172,10 +200,13 @@ static int carry(struct progress *progress, struct error *err)
             return -1;
     if (events[3].revents)
         worker_link_read(relay->worker, 0);
+    pass_measure(progress);
+    ask_for_measure(progress);
     if ((events[2].revents && pass_input(progress, err) < 0) || pass_signals(progress, err) < 0 ||
-        tunnel_pump(relay->tunnel, &events[4], err) < 0)
+        tunnel_pump(relay->tunnel, &events[4], err) < 0 || take_frames(progress, err) < 0)
         return -1;
-    return take_frames(progress, err);
+    pass_measure(progress);
+    return 0;
 }
 
 int relay_run(struct relay *relay, struct error *err)

@@ -6,12 +6,18 @@
 
 /* How long after a step's timeout, or after SIGKILL, the guest has to report its end. */
 #define RELAY_GRACE_MS 3000
+/* How long it has to answer a MEASURE. It shares the resident's part of the CPU. */
+#define RELAY_MEASURE_MS 30000
 
 struct relay {
     struct tunnel *tunnel;
     struct worker_link *worker;
     const struct message *spawn;
     bool is_ours; /* The helper's own step. Of the worker's signals, only SIGKILL reaches it. */
+    /* Only for a resident. The first is called before each MEASURE is passed on, and may block. The
+     * second is called with the guest's answer, once the worker has all the output before that. */
+    void (*before_measure)(struct relay *relay);
+    void (*on_measured)(struct relay *relay, const struct guest_usage *usage);
 
     /* Results. */
     struct step_exit exit;

@@ -152,6 +152,10 @@ static int set_up(struct container_run *run, struct error *err)
         return error_set(err, ERR_ISOLATION_UNAVAILABLE,
                          "a named container keeps no processes after a run; leave out `name` or "
                          "keep_alive_seconds");
+    if (config->name && run->spec->is_resident)
+        return error_set(err, ERR_ISOLATION_UNAVAILABLE,
+                         "a named container keeps no processes after a run; leave out `name` or "
+                         "`resident`");
     if ((config->name && lock_file_take_name(helper->locks_fd, config->name, worker, err) < 0) ||
         lock_file_take_place(helper->locks_fd, helper->containers_max, worker, err) < 0 ||
         layout_open(&helper->sources, run->spec, config, &run->layout, err) < 0 ||
@@ -184,20 +188,46 @@ static bool end_by_force(struct container_run *run, const struct error *cause,
     return run->end.error.code == ERR_NONE;
 }
 
+struct step_relay {
+    struct relay relay;
+    struct container_run *run;
+};
+
+/* A resident has one of the --max-containers places while it loads, and during each call. If the
+ * run is stopped while it waits for one, the relay finds that out next. */
+static void before_measure(struct relay *relay)
+{
+    const struct helper *helper = CONTAINER_OF(relay, struct step_relay, relay)->run->helper;
+    lock_file_release_place(helper->locks_fd);
+    if (relay->worker->measure_precedes_call)
+        lock_file_take_place(helper->locks_fd, helper->containers_max, relay->worker,
+                             &(struct error){ 0 });
+}
+
+static void on_measured(struct relay *relay, const struct guest_usage *usage)
+{
+    const struct container_run *run = CONTAINER_OF(relay, struct step_relay, relay)->run;
+    struct message answer = { MESSAGE_MEASURED, .closed = run->end };
+    report_usage(usage, run->spec, &answer.closed);
+    message_send(run->worker.socket_fd, &answer);
+}
+
 /* Returns whether another step may follow. */
 static bool run_step(struct container_run *run)
 {
     struct message *spawn = &run->worker.spawn;
     struct message answer = { .type = MESSAGE_EXITED, .exited.code = -1 };
-    struct relay relay = { &run->container.tunnel, &run->worker, spawn, .is_ours = false };
+    struct step_relay step = { { &run->container.tunnel, &run->worker, spawn,
+                                 .before_measure = before_measure, .on_measured = on_measured },
+                               run };
     bool goes_on = !spawn->spawn.is_last;
     struct error err;
     if (image_complete_step(run->image, json_get_string(run->config.options, "workdir"),
                             &spawn->spawn, &err) < 0) {
         answer.exited.error = err;
-    } else if (relay_run(&relay, &err) == 0) {
-        answer.exited = relay.exit;
-        report_usage(&relay.usage, run->spec, &run->end);
+    } else if (relay_run(&step.relay, &err) == 0) {
+        answer.exited = step.relay.exit;
+        report_usage(&step.relay.usage, run->spec, &run->end);
     } else if (end_by_force(run, &err, &answer.exited)) {
         goes_on = false;
     } else {

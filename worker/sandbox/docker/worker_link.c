@@ -34,6 +34,9 @@ bool worker_link_read(struct worker_link *worker, int timeout_ms)
         worker->is_killed |= message.signal == SIGKILL;
     } else if (type == MESSAGE_RESIZE && has_step) {
         worker->window = message.resize;
+    } else if (type == MESSAGE_MEASURE) {
+        worker->wants_measure = has_step;
+        worker->measure_precedes_call = message.precedes_call;
     } else if (type == MESSAGE_JOIN && worker->takes_joins && worker->join.fd_count == 0) {
         worker->join = message;
         message = (struct message){ 0 };
@@ -68,6 +71,7 @@ void worker_link_end_step(struct worker_link *worker)
     message_done(&worker->spawn);
     worker->spawn = (struct message){ 0 };
     worker->signals = 0;
+    worker->wants_measure = false;
     worker->window.rows = 0;
     worker->is_killed = false;
 }

@@ -12,6 +12,7 @@ struct worker_link {
     struct terminal_size window; /* A size not yet passed on, unless it has 0 rows. */
     bool is_killed;              /* One of the signals was SIGKILL. */
     bool is_closed;
+    bool wants_measure, measure_precedes_call; /* A MEASURE has come, and waits. */
     struct message join; /* A JOIN that is not served yet, if its `fd_count` is not 0. */
     bool takes_joins;
     bool is_gone;              /* The worker has hung up, or said what cannot be obeyed. */

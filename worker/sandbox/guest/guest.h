@@ -16,7 +16,7 @@ struct guest {
     const struct root *root;
     const struct netns *netns;
     const struct attachments *attachments;
-    const struct slot_cgroup *cgroup;
+    struct slot_cgroup *cgroup;
     const struct buffer *filter;
     bool reads_all;          /* Steps keep the right to read any file. Only for init's own steps. */
     int64_t other_processes; /* Processes that have the run's uid, besides the keeper and init. */
@@ -29,7 +29,9 @@ struct guest {
     /* Set if the run has a network. Init calls it for each DENY. */
     int (*deny)(const struct netns *netns, const struct strings *ranges, struct error *err);
     int network_lifeline_fd; /* If the run has a network: readable once that has broken down. */
-    const struct sandbox_end *end; /* How the run is isolated, for the plans that join it. */
+    const struct sandbox_end *end; /* How the run is isolated, for reports before its end. */
+    /* Set with `cgroup`, for a resident. */
+    bool (*measure)(struct slot_cgroup *slot, struct sandbox_end *used);
 };
 
 /* What init reports, by writing to the memory that it shares with its keeper. */
@@ -44,7 +46,7 @@ struct init {
     int socket_fd;
     int children_fd;
     int changes_fd; /* The writable layer of /workspace, or -1 if that is no overlay. */
-    int proc_fd;    /* Only in a sandbox that plans join: a /proc that hides no process. */
+    int proc_fd;    /* Only in a sandbox that stays up: a /proc that hides no process. */
 };
 
 /* Sets the sandbox up, and then runs steps until it is closed. */
@@ -56,6 +58,8 @@ int view_mount(const struct guest *guest, int *ret_files_fd, int *ret_changes_fd
                struct error *err);
 /* Then adds the read-only paths and the granted mounts. */
 int view_attach(const struct guest *guest, struct error *err);
+/* Gives a /proc that hides no process, and that no step can reach. */
+int view_open_proc(int *ret_fd, struct error *err);
 /* Whether the run has used up its room for files. */
 bool view_is_full(void);
 

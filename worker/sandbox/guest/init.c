@@ -39,9 +39,10 @@ static int unpack_files(const struct init *init, int files_fd, struct error *err
 }
 
 /* It must outlive its keeper to end the run, which it does when the worker hangs up. */
-static int set_up_local(const struct init *init, struct error *err)
+static int set_up_local(struct init *init, struct error *err)
 {
-    if (descendants_adopt() < 0)
+    if (descendants_adopt() < 0 ||
+        (init->guest->spec->is_resident && (init->proc_fd = folder_open(AT_FDCWD, "/proc")) < 0))
         return error_unavailable(err, "keep track of the run's processes");
     if (!init->guest->local_files->path)
         return 0;
@@ -59,6 +60,7 @@ static int set_up_native(struct init *init, struct error *err)
     AUTO_CLOSE int files_fd = -1;
     if (view_mount(init->guest, &files_fd, &init->changes_fd, err) < 0 ||
         (files_fd >= 0 && unpack_files(init, files_fd, err) < 0) ||
+        (init->guest->spec->is_resident && view_open_proc(&init->proc_fd, err) < 0) ||
         (init->guest->spec->is_joinable && joins_set_up(init, err) < 0))
         return -1;
     return view_attach(init->guest, err);

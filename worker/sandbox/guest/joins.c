@@ -8,7 +8,6 @@
  * All but the step keep init's privilege, and stay outside the run's cgroup. Only a supervisor ever
  * reads a step's arguments and variables. */
 #include <poll.h>
-#include <sys/mount.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
@@ -32,13 +31,11 @@ static int check_dumpable_mode(struct error *err)
                      "root; set it to 0 or 2");
 }
 
-/* The run's own /proc would hide its processes from a root that lacks CAP_SYS_PTRACE. No step can
- * reach this one, and so none can take the lock on it. */
+/* No step can reach this /proc, and so none can take the lock on it. */
 int joins_set_up(struct init *init, struct error *err)
 {
-    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
-        (init->proc_fd = folder_open(AT_FDCWD, "/proc")) < 0 || umount2("/proc", MNT_DETACH) < 0)
-        return error_unavailable(err, "mount /proc for the kept sandbox's init");
+    if (view_open_proc(&init->proc_fd, err) < 0)
+        return -1;
     return init->guest->identity->is_own ? check_dumpable_mode(err) : 0;
 }
 

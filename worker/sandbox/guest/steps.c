@@ -10,6 +10,7 @@
 #include "shared/base/file.h"
 #include "worker/sandbox/guest/descendants.h"
 #include "worker/sandbox/guest/guest.h"
+#include "worker/sandbox/guest/process_usage.h"
 #include "worker/sandbox/guest/terminal.h"
 
 int steps_init(struct init *init, const struct guest *guest, int socket_fd)
@@ -48,7 +49,37 @@ bool steps_obey_deny(const struct guest *guest, const struct strings *ranges)
     return !guest->deny || guest->deny(guest->netns, ranges, &err) == 0;
 }
 
-static void take_message(const struct init *init, const struct terminal *terminal)
+/* What init remembers of a resident from one MEASURE to the next. */
+struct readings {
+    struct process_usage processes;
+    int64_t oom_kills;
+};
+
+static void readings_done(struct readings *readings)
+{
+    process_usage_done(&readings->processes);
+}
+
+static void answer_measure(const struct init *init, struct readings *readings)
+{
+    const struct guest *guest = init->guest;
+    struct message answer = { MESSAGE_MEASURED, .closed = *guest->end };
+    struct sandbox_end *used = &answer.closed;
+    used->cpu_us = process_usage_take_cpu_us(&readings->processes, init->proc_fd);
+    if (!guest->measure || !guest->measure(guest->cgroup, used))
+        used->peak_memory_bytes =
+            process_usage_take_peak_bytes(&readings->processes, init->proc_fd);
+    used->oom_kills -= readings->oom_kills;
+    readings->oom_kills += used->oom_kills;
+    if (used->oom_kills == 0)
+        used->limits_met &= ~MET_MEMORY;
+    if (!guest->local && view_is_full())
+        used->limits_met |= MET_DISK;
+    message_send(init->socket_fd, &answer);
+}
+
+static void take_message(const struct init *init, const struct terminal *terminal,
+                         struct readings *readings)
 {
     AUTO_MESSAGE struct message message = { 0 };
     bool has_come = message_receive(init->socket_fd, &message) > 0;
@@ -56,6 +87,8 @@ static void take_message(const struct init *init, const struct terminal *termina
         descendants_signal((int)message.signal);
     } else if (has_come && message.type == MESSAGE_RESIZE) {
         terminal_resize(terminal, &message.resize);
+    } else if (has_come && message.type == MESSAGE_MEASURE && init->proc_fd >= 0) {
+        answer_measure(init, readings);
     } else if (!has_come || message.type != MESSAGE_DENY ||
                !steps_obey_deny(init->guest, &message.deny)) {
         descendants_end();
@@ -69,6 +102,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
     int64_t deadline_ms = clock_monotonic_ms() + timeout_ms;
     struct pollfd events[2 + TERMINAL_EVENT_COUNT] = { { init->children_fd, POLLIN, 0 },
                                                        { socket_fd, POLLIN, 0 } };
+    DONE(readings_done) struct readings readings = { 0 };
     for (;;) {
         int64_t left_ms = deadline_ms - clock_monotonic_ms();
         if (left_ms <= 0 && !exit->timed_out) {
@@ -83,7 +117,7 @@ static void await_step(const struct init *init, int socket_fd, pid_t step, int64
         if (events[0].revents && steps_reap(init, step, exit))
             break;
         if (events[1].revents)
-            take_message(init, terminal);
+            take_message(init, terminal, &readings);
         terminal_relay(terminal, events + 2);
     }
     exit->timed_out &= exit->signal == SIGKILL; /* It may have ended by itself just in time. */

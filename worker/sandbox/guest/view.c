@@ -162,6 +162,15 @@ int view_attach(const struct guest *guest, struct error *err)
     return 0;
 }
 
+/* The run's own /proc would hide its processes from a root that lacks CAP_SYS_PTRACE. */
+int view_open_proc(int *ret_fd, struct error *err)
+{
+    if (mount("proc", "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0 ||
+        (*ret_fd = folder_open(AT_FDCWD, "/proc")) < 0 || umount2("/proc", MNT_DETACH) < 0)
+        return error_unavailable(err, "mount /proc for the kept sandbox's init");
+    return 0;
+}
+
 bool view_is_full(void)
 {
     struct statfs room;

@@ -145,12 +145,16 @@ bool slot_cgroup_is_clean(int64_t held_bytes, int64_t limit_bytes)
            held_bytes <= limit_bytes / LEFTOVERS_IN_LIMIT;
 }
 
+static bool reset_peak(const struct slot_cgroup *slot)
+{
+    return pwrite(slot->gauge_fds[GAUGE_PEAK], "0", 1, 0) == 1;
+}
+
 /* Returns whether the next run may have it. On v2, resetting the peak takes Linux 6.12. */
 static bool renew(const struct slot_cgroup *slot, int64_t limit_bytes)
 {
     return !slot->has_killed && slot->limits[CONTROLLER_MEMORY] == limit_bytes &&
-           slot_cgroup_is_clean(read_gauge(slot, GAUGE_HELD, ""), limit_bytes) &&
-           pwrite(slot->gauge_fds[GAUGE_PEAK], "0", 1, 0) == 1;
+           slot_cgroup_is_clean(read_gauge(slot, GAUGE_HELD, ""), limit_bytes) && reset_peak(slot);
 }
 
 /* A kernel that does not account for swap lacks the files that limit it. */
@@ -256,4 +260,10 @@ void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end)
     if (refusals > slot->refusals)
         end->limits_met |= MET_PROCESSES;
     slot->refusals = refusals;
+}
+
+bool slot_cgroup_measure(struct slot_cgroup *slot, struct sandbox_end *used)
+{
+    slot_cgroup_end(slot, used);
+    return used->has_cgroup && reset_peak(slot);
 }

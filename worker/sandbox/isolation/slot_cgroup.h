@@ -38,6 +38,9 @@ int slot_cgroup_add(const struct slot_cgroup *slot, pid_t pid, struct error *err
 /* After a begin that succeeded, once the run's processes are gone: notes its peak, its OOM kills,
  * and the limits that it met. */
 void slot_cgroup_end(struct slot_cgroup *slot, struct sandbox_end *end);
+/* The same while they go on, after which the peak starts anew from what the cgroup holds. Returns
+ * false if the peak cannot: without a cgroup, and on v2 before Linux 6.12. */
+bool slot_cgroup_measure(struct slot_cgroup *slot, struct sandbox_end *used);
 
 /* Whether a cgroup that is still charged `held_bytes` may be reused for a run with this limit. */
 bool slot_cgroup_is_clean(int64_t held_bytes, int64_t limit_bytes);

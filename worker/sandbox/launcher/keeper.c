@@ -165,6 +165,7 @@ static void run_sandbox(struct keeper *keeper, const struct sandbox_spec *spec,
         .netns = &keeper->loopback,
         .attachments = &attachments,
         .cgroup = &keeper->cgroup,
+        .measure = slot_cgroup_measure,
         .filter = &launcher->filters.step,
         .end = end,
     };
@@ -201,6 +202,7 @@ static void run_locally(struct keeper *keeper, const struct sandbox_spec *spec,
         .identity = &keeper->identity,
         .local = &folders,
         .local_files = &files,
+        .end = end,
     };
     run_init(keeper, &guest, end);
 }

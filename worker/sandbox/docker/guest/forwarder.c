@@ -2,11 +2,13 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "shared/base/file.h"
 #include "worker/sandbox/docker/guest/inspect.h"
+#include "worker/sandbox/guest/process_usage.h"
 #include "worker/sandbox/guest/supervisor.h"
 #include "worker/sandbox/packet.h"
 #include "worker/sandbox/protocol.h"
@@ -19,6 +21,11 @@ struct forwarder {
     bool has_all_input;
     struct buffer exited;       /* Init's answer, which waits until the pipes are empty. */
     struct guest_usage earlier; /* Of the runs that a named container had before. */
+
+    /* Only for a resident. */
+    int proc_fd;
+    struct process_usage processes;
+    struct guest_usage measured; /* The container's counters at the last MEASURE. */
 
     /* Only for a plan that has joined the container. `socket_fd` is then -1 between steps. */
     struct init *joined;
@@ -84,6 +91,39 @@ static int spawn(struct forwarder *forwarder, struct slice message)
     return status;
 }
 
+/* Once the step has ended, an empty pipe is at its end, whoever may still hold it. */
+static void drain(struct forwarder *forwarder, int stream)
+{
+    char chunk[FRAME_CHUNK_BYTES];
+    ssize_t size = read(forwarder->streams[stream], chunk, sizeof chunk);
+    if (size > 0)
+        frame_add(&forwarder->outgoing, stream == STDOUT_FILENO ? FRAME_OUTPUT : FRAME_ERRORS,
+                  chunk, (size_t)size);
+    else if (size == 0 || errno != EAGAIN || forwarder->exited.size > 0)
+        fd_close(&forwarder->streams[stream]);
+}
+
+static void measure(struct forwarder *forwarder)
+{
+    for (int stream = STDOUT_FILENO; stream < STREAM_COUNT; stream++) {
+        int waiting = 0;
+        ioctl(forwarder->streams[stream], FIONREAD, &waiting);
+        for (; waiting > 0; waiting -= (int)FRAME_CHUNK_BYTES)
+            drain(forwarder, stream);
+    }
+    if (forwarder->proc_fd < 0)
+        forwarder->proc_fd = folder_open(AT_FDCWD, "/proc");
+    const struct guest_usage before = forwarder->measured;
+    struct guest_usage usage = forwarder->measured = inspect_usage();
+    usage.cpu_us = process_usage_take_cpu_us(&forwarder->processes, forwarder->proc_fd);
+    usage.peak_memory_bytes =
+        process_usage_take_peak_bytes(&forwarder->processes, forwarder->proc_fd);
+    usage.oom_kills -= before.oom_kills;
+    usage.memory_refusals -= before.memory_refusals;
+    usage.process_refusals -= before.process_refusals;
+    frame_add(&forwarder->outgoing, FRAME_MEASURED, &usage, sizeof usage);
+}
+
 static int obey(struct forwarder *forwarder, const struct frame *frame)
 {
     if (frame->type == FRAME_SPAWN)
@@ -94,6 +134,10 @@ static int obey(struct forwarder *forwarder, const struct frame *frame)
     }
     if (frame->type == FRAME_HOLD) /* The kernel then reaps the orphans that fall to us. */
         return signal(SIGCHLD, SIG_IGN) == SIG_ERR ? -1 : 0;
+    if (frame->type == FRAME_MEASURE) {
+        measure(forwarder);
+        return 0;
+    }
     if (frame->type == FRAME_INSPECT) {
         AUTO_BUFFER struct buffer statuses = inspect_paths(frame->content);
         frame_add(&forwarder->outgoing, FRAME_MOUNTS, statuses.data, statuses.size);
@@ -139,24 +183,13 @@ static void feed(struct forwarder *forwarder)
         end_input(forwarder);
 }
 
-/* Once the step has ended, an empty pipe is at its end, whoever may still hold it. */
-static void drain(struct forwarder *forwarder, int stream)
-{
-    char chunk[FRAME_CHUNK_BYTES];
-    ssize_t size = read(forwarder->streams[stream], chunk, sizeof chunk);
-    if (size > 0)
-        frame_add(&forwarder->outgoing, stream == STDOUT_FILENO ? FRAME_OUTPUT : FRAME_ERRORS,
-                  chunk, (size_t)size);
-    else if (size == 0 || errno != EAGAIN || forwarder->exited.size > 0)
-        fd_close(&forwarder->streams[stream]);
-}
-
 static void report_end(struct forwarder *forwarder)
 {
     struct guest_usage usage = inspect_usage();
     usage.oom_kills -= forwarder->earlier.oom_kills;
     usage.memory_refusals -= forwarder->earlier.memory_refusals;
-    usage.process_refusals -= forwarder->earlier.process_refusals;
+    usage.process_refusals -=
+        forwarder->earlier.process_refusals + forwarder->measured.process_refusals;
     if (forwarder->joined) {
         usage.cpu_us = forwarder->own.cpu_us;
         usage.peak_memory_bytes = forwarder->own.peak_memory_bytes;
@@ -200,12 +233,14 @@ static void forward(int socket_fd, struct init *joined)
         .socket_fd = socket_fd,
         .streams = { -1, -1, -1 },
         .earlier = inspect_usage(),
+        .proc_fd = -1,
         .joined = joined,
     };
     if (fcntl(STDIN_FILENO, F_SETFL, O_NONBLOCK) == 0 &&
         fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0)
         while (carry(&forwarder) == 0)
             continue;
+    process_usage_done(&forwarder.processes);
     shutdown(forwarder.socket_fd, SHUT_RDWR);
 }
 
