@@ -55,6 +55,7 @@ RELEASE_ONLY = [
     "test_it_(asks_the_engine_of_podman|finds_what_would_lose_data)",
     "test_kafka_out_of_reach_is_named_in_time.command1",
     "test_manual.py",
+    "test_the_manuals_example_serves.*go",
     "test_readiness_follows_outages",
     "test_runs_leak_no_process.*(rootless|sidecar|docker)",
     "test_services_out_of_reach_are_each_named",
