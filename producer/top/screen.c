@@ -176,9 +176,12 @@ static void add_summary(struct strings *lines, const struct json *snapshot, int 
     grid_add_wrapped(lines, buffer_text(&sums), width);
     AUTO_FREE char *memory = memory_of(snapshot);
     if (memory) {
-        AUTO_FREE char *text = string_format("Memory %s GiB   Workers wanted %.1f", memory,
-                                             number_at(snapshot, "workers_wanted"));
-        grid_add_wrapped(lines, text, width);
+        AUTO_BUFFER struct buffer text = { 0 };
+        buffer_printf(&text, "Memory %s GiB   Workers wanted %.1f", memory,
+                      number_at(snapshot, "workers_wanted"));
+        if (number_at(snapshot, "kept_sandboxes") > 0)
+            buffer_printf(&text, "   Kept sandboxes %.0f", number_at(snapshot, "kept_sandboxes"));
+        grid_add_wrapped(lines, buffer_text(&text), width);
     }
     JSON_FOR_EACH(problem, json_get(snapshot, "problems"))
         grid_add_wrapped(lines, json_string(problem), width);

@@ -161,6 +161,7 @@ struct json *snapshot_new(const char *fleet, int64_t unix_ms, const struct sampl
     json_add(snapshot, "slots_free", sum_of(pulses->rows, "slots_free"));
     json_add(snapshot, "memory_mb", sum_of(pulses->rows, "memory_mb"));
     json_add(snapshot, "memory_free_mb", sum_of(pulses->rows, "memory_free_mb"));
+    json_add(snapshot, "kept_sandboxes", sum_of(pulses->rows, "kept_sandboxes"));
     json_add(snapshot, "runs_per_second", fractional_sum_of(pulses->rows, "runs_per_second"));
     json_add(snapshot, "workers_wanted", fractional_sum_of(pulses->rows, "workers_wanted"));
     json_add(snapshot, "lag", sum_of(lags->rows, "lag"));

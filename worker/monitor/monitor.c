@@ -83,6 +83,23 @@ static void add_partitions(const struct monitor *monitor, struct worker_state *s
     state->workers_wanted = round(demand_count_workers(&census) * 1000) / 1000;
 }
 
+/* A run that waits for a resident has been granted the memory that its load uses. */
+static void add_memory(const struct engine *engine, struct worker_state *state)
+{
+    const struct sandbox_pool *pool = &engine->kept_sandboxes;
+    int64_t spare_mb =
+        pool->charged_mb > pool->waiting_mb ? pool->charged_mb - pool->waiting_mb : 0;
+    int64_t free_mb =
+        engine->scheduler.memory.total_mb - engine->scheduler.memory.used_mb - spare_mb;
+    state->memory_mb = engine->scheduler.memory.total_mb;
+    state->memory_free_mb = free_mb > 0 ? free_mb : 0;
+    state->kept_sandboxes.open = (int64_t)sandbox_pool_count(pool);
+    state->kept_sandboxes.idle = (int64_t)pool->by_state[SANDBOX_IDLE].count;
+    state->kept_sandboxes.spare_mb = spare_mb;
+    state->kept_sandboxes.opened = pool->opened;
+    state->kept_sandboxes.evicted = pool->evicted;
+}
+
 static struct worker_state read_state(const struct monitor *monitor)
 {
     const struct engine *engine = monitor->engine;
@@ -90,8 +107,7 @@ static struct worker_state read_state(const struct monitor *monitor)
     struct worker_state state = read_health(monitor);
     state.slots = (int64_t)engine->slots;
     state.slots_free = (int64_t)scheduler_count_free_slots(engine);
-    state.memory_mb = engine->scheduler.memory.total_mb;
-    state.memory_free_mb = state.memory_mb - engine->scheduler.memory.used_mb;
+    add_memory(engine, &state);
     state.unsigned_builds = refusals.signature;
     state.altered_builds = refusals.content;
     add_topics(monitor, &state);

@@ -210,7 +210,12 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
         { "memory_budget_bytes", (double)state->memory_mb * MIB,
           "The memory for runs and builds." },
         { "memory_free_bytes", (double)state->memory_free_mb * MIB,
-          "The part of that which none has been granted." },
+          "The part of that which no run, build or kept sandbox has." },
+        { "kept_sandboxes", (double)state->kept_sandboxes.open,
+          "Sandboxes that stay open between runs." },
+        { "kept_sandboxes_idle", (double)state->kept_sandboxes.idle, "Those without a run." },
+        { "kept_memory_bytes", (double)state->kept_sandboxes.spare_mb * MIB,
+          "The memory of those, which they give up to other work." },
         { "workers_wanted", state->workers_wanted,
           "Workers that the work of its partitions could keep busy." },
         { "partitions", (double)state->partitions, "Partitions that this worker has." },
@@ -234,6 +239,10 @@ struct buffer report_metrics(const struct meter *meter, const struct worker_stat
     add_units(&out, meter);
     add_skips(&out, meter, state);
     add_counters(&out, meter);
+    add_single(&out, "kept_sandboxes_opened_total", "counter", (double)state->kept_sandboxes.opened,
+               "Sandboxes that were opened to be kept.");
+    add_single(&out, "kept_sandboxes_evicted_total", "counter",
+               (double)state->kept_sandboxes.evicted, "Those that gave way to other work.");
     add_heading(&out, "refused_builds_total", "counter", "Cached builds that did not verify.");
     add_count(&out, "refused_builds_total{cause=\"signature\"}", state->unsigned_builds);
     add_count(&out, "refused_builds_total{cause=\"content\"}", state->altered_builds);
@@ -302,6 +311,7 @@ struct json *report_pulse(const struct meter *meter, const struct worker_state *
     json_put_integer(pulse, "slots_free", state->slots_free);
     json_put_integer(pulse, "memory_mb", state->memory_mb);
     json_put_integer(pulse, "memory_free_mb", state->memory_free_mb);
+    json_put_integer(pulse, "kept_sandboxes", state->kept_sandboxes.open);
     json_add(pulse, "workers_wanted", json_new_double(state->workers_wanted));
     json_put_integer(pulse, "partitions", state->partitions);
     json_put_integer(pulse, "lag", all.lag);

@@ -20,6 +20,10 @@ struct topic_state {
 struct worker_state {
     int64_t slots, slots_free;
     int64_t memory_mb, memory_free_mb;
+    struct {
+        int64_t open, idle, spare_mb;
+        int64_t opened, evicted; /* Since the worker started. */
+    } kept_sandboxes;
     int64_t partitions;
     double workers_wanted;
     struct map topics;                       /* Of struct topic_state, by topic. */

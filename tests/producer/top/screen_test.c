@@ -11,7 +11,7 @@ static struct json *pulse_of(const char *name, int second)
 {
     AUTO_FREE char *text = string_format(
         "{`worker`: `%s`, `started_at`: `2030-01-31T09:00:00Z`, `slots`: 8, `slots_free`: 3, "
-        "`memory_mb`: 4096, `memory_free_mb`: 2560, `workers_wanted`: 0.75, "
+        "`memory_mb`: 4096, `memory_free_mb`: 2560, `workers_wanted`: 0.75, `kept_sandboxes`: 2, "
         "`partitions`: 24, `lag`: 7, `oldest_waiting_ms`: 150000, `runs_per_second`: 1.2, "
         "`runs`: {`succeeded`: 90, `failed`: 2}, `failures`: [{`time`: `2030-01-31T11:59:%02dZ`, "
         "`run_id`: `of-%s`, `tenant`: `shop`, `kind`: `exec`, `status`: `failed`, "
@@ -41,7 +41,7 @@ static const struct {
     { 24, 80, "WORKER\nof-漢字     10s  timeout  exec  failed  shop    漢字\nof-a " },
     { 24, 30, "\nWORKER  BUSY  RUNS/S  STATE\n" },
     { 24, 30, "\nFAILED RUN  AGO  REASON   UNIT\n" },
-    { 24, 80, "Lag 20\nMemory 3.0/8.0 GiB   Workers wanted 1.5\n" },
+    { 24, 80, "Lag 20\nMemory 3.0/8.0 GiB   Workers wanted 1.5   Kept sandboxes 4\n" },
     { 6, 80, "STATE\nand 2 more" },
 };
 

@@ -56,6 +56,53 @@ struct sandbox {
     struct execution *execution;
 };
 
+/* Residents. */
+
+static struct resident {
+    struct task load, end;
+    struct execution *holder;
+} residents[128];
+static int resident_count;
+
+static void end_resident(struct task *task)
+{
+    struct resident *resident = CONTAINER_OF(task, struct resident, end);
+    note(text_of_integer(resident - residents).text, "end");
+    task_cancel(&resident->load);
+    resident->holder->slot = NULL;
+    post(NULL, resident->holder->done);
+}
+
+static void end_load(struct task *task)
+{
+    struct resident *resident = CONTAINER_OF(task, struct resident, load);
+    struct outcome *outcome = &resident->holder->outcome;
+    if (!fake.loads_fail) {
+        post(NULL, resident->holder->ready);
+        return;
+    }
+    outcome->step_count = resident->holder->plan->step_count;
+    outcome->steps[resident->holder->plan->main_step].exit.code = 1;
+    end_resident(&resident->end);
+}
+
+static void begin_load(struct execution *holder)
+{
+    struct resident *resident = &residents[++resident_count];
+    *resident =
+        (struct resident){ .load.run = end_load, .end.run = end_resident, .holder = holder };
+    note(text_of_integer(resident_count).text, "load");
+    holder->slot = (struct slot *)resident;
+    post_after(NULL, &resident->load, fake.load_ms);
+}
+
+void fake_kill_resident(int number)
+{
+    end_resident(&residents[number].end);
+}
+
+/* Runs. */
+
 static void end_sandbox(struct task *task)
 {
     AUTO_FREE struct sandbox *sandbox = CONTAINER_OF(task, struct sandbox, end);
@@ -63,6 +110,10 @@ static void end_sandbox(struct task *task)
     if (!outcome->stopped) {
         outcome->step_count = sandbox->execution->plan->step_count;
         buffer_add_text(&outcome->steps[sandbox->execution->plan->main_step].output.bytes, "{}");
+    }
+    if (!outcome->stopped && sandbox->execution->joins) {
+        outcome->call = CALL_ANSWERED;
+        buffer_add_text(&outcome->answer.bytes, "{\"output\": {}}");
     }
     fake.running--;
     sandbox->execution->slot = NULL;
@@ -72,11 +123,19 @@ static void end_sandbox(struct task *task)
 static void execute(struct sandboxes *sandboxes, struct execution *execution)
 {
     (void)sandboxes;
+    outcome_init(&execution->outcome, execution->plan);
+    if (execution->ready) {
+        begin_load(execution);
+        return;
+    }
+    if (execution->joins && !execution->joins->slot) {
+        post(NULL, execution->done);
+        return;
+    }
     const struct run *run = CONTAINER_OF(execution, struct run, attempt.execution);
     note(run->id, "execute");
     if (++fake.running > fake.most_running)
         fake.most_running = fake.running;
-    outcome_init(&execution->outcome, execution->plan);
     struct sandbox *sandbox = NEW(struct sandbox);
     *sandbox = (struct sandbox){ .end.run = end_sandbox, .execution = execution };
     execution->slot = (struct slot *)sandbox;
@@ -91,7 +150,10 @@ static void execute(struct sandboxes *sandboxes, struct execution *execution)
 static void stop(struct execution *execution)
 {
     execution->outcome.stopped = true;
-    post(NULL, &((struct sandbox *)execution->slot)->end);
+    if (execution->ready && execution->slot)
+        post_after(NULL, &((struct resident *)execution->slot)->end, 10);
+    else if (!execution->ready)
+        post(NULL, &((struct sandbox *)execution->slot)->end);
 }
 
 static void call_receipt(struct receipts *receipts, const struct receipt_request *request,
@@ -145,6 +207,7 @@ static bool needs_no_fetching(struct environments *environments, const struct tr
 static void give_tree(struct environments *environments, struct tree_request *wanted)
 {
     (void)environments;
+    wanted->tree = wanted->unit->files;
     wanted->is_answered = true;
 }
 
@@ -153,11 +216,32 @@ static void release_tree(struct tree_request *wanted)
     (void)wanted;
 }
 
-static int read_no_secrets(const struct vault *vault, const struct request *request,
-                           const struct unit *unit, struct secrets *secrets, struct error *err)
+static int read_secrets(const struct vault *vault, const struct request *request,
+                        const struct unit *unit, struct secrets *secrets, struct error *err)
 {
-    (void)vault, (void)request, (void)unit, (void)secrets, (void)err;
+    (void)vault, (void)request, (void)unit, (void)err;
+    if (fake.secret)
+        secrets_add(secrets, "key", fake.secret);
     return 0;
+}
+
+static struct cached_tree *hold_tree(struct environments *environments, const struct digest *digest)
+{
+    (void)environments, (void)digest;
+    fake.trees_held++;
+    return (struct cached_tree *)&fake;
+}
+
+static void let_go_of_tree(struct cached_tree *tree)
+{
+    fake.trees_held -= tree != NULL;
+}
+
+static void offload(struct pool *pool, struct chore *chore)
+{
+    (void)pool;
+    chore->work(chore);
+    post(NULL, chore->done);
 }
 
 static void count_deaths(struct journal *journal, const struct ticket *ticket, int64_t deaths,
@@ -170,20 +254,29 @@ static void count_deaths(struct journal *journal, const struct ticket *ticket, i
 
 static const struct ports ports = {
     .timers = { now_ms, now_ms, post, post_after },
+    .offload = offload,
     .random_token = token_new,
     .log = { log_line, log_set_run, log_is_json },
     .executor = { execute, stop },
-    .units = { NULL, needs_no_fetching, give_tree, release_tree, read_no_secrets },
+    .units = { NULL, needs_no_fetching, give_tree, release_tree, read_secrets, hold_tree,
+               let_go_of_tree },
     .journal.count_deaths = count_deaths,
 };
 
-static void add_unit(struct catalog *catalog, const char *id, bool has_side_effect)
+static void add_unit(struct catalog *catalog, const char *id, bool has_side_effect,
+                     bool is_resident)
 {
     AUTO_JSON struct json *manifest = manifest_for_source(id, "print(1)", NULL);
     json_put_boolean(manifest, "side_effect", has_side_effect);
+    if (is_resident) {
+        json_put(manifest, "metadata", test_json("{`runfleet`: {`resident`: {`max_runs`: 5}}}"));
+        json_put(manifest, "resource_limits", test_json("{`memory_mb`: 100}"));
+    }
     AUTO_PROBLEMS struct problems problems = { 0 };
     struct unit *unit = unit_new(manifest, "", &problems);
     ck_assert_ptr_nonnull(unit);
+    if (is_resident)
+        unit->files = digest_of(slice_of(id));
     catalog_add(catalog, unit);
 }
 
@@ -205,8 +298,10 @@ static struct generation *make_generation(enum setting_id flag, const char *valu
     ASSERT_OK(settings_add(&settings, flag, value, "the test", &err));
     ASSERT_OK(settings_complete(&settings, &err));
     ASSERT_OK(policies_read(&settings, &generation->policies, &err));
-    add_unit(&generation->catalog, "plain", false);
-    add_unit(&generation->catalog, "charge", true);
+    add_unit(&generation->catalog, "plain", false, false);
+    add_unit(&generation->catalog, "charge", true, false);
+    add_unit(&generation->catalog, "model", false, true);
+    add_unit(&generation->catalog, "ledger", true, true);
     fake.generations++;
     return generation;
 }
@@ -222,7 +317,7 @@ void fake_start(size_t slots)
 {
     static struct receipts receipts = { call_receipt, await_receipts, .lease_ms = 30000 };
     static struct sink sink = { .audit = audit, .send = send_record };
-    fake = (struct fake){ .now_ms = 1000000, .ack_ms = 5 };
+    fake = (struct fake){ .now_ms = 1000000, .ack_ms = 5, .load_ms = 100 };
     fake.engine = (struct engine){
         .ports = &ports,
         .receipts = &receipts,
