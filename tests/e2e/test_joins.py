@@ -1,4 +1,4 @@
-"""A sandbox that plans join, on each backend. The tests speak for the worker, and aim only at
+"""A sandbox that plans join, on each backend. Most tests speak for the worker, and aim only at
 their own servers. tests/worker/executor/joins_test.c goes deeper on the native backend."""
 
 import contextlib
@@ -15,8 +15,10 @@ from engines import IMAGE, docker, podman  # noqa: F401
 from harness import BIN, PATIENCE, descendants, is_alive, until
 from machines import is_sanitized
 from network import SECOND, SERVER, network  # noqa: F401
-from test_docker import named
+from test_docker import engine, named, worker  # noqa: F401
 from test_network import message, port_of
+from test_sandbox import needs_root
+from test_sidecar import ask, site  # noqa: F401
 
 # As in worker/sandbox/protocol.h.
 READY, CONNECT, OPEN, SPAWN, SIGNAL, CLOSE, EXITED, CLOSED, DENY, JOIN = *range(8), 10, 12
@@ -74,12 +76,12 @@ class Plan:
 @pytest.fixture(params=["native", "docker"] if is_sanitized() else ["native", "docker", "podman"])
 def kept(request, network, folder):  # noqa: F811
     """Gives the holder's socket, the engine if there is one, and the process above the sandbox."""
-    engine = None if request.param == "native" else request.getfixturevalue(request.param)
+    its_engine = None if request.param == "native" else request.getfixturevalue(request.param)
     (folder / "trees").mkdir()
     flags = ["launcher", "--strictness=permissive"]
     container = ""
-    if engine:
-        flags = ["docker", f"--docker-url={engine.url}", f"--allow-image={IMAGE}"]
+    if its_engine:
+        flags = ["docker", f"--docker-url={its_engine.url}", f"--allow-image={IMAGE}"]
         container = json.dumps({"options": {"image": IMAGE}, "tenant": "t"})
     argv = ["sh", "-c", 'exec "$@" 3<&0', "sh", BIN / "runfleet-worker", *flags, "--grant-network"]
     control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -90,11 +92,11 @@ def kept(request, network, folder):  # noqa: F811
             limits = 128 << 20, 16 << 20, 1000000, 50
             say(holder, OPEN, "", *limits, 1, 0, 0, 0, 0, 0, container, "t", 0, 1, 0)
             hear(holder, READY)
-            top = (engine.process if engine else backend).pid
-            yield holder, engine, top
+            top = (its_engine.process if its_engine else backend).pid
+            yield holder, its_engine, top
             family = named(descendants(top), "sleep")
     assert not any(map(is_alive, family))
-    assert not engine or engine.containers() == []
+    assert not its_engine or its_engine.containers() == []
 
 
 def test_processes_stay_and_are_frozen_ended_and_denied_as_they_should(kept, network):  # noqa: F811
@@ -130,17 +132,47 @@ def test_processes_stay_and_are_frozen_ended_and_denied_as_they_should(kept, net
 
 
 def test_the_holder_hears_when_the_sandbox_dies(kept):
-    holder, engine, top = kept
+    holder, its_engine, top = kept
     plan = Plan(holder)
     with plan.link:
         plan.output("sleep 901 &")
         say(plan.link, CLOSE)
         hear(plan.link, CLOSED)
-    if engine:
+    if its_engine:
         with contextlib.suppress(AssertionError):  # The helper may be quicker to finish that.
-            engine.call("DELETE", f"/containers/{engine.containers()[0]['Id']}?force=1")
+            its_engine.call("DELETE", f"/containers/{its_engine.containers()[0]['Id']}?force=1")
     else:
         os.kill(*named(descendants(top), "slirp4netns"), signal.SIGKILL)
     code, cause = hear(holder, CLOSED)[:2]
     assert code == "internal_error"
-    assert ("container has ended" if engine else "lost its network") in cause
+    assert ("container has ended" if its_engine else "lost its network") in cause
+
+
+def check_that_a_server_stays(process):
+    def run(script, **fields):
+        request = {"exec": {"shell": script}, "workspace": "w", "keep_alive_seconds": 60}
+        return ask(process, request | fields)
+
+    first = run(
+        "mkfifo ~/asks ~/answers; "
+        "while read -r n <~/asks; do echo $n >>log; echo got $n >~/answers; done &"
+    )
+    late = run("sleep 600", limits={"timeout_seconds": 0.2})
+    second = run("echo 7 >~/asks; cat ~/answers")
+    assert (first["status"], first["sandbox"]["reused"]) == ("succeeded", False)
+    assert (late["reason"], late["sandbox"]["reused"]) == ("timeout", True)
+    assert (second["stdout"], second["sandbox"]["reused"]) == ("got 7\n", True)
+    assert (second["workspace"]["changed"], second["workspace"]["bytes"]) == (True, 2)
+    process.stdin.close()
+    assert process.wait(PATIENCE) == 0
+
+
+def test_a_server_stays_in_a_container(engine):  # noqa: F811
+    with worker(engine) as process:
+        check_that_a_server_stays(process)
+
+
+@needs_root
+def test_a_server_stays_in_a_sidecars_sandbox(site):  # noqa: F811
+    site.start()
+    check_that_a_server_stays(site.start_worker())
