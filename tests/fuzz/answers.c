@@ -1,7 +1,8 @@
-/* The input is what a resident prints. No byte of it is lost or made up before the answer, chunks
- * make no difference, and an answer that is JSON has the call's id. */
+/* The input is what a resident prints. Chunks make no difference. Unless it has pieces, no byte is
+ * lost or made up before the answer, and an answer that is JSON has the call's id. */
 #include "worker/plan/answers.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "shared/base/text.h"
@@ -30,7 +31,7 @@ static void read_all(struct slice rest, const char *id, size_t chunk_size, struc
         struct slice chunk = { rest.data, rest.size < chunk_size ? rest.size : chunk_size };
         reading->finding = answer_reader_feed(&reading->reader, chunk, &reading->printed);
         rest = slice_from(rest, chunk.size);
-        REQUIRE(reading->reader.line.size <= LIMIT);
+        REQUIRE(reading->reader.line.size <= PIPE_BUF);
     }
     if (reading->finding == FOUND_NOTHING)
         reading->finding = answer_reader_finish(&reading->reader, &reading->printed);
@@ -59,6 +60,8 @@ static void check(struct slice input, const char *id)
     REQUIRE(whole.finding == cut.finding);
     REQUIRE(slice_equal(buffer_slice(&whole.printed), buffer_slice(&cut.printed)));
     REQUIRE(slice_equal(buffer_slice(&whole.reader.line), buffer_slice(&cut.reader.line)));
+    if (input.size > 0 && memchr(input.data, '\x1e', input.size))
+        return;
     if (id && whole.finding == FOUND_LINE)
         check_answer(&whole.reader.line);
 

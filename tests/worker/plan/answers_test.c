@@ -1,5 +1,6 @@
 #include "worker/plan/answers.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "tests/support/test.h"
@@ -48,6 +49,11 @@ static const struct {
     { ID, "{`output`:`" LONG "`,`id`:`" ID "`}\n", FOUND_TOO_LONG, .line = "" },
     { ID, "{`id`:`" ID "`,`output`:`" LONG "`}\n", FOUND_TOO_LONG, .line = "" },
     { ID, LONG LONG "\n{`id`:`" ID "`}\n", FOUND_LINE, LONG LONG "\n", "{`id`:`" ID "`}\n" },
+
+    { ID, "a\036" ID "+{`out\nb\n\036" ID ".put`:1}\nc\n", FOUND_LINE, "ab\n", "{`output`:1}" },
+    { ID, LONG LONG "\036" ID ".{}\n", FOUND_LINE, LONG LONG, "{}" },
+    { ID, "\036" ID "+" LONG "\n\036" ID "." LONG "\n", FOUND_TOO_LONG, "", "" },
+    { ID, "\036decaf0.{}\n\036" ID "\n", .line = "" },
 };
 
 TEST_ROWS(a_stream_reads_the_same_in_chunks_of_any_size, streams)
@@ -64,7 +70,6 @@ TEST_ROWS(a_stream_reads_the_same_in_chunks_of_any_size, streams)
             size_t size = rest.size < most ? rest.size : most;
             finding = answer_reader_feed(&reader, (struct slice){ rest.data, size }, &printed);
             rest = slice_from(rest, size);
-            ck_assert_uint_le(reader.line.size, LIMIT);
         }
         if (finding == FOUND_NOTHING)
             finding = answer_reader_finish(&reader, &printed);
@@ -72,4 +77,15 @@ TEST_ROWS(a_stream_reads_the_same_in_chunks_of_any_size, streams)
         ck_assert_str_eq(buffer_text(&printed), expected);
         ck_assert_str_eq(buffer_text(&reader.line), line);
     }
+}
+
+TEST(a_line_without_an_end_is_not_kept)
+{
+    DONE(answer_reader_done) struct answer_reader reader = { 0 };
+    AUTO_BUFFER struct buffer printed = { 0 };
+    answer_reader_expect(&reader, ID, LIMIT);
+    for (int i = 0; i < 1000; i++)
+        ck_assert_int_eq(answer_reader_feed(&reader, slice_of(LONG), &printed), FOUND_NOTHING);
+    ck_assert_uint_le(reader.line.size, PIPE_BUF);
+    ck_assert_uint_eq(printed.size + reader.line.size, 1000 * strlen(LONG));
 }
