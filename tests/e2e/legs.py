@@ -53,7 +53,8 @@ class Leg:
         self.shell(
             f"mkdir -p {self.folder}/units && cd {self.folder} && mkfifo requests results && "
             f"echo {base64.b64encode(archive).decode()} | base64 -d | tar -xzo -C units && "
-            f"cp {self.shell.program} . && echo private >host-file && chmod -R a+rX ."
+            f"cp {self.shell.program} . && echo private >host-file && "
+            "mkdir secrets && echo first-value >secrets/key && chmod -R a+rX ."
         )
         if self.rootless and (IS_ROOT or self.in_guest):
             self.shell("chown 65534 .")
@@ -67,7 +68,7 @@ class Leg:
         self.pid = self.shell(
             f"(export WORKER_SECRET=hunter2 && {self.join()} exec {self.prefix} ./runfleet-worker "
             f"once --units=units --state-dir=state --slots={SLOTS} {self.budget} "
-            f"{self.flags}) "
+            f"--secrets-dir=secrets --allow-secret=keeps=key {self.flags}) "
             "<requests >results 2>log 9<host-file & echo $!; exec 7>requests 8<results"
         )
 

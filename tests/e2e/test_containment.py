@@ -2,6 +2,7 @@
 start fast enough under emulation, and they reach only for what the test made."""
 
 import contextlib
+import json
 import platform
 import shutil
 
@@ -34,6 +35,43 @@ defined shmget(7, 4096, 01600) && defined semget(7, 1, 01600) && defined msgget(
 ($type, $name, $value) = ("user", "runfleet-left", "x");
 syscall({ADD_KEY}, $type, $name, $value, 1, -4);
 """
+# A resident. Each call names one of these subs, and the answer says what the resident can find.
+KEEPS = r"""
+$| = 1;
+$address = pack "SnC4x8", 2, 7000, 127, 0, 0, 1;
+sub plant {
+    $memory = 1;
+    open my $file, ">", "$_/planted" or die for qw(/workspace /tmp /dev/shm);
+    defined shmget(7, 4096, 01600) or die;
+    socket(SERVER, 2, 1, 0) && bind(SERVER, $address) && listen(SERVER, 9) or die;
+    fork or exec "tail", "-f", "/dev/null";
+    select undef, undef, undef, 0.01 until running();
+    print "planted"; print STDERR "planted";
+}
+sub running { grep { open my $file, "<", $_; <$file> eq "tail\n" } glob "/proc/[0-9]*/comm" }
+sub spin { my $end = (times)[0] + 0.2; 1 while (times)[0] < $end }
+sub work { my $bytes = "x"; $bytes x= 40 << 20; undef $bytes; fork or spin(), exit; spin(); wait }
+sub forks { for (1 .. 200) { (fork // last) or sleep 600 } }
+sub burst { my $bytes = "x"; $bytes x= 300 << 20 }
+sub fill { open my $file, ">", "/tmp/big"; print $file "x" x (6 << 20) }
+sub end { exit }
+sub look {
+    socket my $client, 2, 1, 0;
+    @found = grep { -e "$_/planted" } qw(/workspace /tmp /dev/shm);
+    push @found, "memory" if $memory;
+    push @found, "segment" if defined shmget(7, 0, 0);
+    push @found, "process" if running();
+    push @found, "port" if connect $client, $address;
+}
+print qq({"ready": true}\n);
+while (<STDIN>) {
+    my ($id, $action) = /"id": *"(\w+)".*"do": *"(\w+)"/;
+    @found = ();
+    &$action();
+    print qq({"id": "$id", "output": {"found": "@found"}}\n);
+}
+"""
+ALL_THAT_IS_PLANTED = "/workspace /tmp /dev/shm memory segment process port"
 PERL_FILES = {"forks.pl": FORKS, "listens.pl": LISTENS, "leaves.pl": LEAVES}
 LARGE = "perl -e '$a = 1; $a x= 240 << 20'"  # Perl copies it, which still fits memory_mb.
 OUTPUT_FILE = {"output_mode": "output_file_json"}
@@ -119,6 +157,12 @@ LEG_NAMES = [
 ]
 
 
+def write_resident(units, name, version=1):
+    extras = {"resident": {}, "disk_mb": 5}
+    fields = {"version": version, "side_effect": False, **limits(memory_mb=128, max_processes=8)}
+    write_unit(units, name, ["perl", "keeps.pl"], {"keeps.pl": KEEPS}, extras, **fields)
+
+
 @pytest.fixture(scope="module")
 def workbench():
     path = scratch_folder()
@@ -126,6 +170,8 @@ def workbench():
         fields = {"output_mode": "text_stdout", "side_effect": False, **fields}
         files = {file: text for file, text in PERL_FILES.items() if file in script}
         write_unit(path / "units", name, script, files, **fields)
+    for name, version in (("keeps", 1), ("keeps", 2), ("twin", 1)):
+        write_resident(path / "units", name, version)
     yield path
     shutil.rmtree(path)
 
@@ -286,6 +332,76 @@ def test_a_run_has_its_own_memory_limit_and_peak_and_no_kill_of_the_last_in_its_
         assert is_small == [False, True, False, True, False, False]
 
 
+def call(leg, action, unit="keeps@1", **fields):
+    request = {"unit": unit, "input": {"do": action}, **fields}
+    leg.shell(f"echo '{json.dumps(request)}' >&7")
+    return leg.receive()
+
+
+def traces(result):
+    return result["output"]["found"], result["stdout"] + result["stderr"]
+
+
+def await_no_resident(leg):
+    until(lambda: not {"perl", "tail"} & set(leg.processes().values()), "the residents' end")
+
+
+def test_nothing_passes_through_a_resident_to_another_unit_version_limit_or_secret(leg):
+    secret = {"secrets": {"KEY": "key"}}
+    assert traces(call(leg, "plant", **secret)) == ("", "planted" * 2)
+    for other in ({}, {"unit": "keeps@2", **secret}, {"limits": {"cpu_cores": 0.9}, **secret}):
+        assert traces(call(leg, "look", **other)) == ("", ""), other
+        call(leg, "end", **other)
+    assert traces(call(leg, "look", **secret)) == (ALL_THAT_IS_PLANTED, "")
+    leg.shell("echo second-value >secrets/key")
+    assert traces(call(leg, "look", **secret)) == ("", "")
+    call(leg, "end", **secret)
+
+    call(leg, "plant")
+    assert traces(call(leg, "look", "twin")) == ("", "")
+    for unit in ("twin", "keeps@1"):
+        call(leg, "end", unit)
+    await_no_resident(leg)
+
+
+def test_each_run_of_a_resident_has_its_own_usage_and_limits_met(leg):
+    heavy, light, fatal = (call(leg, action) for action in ("work", "look", "burst"))
+    assert [each["sandbox"]["reused"] for each in (heavy, light, fatal)] == [False, True, True]
+    assert light["sandbox"]["enforced_by"] == leg.enforced_by
+    assert heavy["usage"]["cpu_ms"] > 350 and light["usage"]["cpu_ms"] < 200
+    assert heavy["usage"]["peak_memory_bytes"] > 40 * MIB
+    assert 0 < light["usage"]["peak_memory_bytes"] < 20 * MIB
+    assert fatal["usage"]["cpu_ms"] <= fatal["usage"]["wall_ms"] + 50
+    has_cgroup = leg.enforced_by == "cgroup"
+    assert verdict(fatal) == ("failed", "out_of_memory" if has_cgroup else "nonzero_exit")
+
+    # A resident that has met a limit would fail the next run too, so that gets a new one.
+    for action, limit in [("fill", "disk_mb")] + [("forks", "max_processes")] * has_cgroup:
+        result = call(leg, action)
+        assert (result["status"], result["sandbox"]["reused"]) == ("succeeded", False)
+        assert result["message"].endswith(f"raise {limit}")
+    await_no_resident(leg)
+
+
+def test_nothing_passes_through_a_resident_to_another_tenant(fleet):
+    write_resident(fleet.units, "keeps")
+    topics = {
+        fleet.topic(name): {"tenant": name, "results_topic": fleet.topic(f"{name}-results")}
+        for name in ("north", "south")
+    }
+    flag = f"--topics={json.dumps(topics)}"
+    fleet.cli("topics", "create", "--partitions=1", flag)
+    fleet.start(flag)
+
+    def ask(tenant, action, number):
+        fleet.send({"unit": "keeps", "input": {"do": action}}, topic=tenant)
+        return traces(fleet.results(number, f"{tenant}-results")[-1])
+
+    ask("north", "plant", 1)
+    assert ask("south", "look", 1) == ("", "")
+    assert ask("north", "look", 2) == (ALL_THAT_IS_PLANTED, "")
+
+
 def test_links_and_fifos_in_place_of_the_output_file_are_refused(leg):
     assert leg.ask("regular")["output"] == {}
     for probe in ("link", "link-out", "fifo"):
@@ -321,7 +437,11 @@ def test_only_its_own_workspace_finds_what_stays_in_a_kept_sandbox(leg):
 
 def test_a_worker_that_ends_leaves_no_cgroup_of_a_run_and_no_file(leg):
     """The last test of each leg. On v2, the leaf that the worker moved to outlasts it."""
+    call(leg, "plant")
+    family = " ".join(pid for pid, name in leg.processes().items() if name in ("perl", "tail"))
+    assert len(family.split()) == 2
     leg.stop()
+    assert leg.shell(f"for pid in {family}; do test ! -e /proc/$pid || echo $pid; done") == ""
     left = set(leg.cgroups_beneath()) - set(leg.cgroups)
     assert left <= {f"{cgroup}/runfleet-main" for cgroup in leg.cgroups}
     assert leg.shell("ls -A state") == ""
@@ -354,6 +474,7 @@ if not is_sanitized():
             assert_keeps_its_cgroup_until_a_kill(leg)
             test_a_run_has_its_own_memory_limit_and_peak_and_no_kill_of_the_last_in_its_slot(leg)
             test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg)
+            test_each_run_of_a_resident_has_its_own_usage_and_limits_met(leg)
 
     def test_limits_hold_in_a_container_whose_top_cgroup_holds_processes(guest, workbench):
         with V2Container(guest) as leg:

@@ -52,6 +52,8 @@ static int run_relay(struct slice guest_says, int input_fd, pid_t (*meanwhile)(v
         text, sizeof(text) - 1                                                                     \
     }
 
+static const struct guest_usage no_usage;
+
 static const struct {
     struct frame frame;
     const char *complaint;
@@ -60,6 +62,7 @@ static const struct {
     { { SAYS(FRAME_OUTPUT, "123456") }, "more than its step may print" },
     { { SAYS(FRAME_TAKEN, "\1\0\0\0\0\0\0\1") }, "never would" },
     { { SAYS(FRAME_USAGE, "short") }, "never would" },
+    { { FRAME_MEASURED, { (const char *)&no_usage, sizeof no_usage } }, "never would" },
     { { SAYS(FRAME_SPAWN, "") }, "never would" },
     { { SAYS(FRAME_EXITED, "") }, "never would" },
     { { SAYS(FRAME_EXITED, "2\0005\0") }, "never would" },
