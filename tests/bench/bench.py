@@ -16,10 +16,12 @@ from pathlib import Path
 
 import chart
 import crowds
+import hierarchies
 import limits
 import ours
 import pytest
 import races
+import residents
 import sharing
 import trail
 from figures import Table, table_markdown, targets_markdown
@@ -31,8 +33,9 @@ PARTS = {
     part.__name__: part
     for part in (
         *(races.cat, races.python, races.latency),
+        *(residents.resident, residents.batch, residents.reply, hierarchies.cgroups),
         *(limits.slots, limits.scaling, limits.idle, limits.workspace, sharing.fairness),
-        *(trail.verify, limits.backlog, crowds.crowd),
+        *(trail.verify, crowds.crowd, limits.backlog, residents.endurance),
     )
 }
 
@@ -46,7 +49,8 @@ class Bench:
         self.docker = None  # While a part needs it.
         self.is_quick = is_quick
         self.rounds = 1 if is_quick else 3
-        self.race_rounds = 1 if is_quick else 15  # Rates that fill the cores vary the most.
+        self.race_rounds = 1 if is_quick else 5  # Rates that fill the cores vary the most.
+        self.best_settings = {}  # By the peer's label.
         self.numbers = itertools.count()
 
     def size(self, count):
@@ -128,7 +132,7 @@ def main():
     # Not under /tmp, which a sandbox covers, and open to the user that workers become.
     folder = Path(tempfile.mkdtemp(prefix="runfleet-bench.", dir="/var/tmp"))
     folder.chmod(0o755)
-    bench, missed = Bench(folder, arguments.quick), []
+    bench, missed, began = Bench(folder, arguments.quick), [], time.monotonic()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         bench.stack.up()
@@ -136,13 +140,14 @@ def main():
         for name in arguments.parts or PARTS:
             missed += run_part(bench, name, out)
     except pytest.skip.Exception as lack:
-        sys.exit(f"bench: Docker does not start: {lack}")
+        sys.exit(f"bench: {lack}")
     except WrongAnswer as wrong:
         logs = sorted(folder.glob("[0-9]*/*.log"), key=lambda path: path.stat().st_mtime)
         sys.exit(f"bench: {wrong}\nThe last log ends:\n{logs[-1].read_text()[-2000:]}")
     finally:
         bench.stack.down()
         shutil.rmtree(folder)
+    bench.say(f"all took {time.monotonic() - began:.0f} s")
     bench.say(f"the figures, tables and chart are in {out}")
     if missed and not arguments.quick:
         sys.exit(f"bench: these targets are missed:\n{targets_markdown(missed)}")

@@ -1,9 +1,12 @@
-"""The Celery peer's application."""
+"""The Celery peer's application.
+
+usage: celery_app.py WORK CELERY_ARGUMENT..."""
 
 import os
 import sys
 import time
 
+import functions
 from celery import Celery
 from work import PEERS_WORK
 
@@ -15,11 +18,16 @@ def connect(socket, has_results=True):
     return app
 
 
-def sandboxed(name, document):
-    return {"began": time.time(), "output": PEERS_WORK[name].run_in_bubblewrap(document)}
+def serve(work):
+    call = getattr(functions, work.function) if work.function else work.run_in_bubblewrap
+
+    def task(document):
+        return {"began": time.time(), "output": call(document)}
+
+    app = connect(os.environ["BENCH_REDIS_SOCKET"])
+    app.task(name="task")(task)
+    app.start(sys.argv[2:])
 
 
 if __name__ == "__main__":
-    app = connect(os.environ["BENCH_REDIS_SOCKET"])
-    app.task(name="sandboxed")(sandboxed)
-    app.start(sys.argv[1:])
+    serve(PEERS_WORK[sys.argv[1]])

@@ -5,6 +5,7 @@ import json
 import random
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
@@ -60,10 +61,7 @@ def collect(fleet, count, processes):
             kcat.kill()
 
 
-@contextlib.contextmanager
-def conversation(fleet):
-    """Gives a function that sends one request and returns the next result."""
-    producer = open_producer(fleet)
+def open_results(fleet):
     consumer = Consumer(
         {
             "bootstrap.servers": fleet.env["RUNFLEET_BROKERS"],
@@ -74,17 +72,47 @@ def conversation(fleet):
     topic = fleet.topic("results")
     partitions = consumer.list_topics(topic, PATIENCE).topics[topic].partitions
     consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
+    return contextlib.closing(consumer)
+
+
+def next_result(consumer):
+    message = consumer.poll(PATIENCE)
+    if message is None or message.error():
+        raise WrongAnswer("no result came")
+    return json.loads(message.value())
+
+
+@contextlib.contextmanager
+def conversation(fleet):
+    """Gives a function that sends one request and returns the next result."""
+    producer = open_producer(fleet)
 
     def ask(request):
         producer.produce(fleet.topic("requests"), request)
-        message = consumer.poll(PATIENCE)
+        result = next_result(consumer)
         producer.poll(0)
-        if message is None or message.error():
-            raise WrongAnswer(f"no result came for {request}")
-        return json.loads(message.value())
+        return result
 
-    with contextlib.closing(consumer):
+    with open_results(fleet) as consumer:
         yield ask
+
+
+def time_overlapping(fleet, work, count, seconds):
+    """As time_each(), but the requests go out over about `seconds`, and none waits for another."""
+    producer, pauses, sent = open_producer(fleet), random.Random(0), {}
+
+    def send():
+        for n in range(count):
+            time.sleep(pauses.uniform(0, 2 * seconds / count))
+            sent[n] = time.perf_counter()
+            producer.produce(fleet.topic("requests"), work.request(n))
+
+    with open_results(fleet) as consumer, ThreadPoolExecutor() as threads:
+        threads.submit(send)
+        arrivals = [(next_result(consumer), time.perf_counter()) for _ in range(count)]
+    producer.flush(PATIENCE)
+    times = [1000 * (moment - sent[number_of(result)]) for result, moment in arrivals]
+    return times, [(number_of(result), result) for result, _ in arrivals]
 
 
 def time_each(ask, numbers):

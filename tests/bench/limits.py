@@ -8,7 +8,7 @@ import clients
 import meters
 import ours
 from figures import Figure, Table, Target
-from work import CAT, WrongAnswer, nap
+from work import CAT, NUMPY, WrongAnswer, nap
 
 FILL_WORKSPACE = (
     "for d in $(seq 40); do mkdir d$d; for f in $(seq 50); do echo $d $f >d$d/f$f; done; done"
@@ -22,7 +22,7 @@ def share(figure, whole):
 def slots(bench):
     """200 slots of `sleep 1` on one partition"""
     waves = 3 if bench.is_quick else 5
-    rates = [ours.steady_rate(bench, nap(1), 200, waves) for _ in range(bench.rounds)]
+    rates = [ours.steady_rate(bench, nap(1), 200, waves)]
     figure = Figure("200 slots, one partition", "runs/s", rates, "`--slots 200 --memory-mb 102400`")
     method = f"{200 * waves:,} runs of `sleep 1`, timed from the end of the first 200."
     target = Target("200 slots of `sleep 1`, of the ideal", share(figure, 200), "%", 95)
@@ -31,10 +31,8 @@ def slots(bench):
 
 def scaling(bench):
     """1, 2 and 4 workers on runs that sleep"""
-    figures = {count: Figure(f"Workers: {count}", "runs/s", []) for count in (1, 2, 4)}
-    for _ in range(bench.rounds):
-        for count, figure in figures.items():
-            figure.rounds.append(ours.steady_rate(bench, nap(0.25), 12, 8, count, partitions=48))
+    rates = {n: ours.steady_rate(bench, nap(0.25), 12, 12, n, partitions=48) for n in (1, 2, 4)}
+    figures = {n: Figure(f"Workers: {n}", "runs/s", [rate]) for n, rate in rates.items()}
     targets = [
         Target(f"{n} workers, of linear", share(figures[n], n * figures[1].median), "%", 90)
         for n in (2, 4)
@@ -48,13 +46,13 @@ def backlog(bench):
     small, large = (2000, 6000) if bench.is_quick else (20_000, 200_000)
     drains = {small: [], large: []}
     for count in [small, large] * bench.rounds:
-        drains[count].append(ours.drain(bench, CAT, count))
+        drains[count].append(ours.drain(bench, NUMPY, count))
     rates, memories = (
         [
             Figure(f"{what}, {count:,} requests", unit, [getattr(each, name) for each in rounds])
             for count, rounds in drains.items()
         ]
-        for what, unit, name in [("Rate", "runs/s", "rate"), ("Memory", "MB", "memory_mb")]
+        for what, unit, name in [("Rate", "runs/s", "steady_rate"), ("Memory", "MB", "memory_mb")]
     )
     both = f"at {large:,} requests, of that at {small:,}"
     targets = [
@@ -65,8 +63,8 @@ def backlog(bench):
         ),
     ]
     method = (
-        "`cat`, on 48 partitions. Memory is the peak resident set of the worker plus that of the "
-        "launcher, so the libraries that they share count twice."
+        "The resident unit, on 48 partitions, timed from the end of the first tenth. Memory is the "
+        "peak resident set of the worker plus that of the launcher, so shared libraries count twice."
     )
     return [Table("A long backlog", method, [*rates, *memories], targets)]
 

@@ -4,7 +4,9 @@ import contextlib
 import os
 import re
 import struct
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from harness import descendants, lines
@@ -33,11 +35,33 @@ def descendants_cpu_ms(pid):
     return total
 
 
-def peak_memory_mb(pid):
+def memory_mb(pid, field):
     """Of a worker and its launcher. Pages that they share count twice."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     statuses = [Path(f"/proc/{each}/status").read_text() for each in (pid, *children)]
-    return sum(int(re.search(r"VmHWM:\s*(\d+)", each)[1]) for each in statuses) * 1024 / 1e6
+    return sum(int(re.search(rf"{field}:\s*(\d+)", each)[1]) for each in statuses) * 1024 / 1e6
+
+
+def peak_memory_mb(pid):
+    return memory_mb(pid, "VmHWM")
+
+
+@contextlib.contextmanager
+def sampling(pid):
+    """Gives a list that grows by the time and the resident memory, ten times a second."""
+    samples, is_over = [], threading.Event()
+
+    def sample():
+        while not is_over.wait(0.1):
+            samples.append((time.time(), memory_mb(pid, "VmRSS")))
+
+    with ThreadPoolExecutor() as threads:
+        sampler = threads.submit(sample)
+        try:
+            yield samples
+        finally:
+            is_over.set()
+        sampler.result()
 
 
 def cores_busy_ms():

@@ -4,9 +4,11 @@ import contextlib
 import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 import clients
 import meters
+import rows
 from harness import Fleet, until, write_unit
 from work import WrongAnswer
 
@@ -16,20 +18,34 @@ DEFAULT_TIMERS = (
     "-Xheartbeat.interval.ms=1000",
     "-Xauto.commit.interval.ms=500",
 )
+NO_COMMAND = {"command": []}
 
 
 @dataclass
 class Drain:
     rate: float
+    steady_rate: float  # Without the first tenth of the runs, in which residents load.
     memory_mb: float
     costs: dict
     fleet: Fleet
 
 
+def install(fleet, work):
+    fields = {"side_effect": work.is_guarded, "extras": work.extras}
+    if work.stores_rows:
+        rows.create(fleet.shared)
+        fields["extras"] = {**work.extras, "mounts": fleet.mounts()}
+    if work.function:
+        files = {"functions.py": Path(__file__).with_name("functions.py").read_text()}
+        fields |= {"onboarding_mode": "native", "callable_ref": f"functions:{work.function}"}
+        write_unit(fleet.units, work.name, ["functions"], files, run_config=NO_COMMAND, **fields)
+    elif not work.source:
+        write_unit(fleet.units, work.name, work.argv, **fields)
+
+
 @contextlib.contextmanager
 def serving(fleet, work, *flags, count=1, topics=1):
-    if not work.source:
-        write_unit(fleet.units, work.name, work.argv, side_effect=work.is_guarded)
+    install(fleet, work)
     flags = ("--allow=inline,exec", *DEFAULT_TIMERS, *flags)
     workers = [fleet.start(*flags, wait=False) for _ in range(count)]
     try:
@@ -69,7 +85,10 @@ def check(fleet, work, path, count):
             outputs.append((clients.number_of(result), output_of(work, result)))
             received.append(result["received_at"])
             finished.append(result["finished_at"])
+    path.unlink()
     work.check("Runfleet", outputs, range(count))
+    if work.stores_rows:
+        work.check("Runfleet's table", rows.read(fleet.shared), range(count))
     report = fleet.verify()
     if not report["verified"] or report["records"] < count:
         raise WrongAnswer(f"the audit trail does not verify: {report}")
@@ -87,11 +106,12 @@ def drain(bench, work, count):
         ended, path = clients.collect(fleet, count, [worker.process])
         after = meters.read_cpu(fleet.stack, pid) | meters.read_redis(fleet.stack)
         memory_mb = meters.peak_memory_mb(pid)
-    began, _ = check(fleet, work, path, count)
+    began, finished = check(fleet, work, path, count)
     for topic in ("results", "audit"):
         after |= meters.read_topic(fleet, topic)
     costs = {name: (value - before.get(name, 0)) / count for name, value in after.items()}
-    return Drain(count / (ended - began), memory_mb, costs, fleet)
+    steady = 0.9 * count / (finished[-1] - finished[count // 10])
+    return Drain(count / (ended - began), steady, memory_mb, costs, fleet)
 
 
 def steady_rate(bench, work, slots, waves, workers=1, partitions=1):

@@ -1,6 +1,7 @@
 """What Runfleet is compared with. Each peer has a few settings, of which a trial picks the best."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
@@ -16,11 +17,13 @@ import celery_app
 import clients
 import engines
 import redis
+import rows
 from harness import PATIENCE, until
 from work import BWRAP, WrongAnswer
 
 CORES = len(os.sched_getaffinity(0))
 HERE = Path(__file__).parent
+CELERY_QUEUE = "celery"
 
 
 @dataclass(frozen=True)
@@ -53,40 +56,64 @@ def celery_client(folder, has_results=True):
             yield app, redis.Redis(unix_socket_path=str(socket))
 
 
-def celery_worker(folder, setting):
-    pool, concurrency, prefetch = setting
+@contextlib.contextmanager
+def celery_workers(folder, store, work, setting):
+    """Gives the workers' processes, once all of them wait for tasks."""
+    workers, pool, concurrency, prefetch = setting
     argv = [
-        *(sys.executable, HERE / "celery_app.py", "worker", "--loglevel=error", f"--pool={pool}"),
-        *(f"--concurrency={concurrency}", f"--prefetch-multiplier={prefetch}"),
+        *(sys.executable, HERE / "celery_app.py", work.name, "worker", "--loglevel=error"),
+        *(f"--pool={pool}", f"--concurrency={concurrency}", f"--prefetch-multiplier={prefetch}"),
         *("--without-gossip", "--without-mingle", "--without-heartbeat"),
     ]
-    return running(argv, folder, env={**os.environ, "BENCH_REDIS_SOCKET": f"{folder}/redis.sock"})
+    places = {"BENCH_REDIS_SOCKET": f"{folder}/redis.sock", "BENCH_ROWS": f"{folder}/{rows.FILE}"}
+    with contextlib.ExitStack() as stack:
+        processes = [
+            stack.enter_context(running([*argv, f"-nw{n}"], folder, env=os.environ | places))
+            for n in range(workers)
+        ]
+        await_celery(processes, lambda: store.info("clients")["blocked_clients"] == workers)
+        yield processes
+
+
+def await_celery(processes, condition):
+    until(lambda: condition() or any(each.poll() is not None for each in processes), "Celery")
+    if not condition():
+        raise WrongAnswer("a Celery worker has ended")
+
+
+@functools.cache
+def celery_tasks(bench, count):
+    """The messages of a backlog, as Celery's client writes them, which takes long."""
+    with celery_client(bench.new_folder(), has_results=False) as (app, store):
+        for n in range(count):
+            app.send_task("task", ({"n": n},), task_id=str(n))
+        return store.lrange(CELERY_QUEUE, 0, -1)
 
 
 def drain_celery(bench, work, count, setting):
-    folder = bench.new_folder()
-    # Celery's own client would subscribe to every result, and take CPU from the worker.
-    with celery_client(folder, has_results=False) as (app, store):
-        for n in range(count):
-            app.send_task("sandboxed", (work.name, {"n": n}), task_id=str(n))
-        keys = [f"celery-task-meta-{n}" for n in range(count)]
-        with celery_worker(folder, setting) as worker:
-            until(lambda: store.exists(keys[-1]) or worker.poll() is not None, "Celery's last task")
-            if worker.poll() is not None:
-                raise WrongAnswer("Celery's worker has ended")
-            until(lambda: store.exists(*keys) == count, "Celery's results")
+    """Celery's own client would subscribe to every result, and take CPU from the workers."""
+    folder, tasks = bench.new_folder(), celery_tasks(bench, count)
+    keys = [f"celery-task-meta-{n}" for n in range(count)]
+    if work.stores_rows:
+        rows.create(folder)
+    with celery_client(folder) as (_, store):
+        with celery_workers(folder, store, work, setting) as workers:
+            store.rpush(CELERY_QUEUE, *tasks)
+            await_celery(workers, lambda: store.exists(keys[-1]) and store.exists(*keys) == count)
             ended = time.time()
         results = [json.loads(text)["result"] for text in store.mget(keys)]
     work.check("Celery", enumerate(result.get("output") for result in results), range(count))
+    if work.stores_rows:
+        work.check("Celery's table", rows.read(folder), range(count))
     return count / (ended - min(result["began"] for result in results))
 
 
 def celery_latencies(bench, work, count, setting):
     folder = bench.new_folder()
-    with celery_client(folder) as (app, _), celery_worker(folder, setting):
+    with celery_client(folder) as (app, store), celery_workers(folder, store, work, setting):
 
         def ask(n):
-            return app.send_task("sandboxed", (work.name, {"n": n})).get(PATIENCE)["output"]
+            return app.send_task("task", ({"n": n},)).get(PATIENCE)["output"]
 
         times, outputs = clients.time_each(ask, range(count))
     work.check("Celery", outputs, range(count))
@@ -135,19 +162,29 @@ def at_once(*factors):
     return {f"{factor * CORES} at once": factor * CORES for factor in factors}
 
 
+def celery_settings(*settings):
+    """Each is the number of workers, their pool, its size, and the prefetch multiplier."""
+    return {"{} x {} of {}, prefetch {}".format(*each): each for each in settings}
+
+
 CELERY = Peer(
     "Celery with bubblewrap",
     drain_celery,
-    {
-        f"{pool}, {factor * CORES} at once, prefetch {prefetch}": (pool, factor * CORES, prefetch)
-        for pool, factor, prefetch in [
-            ("prefork", 1, 64),
-            ("prefork", 2, 64),
-            ("prefork", 4, 64),
-            ("threads", 2, 0),
-            ("threads", 4, 0),
-        ]
-    },
+    celery_settings(
+        *((1, "prefork", factor * CORES, 64) for factor in (1, 2)),
+        *((1, "threads", factor * CORES, 0) for factor in (2, 4)),
+        (2 * CORES, "solo", 1, 64),
+    ),
+)
+BARE_CELERY = Peer(
+    "Celery, no sandbox",
+    drain_celery,
+    celery_settings(
+        (CORES, "solo", 1, 64),
+        (2 * CORES, "solo", 1, 64),
+        (1, "prefork", CORES, 64),
+        (CORES, "prefork", 1, 64),
+    ),
 )
 CONSUMER = Peer("confluent-kafka with bubblewrap", drain_consumer, at_once(2, 4))
 BWRAP_LOOP = Peer("A bare bubblewrap loop", lambda *a: shell_loops(*a, BWRAP), at_once(1, 2, 4))

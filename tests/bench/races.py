@@ -17,26 +17,31 @@ WARM_UP_REQUESTS = 20
 
 
 def enter(bench, peer, work, count):
-    """Gives a peer's figure, as yet without rounds, and the function that makes one."""
+    """Gives a peer's figure, as yet without rounds, and the function that makes one. The first part
+    that enters a peer makes its trial."""
     count = bench.size(count)
-    rates = {
-        name: peer.measure(bench, work, count // 2, setting)
-        for name, setting in bench.candidates(peer.settings).items()
-    }
-    bench.say(f"{peer.label}: " + "; ".join(f"{name}: {rate:.1f}" for name, rate in rates.items()))
-    best = max(rates, key=rates.get)
+    if peer.label not in bench.best_settings:
+        rates = {
+            name: peer.measure(bench, work, count // 2, setting)
+            for name, setting in bench.candidates(peer.settings).items()
+        }
+        found = "; ".join(f"{name}: {rate:.1f}" for name, rate in rates.items())
+        bench.say(f"{peer.label}: {found}")
+        bench.best_settings[peer.label] = max(rates, key=rates.get)
+    best = bench.best_settings[peer.label]
     measure = functools.partial(peer.measure, bench, work, count, peer.settings[best])
     return Figure(peer.label, "runs/s", [], best), measure
 
 
-def race(bench, works, count, work, counts):
-    """Gives Runfleet's drains for each of `works`, and the figure of each peer in `counts`."""
-    entries = [enter(bench, peer, work, each) for peer, each in counts]
+def race(bench, works, peers_work, entrants, rounds):
+    """`works` and `entrants` hold pairs of a work or a peer, and the size of its backlog. Gives
+    Runfleet's drains for each work, and the figure of each peer."""
+    entries = [enter(bench, peer, peers_work, count) for peer, count in entrants]
     drains = [[] for _ in works]
-    for _ in range(bench.race_rounds):
+    for _ in range(rounds):
         # The first of `works` is held against the others and the peers, so it runs between them.
-        for rounds, each in reversed([*zip(drains, works, strict=True)]):
-            rounds.append(ours.drain(bench, each, bench.size(count)))
+        for made, (work, count) in reversed([*zip(drains, works, strict=True)]):
+            made.append(ours.drain(bench, work, bench.size(count)))
         for figure, measure in entries:
             figure.rounds.append(measure())
     return drains, [figure for figure, _ in entries]
@@ -57,15 +62,16 @@ def times(label, figure, other, **bounds):
 
 def cat(bench):
     """a backlog of `cat`, guarded and not, against every peer; and what a run costs"""
-    counts = [
-        (peers.CELERY, 1600),
-        (peers.CONSUMER, 500),
-        (peers.BWRAP_LOOP, 1000),
-        (peers.DOCKER, 12),
-        (peers.SPAWNING, 2000),
+    entrants = [
+        (peers.CELERY, 700),
+        (peers.CONSUMER, 400),
+        (peers.BWRAP_LOOP, 600),
+        (peers.DOCKER, 6),
+        (peers.SPAWNING, 1500),
     ]
+    works = [(CAT, 4000), (GUARDED_CAT, 4000)]
     with engines.running(engines.Docker) as bench.docker:
-        (plain, guarded), others = race(bench, [CAT, GUARDED_CAT], 8000, CAT, counts)
+        (plain, guarded), others = race(bench, works, CAT, entrants, bench.race_rounds)
     fleet, receipts = rate_of("Runfleet", plain), rate_of("Runfleet, with receipts", guarded)
     celery, _, loop, *_ = others
     targets = [
@@ -82,9 +88,8 @@ def cat(bench):
 
 def python(bench):
     """a backlog of small inline Python, against Celery and the consumer"""
-    [drains], others = race(
-        bench, [PYTHON], 4000, PYTHON, [(peers.CELERY, 500), (peers.CONSUMER, 120)]
-    )
+    entrants = [(peers.CELERY, 200), (peers.CONSUMER, 80)]
+    [drains], others = race(bench, [(PYTHON, 3000)], PYTHON, entrants, bench.race_rounds)
     fleet = rate_of("Runfleet, with receipts", drains)
     target = times("Inline Python, against Celery with bubblewrap", fleet, others[0], least=7)
     method = "The same, for two lines that read JSON and print it. Inline code is always guarded."
@@ -94,14 +99,13 @@ def python(bench):
     ]
 
 
-def latency(bench):
-    """one request at a time on an idle fleet, against Celery"""
-    count = bench.size(200)
+def idle_latencies(bench, work, peer, count):
+    """Gives the figures of Runfleet's p50, Celery's p50, Runfleet's p99 and Celery's p99."""
     # The solo pool saves the hop to a child process.
-    settings = {"solo": ("solo", 1, 4), "prefork, 2 at once": ("prefork", 2, 4)}
+    settings = peers.celery_settings((1, "solo", 1, 4), (1, "prefork", 2, 4))
 
     def percentiles(measure, count, *setting):
-        times = measure(bench, CAT, WARM_UP_REQUESTS + count, *setting)[WARM_UP_REQUESTS:]
+        times = measure(bench, work, WARM_UP_REQUESTS + count, *setting)[WARM_UP_REQUESTS:]
         cuts = statistics.quantiles(times, n=100, method="inclusive")
         return cuts[49], cuts[98]
 
@@ -111,18 +115,24 @@ def latency(bench):
     }
     bench.say("Celery's p50: " + "; ".join(f"{name}: {ms:.1f} ms" for name, ms in trials.items()))
     best = min(trials, key=trials.get)
-    rounds = [
-        (
-            percentiles(ours.latencies, count),
-            percentiles(peers.celery_latencies, count, settings[best]),
-        )
-        for _ in range(bench.rounds)
+    fleet, celery = [], []
+    for _ in range(bench.rounds):
+        fleet.append(percentiles(ours.latencies, count))
+        celery.append(percentiles(peers.celery_latencies, count, settings[best]))
+    return [
+        Figure(f"{label}, {name}", "ms", [each[at] for each in rounds], note)
+        for at, name in enumerate(["p50", "p99"])
+        for label, rounds, note in [("Runfleet", fleet, "defaults"), (peer.label, celery, best)]
     ]
-    figures, targets = [], []
-    for at, name in enumerate(["p50", "p99"]):
-        fleet = Figure(f"Runfleet, {name}", "ms", [each[at] for each, _ in rounds], "defaults")
-        celery = Figure(f"{peers.CELERY.label}, {name}", "ms", [e[at] for _, e in rounds], best)
-        figures += [fleet, celery]
-        targets.append(times(f"Latency, {name}, against Celery's", fleet, celery, most=1))
+
+
+def latency(bench):
+    """one `cat` at a time on an idle fleet, against Celery"""
+    count = bench.size(200)
+    figures = idle_latencies(bench, CAT, peers.CELERY, count)
+    targets = [
+        times("Latency, p50, against Celery's", *figures[:2], most=1),
+        times("Latency, p99, against Celery's", *figures[2:], most=1),
+    ]
     method = f"From sending a request for `cat` to holding its result; {count} of them a round."
     return [Table("One request on an idle fleet", method, figures, targets, True)]

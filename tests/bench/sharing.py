@@ -13,6 +13,7 @@ from work import CAT, WrongAnswer, nap
 
 FLOOD = nap(1)
 DEFAULT_SLOTS = 4 * CORES
+ROUND_SECONDS = 8
 
 
 def flood(fleet, count):
@@ -40,11 +41,11 @@ def quiet_latencies(bench, count):
     topics = f"--topics={json.dumps({fleet.topic('flood'): policy})}"
     fleet.cli("topics", "create", f"--partitions={fleet.partitions}", topics)
     write_unit(fleet.units, FLOOD.name, FLOOD.argv, side_effect=False)
-    flood(fleet, 4 * count * DEFAULT_SLOTS)
-    with ours.serving(fleet, CAT, topics, topics=2), clients.conversation(fleet) as ask:
+    flood(fleet, 10 * ROUND_SECONDS * DEFAULT_SLOTS)
+    with ours.serving(fleet, CAT, topics, topics=2):
         until(lambda: fleet.read("flood-results"), "the flood's first result")
         began = time.time()
-        times, results = clients.time_each(lambda n: ask(CAT.request(n)), range(count))
+        times, results = clients.time_overlapping(fleet, CAT, count, ROUND_SECONDS)
         ended = time.time()
     CAT.check("Runfleet", [(n, ours.output_of(CAT, each)) for n, each in results], range(count))
     check_flood(fleet, began, ended)
@@ -63,6 +64,6 @@ def fairness(bench):
     target = Target(label, p99.median, " ms", most=1500, rounds=p99.rounds)
     method = (
         f"One worker with default settings, whose {DEFAULT_SLOTS} slots another tenant keeps full "
-        f"from 48 partitions. {count} runs of `cat` a round, one at a time, from sending to result."
+        f"from 48 partitions. {count} runs of `cat` a round, in {ROUND_SECONDS} s, from sending to result."
     )
     return [Table("A quiet tenant beside a flood", method, [p50, p99], [target])]

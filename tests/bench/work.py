@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 BWRAP = [
     "/usr/bin/bwrap",
@@ -18,15 +18,18 @@ class WrongAnswer(Exception):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Work:
     """Reads {"n": N} and prints {"n": answer(N)}."""
 
     name: str
-    argv: list[str]
+    argv: list[str] = field(default_factory=list)
     answer: Callable[[int], int] = int
     is_guarded: bool = False
     source: str | None = None
+    function: str | None = None  # Of functions.py, which a native unit or Celery's task calls.
+    extras: dict = field(default_factory=dict)  # The unit's `metadata.runfleet`.
+    stores_rows: bool = False
 
     def request(self, n):
         what = {"inline": {"source": self.source}} if self.source else {"unit": self.name}
@@ -62,4 +65,11 @@ def nap(seconds):
 CAT = Work("cat", ["/usr/bin/cat"])
 GUARDED_CAT = Work("guarded-cat", CAT.argv, is_guarded=True)
 PYTHON = Work("python", ["/usr/bin/python3", "-I", "-c", DOUBLING], lambda n: 2 * n, True, DOUBLING)
-PEERS_WORK = {work.name: work for work in (CAT, PYTHON)}
+FRESH_NUMPY = Work("fresh-numpy", answer=lambda n: 120 * n, function="weigh")
+NUMPY = replace(FRESH_NUMPY, name="numpy", extras={"resident": {}})
+GUARDED_NUMPY = replace(NUMPY, name="guarded-numpy", is_guarded=True)
+ROWS = replace(NUMPY, name="rows", function="store", stores_rows=True)
+BATCHED_ROWS = replace(
+    ROWS, function="store_batch", extras={"resident": {}, "batch": {"max": 500, "wait_ms": 200}}
+)
+PEERS_WORK = {work.name: work for work in (CAT, PYTHON, NUMPY, ROWS)}

@@ -1,4 +1,4 @@
-"""A shell on this host, or in a virtual machine that has only cgroup v2. Tests drive both alike."""
+"""A shell on this host, or in a virtual machine that has cgroup v2. Tests drive both alike."""
 
 import contextlib
 import os
@@ -35,14 +35,22 @@ mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 usr usr
 mount -t devtmpfs dev dev
 mount -t proc proc proc
 mount -t sysfs sys sys
-mount -t cgroup2 -o nsdelegate cgroup sys/fs/cgroup
-echo '+memory +cpu +pids' >sys/fs/cgroup/cgroup.subtree_control
+CGROUP_MOUNTS
 mkswap dev/vda
 swapon dev/vda
 until [ -e dev/vport*p1 ]; do sleep 0.1; done
 export PATH=/usr/sbin:/usr/bin
 exec /busybox switch_root /new /bin/sh -c 'port=$(echo /dev/vport*p1); exec sh <>"$port" >&0'
 """
+CGROUP_MOUNTS = {
+    1: """mount -t tmpfs cgroups sys/fs/cgroup
+for name in memory cpu pids; do
+    mkdir "sys/fs/cgroup/$name"
+    mount -t cgroup -o "$name" cgroup "sys/fs/cgroup/$name"
+done""",
+    2: """mount -t cgroup2 -o nsdelegate cgroup sys/fs/cgroup
+echo '+memory +cpu +pids' >sys/fs/cgroup/cgroup.subtree_control""",
+}
 
 
 class Shell:
@@ -89,16 +97,16 @@ def is_sanitized():
     return b"__asan_init" in (BIN / "runfleet-worker").read_bytes()
 
 
-def make_initramfs(kernel, folder):
+def make_initramfs(kernel, folder, cgroup_version):
     tree = folder / "initramfs"
     shutil.copytree(kernel, tree, ignore=shutil.ignore_patterns("vmlinuz"))
     shutil.copy(BIN / "runfleet-worker", tree)
-    write_files(tree, {"init": GUEST_INIT})
+    write_files(tree, {"init": GUEST_INIT.replace("CGROUP_MOUNTS", CGROUP_MOUNTS[cgroup_version])})
     run("sh", "-c", "find . | ./busybox cpio -o -H newc >../initrd", cwd=tree)
     return folder / "initrd"
 
 
-def virtual_machine(folder, package="linux-image-amd64"):
+def virtual_machine(folder, package="linux-image-amd64", cgroup_version=2, cores=1):
     """It is emulated, has no network device, and sees of this host only /usr, read-only."""
     if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
         pytest.skip("cgroup v2 is tested in qemu-system-x86_64, on x86_64; run ops/setup test")
@@ -111,9 +119,9 @@ def virtual_machine(folder, package="linux-image-amd64"):
         swap.truncate(512 << 20)
     argv = [
         *("setpriv", "--pdeathsig=KILL"),
-        *("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-no-reboot"),
+        *("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-smp", str(cores), "-no-reboot"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-serial", f"file:{folder}/console"),
-        *("-kernel", f"{kernel}/vmlinuz", "-initrd", make_initramfs(kernel, folder)),
+        *("-kernel", f"{kernel}/vmlinuz", "-initrd", make_initramfs(kernel, folder, cgroup_version)),
         *("-append", KERNEL_ARGUMENTS),
         *("-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on"),
         *("-drive", f"file={folder}/swap,format=raw,if=virtio,cache=unsafe"),
