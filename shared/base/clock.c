@@ -1,7 +1,6 @@
 #include "shared/base/clock.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -36,12 +35,20 @@ struct timestamp clock_format(int64_t unix_ms)
 {
     int milliseconds = (int)((unix_ms % 1000 + 1000) % 1000);
     time_t seconds = (unix_ms - milliseconds) / 1000;
-    struct tm fields = { 0 };
-    gmtime_r(&seconds, &fields);
 
-    struct timestamp stamp;
-    size_t used = strftime(stamp.text, sizeof stamp.text, "%Y-%m-%dT%H:%M:%S", &fields);
-    snprintf(stamp.text + used, sizeof stamp.text - used, ".%03dZ", milliseconds);
+    /* A run's times mostly fall within one second, and the calendar is the costly part. */
+    static _Thread_local struct timestamp last;
+    static _Thread_local time_t last_seconds;
+    if (!*last.text || seconds != last_seconds) {
+        struct tm fields = { 0 };
+        gmtime_r(&seconds, &fields);
+        strftime(last.text, sizeof last.text, "%Y-%m-%dT%H:%M:%S.000Z", &fields);
+        last_seconds = seconds;
+    }
+
+    struct timestamp stamp = last;
+    for (size_t end = strlen(stamp.text); end > 2 && milliseconds > 0; end--, milliseconds /= 10)
+        stamp.text[end - 2] = (char)('0' + milliseconds % 10);
     return stamp;
 }
 

@@ -50,7 +50,8 @@ static char **find_variable(const struct strings *list, const char *name)
 
 void strings_set_variable(struct strings *list, const char *name, const char *value)
 {
-    char *entry = string_format("%s=%s", name, value);
+    char *entry = memory_resize(NULL, strlen(name) + strlen(value) + sizeof "=", 1);
+    stpcpy(stpcpy(stpcpy(entry, name), "="), value);
     char **place = find_variable(list, name);
     if (place) {
         free(*place);

@@ -16,7 +16,13 @@ static void write_hex(char *out, const unsigned char *bytes, size_t size)
 }
 
 /* Kept, as looking it up costs more than hashing a record. Threads that race get the same one. */
-static EVP_MD *_Atomic sha256;
+static const EVP_MD *sha256(void)
+{
+    static EVP_MD *_Atomic kept;
+    if (!kept)
+        kept = memory_checked(EVP_MD_fetch(NULL, "SHA256", NULL));
+    return kept;
+}
 
 /* OpenSSL fails here only for want of memory. */
 static void insist(int status)
@@ -27,10 +33,8 @@ static void insist(int status)
 
 struct hasher *hasher_new(void)
 {
-    if (!sha256)
-        sha256 = memory_checked(EVP_MD_fetch(NULL, "SHA256", NULL));
     EVP_MD_CTX *context = memory_checked(EVP_MD_CTX_new());
-    insist(EVP_DigestInit_ex(context, sha256, NULL));
+    insist(EVP_DigestInit_ex(context, sha256(), NULL));
     return (struct hasher *)context;
 }
 
@@ -43,7 +47,7 @@ struct digest hasher_end(struct hasher *hasher)
 {
     unsigned char raw[SHA256_DIGEST_LENGTH];
     insist(EVP_DigestFinal_ex((EVP_MD_CTX *)hasher, raw, NULL));
-    insist(EVP_DigestInit_ex((EVP_MD_CTX *)hasher, sha256, NULL));
+    insist(EVP_DigestInit_ex((EVP_MD_CTX *)hasher, sha256(), NULL));
     struct digest digest;
     write_hex(digest.text, raw, sizeof raw);
     return digest;
@@ -56,9 +60,11 @@ void hasher_free(struct hasher *hasher)
 
 struct digest digest_of(struct slice bytes)
 {
-    AUTO_HASHER struct hasher *hasher = hasher_new();
-    hasher_add(hasher, bytes);
-    return hasher_end(hasher);
+    unsigned char raw[SHA256_DIGEST_LENGTH];
+    insist(EVP_Digest(bytes.data, bytes.size, raw, NULL, sha256(), NULL));
+    struct digest digest;
+    write_hex(digest.text, raw, sizeof raw);
+    return digest;
 }
 
 struct digest digest_of_json(const struct json *value)

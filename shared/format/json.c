@@ -1,61 +1,98 @@
-/* The tree. A `struct json` is a cJSON node; a number is a raw node that holds its text. */
+/* The tree. */
 #include "shared/format/json.h"
 
-#include <cjson/cJSON.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "shared/base/text.h"
+#include "shared/format/json_node.h"
 #include "shared/format/number.h"
 
 #define ENCODED_NUL "\xC0\x80"
+#define EACH_BYTE(value) (UINT64_C(0x0101010101010101) * (value))
 
-static cJSON *node(const struct json *value)
+/* Whether any of eight bytes is not plain. Each term sets the top bit of such a byte: one below a
+ * space, one from DEL up, a quote, a backslash. Only such a byte can carry into its neighbour. */
+static bool has_special_byte(uint64_t bytes)
 {
-    return (cJSON *)value;
+    uint64_t marks = (bytes - EACH_BYTE(' ')) | bytes | (bytes + EACH_BYTE(1)) |
+                     ((bytes ^ EACH_BYTE('"')) - EACH_BYTE(1)) |
+                     ((bytes ^ EACH_BYTE('\\')) - EACH_BYTE(1));
+    return marks & EACH_BYTE(0x80);
 }
 
-static struct json *created(cJSON *item)
+static bool is_plain(struct slice text)
 {
-    return memory_checked(item);
+    uint64_t bytes = EACH_BYTE(' ');
+    if (text.size < sizeof bytes) {
+        for (size_t i = 0; i < text.size; i++)
+            bytes = bytes << 8 | (unsigned char)text.data[i];
+        return !has_special_byte(bytes);
+    }
+    size_t last = text.size - sizeof bytes; /* The last eight may overlap those before them. */
+    for (size_t at = 0; at < text.size; at += sizeof bytes) {
+        memcpy(&bytes, text.data + (at < last ? at : last), sizeof bytes);
+        if (has_special_byte(bytes))
+            return false;
+    }
+    return true;
 }
 
-/* The text follows the node in one allocation. To cJSON it is borrowed, and a copy gets its own. */
-static struct json *new_with_text(int type, struct slice text)
+static uint32_t narrow(size_t size)
 {
-    cJSON *item = memory_checked(malloc(sizeof *item + text.size + 1));
-    *item = (cJSON){ .type = type | cJSON_IsReference, .valuestring = (char *)(item + 1) };
+    if (size > UINT32_MAX)
+        abort(); /* Every limit on a record or a file is far lower. */
+    return (uint32_t)size;
+}
+
+static struct json *new_node(enum json_type type)
+{
+    struct json *node = memory_checked(malloc(sizeof *node));
+    *node = (struct json){ .type = (uint8_t)type };
+    return node;
+}
+
+static struct json *new_with_text(enum json_type type, struct slice text, bool is_plain_text)
+{
+    struct json *node = memory_checked(malloc(sizeof *node + text.size + 1));
+    *node = (struct json){ .text_size = narrow(text.size),
+                           .type = (uint8_t)type,
+                           .has_plain_text = is_plain_text };
     if (text.size > 0)
-        memcpy(item->valuestring, text.data, text.size);
-    item->valuestring[text.size] = '\0';
-    return (struct json *)item;
+        memcpy(node->text, text.data, text.size);
+    node->text[text.size] = '\0';
+    return node;
+}
+
+/* `key` is a whole C string, and may be the node's present key. */
+static void set_key(struct json *node, struct slice key)
+{
+    char *former = node->key;
+    node->key_size = narrow(key.size);
+    node->has_plain_key = is_plain(key);
+    node->key = key.size < sizeof node->short_key ? memmove(node->short_key, key.data, key.size + 1)
+                                                  : memory_copy(key.data, key.size);
+    if (former && former != node->short_key)
+        free(former);
 }
 
 void json_free(struct json *value)
 {
-    cJSON_Delete(node(value));
+    if (!value)
+        return;
+    for (struct json *item = value->first, *next; item; item = next) {
+        next = item->next;
+        json_free(item);
+    }
+    if (value->key != value->short_key)
+        free(value->key);
+    free(value);
 }
 
 enum json_type json_type(const struct json *value)
 {
-    if (!value)
-        return JSON_ABSENT;
-    switch (node(value)->type & 0xFF) {
-    case cJSON_False:
-    case cJSON_True:
-        return JSON_BOOLEAN;
-    case cJSON_Raw:
-        return JSON_NUMBER;
-    case cJSON_String:
-        return JSON_STRING;
-    case cJSON_Array:
-        return JSON_ARRAY;
-    case cJSON_Object:
-        return JSON_OBJECT;
-    default:
-        return JSON_NULL;
-    }
+    return value ? (enum json_type)value->type : JSON_ABSENT;
 }
 
 const char *json_type_name(enum json_type type)
@@ -73,14 +110,26 @@ bool json_is_set(const struct json *value)
     return json_type(value) > JSON_NULL;
 }
 
+/* Also gives the member before the one that is found, or NULL. */
+static struct json *find(const struct json *object, struct slice key, struct json **ret_previous)
+{
+    *ret_previous = NULL;
+    if (json_type(object) != JSON_OBJECT)
+        return NULL;
+    for (struct json *member = object->first; member; member = member->next) {
+        if (member->key_size == key.size &&
+            (key.size == 0 ||
+             (member->key[0] == key.data[0] && memcmp(member->key, key.data, key.size) == 0)))
+            return member;
+        *ret_previous = member;
+    }
+    return NULL;
+}
+
 struct json *json_get(const struct json *object, const char *key)
 {
-    if (json_type(object) != JSON_OBJECT || !key)
-        return NULL;
-    cJSON *member = node(object)->child;
-    while (member && (member->string[0] != key[0] || strcmp(member->string, key) != 0))
-        member = member->next;
-    return (struct json *)member;
+    struct json *previous;
+    return object && key ? find(object, (struct slice){ key, strlen(key) }, &previous) : NULL;
 }
 
 static struct json *child_at(const struct json *container, const char *token)
@@ -101,6 +150,13 @@ struct json *json_at(const struct json *value, const char *pointer)
 {
     AUTO_BUFFER struct buffer token = { 0 };
     while (value && *pointer == '/') {
+        struct slice name = { pointer + 1, strcspn(pointer + 1, "/~") };
+        if (value->type == JSON_OBJECT && name.data[name.size] != '~') {
+            struct json *previous;
+            value = find(value, name, &previous);
+            pointer = name.data + name.size;
+            continue;
+        }
         buffer_truncate(&token, 0);
         for (pointer++; *pointer && *pointer != '/'; pointer++) {
             if (pointer[0] == '~' && (pointer[1] == '0' || pointer[1] == '1'))
@@ -126,27 +182,30 @@ void json_pointer_add(struct buffer *pointer, const char *token)
 
 struct json *json_first(const struct json *container)
 {
-    return container ? (struct json *)node(container)->child : NULL;
+    return container ? container->first : NULL;
 }
 
 struct json *json_next(const struct json *item)
 {
-    return item ? (struct json *)node(item)->next : NULL;
+    return item ? item->next : NULL;
 }
 
 const char *json_key(const struct json *member)
 {
-    return member ? node(member)->string : NULL;
+    return member ? member->key : NULL;
 }
 
 size_t json_count(const struct json *container)
 {
-    return (size_t)cJSON_GetArraySize(node(container));
+    size_t count = 0;
+    JSON_FOR_EACH(item, container)
+        count++;
+    return count;
 }
 
 const char *json_string(const struct json *value)
 {
-    return json_type(value) == JSON_STRING ? node(value)->valuestring : NULL;
+    return json_type(value) == JSON_STRING ? value->text : NULL;
 }
 
 const char *json_get_string(const struct json *object, const char *key)
@@ -156,12 +215,12 @@ const char *json_get_string(const struct json *object, const char *key)
 
 bool json_is_true(const struct json *value)
 {
-    return cJSON_IsTrue(node(value));
+    return value && value->is_true;
 }
 
 const char *json_number_text(const struct json *value)
 {
-    return json_type(value) == JSON_NUMBER ? node(value)->valuestring : NULL;
+    return json_type(value) == JSON_NUMBER ? value->text : NULL;
 }
 
 const char *json_text(const struct json *value)
@@ -248,17 +307,19 @@ void json_to_strings(const struct json *array, struct strings *out)
 
 struct json *json_new_null(void)
 {
-    return created(cJSON_CreateNull());
+    return new_node(JSON_NULL);
 }
 
 struct json *json_new_boolean(bool value)
 {
-    return created(cJSON_CreateBool(value));
+    struct json *node = new_node(JSON_BOOLEAN);
+    node->is_true = value;
+    return node;
 }
 
 struct json *json_new_number(const char *text)
 {
-    return new_with_text(cJSON_Raw, slice_of(text));
+    return new_with_text(JSON_NUMBER, slice_of(text), true);
 }
 
 struct json *json_new_integer(int64_t value)
@@ -276,6 +337,9 @@ struct json *json_new_double(double value)
 /* A C string may come from a tree. In raw bytes, the spellings of a tree are only broken UTF-8. */
 static struct json *new_repaired(struct slice whole, bool is_c_string)
 {
+    if (is_plain(whole))
+        return new_with_text(JSON_STRING, whole, true);
+
     struct slice rest = whole;
     AUTO_BUFFER struct buffer text = { 0 };
     const char *clean = rest.data;
@@ -293,9 +357,9 @@ static struct json *new_repaired(struct slice whole, bool is_c_string)
         rest = slice_from(rest, size);
     }
     if (text.size == 0)
-        return new_with_text(cJSON_String, whole);
+        return new_with_text(JSON_STRING, whole, false);
     buffer_add(&text, clean, (size_t)(rest.data - clean));
-    return new_with_text(cJSON_String, buffer_slice(&text));
+    return new_with_text(JSON_STRING, buffer_slice(&text), false);
 }
 
 struct json *json_new_string(const char *text)
@@ -310,7 +374,7 @@ struct json *json_new_bytes(struct slice bytes)
 
 struct json *json_new_array(void)
 {
-    return created(cJSON_CreateArray());
+    return new_node(JSON_ARRAY);
 }
 
 struct json *json_new_strings(const struct strings *list)
@@ -323,37 +387,64 @@ struct json *json_new_strings(const struct strings *list)
 
 struct json *json_new_object(void)
 {
-    return created(cJSON_CreateObject());
+    return new_node(JSON_OBJECT);
 }
 
 struct json *json_copy(const struct json *value)
 {
-    return value ? created(cJSON_Duplicate(node(value), true)) : NULL;
+    if (!value)
+        return NULL;
+    struct json *copy = new_with_text(value->type, (struct slice){ value->text, value->text_size },
+                                      value->has_plain_text);
+    copy->is_true = value->is_true;
+    if (value->key)
+        set_key(copy, (struct slice){ value->key, value->key_size });
+    JSON_FOR_EACH(item, value)
+        json_append(copy, json_copy(item));
+    return copy;
 }
 
-struct json *json_add(struct json *object, const char *key, struct json *value)
+/* Puts `item` behind `previous`, or first if that is NULL. */
+static struct json *insert(struct json *container, struct json *previous, struct json *item)
 {
-    value = value ? value : json_new_null();
-    return memory_checked(cJSON_AddItemToObject(node(object), key, node(value)) ? value : NULL);
+    struct json **link = previous ? &previous->next : &container->first;
+    item->next = *link;
+    *link = item;
+    if (!item->next)
+        container->last = item;
+    return item;
 }
 
-struct json *json_put(struct json *object, const char *key, struct json *value)
+static struct json *detach(struct json *container, struct json *previous, struct json *item)
 {
-    cJSON *old = node(json_get(object, key));
-    if (!old)
-        return json_add(object, key, value);
-    value = value ? value : json_new_null();
-    free(node(value)->string);
-    node(value)->string = TAKE(old->string);
-    cJSON_ReplaceItemViaPointer(node(object), old, node(value));
-    return value;
+    *(previous ? &previous->next : &container->first) = item->next;
+    if (!item->next)
+        container->last = previous;
+    item->next = NULL;
+    return item;
 }
 
 struct json *json_append(struct json *array, struct json *value)
 {
-    value = value ? value : json_new_null();
-    cJSON_AddItemToArray(node(array), node(value));
+    return insert(array, array->last, value ? value : json_new_null());
+}
+
+struct json *json_add(struct json *object, const char *key, struct json *value)
+{
+    value = json_append(object, value);
+    set_key(value, (struct slice){ key, strlen(key) });
     return value;
+}
+
+struct json *json_put(struct json *object, const char *key, struct json *value)
+{
+    struct slice name = { key, strlen(key) };
+    struct json *previous, *old = find(object, name, &previous);
+    value = value ? value : json_new_null();
+    set_key(value, name);
+    if (old)
+        json_free(detach(object, previous, old));
+    return insert(object, previous, value);
 }
 
 void json_put_string(struct json *object, const char *key, const char *text)
@@ -383,5 +474,6 @@ struct json *json_put_copies(struct json *object, const struct json *from, ...)
 
 struct json *json_remove(struct json *object, const char *key)
 {
-    return (struct json *)cJSON_DetachItemViaPointer(node(object), node(json_get(object, key)));
+    struct json *previous, *member = key ? find(object, slice_of(key), &previous) : NULL;
+    return member ? detach(object, previous, member) : NULL;
 }

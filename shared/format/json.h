@@ -1,4 +1,4 @@
-/* Strict, lossless JSON. This is the only module that knows cJSON, which holds the trees.
+/* Strict, lossless JSON.
  *
  * Numbers keep the text that they were written in, whatever their size or precision.
  *

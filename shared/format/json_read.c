@@ -1,5 +1,5 @@
-/* The parser. cJSON's own rounds numbers, cuts strings at \u0000, accepts what is not JSON and is
- * not thread-safe, so this one builds the tree instead. */
+/* The parser. Those of the usual libraries round numbers, cut strings at \u0000 or accept what is
+ * not JSON. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,11 +31,13 @@ static struct slice rest(const struct reader *reader)
     return (struct slice){ reader->at, (size_t)(reader->end - reader->at) };
 }
 
-static bool skip(struct reader *reader, const char *word)
+/* Inline, so that the compiler knows the word. */
+static inline bool skip(struct reader *reader, const char *word)
 {
-    if (!slice_starts_with(rest(reader), word))
+    size_t size = strlen(word);
+    if (rest(reader).size < size || memcmp(reader->at, word, size) != 0)
         return false;
-    reader->at += strlen(word);
+    reader->at += size;
     return true;
 }
 

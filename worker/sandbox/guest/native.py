@@ -142,10 +142,15 @@ def spell(value: Any, path: tuple[str, ...]) -> str:
     return text
 
 
+# json.dumps() and json.loads() would make these anew for each of a resident's runs.
+encode = json.JSONEncoder(allow_nan=False, default=plain).encode
+decode = json.JSONDecoder(parse_float=read_number).decode
+
+
 def write(output: Any) -> str:
     if not LongNumber.exists:
         try:
-            text = json.dumps(output, allow_nan=False, default=plain)
+            text = encode(output)
         except (TypeError, ValueError):
             text = ""  # spell() takes more kinds of keys, and otherwise names the cause.
         if text and not LongNumber.exists:  # plain() may have made the first.
@@ -156,13 +161,13 @@ def write(output: Any) -> str:
         return NOT_FINITE + json.dumps(error.args[0])
 
 
-def with_any_digits(convert: Callable[[], Any]) -> Any:
+def with_any_digits(convert: Callable[[Any], Any], value: Any) -> Any:
     """Python refuses integers of over 4,300 digits as text. The unit's own code keeps that rule."""
     if not hasattr(sys, "set_int_max_str_digits"):
-        return convert()
+        return convert(value)
     limit = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
-    converted = convert()
+    converted = convert(value)
     sys.set_int_max_str_digits(limit)
     return converted
 
@@ -171,14 +176,14 @@ def run(function: Callable[[Any], Any], argument: Any) -> str:
     output = function(argument)
     if isinstance(output, Coroutine):
         output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
-    text: str = with_any_digits(lambda: write(output))
+    text: str = with_any_digits(write, output)
     return text
 
 
 def answer(function: Callable[[Any], Any], line: bytes) -> str:
     """An exception or an exit fails the run as it would in a sandbox of its own."""
     LongNumber.exists = False
-    call = with_any_digits(lambda: json.loads(line, parse_float=read_number))
+    call = with_any_digits(decode, line.decode())
     for key, name in CALL_VARIABLES.items():
         if call.get(key) is not None:
             os.environ[name] = str(call[key])
@@ -221,7 +226,7 @@ def main() -> None:
         return
     output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
     function = find(*sys.argv[1:])
-    text = run(function, with_any_digits(lambda: json.load(sys.stdin, parse_float=read_number)))
+    text = run(function, with_any_digits(decode, sys.stdin.read()))
     with open(output_path, "w", encoding="ascii") as file:
         file.write(text)
 
