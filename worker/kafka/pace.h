@@ -3,7 +3,7 @@
  * A request costs the broker far more than a record in it does, and a seal costs a signature. So
  * while requests queue for a slot, finished work is held back to form batches: the CPU that this
  * saves shortens the queue. The delay is a share of the time that the queue has lasted, so a short
- * burst hardly waits, and nothing waits on a worker that keeps up. */
+ * burst hardly waits, and nothing waits on a worker that keeps up. A full batch never waits. */
 #pragma once
 
 #include <stdbool.h>

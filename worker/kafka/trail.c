@@ -15,6 +15,7 @@
 /* Once the broker has refused a batch as too large, batches have a size that any topic takes. */
 #define SMALL_BATCH_BYTES (14 * KIB)
 #define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
+#define FULL_BATCH_RESULTS 256
 #define ABANDONED_CHAINS_MAX 100
 
 struct event {
@@ -41,10 +42,10 @@ struct trail {
     struct json *abandoned;    /* Chains that no acknowledged record has named yet. */
 
     struct list events; /* The first `sent_events` are under way. */
+    size_t event_bytes; /* What they take in batches. */
     size_t runs_held;   /* How many of the events a run is waiting for. */
     struct pace pace;
     size_t batch_bytes;
-    bool is_behind; /* The last batch had no room for all events. */
     bool is_closed;
     int64_t retry_ms; /* No batch leaves before this. */
     struct task send;
@@ -71,7 +72,7 @@ static void schedule(struct trail *trail)
         return;
     int64_t now_ms = clock_monotonic_ms();
     int64_t due_ms = trail->sent_ms;
-    if (!trail->is_behind)
+    if (trail->event_bytes < trail->batch_bytes) /* A full batch gains nothing by waiting. */
         due_ms += pace_seal_interval_ms(&trail->pace, trail->runs_held > 0, now_ms);
     if (due_ms < trail->retry_ms)
         due_ms = trail->retry_ms;
@@ -101,12 +102,13 @@ static void confirm_batch(struct trail *trail)
             list_append(&trail->gathered, &event->done->link);
         trail->runs_held -= event->holds_a_run;
         was_hurried |= event->holds_a_run;
+        trail->event_bytes -= event->text.size + LINK_BYTES;
         event_free(event);
     }
 
     int64_t now_ms = clock_monotonic_ms();
     int64_t wait_ms = trail->released_ms + pace_result_interval_ms(&trail->pace, now_ms) - now_ms;
-    if (was_hurried && wait_ms > 0)
+    if (was_hurried && wait_ms > 0 && trail->gathered.count < FULL_BATCH_RESULTS)
         loop_post_after(trail->loop, &trail->release, wait_ms);
     else
         release(&trail->release);
@@ -136,6 +138,7 @@ static bool trim_refused_event(struct trail *trail)
     size_t size = event->text.size;
     const char *dropped =
         trail->sent_events == 1 && size > SMALL_BATCH_BYTES ? trim_event(&event->text) : NULL;
+    trail->event_bytes -= size - event->text.size;
     if (dropped)
         log_warning("%s has refused an audit record of %zu bytes, which now goes without its %s; "
                     "raise the topic's max.message.bytes",
@@ -203,7 +206,6 @@ static void send_batch(struct task *task)
     struct trail *trail = CONTAINER_OF(task, struct trail, send);
     trail->sent_ms = clock_monotonic_ms();
     trail->sent_events = count_batch(trail);
-    trail->is_behind = trail->sent_events < trail->events.count;
     trail->records = memory_zeroed(trail->sent_events + 2, sizeof *trail->records);
     trail->record_count = 0;
 
@@ -275,6 +277,7 @@ void trail_add(struct trail *trail, const struct json *event, struct task *done,
     entry->done = done;
     entry->holds_a_run = is_urgent || text_equal(name, "started") || text_equal(name, "released");
     trail->runs_held += entry->holds_a_run;
+    trail->event_bytes += entry->text.size + LINK_BYTES;
     list_append(&trail->events, &entry->link);
     schedule(trail);
 }
