@@ -167,7 +167,8 @@ static void write_value(struct buffer *out, const struct json *value, enum json_
             write_number(out, value->text, style);
         break;
     case JSON_STRING:
-        write_string(out, (struct slice){ value->text, value->text_size }, value->has_plain_text, style);
+        write_string(out, (struct slice){ value->text, value->text_size }, value->has_plain_text,
+                     style);
         break;
     case JSON_ARRAY:
     case JSON_OBJECT:

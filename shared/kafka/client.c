@@ -25,7 +25,6 @@ static const char *const common[] = {
     "socket.nagle.disable=true",
     "socket.keepalive.enable=true",
     "reconnect.backoff.max.ms=2000",
-    "allow.auto.create.topics=false",
     "topic.metadata.refresh.interval.ms=10000", /* So soon are added partitions known. */
     NULL,
 };
@@ -184,6 +183,8 @@ int client_start(struct client *client, rd_kafka_type_t type, rd_kafka_conf_t *c
      * smaller. So a consumer gets the least value that there is. */
     if (type == RD_KAFKA_CONSUMER)
         rd_kafka_conf_set(conf, "message.max.bytes", "1000", NULL, 0);
+    /* Or asking whether a topic exists would make it. This overrules a file of properties. */
+    rd_kafka_conf_set(conf, "allow.auto.create.topics", "false", NULL, 0);
     char cause[512];
     client->handle = roster_new_handle(&client->roster, type, conf, cause, sizeof cause);
     if (client->handle)
@@ -369,14 +370,14 @@ static bool is_turned_away(struct client *client)
 }
 
 /* librdkafka would try a wrong password until its time is up, so it gets that time in slices until
- * it has a connection. Asking for all topics never makes a broker create one. */
-static rd_kafka_resp_err_t fetch_metadata(struct client *client,
+ * it has a connection. */
+static rd_kafka_resp_err_t fetch_metadata(struct client *client, rd_kafka_topic_t *topic,
                                           const rd_kafka_metadata_t **ret_metadata)
 {
     struct client_wait wait = client_wait_begin(client, "list the topics");
     for (int slice_ms = CONNECT_SLICE_MS;;) {
         rd_kafka_resp_err_t code =
-            rd_kafka_metadata(client->handle, true, NULL, ret_metadata, slice_ms);
+            rd_kafka_metadata(client->handle, false, topic, ret_metadata, slice_ms);
         if (!client_is_outage(code) || is_turned_away(client) || !client_wait_goes_on(&wait, code))
             return code;
         slice_ms = code == RD_KAFKA_RESP_ERR__TIMED_OUT ? fit_try(&wait, KAFKA_PATIENCE_MS)
@@ -384,38 +385,45 @@ static rd_kafka_resp_err_t fetch_metadata(struct client *client,
     }
 }
 
-static int32_t count_partitions(const rd_kafka_metadata_t *metadata, const char *topic)
+/* Gives 0 for a topic that is missing or denied. With no `name`, it only reaches the cluster. A
+ * list of all topics would take memory and time in proportion to the cluster, in every client. */
+static int look_up(struct client *client, const char *name, int32_t *ret_partitions,
+                   struct error *err)
 {
-    for (int i = 0; i < metadata->topic_cnt; i++)
-        if (strcmp(metadata->topics[i].topic, topic) == 0)
-            return metadata->topics[i].partition_cnt;
+    rd_kafka_topic_t *topic = name ? rd_kafka_topic_new(client->handle, name, NULL) : NULL;
+    const rd_kafka_metadata_t *metadata = NULL;
+    rd_kafka_resp_err_t code = fetch_metadata(client, topic, &metadata);
+    *ret_partitions =
+        !code && topic && metadata->topic_cnt > 0 ? metadata->topics->partition_cnt : 0;
+    if (topic)
+        rd_kafka_topic_destroy(topic);
+    if (code)
+        return client_fail(client, code, "list the topics", err);
+    rd_kafka_metadata_destroy(metadata);
+    client->connected = true;
+    if (client->patience)
+        client->patience->has_connected = true;
     return 0;
 }
 
 int client_connect(struct client *client, const struct strings *topics, int32_t *ret_partitions,
                    struct error *err)
 {
-    const rd_kafka_metadata_t *metadata = NULL;
-    rd_kafka_resp_err_t code = fetch_metadata(client, &metadata);
-    if (code)
-        return client_fail(client, code, "list the topics", err);
-
-    int status = 0;
-    for (size_t i = 0; status == 0 && topics && i < topics->count; i++) {
-        int32_t partitions = count_partitions(metadata, topics->items[i]);
+    int32_t partitions;
+    if (!topics || topics->count == 0)
+        return look_up(client, NULL, &partitions, err);
+    for (size_t i = 0; i < topics->count; i++) {
+        if (look_up(client, topics->items[i], &partitions, err) < 0)
+            return -1;
         if (partitions == 0)
-            status = error_set(err, ERR_SYSTEM,
-                               "Kafka at %s has no topic %s that we may use; run `runfleet topics "
-                               "create`, or check --fleet and the ACLs",
-                               client->brokers, topics->items[i]);
-        else if (ret_partitions)
-            *ret_partitions = partitions;
+            return error_set(err, ERR_SYSTEM,
+                             "Kafka at %s has no topic %s that we may use; run `runfleet topics "
+                             "create`, or check --fleet and the ACLs",
+                             client->brokers, topics->items[i]);
     }
-    rd_kafka_metadata_destroy(metadata);
-    client->connected = true;
-    if (client->patience)
-        client->patience->has_connected = true;
-    return status;
+    if (ret_partitions)
+        *ret_partitions = partitions;
+    return 0;
 }
 
 int client_count_partitions(struct client *client, const char *topic, int32_t *ret_count,

@@ -64,7 +64,7 @@ def backlog(bench):
     ]
     method = (
         "The resident unit, on 48 partitions, timed from the end of the first tenth. Memory is the "
-        "peak resident set of the worker plus that of the launcher, so shared libraries count twice."
+        "peak resident set of the worker plus that of the launcher, so libraries count twice."
     )
     return [Table("A long backlog", method, [*rates, *memories], targets)]
 

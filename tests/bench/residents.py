@@ -43,7 +43,9 @@ def batch(bench):
         bench, [(BATCHED_ROWS, 60_000)], ROWS, [(peers.BARE_CELERY, 4000)], bench.rounds
     )
     fleet = races.rate_of("Runfleet, resident, batches of 500", drains)
-    target = races.times("Batches into SQLite, against Celery's single rows", fleet, celery, least=8)
+    target = races.times(
+        "Batches into SQLite, against Celery's single rows", fleet, celery, least=8
+    )
     method = (
         "The same arithmetic, whose answer is also inserted into one SQLite database in WAL mode. "
         "Runfleet commits once a batch, and Celery once a task. Every row is checked."

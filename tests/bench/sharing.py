@@ -64,6 +64,6 @@ def fairness(bench):
     target = Target(label, p99.median, " ms", most=1500, rounds=p99.rounds)
     method = (
         f"One worker with default settings, whose {DEFAULT_SLOTS} slots another tenant keeps full "
-        f"from 48 partitions. {count} runs of `cat` a round, in {ROUND_SECONDS} s, from sending to result."
+        f"from 48 partitions. {count} runs of `cat` in {ROUND_SECONDS} s, from sending to result."
     )
     return [Table("A quiet tenant beside a flood", method, [p50, p99], [target])]

@@ -121,7 +121,12 @@ def virtual_machine(folder, package="linux-image-amd64", cgroup_version=2, cores
         *("setpriv", "--pdeathsig=KILL"),
         *("qemu-system-x86_64", "-accel", "tcg", "-m", "1024", "-smp", str(cores), "-no-reboot"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-serial", f"file:{folder}/console"),
-        *("-kernel", f"{kernel}/vmlinuz", "-initrd", make_initramfs(kernel, folder, cgroup_version)),
+        *(
+            "-kernel",
+            f"{kernel}/vmlinuz",
+            "-initrd",
+            make_initramfs(kernel, folder, cgroup_version),
+        ),
         *("-append", KERNEL_ARGUMENTS),
         *("-virtfs", "local,path=/usr,mount_tag=usr,security_model=none,readonly=on"),
         *("-drive", f"file={folder}/swap,format=raw,if=virtio,cache=unsafe"),

@@ -174,3 +174,42 @@ TEST(a_pointer_follows_escapes_and_indexes)
     ck_assert_ptr_null(json_at(value, "/a~1b/~0/01"));
     ck_assert_ptr_null(json_at(value, "a"));
 }
+
+/* Text is searched eight bytes at a time for what needs an escape. */
+TEST(every_byte_is_written_alike_wherever_it_stands)
+{
+    static const char filler[] = "aaaaaaaaaaaaaaaaaaaaaaaa";
+    for (int byte = 1; byte < 256; byte++) {
+        bool is_plain = byte >= ' ' && byte < 0x7F && byte != '"' && byte != '\\';
+        AUTO_JSON struct json *alone = json_new_bytes((struct slice){ &(char){ (char)byte }, 1 });
+        AUTO_FREE char *spelled = json_print(alone, JSON_CANONICAL);
+        int size = (int)strlen(spelled) - 2;
+        ck_assert_int_eq(size == 1, is_plain);
+        for (int before = 0; before < 20; before++) {
+            int after = (before + byte) % 10;
+            AUTO_FREE char *text = string_format("%.*s%c%.*s", before, filler, byte, after, filler);
+            AUTO_FREE char *inner =
+                string_format("\"%.*s%.*s%.*s\"", before, filler, size, spelled + 1, after, filler);
+            AUTO_FREE char *wanted = string_format("{%s:%s}", inner, inner);
+            AUTO_JSON struct json *object = json_new_object();
+            json_add(object, text, json_new_string(text));
+            AUTO_FREE char *written = json_print(object, JSON_CANONICAL);
+            ck_assert_str_eq(written, wanted);
+        }
+    }
+}
+
+TEST(members_keep_their_order_through_changes_at_either_end)
+{
+    AUTO_JSON struct json *object = test_json("{`a`:1,`a_key_that_is_too_long_for_its_node`:2}");
+    struct json *moved = json_remove(object, "a_key_that_is_too_long_for_its_node");
+    json_put_integer(object, "a", 3);
+    json_add(object, json_key(moved), moved);
+    json_put(object, json_key(moved), json_new_boolean(true));
+    json_free(json_remove(object, "a"));
+    json_put_integer(object, "", 4);
+    json_put_integer(object, "", 5);
+    AUTO_JSON struct json *copy = json_copy(object);
+    AUTO_FREE char *text = json_print(copy, JSON_COMPACT);
+    ck_assert_str_eq(text, "{\"a_key_that_is_too_long_for_its_node\":true,\"\":5}");
+}
