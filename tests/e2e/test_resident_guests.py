@@ -154,6 +154,15 @@ def test_output_is_each_runs_own_and_an_idle_resident_holds_nobody_up(folder, re
         assert flooded["sandbox"]["reused"] and flooded["output"] == {"text": "x" * 300_000}
 
 
+def test_the_local_backend_has_residents_too(folder):
+    write_natives(folder)
+    with Once(folder, "--backend=local", "--strictness=permissive") as worker:
+        busy = worker.do("import time\nwhile time.process_time() < 0.4: pass")
+        quick = worker.do("print(1)")
+    assert (quick["stdout"], quick["sandbox"]["reused"]) == ("1\n", True)
+    assert quick["usage"]["cpu_ms"] < 100 < busy["usage"]["cpu_ms"]
+
+
 def test_a_resident_has_its_dependencies(folder):
     dependencies = [{"name": "greeting", "version": "1.0"}]
     unit = write_unit(

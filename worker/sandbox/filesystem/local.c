@@ -73,6 +73,7 @@ void local_relocate(const struct local_folders *folders, struct step_spec *step)
     for (size_t i = 0; i < step->argv.count; i++) {
         char **argument = &step->argv.items[i];
         if (text_after(*argument, TEMPORARY_PATH "/runfleet-native.") ||
+            text_after(*argument, TEMPORARY_PATH "/runfleet-resident.") ||
             text_after(*argument, TEMPORARY_PATH "/runfleet-code."))
             replace_start(argument, 0, TEMPORARY_PATH, folders->temporary);
         replace_start(argument, 0, WORKSPACE_PATH, folders->workspace);
