@@ -12,14 +12,6 @@ from typing import Any
 NOT_FINITE = "not finite: "  # worker/plan/native.c reads the report that follows it.
 DEEPEST = 100  # More than the worker accepts, and less than Python's stack does.
 NATIVE_TO_JSON = (str, int, float, list, tuple, dict, type(None))
-CALL_VARIABLES = {
-    "run_id": "RUNFLEET_RUN_ID",
-    "attempt": "RUNFLEET_ATTEMPT",
-    "operation_key": "RUNFLEET_OPERATION_KEY",
-    "traceparent": "TRACEPARENT",
-    "tracestate": "TRACESTATE",
-    "tick": "RUNFLEET_TICK",
-}
 
 
 class LongNumber(float):
@@ -167,66 +159,20 @@ def with_any_digits(convert: Callable[[Any], Any], value: Any) -> Any:
         return convert(value)
     limit = sys.get_int_max_str_digits()
     sys.set_int_max_str_digits(0)
-    converted = convert(value)
-    sys.set_int_max_str_digits(limit)
-    return converted
-
-
-def run(function: Callable[[Any], Any], argument: Any) -> str:
-    output = function(argument)
-    if isinstance(output, Coroutine):
-        output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
-    text: str = with_any_digits(write, output)
-    return text
-
-
-def answer(function: Callable[[Any], Any], line: bytes) -> str:
-    """An exception or an exit fails the run as it would in a sandbox of its own."""
-    LongNumber.exists = False
-    call = with_any_digits(decode, line.decode())
-    for key, name in CALL_VARIABLES.items():
-        if call.get(key) is not None:
-            os.environ[name] = str(call[key])
-        elif name in os.environ:
-            del os.environ[name]
     try:
-        text = run(function, call["input"])
-        if not text.startswith(NOT_FINITE):
-            return f'{{"id":"{call["id"]}","output":{text}}}\n'
-        failure: dict[str, Any] = {"error": text}
-    except SystemExit as stop:
-        failure = {"error": f"exit: {stop.code}", "exit_code": stop.code}
-        if isinstance(stop.code, str):
-            print(stop.code, file=sys.stderr)
-    except Exception as error:
-        importlib.import_module("traceback").print_exc()
-        failure = {"error": f"{type(error).__name__}: {error}"}
-    return json.dumps({"id": call["id"], **failure}, default=str) + "\n"
-
-
-def serve() -> None:
-    """The loop of a resident. The unit's own code finds its standard input empty."""
-    with open(os.dup(0), "rb") as calls, open(os.dup(1), "w", encoding="ascii") as answers:
-        with open(os.devnull, "rb") as nothing:
-            os.dup2(nothing.fileno(), 0)
-        function = find(*sys.argv[1:])
-        print('{"ready":true}', file=answers, flush=True)
-        for line in calls:
-            text = answer(function, line)
-            sys.stdout.flush()
-            sys.stderr.flush()
-            answers.write(text)
-            answers.flush()
+        return convert(value)
+    finally:
+        sys.set_int_max_str_digits(limit)
 
 
 def main() -> None:
     sys.path[:0] = [os.getcwd(), "/workspace"]
-    if "ZEROTH_OUTPUT_FILE" not in os.environ:
-        serve()
-        return
     output_path = os.environ.pop("ZEROTH_OUTPUT_FILE")
     function = find(*sys.argv[1:])
-    text = run(function, with_any_digits(decode, sys.stdin.read()))
+    output = function(with_any_digits(decode, sys.stdin.read()))
+    if isinstance(output, Coroutine):
+        output = importlib.import_module("asyncio").run(output)  # Too slow to import for all.
+    text = with_any_digits(write, output)
     with open(output_path, "w", encoding="ascii") as file:
         file.write(text)
 

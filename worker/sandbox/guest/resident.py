@@ -81,18 +81,6 @@ class Outputs:
         return open(fd, "w", 1, "utf-8", errors, closefd=False)
 
 
-def with_any_digits(convert: Callable[[Any], Any], value: Any) -> Any:
-    """Python refuses integers of over 4,300 digits as text. The unit's own code keeps that rule."""
-    if not hasattr(sys, "set_int_max_str_digits"):
-        return convert(value)
-    limit = sys.get_int_max_str_digits()
-    sys.set_int_max_str_digits(0)
-    try:
-        return convert(value)
-    finally:
-        sys.set_int_max_str_digits(limit)
-
-
 def send(fd: int, call_id: bytes, text: bytes) -> None:
     """In pieces that a pipe takes whole, so that no thread or child can print into the middle."""
     for start in range(0, len(text), PIECE_BYTES):
@@ -129,7 +117,6 @@ class Resident:
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
         self.pid = os.getpid()
-        self.decode = json.JSONDecoder(parse_float=native.read_number).raw_decode
         self.variables = Variables()
         self.outputs = Outputs()
         self.loop: Any = None
@@ -146,11 +133,11 @@ class Resident:
         output = self.function(argument)
         if type(output) is not dict and isinstance(output, Coroutine):
             output = self.complete(output)
-        text: str = with_any_digits(native.write, output)
+        text: str = native.with_any_digits(native.write, output)
         return text
 
     def answer(self, line: bytes, answers_fd: int) -> None:
-        call, _ = with_any_digits(self.decode, line.decode())
+        call = native.with_any_digits(native.decode, line.decode())
         self.variables.take_from(call)
         failure = None
         try:
