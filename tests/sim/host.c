@@ -119,6 +119,7 @@ static int save(struct run_files *files, const struct plan *plan, const struct o
     struct attempt *attempt =
         attempt_of_output(buffer_text(&outcome->steps[plan->main_step].output.bytes));
     const struct digest listing = check_listing_made(attempt, &files->lease.owner);
+    attempt->left = listing;
     if (announce(files, &listing, err) < 0)
         return -1;
     faults_notice(MOMENT_FILES_STORED, current_process());

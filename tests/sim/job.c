@@ -108,6 +108,8 @@ const char *job_unit_id(enum job_kind kind)
 
 int job_memory_mb(const struct job *job)
 {
+    if (job->workspace == KEPT_WORKSPACE) /* Its runs share their limits. */
+        return JOB_MEMORY_MB;
     return job->memory_mb ? job->memory_mb : JOB_MEMORY_MB;
 }
 
@@ -233,6 +235,9 @@ char *job_print(const struct job *job)
         buffer_printf(&text, ", \"idempotency_key\": \"%s\"", key);
     if (job->workspace)
         buffer_printf(&text, ", \"workspace\": \"space%d\"", job->workspace);
+    /* Some requests end the sandbox, and some say nothing of it. */
+    if (job->workspace == KEPT_WORKSPACE && job->number % 4 != 0)
+        buffer_printf(&text, ", \"keep_alive_seconds\": %d", job->number % 7 * 5);
     if (job->delay_us)
         buffer_printf(&text, ", \"not_before\": \"%s\"", clock_format(job_due_ms(job)).text);
     if (job->deadline_us)

@@ -7,6 +7,8 @@
 #define FLEET "runfleet"
 #define ATTEMPTS_OF_RETRIED_UNITS 3
 #define JOB_MEMORY_MB 48
+/* The workspace whose requests keep its sandbox alive. */
+#define KEPT_WORKSPACE 3
 #define ANY_NUMBER (-1)
 
 enum job_kind {
@@ -147,6 +149,7 @@ struct attempt {
 
     /* Only for a job on a workspace. */
     struct digest base; /* The listing that it started from. */
+    struct digest left; /* The listing that it has left, once that is stored. */
     struct token lease_owner;
     bool is_committed;
 };

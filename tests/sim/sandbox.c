@@ -8,6 +8,7 @@
 #include "tests/sim/faults.h"
 #include "tests/sim/kernel.h"
 #include "tests/sim/residents.h"
+#include "tests/sim/setup.h"
 #include "tests/sim/sharing.h"
 #include "tests/sim/trace.h"
 #include "worker/executor/sandbox.h"
@@ -35,6 +36,11 @@ struct slot {
     struct link in_loaded;
     /* Of a call. */
     struct slot *holder;
+
+    /* Of the holder of a workspace's sandbox: the latest run in it. */
+    const struct attempt *latest;
+    /* Of a plan that has joined such a sandbox. */
+    struct slot *kept;
 };
 
 static struct list open_slots;
@@ -189,6 +195,55 @@ static void start_attempt(struct slot *slot, const struct plan *plan)
                         plan->sandbox.memory_bytes);
 }
 
+/* Sandboxes that workspaces keep alive. */
+
+static bool is_holder(const struct execution *execution)
+{
+    return execution->ready || execution->plan->sandbox.is_joinable;
+}
+
+/* A run finds what the one before it has left, whether or not that was saved. */
+static void start_in_kept(struct slot *slot)
+{
+    struct slot *kept = slot->kept;
+    const struct attempt *latest = kept->latest;
+    digest_parse(kept->execution->plan->sandbox.tree, &slot->attempt->base);
+    kept->latest = slot->attempt;
+    if (!latest)
+        return;
+    tally(TALLY_REJOINS);
+    if (latest->job->workspace != slot->job->workspace || latest->job->route != slot->job->route)
+        fail("keep-alive: %s runs in the sandbox of another workspace", slot->job->id);
+    if (!*latest->left.text || !(latest->is_committed || setup.is_once))
+        fail("keep-alive: %s finds changes of %s that were not saved", slot->job->id,
+             latest->job->id);
+    slot->attempt->base = latest->left;
+}
+
+/* Now and then a sandbox has died just before a run joins it. */
+static bool finds_sandbox_dead(struct slot *slot)
+{
+    if (slot->job && slot->kept->latest && is_open(slot->kept) && chance_percent(5)) {
+        close_slot(slot->kept, "dies");
+        slot->kept->execution->outcome.stopped = true;
+    }
+    if (is_open(slot->kept))
+        return false;
+    error_record(&slot->execution->outcome.end.error, ERR_ISOLATION_UNAVAILABLE, 0, "it has ended");
+    close_slot(slot, "finds its sandbox dead");
+    return true;
+}
+
+static void end_kept(struct slot *kept)
+{
+    LIST_FOR_EACH(slot, &open_slots, struct slot, link)
+        if (slot->kept == kept)
+            fail("keep-alive: %s ends a sandbox under a run", kept->sandboxes->process->name);
+    close_slot(kept, "ends");
+}
+
+/* Executions. */
+
 static struct usage usage_of(const struct sandboxes *sandboxes)
 {
     struct usage usage = { 0 };
@@ -197,7 +252,7 @@ static struct usage usage_of(const struct sandboxes *sandboxes)
             continue;
         if (slot->job)
             usage.slots[slot->job->route]++;
-        if ((slot->job && !slot->holder) || slot->execution->ready)
+        if ((slot->job && !slot->execution->joins) || is_holder(slot->execution))
             usage.memory_bytes += slot->execution->plan->sandbox.memory_bytes;
     }
     return usage;
@@ -207,7 +262,9 @@ static struct job *job_of(const struct execution *execution)
 {
     const struct plan *plan = execution->plan;
     AUTO_JSON struct json *call = NULL;
-    if (execution->joins)
+    if (plan->step_count == 0)
+        return NULL;
+    if (execution->joins && plan_is_resident(plan))
         json_parse(buffer_slice(&plan->resident.call), &call, &(struct error){ 0 });
     const char *run_id =
         call ? json_get_string(call, "run_id")
@@ -250,11 +307,12 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     *slot = (struct slot){ .sandboxes = sandboxes,
                            .execution = execution,
                            .job = job_of(execution),
-                           .holder = execution->joins ? execution->joins->slot : NULL,
                            .opened_us = now_us() };
+    if (execution->joins)
+        *(plan_is_resident(plan) ? &slot->holder : &slot->kept) = execution->joins->slot;
     outcome_init(&execution->outcome, plan);
     list_append(&open_slots, &slot->link);
-    sandboxes->busy += !execution->ready;
+    sandboxes->busy += !is_holder(execution);
     check_busy_slots(sandboxes->process, sandboxes->busy);
     struct usage usage = usage_of(sandboxes);
     check_usage(sandboxes->process, &usage);
@@ -263,10 +321,15 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
         return;
     }
 
+    if (is_holder(execution) || (slot->kept && finds_sandbox_dead(slot)))
+        return;
+
     bool starts =
         slot->job && slot->job->fate != FATE_NOT_FOUND && slot->job->fate != FATE_NO_ISOLATION;
     if (starts)
         start_attempt(slot, plan);
+    if (starts && slot->kept)
+        start_in_kept(slot);
     timeline_after(starts ? slot->job->duration_us : MILLISECONDS, meet_fate, slot);
 }
 
@@ -280,6 +343,8 @@ void sandbox_stop(struct execution *execution)
         fail("residents: %s ends one during a call", slot->sandboxes->process->name);
     if (execution->ready)
         timeline_after(chance_scaled(100, 500 * MILLISECONDS), kill_idle_resident, slot);
+    if (is_open(slot) && execution->plan->sandbox.is_joinable)
+        end_kept(slot);
     if (!is_open(slot) || !slot->attempt)
         return;
     if (slot->holder)
@@ -302,7 +367,7 @@ static void take_ends(struct watch *watch)
     for (struct slot *slot; (slot = LIST_POP(&sandboxes->ended, struct slot, link));) {
         slot->execution->outcome.wall_us = now_us() - slot->opened_us;
         slot->execution->slot = NULL;
-        sandboxes->busy -= !slot->execution->ready;
+        sandboxes->busy -= !is_holder(slot->execution);
         loop_post(sandboxes->process->loop, slot->execution->done);
     }
 }

@@ -12,6 +12,7 @@
     X(TALLY_STARTS, "sandbox starts")                                                              \
     X(TALLY_LOADS, "loads")                                                                        \
     X(TALLY_REUSES, "reuses")                                                                      \
+    X(TALLY_REJOINS, "runs in a workspace's old sandbox")                                          \
     X(TALLY_REPLAYS, "replays")                                                                    \
     X(TALLY_REPEATS, "repeated results")                                                           \
     X(TALLY_OVERLAPS, "overlaps of a key")                                                         \
