@@ -5,15 +5,15 @@
 from pathlib import Path
 
 import pytest
-from askers import INVALID, Once, own_service, shell, text_file, tool  # noqa: F401
+from askers import INVALID, Once, own_service, serving, shell, text_file, tool  # noqa: F401
 from engines import podman  # noqa: F401
-from harness import descendants, is_alive, until, verdict, write_files, write_unit
+from harness import descendants, is_alive, once, until, verdict, write_files, write_unit
 
 MISMATCH = ("rejected", "sandbox_mismatch")
 SERVE = """perl -MIO::Socket -e '
 $server = IO::Socket::INET->new(LocalAddr => "127.0.0.1:8000", Listen => 1) or die;
 exit if fork;
-while ($client = $server->accept) { print $client "visit ", ++$visits, " $ENV{KEY}"; close $client }'
+while ($peer = $server->accept) { print $peer "visit ", ++$visits, " $ENV{KEY}"; close $peer }'
 """
 VISIT = """perl -MIO::Socket -e 'print readline IO::Socket::INET->new("127.0.0.1:8000") || die'"""
 # At any instant, a is b or one ahead of it.
@@ -197,6 +197,40 @@ def test_a_fleet_runs_beside_a_live_program_and_never_serves_stale_files(own_ser
     moved = run("ls /tmp; cat saved")
     assert (moved["stdout"], kept(moved)) == ("3\n", (False, None, True))
     assert kept(run("true")) == (False, None, False)
+
+
+def test_a_sandbox_ends_with_its_partition_and_when_its_workspace_runs_elsewhere(stack):
+    with serving(stack, partitions=2) as service:
+        first = service.start()
+
+        def run(script, workspace, partition, **fields):
+            return service.must(shell(script, workspace=workspace, **fields), partition=partition)
+
+        def sleepers():
+            return [pid for pid in descendants(first.process.pid) if name_of(pid) == "sleep"]
+
+        for partition in (0, 1):
+            run("sleep 600 &", f"w{partition}", partition, keep_alive_seconds=600)
+        until(lambda: len(sleepers()) == 2, "both sandboxes to be up")
+        service.start()
+        until(lambda: len(sleepers()) == 1, "one sandbox to end")
+        states = [kept(run("true", f"w{partition}", partition)) for partition in (0, 1)]
+        assert sorted(states) == [(False, None, True), (True, 600, False)]
+
+        stayed = states.index((True, 600, False))
+        run("echo elsewhere >file", f"w{stayed}", 1 - stayed)
+        back = run("cat file", f"w{stayed}", stayed)
+        assert (back["stdout"], kept(back)) == ("elsewhere\n", (False, None, True))
+        until(lambda: not sleepers(), "the stale sandbox to end")
+
+
+def test_a_policy_or_a_backend_may_keep_no_sandbox(folder):
+    request = shell("true", workspace="w", keep_alive_seconds=600)
+    results = once(request, request, flags=["--allow=exec", "--ceiling=keep_alive_seconds=0"])
+    assert [kept(result) for result in results] == [(False, 0, False)] * 2
+    with Once(folder, "local") as asker:
+        assert verdict(asker.ask(request)) == ("rejected", "isolation_unavailable")
+        assert kept(asker.must(shell("true", workspace="w"))) == (False, None, False)
 
 
 def name_of(pid):

@@ -82,7 +82,8 @@ static void check_key_order(const struct attempt *attempt)
     if (!latest || job_record(latest)->number <= job_record(job)->number)
         job->lane->latest_started = job;
     else if ((!job->delay_us || (latest = job_overtaker(job, false))) && !is_astray(attempt) &&
-             !job_log_has_changed(latest) && !(job->starts > 0 && job_may_repeat(job)))
+             !job_log_has_changed(latest) &&
+             !(job->starts + job->results > 0 && job_may_repeat(job)))
         fail("guarantee 5: %s starts after %s, which has the same key and was sent later", job->id,
              latest->id);
 }

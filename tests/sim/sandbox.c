@@ -146,7 +146,7 @@ static void exit_normally(struct slot *slot)
         attempt->has_exited = true;
         faults_notice(MOMENT_RUN_ENDS, slot->sandboxes->process);
     }
-    if (slot->holder)
+    if (attempt && slot->holder)
         answer_call(slot);
     else
         end_steps(slot, (struct step_exit){ .code = attempt ? attempt->exit_code : 0 });

@@ -193,10 +193,12 @@ bool keep_alive_may_lease(struct run *run)
     return true;
 }
 
+/* While another run is in the sandbox, Redis may have yet to hear of its id. */
 static bool is_current(const struct kept_workspace *kept, const struct workspace *head)
 {
-    return head->state == WORKSPACE_LIVE && text_equal(head->sandbox.text, kept->id.text) &&
-           head->created_ms == kept->head.created_ms && head->revision == kept->head.revision &&
+    bool is_named = text_equal(head->sandbox.text, kept->id.text) || kept->runs.count > 1;
+    return is_named && head->created_ms == kept->head.created_ms &&
+           head->revision == kept->head.revision &&
            text_equal(head->listing.text, kept->head.listing.text);
 }
 
