@@ -421,7 +421,7 @@ def test_runs_leak_no_process_descriptor_mount_cgroup_or_file(leg):
 
 
 def test_only_its_own_workspace_finds_what_stays_in_a_kept_sandbox(leg):
-    """The probe fails if its port is taken. One sandbox is left for the worker's end."""
+    """The probe fails if its port is taken."""
 
     def found(workspace, **fields):
         result = leg.ask("stays", workspace=workspace, **fields)
@@ -431,7 +431,8 @@ def test_only_its_own_workspace_finds_what_stays_in_a_kept_sandbox(leg):
     assert found("first", keep_alive_seconds=600) == []
     assert found("second", keep_alive_seconds=600) == []
     assert found("third") == []
-    assert found("first", keep_alive_seconds=0) == ["/tmp/left", "/dev/shm/left", "perl"]
+    for workspace in ("first", "second"):
+        assert found(workspace, keep_alive_seconds=0) == ["/tmp/left", "/dev/shm/left", "perl"]
     assert found("first") == []
 
 
