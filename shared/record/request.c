@@ -351,6 +351,14 @@ void request_offer_large_output(struct request *request)
         request->allows_large_output = request->moves_files = true;
 }
 
+void request_withdraw_large_output(struct request *request)
+{
+    if (json_is_set(json_get(request->document, "large_output")))
+        return;
+    request->allows_large_output = false;
+    request->moves_files = request->workspace || *request->input_blob.text || request->has_files;
+}
+
 int request_take_input(struct request *request, struct buffer *text, struct error *err)
 {
     struct json *input = NULL;

@@ -81,6 +81,8 @@ int request_adopt(struct json *document, struct request *request, struct error *
 /* For HEADER_LARGE_OUTPUT. A command without files keeps its cut `stdout`, as that is no failure.
  */
 void request_offer_large_output(struct request *request);
+/* Takes that offer back from a request for a unit. */
+void request_withdraw_large_output(struct request *request);
 /* Makes the content of `input_blob` the input. Fails with ERR_INPUT_INVALID. */
 int request_take_input(struct request *request, struct buffer *text, struct error *err);
 void request_done(struct request *request);

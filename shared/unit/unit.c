@@ -28,6 +28,7 @@ static const struct shape extras_members[] = {
     { "concurrency", SHAPE_OBJECT, .members = concurrency_members },
     { "throttle", SHAPE_OBJECT, .members = throttle_members },
     { "resident", SHAPE_OBJECT, .members = resident_members },
+    { "batch", SHAPE_OBJECT, .members = batch_members },
     { "accepts_files", .type = SHAPE_BOOLEAN },
     { "container", .type = SHAPE_MAP },
     { "protocol", SHAPE_STRING, .choices = (const char *const[]){ "agent", NULL } },
@@ -153,6 +154,19 @@ static void review_resident(const struct review *review, const struct json *give
         complain(review, EXTRAS "/resident", "invalid_resident", "%s", err.message);
 }
 
+static void review_batch(const struct review *review, const struct json *given)
+{
+    struct unit *unit = review->unit;
+    const struct json *stated = json_get(unit->extras, "batch");
+    struct error err;
+    if (json_type(json_get(given, "batch")) == JSON_NULL)
+        complain(review, EXTRAS "/batch", SHAPE_ERROR,
+                 "has no value; write `batch: {}` for the defaults, or leave it out");
+    else if (stated &&
+             batching_read(stated, unit->manifest, unit_is_agent(unit), &unit->batching, &err) < 0)
+        complain(review, EXTRAS "/batch", "invalid_batch", "%s", err.message);
+}
+
 /* The shape takes null for absent, so a quota whose lines are commented out would limit nothing. */
 static void review_empty_quotas(const struct review *review, const struct json *extras)
 {
@@ -179,6 +193,7 @@ static void review_extras(const struct review *review)
     review_protocol(review);
     review_retry(review);
     review_resident(review, given);
+    review_batch(review, given);
     quotas_review(extras, review->file, EXTRAS, review->problems);
     JSON_FOR_EACH(path, json_get(extras, "read_only_paths"))
         free(inner_path(review, EXTRAS "/read_only_paths", json_string(path)));

@@ -1,6 +1,7 @@
 /* A unit that is fit to run: a manifest that passed every check, and what goes with it. */
 #pragma once
 
+#include "shared/unit/batching.h"
 #include "shared/unit/contract.h"
 #include "shared/unit/manifest.h"
 #include "shared/unit/resident.h"
@@ -11,6 +12,7 @@ struct unit {
     struct json *extras; /* `metadata.runfleet`, with its defaults. */
     struct limits limits;
     struct residence residence;
+    struct batching batching;
     char *working_directory; /* Normalised, and relative to the workspace. */
     struct digest files;     /* Of its packed tree; "" if it has no files. */
     struct contracts contracts;

@@ -1,5 +1,6 @@
 #include "shared/base/clock.h"
 #include "shared/base/text.h"
+#include "tests/sim/batches.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
@@ -68,7 +69,7 @@ static bool is_explained(const struct job *job, const char *reason)
         { "unit_revoked", job_is_revoked(job) },
         { "idempotency_conflict", has_rival(job) },
         { "deadline_passed", is_late(job) },
-        { "retry_refused", job_is_retried(job) && has_twin(job, is_late) },
+        { "retry_refused", (job_is_retried(job) || job_is_batched(job)) && has_twin(job, is_late) },
         { "cancel_requested", has_twin(job, is_cancelled) },
         { "load_failed", job_unit_id(job->kind) && residents_have_failed() },
         { "command_not_found", job->fate == FATE_NOT_FOUND },
@@ -104,7 +105,9 @@ static void check_same_answer(const struct job *job, struct attempt *attempt)
 
 static void check_outcome(const struct job *job, const struct json *result, bool has_succeeded)
 {
-    struct attempt *attempt = attempt_of_output(json_get_string(result, "stdout"));
+    struct attempt *attempt = job_is_batched(job)
+                                  ? check_place_in_batch(result)
+                                  : attempt_of_output(json_get_string(result, "stdout"));
     /* A mend restores a receipt without its output if the result is not on its topic. */
     if (!attempt && job->operation && job->operation->starts > 0 &&
         text_equal(json_string(json_at(result, "/receipt/origin")), "audit"))

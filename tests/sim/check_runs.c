@@ -1,3 +1,4 @@
+#include "tests/sim/batches.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/pauses.h"
@@ -70,7 +71,7 @@ static void check_key_order(const struct attempt *attempt)
 {
     const struct job *job = attempt->job, *latest = job->lane->latest_started;
     LIST_FOR_EACH(other, &running, struct attempt, link) {
-        if (other->job->lane != job->lane ||
+        if (other->job->lane != job->lane || (attempt->batch && other->batch == attempt->batch) ||
             (other->job != job && job->parent && other->job->parent == job->parent))
             continue;
         tally(TALLY_OVERLAPS);
@@ -129,8 +130,8 @@ static void check_window(const struct job *job)
     for (int64_t at = first; at < job->offset; at++) {
         const struct job *earlier = job_of_record(log->records[at]);
         ready += earlier->kind == JOB_PURE && !earlier->lane && !job_has_quota(earlier) &&
-                 !earlier->delay_us && !earlier->operation && !job_has_met_pause(earlier) &&
-                 !job_is_done(earlier);
+                 !job_is_batched(earlier) && !earlier->delay_us && !earlier->operation &&
+                 !job_has_met_pause(earlier) && !job_is_done(earlier);
     }
     if (ready >= window)
         fail("guarantee 7: %s is taken behind %d records that could run, in a window of %d",
@@ -154,7 +155,7 @@ void check_attempt_start(struct attempt *attempt, int version, int64_t memory_by
     check_permission(attempt, version, memory_bytes);
     check_start_is_due(job);
     check_not_paused(attempt);
-    if (job->operation)
+    if (job->operation && !attempt->is_repeat)
         check_at_most_once(attempt);
     if (job->lane)
         check_key_order(attempt);
@@ -173,6 +174,7 @@ void check_attempt_end(struct attempt *attempt, const char *how)
     link_remove(&attempt->link);
     check_quotas_at_end(attempt);
     if (attempt->has_exited && job->cancel_us && now_us() > job->cancel_us + CANCEL_NOTICE_US &&
+        !attempt_serves_others(attempt, now_us() - CANCEL_NOTICE_US) &&
         !process_has_suffered(attempt->process, MISHAP_FREEZE | MISHAP_KAFKA_AWAY, job->cancel_us))
         fail("%s runs to its end, although it was cancelled over a second ago", job->id);
 }

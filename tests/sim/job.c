@@ -7,6 +7,7 @@
 #include "shared/base/text.h"
 #include "shared/record/request.h"
 #include "shared/record/run_id.h"
+#include "tests/sim/batches.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
 #include "tests/sim/quotas.h"
@@ -89,6 +90,7 @@ static void add_manifest(struct json *manifests, enum job_kind kind, int version
         fail("a manifest: %s", err.message);
     quotas_add_to_manifest(manifest);
     residents_add_to_manifest(manifest);
+    batches_add_to_manifest(manifest);
     json_append(manifests, manifest);
 }
 

@@ -128,6 +128,8 @@ struct job {
     int64_t first_polled_us, first_started_us, answered_us;
     struct process *runner; /* Of its latest attempt. */
     int starts, results;
+    const struct attempt *last_in_batch;
+    int own_failures;       /* In batches, where its failure was told from the others'. */
     const char *verdict;    /* Of its latest result, as an expectation names it. */
     struct strings audited; /* The results that acknowledged `finished` records name, by digest. */
     bool is_answered; /* Its result is acknowledged, or else an audit record of the refusal. */
@@ -146,6 +148,11 @@ struct attempt {
     int64_t started_us;
     bool has_exited; /* By itself. */
     int exit_code;
+
+    /* Only for a job in a batch. */
+    struct sim_batch *batch;
+    int index;
+    bool is_repeat; /* Within one attempt, as an earlier batch has failed. */
 
     /* Only for a job on a workspace. */
     struct digest base; /* The listing that it started from. */

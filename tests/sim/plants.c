@@ -9,12 +9,14 @@
 #include "tests/sim/wrap.h"
 #include "worker/core/admit.h"
 #include "worker/core/fanout.h"
+#include "worker/core/key_chain.h"
 #include "worker/core/pause.h"
 #include "worker/core/sandbox_pool.h"
 #include "worker/core/schedule_state.h"
 #include "worker/core/topic_queue.h"
 #include "worker/core/window.h"
 #include "worker/kafka/trail.h"
+#include "worker/plan/batch.h"
 #include "worker/plan/resident.h"
 
 enum {
@@ -36,6 +38,8 @@ enum {
     KEPT_ELEMENT_FORGOTTEN,
     RESIDENTS_KEEP_MEMORY,
     ONE_KEY_FOR_ALL,
+    NO_HALVING,
+    CHAIN_STAYS_WHOLE,
     NO_PAUSE
 };
 
@@ -64,6 +68,9 @@ const struct plant plants[] = {
                                 .scenario = "residents-give-way" },
     [ONE_KEY_FOR_ALL] = { "one-key-for-all", .caught_as = "residents",
                           .scenario = "residents-give-way" },
+    [NO_HALVING] = { "no-halving", .caught_as = "batches", .scenario = "halving" },
+    [CHAIN_STAYS_WHOLE] = { "chain-stays-whole", .caught_as = "guarantee 5",
+                            .scenario = "batch-faults" },
     [NO_PAUSE] = { "no-pause", .caught_as = "guarantee 7" },
     { "lost-run-starts-again", .caught_as = "guarantee 3", "if starts >= allowed and",
       "if false and" },
@@ -265,4 +272,20 @@ void WRAPPED(resident_identify)(const struct plan_spec *spec, struct plan *plan)
     REAL(resident_identify)(spec, plan);
     if (plan_is_resident(plan) && takes_effect(ONE_KEY_FOR_ALL))
         plan->resident.key = (struct digest){ "any" };
+}
+
+/* The failure of a batch is the result of each of its requests. */
+WRAP(batch_split);
+bool WRAPPED(batch_split)(const struct plan *plan, const struct unit *unit, struct json *whole,
+                          struct json **results)
+{
+    return REAL(batch_split)(plan, unit, whole, results) || takes_effect(NO_HALVING);
+}
+
+/* A run stays in its batch, although the one before it in its key has to wait. */
+WRAP(key_chain_note_stop);
+void WRAPPED(key_chain_note_stop)(struct run *run)
+{
+    if (!takes_effect(CHAIN_STAYS_WHOLE))
+        REAL(key_chain_note_stop)(run);
 }

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdlib.h>
 
+#include "tests/sim/batches.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/checks.h"
 #include "tests/sim/faults.h"
@@ -28,6 +29,7 @@ struct slot {
     struct execution *execution;
     struct job *job;         /* NULL for the trial with which a worker starts. */
     struct attempt *attempt; /* NULL unless a job's command has started. */
+    struct sim_batch *batch; /* NULL unless it runs one. Then those two are of its first job. */
     int64_t opened_us;
 
     /* Of a holder. */
@@ -59,6 +61,10 @@ static void close_slot(struct slot *slot, const char *how)
     if (slot->attempt) {
         check_attempt_end(slot->attempt, how);
         sharing_note_end(slot->attempt);
+        for (int i = 1; slot->batch && i < slot->batch->size; i++)
+            check_attempt_end(slot->batch->attempts[i], how);
+        if (slot->batch && !slot->attempt->has_exited)
+            sim_batch_note_failure(slot->batch);
     }
     timeline_after(chance_scaled(50, 2 * MILLISECONDS), report_end, slot);
 }
@@ -118,16 +124,14 @@ static void end_load(void *subject)
 }
 
 /* A failure is an answer that reports an error, or else a crash. */
-static void answer_call(struct slot *call)
+static void answer_call(struct slot *call, const char *output, int exit_code)
 {
     struct outcome *outcome = &call->execution->outcome;
-    int exit_code = call->attempt->exit_code;
     if (exit_code != 0 && chance_percent(30)) {
         end_steps(call, (struct step_exit){ .code = exit_code });
         end_resident(call->holder, (struct step_exit){ .code = exit_code });
         return;
     }
-    AUTO_FREE char *output = attempt_print(call->attempt);
     buffer_printf(&outcome->answer.bytes, "{\"%s\": %s}", exit_code ? "error" : "output", output);
     outcome->call = CALL_ANSWERED;
     end_steps(call, (struct step_exit){ 0 });
@@ -140,17 +144,29 @@ static void exit_normally(struct slot *slot)
 {
     struct attempt *attempt = slot->attempt;
     struct execution *execution = slot->execution;
+    AUTO_FREE char *output = slot->batch ? sim_batch_answer(slot->batch)
+                             : attempt   ? attempt_print(attempt)
+                                         : NULL;
+    int exit_code = slot->batch ? slot->batch->has_failed : attempt ? attempt->exit_code : 0;
     if (attempt) {
-        AUTO_FREE char *output = attempt_print(attempt);
-        buffer_add_text(&execution->outcome.steps[execution->plan->main_step].output.bytes, output);
+        buffer_add_text(&execution->outcome.steps[execution->plan->main_step].output.bytes,
+                        output ? output : "");
         attempt->has_exited = true;
         faults_notice(MOMENT_RUN_ENDS, slot->sandboxes->process);
     }
     if (attempt && slot->holder)
-        answer_call(slot);
+        answer_call(slot, output ? output : "\"no\"", exit_code);
     else
-        end_steps(slot, (struct step_exit){ .code = attempt ? attempt->exit_code : 0 });
-    close_slot(slot, attempt && attempt->exit_code ? "fails" : "succeeds");
+        end_steps(slot, (struct step_exit){ .code = exit_code });
+    close_slot(slot, exit_code ? "fails" : "succeeds");
+}
+
+static enum fate fate_of(const struct slot *slot)
+{
+    for (int i = 0; slot->batch && i < slot->batch->size; i++)
+        if (slot->batch->jobs[i]->fate != FATE_RUNS)
+            return slot->batch->jobs[i]->fate;
+    return slot->job ? slot->job->fate : FATE_RUNS;
 }
 
 static void meet_fate(void *subject)
@@ -159,7 +175,7 @@ static void meet_fate(void *subject)
     if (!is_open(slot))
         return;
     struct outcome *outcome = &slot->execution->outcome;
-    switch (slot->job ? slot->job->fate : FATE_RUNS) {
+    switch (fate_of(slot)) {
     case FATE_RUNS:
         exit_normally(slot);
         return;
@@ -182,17 +198,31 @@ static void meet_fate(void *subject)
     close_slot(slot, "breaks down");
 }
 
-static void start_attempt(struct slot *slot, const struct plan *plan)
+static void start_job(struct slot *slot, int index, const struct plan *plan)
 {
     const struct strings *argv = &plan->steps[plan->main_step].spec.argv;
-    struct attempt *attempt = slot->attempt = attempt_new(slot->job, slot->sandboxes->process);
-    attempt->exit_code = slot->job->starts < slot->job->failures;
-    faults_notice(MOMENT_RUN_STARTS, slot->sandboxes->process);
-    slot->job->runner = slot->sandboxes->process;
+    struct job *job = slot->batch ? slot->batch->jobs[index] : slot->job;
+    struct attempt *attempt = attempt_new(job, slot->sandboxes->process);
+    attempt->exit_code = job->starts < job->failures;
+    if (slot->batch)
+        sim_batch_add_attempt(slot->batch, index, attempt);
+    if (index == 0) {
+        slot->attempt = attempt;
+        faults_notice(MOMENT_RUN_STARTS, slot->sandboxes->process);
+    }
+    job->runner = slot->sandboxes->process;
     digest_parse(plan->sandbox.tree, &attempt->base);
     check_config_is_current(attempt, plan);
     check_attempt_start(attempt, argv->count > 1 ? (int)strtol(argv->items[1], NULL, 10) : 0,
                         plan->sandbox.memory_bytes);
+}
+
+static void start_attempts(struct slot *slot, const struct plan *plan)
+{
+    for (int i = 0; i < (slot->batch ? slot->batch->size : 1); i++)
+        start_job(slot, i, plan);
+    timeline_after(slot->batch ? slot->batch->duration_us : slot->job->duration_us, meet_fate,
+                   slot);
 }
 
 /* Sandboxes that workspaces keep alive. */
@@ -291,8 +321,7 @@ static void begin_call(struct slot *call)
     }
     check_call(&holder->resident, call->job);
     call->execution->outcome.call = CALL_SENT;
-    start_attempt(call, holder->resident.plan);
-    timeline_after(call->job->duration_us, meet_fate, call);
+    start_attempts(call, holder->resident.plan);
 }
 
 void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
@@ -303,10 +332,12 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
         loop_post(sandboxes->process->loop, execution->done);
         return;
     }
+    struct sim_batch *batch = sim_batch_read(plan);
     struct slot *slot = execution->slot = NEW(struct slot);
     *slot = (struct slot){ .sandboxes = sandboxes,
                            .execution = execution,
-                           .job = job_of(execution),
+                           .job = batch ? batch->jobs[0] : job_of(execution),
+                           .batch = batch,
                            .opened_us = now_us() };
     if (execution->joins)
         *(plan_is_resident(plan) ? &slot->holder : &slot->kept) = execution->joins->slot;
@@ -327,10 +358,11 @@ void sandbox_execute(struct sandboxes *sandboxes, struct execution *execution)
     bool starts =
         slot->job && slot->job->fate != FATE_NOT_FOUND && slot->job->fate != FATE_NO_ISOLATION;
     if (starts)
-        start_attempt(slot, plan);
+        start_attempts(slot, plan);
+    else
+        timeline_after(MILLISECONDS, meet_fate, slot);
     if (starts && slot->kept)
         start_in_kept(slot);
-    timeline_after(starts ? slot->job->duration_us : MILLISECONDS, meet_fate, slot);
 }
 
 void sandbox_stop(struct execution *execution)

@@ -2,6 +2,7 @@
 
 #include "shared/base/text.h"
 #include "shared/store/blob_store.h"
+#include "tests/sim/batches.h"
 #include "tests/sim/chance.h"
 #include "tests/sim/delays.h"
 #include "tests/sim/lists.h"
@@ -35,6 +36,7 @@ static void prepare_fleet(void)
     ticks_choose();
     quotas_choose();
     residents_choose();
+    batches_choose();
 }
 
 static void prepare_once(void)
@@ -44,6 +46,7 @@ static void prepare_once(void)
     workload_choose((int)chance_scaled(20, 500));
     quotas_choose();
     residents_choose();
+    batches_choose();
 }
 
 /* `once --slots 8` with 32 `true`, 8 `sleep 1.2` and 2 `true`. The last two were claimed ahead of
@@ -417,6 +420,14 @@ const struct scenario scenarios[] = {
     { "quiet-tenant", prepare_quiet_tenant, NULL },
     { "reserved-slot", prepare_reserved_slot, NULL },
     { "large-run", prepare_large_run, NULL },
+    { "batch-faults", prepare_batch_faults, NULL },
+    { "full-batches", prepare_full_batches, verify_full_batches },
+    { "batch-waits", prepare_batch_waits, NULL },
+    { "halving", prepare_halving, verify_halving },
+    { "guarded-batch-fails", prepare_guarded_batch_fails, NULL },
+    { "cancel-in-batch", prepare_cancel_in_batch, NULL },
+    { "batch-kills-workers", prepare_batch_kills_workers, NULL },
+    { "batches-share", prepare_batches_share, NULL },
     { "resident-faults", prepare_resident_faults, NULL },
     { "resident-burst", prepare_resident_burst, verify_resident_burst },
     { "resident-backlog", prepare_resident_backlog, NULL },

@@ -13,6 +13,8 @@
     X(TALLY_LOADS, "loads")                                                                        \
     X(TALLY_REUSES, "reuses")                                                                      \
     X(TALLY_REJOINS, "runs in a workspace's old sandbox")                                          \
+    X(TALLY_BATCHES, "batches")                                                                    \
+    X(TALLY_HALVED, "starts in halves")                                                            \
     X(TALLY_REPLAYS, "replays")                                                                    \
     X(TALLY_REPEATS, "repeated results")                                                           \
     X(TALLY_OVERLAPS, "overlaps of a key")                                                         \

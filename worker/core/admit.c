@@ -14,6 +14,16 @@
 #include "worker/core/pause.h"
 #include "worker/core/run.h"
 
+static bool has_offer_of_large_output(const struct run *run)
+{
+    return kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data != NULL;
+}
+
+static bool takes_batches(const struct run *run)
+{
+    return run->admission.unit && run->admission.unit->batching.max > 0;
+}
+
 /* Gives 0 for a record that its bound topic skips, and 1 for any other that can be read. */
 static int read_request(struct run *run, struct error *err)
 {
@@ -31,7 +41,7 @@ static int read_request(struct run *run, struct error *err)
         request->labels = NULL;
         context_done(&request->context);
     }
-    if (status >= 0 && kafka_record_header(run->ticket->record, HEADER_LARGE_OUTPUT).data)
+    if (status >= 0 && has_offer_of_large_output(run) && !takes_batches(run))
         request_offer_large_output(request);
     if (kafka_record_header(run->ticket->record, HEADER_DRY_RUN).data)
         request->is_dry = true;
@@ -94,6 +104,8 @@ static int check_policy(struct run *run, struct error *err)
         catalog_find(&run->engine->generation->catalog, request->unit_id, request->unit_version,
                      &self->unit, err) < 0)
         return -1;
+    if (takes_batches(run) && has_offer_of_large_output(run)) /* It would have to go alone. */
+        request_withdraw_large_output(&self->request);
     if (admit_request(run->policy, request, self->unit, err) < 0)
         return -1;
     return suspect_check_deaths(run, DEATHS_TO_REFUSE, err);
@@ -180,6 +192,8 @@ static struct next on_decoded(struct run *run)
     if (!run->id)
         run->id = TAKE(run->admission.decoded_id);
     run_step *shortcut = run->ticket->fanout ? NULL : delay_screen(run);
+    if ((shortcut || run->admission.is_parent) && key_chain_is_ahead(run))
+        return go_to(key_chain_put_back);
     if (shortcut)
         return go_to(shortcut);
     /* No receipt is asked: the record names no operation, or one of another tenant. */

@@ -39,7 +39,8 @@ static void heed(struct run *run)
     if (!run->cancellation)
         return;
     run_interrupt(run);
-    execute_stop(run);
+    if (!batch_serves_others(run))
+        execute_stop(run);
 }
 
 /* Finds out the ticket's `run_id`, and gives its provenance for the caller to release. */

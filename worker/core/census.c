@@ -14,7 +14,7 @@ const char *const wait_names[WAIT_COUNT] = {
     [WAIT_REDIS] = "redis",   [WAIT_OPERATOR] = "operator",   [WAIT_DISK] = "disk",
     [WAIT_MEMORY] = "memory", [WAIT_THROTTLE] = "throttle",   [WAIT_CONCURRENCY] = "concurrency",
     [WAIT_TIME] = "time",     [WAIT_PAUSE] = "pause",         [WAIT_RETRY] = "retry",
-    [WAIT_SCHEMA] = "schema", [WAIT_LOAD] = "sandbox",
+    [WAIT_SCHEMA] = "schema", [WAIT_LOAD] = "sandbox",        [WAIT_BATCH] = "batch",
 };
 
 /* A held run that is being tried still counts as waiting, until it has a sandbox. A run that waits
@@ -180,7 +180,8 @@ static double find_run_seconds(const struct engine *engine, int64_t unix_ms)
     LIST_FOR_EACH(run, &engine->runs, struct run, in_engine) {
         if (run->wait == WAIT_SANDBOX) {
             running++;
-            sum_ms += (double)(unix_ms - run->attempt.started_ms);
+            double sharers = run->member.batch ? (double)run->member.batch_size : 1;
+            sum_ms += (double)(unix_ms - run->attempt.started_ms) / sharers;
         }
     }
     double usual = engine->meter.usual_seconds;

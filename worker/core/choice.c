@@ -1,5 +1,6 @@
 #include "worker/core/choice.h"
 
+#include "worker/core/gather.h"
 #include "worker/core/run.h"
 
 /* The claim on memory that those behind it must not overtake. */
@@ -132,7 +133,7 @@ static void consider_records(struct engine *engine, struct choice *choice)
         }
         topic_queue_note_waiting(&self->queues, queue);
         if (has_free_slot(engine, queue) && record_goes_before(queue, choice) &&
-            has_room_to_wait(self, queue))
+            has_room_to_wait(self, queue) && queue->batched_runs < TOPIC_BATCHED_RUNS_MAX)
             *choice = (struct choice){ queue, .account = account };
     }
     if (!choice->queue)

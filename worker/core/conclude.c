@@ -38,6 +38,8 @@ static int64_t decide_retry(const struct run *run)
     bool is_guarded = run->admission.is_guarded;
     bool lacked_memory = !is_guarded && run->attempt.was_executed &&
                          text_equal(reason, error_name(ERR_HOST_OUT_OF_MEMORY));
+    if (run->member.must_repeat && !run->cancellation)
+        return 0;
     if (run->cancellation || !(retry || lacked_memory))
         return -1;
     const struct setback setback = {
@@ -88,7 +90,9 @@ static bool is_heavy(const struct run *run)
     const struct unit *unit = run->admission.unit;
     size_t size = run->guard.reply.result.size + outcome_bytes(&run->attempt.execution.outcome);
     bool has_contract = run->attempt.was_executed && unit && unit->contracts.schemas[SIDE_OUTPUT];
-    return has_contract || run->attempt.result || size > HEAVY_BYTES ||
+    bool has_heavy_outcome =
+        run->member.has_joined ? run->member.has_large_result : has_contract || run->attempt.result;
+    return has_heavy_outcome || size > HEAVY_BYTES ||
            (run->policy->audits_content && run_is_large(run));
 }
 

@@ -287,6 +287,8 @@ struct next delay_begin(struct run *run)
     if ((run->delay.due_ms == 0 && key_due_ms == 0) || run_is_unwanted(run) || run_is_refused(run))
         return go_to(prepare_next);
     int64_t now_ms = engine_unix_ms(run->engine);
+    if ((key_due_ms > 0 || run->delay.due_ms > now_ms) && key_chain_is_ahead(run))
+        return go_to(key_chain_put_back);
     if (ticket_is_copy(run->ticket)) /* It is early only if the clock has been set back. */
         return run->delay.due_ms > now_ms ? wait_for_time(run, now_ms) : go_to(prepare_next);
     struct error err;

@@ -274,7 +274,8 @@ static void add_content(struct run *run, const struct json *result, struct json 
         admit_restore_input(run, &(struct error){ 0 }) < 0)
         return;
     bool lacks_secrets = access_has_secrets(&run->admission.request, run->admission.unit) &&
-                         run->preparation.plan.step_count == 0 && !run->attempt.was_executed;
+                         run->preparation.plan.step_count == 0 &&
+                         (!run->attempt.was_executed || run->preparation.secrets.count == 0);
     struct json *content =
         capture_content(&run->admission.request, run->admission.unit,
                         lacks_secrets ? NULL : &run->preparation.secrets, result);
@@ -300,6 +301,8 @@ struct json *describe_finished(struct run *run, const struct json *result, struc
     /* These come from the result, which for a replay tells of the first run. */
     json_put_copies(event, result, "status", "reason", "exit_code", "signal", "unit", "attempt",
                     "receipt", "usage", "queued_ms", "worker", NULL);
+    if (json_get(result, "batch"))
+        json_add(event, "batch", json_copy(json_get(result, "batch")));
     if (run->cancellation)
         json_add(event, "cancellation", describe_canceller(run->cancellation));
 

@@ -24,6 +24,7 @@ void engine_done(struct engine *engine)
         run->is_accused = false; /* The count stands: the run may be what has ended this worker. */
         run_free(run);
     }
+    batches_done(engine);
     sandbox_pool_done(engine);
     residents_done(engine);
     kept_workspaces_done(engine);

@@ -6,6 +6,7 @@
 #include "shared/record/topics.h"
 #include "worker/core/cancels.h"
 #include "worker/core/disk.h"
+#include "worker/core/gather.h"
 #include "worker/core/generation.h"
 #include "worker/core/keep_alive.h"
 #include "worker/core/key_order.h"
@@ -53,6 +54,7 @@ struct engine {
     struct sandbox_pool kept_sandboxes;
     struct map resident_groups; /* By key; see resident.h. */
     struct kept_workspaces kept_workspaces;
+    struct batches batches;
     struct parking parking;
     struct cancels cancels;
     struct pauses pauses;

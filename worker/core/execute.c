@@ -82,6 +82,8 @@ struct next execute_begin(struct run *run)
         return go_to(run_give_up);
     if (run_is_refused(run))
         return go_to(conclude_begin);
+    if (run->member.has_joined)
+        return go_to(run->member.batch ? batch_await_start : batch_begin_again);
 
     self->started_ms = engine_unix_ms(engine);
     self->was_executed = true;
@@ -101,7 +103,9 @@ struct next execute_begin(struct run *run)
 
 void execute_stop(struct run *run)
 {
-    if (run->wait == WAIT_SANDBOX)
+    if (run->wait == WAIT_SANDBOX && run->member.batch)
+        batch_stop(run);
+    else if (run->wait == WAIT_SANDBOX)
         run->engine->ports->executor.stop(&run->attempt.execution);
 }
 
@@ -127,6 +131,8 @@ enum progress execute_progress(const struct run *run)
     const struct outcome *outcome = &run->attempt.execution.outcome;
     if (!run->attempt.was_executed)
         return PROGRESS_NEVER_STARTED;
+    if (run->member.has_joined)
+        return run->member.progress;
     enum progress progress = verdict_progress(plan, outcome);
     bool was_seen = run->attempt.was_cut_short && outcome->step_count > plan->main_step;
     return progress == PROGRESS_UNKNOWN && was_seen ? PROGRESS_ENDED : progress;

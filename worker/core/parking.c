@@ -53,6 +53,11 @@ static bool can_park(const struct run *run)
            !run_is_unwanted(run);
 }
 
+static bool must_go_back(const struct run *run)
+{
+    return run->guard.duty == DUTY_NONE && key_chain_is_ahead(run);
+}
+
 static struct next stay(struct run *run, enum wait wait, run_step *then)
 {
     ticket_note_wait(run->ticket, wait, &run->task, can_park(run));
@@ -60,8 +65,7 @@ static struct next stay(struct run *run, enum wait wait, run_step *then)
     return run_wait(run, wait, then);
 }
 
-/* Frees the run, and gives its ticket. */
-static struct ticket *dissolve(struct run *run)
+struct ticket *parking_dissolve(struct run *run)
 {
     struct engine *engine = run->engine;
     scheduler_remove(run);
@@ -90,10 +94,10 @@ static struct next park_in_line(struct run *run, enum wait wait)
     const struct line *line = run->ticket->line;
     if (line->front.count + line->sleepers > 1 ||
         (line->parked.count > 0 && line->in_stirred.list)) {
-        line_park(dissolve(run), wait);
+        line_park(parking_dissolve(run), wait);
     } else {
         int64_t until_ms = end_of_nap(run);
-        line_sleep(dissolve(run), wait, until_ms);
+        line_sleep(parking_dissolve(run), wait, until_ms);
     }
     return go_to(NULL);
 }
@@ -107,6 +111,8 @@ static bool must_stay(const struct run *run, enum wait wait)
 
 struct next parking_wait_in_line(struct run *run, enum wait wait, const char *name, run_step *then)
 {
+    if (must_go_back(run))
+        return go_to(key_chain_put_back);
     if (line_join(run->ticket, name) || must_stay(run, wait))
         return stay(run, wait, then);
     return park_in_line(run, wait);
@@ -116,6 +122,8 @@ struct next parking_queue(struct run *run, enum wait wait, const char *name, run
 {
     if (!parking_is_behind_others(run, name))
         return go_to(then);
+    if (must_go_back(run))
+        return go_to(key_chain_put_back);
     if (!line_join(run->ticket, name) && can_park(run))
         return park_in_line(run, wait);
     run->ticket->awaits_turn = true;
@@ -179,9 +187,11 @@ struct next parking_wait_until(struct run *run, enum wait wait, int64_t unix_ms,
     int64_t left_ms = unix_ms - engine_unix_ms(run->engine);
     if (left_ms <= 0 || run->cancellation)
         return go_to(then);
+    if (must_go_back(run))
+        return go_to(key_chain_put_back);
     parking_leave_line(run);
     if (can_park(run) && !budget_has_room_to_wait(run->ticket, WAITER_FOR_TIME)) {
-        line_sleep(dissolve(run), wait, unix_ms);
+        line_sleep(parking_dissolve(run), wait, unix_ms);
         return go_to(NULL);
     }
     run->appointment = (struct appointment){ wait, unix_ms, then };

@@ -3,7 +3,9 @@
 #include "shared/policy/file_access.h"
 #include "shared/record/tick.h"
 #include "worker/core/fault.h"
+#include "worker/core/gather.h"
 #include "worker/core/run.h"
+#include "worker/plan/batch.h"
 #include "worker/plan/resident.h"
 
 #define LEASE_POLL_LONGEST_MS 100
@@ -200,12 +202,27 @@ static bool can_claim_early(const struct run *run)
            !run->throttling;
 }
 
+struct next prepare_compile(struct run *run, run_step *then)
+{
+    bool is_heavy = run->preparation.files || run_is_large(run) || run->admission.has_secrets;
+    if (run->member.batch) /* It may have those of a batch that was halved. */
+        secrets_done(&run->preparation.secrets);
+    return run_compute(run, compile, is_heavy, then);
+}
+
 static struct next get_plan(struct run *run)
 {
     if (!run_has_slot(run) && !(can_claim_early(run) && scheduler_ask_to_claim_early(run)))
         return scheduler_await_slot_in_order(run, prepare_next);
-    bool is_heavy = run->preparation.files || run_is_large(run) || run->admission.has_secrets;
-    return run_compute(run, compile, is_heavy, guard_begin);
+    return prepare_compile(run, guard_begin);
+}
+
+/* The places come first, so that a batch gathers only runs that a quota lets start. */
+static struct next get_batch(struct run *run)
+{
+    if (throttling_lacks_places(run))
+        return throttling_take_places(run, prepare_next);
+    return go_to(gather_join);
 }
 
 struct next prepare_next(struct run *run)
@@ -220,6 +237,8 @@ struct next prepare_next(struct run *run)
         return go_to(element_fan_out);
     if (run_is_refused(run))
         return go_to(guard_refuse);
+    if (key_chain_is_ahead(run) && !gather_suits(run))
+        return go_to(key_chain_put_back);
     if (request->is_dry)
         return go_to(get_plan);
     if (throttling_must_queue(run))
@@ -234,7 +253,7 @@ struct next prepare_next(struct run *run)
         return go_to(get_tree);
     if (request->moves_files && self->files_state != FILES_LOADED)
         return go_to(self->files_state == FILES_WANTED ? get_lease : get_files);
-    return go_to(get_plan);
+    return go_to(gather_suits(run) ? get_batch : get_plan);
 }
 
 static void close_files(struct run *run)
@@ -272,9 +291,15 @@ void prepare_done(struct run *run)
 const struct plan *prepare_plan_for(struct run *run, int64_t attempt)
 {
     struct plan *plan = &run->preparation.plan;
+    if (plan->batch.size > 0) {
+        const struct batch_entry *entry = &plan->batch.own_entry;
+        plan->batch.own_entry.attempt = attempt;
+        batch_fill(plan, run->engine->ports->random_token(), &entry, 1);
+        attempt = 0;
+    }
     if (plan_is_resident(plan))
         resident_address(plan, run->engine->ports->random_token(), attempt);
-    else
+    else if (attempt > 0)
         plan_set_attempt(plan, attempt);
     return plan;
 }

@@ -21,6 +21,8 @@ struct preparation {
 
 /* Gets the first thing that the run still lacks. With all in hand, it goes on to guard_begin(). */
 run_step prepare_next;
+/* For the lead of a batch, which has its slot. Sets its plan, or its refusal. */
+struct next prepare_compile(struct run *run, run_step *then);
 void prepare_done(struct run *run);
 
 /* Gives back the lease, the files and the plan that names them. prepare_next() gets them again. */

@@ -116,6 +116,8 @@ static struct next finish(struct run *run)
 struct next publish_begin(struct run *run)
 {
     struct publication *self = &run->publication;
+    if (key_chain_holds_back(run))
+        return key_chain_await_turn(run, publish_begin);
     ticket_begin_publishing(run->ticket);
     if (is_left_to_next_owner(run) && !run->attempt.was_executed)
         return go_to(run_leave);
@@ -137,6 +139,7 @@ struct next publish_begin(struct run *run)
     bool takes_turns = engine->window.parks || !run->ticket->fanout;
     if (takes_turns && (run->policy->keeps_source_key || run->conclusion.is_dead_letter))
         key_order_join(&engine->key_order, run->ticket->record, &run->publication.turn);
+    key_chain_pass_turn(run);
     release_key(run);
     return run_wait(run, WAIT_KAFKA,
                     run->conclusion.is_dead_letter ? send_dead_letter : send_result);

@@ -13,6 +13,9 @@
 static bool leads_key(const struct ticket *ticket)
 {
     const struct ledger_entry *entry = ticket_entry(ticket);
+    const struct ledger_entry *follower = ledger_follower(&ticket->partition->ledger, entry);
+    if (ticket->is_batched && follower && follower->has_ticket && follower->ticket->is_batched)
+        return false;
     return entry->holds_key && entry->next_of_key != NO_FOLLOWER && !entry->is_parked &&
            (entry->wait == WAIT_NOTHING || entry->wait == WAIT_SLOT);
 }
@@ -37,7 +40,8 @@ static void look_ahead(struct partition *partition)
     size_t depth = count > 0 ? room / count + 1 : 0;
     for (size_t i = 0; i < count; i++) {
         struct ledger_entry *entry = ticket_entry(leaders[i]);
-        for (size_t step = 0; step < depth && step < LOOK_AHEAD_RECORDS && room > 0; step++) {
+        size_t most = leaders[i]->is_batched ? SIZE_MAX : LOOK_AHEAD_RECORDS;
+        for (size_t step = 0; step < depth && step < most && room > 0; step++) {
             if (!(entry = ledger_follower(&partition->ledger, entry)))
                 break;
             room -= !entry->has_ticket;

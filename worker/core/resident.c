@@ -227,6 +227,8 @@ static void review(struct task *task)
 bool resident_is_at_hand(struct run *run)
 {
     struct residency *self = &run->residency;
+    if (run->member.batch && run->member.batch->phase == BATCH_CLAIMING)
+        return true;
     if (!keeps_resident(run))
         return sandbox_pool_make_room(run->engine, 0, NULL);
     if (self->sandbox && !kept_sandbox_is_open(self->sandbox)) {
@@ -244,9 +246,15 @@ bool resident_needs_first_load(const struct run *run)
     return keeps_resident(run) && !group_of(run);
 }
 
+/* The lead of a half of a batch has started before, and keeps its places as it keeps a claim. */
+static bool may_give_up_places(const struct run *run)
+{
+    return run->guard.duty == DUTY_NONE && !run->attempt.was_executed;
+}
+
 static struct next on_woken(struct run *run)
 {
-    if (run->residency.group && run->guard.duty == DUTY_NONE && !must_not_start(run)) {
+    if (run->residency.group && may_give_up_places(run) && !must_not_start(run)) {
         throttling_release(run);
         return run_wait(run, WAIT_LOAD, on_woken);
     }
@@ -281,7 +289,7 @@ struct next resident_await(struct run *run, run_step *then)
                       &self->in_group);
     engine->kept_sandboxes.waiting_mb += run->scheduling.memory.mb;
     engine_post(engine, &group->review);
-    if (run->guard.duty == DUTY_NONE && group->load_ms == 0)
+    if (may_give_up_places(run) && group->load_ms == 0)
         throttling_release(run);
     else if (run->guard.duty != DUTY_NONE || run->throttling)
         engine_post_after(engine, &run->task, RESIDENT_PATIENCE_MS);

@@ -34,7 +34,7 @@ static void resume(struct task *task)
         advance(run, run->resume_at);
 }
 
-void run_begin(struct engine *engine, struct ticket *ticket)
+static struct run *run_new(struct engine *engine, struct ticket *ticket)
 {
     struct run *run = NEW(struct run);
     run->engine = engine;
@@ -45,6 +45,20 @@ void run_begin(struct engine *engine, struct ticket *ticket)
     run->received_ms = engine_unix_ms(engine);
     run->task.run = resume;
     list_append(&engine->runs, &run->in_engine);
+    return run;
+}
+
+void run_begin_behind(struct run *before, struct ticket *ticket)
+{
+    struct run *run = run_new(before->engine, ticket);
+    key_chain_link(before, run);
+    scheduler_add_ahead(run);
+    advance(run, admit_begin);
+}
+
+void run_begin(struct engine *engine, struct ticket *ticket)
+{
+    struct run *run = run_new(engine, ticket);
     if (ticket->partition->fanouts.count > 0 && ticket_entry(ticket)->awaits_elements) {
         advance(run, element_end_parent);
         return;
@@ -57,7 +71,9 @@ void run_begin(struct engine *engine, struct ticket *ticket)
 
 void run_forget_attempt(struct run *run)
 {
+    key_chain_done(run);
     throttling_done(run);
+    batch_member_done(run);
     publish_done(run);
     conclude_done(run);
     execute_done(run);
@@ -110,6 +126,8 @@ void run_interrupt(struct run *run)
 
 struct next run_await_slot(struct run *run, run_step *then)
 {
+    if (run->member.has_joined && !run->member.batch)
+        return go_to(batch_begin_again);
     enum wait wait = scheduler_ask_for_slot(run);
     if (wait != WAIT_NOTHING) {
         admit_drop_input(run);

@@ -10,7 +10,8 @@
  *   publish.c   sends the audit record, a dead letter if one is due, and the result
  *
  * Between preparing and claiming, throttling.c keeps a run within `concurrency` and `throttle`,
- * and resident.c gets it a resident or the room for a new sandbox.
+ * and resident.c gets it a resident or the room for a new sandbox. batch.c lets many runs share
+ * one slot and one execution.
  *
  * Each stage has a struct of its own. The others read that struct, and change it only through the
  * functions in the stage's header. step.h says how a run moves from one stage to the next. */
@@ -18,6 +19,7 @@
 
 #include "shared/record/parent.h"
 #include "worker/core/admit.h"
+#include "worker/core/batch.h"
 #include "worker/core/conclude.h"
 #include "worker/core/delay.h"
 #include "worker/core/element.h"
@@ -25,6 +27,7 @@
 #include "worker/core/execute.h"
 #include "worker/core/guard.h"
 #include "worker/core/keep_alive.h"
+#include "worker/core/key_chain.h"
 #include "worker/core/parking.h"
 #include "worker/core/prepare.h"
 #include "worker/core/provenance.h"
@@ -58,6 +61,7 @@ struct run {
     struct scheduling scheduling;
     struct hold_member held;
     struct delay delay;
+    struct key_chain chain;
     bool is_accused;             /* See suspect.h. */
     bool doubts_schemas;         /* See run_schemas_doubt(). */
     struct json *cancellation;   /* The control record, if an operator has cancelled the run. */
@@ -72,6 +76,7 @@ struct run {
     struct throttling *throttling; /* NULL unless a quota applies. */
     struct residency residency;
     struct keep_alive keep_alive;
+    struct batch_member member;
     struct guard guard;
     struct attempt attempt;
     struct conclusion conclusion;
@@ -80,6 +85,8 @@ struct run {
 
 /* Makes a run that owns the ticket, and takes its first steps. */
 void run_begin(struct engine *engine, struct ticket *ticket);
+/* The same for the next record in the key of `before`, ahead of its turn; see key_chain.h. */
+void run_begin_behind(struct run *before, struct ticket *ticket);
 void run_free(struct run *run);
 /* Frees all that the stages hold, so that the run can begin again at admit_begin(). */
 void run_forget_attempt(struct run *run);

@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/run_id.h"
 #include "worker/core/choice.h"
+#include "worker/core/gather.h"
 #include "worker/core/line.h"
 #include "worker/core/run.h"
 #include "worker/plan/run_limits.h"
@@ -72,6 +73,8 @@ static void move(struct run *run, enum place to)
     self->runs[to] += to != PLACE_NONE;
     move_in_lists(run, to);
     move_slot(run, from, to);
+    own->queue->slots_promised += to == PLACE_PREPARING;
+    own->queue->slots_granted += to == PLACE_HOLDING && from != PLACE_SHARING;
     if (to == PLACE_PREPARING)
         own->queue->last_was_copy = run->provenance.opened;
 
@@ -124,6 +127,7 @@ static void choose_suspect(struct scheduler *self)
 static void schedule(struct task *task)
 {
     struct engine *engine = CONTAINER_OF(task, struct engine, scheduler.task);
+    gather_review(engine);
     choose_suspect(&engine->scheduler);
     for (size_t beginnings = 0; beginnings < BEGINNINGS_PER_TURN;) {
         elements_review(engine);
@@ -307,7 +311,30 @@ void scheduler_stop_waiting(struct run *run)
         scheduler_remove(run);
 }
 
+void scheduler_add_ahead(struct run *run)
+{
+    move(run, PLACE_AHEAD);
+}
+
+void scheduler_share_slot(struct run *run)
+{
+    move(run, PLACE_SHARING);
+}
+
+void scheduler_pass_slot(struct run *from, struct run *to)
+{
+    move(from, PLACE_SHARING);
+    move(to, PLACE_HOLDING);
+}
+
 void scheduler_remove(struct run *run)
+{
+    key_chain_note_stop(run);
+    batch_leave(run);
+    scheduler_give_back(run);
+}
+
+void scheduler_give_back(struct run *run)
 {
     struct scheduler *self = &run->engine->scheduler;
     if (run->scheduling.place == PLACE_NONE)
@@ -328,12 +355,13 @@ void scheduler_count_end(struct run *run, int64_t took_ms)
 
 bool scheduler_is_active(const struct run *run)
 {
-    return takes_slot(run->scheduling.place);
+    enum place place = run->scheduling.place;
+    return takes_slot(place) || place == PLACE_SHARING || place == PLACE_AHEAD;
 }
 
 bool run_has_slot(const struct run *run)
 {
-    return run->scheduling.place == PLACE_HOLDING;
+    return run->scheduling.place == PLACE_HOLDING || run->scheduling.place == PLACE_SHARING;
 }
 
 bool run_claims_early(const struct run *run)

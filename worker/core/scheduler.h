@@ -31,6 +31,8 @@ enum place {
     PLACE_CLAIMING,   /* It claims early. */
     PLACE_ASKING,     /* It waits for a slot, or for memory. */
     PLACE_HOLDING,    /* It has both. */
+    PLACE_SHARING,    /* Another member of its batch has both, for all. */
+    PLACE_AHEAD,      /* It is admitted without a promise, to join a batch; see key_chain.h. */
     PLACE_COUNT,
 };
 
@@ -89,8 +91,15 @@ bool scheduler_ask_to_claim_early(struct run *run);
 enum wait scheduler_ask_for_slot(struct run *run);
 /* Takes a run that has resumed before its turn out of the queue. */
 void scheduler_stop_waiting(struct run *run);
-/* Frees the run's slot and memory, or its place on the way to them. */
+/* Frees the run's slot and memory, or its place on the way to them. The run leaves its batch. */
 void scheduler_remove(struct run *run);
+/* The same, but the run stays in its batch. */
+void scheduler_give_back(struct run *run);
+/* These three put a run at PLACE_AHEAD, at PLACE_SHARING, and at PLACE_HOLDING in place of `from`.
+ */
+void scheduler_add_ahead(struct run *run);
+void scheduler_share_slot(struct run *run);
+void scheduler_pass_slot(struct run *from, struct run *to);
 /* Call it when the run's sandbox has ended. */
 void scheduler_count_end(struct run *run, int64_t took_ms);
 

@@ -33,7 +33,8 @@ enum wait {
     WAIT_SLOT,   /* Also for a free slot to be admitted for. */
     WAIT_MEMORY, /* It has no slot, but keeps its place in the queue for one. */
     WAIT_REGISTRY,
-    WAIT_LOAD, /* For a resident, or for a kept sandbox to give way. */
+    WAIT_BATCH, /* For the other members of its batch. */
+    WAIT_LOAD,  /* For a resident, or for a kept sandbox to give way. */
     /* During the rest, the run leaves its slot to others. */
     WAIT_BUILD,
     WAIT_WORKSPACE,

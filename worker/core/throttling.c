@@ -36,6 +36,7 @@ enum phase {
     PHASE_WITHOUT_PLACES,
     PHASE_BEFORE_START, /* The run has its places, or may have them as a reply was lost. */
     PHASE_RUNNING,
+    PHASE_BETWEEN_STARTS, /* Its batch has failed, and it will start again in a half. */
 };
 
 struct throttling {
@@ -50,7 +51,7 @@ struct throttling {
     struct token holder;
     int64_t asking_since_ms;
     int64_t sure_until_ms; /* Until then the run may start without asking again. */
-    int64_t started_ms;
+    int64_t started_ms, ended_ms;
 
     int64_t asked_ms;
     struct limiter_reply reply;
@@ -158,6 +159,8 @@ static int64_t hold_ms(const struct throttling *self, const struct quota *quota,
                        enum limiter_action action)
 {
     int64_t full_ms = quota->startup_ms + quota->window_ms;
+    if (self->phase == PHASE_BETWEEN_STARTS && action == LIMITER_RELEASE)
+        return quota->window_ms;
     if (self->phase != PHASE_RUNNING)
         return action == LIMITER_RELEASE ? 0 : lease_ms(self) + full_ms;
     if (quota->kind == QUOTA_CONCURRENCY)
@@ -236,7 +239,7 @@ static void note_grant(struct throttling *self, int64_t asked_ms)
 static void renew(struct task *task)
 {
     struct throttling *self = CONTAINER_OF(task, struct throttling, renewal);
-    if (self->phase == PHASE_RUNNING) {
+    if (self->phase >= PHASE_RUNNING) {
         call(self, LIMITER_HOLD, NULL, NULL);
     } else if (!self->renewal_asked_ms) {
         self->renewal_asked_ms = engine_now_ms(self->run->engine);
@@ -258,7 +261,8 @@ static void on_renewed(struct task *task)
 bool throttling_lacks_places(const struct run *run)
 {
     const struct throttling *self = run->throttling;
-    return self && !self->lacks_keys && engine_now_ms(run->engine) >= self->sure_until_ms;
+    return self && !self->lacks_keys && self->phase != PHASE_BETWEEN_STARTS &&
+           engine_now_ms(run->engine) >= self->sure_until_ms;
 }
 
 void throttling_note_start(struct run *run)
@@ -269,6 +273,36 @@ void throttling_note_start(struct run *run)
     self->phase = PHASE_RUNNING;
     self->started_ms = engine_now_ms(run->engine);
     call(self, LIMITER_HOLD, NULL, NULL);
+}
+
+void throttling_await_repeat(struct run *run)
+{
+    struct throttling *self = run->throttling;
+    if (!self)
+        return;
+    self->phase = PHASE_BETWEEN_STARTS;
+    self->ended_ms = engine_now_ms(run->engine) + 1; /* The clock rounds down. */
+    call(self, LIMITER_HOLD, NULL, NULL);
+}
+
+int64_t throttling_rest_ms(const struct run *run)
+{
+    const struct throttling *self = run->throttling;
+    if (!self || self->phase != PHASE_BETWEEN_STARTS)
+        return 0;
+    int64_t window_ms = 0;
+    for (size_t i = 0; i < self->count; i++)
+        window_ms = clamp(self->counters[i].quota.window_ms, window_ms, INT64_MAX);
+    return self->ended_ms + window_ms - engine_now_ms(run->engine);
+}
+
+size_t throttling_limit_batch(const struct run *run, size_t size)
+{
+    const struct throttling *self = run->throttling;
+    for (size_t i = 0; self && i < self->count; i++)
+        if (!self->counters[i].key_from && (size_t)self->counters[i].quota.limit < size)
+            size = (size_t)self->counters[i].quota.limit;
+    return size;
 }
 
 /* The first of the line may have asked just before a place was freed. */

@@ -17,6 +17,9 @@
  * so a full key holds back no other key. */
 #pragma once
 
+#include <stddef.h>
+#include <stdint.h>
+
 #include "worker/core/step.h"
 
 /* A run has none unless a quota applies to it. */
@@ -45,5 +48,12 @@ bool throttling_lacks_places(const struct run *run);
 struct next throttling_take_places(struct run *run, run_step *then);
 
 void throttling_note_start(struct run *run);
+/* Call it when the run's batch has failed, and will be repeated. The run keeps its places. */
+void throttling_await_repeat(struct run *run);
+/* How long that repeat has to wait, so that no window of a throttle sees two starts in one place.
+ */
+int64_t throttling_rest_ms(const struct run *run);
+/* Lowers the size of the run's batch to the number of runs that its quotas let start at once. */
+size_t throttling_limit_batch(const struct run *run, size_t size);
 /* Call it when the sandbox has ended, or the run will not start for now. */
 void throttling_release(struct run *run);

@@ -281,6 +281,14 @@ void ticket_end_wait(struct ticket *ticket)
         ticket_note_wait(ticket, WAIT_NOTHING, NULL, false);
 }
 
+void ticket_note_batched(struct ticket *ticket, bool is_batched)
+{
+    struct partition *partition = ticket->partition;
+    partition->tickets_batched = partition->tickets_batched - ticket->is_batched + is_batched;
+    ticket->is_batched = is_batched;
+    partition_note_change(partition);
+}
+
 void ticket_count_attempts(struct ticket *ticket, int64_t attempts)
 {
     ticket->past.attempts = attempts;
@@ -310,7 +318,8 @@ static void take_back(struct ticket *ticket)
 {
     ticket->partition->tickets_out--;
     ticket->partition->tickets_publishing -= ticket->is_publishing;
-    ticket->is_out = ticket->is_publishing = ticket->awaits_turn = false;
+    ticket->partition->tickets_batched -= ticket->is_batched;
+    ticket->is_out = ticket->is_publishing = ticket->is_batched = ticket->awaits_turn = false;
     ticket->waiter = NULL;
 }
 
@@ -321,6 +330,22 @@ void ticket_park(struct ticket *ticket, enum wait wait)
     ticket_entry(ticket)->is_parked = true;
     set_wait(ticket, wait);
     ticket_keep_or_shed(ticket);
+    partition_note_change(partition);
+}
+
+void ticket_return_to_key(struct ticket *ticket)
+{
+    struct partition *partition = ticket->partition;
+    take_back(ticket);
+    line_leave(ticket);
+    ticket->swept = 0;
+    if (ticket_entry(ticket)->is_blocked) {
+        set_wait(ticket, WAIT_KEY);
+        budget_charge(ticket, CHARGE_NONE);
+        keep_or_shed(ticket, true);
+    } else {
+        make_ready(ticket);
+    }
     partition_note_change(partition);
 }
 

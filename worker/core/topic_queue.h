@@ -26,6 +26,8 @@ struct topic_queue {
     bool last_was_copy;     /* Of the runs that a slot was promised to. */
     size_t early_claims;
     struct short_runs short_runs;
+    uint64_t slots_promised, slots_granted; /* Ever. */
+    size_t batched_runs;                    /* gather.c counts these. */
 };
 
 /* Zeroed, it has no topic. */

@@ -66,7 +66,9 @@ void partition_note_change(struct partition *partition)
     size_t share = partition->is_full ? 2 : 1;
     partition->is_stocked = has_stock(partition);
     partition->is_halted = must_halt(partition);
-    partition->is_full = active->tickets * share >= partition->window->size ||
+    size_t batched = partition->tickets_batched;
+    size_t single = active->tickets > batched ? active->tickets - batched : 0;
+    partition->is_full = single * share >= partition->window->size ||
                          active->bytes * share >= WINDOW_BYTES_MAX ||
                          !budget_has_room_for_entries(partition);
     if (!partition->in_changed.list)

@@ -72,6 +72,7 @@ struct partition {
     bool is_halted;       /* Its topic is paused, and it has read enough. */
     bool may_repeat_keys; /* A next owner may have to run a record with a key again. */
     size_t tickets_out, tickets_publishing;
+    size_t tickets_batched; /* Only their bytes fill the window, as a batch may be larger. */
     int64_t noteworthy_end; /* After the last record that is finished, or has had attempts. */
     struct list kept;       /* Tickets whose records an earlier owner is still running. */
     struct ledger ledger;
@@ -123,7 +124,8 @@ struct ticket {
     int64_t offset;     /* That of its record; but for the copy of a delayed request, a place. */
     int64_t arrived_us; /* On the monotonic clock. */
     struct past past;
-    bool is_out, is_publishing;
+    bool is_out, is_publishing, is_batched;
+    bool goes_alone; /* It has been in a batch that failed, and joins no other; see batch.h. */
 
     /* fanout.h keeps these. */
     struct fanout *fanout; /* NULL unless it is an element's. Then `record` is borrowed, or NULL. */
@@ -151,10 +153,11 @@ struct ticket {
 
 /* Its owner sets the first group of fields, and zeroes the rest. */
 struct window {
-    size_t size;   /* Active tickets at which a partition is full. */
-    size_t budget; /* In bytes, as budget.h shares it out. */
-    bool parks;    /* Records can be fetched again. Otherwise all tickets stay, and are active. */
-    uint64_t seed; /* Random. */
+    size_t size;    /* Active tickets at which a partition is full. */
+    size_t budget;  /* In bytes, as budget.h shares it out. */
+    bool parks;     /* Records can be fetched again. Otherwise all tickets stay, and are active. */
+    bool has_ended; /* No more records will come. */
+    uint64_t seed;  /* Random. */
     uint32_t (*hash_run_id)(struct ticket *ticket); /* For a ledger's entry. May be NULL. */
     const struct pauses *pauses;                    /* May be NULL. */
 
@@ -238,6 +241,9 @@ void partition_review_kept(struct partition *partition, const struct kept *prese
 void ticket_end_keeping(struct ticket *ticket, bool is_finished);
 /* Hands out a waiting ticket ahead of its turn, for a record that will not run. */
 void ticket_take_now(struct ticket *ticket);
+/* Takes back a ticket that was handed out ahead of its turn at its key. This may free it. */
+void ticket_return_to_key(struct ticket *ticket);
+void ticket_note_batched(struct ticket *ticket, bool is_batched);
 /* Notes for the next owner how often its run has failed. */
 void ticket_count_attempts(struct ticket *ticket, int64_t attempts);
 /* Sets `is_publishing`, unless the partition is closed. */

@@ -10,6 +10,7 @@
 #include "shared/record/tick.h"
 #include "worker/plan/access.h"
 #include "worker/plan/agent.h"
+#include "worker/plan/batch.h"
 #include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
 #include "worker/plan/files.h"
@@ -82,13 +83,18 @@ static bool is_resident(const struct plan_spec *spec)
     return spec->unit && spec->unit->residence.max_runs > 0;
 }
 
-/* A resident gets its input with the call. */
+static bool takes_batches(const struct plan_spec *spec)
+{
+    return spec->unit && spec->unit->batching.max > 0;
+}
+
+/* A resident gets its input with the call, and a batch once its members are known. */
 static int inject(const struct plan_spec *spec, const char *file_path, struct injection *injection,
                   struct error *err)
 {
     if (unit_is_agent(spec->unit))
         return agent_write_input(spec, &injection->stdin_bytes, err);
-    if (is_resident(spec))
+    if (is_resident(spec) || takes_batches(spec))
         return input_check_type(spec->request->input, err);
     return input_inject(spec->unit->manifest->input_mode, spec->request->input, file_path,
                         injection, err);
@@ -235,7 +241,12 @@ int plan_compile(const struct plan_spec *spec, struct plan *plan, struct error *
     if (container_compile(spec, plan, err) < 0 || access_add_secrets(spec, plan, err) < 0 ||
         files_compile_out(spec, plan, err) < 0)
         return -1;
-    (is_resident(spec) ? resident_compile : name_run)(spec, plan);
+    if (is_resident(spec))
+        resident_compile(spec, plan);
+    else if (!takes_batches(spec))
+        name_run(spec, plan);
+    if (takes_batches(spec) && batch_compile(spec, plan, err) < 0)
+        return -1;
     runtimes_inform(plan);
     plan->is_for_container = spec->has_containers;
     if (!plan->is_for_container)

@@ -153,8 +153,15 @@ bool plan_goes_on(const struct plan *plan, struct outcome *outcome)
     return false;
 }
 
+void batch_entry_done(struct batch_entry *entry)
+{
+    buffer_done(&entry->input);
+    buffer_done(&entry->run);
+}
+
 void plan_done(struct plan *plan)
 {
+    batch_entry_done(&plan->batch.own_entry);
     sandbox_spec_done(&plan->sandbox);
     for (size_t i = 0; i < plan->step_count; i++) {
         step_spec_done(&plan->steps[i].spec);

@@ -29,6 +29,19 @@ struct resident_plan {
     size_t answer_limit;
 };
 
+/* One request's part of the input of a batch; see batch.h. Zeroed, it is empty. */
+struct batch_entry {
+    struct buffer input;
+    struct buffer run; /* Its item of "runs", without the attempt and the closing brace. */
+    int64_t attempt;
+};
+
+struct batch_plan {
+    size_t size; /* 0 unless the unit takes batches. */
+    struct token id;
+    struct batch_entry own_entry; /* Of the request that the plan was compiled from. */
+};
+
 /* Zeroed, it is empty. */
 struct plan {
     struct sandbox_spec sandbox;
@@ -40,6 +53,7 @@ struct plan {
     int64_t shared_timeout_ms; /* For all of its commands together; 0 if each has only its own. */
     bool is_for_container;
     struct resident_plan resident;
+    struct batch_plan batch;
 
     /* What follows only says how to read the outcome. */
     enum request_kind kind;
@@ -110,6 +124,7 @@ bool plan_is_main_step(const struct plan *plan, size_t index);
 bool plan_goes_on(const struct plan *plan, struct outcome *outcome);
 
 void plan_done(struct plan *plan);
+void batch_entry_done(struct batch_entry *entry);
 void capture_done(struct capture *capture);
 void outcome_init(struct outcome *outcome, const struct plan *plan);
 /* Of all its streams. */

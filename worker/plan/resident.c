@@ -49,13 +49,24 @@ void resident_compile(const struct plan_spec *spec, struct plan *plan)
     resident->unaddressed_size = resident->call.size;
 }
 
+void resident_set_input(struct plan *plan, struct slice input)
+{
+    struct buffer *call = &plan->resident.call;
+    buffer_truncate(call, strlen(CALL_START) + sizeof plan->resident.id.text - 1);
+    buffer_add_text(call, "\", \"input\": ");
+    buffer_add_slice(call, input);
+    plan->resident.unaddressed_size = call->size;
+}
+
 void resident_address(struct plan *plan, struct token id, int64_t attempt)
 {
     struct resident_plan *resident = &plan->resident;
     resident->id = id;
     memcpy(resident->call.data + strlen(CALL_START), id.text, sizeof id.text - 1);
     buffer_truncate(&resident->call, resident->unaddressed_size);
-    buffer_printf(&resident->call, ", \"attempt\": %" PRId64 "}\n", attempt);
+    if (attempt > 0)
+        buffer_printf(&resident->call, ", \"attempt\": %" PRId64, attempt);
+    buffer_add_text(&resident->call, "}\n");
 }
 
 /* The key. */

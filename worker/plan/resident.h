@@ -16,8 +16,10 @@ void resident_compile(const struct plan_spec *spec, struct plan *plan);
 /* Call it when the plan is complete. Sets its key, unless the request needs a sandbox of its own.
  */
 void resident_identify(const struct plan_spec *spec, struct plan *plan);
-/* Completes the call. Nobody must be able to guess `id`, or an input that the unit logs could pass
- * for the answer to a later call. */
+/* Makes the call that of a batch, which names no run. */
+void resident_set_input(struct plan *plan, struct slice input);
+/* Completes the call. A batch has no `attempt`, and gives 0. Nobody must be able to guess `id`, or
+ * an input that the unit logs could pass for the answer to a later call. */
 void resident_address(struct plan *plan, struct token id, int64_t attempt);
 /* A copy of a run's plan without its call. */
 struct plan resident_plan_holder(const struct plan *plan);

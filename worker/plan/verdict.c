@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/result.h"
 #include "worker/plan/agent.h"
+#include "worker/plan/batch.h"
 #include "worker/plan/blocks.h"
 #include "worker/plan/container.h"
 #include "worker/plan/native.h"
@@ -266,7 +267,7 @@ static int judge(const struct plan *plan, const struct outcome *outcome, const s
     if (json_type(output) != JSON_OBJECT)
         return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
                          json_type_name(json_type(output)));
-    if (contracts_check(&unit->contracts, SIDE_OUTPUT, output, err) < 0)
+    if (plan->batch.size == 0 && contracts_check(&unit->contracts, SIDE_OUTPUT, output, err) < 0)
         return -1;
     *ret_output = TAKE(output);
     return 0;
@@ -388,6 +389,8 @@ void verdict_write(const struct plan *plan, const struct outcome *outcome, const
         blocks_write(plan, outcome, secrets, result);
     else
         write_main_step(plan, outcome, unit, secrets, result);
+    if (plan->batch.size == 1 && has_started)
+        batch_unwrap(plan, unit, result);
     write_limits_met(plan, outcome, result);
     if (plan->kind == KIND_TOOL && has_started)
         tools_write(plan, outcome, secrets, result);

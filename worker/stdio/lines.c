@@ -34,6 +34,7 @@ static void read_more(struct watch *watch)
     if (!lines->at_end)
         lines->has_failed = read_chunk(lines, &lines->failure) < 0;
     lines->at_end = lines->has_failed || lines->file.items.at_end;
+    lines->engine->window.has_ended = lines->at_end;
     engine_wake(lines->engine);
 }
 

@@ -32,25 +32,25 @@ static void use_partition(const char *topic, int32_t number)
         fake.partition = window_add(&fake.engine.window, topic, number, 0);
 }
 
-struct batch {
+struct load {
     int count, duration_ms;
     int memory_mb;  /* 0 states none. */
     int partitions; /* 0 counts as 1. */
     bool is_guarded;
 };
 
-static void send(const char *topic, struct batch batch)
+static void send(const char *topic, struct load load)
 {
-    AUTO_FREE char *limits = string_format("\"limits\":{\"memory_mb\":%d}", batch.memory_mb);
-    for (int i = 0; i < batch.count; i++) {
+    AUTO_FREE char *limits = string_format("\"limits\":{\"memory_mb\":%d}", load.memory_mb);
+    for (int i = 0; i < load.count; i++) {
         AUTO_FREE char *id = string_format("%s%d", topic, sent[(int)*topic]++);
-        use_partition(topic, batch.partitions ? i % batch.partitions : 0);
-        fake_send(id, batch.is_guarded ? "charge" : "plain", "", batch.duration_ms,
-                  batch.memory_mb ? limits : "");
+        use_partition(topic, load.partitions ? i % load.partitions : 0);
+        fake_send(id, load.is_guarded ? "charge" : "plain", "", load.duration_ms,
+                  load.memory_mb ? limits : "");
     }
 }
 
-#define SEND(topic, ...) send(topic, (struct batch){ .count = __VA_ARGS__ })
+#define SEND(topic, ...) send(topic, (struct load){ .count = __VA_ARGS__ })
 
 /* Measures the sandboxes' time from now on, and holds their memory against the budget. */
 static void measure_for(int64_t duration_ms)
@@ -104,7 +104,7 @@ static void stop(void)
 static const struct {
     size_t slots;
     int64_t memory_mb;
-    struct batch a, b;
+    struct load a, b;
     int64_t ms;
 } floods[] = {
     { 8, 8192, { 600, 200, .partitions = 1 }, { 600, 200, .partitions = 20 }, 15000 },
@@ -358,7 +358,7 @@ TEST_ROWS(a_large_run_waits_for_at_most_two_generations_of_small_ones, topics_of
         SEND("a", 1, i * 125, 100);
     fake_run_for(10);
     AUTO_FREE char *id = string_format("%s%d", *row, sent[(int)**row]);
-    send(*row, (struct batch){ 1, 10, .memory_mb = 1000 });
+    send(*row, (struct load){ 1, 10, .memory_mb = 1000 });
     SEND("a", 500, 1000, 100);
     measure_for(2000);
     ck_assert(has_started(id));
