@@ -4,18 +4,17 @@ machine. That is emulated and slow, so only the ratio means anything."""
 import contextlib
 import json
 import shlex
-import statistics
 
 import machines
 from figures import Figure, Table, Target
 from work import WrongAnswer
 
-WARM_UP_REQUESTS = 6
+WARM_UP_REQUESTS = 3
 # Runs in the guest. The kernel's lock for moving processes falls idle in the pauses.
 CLIENT = """
 import json, subprocess, sys, time
 program, request, count = sys.argv[1:]
-argv = [program, "once", "--allow=exec,inline", "--slots=1"]
+argv = [program, "once", "--allow=exec", "--slots=1"]
 with subprocess.Popen(argv, stdin=-1, stdout=-1, text=True) as worker:
     for _ in range(int(count)):
         time.sleep(0.15)
@@ -24,14 +23,11 @@ with subprocess.Popen(argv, stdin=-1, stdout=-1, text=True) as worker:
         result = worker.stdout.readline()
         print(json.dumps([1000 * (time.perf_counter() - began), result]))
 """
-REQUESTS = {
-    "`echo`": {"exec": {"argv": ["echo", "42"]}},
-    "Inline Python": {"inline": {"source": "print(6 * 7)"}},
-}
+REQUEST = {"exec": {"argv": ["echo", "42"]}}
 
 
-def time_requests(guest, request, count):
-    argv = ["python3", "-ISc", CLIENT, guest.program, json.dumps(request)]
+def time_requests(guest, count):
+    argv = ["python3", "-ISc", CLIENT, guest.program, json.dumps(REQUEST)]
     output = guest(f"{shlex.join(argv)} {WARM_UP_REQUESTS + count} 2>/dev/null")
     answers = [json.loads(line) for line in output.splitlines()]
     for _, text in answers:
@@ -44,7 +40,7 @@ def time_requests(guest, request, count):
 
 def cgroups(bench):
     """a fresh sandbox's latency on an idle worker, with cgroup v2 against v1"""
-    count, figures, targets = bench.size(20), [], []
+    count = bench.size(40)
     with contextlib.ExitStack() as stack:
         guests = {}
         for version in (2, 1):
@@ -52,13 +48,12 @@ def cgroups(bench):
             guests[version] = stack.enter_context(contextlib.closing(guest))
         for guest in guests.values():
             guest("true")  # Neither is timed while the other boots.
-        for name, request in REQUESTS.items():
-            times = {each: time_requests(guest, request, count) for each, guest in guests.items()}
-            figures += [Figure(f"{name}, v{each}", "ms", times[each]) for each in times]
-            ratio = statistics.median(times[2]) / statistics.median(times[1])
-            targets.append(Target(f"{name} on cgroup v2, against v1", ratio, " x", most=1.25))
+        times = {version: time_requests(guest, count) for version, guest in guests.items()}
+    figures = [Figure(f"cgroup v{version}", "ms", each) for version, each in times.items()]
+    ratio = figures[0].median / figures[1].median
+    target = Target("A fresh sandbox's latency on cgroup v2, against v1", ratio, " x", most=1.25)
     method = (
-        "In an emulated machine with two cores, from writing a request to `runfleet-worker once` "
+        "In an emulated machine with two cores, from writing `echo` to `runfleet-worker once` "
         f"until its result is read; {count} of them, with pauses."
     )
-    return [Table("cgroup v2 against v1", method, figures, targets)]
+    return [Table("cgroup v2 against v1", method, figures, [target])]

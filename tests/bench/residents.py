@@ -18,8 +18,8 @@ FLAT_PERCENT = 110
 
 def resident(bench):
     """a backlog for a unit that imports numpy: resident, with receipts, and in fresh sandboxes"""
-    works = [(NUMPY, 40_000), (GUARDED_NUMPY, 20_000), (FRESH_NUMPY, 40)]
-    drains, [celery] = races.race(bench, works, NUMPY, [(peers.BARE_CELERY, 4000)], bench.rounds)
+    works = [(NUMPY, 80_000), (GUARDED_NUMPY, 40_000), (FRESH_NUMPY, 40)]
+    drains, [celery] = races.race(bench, works, NUMPY, [(peers.BARE_CELERY, 6000)], bench.rounds)
     labels = ["Runfleet, resident", "Runfleet, resident, with receipts", "Runfleet, fresh sandbox"]
     plain, guarded, fresh = map(races.rate_of, labels, drains)
     targets = [
@@ -40,7 +40,7 @@ def resident(bench):
 def batch(bench):
     """batches of 500 rows into SQLite, against Celery with one row a task"""
     [drains], [celery] = races.race(
-        bench, [(BATCHED_ROWS, 60_000)], ROWS, [(peers.BARE_CELERY, 4000)], bench.rounds
+        bench, [(BATCHED_ROWS, 100_000)], ROWS, [(peers.BARE_CELERY, 6000)], bench.rounds
     )
     fleet = races.rate_of("Runfleet, resident, batches of 500", drains)
     target = races.times(

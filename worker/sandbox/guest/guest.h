@@ -18,6 +18,7 @@ struct guest {
     const struct attachments *attachments;
     struct slot_cgroup *cgroup;
     const struct buffer *filter;
+    bool is_in_cgroup;       /* In a step that has begun there, and so need not join. */
     bool reads_all;          /* Steps keep the right to read any file. Only for init's own steps. */
     int64_t other_processes; /* Processes that have the run's uid, besides the keeper and init. */
     /* If set, init tries this before starting a command cold. Gives init's new child, or -1. */

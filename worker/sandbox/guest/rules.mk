@@ -8,7 +8,7 @@ GUEST_CFLAGS := -O2 -pthread -fPIC -fvisibility=hidden -ffunction-sections -fdat
 GUEST_LDFLAGS := -s -Wl,--gc-sections,-z,relro,-z,now,-z,noexecstack
 guest_objects = $(patsubst %.c,$(GUEST_OUT)/%.o,$(call sources,$(1) shared/base shared/files \
 	$(addprefix worker/sandbox/,guest packet.c protocol.c filesystem/local.c) \
-	$(addprefix worker/sandbox/isolation/,filter.c oom_score.c rlimit.c setuid.c)))
+	$(addprefix worker/sandbox/isolation/,child.c filter.c oom_score.c rlimit.c setuid.c)))
 
 $(GUEST_OUT)/%.o: %.c worker/sandbox/guest/rules.mk | libraries
 	@echo "cc   $< (guest)" && mkdir -p $(@D)

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
@@ -17,6 +18,7 @@
 #include "shared/base/path.h"
 #include "worker/sandbox/guest/guest.h"
 #include "worker/sandbox/guest/helper.h"
+#include "worker/sandbox/isolation/child.h"
 #include "worker/sandbox/isolation/filter.h"
 #include "worker/sandbox/isolation/oom_score.h"
 #include "worker/sandbox/isolation/rlimit.h"
@@ -28,7 +30,7 @@ static int take_limits(const struct guest *guest, bool is_command)
     if (!guest->cgroup)
         return 0;
     size_t hierarchies = guest->cgroup->cgroups->hierarchies;
-    for (size_t i = 0; i < hierarchies; i++)
+    for (size_t i = 0; i < hierarchies && !guest->is_in_cgroup; i++)
         if (write(guest->cgroup->join_fds[i], "0", 1) < 0)
             return -1;
     if (hierarchies > 0 && is_command && unshare(CLONE_NEWCGROUP) < 0)
@@ -156,8 +158,52 @@ static _Noreturn void become_command(const struct guest *guest, const struct ste
     _exit(EXIT_NOT_STARTED);
 }
 
-/* The child of vfork() writes its failure straight into our memory, where no program can forge it:
- * that memory is gone from the child before any program runs. */
+static bool is_on_cgroup_v2(const struct guest *guest)
+{
+    return guest->cgroup && guest->cgroup->cgroups->hierarchies == 1;
+}
+
+/* To move a process on cgroup v2 takes a lock that stalls every fork on the host, and on an idle
+ * host that lock waits for an RCU grace period, which is many milliseconds. So there a step begins
+ * in its cgroup. Gives -1 on v1, and where clone3() is refused, as by the seccomp filter of a
+ * container around the worker. `guest` is the caller's own copy. */
+static pid_t fork_into_cgroup(struct guest *guest, int flags)
+{
+    pid_t pid = is_on_cgroup_v2(guest) ? child_fork_into(guest->cgroup->fds[0], flags) : -1;
+    guest->is_in_cgroup = pid == 0;
+    return pid;
+}
+
+/* These two return once the program runs or the child has ended. The child writes its failure into
+ * memory that it shares with us, where no program can forge it: that memory is gone from the child
+ * before any program runs. */
+static pid_t spawn_into_cgroup(struct guest guest, const struct step_spec *step,
+                               const int streams[STREAM_COUNT], struct error *err)
+{
+    struct error *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
+        return -1;
+    pid_t pid = fork_into_cgroup(&guest, CLONE_VFORK);
+    if (pid == 0)
+        become_command(&guest, step, streams, shared);
+    *err = *shared;
+    munmap(shared, sizeof *shared);
+    return pid;
+}
+
+static pid_t spawn(const struct guest *guest, const struct step_spec *step,
+                   const int streams[STREAM_COUNT], struct error *err)
+{
+    err->code = ERR_NONE;
+    char **own_environment = environ;
+    pid_t pid = vfork(); /* NOLINT(*insecureAPI.vfork): init is single-threaded, and waits. */
+    if (pid == 0)
+        become_command(guest, step, streams, err); /* NOLINT(*unix.Vfork) */
+    environ = own_environment;
+    return pid;
+}
+
 static pid_t start_command(const struct guest *guest, const struct step_spec *step,
                            const int streams[STREAM_COUNT], struct error *err)
 {
@@ -165,12 +211,9 @@ static pid_t start_command(const struct guest *guest, const struct step_spec *st
     if (warm > 0)
         return warm;
 
-    err->code = ERR_NONE;
-    char **own_environment = environ;
-    pid_t pid = vfork(); /* NOLINT(*insecureAPI.vfork): init is single-threaded, and waits. */
-    if (pid == 0)
-        become_command(guest, step, streams, err); /* NOLINT(*unix.Vfork) */
-    environ = own_environment;
+    pid_t pid = is_on_cgroup_v2(guest) ? spawn_into_cgroup(*guest, step, streams, err) : -1;
+    if (pid < 0)
+        pid = spawn(guest, step, streams, err);
     if (pid < 0)
         return error_unavailable(err, "start a process");
     if (err->code == ERR_NONE)
@@ -179,15 +222,15 @@ static pid_t start_command(const struct guest *guest, const struct step_spec *st
     return -1;
 }
 
-static _Noreturn void become_helper(const struct init *init, const struct step_spec *step,
-                                    const int streams[STREAM_COUNT])
+static _Noreturn void become_helper(const struct init *init, const struct guest *guest,
+                                    const struct step_spec *step, const int streams[STREAM_COUNT])
 {
     struct strings touched = { 0 };
     bool knows_touched = step->kind == STEP_SNAPSHOT && init->changes_fd >= 0 &&
                          folder_list(init->changes_fd, &touched) == 0;
     struct error err;
-    take_oom_score(init->guest);
-    if (step_confine(init->guest, step, streams, STREAM_COUNT, &err) == 0)
+    take_oom_score(guest);
+    if (step_confine(guest, step, streams, STREAM_COUNT, &err) == 0)
         _exit(helper_main(step, knows_touched ? &touched : NULL));
     fd_write_all(STDERR_FILENO, slice_of(err.message));
     _exit(EXIT_NOT_STARTED);
@@ -198,8 +241,11 @@ pid_t step_start(const struct init *init, const struct step_spec *step,
 {
     if (step->kind == STEP_COMMAND)
         return start_command(init->guest, step, streams, err);
-    pid_t pid = fork();
+    struct guest guest = *init->guest;
+    pid_t pid = fork_into_cgroup(&guest, 0);
+    if (pid < 0)
+        pid = fork();
     if (pid == 0)
-        become_helper(init, step, streams);
+        become_helper(init, &guest, step, streams);
     return pid < 0 ? error_unavailable(err, "start a process") : pid;
 }

@@ -1,6 +1,7 @@
 #include "worker/sandbox/isolation/child.h"
 
 #include <errno.h>
+#include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdint.h>
@@ -49,4 +50,14 @@ int child_run_sharing_fds(int (*work)(const void *context), const void *context)
         return -1;
     errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
     return errno == 0 ? 0 : -1;
+}
+
+pid_t child_fork_into(int cgroup_fd, int flags)
+{
+    struct clone_args arguments = {
+        .flags = CLONE_INTO_CGROUP | (unsigned)flags,
+        .exit_signal = SIGCHLD,
+        .cgroup = (unsigned)cgroup_fd,
+    };
+    return (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
 }
