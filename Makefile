@@ -4,7 +4,7 @@
 VARIANT ?= release
 PREFIX ?= /usr/local
 PKG_CONFIG ?= pkg-config
-LIBRARIES := rdkafka hiredis libcjson openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
+LIBRARIES := rdkafka hiredis openssl libseccomp yaml-0.1 libpcre2-8 libarchive zlib libcurl \
 	libmicrohttpd icu-uc libmd
 
 OUT := build/$(VARIANT)
