@@ -98,7 +98,10 @@ def test_a_failed_batch_is_halved_unless_it_is_guarded(fleet):
 
 def test_once_checks_each_input_and_output_and_keeps_unlike_requests_apart(folder):
     small = {"type": "object", "properties": {"n": {"maximum": 9}}}
-    files = {"contracts/in.json": {"type": "object", "required": ["n"]}, "contracts/out.json": small}
+    files = {
+        "contracts/in.json": {"type": "object", "required": ["n"]},
+        "contracts/out.json": small,
+    }
     contracts = {"input_contract_ref": "contract://in", "output_contract_ref": "contract://out"}
     extras = {"batch": {"wait_ms": 60000}, "accepts_files": True}
     write_unit(folder / "units", "u", OBEYING, files, extras, side_effect=False, **contracts)

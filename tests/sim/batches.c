@@ -333,6 +333,26 @@ void prepare_guarded_batch_fails(void)
     job_add(again);
 }
 
+/* One record of a key finds its receipt taken by a long run. Those behind it leave its batch. */
+void prepare_key_waits_for_owner(void)
+{
+    use_batches(10, 200);
+    struct job job = usual_job(JOB_CHARGE, 0);
+    job.duration_us = 5 * SECONDS;
+    const struct job *owner = job_add(job);
+    int waiting = chance_index(3);
+    for (int i = 0; i < 5; i++) {
+        job = usual_job(JOB_CHARGE, 1);
+        job.send_us += SECONDS;
+        job.repeats = i == waiting ? owner : NULL;
+        job.expected.starts = i != waiting;
+        job.expected.by_us = (i < waiting ? 5 : 10) * SECONDS;
+        struct job *added = job_add(job);
+        if (i > waiting)
+            timeline_at(8 * SECONDS, check_start, added);
+    }
+}
+
 /* The cancellation of one request comes too late for it. That of all kills their batch. */
 void prepare_cancel_in_batch(void)
 {

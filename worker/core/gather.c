@@ -150,6 +150,15 @@ static bool holds_up_list_key(const struct ticket *ticket)
     return ticket->fanout && ledger_follower(ledger, ledger_find(ledger, ticket->fanout->offset));
 }
 
+/* The last records of a window have waited long, but Kafka has more for their batch. Under a quota
+ * those may be unable to join. */
+static int64_t waits_since_ms(const struct run *run)
+{
+    bool has_unread =
+        run->engine->window.parks && !run->ticket->partition->is_at_end && !run->throttling;
+    return has_unread ? engine_now_ms(run->engine) : run->ticket->arrived_us / 1000;
+}
+
 static void add(struct gathering *self, struct run *run)
 {
     struct engine *engine = run->engine;
@@ -164,7 +173,7 @@ static void add(struct gathering *self, struct run *run)
     if (ticket_entry(run->ticket)->holds_key)
         list_append(&self->tails, &member->in_tails);
 
-    bring_forward(self, run->ticket->arrived_us / 1000 + self->wait_ms);
+    bring_forward(self, waits_since_ms(run) + self->wait_ms);
     int64_t left_ms = run->admission.request.deadline_ms - engine_unix_ms(engine);
     if (left_ms < self->wait_ms + DEADLINE_MARGIN_MS || holds_up_list_key(run->ticket))
         bring_forward(self, self->joined_ms);
