@@ -26,7 +26,7 @@ struct environments {
     struct memory_budget *memory; /* Builds share it with runs. */
     struct task *on_memory_freed;
     struct engine *engine; /* Its kept sandboxes give way to builds. */
-    struct sink *sink; /* These two may be set later, before the first tree request. */
+    struct sink *sink;     /* These two may be set later, before the first tree request. */
     struct fleet_cache *fleet_cache; /* NULL without Redis. */
 
     struct pool *transfers;

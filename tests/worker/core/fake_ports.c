@@ -315,6 +315,7 @@ void fake_reload(enum setting_id flag, const char *value)
 
 void fake_start(size_t slots)
 {
+    log_set_level(LOG_LEVEL_ERROR);
     static struct receipts receipts = { call_receipt, await_receipts, .lease_ms = 30000 };
     static struct sink sink = { .audit = audit, .send = send_record };
     fake = (struct fake){ .now_ms = 1000000, .ack_ms = 5, .load_ms = 100 };
