@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import ctypes
 import functools
+import itertools
 import json
 import os
 import random
@@ -71,6 +72,7 @@ class Storm:
         self.load = Load(fleet, self.chance)
         self.injected = Counter()
         self.in_flight = set()
+        self.catches = itertools.count()
         self.serving = [fleet.start(*FLAGS) for _ in range(WORKERS)]
 
     def note_in_flight(self, worker):
@@ -87,9 +89,10 @@ class Storm:
 
     def catch_in_the_act(self):
         """Gives the worker on which a slow charge has just had its effect."""
-        op = self.load.send_charge(3)["input"]["op"]
+        request = self.load.send_charge(3, next(self.catches))
+        op = request["input"]["op"]
         until(lambda: op in self.load.effects(), "the slow charge's effect", seconds=180)
-        named = ("--unit=charge", f"--idempotency-key=op{op}")
+        named = (f"--unit={request['unit']}", f"--idempotency-key=op{op}")
         name = json.loads(self.fleet.cli("receipt", "show", *named).stdout)["worker"]
         return next(worker for worker in self.serving if worker.name == name)
 

@@ -1,6 +1,6 @@
 """A seeded mix of requests, and the verdict on what a fleet made of them.
 
-Side effects are counted outside Runfleet: the unit `charge` appends its operation to a file.
+Side effects are counted outside Runfleet: each unit of CHARGES appends its operation to a file.
 """
 
 import json
@@ -10,8 +10,14 @@ from collections import Counter, defaultdict
 from harness import lines, until
 
 KEYS = 150
+RESIDENT, BATCH = {"resident": {"max_runs": 50}}, {"batch": {"max": 20, "wait_ms": 20}}
+# In the order in which faults catch them in the act.
+CHARGES = {"resident": RESIDENT, "batched": BATCH, "charge": None, "both": RESIDENT | BATCH}
 MIX = {
-    "charge": 35,
+    "charge": 14,
+    "resident": 9,
+    "batched": 6,
+    "both": 6,
     "again": 10,
     "decline": 3,
     "upsert": 4,
@@ -22,6 +28,21 @@ MIX = {
 }
 EFFECT = 'echo "$ZEROTH_INPUT_OP" >>/shared/effects; '
 NAP = 'sleep "$ZEROTH_INPUT_NAP"; echo "{\\"op\\": $ZEROTH_INPUT_OP}"'
+FUNCTION = """
+import time
+
+def charge(request):
+    with open("/shared/effects", "a") as effects:
+        effects.write(f"{request['op']}\\n")
+    time.sleep(request["nap"])
+    return {"op": request["op"]}
+
+def run(request):
+    if "inputs" in request:
+        return {"outputs": [charge(each) for each in request["inputs"]]}
+    return charge(request)
+"""
+NATIVE = {"onboarding_mode": "native", "callable_ref": "m:run", "run_config": {"command": []}}
 
 
 def write_units(fleet):
@@ -29,6 +50,10 @@ def write_units(fleet):
     retry = {"retry": {"max_attempts": 5, "backoff_seconds": 0.1}}
     flaky = '[ "$RUNFLEET_ATTEMPT" -gt 1 ] || exit 1; '
     fleet.unit("charge", EFFECT + NAP, side_effect=True, **mode)
+    for name, extras in CHARGES.items():
+        if extras:
+            fields = {"files": {"m.py": FUNCTION}, "resource_limits": {"memory_mb": 64}, **NATIVE}
+            fleet.unit(name, ["m"], True, extras, **fields)
     fleet.unit("decline", EFFECT + "exit 3", side_effect=True, **mode)
     fleet.unit("upsert", flaky + NAP, True, {"idempotent": True, **retry}, **mode)
     fleet.unit("flaky", flaky + NAP, extras=retry, **mode)
@@ -64,7 +89,7 @@ class Load:
                 "inptu" if kind == "broken" else "input": {"op": number, "nap": nap},
             }
             key = self.keys[number] = f"k{chance.randrange(KEYS)}"
-            if kind == "charge":
+            if kind in CHARGES:
                 self.charges.append(request)
         self.requests[request["run_id"]] = request
         return key, request
@@ -91,10 +116,14 @@ class Load:
             finally:
                 producer.kill()
 
-    def send_charge(self, nap):
+    def charging_unit(self, turn):
+        units = [name for name in CHARGES if name in self.mix]
+        return units[turn % len(units)]
+
+    def send_charge(self, nap, turn):
         """Under a key of its own."""
-        number = len(self.requests)
-        request = {"unit": "charge", "run_id": f"r{number}", "idempotency_key": f"op{number}"}
+        number, unit = len(self.requests), self.charging_unit(turn)
+        request = {"unit": unit, "run_id": f"r{number}", "idempotency_key": f"op{number}"}
         self.requests[f"r{number}"] = request = {**request, "input": {"op": number, "nap": nap}}
         self.keys[number] = f"own{number}"
         self.charges.append(request)
@@ -102,7 +131,7 @@ class Load:
         return request
 
     def send_and_await_charges(self, count):
-        charges = [self.send_charge(0) for _ in range(count)]
+        charges = [self.send_charge(0, turn) for turn in range(count)]
         wanted = {each["run_id"] for each in charges}
         until(lambda: self.answered() >= wanted, "the results of some charges", seconds=180)
         return charges
@@ -184,7 +213,7 @@ class Verdict:
             if (result["receipt"] or {}).get("output_lost"):
                 self.without_output.add(request["input"]["op"])
                 output = None
-            may_be_lost = request["unit"] in ("charge", "decline")
+            may_be_lost = request["unit"] in (*CHARGES, "decline")
             if (result["status"], result["output"]) != (status, output) and not (
                 may_be_lost and result["status"] == "ambiguous"
             ):
