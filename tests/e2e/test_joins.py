@@ -23,7 +23,7 @@ from test_sidecar import ask, site  # noqa: F401
 # As in worker/sandbox/protocol.h.
 READY, CONNECT, OPEN, SPAWN, SIGNAL, CLOSE, EXITED, CLOSED, DENY, JOIN = *range(8), 10, 12
 COMMAND, SNAPSHOT = 0, 7
-SLEEPERS = "cat /proc/[0-9]*/cmdline | tr '\\0' '\\n' | grep -x '90[0-9]' | sort"
+SLEEPERS = "grep -hsxz '90[0-9]' /proc/[0-9]*/cmdline | tr '\\0' '\\n' | sort"
 
 
 def say(link, *fields, fds=()):
@@ -109,7 +109,7 @@ def test_processes_stay_and_are_frozen_ended_and_denied_as_they_should(kept, net
             "setsid sleep 901 & head -c 2M /dev/zero >m; "
             "(until test -e /tmp/go; do sleep 0.01; done; seq 200000 && touch /tmp/printed) & "
             "for ((i = 1000000; ; i++)); do printf =$i 1<>a; printf =$i 1<>z; done & "
-            "until test -s z; do :; done"
+            "until test -s z && grep -qsxz 901 /proc/*/cmdline; do :; done"
         )
         second.start("bash", "-c", "(setsid sleep 902 &); touch /tmp/up; sleep 903")
         first.output("touch /tmp/go; until test -e /tmp/printed -a -e /tmp/up; do sleep 0.01; done")

@@ -19,8 +19,12 @@
 #define TREE "0000000000000000000000000000000000000000000000000000000000000000"
 /* Shell: waits until the file exists. */
 #define AWAIT(file) "until test -e " file "; do sleep 0.01; done; "
-/* Shell: the arguments of all `sleep` processes that are there for long. */
-#define SLEEPERS "cat /proc/[0-9]*/cmdline | tr '\\0' '\\n' | grep -x '90[0-9]' | sort | xargs"
+/* Shell: waits until a forked shell has become `sleep SECONDS`. */
+#define AWAIT_SLEEPER(seconds)                                                                     \
+    "until grep -qsxz " #seconds " /proc/*/cmdline; do sleep 0.01; done; "
+/* Shell: the arguments of all `sleep` processes that are there for long. Others may end meanwhile.
+ */
+#define SLEEPERS "grep -hsxz '90[0-9]' /proc/[0-9]*/cmdline | sort -z | xargs -0"
 
 struct job {
     struct plan plan;
@@ -221,6 +225,7 @@ TEST_JOINS(background_processes_outlast_their_step_and_their_later_output_is_dro
                            "(" AWAIT("/tmp/go") "head -c 3000000 /dev/zero && echo late >&2 && "
                                                 "touch ~/printed) & echo first"),
                      "first\n");
+    shell(AWAIT_SLEEPER(901) AWAIT_SLEEPER(902) AWAIT_SLEEPER(903));
     struct job *second = start_shell("touch /tmp/go; " AWAIT("~/printed") SLEEPERS);
     ck_assert_str_eq(output_of(second), "901 902 903\n");
     ck_assert_uint_eq(await(second)->steps[0].errors.printed_bytes, 0);
@@ -236,12 +241,12 @@ TEST_JOINS(a_step_that_never_stops_printing_in_the_background_still_ends)
 TEST_JOINS(a_timeout_or_a_stop_ends_all_of_that_step_and_nothing_else)
 {
     struct job *beside = start_shell("sleep 901 & " AWAIT("/tmp/end") "echo alive");
-    struct job *stopped = start_shell("(setsid sleep 902 &); touch /tmp/up; sleep 903");
+    struct job *stopped = start_shell("(setsid sleep 902 &); sleep 903");
     struct job *late = job_new();
     add_shell(late, "sleep 904 &");
     add_shell(late, "(setsid sleep 905 &); sleep 906")->spec.timeout_ms = 300;
     ck_assert(await(start(late))->steps[1].exit.timed_out);
-    shell(AWAIT("/tmp/up"));
+    shell(AWAIT_SLEEPER(901) AWAIT_SLEEPER(902) AWAIT_SLEEPER(903) AWAIT_SLEEPER(904));
     sandbox_stop(&stopped->execution);
     ck_assert_int_eq(await(stopped)->steps[0].exit.signal, SIGKILL);
     ck_assert_str_eq(shell(SLEEPERS "; touch /tmp/end"), "901 904\n");
@@ -258,11 +263,12 @@ TEST_JOINS(a_signal_reaches_every_process_of_its_step)
     struct console console = { .hear = hear_nothing };
     struct job *job = job_new();
     job->execution.console = &console;
-    add_shell(job, "(setsid bash -c 'trap \"touch /tmp/heard; exit\" TERM; touch /tmp/inner; "
-                   "sleep 902 & wait' &); (trap '' TERM; touch /tmp/deaf; exec sleep 903) & "
+    add_shell(job, "(setsid bash -c 'trap \"touch /tmp/heard; exit\" TERM; "
+                   "sleep 902 & wait' &); (trap '' TERM; exec sleep 903) & "
                    "trap '" AWAIT("/tmp/heard") "exit 7' TERM; touch /tmp/outer; wait");
     start(job);
-    shell("sleep 901 & " AWAIT("/tmp/inner") AWAIT("/tmp/deaf") AWAIT("/tmp/outer"));
+    shell("sleep 901 & " AWAIT_SLEEPER(901) AWAIT_SLEEPER(902) AWAIT_SLEEPER(903)
+              AWAIT("/tmp/outer"));
     ck_assert(sandbox_interrupt(&job->execution, SIGTERM));
     ck_assert_int_eq(await(job)->steps[0].exit.code, 7);
     ck_assert_str_eq(shell(SLEEPERS), "901\n");
@@ -272,15 +278,15 @@ TEST_JOINS(a_signal_reaches_every_process_of_its_step)
 TEST_JOINS(a_snapshot_is_of_one_instant_and_the_writers_go_on)
 {
     shell("rm changed gone; head -c 2000000 /dev/zero >m; sleep 901 & echo $! >/tmp/stopped; "
-          "kill -STOP $!; for ((i = 1; ; i++)); do printf $i 1<>a; printf $i 1<>z; done & " AWAIT(
-              "z"));
+          "kill -STOP $!; for ((i = 1; ; i++)); do printf $i 1<>a; printf $i 1<>z; done & "
+          "until test -s z; do :; done");
     long last = 0;
     for (int round = 0; round < 5; round++) {
         AUTO_FREE char *files = snapshot();
         long a = strtol(files + strlen("a="), NULL, 10);
         long z = strtol(strstr(files, "z=") + strlen("z="), NULL, 10);
-        ck_assert_msg(a > last && (a == z || a == z + 1), "%s after %ld", files, last);
-        last = a;
+        ck_assert_msg(z > last && (a == z || a == z + 1), "%s after %ld", files, last);
+        last = z;
         shell("was=$(<z); while test $(<z) -le $was; do :; done");
     }
     ck_assert_str_eq(shell("cut -d' ' -f3 /proc/$(</tmp/stopped)/stat"), "T\n");
