@@ -51,6 +51,7 @@ static int report(const struct settings *settings, const struct workspace_edit *
         explain(edit);
         return EXIT_FAILED;
     }
+    verdict_report(edit->result);
     struct json *row = object_under(edit->result, "workspace");
     json_put_string(row, "run_id", json_get_string(edit->result, "run_id"));
     if (key)

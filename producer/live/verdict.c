@@ -31,6 +31,9 @@ void verdict_report(const struct json *verdict)
 {
     const char *reason = json_get_string(verdict, "reason");
     const char *message = json_get_string(verdict, "message");
+    if (json_is_true(json_at(verdict, "/sandbox/lost")))
+        log_warning("the workspace's earlier sandbox has ended, with its processes and /tmp; this "
+                    "run started from the saved files");
     if (reason && !has_reason(verdict, ERR_NONZERO_EXIT))
         log_error("%s: %s", reason, message ? message : "the run did not succeed");
     else if (message && strstr(message, RESULT_LIMIT_MET))
