@@ -142,6 +142,10 @@ def test_run_python_keeps_its_variables_until_its_interpreter_ends(folder):
         assert text("raise SystemExit(3)") == "[exit code: 3]"
         asker.must(shell("echo 'v = 22' >mod.py; mkdir sub", workspace="w"))
         assert text("import mod; print(x, mod.v)") == "42 22"
+        assert text("open('mod.py', 'w').write('v = 333')") == "(no output)"
+        assert text("import mod; print(mod.v); open('mod.py', 'w').write('v = 4444')") == "333"
+        assert text("import mod; print(mod.v); mod.v = 5") == "4444"
+        assert text("import mod; print(mod.v)") == "5"
         assert text("print(os.getcwd())", cwd="sub") == "/workspace/sub"
 
         assert text("print('half'); 9**9**9**9", timeout=0.5) == "half\n\n[timeout after 0.5s]"
@@ -150,6 +154,22 @@ def test_run_python_keeps_its_variables_until_its_interpreter_ends(folder):
         assert text("print(x)") == "1"
         assert "has crashed" in text("import os; os._exit(0)")
         assert text("print('x' in dir())").startswith("False" + gone)
+
+
+@pytest.mark.parametrize("backend", ["native", "rootless"])
+def test_a_process_that_run_python_starts_may_print_after_its_call(folder, backend):
+    script = "read go; seq 100000 && seq 100000 >&2"
+    count = "print(len([p for p in glob('/proc/*/cmdline') if b'runfleet-python' in read(p)]))"
+    with Once(folder, backend) as asker:
+
+        def text(code):
+            return python(asker, code, "w")["output"]["text"]
+
+        text("from subprocess import *; from glob import glob")
+        text("def read(path): return run(['cat', path], capture_output=True).stdout")
+        text(f"child = Popen({script!r}, shell=True, stdin=PIPE)")
+        assert text("child.communicate(b'go'); print(child.returncode)") == "0"
+        until(lambda: text(count) == "2", "only the interpreter and the call to be left")
 
 
 def test_a_fleet_runs_beside_a_live_program_and_never_serves_stale_files(own_service):
@@ -190,7 +210,14 @@ def test_a_fleet_runs_beside_a_live_program_and_never_serves_stale_files(own_ser
     (writer,) = [pid for pid in descendants(worker.process.pid) if name_of(pid) == "perl"]
     fleet.cli("exec", "-w", "w", "--keep-alive=1s", "--", "true")
     until(lambda: not is_alive(writer), "the sandbox to expire")
-    assert kept(run("touch /tmp/x; echo 3 >saved", keep_alive_seconds=600)) == (False, 600, True)
+    assert "earlier sandbox has ended" in fleet.cli("exec", "-w", "w", "--", "true").stderr
+    run("true", keep_alive_seconds=600)
+    fleet.cli("workspace", "delete", "w")
+    assert (
+        "earlier sandbox has ended"
+        in fleet.cli("workspace", "put", "w", "-", "f", stdin="f").stderr
+    )
+    assert kept(run("touch /tmp/x; echo 3 >saved", keep_alive_seconds=600)) == (False, 600, False)
 
     worker.kill()
     service.start()

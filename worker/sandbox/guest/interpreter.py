@@ -21,6 +21,7 @@ import sys
 import traceback
 import types
 from array import array
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
 SOCKET = "/tmp/.runfleet-python.socket"
@@ -40,6 +41,14 @@ class Interpreter:
         self.stamps: dict[str, tuple[int, int] | None] = {}
         self.own_module = sys.modules["__main__"]  # Python may empty a module that nobody holds.
         sys.modules["__main__"] = self.main
+        sys.meta_path.insert(sys.meta_path.index(PathFinder), self)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        """Notes a module's file as `import` finds it, since the same call may go on to edit it."""
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and spec.origin and is_workspace_code(spec.origin):
+            self.stamps[spec.origin] = stamp_of(spec.origin)
+        return spec
 
     def enter(self, call: dict[str, Any]) -> None:
         """What a script has set itself lasts, unless the call sets it to something new."""
@@ -70,6 +79,7 @@ class Interpreter:
             return
         for name in workspace_modules():
             del sys.modules[name]
+        self.stamps.clear()
         linecache.checkcache()
 
     def execute(self, script: str) -> int:
@@ -122,7 +132,9 @@ class Interpreter:
         self.flush()
         if os.getpid() != pid:
             os._exit(status)
-        self.stamps = {path: stamp_of(path) for path in workspace_modules().values()}
+        loaded = workspace_modules().values()
+        self.stamps = {path: self.stamps.get(path) or stamp_of(path) for path in loaded}
+        let_go_of_streams()
         fcntl.fcntl(connection, fcntl.F_SETFL, 0)
         connection.send(bytes([status]))
 
@@ -132,15 +144,21 @@ class Interpreter:
             each.close()
 
     def serve(self, listener: socket.socket) -> None:
-        null = os.open(os.devnull, os.O_RDWR)
         self.sockets = [listener]
         os.register_at_fork(after_in_child=self.close_sockets)
         while True:
-            for stream in STREAMS:
-                os.dup2(null, stream)
+            let_go_of_streams()
             connection, _ = listener.accept()
             with connection, contextlib.suppress(ConnectionError):
                 self.answer(connection)
+
+
+def let_go_of_streams() -> None:
+    null = os.open(os.devnull, os.O_RDWR)
+    for stream in STREAMS:
+        os.dup2(null, stream)
+    if null not in STREAMS:
+        os.close(null)
 
 
 def unbuffered(fd: int, errors: str) -> io.TextIOWrapper:
@@ -155,12 +173,17 @@ def stamp_of(path: str) -> tuple[int, int] | None:
     return status.st_mtime_ns, status.st_size
 
 
+def is_workspace_code(path: str) -> bool:
+    """Installed packages are left alone, as many load only once."""
+    return path.startswith("/workspace/") and "-packages/" not in path
+
+
 def workspace_modules() -> dict[str, str]:
-    """By name, with their files. Installed packages are left alone, as many load only once."""
+    """By name, with their files."""
     found = {}
     for name, module in list(sys.modules.items()):
         path = vars(module).get("__file__") if type(module) is types.ModuleType else None
-        if isinstance(path, str) and path.startswith("/workspace/") and "-packages/" not in path:
+        if isinstance(path, str) and is_workspace_code(path):
             found[name] = path
     return found
 
@@ -193,6 +216,22 @@ def start_interpreter(lock: int) -> None:
             os._exit(1)
 
 
+def stay_for_writers() -> None:
+    """A step's later output is read only while the step has a process left, and what the script has
+    started belongs to the interpreter. So a child stays for as long as anything can print here."""
+    events = select.poll()
+    pipes = [os.open(f"/proc/self/fd/{stream}", os.O_RDONLY | os.O_NONBLOCK) for stream in (1, 2)]
+    for pipe in pipes:
+        events.register(pipe, select.POLLHUP)
+    let_go_of_streams()
+    if len(events.poll(0)) == len(pipes) or os.fork() != 0:
+        return
+    while pipes:
+        for pipe, _ in events.poll():
+            events.unregister(pipe)
+            pipes.remove(pipe)
+
+
 def main() -> int:
     lock = os.open(LOCK, os.O_CREAT | os.O_RDWR, 0o600)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -211,6 +250,10 @@ def main() -> int:
         status = connection.recv(1)
     if not status:
         print("[the Python interpreter has crashed, or was killed]", file=sys.stderr)
+    connection.close()
+    os.close(lock)
+    with contextlib.suppress(OSError):  # The script has run, even if no process can be started.
+        stay_for_writers()
     return status[0] if status else 1
 
 
