@@ -3,6 +3,7 @@ start fast enough under emulation, and they reach only for what the test made.""
 
 import contextlib
 import json
+import errno
 import platform
 import shutil
 
@@ -476,6 +477,14 @@ if not is_sanitized():
             test_a_run_has_its_own_memory_limit_and_peak_and_no_kill_of_the_last_in_its_slot(leg)
             test_a_run_finds_nothing_that_the_last_in_its_slot_left(leg)
             test_each_run_of_a_resident_has_its_own_usage_and_limits_met(leg)
+
+    def test_on_v2_a_step_begins_in_its_cgroup_and_has_no_clone3_itself(guest):
+        request = '{"exec": {"argv": ["perl", "-e", "syscall 435, 0, 0; print 0 + $!"]}}'
+        trace = "strace -fqq --seccomp-bpf -e trace=clone3,vfork -o /tmp/clones"
+        output = guest(f"echo '{request}' | {trace} {guest.program} once --allow=exec --slots=1")
+        assert f'"stdout":"{errno.ENOSYS}"' in output
+        clones = guest("cat /tmp/clones")
+        assert "CLONE_INTO_CGROUP" in clones and "vfork(" not in clones
 
     def test_limits_hold_in_a_container_whose_top_cgroup_holds_processes(guest, workbench):
         with V2Container(guest) as leg:

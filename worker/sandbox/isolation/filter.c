@@ -15,7 +15,7 @@
 
 /* Left out on purpose, so they answer ENOSYS: the keyring, bpf, perf_event_open, userfaultfd,
  * io_uring, ptrace and other ways into another process's memory, modules, kexec, the clock, swap,
- * quotas, fanotify, file handles, and clone3, whose flags a filter cannot see. */
+ * quotas, fanotify, and file handles. */
 static const char always[] =
     /* Files. */
     "access chdir chown close close_range copy_file_range dup dup2 dup3 faccessat faccessat2 "
@@ -55,8 +55,9 @@ static const char always[] =
     "recvmsg sendmmsg sendmsg sendto setsockopt shutdown msgctl msgget msgrcv msgsnd semctl semget "
     "semop semtimedop shmat shmctl shmdt shmget";
 
-static const char only_for_set_up[] =
-    "mount mount_setattr move_mount open_tree openat2 pivot_root sethostname setns umount2 unshare";
+/* A run must not have clone3, whose flags a filter cannot see. */
+static const char only_for_set_up[] = "clone3 mount mount_setattr move_mount open_tree openat2 "
+                                      "pivot_root sethostname setns umount2 unshare";
 
 static const unsigned socket_families[] = { AF_UNIX, AF_INET, AF_INET6 };
 
