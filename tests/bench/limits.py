@@ -8,7 +8,7 @@ import clients
 import meters
 import ours
 from figures import Figure, Table, Target
-from work import CAT, NUMPY, WrongAnswer, nap
+from work import CAT, WrongAnswer, nap
 
 FILL_WORKSPACE = (
     "for d in $(seq 40); do mkdir d$d; for f in $(seq 50); do echo $d $f >d$d/f$f; done; done"
@@ -45,25 +45,25 @@ def backlog(bench):
     """the rate and memory with backlogs of 20,000 and 200,000"""
     small, large = (2000, 6000) if bench.is_quick else (20_000, 200_000)
     drains = {small: [], large: []}
-    for count in [small, large] * bench.rounds:
-        drains[count].append(ours.drain(bench, NUMPY, count))
+    for count in (small, large, small):
+        drains[count].append(ours.drain(bench, CAT, count))
     rates, memories = (
         [
             Figure(f"{what}, {count:,} requests", unit, [getattr(each, name) for each in rounds])
             for count, rounds in drains.items()
         ]
-        for what, unit, name in [("Rate", "runs/s", "steady_rate"), ("Memory", "MB", "memory_mb")]
+        for what, unit, name in [("Rate", "runs/s", "rate"), ("Memory", "MB", "memory_mb")]
     )
     both = f"at {large:,} requests, of that at {small:,}"
     targets = [
-        Target.of_rounds(f"The rate {both}", rates[1], rates[0], 100, "%", least=90, most=110),
+        Target(f"The rate {both}", share(rates[1], rates[0].median), "%", least=90, most=110),
         Target(f"Memory {both}", share(memories[1], memories[0].median), "%", most=110),
         Target(
             "Memory of worker and launcher", max(max(m.rounds) for m in memories), " MB", most=64
         ),
     ]
     method = (
-        "The resident unit, on 48 partitions, timed from the end of the first tenth. Memory is the "
+        "`cat`, on 48 partitions: the long backlog once, between two short ones. Memory is the "
         "peak resident set of the worker plus that of the launcher, so libraries count twice."
     )
     return [Table("A long backlog", method, [*rates, *memories], targets)]

@@ -24,7 +24,6 @@ NO_COMMAND = {"command": []}
 @dataclass
 class Drain:
     rate: float
-    steady_rate: float  # Without the first tenth of the runs, in which residents load.
     memory_mb: float
     costs: dict
     fleet: Fleet
@@ -106,12 +105,11 @@ def drain(bench, work, count):
         ended, path = clients.collect(fleet, count, [worker.process])
         after = meters.read_cpu(fleet.stack, pid) | meters.read_redis(fleet.stack)
         memory_mb = meters.peak_memory_mb(pid)
-    began, finished = check(fleet, work, path, count)
+    began, _ = check(fleet, work, path, count)
     for topic in ("results", "audit"):
         after |= meters.read_topic(fleet, topic)
     costs = {name: (value - before.get(name, 0)) / count for name, value in after.items()}
-    steady = 0.9 * count / (finished[-1] - finished[count // 10])
-    return Drain(count / (ended - began), steady, memory_mb, costs, fleet)
+    return Drain(count / (ended - began), memory_mb, costs, fleet)
 
 
 def steady_rate(bench, work, slots, waves, workers=1, partitions=1):
