@@ -1,9 +1,15 @@
 """What a resident unit's runs share and what they do not, and what ends a resident."""
 
-from harness import once, until, verdict, write_files, write_unit
+import subprocess
+
+from harness import as_line, checked, once, until, verdict, write_files, write_unit
+from network import SERVER, network  # noqa: F401
 from publishing import Team, listed
+from reloading import Config, reload
+from test_fleet_servers import add_addresses
 from test_holds import await_hold, bind, order
 from test_monitoring import Watched
+from test_network import TCP, port_of
 
 SECRET = "sk-live-51Hx9Qm2"
 COUNTER = """
@@ -137,3 +143,66 @@ def test_a_fleet_keeps_shows_and_ends_residents(fleet):
     fleet.cli("cancel", "stuck")
     assert summary(fleet.result("stuck")) == ("cancel_requested", None, True)
     assert summary(fleet.ask({"unit": "charge"})) == (None, 1, False)
+
+
+def test_new_grants_end_the_residents_that_have_a_mount_and_cut_no_run_short(fleet):
+    for name in ("u", "busy"):
+        fleet.unit(name, ["m"], extras={"resident": {}}, **NATIVE)
+    fleet.unit("bare", ["m"], extras={"resident": {}, "mounts": []}, **NATIVE)
+    topic = fleet.topic("other")
+    config = Config(fleet, topics={topic: {}})
+    fleet.cli("topics", "create", "--partitions=1", config.flag)
+    worker = fleet.start(config.flag)
+
+    def calls(*units):
+        return [fleet.ask({"unit": unit})["output"]["calls"] for unit in units]
+
+    assert calls("u", "bare") == [1, 1]
+    reload(worker)
+    assert calls("u", "bare") == [2, 2]
+
+    gated = "open('/shared/starts', 'w').write('a')\n"
+    gated += "while not os.path.exists('/shared/all'): time.sleep(0.02)"
+    fleet.send(doing(gated, unit="busy", run_id="gated"))
+    fleet.await_starts(1)
+    write_files(fleet.folder, {"data/file": ""})
+    config.write(topics={topic: {"mounts": [f"{fleet.folder}/data"]}})
+    reload(worker)
+    fleet.open_gate()
+    assert summary(fleet.result("gated")) == (None, 1, False)
+    assert calls("u", "busy", "bare") == [1, 1, 3]
+
+
+# A connected datagram socket asks for a route, and sends nothing.
+PROBE = """
+import socket
+
+def run(request):
+    try: socket.socket(type=socket.SOCK_DGRAM).connect((request["address"], request["port"]))
+    except PermissionError: return {"denied": True}
+    return {"denied": False}
+"""
+
+
+def test_an_address_that_is_denied_later_is_denied_to_an_idle_resident(network, folder):  # noqa: F811
+    old, new = add_addresses(network, 2)
+    network.names["redis.test"] = old
+    port = port_of(network.host.listen(TCP, ""))
+    fields = {**NATIVE, "files": {"m.py": PROBE}, "resource_limits": {"network_access": True}}
+    write_unit(folder / "units", "idle", ["m"], extras={"resident": {}}, **fields)
+    write_unit(folder / "units", "fresh", ["m"], **fields)
+    flags = [f"--units={folder}/units", "--redis-url=redis://redis.test"]
+    flags += ["--allow-network=idle", "--allow-network=fresh"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(network.command(flags), **pipes) as worker:
+
+        def probe(unit, address):
+            request = {"unit": unit, "input": {"address": address, "port": port}}
+            print(as_line(request), file=worker.stdin, flush=True)
+            result = checked("result", worker.stdout.readline())
+            return result["output"]["denied"], result["sandbox"]["reused"]
+
+        assert [probe("idle", each) for each in (old, new)] == [(True, False), (False, True)]
+        network.names["redis.test"] = new
+        until(lambda: probe("fresh", new)[0], "the worker to learn of the new address")
+        assert [probe("idle", each) for each in (new, SERVER)] == [(True, True), (False, True)]
