@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 from engines import docker, podman  # noqa: F401
-from harness import BIN, as_line, checked, host_flags, run, verdict, write_unit
+from harness import BIN, as_line, checked, host_flags, once, run, verdict, write_unit
 from machines import is_sanitized
 from test_dependencies import CODE, EXPECTED, write_wheels
 from test_manual import blocks
@@ -174,6 +174,24 @@ def test_a_resident_has_its_dependencies(folder):
     assert [(each["output"], each["sandbox"]["reused"]) for each in results] == [
         *((EXPECTED, False), (EXPECTED, True))
     ]
+
+
+def nested(levels):
+    return {"a": nested(levels - 1)} if levels > 1 else {}
+
+
+@pytest.mark.parametrize("extras", [{}, RESIDENT], ids=["fresh", "resident"])
+def test_an_output_in_a_guarded_batch_fares_as_it_would_alone(folder, extras):
+    code = "run = lambda batch: {'outputs': [eval(each['give']) for each in batch['inputs']]}"
+    extras = {"batch": {"wait_ms": 60000}, **extras}
+    write_unit(folder / "units", "u", ["m"], {"m.py": code}, extras, side_effect=True, **NATIVE)
+    outputs = ["{'n': 1}", "{'mean': [0, float('nan')]}", repr(nested(64))]
+    requests = [{"unit": "u", "input": {"give": each}} for each in outputs]
+    plain, not_finite, deepest = once(*requests, flags=[f"--units={folder}/units"])
+    assert (plain["output"], plain["batch"]["size"]) == ({"n": 1}, 3), plain["message"]
+    assert deepest["output"] == nested(64)
+    assert verdict(not_finite) == ("failed", "output_invalid")
+    assert 'NaN at "/mean/1"' in not_finite["message"]
 
 
 def write_node(units):

@@ -7,8 +7,11 @@
 #include "shared/record/result.h"
 #include "shared/record/tick.h"
 #include "worker/plan/input.h"
+#include "worker/plan/native.h"
 #include "worker/plan/resident.h"
 
+#define BATCH_VARIABLE "RUNFLEET_BATCH"
+#define LEVELS_AROUND_OUTPUT 2 /* {"outputs": [ */
 #define RUN_USUAL_BYTES 192
 #define COMPLAINT_SHOWN_BYTES 400
 
@@ -51,6 +54,7 @@ int batch_compile(const struct plan_spec *spec, struct plan *plan, struct error 
     struct step *step = &plan->steps[plan->main_step];
     if (!plan_is_resident(plan) && step->output_limit < BATCH_OUTPUT_BYTES_MAX)
         step->output_limit = BATCH_OUTPUT_BYTES_MAX;
+    strings_set_variable(&step->spec.environment, BATCH_VARIABLE, "1");
     plan->batch.size = 1;
     return batch_entry_write(spec, &plan->batch.own_entry, err);
 }
@@ -87,6 +91,11 @@ void batch_fill(struct plan *plan, struct token id, const struct batch_entry *co
 }
 
 /* The answer. */
+
+int batch_answer_depth(const struct plan *plan)
+{
+    return JSON_DEPTH_MAX + (plan->batch.size > 0 ? LEVELS_AROUND_OUTPUT : 0);
+}
 
 /* What the unit says of one request. Both are borrowed. */
 struct part {
@@ -171,6 +180,8 @@ static int check_part(struct part part, const struct unit *unit, struct error *e
 {
     if (has_error(part))
         return report_error(part.error, err);
+    if (unit->manifest->mode == MODE_NATIVE && native_check_batch_output(part.output, err) < 0)
+        return -1;
     if (json_type(part.output) != JSON_OBJECT)
         return error_set(err, ERR_OUTPUT_INVALID, "the output must be a JSON object, not %s",
                          json_type_name(json_type(part.output)));
@@ -242,6 +253,23 @@ static void take_share(struct json *result, const char *key, size_t index, size_
     json_put_integer(usage, key, (int64_t)(all / count + (index < all % count)));
 }
 
+/* Each of the requests might have kept within the limit on its own. */
+static void blame_size(struct json *whole, size_t count)
+{
+    static const enum error_code limits[] = { ERR_OUTPUT_TOO_LARGE, ERR_TIMEOUT,
+                                              ERR_OUT_OF_MEMORY };
+    for (size_t i = 0; i < ARRAY_LENGTH(limits); i++) {
+        if (!text_equal(json_get_string(whole, "reason"), error_name(limits[i])))
+            continue;
+        struct error err;
+        error_record(&err, limits[i], 0,
+                     "%s. That limit was for a whole batch of %zu requests, so a lower `max` in "
+                     "the unit's `batch` may help",
+                     json_get_string(whole, "message"), count);
+        json_put_string(whole, "message", err.message);
+    }
+}
+
 bool batch_split(const struct plan *plan, const struct unit *unit, struct json *whole,
                  struct json **results)
 {
@@ -252,6 +280,7 @@ bool batch_split(const struct plan *plan, const struct unit *unit, struct json *
         json_put_string(whole, "stdout", ""); /* It is nothing but the outputs of all. */
         json_put_boolean(whole, "stdout_truncated", false);
     }
+    blame_size(whole, count);
     results[0] = json_copy(whole);
     cut_stream(whole, "stdout", "stdout_truncated", 0);
     cut_stream(whole, "stderr", "stderr_truncated", answer ? 0 : BATCH_STDERR_BYTES_MAX);

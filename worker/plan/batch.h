@@ -24,6 +24,8 @@ int batch_compile(const struct plan_spec *spec, struct plan *plan, struct error 
 void batch_fill(struct plan *plan, struct token id, const struct batch_entry *const *entries,
                 size_t count);
 
+/* How deep the plan's answer may nest. A batch's own levels do not count against its outputs. */
+int batch_answer_depth(const struct plan *plan);
 /* `whole` is what verdict_write() has made of a batch of several requests; this changes it. Puts a
  * result for each request into `results`, for the caller to free. Gives false if the batch has
  * failed as a whole, which each result then says. Checking the outputs' contract may take long. */

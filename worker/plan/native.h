@@ -9,3 +9,5 @@
  * that JSON cannot hold. */
 int native_check_output(const struct capture *file, const struct secrets *secrets,
                         struct error *err);
+/* The same for one of a batch's outputs, which is redacted already. */
+int native_check_batch_output(const struct json *output, struct error *err);

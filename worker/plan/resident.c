@@ -6,6 +6,7 @@
 #include "shared/base/text.h"
 #include "shared/record/large.h"
 #include "shared/record/tick.h"
+#include "worker/plan/batch.h"
 #include "worker/plan/native.h"
 
 #define CALL_START "{\"id\": \""
@@ -159,7 +160,8 @@ static int parse(const struct plan *plan, const struct capture *answer,
         return error_set(err, ERR_OUTPUT_UNREADABLE,
                          "the resident exited without an answer; answer each call with one line "
                          "that has its \"id\", and \"output\" or \"error\"");
-    if (json_parse_to_depth(buffer_slice(&answer->bytes), JSON_DEPTH_MAX + 1, ret_value, err) == 0)
+    if (json_parse_to_depth(buffer_slice(&answer->bytes), batch_answer_depth(plan) + 1, ret_value,
+                            err) == 0)
         return 0;
     if (secrets->count > 0) /* The message may quote a part of one. */
         return error_set(err, ERR_OUTPUT_UNREADABLE, "the answer is not valid JSON");

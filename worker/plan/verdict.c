@@ -208,12 +208,13 @@ static void write_limits_met(const struct plan *plan, const struct outcome *outc
 /* Messages quote parts of what is wrong, and a part of a secret could not be found in them. So only
  * what is redacted is ever explained. */
 static int extract(enum output_mode mode, const struct capture *source, int64_t exit_code,
-                   const struct secrets *secrets, struct json **ret_output, struct error *err)
+                   int depth_max, const struct secrets *secrets, struct json **ret_output,
+                   struct error *err)
 {
     if (secrets->count == 0)
-        return output_extract(mode, source, exit_code, ret_output, err);
+        return output_extract(mode, source, exit_code, depth_max, ret_output, err);
     AUTO_JSON struct json *output = NULL;
-    if (output_extract(mode, source, exit_code, &output, err) == 0) {
+    if (output_extract(mode, source, exit_code, depth_max, &output, err) == 0) {
         *ret_output = secrets_redact_json(secrets, output);
         return 0;
     }
@@ -222,7 +223,7 @@ static int extract(enum output_mode mode, const struct capture *source, int64_t 
     AUTO_BUFFER struct buffer clean = secrets_redact(secrets, buffer_slice(&source->bytes), true);
     error_record(err, ERR_OUTPUT_UNREADABLE, 0,
                  "a secret in the output breaks its JSON; escape what the unit prints");
-    output_extract(mode, &(struct capture){ .bytes = clean }, exit_code, &output, err);
+    output_extract(mode, &(struct capture){ .bytes = clean }, exit_code, depth_max, &output, err);
     return -1;
 }
 
@@ -244,7 +245,8 @@ static int read_output(const struct plan *plan, const struct outcome *outcome,
         return -1;
     int64_t exit_code = exit->signal != 0 ? -exit->signal : exit->code;
     return unit_is_agent(unit) ? agent_read_answer(printed, secrets, ret_output, err)
-                               : extract(mode, printed, exit_code, secrets, ret_output, err);
+                               : extract(mode, printed, exit_code, batch_answer_depth(plan),
+                                         secrets, ret_output, err);
 }
 
 /* `ret_exit_code` is set only for a resident's answer that reports an error. */

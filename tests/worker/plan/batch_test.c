@@ -109,6 +109,28 @@ TEST_ROWS(an_answer_that_does_not_fit_fails_the_whole_batch, misfits)
 }
 
 static const struct {
+    enum error_code code;
+    bool blames_size;
+} failures[] = {
+    { ERR_OUTPUT_TOO_LARGE, true },
+    { ERR_TIMEOUT, true },
+    { ERR_OUT_OF_MEMORY, true },
+    { ERR_NONZERO_EXIT, false },
+};
+
+TEST_ROWS(a_limit_that_the_whole_batch_has_met_names_its_size, failures)
+{
+    struct json *whole = result_new();
+    result_set_verdict(whole, &(struct error){ .code = row->code, .message = "the cause" });
+    AUTO_JSON struct json *results = split(whole, &(bool){ false });
+    JSON_FOR_EACH(result, results) {
+        const char *message = json_get_string(result, "message");
+        assert_contains(message, "the cause");
+        ck_assert_int_eq(strstr(message, "batch of 3 requests") != NULL, row->blames_size);
+    }
+}
+
+static const struct {
     const char *answer;
     size_t repeated_bytes;
 } streams[] = { { "{`outputs`:[{},{},{}]}", 0 }, { "{}", BATCH_STDERR_BYTES_MAX } };

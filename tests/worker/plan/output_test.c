@@ -39,7 +39,8 @@ TEST_VECTORS(output_is_read_as_zeroth_reads_it, "extract_output")
     AUTO_JSON struct json *output = NULL;
     struct error err;
     int status = output_extract((enum output_mode)mode, &(struct capture){ .bytes = bytes },
-                                json_integer(json_get(vector, "exit_code"), 0), &output, &err);
+                                json_integer(json_get(vector, "exit_code"), 0), JSON_DEPTH_MAX,
+                                &output, &err);
     if (!expected_payload(vector)) {
         ASSERT_FAILS(status, ERR_OUTPUT_UNREADABLE, "JSON");
         return;
@@ -59,8 +60,8 @@ TEST(a_truncated_source_is_refused_by_every_mode_that_reads_it)
     AUTO_JSON struct json *output = NULL;
     struct error err;
     for (enum output_mode mode = 0; mode < OUTPUT_EXIT_CODE_ONLY; mode++)
-        ASSERT_FAILS(output_extract(mode, &cut, 0, &output, &err), ERR_OUTPUT_TOO_LARGE,
-                     mode == OUTPUT_FILE_JSON ? OUTPUT_FILE_NAME : "stdout");
-    ASSERT_OK(output_extract(OUTPUT_EXIT_CODE_ONLY, &cut, 3, &output, &err));
+        ASSERT_FAILS(output_extract(mode, &cut, 0, JSON_DEPTH_MAX, &output, &err),
+                     ERR_OUTPUT_TOO_LARGE, mode == OUTPUT_FILE_JSON ? OUTPUT_FILE_NAME : "stdout");
+    ASSERT_OK(output_extract(OUTPUT_EXIT_CODE_ONLY, &cut, 3, JSON_DEPTH_MAX, &output, &err));
     assert_json(output, "{`exit_code`:3}");
 }

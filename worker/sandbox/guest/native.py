@@ -139,6 +139,19 @@ encode = json.JSONEncoder(allow_nan=False, default=plain).encode
 decode = json.JSONDecoder(parse_float=read_number).decode
 
 
+def spell_batch(answer: Any) -> str:
+    """A number that JSON cannot hold fails only the request whose output has it."""
+
+    def or_report(output: Any) -> Any:
+        try:
+            spell(output, ())
+        except NotFiniteError as error:
+            return [NOT_FINITE, error.args[0]]
+        return output
+
+    return spell({**answer, "outputs": [or_report(each) for each in answer["outputs"]]}, ())
+
+
 def write(output: Any) -> str:
     if not LongNumber.exists:
         try:
@@ -148,7 +161,11 @@ def write(output: Any) -> str:
         if text and not LongNumber.exists:  # plain() may have made the first.
             return text
     try:
-        return spell(output, ())
+        while not isinstance(output, NATIVE_TO_JSON):
+            output = plain(output)
+        has_outputs = isinstance(output, dict) and isinstance(output.get("outputs"), (list, tuple))
+        is_batch = has_outputs and "RUNFLEET_BATCH" in os.environ
+        return spell_batch(output) if is_batch else spell(output, ())
     except NotFiniteError as error:
         return NOT_FINITE + json.dumps(error.args[0])
 
