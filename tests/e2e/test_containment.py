@@ -2,8 +2,8 @@
 start fast enough under emulation, and they reach only for what the test made."""
 
 import contextlib
-import json
 import errno
+import json
 import platform
 import shutil
 
