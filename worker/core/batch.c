@@ -56,6 +56,8 @@ void batch_leave(struct run *run)
         batch->lead = batch->phase == BATCH_CLAIMING ? batch_first(batch) : NULL;
         if (batch->lead)
             scheduler_pass_slot(run, batch->lead);
+        else if (batch->resident && batch->phase == BATCH_CLAIMING) /* Before its memory goes. */
+            kept_sandbox_put_back(TAKE(batch->resident));
     }
     if (batch->phase != BATCH_RUNNING)
         engine_post(batch->engine, &batch->task);
