@@ -79,6 +79,8 @@ static struct next end_attempt(struct run *run)
 {
     run->member.progress = PROGRESS_ENDED;
     run->member.must_repeat = true;
+    run->ticket->excused_attempts++;
+    run->ticket->goes_alone |= throttling_lacks_places(run); /* Or it might never be halved. */
     run->attempt.was_cut_short = run->cancellation != NULL;
     return go_to(conclude_begin);
 }
@@ -170,12 +172,13 @@ static struct next lead_to_slot(struct run *run)
     return go_to(begin_claims);
 }
 
-/* A half that is repeated counts against a throttle again. */
+/* A half counts against a throttle again. Its last member is the last to hear from the limiter. */
 static void choose_lead(struct batch *batch)
 {
     if (batch->lead || batch->awaits_turn || !gather_is_due(batch))
         return;
-    int64_t rest_ms = throttling_rest_ms(batch_first(batch));
+    const struct run *last = LINK_OWNER(batch->members.last, struct run, member.in_batch);
+    int64_t rest_ms = throttling_rest_ms(last);
     if (rest_ms > 0) {
         engine_post_after(batch->engine, &batch->task, rest_ms);
         return;

@@ -492,6 +492,7 @@ int64_t guard_earlier_attempts(const struct run *run)
 int64_t guard_budgeted_attempt(const struct run *run)
 {
     int64_t before = run->admission.is_guarded ? starts_before_rerun(run) : 0;
+    before += run->ticket->excused_attempts;
     return run->guard.attempt > before ? run->guard.attempt - before : run->guard.attempt;
 }
 

@@ -239,7 +239,7 @@ static void note_grant(struct throttling *self, int64_t asked_ms)
 static void renew(struct task *task)
 {
     struct throttling *self = CONTAINER_OF(task, struct throttling, renewal);
-    if (self->phase >= PHASE_RUNNING) {
+    if (self->phase == PHASE_RUNNING) {
         call(self, LIMITER_HOLD, NULL, NULL);
     } else if (!self->renewal_asked_ms) {
         self->renewal_asked_ms = engine_now_ms(self->run->engine);
@@ -261,8 +261,7 @@ static void on_renewed(struct task *task)
 bool throttling_lacks_places(const struct run *run)
 {
     const struct throttling *self = run->throttling;
-    return self && !self->lacks_keys && self->phase != PHASE_BETWEEN_STARTS &&
-           engine_now_ms(run->engine) >= self->sure_until_ms;
+    return self && !self->lacks_keys && engine_now_ms(run->engine) >= self->sure_until_ms;
 }
 
 void throttling_note_start(struct run *run)
@@ -282,7 +281,8 @@ void throttling_await_repeat(struct run *run)
         return;
     self->phase = PHASE_BETWEEN_STARTS;
     self->ended_ms = engine_now_ms(run->engine) + 1; /* The clock rounds down. */
-    call(self, LIMITER_HOLD, NULL, NULL);
+    self->sure_until_ms = 0; /* A long run outlasts its place in a throttle. */
+    renew(&self->renewal);
 }
 
 int64_t throttling_rest_ms(const struct run *run)
@@ -290,6 +290,8 @@ int64_t throttling_rest_ms(const struct run *run)
     const struct throttling *self = run->throttling;
     if (!self || self->phase != PHASE_BETWEEN_STARTS)
         return 0;
+    if (self->renewal_asked_ms && self->sure_until_ms == 0)
+        return POLL_LEAST_MS;
     int64_t window_ms = 0;
     for (size_t i = 0; i < self->count; i++)
         window_ms = clamp(self->counters[i].quota.window_ms, window_ms, INT64_MAX);

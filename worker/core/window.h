@@ -125,7 +125,8 @@ struct ticket {
     int64_t arrived_us; /* On the monotonic clock. */
     struct past past;
     bool is_out, is_publishing, is_batched;
-    bool goes_alone; /* It has been in a batch that failed, and joins no other; see batch.h. */
+    int excused_attempts; /* They ended between two halves of a batch, and use up no retries. */
+    bool goes_alone;      /* It has been in a batch that failed, and joins no other; see batch.h. */
 
     /* fanout.h keeps these. */
     struct fanout *fanout; /* NULL unless it is an element's. Then `record` is borrowed, or NULL. */
