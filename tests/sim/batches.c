@@ -353,6 +353,16 @@ void prepare_key_waits_for_owner(void)
     }
 }
 
+/* A backlog rests in its line while Redis is away, and goes on soon after it is back. */
+void prepare_batches_without_redis(void)
+{
+    use_batches(500, CHANCE_PICK(0, 200));
+    strike(FAULT_REDIS_RESTART, NULL, 2, 10);
+    struct job job = usual_job(JOB_CHARGE, 0);
+    job.expected.by_us = 30 * SECONDS;
+    add_jobs(700, job);
+}
+
 /* The cancellation of one request comes too late for it. That of all kills their batch. */
 void prepare_cancel_in_batch(void)
 {

@@ -42,6 +42,7 @@ void prepare_halving(void);
 void verify_halving(void);
 void prepare_guarded_batch_fails(void);
 void prepare_key_waits_for_owner(void);
+void prepare_batches_without_redis(void);
 void prepare_cancel_in_batch(void);
 void prepare_batch_kills_workers(void);
 void prepare_batches_share(void);

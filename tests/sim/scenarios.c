@@ -426,6 +426,7 @@ const struct scenario scenarios[] = {
     { "halving", prepare_halving, verify_halving },
     { "guarded-batch-fails", prepare_guarded_batch_fails, NULL },
     { "key-waits-for-owner", prepare_key_waits_for_owner, NULL },
+    { "batches-without-redis", prepare_batches_without_redis, NULL },
     { "cancel-in-batch", prepare_cancel_in_batch, NULL },
     { "batch-kills-workers", prepare_batch_kills_workers, NULL },
     { "batches-share", prepare_batches_share, NULL },

@@ -236,6 +236,7 @@ static void note_start(struct run *run, const struct batch *batch)
     run->attempt.was_executed = true;
     if (run->policy->audits_content) /* The audit record has to be redacted. */
         secrets_add_all(&run->preparation.secrets, &batch->secrets);
+    parking_leave_line(run);
     throttling_note_start(run);
     task_cancel(&run->task);
     run_wait(run, WAIT_SANDBOX, conclude_begin);

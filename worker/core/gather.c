@@ -183,6 +183,16 @@ static void add(struct gathering *self, struct run *run)
     ticket_note_batched(run->ticket, true);
 }
 
+/* Only its claim will show whether a run's wait for its receipt is over. If it left that line now,
+ * all behind it would try too, again and again. They cannot come, so its batch does not wait. */
+static void leave_line(struct gathering *self, struct run *run)
+{
+    if (parking_is_in_line_for(run, WAIT_REDIS) || parking_is_in_line_for(run, WAIT_OWNER))
+        bring_forward(self, self->joined_ms);
+    else
+        parking_leave_line(run);
+}
+
 static struct next on_entry(struct run *run)
 {
     struct batches *batches = &run->engine->batches;
@@ -201,10 +211,10 @@ static struct next on_entry(struct run *run)
     struct batch *batch = self->batch;
     run->chain.is_cut_off = run->chain.is_closed = false;
     add(self, run);
+    leave_line(self, run);
     buffer_done(&member->terms);
     if (batch->members.count >= self->room || batches->open.count > OPEN_BATCHES_MAX)
         gather_close(batch);
-    parking_leave_line(run);
     scheduler_give_back(run);
     engine_post(run->engine, &batch->task);
     return go_to(batch_wait);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "shared/base/text.h"
 #include "worker/core/budget.h"
 #include "worker/core/line.h"
 #include "worker/core/run.h"
@@ -164,6 +165,13 @@ struct next parking_wait(struct run *run, enum wait wait, const char *subject, r
 {
     AUTO_FREE char *name = name_line(run, wait, subject);
     return parking_wait_in_line(run, wait, name, then);
+}
+
+bool parking_is_in_line_for(const struct run *run, enum wait wait)
+{
+    const struct line *line = run->ticket->line;
+    const char *rest = line ? text_after(line->name, text_of_integer(wait).text) : NULL;
+    return rest && *rest == ' ';
 }
 
 bool parking_is_backed_up(const struct run *run, enum wait wait, const char *subject)

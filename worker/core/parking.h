@@ -44,5 +44,7 @@ bool parking_is_backed_up(const struct run *run, enum wait wait, const char *sub
 
 /* Goes on at `then` at that time and no earlier, or when the run is cancelled. */
 struct next parking_wait_until(struct run *run, enum wait wait, int64_t unix_ms, run_step *then);
+/* Whether the run still has the place in a line that parking_wait() gave it for `wait`. */
+bool parking_is_in_line_for(const struct run *run, enum wait wait);
 /* Frees the run, and gives its ticket. */
 struct ticket *parking_dissolve(struct run *run);
