@@ -34,6 +34,8 @@ void verdict_report(const struct json *verdict)
     if (json_is_true(json_at(verdict, "/sandbox/lost")))
         log_warning("the workspace's earlier sandbox has ended, with its processes and /tmp; this "
                     "run started from the saved files");
+    JSON_FOR_EACH(path, json_at(verdict, "/workspace/left_out"))
+        log_warning("%s was not saved, as it holds a secret", json_string(path));
     if (reason && !has_reason(verdict, ERR_NONZERO_EXIT))
         log_error("%s: %s", reason, message ? message : "the run did not succeed");
     else if (message && strstr(message, RESULT_LIMIT_MET))

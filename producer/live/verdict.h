@@ -13,5 +13,5 @@ enum {
 };
 
 int verdict_exit_status(const struct json *verdict);
-/* Logs it, unless the exit status says it all. Also tells of a kept sandbox that was lost. */
+/* Logs it, unless the exit status says it all. Also tells of a lost sandbox and unsaved files. */
 void verdict_report(const struct json *verdict);

@@ -1,5 +1,6 @@
 #include "producer/live/verdict.h"
 
+#include "shared/base/log.h"
 #include "tests/support/test.h"
 
 static const struct {
@@ -21,4 +22,20 @@ TEST_ROWS(only_the_commands_own_end_gives_its_exit_code, ends)
 {
     AUTO_JSON struct json *verdict = test_json(row->verdict);
     ck_assert_int_eq(verdict_exit_status(verdict), row->status);
+}
+
+static void hear(const char *message, void *heard)
+{
+    buffer_printf(heard, "%s\n", message);
+}
+
+TEST(a_success_names_the_files_that_were_not_saved)
+{
+    AUTO_JSON struct json *result =
+        test_json("{`status`: `succeeded`, `workspace`: {`left_out`: [`.env`]}}");
+    AUTO_BUFFER struct buffer heard = { 0 };
+    log_divert(hear, &heard);
+    verdict_report(result);
+    log_divert(NULL, NULL);
+    ck_assert_str_eq(buffer_text(&heard), ".env was not saved, as it holds a secret\n");
 }
