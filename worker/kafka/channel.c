@@ -102,6 +102,11 @@ int channel_connect(struct channel *channel, bool waits_for_acls, struct error *
     return 0;
 }
 
+bool channel_is_idle(const struct channel *channel)
+{
+    return !channel->current->writer || kafka_writer_is_idle(channel->current->writer);
+}
+
 static bool is_renewal_due(const struct channel *channel)
 {
     return channel->current->writer && !channel->retired->writer &&

@@ -24,6 +24,9 @@ void channel_free(struct channel *channel);
  * unless `waits_for_acls` is set. */
 int channel_connect(struct channel *channel, bool waits_for_acls, struct error *err);
 
+/* Whether its producer has reported every record. */
+bool channel_is_idle(const struct channel *channel);
+
 /* As kafka_writer_send(). It stops the loop if no producer can be started. */
 void channel_send(struct channel *channel, const struct kafka_record *record,
                   struct delivery *delivery);

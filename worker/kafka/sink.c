@@ -1,10 +1,13 @@
-/* A worker's five producers. Large batches are far cheaper, but a broker refuses a whole batch, for
- * its size or for one record in it. The middle three carry results and dead letters.
+/* A worker's six producers. Large batches are far cheaper, but a broker refuses a whole batch, for
+ * its size or for one record in it. Bulk, small and single carry results and dead
+ * letters.
  *
- *   events   only the audit trail, so that no slow topic holds the trail up.
+ *   events   only the audit trail, so that no slow topic holds the trail up. A second one, which
+ *            does not linger, takes its batches of a few events.
  *   bulk     large batches, until a topic has refused one for its size.
  *   small    small batches after that, and always the records that keep an order. The next record
- *            of a key waits for the previous one's report, so this producer does not linger.
+ *            of a key waits for the previous one's report, so this producer does not linger. It
+ *            also takes a record that finds no other under way, as that may have none to wait for.
  *   single   records that were refused, one at a time for each topic, which shows whether a record
  *            or its neighbour was at fault. It starts only when it is needed.
  *   delayed  copies of delayed requests, and their tombstones. It starts only when it is needed, so
@@ -39,7 +42,7 @@ struct lone_record {
 struct kafka_sink {
     struct sink sink;
     struct loop *loop;
-    struct channel *events, *bulk, *small, *single, *delayed;
+    struct channel *events, *few_events, *bulk, *small, *single, *delayed;
     struct map destinations; /* By topic. */
     bool was_bulk_refused;
     struct trail *trail;
@@ -147,11 +150,12 @@ static void send_record(struct sink *sink, struct outgoing *outgoing)
     struct kafka_sink *self = CONTAINER_OF(sink, struct kafka_sink, sink);
     outgoing->destination = destination_of(self, outgoing->record.topic);
     outgoing->is_at_fault = false;
+    bool is_first = channel_is_idle(self->small) && channel_is_idle(self->bulk);
     if (outgoing->is_for_delay)
         send_through(self->delayed, outgoing, outgoing->record, on_report);
     else if (outgoing->goes_alone)
         send_alone(outgoing);
-    else if (outgoing->keeps_order || self->was_bulk_refused)
+    else if (outgoing->keeps_order || self->was_bulk_refused || is_first)
         send_through(self->small, outgoing, outgoing->record, on_report);
     else
         send_through(self->bulk, outgoing, outgoing->record, on_bulk_report);
@@ -173,6 +177,7 @@ static void destroy(struct sink *sink)
     channel_free(self->single);
     channel_free(self->small);
     channel_free(self->bulk);
+    channel_free(self->few_events);
     channel_free(self->events);
     trail_free(self->trail);
     map_clear(&self->destinations, destination_free);
@@ -189,6 +194,8 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
     const struct channel_options delayed = { options->kafka, .topics = &delayed_topics };
     const struct channel_options events = { options->kafka, &audit_topics,
                                             .default_property = BULK_PROPERTY };
+    const struct channel_options few_events = { options->kafka, &audit_topics,
+                                                .fixed_property = PROMPT_PROPERTY };
     const struct channel_options bulk = { options->kafka, options->topics,
                                           .default_property = BULK_PROPERTY };
     const struct channel_options prompt = { options->kafka, options->topics,
@@ -198,14 +205,17 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
     self->sink = (struct sink){ audit, send_record, destroy, .note_queue = note_queue };
     self->loop = loop;
     self->events = channel_new(loop, &events);
+    self->few_events = channel_new(loop, &few_events);
     self->bulk = channel_new(loop, &bulk);
     self->small = channel_new(loop, &prompt);
     self->single = channel_new(loop, &prompt);
     self->delayed = channel_new(loop, &delayed);
-    self->trail = trail_new(loop, self->events, options->audit_topic, options->key);
+    self->trail =
+        trail_new(loop, self->events, self->few_events, options->audit_topic, options->key);
 
-    /* Results wait for a missing ACL and do not stop the worker, as their runs have been made. */
-    if (channel_connect(self->events, false, err) < 0 ||
+    /* Only the first audit record stops the worker for a missing ACL. Later runs have been made. */
+    if (channel_connect(self->few_events, false, err) < 0 ||
+        channel_connect(self->events, true, err) < 0 ||
         channel_connect(self->bulk, true, err) < 0 || channel_connect(self->small, true, err) < 0) {
         destroy(&self->sink);
         return -1;

@@ -16,6 +16,7 @@
 #define SMALL_BATCH_BYTES (14 * KIB)
 #define LINK_BYTES 256 /* At most what the chain and Kafka add to an event. */
 #define FULL_BATCH_RESULTS 256
+#define FEW_RECORDS 4
 #define ABANDONED_CHAINS_MAX 100
 
 struct event {
@@ -28,11 +29,12 @@ struct event {
 struct sent_record {
     struct delivery delivery;
     struct trail *trail;
+    struct buffer bytes; /* Until it is sent. */
 };
 
 struct trail {
     struct loop *loop;
-    struct channel *channel;
+    struct channel *bulk, *prompt;
     const struct key *key;
     char *topic;
 
@@ -172,20 +174,28 @@ static void on_report(struct delivery *delivery)
     schedule(trail);
 }
 
-/* Owns `bytes`. */
-static void send_record(struct trail *trail, struct buffer bytes)
+static void add_record(struct trail *trail, struct buffer bytes)
 {
-    struct sent_record *sent = &trail->records[trail->record_count++];
-    *sent = (struct sent_record){ .delivery.report = on_report, .trail = trail };
-    trail->reports_due++;
-    const struct kafka_record record = {
-        .topic = trail->topic,
-        .partition = trail->partition,
-        .key = slice_of(trail->chain.id.text),
-        .value = buffer_slice(&bytes),
-    };
-    channel_send(trail->channel, &record, &sent->delivery);
-    buffer_done(&bytes);
+    trail->records[trail->record_count++] =
+        (struct sent_record){ { .report = on_report }, trail, bytes };
+}
+
+/* The seal is made first, so that all records reach the producer in time for one request. */
+static void send_records(struct trail *trail)
+{
+    struct channel *channel = trail->record_count <= FEW_RECORDS ? trail->prompt : trail->bulk;
+    trail->reports_due = trail->record_count;
+    for (size_t i = 0; i < trail->record_count; i++) {
+        struct sent_record *sent = &trail->records[i];
+        const struct kafka_record record = {
+            .topic = trail->topic,
+            .partition = trail->partition,
+            .key = slice_of(trail->chain.id.text),
+            .value = buffer_slice(&sent->bytes),
+        };
+        channel_send(channel, &record, &sent->delivery);
+        buffer_done(&sent->bytes);
+    }
 }
 
 /* The first event goes whatever its size. */
@@ -213,23 +223,25 @@ static void send_batch(struct task *task)
         AUTO_JSON struct json *restart = audit_event_new("chain_restarted", clock_unix_ms());
         json_add(restart, "abandons", json_copy(trail->abandoned));
         AUTO_FREE char *text = json_print(restart, JSON_COMPACT);
-        send_record(trail, chain_add(&trail->chain, slice_of(text)));
+        add_record(trail, chain_add(&trail->chain, slice_of(text)));
     }
     struct link *link = trail->events.first;
     for (size_t i = 0; i < trail->sent_events; i++, link = link->next) {
         const struct event *event = CONTAINER_OF(link, struct event, link);
-        send_record(trail, chain_add(&trail->chain, buffer_slice(&event->text)));
+        add_record(trail, chain_add(&trail->chain, buffer_slice(&event->text)));
     }
-    send_record(trail, chain_seal(&trail->chain, trail->key, clock_unix_ms()));
+    add_record(trail, chain_seal(&trail->chain, trail->key, clock_unix_ms()));
+    send_records(trail);
 }
 
-struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
-                        const struct key *key)
+struct trail *trail_new(struct loop *loop, struct channel *bulk, struct channel *prompt,
+                        const char *topic, const struct key *key)
 {
     struct trail *trail = NEW(struct trail);
     *trail = (struct trail){
         .loop = loop,
-        .channel = channel,
+        .bulk = bulk,
+        .prompt = prompt,
         .key = key,
         .topic = string_copy(topic),
         .partition = KAFKA_ANY_PARTITION,

@@ -9,10 +9,11 @@
 
 struct trail;
 
-/* Borrows the channel and the key. */
-struct trail *trail_new(struct loop *loop, struct channel *channel, const char *topic,
-                        const struct key *key);
-/* Free the channel first. */
+/* Borrows the channels and the key. A batch of a few records goes through `prompt`, which must not
+ * linger: a millisecond is most of such a batch's time. */
+struct trail *trail_new(struct loop *loop, struct channel *bulk, struct channel *prompt,
+                        const char *topic, const struct key *key);
+/* Free the channels first. */
 void trail_free(struct trail *trail);
 
 /* These two are `note_queue` and `audit` of struct sink. */
