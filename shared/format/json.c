@@ -48,14 +48,14 @@ static uint32_t narrow(size_t size)
 
 static struct json *new_node(enum json_type type)
 {
-    struct json *node = memory_checked(malloc(sizeof *node));
+    struct json *node = json_node_new(0);
     *node = (struct json){ .type = (uint8_t)type };
     return node;
 }
 
 static struct json *new_with_text(enum json_type type, struct slice text, bool is_plain_text)
 {
-    struct json *node = memory_checked(malloc(sizeof *node + text.size + 1));
+    struct json *node = json_node_new(text.size);
     *node = (struct json){ .text_size = narrow(text.size),
                            .type = (uint8_t)type,
                            .has_plain_text = is_plain_text };
@@ -87,7 +87,7 @@ void json_free(struct json *value)
     }
     if (value->key != value->short_key)
         free(value->key);
-    free(value);
+    json_node_free(value);
 }
 
 enum json_type json_type(const struct json *value)

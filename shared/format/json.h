@@ -52,6 +52,9 @@ enum json_style {
 void json_free(struct json *value);
 DEFINE_AUTO(struct json *, json_free)
 #define AUTO_JSON AUTO(json_free)
+/* Makes the calling thread keep up to 4 MB of the nodes that it frees, for its next trees. Call it
+ * once, on a thread that lasts as long as the process. */
+void json_reuse_nodes(void);
 
 /* Parsing. Accepts exactly RFC 8259 in UTF-8, without repeated keys or lone surrogates, so that
  * each string can be a name or a path. Fails with ERR_MALFORMED, naming line, column and cause. */

@@ -1,4 +1,4 @@
-/* A node of a JSON tree. Only json.c and json_write.c include this.
+/* A node of a JSON tree. Only the files of this module include this.
  *
  * Every record is built as a tree and printed, so a node is one allocation, which holds its text
  * and any key of a usual length. */
@@ -18,3 +18,8 @@ struct json {
     char short_key[20];
     char text[]; /* Of a string or a number. */
 };
+
+/* The node has room for `text_size` bytes and a NUL. The caller sets every field, and never changes
+ * `text_size` again. */
+struct json *json_node_new(size_t text_size);
+void json_node_free(struct json *node);

@@ -191,6 +191,14 @@ struct next conclude_end(struct run *run)
     return run_transfer(run, update_copy, publish_begin);
 }
 
+void conclude_shed_event(struct run *run)
+{
+    AUTO_JSON struct json *whole = run->conclusion.event;
+    run->conclusion.event =
+        json_put_copies(json_new_object(), whole, "status", "reason", "tenant", "receipt", "time",
+                        "run_id", "kind", "unit_id", "attempt", "redriven_from", NULL);
+}
+
 void conclude_done(struct run *run)
 {
     buffer_done(&run->conclusion.result);

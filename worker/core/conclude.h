@@ -30,4 +30,7 @@ run_step conclude_without_workspace;
 run_step conclude_end;
 /* Cuts the result to `limit` bytes, and makes its audit record again. */
 void conclude_within(struct run *run, size_t limit);
+/* Call it once the sink has the `event`. Keeps only the members that the log, the meter and the
+ * result's headers need, as thousands of runs may wait for Kafka. */
+void conclude_shed_event(struct run *run);
 void conclude_done(struct run *run);

@@ -134,6 +134,7 @@ struct next publish_begin(struct run *run)
     /* Results are batched under a backlog, which a topic without one should not pay for. */
     bool is_urgent = engine->window.turns.count > 0 && !scheduler_has_backlog_behind(run);
     engine->sink->audit(engine->sink, run->conclusion.event, &run->task, is_urgent);
+    conclude_shed_event(run);
 
     /* `once` prints elements by their indexes, whichever has ended first. */
     bool takes_turns = engine->window.parks || !run->ticket->fanout;

@@ -209,6 +209,7 @@ static int serve(struct service *service, struct error *err)
     log_info("worker %s serves %s with %zu slots and %" PRId64 " MB of memory", host->worker_name,
              host_policies(host)->items[0].topic, host->engine.slots,
              host->engine.scheduler.memory.total_mb);
+    json_reuse_nodes();
     return loop_run(host->engine.loop, err);
 }
 
