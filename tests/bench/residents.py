@@ -18,7 +18,7 @@ FLAT_PERCENT = 110
 
 def resident(bench):
     """a backlog for a unit that imports numpy: resident, with receipts, and in fresh sandboxes"""
-    works = [(NUMPY, 80_000), (GUARDED_NUMPY, 40_000), (FRESH_NUMPY, 40)]
+    works = [(NUMPY, 150_000), (GUARDED_NUMPY, 40_000), (FRESH_NUMPY, 40)]
     drains, [celery] = races.race(bench, works, NUMPY, [(peers.BARE_CELERY, 6000)], bench.rounds)
     labels = ["Runfleet, resident", "Runfleet, resident, with receipts", "Runfleet, fresh sandbox"]
     plain, guarded, fresh = map(races.rate_of, labels, drains)

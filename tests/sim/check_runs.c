@@ -60,11 +60,12 @@ static bool is_astray(const struct attempt *attempt)
     const struct job *job = attempt->job;
     if (job_log_has_changed(job))
         return true;
-    if (job->operation)
-        return operation_has_lost_lease(job->operation) &&
-               operation_has_suffered(job->operation, SILENCE);
-    return coordinator_owner(job->log) != attempt->process &&
-           job_has_suffered(job, MISHAP_EXPULSION | SILENCE);
+    bool is_expelled = coordinator_owner(job->log) != attempt->process &&
+                       job_has_suffered(job, MISHAP_EXPULSION | SILENCE);
+    if (!job->operation)
+        return is_expelled;
+    return (is_expelled && job->results > 0) || (operation_has_lost_lease(job->operation) &&
+                                                 operation_has_suffered(job->operation, SILENCE));
 }
 
 static void check_key_order(const struct attempt *attempt)
