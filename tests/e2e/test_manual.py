@@ -152,7 +152,7 @@ NOT_RUN = {
     ("deployment", "kubectl apply"): "needs Kubernetes; test_deploy.py applies the manifests",
     ("first-unit", "ops/setup build"): "is the build that these tests run",
     ("mending", "receipt reset"): "needs a loss of its own; test_resolving.py has one",
-    ("bound-topics", "--topic orders"): "needs the page's bound topics; test_routes.py sends to one",
+    ("bound-topics", "--topic orders"): "needs the page's topics; test_routes.py sends to one",
     ("pipeline", "make pipeline"): "starts a stack of its own; test_pipeline.py runs it",
     ("sandbox", "--show-path"): "shows flags only; test_etc.py has paths of its own",
     ("sandbox", "systemd-run"): "needs systemd",
