@@ -395,8 +395,9 @@ def test_nothing_passes_through_a_resident_to_another_tenant(fleet):
     fleet.start(flag)
 
     def ask(tenant, action, number):
-        fleet.send({"unit": "keeps", "input": {"do": action}}, topic=tenant)
-        return traces(fleet.results(number, f"{tenant}-results")[-1])
+        fleet.send({"run_id": action, "unit": "keeps", "input": {"do": action}}, topic=tenant)
+        results = fleet.results(number, f"{tenant}-results")
+        return traces(next(each for each in results if each["run_id"] == action))
 
     ask("north", "plant", 1)
     assert ask("south", "look", 1) == ("", "")

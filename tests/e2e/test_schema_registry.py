@@ -201,4 +201,4 @@ def test_once_fetches_with_a_token_and_says_why_it_cannot(once, tmp_path):
         done = once(f"--schema-registry=http://{address}")
     assert (done.returncode, done.stdout) == (3, "") and "does not answer" in done.stderr
     done = once()
-    assert done.returncode == 2 and "--schema-registry URL" in done.stderr
+    assert done.returncode == 3 and "--schema-registry URL" in done.stderr

@@ -2,9 +2,8 @@
 FUZZ_CC ?= clang
 FUZZ_OUT := build/fuzz
 FUZZ_TARGETS := $(filter-out fuzz,$(basename $(notdir $(wildcard tests/fuzz/*.c))))
-FUZZ_SOURCES := $(call sources,shared producer/repository/config) \
-	worker/sandbox/packet.c worker/sandbox/protocol.c \
-	$(addprefix worker/plan/,answers.c native.c plan.c resident.c secrets.c)
+FUZZ_SOURCES := $(call sources,shared producer/repository/config worker/plan) \
+	worker/sandbox/packet.c worker/sandbox/protocol.c
 FUZZ_CFLAGS := -O1 -gline-tables-only -fno-omit-frame-pointer -fno-sanitize-recover=all \
 	-fsanitize=fuzzer,address,undefined
 
