@@ -400,6 +400,10 @@ class Fleet:
     def results(self, count=0, topic="results"):
         return [checked("result", text) for text in self.await_records(topic, count)]
 
+    def newest_result(self, count):
+        """The topic's partitions are read in no order."""
+        return max(self.results(count), key=lambda result: result["finished_at"])
+
     def results_by_id(self, count=0):
         return {result["run_id"]: result for result in self.results(count)}
 

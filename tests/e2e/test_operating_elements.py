@@ -74,7 +74,7 @@ def test_only_the_elements_that_failed_are_sent_again(fleet):
     assert results - Counter(set(results)) == dict.fromkeys(["a:1", "a:2", "a:3", "c:1"], 1)
     summary = reconcile(fleet, flags[0])
     assert (summary["reconciled"], summary["verdicts"]) == (True, 12)
-    assert [event["parent"]["index"] for event in fleet.audit("rerun_requested")] == [1, 3]
+    assert sorted(event["parent"]["index"] for event in fleet.audit("rerun_requested")) == [1, 3]
     replayed = listed(fleet, "audit", "replay", "--run=b", "--event=finished")
     assert sorted(row["run_id"] for row in replayed) == ["b:0", "b:1"]
 

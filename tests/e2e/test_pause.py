@@ -71,7 +71,7 @@ def test_a_copy_on_the_deferred_topic_waits_for_the_pause_of_its_origin(fleet):
     assert fleet.starts() == []
 
     order(fleet, "resume", fleet.topic("requests"))
-    assert fleet.results(2)[-1]["run_id"] == "early" and fleet.starts() == ["early"]
+    assert fleet.newest_result(2)["run_id"] == "early" and fleet.starts() == ["early"]
 
 
 def test_orders_are_audited_listed_and_harmless_to_repeat(fleet):

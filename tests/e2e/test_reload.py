@@ -259,7 +259,7 @@ def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, 
         reload(second)
         reload(first)
         fleet.cli("dead", "redrive", "--all")
-        assert verdict(fleet.results(5)[-1]) == SUCCEEDED
+        assert verdict(fleet.newest_result(5)) == SUCCEEDED
         late = fleet.results(9, "shop-results")[6:]
         assert sorted(each["run_id"] for each in late) == ["late0", "late1", "late2"]
     finally:

@@ -91,7 +91,7 @@ def test_records_of_the_real_serializers_run_and_wait_out_an_outage(fleet):
         forgotten = time.monotonic() + 1
         until(lambda: time.monotonic() > forgotten, "the worker to forget that answer")
         fleet.cli("dead", "redrive", "unknown", config.flag)
-        assert fleet.results(len(names) + 3)[-1]["output"]["value"] == {"n": 21}
+        assert fleet.newest_result(len(names) + 3)["output"]["value"] == {"n": 21}
 
 
 def test_the_lists_of_each_format_run_once_and_reconcile(fleet):

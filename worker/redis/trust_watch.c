@@ -6,6 +6,7 @@
 
 #define CHECK_INTERVAL_MS (EPOCH_LEASE_MS / 3)
 #define RECHECK_INTERVAL_MS 250
+#define CAUSES_PER_OUTAGE 3
 
 static void check_trust(struct chore *chore)
 {
@@ -46,12 +47,16 @@ static void check_after(struct trust_watch *watch, int64_t delay_ms)
 static void log_cause(struct trust_watch *watch)
 {
     const struct error *cause = &watch->inquiry.cause;
-    /* An outage is logged once, even if its message changes. */
-    bool is_known =
-        watch->logged.code == cause->code &&
-        (cause->code == ERR_UNREACHABLE || text_equal(watch->logged.message, cause->message));
-    if (!is_known)
+    if (watch->logged.code != cause->code)
+        watch->logged_causes = 0;
+    /* An outage's first message, such as of a closed connection, may not name its lasting cause. */
+    bool is_known = watch->logged_causes > 0 &&
+                    (text_equal(watch->logged.message, cause->message) ||
+                     (cause->code == ERR_UNREACHABLE && watch->logged_causes >= CAUSES_PER_OUTAGE));
+    if (!is_known) {
         log_error("%s. Guarded runs wait; the others go on", cause->message);
+        watch->logged_causes++;
+    }
     watch->logged = *cause;
 }
 

@@ -20,6 +20,7 @@ struct trust_watch {
     bool has_doubt, has_reconnected; /* Since the last check began. */
     struct list waiters;
     struct error logged;
+    size_t logged_causes; /* In a row, with the code of `logged`. */
     struct task check, checked, mended, reconnected;
 
     struct pool *pool;
