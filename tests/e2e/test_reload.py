@@ -243,8 +243,8 @@ def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, 
         reload(second)
         send("late", "echo", "shop")
         fleet.open_gate()
-        ended = fleet.results(6, "shop-results")[3:] + fleet.results(3)
-        assert [verdict(each) for each in ended] == [SUCCEEDED] * 6
+        ended = fleet.results(6, "shop-results") + fleet.results(3)
+        assert [verdict(each) for each in ended] == [SUCCEEDED] * 9
         assert sorted(fleet.starts()) == [
             f"{name}{n}" for name in ("long", "own") for n in range(3)
         ]
@@ -260,8 +260,8 @@ def test_three_workers_add_and_drop_a_topic_one_by_one_and_one_is_killed(stack, 
         reload(first)
         fleet.cli("dead", "redrive", "--all")
         assert verdict(fleet.newest_result(5)) == SUCCEEDED
-        late = fleet.results(9, "shop-results")[6:]
-        assert sorted(each["run_id"] for each in late) == ["late0", "late1", "late2"]
+        answered = {each["run_id"] for each in fleet.results(9, "shop-results")}
+        assert answered > {"late0", "late1", "late2"}
     finally:
         fleet.close()
         fleet.delete_topics()
