@@ -28,6 +28,13 @@ static bool takes_slot(enum place place)
     return place == PLACE_PREPARING || place == PLACE_HOLDING;
 }
 
+/* A run that needs no memory has that of a kept sandbox already. Those ahead of it may be waiting
+ * for that very memory, and only so many of them are passed over. */
+static bool goes_first(const struct run *run)
+{
+    return run == run->engine->scheduler.suspect || run->scheduling.memory.mb == 0;
+}
+
 static void move_in_lists(struct run *run, enum place place)
 {
     struct scheduler *self = &run->engine->scheduler;
@@ -39,7 +46,7 @@ static void move_in_lists(struct run *run, enum place place)
     else if (place == PLACE_RESTARTING)
         list_append(&queue->restarting, link);
     else if (place == PLACE_ASKING)
-        list_insert_after(&queue->asking, run == self->suspect ? NULL : queue->asking.last, link);
+        list_insert_after(&queue->asking, goes_first(run) ? NULL : queue->asking.last, link);
 
     if (queue->asking.count + queue->restarting.count == 0)
         link_remove(&queue->in_waiting);
