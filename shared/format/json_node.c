@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* Nodes come in sizes that are this far apart. The largest that is kept holds a digest. */
+/* Node sizes are 16 bytes apart. Five sizes are reused, of which the largest holds a digest. */
 #define SIZE_STEP 16
 #define SIZE_COUNT 5
 #define SPARES_PER_SIZE 8192

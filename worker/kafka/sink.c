@@ -1,13 +1,12 @@
 /* A worker's six producers. Large batches are far cheaper, but a broker refuses a whole batch, for
- * its size or for one record in it. Bulk, small and single carry results and dead
- * letters.
+ * its size or for one record in it. Results and dead letters go by the middle three.
  *
  *   events   only the audit trail, so that no slow topic holds the trail up. A second one, which
  *            does not linger, takes its batches of a few events.
  *   bulk     large batches, until a topic has refused one for its size.
  *   small    small batches after that, and always the records that keep an order. The next record
  *            of a key waits for the previous one's report, so this producer does not linger. It
- *            also takes a record that finds no other under way, as that may have none to wait for.
+ *            also takes any record that is sent while no other is under way, to spare it the wait.
  *   single   records that were refused, one at a time for each topic, which shows whether a record
  *            or its neighbour was at fault. It starts only when it is needed.
  *   delayed  copies of delayed requests, and their tombstones. It starts only when it is needed, so
@@ -213,7 +212,7 @@ int sink_open_kafka(struct loop *loop, const struct kafka_sink_options *options,
     self->trail =
         trail_new(loop, self->events, self->few_events, options->audit_topic, options->key);
 
-    /* Only the first audit record stops the worker for a missing ACL. Later runs have been made. */
+    /* A missing ACL stops the worker only at its first audit record, when nothing has run yet. */
     if (channel_connect(self->few_events, false, err) < 0 ||
         channel_connect(self->events, true, err) < 0 ||
         channel_connect(self->bulk, true, err) < 0 || channel_connect(self->small, true, err) < 0) {
