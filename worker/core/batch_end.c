@@ -83,15 +83,12 @@ enum fate {
 
 static enum fate fate_of(const struct batch *batch, enum progress progress)
 {
-    const struct plan *plan = &batch->plan;
     const struct outcome *outcome = &batch->execution.outcome;
     const struct admission *admission = &batch->lead->admission;
-    bool is_whole = progress == PROGRESS_ENDED && outcome->step_count == plan->step_count &&
-                    outcome->steps[outcome->step_count - 1].exit.signal == 0;
     bool may_repeat = !admission->is_guarded || admission->is_idempotent;
     if (progress == PROGRESS_NEVER_STARTED)
         return FATE_NOT_STARTED;
-    if (outcome->stopped && !is_whole)
+    if (outcome->stopped && !verdict_is_whole(&batch->plan, outcome))
         return FATE_STOPPED;
     return batch->has_failed && may_repeat && batch->members.count > 1 ? FATE_HALVED : FATE_RESULTS;
 }

@@ -63,8 +63,7 @@ static struct next on_executed(struct run *run)
     throttling_release(run);
 
     bool has_ended = verdict_progress(plan, outcome) == PROGRESS_ENDED;
-    bool is_whole = has_ended && outcome->step_count == plan->step_count &&
-                    outcome->steps[outcome->step_count - 1].exit.signal == 0;
+    bool is_whole = verdict_is_whole(plan, outcome);
     self->was_cut_short = outcome->stopped && run->cancellation && !is_whole;
     /* What a guarded run has done must be kept, even if collecting its output was cut short. */
     bool is_worth_keeping = run->admission.is_guarded ? has_ended : is_whole;

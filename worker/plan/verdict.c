@@ -48,6 +48,13 @@ enum progress verdict_progress(const struct plan *plan, const struct outcome *ou
                                                                 : PROGRESS_NEVER_STARTED;
 }
 
+bool verdict_is_whole(const struct plan *plan, const struct outcome *outcome)
+{
+    return verdict_progress(plan, outcome) == PROGRESS_ENDED &&
+           outcome->step_count == plan->step_count &&
+           outcome->steps[outcome->step_count - 1].exit.signal == 0;
+}
+
 static bool was_host_short(const struct outcome *outcome)
 {
     return outcome->end.oom_kills > 0 && !(outcome->end.limits_met & MET_MEMORY);

@@ -12,6 +12,8 @@ enum progress {
 };
 
 enum progress verdict_progress(const struct plan *plan, const struct outcome *outcome);
+/* Whether every step has ended, and no signal has killed the last. */
+bool verdict_is_whole(const struct plan *plan, const struct outcome *outcome);
 
 /* Fails with the reason why the main step did not run to a clean end. With `any_end_will_do`, an
  * exit code or a signal of its own making is no failure. */
